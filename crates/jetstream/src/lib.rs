@@ -1,0 +1,1 @@
+//! NATS JetStream as a source of messages and a home for dead letters.

@@ -1,0 +1,1 @@
+//! Drains NATS JetStream into durable storage, and acknowledges only what is committed.

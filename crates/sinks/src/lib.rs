@@ -1,0 +1,1 @@
+//! The destinations that nats-sink writes to.
