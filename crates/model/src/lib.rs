@@ -1,1 +1,6 @@
-//! The vocabulary that the parts of nats-sink share: records, configs, sinks and metrics.
+//! The vocabulary that the parts of nats-sink share. Nothing here does I/O.
+
+pub mod config;
+pub mod json;
+pub mod record;
+pub mod sink;

@@ -1,0 +1,125 @@
+//! Tracks where in the document a value is being read, and collects what is wrong.
+
+use std::fmt;
+
+use super::Setting;
+use crate::json::Json;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    Key(String),
+    Index(usize),
+}
+
+impl From<&str> for Step {
+    fn from(key: &str) -> Self {
+        Self::Key(key.to_owned())
+    }
+}
+
+impl From<usize> for Step {
+    fn from(index: usize) -> Self {
+        Self::Index(index)
+    }
+}
+
+/// Prints as `routing.routes[0].name`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Path(pub Vec<Step>);
+
+impl Path {
+    /// From dotted keys, such as `nats.url`.
+    pub fn of(dotted: &str) -> Self {
+        Self(dotted.split('.').map(Step::from).collect())
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (position, step) in self.0.iter().enumerate() {
+            let dot = if position == 0 { "" } else { "." };
+            match step {
+                Step::Key(key) => write!(formatter, "{dot}{}", key.escape_debug())?,
+                Step::Index(index) => write!(formatter, "[{index}]")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub path: Path,
+    pub message: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Reader {
+    path: Path,
+    pub faults: Vec<Fault>,
+    pub warnings: Vec<Fault>,
+}
+
+impl Reader {
+    /// Runs `read` one step further down the document.
+    pub fn at<T>(&mut self, step: impl Into<Step>, read: impl FnOnce(&mut Self) -> T) -> T {
+        self.path.0.push(step.into());
+        let result = read(self);
+        self.path.0.pop();
+        result
+    }
+
+    pub fn read_at<T: Setting>(&mut self, step: impl Into<Step>, value: &Json) -> Option<T> {
+        self.at(step, |reader| T::read(value, reader))
+    }
+
+    /// Reports a fault in the current value. Say what is allowed, and never quote the value.
+    pub fn refuse<T>(&mut self, message: impl Into<String>) -> Option<T> {
+        let (path, message) = (self.path.clone(), message.into());
+        self.faults.push(Fault { path, message });
+        None
+    }
+
+    pub fn wrong_type<T>(&mut self, allowed: &str, found: &Json) -> Option<T> {
+        self.refuse(format!("must be {allowed}, not {}", found.kind()))
+    }
+
+    /// Reports a fault in a field below the current value, named by dotted keys.
+    pub fn fault(&mut self, field: &str, message: impl Into<String>) {
+        self.faults.push(self.below(field, message.into()));
+    }
+
+    /// Reports a fault in `field` unless the rule `holds`.
+    pub fn require(&mut self, holds: bool, field: &str, message: &str) {
+        if !holds {
+            self.fault(field, message);
+        }
+    }
+
+    /// Notes something that is allowed, but probably not what the user wants.
+    pub fn warn(&mut self, field: &str, message: impl Into<String>) {
+        self.warnings.push(self.below(field, message.into()));
+    }
+
+    fn below(&self, field: &str, message: String) -> Fault {
+        let mut path = self.path.clone();
+        path.0.extend(Path::of(field).0);
+        Fault { path, message }
+    }
+}
+
+/// The candidate that `word` is most likely a slip for, if any is close.
+pub fn nearest<'a>(word: &str, candidates: &[&'a str]) -> Option<&'a str> {
+    const LONGEST_SLIP: usize = 64;
+    const CLOSE: f64 = 0.8;
+    if word.len() > LONGEST_SLIP {
+        return None;
+    }
+    let word = word.trim().to_lowercase();
+    let score = |candidate: &str| strsim::jaro_winkler(&word, &candidate.to_lowercase());
+    let best = candidates
+        .iter()
+        .copied()
+        .max_by(|a, b| score(a).total_cmp(&score(b)))?;
+    (score(best) >= CLOSE).then_some(best)
+}

@@ -1,0 +1,14 @@
+//! JSON that loses nothing: numbers keep their digits and objects their order.
+//!
+//! General-purpose JSON trees round large numbers and keep the last of two equal keys. Hashes and
+//! signatures must match those of nats-sinks byte for byte, so neither will do here.
+
+mod number;
+mod parse;
+mod value;
+mod writer;
+
+pub use number::Number;
+pub use parse::{MAX_DEPTH, SyntaxError, SyntaxFault, validate};
+pub use value::{Json, Object};
+pub use writer::{JsonWriter, Style, WriteJson};

@@ -1,0 +1,375 @@
+//! Writes JSON straight into a buffer, laid out as nats-sinks lays it out.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use super::number::python_float;
+use super::{Json, Object};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Style {
+    pretty: bool,
+    ascii: bool,
+    canonical: bool,
+}
+
+impl Style {
+    /// Sorted keys, Python's floats, UTF-8 text: the form under hashes and signatures.
+    pub const CANONICAL: Self = Self {
+        pretty: false,
+        ascii: false,
+        canonical: true,
+    };
+    /// The canonical form with everything from U+007F up escaped.
+    pub const CANONICAL_ASCII: Self = Self {
+        ascii: true,
+        ..Self::CANONICAL
+    };
+    /// A tree keeps its key order and the spelling of its numbers.
+    pub const AS_WRITTEN: Self = Self {
+        canonical: false,
+        ..Self::CANONICAL
+    };
+
+    /// Indent by two spaces.
+    #[must_use]
+    pub const fn pretty(self, pretty: bool) -> Self {
+        Self { pretty, ..self }
+    }
+}
+
+pub trait WriteJson {
+    fn write_json(&self, writer: &mut JsonWriter<'_>);
+
+    fn to_json(&self, style: Style) -> String {
+        let mut text = String::new();
+        self.write_json(&mut JsonWriter::new(&mut text, style));
+        text
+    }
+}
+
+/// Only trees are sorted for you: call [`field`](Self::field) in key order.
+pub struct JsonWriter<'a> {
+    out: &'a mut String,
+    style: Style,
+    depth: usize,
+    container_is_empty: bool,
+}
+
+impl<'a> JsonWriter<'a> {
+    pub fn new(out: &'a mut String, style: Style) -> Self {
+        Self {
+            out,
+            style,
+            depth: 0,
+            container_is_empty: true,
+        }
+    }
+
+    pub fn object(&mut self, members: impl FnOnce(&mut Self)) {
+        self.open('{');
+        members(self);
+        self.close('}');
+    }
+
+    /// Starts a member. Exactly one value must follow.
+    pub fn key(&mut self, key: &str) -> &mut Self {
+        self.separate();
+        self.string(key);
+        self.out.push_str(self.colon());
+        self
+    }
+
+    pub fn field(&mut self, key: &str, value: impl WriteJson) {
+        value.write_json(self.key(key));
+    }
+
+    pub fn array<T: WriteJson>(&mut self, items: impl IntoIterator<Item = T>) {
+        self.open('[');
+        for item in items {
+            self.separate();
+            item.write_json(self);
+        }
+        self.close(']');
+    }
+
+    /// Splices in valid JSON from a publisher, with every token as it was sent.
+    ///
+    /// Spacing survives too, unless the style is pretty or it would break the record's one line.
+    pub fn publisher_json(&mut self, text: &str) {
+        let text = text.trim_ascii();
+        if self.style.pretty || memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some() {
+            self.respace(text);
+        } else {
+            self.out.push_str(text);
+        }
+    }
+
+    fn respace(&mut self, mut text: &str) {
+        while let Some(&first) = text.as_bytes().first() {
+            let (token, rest) = text.split_at(token_length(text.as_bytes()));
+            text = rest.trim_ascii_start();
+            match first {
+                b'{' | b'[' => {
+                    self.open(char::from(first));
+                    if !text.starts_with(['}', ']']) {
+                        self.separate();
+                    }
+                }
+                b'}' | b']' => self.close(char::from(first)),
+                b',' => self.separate(),
+                b':' => self.out.push_str(self.colon()),
+                _ => self.out.push_str(token),
+            }
+        }
+    }
+
+    fn colon(&self) -> &'static str {
+        if self.style.pretty { ": " } else { ":" }
+    }
+
+    fn open(&mut self, bracket: char) {
+        self.out.push(bracket);
+        self.depth += 1;
+        self.container_is_empty = true;
+    }
+
+    fn close(&mut self, bracket: char) {
+        self.depth = self.depth.saturating_sub(1);
+        if !self.container_is_empty {
+            self.new_line();
+        }
+        self.out.push(bracket);
+        self.container_is_empty = false;
+    }
+
+    fn separate(&mut self) {
+        if !self.container_is_empty {
+            self.out.push(',');
+        }
+        self.container_is_empty = false;
+        self.new_line();
+    }
+
+    fn new_line(&mut self) {
+        if self.style.pretty {
+            self.out.push('\n');
+            self.out.extend(std::iter::repeat_n("  ", self.depth));
+        }
+    }
+
+    fn string(&mut self, text: &str) {
+        let last_plain = if self.style.ascii { 0x7e } else { 0xff };
+        let is_special = |b: u8| (b < 0x20) | (b == b'"') | (b == b'\\') | (b > last_plain);
+        self.out.push('"');
+        // A fold has no early exit, so the common case of nothing to escape is vectorised.
+        let mut rest = text;
+        if text
+            .bytes()
+            .fold(false, |found, byte| found | is_special(byte))
+        {
+            while let Some(at) = rest.bytes().position(is_special) {
+                self.out.push_str(&rest[..at]);
+                let mut characters = rest[at..].chars();
+                characters
+                    .next()
+                    .into_iter()
+                    .for_each(|special| self.escape(special));
+                rest = characters.as_str();
+            }
+        }
+        self.out.push_str(rest);
+        self.out.push('"');
+    }
+
+    fn escape(&mut self, character: char) {
+        match character {
+            '"' => self.out.push_str("\\\""),
+            '\\' => self.out.push_str("\\\\"),
+            '\n' => self.out.push_str("\\n"),
+            '\r' => self.out.push_str("\\r"),
+            '\t' => self.out.push_str("\\t"),
+            '\u{8}' => self.out.push_str("\\b"),
+            '\u{c}' => self.out.push_str("\\f"),
+            _ => {
+                for unit in character.encode_utf16(&mut [0; 2]) {
+                    let _ = write!(self.out, "\\u{unit:04x}");
+                }
+            }
+        }
+    }
+}
+
+/// The length of the string, literal or punctuation mark that valid JSON text starts with.
+fn token_length(text: &[u8]) -> usize {
+    let ends_literal = |byte: &u8| b"{}[],: \t\r\n".contains(byte);
+    if text.first() != Some(&b'"') {
+        return text
+            .iter()
+            .position(ends_literal)
+            .unwrap_or(text.len())
+            .max(1);
+    }
+    let mut at = 1;
+    while let Some(&byte) = text.get(at) {
+        match byte {
+            b'"' => return at + 1,
+            b'\\' => at += 2,
+            _ => at += 1,
+        }
+    }
+    text.len()
+}
+
+impl WriteJson for Json {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        match self {
+            Self::Null => writer.out.push_str("null"),
+            Self::Bool(value) => value.write_json(writer),
+            Self::Number(n) if writer.style.canonical => {
+                writer.out.push_str(n.canonical().as_str())
+            }
+            Self::Number(number) => writer.out.push_str(number.as_str()),
+            Self::String(text) => writer.string(text),
+            Self::Array(items) => writer.array(items),
+            Self::Object(members) => members.write_json(writer),
+        }
+    }
+}
+
+impl WriteJson for Object {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        let mut members: Vec<_> = self.iter().collect();
+        if writer.style.canonical {
+            members.sort_unstable_by_key(|(key, _)| *key);
+        }
+        writer.open('{');
+        for (key, value) in members {
+            value.write_json(writer.key(key));
+        }
+        writer.close('}');
+    }
+}
+
+impl WriteJson for str {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        writer.string(self);
+    }
+}
+
+impl WriteJson for bool {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        writer.out.push_str(if *self { "true" } else { "false" });
+    }
+}
+
+/// NaN and the infinities are written as null.
+impl WriteJson for f64 {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        if self.is_finite() {
+            writer.out.push_str(&python_float(*self));
+        } else {
+            writer.out.push_str("null");
+        }
+    }
+}
+
+impl<T: WriteJson> WriteJson for Option<T> {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        match self {
+            Some(value) => value.write_json(writer),
+            None => writer.out.push_str("null"),
+        }
+    }
+}
+
+impl<T: WriteJson> WriteJson for [T] {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        writer.array(self);
+    }
+}
+
+macro_rules! write_through_pointers {
+    ($([$($generics:tt)*] $pointer:ty),*) => {$(
+        impl<$($generics)*> WriteJson for $pointer {
+            fn write_json(&self, writer: &mut JsonWriter<'_>) {
+                (**self).write_json(writer);
+            }
+        }
+    )*};
+}
+
+write_through_pointers!(
+    [T: WriteJson + ?Sized] &T,
+    [T: WriteJson + ?Sized] Arc<T>,
+    [T: WriteJson] Vec<T>,
+    [] Cow<'_, str>,
+    [] String
+);
+
+macro_rules! write_integers {
+    ($($integer:ty),*) => {$(
+        impl WriteJson for $integer {
+            fn write_json(&self, writer: &mut JsonWriter<'_>) {
+                writer.out.push_str(itoa::Buffer::new().format(*self));
+            }
+        }
+    )*};
+}
+
+write_integers!(i32, i64, i128, u32, u64, usize);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rewritten(text: &str, style: Style) -> String {
+        Json::parse(text.as_bytes()).unwrap().to_json(style)
+    }
+
+    fn spliced(payload: &str, style: Style) -> String {
+        let mut text = String::new();
+        JsonWriter::new(&mut text, style).object(|record| {
+            record.key("p").publisher_json(payload);
+            record.field("q", 1);
+        });
+        text
+    }
+
+    #[test]
+    fn the_canonical_form_sorts_by_code_point_and_escapes_little() {
+        let text = r#"{"😀":1E3,"～":-0,"a":"é\/\u007f\u0001\n"}"#;
+        assert_eq!(
+            rewritten(text, Style::CANONICAL),
+            "{\"a\":\"é/\u{7f}\\u0001\\n\",\"～\":0,\"😀\":1000.0}"
+        );
+        assert_eq!(
+            rewritten(text, Style::CANONICAL_ASCII),
+            r#"{"a":"\u00e9/\u007f\u0001\n","\uff5e":0,"\ud83d\ude00":1000.0}"#
+        );
+    }
+
+    #[test]
+    fn pretty_output_keeps_empty_containers_closed() {
+        assert_eq!(
+            rewritten(r#"{"b":[],"a":[{},1]}"#, Style::CANONICAL.pretty(true)),
+            "{\n  \"a\": [\n    {},\n    1\n  ],\n  \"b\": []\n}"
+        );
+    }
+
+    #[test]
+    fn a_publishers_json_keeps_its_tokens_in_every_style() {
+        let one_line = spliced(" {\"z\": 0.10, \"a\": 1E2}\n", Style::CANONICAL);
+        assert_eq!(one_line, r#"{"p":{"z": 0.10, "a": 1E2},"q":1}"#);
+        let payload = "{\"z \\\"\" :\n[ ], \"a\": [-0, \"\\u00e9\"]}";
+        assert_eq!(
+            spliced(payload, Style::CANONICAL),
+            r#"{"p":{"z \"":[],"a":[-0,"\u00e9"]},"q":1}"#
+        );
+        assert_eq!(
+            spliced("[[ ],1.50]", Style::CANONICAL.pretty(true)),
+            "{\n  \"p\": [\n    [],\n    1.50\n  ],\n  \"q\": 1\n}"
+        );
+    }
+}

@@ -1,0 +1,58 @@
+//! Labels: trimmed, without blanks or repeats, in the order given.
+
+use std::ops::Deref;
+
+use indexmap::IndexSet;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Labels(Vec<String>);
+
+impl Labels {
+    /// From text such as `billing; urgent`.
+    pub fn parse(text: &str) -> Self {
+        text.split(';').collect()
+    }
+
+    /// The form for a single column or field. `None` when there are no labels.
+    pub fn joined(&self) -> Option<String> {
+        (!self.0.is_empty()).then(|| self.0.join(";"))
+    }
+}
+
+impl<'a> FromIterator<&'a str> for Labels {
+    fn from_iter<I: IntoIterator<Item = &'a str>>(labels: I) -> Self {
+        let labels = labels
+            .into_iter()
+            .map(str::trim)
+            .filter(|label| !label.is_empty());
+        Self(
+            labels
+                .collect::<IndexSet<_>>()
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
+        )
+    }
+}
+
+impl Deref for Labels {
+    type Target = [String];
+
+    fn deref(&self) -> &[String] {
+        &self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blanks_and_repeats_are_dropped_and_order_is_kept() {
+        assert_eq!(
+            Labels::parse(" b ; a;;b ;c,d; ").joined().unwrap(),
+            "b;a;c,d"
+        );
+        assert_eq!(Labels::parse(" ; ").joined(), None);
+    }
+}

@@ -1,0 +1,160 @@
+//! A message on its way to storage, and the documents that describe it.
+
+mod headers;
+mod keys;
+mod labels;
+mod metadata;
+mod payload;
+mod payload_mode;
+mod rejection;
+mod subject;
+mod timestamp;
+
+use std::sync::Arc;
+
+pub use headers::Headers;
+pub use keys::IdempotencyKey;
+pub use labels::Labels;
+pub use metadata::{Created, MetadataDocument, PayloadPresence};
+pub use payload::{Payload, PayloadFormat, Sha256};
+pub use payload_mode::{PayloadMode, StoredPayload};
+pub use rejection::{ErrorType, Reason, Rejection};
+pub use subject::SubjectPattern;
+pub use timestamp::Timestamp;
+
+use crate::json::Json;
+
+/// Where a message came from, as the server told us.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    pub stream: Arc<str>,
+    pub consumer: Arc<str>,
+    pub domain: Option<Arc<str>>,
+    pub stream_sequence: u64,
+    pub consumer_sequence: u64,
+    /// 1 on the first delivery.
+    pub deliveries: u64,
+    pub pending: u64,
+    /// When the stream stored it. A re-created stream repeats sequences, but not these.
+    pub timestamp_ns: i64,
+}
+
+impl Origin {
+    pub fn timestamp(&self) -> Timestamp {
+        Timestamp::from_nanos(self.timestamp_ns)
+    }
+
+    pub fn is_redelivery(&self) -> bool {
+        self.deliveries > 1
+    }
+}
+
+/// One message. It has no way to acknowledge itself.
+///
+/// The stages fill in the optional fields; after them it is frozen in an `Arc` that all targets
+/// share. `Debug` shows neither the payload nor the values of headers.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub subject: String,
+    pub reply: Option<String>,
+    pub headers: Headers,
+    pub origin: Origin,
+    pub received_at: Timestamp,
+    pub priority: Option<String>,
+    pub classification: Option<String>,
+    pub labels: Labels,
+    pub mission_metadata: Option<Arc<Json>>,
+    pub security_labels: Option<Arc<Json>>,
+    pub custody: Option<Json>,
+    payload: Payload,
+    plaintext: Option<Plaintext>,
+}
+
+/// All that is kept of a payload once it is encrypted.
+#[derive(Clone, Copy, Debug)]
+struct Plaintext {
+    sha256: Sha256,
+    size_bytes: usize,
+}
+
+impl Record {
+    pub fn new(subject: String, headers: Headers, payload: Payload, origin: Origin) -> Self {
+        Self {
+            subject,
+            reply: None,
+            headers,
+            origin,
+            received_at: Timestamp::now(),
+            priority: None,
+            classification: None,
+            labels: Labels::default(),
+            mission_metadata: None,
+            security_labels: None,
+            custody: None,
+            payload,
+            plaintext: None,
+        }
+    }
+
+    /// What sinks store: the bytes as sent, or their encryption envelope.
+    pub fn payload(&self) -> &Payload {
+        &self.payload
+    }
+
+    /// Replaces the payload with its encryption envelope.
+    pub fn seal(&mut self, envelope: Payload) {
+        let (sha256, size_bytes) = (self.sent_sha256(), self.sent_size_bytes());
+        self.plaintext = Some(Plaintext { sha256, size_bytes });
+        self.payload = envelope;
+    }
+
+    /// True if we encrypted it. A payload that merely looks like an envelope is not sealed.
+    pub fn is_sealed(&self) -> bool {
+        self.plaintext.is_some()
+    }
+
+    /// The digest of the bytes as sent. Unlike ciphertext, it is the same on every delivery.
+    pub fn sent_sha256(&self) -> Sha256 {
+        self.plaintext
+            .map_or_else(|| self.payload.sha256(), |sent| sent.sha256)
+    }
+
+    pub fn sent_size_bytes(&self) -> usize {
+        self.plaintext
+            .map_or(self.payload.len(), |sent| sent.size_bytes)
+    }
+
+    /// The first of the three id headers that is not blank.
+    pub fn message_id(&self) -> Option<&str> {
+        ["Nats-Msg-Id", "Nats-Message-Id", "Message-Id"]
+            .into_iter()
+            .find_map(|name| self.headers.get(name).filter(|id| !id.is_empty()))
+    }
+
+    /// Roughly the memory that holding it takes.
+    pub fn weight_bytes(&self) -> usize {
+        const FIXED_COST_BYTES: usize = 768;
+        FIXED_COST_BYTES + self.subject.len() + self.headers.size_bytes() + self.payload.len()
+    }
+
+    /// A first delivery from the stream `EVENTS`, for tests and examples.
+    pub fn sample(sequence: u64, subject: &str, payload: impl Into<Payload>) -> Self {
+        const START_OF_2026_NS: i64 = 1_767_225_600_000_000_000;
+        let origin = Origin {
+            stream: "EVENTS".into(),
+            consumer: "sample".into(),
+            stream_sequence: sequence,
+            consumer_sequence: sequence,
+            deliveries: 1,
+            timestamp_ns: START_OF_2026_NS
+                .saturating_add_unsigned(sequence.saturating_mul(1_000_000)),
+            ..Origin::default()
+        };
+        Self::new(
+            subject.to_owned(),
+            Headers::default(),
+            payload.into(),
+            origin,
+        )
+    }
+}

@@ -1,0 +1,116 @@
+//! A message body, with what has been learnt about it cached.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use aws_lc_rs::digest;
+use bytes::Bytes;
+
+use crate::json::{self, JsonWriter, WriteJson};
+
+/// Prints as lower-case hex.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Sha256(pub [u8; 32]);
+
+impl Sha256 {
+    pub fn of(bytes: &[u8]) -> Self {
+        let mut value = [0; 32];
+        value.copy_from_slice(digest::digest(&digest::SHA256, bytes).as_ref());
+        Self(value)
+    }
+
+    fn with_hex<T>(&self, then: impl FnOnce(&str) -> T) -> T {
+        let mut digits = [0; 64];
+        let _ = hex::encode_to_slice(self.0, &mut digits);
+        then(std::str::from_utf8(&digits).unwrap_or_default())
+    }
+}
+
+impl fmt::Display for Sha256 {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.with_hex(|digits| formatter.pad(digits))
+    }
+}
+
+impl fmt::Debug for Sha256 {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+impl WriteJson for Sha256 {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        self.with_hex(|digits| digits.write_json(writer));
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PayloadFormat {
+    Json,
+    Text,
+    Bytes,
+}
+
+impl PayloadFormat {
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Json => "json",
+            Self::Text => "text",
+            Self::Bytes => "bytes",
+        }
+    }
+}
+
+/// The bytes may pin the client's read buffer: copy them if they must outlive their batch.
+#[derive(Clone, Default)]
+pub struct Payload {
+    bytes: Bytes,
+    sha256: OnceLock<Sha256>,
+    format: OnceLock<PayloadFormat>,
+}
+
+impl Payload {
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        std::str::from_utf8(&self.bytes).ok()
+    }
+
+    pub fn sha256(&self) -> Sha256 {
+        *self.sha256.get_or_init(|| Sha256::of(&self.bytes))
+    }
+
+    /// The narrowest format that it fits.
+    pub fn format(&self) -> PayloadFormat {
+        *self.format.get_or_init(|| match self.text() {
+            Some(text) if json::validate(text.as_bytes()).is_ok() => PayloadFormat::Json,
+            Some(_) => PayloadFormat::Text,
+            None => PayloadFormat::Bytes,
+        })
+    }
+}
+
+impl<T: Into<Bytes>> From<T> for Payload {
+    fn from(bytes: T) -> Self {
+        Self {
+            bytes: bytes.into(),
+            ..Self::default()
+        }
+    }
+}
+
+impl fmt::Debug for Payload {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Payload({} bytes)", self.len())
+    }
+}

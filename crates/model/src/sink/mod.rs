@@ -1,0 +1,86 @@
+//! What a destination promises, and how it says what happened.
+
+mod spec;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use async_trait::async_trait;
+pub use spec::{OptionalWait, SinkConfig, SinkContext, SinkSpec};
+
+use crate::record::{Reason, Record, Rejection};
+
+/// A destination.
+///
+/// Batching, retries, dead letters and ACKs belong to the engine. A sink commits what it is given
+/// and tells the truth about each record.
+#[async_trait]
+pub trait Sink: Send + Sync {
+    /// Commits the batch, and returns one outcome for each record, in the same order.
+    ///
+    /// Nothing may be buffered across calls. A record may come again after any outcome, even twice
+    /// in one batch. The engine never cancels a write, except when the process is about to exit.
+    /// Writes come one at a time, in order, unless [`SinkProfile::order_free`] says otherwise.
+    async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError>;
+
+    /// Finds what would stop a write, without storing a record. It may create what the config says
+    /// to create. A write must work without it, because the destination may be down at the start.
+    async fn check(&self) -> Result<(), WriteError>;
+
+    /// Called once, after the last write.
+    async fn close(&self, _ending: Ending) -> Result<(), WriteError> {
+        Ok(())
+    }
+
+    fn profile(&self) -> SinkProfile {
+        SinkProfile::default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Durable now.
+    Stored,
+    /// This same message is durable already. Another message under the same name is no duplicate.
+    Duplicate,
+    /// The message is at fault. Nothing else leads to a dead letter.
+    Rejected(Rejection),
+    /// Not stored, or not known to be, through no fault of the message.
+    Retry(Reason),
+}
+
+/// The whole batch failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WriteError {
+    /// The destination is down, full or slow, or the error is not recognised.
+    #[error("{0}")]
+    Unavailable(Reason),
+    /// A person must act, as for a missing table or a refused login. Retried all the same.
+    #[error("{0}")]
+    Misconfigured(Reason),
+    /// Rolled back because of some record. The engine halves the batch until it stands alone.
+    #[error("{0}")]
+    BadRecordWithin(Rejection),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// Everything that the run set out to do is settled.
+    Complete,
+    Aborted,
+}
+
+/// How a sink wants to be fed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SinkProfile {
+    /// The order of writes cannot change the result, so they may overlap.
+    pub order_free: bool,
+    pub gather: Option<Gather>,
+}
+
+/// Asks for large commits: the engine holds records until there are this many or they are this old.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gather {
+    pub max_records: usize,
+    pub max_age: Duration,
+}

@@ -1,0 +1,97 @@
+//! The `delivery` section of the config.
+
+use nats_sink_model::config::{Float, Int, Reader, UNBOUNDED, empty_object};
+use nats_sink_model::{choice, section};
+
+section! {
+    /// Batching, retries and acknowledgements.
+    pub struct DeliveryConfig {
+        /// The most messages in one fetch and one write. A smaller batch is written at once.
+        batch_size: Int<1, 10_000> = 100,
+        /// How long a fetch waits for a batch. It never waits once the stream has no more to give.
+        batch_timeout_ms: Int<1, UNBOUNDED> = 1000,
+        /// How many writes to one sink may overlap. Above 1, it takes effect only where the order
+        /// of writes cannot change the result.
+        max_in_flight_batches: Int<1, 64> = 1,
+        /// The memory for messages that are fetched and not yet settled. One fetch of the server's
+        /// largest message is always allowed. Not in nats-sinks.
+        max_in_flight_bytes: Int<65_536, UNBOUNDED> = 64 << 20,
+        /// There is one policy: ACK after the commit.
+        ack_policy: AckPolicy = "after_sink_commit",
+        /// How many deliveries of a message may end in a NAK. After that it is left to come back
+        /// when the consumer's ACK wait runs out.
+        max_retries: Int<0, 1_000_000> = 5,
+        /// The delay after the first failure.
+        retry_backoff_ms: Int<0, 3_600_000> = 1000,
+        /// The longest delay.
+        retry_backoff_max_ms: Int<0, 3_600_000> = 60_000,
+        /// How the delay grows with each attempt.
+        retry_backoff_mode: BackoffMode = "exponential",
+        /// The factor by which an exponential delay grows.
+        retry_backoff_multiplier: Float<1, 10> = 2.0,
+        /// Randomises each delay: `full` down to zero, `equal` down to half.
+        retry_jitter: Jitter = "full",
+        /// Whether a message that must be retried is NAKed, or left until its ACK wait runs out.
+        temporary_failure_action: FailureAction = "nak",
+        /// States the intent that a duplicate is better than a loss. It changes nothing.
+        prefer_safe_duplication: bool = true,
+        /// Progress signals during slow writes.
+        in_progress: InProgressConfig = empty_object(),
+        /// ACKs that the server confirms.
+        ack_confirmation: AckConfirmationConfig = empty_object(),
+    }
+    check = DeliveryConfig::check
+}
+
+impl DeliveryConfig {
+    fn check(&mut self, reader: &mut Reader) {
+        let ordered = self.retry_backoff_max_ms >= self.retry_backoff_ms;
+        reader.require(ordered, "retry_backoff_max_ms", "must be at least retry_backoff_ms");
+    }
+}
+
+section! {
+    /// Progress signals, which restart the ACK wait of messages in a slow write.
+    pub struct InProgressConfig {
+        /// Needs a durable consumer with a known ACK wait and no BackOff.
+        enabled: bool = false,
+        /// The time between signals. It must be under 80% of the ACK wait.
+        interval_ms: Int<1, 3_600_000> = 5000,
+        /// The most signals for one message in one write.
+        max_heartbeats: Int<1, 10_000> = 12,
+        /// The longest that an ACK waits for progress signals that are still being sent.
+        shutdown_timeout_ms: Int<0, 60_000> = 5000,
+    }
+}
+
+section! {
+    /// ACKs that the server confirms. Those before a clean exit always are.
+    pub struct AckConfirmationConfig {
+        /// Wait for the server to confirm each ACK.
+        enabled: bool = false,
+        /// How long to wait. An ACK that is not confirmed may end in a redelivery.
+        timeout_ms: Int<1, 60_000> = 1000,
+        /// What to do with a client that cannot confirm ACKs. This one always can.
+        unsupported_action: UnsupportedAction = "fail",
+    }
+}
+
+choice! {
+    pub enum AckPolicy { AfterSinkCommit = "after_sink_commit" }
+}
+
+choice! {
+    pub enum BackoffMode { Fixed = "fixed", Linear = "linear", Exponential = "exponential" }
+}
+
+choice! {
+    pub enum Jitter { None = "none", Full = "full", Equal = "equal" }
+}
+
+choice! {
+    pub enum FailureAction { Nak = "nak", LeaveUnacked = "leave_unacked" }
+}
+
+choice! {
+    pub enum UnsupportedAction { Fail = "fail", StandardAck = "standard_ack" }
+}

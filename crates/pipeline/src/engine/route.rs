@@ -1,0 +1,28 @@
+//! What the stages decide about a record.
+
+use std::sync::Arc;
+
+use nats_sink_model::record::{Reason, Rejection};
+use nats_sink_model::sink::OptionalWait;
+
+/// One copy of a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Leg {
+    /// A position in the pipeline's list of targets.
+    pub target: usize,
+    /// `None` makes the copy required.
+    pub optional: Option<OptionalWait>,
+}
+
+/// The copies of a record, at most one for each target.
+pub type Route = Arc<[Leg]>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Deliver(Route),
+    /// Routing said to drop it.
+    Ignore,
+    Reject(Rejection),
+    /// It may be neither stored nor dead-lettered, as when it cannot be encrypted.
+    Withhold(Reason),
+}
