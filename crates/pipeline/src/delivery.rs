@@ -46,7 +46,11 @@ section! {
 impl DeliveryConfig {
     fn check(&mut self, reader: &mut Reader) {
         let ordered = self.retry_backoff_max_ms >= self.retry_backoff_ms;
-        reader.require(ordered, "retry_backoff_max_ms", "must be at least retry_backoff_ms");
+        reader.require(
+            ordered,
+            "retry_backoff_max_ms",
+            "must be at least retry_backoff_ms",
+        );
     }
 }
 
