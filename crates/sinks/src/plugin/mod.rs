@@ -1,0 +1,5 @@
+//! Sinks that are installed apart from the program.
+
+mod config;
+
+pub use config::{PluginName, PluginsConfig};
