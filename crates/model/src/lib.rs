@@ -2,5 +2,6 @@
 
 pub mod config;
 pub mod json;
+pub mod metrics;
 pub mod record;
 pub mod sink;

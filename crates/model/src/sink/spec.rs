@@ -2,16 +2,20 @@
 
 use std::any::Any;
 use std::fmt::Debug;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Sink;
 use crate::config::{Reader, Setting};
 use crate::json::Json;
+use crate::metrics::Metrics;
 use crate::record::Reason;
 
 /// What the program lends to a sink.
 #[derive(Clone, Debug, Default)]
-pub struct SinkContext {}
+pub struct SinkContext {
+    pub metrics: Arc<Metrics>,
+}
 
 /// The valid config of one sink.
 pub trait SinkConfig: Any + Debug + Send + Sync {

@@ -1,0 +1,65 @@
+//! The `metrics` section.
+
+use crate::config::{Float, NULL};
+
+crate::text! {
+    /// What stands before a metric's name in Prometheus text.
+    pub struct Namespace = |text| {
+        let text = text.trim();
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_:".contains(&byte);
+        let starts_well = text.starts_with(|first: char| !first.is_ascii_digit());
+        match starts_well && text.bytes().all(is_allowed) {
+            true => Ok(text.to_owned()),
+            false => Err("must be letters, digits, `_` and `:`, and not start with a digit".into()),
+        }
+    }
+}
+
+crate::text! {
+    /// Where the snapshot goes.
+    pub struct SnapshotPath = |text| match text.trim() {
+        path if path.is_empty() || path.contains(['\0', '\r', '\n']) => {
+            Err("must be a path: not blank, and with no line break or NUL".into())
+        }
+        path => Ok(path.to_owned()),
+    }
+}
+
+crate::section! {
+    /// What the worker reports about itself.
+    pub struct MetricsConfig {
+        /// Whether to write `snapshot_file`.
+        enabled: bool = false,
+        /// The prefix of metric names in Prometheus text.
+        namespace: Namespace = "nats_sinks",
+        /// The JSON file that `nats-sink-metrics` reads.
+        snapshot_file: Option<SnapshotPath> = NULL,
+        /// Whether to measure the age of the events that are stored.
+        event_freshness_enabled: bool = true,
+        /// The age above which an event counts as stale. With null, none does.
+        event_stale_after_seconds: Option<Float<0, 31_536_000>> = 300.0,
+        /// How far ahead an event may be dated before it counts as coming from the future.
+        event_future_skew_tolerance_seconds: Float<0, 86_400> = 5.0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespace_is_trimmed_and_must_suit_prometheus() {
+        assert_eq!(Namespace::new(" :a_1\n").unwrap().as_str(), ":a_1");
+        for text in ["", " ", "1a", "a-b", "a b", "é"] {
+            assert!(Namespace::new(text).is_err(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_snapshot_path_is_trimmed_and_on_one_line() {
+        assert_eq!(SnapshotPath::new(" a b\n").unwrap().as_str(), "a b");
+        for text in ["", " ", "a\nb", "a\rb", "a\0b"] {
+            assert!(SnapshotPath::new(text).is_err(), "{text:?}");
+        }
+    }
+}

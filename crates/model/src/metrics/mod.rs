@@ -1,0 +1,13 @@
+//! What the worker counts, and the snapshot in which others read it.
+
+mod catalogue;
+mod config;
+mod freshness;
+mod live;
+mod summary;
+
+pub use catalogue::{Counter, Gauge, LEGACY_ALIASES, Observation};
+pub use config::{MetricsConfig, Namespace, SnapshotPath};
+pub use freshness::Freshness;
+pub use live::Metrics;
+pub use summary::Summary;
