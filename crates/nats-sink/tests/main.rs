@@ -1,0 +1,5 @@
+//! End-to-end tests: the real executables against real servers. One binary, so it links once.
+
+pub mod support;
+
+mod harness;

@@ -1,0 +1,77 @@
+use std::ffi::OsStr;
+use std::path::Path;
+
+use super::Process;
+
+/// The `nats-sink` executable with these arguments.
+pub fn nats_sink(args: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
+    Command::new(env!("CARGO_BIN_EXE_nats-sink")).args(args)
+}
+
+/// A command with an empty environment: inherited variables override the config, and could aim
+/// a test at a real server.
+#[must_use]
+pub struct Command(std::process::Command);
+
+#[derive(Debug)]
+pub struct Finished {
+    /// `None` if a signal ended the process.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Command {
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        let mut command = std::process::Command::new(program);
+        command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true");
+        Self(command)
+    }
+
+    pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+        self.args([arg])
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        self.0.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.0.env(name, value);
+        self
+    }
+
+    pub fn current_dir(mut self, directory: impl AsRef<Path>) -> Self {
+        self.0.current_dir(directory);
+        self
+    }
+
+    pub fn spawn(mut self) -> Process {
+        Process::spawn(&mut self.0)
+    }
+
+    /// Runs the command to its end.
+    pub async fn finish(self) -> Finished {
+        let mut process = self.spawn();
+        Finished {
+            code: process.wait_for_exit().await,
+            stdout: process.stdout(),
+            stderr: process.stderr(),
+        }
+    }
+}
+
+impl Finished {
+    /// Asserts the exit code, showing all output if it differs.
+    #[track_caller]
+    pub fn expect_code(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}", self.log());
+        self
+    }
+
+    /// Standard error, then standard output.
+    pub fn log(&self) -> String {
+        format!("{}{}", self.stderr, self.stdout)
+    }
+}

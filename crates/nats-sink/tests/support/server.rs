@@ -1,0 +1,100 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::{Command, JetStream, Process, obtain};
+
+/// A nats-server with JetStream on a loopback port that it chose itself, so no test can race for it.
+pub struct Server {
+    pub process: Process,
+    executable: PathBuf,
+    port: u16,
+    directory: TempDir,
+}
+
+impl Server {
+    pub async fn start() -> Self {
+        Self::with_config("").await
+    }
+
+    /// `config` is in nats-server's own format. A WebSocket listener takes
+    /// `websocket { host: 127.0.0.1, port: -1, no_tls: true }`.
+    pub async fn with_config(config: &str) -> Self {
+        Self::launch(obtain(&["nats-server"]), config).await
+    }
+
+    /// Exactly this minor version, such as "2.9" or "2.15".
+    pub async fn of_version(version: &str, config: &str) -> Self {
+        Self::launch(obtain(&["nats-server", version]), config).await
+    }
+
+    async fn launch(executable: PathBuf, config: &str) -> Self {
+        let directory = TempDir::new().unwrap();
+        // The server refuses a config file that sets nothing.
+        let config = format!("host: 127.0.0.1\n{config}\n");
+        fs::write(directory.path().join("server.conf"), config).unwrap();
+        let mut process = spawn(&executable, &directory, "-1").await;
+        let listening = process
+            .wait_for_log("Listening for client connections")
+            .await;
+        let port = listening.rsplit(':').next().unwrap().parse().unwrap();
+        Self {
+            process,
+            executable,
+            port,
+            directory,
+        }
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn url(&self) -> String {
+        format!("nats://127.0.0.1:{}", self.port)
+    }
+
+    pub async fn websocket_url(&mut self) -> String {
+        let listening = self
+            .process
+            .wait_for_log("Listening for websocket clients")
+            .await;
+        listening.rsplit(' ').next().unwrap().to_owned()
+    }
+
+    /// Connects without credentials. Otherwise use [`JetStream::connect`].
+    pub async fn jetstream(&self) -> JetStream {
+        JetStream::connect(&self.url(), async_nats::ConnectOptions::new()).await
+    }
+
+    /// A clean shutdown. For a crash, use `process.kill()`.
+    pub async fn stop(&mut self) {
+        self.process.terminate().await;
+    }
+
+    /// Starts again with the same client port and store, after stopping if it still runs.
+    pub async fn restart(&mut self) {
+        if self.process.is_running() {
+            self.stop().await;
+        }
+        self.process = spawn(&self.executable, &self.directory, &self.port.to_string()).await;
+    }
+}
+
+async fn spawn(executable: &Path, directory: &TempDir, port: &str) -> Process {
+    let mut process = Command::new(executable)
+        .args([
+            "--config",
+            "server.conf",
+            "--port",
+            port,
+            "--jetstream",
+            "--store_dir",
+        ])
+        .arg(directory.path())
+        .current_dir(directory)
+        .spawn();
+    process.wait_for_log("Server is ready").await;
+    process
+}
