@@ -1,5 +1,7 @@
 //! What is done to each record between the fetch and the write.
 
+pub mod routing;
+
 use std::sync::Arc;
 
 use nats_sink_model::record::Record;
