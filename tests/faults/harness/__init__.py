@@ -1,0 +1,1 @@
+"""What the fault cases stand on."""
