@@ -28,28 +28,60 @@ apt_mirror() {
             END { print exact ? exact : alias }'
 }
 
-# apt_unpack RELEASE FOLDER PACKAGE...: unpacks exactly these packages, without their dependencies.
-apt_unpack() {
-    local release=$1 folder=$2 work=$2/.apt family mirror components=main package
-    shift 2
+# private_apt FOLDER ARGUMENT...: apt-get as if nothing were installed, with its state in FOLDER.
+private_apt() {
+    local work=$1
+    shift
+    apt-get -qq \
+        -o "Dir::Etc::sourcelist=$work/sources.list" -o Dir::Etc::sourceparts=- \
+        -o "Dir::State::lists=$work/lists" -o Dir::State::status=/dev/null \
+        -o "Dir::Cache=$work/cache" -o Debug::NoLocking=true -o Acquire::Retries=3 "$@"
+}
+
+# apt_read_list RELEASE FOLDER: fetches a release's package list and verifies its signature.
+apt_read_list() {
+    local release=$1 work=$2 family mirror components=main
     family=$(apt_family)
     mirror=$(apt_mirror)
-    [[ -n $mirror ]] || fail "apt has no source for $(apt_own_release), so $* cannot be fetched"
+    [[ -n $mirror ]] || fail "apt has no source for this machine's release, $(apt_own_release)"
     if [[ $family == ubuntu ]]; then components="main universe"; fi
-
     mkdir -p "$work/lists/partial" "$work/cache/archives/partial"
     echo "deb [signed-by=/usr/share/keyrings/$family-archive-keyring.gpg target=Packages]" \
         "$mirror $release $components" >"$work/sources.list"
-    local apt=(
-        apt-get -qq
-        -o "Dir::Etc::sourcelist=$work/sources.list" -o Dir::Etc::sourceparts=-
-        -o "Dir::State::lists=$work/lists" -o Dir::State::status=/dev/null
-        -o "Dir::Cache=$work/cache" -o Acquire::Retries=3
-    )
-    "${apt[@]}" --error-on=any update ||
+    private_apt "$work" --error-on=any update ||
         fail "cannot read the package list of $release. Check the network; if apt names a" \
             "missing key, upgrade the package $family-archive-keyring"
-    (cd "$work" && "${apt[@]}" download "$@") || fail "cannot download $* from $release"
-    for package in "$work"/*.deb; do dpkg -x "$package" "$folder"; done
+}
+
+# apt_unpack RELEASE FOLDER PACKAGE...: unpacks exactly these packages, without their dependencies.
+apt_unpack() {
+    local release=$1 folder=$2 work=$2/.apt package
+    shift 2
+    apt_read_list "$release" "$work"
+    # Under root, apt downloads as an unprivileged user, which may write only to such folders.
+    (cd "$work/lists/partial" && private_apt "$work" download "$@") ||
+        fail "cannot download $* from $release"
+    for package in "$work"/lists/partial/*.deb; do dpkg -x "$package" "$folder"; done
     rm -rf "$work"
+}
+
+# apt_unpack_with_libraries FOLDER PACKAGE...: unpacks packages of the machine's own release with
+# all that they depend on, but for the C library, which must match the machine's loader.
+apt_unpack_with_libraries() {
+    local folder=$1 work=$1/.apt package
+    shift
+    apt_read_list "$(apt_own_release)" "$work"
+    private_apt "$work" --download-only --no-install-recommends install patchelf "$@" ||
+        fail "cannot download $*"
+    rm "$work"/cache/archives/libc6_*.deb
+    for package in "$work"/cache/archives/*.deb; do dpkg -x "$package" "$folder"; done
+    rm -rf "$work"
+}
+
+# apt_link_libraries FOLDER EXECUTABLE: makes an executable that apt_unpack_with_libraries has
+# unpacked find those libraries, even when it is started with an empty environment.
+apt_link_libraries() {
+    local triplet
+    triplet=$(basename "$1"/usr/lib/*-linux-gnu*)
+    "$1/usr/bin/patchelf" --force-rpath --set-rpath "$1/usr/lib/$triplet:$1/lib/$triplet" "$2"
 }
