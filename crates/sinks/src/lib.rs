@@ -1,5 +1,8 @@
 //! The destinations that nats-sink writes to.
 
+mod disk;
+pub mod file;
+mod fingerprint;
 pub mod plugin;
 pub mod setting;
 
@@ -8,6 +11,7 @@ use nats_sink_model::sink::SinkSpec;
 /// Every built-in value of `sink.type`. A new sink adds its line here.
 #[rustfmt::skip]
 pub const REGISTRY: &[SinkSpec] = &[
+    file::SPEC,
 ];
 
 /// A sink type as the registry spells it: case and padding do not count.

@@ -1,0 +1,14 @@
+//! One JSON file for each message.
+
+mod config;
+mod document;
+mod names;
+mod stored;
+mod writer;
+
+use nats_sink_model::sink::{OptionalWait, SinkSpec};
+
+pub const SPEC: SinkSpec = SinkSpec::of::<config::FileConfig>("file", Some(OptionalWait::LOCAL));
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,100 @@
+//! Tells a duplicate from a clash: is what a destination holds under a key this same message?
+
+use nats_sink_model::json::{Json, Style, WriteJson};
+use nats_sink_model::record::{Record, Sha256, Timestamp};
+
+/// What a key stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum KeyMeaning {
+    /// One message of one stream. A re-created stream is another stream.
+    StreamMessage,
+    MessageId,
+    SubjectAndMessageId,
+    SubjectAndPayload,
+}
+
+/// What identifies a message, whether it has just arrived or has been read back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Fingerprint {
+    pub stream: String,
+    pub stream_sequence: u64,
+    /// When the stream stored it. Some records of nats-sinks do not say.
+    pub stream_time: Option<Timestamp>,
+    pub subject: String,
+    pub message_id: Option<String>,
+    /// In hex, the digest of the body as it was sent. A stored body that looks like an encryption
+    /// envelope has two candidates: its own, and that of the plaintext which it names.
+    pub body_digests: Vec<String>,
+    /// A headers-only consumer left the body out, so its digest says nothing.
+    pub body_is_omitted: bool,
+}
+
+impl Fingerprint {
+    pub fn of(record: &Record) -> Self {
+        Self {
+            stream: record.origin.stream.to_string(),
+            stream_sequence: record.origin.stream_sequence,
+            stream_time: Some(record.origin.timestamp()),
+            subject: record.subject.clone(),
+            message_id: record.message_id().map(str::to_owned),
+            body_digests: vec![record.sent_sha256().to_string()],
+            body_is_omitted: record.payload_presence().is_omitted(),
+        }
+    }
+
+    /// True if `stored` makes it needless to store this message.
+    pub fn is_duplicate_of(&self, stored: &Self, meaning: KeyMeaning) -> bool {
+        let same_subject = self.subject == stored.subject;
+        let same_id = self.message_id.is_some() && self.message_id == stored.message_id;
+        let adds_the_body = stored.body_is_omitted && !self.body_is_omitted;
+        match meaning {
+            KeyMeaning::StreamMessage => self.is_same_stream_message(stored),
+            KeyMeaning::MessageId => same_id && !adds_the_body,
+            KeyMeaning::SubjectAndMessageId => same_subject && same_id && !adds_the_body,
+            KeyMeaning::SubjectAndPayload if self.body_is_omitted || stored.body_is_omitted => {
+                self.is_same_stream_message(stored)
+            }
+            KeyMeaning::SubjectAndPayload => same_subject && self.has_same_body(stored),
+        }
+    }
+
+    fn is_same_stream_message(&self, stored: &Self) -> bool {
+        // nats-sinks rounds the time through a float.
+        let times = self.stream_time.zip(stored.stream_time);
+        let same_time = times.is_none_or(|(a, b)| a.epoch_micros().abs_diff(b.epoch_micros()) <= 1);
+        same_time
+            && self.stream == stored.stream
+            && self.stream_sequence == stored.stream_sequence
+            && self.subject == stored.subject
+            && self.message_id == stored.message_id
+            && self.has_same_body(stored)
+    }
+
+    fn has_same_body(&self, stored: &Self) -> bool {
+        let mut ours = self.body_digests.iter();
+        ours.any(|digest| stored.body_digests.contains(digest))
+    }
+
+    /// Sixteen hex digits for a second key: the same on every delivery, and another for a message
+    /// that clashes with this one. Stored names depend on it, so it must never change.
+    pub fn tag(&self, meaning: KeyMeaning) -> String {
+        let subject = Json::from(self.subject.as_str());
+        let id = Json::from(self.message_id.as_deref());
+        let body = Json::array(self.body_digests.iter().map(String::as_str));
+        let parts = match meaning {
+            KeyMeaning::MessageId => vec![id, self.body_is_omitted.into()],
+            KeyMeaning::SubjectAndMessageId => vec![subject, id, self.body_is_omitted.into()],
+            KeyMeaning::SubjectAndPayload if !self.body_is_omitted => vec![subject, body],
+            KeyMeaning::SubjectAndPayload | KeyMeaning::StreamMessage => vec![
+                self.stream.as_str().into(),
+                self.stream_sequence.into(),
+                self.stream_time.map(Timestamp::epoch_micros).into(),
+                body,
+            ],
+        };
+        format!(
+            "{:.16}",
+            Sha256::of(parts.to_json(Style::CANONICAL).as_bytes())
+        )
+    }
+}
