@@ -1,0 +1,101 @@
+//! Counts the events that JetStream announces, such as a message that ran out of deliveries.
+
+mod config;
+
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use nats_sink_model::json;
+use nats_sink_model::metrics::{Counter, Metrics};
+use tokio::task::JoinSet;
+
+pub use config::{AdvisoriesConfig, AdvisorySubjects};
+
+use crate::connection::Connection;
+
+/// Observes until it is dropped.
+#[must_use]
+pub struct Observer {
+    _task: JoinSet<()>,
+}
+
+/// Does nothing unless advisories are enabled. The subscriptions reach the server before anything
+/// that is sent after this returns. One that is denied is logged, and the others go on.
+pub async fn observe(
+    connection: &Connection,
+    config: &AdvisoriesConfig,
+    metrics: Arc<Metrics>,
+) -> Observer {
+    let mut task = JoinSet::new();
+    if !config.enabled {
+        return Observer { _task: task };
+    }
+    let mut subscriptions = Vec::new();
+    for (index, subject) in config.subjects.iter().enumerate() {
+        match connection.client().subscribe(subject.to_string()).await {
+            Ok(advisories) => subscriptions.push(advisories.map(move |advisory| (index, advisory))),
+            Err(error) => tracing::warn!("cannot observe advisories.subjects[{index}]: {error}"),
+        }
+    }
+    let mut advisories = futures_util::stream::select_all(subscriptions);
+    let config = config.clone();
+    task.spawn(async move {
+        while let Some((index, advisory)) = advisories.next().await {
+            // Where subjects overlap, the server sends a copy for each. The first one counts.
+            let earlier = &config.subjects[..index];
+            if !earlier
+                .iter()
+                .any(|subject| subject.matches(&advisory.subject))
+            {
+                count(&advisory.subject, &advisory.payload, &config, &metrics);
+            }
+        }
+    });
+    Observer { _task: task }
+}
+
+fn count(subject: &str, payload: &[u8], config: &AdvisoriesConfig, metrics: &Metrics) {
+    let is_readable = payload.len() <= config.max_payload_bytes.usize()
+        && payload.trim_ascii_start().starts_with(b"{")
+        && json::validate(payload).is_ok();
+    if !is_readable {
+        metrics.add(Counter::JetstreamAdvisoryParseErrors, 1);
+        return;
+    }
+    let (kind, counter) = classify(subject);
+    metrics.add(Counter::JetstreamAdvisoriesReceived, 1);
+    metrics.add(counter, 1);
+    if config.log_events {
+        tracing::info!("JetStream advisory: {kind}");
+    }
+}
+
+fn classify(subject: &str) -> (&'static str, Counter) {
+    use Counter::*;
+    let mut tokens = subject.trim_start_matches(config::PREFIX).split('.');
+    match (tokens.next().unwrap_or(""), tokens.next().unwrap_or("")) {
+        ("API", _) => ("api_audit", JetstreamAdvisoryApiAudit),
+        ("STREAM", "CREATED" | "DELETED" | "MODIFIED" | "UPDATED") => {
+            ("stream_action", JetstreamAdvisoryStreamAction)
+        }
+        ("STREAM", "LEADER_ELECTED") => (
+            "stream_leader_elected",
+            JetstreamAdvisoryStreamLeaderElected,
+        ),
+        ("STREAM", "QUORUM_LOST") => ("stream_quorum_lost", JetstreamAdvisoryStreamQuorumLost),
+        ("CONSUMER", "CREATED" | "DELETED" | "MODIFIED") => {
+            ("consumer_action", JetstreamAdvisoryConsumerAction)
+        }
+        ("CONSUMER", "MAX_DELIVERIES") => ("max_deliver", JetstreamAdvisoryMaxDeliver),
+        ("CONSUMER", "MSG_NAKED") => ("nak", JetstreamAdvisoryNak),
+        ("CONSUMER", "MSG_TERMINATED") => ("terminated", JetstreamAdvisoryTerminated),
+        ("CONSUMER", "LEADER_ELECTED") => (
+            "consumer_leader_elected",
+            JetstreamAdvisoryConsumerLeaderElected,
+        ),
+        ("CONSUMER", "QUORUM_LOST") => {
+            ("consumer_quorum_lost", JetstreamAdvisoryConsumerQuorumLost)
+        }
+        _ => ("unsupported", JetstreamAdvisoryUnsupported),
+    }
+}

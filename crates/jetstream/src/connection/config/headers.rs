@@ -1,0 +1,124 @@
+//! The headers that a user adds to the WebSocket handshake.
+
+use std::ops::Deref;
+
+use nats_sink_model::config::{Map, Reader, Setting};
+use nats_sink_model::json::Json;
+use nats_sink_model::text;
+
+use super::Hidden;
+
+const MOST_HEADERS: usize = 32;
+const OWNED_BY_THE_PROTOCOL: [&str; 10] = [
+    "connection",
+    "content-length",
+    "host",
+    "sec-websocket-accept",
+    "sec-websocket-extensions",
+    "sec-websocket-key",
+    "sec-websocket-protocol",
+    "sec-websocket-version",
+    "transfer-encoding",
+    "upgrade",
+];
+
+text! {
+    /// The value of a header.
+    pub struct HeaderText = |text| {
+        let has_control = text.contains(|character: char| character.is_ascii_control());
+        if has_control || text.trim() != text || text.chars().count() > 2048 {
+            return Err("must be one line of at most 2048 characters, with no space around it".into());
+        }
+        Ok(text.to_owned())
+    }
+}
+
+text! {
+    /// The environment variable that holds the value of a header.
+    pub struct HeaderVariable = |text| {
+        let is_allowed = |byte: u8| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_');
+        let starts_well = text.starts_with(|first: char| !first.is_ascii_digit());
+        if !starts_well || text.len() > 128 || !text.bytes().all(is_allowed) {
+            return Err("must be a variable's name: up to 128 of A-Z, 0-9 and _, not starting with a digit".into());
+        }
+        Ok(text.to_owned())
+    }
+}
+
+/// Where the value of a header comes from.
+pub trait HeaderSource: Setting {
+    /// The headers that carry secrets, if this source is no place for one.
+    const REFUSED: &[&str];
+}
+
+impl HeaderSource for HeaderText {
+    const REFUSED: &[&str] = &[
+        "authorization",
+        "cookie",
+        "proxy-authorization",
+        "x-api-key",
+        "x-auth-token",
+    ];
+}
+
+impl HeaderSource for HeaderVariable {
+    const REFUSED: &[&str] = &[];
+}
+
+/// Headers by name. Null stands for none.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WebsocketHeaders<T>(Map<Hidden<T>>);
+
+impl<T> Deref for WebsocketHeaders<T> {
+    type Target = Map<Hidden<T>>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<T> WebsocketHeaders<T> {
+    pub(super) fn names(&self, header: &str) -> bool {
+        self.keys().any(|name| name.eq_ignore_ascii_case(header))
+    }
+}
+
+fn check_name<T: HeaderSource>(name: &str, earlier: &[String]) -> Result<(), &'static str> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+    if name.is_empty() || name.len() > 128 || !name.bytes().all(is_allowed) {
+        Err("must be an HTTP header name of at most 128 characters, such as X-Site")
+    } else if OWNED_BY_THE_PROTOCOL.contains(&name) {
+        Err("belongs to the WebSocket protocol and cannot be set")
+    } else if T::REFUSED.contains(&name) {
+        Err("carries a secret, so it belongs in websocket_headers_env")
+    } else if earlier.iter().any(|other| other == name) {
+        Err("is set twice; header names ignore case")
+    } else {
+        Ok(())
+    }
+}
+
+impl<T: HeaderSource> Setting for WebsocketHeaders<T> {
+    fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
+        let headers = Option::<Map<Hidden<T>>>::read(value, reader)?.unwrap_or_default();
+        if headers.len() > MOST_HEADERS {
+            return reader.refuse(format!("must hold at most {MOST_HEADERS} headers"));
+        }
+        let faults_before = reader.faults.len();
+        let lowered: Vec<_> = headers.keys().map(|key| key.to_ascii_lowercase()).collect();
+        for (index, name) in headers.keys().enumerate() {
+            if let Err(problem) = check_name::<T>(&lowered[index], &lowered[..index]) {
+                reader.at(name.as_str(), |reader| reader.refuse::<()>(problem));
+            }
+        }
+        (reader.faults.len() == faults_before).then_some(Self(headers))
+    }
+
+    fn effective(&self) -> Json {
+        self.0.effective()
+    }
+
+    fn schema() -> Json {
+        Option::<Map<T>>::schema()
+    }
+}

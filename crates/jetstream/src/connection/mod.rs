@@ -1,0 +1,174 @@
+//! One connection to NATS, kept up for as long as the config allows.
+
+pub mod config;
+mod denials;
+mod dialer;
+mod failure;
+mod journal;
+mod login;
+mod monitor;
+mod routes;
+mod tls;
+mod tunnel;
+mod verifier;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::{Client, ConnectOptions};
+use nats_sink_model::metrics::Metrics;
+use nats_sink_model::record::Reason;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+pub use config::NatsConfig;
+use dialer::Dialer;
+use login::Login;
+use monitor::Monitor;
+use routes::Routes;
+
+/// The client drops what does not fit, so this must exceed anything that we ask the server for.
+/// The queue takes memory only for what is in it.
+const SUBSCRIPTION_CAPACITY: usize = 1 << 20;
+
+/// The state of the connection.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Link {
+    /// The generation grows with each reconnect. Requests of an earlier one get no answer.
+    Up { generation: u64 },
+    /// Reconnecting. What is published meanwhile waits in a queue.
+    Down,
+    /// For good.
+    Closed(Reason),
+}
+
+/// Clones share one connection, which ends with [`close`](Self::close) or the last of them.
+#[derive(Clone)]
+pub struct Connection(Arc<Shared>);
+
+struct Shared {
+    client: Client,
+    monitor: Arc<Monitor>,
+    api_prefix: String,
+    drain_timeout: Duration,
+    /// Dropping it ends them.
+    _tasks: JoinSet<()>,
+}
+
+impl Connection {
+    /// Waits for a server that is late, within the reconnect settings, but not for one that refuses
+    /// us. Dropping the future leaves nothing running.
+    pub async fn open(config: &NatsConfig, metrics: Arc<Metrics>) -> Result<Self, Reason> {
+        let mut tasks = JoinSet::new();
+        let login = Login::of(config).await?;
+        let tls = tls::client_config(config)?;
+        let routes = Routes::open(config, tls.as_ref(), &mut tasks).await?;
+        let monitor = Arc::new(Monitor::new(config, metrics));
+        let options = routes.secure(tuned(login.into_options(), config), config, tls);
+        let options = monitor.watching(options);
+        let client = Dialer::new(config, routes, monitor.clone())
+            .connect(options)
+            .await?;
+        tasks.spawn(monitor.clone().count_discoveries(client.clone()));
+
+        let connection = Self(Arc::new(Shared {
+            client,
+            monitor,
+            api_prefix: match &config.jetstream_domain {
+                Some(domain) => format!("$JS.{domain}.API"),
+                None => "$JS.API".to_owned(),
+            },
+            drain_timeout: config.drain_timeout_seconds.seconds(),
+            _tasks: tasks,
+        }));
+        // The client reports its first connection from another task.
+        connection.until(|link| *link != Link::Down).await;
+        Ok(connection)
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.0.client
+    }
+
+    /// What the subjects of JetStream requests start with, such as `$JS.API`. It has no final dot.
+    pub fn api_prefix(&self) -> &str {
+        &self.0.api_prefix
+    }
+
+    pub fn link(&self) -> watch::Receiver<Link> {
+        self.0.monitor.link()
+    }
+
+    /// Ends once the server has denied us `subject`, which may be a pattern, or the inbox on which
+    /// any reply would come. The server answers a denied request with silence, so race the two.
+    ///
+    /// A denied subscription counts until the next reconnect, and a denied publish for a second.
+    pub async fn denied(&self, subject: &str) -> Reason {
+        self.0.monitor.denials.wait_for(subject).await
+    }
+
+    /// Sends what is queued, for at most `drain_timeout_seconds`, and ends the connection.
+    pub async fn close(&self) {
+        let Shared {
+            client, monitor, ..
+        } = &*self.0;
+        let drain = async {
+            if client.flush().await.is_ok() && client.drain().await.is_ok() {
+                std::future::pending().await
+            }
+        };
+        let drained = async {
+            tokio::select! {
+                biased;
+                () = self.until(|link| !matches!(link, Link::Up { .. })) => {}
+                () = drain => {}
+            }
+        };
+        if tokio::time::timeout(self.0.drain_timeout, drained)
+            .await
+            .is_err()
+        {
+            tracing::warn!(
+                "NATS did not take all that was queued within nats.drain_timeout_seconds; \
+                 messages whose ACK was lost will come again"
+            );
+        }
+        monitor.close_on_request();
+    }
+
+    async fn until(&self, reached: impl FnMut(&Link) -> bool) {
+        // The sender lives as long as `self`.
+        let _ = self.link().wait_for(reached).await;
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.monitor.close_on_request();
+    }
+}
+
+fn tuned(options: ConnectOptions, config: &NatsConfig) -> ConnectOptions {
+    /// The client gives up a link after this many silent intervals, and has no setting for it.
+    const SILENT_INTERVALS: u32 = 3;
+    /// The client's queue counts messages. An ACK or a pull request is far smaller than this.
+    const BYTES_PER_QUEUED_MESSAGE: usize = 1024;
+
+    let silence_seconds =
+        config.ping_interval_seconds.u64() * (config.max_outstanding_pings.u64() + 1);
+    let mut options = options
+        .connection_timeout(config.connect_timeout_seconds.seconds())
+        .ping_interval(Duration::from_secs(silence_seconds) / SILENT_INTERVALS)
+        .client_capacity(config.pending_size_bytes.usize() / BYTES_PER_QUEUED_MESSAGE)
+        .subscription_capacity(SUBSCRIPTION_CAPACITY);
+    if let Some(name) = &config.name {
+        options = options.name(name);
+    }
+    if let Some(prefix) = &config.inbox_prefix {
+        options = options.custom_inbox_prefix(prefix);
+    }
+    if config.no_echo {
+        options = options.no_echo();
+    }
+    options
+}

@@ -1,0 +1,174 @@
+//! Turns the client's events into the state of the link, counters and log lines.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_nats::{Client, ConnectOptions, Event, ServerError};
+use nats_sink_model::metrics::{Counter, Metrics};
+use nats_sink_model::record::Reason;
+use tokio::sync::watch;
+
+use super::denials::Denials;
+use super::journal::{Journal, Topic};
+use super::{Link, NatsConfig};
+
+pub(super) struct Monitor {
+    pub denials: Denials,
+    link: watch::Sender<Link>,
+    generation: AtomicU64,
+    servers: Mutex<Servers>,
+    journal: Journal,
+    metrics: Arc<Metrics>,
+}
+
+#[derive(Default)]
+struct Servers {
+    dialled: String,
+    connected: String,
+}
+
+impl Monitor {
+    pub fn new(config: &NatsConfig, metrics: Arc<Metrics>) -> Self {
+        Self {
+            denials: Denials::new(config.inbox_prefix.as_deref().unwrap_or("_INBOX")),
+            link: watch::Sender::new(Link::Down),
+            generation: AtomicU64::new(0),
+            servers: Mutex::default(),
+            journal: Journal::default(),
+            metrics,
+        }
+    }
+
+    pub fn watching(self: &Arc<Self>, options: ConnectOptions) -> ConnectOptions {
+        let monitor = self.clone();
+        options.event_callback(move |event| {
+            monitor.handle(event);
+            std::future::ready(())
+        })
+    }
+
+    pub fn link(&self) -> watch::Receiver<Link> {
+        self.link.subscribe()
+    }
+
+    fn servers(&self) -> MutexGuard<'_, Servers> {
+        self.servers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn dialling(&self, server: String) {
+        self.servers().dialled = server;
+    }
+
+    pub fn attempt_failed(&self, reason: &Reason) {
+        self.error(Topic::Attempt, format_args!("waiting for NATS at {reason}"));
+    }
+
+    pub fn give_up(&self, reason: Reason) {
+        // The client's own word of the loss comes by way of another task, and may be later.
+        self.disconnected();
+        self.close(reason);
+    }
+
+    fn close(&self, reason: Reason) {
+        if self.enter(Link::Closed(reason)) {
+            self.metrics.add(Counter::NatsConnectionClosed, 1);
+        }
+    }
+
+    pub fn close_on_request(&self) {
+        self.close("the connection to NATS is closed".into());
+    }
+
+    /// False if the link is in that state already, or closed.
+    fn enter(&self, next: Link) -> bool {
+        self.link.send_if_modified(|link| {
+            let changes = *link != next && !matches!(link, Link::Closed(_));
+            if changes {
+                *link = next;
+            }
+            changes
+        })
+    }
+
+    fn handle(&self, event: Event) {
+        match event {
+            Event::Connected => self.connected(),
+            Event::Disconnected => self.disconnected(),
+            Event::Closed => self.close_on_request(),
+            Event::LameDuckMode => {
+                let line = format_args!("the NATS server is about to shut down (lame duck mode)");
+                self.journal.warn(Topic::Server, line);
+            }
+            Event::SlowConsumer(_) => {
+                let line = format_args!("NATS sent more than we can queue; some of it was dropped");
+                self.error(Topic::Overflow, line);
+            }
+            Event::ServerError(error) => self.server_error(&error),
+            // The dialer reports failed attempts, with their cause.
+            Event::ClientError(_) | Event::Draining => {}
+        }
+    }
+
+    fn connected(&self) {
+        self.denials.forget();
+        let generation = self.generation.fetch_add(1, Ordering::AcqRel) + 1;
+        let server = self.servers().dialled.clone();
+        self.servers().connected.clone_from(&server);
+        if generation == 1 {
+            tracing::info!("connected to NATS at {server}");
+        } else {
+            self.metrics.add(Counter::NatsConnectionReconnected, 1);
+            self.journal.info(
+                Topic::Regained,
+                format_args!("reconnected to NATS at {server}"),
+            );
+        }
+        self.enter(Link::Up { generation });
+    }
+
+    fn disconnected(&self) {
+        let server = self.servers().connected.clone();
+        if self.enter(Link::Down) {
+            self.metrics.add(Counter::NatsConnectionDisconnected, 1);
+            self.journal.warn(
+                Topic::Lost,
+                format_args!("lost the connection to NATS at {server}"),
+            );
+        }
+    }
+
+    fn server_error(&self, error: &ServerError) {
+        let text = error.to_string();
+        let text = text.trim_start_matches("nats: ");
+        match self.denials.record(text) {
+            Some(reason) => self.error(Topic::Denial, format_args!("{reason}")),
+            None => {
+                let text = Reason::new(text);
+                self.error(
+                    Topic::Server,
+                    format_args!("the NATS server reports: {text}"),
+                );
+            }
+        }
+    }
+
+    fn error(&self, topic: Topic, line: std::fmt::Arguments<'_>) {
+        self.metrics.add(Counter::NatsAsyncErrors, 1);
+        self.journal.warn(topic, line);
+    }
+
+    /// Counts the servers that join the cluster. The client has no event for them.
+    pub async fn count_discoveries(self: Arc<Self>, client: Client) {
+        let mut known: HashSet<_> = client.server_info().connect_urls.into_iter().collect();
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let listed: HashSet<_> = client.server_info().connect_urls.into_iter().collect();
+            for _ in listed.difference(&known) {
+                self.metrics.add(Counter::NatsDiscoveredServers, 1);
+            }
+            known = listed;
+        }
+    }
+}
