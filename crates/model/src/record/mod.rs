@@ -78,6 +78,9 @@ struct Plaintext {
 }
 
 impl Record {
+    /// What holding a record costs beyond its own text.
+    pub const FIXED_WEIGHT_BYTES: usize = 768;
+
     pub fn new(subject: String, headers: Headers, payload: Payload, origin: Origin) -> Self {
         Self {
             subject,
@@ -133,8 +136,10 @@ impl Record {
 
     /// Roughly the memory that holding it takes.
     pub fn weight_bytes(&self) -> usize {
-        const FIXED_COST_BYTES: usize = 768;
-        FIXED_COST_BYTES + self.subject.len() + self.headers.size_bytes() + self.payload.len()
+        Self::FIXED_WEIGHT_BYTES
+            + self.subject.len()
+            + self.headers.size_bytes()
+            + self.payload.len()
     }
 
     /// A first delivery from the stream `EVENTS`, for tests and examples.

@@ -1,6 +1,21 @@
-//! The only place where the right to acknowledge a message is made.
+//! Every record in hand, and the only place where the right to acknowledge one is made.
 
-/// The claim on one delivery. It cannot be cloned, and dropping it sends nothing.
+use std::collections::BTreeMap;
+use std::collections::hash_map::{self, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nats_sink_model::record::{Record, Rejection};
+use nats_sink_model::sink::Outcome;
+
+/// The claim on one delivery. Dropping it sends nothing, so a panic ends in a redelivery.
+///
+/// There is only ever one:
+///
+/// ```compile_fail,E0599
+/// let ticket = nats_sink_pipeline::engine::Ticket::new("address".into());
+/// let second = ticket.clone();
+/// ```
 #[derive(Debug)]
 pub struct Ticket {
     address: String,
@@ -22,10 +37,36 @@ impl Ticket {
 pub enum Proof {
     Committed,
     DeadLettered,
+    /// Its route has no required target.
     Ignored,
 }
 
-/// A ticket with its proof.
+/// A ticket with its proof, which is all that a source accepts for an ACK.
+///
+/// ```
+/// # use nats_sink_pipeline::{engine::*, runtime::Source};
+/// async fn acknowledge(source: &dyn Source, message: Settled) {
+///     let _ = source.ack(vec![message]).await;
+/// }
+/// ```
+///
+/// A ticket alone will not do:
+///
+/// ```compile_fail,E0308
+/// # use nats_sink_pipeline::{engine::*, runtime::Source};
+/// async fn acknowledge(source: &dyn Source, message: Ticket) {
+///     let _ = source.ack(vec![message]).await;
+/// }
+/// ```
+///
+/// And only the ledger can put the two together:
+///
+/// ```compile_fail,E0451
+/// # use nats_sink_pipeline::engine::*;
+/// fn forge(ticket: Ticket) -> Settled {
+///     Settled { ticket, proof: Proof::Committed }
+/// }
+/// ```
 #[derive(Debug)]
 pub struct Settled {
     ticket: Ticket,
@@ -39,5 +80,263 @@ impl Settled {
 
     pub fn into_address(self) -> String {
         self.ticket.address
+    }
+}
+
+/// One stay of a message in the ledger. Ids grow in the order of arrival and are never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RecordId(u64);
+
+/// The sequence alone repeats when a stream is re-created.
+type MessageKey = (u64, i64);
+
+/// What the answers so far call for.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Next {
+    Wait,
+    /// Wins over a rejection, so that a dead letter never costs another target its copy.
+    Retry,
+    DeadLetter(Rejection),
+    Settle,
+}
+
+/// What is known about a record's fate. Private, because a proof is read from it.
+#[derive(Debug, Default)]
+struct Evidence {
+    /// `None` until it is routed.
+    required: Option<usize>,
+    committed: usize,
+    rejected: usize,
+    newly_stored: bool,
+    failed_targets: Vec<usize>,
+    rejection: Option<Rejection>,
+    dead_lettered: bool,
+}
+
+/// The state of a delivery's ACK wait.
+#[derive(Debug)]
+pub(super) struct Lease {
+    pub renewed_at: Instant,
+    pub signals_sent: u64,
+    /// The engine itself makes it wait, for a large commit.
+    pub gathered: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Entry {
+    ticket: Ticket,
+    key: MessageKey,
+    bytes: usize,
+    parked: bool,
+    stale: bool,
+    evidence: Evidence,
+    /// `None` until the stages have run.
+    pub record: Option<Arc<Record>>,
+    pub deliveries: u64,
+    /// Attempts after the first during this stay.
+    pub local_retries: u64,
+    pub lease: Lease,
+    pub optional_open: usize,
+    /// How long the ACK may still be put off for optional copies.
+    pub optional_wait: Duration,
+}
+
+impl Entry {
+    pub fn sequence(&self) -> u64 {
+        self.key.0
+    }
+
+    pub fn address(&self) -> &str {
+        self.ticket.address()
+    }
+
+    pub fn attempts(&self) -> u64 {
+        self.deliveries + self.local_retries
+    }
+
+    pub fn is_parked(&self) -> bool {
+        self.parked
+    }
+
+    pub fn is_newly_stored(&self) -> bool {
+        self.evidence.newly_stored
+    }
+
+    pub fn routed(&mut self, required_targets: usize) {
+        self.evidence.required = Some(required_targets);
+    }
+
+    pub fn rejected_by_stage(&mut self, rejection: Rejection) {
+        self.evidence.required = Some(0);
+        self.evidence.rejection = Some(rejection);
+    }
+
+    pub fn required_target_answered(&mut self, target: usize, outcome: Outcome) {
+        let evidence = &mut self.evidence;
+        match outcome {
+            Outcome::Stored | Outcome::Duplicate => {
+                evidence.committed += 1;
+                evidence.newly_stored |= outcome == Outcome::Stored;
+            }
+            Outcome::Rejected(rejection) => {
+                evidence.rejected += 1;
+                evidence.rejection.get_or_insert(rejection);
+            }
+            Outcome::Retry(_) => evidence.failed_targets.push(target),
+        }
+    }
+
+    pub fn dead_letter_confirmed(&mut self) {
+        self.evidence.dead_lettered = true;
+    }
+
+    /// The targets to try again. Their answers are owed anew.
+    pub fn take_failed_targets(&mut self) -> Vec<usize> {
+        std::mem::take(&mut self.evidence.failed_targets)
+    }
+
+    pub fn next(&self) -> Next {
+        let evidence = &self.evidence;
+        let answers = evidence.committed + evidence.rejected + evidence.failed_targets.len();
+        match &evidence.rejection {
+            _ if evidence.required != Some(answers) => Next::Wait,
+            _ if !evidence.failed_targets.is_empty() => Next::Retry,
+            Some(rejection) if !evidence.dead_lettered => Next::DeadLetter(rejection.clone()),
+            _ => Next::Settle,
+        }
+    }
+
+    fn proof(&self) -> Option<Proof> {
+        let evidence = &self.evidence;
+        match (evidence.required?, &evidence.rejection) {
+            (required, _) if evidence.committed + evidence.rejected != required => None,
+            (_, Some(_)) => evidence.dead_lettered.then_some(Proof::DeadLettered),
+            (0, None) => Some(Proof::Ignored),
+            (_, None) => Some(Proof::Committed),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Ledger {
+    entries: BTreeMap<RecordId, Entry>,
+    by_key: HashMap<MessageKey, RecordId>,
+    next_id: u64,
+    bytes: usize,
+    parked: usize,
+    stale: usize,
+}
+
+impl Ledger {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn parked_count(&self) -> usize {
+        self.parked
+    }
+
+    pub fn has_stale(&self) -> bool {
+        self.stale > 0
+    }
+
+    pub fn parked(&self) -> Vec<RecordId> {
+        let parked = self.entries.iter().filter(|(_, entry)| entry.parked);
+        parked.map(|(id, _)| *id).collect()
+    }
+
+    /// `None` for a redelivery of a record that is still here: only its ticket is new.
+    pub fn admit(&mut self, record: &Record, ticket: Ticket, now: Instant) -> Option<RecordId> {
+        let key = (record.origin.stream_sequence, record.origin.timestamp_ns);
+        let id = match self.by_key.entry(key) {
+            hash_map::Entry::Vacant(place) => *place.insert(RecordId(self.next_id)),
+            hash_map::Entry::Occupied(held) => {
+                let entry = self.entries.get_mut(held.get())?;
+                entry.ticket = ticket;
+                entry.deliveries = entry.deliveries.max(record.origin.deliveries);
+                entry.lease.renewed_at = now;
+                return None;
+            }
+        };
+        self.next_id += 1;
+        self.bytes += record.weight_bytes();
+        let entry = Entry {
+            ticket,
+            key,
+            bytes: record.weight_bytes(),
+            parked: false,
+            stale: false,
+            evidence: Evidence::default(),
+            record: None,
+            deliveries: record.origin.deliveries,
+            local_retries: 0,
+            lease: Lease {
+                renewed_at: now,
+                signals_sent: 0,
+                gathered: false,
+            },
+            optional_open: 0,
+            optional_wait: Duration::ZERO,
+        };
+        self.entries.insert(id, entry);
+        Some(id)
+    }
+
+    /// Stores the record as the stages left it, which encryption may have made larger.
+    pub fn prepared(&mut self, id: RecordId, record: Arc<Record>) -> Option<&mut Entry> {
+        let entry = self.entries.get_mut(&id)?;
+        self.bytes = self.bytes - entry.bytes + record.weight_bytes();
+        entry.bytes = record.weight_bytes();
+        entry.record = Some(record);
+        Some(entry)
+    }
+
+    pub fn get(&mut self, id: RecordId) -> Option<&mut Entry> {
+        self.entries.get_mut(&id)
+    }
+
+    pub fn set_parked(&mut self, id: RecordId, parked: bool) {
+        if let Some(entry) = self.entries.get_mut(&id) {
+            self.parked = self.parked + usize::from(parked) - usize::from(entry.parked);
+            entry.parked = parked;
+        }
+    }
+
+    /// Visits every entry. `is_stale` says whether it has used too much of its ACK wait.
+    pub fn review(&mut self, mut is_stale: impl FnMut(&mut Entry) -> bool) {
+        self.stale = 0;
+        for entry in self.entries.values_mut() {
+            entry.stale = is_stale(entry);
+            self.stale += usize::from(entry.stale);
+        }
+    }
+
+    /// # Panics
+    /// If there is no proof. That is a fault in the engine, and dying is safer than the ACK.
+    pub fn settle(&mut self, id: RecordId) -> Option<Settled> {
+        let entry = self.remove(id)?;
+        let proof = entry.proof().expect("a record was settled without proof");
+        Some(Settled {
+            ticket: entry.ticket,
+            proof,
+        })
+    }
+
+    /// Lets a record go unsettled.
+    pub fn release(&mut self, id: RecordId) -> Option<Ticket> {
+        self.remove(id).map(|entry| entry.ticket)
+    }
+
+    fn remove(&mut self, id: RecordId) -> Option<Entry> {
+        let entry = self.entries.remove(&id)?;
+        self.by_key.remove(&entry.key);
+        self.bytes -= entry.bytes;
+        self.parked -= usize::from(entry.parked);
+        self.stale -= usize::from(entry.stale);
+        Some(entry)
     }
 }

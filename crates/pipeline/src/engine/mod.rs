@@ -1,7 +1,181 @@
 //! Decides what happens to each record, and does none of it.
+//!
+//! The engine has no clock, socket or thread, and its randomness is seeded. Time and results come
+//! in through [`Engine::handle`]; work goes out through [`Engine::poll_action`].
 
+mod intake;
 mod ledger;
+mod protocol;
+mod retry;
 mod route;
+mod settings;
+mod settling;
+mod stranded;
+mod target;
+mod upkeep;
+mod writing;
 
-pub use ledger::{Proof, Settled, Ticket};
+use std::collections::{BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+pub use ledger::{Proof, RecordId, Settled, Ticket};
+pub use protocol::{Action, Event, Notice, Status, Tally};
 pub use route::{Leg, Route, Verdict};
+pub use settings::Settings;
+pub use target::WriteId;
+
+use intake::Intake;
+use ledger::Ledger;
+use stranded::Stranded;
+use target::Target;
+
+#[derive(Debug)]
+pub struct Engine {
+    settings: Settings,
+    now: Instant,
+    random: fastrand::Rng,
+    /// One draw for each event, so that records which fail together come back together.
+    jitter_draw: f64,
+    stopping: bool,
+    intake: Intake,
+    ledger: Ledger,
+    targets: Vec<Target>,
+    /// Rejected records that wait for a turn to be published.
+    dead_letter_queue: VecDeque<RecordId>,
+    dead_letters_in_flight: usize,
+    stranded: Stranded,
+    /// When to look at a record again: its wait for optional copies is over, or its retry is due.
+    timers: BTreeSet<(Instant, RecordId)>,
+    next_upkeep: Option<Instant>,
+    tally: Tally,
+    acks: Vec<Settled>,
+    naks: Vec<(Ticket, Duration)>,
+    actions: VecDeque<Action>,
+}
+
+impl Engine {
+    pub fn new(settings: Settings, now: Instant, seed: u64) -> Self {
+        let targets = settings
+            .targets
+            .iter()
+            .map(|sink| Target::new(*sink, &settings));
+        let mut engine = Self {
+            now,
+            random: fastrand::Rng::with_seed(seed),
+            jitter_draw: 0.0,
+            stopping: false,
+            intake: Intake::default(),
+            ledger: Ledger::default(),
+            targets: targets.collect(),
+            dead_letter_queue: VecDeque::new(),
+            dead_letters_in_flight: 0,
+            stranded: Stranded::new(settings.source.max_unacknowledged),
+            timers: BTreeSet::new(),
+            next_upkeep: None,
+            tally: Tally::default(),
+            acks: Vec::new(),
+            naks: Vec::new(),
+            actions: VecDeque::new(),
+            settings,
+        };
+        engine.advance();
+        engine
+    }
+
+    pub fn handle(&mut self, now: Instant, event: Event) {
+        self.now = now;
+        self.jitter_draw = self.random.f64();
+        match event {
+            Event::Fetched(fetched) => self.on_fetched(fetched),
+            Event::Prepared(batch) => self.on_prepared(batch),
+            Event::Written { write, result } => self.on_written(write, result),
+            Event::DeadLettered { id, result } => self.on_dead_lettered(id, result),
+            Event::Stop => self.on_stop(),
+            Event::Timer => {}
+        }
+        self.advance();
+    }
+
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    /// When to send [`Event::Timer`], if nothing else happens first.
+    pub fn poll_deadline(&self) -> Option<Instant> {
+        let of_targets = self.targets.iter().flat_map(Target::deadlines);
+        let record_timer = self.timers.first().map(|(at, _)| *at);
+        let deadlines = of_targets.chain(record_timer).chain(self.next_upkeep);
+        deadlines.filter(|at| *at > self.now).min()
+    }
+
+    /// Nothing more will come, and nothing is left that is worth waiting for.
+    pub fn is_finished(&self) -> bool {
+        self.intake.has_ended() && self.is_idle()
+    }
+
+    pub fn status(&self) -> Status {
+        Status {
+            tally: self.tally,
+            held: self.ledger.len(),
+            held_bytes: self.held_bytes(),
+            stranded: self.stranded.len(),
+            first_stranded: self.stranded.first(),
+            failed_attempts: self
+                .targets
+                .iter()
+                .map(Target::failed_attempts)
+                .max()
+                .unwrap_or(0),
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.ledger.len() == 0 && self.targets.iter().all(Target::is_idle)
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.ledger.bytes() + self.optional_bytes()
+    }
+
+    fn optional_bytes(&self) -> usize {
+        self.targets.iter().map(Target::optional_bytes).sum()
+    }
+
+    fn on_stop(&mut self) {
+        if !std::mem::replace(&mut self.stopping, true) {
+            self.actions.push_back(Action::StopIntake);
+            // A parked record gets one more try, and is then let go.
+            for id in self.ledger.parked() {
+                self.timers.insert((self.now, id));
+            }
+        }
+    }
+
+    /// Starts whatever the last event made possible.
+    fn advance(&mut self) {
+        while let Some(&(at, id)) = self.timers.first().filter(|(at, _)| *at <= self.now) {
+            self.timers.remove(&(at, id));
+            self.on_record_timer(id);
+        }
+        self.keep_up();
+        self.start_writes();
+        self.start_dead_letters();
+        if !self.acks.is_empty() {
+            self.actions
+                .push_back(Action::Ack(std::mem::take(&mut self.acks)));
+        }
+        if !self.naks.is_empty() {
+            self.actions
+                .push_back(Action::Nak(std::mem::take(&mut self.naks)));
+        }
+        self.start_prepare();
+        self.start_fetch();
+    }
+
+    fn report(&mut self, notice: Notice) {
+        self.actions.push_back(Action::Report(notice));
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,142 @@
+//! What goes into the engine and what comes out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use nats_sink_model::record::{Reason, Record, Rejection};
+use nats_sink_model::sink::{Outcome, WriteError};
+
+use super::{RecordId, Settled, Ticket, WriteId};
+use crate::runtime::{FetchRequest, Fetched};
+use crate::stages::Prepared;
+
+#[derive(Debug)]
+pub enum Event {
+    Fetched(Fetched),
+    Prepared(Vec<Prepared>),
+    Written {
+        write: WriteId,
+        result: Result<Vec<Outcome>, WriteError>,
+    },
+    DeadLettered {
+        id: RecordId,
+        result: Result<(), Reason>,
+    },
+    Timer,
+    Stop,
+}
+
+/// `Fetch`, `Prepare`, `Write` and `DeadLetter` are each answered by exactly one event. The others
+/// need no answer: if one is lost, the source delivers again.
+#[derive(Debug)]
+pub enum Action {
+    Fetch(FetchRequest),
+    StopIntake,
+    Prepare(Vec<Record>),
+    Write {
+        write: WriteId,
+        batch: Vec<Arc<Record>>,
+    },
+    DeadLetter {
+        id: RecordId,
+        record: Arc<Record>,
+        rejection: Rejection,
+    },
+    Ack(Vec<Settled>),
+    Nak(Vec<(Ticket, Duration)>),
+    Extend(Vec<String>),
+    Report(Notice),
+}
+
+/// Something that an operator should hear of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Notice {
+    DeadLettered {
+        sequence: u64,
+        rejection: Rejection,
+    },
+    DeadLetterFailed {
+        sequence: u64,
+        rejection: Rejection,
+        cause: Reason,
+        again: bool,
+    },
+    /// It can be neither stored nor dead-lettered, and stays unacknowledged.
+    Refused {
+        sequence: u64,
+        reason: Reason,
+        again: bool,
+    },
+    /// Let go on its last delivery, so the source will not offer it again.
+    Abandoned {
+        sequence: u64,
+    },
+    /// Such messages are about to fill the consumer's pending limit, or have.
+    PendingLimit {
+        stranded: usize,
+        limit: usize,
+    },
+    /// A commit was smaller than the sink asked for, because no more could be fetched.
+    GatherCutShort {
+        target: usize,
+        records: usize,
+    },
+    TargetDown {
+        target: usize,
+        cause: Reason,
+        attempts: u64,
+        pause: Duration,
+    },
+    TargetUp {
+        target: usize,
+    },
+    /// Some records of a write must be tried again.
+    Retrying {
+        target: usize,
+        records: usize,
+        cause: Reason,
+    },
+    SlowWrite {
+        target: usize,
+        running: Duration,
+    },
+    CopiesMissed {
+        target: usize,
+        copies: usize,
+        cause: Reason,
+    },
+}
+
+/// Counts of deliveries since the start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub fetched: u64,
+    pub stored: u64,
+    /// Every required target had it already.
+    pub duplicates: u64,
+    pub dead_lettered: u64,
+    pub ignored: u64,
+    /// Attempts that ended in a rejection or a retry.
+    pub failed: u64,
+    pub abandoned: u64,
+    pub copies_missed: u64,
+}
+
+impl Tally {
+    pub fn settled(&self) -> u64 {
+        self.stored + self.duplicates + self.dead_lettered + self.ignored
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    pub tally: Tally,
+    pub held: usize,
+    pub held_bytes: usize,
+    /// Messages that could be neither stored nor dead-lettered, and will come round again.
+    pub stranded: usize,
+    /// The lowest stream sequence that is stranded or abandoned.
+    pub first_stranded: Option<u64>,
+    /// Failures in a row of the required target that has the most. Zero when all are up.
+    pub failed_attempts: u64,
+}

@@ -1,0 +1,46 @@
+//! What the engine is told at the start.
+
+use nats_sink_model::sink::SinkProfile;
+
+use crate::delivery::DeliveryConfig;
+use crate::runtime::SourceLimits;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub delivery: DeliveryConfig,
+    /// A limit on batches that the stages add to `delivery.batch_size`.
+    pub max_batch_records: Option<usize>,
+    pub source: SourceLimits,
+    pub targets: Vec<SinkProfile>,
+    pub has_dead_letters: bool,
+    /// The run ends with the backlog, so a gathered commit does not wait for later messages.
+    pub finite: bool,
+}
+
+impl Settings {
+    pub(super) fn batch_records(&self) -> usize {
+        let limit = self.max_batch_records.unwrap_or(usize::MAX);
+        self.delivery.batch_size.usize().min(limit).max(1)
+    }
+
+    pub(super) fn budget_bytes(&self) -> usize {
+        self.delivery.max_in_flight_bytes.usize()
+    }
+
+    /// Optional copies get a share of the budget, so that they cannot starve the rest.
+    pub(super) fn optional_budget_bytes(&self) -> usize {
+        self.budget_bytes() / 4
+    }
+
+    pub(super) fn is_last_delivery(&self, deliveries: u64) -> bool {
+        self.source
+            .max_deliveries
+            .is_some_and(|most| deliveries >= most)
+    }
+
+    /// Such a record is kept and retried here, not returned. Keeping it from one delivery before
+    /// the last leaves that one for the next worker, should this one be stopped or killed.
+    pub(super) fn is_short_of_deliveries(&self, deliveries: u64) -> bool {
+        self.is_last_delivery(deliveries.saturating_add(1))
+    }
+}

@@ -1,0 +1,205 @@
+//! How a record leaves: acknowledged, dead-lettered and acknowledged, or returned.
+
+use std::time::Duration;
+
+use nats_sink_model::record::Reason;
+
+use super::ledger::Next;
+use super::{Action, Engine, Leg, Notice, Proof, RecordId, retry};
+use crate::delivery::FailureAction;
+
+const MAX_DEAD_LETTERS_IN_FLIGHT: usize = 64;
+
+impl Engine {
+    /// Acts on a record if all its required targets have now answered.
+    pub(super) fn conclude(&mut self, id: RecordId) {
+        let Some(entry) = self.ledger.get(id) else {
+            return;
+        };
+        match entry.next() {
+            Next::Wait => {}
+            Next::Retry => {
+                self.tally.failed += 1;
+                self.try_later(id);
+            }
+            Next::DeadLetter(rejection) if !self.settings.has_dead_letters => {
+                self.refuse(
+                    id,
+                    format!("{rejection}; dead_letter is not enabled").into(),
+                );
+            }
+            Next::DeadLetter(_) => {
+                self.tally.failed += 1;
+                self.dead_letter_queue.push_back(id);
+            }
+            Next::Settle if entry.optional_open > 0 && !entry.optional_wait.is_zero() => {
+                let wait = std::mem::replace(&mut entry.optional_wait, Duration::ZERO);
+                self.timers.insert((self.now + wait, id));
+            }
+            Next::Settle => self.settle(id),
+        }
+    }
+
+    pub(super) fn optional_copy_ended(&mut self, id: RecordId) {
+        let Some(entry) = self.ledger.get(id) else {
+            return;
+        };
+        entry.optional_open -= 1;
+        if entry.optional_open == 0 && entry.next() == Next::Settle {
+            self.settle(id);
+        }
+    }
+
+    pub(super) fn on_record_timer(&mut self, id: RecordId) {
+        let Some(entry) = self.ledger.get(id) else {
+            return;
+        };
+        if entry.is_parked() {
+            entry.local_retries += 1;
+            let failed_targets = entry.take_failed_targets();
+            self.ledger.set_parked(id, false);
+            for target in failed_targets {
+                self.enqueue(
+                    id,
+                    Leg {
+                        target,
+                        optional: None,
+                    },
+                );
+            }
+            self.conclude(id);
+        } else if entry.next() == Next::Settle {
+            self.settle(id);
+        }
+    }
+
+    fn settle(&mut self, id: RecordId) {
+        let Some(entry) = self.ledger.get(id) else {
+            return;
+        };
+        let is_new = entry.is_newly_stored();
+        self.stranded.remove(entry.sequence());
+        let Some(settled) = self.ledger.settle(id) else {
+            return;
+        };
+        *match settled.proof() {
+            Proof::Committed if is_new => &mut self.tally.stored,
+            Proof::Committed => &mut self.tally.duplicates,
+            Proof::DeadLettered => &mut self.tally.dead_lettered,
+            Proof::Ignored => &mut self.tally.ignored,
+        } += 1;
+        self.acks.push(settled);
+    }
+
+    pub(super) fn start_dead_letters(&mut self) {
+        while self.dead_letters_in_flight < MAX_DEAD_LETTERS_IN_FLIGHT
+            && let Some(id) = self.dead_letter_queue.pop_front()
+        {
+            if let Some(entry) = self.ledger.get(id)
+                && let (Some(record), Next::DeadLetter(rejection)) =
+                    (entry.record.clone(), entry.next())
+            {
+                self.dead_letters_in_flight += 1;
+                self.actions.push_back(Action::DeadLetter {
+                    id,
+                    record,
+                    rejection,
+                });
+            }
+        }
+    }
+
+    pub(super) fn on_dead_lettered(&mut self, id: RecordId, result: Result<(), Reason>) {
+        self.dead_letters_in_flight -= 1;
+        let Some(entry) = self.ledger.get(id) else {
+            return;
+        };
+        let Next::DeadLetter(rejection) = entry.next() else {
+            return;
+        };
+        let (sequence, attempts) = (entry.sequence(), entry.attempts());
+        match result {
+            Ok(()) => {
+                entry.dead_letter_confirmed();
+                self.report(Notice::DeadLettered {
+                    sequence,
+                    rejection,
+                });
+                self.conclude(id);
+            }
+            Err(cause) => {
+                let again = self.stranded.contains(sequence);
+                self.report(Notice::DeadLetterFailed {
+                    sequence,
+                    rejection,
+                    cause,
+                    again,
+                });
+                if attempts > self.settings.delivery.max_retries.u64() {
+                    self.strand(sequence);
+                }
+                self.try_later(id);
+            }
+        }
+    }
+
+    /// Leaves a record unacknowledged, to come round again when its ACK wait runs out.
+    pub(super) fn refuse(&mut self, id: RecordId, reason: Reason) {
+        let Some(entry) = self.ledger.get(id) else {
+            return;
+        };
+        let (sequence, deliveries) = (entry.sequence(), entry.deliveries);
+        self.tally.failed += 1;
+        self.ledger.release(id);
+        self.report(Notice::Refused {
+            sequence,
+            reason,
+            again: self.stranded.contains(sequence),
+        });
+        if self.settings.is_last_delivery(deliveries) {
+            self.abandon(sequence);
+        } else {
+            self.strand(sequence);
+        }
+    }
+
+    /// After a failure that is not the message's own.
+    fn try_later(&mut self, id: RecordId) {
+        let Some(entry) = self.ledger.get(id) else {
+            return;
+        };
+        let (sequence, deliveries, attempts) =
+            (entry.sequence(), entry.deliveries, entry.attempts());
+        let policy = &self.settings.delivery;
+        if self.settings.is_short_of_deliveries(deliveries) && !self.stopping {
+            self.timers.insert((
+                self.now + retry::pause(policy, attempts, self.jitter_draw),
+                id,
+            ));
+            return self.ledger.set_parked(id, true);
+        }
+        let Some(ticket) = self.ledger.release(id) else {
+            return;
+        };
+        if self.settings.is_last_delivery(deliveries) {
+            self.abandon(sequence);
+        } else if policy.temporary_failure_action == FailureAction::Nak
+            && deliveries <= policy.max_retries.u64()
+        {
+            self.naks
+                .push((ticket, retry::delay(policy, attempts, self.jitter_draw)));
+        }
+    }
+
+    fn strand(&mut self, sequence: u64) {
+        if let Some(notice) = self.stranded.insert(sequence) {
+            self.report(notice);
+        }
+    }
+
+    fn abandon(&mut self, sequence: u64) {
+        self.tally.abandoned += 1;
+        self.stranded.abandon(sequence);
+        self.report(Notice::Abandoned { sequence });
+    }
+}

@@ -1,0 +1,262 @@
+//! One sink's queue, its writes in flight and its health.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nats_sink_model::record::Record;
+use nats_sink_model::sink::SinkProfile;
+
+use super::{RecordId, Settings};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WriteId {
+    pub target: usize,
+    serial: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Need {
+    Required,
+    Optional {
+        until: Instant,
+    },
+    /// An optional copy that timed out inside a write, which still holds its memory.
+    GivenUp,
+}
+
+/// One record on its way to one target.
+#[derive(Debug)]
+pub(super) struct Parcel {
+    pub id: RecordId,
+    pub record: Arc<Record>,
+    pub need: Need,
+    pub queued_at: Instant,
+}
+
+impl Parcel {
+    fn has_expired(&self, now: Instant) -> bool {
+        matches!(self.need, Need::Optional { until } if until <= now)
+    }
+}
+
+#[derive(Debug)]
+struct Write {
+    serial: u64,
+    parcels: Vec<Parcel>,
+    started_at: Instant,
+    warnings: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Outage {
+    pub attempts: u64,
+    pub probe_at: Instant,
+    /// The sink said that it is down, rather than refusing some records.
+    pub is_total: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Target {
+    write_records: usize,
+    max_age: Option<Duration>,
+    slots: usize,
+    queue: VecDeque<Parcel>,
+    /// Halves of a batch that held a bad record. They go before the queue.
+    halves: VecDeque<Vec<Parcel>>,
+    writes: Vec<Write>,
+    next_serial: u64,
+    required_waiting: usize,
+    optional_bytes: usize,
+    pub outage: Option<Outage>,
+}
+
+impl Target {
+    pub fn new(sink: SinkProfile, settings: &Settings) -> Self {
+        let overlapping = settings.delivery.max_in_flight_batches.usize();
+        Self {
+            write_records: sink
+                .gather
+                .map_or(settings.batch_records(), |gather| gather.max_records.max(1)),
+            max_age: sink.gather.map(|gather| gather.max_age),
+            slots: if sink.order_free { overlapping } else { 1 },
+            queue: VecDeque::new(),
+            halves: VecDeque::new(),
+            writes: Vec::new(),
+            next_serial: 0,
+            required_waiting: 0,
+            optional_bytes: 0,
+            outage: None,
+        }
+    }
+
+    pub fn gathers(&self) -> bool {
+        self.max_age.is_some()
+    }
+
+    pub fn optional_bytes(&self) -> usize {
+        self.optional_bytes
+    }
+
+    pub fn failed_attempts(&self) -> u64 {
+        self.outage.map_or(0, |outage| outage.attempts)
+    }
+
+    /// A write that was given up may run on, but nobody waits for it.
+    pub fn is_idle(&self) -> bool {
+        let mut writing = self.writes.iter().flat_map(|write| &write.parcels);
+        self.queue.is_empty()
+            && self.halves.is_empty()
+            && writing.all(|parcel| parcel.need == Need::GivenUp)
+    }
+
+    /// Enough is fetched ahead to keep every slot busy. More would only use up ACK waits.
+    pub fn wants_more(&self, on_the_way: usize, batch_records: usize) -> bool {
+        let window = self
+            .write_records
+            .saturating_mul(self.slots)
+            .saturating_add(batch_records);
+        self.required_waiting + on_the_way < window
+    }
+
+    pub fn deadlines(&self) -> impl Iterator<Item = Instant> {
+        let probe = self.outage.map(|outage| outage.probe_at);
+        self.gathered_until().into_iter().chain(probe)
+    }
+
+    /// A batch is due by its age, or sooner if its first copy would otherwise time out unwritten.
+    fn gathered_until(&self) -> Option<Instant> {
+        let (first, max_age) = (self.queue.front()?, self.max_age?);
+        let patience = match first.need {
+            Need::Optional { until } => max_age.min((until - first.queued_at) / 2),
+            _ => max_age,
+        };
+        Some(first.queued_at + patience)
+    }
+
+    pub fn push(&mut self, parcel: Parcel) {
+        match parcel.need {
+            Need::Required => self.required_waiting += 1,
+            _ => self.optional_bytes += parcel.record.weight_bytes(),
+        }
+        self.queue.push_back(parcel);
+    }
+
+    /// True if a slot is free and the queue waits only to grow.
+    pub fn is_gathering(&self, now: Instant) -> bool {
+        let is_young = self.gathered_until().is_some_and(|until| now < until);
+        is_young && self.queue.len() < self.write_records && self.writes.len() < self.slots
+    }
+
+    /// Starts a write if one can start. `hurry` ends the wait for a large commit.
+    pub fn start(
+        &mut self,
+        target: usize,
+        now: Instant,
+        hurry: bool,
+    ) -> Option<(WriteId, Vec<Arc<Record>>)> {
+        if self.writes.len() >= self.slots {
+            return None;
+        }
+        let parcels = match self.halves.pop_front() {
+            Some(half) => half,
+            None if self.queue.is_empty() || (self.is_gathering(now) && !hurry) => return None,
+            None => self
+                .queue
+                .drain(..self.write_records.min(self.queue.len()))
+                .collect(),
+        };
+        self.required_waiting -= count_required(&parcels);
+        let batch = parcels
+            .iter()
+            .map(|parcel| Arc::clone(&parcel.record))
+            .collect();
+        let serial = self.next_serial;
+        self.next_serial += 1;
+        self.writes.push(Write {
+            serial,
+            parcels,
+            started_at: now,
+            warnings: 0,
+        });
+        Some((WriteId { target, serial }, batch))
+    }
+
+    /// Frees the write's slot. Each parcel must then be split again or [`let_go`](Self::let_go).
+    pub fn finish(&mut self, write: WriteId) -> Vec<Parcel> {
+        let position = self
+            .writes
+            .iter()
+            .position(|running| running.serial == write.serial);
+        position
+            .map(|position| self.writes.remove(position).parcels)
+            .unwrap_or_default()
+    }
+
+    /// The left half goes first, which keeps the order.
+    pub fn split(&mut self, mut parcels: Vec<Parcel>) {
+        self.required_waiting += count_required(&parcels);
+        self.halves.push_front(parcels.split_off(parcels.len() / 2));
+        self.halves.push_front(parcels);
+    }
+
+    /// Everything that is not in a write. Each parcel must then be [`let_go`](Self::let_go).
+    pub fn take_waiting(&mut self) -> Vec<Parcel> {
+        self.required_waiting = 0;
+        self.halves
+            .drain(..)
+            .flatten()
+            .chain(self.queue.drain(..))
+            .collect()
+    }
+
+    pub fn let_go(&mut self, parcel: &Parcel) {
+        if parcel.need != Need::Required {
+            self.optional_bytes -= parcel.record.weight_bytes();
+        }
+    }
+
+    /// Gives up the optional copies whose time is over, and returns their records.
+    pub fn expire(&mut self, now: Instant) -> Vec<RecordId> {
+        let mut expired = Vec::new();
+        if self.optional_bytes == 0 {
+            return expired;
+        }
+        let mut keep = |parcel: &Parcel| {
+            if parcel.has_expired(now) {
+                expired.push(parcel.id);
+            } else if parcel.need != Need::GivenUp {
+                return true;
+            }
+            self.optional_bytes -= parcel.record.weight_bytes();
+            false
+        };
+        self.queue.retain(&mut keep);
+        self.halves
+            .iter_mut()
+            .for_each(|half| half.retain(&mut keep));
+        self.halves.retain(|half| !half.is_empty());
+        let writing = self.writes.iter_mut().flat_map(|write| &mut write.parcels);
+        for parcel in writing.filter(|parcel| parcel.has_expired(now)) {
+            parcel.need = Need::GivenUp;
+            expired.push(parcel.id);
+        }
+        expired
+    }
+
+    /// How long the oldest write has run, each time that has doubled past `patience`.
+    pub fn newly_slow(&mut self, now: Instant, patience: Duration) -> Option<Duration> {
+        let oldest = self.writes.first_mut()?;
+        let running = now - oldest.started_at;
+        let is_due = running >= patience.saturating_mul(2_u32.saturating_pow(oldest.warnings));
+        oldest.warnings += u32::from(is_due);
+        is_due.then_some(running)
+    }
+}
+
+pub(super) fn count_required(parcels: &[Parcel]) -> usize {
+    parcels
+        .iter()
+        .filter(|parcel| parcel.need == Need::Required)
+        .count()
+}

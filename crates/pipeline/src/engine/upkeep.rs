@@ -1,0 +1,84 @@
+//! The periodic look at everything in hand: progress signals, timeouts and slow writes.
+//!
+//! One sweep serves them all, so that a record needs no timer of its own in the common case.
+
+use std::time::Duration;
+
+use super::ledger::Entry;
+use super::{Action, Engine, Notice, Settings};
+
+const SLOW_WRITE: Duration = Duration::from_secs(15);
+
+impl Engine {
+    pub(super) fn keep_up(&mut self) {
+        if self.next_upkeep.take_if(|due| *due <= self.now).is_some() {
+            self.renew_leases();
+            self.review_targets();
+        }
+        if self.is_idle() {
+            self.next_upkeep = None;
+        } else {
+            let due = self.now + self.upkeep_period();
+            self.next_upkeep = Some(self.next_upkeep.map_or(due, |planned| planned.min(due)));
+        }
+    }
+
+    fn upkeep_period(&self) -> Duration {
+        let in_progress = &self.settings.delivery.in_progress;
+        let mut period = self.settings.source.ack_wait / 10;
+        if in_progress.enabled {
+            period = period.min(in_progress.interval_ms.millis() / 4);
+        }
+        if self.optional_bytes() > 0 {
+            period = period.min(Duration::from_millis(100));
+        }
+        period.clamp(Duration::from_millis(5), Duration::from_secs(1))
+    }
+
+    fn renew_leases(&mut self) {
+        let (now, period, settings) = (self.now, self.upkeep_period(), &self.settings);
+        let mut addresses = Vec::new();
+        self.ledger.review(|entry| {
+            // Rather early than late: by the next sweep it would be overdue.
+            let age_at_next_sweep = now - entry.lease.renewed_at + period;
+            if signal_interval(settings, entry).is_some_and(|interval| age_at_next_sweep > interval)
+            {
+                entry.lease.renewed_at = now;
+                entry.lease.signals_sent += 1;
+                addresses.push(entry.address().to_owned());
+            }
+            now - entry.lease.renewed_at > settings.source.ack_wait / 2
+        });
+        if !addresses.is_empty() {
+            self.actions.push_back(Action::Extend(addresses));
+        }
+    }
+
+    fn review_targets(&mut self) {
+        for target in 0..self.targets.len() {
+            let expired = self.targets[target].expire(self.now);
+            if !expired.is_empty() {
+                self.missed(target, expired.len(), "its timeout_ms ran out".into());
+                expired
+                    .into_iter()
+                    .for_each(|id| self.optional_copy_ended(id));
+            }
+            if let Some(running) = self.targets[target].newly_slow(self.now, SLOW_WRITE) {
+                self.report(Notice::SlowWrite { target, running });
+            }
+        }
+    }
+}
+
+/// Records that the engine chooses to hold, or cannot afford to lose, are always kept alive. The
+/// others only if the config asks, since a redelivery lets another worker take over from a stuck one.
+fn signal_interval(settings: &Settings, entry: &Entry) -> Option<Duration> {
+    let in_progress = &settings.delivery.in_progress;
+    let is_kept = entry.lease.gathered || settings.is_short_of_deliveries(entry.deliveries);
+    let is_asked =
+        in_progress.enabled && entry.lease.signals_sent < in_progress.max_heartbeats.u64();
+    let kept = is_kept.then_some(settings.source.ack_wait / 3);
+    kept.into_iter()
+        .chain(is_asked.then(|| in_progress.interval_ms.millis()))
+        .min()
+}

@@ -1,0 +1,249 @@
+//! Tells when a finite run is over.
+//!
+//! A quiet fetch proves nothing: messages may await redelivery, or be with another worker. So the
+//! judge is the consumer's own state, which also copes with a last message that was filtered out.
+
+use std::time::{Duration, Instant};
+
+use nats_sink_model::record::Reason;
+use tokio::sync::watch::Receiver;
+use tokio::time::{sleep, timeout};
+use tracing::debug;
+
+use super::{Backlog, OnProgress, Pipeline, SourceLimits};
+use crate::engine::Status;
+
+/// However quickly the retries are used up, an outage this short does not end the run.
+const SHORTEST_OUTAGE: Duration = Duration::from_secs(10);
+
+pub(super) async fn watch(
+    pipeline: &Pipeline,
+    mut status: Receiver<Status>,
+    on_progress: OnProgress,
+) -> Result<(), Reason> {
+    let source = &pipeline.source;
+    let mut judge = Judge::new(
+        source.limits(),
+        pipeline.delivery.max_retries.u64(),
+        source.last_sequence().await,
+    );
+    let mut total = None;
+    loop {
+        let settled_before = status.borrow().tally.settled();
+        match source.backlog().await {
+            Ok(backlog) => {
+                let now = *status.borrow();
+                let total = *total
+                    .get_or_insert(settled_before + backlog.undelivered + backlog.unacknowledged);
+                on_progress(now.tally.settled().min(total), total);
+                if let Some(verdict) = judge.verdict(Instant::now(), backlog, now) {
+                    return verdict;
+                }
+            }
+            // The fetch reports, and if need be ends the run for, whatever is behind this.
+            Err(cause) => debug!("cannot read the consumer's backlog: {cause}"),
+        }
+        // Asking costs the server time, so ask rarely while there is work in hand.
+        sleep(Duration::from_millis(20)).await;
+        drop(
+            timeout(
+                Duration::from_millis(200),
+                status.wait_for(|now| now.held == 0),
+            )
+            .await,
+        );
+    }
+}
+
+struct Judge {
+    limits: SourceLimits,
+    max_retries: u64,
+    /// The last sequence that counts. Without leave to ask, it is found by catching up.
+    bound: Option<u64>,
+    all_delivered_at: Option<Instant>,
+    failing_since: Option<Instant>,
+}
+
+impl Judge {
+    fn new(limits: SourceLimits, max_retries: u64, bound: Option<u64>) -> Self {
+        Self {
+            limits,
+            max_retries,
+            bound,
+            all_delivered_at: None,
+            failing_since: None,
+        }
+    }
+
+    fn verdict(
+        &mut self,
+        now: Instant,
+        backlog: Backlog,
+        status: Status,
+    ) -> Option<Result<(), Reason>> {
+        if backlog.undelivered == 0 {
+            self.bound = Some(
+                self.bound
+                    .unwrap_or(u64::MAX)
+                    .min(backlog.delivered_through),
+            );
+        }
+        let bound = self.bound.unwrap_or(u64::MAX);
+        if backlog.delivered_through >= bound {
+            self.all_delivered_at.get_or_insert(now);
+            if backlog.unacknowledged == 0 || backlog.acknowledged_through >= bound {
+                return Some(Ok(()));
+            }
+        }
+        let left = backlog.unacknowledged + backlog.undelivered;
+        let cause = self
+            .outage(now, status)
+            .or_else(|| self.deadlock(now, backlog, status))?;
+        Some(Err(format!(
+            "{left} message(s) are left unsettled: {cause}"
+        )
+        .into()))
+    }
+
+    fn outage(&mut self, now: Instant, status: Status) -> Option<String> {
+        let attempts = status.failed_attempts;
+        self.failing_since = (attempts > 0).then(|| self.failing_since.unwrap_or(now));
+        let is_lasting =
+            attempts > self.max_retries && now - self.failing_since? >= SHORTEST_OUTAGE;
+        is_lasting.then(|| {
+            format!(
+                "a sink failed {attempts} times in a row (delivery.max_retries is {})",
+                self.max_retries
+            )
+        })
+    }
+
+    fn deadlock(&self, now: Instant, backlog: Backlog, status: Status) -> Option<String> {
+        let first = status.first_stranded?;
+        let only_stranded = backlog.unacknowledged <= status.stranded as u64;
+        let is_hopeless = match self.all_delivered_at {
+            // Later traffic hides what else is owed, but all of that is back within an ACK wait.
+            Some(at) => {
+                let is_overdue = now - at > self.limits.ack_wait * 2 && status.failed_attempts == 0;
+                self.bound.is_some_and(|bound| first <= bound) && (only_stranded || is_overdue)
+            }
+            None => self
+                .limits
+                .max_unacknowledged
+                .is_some_and(|limit| status.stranded >= limit),
+        };
+        is_hopeless.then(|| {
+            format!("some can be neither stored nor dead-lettered, the first at sequence {first}")
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn judge(bound: Option<u64>) -> Judge {
+        let limits = SourceLimits {
+            ack_wait: Duration::from_secs(30),
+            max_deliveries: None,
+            max_unacknowledged: Some(3),
+            max_message_bytes: 1024,
+        };
+        Judge::new(limits, 2, bound)
+    }
+
+    fn backlog(
+        undelivered: u64,
+        unacknowledged: u64,
+        delivered_through: u64,
+        acknowledged_through: u64,
+    ) -> Backlog {
+        Backlog {
+            undelivered,
+            unacknowledged,
+            delivered_through,
+            acknowledged_through,
+        }
+    }
+
+    fn stranded(count: usize) -> Status {
+        Status {
+            stranded: count,
+            first_stranded: Some(4),
+            ..Status::default()
+        }
+    }
+
+    #[test]
+    fn it_ends_when_all_up_to_the_bound_is_acknowledged_whatever_came_later() {
+        let (mut judge, now, idle) = (judge(Some(10)), Instant::now(), Status::default());
+        assert_eq!(judge.verdict(now, backlog(5, 0, 5, 5), idle), None);
+        assert_eq!(judge.verdict(now, backlog(7, 3, 12, 9), idle), None);
+        assert_eq!(
+            judge.verdict(now, backlog(7, 2, 12, 10), idle),
+            Some(Ok(()))
+        );
+    }
+
+    #[test]
+    fn it_ends_although_the_last_sequence_never_comes_or_is_unknown() {
+        for bound in [Some(10), None] {
+            let (mut judge, now, idle) = (judge(bound), Instant::now(), Status::default());
+            assert_eq!(judge.verdict(now, backlog(0, 1, 8, 7), idle), None);
+            assert_eq!(judge.verdict(now, backlog(4, 1, 11, 8), idle), Some(Ok(())));
+        }
+    }
+
+    #[test]
+    fn a_stranded_message_fails_the_run_only_after_the_rest_is_done() {
+        let (mut judge, now) = (judge(Some(10)), Instant::now());
+        assert_eq!(judge.verdict(now, backlog(5, 1, 5, 3), stranded(1)), None);
+        assert_eq!(judge.verdict(now, backlog(0, 2, 10, 3), stranded(1)), None);
+        let failure = judge
+            .verdict(now, backlog(0, 1, 10, 3), stranded(1))
+            .unwrap()
+            .unwrap_err();
+        assert!(
+            failure.as_str().ends_with("the first at sequence 4"),
+            "{failure}"
+        );
+    }
+
+    #[test]
+    fn stranded_messages_that_fill_the_pending_limit_fail_the_run() {
+        let verdict = judge(Some(10)).verdict(Instant::now(), backlog(4, 3, 6, 3), stranded(3));
+        assert!(
+            verdict
+                .unwrap()
+                .unwrap_err()
+                .as_str()
+                .starts_with("7 message(s) are left")
+        );
+    }
+
+    #[test]
+    fn an_outage_fails_the_run_once_it_is_long_and_has_used_up_the_retries() {
+        let (mut judge, start) = (judge(Some(10)), Instant::now());
+        let mut verdict = |seconds, failed_attempts| {
+            let status = Status {
+                failed_attempts,
+                ..Status::default()
+            };
+            judge.verdict(
+                start + Duration::from_secs(seconds),
+                backlog(7, 3, 3, 0),
+                status,
+            )
+        };
+        assert_eq!(
+            [
+                verdict(0, 9),
+                verdict(11, 0),
+                verdict(12, 9),
+                verdict(30, 2)
+            ],
+            [None, None, None, None]
+        );
+        assert!(verdict(31, 3).unwrap().is_err());
+    }
+}

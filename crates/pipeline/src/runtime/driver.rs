@@ -1,0 +1,334 @@
+//! The loop between the engine and the world.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::{BoxFuture, Fuse, FusedFuture, FutureExt};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use nats_sink_model::record::{Reason, Record};
+use nats_sink_model::sink::{Ending, WriteError};
+use tokio::sync::{RwLock, watch};
+use tokio::time::{sleep, sleep_until, timeout};
+use tracing::{info, warn};
+
+use super::journal::Journal;
+use super::meters::Meters;
+use super::{FetchRequest, Fetched, Pipeline, Report, Until, drain};
+use crate::engine::{Action, Engine, Event, Settings, Settled, Status, WriteId};
+
+/// How a piece of work ended.
+enum Done {
+    Event(Event),
+    /// An ACK, NAK or progress signal was sent, or was not.
+    Answer(&'static str, Result<(), Reason>),
+    /// The run must end. The event keeps the engine's books straight meanwhile.
+    Fatal(Reason, Event),
+}
+
+/// What pieces of work borrow.
+struct Shared<'a> {
+    pipeline: &'a Pipeline,
+    meters: Meters,
+    /// Held for reading while progress signals are sent, so that an ACK can wait for them.
+    signalling: RwLock<()>,
+}
+
+struct Driver<'a> {
+    shared: &'a Shared<'a>,
+    engine: Engine,
+    journal: Journal,
+    work: FuturesUnordered<BoxFuture<'a, Done>>,
+    answers_in_flight: usize,
+    abandoned_before_stop: u64,
+    failure: Option<Reason>,
+}
+
+pub(super) async fn run(
+    pipeline: &Pipeline,
+    until: Until,
+    stop: impl Future<Output = ()>,
+) -> Report {
+    let started = Instant::now();
+    let finite = matches!(until, Until::Drained(_));
+    let settings = Settings {
+        delivery: pipeline.delivery.clone(),
+        max_batch_records: pipeline.stages.max_batch_records(),
+        source: pipeline.source.limits(),
+        targets: pipeline
+            .targets
+            .iter()
+            .map(|target| target.sink.profile())
+            .collect(),
+        has_dead_letters: pipeline.dead_letters.is_some(),
+        finite,
+    };
+    let shared = Shared {
+        pipeline,
+        meters: Meters::new(pipeline),
+        signalling: RwLock::new(()),
+    };
+    let mut driver = Driver {
+        shared: &shared,
+        engine: Engine::new(settings, started, fastrand::u64(..)),
+        journal: Journal::new(pipeline),
+        work: FuturesUnordered::new(),
+        answers_in_flight: 0,
+        abandoned_before_stop: 0,
+        failure: None,
+    };
+    let (status, watched) = watch::channel(Status::default());
+    driver
+        .drive(reason_to_end(pipeline, until, watched, stop), &status)
+        .await;
+    let tally = driver.engine.status().tally;
+    // A service has logged its earlier losses as they came, and answers only for those of its stop.
+    let count = tally.abandoned
+        - if finite {
+            0
+        } else {
+            driver.abandoned_before_stop
+        };
+    if count > 0 {
+        driver.fail(format!(
+            "{count} message(s) used their last delivery without being stored; the log names them"
+        ));
+    }
+    driver.work.clear();
+    let failure = close(pipeline, driver.failure).await;
+    Report {
+        tally,
+        elapsed: started.elapsed(),
+        failure,
+    }
+}
+
+async fn reason_to_end(
+    pipeline: &Pipeline,
+    until: Until,
+    status: watch::Receiver<Status>,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Reason> {
+    match until {
+        Until::Stopped => stop.map(Ok).await,
+        Until::Drained(on_progress) => tokio::select! {
+            result = drain::watch(pipeline, status, on_progress) => result,
+            () = stop => Err("stopped before the stream was drained".into()),
+        },
+    }
+}
+
+/// Confirms the ACKs first: they are owed whatever becomes of the sinks.
+async fn close(pipeline: &Pipeline, failure: Option<Reason>) -> Option<Reason> {
+    let mut failure = match (failure, pipeline.source.close().await) {
+        (Some(first), Err(second)) => {
+            warn!("{second}");
+            Some(first)
+        }
+        (first, closed) => first.or(closed.err()),
+    };
+    let ending = if failure.is_none() {
+        Ending::Complete
+    } else {
+        Ending::Aborted
+    };
+    for target in &pipeline.targets {
+        let name = &target.name;
+        let problem = match timeout(pipeline.shutdown_timeout, target.sink.close(ending)).await {
+            Ok(Ok(())) => continue,
+            Ok(Err(error)) => format!("sink {name} did not close: {error}"),
+            Err(_) => format!("sink {name} did not close in time"),
+        };
+        failure.get_or_insert(problem.into());
+    }
+    failure
+}
+
+impl<'a> Driver<'a> {
+    async fn drive(
+        &mut self,
+        end: impl Future<Output = Result<(), Reason>>,
+        status: &watch::Sender<Status>,
+    ) {
+        let patience = self.shared.pipeline.shutdown_timeout;
+        let mut end = pin!(end.fuse());
+        let mut overdue = pin!(Fuse::terminated());
+        loop {
+            while let Some(action) = self.engine.poll_action() {
+                self.start(action);
+            }
+            let now = self.engine.status();
+            self.shared
+                .meters
+                .tallied(status.send_replace(now).tally, now.tally);
+            if self.engine.is_finished() && self.answers_in_flight == 0 {
+                return;
+            }
+            let deadline = self.engine.poll_deadline();
+            let event = tokio::select! {
+                Some(done) = self.work.next() => self.finish(done),
+                () = sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => Event::Timer,
+                result = &mut end, if !end.is_terminated() => {
+                    result.unwrap_or_else(|reason| self.fail(reason));
+                    Event::Stop
+                }
+                () = &mut overdue => {
+                    let (held, seconds) = (now.held, patience.as_secs());
+                    return self.fail(format!(
+                        "{held} message(s) were still in hand {seconds} s after the stop (nats.drain_timeout_seconds); they will be delivered again"
+                    ));
+                }
+            };
+            let is_stop = matches!(event, Event::Stop) || self.failure.is_some();
+            self.engine.handle(Instant::now(), event);
+            if is_stop && overdue.is_terminated() {
+                info!(
+                    "stopping, with {} message(s) in hand",
+                    self.engine.status().held
+                );
+                self.abandoned_before_stop = now.tally.abandoned;
+                overdue.set(sleep(patience).fuse());
+                self.engine.handle(Instant::now(), Event::Stop);
+            }
+        }
+    }
+
+    fn fail(&mut self, reason: impl Into<Reason>) {
+        self.failure.get_or_insert(reason.into());
+    }
+
+    fn finish(&mut self, done: Done) -> Event {
+        match done {
+            Done::Event(event) => event,
+            Done::Answer(kind, result) => {
+                self.answers_in_flight -= 1;
+                result.unwrap_or_else(|cause| self.journal.answer_failed(kind, &cause));
+                Event::Timer
+            }
+            Done::Fatal(reason, event) => {
+                self.fail(reason);
+                event
+            }
+        }
+    }
+
+    fn start(&mut self, action: Action) {
+        let shared = self.shared;
+        let (pipeline, meters) = (shared.pipeline, &shared.meters);
+        match action {
+            Action::Fetch(request) => self.work.push(shared.fetch(request).boxed()),
+            Action::StopIntake => pipeline.source.stop_intake(),
+            Action::Prepare(batch) => self.work.push(shared.prepare(batch).boxed()),
+            Action::Write { write, batch } => self.work.push(shared.write(write, batch).boxed()),
+            Action::DeadLetter {
+                id,
+                record,
+                rejection,
+            } => self.work.push(Box::pin(async move {
+                let result = match &pipeline.dead_letters {
+                    Some(dead_letters) => dead_letters.publish(&record, &rejection).await,
+                    None => Err("dead_letter is not enabled".into()),
+                };
+                Done::Event(Event::DeadLettered { id, result })
+            })),
+            Action::Ack(settled) => self.answer("ACKs", shared.ack(settled)),
+            Action::Nak(tickets) => {
+                meters.nak(&tickets);
+                self.answer("NAKs", pipeline.source.nak(tickets));
+            }
+            Action::Extend(addresses) => self.answer("progress signals", shared.extend(addresses)),
+            Action::Report(notice) => {
+                meters.noticed(&notice);
+                self.journal.record(notice);
+            }
+        }
+    }
+
+    fn answer(
+        &mut self,
+        kind: &'static str,
+        sending: impl Future<Output = Result<(), Reason>> + Send + 'a,
+    ) {
+        self.answers_in_flight += 1;
+        self.work.push(
+            sending
+                .map(move |result| Done::Answer(kind, result))
+                .boxed(),
+        );
+    }
+}
+
+impl Shared<'_> {
+    async fn fetch(&self, request: FetchRequest) -> Done {
+        let (result, took) = timed(self.pipeline.source.fetch(request)).await;
+        match result {
+            Ok(fetched) => {
+                self.meters.fetched(fetched.deliveries.len(), took);
+                Done::Event(Event::Fetched(fetched))
+            }
+            Err(error) => Done::Fatal(
+                error.0,
+                Event::Fetched(Fetched {
+                    ended: true,
+                    ..Fetched::default()
+                }),
+            ),
+        }
+    }
+
+    async fn prepare(&self, batch: Vec<Record>) -> Done {
+        let stages = Arc::clone(&self.pipeline.stages);
+        match timed(tokio::task::spawn_blocking(move || stages.prepare(batch))).await {
+            (Ok(prepared), took) => {
+                self.meters.prepared(&prepared, took);
+                Done::Event(Event::Prepared(prepared))
+            }
+            (Err(_), _) => Done::Fatal(
+                "a stage panicked; this is a fault in nats-sink".into(),
+                Event::Prepared(Vec::new()),
+            ),
+        }
+    }
+
+    /// In a task of its own, so that encoding delays no ACK and a panic fails only this write.
+    async fn write(&self, write: WriteId, batch: Vec<Arc<Record>>) -> Done {
+        let sink = Arc::clone(&self.pipeline.targets[write.target].sink);
+        let meters = self.meters.clone();
+        let task = tokio::spawn(async move {
+            let (result, took) = timed(sink.write(&batch)).await;
+            meters.written(&batch, &result, took);
+            result
+        });
+        let result = task
+            .await
+            .unwrap_or_else(|_| Err(WriteError::Unavailable("the sink panicked".into())));
+        Done::Event(Event::Written { write, result })
+    }
+
+    async fn ack(&self, settled: Vec<Settled>) -> Result<(), Reason> {
+        let patience = self
+            .pipeline
+            .delivery
+            .in_progress
+            .shutdown_timeout_ms
+            .millis();
+        drop(timeout(patience, self.signalling.write()).await);
+        let count = settled.len();
+        let (result, took) = timed(self.pipeline.source.ack(settled)).await;
+        self.meters.acked(count, result.is_ok(), took);
+        result
+    }
+
+    async fn extend(&self, addresses: Vec<String>) -> Result<(), Reason> {
+        let _sending = self.signalling.read().await;
+        let count = addresses.len();
+        let (result, took) = timed(self.pipeline.source.extend(addresses)).await;
+        self.meters.extended(count, result.is_ok(), took);
+        result
+    }
+}
+
+async fn timed<T>(work: impl Future<Output = T>) -> (T, Duration) {
+    let started = Instant::now();
+    (work.await, started.elapsed())
+}

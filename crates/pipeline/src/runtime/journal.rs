@@ -1,0 +1,150 @@
+//! The engine's notices in plain words, with repeats held to a bounded rate.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use nats_sink_model::record::Reason;
+use tracing::{error, info, warn};
+
+use super::Pipeline;
+use crate::engine::Notice;
+
+const QUIET_FOR: Duration = Duration::from_secs(10);
+
+pub(super) struct Journal {
+    target_names: Vec<String>,
+    /// When a kind of line was last written about a target.
+    last_said: HashMap<(&'static str, usize), Instant>,
+}
+
+impl Journal {
+    pub fn new(pipeline: &Pipeline) -> Self {
+        let target_names = pipeline
+            .targets
+            .iter()
+            .map(|target| target.name.clone())
+            .collect();
+        Self {
+            target_names,
+            last_said: HashMap::new(),
+        }
+    }
+
+    pub fn answer_failed(&mut self, kind: &'static str, cause: &Reason) {
+        if self.is_due(kind, 0) {
+            warn!(
+                "{kind} may not have reached the server, so some messages may be delivered again: {cause}"
+            );
+        }
+    }
+
+    pub fn record(&mut self, notice: Notice) {
+        let repeating = match &notice {
+            Notice::DeadLetterFailed { again: true, .. } => Some(("dead letter failed", 0)),
+            Notice::Refused { again: true, .. } => Some(("refused", 0)),
+            Notice::PendingLimit { stranded, limit } => {
+                Some(("pending limit", usize::from(stranded >= limit)))
+            }
+            Notice::GatherCutShort { target, .. } => Some(("cut short", *target)),
+            Notice::TargetDown { target, .. } => Some(("down", *target)),
+            Notice::TargetUp { target } => Some(("up", *target)),
+            Notice::Retrying { target, .. } => Some(("retrying", *target)),
+            Notice::CopiesMissed { target, .. } => Some(("missed", *target)),
+            _ => None,
+        };
+        if repeating.is_none_or(|(kind, target)| self.is_due(kind, target)) {
+            self.write(notice);
+        }
+    }
+
+    fn is_due(&mut self, kind: &'static str, target: usize) -> bool {
+        let is_due = self
+            .last_said
+            .get(&(kind, target))
+            .is_none_or(|at| at.elapsed() >= QUIET_FOR);
+        if is_due {
+            self.last_said.insert((kind, target), Instant::now());
+        }
+        is_due
+    }
+
+    fn write(&self, notice: Notice) {
+        let name = |target: usize| &self.target_names[target];
+        match notice {
+            Notice::DeadLettered {
+                sequence,
+                rejection,
+            } => {
+                warn!("sequence {sequence} was dead-lettered: {rejection}");
+            }
+            Notice::DeadLetterFailed {
+                sequence,
+                rejection,
+                cause,
+                ..
+            } => {
+                error!(
+                    "sequence {sequence} stays unacknowledged: it was rejected ({rejection}) and cannot be dead-lettered: {cause}"
+                );
+            }
+            Notice::Refused {
+                sequence, reason, ..
+            } => error!("sequence {sequence} stays unacknowledged: {reason}"),
+            Notice::Abandoned { sequence } => error!(
+                "sequence {sequence} is not stored and has used its last delivery (max_deliver); this consumer will not get it again"
+            ),
+            Notice::PendingLimit { stranded, limit } => {
+                let effect = if stranded < limit {
+                    "when it is full, delivery stops"
+                } else {
+                    "it is full, so delivery has stopped"
+                };
+                error!(
+                    "{stranded} messages that can be neither stored nor dead-lettered count against the consumer's pending limit (max_ack_pending) of {limit}: {effect}; make dead_letter work, or remove the cause"
+                );
+            }
+            Notice::GatherCutShort { target, records } => info!(
+                "sink {}: committing {records} records early, because the consumer's max_ack_pending or delivery.max_in_flight_bytes allows no more",
+                name(target)
+            ),
+            Notice::TargetDown {
+                target,
+                cause,
+                attempts,
+                pause,
+            } => error!(
+                "sink {} cannot store (attempt {attempts}, next in {:.1} s); its messages stay in the stream: {cause}",
+                name(target),
+                pause.as_secs_f64()
+            ),
+            Notice::TargetUp { target } => info!("sink {} is storing again", name(target)),
+            Notice::Retrying {
+                target,
+                records,
+                cause,
+            } => {
+                warn!(
+                    "sink {} did not store {records} message(s), which will be retried: {cause}",
+                    name(target)
+                );
+            }
+            Notice::SlowWrite { target, running } => {
+                warn!(
+                    "sink {} has not answered a write for {} s",
+                    name(target),
+                    running.as_secs()
+                );
+            }
+            Notice::CopiesMissed {
+                target,
+                copies,
+                cause,
+            } => {
+                warn!(
+                    "optional sink {} missed {copies} message(s): {cause}",
+                    name(target)
+                );
+            }
+        }
+    }
+}
