@@ -5,4 +5,6 @@
 pub mod delivery;
 pub mod engine;
 pub mod runtime;
+#[cfg(test)]
+mod sim;
 pub mod stages;

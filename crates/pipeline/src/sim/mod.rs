@@ -1,0 +1,42 @@
+//! Runs the engine against a fake broker and fake sinks, with faults that a seed picks.
+//!
+//! Every step checks the invariants. Then the faults stop, and everything must settle.
+//! `SIM_SEEDS=100000 cargo test --release -p nats-sink-pipeline sim` is the long run.
+
+mod broker;
+mod scenario;
+mod store;
+mod world;
+
+use scenario::Scenario;
+use world::World;
+
+const SEEDS_BY_DEFAULT: u64 = 400;
+
+#[test]
+fn no_seed_breaks_an_invariant() {
+    let seeds = std::env::var("SIM_SEEDS").map_or(SEEDS_BY_DEFAULT, |count| count.parse().unwrap());
+    for seed in 0..seeds {
+        if let Err(violation) = World::new(Scenario::from_seed(seed)).run() {
+            panic!("seed {seed}: {violation}\n{:#?}", Scenario::from_seed(seed));
+        }
+    }
+}
+
+#[test]
+fn a_seed_always_gives_the_same_run() {
+    let run = |seed| World::new(Scenario::from_seed(seed)).run().unwrap();
+    assert_eq!(run(7), run(7));
+    assert_ne!(run(7), run(8));
+}
+
+#[test]
+fn the_checks_catch_a_sink_that_reports_what_it_did_not_commit() {
+    let mut scenario = Scenario::from_seed(1);
+    scenario.faults.false_commit = 0.5;
+    let violation = World::new(scenario).run().unwrap_err();
+    assert!(
+        violation.contains("acknowledged without proof"),
+        "{violation}"
+    );
+}

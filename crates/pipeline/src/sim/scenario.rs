@@ -1,0 +1,213 @@
+//! What a seed decides: the config, the traffic and the faults.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use nats_sink_model::config::Setting;
+use nats_sink_model::sink::{Gather, OptionalWait, SinkProfile};
+
+use crate::delivery::DeliveryConfig;
+use crate::engine::{Leg, Route, Settings};
+use crate::runtime::SourceLimits;
+
+pub const LARGEST_MESSAGE_BYTES: usize = 20_000;
+pub const FAULTS_END: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nature {
+    Healthy,
+    Ignored,
+    RefusedByStage,
+    RefusedByTarget(usize),
+    /// May be neither stored nor dead-lettered.
+    Withheld,
+}
+
+#[derive(Clone)]
+pub struct Message {
+    pub published_at: Duration,
+    pub bytes: usize,
+    pub nature: Nature,
+    pub route: Route,
+}
+
+impl Message {
+    pub fn required_targets(&self) -> impl Iterator<Item = usize> {
+        self.route
+            .iter()
+            .filter(|leg| leg.optional.is_none())
+            .map(|leg| leg.target)
+    }
+
+    pub fn deserves_dead_letter(&self) -> bool {
+        match self.nature {
+            Nature::RefusedByStage => true,
+            Nature::RefusedByTarget(target) => {
+                self.required_targets().any(|required| required == target)
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The chance of each fault, each time that it could happen.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Faults {
+    pub outage: f64,
+    pub record_retry: f64,
+    pub lost_reply: f64,
+    pub hang: f64,
+    pub dead_letter_failure: f64,
+    pub lost_answer: f64,
+    pub crash: f64,
+    pub restart: f64,
+    /// Never set by a seed: no engine can survive it.
+    pub false_commit: f64,
+}
+
+impl Faults {
+    /// Only these can cost a message a delivery without the engine's leave.
+    pub fn can_waste_deliveries(&self) -> bool {
+        self.lost_answer + self.crash + self.restart > 0.0
+    }
+}
+
+pub struct Scenario {
+    pub seed: u64,
+    pub settings: Settings,
+    pub faults: Faults,
+    /// The stages reverse each batch, as priority lanes might.
+    pub reorders: bool,
+    pub messages: Vec<Message>,
+}
+
+impl std::fmt::Debug for Scenario {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        (
+            &self.settings,
+            self.faults,
+            self.reorders,
+            self.messages.len(),
+        )
+            .fmt(formatter)
+    }
+}
+
+fn pick<T: Copy>(random: &mut Rng, options: &[T]) -> T {
+    options[random.usize(..options.len())]
+}
+
+impl Scenario {
+    pub fn from_seed(seed: u64) -> Self {
+        let random = &mut Rng::with_seed(seed);
+        let settings = settings(random);
+        let routes: Vec<_> = (0..3)
+            .map(|_| route(random, settings.targets.len()))
+            .collect();
+        let poison = pick(random, &[0.0, 0.02, 0.3]);
+        let spread_ms = pick(random, &[1, 5_000, 50_000]);
+        let mut messages: Vec<_> = (0..random.usize(1..300))
+            .map(|_| Message {
+                published_at: Duration::from_millis(random.u64(..spread_ms)),
+                bytes: pick(random, &[0, 100, 100, 100, 3000, LARGEST_MESSAGE_BYTES]),
+                nature: nature(random, poison, settings.targets.len()),
+                route: routes[random.usize(..routes.len())].clone(),
+            })
+            .collect();
+        messages.sort_by_key(|message| message.published_at);
+        let mut sometimes = |chance: f64| if random.u8(..3) == 0 { chance } else { 0.0 };
+        let faults = Faults {
+            outage: sometimes(0.1),
+            record_retry: sometimes(0.1),
+            lost_reply: sometimes(0.1),
+            hang: sometimes(0.05),
+            dead_letter_failure: sometimes(0.5),
+            lost_answer: sometimes(0.1),
+            crash: sometimes(0.01),
+            restart: sometimes(0.01),
+            false_commit: 0.0,
+        };
+        Self {
+            seed,
+            settings,
+            faults,
+            reorders: random.u8(..4) == 0,
+            messages,
+        }
+    }
+}
+
+fn settings(random: &mut Rng) -> Settings {
+    let delivery = format!(
+        r#"{{"batch_size": {}, "max_in_flight_batches": {}, "max_in_flight_bytes": {}, "max_retries": {},
+            "retry_backoff_ms": {}, "retry_backoff_max_ms": 4000, "retry_backoff_mode": "{}", "retry_jitter": "{}",
+            "temporary_failure_action": "{}", "in_progress": {{"enabled": {}, "interval_ms": 700, "max_heartbeats": 3}}}}"#,
+        pick(random, &[1, 7, 100]),
+        pick(random, &[1, 1, 4]),
+        pick(random, &[65_536, 300_000, 64 << 20]),
+        pick(random, &[0, 2, 1000]),
+        pick(random, &[0, 100, 3000]),
+        pick(random, &["fixed", "linear", "exponential"]),
+        pick(random, &["none", "full", "equal"]),
+        pick(random, &["nak", "nak", "leave_unacked"]),
+        random.bool(),
+    );
+    let target = |random: &mut Rng| SinkProfile {
+        order_free: random.bool(),
+        gather: (random.u8(..4) == 0).then(|| Gather {
+            max_records: pick(random, &[10, 5000]),
+            max_age: Duration::from_secs(pick(random, &[1, 7])),
+        }),
+    };
+    Settings {
+        delivery: DeliveryConfig::from_json(&delivery).unwrap(),
+        max_batch_records: pick(random, &[None, None, Some(3)]),
+        source: SourceLimits {
+            ack_wait: Duration::from_secs(pick(random, &[2, 30])),
+            max_deliveries: pick(random, &[None, None, Some(1), Some(3), Some(6)]),
+            max_unacknowledged: pick(random, &[None, Some(5), Some(1000)]),
+            max_message_bytes: LARGEST_MESSAGE_BYTES,
+        },
+        targets: (0..pick(random, &[1, 1, 2, 3]))
+            .map(|_| target(random))
+            .collect(),
+        has_dead_letters: random.u8(..5) > 0,
+        finite: random.bool(),
+    }
+}
+
+/// One target is required; each of the others is required, optional or left out.
+fn route(random: &mut Rng, targets: usize) -> Route {
+    let anchor = random.usize(..targets);
+    let waits = [
+        None,
+        Some(None),
+        Some(Some(OptionalWait::LOCAL)),
+        Some(Some(OptionalWait::REMOTE)),
+    ];
+    let leg = |target| {
+        let optional = if target == anchor {
+            None
+        } else {
+            pick(random, &waits)?
+        };
+        Some(Leg { target, optional })
+    };
+    (0..targets).filter_map(leg).collect()
+}
+
+fn nature(random: &mut Rng, poison: f64, targets: usize) -> Nature {
+    if random.f64() >= poison {
+        return Nature::Healthy;
+    }
+    let refused = Nature::RefusedByTarget(random.usize(..targets));
+    let rare = if random.u8(..8) == 0 {
+        Nature::Withheld
+    } else {
+        refused
+    };
+    pick(
+        random,
+        &[Nature::Ignored, Nature::RefusedByStage, refused, rare],
+    )
+}
