@@ -1,0 +1,102 @@
+mod clashes;
+mod config;
+mod destination;
+mod records;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nats_sink_model::config::Setting;
+use nats_sink_model::json::Json;
+use nats_sink_model::record::Record;
+use nats_sink_model::sink::suite::Destination;
+use nats_sink_model::sink::{Outcome, Sink, SinkConfig, SinkContext, async_trait};
+use tempfile::TempDir;
+
+use super::config::FileConfig;
+
+/// An output directory that does not exist yet, and the settings of a sink on it.
+struct Output {
+    scratch: TempDir,
+    root: PathBuf,
+    config: FileConfig,
+}
+
+impl Output {
+    fn new(settings: &str) -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().join("out");
+        let settings = Json::parse(settings.as_bytes()).unwrap();
+        let settings = settings.with("directory", root.to_str().unwrap());
+        let config = FileConfig::from_json(&settings.to_string()).unwrap();
+        Self {
+            scratch,
+            root,
+            config,
+        }
+    }
+
+    async fn write<const N: usize>(&self, records: [&Record; N]) -> Vec<Outcome> {
+        let batch = records.map(|record| Arc::new(record.clone()));
+        self.open().write(&batch).await.unwrap()
+    }
+
+    /// Every file, hidden ones too, sorted.
+    fn files(&self) -> Vec<PathBuf> {
+        fn walk(path: &Path) -> Vec<PathBuf> {
+            match fs::read_dir(path) {
+                Ok(entries) => entries
+                    .flat_map(|entry| walk(&entry.unwrap().path()))
+                    .collect(),
+                Err(_) => vec![path.to_owned()],
+            }
+        }
+        let mut files = walk(&self.root);
+        files.sort();
+        files
+    }
+
+    fn documents(&self) -> Vec<Json> {
+        let parse = |path| Json::parse(&fs::read(path).unwrap()).unwrap();
+        self.files().into_iter().map(parse).collect()
+    }
+
+    fn only_file(&self) -> PathBuf {
+        let [path] = self.files().try_into().unwrap();
+        path
+    }
+}
+
+#[async_trait]
+impl Destination for Output {
+    fn open(&self) -> Box<dyn Sink> {
+        self.config.open(&SinkContext::default()).unwrap()
+    }
+
+    async fn read_back(&self) -> Vec<(u64, Json)> {
+        let copy = |document: Json| {
+            let sequence = document.get("stream_sequence").unwrap().to_string();
+            (
+                sequence.parse().unwrap(),
+                document.get("payload").unwrap().clone(),
+            )
+        };
+        self.documents().into_iter().map(copy).collect()
+    }
+
+    /// A file in the directory's place stops even root.
+    async fn break_down(&self) {
+        fs::rename(&self.root, self.scratch.path().join("aside")).unwrap();
+        fs::write(&self.root, "").unwrap();
+    }
+
+    async fn mend(&self) {
+        fs::remove_file(&self.root).unwrap();
+        fs::rename(self.scratch.path().join("aside"), &self.root).unwrap();
+    }
+}
+
+mod suite {
+    nats_sink_model::sink_suite!(super::Output::new(r#"{"payload_mode": "json_only"}"#));
+}
