@@ -1,17 +1,40 @@
 //! The destinations that nats-sink writes to.
 
+pub mod coherence;
 mod disk;
+pub mod endpoint;
 pub mod file;
 mod fingerprint;
+pub mod foundry;
+pub mod gotham;
+pub mod http;
+pub mod keyed;
+pub mod mysql;
+pub mod oracle;
+pub mod oracle_nosql;
+mod palantir;
 pub mod plugin;
+pub mod review_package;
+pub mod s3;
 pub mod setting;
+pub mod sql;
 
+use nats_sink_model::record::Reason;
 use nats_sink_model::sink::SinkSpec;
 
 /// Every built-in value of `sink.type`. A new sink adds its line here.
 #[rustfmt::skip]
 pub const REGISTRY: &[SinkSpec] = &[
+    coherence::SPEC,
     file::SPEC,
+    foundry::SPEC,
+    gotham::SPEC,
+    http::SPEC,
+    mysql::SPEC,
+    oracle::SPEC,
+    oracle_nosql::SPEC,
+    review_package::SPEC,
+    s3::SPEC,
 ];
 
 /// A sink type as the registry spells it: case and padding do not count.
@@ -23,4 +46,10 @@ pub fn normalise_name(name: &str) -> String {
 pub fn find(name: &str) -> Option<&'static SinkSpec> {
     let name = normalise_name(name);
     REGISTRY.iter().find(|spec| spec.name == name)
+}
+
+/// What `open` returns for a sink that has a config and no writer.
+fn not_built(spec: &SinkSpec) -> Reason {
+    let name = spec.name;
+    format!("the {name} sink isn't built yet: its config can be validated, but not run").into()
 }

@@ -6,6 +6,8 @@ mod names;
 mod stored;
 mod writer;
 
+pub use config::Directory;
+
 use nats_sink_model::sink::{OptionalWait, SinkSpec};
 
 pub const SPEC: SinkSpec = SinkSpec::of::<config::FileConfig>("file", Some(OptionalWait::LOCAL));

@@ -1,5 +1,13 @@
 //! Kinds of config value that several sinks use.
 
-mod collections;
+mod mode;
+mod set;
+mod shape;
+mod text;
 
-pub use collections::OrEmpty;
+pub(crate) use mode::Mode;
+pub use set::Set;
+pub(crate) use set::{has_repeats, require_distinct};
+pub(crate) use shape::{First, Letters, Shape};
+pub use text::{Plain, ProfileName, UpperEnvName};
+pub(crate) use text::{has_controls, plain, read_text, trim};

@@ -1,0 +1,16 @@
+//! Entries in an Oracle Coherence cache or map.
+
+mod config;
+
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
+
+pub use config::*;
+
+pub const SPEC: SinkSpec = SinkSpec::of::<CoherenceConfig>("coherence", Some(OptionalWait::REMOTE));
+
+impl SinkConfig for CoherenceConfig {
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        Err(crate::not_built(&SPEC))
+    }
+}

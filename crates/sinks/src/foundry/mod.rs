@@ -1,0 +1,16 @@
+//! Records in a Palantir Foundry stream.
+
+mod config;
+
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::{Sink, SinkConfig, SinkContext, SinkSpec};
+
+pub use config::*;
+
+pub const SPEC: SinkSpec = SinkSpec::of::<FoundryConfig>("foundry", None);
+
+impl SinkConfig for FoundryConfig {
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        Err(crate::not_built(&SPEC))
+    }
+}

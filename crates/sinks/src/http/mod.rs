@@ -1,0 +1,16 @@
+//! Requests to an HTTP endpoint.
+
+mod config;
+
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
+
+pub use config::*;
+
+pub const SPEC: SinkSpec = SinkSpec::of::<HttpConfig>("http", Some(OptionalWait::REMOTE));
+
+impl SinkConfig for HttpConfig {
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        Err(crate::not_built(&SPEC))
+    }
+}

@@ -1,0 +1,133 @@
+//! The settings of the `mysql` sink.
+
+use nats_sink_model::config::{EMPTY_LIST, Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDED};
+use nats_sink_model::record::SubjectPattern;
+use nats_sink_model::{choice, section, text};
+
+use crate::setting::{First, Plain, Shape, UpperEnvName, has_controls, plain, trim};
+use crate::sql::{IdempotencyConfig, NameRules, SqlConfig, WriteMode, sql_section};
+
+const NAMES: NameRules = NameRules {
+    shape: Shape::new(First::LetterOrUnderscore, "_$", 64),
+    folds_to_upper_case: false,
+    lenient: false,
+};
+
+pub type MysqlConfig = SqlConfig<MysqlSection>;
+
+sql_section! {
+    /// Writes each record as a row in MySQL.
+    pub struct MysqlSection {
+        /// Selects this sink.
+        r#type: MysqlType = "mysql",
+        /// The server's name or IP address.
+        host: Trimmed = "127.0.0.1",
+        /// The server's port.
+        port: Int<1, 65_535> = 3306,
+        /// The database that holds the tables.
+        database: Trimmed,
+        /// The account to log in with.
+        user: Trimmed,
+        /// The account's password. Give this or `password_env`, which keeps it out of the file.
+        password: Option<Secret> = NULL,
+        /// The environment variable that holds the password.
+        password_env: Option<UpperEnvName> = NULL,
+        /// How many seconds to wait for a connection.
+        connection_timeout: PositiveFloat<UNBOUNDED> = 10.0,
+        /// A PEM file of the authorities that may sign the server's certificate.
+        ssl_ca: Option<Plain> = NULL,
+        /// A PEM file with the client's certificate, for mutual TLS. Needs `ssl_key`.
+        ssl_cert: Option<Plain> = NULL,
+        /// A PEM file with the key of `ssl_cert`.
+        ssl_key: Option<Plain> = NULL,
+        /// With `ssl_ca`, checks that the server's certificate is for `host`.
+        ssl_verify_identity: bool = true,
+        /// Connects without TLS.
+        ssl_disabled: bool = false,
+        /// A name for the pool of connections.
+        pool_name: Option<PoolName> = NULL,
+        /// The most connections to hold open.
+        pool_size: Int<1, 32> = 4,
+        /// What happens when the key exists: `upsert` updates the row, `insert_ignore` keeps it,
+        /// and with `insert` and `append` the write fails.
+        mode: MysqlMode = "upsert",
+        /// The columns that an upsert changes. Null is all outside the key, and `[]` is none.
+        upsert_update_columns: Option<Vec<String>> = NULL,
+        /// Other tables, chosen by subject. The first route that matches wins.
+        table_routes: Vec<MysqlRoute> = EMPTY_LIST,
+    }
+    check = MysqlSection::check,
+    names = NAMES,
+    update_columns = upsert_update_columns
+}
+
+section! {
+    /// A table for some subjects.
+    pub struct MysqlRoute {
+        /// The subjects, with `*` and `>` as wildcards.
+        subject: SubjectPattern,
+        /// Their table.
+        table: String,
+        /// This table's key, if it is not the sink's.
+        idempotency: Option<IdempotencyConfig> = NULL,
+        /// The columns that an upsert changes here, if they are not the sink's.
+        upsert_update_columns: Option<Vec<String>> = NULL,
+    }
+}
+
+impl MysqlSection {
+    fn check(&mut self, reader: &mut Reader) {
+        match (&self.password, &self.password_env) {
+            (None, None) => reader.fault("password_env", "is required, unless password is given"),
+            (Some(_), Some(_)) => reader.fault("password", "must not be given with password_env"),
+            (Some(password), None) => reader.require(
+                !trim(password.expose()).is_empty() && !has_controls(password.expose()),
+                "password",
+                "must not be blank or hold a control character",
+            ),
+            (None, Some(_)) => {}
+        }
+        let (has_cert, has_key) = (self.ssl_cert.is_some(), self.ssl_key.is_some());
+        reader.require(has_key || !has_cert, "ssl_key", "is required with ssl_cert");
+        reader.require(has_cert || !has_key, "ssl_cert", "is required with ssl_key");
+        reader.require(
+            !(self.ssl_disabled && (has_cert || has_key || self.ssl_ca.is_some())),
+            "ssl_disabled",
+            "must not be true when ssl_ca, ssl_cert or ssl_key is given",
+        );
+    }
+}
+
+choice! {
+    pub enum MysqlType { Mysql = "mysql" }
+    normalise = crate::normalise_name
+}
+
+choice! {
+    pub enum MysqlMode {
+        Insert = "insert",
+        InsertIgnore = "insert_ignore",
+        Upsert = "upsert",
+        Append = "append",
+    }
+}
+
+impl From<MysqlMode> for WriteMode {
+    fn from(mode: MysqlMode) -> Self {
+        match mode {
+            MysqlMode::Upsert => Self::Upsert,
+            MysqlMode::InsertIgnore => Self::InsertIgnore,
+            MysqlMode::Insert => Self::Insert,
+            MysqlMode::Append => Self::Append,
+        }
+    }
+}
+
+text! {
+    /// One line that is not blank, with its padding removed.
+    pub struct Trimmed = |text| plain(trim(text), usize::MAX)
+}
+
+text! {
+    pub struct PoolName = |text| Shape::new(First::Letter, "._:-", 128).check(text)
+}

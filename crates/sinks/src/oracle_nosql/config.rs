@@ -1,0 +1,168 @@
+//! The settings of the `oracle_nosql` sink.
+
+use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader, Setting};
+use nats_sink_model::json::Json;
+use nats_sink_model::record::PayloadMode;
+use nats_sink_model::{choice, section, text};
+
+use crate::endpoint::{BaseUrl, HostPort};
+use crate::keyed::{DuplicatePolicy, Durability, KeyPrefix, KeyStrategy};
+use crate::setting::{First, Plain, ProfileName, Shape, UpperEnvName, require_distinct};
+
+section! {
+    /// Stores each record as a row in Oracle NoSQL Database.
+    pub struct OracleNosqlConfig {
+        /// Selects this sink.
+        r#type: OracleNosqlType = "oracle_nosql",
+        /// The proxy or the service, as `host:port` or as a URL with no path.
+        endpoint: ServiceAddress = "127.0.0.1:8080",
+        /// What is there: a store of your own, the cloud simulator, or the cloud service.
+        deployment_mode: Deployment = "kvstore",
+        /// How to log in. Only `cloud` has a choice: `oci_config_file`, which is its default, or
+        /// `instance_principal`.
+        auth_mode: Option<Login> = NULL,
+        /// The table, as `table` or `parent.child`.
+        table_name: TableName = "nats_sinks_events",
+        /// The primary key's field.
+        key_field: FieldName = "sink_key",
+        /// The JSON field that holds the record.
+        value_field: FieldName = "event_json",
+        /// The field for the time of the write, in nanoseconds since 1970.
+        stored_at_field: FieldName = "stored_at_epoch_ns",
+        /// The table's namespace, in a store of your own.
+        namespace: Option<Plain<512>> = NULL,
+        /// The table's compartment, in the cloud service.
+        compartment_id: Option<Plain<512>> = NULL,
+        /// The tenant in the cloud simulator.
+        cloudsim_tenant_id: Plain<128> = "cloudsim",
+        /// The path of the OCI config file.
+        oci_config_file: Option<Plain<1024>> = NULL,
+        /// The profile in that file.
+        oci_profile: ProfileName = "DEFAULT",
+        /// The environment variable that holds the passphrase of the profile's private key.
+        oci_private_key_passphrase_env: Option<UpperEnvName> = NULL,
+        /// What a row's key stands for.
+        key_strategy: KeyStrategy = "idempotency_key",
+        /// The text before each row's key.
+        key_prefix: Option<KeyPrefix> = NULL,
+        /// Whether a row that exists is kept, is replaced, or makes the message fail.
+        duplicate_policy: DuplicatePolicy = "skip_existing",
+        /// How a payload that is not JSON is stored.
+        payload_mode: PayloadMode = "json_or_envelope",
+        /// Creates the table if it is missing.
+        auto_create: bool = false,
+        /// The read capacity of a table that is created in the cloud.
+        read_units: Int<1, 50_000> = 10,
+        /// Its write capacity.
+        write_units: Int<1, 50_000> = 10,
+        /// Its storage limit.
+        storage_gb: Int<1, 1024> = 1,
+        /// How long to wait for a new table to be ready.
+        table_timeout_ms: Int<1000, 600_000> = 50_000,
+        /// How often to ask whether it is.
+        table_poll_interval_ms: Int<100, 60_000> = 3000,
+        /// The longest key, with its prefix.
+        max_key_bytes: Int<64, 4096> = 512,
+        /// The largest row.
+        max_value_bytes: Int<1, 16_777_216> = 1_048_576,
+        /// How long one request may take.
+        request_timeout_seconds: PositiveFloat<300> = 10.0,
+        /// States that you trust the store to keep what it has accepted. It changes nothing.
+        durability: Durability = "operator_confirmed",
+    }
+    check = OracleNosqlConfig::check
+}
+
+impl OracleNosqlConfig {
+    /// `auth_mode`, or the default of the deployment.
+    pub fn login(&self) -> Login {
+        self.auth_mode.unwrap_or(self.deployment_mode.logins()[0])
+    }
+
+    fn check(&mut self, reader: &mut Reader) {
+        let (deployment, logins) = (self.deployment_mode, self.deployment_mode.logins());
+        if !logins.contains(&self.login()) {
+            let names: Vec<_> = logins.iter().map(|login| login.as_str()).collect();
+            let names = names.join("\" or \"");
+            let message = format!("must be \"{names}\" with deployment_mode \"{deployment}\"");
+            reader.fault("auth_mode", message);
+        }
+        let fields = [
+            ("key_field", &self.key_field),
+            ("value_field", &self.value_field),
+            ("stored_at_field", &self.stored_at_field),
+        ];
+        require_distinct(fields, reader);
+        if let ServiceAddress::Url(url) = &self.endpoint {
+            url.warn_if_unreachable("endpoint", reader);
+        }
+    }
+}
+
+choice! {
+    pub enum OracleNosqlType { OracleNosql = "oracle_nosql" }
+    normalise = crate::normalise_name
+}
+
+choice! {
+    pub enum Deployment { KvStore = "kvstore", CloudSim = "cloudsim", Cloud = "cloud" }
+}
+
+impl Deployment {
+    /// The default comes first.
+    fn logins(self) -> &'static [Login] {
+        match self {
+            Self::KvStore => &[Login::StoreAccessToken],
+            Self::CloudSim => &[Login::CloudSim],
+            Self::Cloud => &[Login::OciConfigFile, Login::InstancePrincipal],
+        }
+    }
+}
+
+choice! {
+    pub enum Login {
+        StoreAccessToken = "store_access_token",
+        CloudSim = "cloudsim",
+        OciConfigFile = "oci_config_file",
+        InstancePrincipal = "instance_principal",
+    }
+}
+
+const IDENTIFIER: Shape = Shape::new(First::Letter, "_", 128);
+
+text! {
+    pub struct FieldName = |text| IDENTIFIER.check(text)
+}
+
+text! {
+    pub struct TableName = |text| match text.splitn(2, '.').all(|part| IDENTIFIER.fits(part)) {
+        true => Ok(text.to_owned()),
+        false => Err(format!("must be one name or two joined by a dot, each {IDENTIFIER}")),
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ServiceAddress {
+    HostPort(HostPort),
+    Url(BaseUrl),
+}
+
+impl Setting for ServiceAddress {
+    fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
+        match value.as_str() {
+            Some(text) if text.contains("://") => BaseUrl::read(value, reader).map(Self::Url),
+            _ => HostPort::read(value, reader).map(Self::HostPort),
+        }
+    }
+
+    fn effective(&self) -> Json {
+        match self {
+            Self::HostPort(address) => address.effective(),
+            Self::Url(url) => url.effective(),
+        }
+    }
+
+    fn schema() -> Json {
+        String::schema()
+    }
+}

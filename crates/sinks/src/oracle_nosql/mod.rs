@@ -1,0 +1,17 @@
+//! Rows in Oracle NoSQL Database.
+
+mod config;
+
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
+
+pub use config::*;
+
+pub const SPEC: SinkSpec =
+    SinkSpec::of::<OracleNosqlConfig>("oracle_nosql", Some(OptionalWait::REMOTE));
+
+impl SinkConfig for OracleNosqlConfig {
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        Err(crate::not_built(&SPEC))
+    }
+}

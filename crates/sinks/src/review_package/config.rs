@@ -1,0 +1,39 @@
+//! The settings of the `review_package` sink.
+
+use nats_sink_model::config::{Int, Reader};
+use nats_sink_model::{choice, section};
+
+use crate::file::Directory;
+use crate::keyed::SkipOrFail;
+
+section! {
+    /// Writes a folder of evidence for each record, for a person to review.
+    pub struct ReviewPackageConfig {
+        /// Selects this sink.
+        r#type: ReviewPackageType = "review_package",
+        /// Must be set to true, so that packages are never made by accident.
+        enabled: bool = false,
+        /// The folder that holds the packages.
+        directory: Directory,
+        /// Whether a message that has a package already counts as stored, or fails.
+        duplicate_policy: SkipOrFail = "skip_existing",
+        /// Creates the folder if it is missing.
+        create_directory: bool = true,
+        /// Flushes a package to the disk before the ACK. Without it, a power cut can lose records.
+        fsync: bool = true,
+        /// Puts the payload in the package, as `payload.bin`.
+        include_payload: bool = true,
+        /// The largest payload to accept.
+        max_payload_bytes: Int<0, 536_870_912> = 16_777_216,
+        /// Indents the JSON files.
+        pretty: bool = true,
+    }
+    check = |config: &mut ReviewPackageConfig, reader: &mut Reader| {
+        reader.require(config.enabled, "enabled", "must be true to use this sink");
+    }
+}
+
+choice! {
+    pub enum ReviewPackageType { ReviewPackage = "review_package" }
+    normalise = crate::normalise_name
+}

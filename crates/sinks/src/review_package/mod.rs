@@ -1,0 +1,16 @@
+//! A folder of evidence for each record, for a person to review.
+
+mod config;
+
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::{Sink, SinkConfig, SinkContext, SinkSpec};
+
+pub use config::*;
+
+pub const SPEC: SinkSpec = SinkSpec::of::<ReviewPackageConfig>("review_package", None);
+
+impl SinkConfig for ReviewPackageConfig {
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        Err(crate::not_built(&SPEC))
+    }
+}
