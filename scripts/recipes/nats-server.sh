@@ -11,7 +11,9 @@ obtain() {
         debian: | debian:2.10) release=trixie ;;
         debian:2.15) release=forky ;;
         ubuntu: | ubuntu:2.10) release=noble ;;
-        *) fail "put nats-server ${wanted:-2.10 or later} on PATH (macOS: brew install nats-server)" ;;
+        *:) unavailable "put nats-server 2.10 or later on PATH (macOS: brew install nats-server)" ;;
+        *:2.9 | *:2.10 | *:2.15) unavailable "this system has no package of nats-server $wanted" ;;
+        *) fail "nats-server $wanted has no recipe; choose 2.9, 2.10 or 2.15" ;;
     esac
     install_once "nats-server-$release" unpack "$release"
     found=$TOOLS/nats-server-$release/usr/sbin/nats-server

@@ -35,6 +35,16 @@ async fn a_server_takes_extra_config_and_listens_on_loopback_only() {
 }
 
 #[tokio::test]
+async fn a_server_has_the_version_that_was_asked_for() {
+    let Some(server) = Server::of_version("2.9", "").await else {
+        return;
+    };
+
+    let info = server.jetstream().await.context.client().server_info();
+    assert!(info.version.starts_with("2.9."), "{}", info.version);
+}
+
+#[tokio::test]
 async fn a_command_inherits_no_environment() {
     let printed = Command::new("/usr/bin/env").finish().await.expect_code(0);
 

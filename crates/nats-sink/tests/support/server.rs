@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{Command, JetStream, Process, obtain};
+use super::{Command, JetStream, Process, obtain, obtain_or_skip};
 
 /// A nats-server with JetStream on a loopback port that it chose itself, so no test can race for it.
 pub struct Server {
@@ -24,14 +24,15 @@ impl Server {
         Self::launch(obtain(&["nats-server"]), config).await
     }
 
-    /// Exactly this minor version, such as "2.9" or "2.15".
-    pub async fn of_version(version: &str, config: &str) -> Self {
-        Self::launch(obtain(&["nats-server", version]), config).await
+    /// Exactly this minor version, such as "2.9" or "2.15". `None` where this system has no
+    /// package of it; the skip has then been announced, and the test should return.
+    pub async fn of_version(version: &str, config: &str) -> Option<Self> {
+        let executable = obtain_or_skip(&["nats-server", version])?;
+        Some(Self::launch(executable, config).await)
     }
 
     async fn launch(executable: PathBuf, config: &str) -> Self {
         let directory = TempDir::new().unwrap();
-        // The server refuses a config file that sets nothing.
         let config = format!("host: 127.0.0.1\n{config}\n");
         fs::write(directory.path().join("server.conf"), config).unwrap();
         let mut process = spawn(&executable, &directory, "-1").await;

@@ -1,16 +1,41 @@
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
+
+/// The exit code with which `scripts/obtain` says that this system has no source for a tool.
+const UNAVAILABLE: i32 = 3;
 
 pub fn project_root() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
 }
 
-/// The path that `scripts/obtain` prints, such as for `["nats-server", "2.9"]`.
+/// The path that `scripts/obtain` prints, such as for `["venv"]`.
 pub fn obtain(tool_and_version: &[&str]) -> PathBuf {
-    let output = Command::new(project_root().join("scripts/obtain"))
+    printed_path(run(tool_and_version))
+}
+
+/// Announces a skip where the system has no source for the tool. A failed download still fails.
+pub fn obtain_or_skip(tool_and_version: &[&str]) -> Option<PathBuf> {
+    let output = run(tool_and_version);
+    if output.status.code() != Some(UNAVAILABLE) {
+        return Some(printed_path(output));
+    }
+    let test = std::thread::current();
+    let reason = String::from_utf8_lossy(&output.stderr);
+    let notice = format!("SKIP {}: {reason}", test.name().unwrap());
+    // The test runner would swallow `eprint!` from a test that passes.
+    io::stderr().write_all(notice.as_bytes()).unwrap();
+    None
+}
+
+fn run(tool_and_version: &[&str]) -> Output {
+    Command::new(project_root().join("scripts/obtain"))
         .args(tool_and_version)
         .output()
-        .expect("scripts/obtain runs");
+        .expect("scripts/obtain runs")
+}
+
+fn printed_path(output: Output) -> PathBuf {
     let complaint = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{complaint}");
     String::from_utf8(output.stdout).unwrap().trim_end().into()
