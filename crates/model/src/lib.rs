@@ -1,6 +1,7 @@
 //! The vocabulary that the parts of nats-sink share. Nothing here does I/O.
 
 pub mod config;
+pub mod encryption;
 pub mod json;
 pub mod metrics;
 pub mod record;

@@ -3,6 +3,8 @@
 use nats_sink_model::config::{Float, Int, Reader, UNBOUNDED, empty_object};
 use nats_sink_model::{choice, section};
 
+use crate::stages::PriorityLanesConfig;
+
 section! {
     /// Batching, retries and acknowledgements.
     pub struct DeliveryConfig {
@@ -35,6 +37,8 @@ section! {
         temporary_failure_action: FailureAction = "nak",
         /// States the intent that a duplicate is better than a loss. It changes nothing.
         prefer_safe_duplication: bool = true,
+        /// The order of writing inside a batch.
+        priority_lanes: PriorityLanesConfig = empty_object(),
         /// Progress signals during slow writes.
         in_progress: InProgressConfig = empty_object(),
         /// ACKs that the server confirms.

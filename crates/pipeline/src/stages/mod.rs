@@ -1,11 +1,31 @@
 //! What is done to each record between the fetch and the write.
 
+mod authenticity;
+mod custody;
+mod lanes;
+mod message_metadata;
+mod mission_metadata;
+mod pre_sink_policy;
 pub mod routing;
+mod security_labels;
+mod sequence;
+mod size_policy;
+mod tally;
+mod values;
 
 use std::sync::Arc;
 
 use nats_sink_model::record::Record;
 
+pub use self::authenticity::MessageAuthenticityConfig;
+pub use self::custody::{CustodyConfig, CustodyLink, HashAlgorithm};
+pub use self::lanes::PriorityLanesConfig;
+pub use self::message_metadata::MessageMetadataConfig;
+pub use self::mission_metadata::MissionMetadataConfig;
+pub use self::pre_sink_policy::PreSinkPolicyConfig;
+pub use self::security_labels::SecurityLabelsConfig;
+pub use self::sequence::{StageSettings, Stages};
+pub use self::size_policy::SizePolicyConfig;
 use crate::engine::Verdict;
 
 /// A record after the stages.

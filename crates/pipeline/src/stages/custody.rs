@@ -1,0 +1,197 @@
+//! Hashes by which a later change to a stored record can be noticed.
+
+use aws_lc_rs::digest;
+use nats_sink_model::config::{Int, NULL, Reader};
+use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
+use nats_sink_model::record::{ErrorType, Payload, PayloadMode, Record, Rejection};
+use nats_sink_model::{choice, section};
+
+use super::values::{OneLineName, OptionalText, is_longer_than};
+
+const SCHEMA: &str = "nats_sinks.custody.v1";
+
+section! {
+    /// Stores hashes of each record, by which a later change can be noticed.
+    pub struct CustodyConfig {
+        /// Needs `hash_payload` or `hash_metadata`.
+        enabled: bool = false,
+        /// The hash function.
+        algorithm: HashAlgorithm = "sha256",
+        /// Hash the payload, or its encryption envelope.
+        hash_payload: bool = true,
+        /// Hash the `metadata` document, apart from the time of storing.
+        hash_metadata: bool = true,
+        /// Link each record to the hash that its publisher names in a header.
+        include_previous_hash: bool = false,
+        /// The header with that hash: 64 or 128 hex digits. It may be absent.
+        previous_hash_header: OneLineName = "Nats-Sinks-Previous-Custody-Hash",
+        /// A public name for this policy, stored in each record. At most 128 characters.
+        key_id: OptionalText = NULL,
+        /// A message is refused if any text to hash is larger.
+        max_hash_input_bytes: Int<1024, { 1 << 30 }> = 16 << 20,
+    }
+    check = CustodyConfig::check
+}
+
+choice! {
+    pub enum HashAlgorithm { Sha256 = "sha256", Sha512 = "sha512" }
+    normalise = |text: &str| text.trim().to_lowercase().replace('_', "")
+}
+
+impl HashAlgorithm {
+    /// The digest in lower-case hex. Custody hashes are those of [`Style::CANONICAL`] JSON.
+    pub fn hash(self, bytes: &[u8]) -> String {
+        let algorithm = match self {
+            Self::Sha256 => &digest::SHA256,
+            Self::Sha512 => &digest::SHA512,
+        };
+        let digest = digest::digest(algorithm, bytes);
+        let mut digits = vec![0; 2 * digest.as_ref().len()];
+        let _ = hex::encode_to_slice(digest, &mut digits);
+        String::from_utf8(digits).unwrap_or_default()
+    }
+}
+
+/// What `record_hash` covers.
+#[derive(Clone, Copy, Debug)]
+pub struct CustodyLink<'a> {
+    pub algorithm: HashAlgorithm,
+    pub key_id: Option<&'a str>,
+    pub payload_hash: Option<&'a str>,
+    pub metadata_hash: Option<&'a str>,
+    pub previous_record_hash: Option<&'a str>,
+    pub subject: &'a str,
+    pub stream: &'a str,
+    pub stream_sequence: u64,
+    pub message_id: Option<&'a str>,
+}
+
+impl WriteJson for CustodyLink<'_> {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        writer.object(|link| {
+            link.field("algorithm", self.algorithm.as_str());
+            link.field("key_id", self.key_id);
+            link.field("message_id", self.message_id);
+            link.field("metadata_hash", self.metadata_hash);
+            link.field("payload_hash", self.payload_hash);
+            link.field("previous_record_hash", self.previous_record_hash);
+            link.field("schema", SCHEMA);
+            link.field("schema_version", 1);
+            link.field("stream", self.stream);
+            link.field("stream_sequence", self.stream_sequence);
+            link.field("subject", self.subject);
+        });
+    }
+}
+
+impl CustodyConfig {
+    fn check(&mut self, reader: &mut Reader) {
+        reader.require(
+            !self.enabled || self.hash_payload || self.hash_metadata,
+            "hash_payload",
+            "must be true unless hash_metadata is",
+        );
+        let is_long = (self.key_id.0.as_ref()).is_some_and(|id| is_longer_than(id, 128));
+        reader.require(!is_long, "key_id", "must be at most 128 characters");
+    }
+
+    /// The record's `custody` block. `scratch` is a buffer that the records of a batch share.
+    pub fn compute(&self, record: &Record, scratch: &mut String) -> Result<Json, Rejection> {
+        let previous_hash = self.previous_hash(record)?;
+        let payload_hash = self
+            .hash_payload
+            .then(|| self.payload_hash(record, scratch));
+        let payload_hash = payload_hash.transpose()?;
+        let metadata_hash = self
+            .hash_metadata
+            .then(|| self.hash("metadata", &record.stable_metadata(), scratch))
+            .transpose()?;
+        let link = CustodyLink {
+            algorithm: self.algorithm,
+            key_id: self.key_id.0.as_deref(),
+            payload_hash: payload_hash.as_deref(),
+            metadata_hash: metadata_hash.as_deref(),
+            previous_record_hash: previous_hash.as_deref(),
+            subject: &record.subject,
+            stream: &record.origin.stream,
+            stream_sequence: record.origin.stream_sequence,
+            message_id: record.message_id(),
+        };
+        let record_hash = self.hash("record", &link, scratch)?;
+        Ok(Json::object([
+            ("algorithm", self.algorithm.as_str().into()),
+            ("hash_input_format", "canonical-json".into()),
+            ("hash_metadata", self.hash_metadata.into()),
+            ("hash_payload", self.hash_payload.into()),
+            ("key_id", link.key_id.into()),
+            ("metadata_hash", metadata_hash.into()),
+            ("payload_hash", payload_hash.into()),
+            ("previous_record_hash", previous_hash.into()),
+            ("privacy", "hashes_are_not_encryption".into()),
+            ("record_hash", record_hash.into()),
+            ("schema", SCHEMA.into()),
+            ("schema_version", 1.into()),
+        ]))
+    }
+
+    fn previous_hash(&self, record: &Record) -> Result<Option<String>, Rejection> {
+        if !self.include_previous_hash {
+            return Ok(None);
+        }
+        let header = &self.previous_hash_header;
+        let sent = record.headers.get(header).unwrap_or_default();
+        match (
+            sent.len(),
+            sent.bytes().all(|byte| byte.is_ascii_hexdigit()),
+        ) {
+            (0, _) => Ok(None),
+            (64 | 128, true) => Ok(Some(sent.to_ascii_lowercase())),
+            _ => Err(refusal(format!("{header} must be 64 or 128 hex digits"))),
+        }
+    }
+
+    fn payload_hash(&self, record: &Record, scratch: &mut String) -> Result<String, Rejection> {
+        let payload = record.payload();
+        if record.is_sealed() && is_free_of_escapes(payload) {
+            return self.hash_bytes("payload", payload.bytes());
+        }
+        match Json::parse(payload.bytes()) {
+            Ok(tree) => self.hash("payload", &tree, scratch),
+            Err(_) => {
+                let wrapped = PayloadMode::JsonOrEnvelope.apply(payload)?;
+                self.hash("payload", &wrapped, scratch)
+            }
+        }
+    }
+
+    fn hash(
+        &self,
+        part: &str,
+        value: &impl WriteJson,
+        scratch: &mut String,
+    ) -> Result<String, Rejection> {
+        scratch.clear();
+        value.write_json(&mut JsonWriter::new(scratch, Style::CANONICAL));
+        self.hash_bytes(part, scratch.as_bytes())
+    }
+
+    fn hash_bytes(&self, part: &str, canonical: &[u8]) -> Result<String, Rejection> {
+        let (found, limit) = (canonical.len(), self.max_hash_input_bytes.usize());
+        if found > limit {
+            return Err(refusal(format!(
+                "the {part} takes {found} bytes to hash, and max_hash_input_bytes is {limit}"
+            )));
+        }
+        Ok(self.algorithm.hash(canonical))
+    }
+}
+
+/// An encryption envelope is canonical already, unless its key id had to be escaped.
+fn is_free_of_escapes(envelope: &Payload) -> bool {
+    !envelope.bytes().contains(&b'\\')
+}
+
+fn refusal(fault: String) -> Rejection {
+    let reason = format!("custody refused the message: {fault}");
+    Rejection::new(ErrorType::Validation, reason).at_stage("custody")
+}

@@ -1,0 +1,186 @@
+//! The stages, in the order in which a record meets them.
+
+use std::sync::Arc;
+
+use nats_sink_model::encryption::{EncryptionConfig, Keyring};
+use nats_sink_model::metrics::{Gauge, Metrics};
+use nats_sink_model::record::{Reason, Record, Rejection};
+
+use super::authenticity::Authenticity;
+use super::lanes::Lanes;
+use super::routing::Router;
+use super::tally::Tally;
+use super::{
+    CustodyConfig, MessageAuthenticityConfig, MessageMetadataConfig, MissionMetadataConfig,
+    PreSinkPolicyConfig, Prepare, Prepared, PriorityLanesConfig, SecurityLabelsConfig,
+    SizePolicyConfig,
+};
+use crate::engine::Verdict;
+
+/// The config sections that the stages read.
+#[derive(Clone, Copy, Debug)]
+pub struct StageSettings<'a> {
+    pub message_metadata: &'a MessageMetadataConfig,
+    pub mission_metadata: &'a MissionMetadataConfig,
+    pub security_labels: &'a SecurityLabelsConfig,
+    pub message_authenticity: &'a MessageAuthenticityConfig,
+    pub encryption: &'a EncryptionConfig,
+    pub size_policy: &'a SizePolicyConfig,
+    pub pre_sink_policy: &'a PreSinkPolicyConfig,
+    pub custody: &'a CustodyConfig,
+    pub priority_lanes: &'a PriorityLanesConfig,
+}
+
+/// A stage that is off is `None`.
+pub struct Stages {
+    message_metadata: MessageMetadataConfig,
+    mission_metadata: Option<MissionMetadataConfig>,
+    security_labels: Option<SecurityLabelsConfig>,
+    authenticity: Option<Authenticity>,
+    keyring: Keyring,
+    size_policy: Option<SizePolicyConfig>,
+    pre_sink_policy: Option<PreSinkPolicyConfig>,
+    custody: Option<CustodyConfig>,
+    lanes: Option<Lanes>,
+    router: Router,
+    metrics: Arc<Metrics>,
+}
+
+impl Stages {
+    /// Reads the keys from the environment, and fails if one is missing or unusable.
+    pub fn new(
+        settings: StageSettings<'_>,
+        router: Router,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self, Reason> {
+        let StageSettings {
+            message_metadata,
+            mission_metadata,
+            security_labels,
+            message_authenticity,
+            encryption,
+            size_policy,
+            pre_sink_policy,
+            custody,
+            priority_lanes,
+        } = settings;
+        Ok(Self {
+            message_metadata: message_metadata.clone(),
+            mission_metadata: mission_metadata.enabled.then(|| mission_metadata.clone()),
+            security_labels: security_labels.enabled.then(|| security_labels.clone()),
+            authenticity: message_authenticity
+                .enabled
+                .then(|| Authenticity::new(message_authenticity))
+                .transpose()?,
+            keyring: Keyring::new(encryption, "encryption")?,
+            size_policy: size_policy.enabled.then(|| size_policy.clone()),
+            pre_sink_policy: pre_sink_policy.enabled.then(|| pre_sink_policy.clone()),
+            custody: custody.enabled.then(|| custody.clone()),
+            lanes: priority_lanes.enabled.then(|| Lanes::new(priority_lanes)),
+            router,
+            metrics,
+        })
+    }
+
+    /// The record's verdict, and its lane if it got as far as one.
+    fn judge(
+        &self,
+        record: &mut Record,
+        tally: &mut Tally,
+        scratch: &mut String,
+    ) -> (Verdict, Option<usize>) {
+        let early = self.before_encryption(record, tally);
+        // A refused record is sealed too, or the dead-letter stream would get it in clear.
+        if let Err(reason) = self.encrypt(record) {
+            tally.encryption_errors += 1;
+            return (Verdict::Withhold(reason), None);
+        }
+        match early.and_then(|()| self.after_encryption(record, tally, scratch)) {
+            Ok(lane) => (self.router.route(record), lane),
+            Err(rejection) => (Verdict::Reject(rejection), None),
+        }
+    }
+
+    fn before_encryption(&self, record: &mut Record, tally: &mut Tally) -> Result<(), Rejection> {
+        self.message_metadata.apply(record);
+        if let Some(stage) = &self.mission_metadata {
+            tally.normalization.count(stage.apply(record))?;
+        }
+        if let Some(stage) = &self.security_labels {
+            tally.normalization.count(stage.apply(record))?;
+        }
+        if let Some(stage) = &self.authenticity {
+            tally.authenticity.count(stage.admit(record))?;
+        }
+        Ok(())
+    }
+
+    fn encrypt(&self, record: &mut Record) -> Result<(), Reason> {
+        if let Some(sealer) = self.keyring.for_subject(&record.subject)
+            && !record.is_sealed()
+        {
+            let envelope = sealer
+                .seal(record.payload())
+                .map_err(|cause| format!("the payload cannot be encrypted: {cause}"))?;
+            record.seal(envelope);
+        }
+        Ok(())
+    }
+
+    fn after_encryption(
+        &self,
+        record: &mut Record,
+        tally: &mut Tally,
+        scratch: &mut String,
+    ) -> Result<Option<usize>, Rejection> {
+        if let Some(stage) = &self.size_policy {
+            tally.size_policy.count(stage.admit(record, scratch))?;
+        }
+        if let Some(stage) = &self.pre_sink_policy {
+            tally.pre_sink_policy.count(stage.admit(record))?;
+        }
+        if let Some(stage) = &self.custody {
+            record.custody = Some(stage.compute(record, scratch)?);
+        }
+        let Some(lanes) = &self.lanes else {
+            return Ok(None);
+        };
+        let placement = tally.lanes.count(lanes.place(record))?;
+        tally.defaulted_lanes += u64::from(placement.is_defaulted);
+        Ok(Some(placement.lane))
+    }
+}
+
+impl Prepare for Stages {
+    fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
+        let (mut tally, mut scratch) = (Tally::default(), String::new());
+        let judged = batch.into_iter().enumerate().map(|(position, mut record)| {
+            let (verdict, lane) = self.judge(&mut record, &mut tally, &mut scratch);
+            let prepared = Prepared {
+                position,
+                record: Arc::new(record),
+                verdict,
+            };
+            (lane, prepared)
+        });
+        let ordered = match self.lanes.as_ref().map(Lanes::schedule) {
+            None => judged.map(|(_, prepared)| prepared).collect(),
+            Some(mut schedule) => {
+                let mut turns: Vec<_> = judged
+                    .map(|(lane, prepared)| (lane.map(|lane| schedule.next_turn(lane)), prepared))
+                    .collect();
+                turns.sort_by_key(|(turn, _)| *turn);
+                let active = schedule.active_lanes() as f64;
+                self.metrics.set(Gauge::CurrentPriorityLanesActive, active);
+                turns.into_iter().map(|(_, prepared)| prepared).collect()
+            }
+        };
+        tally.publish(&self.metrics);
+        ordered
+    }
+
+    fn max_batch_records(&self) -> Option<usize> {
+        let policy = self.size_policy.as_ref();
+        policy.map(|policy| policy.max_batch_messages.usize())
+    }
+}

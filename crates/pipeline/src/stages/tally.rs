@@ -1,0 +1,87 @@
+//! What the stages did to one batch. The shared metrics change once for it.
+
+use nats_sink_model::metrics::{Counter, Metrics};
+use nats_sink_model::record::Rejection;
+
+/// The verdicts of one stage that passes or refuses records.
+#[derive(Default)]
+pub(super) struct Gate {
+    passed: u64,
+    rejected: u64,
+}
+
+impl Gate {
+    pub fn count<T>(&mut self, verdict: Result<T, Rejection>) -> Result<T, Rejection> {
+        self.passed += u64::from(verdict.is_ok());
+        self.rejected += u64::from(verdict.is_err());
+        verdict
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub normalization: Gate,
+    pub authenticity: Gate,
+    pub size_policy: Gate,
+    pub pre_sink_policy: Gate,
+    pub lanes: Gate,
+    pub defaulted_lanes: u64,
+    pub encryption_errors: u64,
+}
+
+impl Tally {
+    pub fn publish(&self, metrics: &Metrics) {
+        // A snapshot lists a counter only once it has been touched.
+        let add = |counter, count| {
+            if count > 0 {
+                metrics.add(counter, count);
+            }
+        };
+        let add_with_batch = |count: u64, messages, batches| {
+            add(messages, count);
+            add(batches, count.min(1));
+        };
+        add(
+            Counter::MessageNormalizationErrors,
+            self.normalization.rejected,
+        );
+        add_with_batch(
+            self.authenticity.passed,
+            Counter::MessageAuthenticityMessagesPassed,
+            Counter::MessageAuthenticityBatchesPassed,
+        );
+        add_with_batch(
+            self.authenticity.rejected,
+            Counter::MessageAuthenticityMessagesRejected,
+            Counter::MessageAuthenticityBatchesRejected,
+        );
+        add(Counter::PayloadEncryptionErrors, self.encryption_errors);
+        add_with_batch(
+            self.size_policy.passed,
+            Counter::SizePolicyMessagesPassed,
+            Counter::SizePolicyBatchesPassed,
+        );
+        add_with_batch(
+            self.size_policy.rejected,
+            Counter::SizePolicyMessagesRejected,
+            Counter::SizePolicyBatchesRejected,
+        );
+        add_with_batch(
+            self.pre_sink_policy.passed,
+            Counter::PolicyMessagesPassed,
+            Counter::PolicyBatchesPassed,
+        );
+        add_with_batch(
+            self.pre_sink_policy.rejected,
+            Counter::PolicyMessagesRejected,
+            Counter::PolicyBatchesRejected,
+        );
+        add_with_batch(
+            self.lanes.passed,
+            Counter::PriorityLaneMessages,
+            Counter::PriorityLaneBatches,
+        );
+        add(Counter::PriorityLaneRejected, self.lanes.rejected);
+        add(Counter::PriorityLaneDefaulted, self.defaulted_lanes);
+    }
+}
