@@ -1,5 +1,7 @@
 //! Every metric that nats-sinks has, under its name. Dashboards depend on these spellings.
 
+use super::{Kind, Spec};
+
 /// Declares the metrics of one kind: a variant, its name and its description each.
 macro_rules! catalogue {
     ($(#[$doc:meta])* $kind:ident { $($variant:ident = $name:literal, $description:literal;)* }) => {
@@ -18,10 +20,11 @@ macro_rules! catalogue {
                 }
             }
 
-            pub const fn description(self) -> &'static str {
-                match self {
+            pub const fn spec(self) -> Spec {
+                let description = match self {
                     $(Self::$variant => $description,)*
-                }
+                };
+                Spec { kind: Kind::$kind, name: self.name(), description }
             }
         }
     };

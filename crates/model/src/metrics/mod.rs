@@ -4,10 +4,14 @@ mod catalogue;
 mod config;
 mod freshness;
 mod live;
+mod row;
+mod snapshot;
 mod summary;
 
 pub use catalogue::{Counter, Gauge, LEGACY_ALIASES, Observation};
 pub use config::{MetricsConfig, Namespace, SnapshotPath};
 pub use freshness::Freshness;
 pub use live::Metrics;
+pub use row::{Kind, Row, STATS, Spec};
+pub use snapshot::{MAX_SNAPSHOT_BYTES, SNAPSHOT_SCHEMA, Snapshot};
 pub use summary::Summary;

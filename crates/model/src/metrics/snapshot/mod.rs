@@ -1,0 +1,125 @@
+//! The snapshot document, which nats-sinks and we can both write and read.
+//!
+//! nats-sinks refuses names that it does not know in the sections below, so a metric that is not
+//! in its catalogue must go under a new top-level key. Both readers pass over unknown keys.
+
+mod read;
+
+pub use read::MAX_SNAPSHOT_BYTES;
+
+use super::{Counter, Gauge, Kind, LEGACY_ALIASES, Metrics, Namespace, Observation, Row, STATS};
+use crate::config::empty_object;
+use crate::json::{Json, Object, Style, WriteJson};
+use crate::record::Timestamp;
+
+pub const SNAPSHOT_SCHEMA: &str = "nats_sinks.metrics.snapshot.v1";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    pub namespace: Namespace,
+    pub generated_at_epoch_seconds: f64,
+    /// Legacy aliases included. Rows with labels come last.
+    pub rows: Vec<Row>,
+}
+
+fn epoch_seconds(time: Timestamp) -> f64 {
+    time.seconds_since(Timestamp::from_micros(0))
+}
+
+fn touched_rows(metrics: &Metrics) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for &counter in Counter::ALL {
+        if metrics.is_touched(counter) {
+            let value = metrics.counter(counter) as f64;
+            rows.push(Row::new(Kind::Counter, counter.name(), None, value));
+        }
+    }
+    for &gauge in Gauge::ALL {
+        let row = |value| Row::new(Kind::Gauge, gauge.name(), None, value);
+        rows.extend(metrics.gauge(gauge).map(row));
+    }
+    for &series in Observation::ALL {
+        if let Some(kept) = metrics.summary(series) {
+            let values = [kept.count as f64, kept.sum, kept.min, kept.max, kept.last];
+            let row = |(stat, value)| Row::new(Kind::Observation, series.name(), Some(stat), value);
+            rows.extend(STATS.into_iter().zip(values).map(row));
+        }
+    }
+    rows
+}
+
+fn legacy_alias_of(row: &Row) -> Option<Row> {
+    let (alias, _) = LEGACY_ALIASES
+        .iter()
+        .find(|(_, name)| *name == row.metric)?;
+    Some(Row::new(row.kind, alias, row.stat, row.value))
+}
+
+impl Snapshot {
+    pub fn take(metrics: &Metrics, namespace: &Namespace, now: Timestamp) -> Self {
+        let mut rows = touched_rows(metrics);
+        let aliases: Vec<_> = rows.iter().filter_map(legacy_alias_of).collect();
+        rows.extend(aliases);
+        Self {
+            namespace: namespace.clone(),
+            generated_at_epoch_seconds: epoch_seconds(now),
+            rows,
+        }
+    }
+
+    /// Zero if it is dated later than `now`.
+    pub fn age_seconds(&self, now: Timestamp) -> f64 {
+        (epoch_seconds(now) - self.generated_at_epoch_seconds).max(0.0)
+    }
+
+    /// What the file holds: one line, with sorted keys.
+    pub fn to_text(&self) -> String {
+        let [mut counters, mut gauges, mut observations] = <[Object; 3]>::default();
+        let mut labelled = Vec::new();
+        for row in &self.rows {
+            let (name, value) = (row.metric.clone(), value_json(row));
+            if !row.labels.is_empty() {
+                labelled.push(Json::object([
+                    ("kind", row.kind.as_str().into()),
+                    ("labels", row.labels_json()),
+                    ("name", name.into()),
+                    ("value", value),
+                ]));
+            } else if let Some(stat) = row.stat {
+                let stats = observations.entry(name).or_insert_with(empty_object);
+                *stats = std::mem::take(stats).with(stat, value);
+            } else if row.kind == Kind::Counter {
+                counters.insert(name, value);
+            } else {
+                gauges.insert(name, value);
+            }
+        }
+        let mut document = Json::object([
+            ("schema", SNAPSHOT_SCHEMA.into()),
+            ("namespace", self.namespace.as_str().into()),
+            (
+                "generated_at_epoch_seconds",
+                self.generated_at_epoch_seconds.into(),
+            ),
+            ("counters", counters.into()),
+            ("gauges", gauges.into()),
+            ("observations", observations.into()),
+        ]);
+        if !labelled.is_empty() {
+            document = document.with("labeled_metrics", Json::Array(labelled));
+        }
+        document.to_json(Style::CANONICAL_ASCII) + "\n"
+    }
+}
+
+/// Counters are integers, and all else floats.
+fn value_json(row: &Row) -> Json {
+    let whole = row.value as u64;
+    match row.kind {
+        Kind::Counter if whole as f64 == row.value => whole.into(),
+        _ => row.value.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    nats_sink_observe::inspect::main()
+}

@@ -1,0 +1,99 @@
+//! The layouts that scripts parse. They are those of nats-sinks, down to the spaces.
+
+use std::iter;
+
+use nats_sink_model::json::{Json, Style, WriteJson};
+use nats_sink_model::metrics::{Row, SNAPSHOT_SCHEMA, Snapshot};
+
+use crate::number::number_text;
+
+pub fn each_line(rows: &[Row], line: impl Fn(&Row) -> String) -> String {
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn table(rows: &[Row]) -> String {
+    let heading = ["KIND", "METRIC", "LABELS", "VALUE", "DESCRIPTION"].map(String::from);
+    let lines: Vec<_> = iter::once(heading).chain(rows.iter().map(cells)).collect();
+    let [kind_width, name_width, labels_width, value_width] = [0, 1, 2, 3].map(|column| {
+        let widths = lines.iter().map(|line| line[column].chars().count());
+        // `format!` panics at a greater width.
+        widths.max().unwrap_or_default().min(u16::MAX.into())
+    });
+    let align = |[kind, name, labels, value, description]: [String; 5]| {
+        format!(
+            "{kind:kind_width$}  {name:name_width$}  {labels:labels_width$}  \
+             {value:>value_width$}  {description}"
+        )
+    };
+    lines.into_iter().map(align).collect::<Vec<_>>().join("\n")
+}
+
+fn cells(row: &Row) -> [String; 5] {
+    let pair = |(name, value)| format!("{name}={value}");
+    let labels = match row.labels.iter().map(pair).collect::<Vec<_>>() {
+        pairs if pairs.is_empty() => "-".to_owned(),
+        pairs => pairs.join(","),
+    };
+    [
+        row.kind.to_string(),
+        row.name(),
+        labels,
+        number_text(row.value),
+        row.description().to_owned(),
+    ]
+}
+
+pub fn shell_line(row: &Row) -> String {
+    let labels = row
+        .labels
+        .iter()
+        .map(|(name, value)| format!("_{name}_{value}"));
+    let words: String = iter::once(row.name()).chain(labels).collect();
+    let variable = words.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
+    format!(
+        "{}={}",
+        variable.to_ascii_uppercase(),
+        number_text(row.value)
+    )
+}
+
+pub fn json(snapshot: &Snapshot) -> String {
+    Json::object([
+        ("schema", SNAPSHOT_SCHEMA.into()),
+        ("namespace", snapshot.namespace.as_str().into()),
+        (
+            "generated_at_epoch_seconds",
+            snapshot.generated_at_epoch_seconds.into(),
+        ),
+        ("metrics", Json::array(snapshot.rows.iter().map(row_json))),
+    ])
+    .to_json(Style::CANONICAL_ASCII.pretty(true))
+}
+
+pub fn json_line(row: &Row) -> String {
+    spaced(&row_json(row))
+}
+
+/// In key order.
+fn row_json(row: &Row) -> Json {
+    Json::object([
+        ("description", row.description().into()),
+        ("kind", row.kind.as_str().into()),
+        ("labels", row.labels_json()),
+        ("name", row.name().into()),
+        ("stat", row.stat.into()),
+        ("value", row.value.into()),
+    ])
+}
+
+/// On one line, with a space after each comma and colon. The keys need no escaping.
+fn spaced(value: &Json) -> String {
+    let Some(members) = value.as_object() else {
+        return value.to_json(Style::CANONICAL_ASCII);
+    };
+    let member = |(key, value)| format!("\"{key}\": {}", spaced(value));
+    format!(
+        "{{{}}}",
+        members.iter().map(member).collect::<Vec<_>>().join(", ")
+    )
+}

@@ -1,0 +1,103 @@
+//! The program `nats-sink-metrics`. It reads a snapshot file and connects to nothing.
+
+mod describe;
+mod formats;
+mod get;
+mod show;
+
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use nats_sink_model::metrics::Snapshot;
+use nats_sink_model::record::Reason;
+
+/// Reads the metrics snapshot that `nats-sink run` writes.
+#[derive(Debug, Parser)]
+#[command(
+    name = "nats-sink-metrics",
+    arg_required_else_help = true,
+    args_override_self = true,
+    after_help = "Exit status: 2 for bad usage or a bad snapshot, 3 for a stale one, 4 for no such metric."
+)]
+struct Arguments {
+    /// Print the version
+    #[arg(long)]
+    version: bool,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Show(show::Show),
+    Get(get::Get),
+    Describe(describe::Describe),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("Cannot write the output: {0}")]
+    Output(io::Error),
+    #[error("Metrics snapshot error: {0}")]
+    Snapshot(Reason),
+    #[error("Metrics display error: {0}")]
+    Display(Reason),
+    #[error("Metrics snapshot is stale: age={age_seconds:.1}s limit={limit_seconds:.1}s")]
+    Stale {
+        age_seconds: f64,
+        limit_seconds: f64,
+    },
+    #[error("Metric not found: {0}")]
+    NotFound(Reason),
+}
+
+impl Failure {
+    fn exit_code(&self) -> u8 {
+        match self {
+            Self::Output(_) => 1,
+            Self::Snapshot(_) | Self::Display(_) => 2,
+            Self::Stale { .. } => 3,
+            Self::NotFound(_) => 4,
+        }
+    }
+
+    fn report(&self) {
+        // With standard error closed there is nobody left to tell.
+        let _ = writeln!(io::stderr(), "{self}");
+    }
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let output = match arguments.command.filter(|_| !arguments.version) {
+        Some(Command::Show(show)) => show.run(),
+        Some(Command::Get(get)) => get.run(),
+        Some(Command::Describe(describe)) => Ok(describe.run()),
+        None => Ok(env!("CARGO_PKG_VERSION").to_owned()),
+    };
+    match output.and_then(print) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            failure.report();
+            failure.exit_code().into()
+        }
+    }
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+fn print(text: String) -> Result<(), Failure> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::Output(error)),
+        _ => Ok(()),
+    }
+}
+
+fn load(path: &Path, include_legacy: bool) -> Result<Snapshot, Failure> {
+    let mut snapshot = crate::files::read_snapshot(path).map_err(Failure::Snapshot)?;
+    snapshot
+        .rows
+        .retain(|row| include_legacy || !row.is_legacy());
+    Ok(snapshot)
+}
