@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use nats_sink_model::config::expand_home;
 use nats_sink_model::metrics::{Metrics, MetricsConfig, Namespace, Row, Snapshot};
 use nats_sink_model::record::{Reason, Timestamp};
 
@@ -30,9 +31,11 @@ pub struct SnapshotWriter {
 impl SnapshotWriter {
     /// `None` if the config asks for no snapshot. A file that cannot be written is only logged.
     pub fn start(config: &MetricsConfig, metrics: Arc<Metrics>) -> Result<Option<Self>, Reason> {
-        let Some(mut file) = SnapshotFile::new(config, metrics) else {
+        let Some(path) = config.snapshot_file.as_ref().filter(|_| config.enabled) else {
             return Ok(None);
         };
+        let path = expand_home(path, "metrics.snapshot_file")?;
+        let mut file = SnapshotFile::new(path, config.namespace.clone(), metrics);
         let (stop, stopped) = mpsc::channel();
         let (running, ended) = mpsc::channel();
         let keep_current = move || {
@@ -77,15 +80,14 @@ struct SnapshotFile {
 }
 
 impl SnapshotFile {
-    fn new(config: &MetricsConfig, metrics: Arc<Metrics>) -> Option<Self> {
-        let path = config.snapshot_file.as_ref().filter(|_| config.enabled)?;
-        Some(Self {
-            path: path.as_str().into(),
-            namespace: config.namespace.clone(),
+    fn new(path: PathBuf, namespace: Namespace, metrics: Arc<Metrics>) -> Self {
+        Self {
+            path,
+            namespace,
             metrics,
             written: None,
             warned_at: None,
-        })
+        }
     }
 
     fn take(&self) -> Snapshot {
@@ -132,6 +134,10 @@ mod tests {
         MetricsConfig::from_json(&text).unwrap()
     }
 
+    fn idle_file(path: &Path) -> SnapshotFile {
+        SnapshotFile::new(path.into(), config(path).namespace, Arc::default())
+    }
+
     fn first_value(path: &Path) -> Option<f64> {
         Some(files::read_snapshot(path).ok()?.rows.first()?.value)
     }
@@ -170,7 +176,7 @@ mod tests {
     fn an_idle_worker_rewrites_the_snapshot_only_to_keep_it_fresh() {
         let root = tempfile::tempdir().unwrap();
         let path = root.path().join("m.json");
-        let mut file = SnapshotFile::new(&config(&path), Arc::default()).unwrap();
+        let mut file = idle_file(&path);
         let start = Instant::now();
         let writes = [0, 1, 4, 5, 6].map(|second| {
             file.refresh(start + Duration::from_secs(second));
@@ -184,7 +190,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let path = root.path().join("m.json");
         fs::create_dir(&path).unwrap();
-        let mut file = SnapshotFile::new(&config(&path), Arc::default()).unwrap();
+        let mut file = idle_file(&path);
         let start = Instant::now();
         let at = |second| start + Duration::from_secs(second);
         let warnings = [0, 1, 59, 60, 61].map(|second| {

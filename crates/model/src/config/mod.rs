@@ -8,6 +8,7 @@ mod collections;
 mod declare;
 mod document;
 mod fields;
+mod home;
 mod reader;
 mod scalars;
 mod secret;
@@ -17,6 +18,7 @@ pub use collections::{List, Map, Maybe, OneOrMany};
 pub use document::{ConfigErrors, Document, MAX_CONFIG_BYTES, Position};
 #[doc(hidden)]
 pub use fields::{Fields, SectionSchema, doc_text, field_name, read_choice};
+pub use home::expand_home;
 pub use reader::{Fault, Path, Reader, Step, nearest};
 pub use scalars::{Float, Int, PositiveFloat, UNBOUNDED};
 pub use secret::{REDACTED, Secret};

@@ -9,9 +9,11 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use nats_sink_model::metrics::Snapshot;
 use nats_sink_model::record::Reason;
+
+use crate::Completion;
 
 /// Reads the metrics snapshot that `nats-sink run` writes.
 #[derive(Debug, Parser)]
@@ -25,6 +27,8 @@ struct Arguments {
     /// Print the version
     #[arg(long)]
     version: bool,
+    #[command(flatten)]
+    completion: Completion,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -40,6 +44,8 @@ enum Command {
 enum Failure {
     #[error("Cannot write the output: {0}")]
     Output(io::Error),
+    #[error("Completion error: {0}")]
+    Completion(Reason),
     #[error("Metrics snapshot error: {0}")]
     Snapshot(Reason),
     #[error("Metrics display error: {0}")]
@@ -56,7 +62,7 @@ enum Failure {
 impl Failure {
     fn exit_code(&self) -> u8 {
         match self {
-            Self::Output(_) => 1,
+            Self::Output(_) | Self::Completion(_) => 1,
             Self::Snapshot(_) | Self::Display(_) => 2,
             Self::Stale { .. } => 3,
             Self::NotFound(_) => 4,
@@ -70,19 +76,31 @@ impl Failure {
 }
 
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
-    let output = match arguments.command.filter(|_| !arguments.version) {
-        Some(Command::Show(show)) => show.run(),
-        Some(Command::Get(get)) => get.run(),
-        Some(Command::Describe(describe)) => Ok(describe.run()),
-        None => Ok(env!("CARGO_PKG_VERSION").to_owned()),
-    };
-    match output.and_then(print) {
+    match run(Arguments::parse()).and_then(print) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             failure.report();
             failure.exit_code().into()
         }
+    }
+}
+
+fn run(arguments: Arguments) -> Result<String, Failure> {
+    if arguments.version {
+        return Ok(env!("CARGO_PKG_VERSION").to_owned());
+    }
+    let mut program = Arguments::command();
+    let completion = arguments.completion.run(program.clone());
+    if let Some(text) = completion.map_err(Failure::Completion)? {
+        return Ok(text);
+    }
+    match arguments.command {
+        Some(Command::Show(show)) => show.run(),
+        Some(Command::Get(get)) => get.run(),
+        Some(Command::Describe(describe)) => Ok(describe.run()),
+        None => program
+            .error(clap::error::ErrorKind::MissingSubcommand, "name a command")
+            .exit(),
     }
 }
 

@@ -1,0 +1,54 @@
+//! The two flags for shell completion that every program of nats-sinks has.
+
+use clap_complete::Shell;
+use nats_sink_model::config::expand_home;
+use nats_sink_model::record::Reason;
+
+use crate::files;
+
+#[derive(Debug, clap::Args)]
+#[group(multiple = false)]
+pub struct Completion {
+    /// Print the completion script for a shell [default: $SHELL]
+    #[arg(long, value_name = "SHELL")]
+    show_completion: Option<Option<Shell>>,
+    /// Save that script under your home directory
+    #[arg(long, value_name = "SHELL")]
+    install_completion: Option<Option<Shell>>,
+}
+
+impl Completion {
+    /// What to print, or `None` if neither flag was given.
+    pub fn run(&self, mut program: clap::Command) -> Result<Option<String>, Reason> {
+        let Some(named) = self.show_completion.or(self.install_completion) else {
+            return Ok(None);
+        };
+        let shell = named
+            .or_else(Shell::from_env)
+            .ok_or("name the shell, such as bash")?;
+        let name = program.get_name().to_owned();
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut program, &name, &mut script);
+        let script = String::from_utf8(script).map_err(Reason::new)?;
+        match self.install_completion {
+            Some(_) => install(shell, &name, &script).map(Some),
+            None => Ok(Some(script)),
+        }
+    }
+}
+
+/// The shell's start-up files are the user's, so they are left alone.
+fn install(shell: Shell, name: &str, script: &str) -> Result<String, Reason> {
+    let (place, advice) = match shell {
+        Shell::Bash => (
+            format!("~/.local/share/bash-completion/completions/{name}"),
+            "",
+        ),
+        Shell::Fish => (format!("~/.config/fish/completions/{name}.fish"), ""),
+        Shell::Zsh => (format!("~/.zfunc/_{name}"), ", if ~/.zfunc is in its fpath"),
+        _ => return Err(format!("for {shell}, save the output of --show-completion").into()),
+    };
+    let path = expand_home(&place, &place)?;
+    files::replace(&path, script).map_err(|error| format!("cannot write {place}: {error}"))?;
+    Ok(format!("Saved {place}. A new shell will use it{advice}."))
+}
