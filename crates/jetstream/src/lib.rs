@@ -1,4 +1,14 @@
 //! NATS JetStream as a source of messages and a home for dead letters.
 
 pub mod advisories;
+mod api;
+pub mod config;
 pub mod connection;
+mod consumer;
+mod dead_letters;
+mod source;
+mod stream;
+
+pub use consumer::OpenError;
+pub use dead_letters::open_dead_letters;
+pub use source::open_source;

@@ -1,0 +1,151 @@
+//! Requests to the server, each of which ends in bounded time and says why it failed.
+
+use std::time::Duration;
+
+use async_nats::{Client, Message, Request, RequestErrorKind};
+use nats_sink_model::record::Reason;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::connection::{Connection, Link};
+
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// JetStream's numbers for the refusals that we act on.
+pub(crate) mod code {
+    pub const NOT_READY: u32 = 10008;
+    pub const NO_CONSUMER: u32 = 10014;
+    pub const MESSAGE_TOO_LARGE: u32 = 10054;
+    pub const NO_STREAM: u32 = 10059;
+    pub const CONSUMER_EXISTS: u32 = 10148;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum ApiError {
+    #[error("{0}")]
+    Denied(Reason),
+    #[error("the server said: {description} (error {code})")]
+    Refused { code: u32, description: Reason },
+    #[error("nothing on the server listens to {0}")]
+    NoResponders(String),
+    #[error("the server did not answer in time")]
+    TimedOut,
+    #[error("it is larger than the server's max_payload")]
+    TooLarge,
+    #[error("{0}")]
+    Other(Reason),
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u32> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    /// True for what a server that is starting, or electing a leader, does.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::TimedOut | Self::NoResponders(_))
+            || self.code() == Some(code::NOT_READY)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Api {
+    connection: Connection,
+}
+
+impl Api {
+    pub fn new(connection: &Connection) -> Self {
+        let connection = connection.clone();
+        Self { connection }
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    pub fn client(&self) -> &Client {
+        self.connection.client()
+    }
+
+    /// Differs after each reconnect. `None` while there is no connection.
+    pub fn generation(&self) -> Option<u64> {
+        match *self.connection.link().borrow() {
+            Link::Up { generation } => Some(generation),
+            _ => None,
+        }
+    }
+
+    pub fn subject(&self, endpoint: &str) -> String {
+        format!("{}.{endpoint}", self.connection.api_prefix())
+    }
+
+    /// Calls a JetStream endpoint, such as `STREAM.INFO.ORDERS`.
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        endpoint: &str,
+        body: Option<&Value>,
+    ) -> Result<T, ApiError> {
+        let body = body.map(Value::to_string).unwrap_or_default();
+        let request = Request::new().payload(body.into());
+        let subject = self.subject(endpoint);
+        read_answer(&self.request(&subject, request, REQUEST_TIMEOUT).await?)
+    }
+
+    pub async fn request(
+        &self,
+        subject: &str,
+        request: Request,
+        timeout: Duration,
+    ) -> Result<Message, ApiError> {
+        // The client's own timeout leaves out the wait for room in its queue.
+        let request = request.timeout(None);
+        let answer = self.client().send_request(subject.to_owned(), request);
+        let answer = tokio::select! {
+            biased;
+            reason = self.connection.denied(subject) => return Err(ApiError::Denied(reason)),
+            answer = tokio::time::timeout(timeout, answer) => answer,
+        };
+        match answer.map_err(|_| ApiError::TimedOut)? {
+            Ok(message) => match message.status {
+                Some(status) if !status.is_success() => Err(ApiError::Other(
+                    format!("the server answered with status {status}").into(),
+                )),
+                _ => Ok(message),
+            },
+            Err(error) => Err(match error.kind() {
+                RequestErrorKind::NoResponders => ApiError::NoResponders(subject.into()),
+                RequestErrorKind::MaxPayloadExceeded => ApiError::TooLarge,
+                _ => ApiError::Other(Reason::new(error)),
+            }),
+        }
+    }
+}
+
+/// The JSON body of JetStream's answer, or the refusal that it holds.
+pub(crate) fn read_answer<T: DeserializeOwned>(message: &Message) -> Result<T, ApiError> {
+    #[derive(Deserialize)]
+    struct Answer {
+        error: Option<Refusal>,
+    }
+
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Refusal {
+        err_code: u32,
+        description: String,
+    }
+
+    let unreadable = |_| ApiError::Other("the answer did not come from JetStream".into());
+    let answer: Answer = serde_json::from_slice(&message.payload).map_err(unreadable)?;
+    match answer.error {
+        Some(refusal) => Err(ApiError::Refused {
+            code: refusal.err_code,
+            description: refusal.description.into(),
+        }),
+        None => serde_json::from_slice(&message.payload).map_err(unreadable),
+    }
+}

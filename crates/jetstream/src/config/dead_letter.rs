@@ -1,0 +1,31 @@
+//! The `dead_letter` section.
+
+use nats_sink_model::config::NULL;
+use nats_sink_model::record::SubjectPattern;
+use nats_sink_model::section;
+
+section! {
+    /// Where messages go that can never be stored. Without it they stay unacknowledged.
+    pub struct DeadLetterConfig {
+        /// Publish a dead letter for each such message, and then acknowledge the message.
+        enabled: bool = false,
+        /// The subject of dead letters. A stream must hold it. Required when enabled.
+        subject: Option<String> = NULL,
+        /// Put the payload in the letter. Without it, the letter cannot be sent through again.
+        include_payload: bool = true,
+        /// Put the message's headers in the letter.
+        include_headers: bool = true,
+        /// Put the reason in the letter.
+        include_error: bool = true,
+        /// End the message with a TERM in place of an ACK, so that the server sends an advisory.
+        ack_term_after_publish: bool = false,
+    }
+}
+
+impl DeadLetterConfig {
+    /// `None` unless letters can be published to it.
+    pub(crate) fn usable_subject(&self) -> Option<SubjectPattern> {
+        let subject = SubjectPattern::new(self.subject.as_deref()?).ok();
+        subject.filter(SubjectPattern::is_literal)
+    }
+}

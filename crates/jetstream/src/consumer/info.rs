@@ -1,0 +1,97 @@
+//! What the server says about a consumer.
+
+use std::time::Duration;
+
+use nats_sink_pipeline::runtime::Backlog;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct ConsumerInfo {
+    pub config: Settings,
+    pub delivered: Position,
+    pub ack_floor: Position,
+    pub num_ack_pending: u64,
+    pub num_pending: u64,
+    #[serde(default)]
+    pub push_bound: bool,
+    #[serde(default)]
+    pub paused: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub(crate) struct Position {
+    pub consumer_seq: u64,
+    pub stream_seq: u64,
+}
+
+impl ConsumerInfo {
+    pub fn backlog(&self) -> Backlog {
+        Backlog {
+            undelivered: self.num_pending,
+            unacknowledged: self.num_ack_pending,
+            delivered_through: self.delivered.stream_seq,
+            acknowledged_through: self.ack_floor.stream_seq,
+        }
+    }
+}
+
+/// Under the server's own keys, so that an update keeps the settings that we don't know.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub(crate) struct Settings(pub Map<String, Value>);
+
+impl Settings {
+    /// `None` for no limit, which the server writes as 0, as -1 or not at all.
+    pub fn limit(&self, key: &str) -> Option<u64> {
+        self.0.get(key)?.as_u64().filter(|limit| *limit > 0)
+    }
+
+    pub fn size_limit(&self, key: &str) -> Option<usize> {
+        self.limit(key)?.try_into().ok()
+    }
+
+    pub fn duration(&self, key: &str) -> Option<Duration> {
+        self.limit(key).map(Duration::from_nanos)
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.0.get(key)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    pub fn flag(&self, key: &str) -> bool {
+        self.0.get(key) == Some(&Value::Bool(true))
+    }
+
+    /// Sorted. Empty if the consumer reads the whole stream.
+    pub fn filters(&self) -> Vec<&str> {
+        let several = self.list("filter_subjects").filter_map(Value::as_str);
+        let mut filters: Vec<_> = several.chain(self.text("filter_subject")).collect();
+        filters.sort_unstable();
+        filters
+    }
+
+    pub fn backoff(&self) -> Vec<Duration> {
+        let nanos = self.list("backoff").filter_map(Value::as_u64);
+        nanos.map(Duration::from_nanos).collect()
+    }
+
+    /// The shortest time that a delivery waits for its ACK.
+    pub fn ack_wait(&self) -> Duration {
+        const SERVER_DEFAULT: Duration = Duration::from_secs(30);
+        let shortest_step = self.backoff().into_iter().min();
+        (shortest_step.or(self.duration("ack_wait"))).unwrap_or(SERVER_DEFAULT)
+    }
+
+    /// Without the keys that newer servers add.
+    pub fn metadata(&self) -> Map<String, Value> {
+        let metadata = self.0.get("metadata").and_then(Value::as_object);
+        let mut metadata = metadata.cloned().unwrap_or_default();
+        metadata.retain(|key, _| !key.starts_with("_nats."));
+        metadata
+    }
+
+    fn list(&self, key: &str) -> impl Iterator<Item = &Value> {
+        let items = self.0.get(key).and_then(Value::as_array);
+        items.into_iter().flatten()
+    }
+}

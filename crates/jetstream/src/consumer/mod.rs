@@ -1,0 +1,73 @@
+//! Which consumer to read: what we want of it, how it is found or made, and where it stands.
+
+mod definition;
+mod info;
+mod provision;
+
+use std::fmt;
+use std::sync::Arc;
+
+use nats_sink_model::record::Reason;
+use serde::de::IgnoredAny;
+
+pub(crate) use definition::Definition;
+pub(crate) use info::{ConsumerInfo, Settings};
+pub(crate) use provision::provision;
+
+use crate::api::{Api, ApiError, code};
+
+/// Why a source or the dead letters could not be opened.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum OpenError {
+    /// The config does not suit itself or the server's streams, so trying again will not help.
+    #[error("{0}")]
+    Config(Reason),
+    #[error("{0}")]
+    Failure(Reason),
+}
+
+/// A consumer on the server, by name. Prints as a phrase that names it and its stream.
+#[derive(Clone)]
+pub(crate) struct Consumer {
+    pub api: Api,
+    pub stream: Arc<str>,
+    pub name: Arc<str>,
+}
+
+impl fmt::Display for Consumer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { stream, name, .. } = self;
+        write!(formatter, "consumer \"{name}\" of stream \"{stream}\"")
+    }
+}
+
+impl Consumer {
+    /// `verb` is such as `INFO` or `MSG.NEXT`.
+    pub fn endpoint(&self, verb: &str) -> String {
+        format!("CONSUMER.{verb}.{}.{}", self.stream, self.name)
+    }
+
+    pub async fn info(&self) -> Result<ConsumerInfo, ApiError> {
+        self.api.call(&self.endpoint("INFO"), None).await
+    }
+
+    /// Deletes a consumer that this process made, and warns if it must stay.
+    pub async fn remove(&self) {
+        let endpoint = self.endpoint("DELETE");
+        match self.api.call::<IgnoredAny>(&endpoint, None).await {
+            Err(error) if !matches!(error.code(), Some(code::NO_CONSUMER | code::NO_STREAM)) => {
+                tracing::warn!("Could not remove {self}: {error}");
+            }
+            _ => {}
+        }
+    }
+
+    /// The words for a consumer that has been through more sequences than its stream has.
+    pub fn ahead_of_stream(&self, delivered_through: u64, last_sequence: u64) -> Reason {
+        Reason::new(format_args!(
+            "{self} is at sequence {delivered_through}, but the stream ends at {last_sequence}, \
+             so new messages would be skipped. The stream was restored or lost its newest \
+             messages; delete the consumer to read it again"
+        ))
+    }
+}

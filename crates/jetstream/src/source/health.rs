@@ -1,0 +1,78 @@
+//! What the parts of a source tell each other.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use nats_sink_model::record::Reason;
+use nats_sink_pipeline::runtime::SourceError;
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct State {
+    pub fault: Option<SourceError>,
+    pub stopped_at: Option<Instant>,
+    /// How often the monitor has found the consumer in order.
+    pub checks_passed: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Health {
+    state: watch::Sender<State>,
+    doubt: Notify,
+    is_waiting: AtomicBool,
+    batches: AtomicU64,
+}
+
+impl Health {
+    pub fn state(&self) -> State {
+        self.state.borrow().clone()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<State> {
+        self.state.subscribe()
+    }
+
+    /// Ends the source. The first reason stands.
+    pub fn fail(&self, reason: impl Into<Reason>) {
+        self.state.send_modify(|state| {
+            state.fault.get_or_insert(SourceError(reason.into()));
+        });
+    }
+
+    pub fn stop(&self) {
+        self.state.send_modify(|state| {
+            state.stopped_at.get_or_insert_with(Instant::now);
+        });
+    }
+
+    /// Asks the monitor to check the consumer now.
+    pub fn doubt(&self) {
+        self.doubt.notify_one();
+    }
+
+    pub async fn doubted(&self) {
+        self.doubt.notified().await;
+    }
+
+    pub fn note_check_passed(&self) {
+        self.state.send_modify(|state| state.checks_passed += 1);
+    }
+
+    pub fn note_waiting(&self) {
+        self.is_waiting.store(true, Relaxed);
+    }
+
+    pub fn note_delivery(&self) {
+        self.is_waiting.store(false, Relaxed);
+        self.batches.fetch_add(1, Relaxed);
+    }
+
+    pub fn batches(&self) -> u64 {
+        self.batches.load(Relaxed)
+    }
+
+    /// True if messages are wanted, and none has come since the count of batches was this.
+    pub fn is_starved_since(&self, batches: u64) -> bool {
+        self.is_waiting.load(Relaxed) && self.batches() == batches
+    }
+}

@@ -1,0 +1,129 @@
+//! How messages are taken from a consumer, and how they are answered.
+
+mod ack_subject;
+mod acks;
+mod batch;
+mod feed;
+mod health;
+mod monitor;
+mod open;
+mod pull;
+mod push;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use nats_sink_model::record::Reason;
+use nats_sink_pipeline::engine::{Settled, Ticket};
+use nats_sink_pipeline::runtime::{
+    Backlog, FetchRequest, Fetched, Source, SourceError, SourceLimits,
+};
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+
+pub use open::open_source;
+
+use self::acks::Acks;
+use self::batch::Batch;
+use self::health::Health;
+use crate::consumer::Consumer;
+
+/// Pull or push.
+#[async_trait]
+trait Intake: Send {
+    /// Adds to `batch` until it is due, the source fails or intake stops. Returns true once
+    /// nothing more will ever come.
+    async fn fill(&mut self, batch: &mut Batch) -> bool;
+}
+
+struct ConsumerSource {
+    consumer: Consumer,
+    is_temporary: bool,
+    may_inspect_stream: bool,
+    limits: SourceLimits,
+    intake: Mutex<Box<dyn Intake>>,
+    acks: Arc<Acks>,
+    health: Arc<Health>,
+    /// Dropping it ends them.
+    _tasks: JoinSet<()>,
+}
+
+impl ConsumerSource {
+    /// Hands back what was delivered and never fetched, so that it need not wait out its ACK wait.
+    async fn return_unfetched(&self) -> Result<(), Reason> {
+        let everything = FetchRequest {
+            max_messages: usize::MAX,
+            max_bytes: usize::MAX,
+            max_wait: Duration::ZERO,
+        };
+        let mut batch = Batch::new(everything, None);
+        self.intake.lock().await.fill(&mut batch).await;
+        let unfetched = batch.into_deliveries().into_iter();
+        let at_once = unfetched.map(|delivery| (delivery.ticket, Duration::ZERO));
+        self.acks.nak(at_once.collect()).await
+    }
+}
+
+#[async_trait]
+impl Source for ConsumerSource {
+    fn limits(&self) -> SourceLimits {
+        self.limits
+    }
+
+    async fn fetch(&self, request: FetchRequest) -> Result<Fetched, SourceError> {
+        let mut batch = Batch::new(request, self.limits.max_unacknowledged);
+        self.health.note_waiting();
+        let ended = self.intake.lock().await.fill(&mut batch).await;
+        if !batch.is_empty() {
+            self.health.note_delivery();
+        } else if let Some(fault) = self.health.state().fault {
+            return Err(fault);
+        }
+        let deliveries = batch.into_deliveries();
+        Ok(Fetched { deliveries, ended })
+    }
+
+    fn stop_intake(&self) {
+        self.health.stop();
+    }
+
+    async fn ack(&self, settled: Vec<Settled>) -> Result<(), Reason> {
+        self.acks.ack(settled).await
+    }
+
+    async fn nak(&self, tickets: Vec<(Ticket, Duration)>) -> Result<(), Reason> {
+        self.acks.nak(tickets).await
+    }
+
+    async fn extend(&self, addresses: Vec<String>) -> Result<(), Reason> {
+        self.acks.extend(addresses).await
+    }
+
+    async fn backlog(&self) -> Result<Backlog, Reason> {
+        match self.consumer.info().await {
+            Ok(info) => Ok(info.backlog()),
+            Err(error) => Err(format!("cannot look up {}: {error}", self.consumer).into()),
+        }
+    }
+
+    async fn last_sequence(&self) -> Option<u64> {
+        if !self.may_inspect_stream {
+            return None;
+        }
+        let stream = self.consumer.api.stream_info(&self.consumer.stream).await;
+        stream.ok().map(|stream| stream.state.last_seq)
+    }
+
+    async fn close(&self) -> Result<(), Reason> {
+        self.stop_intake();
+        if let Err(reason) = self.return_unfetched().await {
+            tracing::debug!("Unfetched messages will come again after their ACK wait: {reason}");
+        }
+        let confirmed = self.acks.confirm_all().await;
+        if self.is_temporary && self.consumer.api.generation().is_some() {
+            self.consumer.remove().await;
+        }
+        confirmed
+    }
+}

@@ -1,0 +1,128 @@
+//! Puts a source together.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use nats_sink_model::metrics::Metrics;
+use nats_sink_pipeline::runtime::{Source, SourceLimits};
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+
+use super::acks::Acks;
+use super::feed::Feed;
+use super::health::Health;
+use super::monitor::Monitor;
+use super::pull::Pull;
+use super::push::Push;
+use super::{ConsumerSource, Intake};
+use crate::api::Api;
+use crate::config::{ConsumerMode, Sections};
+use crate::connection::Connection;
+use crate::consumer::{Consumer, ConsumerInfo, Definition, OpenError, Settings, provision};
+
+/// How long a consumer that is not durable outlives a worker that was killed.
+const TEMPORARY_LIFETIME: Duration = Duration::from_secs(300);
+
+/// What a pull counts beyond `max_payload`: both subjects, and headers that the server adds.
+const FRAMING_BYTES: usize = 16 << 10;
+
+/// Finds or makes the configured consumer, and starts to read it.
+pub async fn open_source(
+    connection: &Connection,
+    sections: Sections<'_>,
+    metrics: Arc<Metrics>,
+) -> Result<Arc<dyn Source>, OpenError> {
+    sections.refuse_obstacles()?;
+    let (consumer, definition, mode) = choose_consumer(Api::new(connection), &sections);
+    let found = provision(&consumer, &definition, mode).await?;
+    let settings = &found.info.config;
+    check_progress_signals(&consumer, &sections, settings)?;
+
+    let health = Arc::new(Health::default());
+    let acks = Arc::new(Acks::new(&consumer, settings, &sections, metrics));
+    let mut tasks = JoinSet::new();
+    let intake: Box<dyn Intake> = if sections.push.enabled {
+        check_unbound(&consumer, &found.info)?;
+        let feed = Feed::pushed(&consumer, settings).await?;
+        let (push, pump) = Push::new(feed, settings, &sections, &acks, &health);
+        tasks.spawn(pump.run());
+        Box::new(push)
+    } else {
+        let feed = Feed::pulled(&consumer).await?;
+        Box::new(Pull::new(feed, settings, &health))
+    };
+    let is_temporary = definition.is_temporary();
+    let monitor = Monitor::new(&consumer, definition, found.may_inspect_stream, &health);
+    tasks.spawn(monitor.run(found.info.clone()));
+    tasks.spawn(acks.clone().keep_confirming());
+    Ok(Arc::new(ConsumerSource {
+        limits: SourceLimits {
+            ack_wait: settings.ack_wait(),
+            max_deliveries: settings.limit("max_deliver"),
+            max_unacknowledged: settings.size_limit("max_ack_pending"),
+            max_message_bytes: consumer.api.client().max_payload() + FRAMING_BYTES,
+        },
+        consumer,
+        is_temporary,
+        may_inspect_stream: found.may_inspect_stream,
+        intake: Mutex::new(intake),
+        acks,
+        health,
+        _tasks: tasks,
+    }))
+}
+
+fn choose_consumer(api: Api, sections: &Sections<'_>) -> (Consumer, Definition, ConsumerMode) {
+    let Sections { nats, delivery, .. } = sections;
+    let mut definition = Definition::configured(sections);
+    let (name, mode) = if nats.durable {
+        (nats.consumer.to_string(), sections.consumer.mode)
+    } else {
+        // The worker makes no request while it backs off.
+        let longest_pause = delivery.retry_backoff_max_ms.millis();
+        definition = definition.temporary(TEMPORARY_LIFETIME + longest_pause);
+        let inbox = api.client().new_inbox();
+        let unique = inbox.rsplit('.').next().unwrap_or_default();
+        (format!("nats-sink-{unique}"), ConsumerMode::CreateIfMissing)
+    };
+    let consumer = Consumer {
+        api,
+        stream: nats.stream.as_str().into(),
+        name: name.into(),
+    };
+    (consumer, definition, mode)
+}
+
+fn check_progress_signals(
+    consumer: &Consumer,
+    sections: &Sections<'_>,
+    settings: &Settings,
+) -> Result<(), OpenError> {
+    let problem = if !sections.delivery.in_progress.enabled {
+        return Ok(());
+    } else if !settings.backoff().is_empty() {
+        format!("delivery.in_progress cannot be enabled, because {consumer} has a BackOff")
+    } else if !sections.progress_signals_fit(settings.ack_wait()) {
+        format!(
+            "delivery.in_progress.interval_ms must be under 80% of the ACK wait of {consumer}, \
+             which is {} ms",
+            settings.ack_wait().as_millis()
+        )
+    } else {
+        return Ok(());
+    };
+    Err(OpenError::Config(problem.into()))
+}
+
+/// Without a queue group, every subscriber would get every message.
+fn check_unbound(consumer: &Consumer, info: &ConsumerInfo) -> Result<(), OpenError> {
+    let is_taken = info.push_bound && info.config.text("deliver_group").is_none();
+    if !is_taken {
+        return Ok(());
+    }
+    let problem = format!(
+        "{consumer} already pushes to another subscriber. Workers can share a push consumer only \
+         through push_consumer.deliver_group"
+    );
+    Err(OpenError::Failure(problem.into()))
+}

@@ -1,0 +1,92 @@
+//! What the server says about a stream. A least-privilege account may not ask.
+
+use std::collections::HashMap;
+
+use nats_sink_model::record::SubjectPattern;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use crate::api::{Api, ApiError};
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct StreamInfo {
+    pub config: StreamSettings,
+    pub state: StreamState,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct StreamSettings {
+    pub subjects: Vec<String>,
+    pub retention: String,
+    discard: String,
+    max_msgs: i64,
+    max_bytes: i64,
+    mirror: Option<IgnoredAny>,
+    sources: Option<IgnoredAny>,
+    subject_transform: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct StreamState {
+    pub first_seq: u64,
+    pub last_seq: u64,
+    pub consumer_count: u64,
+    messages: i64,
+    bytes: i64,
+    subjects: HashMap<String, u64>,
+}
+
+impl StreamInfo {
+    pub fn keeps_acknowledged_messages(&self) -> bool {
+        self.config.retention == "limits"
+    }
+
+    pub fn refuses_new_messages(&self) -> bool {
+        let reached = |limit, used| limit > 0 && used >= limit;
+        self.config.discard == "new"
+            && (reached(self.config.max_msgs, self.state.messages)
+                || reached(self.config.max_bytes, self.state.bytes))
+    }
+
+    /// False only if no new message can match `filter`.
+    pub fn may_receive(&self, filter: &SubjectPattern) -> bool {
+        let config = &self.config;
+        let overlaps = |subject: &String| {
+            SubjectPattern::new(subject).map_or(true, |subject| subject.overlaps(filter))
+        };
+        config.mirror.is_some()
+            || config.sources.is_some()
+            || config.subject_transform.is_some()
+            || config.subjects.iter().any(overlaps)
+    }
+}
+
+impl Api {
+    pub async fn stream_info(&self, stream: &str) -> Result<StreamInfo, ApiError> {
+        self.call(&format!("STREAM.INFO.{stream}"), None).await
+    }
+
+    pub async fn stream_has_messages(&self, stream: &str, filter: &str) -> Result<bool, ApiError> {
+        let (endpoint, body) = (
+            format!("STREAM.INFO.{stream}"),
+            json!({"subjects_filter": filter}),
+        );
+        let info: StreamInfo = self.call(&endpoint, Some(&body)).await?;
+        Ok(!info.state.subjects.is_empty())
+    }
+
+    /// The name of the stream that takes messages on `subject`.
+    pub async fn stream_for(&self, subject: &str) -> Result<Option<String>, ApiError> {
+        #[derive(Deserialize)]
+        struct Names {
+            streams: Option<Vec<String>>,
+        }
+
+        let body = json!({"subject": subject});
+        let names: Names = self.call("STREAM.NAMES", Some(&body)).await?;
+        Ok(names.streams.and_then(|mut streams| streams.pop()))
+    }
+}
