@@ -17,6 +17,7 @@ pub mod plugin;
 pub mod review_package;
 pub mod s3;
 pub mod setting;
+pub mod spool;
 pub mod sql;
 
 use nats_sink_model::record::Reason;
@@ -35,6 +36,7 @@ pub const REGISTRY: &[SinkSpec] = &[
     oracle_nosql::SPEC,
     review_package::SPEC,
     s3::SPEC,
+    spool::SPEC,
 ];
 
 /// A sink type as the registry spells it: case and padding do not count.
@@ -53,3 +55,6 @@ fn not_built(spec: &SinkSpec) -> Reason {
     let name = spec.name;
     format!("the {name} sink isn't built yet: its config can be validated, but not run").into()
 }
+
+#[cfg(test)]
+mod config_tests;

@@ -1,0 +1,58 @@
+//! The settings of the `spool` sink.
+
+use nats_sink_model::config::{Int, Reader, empty_object};
+use nats_sink_model::encryption::EncryptionConfig;
+use nats_sink_model::record::PayloadMode;
+use nats_sink_model::{choice, section};
+
+use crate::file::Directory;
+use crate::keyed::SkipOrFail;
+
+section! {
+    /// Keeps each record as an encrypted local file, until it is forwarded to another sink.
+    pub struct SpoolConfig {
+        /// Selects this sink.
+        r#type: SpoolType = "spool",
+        /// The folder for the files.
+        directory: Directory,
+        /// The most files to keep. A full spool leaves new messages in the stream.
+        max_records: Int<1, 10_000_000> = 100_000,
+        /// The most bytes to keep.
+        max_bytes: Int<1_048_576, 1_099_511_627_776> = 10_737_418_240_i64,
+        /// Whether a message that is spooled already counts as stored, or fails.
+        duplicate_policy: SkipOrFail = "skip_existing",
+        /// How the readable copy of a payload that is not JSON is stored. Forwarding always uses
+        /// the original bytes.
+        payload_mode: PayloadMode = "json_or_envelope",
+        /// Stores the metadata document too.
+        include_metadata: bool = true,
+        /// Creates the folder if it is missing.
+        create_directory: bool = true,
+        /// Flushes files to the disk before the ACK. Without it, a power cut can lose records.
+        fsync: bool = true,
+        /// Indents the JSON around the encrypted record.
+        pretty: bool = false,
+        /// Whether forwarding takes the highest priority first, or the oldest.
+        drain_ordering: DrainOrdering = "priority",
+        /// Deletes a file once the other sink has committed its record.
+        delete_after_replay: bool = true,
+        /// The key and the cipher for the files.
+        encryption: EncryptionConfig = empty_object(),
+        /// Allows a spool with no encryption.
+        allow_unencrypted: bool = false,
+    }
+    check = |spool: &mut SpoolConfig, reader: &mut Reader| reader.require(
+        spool.encryption.enabled || spool.allow_unencrypted,
+        "encryption.enabled",
+        "must be true, unless allow_unencrypted is",
+    )
+}
+
+choice! {
+    pub enum SpoolType { Spool = "spool" }
+    normalise = crate::normalise_name
+}
+
+choice! {
+    pub enum DrainOrdering { Priority = "priority", Fifo = "fifo" }
+}
