@@ -1,1 +1,5 @@
 //! Drains NATS JetStream into durable storage, and acknowledges only what is committed.
+
+pub mod commands;
+pub mod config;
+pub mod logging;

@@ -2,5 +2,7 @@
 
 pub mod support;
 
+mod commands;
+mod config_errors;
 mod harness;
 mod metrics_cli;

@@ -19,6 +19,14 @@ COMMAND_LINES = {
 }
 
 
+def with_verdict(reference: Runner, case: dict, scratch: Path) -> dict:
+    """The case, with what nats-sinks makes of it now."""
+    if reference("validate", case, scratch).returncode != 0:
+        return {**case, "verdict": "reject"}
+    effective = json.loads(reference("show-effective-config", case, scratch).stdout)
+    return {**case, "verdict": "accept", "effective": effective}
+
+
 def assert_case(run_case: Runner, case: dict, scratch: Path) -> None:
     result = run_case("validate", case, scratch)
     allowed = EXIT_CODES.values() if "either" in case else [EXIT_CODES[case["verdict"]]]

@@ -3,8 +3,10 @@
 use std::ops::Deref;
 
 use nats_sink_model::config::{OneOrMany, Reader, Setting};
-use nats_sink_model::json::{Json, Style, WriteJson};
+use nats_sink_model::json::Json;
 use nats_sink_model::record::Labels;
+
+use crate::stages::values::{plain, spell};
 
 const MOST_VALUES: usize = 64;
 
@@ -33,28 +35,14 @@ impl<const LABELS: bool> ValueSet<LABELS> {
     }
 
     fn read_item(item: &Json, reader: &mut Reader) -> Option<String> {
-        // Numbers and booleans stand for the text that nats-sinks makes of them.
-        let text = match item {
-            Json::Null => String::new(),
-            Json::String(text) => text.trim().to_owned(),
-            Json::Number(_) => item.to_json(Style::CANONICAL),
-            Json::Bool(true) => "True".to_owned(),
-            Json::Bool(false) => "False".to_owned(),
-            _ => return reader.wrong_type("text in double quotes", item),
-        };
-        if !LABELS && text.is_empty() {
-            reader.refuse("must not be blank")
-        } else if LABELS && text.contains(';') {
-            reader.refuse("must be one label, with no semicolon")
-        } else if text.contains(|character: char| character.is_ascii_control()) {
-            reader.refuse("must not hold control characters")
-        } else if text.chars().count() > Self::LONGEST_CHARS {
-            reader.refuse(format!(
-                "must be at most {} characters",
-                Self::LONGEST_CHARS
-            ))
-        } else {
-            Some(text)
+        match spell(item, reader)?.trim() {
+            "" if LABELS => Some(String::new()),
+            text if LABELS && text.contains(';') => {
+                reader.refuse("must be one label, with no semicolon")
+            }
+            text => {
+                plain(text, Self::LONGEST_CHARS).map_or_else(|allowed| reader.refuse(allowed), Some)
+            }
         }
     }
 }

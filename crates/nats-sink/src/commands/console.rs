@@ -1,0 +1,72 @@
+//! What every command prints, and how it ends.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use nats_sink_model::config::ConfigErrors;
+
+use crate::config::Config;
+use crate::logging::OneLine;
+
+/// The line that nats-sinks prints under the name of the sink; scripts look for it.
+pub const ACK_POLICY: &str = "ACK policy: commit-then-acknowledge";
+
+/// Why a command failed, one line for each cause.
+#[derive(Debug)]
+pub enum Failure {
+    /// The config or the command line must change. Exit code 2.
+    Config(Vec<String>),
+    /// The work itself failed. Exit code 1.
+    Work(Vec<String>),
+}
+
+impl Failure {
+    pub fn config(problem: impl Display) -> Self {
+        Self::Config(vec![problem.to_string()])
+    }
+
+    pub fn work(problem: impl Display) -> Self {
+        Self::Work(vec![problem.to_string()])
+    }
+
+    pub fn report(self) -> ExitCode {
+        let (prefix, lines, code) = match self {
+            Self::Config(lines) => ("Configuration error: ", lines, 2),
+            Self::Work(lines) => ("", lines, 1),
+        };
+        complain(prefix, &lines);
+        ExitCode::from(code)
+    }
+}
+
+impl From<ConfigErrors> for Failure {
+    fn from(errors: ConfigErrors) -> Self {
+        Self::Config(errors.0)
+    }
+}
+
+/// Loads a config, and prints the warnings about it.
+pub fn load_config(path: &Path) -> Result<Config, Failure> {
+    let config = Config::load(path)?;
+    complain("Warning: ", &config.warnings);
+    Ok(config)
+}
+
+/// Prints a line on standard output. A reader that has left, as `head` does, is no failure.
+pub fn say(line: impl Display) -> Result<(), Failure> {
+    match writeln!(io::stdout(), "{line}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::work(format!(
+            "Cannot write to standard output: {error}"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn complain(prefix: &str, lines: &[String]) {
+    for line in lines {
+        // There is nowhere left to report that this failed.
+        let _ = io::stderr().write_all(format!("{prefix}{}\n", OneLine(line)).as_bytes());
+    }
+}

@@ -1,0 +1,73 @@
+//! The command line. Each command is one file, with its `Arguments` and its `execute`.
+
+mod console;
+mod schema;
+mod show_effective_config;
+mod test_sink;
+mod validate;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use nats_sink_observe::Completion;
+
+use self::console::{Failure, say};
+
+/// Drains NATS JetStream into durable storage, and acknowledges only what is committed.
+#[derive(Parser)]
+#[command(
+    name = "nats-sink",
+    args_override_self = true,
+    arg_required_else_help = true,
+    args_conflicts_with_subcommands = true
+)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print the version.
+    #[arg(long)]
+    version: bool,
+    #[command(flatten)]
+    completion: Completion,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check a config, without connecting to anything.
+    Validate(validate::Arguments),
+    /// Print a config with its defaults and overrides, and without its secrets.
+    ShowEffectiveConfig(show_effective_config::Arguments),
+    /// Check that a sink can be written to, without storing a record.
+    TestSink(test_sink::Arguments),
+    /// Print the JSON Schema of the config, for editors.
+    Schema(schema::Arguments),
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    // It fails only if a provider is installed already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let line = CommandLine::parse();
+    let result = match line.command {
+        Some(command) => execute(command),
+        None if line.version => say(env!("CARGO_PKG_VERSION")),
+        None => complete(&line.completion),
+    };
+    result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn execute(command: Command) -> Result<(), Failure> {
+    match command {
+        Command::Validate(arguments) => validate::execute(arguments),
+        Command::ShowEffectiveConfig(arguments) => show_effective_config::execute(arguments),
+        Command::TestSink(arguments) => test_sink::execute(arguments),
+        Command::Schema(arguments) => schema::execute(arguments),
+    }
+}
+
+fn complete(completion: &Completion) -> Result<(), Failure> {
+    let text = completion
+        .run(CommandLine::command())
+        .map_err(Failure::work)?;
+    say(text.ok_or_else(|| Failure::config("name a command; `nats-sink --help` lists them"))?)
+}

@@ -1,0 +1,91 @@
+//! `nats-sink test-sink`.
+
+use std::path::PathBuf;
+
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::{Ending, SinkContext};
+
+use super::console::{ACK_POLICY, Failure, load_config, say};
+use crate::config::{Destination, Destinations};
+use crate::logging::{self, Level};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The JSON config file.
+    config: PathBuf,
+    /// Check this named sink instead of the active one.
+    #[arg(long, value_name = "NAME", conflicts_with = "all_named_sinks")]
+    sink_name: Option<String>,
+    /// Check every named sink instead of the active one.
+    #[arg(long)]
+    all_named_sinks: bool,
+    /// Say which sinks would be checked, and open none.
+    #[arg(long)]
+    dry_run: bool,
+    /// DEBUG, INFO, WARNING, ERROR or CRITICAL, in place of the config's level.
+    #[arg(long, value_name = "LEVEL")]
+    log_level: Option<Level>,
+}
+
+pub fn execute(arguments: Arguments) -> Result<(), Failure> {
+    let config = load_config(&arguments.config)?;
+    logging::start(arguments.log_level.unwrap_or(config.logging.level));
+    let (heading, sinks) = select(&arguments, &config.destinations)?;
+    say(heading)?;
+    say(ACK_POLICY)?;
+    if arguments.dry_run {
+        return say("Dry run complete; sink was not opened.");
+    }
+    let runtime = tokio::runtime::Runtime::new()
+        .map_err(|error| Failure::work(format!("Cannot start threads: {error}")))?;
+    let mut failures = Vec::new();
+    for sink in sinks {
+        match (runtime.block_on(test(&sink)), sink.is_named) {
+            (Ok(()), true) => say(format!("Sink test succeeded for {}.", sink.name))?,
+            (Ok(()), false) => {}
+            (Err(reason), true) => failures.push(format!("Sink test failed: {sink}: {reason}")),
+            (Err(reason), false) => failures.push(format!("Sink test failed: {reason}")),
+        }
+    }
+    if failures.is_empty() {
+        say("Sink test succeeded.")
+    } else {
+        Err(Failure::Work(failures))
+    }
+}
+
+/// The line that names the sinks to test, and those sinks.
+fn select<'a>(
+    arguments: &Arguments,
+    destinations: &'a Destinations,
+) -> Result<(String, Vec<Destination<'a>>), Failure> {
+    if arguments.sink_name.is_none() && !arguments.all_named_sinks {
+        let heading = format!("Active sink: {}", destinations.active_type());
+        return Ok((heading, destinations.active()));
+    }
+    let names: Vec<_> = destinations.named().map(|sink| sink.name).collect();
+    if names.is_empty() {
+        return Err(Failure::config(
+            "the config names no sinks; they go in its `sinks` section",
+        ));
+    }
+    let names = names.join(", ");
+    let Some(wanted) = &arguments.sink_name else {
+        return Ok((
+            format!("Named sinks selected: {names}"),
+            destinations.named().collect(),
+        ));
+    };
+    let sink = destinations.named().find(|sink| sink.name == wanted);
+    let unknown = || format!("no sink is named `{wanted}`; the named sinks are {names}");
+    let sink = sink.ok_or_else(|| Failure::config(unknown()))?;
+    Ok((format!("Named sink selected: {sink}"), vec![sink]))
+}
+
+async fn test(destination: &Destination<'_>) -> Result<(), Reason> {
+    let sink = destination.config.open(&SinkContext::default())?;
+    let checked = sink.check().await;
+    // No run was completed, so a sink that publishes its work at the end must not.
+    let closed = sink.close(Ending::Aborted).await;
+    checked.and(closed).map_err(Reason::new)
+}

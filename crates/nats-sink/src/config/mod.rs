@@ -1,0 +1,178 @@
+//! The whole config: the file, the overrides from the environment, and the rules between sections.
+
+mod destinations;
+mod file;
+mod overrides;
+mod redaction;
+mod reference;
+mod schema;
+mod sink_section;
+
+use std::path::Path;
+
+use nats_sink_jetstream::advisories::AdvisoriesConfig;
+use nats_sink_jetstream::config::{ConsumerConfig, DeadLetterConfig, PushConfig, Sections};
+use nats_sink_jetstream::connection::NatsConfig;
+use nats_sink_model::config::{ConfigErrors, Fields, Reader, SectionSchema, Setting, empty_object};
+use nats_sink_model::encryption::EncryptionConfig;
+use nats_sink_model::json::Json;
+use nats_sink_model::metrics::MetricsConfig;
+use nats_sink_model::record::SubjectPattern;
+use nats_sink_pipeline::delivery::DeliveryConfig;
+use nats_sink_pipeline::stages::{
+    CustodyConfig, MessageAuthenticityConfig, MessageMetadataConfig, MissionMetadataConfig,
+    PreSinkPolicyConfig, SecurityLabelsConfig, SizePolicyConfig, StageSettings,
+};
+use nats_sink_sinks::plugin::PluginsConfig;
+
+pub use destinations::{Destination, Destinations};
+pub use reference::reference_page;
+
+use crate::logging::LoggingConfig;
+
+/// Editors find the schema by this key. We ignore its value.
+const SCHEMA_KEY: &str = "$schema";
+
+/// Like `section!`, but with a draft in which some sections may be faulty, so that the rules
+/// between the others can still be checked.
+macro_rules! sections {
+    ($($key:ident: $kind:ty = $default:expr,)*) => {
+        #[derive(Debug)]
+        pub struct Config {
+            $(pub $key: $kind,)*
+            /// The sections `sink`, `sinks` and `routing`.
+            pub destinations: Destinations,
+            /// What is allowed, but probably not what the user wants. One line each.
+            pub warnings: Vec<String>,
+        }
+
+        struct Draft {
+            $($key: Option<$kind>,)*
+        }
+
+        impl Draft {
+            fn read(root: &Json, reader: &mut Reader) -> Option<Self> {
+                let known = [$(stringify!($key),)* "routing", "sinks", "sink", SCHEMA_KEY];
+                let fields = Fields::open(root, &known, reader)?;
+                Some(Self { $($key: fields.read(stringify!($key), $default, reader),)* })
+            }
+
+            fn finish(self, destinations: Destinations) -> Option<Config> {
+                Some(Config { $($key: self.$key?,)* destinations, warnings: Vec::new() })
+            }
+        }
+
+        impl Config {
+            fn effective_sections(&self) -> Json {
+                Json::object([$((stringify!($key), self.$key.effective()),)*])
+            }
+
+            fn add_section_schemas(schema: &mut SectionSchema) {
+                $(schema.field::<$kind>(stringify!($key), &[], $default);)*
+            }
+        }
+    };
+}
+
+const REQUIRED: Option<Json> = None;
+
+fn optional() -> Option<Json> {
+    Some(empty_object())
+}
+
+sections! {
+    nats: NatsConfig = REQUIRED,
+    consumer_management: ConsumerConfig = optional(),
+    push_consumer: PushConfig = optional(),
+    delivery: DeliveryConfig = optional(),
+    dead_letter: DeadLetterConfig = optional(),
+    logging: LoggingConfig = optional(),
+    metrics: MetricsConfig = optional(),
+    advisories: AdvisoriesConfig = optional(),
+    message_metadata: MessageMetadataConfig = optional(),
+    mission_metadata: MissionMetadataConfig = optional(),
+    security_labels: SecurityLabelsConfig = optional(),
+    encryption: EncryptionConfig = optional(),
+    message_authenticity: MessageAuthenticityConfig = optional(),
+    custody: CustodyConfig = optional(),
+    size_policy: SizePolicyConfig = optional(),
+    pre_sink_policy: PreSinkPolicyConfig = optional(),
+    plugins: PluginsConfig = optional(),
+}
+
+impl Config {
+    /// Reads the file and applies the overrides. It reads no secret and connects to nothing.
+    pub fn load(path: &Path) -> Result<Self, ConfigErrors> {
+        let mut document = file::read(path)?;
+        overrides::apply(&mut document)?;
+        let (config, warnings) = document.read_with(Self::read)?;
+        Ok(Self { warnings, ..config })
+    }
+
+    /// The sections that describe the source.
+    pub fn source(&self) -> Sections<'_> {
+        Sections {
+            nats: &self.nats,
+            consumer: &self.consumer_management,
+            push: &self.push_consumer,
+            dead_letter: &self.dead_letter,
+            delivery: &self.delivery,
+        }
+    }
+
+    /// The sections that the stages read.
+    pub fn stages(&self) -> StageSettings<'_> {
+        StageSettings {
+            message_metadata: &self.message_metadata,
+            mission_metadata: &self.mission_metadata,
+            security_labels: &self.security_labels,
+            message_authenticity: &self.message_authenticity,
+            encryption: &self.encryption,
+            size_policy: &self.size_policy,
+            pre_sink_policy: &self.pre_sink_policy,
+            custody: &self.custody,
+            priority_lanes: &self.delivery.priority_lanes,
+        }
+    }
+
+    /// Every setting, with stars for secrets.
+    pub fn redacted(&self) -> Json {
+        let sections = redaction::redact(&self.effective_sections(), None);
+        self.destinations.add_redacted(sections)
+    }
+
+    fn read(root: &Json, reader: &mut Reader) -> Option<Self> {
+        let draft = Draft::read(root, reader)?;
+        if let Some(source) = draft.source() {
+            source.check(reader);
+        }
+        let destinations = Destinations::read(root, &draft.consumed_subjects(), reader)?;
+        draft.finish(destinations)
+    }
+}
+
+impl Draft {
+    fn source(&self) -> Option<Sections<'_>> {
+        Some(Sections {
+            nats: self.nats.as_ref()?,
+            consumer: self.consumer_management.as_ref()?,
+            push: self.push_consumer.as_ref()?,
+            dead_letter: self.dead_letter.as_ref()?,
+            delivery: self.delivery.as_ref()?,
+        })
+    }
+
+    /// The consumer's subject filters, or `>` if they cannot be told.
+    fn consumed_subjects(&self) -> Vec<SubjectPattern> {
+        let filters = self
+            .consumer_management
+            .as_ref()
+            .map(ConsumerConfig::filters);
+        if let Some(filters @ [_, ..]) = filters {
+            return filters.to_vec();
+        }
+        let subject = self.nats.as_ref().map_or(">", |nats| &nats.subject);
+        let subject = SubjectPattern::new(subject).or_else(|_| SubjectPattern::new(">"));
+        subject.into_iter().collect()
+    }
+}

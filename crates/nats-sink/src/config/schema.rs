@@ -1,0 +1,112 @@
+//! The JSON Schema of the whole config.
+
+use nats_sink_model::config::{SectionSchema, Setting, schema_of_type};
+use nats_sink_model::json::Json;
+use nats_sink_pipeline::stages::routing::RoutingConfig;
+use nats_sink_sinks::REGISTRY;
+
+use super::destinations::{INLINE_ROUTING, MOST_NAMED_SINKS};
+use super::sink_section::FANOUT;
+use super::{Config, SCHEMA_KEY, optional};
+
+impl Config {
+    /// Describes a config as it is best written. Rules between fields, and the looser spellings
+    /// that we also read, are beyond it.
+    pub fn schema() -> Json {
+        let mut sections = SectionSchema::default();
+        Self::add_section_schemas(&mut sections);
+        sections.field::<RoutingConfig>("routing", &[], optional());
+        let root = sections.finish(&["The config of nats-sink."]);
+        let sink = one_of_types(type_names().chain([FANOUT])).with(
+            "description",
+            "Where records are stored. Its `type` decides its other keys.",
+        );
+        let properties = (root.get("properties").cloned().unwrap_or_default())
+            .with("sinks", named_sinks())
+            .with("sink", sink)
+            .with(
+                SCHEMA_KEY,
+                schema_of_type("string").with("description", "For editors."),
+            );
+        let sinks = REGISTRY.iter().map(|spec| (spec.name, (spec.schema)()));
+        root.with("properties", properties)
+            .with("required", Json::array(["nats", "sink"]))
+            .with(
+                "definitions",
+                Json::object(sinks.chain([(FANOUT, fanout())])),
+            )
+            .with(SCHEMA_KEY, "http://json-schema.org/draft-07/schema#")
+    }
+}
+
+/// The forms that a value may take: the schema itself, and all that its `anyOf` offers.
+pub(super) fn alternatives(schema: &Json) -> Vec<&Json> {
+    let offered = schema
+        .get("anyOf")
+        .and_then(Json::as_array)
+        .unwrap_or_default();
+    [schema]
+        .into_iter()
+        .chain(offered.iter().flat_map(alternatives))
+        .collect()
+}
+
+fn type_names() -> impl Iterator<Item = &'static str> {
+    REGISTRY.iter().map(|spec| spec.name)
+}
+
+fn with_type(allowed: Json) -> Json {
+    schema_of_type("object")
+        .with(
+            "properties",
+            Json::object([("type", Json::object([("enum", allowed)]))]),
+        )
+        .with("required", Json::array(["type"]))
+}
+
+/// `if` and `then`, not `oneOf`, so that an editor reports only the faults of the chosen type.
+fn one_of_types(names: impl Iterator<Item = &'static str>) -> Json {
+    let names: Vec<_> = names.collect();
+    let branch = |name: &&str| {
+        let definition = Json::object([("$ref", format!("#/definitions/{name}").into())]);
+        Json::object([
+            ("if", with_type(Json::array([*name]))),
+            ("then", definition),
+        ])
+    };
+    with_type(Json::array(names.clone())).with("allOf", Json::array(names.iter().map(branch)))
+}
+
+fn named_sinks() -> Json {
+    let description = "Sinks by name, for fan-out and for `test-sink`. Each is written like `sink`. \
+                       A name is a letter, then up to 127 letters, digits or any of `._:-`.";
+    schema_of_type("object")
+        .with("description", description)
+        .with("maxProperties", MOST_NAMED_SINKS)
+        .with("additionalProperties", one_of_types(type_names()))
+}
+
+fn fanout() -> Json {
+    let routing = RoutingConfig::schema();
+    let short_for = |key: &str| format!("Stands in for `{key}`.");
+    let inline = INLINE_ROUTING.into_iter().filter_map(|(inline, key)| {
+        let schema = routing.get("properties")?.get(key)?.clone();
+        Some((
+            inline,
+            schema.with("description", short_for(&format!("routing.{key}"))),
+        ))
+    });
+    let own = [
+        ("type", schema_of_type("string")),
+        (
+            "sinks",
+            named_sinks().with("description", short_for("sinks")),
+        ),
+    ];
+    let description = "Sends each message to the named sinks that `routing` chooses. The sinks and \
+                       the routes may be written here instead of at the top level, but not in both.";
+    schema_of_type("object")
+        .with("description", description)
+        .with("properties", Json::object(own.into_iter().chain(inline)))
+        .with("additionalProperties", false)
+}

@@ -1,0 +1,253 @@
+//! The commands that need no NATS server.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::{Command, Config, files_under, nats_sink, project_root};
+
+fn single() -> Config {
+    Config::new("nats://127.0.0.1:1")
+}
+
+/// The routes use `main` and `copy`, but not `idle`.
+fn fanout() -> Config {
+    let file = |directory| json!({"type": "file", "directory": directory});
+    single().merge(json!({"sink": {
+        "type": "fanout",
+        "directory": null,
+        "sinks": {"main": file("main"), "copy": file("copy"), "idle": file("idle")},
+        "no_match": "default_route",
+        "default_targets": "main",
+        "routes": [{
+            "name": "new",
+            "match": {"subject": "orders.new"},
+            "targets": ["main", {"sink": "copy", "required": false, "timeout_ms": 300}],
+        }],
+    }}))
+}
+
+async fn json_from(command: Command) -> Value {
+    serde_json::from_str(&command.finish().await.expect_code(0).stdout).unwrap()
+}
+
+/// A shell script in which `$0` is the executable and `$1` the config.
+fn script(text: &str, config: &Config) -> Command {
+    let arguments = ["-c", text, env!("CARGO_BIN_EXE_nats-sink")];
+    Command::new("/bin/sh").args(arguments).arg(config.save())
+}
+
+#[tokio::test]
+async fn the_version_is_printed_alone() {
+    let version = nats_sink(["--version"]).finish().await.expect_code(0);
+    assert_eq!(version.stdout, concat!(env!("CARGO_PKG_VERSION"), "\n"));
+}
+
+#[tokio::test]
+async fn the_completion_script_knows_the_commands() {
+    let script = nats_sink(["--show-completion", "bash"]).finish().await;
+    assert!(script.expect_code(0).stdout.contains("--all-named-sinks"));
+}
+
+#[tokio::test]
+async fn validate_reports_the_sinks_and_routes_and_creates_nothing() {
+    let config = fanout();
+    let report = config.command("validate").finish().await.expect_code(0);
+    assert_eq!(
+        report.stdout,
+        "Configuration is valid.
+Active sink: fanout
+ACK policy: commit-then-acknowledge
+Named sinks: copy (file), idle (file), main (file)
+Default route targets: main (required)
+Route target references:
+  - new: main (required), copy (optional, minimum_wait_ms=100, timeout_ms=300)
+"
+    );
+    let warning = report.stderr;
+    assert!(
+        warning.starts_with("Warning: ") && warning.lines().count() == 1,
+        "{warning}"
+    );
+    assert!(warning.ends_with("sink.sinks.idle: has no effect: no route names it\n"));
+    assert!(!config.directory().join("main").exists());
+}
+
+#[tokio::test]
+async fn validate_warns_of_routes_beside_a_single_sink() {
+    assert_eq!(
+        single()
+            .command("validate")
+            .finish()
+            .await
+            .expect_code(0)
+            .stderr,
+        ""
+    );
+    let route = json!({"name": "r", "match": {"subject": ">"}, "targets": "a"});
+    let config = single().merge(json!({"routing": {"enabled": true, "routes": [route]}}));
+    let warning = config
+        .command("validate")
+        .finish()
+        .await
+        .expect_code(0)
+        .stderr;
+    assert!(
+        warning.contains("routing.routes: have no effect"),
+        "{warning}"
+    );
+}
+
+#[tokio::test]
+async fn inline_sinks_give_default_waits_to_top_level_routes() {
+    let mut config = fanout();
+    let routes = config.json["sink"]["routes"].take();
+    let config = config.merge(json!({
+        "sink": {"no_match": null, "default_targets": null},
+        "routing": {"enabled": true, "routes": routes},
+    }));
+    let shown = json_from(config.command("show-effective-config")).await;
+    assert_eq!(
+        shown["routing"]["routes"][0]["targets"][1]["minimum_wait_ms"],
+        100
+    );
+}
+
+#[tokio::test]
+async fn the_effective_config_has_overrides_and_defaults_but_no_secrets() {
+    let config = single().merge(json!({
+        "nats": {"url": "wss://localhost/ws?ticket=hunter2", "token": "hunter2"},
+        "sinks": {"top_secret": {"type": " File ", "directory": "d"}},
+    }));
+    let show = config.command("show-effective-config");
+    let shown = json_from(show.env("NATS_SINKS_LOG_LEVEL", "debug")).await;
+    assert_eq!(shown["logging"]["level"], "DEBUG");
+    assert_eq!(shown["delivery"]["batch_size"], 100);
+    assert_eq!(shown["nats"]["url"], "wss://localhost/ws?********");
+    assert_eq!(
+        shown["sinks"]["top_secret"],
+        json!({"type": "file", "directory": "d"})
+    );
+    assert!(!shown.to_string().contains("hunter2"));
+}
+
+#[tokio::test]
+async fn test_sink_prepares_the_directory_and_stores_nothing() {
+    let config = single();
+    let dry_run = config.command("test-sink").arg("--dry-run");
+    let stdout = dry_run.finish().await.expect_code(0).stdout;
+    assert!(stdout.ends_with("Dry run complete; sink was not opened.\n"));
+    assert!(!config.output().exists());
+
+    let test = config.command("test-sink").args(["--log-level", "Debug"]);
+    assert_eq!(
+        test.finish().await.expect_code(0).stdout,
+        "Active sink: file\nACK policy: commit-then-acknowledge\nSink test succeeded.\n"
+    );
+    assert!(config.output().is_dir() && files_under(&config.output()).is_empty());
+}
+
+#[tokio::test]
+async fn test_sink_tests_the_routed_sinks_of_a_fanout_or_the_one_named() {
+    let config = fanout();
+    let exists = |name| config.directory().join(name).exists();
+    config.command("test-sink").finish().await.expect_code(0);
+    assert!(exists("main") && exists("copy") && !exists("idle"));
+
+    let named = |name| {
+        config
+            .command("test-sink")
+            .args(["--sink-name", name])
+            .finish()
+    };
+    let stdout = named("idle").await.expect_code(0).stdout;
+    assert!(stdout.starts_with("Named sink selected: idle (file)\n") && exists("idle"));
+    let stderr = named("other").await.expect_code(2).stderr;
+    assert!(
+        stderr.contains("no sink is named `other`; the named sinks are "),
+        "{stderr}"
+    );
+}
+
+#[tokio::test]
+async fn test_sink_goes_on_after_a_failure_and_exits_1() {
+    let config = fanout();
+    for blocked in ["copy", "main"] {
+        fs::write(config.directory().join(blocked), "").unwrap();
+    }
+    let test = config.command("test-sink").arg("--all-named-sinks");
+    let failed = test.finish().await.expect_code(1);
+    assert!(failed.stdout.ends_with("Sink test succeeded for idle.\n"));
+    for blocked in ["copy", "main"] {
+        let line = format!("Sink test failed: {blocked} (file): ");
+        assert!(failed.stderr.contains(&line), "{}", failed.stderr);
+    }
+}
+
+#[tokio::test]
+async fn a_config_may_come_through_a_pipe() {
+    let config = single();
+    let piped = script(r#"cat "$1" | "$0" validate /dev/stdin"#, &config);
+    assert!(
+        piped
+            .finish()
+            .await
+            .expect_code(0)
+            .stdout
+            .starts_with("Configuration is valid.")
+    );
+}
+
+#[test]
+fn a_reader_that_has_left_is_no_failure() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut schema = std::process::Command::new(env!("CARGO_BIN_EXE_nats-sink"));
+    let output = schema.arg("schema").stdout(writer).output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn output_that_cannot_be_saved_is_a_failure() {
+    let config = single();
+    let full = script(r#""$0" show-effective-config "$1" >/dev/full"#, &config);
+    let stderr = full.finish().await.expect_code(1).stderr;
+    assert!(
+        stderr.starts_with("Cannot write to standard output"),
+        "{stderr}"
+    );
+}
+
+#[tokio::test]
+async fn a_config_may_name_its_schema() {
+    let config = single().merge(json!({"$schema": "./nats-sink.schema.json"}));
+    config.command("validate").finish().await.expect_code(0);
+}
+
+#[tokio::test]
+async fn the_schema_chooses_the_keys_of_a_sink_by_its_type() {
+    let schema = json_from(nats_sink(["schema"])).await;
+    let branches = schema["properties"]["sink"]["allOf"].as_array().unwrap();
+    let is_file = |branch: &&Value| branch["if"]["properties"]["type"]["enum"] == json!(["file"]);
+    let reference = branches.iter().find(is_file).unwrap()["then"]["$ref"]
+        .as_str()
+        .unwrap();
+    let file = schema.pointer(reference.trim_start_matches('#')).unwrap();
+    assert_eq!(file["properties"]["fsync"]["default"], true);
+    assert_eq!(file["additionalProperties"], false);
+}
+
+#[tokio::test]
+async fn the_reference_page_is_up_to_date() {
+    let page = nats_sink(["schema", "--markdown"])
+        .finish()
+        .await
+        .expect_code(0)
+        .stdout;
+    assert!(page.contains("| `batch_size` | integer from 1 up to 10000 | `100` |"));
+    assert!(
+        page == fs::read_to_string(project_root().join("docs/configuration.md")).unwrap(),
+        "run: cargo run -q --bin nats-sink -- schema --markdown > docs/configuration.md"
+    );
+}
