@@ -62,7 +62,7 @@ const SECRET_WORDS: [&str; 11] = [
 ];
 
 impl ConsumerConfig {
-    pub(crate) fn filters(&self) -> &[SubjectPattern] {
+    pub fn filters(&self) -> &[SubjectPattern] {
         self.filter_subjects.as_deref().unwrap_or_default()
     }
 
