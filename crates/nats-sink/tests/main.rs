@@ -4,5 +4,6 @@ pub mod support;
 
 mod commands;
 mod config_errors;
+mod connection;
 mod harness;
 mod metrics_cli;

@@ -198,3 +198,36 @@ async fn relay(
     let _ = tokio::io::copy_bidirectional_with_sizes(client, &mut server, size, size).await;
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_request_for_the_secret_path_is_passed_on() {
+        let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let url = format!("ws://{}", server.local_addr().unwrap())
+            .parse()
+            .unwrap();
+        let (headers, mut tasks) = (Secret::new("X-A: b\r\n".into()), JoinSet::new());
+        let tunnel = Tunnel::open(&url, &headers, None, &mut tasks)
+            .await
+            .unwrap();
+        let call = async |path: &str, mark: &str| {
+            let entrance = (Ipv4Addr::LOCALHOST, tunnel.entrance.port());
+            let mut caller = TcpStream::connect(entrance).await.unwrap();
+            let request = format!("GET {path} HTTP/1.1\r\nHost: a\r\nX-Mark: {mark}\r\n\r\n");
+            caller.write_all(request.as_bytes()).await.unwrap();
+            caller
+        };
+
+        let mut stranger = call("/", "stranger").await;
+        let hung_up = tokio::time::timeout(Duration::from_secs(60), stranger.read_u8());
+        assert!(hung_up.await.unwrap().is_err());
+        let _ours = call(&tunnel.exit.secret_path, "ours").await;
+        let mut first_request = Vec::with_capacity(1024);
+        let (mut passed, _) = server.accept().await.unwrap();
+        passed.read_buf(&mut first_request).await.unwrap();
+        assert!(first_request.ends_with(b"X-A: b\r\nX-Mark: ours\r\n\r\n"));
+    }
+}

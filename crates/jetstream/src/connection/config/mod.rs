@@ -203,3 +203,6 @@ impl<T: Setting> Setting for Hidden<T> {
         T::schema()
     }
 }
+
+#[cfg(test)]
+mod tests;
