@@ -60,13 +60,18 @@ fn count(subject: &str, payload: &[u8], config: &AdvisoriesConfig, metrics: &Met
         && json::validate(payload).is_ok();
     if !is_readable {
         metrics.add(Counter::JetstreamAdvisoryParseErrors, 1);
+        if config.log_events {
+            tracing::warn!(
+                "a JetStream advisory is over advisories.max_payload_bytes, or is no JSON object"
+            );
+        }
         return;
     }
     let (kind, counter) = classify(subject);
     metrics.add(Counter::JetstreamAdvisoriesReceived, 1);
     metrics.add(counter, 1);
     if config.log_events {
-        tracing::info!("JetStream advisory: {kind}");
+        tracing::info!("JetStream advisory observed: kind={kind}");
     }
 }
 

@@ -165,8 +165,12 @@ impl Monitor {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             let listed: HashSet<_> = client.server_info().connect_urls.into_iter().collect();
-            for _ in listed.difference(&known) {
-                self.metrics.add(Counter::NatsDiscoveredServers, 1);
+            // A server lists itself too, once it has company.
+            let itself = usize::from(known.is_empty());
+            let joined = listed.difference(&known).skip(itself).count();
+            if joined > 0 {
+                self.metrics
+                    .add(Counter::NatsDiscoveredServers, joined as u64);
             }
             known = listed;
         }

@@ -1,4 +1,5 @@
 use async_nats::ConnectOptions;
+use futures_util::StreamExt;
 use nats_sink_jetstream::advisories::{AdvisoriesConfig, observe};
 use nats_sink_model::config::Setting;
 use nats_sink_model::metrics::Counter::{self, *};
@@ -32,8 +33,13 @@ async fn the_servers_own_advisories_are_counted_by_kind() {
         .await;
     let client = js.context.client();
     let next = format!("$JS.API.CONSUMER.MSG.NEXT.{STREAM}.other");
+    let mut inbox = client.subscribe("inbox").await.unwrap();
     for answer in ["-NAK", "+TERM", "+ACK"] {
-        let message = client.request(next.clone(), "1".into()).await.unwrap();
+        client
+            .publish_with_reply(next.clone(), "inbox", "1".into())
+            .await
+            .unwrap();
+        let message = inbox.next().await.unwrap();
         client
             .request(message.reply.unwrap(), answer.into())
             .await
@@ -108,7 +114,7 @@ async fn a_worker_logs_only_the_kind_of_an_advisory() {
     wait_until_stored(&config, ORDERS).await;
     js.create_stream("UNRELATED", &["unrelated"]).await;
     worker
-        .wait_for_log("JetStream advisory: stream_action")
+        .wait_for_log("JetStream advisory observed: kind=stream_action")
         .await;
     assert_eq!(worker.terminate().await, Some(0));
     assert!(!worker.log().contains("UNRELATED"));
