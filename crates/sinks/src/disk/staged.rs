@@ -1,7 +1,7 @@
 //! A file under a hidden name, and the ways to give it its real one.
 //!
 //! `O_TMPFILE` would leave no litter, but linking such a file changes its inode after the sync. On
-//! a file system with no journal that needs a second sync of each file, which costs more.
+//! a file system with no journal, each file would need a second sync to survive a power cut.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -105,6 +105,45 @@ impl Drop for Staged {
         if !self.is_renamed {
             // If this fails, the next sweep finds it.
             let _ = rustix::fs::unlinkat(&self.folder.handle, &self.name, AtFlags::empty());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::disk::StoreOptions;
+
+    #[test]
+    fn each_way_of_naming_takes_a_free_name_and_spares_a_taken_one() {
+        let ways: [fn(&mut Staged, &Target) -> bool; 3] = [
+            |staged, target| staged.rename_exclusively(&target.name).is_ok(),
+            |staged, target| staged.link(&target.name).is_ok(),
+            |staged, target| staged.rename_under_lock(target).unwrap(),
+        ];
+        for way in ways {
+            let root = tempfile::tempdir().unwrap();
+            let options = StoreOptions {
+                root: root.path().into(),
+                create_root: false,
+                fsync: false,
+                depth: 0,
+            };
+            let folder = Folder::open(&options, "").unwrap();
+            let target = Target {
+                name: "name".into(),
+                choice: 0,
+                replaces: None,
+            };
+            assert!(way(&mut Staged::write(&folder, b"first").unwrap(), &target));
+            assert!(!way(
+                &mut Staged::write(&folder, b"second").unwrap(),
+                &target
+            ));
+            assert_eq!(fs::read(root.path().join("name")).unwrap(), b"first");
+            assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
         }
     }
 }

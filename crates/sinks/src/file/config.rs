@@ -1,8 +1,8 @@
 //! The settings of the file sink.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use nats_sink_model::config::{Int, Maybe};
+use nats_sink_model::config::{Int, Maybe, expand_home};
 use nats_sink_model::record::{PayloadMode, Reason};
 use nats_sink_model::sink::{Sink, SinkConfig, SinkContext};
 use nats_sink_model::{choice, section, text};
@@ -48,6 +48,7 @@ section! {
 
 choice! {
     pub enum FileType { File = "file" }
+    normalise = crate::normalise_name
 }
 
 choice! {
@@ -107,13 +108,9 @@ impl FileConfig {
     }
 
     fn root(&self) -> Result<PathBuf, Reason> {
-        let path = Path::new(self.directory.as_str());
-        match path.strip_prefix("~") {
-            Ok(rest) => std::env::home_dir()
-                .map(|home| home.join(rest))
-                .ok_or_else(|| "directory starts with ~, but HOME is not set".into()),
-            Err(_) if self.directory.is_empty() => Ok(".".into()),
-            Err(_) => Ok(path.into()),
+        match self.directory.as_str() {
+            "" => Ok(".".into()),
+            path => Ok(expand_home(path, "directory")?),
         }
     }
 }
