@@ -1,0 +1,1 @@
+//! The HTTP client and request signing that sinks and exporters share.
