@@ -1,8 +1,11 @@
 //! The `logging` section, and the log itself: one line for each event, on standard error.
 
 use std::fmt::{self, Write};
+use std::io;
 use std::str::FromStr;
+use std::sync::{Mutex, PoisonError};
 
+use indicatif::ProgressBar;
 use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::{choice, section};
 use tracing::level_filters::LevelFilter;
@@ -61,7 +64,30 @@ impl FromStr for Level {
 
 /// Starts the log of this process. Later calls change nothing.
 pub fn start(level: Level) {
-    let _ = subscriber(level, std::io::stderr).try_init();
+    let _ = subscriber(level, || StandardError).try_init();
+}
+
+static PROGRESS_BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+/// Keeps log lines from running into a progress bar.
+pub(crate) fn write_above(bar: Option<ProgressBar>) {
+    *PROGRESS_BAR.lock().unwrap_or_else(PoisonError::into_inner) = bar;
+}
+
+struct StandardError;
+
+impl io::Write for StandardError {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let write = || io::stderr().write_all(line).map(|()| line.len());
+        match &*PROGRESS_BAR.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(bar) => bar.suspend(write),
+            None => write(),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn subscriber(

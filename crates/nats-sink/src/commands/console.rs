@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
+use nats_sink_jetstream::OpenError;
 use nats_sink_model::config::ConfigErrors;
 
 use crate::config::Config;
@@ -31,6 +32,11 @@ impl Failure {
         Self::Work(vec![problem.to_string()])
     }
 
+    /// With the prefix that nats-sinks gives to a run that fails.
+    pub fn runtime(problem: impl Display) -> Self {
+        Self::work(format_args!("Runtime error: {problem}"))
+    }
+
     pub fn report(self) -> ExitCode {
         let (prefix, lines, code) = match self {
             Self::Config(lines) => ("Configuration error: ", lines, 2),
@@ -44,6 +50,15 @@ impl Failure {
 impl From<ConfigErrors> for Failure {
     fn from(errors: ConfigErrors) -> Self {
         Self::Config(errors.0)
+    }
+}
+
+impl From<OpenError> for Failure {
+    fn from(error: OpenError) -> Self {
+        match error {
+            OpenError::Config(reason) => Self::config(reason),
+            OpenError::Failure(reason) => Self::runtime(reason),
+        }
     }
 }
 

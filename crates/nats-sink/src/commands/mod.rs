@@ -1,6 +1,8 @@
 //! The command line. Each command is one file, with its `Arguments` and its `execute`.
 
 mod console;
+mod foreground;
+mod run;
 mod schema;
 mod show_effective_config;
 mod test_sink;
@@ -33,6 +35,8 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Drain the stream into the sink, until stopped.
+    Run(run::Arguments),
     /// Check a config, without connecting to anything.
     Validate(validate::Arguments),
     /// Print a config with its defaults and overrides, and without its secrets.
@@ -58,6 +62,7 @@ pub fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<(), Failure> {
     match command {
+        Command::Run(arguments) => run::execute(arguments),
         Command::Validate(arguments) => validate::execute(arguments),
         Command::ShowEffectiveConfig(arguments) => show_effective_config::execute(arguments),
         Command::TestSink(arguments) => test_sink::execute(arguments),

@@ -6,6 +6,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Ending, SinkContext};
 
 use super::console::{ACK_POLICY, Failure, load_config, say};
+use super::foreground::block_on;
 use crate::config::{Destination, Destinations};
 use crate::logging::{self, Level};
 
@@ -36,11 +37,13 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     if arguments.dry_run {
         return say("Dry run complete; sink was not opened.");
     }
-    let runtime = tokio::runtime::Runtime::new()
-        .map_err(|error| Failure::work(format!("Cannot start threads: {error}")))?;
+    block_on(test_all(sinks))
+}
+
+async fn test_all(sinks: Vec<Destination<'_>>) -> Result<(), Failure> {
     let mut failures = Vec::new();
     for sink in sinks {
-        match (runtime.block_on(test(&sink)), sink.is_named) {
+        match (test(&sink).await, sink.is_named) {
             (Ok(()), true) => say(format!("Sink test succeeded for {}.", sink.name))?,
             (Ok(()), false) => {}
             (Err(reason), true) => failures.push(format!("Sink test failed: {sink}: {reason}")),

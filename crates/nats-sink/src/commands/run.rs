@@ -1,0 +1,67 @@
+//! `nats-sink run`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use nats_sink_model::metrics::Metrics;
+use nats_sink_observe::SnapshotWriter;
+use nats_sink_pipeline::runtime::Until;
+
+use super::console::{ACK_POLICY, Failure, load_config, say};
+use super::foreground::{Progress, block_on, stop_signal, summary};
+use crate::config::Config;
+use crate::logging::{self, Level};
+use crate::worker::Worker;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The JSON config file.
+    config: PathBuf,
+    /// Check the config, and connect to nothing.
+    #[arg(long)]
+    dry_run: bool,
+    /// Stop once everything that is in the stream now is settled, and print a summary.
+    #[arg(long)]
+    until_drained: bool,
+    /// DEBUG, INFO, WARNING, ERROR or CRITICAL, in place of the config's level.
+    #[arg(long, value_name = "LEVEL")]
+    log_level: Option<Level>,
+}
+
+pub fn execute(arguments: Arguments) -> Result<(), Failure> {
+    let config = load_config(&arguments.config)?;
+    logging::start(arguments.log_level.unwrap_or(config.logging.level));
+    if arguments.dry_run {
+        say(format!(
+            "Active sink: {}",
+            config.destinations.active_type()
+        ))?;
+        say(ACK_POLICY)?;
+        return say("Dry run complete; no NATS or sink connections opened.");
+    }
+    block_on(run(&config, arguments.until_drained))
+}
+
+async fn run(config: &Config, until_drained: bool) -> Result<(), Failure> {
+    let stop = stop_signal()?;
+    let metrics = Arc::<Metrics>::default();
+    let worker = Worker::new(config, metrics.clone()).map_err(Failure::config)?;
+    let _snapshots = SnapshotWriter::start(&config.metrics, metrics).map_err(Failure::config)?;
+    let progress = until_drained.then(|| Progress::start("messages"));
+    let until = (progress.as_ref()).map_or(Until::Stopped, |bar| Until::Drained(bar.updater()));
+    let report = worker.run(until, stop).await?;
+    drop(progress);
+    let failure = match report {
+        Some(report) if until_drained => {
+            say(summary(&report))?;
+            report.failure
+        }
+        Some(report) => report.failure,
+        None => until_drained.then(|| "stopped before the stream was drained".into()),
+    };
+    match failure {
+        Some(reason) => Err(Failure::runtime(reason)),
+        None if until_drained => Ok(()),
+        None => say("Shutdown requested."),
+    }
+}

@@ -1,0 +1,130 @@
+//! Turns a config into a running pipeline.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use nats_sink_jetstream::connection::Connection;
+use nats_sink_jetstream::{OpenError, advisories, open_dead_letters, open_source};
+use nats_sink_model::metrics::{Freshness, Metrics};
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::SinkContext;
+use nats_sink_pipeline::runtime::{DeadLetters, NamedSink, Pipeline, Report, Source, Until};
+use nats_sink_pipeline::stages::{Prepare, Stages};
+use tracing::{info, warn};
+
+use crate::config::{Config, Destination};
+
+/// How long the start waits for the sinks' checks. A sink that hangs must not hold up the others.
+const CHECK_WAIT: Duration = Duration::from_secs(3);
+
+/// The stages and sinks of a config, ready for a source.
+pub struct Worker<'a> {
+    config: &'a Config,
+    metrics: Arc<Metrics>,
+    pub stages: Arc<dyn Prepare>,
+    pub targets: Vec<NamedSink>,
+}
+
+impl<'a> Worker<'a> {
+    /// Reads keys and secrets from the environment, and connects to nothing.
+    pub fn new(config: &'a Config, metrics: Arc<Metrics>) -> Result<Self, Reason> {
+        let router = config.destinations.router()?;
+        let stages = Stages::new(config.stages(), router, metrics.clone())?;
+        let targets = config.destinations.active().into_iter();
+        let targets = targets.map(|destination| open_sink(destination, &metrics));
+        Ok(Self {
+            config,
+            stages: Arc::new(stages),
+            targets: targets.collect::<Result<_, _>>()?,
+            metrics,
+        })
+    }
+
+    /// Drains the configured consumer. `None` if `stop` came before the work began.
+    pub async fn run(
+        self,
+        until: Until,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Option<Report>, OpenError> {
+        let (config, metrics) = (self.config, self.metrics.clone());
+        let open = async {
+            let connection = Connection::open(&config.nats, metrics.clone()).await;
+            let connection = connection.map_err(OpenError::Failure)?;
+            let observer = advisories::observe(&connection, &config.advisories, metrics.clone());
+            let observer = observer.await;
+            let dead_letters = open_dead_letters(&connection, config.source()).await?;
+            self.check_sinks().await;
+            // Last, because a push consumer delivers from now on.
+            let source = open_source(&connection, config.source(), metrics.clone()).await?;
+            Ok((connection, observer, source, dead_letters))
+        };
+        let mut stop = pin!(stop);
+        let (connection, _observer, source, dead_letters) = tokio::select! {
+            opened = open => opened?,
+            () = &mut stop => return Ok(None),
+        };
+        info!(
+            "draining stream {} into {}",
+            config.nats.stream.as_str(),
+            config.destinations.active_type()
+        );
+        let report = self.pipeline(source, dead_letters).run(until, stop).await;
+        connection.close().await;
+        Ok(Some(report))
+    }
+
+    /// Logs what would stop a write. The run goes on, because the fault may end.
+    pub async fn check_sinks(&self) {
+        let checks = self
+            .targets
+            .iter()
+            .cloned()
+            .map(|NamedSink { name, sink }| {
+                tokio::spawn(async move {
+                    if let Err(error) = sink.check().await {
+                        warn!("sink {name} is not ready, so its messages will wait: {error}");
+                    }
+                })
+            });
+        drop(tokio::time::timeout(CHECK_WAIT, join_all(checks)).await);
+    }
+
+    pub fn pipeline(
+        self,
+        source: Arc<dyn Source>,
+        dead_letters: Option<Arc<dyn DeadLetters>>,
+    ) -> Pipeline {
+        Pipeline {
+            source,
+            stages: self.stages,
+            targets: self.targets,
+            dead_letters,
+            delivery: self.config.delivery.clone(),
+            freshness: Freshness::new(&self.config.metrics, self.metrics.clone()),
+            metrics: self.metrics,
+            shutdown_timeout: self.config.nats.drain_timeout_seconds.seconds(),
+        }
+    }
+}
+
+pub fn open_sink(
+    destination: Destination<'_>,
+    metrics: &Arc<Metrics>,
+) -> Result<NamedSink, Reason> {
+    let context = SinkContext {
+        metrics: metrics.clone(),
+    };
+    let sink = destination.config.open(&context).map_err(|reason| {
+        if destination.is_named {
+            Reason::new(format_args!("sink {destination}: {reason}"))
+        } else {
+            reason
+        }
+    })?;
+    Ok(NamedSink {
+        name: destination.name.to_owned(),
+        sink: sink.into(),
+    })
+}
