@@ -7,3 +7,4 @@ mod config_errors;
 mod connection;
 mod harness;
 mod metrics_cli;
+mod run;

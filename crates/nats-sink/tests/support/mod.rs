@@ -29,5 +29,5 @@ pub use process::{Process, Signal};
 pub use rig::Rig;
 pub use server::Server;
 pub use stored::{files_under, records_under};
-pub use tools::{obtain, obtain_or_skip, project_root};
+pub use tools::{obtain, obtain_or_skip, project_root, skip};
 pub use wait::{wait_for, wait_until};

@@ -20,12 +20,16 @@ pub fn obtain_or_skip(tool_and_version: &[&str]) -> Option<PathBuf> {
     if output.status.code() != Some(UNAVAILABLE) {
         return Some(printed_path(output));
     }
+    skip(String::from_utf8_lossy(&output.stderr).trim_end());
+    None
+}
+
+/// Says aloud that the running test is skipped.
+pub fn skip(reason: &str) {
     let test = std::thread::current();
-    let reason = String::from_utf8_lossy(&output.stderr);
-    let notice = format!("SKIP {}: {reason}", test.name().unwrap());
+    let notice = format!("SKIP {}: {reason}\n", test.name().unwrap());
     // The test runner would swallow `eprint!` from a test that passes.
     io::stderr().write_all(notice.as_bytes()).unwrap();
-    None
 }
 
 fn run(tool_and_version: &[&str]) -> Output {
