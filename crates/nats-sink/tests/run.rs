@@ -69,6 +69,21 @@ async fn a_finite_run_fails_if_a_message_is_left_unsettled() {
 }
 
 #[tokio::test]
+async fn a_bad_deploy_cannot_drain_the_stream_into_dead_letters() {
+    let rig = Rig::start().await;
+    for _ in 0..40 {
+        rig.js.publish("orders.new", "not JSON").await;
+    }
+    let limit = json!({"dead_letter": {"max_rate": 3}, "delivery": {"batch_size": 5}});
+    let config = json_only(rig.config().with_dead_letters().merge(limit));
+    let run = config.drain().await.expect_code(1);
+    assert!(run.stderr.contains("paused: dead letters have reached"));
+    assert_eq!(rig.dead_letters().await.len(), 3);
+    let consumer = rig.consumer().await.unwrap();
+    assert_eq!(consumer.num_pending + consumer.num_ack_pending as u64, 37);
+}
+
+#[tokio::test]
 async fn a_signal_finishes_what_is_held_and_exits_0() {
     for signal in [Signal::TERM, Signal::INT] {
         let rig = Rig::start().await;

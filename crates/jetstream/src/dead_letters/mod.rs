@@ -141,6 +141,10 @@ fn is_too_large(error: &ApiError) -> bool {
 
 #[async_trait]
 impl DeadLetters for Publisher {
+    fn max_per_minute(&self) -> Option<usize> {
+        self.config.max_rate.map(|most| most.usize())
+    }
+
     async fn publish(&self, record: &Record, rejection: &Rejection) -> Result<(), Reason> {
         let Self {
             subject, config, ..

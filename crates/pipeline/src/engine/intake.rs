@@ -85,6 +85,7 @@ impl Engine {
         let batch = self.settings.batch_records();
         let on_the_way = self.intake.on_the_way();
         let is_wanted = self.dead_letter_queue.len() < batch
+            && !self.breaker.is_tripped
             && self
                 .targets
                 .iter()
@@ -151,7 +152,8 @@ impl Engine {
         let is_dry = intake.pending == 0 || intake.last_fetch_was_empty;
         // Messages wait but none came: other workers, or stranded messages, fill the pending limit.
         let is_starved = intake.pending > 0 && intake.last_fetch_was_empty;
-        let is_down = self.targets.iter().any(|target| target.outage.is_some());
+        let is_down =
+            self.breaker.is_tripped || self.targets.iter().any(|target| target.outage.is_some());
         if intake.on_the_way() > 0 {
             None
         } else if self.stopping || intake.ended || is_down || (self.settings.finite && is_dry) {

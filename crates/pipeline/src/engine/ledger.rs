@@ -118,8 +118,8 @@ struct Evidence {
 pub(super) struct Lease {
     pub renewed_at: Instant,
     pub signals_sent: u64,
-    /// The engine itself makes it wait, for a large commit.
-    pub gathered: bool,
+    /// The engine itself makes it wait, for a large commit or its turn as a dead letter.
+    pub held_back: bool,
 }
 
 #[derive(Debug)]
@@ -277,7 +277,7 @@ impl Ledger {
             lease: Lease {
                 renewed_at: now,
                 signals_sent: 0,
-                gathered: false,
+                held_back: false,
             },
             optional_open: 0,
             optional_wait: Duration::ZERO,

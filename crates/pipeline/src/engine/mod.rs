@@ -3,6 +3,7 @@
 //! The engine has no clock, socket or thread, and its randomness is seeded. Time and results come
 //! in through [`Engine::handle`]; work goes out through [`Engine::poll_action`].
 
+mod breaker;
 mod intake;
 mod ledger;
 mod protocol;
@@ -24,6 +25,7 @@ pub use route::{Leg, Route, Verdict};
 pub use settings::Settings;
 pub use target::WriteId;
 
+use breaker::Breaker;
 use intake::Intake;
 use ledger::Ledger;
 use stranded::Stranded;
@@ -43,6 +45,7 @@ pub struct Engine {
     /// Rejected records that wait for a turn to be published.
     dead_letter_queue: VecDeque<RecordId>,
     dead_letters_in_flight: usize,
+    breaker: Breaker,
     stranded: Stranded,
     /// When to look at a record again: its wait for optional copies is over, or its retry is due.
     timers: BTreeSet<(Instant, RecordId)>,
@@ -69,6 +72,7 @@ impl Engine {
             targets: targets.collect(),
             dead_letter_queue: VecDeque::new(),
             dead_letters_in_flight: 0,
+            breaker: Breaker::new(settings.dead_letters_per_minute),
             stranded: Stranded::new(settings.source.max_unacknowledged),
             timers: BTreeSet::new(),
             next_upkeep: None,
@@ -104,7 +108,8 @@ impl Engine {
     pub fn poll_deadline(&self) -> Option<Instant> {
         let of_targets = self.targets.iter().flat_map(Target::deadlines);
         let record_timer = self.timers.first().map(|(at, _)| *at);
-        let deadlines = of_targets.chain(record_timer).chain(self.next_upkeep);
+        let own = [record_timer, self.next_upkeep, self.breaker.next_turn()];
+        let deadlines = of_targets.chain(own.into_iter().flatten());
         deadlines.filter(|at| *at > self.now).min()
     }
 
@@ -120,6 +125,7 @@ impl Engine {
             held_bytes: self.held_bytes(),
             stranded: self.stranded.len(),
             first_stranded: self.stranded.first(),
+            is_paused: self.breaker.is_tripped,
             failed_attempts: self
                 .targets
                 .iter()
@@ -158,8 +164,8 @@ impl Engine {
             self.on_record_timer(id);
         }
         self.keep_up();
-        self.start_writes();
         self.start_dead_letters();
+        self.start_writes();
         if !self.acks.is_empty() {
             self.actions
                 .push_back(Action::Ack(std::mem::take(&mut self.acks)));

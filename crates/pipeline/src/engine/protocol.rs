@@ -76,6 +76,9 @@ pub enum Notice {
         stranded: usize,
         limit: usize,
     },
+    /// Dead letters have reached their limit, so nothing is fetched.
+    Paused,
+    Resumed,
     /// A commit was smaller than the sink asked for, because no more could be fetched.
     GatherCutShort {
         target: usize,
@@ -137,6 +140,8 @@ pub struct Status {
     pub stranded: usize,
     /// The lowest stream sequence that is stranded or abandoned.
     pub first_stranded: Option<u64>,
+    /// Nothing is fetched, because dead letters are at their limit.
+    pub is_paused: bool,
     /// Failures in a row of the required target that has the most. Zero when all are up.
     pub failed_attempts: u64,
 }

@@ -13,6 +13,7 @@ pub struct Settings {
     pub source: SourceLimits,
     pub targets: Vec<SinkProfile>,
     pub has_dead_letters: bool,
+    pub dead_letters_per_minute: Option<usize>,
     /// The run ends with the backlog, so a gathered commit does not wait for later messages.
     pub finite: bool,
 }

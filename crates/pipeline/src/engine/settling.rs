@@ -29,6 +29,7 @@ impl Engine {
                 );
             }
             Next::DeadLetter(_) => {
+                entry.lease.held_back = true;
                 self.tally.failed += 1;
                 self.dead_letter_queue.push_back(id);
             }
@@ -92,20 +93,46 @@ impl Engine {
     }
 
     pub(super) fn start_dead_letters(&mut self) {
+        let mut is_tripped = self.breaker.is_tripped;
         while self.dead_letters_in_flight < MAX_DEAD_LETTERS_IN_FLIGHT
-            && let Some(id) = self.dead_letter_queue.pop_front()
+            && let Some(&id) = self.dead_letter_queue.front()
         {
-            if let Some(entry) = self.ledger.get(id)
-                && let (Some(record), Next::DeadLetter(rejection)) =
-                    (entry.record.clone(), entry.next())
-            {
-                self.dead_letters_in_flight += 1;
-                self.actions.push_back(Action::DeadLetter {
-                    id,
-                    record,
-                    rejection,
-                });
+            let may_send = self.breaker.admit(self.now);
+            if !may_send && !self.stopping {
+                is_tripped = true;
+                break;
             }
+            self.dead_letter_queue.pop_front();
+            // Going past the limit is better than letting a message go for good.
+            let deliveries = self.ledger.get(id).map_or(0, |entry| entry.deliveries);
+            if may_send || self.settings.is_last_delivery(deliveries) {
+                self.send_dead_letter(id);
+            } else {
+                self.try_later(id);
+            }
+        }
+        is_tripped &= !self.dead_letter_queue.is_empty();
+        if std::mem::replace(&mut self.breaker.is_tripped, is_tripped) != is_tripped
+            && !self.stopping
+        {
+            self.report(match is_tripped {
+                true => Notice::Paused,
+                false => Notice::Resumed,
+            });
+        }
+    }
+
+    fn send_dead_letter(&mut self, id: RecordId) {
+        if let Some(entry) = self.ledger.get(id)
+            && let (Some(record), Next::DeadLetter(rejection)) =
+                (entry.record.clone(), entry.next())
+        {
+            self.dead_letters_in_flight += 1;
+            self.actions.push_back(Action::DeadLetter {
+                id,
+                record,
+                rejection,
+            });
         }
     }
 
@@ -128,6 +155,7 @@ impl Engine {
                 self.conclude(id);
             }
             Err(cause) => {
+                self.breaker.refund();
                 let again = self.stranded.contains(sequence);
                 self.report(Notice::DeadLetterFailed {
                     sequence,

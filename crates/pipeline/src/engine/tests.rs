@@ -30,6 +30,7 @@ fn settings(delivery: &str) -> Settings {
         },
         targets: vec![SinkProfile::default()],
         has_dead_letters: true,
+        dead_letters_per_minute: None,
         finite: false,
     }
 }
@@ -216,6 +217,41 @@ fn a_dead_letter_that_is_not_confirmed_returns_its_message() {
         (bench.acks, bench.naks),
         (vec![], vec![(1, Duration::from_secs(2))])
     );
+}
+
+#[test]
+fn past_the_rate_of_dead_letters_intake_pauses_until_their_turn() {
+    let mut limited = settings("{}");
+    limited.dead_letters_per_minute = Some(2);
+    let mut bench = Bench::new(limited, &[REQUIRED]);
+    bench.deliver(1..=4, 1);
+    let [a, b, c] = [(); 3].map(|()| Outcome::Rejected(bad()));
+    bench.finish_write(|_| Ok(vec![a, b, c, Outcome::Stored]));
+    bench.finish_dead_letter(Ok(()));
+    bench.finish_dead_letter(Ok(()));
+    bench.deliver([], 1);
+    bench.wait_ms(59_999);
+    assert_eq!(bench.acks, [4, 1, 2]);
+    assert_eq!((bench.fetch, bench.dead_letters.len()), (None, 0));
+    assert!(bench.engine.status().is_paused && bench.signals.contains(&3));
+
+    bench.wait_ms(1);
+    assert_eq!(bench.dead_letters.len(), 1);
+    assert!(bench.fetch.is_some() && !bench.engine.status().is_paused);
+    assert!(bench.notices.contains(&Notice::Paused) && bench.notices.contains(&Notice::Resumed));
+}
+
+#[test]
+fn a_stop_returns_the_letters_that_wait_their_turn() {
+    let mut limited = settings("{}");
+    limited.dead_letters_per_minute = Some(1);
+    let mut bench = Bench::new(limited, &[REQUIRED]);
+    bench.deliver(1..=2, 1);
+    bench.finish_write(|_| Ok(vec![Outcome::Rejected(bad()); 2]));
+    bench.finish_dead_letter(Ok(()));
+    bench.tell(Event::Stop);
+    assert_eq!((&bench.acks, bench.naks[0].0), (&vec![1], 2));
+    assert_eq!(bench.engine.status().held, 0);
 }
 
 #[test]

@@ -74,7 +74,7 @@ impl Engine {
 /// others only if the config asks, since a redelivery lets another worker take over from a stuck one.
 fn signal_interval(settings: &Settings, entry: &Entry) -> Option<Duration> {
     let in_progress = &settings.delivery.in_progress;
-    let is_kept = entry.lease.gathered || settings.is_short_of_deliveries(entry.deliveries);
+    let is_kept = entry.lease.held_back || settings.is_short_of_deliveries(entry.deliveries);
     let is_asked =
         in_progress.enabled && entry.lease.signals_sent < in_progress.max_heartbeats.u64();
     let kept = is_kept.then_some(settings.source.ack_wait / 3);

@@ -49,7 +49,7 @@ impl Engine {
                 until: self.now + wait.timeout,
             }
         } else {
-            entry.lease.gathered |= target.gathers();
+            entry.lease.held_back |= target.gathers();
             Need::Required
         };
         target.push(Parcel {

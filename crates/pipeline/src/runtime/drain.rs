@@ -96,8 +96,9 @@ impl Judge {
             }
         }
         let left = backlog.unacknowledged + backlog.undelivered;
-        let cause = self
-            .outage(now, status)
+        let cause = (status.is_paused)
+            .then(|| "dead letters have reached dead_letter.max_rate".to_owned())
+            .or_else(|| self.outage(now, status))
             .or_else(|| self.deadlock(now, backlog, status))?;
         Some(Err(format!(
             "{left} message(s) are left unsettled: {cause}"

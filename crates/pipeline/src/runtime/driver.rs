@@ -61,6 +61,8 @@ pub(super) async fn run(
             .map(|target| target.sink.profile())
             .collect(),
         has_dead_letters: pipeline.dead_letters.is_some(),
+        dead_letters_per_minute: (pipeline.dead_letters.as_ref())
+            .and_then(|letters| letters.max_per_minute()),
         finite,
     };
     let shared = Shared {

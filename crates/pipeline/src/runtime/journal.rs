@@ -45,6 +45,8 @@ impl Journal {
             Notice::PendingLimit { stranded, limit } => {
                 Some(("pending limit", usize::from(stranded >= limit)))
             }
+            Notice::Paused => Some(("paused", 0)),
+            Notice::Resumed => Some(("resumed", 0)),
             Notice::GatherCutShort { target, .. } => Some(("cut short", *target)),
             Notice::TargetDown { target, .. } => Some(("down", *target)),
             Notice::TargetUp { target } => Some(("up", *target)),
@@ -103,6 +105,10 @@ impl Journal {
                     "{stranded} messages that can be neither stored nor dead-lettered count against the consumer's pending limit (max_ack_pending) of {limit}: {effect}; make dead_letter work, or remove the cause"
                 );
             }
+            Notice::Paused => error!(
+                "paused: dead letters have reached dead_letter.max_rate, and nothing is fetched until the next may be sent; remove their cause, or raise the limit"
+            ),
+            Notice::Resumed => info!("resumed: dead letters are within dead_letter.max_rate again"),
             Notice::GatherCutShort { target, records } => info!(
                 "sink {}: committing {records} records early, because the consumer's max_ack_pending or delivery.max_in_flight_bytes allows no more",
                 name(target)

@@ -95,4 +95,9 @@ pub trait DeadLetters: Send + Sync {
     /// Succeeds only once the dead-letter stream has confirmed that it holds the message. Calls
     /// overlap, and each ends in bounded time.
     async fn publish(&self, record: &Record, rejection: &Rejection) -> Result<(), Reason>;
+
+    /// The most letters that may be published in any one minute.
+    fn max_per_minute(&self) -> Option<usize> {
+        None
+    }
 }

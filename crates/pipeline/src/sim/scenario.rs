@@ -172,6 +172,7 @@ fn settings(random: &mut Rng) -> Settings {
             .map(|_| target(random))
             .collect(),
         has_dead_letters: random.u8(..5) > 0,
+        dead_letters_per_minute: pick(random, &[None, None, Some(10)]),
         finite: random.bool(),
     }
 }
