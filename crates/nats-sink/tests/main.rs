@@ -5,6 +5,7 @@ pub mod support;
 mod commands;
 mod config_errors;
 mod connection;
+mod durability;
 mod harness;
 mod metrics_cli;
 mod run;
