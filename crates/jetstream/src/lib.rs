@@ -11,4 +11,4 @@ mod stream;
 
 pub use consumer::OpenError;
 pub use dead_letters::open_dead_letters;
-pub use source::open_source;
+pub use source::{open_source, reading};

@@ -171,6 +171,15 @@ impl Definition {
         }
     }
 
+    /// A pull consumer with explicit ACKs. Both maps are under the server's keys.
+    pub fn of(required: Map<String, Value>, initial: Map<String, Value>) -> Self {
+        let required = Settings(required);
+        let mut definition = Self { required, initial };
+        definition.require("ack_policy", "explicit");
+        definition.require("deliver_subject", Value::Null);
+        definition
+    }
+
     fn make_push(&mut self, config: &PushConfig) {
         self.require("deliver_subject", config.deliver_subject.as_deref());
         self.require("deliver_group", config.deliver_group.as_deref());

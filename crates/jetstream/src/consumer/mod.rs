@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 
 pub(crate) use definition::Definition;
 pub(crate) use info::{ConsumerInfo, Settings};
-pub(crate) use provision::provision;
+pub(crate) use provision::{Provisioned, provision};
 
 use crate::api::{Api, ApiError, code};
 

@@ -3,12 +3,14 @@
 mod ack_subject;
 mod acks;
 mod batch;
+mod bounded;
 mod feed;
 mod health;
 mod monitor;
 mod open;
 mod pull;
 mod push;
+pub mod reading;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -18,10 +18,12 @@ use super::{ConsumerSource, Intake};
 use crate::api::Api;
 use crate::config::{ConsumerMode, Sections};
 use crate::connection::Connection;
-use crate::consumer::{Consumer, ConsumerInfo, Definition, OpenError, Settings, provision};
+use crate::consumer::{
+    Consumer, ConsumerInfo, Definition, OpenError, Provisioned, Settings, provision,
+};
 
 /// How long a consumer that is not durable outlives a worker that was killed.
-const TEMPORARY_LIFETIME: Duration = Duration::from_secs(300);
+pub(super) const TEMPORARY_LIFETIME: Duration = Duration::from_secs(300);
 
 /// What a pull counts beyond `max_payload`: both subjects, and headers that the server adds.
 const FRAMING_BYTES: usize = 16 << 10;
@@ -35,6 +37,16 @@ pub async fn open_source(
     sections.refuse_obstacles()?;
     let (consumer, definition, mode) = choose_consumer(Api::new(connection), &sections);
     let found = provision(&consumer, &definition, mode).await?;
+    assemble(consumer, definition, found, sections, metrics).await
+}
+
+pub(super) async fn assemble(
+    consumer: Consumer,
+    definition: Definition,
+    found: Provisioned,
+    sections: Sections<'_>,
+    metrics: Arc<Metrics>,
+) -> Result<Arc<dyn Source>, OpenError> {
     let settings = &found.info.config;
     check_progress_signals(&consumer, &sections, settings)?;
 
@@ -81,9 +93,7 @@ fn choose_consumer(api: Api, sections: &Sections<'_>) -> (Consumer, Definition, 
         // The worker makes no request while it backs off.
         let longest_pause = delivery.retry_backoff_max_ms.millis();
         definition = definition.temporary(TEMPORARY_LIFETIME + longest_pause);
-        let inbox = api.client().new_inbox();
-        let unique = inbox.rsplit('.').next().unwrap_or_default();
-        (format!("nats-sink-{unique}"), ConsumerMode::CreateIfMissing)
+        (temporary_name(&api), ConsumerMode::CreateIfMissing)
     };
     let consumer = Consumer {
         api,
@@ -91,6 +101,11 @@ fn choose_consumer(api: Api, sections: &Sections<'_>) -> (Consumer, Definition, 
         name: name.into(),
     };
     (consumer, definition, mode)
+}
+
+pub(super) fn temporary_name(api: &Api) -> String {
+    let inbox = api.client().new_inbox();
+    format!("nats-sink-{}", inbox.rsplit('.').next().unwrap_or_default())
 }
 
 fn check_progress_signals(
