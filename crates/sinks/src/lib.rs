@@ -3,6 +3,7 @@
 pub mod coherence;
 mod disk;
 pub mod endpoint;
+pub mod fields;
 pub mod file;
 mod fingerprint;
 pub mod foundry;

@@ -1,15 +1,14 @@
 //! The settings of the `mysql` sink.
 
-use nats_sink_model::config::{EMPTY_LIST, Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDED};
-use nats_sink_model::record::SubjectPattern;
-use nats_sink_model::{choice, section, text};
+use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDED};
+use nats_sink_model::{choice, text};
 
 use crate::setting::{First, Plain, Shape, UpperEnvName, has_controls, plain, trim};
-use crate::sql::{IdempotencyConfig, NameRules, SqlConfig, WriteMode, sql_section};
+use crate::sql::{Case, NameRules, SqlConfig, sql_section};
 
 const NAMES: NameRules = NameRules {
     shape: Shape::new(First::LetterOrUnderscore, "_$", 64),
-    folds_to_upper_case: false,
+    case: Case::AsWritten,
     lenient: false,
 };
 
@@ -48,31 +47,9 @@ sql_section! {
         pool_name: Option<PoolName> = NULL,
         /// The most connections to hold open.
         pool_size: Int<1, 32> = 4,
-        /// What happens when the key exists: `upsert` updates the row, `insert_ignore` keeps it,
-        /// and with `insert` and `append` the write fails.
-        mode: MysqlMode = "upsert",
-        /// The columns that an upsert changes. Null is all outside the key, and `[]` is none.
-        upsert_update_columns: Option<Vec<String>> = NULL,
-        /// Other tables, chosen by subject. The first route that matches wins.
-        table_routes: Vec<MysqlRoute> = EMPTY_LIST,
     }
     check = MysqlSection::check,
-    names = NAMES,
-    update_columns = upsert_update_columns
-}
-
-section! {
-    /// A table for some subjects.
-    pub struct MysqlRoute {
-        /// The subjects, with `*` and `>` as wildcards.
-        subject: SubjectPattern,
-        /// Their table.
-        table: String,
-        /// This table's key, if it is not the sink's.
-        idempotency: Option<IdempotencyConfig> = NULL,
-        /// The columns that an upsert changes here, if they are not the sink's.
-        upsert_update_columns: Option<Vec<String>> = NULL,
-    }
+    names = NAMES
 }
 
 impl MysqlSection {
@@ -101,26 +78,6 @@ impl MysqlSection {
 choice! {
     pub enum MysqlType { Mysql = "mysql" }
     normalise = crate::normalise_name
-}
-
-choice! {
-    pub enum MysqlMode {
-        Insert = "insert",
-        InsertIgnore = "insert_ignore",
-        Upsert = "upsert",
-        Append = "append",
-    }
-}
-
-impl From<MysqlMode> for WriteMode {
-    fn from(mode: MysqlMode) -> Self {
-        match mode {
-            MysqlMode::Upsert => Self::Upsert,
-            MysqlMode::InsertIgnore => Self::InsertIgnore,
-            MysqlMode::Insert => Self::Insert,
-            MysqlMode::Append => Self::Append,
-        }
-    }
 }
 
 text! {

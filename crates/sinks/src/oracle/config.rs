@@ -8,12 +8,12 @@ use nats_sink_model::{choice, section};
 
 use crate::setting::{First, Shape};
 use crate::sql::{
-    IdempotencyConfig, Identifier, NameRules, SqlConfig, TableName, WriteMode, sql_section,
+    Case, IdempotencyConfig, Identifier, NameRules, SqlConfig, TableName, WriteMode, sql_section,
 };
 
 const NAMES: NameRules = NameRules {
     shape: Shape::new(First::Letter, "_$#", 128),
-    folds_to_upper_case: true,
+    case: Case::Upper,
     lenient: true,
 };
 

@@ -3,6 +3,7 @@
 use nats_sink_model::config::Reader;
 
 use super::{Identifier, NameRules};
+use crate::fields::Fields;
 
 /// Declares each column once: as a setting, and as a [`Field`].
 macro_rules! event_columns {
@@ -68,19 +69,33 @@ event_columns! {
     SecurityLabels, security_labels = "SECURITY_LABELS_JSON";
 }
 
-/// Every field with its column, in the order of [`Field`].
+/// The columns that a sink writes: one for each [`Field`], in that order, and then the typed ones.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Columns(Vec<(Field, Identifier)>);
+pub struct Columns {
+    event: Vec<(Field, Identifier)>,
+    typed: Vec<Identifier>,
+}
 
 impl Columns {
     pub(super) fn resolve(
         entries: &[(Field, &str, &str)],
+        fields: &Fields,
         rules: &NameRules,
         reader: &mut Reader,
     ) -> Option<Self> {
         let read = |&(field, path, text): &_| Some((field, rules.column(path, text, reader)?));
         let columns: Vec<_> = entries.iter().map(read).collect();
-        let columns = Self(columns.into_iter().collect::<Option<_>>()?);
+        let columns = Self {
+            event: columns.into_iter().collect::<Option<_>>()?,
+            typed: fields.iter().map(|field| rules.fold(&field.name)).collect(),
+        };
+        for (index, name) in columns.typed.iter().enumerate() {
+            if let Some(owner) = columns.field_in(name) {
+                let (_, other, _) = entries[owner as usize];
+                let problem = format!("must differ from {other}; rename one of the two");
+                reader.at("fields", |r| r.at(index, |r| r.fault("name", problem)));
+            }
+        }
         for ((field, name), (_, path, _)) in columns.iter().zip(entries) {
             if let Some(owner) = columns.field_in(name).filter(|owner| *owner != field) {
                 let (_, other, _) = entries[owner as usize];
@@ -91,15 +106,24 @@ impl Columns {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Field, &Identifier)> {
-        self.0.iter().map(|(field, name)| (*field, name))
+        self.event.iter().map(|(field, name)| (*field, name))
     }
 
     pub fn name_of(&self, field: Field) -> &Identifier {
-        &self.0[field as usize].1
+        &self.event[field as usize].1
     }
 
-    /// What this column holds, if the sink writes it.
-    pub fn field_in(&self, column: &Identifier) -> Option<Field> {
+    pub fn typed(&self) -> &[Identifier] {
+        &self.typed
+    }
+
+    /// Where this column stands in a row, if the sink writes it.
+    pub fn position(&self, column: &Identifier) -> Option<usize> {
+        let mut names = self.iter().map(|(_, name)| name).chain(&self.typed);
+        names.position(|name| name.same_column(column))
+    }
+
+    fn field_in(&self, column: &Identifier) -> Option<Field> {
         let found = self.iter().find(|(_, name)| name.same_column(column));
         found.map(|(field, _)| field)
     }

@@ -5,20 +5,46 @@ use std::ops::Deref;
 
 use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::json::Json;
-use nats_sink_model::record::SubjectPattern;
+use nats_sink_model::record::{PayloadMode, SubjectPattern};
 
 use super::{
-    ColumnNames, Columns, Field, IdempotencyConfig, Identifier, NameRules, Table, Tables, WriteMode,
+    ColumnNames, Columns, EventTable, Field, IdempotencyConfig, Identifier, KeySource, NameRules,
+    Tables, WriteMode,
 };
+use crate::fields::{FieldType, Fields};
 use crate::setting::has_repeats;
 
-/// Declares a SQL sink's section: its own fields, and then those that all of them have. Its own
-/// must include `mode`, `table_routes`, and the field that `update_columns` names.
+/// Declares a SQL sink's section: its own fields, and then those that all of them have. A sink that
+/// gives `update_columns` declares that field, `mode` and `table_routes` itself.
 macro_rules! sql_section {
     (
         $(#[doc = $doc:literal])*
         pub struct $name:ident { $($own:tt)* }
-        check = $check:expr,
+        $(check = $check:expr,)?
+        names = $rules:expr
+    ) => {
+        $crate::sql::sql_section! {
+            $(#[doc = $doc])*
+            pub struct $name {
+                $($own)*
+                /// What happens when another message holds the key: `upsert` updates the row,
+                /// `insert_ignore` keeps it, and `insert` and `append` refuse the message.
+                mode: $crate::sql::WriteMode = "upsert",
+                /// The columns that an upsert changes. Null is all outside the key, and `[]` is
+                /// none.
+                upsert_update_columns: Option<Vec<String>> = nats_sink_model::config::NULL,
+                /// Other tables, chosen by subject. The first route that matches wins.
+                table_routes: Vec<$crate::sql::TableRoute> = nats_sink_model::config::EMPTY_LIST,
+            }
+            $(check = $check,)?
+            names = $rules,
+            update_columns = upsert_update_columns
+        }
+    };
+    (
+        $(#[doc = $doc:literal])*
+        pub struct $name:ident { $($own:tt)* }
+        $(check = $check:expr,)?
         names = $rules:expr,
         update_columns = $update:ident
     ) => {
@@ -28,7 +54,7 @@ macro_rules! sql_section {
                 $($own)*
                 /// The table for subjects that match no route, as `table` or `schema.table`.
                 table: String = "NATS_SINK_EVENTS",
-                /// Creates the tables that are missing.
+                /// Creates the tables that are missing, and the columns of new `fields`.
                 auto_create: bool = false,
                 /// How a payload that is not JSON is stored.
                 payload_mode: nats_sink_model::record::PayloadMode = "json_or_envelope",
@@ -41,8 +67,13 @@ macro_rules! sql_section {
                 /// The key by which a redelivered message finds its row.
                 idempotency: $crate::sql::IdempotencyConfig =
                     nats_sink_model::config::empty_object(),
+                /// More columns, each with a type, filled from the payload, a header or the subject.
+                fields: $crate::fields::Fields = nats_sink_model::config::EMPTY_LIST,
+                /// The names of the `fields` that identify a row, which then holds the newest
+                /// message with those values. With none, each message is a row.
+                upsert_key: Vec<String> = nats_sink_model::config::EMPTY_LIST,
             }
-            check = $check
+            $(check = $check)?
         }
 
         impl $crate::sql::SqlSection for $name {
@@ -63,6 +94,9 @@ macro_rules! sql_section {
                     mode: self.mode.into(),
                     update_setting: stringify!($update),
                     columns: &self.columns,
+                    fields: &self.fields,
+                    upsert_key: &self.upsert_key,
+                    payload_mode: self.payload_mode,
                     payload_column: self.payload_column.as_deref(),
                     headers_column: self.headers_column.as_deref(),
                 };
@@ -122,6 +156,9 @@ pub(crate) struct SharedFields<'a> {
     /// What this sink calls the list of columns to update.
     pub update_setting: &'static str,
     pub columns: &'a ColumnNames,
+    pub fields: &'a Fields,
+    pub upsert_key: &'a [String],
+    pub payload_mode: PayloadMode,
     pub payload_column: Option<&'a str>,
     pub headers_column: Option<&'a str>,
 }
@@ -143,6 +180,7 @@ impl SharedFields<'_> {
     ) -> Option<Tables> {
         let faults_before = reader.faults.len();
         let columns = self.columns(reader)?;
+        let typed = self.keyed_fields(reader)?;
         let mut tables = vec![self.table(default, &columns, reader)?];
         if reader.faults.len() > faults_before {
             // Each route would repeat the faults that it inherits.
@@ -169,8 +207,12 @@ impl SharedFields<'_> {
             Some((subject.clone(), position?))
         };
         let routes: Vec<_> = routes.enumerate().map(read).collect();
+        let inserted_at = self.rules.fold("RECEIVED_AT");
         (reader.faults.len() == faults_before).then(|| Tables {
             mode: self.mode,
+            payload_mode: self.payload_mode,
+            inserted_at: Some(inserted_at).filter(|name| columns.position(name).is_none()),
+            fields: typed,
             columns,
             tables,
             routes: routes.into_iter().flatten().collect(),
@@ -187,19 +229,48 @@ impl SharedFields<'_> {
                 entries[field as usize] = (field, path, name);
             }
         }
-        Columns::resolve(&entries, &self.rules, reader)
+        Columns::resolve(&entries, self.fields, &self.rules, reader)
     }
 
-    fn table(&self, fields: TableFields, columns: &Columns, reader: &mut Reader) -> Option<Table> {
+    /// The typed fields, with those of `upsert_key` made required.
+    fn keyed_fields(&self, reader: &mut Reader) -> Option<Fields> {
+        let mut fields = self.fields.clone();
+        let positions = self.upsert_key.iter().map(|name| fields.position(name));
+        let is_inexact =
+            |at: &usize| matches!(fields[*at].r#type, FieldType::Float | FieldType::Json);
+        let problem = match positions.collect::<Option<Vec<_>>>() {
+            None => "must hold only names from `fields`",
+            Some(key) if has_repeats(&key) => "must not name a field twice",
+            Some(key) if key.iter().any(is_inexact) => "must not name a float or json field",
+            Some(key) if !key.is_empty() && !self.mode.needs_key() => {
+                "must be left out, because this mode refuses a second message with a key"
+            }
+            Some(key) => {
+                key.into_iter().for_each(|at| fields.require(at));
+                return Some(fields);
+            }
+        };
+        reader.at("upsert_key", |reader| reader.refuse(problem))
+    }
+
+    fn table(
+        &self,
+        fields: TableFields,
+        columns: &Columns,
+        reader: &mut Reader,
+    ) -> Option<EventTable> {
         let name = self.rules.table("table", fields.table, reader);
         let key_columns = self.key_columns(fields.idempotency, columns, reader)?;
         let update_columns = match fields.update_columns {
             Some(names) => Some(self.update_columns(names, &key_columns, columns, reader)?),
             None => None,
         };
-        Some(Table {
+        Some(EventTable {
             name: name?,
-            key_source: fields.idempotency.source()?,
+            key_source: match self.upsert_key {
+                [] => fields.idempotency.source()?,
+                _ => KeySource::Fields,
+            },
             key_columns,
             update_columns,
         })
@@ -212,6 +283,16 @@ impl SharedFields<'_> {
         reader: &mut Reader,
     ) -> Option<Vec<Identifier>> {
         const FIELD: &str = "idempotency.columns";
+        if !self.upsert_key.is_empty() {
+            let problem = "must be left out, because upsert_key is the key";
+            reader.require(idempotency.is_default(), "idempotency", problem);
+            return Some(
+                self.upsert_key
+                    .iter()
+                    .map(|name| self.rules.fold(name))
+                    .collect(),
+            );
+        }
         let key = self.rules.columns(FIELD, &idempotency.columns, reader)?;
         let is_enough = !key.is_empty() || !self.mode.needs_key();
         reader.require(is_enough, FIELD, "must name a column in this mode");
@@ -243,7 +324,7 @@ impl SharedFields<'_> {
 }
 
 fn problem_with_list(names: &[Identifier], columns: &Columns) -> Option<&'static str> {
-    let fields: Option<Vec<_>> = names.iter().map(|name| columns.field_in(name)).collect();
+    let fields: Option<Vec<_>> = names.iter().map(|name| columns.position(name)).collect();
     match fields {
         None => Some("must name only columns that the sink writes, as `columns` spells them"),
         Some(fields) => has_repeats(fields).then_some("must not name a column twice"),

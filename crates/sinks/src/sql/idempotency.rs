@@ -32,6 +32,8 @@ pub enum KeySource {
     StreamSequence,
     MessageId,
     PayloadField(FieldPath),
+    /// The typed fields that `upsert_key` names.
+    Fields,
 }
 
 section! {
@@ -56,6 +58,10 @@ impl IdempotencyConfig {
         if self.strategy != KeyStrategy::StreamSequence && self.columns == SEQUENCE_COLUMNS {
             self.columns = vec!["MESSAGE_ID".into()];
         }
+    }
+
+    pub(super) fn is_default(&self) -> bool {
+        self.strategy == KeyStrategy::StreamSequence && self.columns == SEQUENCE_COLUMNS
     }
 
     pub(super) fn source(&self) -> Option<KeySource> {

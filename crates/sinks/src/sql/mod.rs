@@ -1,15 +1,35 @@
-//! What the SQL sinks have in common.
+//! What the SQL sinks have in common: a model of tables, and one writer for it.
+//!
+//! A database joins with a [`Dialect`], a [`Connection`] and a [`Database`]. A kind of table joins
+//! with a [`Layout`], of which [`Events`] is the one that sinks' configs describe.
 
+mod blocking;
 mod columns;
 mod config;
+mod connection;
+mod dialect;
+mod events;
 mod idempotency;
+mod meters;
 mod names;
-mod tables;
+mod plan;
+mod pool;
+mod routes;
+mod schema;
+mod table;
+mod writer;
 
+pub use blocking::Blocking;
 pub use columns::{ColumnNames, Columns, Field};
 pub(crate) use config::{SharedFields, TableFields, sql_section};
 pub use config::{SqlConfig, SqlSection};
+pub use connection::{Connection, Database, DbError, Description, EachRow, Fault, StoredColumn};
+pub use dialect::{Dialect, join};
+pub use events::Events;
 pub use idempotency::{FieldPath, IdempotencyConfig, KeySource, KeyStrategy};
-pub(crate) use names::NameRules;
+pub use meters::Meters;
+pub(crate) use names::{Case, NameRules};
 pub use names::{Identifier, TableName};
-pub use tables::{Table, Tables, WriteMode};
+pub use routes::{EventTable, TableRoute, Tables, WriteMode};
+pub use table::{Column, KeyRule, Layout, OnConflict, Row, Stamp, Table};
+pub use writer::{SqlSink, WriterOptions};

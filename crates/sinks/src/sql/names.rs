@@ -1,4 +1,4 @@
-//! Names that are safe to put into a statement.
+//! The names of tables and columns.
 
 use std::fmt;
 
@@ -6,18 +6,26 @@ use nats_sink_model::config::Reader;
 
 use crate::setting::Shape;
 
-/// A name that has passed a database's [`NameRules`], so it holds no quote or white space.
+/// A name, which goes into a statement only as a [`Dialect`](super::Dialect) quotes it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Identifier(String);
 
 impl Identifier {
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(name.into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
     /// Databases ignore case in the names of columns.
+    pub fn is(&self, column: &str) -> bool {
+        self.0.eq_ignore_ascii_case(column)
+    }
+
     pub fn same_column(&self, other: &Self) -> bool {
-        self.0.eq_ignore_ascii_case(&other.0)
+        self.is(&other.0)
     }
 }
 
@@ -43,12 +51,18 @@ impl fmt::Display for TableName {
     }
 }
 
+/// The case in which a database keeps a name that is not quoted.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Case {
+    AsWritten,
+    Upper,
+}
+
 /// How one database spells names.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct NameRules {
     pub shape: Shape,
-    /// Names are kept in capitals, as the database keeps those that are not quoted.
-    pub folds_to_upper_case: bool,
+    pub case: Case,
     /// Columns that can't work are a warning and no fault, because nats-sinks accepts them.
     pub lenient: bool,
 }
@@ -109,11 +123,13 @@ impl NameRules {
     }
 
     fn identifier(&self, text: &str) -> Option<Identifier> {
-        self.shape
-            .fits(text)
-            .then(|| match self.folds_to_upper_case {
-                true => Identifier(text.to_ascii_uppercase()),
-                false => Identifier(text.to_owned()),
-            })
+        self.shape.fits(text).then(|| self.fold(text))
+    }
+
+    pub fn fold(&self, text: &str) -> Identifier {
+        Identifier(match self.case {
+            Case::AsWritten => text.to_owned(),
+            Case::Upper => text.to_ascii_uppercase(),
+        })
     }
 }

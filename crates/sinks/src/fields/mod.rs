@@ -1,0 +1,18 @@
+//! Typed fields: values taken from a message's payload, headers or subject, for a column each.
+
+mod config;
+mod convert;
+mod digits;
+mod extract;
+mod path;
+mod scan;
+mod value;
+
+pub use config::{FieldConfig, FieldName, FieldSource};
+pub use extract::Fields;
+pub use path::{JsonPath, Step};
+pub(crate) use scan::Scanner;
+pub use value::{Date, Decimal, FieldType, Value};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,147 @@
+use nats_sink_model::config::Setting;
+use nats_sink_model::record::Record;
+
+use super::*;
+
+fn fields(entries: &[(&str, &str)]) -> Fields {
+    let entry = |(index, (from, kind))| {
+        format!(r#"{{"name": "f{index}", "from": "{from}", "type": "{kind}"}}"#)
+    };
+    let entries: Vec<_> = entries.iter().copied().enumerate().map(entry).collect();
+    Fields::from_json(&format!("[{}]", entries.join(","))).unwrap()
+}
+
+fn read(kind: &str, json: &str) -> Result<Option<String>, String> {
+    let record = Record::sample(1, "a", format!(r#"{{"v": {json} }}"#));
+    let values = fields(&[("$.v", kind)]).extract(&record);
+    (values.map(|values| values[0].to_text())).map_err(|refusal| refusal.reason.to_string())
+}
+
+#[test]
+fn values_come_from_the_payload_the_headers_and_the_subject() {
+    let deep = "[".repeat(900) + &"]".repeat(900);
+    let body = format!(r#"{{"deep":{deep},"t": {{"\u0061": 1}},"l":[5, 6],"a.b":"x"}}"#);
+    let mut record = Record::sample(1, "orders.eu.7", body);
+    record.headers = [("x-tenant", "acme")].into_iter().collect();
+    let fields = fields(&[
+        ("$.t.a", "integer"),
+        ("$.t", "json"),
+        ("$.l[1]", "text"),
+        ("$['a.b']", "text"),
+        ("$.t.a.none", "text"),
+        ("header:X-Tenant", "text"),
+        ("subject:3", "integer"),
+        ("subject:4", "text"),
+    ]);
+    let json = Value::Json(r#"{"\u0061": 1}"#.into());
+    let (six, x, acme) = ("6".into(), "x".into(), "acme".into());
+    assert_eq!(
+        fields.extract(&record).unwrap(),
+        [
+            1.into(),
+            json,
+            six,
+            x,
+            Value::Null,
+            acme,
+            7.into(),
+            Value::Null
+        ]
+    );
+}
+
+#[test]
+fn a_value_that_fits_keeps_every_digit() {
+    let thirty_digits = "12345678901234567890.1234567891";
+    for (kind, json, stored) in [
+        ("integer", "9007199254740993", "9007199254740993"),
+        (
+            "integer",
+            "-9.223372036854775808e18",
+            "-9223372036854775808",
+        ),
+        ("integer", r#""12.0""#, "12"),
+        ("float", "0.1", "0.1"),
+        ("float", "0.10000000000000001", "0.1"),
+        ("float", "0", "0"),
+        ("decimal(4,2)", "-0.500", "-0.50"),
+        ("decimal(4,2)", "9999e-2", "99.99"),
+        ("decimal(2,2)", "0", "0.00"),
+        ("decimal(30,10)", thirty_digits, thirty_digits),
+        ("text", "1.10", "1.10"),
+        ("text", r#""a\"\u00e9""#, "a\"é"),
+        ("boolean", "true", "true"),
+        ("date", r#""1969-12-31""#, "1969-12-31"),
+        (
+            "timestamp",
+            r#""2026-01-02T03:04:05.123456000+01:00""#,
+            "2026-01-02T02:04:05.123456+00:00",
+        ),
+    ] {
+        assert_eq!(read(kind, json), Ok(Some(stored.into())), "{kind} {json}");
+    }
+    assert_eq!(read("json", "null"), Ok(None));
+}
+
+#[test]
+fn a_value_that_would_be_rounded_or_cut_is_refused_by_the_name_of_its_field() {
+    for (kind, json) in [
+        ("integer", "1.5"),
+        ("integer", "18446744073709551616"),
+        ("integer", "1e999999999999"),
+        ("integer", "true"),
+        ("float", "9007199254740993"),
+        ("float", "1e999"),
+        ("float", "1e-999"),
+        ("float", r#""NaN""#),
+        ("decimal(4,2)", "1.005"),
+        ("decimal(4,2)", "100"),
+        ("decimal(38,0)", "1e38"),
+        ("boolean", "1"),
+        ("text", "[1]"),
+        ("date", r#""2026-01-02T03:04:05Z""#),
+        ("date", r#""2026-02-30""#),
+        ("timestamp", "20260102"),
+        ("timestamp", r#""2026-01-02T03:04:05.1234567Z""#),
+        ("timestamp", r#""9999-12-31T23:00:00-05:00""#),
+    ] {
+        let reason = read(kind, json).expect_err(json);
+        assert!(reason.starts_with("field f0 ("), "{reason}");
+    }
+}
+
+#[test]
+fn a_required_field_says_why_it_is_missing() {
+    let mut fields = fields(&[("$.v", "text")]);
+    let mut sealed = Record::sample(1, "a", "{}");
+    sealed.seal(r#"{"v":"envelope"}"#.into());
+    assert_eq!(fields.extract(&sealed).unwrap(), [Value::Null]);
+    fields.require(0);
+    for (record, why) in [
+        (sealed, "encrypted"),
+        (Record::sample(1, "a", r#"{"v":1,"v":2}"#), "not JSON"),
+        (Record::sample(1, "a", r#"{"v":null}"#), "missing or null"),
+    ] {
+        let reason = fields.extract(&record).unwrap_err().reason;
+        assert!(reason.as_str().ends_with(why), "{reason}");
+    }
+}
+
+#[test]
+fn a_path_prints_as_it_is_read() {
+    for text in ["$", "$.a.b-c[0]", r#"$["a]. \"b"].é"#, r#"$[""]"#] {
+        assert_eq!(JsonPath::parse(text).unwrap().to_string(), text);
+    }
+    for text in [
+        "id",
+        "$.",
+        "$..a",
+        "$.*",
+        "$[*]",
+        "$[-1]",
+        "$[0",
+        "subject:0",
+    ] {
+        assert!(text.parse::<FieldSource>().is_err(), "{text}");
+    }
+}

@@ -1,0 +1,214 @@
+//! The types of columns, and their values.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::str::FromStr;
+
+use chrono::NaiveDate;
+use nats_sink_model::record::Timestamp;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FieldType {
+    Text,
+    /// 64 bits, signed.
+    Integer,
+    /// IEEE 754 binary64.
+    Float,
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Boolean,
+    /// An instant, to the microsecond.
+    Timestamp,
+    Date,
+    Json,
+}
+
+impl FieldType {
+    /// What an `i128` holds, and the limit of DuckDB and Parquet.
+    pub const MAX_PRECISION: u8 = 38;
+
+    const PLAIN: [(&str, Self); 7] = [
+        ("text", Self::Text),
+        ("integer", Self::Integer),
+        ("float", Self::Float),
+        ("boolean", Self::Boolean),
+        ("timestamp", Self::Timestamp),
+        ("date", Self::Date),
+        ("json", Self::Json),
+    ];
+
+    /// Of a column such as `numeric(65,2)`. One without sizes holds every decimal.
+    pub fn of_decimal_column(declared: &str) -> Option<Self> {
+        let (precision, scale) = match declared.split(['(', ')']).nth(1) {
+            Some(sizes) => sizes.split_once(',').unwrap_or((sizes, "0")),
+            None => ("76", "38"),
+        };
+        let (precision, scale) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
+        Some(Self::Decimal { precision, scale })
+    }
+
+    fn decimal(text: &str) -> Option<Self> {
+        let sizes = text.strip_prefix("decimal")?.trim_start();
+        let (precision, scale) = sizes
+            .strip_prefix('(')?
+            .strip_suffix(')')?
+            .split_once(',')?;
+        let (precision, scale) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
+        ((1..=Self::MAX_PRECISION).contains(&precision) && scale <= precision)
+            .then_some(Self::Decimal { precision, scale })
+    }
+}
+
+impl FromStr for FieldType {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_ascii_lowercase();
+        let plain = Self::PLAIN.iter().find(|(name, _)| *name == text);
+        let found = plain.map(|(_, kind)| *kind).or(Self::decimal(&text));
+        found.ok_or_else(|| {
+            "must be text, integer, float, boolean, timestamp, date, json, or decimal(p,s) with \
+             p from 1 to 38 and s from 0 to p"
+                .into()
+        })
+    }
+}
+
+impl fmt::Display for FieldType {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Self::Decimal { precision, scale } = self {
+            return write!(formatter, "decimal({precision},{scale})");
+        }
+        let plain = Self::PLAIN.iter().find(|(_, kind)| kind == self);
+        formatter.write_str(plain.map_or("", |(name, _)| name))
+    }
+}
+
+/// `unscaled` divided by ten to the power of `scale`. Prints with exactly `scale` decimals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Decimal {
+    pub unscaled: i128,
+    pub scale: u8,
+}
+
+impl fmt::Display for Decimal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let scale = usize::from(self.scale);
+        let digits = format!("{:01$}", self.unscaled.unsigned_abs(), scale + 1);
+        let (whole, fraction) = digits.split_at(digits.len() - scale);
+        let sign = if self.unscaled < 0 { "-" } else { "" };
+        let point = if scale > 0 { "." } else { "" };
+        write!(formatter, "{sign}{whole}{point}{fraction}")
+    }
+}
+
+/// Prints as `2026-01-31`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Date {
+    /// Days since 1970-01-01.
+    pub epoch_days: i32,
+}
+
+impl Date {
+    pub fn to_naive(self) -> NaiveDate {
+        NaiveDate::from_epoch_days(self.epoch_days).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Date {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_naive().fmt(formatter)
+    }
+}
+
+/// What a column of each [`FieldType`] holds.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Null,
+    Text(String),
+    Integer(i64),
+    /// Always finite.
+    Float(f64),
+    /// With the scale of its type.
+    Decimal(Decimal),
+    Boolean(bool),
+    Timestamp(Timestamp),
+    Date(Date),
+    /// The text of a JSON value.
+    Json(String),
+}
+
+impl Value {
+    pub fn as_str(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) | Self::Json(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn as_i64(&self) -> Option<i64> {
+        match self {
+            Self::Integer(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    /// A spelling that loses nothing. `None` for null.
+    pub fn to_text(&self) -> Option<String> {
+        Some(match self {
+            Self::Null => return None,
+            Self::Text(text) | Self::Json(text) => text.clone(),
+            Self::Integer(number) => number.to_string(),
+            Self::Float(number) => number.to_string(),
+            Self::Decimal(number) => number.to_string(),
+            Self::Boolean(truth) => truth.to_string(),
+            Self::Timestamp(time) => time.to_string(),
+            Self::Date(date) => date.to_string(),
+        })
+    }
+}
+
+/// No value is NaN.
+impl Eq for Value {}
+
+impl Hash for Value {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Self::Null => {}
+            Self::Text(text) | Self::Json(text) => text.hash(state),
+            Self::Integer(number) => number.hash(state),
+            // The sum turns -0.0 into the 0.0 that it equals.
+            Self::Float(number) => (number + 0.0).to_bits().hash(state),
+            Self::Decimal(number) => number.hash(state),
+            Self::Boolean(truth) => truth.hash(state),
+            Self::Timestamp(time) => time.hash(state),
+            Self::Date(date) => date.hash(state),
+        }
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<i64> for Value {
+    fn from(number: i64) -> Self {
+        Self::Integer(number)
+    }
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}

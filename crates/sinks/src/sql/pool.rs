@@ -1,0 +1,69 @@
+//! A few connections, each lent to one write at a time.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::{Connection, Database, DbError};
+
+type Idle = Vec<Box<dyn Connection>>;
+
+pub(super) struct Pool {
+    database: Arc<dyn Database>,
+    turns: Semaphore,
+    idle: Mutex<Idle>,
+}
+
+pub(super) struct Lease<'a> {
+    pub connection: Box<dyn Connection>,
+    /// It has lain idle, so the server may have closed it since.
+    pub was_idle: bool,
+    pool: &'a Pool,
+    _turn: Option<SemaphorePermit<'a>>,
+}
+
+impl Pool {
+    pub fn new(database: Arc<dyn Database>) -> Self {
+        Self {
+            turns: Semaphore::new(database.max_connections()),
+            database,
+            idle: Mutex::default(),
+        }
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Idle> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn lease(&self) -> Result<Lease<'_>, DbError> {
+        let turn = self.turns.acquire().await.ok();
+        let idle = self.idle().pop();
+        Ok(Lease {
+            was_idle: idle.is_some(),
+            connection: match idle {
+                Some(connection) => connection,
+                None => (self.database.connect().await).map_err(DbError::blaming_no_record)?,
+            },
+            pool: self,
+            _turn: turn,
+        })
+    }
+
+    pub async fn close_idle(&self) {
+        let idle = std::mem::take(&mut *self.idle());
+        for connection in idle {
+            connection.close().await;
+        }
+    }
+}
+
+impl Lease<'_> {
+    /// `is_sound` says that the connection works and is in no transaction.
+    pub async fn end(self, is_sound: bool) {
+        if is_sound && self.pool.database.keeps_connections() {
+            self.pool.idle().push(self.connection);
+        } else {
+            self.connection.close().await;
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Makes sure that a table is there and can take its rows.
+
+use super::{Column, Connection, DbError, Description, Fault, KeyRule, OnConflict, Table, join};
+use crate::fields::FieldType;
+
+/// What the writer must know of a table that is ready.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Ready {
+    /// The database refuses a second row with the same key.
+    pub key_is_unique: bool,
+}
+
+fn misconfigured(table: &Table, problem: impl std::fmt::Display) -> DbError {
+    let name = &table.name;
+    DbError::new(
+        Fault::Misconfigured,
+        format_args!("the table {name} {problem}"),
+    )
+}
+
+pub(super) async fn prepare(
+    connection: &mut dyn Connection,
+    table: &Table,
+    auto_create: bool,
+) -> Result<Ready, DbError> {
+    let mut found = connection.describe(&table.name).await?;
+    if auto_create && create_missing(connection, table, found.as_ref()).await? {
+        found = connection.describe(&table.name).await?;
+    }
+    let advice = "does not exist, or this account cannot see it; create it, or set auto_create";
+    let found = found.ok_or_else(|| misconfigured(table, advice))?;
+    for column in &table.columns {
+        check_column(table, column, &found)?;
+    }
+    check_key(
+        table,
+        &found,
+        connection.dialect().upsert_needs_unique_key(),
+    )
+}
+
+/// True if it changed anything.
+async fn create_missing(
+    connection: &mut dyn Connection,
+    table: &Table,
+    found: Option<&Description>,
+) -> Result<bool, DbError> {
+    let dialect = connection.dialect();
+    let Some(found) = found else {
+        let schema = table.name.schema.as_ref();
+        if let Some(statement) = schema.and_then(|schema| dialect.create_schema(schema)) {
+            // An account may lack the right to this even where the schema exists.
+            drop(connection.execute(&statement).await);
+        }
+        connection.execute(&dialect.create_table(table)).await?;
+        return Ok(true);
+    };
+    let mut changed = false;
+    for column in &table.columns {
+        if column.is_field && found.column(&column.name).is_none() {
+            connection
+                .execute(&dialect.add_column(table, column))
+                .await?;
+            tracing::info!("added the column {} to {}", column.name, table.name);
+            changed = true;
+        }
+    }
+    Ok(changed)
+}
+
+fn check_column(table: &Table, column: &Column, found: &Description) -> Result<(), DbError> {
+    let (name, kind) = (&column.name, column.kind);
+    let problem = match found.column(name) {
+        None if column.is_field => format!("has no column {name}; add it, or set auto_create"),
+        None => format!("has no column {name}; add it, or name another in the config"),
+        Some(stored) if column.is_field && !stored.holds.is_some_and(|it| holds(it, kind)) => {
+            format!(
+                "has the column {name} as {}, which cannot hold every {kind} exactly; change the \
+                 column or the field's type, or give the field a new name",
+                stored.type_name
+            )
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(misconfigured(table, problem))
+}
+
+fn holds(column: FieldType, field: FieldType) -> bool {
+    use FieldType::{Boolean, Decimal, Float, Integer, Text};
+    match (column, field) {
+        (
+            Decimal { precision, scale },
+            Decimal {
+                precision: digits,
+                scale: decimals,
+            },
+        ) => scale >= decimals && precision.saturating_sub(scale) >= digits - decimals,
+        (Text, _) => field != Float,
+        (Decimal { .. }, Integer) | (Integer, Boolean) => true,
+        _ => column == field,
+    }
+}
+
+fn check_key(table: &Table, found: &Description, upsert_needs_it: bool) -> Result<Ready, DbError> {
+    let key = || table.key.iter().map(|at| &table.columns[*at].name);
+    let is_ours = |unique: &Vec<String>| {
+        unique.len() == table.key.len() && key().all(|ours| unique.iter().any(|it| ours.is(it)))
+    };
+    let key_is_unique = found.unique_keys.iter().any(is_ours);
+    if !key_is_unique && !table.key.is_empty() && table.on_conflict != OnConflict::Refuse {
+        let names = join(key(), ", ", ToString::to_string);
+        let problem = format!("has no primary key or unique constraint on ({names}); add one");
+        match table.rule() {
+            rule if upsert_needs_it || rule == Some(KeyRule::NewestWins) => {
+                return Err(misconfigured(table, problem));
+            }
+            Some(_) => tracing::warn!("{}, or a key can come twice", misconfigured(table, problem)),
+            None => {}
+        }
+    }
+    let is_loose = |name: &_| found.column(name).is_some_and(|it| it.compares_loosely);
+    if let Some(name) = key().find(|name| is_loose(name))
+        && table.rule() != Some(KeyRule::Position)
+    {
+        tracing::warn!(
+            "the key column {name} of {} takes text that differs in case, accents or padding for \
+             equal, so the second of two such messages is refused; give it a binary collation",
+            table.name
+        );
+    }
+    Ok(Ready { key_is_unique })
+}
