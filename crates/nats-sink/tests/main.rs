@@ -1,5 +1,6 @@
 //! End-to-end tests: the real executables against real servers. One binary, so it links once.
 
+mod s3;
 pub mod support;
 
 mod commands;

@@ -1,1 +1,12 @@
-//! The HTTP client and request signing that sinks and exporters share.
+//! The HTTP client, TLS trust and request signing that sinks and exporters share.
+
+pub mod aws;
+mod client;
+#[cfg(any(test, feature = "recorder"))]
+pub mod recorder;
+pub mod s3;
+pub mod tls;
+
+pub use bytes::Bytes;
+pub use client::{Client, ClientOptions, Response, secret_header};
+pub use http;

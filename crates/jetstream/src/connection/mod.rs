@@ -10,7 +10,6 @@ mod monitor;
 mod routes;
 mod tls;
 mod tunnel;
-mod verifier;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use nats_sink_model::record::Reason;
+use nats_sink_net::tls::{self, Trust, certificates, unreadable};
 use rustls::client::ResolvesClientCert;
 use rustls::crypto::CryptoProvider;
+use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use rustls::{ClientConfig, InconsistentKeys, SignatureScheme};
 
 use super::NatsConfig;
 use super::config::{FilePath, Hidden};
-use super::verifier::{Trust, Verifier};
 
 /// `None` where the config says nothing of TLS. A server that demands it is then checked against
 /// the system's certificates by the client itself.
@@ -25,39 +25,20 @@ pub(super) fn client_config(config: &NatsConfig) -> Result<Option<ClientConfig>,
             tracing::warn!("nats.tls_verify is false, so anyone on the way can pose as the server");
             Trust::Anyone
         }
-        Some(path) => Trust::File(certificates(path, "nats.tls_ca_file")?),
+        Some(path) => Trust::file(path.as_str().as_ref(), "nats.tls_ca_file")?,
         None => Trust::System,
     };
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider.clone())
-        .with_safe_default_protocol_versions()
-        .map_err(Reason::new)?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Verifier::new(trust, &provider)?));
+    let builder = tls::builder(trust, "nats.tls_ca_file")?;
     let Some(Hidden(chain)) = &config.tls_cert_file else {
         return Ok(Some(builder.with_no_client_auth()));
     };
     let identity = Identity {
         chain: chain.clone(),
         key: config.tls_key_file.clone().map(|Hidden(path)| path),
-        provider,
+        provider: Arc::clone(builder.crypto_provider()),
     };
     identity.load()?;
     Ok(Some(builder.with_client_cert_resolver(Arc::new(identity))))
-}
-
-fn certificates(path: &FilePath, field: &str) -> Result<Vec<CertificateDer<'static>>, Reason> {
-    let read = CertificateDer::pem_file_iter(path.as_str())
-        .and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    match read {
-        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
-        Err(pem::Error::Io(error)) => Err(unreadable(field, &error)),
-        _ => Err(format!("the file in {field} holds no certificate in PEM form").into()),
-    }
-}
-
-fn unreadable(field: &str, error: &std::io::Error) -> Reason {
-    format!("cannot read the file in {field}: {error}").into()
 }
 
 /// Our own certificate. It is read for each handshake, because such certificates are short-lived.
@@ -70,7 +51,7 @@ struct Identity {
 
 impl Identity {
     fn load(&self) -> Result<CertifiedKey, Reason> {
-        let chain = certificates(&self.chain, "nats.tls_cert_file")?;
+        let chain = certificates(self.chain.as_str().as_ref(), "nats.tls_cert_file")?;
         let (path, field, advice) = match &self.key {
             Some(path) => (path, "nats.tls_key_file", ""),
             None => (&self.chain, "nats.tls_cert_file", "; set nats.tls_key_file"),

@@ -15,6 +15,7 @@
 mod command;
 mod config;
 mod jetstream;
+mod minio;
 mod process;
 mod rig;
 mod server;
@@ -25,6 +26,7 @@ mod wait;
 pub use command::{Command, Finished, nats_sink};
 pub use config::{CONSUMER, Config, DLQ_STREAM, DLQ_SUBJECT, STREAM, SUBJECTS};
 pub use jetstream::JetStream;
+pub use minio::Minio;
 pub use process::{Process, Signal};
 pub use rig::Rig;
 pub use server::Server;

@@ -2,36 +2,81 @@
 //!
 //! rustls refuses two things that OpenSSL, and so nats-sinks, accepts, and `openssl req -x509` does
 //! both: a server certificate that is marked as a CA, and a host that is named only in the common
-//! name. We accept them from `tls_ca_file`, never from the system's authorities.
+//! name. We accept them from a CA file, never from the system's authorities.
+
+use std::path::Path;
+use std::sync::Arc;
 
 use der::asn1::AnyRef;
 use der::{Decode, SliceReader};
 use nats_sink_model::record::Reason;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::client::{
+    WantsClientCert, verify_server_cert_signed_by_trust_anchor, verify_server_name,
+};
 use rustls::crypto::{
     CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
 };
+use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore,
+    SignatureScheme,
+};
 
-#[derive(Debug)]
-pub(super) enum Trust {
+#[derive(Clone, Debug)]
+pub enum Trust {
+    /// The system's authorities, or those in `SSL_CERT_FILE` and `SSL_CERT_DIR`.
     System,
     File(Vec<CertificateDer<'static>>),
     Anyone,
 }
 
+impl Trust {
+    /// Trusts only the certificates in a PEM file. `field` names the setting, for errors.
+    pub fn file(path: &Path, field: &str) -> Result<Self, Reason> {
+        certificates(path, field).map(Self::File)
+    }
+}
+
+/// The certificates in a PEM file. `field` names the setting, for errors.
+pub fn certificates(path: &Path, field: &str) -> Result<Vec<CertificateDer<'static>>, Reason> {
+    let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    match read {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        Err(pem::Error::Io(error)) => Err(unreadable(field, &error)),
+        _ => Err(format!("the file in {field} holds no certificate in PEM form").into()),
+    }
+}
+
+pub fn unreadable(field: &str, error: &std::io::Error) -> Reason {
+    format!("cannot read the file in {field}: {error}").into()
+}
+
+/// A client config that lacks only our own certificate. `field` names the CA file, for errors.
+pub fn builder(
+    trust: Trust,
+    field: &str,
+) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, Reason> {
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let verifier = Arc::new(Verifier::new(trust, field, &provider)?);
+    Ok(ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(Reason::new)?
+        .dangerous()
+        .with_custom_certificate_verifier(verifier))
+}
+
 #[derive(Debug)]
-pub(super) struct Verifier {
+struct Verifier {
     trust: Trust,
     roots: RootCertStore,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
-    pub fn new(trust: Trust, provider: &CryptoProvider) -> Result<Self, Reason> {
+    fn new(trust: Trust, field: &str, provider: &CryptoProvider) -> Result<Self, Reason> {
         let mut roots = RootCertStore::empty();
         match &trust {
             Trust::System => {
@@ -40,7 +85,7 @@ impl Verifier {
             Trust::File(certificates) => {
                 roots.add_parsable_certificates(certificates.iter().cloned());
                 if roots.is_empty() {
-                    return Err("no certificate in nats.tls_ca_file is well formed".into());
+                    return Err(format!("no certificate in {field} is well formed").into());
                 }
             }
             Trust::Anyone => {}

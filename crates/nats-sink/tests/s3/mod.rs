@@ -1,0 +1,3 @@
+//! The S3 client and the `s3` sink against MinIO.
+
+mod client;

@@ -1,0 +1,256 @@
+//! The calls to an S3 bucket that our sinks need.
+
+mod address;
+mod error;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http::header::{IF_MATCH, IF_NONE_MATCH};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
+use nats_sink_model::record::Reason;
+use serde::Deserialize;
+
+use crate::aws::{Aws, AwsCredentials};
+use crate::{Client, ClientOptions, Response};
+use address::{Address, key_path, list_query};
+pub use error::{S3Error, S3Fault};
+
+/// Room for a page of a thousand keys of the greatest length, escaped.
+const LONGEST_XML_BYTES: usize = 8 << 20;
+/// A 409 means that another write of the key was under way, which is soon over.
+const CONFLICT_WAITS_MS: [u64; 4] = [20, 80, 250, 750];
+
+#[derive(Clone, Debug)]
+pub struct BucketSettings {
+    pub name: String,
+    /// Without one: that of the AWS environment, or else AWS itself.
+    pub endpoint_url: Option<String>,
+    /// Without one: that of the AWS environment, or else the one that the store names.
+    pub region: Option<String>,
+    pub credentials: AwsCredentials,
+    /// For each request.
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Condition<'a> {
+    Always,
+    IfAbsent,
+    /// The object must still have this ETag.
+    IfMatch(&'a str),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Put {
+    Stored {
+        etag: String,
+    },
+    /// Nothing was written now. An earlier attempt whose answer was lost may be the cause.
+    ConditionFailed,
+}
+
+#[derive(Clone)]
+pub struct Object {
+    pub etag: String,
+    pub headers: HeaderMap,
+    /// Empty after [`Bucket::head`].
+    pub body: Bytes,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Listed {
+    pub key: String,
+    pub size: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Page {
+    #[serde(default)]
+    contents: Vec<Listed>,
+    is_truncated: bool,
+    next_continuation_token: Option<String>,
+}
+
+/// Repeats a request only after a 409 or a change of region. Other retries are the caller's.
+#[derive(Debug)]
+pub struct Bucket {
+    aws: Aws,
+    client: Client,
+    address: RwLock<Arc<Address>>,
+    sends_checksums: bool,
+}
+
+impl Bucket {
+    /// Does not touch the store.
+    pub fn new(settings: BucketSettings) -> Result<Self, Reason> {
+        let aws = Aws::new(&settings.credentials)?;
+        let endpoint = settings.endpoint_url.or_else(|| aws.endpoint_url("s3"));
+        let region = settings.region.as_deref().or(aws.region());
+        let address = Address::new(settings.name, endpoint, region.unwrap_or("us-east-1"))?;
+        let checksums = aws.setting("request_checksum_calculation");
+        Ok(Self {
+            client: Client::new(ClientOptions {
+                timeout: settings.timeout,
+                max_response_bytes: LONGEST_XML_BYTES,
+                trust: aws.trust(),
+            }),
+            address: RwLock::new(Arc::new(address)),
+            sends_checksums: !checksums.is_some_and(|c| c.eq_ignore_ascii_case("when_required")),
+            aws,
+        })
+    }
+
+    /// `headers` are such as `content-type` and `x-amz-meta-*`.
+    pub async fn put(
+        &self,
+        key: &str,
+        body: Bytes,
+        mut headers: HeaderMap,
+        condition: Condition<'_>,
+    ) -> Result<Put, S3Error> {
+        let value = |text: &str| HeaderValue::from_str(text).map_err(S3Error::unavailable);
+        match condition {
+            Condition::Always => None,
+            Condition::IfAbsent => headers.insert(IF_NONE_MATCH, value("*")?),
+            Condition::IfMatch(etag) => headers.insert(IF_MATCH, value(etag)?),
+        };
+        // A bucket with Object Lock refuses a put that has no checksum.
+        if self.sends_checksums {
+            let mut crc = flate2::Crc::new();
+            crc.update(&body);
+            let checksum = BASE64_STANDARD.encode(crc.sum().to_be_bytes());
+            headers.insert("x-amz-checksum-crc32", value(&checksum)?);
+        }
+        let (path, mut waits) = (key_path(key), CONFLICT_WAITS_MS.into_iter());
+        loop {
+            let response = (self.call(Method::PUT, &path, &headers, &body, 0)).await?;
+            match (response.status.as_u16(), condition) {
+                (200 | 201 | 204, _) => {
+                    let etag = etag(&response);
+                    return Ok(Put::Stored { etag });
+                }
+                (412, Condition::IfAbsent | Condition::IfMatch(_)) => {
+                    return Ok(Put::ConditionFailed);
+                }
+                (404, Condition::IfMatch(_)) if error::is_missing_key(&response) => {
+                    return Ok(Put::ConditionFailed);
+                }
+                (409, _) if let Some(wait) = waits.next() => {
+                    tokio::time::sleep(Duration::from_millis(wait)).await;
+                }
+                _ => return Err(S3Error::of("PutObject", &response)),
+            }
+        }
+    }
+
+    /// `None` if there is no such object. One over both `max_bytes` and 8 MiB is an error.
+    pub async fn get(&self, key: &str, max_bytes: usize) -> Result<Option<Object>, S3Error> {
+        let response = self.ask(Method::GET, &key_path(key), max_bytes).await?;
+        match response.status {
+            StatusCode::OK => object(response).map(Some),
+            StatusCode::NOT_FOUND if error::is_missing_key(&response) => Ok(None),
+            _ => Err(S3Error::of("GetObject", &response)),
+        }
+    }
+
+    /// `None` if there is no such object, or no such bucket: the answer does not say which.
+    pub async fn head(&self, key: &str) -> Result<Option<Object>, S3Error> {
+        let response = self.ask(Method::HEAD, &key_path(key), 0).await?;
+        match response.status {
+            StatusCode::OK => object(response).map(Some),
+            StatusCode::NOT_FOUND => Ok(None),
+            _ => Err(S3Error::of("HeadObject", &response)),
+        }
+    }
+
+    /// Succeeds also if there is no such object.
+    pub async fn delete(&self, key: &str) -> Result<(), S3Error> {
+        let response = self.ask(Method::DELETE, &key_path(key), 0).await?;
+        match response.status.is_success() || error::is_missing_key(&response) {
+            true => Ok(()),
+            false => Err(S3Error::of("DeleteObject", &response)),
+        }
+    }
+
+    /// Every key with this prefix, in order, and only those after `after` if that is given.
+    pub async fn list(&self, prefix: &str, after: Option<&str>) -> Result<Vec<Listed>, S3Error> {
+        let (mut found, mut token) = (Vec::new(), None);
+        loop {
+            let query = list_query(prefix, after, token.as_deref());
+            let response = self.ask(Method::GET, &query, 0).await?;
+            if response.status != StatusCode::OK {
+                return Err(S3Error::of("ListObjectsV2", &response));
+            }
+            let unreadable = || S3Error::unavailable("the store's list of objects is malformed");
+            let body = response.body.map_err(S3Error::unavailable)?;
+            let page: Page = quick_xml::de::from_reader(&*body).map_err(|_| unreadable())?;
+            found.extend(page.contents);
+            match page.next_continuation_token {
+                _ if !page.is_truncated => return Ok(found),
+                next @ Some(_) if next != token => token = next,
+                _ => return Err(unreadable()),
+            }
+        }
+    }
+
+    /// Writes the object `key` twice and removes it, to learn whether the store refuses to create
+    /// what exists. Some ignore the condition and overwrite. Where deletes are denied it stays.
+    pub async fn honours_if_absent(&self, key: &str, headers: &HeaderMap) -> Result<bool, S3Error> {
+        let put = || self.put(key, "{}".into(), headers.clone(), Condition::IfAbsent);
+        let honours = put().await? == Put::ConditionFailed || put().await? == Put::ConditionFailed;
+        self.delete(key).await.ok();
+        Ok(honours)
+    }
+
+    async fn ask(&self, method: Method, target: &str, max: usize) -> Result<Response, S3Error> {
+        let (headers, body) = (HeaderMap::new(), Bytes::new());
+        self.call(method, target, &headers, &body, max).await
+    }
+
+    async fn call(
+        &self,
+        method: Method,
+        target: &str,
+        headers: &HeaderMap,
+        body: &Bytes,
+        max_object_bytes: usize,
+    ) -> Result<Response, S3Error> {
+        let mut address = Arc::clone(&self.address.read().unwrap_or_else(PoisonError::into_inner));
+        let mut may_move = true;
+        loop {
+            let request = Request::builder().method(&method).uri(address.url(target));
+            let mut request = request.body(body.clone()).map_err(S3Error::misconfigured)?;
+            request.headers_mut().clone_from(headers);
+            let signed = self.aws.sign("s3", &address.region, request).await;
+            let signed = signed.map_err(S3Error::misconfigured)?;
+            let limit = max_object_bytes.max(LONGEST_XML_BYTES);
+            let response = self.client.send_reading(&signed, limit).await;
+            let response = response.map_err(S3Error::unavailable)?;
+            match address.corrected_by(&response) {
+                Some(moved) if may_move => (address, may_move) = (Arc::new(moved), false),
+                _ => return Ok(response),
+            }
+            *self.address.write().unwrap_or_else(PoisonError::into_inner) = Arc::clone(&address);
+        }
+    }
+}
+
+fn etag(response: &Response) -> String {
+    response.header("etag").unwrap_or_default().to_owned()
+}
+
+fn object(response: Response) -> Result<Object, S3Error> {
+    Ok(Object {
+        etag: etag(&response),
+        headers: response.headers,
+        body: response.body.map_err(S3Error::unavailable)?,
+    })
+}
