@@ -1,12 +1,16 @@
 //! The `logging` section, and the log itself: one line for each event, on standard error.
 
+mod rate;
+
 use std::fmt::{self, Write};
 use std::io;
 use std::str::FromStr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Instant;
 
 use indicatif::ProgressBar;
 use nats_sink_model::config::{Reader, Setting};
+use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::{choice, section};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Subscriber};
@@ -17,6 +21,8 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, MakeWriter}
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
+
+use self::rate::Rate;
 
 section! {
     /// The log, which goes to standard error.
@@ -62,9 +68,37 @@ impl FromStr for Level {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+static FORMAT: OnceLock<Format> = OnceLock::new();
+
+/// Call it before [`start`]. Later calls change nothing.
+pub fn choose_format(format: Format) {
+    FORMAT.get_or_init(|| format);
+}
+
+fn chosen_format() -> Format {
+    FORMAT.get().copied().unwrap_or_default()
+}
+
+/// Writes a line that no level holds back. As text it stands bare, since scripts look for it.
+pub(crate) fn complain(level: Level, text: &str) {
+    let line = match chosen_format() {
+        Format::Text => format!("{}\n", OneLine(text)),
+        Format::Json => entry(Format::Json, level, "nats_sink", text),
+    };
+    // There is nowhere left to report that this failed.
+    let _ = io::Write::write_all(&mut io::stderr(), line.as_bytes());
+}
+
 /// Starts the log of this process. Later calls change nothing.
 pub fn start(level: Level) {
-    let _ = subscriber(level, || StandardError).try_init();
+    let _ = subscriber(level, chosen_format(), || StandardError).try_init();
 }
 
 static PROGRESS_BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
@@ -92,6 +126,7 @@ impl io::Write for StandardError {
 
 fn subscriber(
     level: Level,
+    format: Format,
     writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static,
 ) -> impl Subscriber + Send + Sync {
     let ours = match level {
@@ -109,13 +144,18 @@ fn subscriber(
         .with_target("nats_sink", ours);
     let lines = tracing_subscriber::fmt::layer()
         .log_internal_errors(false)
-        .event_format(Line)
+        .event_format(Line {
+            format,
+            rate: Rate::default(),
+        })
         .with_writer(writer);
     tracing_subscriber::registry().with(filter).with(lines)
 }
 
-/// `TIME LEVEL MODULE MESSAGE`.
-struct Line;
+struct Line {
+    format: Format,
+    rate: Rate,
+}
 
 impl<S, N> FormatEvent<S, N> for Line
 where
@@ -134,11 +174,38 @@ where
             tracing::Level::INFO => Level::Info,
             _ => Level::Debug,
         };
+        // Each line about a loss names a message that somebody must go and find.
+        let is_bounded =
+            matches!(level, Level::Warning | Level::Error) && event.metadata().name() != "loss";
+        let note = match is_bounded {
+            true => self.rate.admit(event.metadata().callsite(), Instant::now()),
+            false => Some(String::new()),
+        };
+        let Some(note) = note else { return Ok(()) };
         let mut text = String::new();
         context.format_fields(Writer::new(&mut text), event)?;
-        SystemTime.format_time(&mut writer)?;
         let module = event.metadata().target();
-        writeln!(writer, " {level} {module} {}", OneLine(&text))
+        writer.write_str(&entry(self.format, level, module, &(text + &note)))
+    }
+}
+
+fn entry(format: Format, level: Level, module: &str, text: &str) -> String {
+    let mut time = String::new();
+    // Writing to a string cannot fail.
+    let _ = SystemTime.format_time(&mut Writer::new(&mut time));
+    match format {
+        Format::Text => format!("{time} {level} {module} {}\n", OneLine(text)),
+        Format::Json => {
+            let fields = [
+                ("time", &*time),
+                ("level", level.as_str()),
+                ("logger", module),
+                ("message", text),
+            ];
+            let object = Json::object(fields.map(|(key, value)| (key, value.into())));
+            // ASCII, because some readers end a line at U+2028.
+            object.to_json(Style::CANONICAL_ASCII) + "\n"
+        }
     }
 }
 
@@ -163,12 +230,16 @@ impl fmt::Display for OneLine<'_> {
 mod tests {
     use super::*;
 
+    fn written(level: &str, format: Format, events: impl FnOnce()) -> String {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let subscriber = subscriber(level.parse().unwrap(), format, file.reopen().unwrap());
+        tracing::subscriber::with_default(subscriber, events);
+        std::fs::read_to_string(file).unwrap()
+    }
+
     /// The lines that `events` logs, without their times.
     fn logged(level: &str, events: impl FnOnce()) -> Vec<String> {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let subscriber = subscriber(level.parse().unwrap(), file.reopen().unwrap());
-        tracing::subscriber::with_default(subscriber, events);
-        let text = std::fs::read_to_string(file).unwrap();
+        let text = written(level, Format::Text, events);
         let untimed = |line: &str| line.split_once(' ').unwrap().1.to_owned();
         text.lines().map(untimed).collect()
     }
@@ -183,6 +254,28 @@ mod tests {
             ),
             [r"WARNING nats_sink saw a\nERROR b\r\u{2028}é subject=a\nERROR b\r\u{2028}é"]
         );
+    }
+
+    #[test]
+    fn text_cannot_forge_a_json_line_or_field() {
+        let subject = "a\",\"level\":\"INFO\"}\n{\u{2028}é";
+        let warn = || tracing::warn!(target: "nats_sink", "{subject}");
+        let text = written("info", Format::Json, warn);
+        assert!(text.is_ascii() && text.lines().count() == 1, "{text}");
+        let line: serde_json::Value = serde_json::from_str(&text).unwrap();
+        assert_eq!([&line["level"], &line["message"]], ["WARNING", subject]);
+    }
+
+    #[test]
+    fn a_repeating_error_is_cut_short_but_every_loss_is_named() {
+        let lines = logged("info", || {
+            for sequence in 0..1000 {
+                tracing::error!(target: "nats_sink", "failed {sequence}");
+                tracing::error!(name: "loss", target: "nats_sink", "lost {sequence}");
+            }
+        });
+        let count = |word| lines.iter().filter(|line| line.contains(word)).count();
+        assert_eq!([count("failed"), count("lost")], [50, 1000]);
     }
 
     #[test]

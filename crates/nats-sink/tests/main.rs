@@ -7,6 +7,7 @@ mod commands;
 mod config_errors;
 mod connection;
 mod durability;
+mod endpoint;
 mod harness;
 mod metrics_cli;
 mod run;

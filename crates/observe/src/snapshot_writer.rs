@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use nats_sink_model::config::expand_home;
-use nats_sink_model::metrics::{Metrics, MetricsConfig, Namespace, Row, Snapshot};
+use nats_sink_model::metrics::{Gauge, Metrics, MetricsConfig, Namespace, Row, Snapshot};
 use nats_sink_model::record::{Reason, Timestamp};
 
 use crate::files;
@@ -35,6 +35,7 @@ impl SnapshotWriter {
             return Ok(None);
         };
         let path = expand_home(path, "metrics.snapshot_file")?;
+        metrics.mark_watched();
         let mut file = SnapshotFile::new(path, config.namespace.clone(), metrics);
         let (stop, stopped) = mpsc::channel();
         let (running, ended) = mpsc::channel();
@@ -96,8 +97,9 @@ impl SnapshotFile {
 
     fn refresh(&mut self, now: Instant) {
         let snapshot = self.take();
-        let is_current =
-            |(at, rows): &(Instant, _)| now - *at < REFRESH_INTERVAL && *rows == snapshot.rows;
+        let is_current = |(at, rows): &(Instant, Vec<Row>)| {
+            now - *at < REFRESH_INTERVAL && without_ages(rows).eq(without_ages(&snapshot.rows))
+        };
         if !self.written.as_ref().is_some_and(is_current) {
             self.write(snapshot, now);
         }
@@ -117,6 +119,12 @@ impl SnapshotFile {
             }
         }
     }
+}
+
+/// Ages change all the time, in an idle worker too.
+fn without_ages(rows: &[Row]) -> impl Iterator<Item = &Row> {
+    let is_age = |row: &Row| Gauge::AGES.iter().any(|age| age.name() == row.metric);
+    rows.iter().filter(move |row| !is_age(row))
 }
 
 #[cfg(test)]

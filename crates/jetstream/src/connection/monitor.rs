@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_nats::{Client, ConnectOptions, Event, ServerError};
-use nats_sink_model::metrics::{Counter, Metrics};
+use nats_sink_model::metrics::{Counter, Metrics, Part};
 use nats_sink_model::record::Reason;
 use tokio::sync::watch;
 
@@ -31,6 +31,7 @@ struct Servers {
 
 impl Monitor {
     pub fn new(config: &NatsConfig, metrics: Arc<Metrics>) -> Self {
+        metrics.readiness.set(Part::Nats, Some("not connected"));
         Self {
             denials: Denials::new(config.inbox_prefix.as_deref().unwrap_or("_INBOX")),
             link: watch::Sender::new(Link::Down),
@@ -86,6 +87,8 @@ impl Monitor {
         self.link.send_if_modified(|link| {
             let changes = *link != next && !matches!(link, Link::Closed(_));
             if changes {
+                let is_down = !matches!(next, Link::Up { .. });
+                (self.metrics.readiness).set(Part::Nats, is_down.then_some("not connected"));
                 *link = next;
             }
             changes

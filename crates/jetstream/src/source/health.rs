@@ -1,7 +1,9 @@
 //! What the parts of a source tell each other.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use nats_sink_model::metrics::{Metrics, Part};
 use nats_sink_model::record::Reason;
 use nats_sink_pipeline::runtime::SourceError;
 use tokio::sync::{Notify, watch};
@@ -21,9 +23,22 @@ pub(super) struct Health {
     doubt: Notify,
     is_waiting: AtomicBool,
     batches: AtomicU64,
+    metrics: Arc<Metrics>,
 }
 
 impl Health {
+    pub fn new(metrics: Arc<Metrics>) -> Self {
+        Self {
+            metrics,
+            ..Self::default()
+        }
+    }
+
+    /// Tells readiness why the consumer delivers nothing, or that it delivers again.
+    pub fn hindered(&self, problem: Option<&'static str>) {
+        self.metrics.readiness.set(Part::Consumer, problem);
+    }
+
     pub fn state(&self) -> State {
         self.state.borrow().clone()
     }
@@ -34,6 +49,7 @@ impl Health {
 
     /// Ends the source. The first reason stands.
     pub fn fail(&self, reason: impl Into<Reason>) {
+        self.hindered(Some("cannot be read"));
         self.state.send_modify(|state| {
             state.fault.get_or_insert(SourceError(reason.into()));
         });

@@ -171,6 +171,7 @@ impl Monitor {
             let cause = format_args!("{waiting} are waiting, but the server sends none");
             self.tell(Hindrance::Stalled, &cause);
         } else if self.hindrance.take().is_some() {
+            self.health.hindered(None);
             tracing::info!("The {} can deliver again", self.consumer);
         }
     }
@@ -179,6 +180,12 @@ impl Monitor {
         if self.hindrance.as_ref() != Some(&hindrance) {
             tracing::warn!("No messages come from {}: {cause}", self.consumer);
         }
+        self.health.hindered(Some(match hindrance {
+            Hindrance::Unreachable => "does not answer",
+            Hindrance::Paused => "paused",
+            Hindrance::AtPendingLimit => "unacknowledged messages fill max_ack_pending",
+            Hindrance::Stalled => "messages wait, but the server sends none",
+        }));
         self.hindrance = Some(hindrance);
     }
 

@@ -50,7 +50,7 @@ pub(super) async fn assemble(
     let settings = &found.info.config;
     check_progress_signals(&consumer, &sections, settings)?;
 
-    let health = Arc::new(Health::default());
+    let health = Arc::new(Health::new(metrics.clone()));
     let acks = Arc::new(Acks::new(&consumer, settings, &sections, metrics));
     let mut tasks = JoinSet::new();
     let intake: Box<dyn Intake> = if sections.push.enabled {

@@ -1,10 +1,11 @@
-//! Every metric that nats-sinks has, under its name. Dashboards depend on these spellings.
+//! Every metric, under its name. Dashboards depend on these spellings.
 
 use super::{Kind, Spec};
 
-/// Declares the metrics of one kind: a variant, its name and its description each.
+/// Declares the metrics of one kind: a variant, its name and its description each. Those that
+/// nats-sinks lacks come last, from the variant that `extra` names.
 macro_rules! catalogue {
-    ($(#[$doc:meta])* $kind:ident { $($variant:ident = $name:literal, $description:literal;)* }) => {
+    ($(#[$doc:meta])* $kind:ident $(, extra from $first_extra:ident)? { $($variant:ident = $name:literal, $description:literal;)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum $kind {
@@ -24,7 +25,8 @@ macro_rules! catalogue {
                 let description = match self {
                     $(Self::$variant => $description,)*
                 };
-                Spec { kind: Kind::$kind, name: self.name(), description }
+                let is_extra = false $(|| self as usize >= Self::$first_extra as usize)?;
+                Spec { kind: Kind::$kind, name: self.name(), description, is_extra }
             }
         }
     };
@@ -47,7 +49,7 @@ pub const LEGACY_ALIASES: [(&str, &str); 5] = [
 
 catalogue! {
     /// A count that only grows.
-    Counter {
+    Counter, extra from DeadLetters {
         MessagesFetched = "messages_fetched_total",
             "Messages taken from JetStream.";
         MessagesPrepared = "messages_prepared_total",
@@ -230,12 +232,22 @@ catalogue! {
             "Routed messages that every required target committed.";
         FanoutMessagesAckBlocked = "fanout_messages_ack_blocked_total",
             "Routed messages that a required target held back.";
+        DeadLetters = "dead_letters_total",
+            "Dead letters, by the stage that refused them and the type of error.";
+        MessagesLeftUnread = "messages_left_unread_total",
+            "Messages that left the stream before the consumer had read them.";
+        MessagesAbandoned = "messages_abandoned_total",
+            "Messages that used their last delivery without being stored.";
+        MessagesDuplicate = "messages_duplicate_total",
+            "Messages that every required sink held already.";
+        OptionalCopiesMissed = "optional_copies_missed_total",
+            "Copies that an optional sink did not get.";
     }
 }
 
 catalogue! {
     /// A value that is replaced.
-    Gauge {
+    Gauge, extra from ConsumerPendingMessages {
         CurrentInProgressBatchesActive = "current_in_progress_batches_active",
             "Writes that progress signals keep alive now.";
         CurrentPriorityLanesActive = "current_priority_lanes_active",
@@ -246,7 +258,34 @@ catalogue! {
             "Unix time of the latest commit that was acknowledged.";
         CurrentBatchMessages = "current_batch_messages",
             "Messages in the latest batch.";
+        ConsumerPendingMessages = "consumer_pending_messages",
+            "Messages in the stream that the consumer has not delivered yet.";
+        ConsumerUnacknowledgedMessages = "consumer_unacknowledged_messages",
+            "Messages delivered to any worker and not acknowledged yet.";
+        StartEpochSeconds = "start_epoch_seconds",
+            "Unix time at which counting began.";
+        HeldMessages = "held_messages",
+            "Messages in this worker's hands.";
+        HeldBytes = "held_bytes",
+            "Bytes that count against delivery.max_in_flight_bytes.";
+        StrandedMessages = "stranded_messages",
+            "Messages that could be neither stored nor dead-lettered.";
+        OldestUnsettledAgeSeconds = "oldest_unsettled_age_seconds",
+            "Time since the stream stored the oldest message that this worker took and is not settled.";
+        LastCommitAgeSeconds = "last_commit_age_seconds",
+            "Time since a sink last committed, or else since the start.";
+        BacklogStalledSeconds = "backlog_stalled_seconds",
+            "Time for which messages have waited and none was settled.";
     }
+}
+
+impl Gauge {
+    /// The gauges that grow with the clock, from the moment that they were last given.
+    pub const AGES: [Self; 3] = [
+        Self::OldestUnsettledAgeSeconds,
+        Self::LastCommitAgeSeconds,
+        Self::BacklogStalledSeconds,
+    ];
 }
 
 catalogue! {
@@ -285,6 +324,6 @@ catalogue! {
         FanoutAckGateWaitSeconds = "fanout_ack_gate_wait_seconds",
             "Wait for the targets before an ACK.";
         FanoutBatchSeconds = "fanout_batch_seconds",
-            "Time to write a batch to all its targets.";
+            "Time from routing a batch to its ACK.";
     }
 }

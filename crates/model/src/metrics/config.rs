@@ -1,6 +1,6 @@
 //! The `metrics` section.
 
-use crate::config::{Float, NULL};
+use crate::config::{Float, NULL, PositiveFloat};
 
 crate::text! {
     /// What stands before a metric's name in Prometheus text.
@@ -25,6 +25,25 @@ crate::text! {
     }
 }
 
+crate::text! {
+    /// `HOST:PORT`. With no host, every IPv4 interface.
+    pub struct ListenAddress = |text| match text.trim().rsplit_once(':') {
+        Some((host, port)) if port.parse::<u16>().is_ok() && !host.contains(['/', ' ']) => {
+            Ok(format!("{}:{port}", if host.is_empty() { "0.0.0.0" } else { host }))
+        }
+        _ => Err("must be HOST:PORT, such as 127.0.0.1:9464".into()),
+    }
+}
+
+/// For `--listen`.
+impl std::str::FromStr for ListenAddress {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::new(text)
+    }
+}
+
 crate::section! {
     /// What the worker reports about itself.
     pub struct MetricsConfig {
@@ -40,6 +59,11 @@ crate::section! {
         event_stale_after_seconds: Option<Float<0, 31_536_000>> = 300.0,
         /// How far ahead an event may be dated before it counts as coming from the future.
         event_future_skew_tolerance_seconds: Float<0, 86_400> = 5.0,
+        /// Where to serve `/metrics`, `/healthz` and `/readyz`, such as `127.0.0.1:9464`. It does
+        /// not need `enabled`.
+        listen: Option<ListenAddress> = NULL,
+        /// How long messages may wait with none settled before `/readyz` fails.
+        stalled_after_seconds: PositiveFloat<86_400> = 60.0,
     }
 }
 
@@ -52,6 +76,15 @@ mod tests {
         assert_eq!(Namespace::new(" :a_1\n").unwrap().as_str(), ":a_1");
         for text in ["", " ", "1a", "a-b", "a b", "é"] {
             assert!(Namespace::new(text).is_err(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_listen_address_needs_a_port() {
+        assert_eq!(ListenAddress::new(":80").unwrap().as_str(), "0.0.0.0:80");
+        assert_eq!(ListenAddress::new("[::1]:0").unwrap().as_str(), "[::1]:0");
+        for text in ["", "9464", "localhost", "a:65536", "http://a:1"] {
+            assert!(ListenAddress::new(text).is_err(), "{text:?}");
         }
     }
 

@@ -1,11 +1,15 @@
-//! The values of a running worker. Recording takes no lock and allocates nothing.
+//! The values of a running worker. Only those with labels take a lock.
 
 use std::array;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
-use super::{Counter, Gauge, Observation, Summary};
+use super::{Counter, Gauge, Histogram, Observation, Readiness, Summary};
+use crate::record::Rejection;
 
 /// NaN stands for "no value yet", which `f64::min` and `f64::max` pass over.
 struct AtomicFloat(AtomicU64);
@@ -37,12 +41,23 @@ struct AtomicSummary {
     last: AtomicFloat,
 }
 
+#[derive(Default)]
+struct Labelled {
+    dead_letters: BTreeMap<(&'static str, &'static str), u64>,
+    sink_writes: BTreeMap<String, Histogram>,
+}
+
 /// Shared as `Arc<Metrics>`. A metric has no value, and is in no snapshot, until it is touched.
 pub struct Metrics {
     counters: [AtomicU64; Counter::ALL.len()],
     touched: [AtomicBool; Counter::ALL.len()],
     gauges: [AtomicFloat; Gauge::ALL.len()],
     observations: [AtomicSummary; Observation::ALL.len()],
+    labelled: Mutex<Labelled>,
+    /// Ages are kept as the seconds from this to their beginning.
+    origin: Instant,
+    is_watched: AtomicBool,
+    pub readiness: Readiness,
 }
 
 impl Default for Metrics {
@@ -58,6 +73,10 @@ impl Default for Metrics {
                 max: AtomicFloat::new(f64::NAN),
                 last: AtomicFloat::new(f64::NAN),
             }),
+            labelled: Mutex::default(),
+            origin: Instant::now(),
+            is_watched: AtomicBool::new(false),
+            readiness: Readiness::default(),
         }
     }
 }
@@ -80,6 +99,49 @@ impl Metrics {
         if value.is_finite() {
             self.gauges[gauge as usize].set(value);
         }
+    }
+
+    /// Lets one of [`Gauge::AGES`] grow from this value on. It reads as zero while it is negative,
+    /// and with `None` until it is set again.
+    pub fn set_age(&self, gauge: Gauge, seconds: Option<f64>) {
+        let began = |seconds| self.origin.elapsed().as_secs_f64() - seconds;
+        self.gauges[gauge as usize].set(seconds.map_or(f64::INFINITY, began));
+    }
+
+    fn labelled(&self) -> MutexGuard<'_, Labelled> {
+        self.labelled.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn count_dead_letter(&self, rejection: &Rejection) {
+        let reason = (rejection.stage, rejection.error_type.as_str());
+        *self.labelled().dead_letters.entry(reason).or_default() += 1;
+    }
+
+    /// The count for each stage and error type.
+    pub fn dead_letters(&self) -> BTreeMap<(&'static str, &'static str), u64> {
+        self.labelled().dead_letters.clone()
+    }
+
+    /// With `None`, the sink only gets its empty histogram.
+    pub fn observe_write(&self, sink: &str, seconds: Option<f64>) {
+        let mut labelled = self.labelled();
+        let histogram = labelled.sink_writes.entry(sink.to_owned()).or_default();
+        if let Some(seconds) = seconds {
+            histogram.observe(seconds);
+        }
+    }
+
+    pub fn sink_writes(&self) -> BTreeMap<String, Histogram> {
+        self.labelled().sink_writes.clone()
+    }
+
+    /// Says that the figures have a reader, which makes it worth asking the server for the backlog.
+    pub fn mark_watched(&self) {
+        self.is_watched.store(true, Relaxed);
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.is_watched.load(Relaxed)
     }
 
     pub fn observe(&self, observation: Observation, value: f64) {
@@ -110,7 +172,11 @@ impl Metrics {
     }
 
     pub fn gauge(&self, gauge: Gauge) -> Option<f64> {
-        Some(self.gauges[gauge as usize].get()).filter(|value| !value.is_nan())
+        let kept = Some(self.gauges[gauge as usize].get()).filter(|value| !value.is_nan())?;
+        Some(match Gauge::AGES.contains(&gauge) {
+            true => (self.origin.elapsed().as_secs_f64() - kept).max(0.0),
+            false => kept,
+        })
     }
 
     /// While others record, the sum may hold a value that the count does not hold yet.
@@ -156,6 +222,17 @@ mod tests {
         metrics.set(gauge, 0.0);
         metrics.set(gauge, f64::INFINITY);
         assert_eq!(metrics.gauge(gauge), Some(0.0));
+    }
+
+    #[test]
+    fn an_age_grows_from_what_it_was_given_and_is_never_negative() {
+        let (metrics, gauge) = (Metrics::default(), Gauge::LastCommitAgeSeconds);
+        metrics.set_age(gauge, Some(500.0));
+        assert!((500.0..600.0).contains(&metrics.gauge(gauge).unwrap()));
+        for seconds in [None, Some(-500.0)] {
+            metrics.set_age(gauge, seconds);
+            assert_eq!(metrics.gauge(gauge), Some(0.0));
+        }
     }
 
     #[test]

@@ -19,6 +19,8 @@ pub struct Spec {
     pub kind: Kind,
     pub name: &'static str,
     pub description: &'static str,
+    /// nats-sinks lacks it.
+    pub is_extra: bool,
 }
 
 impl Spec {
@@ -69,6 +71,10 @@ impl Row {
     /// Empty for a legacy alias or an unknown name.
     pub fn description(&self) -> &'static str {
         Spec::named(&self.metric).map_or("", |spec| spec.description)
+    }
+
+    pub fn is_extra(&self) -> bool {
+        Spec::named(&self.metric).is_some_and(|spec| spec.is_extra)
     }
 
     pub fn is_legacy(&self) -> bool {

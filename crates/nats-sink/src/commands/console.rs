@@ -9,7 +9,7 @@ use nats_sink_jetstream::OpenError;
 use nats_sink_model::config::ConfigErrors;
 
 use crate::config::Config;
-use crate::logging::OneLine;
+use crate::logging::{self, Level};
 
 /// The line that nats-sinks prints under the name of the sink; scripts look for it.
 pub const ACK_POLICY: &str = "ACK policy: commit-then-acknowledge";
@@ -42,7 +42,7 @@ impl Failure {
             Self::Config(lines) => ("Configuration error: ", lines, 2),
             Self::Work(lines) => ("", lines, 1),
         };
-        complain(prefix, &lines);
+        complain(Level::Critical, prefix, &lines);
         ExitCode::from(code)
     }
 }
@@ -65,7 +65,7 @@ impl From<OpenError> for Failure {
 /// Loads a config, and prints the warnings about it.
 pub fn load_config(path: &Path) -> Result<Config, Failure> {
     let config = Config::load(path)?;
-    complain("Warning: ", &config.warnings);
+    complain(Level::Warning, "Warning: ", &config.warnings);
     Ok(config)
 }
 
@@ -79,9 +79,8 @@ pub fn say(line: impl Display) -> Result<(), Failure> {
     }
 }
 
-fn complain(prefix: &str, lines: &[String]) {
+fn complain(level: Level, prefix: &str, lines: &[String]) {
     for line in lines {
-        // There is nowhere left to report that this failed.
-        let _ = io::stderr().write_all(format!("{prefix}{}\n", OneLine(line)).as_bytes());
+        logging::complain(level, &format!("{prefix}{line}"));
     }
 }

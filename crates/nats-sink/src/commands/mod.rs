@@ -14,6 +14,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use nats_sink_observe::Completion;
 
 use self::console::{Failure, say};
+use crate::logging;
 
 /// Drains NATS JetStream into durable storage, and acknowledges only what is committed.
 #[derive(Parser)]
@@ -29,6 +30,9 @@ struct CommandLine {
     /// Print the version.
     #[arg(long)]
     version: bool,
+    /// How to write the log and errors on standard error.
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    log_format: logging::Format,
     #[command(flatten)]
     completion: Completion,
 }
@@ -52,6 +56,7 @@ pub fn main() -> ExitCode {
     // It fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let line = CommandLine::parse();
+    logging::choose_format(line.log_format);
     let result = match line.command {
         Some(command) => execute(command),
         None if line.version => say(env!("CARGO_PKG_VERSION")),

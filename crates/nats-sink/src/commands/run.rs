@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use nats_sink_model::metrics::Metrics;
-use nats_sink_observe::SnapshotWriter;
+use nats_sink_model::metrics::{ListenAddress, Metrics};
+use nats_sink_observe::{Endpoint, SnapshotWriter};
 use nats_sink_pipeline::runtime::Until;
 
 use super::console::{ACK_POLICY, Failure, load_config, say};
@@ -23,13 +23,17 @@ pub struct Arguments {
     /// Stop once everything that is in the stream now is settled, and print a summary.
     #[arg(long)]
     until_drained: bool,
+    /// Serve /metrics, /healthz and /readyz here, in place of the config's metrics.listen.
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<ListenAddress>,
     /// DEBUG, INFO, WARNING, ERROR or CRITICAL, in place of the config's level.
     #[arg(long, value_name = "LEVEL")]
     log_level: Option<Level>,
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let config = load_config(&arguments.config)?;
+    let mut config = load_config(&arguments.config)?;
+    config.metrics.listen = arguments.listen.or(config.metrics.listen);
     logging::start(arguments.log_level.unwrap_or(config.logging.level));
     if arguments.dry_run {
         say(format!(
@@ -46,6 +50,7 @@ async fn run(config: &Config, until_drained: bool) -> Result<(), Failure> {
     let stop = stop_signal()?;
     let metrics = Arc::<Metrics>::default();
     let worker = Worker::new(config, metrics.clone()).map_err(Failure::config)?;
+    let _endpoint = Endpoint::start(&config.metrics, metrics.clone()).map_err(Failure::runtime)?;
     let _snapshots = SnapshotWriter::start(&config.metrics, metrics).map_err(Failure::config)?;
     let progress = until_drained.then(|| Progress::start("messages"));
     let until = (progress.as_ref()).map_or(Until::Stopped, |bar| Until::Drained(bar.updater()));

@@ -9,6 +9,9 @@ pub struct Describe {
     /// How to print them
     #[arg(long, short, default_value = "table")]
     format: Format,
+    /// List the metrics that nats-sinks lacks too
+    #[arg(long)]
+    include_extra: bool,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -21,10 +24,11 @@ enum Format {
 impl Describe {
     pub(super) fn run(self) -> String {
         let row = |spec: Spec| Row::new(spec.kind, spec.name, None, 0.0);
-        let rows: Vec<_> = Spec::all().map(row).collect();
+        let specs = || Spec::all().filter(|spec| self.include_extra || !spec.is_extra);
+        let rows: Vec<_> = specs().map(row).collect();
         match self.format {
             Format::Table => formats::table(&rows),
-            Format::Json => format!("{:#}", Json::array(Spec::all().map(spec_json))),
+            Format::Json => format!("{:#}", Json::array(specs().map(spec_json))),
             Format::Names => formats::each_line(&rows, Row::name),
         }
     }

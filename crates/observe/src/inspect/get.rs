@@ -21,8 +21,13 @@ pub struct Get {
 impl Get {
     pub(super) fn run(self) -> Result<String, Failure> {
         let rows = load(&self.snapshot_file, self.include_legacy)?.rows;
-        let found = rows.iter().find(|row| row.name() == self.metric_name);
-        let text = found.map(|row| number_text(row.value)).or(self.default);
+        let mut found = rows.iter().filter(|row| row.name() == self.metric_name);
+        // An extra metric with labels has no row for its total.
+        let value = found.next().map(|first| match first.is_extra() {
+            true => first.value + found.map(|row| row.value).sum::<f64>(),
+            false => first.value,
+        });
+        let text = value.map(number_text).or(self.default);
         text.ok_or_else(|| Failure::NotFound(self.metric_name.into()))
     }
 }

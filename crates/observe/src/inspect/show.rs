@@ -26,6 +26,9 @@ pub struct Show {
     /// Print the five old names too
     #[arg(long)]
     include_legacy: bool,
+    /// Print the metrics that nats-sinks lacks too
+    #[arg(long)]
+    include_extra: bool,
     /// The prefix of names in Prometheus text, in place of the snapshot's
     #[arg(long)]
     namespace: Option<String>,
@@ -80,7 +83,7 @@ impl Show {
         let mut snapshot = load(&self.snapshot_file, self.include_legacy)?;
         self.check_age(&snapshot)?;
         let rows = &mut snapshot.rows;
-        rows.retain(|row| self.selects(row));
+        rows.retain(|row| (self.include_extra || !row.is_extra()) && self.selects(row));
         rows.sort_by(|left, right| self.sort.compare(left, right));
         if self.reverse {
             rows.reverse();

@@ -136,6 +136,7 @@ pub(super) struct Entry {
     /// Attempts after the first during this stay.
     pub local_retries: u64,
     pub lease: Lease,
+    pub routed_at: Instant,
     pub optional_open: usize,
     /// How long the ACK may still be put off for optional copies.
     pub optional_wait: Duration,
@@ -236,6 +237,10 @@ impl Ledger {
         self.bytes
     }
 
+    pub fn oldest(&self) -> Option<MessageKey> {
+        self.entries.first_key_value().map(|(_, entry)| entry.key)
+    }
+
     pub fn parked_count(&self) -> usize {
         self.parked
     }
@@ -274,6 +279,7 @@ impl Ledger {
             record: None,
             deliveries: record.origin.deliveries,
             local_retries: 0,
+            routed_at: now,
             lease: Lease {
                 renewed_at: now,
                 signals_sent: 0,

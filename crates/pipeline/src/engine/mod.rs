@@ -20,7 +20,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 pub use ledger::{Proof, RecordId, Settled, Ticket};
-pub use protocol::{Action, Event, Notice, Status, Tally};
+pub use protocol::{Action, Event, Notice, Status, Tally, Writes};
 pub use route::{Leg, Route, Verdict};
 pub use settings::Settings;
 pub use target::WriteId;
@@ -51,6 +51,7 @@ pub struct Engine {
     timers: BTreeSet<(Instant, RecordId)>,
     next_upkeep: Option<Instant>,
     tally: Tally,
+    latest_wait: Duration,
     acks: Vec<Settled>,
     naks: Vec<(Ticket, Duration)>,
     actions: VecDeque<Action>,
@@ -77,6 +78,7 @@ impl Engine {
             timers: BTreeSet::new(),
             next_upkeep: None,
             tally: Tally::default(),
+            latest_wait: Duration::ZERO,
             acks: Vec::new(),
             naks: Vec::new(),
             actions: VecDeque::new(),
@@ -121,6 +123,8 @@ impl Engine {
     pub fn status(&self) -> Status {
         Status {
             tally: self.tally,
+            oldest_held: self.ledger.oldest(),
+            latest_wait: self.latest_wait,
             held: self.ledger.len(),
             held_bytes: self.held_bytes(),
             stranded: self.stranded.len(),

@@ -123,6 +123,27 @@ pub struct Tally {
     pub failed: u64,
     pub abandoned: u64,
     pub copies_missed: u64,
+    /// Sweeps in which some record was sent its last progress signal.
+    pub signal_limits_reached: u64,
+    /// Attempts that a required target did not commit.
+    pub held_back: u64,
+    pub required_writes: Writes,
+    pub optional_writes: Writes,
+    pub optional_timeouts: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Writes {
+    pub committed: u64,
+    /// In whole or in part.
+    pub failed: u64,
+}
+
+impl Writes {
+    pub(super) fn count(&mut self, copies: usize, failures: usize) {
+        self.committed += u64::from(copies > 0 && failures == 0);
+        self.failed += u64::from(failures > 0);
+    }
 }
 
 impl Tally {
@@ -144,4 +165,8 @@ pub struct Status {
     pub is_paused: bool,
     /// Failures in a row of the required target that has the most. Zero when all are up.
     pub failed_attempts: u64,
+    /// The stream sequence and time, in nanoseconds, of the record that has been held longest.
+    pub oldest_held: Option<(u64, i64)>,
+    /// From routing to ACK, for the record that was settled last.
+    pub latest_wait: Duration,
 }

@@ -16,7 +16,12 @@ impl Engine {
         let Some(entry) = self.ledger.get(id) else {
             return;
         };
-        match entry.next() {
+        let next = entry.next();
+        self.tally.held_back += u64::from(match &next {
+            Next::DeadLetter(rejection) => rejection.stage == "sink",
+            next => *next == Next::Retry,
+        });
+        match next {
             Next::Wait => {}
             Next::Retry => {
                 self.tally.failed += 1;
@@ -79,6 +84,7 @@ impl Engine {
             return;
         };
         let is_new = entry.is_newly_stored();
+        self.latest_wait = self.now - entry.routed_at;
         self.stranded.remove(entry.sequence());
         let Some(settled) = self.ledger.settle(id) else {
             return;

@@ -37,7 +37,8 @@ impl Engine {
 
     fn renew_leases(&mut self) {
         let (now, period, settings) = (self.now, self.upkeep_period(), &self.settings);
-        let mut addresses = Vec::new();
+        let in_progress = &settings.delivery.in_progress;
+        let (mut addresses, mut is_at_limit) = (Vec::new(), false);
         self.ledger.review(|entry| {
             // Rather early than late: by the next sweep it would be overdue.
             let age_at_next_sweep = now - entry.lease.renewed_at + period;
@@ -45,10 +46,12 @@ impl Engine {
             {
                 entry.lease.renewed_at = now;
                 entry.lease.signals_sent += 1;
+                is_at_limit |= entry.lease.signals_sent == in_progress.max_heartbeats.u64();
                 addresses.push(entry.address().to_owned());
             }
             now - entry.lease.renewed_at > settings.source.ack_wait / 2
         });
+        self.tally.signal_limits_reached += u64::from(in_progress.enabled && is_at_limit);
         if !addresses.is_empty() {
             self.actions.push_back(Action::Extend(addresses));
         }
@@ -58,6 +61,7 @@ impl Engine {
         for target in 0..self.targets.len() {
             let expired = self.targets[target].expire(self.now);
             if !expired.is_empty() {
+                self.tally.optional_timeouts += 1;
                 self.missed(target, expired.len(), "its timeout_ms ran out".into());
                 expired
                     .into_iter()

@@ -14,6 +14,7 @@ impl Engine {
         let Some(entry) = self.ledger.prepared(id, record) else {
             return;
         };
+        entry.routed_at = self.now;
         match verdict {
             Verdict::Withhold(reason) => return self.refuse(id, reason),
             Verdict::Reject(rejection) => entry.rejected_by_stage(rejection),
@@ -173,16 +174,21 @@ impl Engine {
 
     fn apply(&mut self, target: usize, answers: impl Iterator<Item = (Parcel, Outcome)>) {
         let (mut missed, mut last_cause) = (0, None);
+        let (mut required, mut failures, mut optional) = (0, 0, 0);
         for (parcel, outcome) in answers {
             self.targets[target].let_go(&parcel);
             match parcel.need {
                 Need::Required => {
+                    required += 1;
+                    failures +=
+                        usize::from(!matches!(outcome, Outcome::Stored | Outcome::Duplicate));
                     if let Some(entry) = self.ledger.get(parcel.id) {
                         entry.required_target_answered(target, outcome);
                     }
                     self.conclude(parcel.id);
                 }
                 Need::Optional { .. } => {
+                    optional += 1;
                     if let Some(cause) = failure(outcome) {
                         (missed, last_cause) = (missed + 1, Some(cause));
                     }
@@ -191,6 +197,8 @@ impl Engine {
                 Need::GivenUp => {}
             }
         }
+        self.tally.required_writes.count(required, failures);
+        self.tally.optional_writes.count(optional, missed);
         if let Some(cause) = last_cause {
             self.missed(target, missed, cause);
         }

@@ -14,8 +14,9 @@ use tracing::{info, warn};
 
 use super::journal::Journal;
 use super::meters::Meters;
+use super::vitals::Vitals;
 use super::{FetchRequest, Fetched, Pipeline, Report, Until, drain};
-use crate::engine::{Action, Engine, Event, Settings, Settled, Status, WriteId};
+use crate::engine::{Action, Engine, Event, Proof, Settings, Settled, Status, WriteId};
 
 /// How a piece of work ended.
 enum Done {
@@ -30,6 +31,7 @@ enum Done {
 struct Shared<'a> {
     pipeline: &'a Pipeline,
     meters: Meters,
+    vitals: Vitals<'a>,
     /// Held for reading while progress signals are sent, so that an ACK can wait for them.
     signalling: RwLock<()>,
 }
@@ -68,6 +70,7 @@ pub(super) async fn run(
     let shared = Shared {
         pipeline,
         meters: Meters::new(pipeline),
+        vitals: Vitals::new(pipeline),
         signalling: RwLock::new(()),
     };
     let mut driver = Driver {
@@ -80,9 +83,10 @@ pub(super) async fn run(
         failure: None,
     };
     let (status, watched) = watch::channel(Status::default());
-    driver
-        .drive(reason_to_end(pipeline, until, watched, stop), &status)
-        .await;
+    tokio::select! {
+        () = driver.drive(reason_to_end(pipeline, until, watched, stop), &status) => {}
+        never = shared.vitals.watch() => match never {},
+    }
     let tally = driver.engine.status().tally;
     // A service has logged its earlier losses as they came, and answers only for those of its stop.
     let count = tally.abandoned
@@ -160,9 +164,9 @@ impl<'a> Driver<'a> {
                 self.start(action);
             }
             let now = self.engine.status();
-            self.shared
-                .meters
-                .tallied(status.send_replace(now).tally, now.tally);
+            let before = status.send_replace(now);
+            self.shared.meters.tallied(before.tally, &now);
+            self.shared.vitals.update(&before, &now);
             if self.engine.is_finished() && self.answers_in_flight == 0 {
                 return;
             }
@@ -188,6 +192,7 @@ impl<'a> Driver<'a> {
                     "stopping, with {} message(s) in hand",
                     self.engine.status().held
                 );
+                self.shared.vitals.stopping();
                 self.abandoned_before_stop = now.tally.abandoned;
                 overdue.set(sleep(patience).fuse());
                 self.engine.handle(Instant::now(), Event::Stop);
@@ -241,6 +246,7 @@ impl<'a> Driver<'a> {
             Action::Extend(addresses) => self.answer("progress signals", shared.extend(addresses)),
             Action::Report(notice) => {
                 meters.noticed(&notice);
+                shared.vitals.noticed(&notice);
                 self.journal.record(notice);
             }
         }
@@ -265,7 +271,7 @@ impl Shared<'_> {
         let (result, took) = timed(self.pipeline.source.fetch(request)).await;
         match result {
             Ok(fetched) => {
-                self.meters.fetched(fetched.deliveries.len(), took);
+                self.meters.fetched(&fetched.deliveries, took);
                 Done::Event(Event::Fetched(fetched))
             }
             Err(error) => Done::Fatal(
@@ -283,6 +289,9 @@ impl Shared<'_> {
         match timed(tokio::task::spawn_blocking(move || stages.prepare(batch))).await {
             (Ok(prepared), took) => {
                 self.meters.prepared(&prepared, took);
+                if let Some(router) = self.pipeline.stages.fanout() {
+                    self.meters.routed(&prepared, router.take_matches());
+                }
                 Done::Event(Event::Prepared(prepared))
             }
             (Err(_), _) => Done::Fatal(
@@ -296,9 +305,10 @@ impl Shared<'_> {
     async fn write(&self, write: WriteId, batch: Vec<Arc<Record>>) -> Done {
         let sink = Arc::clone(&self.pipeline.targets[write.target].sink);
         let meters = self.meters.clone();
+        let _writing = self.vitals.writing(write.target);
         let task = tokio::spawn(async move {
             let (result, took) = timed(sink.write(&batch)).await;
-            meters.written(&batch, &result, took);
+            meters.written(write.target, &batch, &result, took);
             result
         });
         let result = task
@@ -316,8 +326,9 @@ impl Shared<'_> {
             .millis();
         drop(timeout(patience, self.signalling.write()).await);
         let count = settled.len();
+        let has_commit = (settled.iter()).any(|message| message.proof() == Proof::Committed);
         let (result, took) = timed(self.pipeline.source.ack(settled)).await;
-        self.meters.acked(count, result.is_ok(), took);
+        self.meters.acked(count, has_commit, result.is_ok(), took);
         result
     }
 

@@ -93,6 +93,7 @@ impl Journal {
                 sequence, reason, ..
             } => error!("sequence {sequence} stays unacknowledged: {reason}"),
             Notice::Abandoned { sequence } => error!(
+                name: "loss",
                 "sequence {sequence} is not stored and has used its last delivery (max_deliver); this consumer will not get it again"
             ),
             Notice::PendingLimit { stranded, limit } => {
@@ -128,29 +129,23 @@ impl Journal {
                 target,
                 records,
                 cause,
-            } => {
-                warn!(
-                    "sink {} did not store {records} message(s), which will be retried: {cause}",
-                    name(target)
-                );
-            }
-            Notice::SlowWrite { target, running } => {
-                warn!(
-                    "sink {} has not answered a write for {} s",
-                    name(target),
-                    running.as_secs()
-                );
-            }
+            } => warn!(
+                "sink {} did not store {records} message(s), which will be retried: {cause}",
+                name(target)
+            ),
+            Notice::SlowWrite { target, running } => warn!(
+                "sink {} has not answered a write for {} s",
+                name(target),
+                running.as_secs()
+            ),
             Notice::CopiesMissed {
                 target,
                 copies,
                 cause,
-            } => {
-                warn!(
-                    "optional sink {} missed {copies} message(s): {cause}",
-                    name(target)
-                );
-            }
+            } => warn!(
+                "optional sink {} missed {copies} message(s): {cause}",
+                name(target)
+            ),
         }
     }
 }

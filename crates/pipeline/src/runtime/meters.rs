@@ -7,19 +7,30 @@ use nats_sink_model::metrics::{Counter, Freshness, Gauge, Metrics, Observation};
 use nats_sink_model::record::{Record, Timestamp};
 use nats_sink_model::sink::{Outcome, WriteError};
 
-use super::Pipeline;
-use crate::engine::{Notice, Tally, Ticket, Verdict};
+use super::{Delivery, Pipeline};
+use crate::engine::{Notice, Status, Tally, Ticket, Verdict};
 use crate::stages::Prepared;
 
 #[derive(Clone)]
 pub(super) struct Meters {
     metrics: Arc<Metrics>,
     freshness: Freshness,
+    target_names: Arc<[String]>,
+    is_fanout: bool,
 }
 
 impl Meters {
     pub fn new(pipeline: &Pipeline) -> Self {
+        let names = pipeline.targets.iter().map(|target| target.name.clone());
+        let target_names: Arc<[String]> = names.collect();
+        for name in target_names.iter() {
+            pipeline.metrics.observe_write(name, None);
+        }
+        (pipeline.metrics).set_age(Gauge::LastCommitAgeSeconds, Some(0.0));
+        (pipeline.metrics).set(Gauge::StartEpochSeconds, epoch_seconds());
         Self {
+            target_names,
+            is_fanout: pipeline.stages.fanout().is_some(),
             metrics: Arc::clone(&pipeline.metrics),
             freshness: pipeline.freshness.clone(),
         }
@@ -36,9 +47,12 @@ impl Meters {
         self.metrics.observe(series, took.as_secs_f64());
     }
 
-    pub fn fetched(&self, messages: usize, took: Duration) {
+    pub fn fetched(&self, deliveries: &[Delivery], took: Duration) {
         self.time(Observation::NatsFetchSeconds, took);
-        if messages > 0 {
+        if let Some(last) = deliveries.last() {
+            let (messages, pending) = (deliveries.len(), last.record.origin.pending);
+            self.metrics
+                .set(Gauge::ConsumerPendingMessages, pending as f64);
             self.count(Counter::MessagesFetched, messages);
             self.count(Counter::BatchesFetched, 1);
             self.metrics
@@ -47,8 +61,7 @@ impl Meters {
     }
 
     pub fn prepared(&self, batch: &[Prepared], took: Duration) {
-        let has_passed =
-            |record: &&Prepared| matches!(record.verdict, Verdict::Deliver(_) | Verdict::Ignore);
+        let has_passed = |record: &&Prepared| copies(&record.verdict).is_some();
         self.count(
             Counter::MessagesPrepared,
             batch.iter().filter(has_passed).count(),
@@ -56,12 +69,26 @@ impl Meters {
         self.time(Observation::MessageMappingSeconds, took);
     }
 
+    pub fn routed(&self, batch: &[Prepared], route_matches: u64) {
+        let chosen = || batch.iter().filter_map(|record| copies(&record.verdict));
+        let unrouted = chosen().filter(|copies| *copies == 0).count();
+        self.count(Counter::FanoutRouteMatches, route_matches);
+        self.count(Counter::FanoutMessagesRouted, chosen().count() - unrouted);
+        self.count(Counter::FanoutMessagesNoRoute, unrouted);
+        self.count(Counter::FanoutChildSinksSelected, chosen().sum::<usize>());
+        if let Some(latest) = chosen().next_back() {
+            (self.metrics).set(Gauge::CurrentFanoutChildSinksSelected, latest as f64);
+        }
+    }
+
     pub fn written(
         &self,
+        target: usize,
         batch: &[Arc<Record>],
         result: &Result<Vec<Outcome>, WriteError>,
         took: Duration,
     ) {
+        (self.metrics).observe_write(&self.target_names[target], Some(took.as_secs_f64()));
         let outcomes = result.as_deref().unwrap_or_default();
         let committed: Vec<_> = (batch.iter().zip(outcomes))
             .filter(|(_, outcome)| matches!(outcome, Outcome::Stored | Outcome::Duplicate))
@@ -69,18 +96,17 @@ impl Meters {
             .collect();
         self.count(Counter::SinkWriteErrors, committed.len() < batch.len());
         if !committed.is_empty() {
-            let now = Timestamp::now();
             self.count(Counter::SinkBatchesWritten, 1);
             self.time(Observation::SinkBatchWriteSeconds, took);
-            self.metrics.set(
-                Gauge::LastSinkSuccessEpochSeconds,
-                now.epoch_micros() as f64 / 1e6,
-            );
-            self.freshness.observe(&committed, now);
+            self.metrics.set_age(Gauge::LastCommitAgeSeconds, Some(0.0));
+            self.freshness.observe(&committed, Timestamp::now());
         }
     }
 
-    pub fn acked(&self, messages: usize, succeeded: bool, took: Duration) {
+    pub fn acked(&self, messages: usize, has_commit: bool, succeeded: bool, took: Duration) {
+        if has_commit && succeeded {
+            (self.metrics).set(Gauge::LastSinkSuccessEpochSeconds, epoch_seconds());
+        }
         self.count(
             if succeeded {
                 Counter::MessagesAcked
@@ -115,20 +141,62 @@ impl Meters {
     pub fn noticed(&self, notice: &Notice) {
         match notice {
             Notice::DeadLetterFailed { .. } => self.count(Counter::DlqPublishErrors, 1),
-            Notice::CopiesMissed { copies, .. } => {
-                self.count(Counter::FanoutOptionalChildFailure, *copies)
-            }
+            Notice::DeadLettered { rejection, .. } => self.metrics.count_dead_letter(rejection),
             _ => {}
         }
     }
 
-    pub fn tallied(&self, before: Tally, now: Tally) {
+    pub fn tallied(&self, before: Tally, status: &Status) {
+        let now = status.tally;
+        let add =
+            |counter, field: fn(Tally) -> u64| self.count(counter, field(now) - field(before));
         let written = |tally: Tally| tally.stored + tally.duplicates;
-        self.count(Counter::MessagesWritten, written(now) - written(before));
-        self.count(
-            Counter::MessagesDlq,
-            now.dead_lettered - before.dead_lettered,
-        );
-        self.count(Counter::MessagesFailed, now.failed - before.failed);
+        add(Counter::MessagesWritten, written);
+        add(Counter::MessagesDuplicate, |tally| tally.duplicates);
+        add(Counter::MessagesDlq, |tally| tally.dead_lettered);
+        add(Counter::MessagesFailed, |tally| tally.failed);
+        add(Counter::MessagesAbandoned, |tally| tally.abandoned);
+        add(Counter::InProgressMaxHeartbeatsReached, |tally| {
+            tally.signal_limits_reached
+        });
+        if !self.is_fanout {
+            return;
+        }
+        add(Counter::OptionalCopiesMissed, |tally| tally.copies_missed);
+        add(Counter::FanoutRequiredChildSuccess, |tally| {
+            tally.required_writes.committed
+        });
+        add(Counter::FanoutRequiredChildFailure, |tally| {
+            tally.required_writes.failed
+        });
+        add(Counter::FanoutOptionalChildSuccess, |tally| {
+            tally.optional_writes.committed
+        });
+        add(Counter::FanoutOptionalChildFailure, |tally| {
+            tally.optional_writes.failed
+        });
+        add(Counter::FanoutOptionalChildTimeout, |tally| {
+            tally.optional_timeouts
+        });
+        add(Counter::FanoutMessagesAckBlocked, |tally| tally.held_back);
+        add(Counter::FanoutMessagesAcked, written);
+        if written(now) > written(before) {
+            self.time(Observation::FanoutAckGateWaitSeconds, status.latest_wait);
+            self.time(Observation::FanoutBatchSeconds, status.latest_wait);
+        }
+    }
+}
+
+fn epoch_seconds() -> f64 {
+    Timestamp::now().epoch_micros() as f64 / 1e6
+}
+
+/// How many targets routing chose. `None` if the record did not get that far.
+fn copies(verdict: &Verdict) -> Option<usize> {
+    match verdict {
+        Verdict::Deliver(route) => Some(route.len()),
+        Verdict::Ignore => Some(0),
+        Verdict::Reject(rejection) => (rejection.stage == "routing").then_some(0),
+        Verdict::Withhold(_) => None,
     }
 }

@@ -5,6 +5,7 @@ mod driver;
 mod journal;
 mod meters;
 mod source;
+mod vitals;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -46,4 +46,9 @@ pub trait Prepare: Send + Sync {
     fn max_batch_records(&self) -> Option<usize> {
         None
     }
+
+    /// What chooses the targets, unless every record goes to the only one.
+    fn fanout(&self) -> Option<&routing::Router> {
+        None
+    }
 }

@@ -179,6 +179,10 @@ impl Prepare for Stages {
         ordered
     }
 
+    fn fanout(&self) -> Option<&Router> {
+        self.router.is_fanout().then_some(&self.router)
+    }
+
     fn max_batch_records(&self) -> Option<usize> {
         let policy = self.size_policy.as_ref();
         policy.map(|policy| policy.max_batch_messages.usize())

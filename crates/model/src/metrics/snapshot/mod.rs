@@ -1,7 +1,7 @@
 //! The snapshot document, which nats-sinks and we can both write and read.
 //!
-//! nats-sinks refuses names that it does not know in the sections below, so a metric that is not
-//! in its catalogue must go under a new top-level key. Both readers pass over unknown keys.
+//! nats-sinks refuses names that it does not know in the sections below, so the metrics that it
+//! lacks go under `extra_metrics`. Both readers pass over unknown keys.
 
 mod read;
 
@@ -18,7 +18,7 @@ pub const SNAPSHOT_SCHEMA: &str = "nats_sinks.metrics.snapshot.v1";
 pub struct Snapshot {
     pub namespace: Namespace,
     pub generated_at_epoch_seconds: f64,
-    /// Legacy aliases included. Rows with labels come last.
+    /// Legacy aliases and extra metrics included.
     pub rows: Vec<Row>,
 }
 
@@ -44,6 +44,18 @@ fn touched_rows(metrics: &Metrics) -> Vec<Row> {
             let row = |(stat, value)| Row::new(Kind::Observation, series.name(), Some(stat), value);
             rows.extend(STATS.into_iter().zip(values).map(row));
         }
+    }
+    for ((stage, error_type), count) in metrics.dead_letters() {
+        let labels = [("stage", stage), ("error_type", error_type)];
+        rows.push(Row {
+            labels: (labels.map(|(name, value)| (name.into(), value.into()))).into(),
+            ..Row::new(
+                Kind::Counter,
+                Counter::DeadLetters.name(),
+                None,
+                count as f64,
+            )
+        });
     }
     rows
 }
@@ -75,11 +87,16 @@ impl Snapshot {
     /// What the file holds: one line, with sorted keys.
     pub fn to_text(&self) -> String {
         let [mut counters, mut gauges, mut observations] = <[Object; 3]>::default();
-        let mut labelled = Vec::new();
+        let (mut labelled, mut extra) = (Vec::new(), Vec::new());
         for row in &self.rows {
             let (name, value) = (row.metric.clone(), value_json(row));
-            if !row.labels.is_empty() {
-                labelled.push(Json::object([
+            if row.is_extra() || !row.labels.is_empty() {
+                let list = if row.is_extra() {
+                    &mut extra
+                } else {
+                    &mut labelled
+                };
+                list.push(Json::object([
                     ("kind", row.kind.as_str().into()),
                     ("labels", row.labels_json()),
                     ("name", name.into()),
@@ -105,8 +122,10 @@ impl Snapshot {
             ("gauges", gauges.into()),
             ("observations", observations.into()),
         ]);
-        if !labelled.is_empty() {
-            document = document.with("labeled_metrics", Json::Array(labelled));
+        for (key, list) in [("labeled_metrics", labelled), ("extra_metrics", extra)] {
+            if !list.is_empty() {
+                document = document.with(key, Json::Array(list));
+            }
         }
         document.to_json(Style::CANONICAL_ASCII) + "\n"
     }

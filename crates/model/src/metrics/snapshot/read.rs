@@ -28,7 +28,10 @@ impl Snapshot {
         let time_key = "generated_at_epoch_seconds";
         let generated_at_epoch_seconds = number(document.get(time_key), time_key)?;
         let mut rows = plain_rows(&document)?;
-        rows.extend(labelled_rows(&document)?);
+        rows.extend(listed_rows(&document, "labeled_metrics", |_| true)?);
+        // A later release may write extra metrics that this one lacks.
+        let is_known = |item: &Json| Spec::named(text_at(item, "name")).is_some();
+        rows.extend(listed_rows(&document, "extra_metrics", is_known)?);
         Ok(Self {
             namespace,
             generated_at_epoch_seconds,
@@ -86,20 +89,24 @@ fn plain_rows(document: &Json) -> Result<Vec<Row>, String> {
     }
 }
 
-fn labelled_rows(document: &Json) -> Result<Vec<Row>, String> {
-    let items = match document.get("labeled_metrics") {
+fn listed_rows(
+    document: &Json,
+    key: &str,
+    is_wanted: fn(&Json) -> bool,
+) -> Result<Vec<Row>, String> {
+    let items = match document.get(key) {
         None | Some(Json::Null) => return Ok(Vec::new()),
         Some(Json::Array(items)) if items.len() <= MAX_LABELLED_ROWS => items,
         Some(_) => {
             return Err(format!(
-                "`labeled_metrics` must be a list of at most {MAX_LABELLED_ROWS} rows"
+                "`{key}` must be a list of at most {MAX_LABELLED_ROWS} rows"
             ));
         }
     };
-    let read = |(index, item)| {
-        labelled_row(item).map_err(|fault| format!("labeled_metrics[{index}]: {fault}"))
-    };
-    items.iter().enumerate().map(read).collect()
+    let read =
+        |(index, item)| labelled_row(item).map_err(|fault| format!("{key}[{index}]: {fault}"));
+    let wanted = items.iter().enumerate().filter(|(_, item)| is_wanted(item));
+    wanted.map(read).collect()
 }
 
 fn labelled_row(item: &Json) -> Result<Row, String> {

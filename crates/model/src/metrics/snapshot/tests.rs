@@ -47,6 +47,24 @@ fn only_touched_metrics_and_their_legacy_aliases_are_written() {
 }
 
 #[test]
+fn metrics_that_nats_sinks_lacks_go_under_a_key_of_their_own() {
+    use crate::record::{ErrorType, Rejection};
+    let metrics = Metrics::default();
+    metrics.set(Gauge::HeldBytes, 7.0);
+    metrics.count_dead_letter(&Rejection::new(ErrorType::Validation, "secret"));
+    let text = taken(&metrics).to_text();
+    let expected = concat!(
+        r#"{"counters":{},"extra_metrics":[{"kind":"gauge","labels":{},"name":"held_bytes","value":7.0},"#,
+        r#"{"kind":"counter","labels":{"error_type":"ValidationError","stage":"sink"},"#,
+        r#""name":"dead_letters_total","value":1}],"gauges":{},"#,
+    );
+    assert!(text.starts_with(expected), "{text}");
+    assert_eq!(Snapshot::parse(text.as_bytes()), Ok(taken(&metrics)));
+    let later = labelled("later_total", "counter", "{}");
+    assert_eq!(with("extra_metrics", &later).unwrap().rows, []);
+}
+
+#[test]
 fn labelled_rows_survive_reading_and_writing() {
     let rows = labelled("messages_acked_total", "counter", r#"{"family": "a.b-c"}"#);
     let read = with("labeled_metrics", &rows).unwrap();

@@ -1,6 +1,7 @@
 //! Turns a record into the copies to make of it.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
@@ -20,6 +21,8 @@ pub struct Router {
     mode: MatchMode,
     unmatched: Verdict,
     unions: Mutex<HashMap<RouteSet, Route>>,
+    is_fanout: bool,
+    matches: AtomicU64,
 }
 
 impl Router {
@@ -34,6 +37,8 @@ impl Router {
             mode: MatchMode::First,
             unmatched: Verdict::Deliver([only].into()),
             unions: Mutex::default(),
+            is_fanout: false,
+            matches: AtomicU64::new(0),
         }
     }
 
@@ -67,7 +72,29 @@ impl Router {
             mode: config.mode,
             unmatched,
             unions: Mutex::default(),
+            is_fanout: true,
+            matches: AtomicU64::new(0),
         })
+    }
+
+    pub fn is_fanout(&self) -> bool {
+        self.is_fanout
+    }
+
+    /// Whether some record's ACK can depend on this target.
+    pub fn requires(&self, target: usize) -> bool {
+        let by_default = match &self.unmatched {
+            Verdict::Deliver(route) => &route[..],
+            _ => &[],
+        };
+        let legs = self.routes.iter().flat_map(|(_, route)| route.iter());
+        legs.chain(by_default)
+            .any(|leg| leg.target == target && leg.optional.is_none())
+    }
+
+    /// How often a route has matched since the last call.
+    pub fn take_matches(&self) -> u64 {
+        self.matches.swap(0, Relaxed)
     }
 
     pub fn route(&self, record: &Record) -> Verdict {
@@ -80,6 +107,8 @@ impl Router {
             MatchMode::First => 0,
             MatchMode::All => matches.map(|(index, _)| 1 << index).sum(),
         };
+        let count = u64::from(others.count_ones()) + 1;
+        self.matches.fetch_add(count, Relaxed);
         Verdict::Deliver(match others {
             0 => route.clone(),
             _ => self.union(others | 1 << first),
