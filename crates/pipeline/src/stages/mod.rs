@@ -11,6 +11,8 @@ mod security_labels;
 mod sequence;
 mod size_policy;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::sync::Arc;

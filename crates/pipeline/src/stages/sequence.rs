@@ -104,10 +104,10 @@ impl Stages {
     fn before_encryption(&self, record: &mut Record, tally: &mut Tally) -> Result<(), Rejection> {
         self.message_metadata.apply(record);
         if let Some(stage) = &self.mission_metadata {
-            tally.normalization.count(stage.apply(record))?;
+            stage.apply(record)?;
         }
         if let Some(stage) = &self.security_labels {
-            tally.normalization.count(stage.apply(record))?;
+            stage.apply(record)?;
         }
         if let Some(stage) = &self.authenticity {
             tally.authenticity.count(stage.admit(record))?;

@@ -20,7 +20,6 @@ impl Gate {
 
 #[derive(Default)]
 pub(super) struct Tally {
-    pub normalization: Gate,
     pub authenticity: Gate,
     pub size_policy: Gate,
     pub pre_sink_policy: Gate,
@@ -41,10 +40,6 @@ impl Tally {
             add(messages, count);
             add(batches, count.min(1));
         };
-        add(
-            Counter::MessageNormalizationErrors,
-            self.normalization.rejected,
-        );
         add_with_batch(
             self.authenticity.passed,
             Counter::MessageAuthenticityMessagesPassed,

@@ -1,0 +1,113 @@
+//! Each stage's rules, tried through [`Stages`]. Signatures and hashes come from nats-sinks 0.4.3.
+
+mod authenticity;
+mod custody;
+mod lanes;
+mod metadata;
+mod policies;
+mod sealing;
+
+use std::sync::Arc;
+
+use nats_sink_model::config::{Setting, empty_object};
+use nats_sink_model::encryption::EncryptionConfig;
+use nats_sink_model::metrics::Metrics;
+use nats_sink_model::record::{ErrorType, Record, Rejection};
+
+use super::routing::Router;
+use super::*;
+
+const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
+
+nats_sink_model::section! {
+    struct Sections {
+        message_metadata: MessageMetadataConfig = empty_object(),
+        mission_metadata: MissionMetadataConfig = empty_object(),
+        security_labels: SecurityLabelsConfig = empty_object(),
+        message_authenticity: MessageAuthenticityConfig = empty_object(),
+        encryption: EncryptionConfig = empty_object(),
+        size_policy: SizePolicyConfig = empty_object(),
+        pre_sink_policy: PreSinkPolicyConfig = empty_object(),
+        custody: CustodyConfig = empty_object(),
+        priority_lanes: PriorityLanesConfig = empty_object(),
+    }
+}
+
+struct Bench {
+    stages: Stages,
+    metrics: Arc<Metrics>,
+}
+
+impl Bench {
+    /// From the members of a config. `$KEY` stands for a key.
+    fn new(members: &str) -> Self {
+        let text = format!("{{{}}}", members.replace("$KEY", KEY));
+        let sections = Sections::from_json(&text).unwrap();
+        let settings = StageSettings {
+            message_metadata: &sections.message_metadata,
+            mission_metadata: &sections.mission_metadata,
+            security_labels: &sections.security_labels,
+            message_authenticity: &sections.message_authenticity,
+            encryption: &sections.encryption,
+            size_policy: &sections.size_policy,
+            pre_sink_policy: &sections.pre_sink_policy,
+            custody: &sections.custody,
+            priority_lanes: &sections.priority_lanes,
+        };
+        let metrics = Arc::new(Metrics::default());
+        let stages = Stages::new(settings, Router::single(), Arc::clone(&metrics)).unwrap();
+        Self { stages, metrics }
+    }
+
+    fn prepare(&self, record: Record) -> Prepared {
+        self.stages.prepare(vec![record]).remove(0)
+    }
+
+    #[track_caller]
+    fn passed(&self, record: Record) -> Arc<Record> {
+        let Prepared {
+            record, verdict, ..
+        } = self.prepare(record);
+        assert!(matches!(verdict, Verdict::Deliver(_)), "{verdict:?}");
+        record
+    }
+
+    #[track_caller]
+    fn rejected(&self, record: Record) -> Rejection {
+        match self.prepare(record).verdict {
+            Verdict::Reject(rejection) => rejection,
+            verdict => panic!("not rejected: {verdict:?}"),
+        }
+    }
+
+    #[track_caller]
+    fn assert_refuses(&self, record: Record, (stage, error_type): (&str, ErrorType), words: &str) {
+        let rejection = self.rejected(record);
+        assert_eq!((rejection.stage, rejection.error_type), (stage, error_type));
+        assert!(rejection.reason.as_str().contains(words), "{rejection}");
+    }
+}
+
+fn message(subject: &str, payload: impl AsRef<[u8]>, headers: &[(&str, &str)]) -> Record {
+    let mut record = Record::sample(1, subject, payload.as_ref().to_vec());
+    record.headers = headers.iter().copied().collect();
+    record
+}
+
+fn with_header(name: &str, value: &str) -> Record {
+    message("orders.new", "{}", &[(name, value)])
+}
+
+#[test]
+fn stages_that_are_off_ignore_their_settings_and_headers() {
+    let bench = Bench::new(
+        r#""mission_metadata": {"default": {"a": 1}}, "security_labels": {"default": {}},
+        "message_authenticity": {"rules": [{"subject": ">", "key_id": "k", "key_b64_env": "UNSET"}]},
+        "encryption": {"key_b64_env": "UNSET"}, "size_policy": {"max_payload_bytes": 0},
+        "pre_sink_policy": {"rules": [{"require_priority": true}]}"#,
+    );
+    let record = bench.passed(with_header("Nats-Sinks-Mission-Metadata", "{broken"));
+    assert_eq!(record.payload().text(), Some("{}"));
+    assert!(record.mission_metadata.is_none() && record.security_labels.is_none());
+    assert!(record.custody.is_none() && bench.stages.max_batch_records().is_none());
+}

@@ -1,0 +1,78 @@
+use nats_sink_model::encryption::{Envelope, Keyring};
+use nats_sink_model::metrics::Counter;
+
+use super::*;
+
+const ENCRYPTION: &str = r#""encryption": {"enabled": true, "key_b64": "$KEY"}"#;
+
+fn open(record: &Record) -> Vec<u8> {
+    let config =
+        EncryptionConfig::from_json(&format!(r#"{{"enabled": true, "key_b64": "{KEY}"}}"#));
+    let keyring = Keyring::new(&config.unwrap(), "encryption").unwrap();
+    keyring
+        .open(&Envelope::parse(record.payload().bytes()).unwrap())
+        .unwrap()
+}
+
+#[test]
+fn a_refused_record_is_sealed_whichever_stage_refused_it() {
+    let headers = [
+        ("Nats-Sinks-Mission-Metadata", "{"),
+        ("Nats-Sinks-Security-Labels", "{"),
+        ("Nats-Sinks-Previous-Custody-Hash", "x"),
+        ("Nats-Sinks-Priority", "p"),
+    ];
+    for (stage, settings) in [
+        ("mission_metadata", ""),
+        ("security_labels", ""),
+        (
+            "message_authenticity",
+            r#", "rules": [{"subject": "b", "enabled": false}]"#,
+        ),
+        ("size_policy", r#", "max_payload_bytes": 100"#),
+        (
+            "pre_sink_policy",
+            r#", "rules": [{"require_classification": true}]"#,
+        ),
+        ("custody", r#", "include_previous_hash": true"#),
+        ("priority_lanes", r#", "unknown_priority_action": "reject""#),
+    ] {
+        let bench = Bench::new(&format!(
+            r#"{ENCRYPTION}, "{stage}": {{"enabled": true{settings}}}"#
+        ));
+        let Prepared {
+            record, verdict, ..
+        } = bench.prepare(message("a", "private", &headers));
+        assert!(matches!(verdict, Verdict::Reject(rejection) if rejection.stage == stage));
+        assert!(record.is_sealed(), "{stage}");
+        assert_eq!(open(&record), b"private");
+    }
+}
+
+#[test]
+fn a_payload_that_looks_like_an_envelope_is_sealed_all_the_same() {
+    let bench = Bench::new(ENCRYPTION);
+    let inner = bench.passed(message("a", "private", &[]));
+    let outer = bench.passed(message("a", inner.payload().bytes(), &[]));
+    assert_eq!(open(&outer), inner.payload().bytes()[..]);
+}
+
+#[test]
+fn a_record_that_cannot_be_sealed_is_withheld_even_if_a_stage_refused_it() {
+    let bench = Bench::new(
+        r#""mission_metadata": {"enabled": true}, "encryption": {"enabled": true,
+            "key_b64": "$KEY", "algorithm": "aes-256-ccm", "nonce_size_bytes": 13}"#,
+    );
+    for mission in ["{}", "{broken"] {
+        let record = message(
+            "a",
+            vec![0; 1 << 16],
+            &[("Nats-Sinks-Mission-Metadata", mission)],
+        );
+        assert!(matches!(
+            bench.prepare(record).verdict,
+            Verdict::Withhold(_)
+        ));
+    }
+    assert_eq!(bench.metrics.counter(Counter::PayloadEncryptionErrors), 2);
+}
