@@ -79,6 +79,15 @@ async fn a_byte_order_mark_and_crlf_change_nothing() {
 }
 
 #[tokio::test]
+async fn a_markdown_fence_is_named() {
+    let found = faults(format!("```json\n{{{NATS}, {FILE_SINK}}}\n```")).await;
+    assert_eq!(
+        found,
+        ["c.json:1:1: remove the Markdown fence around the JSON"]
+    );
+}
+
+#[tokio::test]
 async fn a_fault_in_an_inline_fanout_is_named_where_it_was_written() {
     let text = format!(
         r#"{{{NATS}, "sink": {{"type": "fanout",

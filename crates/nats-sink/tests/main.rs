@@ -5,9 +5,12 @@ pub mod support;
 
 mod commands;
 mod config_errors;
+mod config_verdicts;
 mod connection;
 mod durability;
 mod endpoint;
 mod harness;
 mod metrics_cli;
+mod properties;
 mod run;
+mod stages;

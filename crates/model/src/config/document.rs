@@ -226,6 +226,7 @@ fn explain(text: &[u8], error: &SyntaxError) -> (usize, String) {
         SyntaxFault::TooDeep => return (error.offset, error.fault.to_string()),
         _ if text.trim_ascii().is_empty() => "the file is empty; it must hold a JSON object",
         _ if rest.starts_with(['/', '#']) => "JSON has no comments; remove this one",
+        _ if rest.starts_with('`') => "remove the Markdown fence around the JSON",
         _ if rest.starts_with(['\'', '“', '”', '‘', '’']) => {
             "use straight double quotes (\")"
         }

@@ -22,7 +22,8 @@ pub use home::expand_home;
 pub use reader::{Fault, Path, Reader, Step, nearest};
 pub use scalars::{Float, Int, PositiveFloat, UNBOUNDED};
 pub use secret::{REDACTED, Secret};
-pub use text::{EnvName, HeaderName, NonBlank};
+pub(crate) use text::is_space;
+pub use text::{EnvName, HeaderName, NonBlank, trim};
 
 use crate::json::Json;
 

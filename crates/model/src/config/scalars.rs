@@ -63,9 +63,8 @@ impl Setting for bool {
     }
 }
 
-/// A number in text may be padded, and may group its digits with single underscores.
+/// A number in text may group its digits with single underscores.
 fn digits_of(text: &str) -> Option<String> {
-    let text = text.trim();
     (!text.split('_').any(str::is_empty)).then(|| text.replace('_', ""))
 }
 
@@ -84,10 +83,10 @@ fn whole_number(value: &Json) -> Option<i64> {
             (float.fract() == 0.0 && float.abs() < i64::MAX as f64).then_some(float as i64)
         }
         Json::String(text) => {
-            let digits = digits_of(text)?;
-            let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, "0"));
+            let text = text.trim();
+            let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
             let is_whole = !fraction.is_empty() && fraction.bytes().all(|digit| digit == b'0');
-            parse(whole).filter(|_| is_whole)
+            parse(&digits_of(whole)?).filter(|_| is_whole)
         }
         _ => None,
     }
@@ -97,7 +96,7 @@ fn finite_number(value: &Json) -> Option<f64> {
     let number = match value {
         Json::Bool(value) => f64::from(u8::from(*value)),
         Json::Number(number) => number.as_f64(),
-        Json::String(text) => digits_of(text)?.parse().ok()?,
+        Json::String(text) => digits_of(text.trim())?.parse().ok()?,
         _ => return None,
     };
     number.is_finite().then_some(number)

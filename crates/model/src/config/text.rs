@@ -2,9 +2,19 @@
 
 use super::Secret;
 
+/// White space as nats-sinks sees it, which includes the four ASCII separators.
+pub(crate) fn is_space(character: char) -> bool {
+    character.is_whitespace() || ('\x1c'..='\x1f').contains(&character)
+}
+
+/// Trims as nats-sinks does.
+pub fn trim(text: &str) -> &str {
+    text.trim_matches(is_space)
+}
+
 crate::text! {
     /// Trimmed, and not empty.
-    pub struct NonBlank = |text| match text.trim() {
+    pub struct NonBlank = |text| match trim(text) {
         "" => Err("must not be blank".into()),
         text => Ok(text.to_owned()),
     }
@@ -12,7 +22,7 @@ crate::text! {
 
 crate::text! {
     /// The name of a message header: trimmed, not empty, and on one line.
-    pub struct HeaderName = |text| match text.trim() {
+    pub struct HeaderName = |text| match trim(text) {
         name if name.is_empty() || name.contains(['\r', '\n']) => {
             Err("must be a header name: not blank, and with no line break".into())
         }

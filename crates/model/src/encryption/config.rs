@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::KeySource;
-use crate::config::{EMPTY_LIST, Int, NULL, Reader, Secret, Setting, schema_of_type};
+use crate::config::{EMPTY_LIST, Int, NULL, Reader, Secret, Setting, schema_of_type, trim};
 use crate::json::Json;
 use crate::record::SubjectPattern;
 use crate::{choice, section, text};
@@ -59,19 +59,19 @@ section! {
 
 choice! {
     pub enum Algorithm { Gcm = "aes-256-gcm", Ccm = "aes-256-ccm" }
-    normalise = |text: &str| text.trim().to_lowercase().replace('_', "-")
+    normalise = |text: &str| trim(text).to_lowercase().replace('_', "-")
 }
 
 text! {
     /// Kept as written, because envelopes are matched to keys by it.
-    pub struct KeyId = |text| match text.trim().is_empty() || text.chars().count() > 128 {
+    pub struct KeyId = |text| match trim(text).is_empty() || text.chars().count() > 128 {
         true => Err("must be 1 to 128 characters, and not blank".into()),
         false => Ok(text.to_owned()),
     }
 }
 
 text! {
-    pub struct KeyVariable = |text| match text.trim() {
+    pub struct KeyVariable = |text| match trim(text) {
         "" => Err("must be the name of an environment variable".into()),
         _ => Ok(text.to_owned()),
     }

@@ -23,7 +23,7 @@ impl<'a> FromIterator<&'a str> for Labels {
     fn from_iter<I: IntoIterator<Item = &'a str>>(labels: I) -> Self {
         let labels = labels
             .into_iter()
-            .map(str::trim)
+            .map(crate::config::trim)
             .filter(|label| !label.is_empty());
         Self(
             labels

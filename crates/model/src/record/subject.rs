@@ -13,7 +13,7 @@ fn check_pattern(text: &str) -> Result<(), String> {
             ">" if tokens.peek().is_some() => "`>` may only be the last token",
             "*" | ">" => continue,
             _ if token.contains(['*', '>']) => "a wildcard must be a whole token",
-            _ if token.contains(char::is_whitespace) => "it holds white space",
+            _ if token.contains(crate::config::is_space) => "it holds white space",
             _ => continue,
         };
         return Err(format!(
@@ -100,7 +100,7 @@ mod tests {
 
     #[test]
     fn malformed_patterns_are_refused() {
-        for text in ["", "a..b", "a.", "a.>.b", "a*", "a b"] {
+        for text in ["", "a..b", "a.", "a.>.b", "a*", "a b", "a\x1f"] {
             assert!(SubjectPattern::new(text).is_err(), "{text}");
         }
     }

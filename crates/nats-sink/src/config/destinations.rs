@@ -229,7 +229,7 @@ impl<'a> Layout<'a> {
             "sinks",
             "must name at least one sink for the fan-out",
         );
-        let (key, written) = match self.has_inline_routing() {
+        let (key, mut written) = match self.has_inline_routing() {
             true => ("sink", self.inline_routing(reader)),
             false => (
                 "routing",
@@ -240,7 +240,17 @@ impl<'a> Layout<'a> {
             ),
         };
         reader.at(key, |reader| {
+            // Beside named sinks, nats-sinks replaces this value if it is no object.
+            let declared = written.get("target_sink_types").unwrap_or(&Json::Null);
+            let is_replaced = !types.is_empty() && !self.has_inline_routing();
+            if is_replaced && !matches!(declared, Json::Null | Json::Object(_)) {
+                reader.warn("target_sink_types", "has no effect: it is not an object");
+                written = written.with("target_sink_types", Json::Null);
+            }
             let mut routing = RoutingConfig::read(&written, reader)?;
+            if self.inline("target_sink_types").is_some() {
+                routing.require_declared_types(reader);
+            }
             routing.bind(&types, REGISTRY, reader);
             if self.fanout.is_some() {
                 reader.require(routing.enabled, "enabled", "must be true for the fan-out");

@@ -1,7 +1,7 @@
 //! Hashes by which a later change to a stored record can be noticed.
 
 use aws_lc_rs::digest;
-use nats_sink_model::config::{Int, NULL, Reader};
+use nats_sink_model::config::{Int, NULL, Reader, trim};
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{ErrorType, Payload, PayloadMode, Record, Rejection};
 use nats_sink_model::{choice, section};
@@ -35,7 +35,7 @@ section! {
 
 choice! {
     pub enum HashAlgorithm { Sha256 = "sha256", Sha512 = "sha512" }
-    normalise = |text: &str| text.trim().to_lowercase().replace('_', "")
+    normalise = |text: &str| trim(text).to_lowercase().replace('_', "")
 }
 
 impl HashAlgorithm {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use nats_sink_model::config::{EMPTY_LIST, Int, List, Reader, Setting};
+use nats_sink_model::config::{EMPTY_LIST, Int, List, Reader, Setting, trim};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{ErrorType, Record, Rejection};
 use nats_sink_model::{choice, section, text};
@@ -32,7 +32,7 @@ section! {
         /// A letter, then letters, digits, `_` and `-`; at most 64 characters.
         name: LaneName,
         /// The priorities that go here, whatever their case. Each may be in one lane only.
-        priorities: Distinct<Priority> = EMPTY_LIST,
+        priorities: Priorities = EMPTY_LIST,
         /// How many messages the lane gives in one turn.
         weight: Int<1, 100> = 1,
     }
@@ -44,12 +44,33 @@ choice! {
 
 text! {
     pub struct LaneName = |text| {
-        let name = fold_case(text.trim());
+        let name = fold_case(trim(text));
         let is_sound = name.starts_with(|first: char| first.is_ascii_lowercase())
             && name.len() <= 64
             && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'));
         let rule = "must be a letter, then letters, digits, `_` and `-`, and at most 64 characters";
         is_sound.then_some(name).ok_or_else(|| rule.into())
+    }
+}
+
+/// A number or a boolean is spelt as text inside the list, but cannot stand for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Priorities(Distinct<Priority>);
+
+impl Setting for Priorities {
+    fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
+        match value {
+            Json::Number(_) | Json::Bool(_) => reader.wrong_type("text or a list", value),
+            _ => Distinct::read(value, reader).map(Self),
+        }
+    }
+
+    fn effective(&self) -> Json {
+        self.0.effective()
+    }
+
+    fn schema() -> Json {
+        Distinct::<Priority>::schema()
     }
 }
 
@@ -90,7 +111,7 @@ impl PriorityLanesConfig {
         check_each(reader, "lanes", &*self.lanes, |lane, reader| {
             let is_new = names.insert(&lane.name);
             reader.require(is_new, "name", "is the name of an earlier lane");
-            for Priority(priority) in lane.priorities.iter() {
+            for Priority(priority) in lane.priorities.0.iter() {
                 let fits = !is_longer_than(priority, longest);
                 let rule = "has a priority longer than max_priority_value_length";
                 reader.require(fits, "priorities", rule);
@@ -127,7 +148,7 @@ impl Lanes {
     pub fn new(config: &PriorityLanesConfig) -> Self {
         let lanes = || config.lanes.iter();
         let by_priority = lanes().enumerate().flat_map(|(index, lane)| {
-            (lane.priorities.iter()).map(move |priority| (priority.0.clone(), index))
+            (lane.priorities.0.iter()).map(move |priority| (priority.0.clone(), index))
         });
         let default_lane = lanes().position(|lane| lane.name == config.default_lane);
         Self {

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use indexmap::IndexSet;
-use nats_sink_model::config::{OneOrMany, Reader, Setting, schema_of_type};
+use nats_sink_model::config::{OneOrMany, Reader, Setting, schema_of_type, trim};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Labels;
 use nats_sink_model::{choice, text};
@@ -20,7 +20,7 @@ pub fn is_longer_than(text: &str, characters: usize) -> bool {
 
 /// Trims, and refuses text that is blank, too long, or holds control characters.
 pub fn plain(text: &str, max_characters: usize) -> Result<String, String> {
-    match text.trim() {
+    match trim(text) {
         "" => Err("must not be blank".into()),
         text if has_controls(text) => Err(NO_CONTROLS.into()),
         text if is_longer_than(text, max_characters) => {
@@ -37,7 +37,7 @@ text! {
 
 text! {
     /// A header name, under the looser of the two rules that nats-sinks has for them.
-    pub struct OneLineName = |text| match text.trim() {
+    pub struct OneLineName = |text| match trim(text) {
         name if name.is_empty() || name.contains(['\0', '\r', '\n']) => {
             Err("must be a header name: not blank, and on one line".into())
         }
@@ -66,7 +66,7 @@ pub struct OptionalText(pub Option<String>);
 
 impl Setting for OptionalText {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-        match spell(value, reader)?.trim() {
+        match trim(&spell(value, reader)?) {
             text if has_controls(text) => reader.refuse(NO_CONTROLS),
             text => Some(Self((!text.is_empty()).then(|| text.to_owned()))),
         }

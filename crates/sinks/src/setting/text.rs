@@ -17,11 +17,6 @@ pub(crate) fn read_text<T>(
     rule(&text).map_or_else(|allowed| reader.refuse(allowed), Some)
 }
 
-/// Trims as nats-sinks does, for which the four ASCII separators are white space too.
-pub(crate) fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || ('\x1c'..='\x1f').contains(&c))
-}
-
 pub(crate) fn has_controls(text: &str) -> bool {
     text.contains(|c: char| c.is_ascii_control())
 }

@@ -57,6 +57,9 @@ VALUES = [REMOVE, None, True, False, [], {}, [None], [1], ["a", "a"], ["a", " "]
 TEXT_ONLY = ("priority", "classification", "labels_all", "labels_any", "labels_none", "values")
 # The settings of sinks and of `nats` have recorded cases of their own.
 LEFT_ALONE = ("nats", "directory", "url")
+# nats-sinks takes any text for these, and fails later; we refuse a malformed name at once.
+NAMING = [f"NATS_SINKS_NATS_{name}" for name in ("STREAM", "CONSUMER", "SUBJECT")]
+SOUND_NAMES = ["a", "A", "a;b", "é", "1", "true", "a" * 129]
 
 
 def places(value: Any, place: Place = ()) -> Iterator[Place]:
@@ -70,6 +73,10 @@ def places(value: Any, place: Place = ()) -> Iterator[Place]:
 
 
 def is_compared(place: Place, value: Any) -> bool:
+    if place[-1] == "default_targets" and value == []:
+        return False  # nats-sinks refuses its own default.
+    if place[-2:] == ("target_sink_types", "extra"):
+        return value == "a"  # nats-sinks takes null for the type of a sink that does not exist.
     if place[-1] == "extra":
         return value in (None, "a")
     if isinstance(place[-1], int) and place[-2] in TEXT_ONLY:
@@ -110,7 +117,7 @@ def all_cases(chance: random.Random) -> Iterator[dict]:
                 yield {"id": label, "config": json.dumps(config)}
     plain = json.dumps({"nats": NATS, "sink": FILE})
     for variable in json.loads(FIELDS.read_text())["env_overrides"]:
-        for word in WORDS:
+        for word in SOUND_NAMES if variable in NAMING else WORDS:
             yield {"id": describe((variable,), word), "config": plain, "env": {variable: word}}
 
 

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use nats_sink_model::config::{EMPTY_LIST, NULL, Reader, Secret, Setting};
+use nats_sink_model::config::{EMPTY_LIST, NULL, Reader, Secret, Setting, trim};
 use nats_sink_model::encryption::KeySource;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::SubjectPattern;
@@ -67,7 +67,7 @@ choice! {
         SecurityLabels = "security_labels",
         Subject = "subject",
     }
-    normalise = |text: &str| text.trim().to_lowercase().replace('-', "_")
+    normalise = |text: &str| trim(text).to_lowercase().replace('-', "_")
 }
 
 text! {
@@ -113,7 +113,7 @@ impl Setting for SignedFields {
 
 impl SignatureAlgorithm {
     pub(super) fn normalise(text: &str) -> String {
-        text.trim().to_lowercase().replace('_', "-")
+        trim(text).to_lowercase().replace('_', "-")
     }
 
     pub(super) fn key_bytes(self) -> RangeInclusive<usize> {

@@ -2,6 +2,7 @@
 //!
 //! A fault never quotes a key or a value: both are the publisher's.
 
+use nats_sink_model::config::trim;
 use nats_sink_model::json::{Json, Number, Style, WriteJson};
 use nats_sink_model::text;
 
@@ -28,7 +29,7 @@ const SECRET_WORDS: [&str; 9] = [
 
 text! {
     /// A key that mission metadata may have.
-    pub struct KeyName = |text| check_key(text.trim()).map(|()| text.trim().to_owned())
+    pub struct KeyName = |text| check_key(trim(text)).map(|()| trim(text).to_owned())
 }
 
 pub fn check_name(name: &str) -> Result<(), String> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use nats_sink_model::config::{EMPTY_LIST, Int, List, NULL, Reader, Setting, schema_of_type};
+use nats_sink_model::config::{EMPTY_LIST, Int, List, NULL, Reader, Setting, schema_of_type, trim};
 use nats_sink_model::json::Json;
 use nats_sink_model::{choice, section, text};
 
@@ -54,7 +54,7 @@ section! {
 }
 
 text! {
-    pub struct ProfileName = |text| check_name(text.trim()).map(|()| text.trim().to_owned())
+    pub struct ProfileName = |text| check_name(trim(text)).map(|()| trim(text).to_owned())
 }
 
 choice! {

@@ -1,6 +1,6 @@
 //! The `routing` section of the config, and its ties to the named sinks.
 
-use nats_sink_model::config::{EMPTY_LIST, List, Map, Reader, empty_object, nearest};
+use nats_sink_model::config::{EMPTY_LIST, List, Map, Reader, empty_object, nearest, trim};
 use nats_sink_model::record::SubjectPattern;
 use nats_sink_model::sink::SinkSpec;
 use nats_sink_model::{choice, section};
@@ -57,6 +57,22 @@ impl RoutingConfig {
         routed.chain(self.default_targets.iter())
     }
 
+    /// For types written inside a fan-out sink, which nats-sinks does not complete.
+    pub fn require_declared_types(&self, reader: &mut Reader) {
+        let declared = self.target_sink_types.as_ref();
+        for target in self.targets() {
+            let has_type = declared.is_some_and(|types| types.contains_key(&*target.sink));
+            if !target.required && target.optional_wait().is_none() && !has_type {
+                let rule = format!(
+                    "must give the type of the optional target `{}`, \
+                     unless that sets both minimum_wait_ms and timeout_ms",
+                    target.sink
+                );
+                reader.fault("target_sink_types", rule);
+            }
+        }
+    }
+
     /// Checks the targets against the named sinks, and fills in their types and default waits.
     ///
     /// `sinks` gives the type of each named sink. Routes may be drafted before there are any.
@@ -68,14 +84,13 @@ impl RoutingConfig {
         let mut types = self.target_sink_types.take().unwrap_or_default();
         reader.at("target_sink_types", |reader| {
             for (name, kind) in &mut types {
-                *kind = kind.trim().to_lowercase();
+                *kind = trim(kind).to_lowercase();
                 if let Err(problem) = check_declared_type(name, kind, sinks, registry) {
                     reader.at(name.as_str(), |reader| reader.refuse::<()>(problem));
                 }
             }
         });
-        let enabled = self.enabled;
-        let mut bind_all = |targets: &mut Targets, reader: &mut Reader| {
+        let mut bind_all = |targets: &mut Targets, needs_waits: bool, reader: &mut Reader| {
             for (index, target) in targets.iter_mut().enumerate() {
                 let name = target.sink.to_string();
                 if let Some(kind) = sinks.get(&name).filter(|kind| waits_of(kind).is_some()) {
@@ -83,7 +98,7 @@ impl RoutingConfig {
                 }
                 reader.at(index, |reader| match check_is_named(&name, sinks) {
                     Err(problem) => drop(reader.refuse::<()>(problem)),
-                    Ok(()) if enabled => {
+                    Ok(()) if needs_waits => {
                         target.complete(types.get(&name).and_then(|kind| waits_of(kind)), reader);
                     }
                     Ok(()) => {}
@@ -92,11 +107,13 @@ impl RoutingConfig {
         };
         for (index, route) in self.routes.iter_mut().enumerate() {
             in_route(index, reader, |reader| {
-                reader.at("targets", |reader| bind_all(&mut route.targets, reader));
+                reader.at("targets", |reader| {
+                    bind_all(&mut route.targets, self.enabled, reader)
+                });
             });
         }
         reader.at("default_targets", |reader| {
-            bind_all(&mut self.default_targets, reader);
+            bind_all(&mut self.default_targets, true, reader);
         });
         self.target_sink_types = Some(types);
     }

@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use nats_sink_model::config::{Int, List, NULL, OneOrMany, Reader, Setting, schema_of_type};
-use nats_sink_model::json::Json;
+use nats_sink_model::json::{Json, Number};
 use nats_sink_model::sink::OptionalWait;
 use nats_sink_model::{section, text};
 
@@ -92,7 +92,10 @@ struct Entry(Target);
 impl Setting for Entry {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
         match value {
-            Json::Object(_) => Target::read(value, reader).map(Self),
+            Json::Object(_) => {
+                require_plain_waits(value, reader);
+                Target::read(value, reader).map(Self)
+            }
             Json::String(_) => Some(Self(Target {
                 sink: Name::read(value, reader)?,
                 required: true,
@@ -110,6 +113,18 @@ impl Setting for Entry {
     fn schema() -> Json {
         let forms = [schema_of_type("string"), Target::schema()];
         Json::object([("anyOf", Json::array(forms))])
+    }
+}
+
+/// These two are the only numbers that nats-sinks does not coerce.
+fn require_plain_waits(target: &Json, reader: &mut Reader) {
+    for key in ["minimum_wait_ms", "timeout_ms"] {
+        let is_plain = match target.get(key) {
+            None | Some(Json::Null) => true,
+            Some(wait) => wait.as_number().is_some_and(Number::is_integer),
+        };
+        let rule = "must be a whole number, with no quotes and no decimal point";
+        reader.require(is_plain, key, rule);
     }
 }
 

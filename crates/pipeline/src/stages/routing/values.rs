@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use nats_sink_model::config::{OneOrMany, Reader, Setting};
+use nats_sink_model::config::{OneOrMany, Reader, Setting, trim};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Labels;
 
@@ -35,7 +35,7 @@ impl<const LABELS: bool> ValueSet<LABELS> {
     }
 
     fn read_item(item: &Json, reader: &mut Reader) -> Option<String> {
-        match spell(item, reader)?.trim() {
+        match trim(&spell(item, reader)?) {
             "" if LABELS => Some(String::new()),
             text if LABELS && text.contains(';') => {
                 reader.refuse("must be one label, with no semicolon")
