@@ -8,9 +8,13 @@ obtain() {
 }
 
 unpack() {
-    local program
-    apt_unpack_with_libraries "$1" mariadb-server-core
-    for program in sbin/mariadbd bin/my_print_defaults bin/resolveip; do
-        if [[ -e $1/usr/$program ]]; then apt_link_libraries "$1" "$1/usr/$program"; fi
+    local program installer=$1/usr/bin/mariadb-install-db
+    apt_unpack_with_libraries "$1" mariadb-server-core mariadb-client-core
+    for program in sbin/mariadbd bin/my_print_defaults; do
+        apt_link_libraries "$1" "$1/usr/$program"
     done
+    # The installer looks for its files under /usr unless it is told otherwise.
+    mv "$installer" "$installer.real"
+    printf '#!/bin/sh\nexec "$0.real" "$@" --force --basedir="%s"\n' "$1/usr" >"$installer"
+    chmod +x "$installer"
 }

@@ -2,6 +2,7 @@
 
 pub mod advisories;
 mod api;
+mod browse;
 pub mod config;
 pub mod connection;
 mod consumer;
@@ -9,6 +10,7 @@ mod dead_letters;
 mod source;
 mod stream;
 
+pub use browse::Browser;
 pub use consumer::OpenError;
 pub use dead_letters::open_dead_letters;
 pub use source::{open_source, reading};

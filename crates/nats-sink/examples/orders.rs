@@ -8,6 +8,7 @@ use async_nats::jetstream::{self, stream};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Parser;
 use nats_sink_model::json::Json;
+use rusqlite::types::Value;
 
 const DEAD_LETTER_STREAM: &str = "DEAD";
 const STREAMS: [(&str, &str); 2] = [("ORDERS", "orders.>"), (DEAD_LETTER_STREAM, "dead.>")];
@@ -39,6 +40,8 @@ enum Step {
     Stored { directory: PathBuf },
     /// Show every entry of the dead-letter stream
     DeadLetters { url: String },
+    /// Run a query on a SQLite file and show its rows
+    Query { file: PathBuf, query: String },
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -47,6 +50,7 @@ async fn main() -> Result<()> {
         Step::Publish { url } => publish(&connect(&url).await?).await,
         Step::Stored { directory } => show_stored(&directory),
         Step::DeadLetters { url } => show_dead_letters(&connect(&url).await?).await,
+        Step::Query { file, query } => show_rows(&file, &query),
     }
 }
 
@@ -100,6 +104,36 @@ async fn show_dead_letters(js: &jetstream::Context) -> Result<()> {
             text(&letter, "error_type")?,
             text(&letter, "error")?,
         );
+    }
+    Ok(())
+}
+
+fn show_rows(file: &Path, query: &str) -> Result<()> {
+    let show = |cells: Vec<String>| {
+        let line: String = cells.iter().map(|cell| format!("{cell:<10}")).collect();
+        println!("{}", line.trim_end());
+    };
+    let database = rusqlite::Connection::open(file)?;
+    let mut statement = database.prepare(query)?;
+    let width = statement.column_count();
+    show(
+        statement
+            .column_names()
+            .into_iter()
+            .map(str::to_owned)
+            .collect(),
+    );
+    let mut rows = statement.query([])?;
+    while let Some(row) = rows.next()? {
+        let cell = |at| {
+            Ok(match row.get(at)? {
+                Value::Integer(number) => number.to_string(),
+                Value::Real(number) => format!("{number:.2}"),
+                Value::Text(text) => text,
+                Value::Null | Value::Blob(_) => "-".into(),
+            })
+        };
+        show((0..width).map(cell).collect::<Result<_>>()?);
     }
     Ok(())
 }

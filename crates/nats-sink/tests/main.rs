@@ -13,4 +13,5 @@ mod harness;
 mod metrics_cli;
 mod properties;
 mod run;
+mod sql;
 mod stages;

@@ -30,6 +30,8 @@ pub enum Trust {
     /// The system's authorities, or those in `SSL_CERT_FILE` and `SSL_CERT_DIR`.
     System,
     File(Vec<CertificateDer<'static>>),
+    /// Whoever they have signed for, whatever the name.
+    FileForAnyName(Vec<CertificateDer<'static>>),
     Anyone,
 }
 
@@ -82,7 +84,7 @@ impl Verifier {
             Trust::System => {
                 roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
             }
-            Trust::File(certificates) => {
+            Trust::File(certificates) | Trust::FileForAnyName(certificates) => {
                 roots.add_parsable_certificates(certificates.iter().cloned());
                 if roots.is_empty() {
                     return Err(format!("no certificate in {field} is well formed").into());
@@ -99,7 +101,7 @@ impl Verifier {
     }
 
     fn is_in_the_file(&self, certificate: &CertificateDer<'_>) -> bool {
-        matches!(&self.trust, Trust::File(listed) if listed.iter().any(|one| one == certificate))
+        matches!(&self.trust, Trust::File(listed) | Trust::FileForAnyName(listed) if listed.iter().any(|one| one == certificate))
     }
 }
 
@@ -173,6 +175,7 @@ impl ServerCertVerifier for Verifier {
             chain => chain?,
         }
         match verify_server_name(&parsed, server) {
+            Err(_) if matches!(self.trust, Trust::FileForAnyName(_)) => {}
             Err(_)
                 if matches!(self.trust, Trust::File(_)) && has_common_name(certificate, server) => {
             }

@@ -21,6 +21,8 @@ fn required_fields(sink: &str) -> &'static str {
         "s3" => r#""bucket": "events""#,
         "mysql" => r#""database": "d", "user": "u", "password_env": "PASS""#,
         "oracle" => r#""dsn": "a.invalid/d", "user": "u", "password_env": "PASS""#,
+        "postgres" => r#""database": "d", "user": "u""#,
+        "sqlite" => r#""path": "a.db""#,
         "spool" => r#""directory": "out", "allow_unencrypted": true"#,
         "foundry" => r#""stream_push_url": "https://a.invalid/in", "bearer_token_env": "TOKEN""#,
         "gotham" => {
@@ -193,6 +195,51 @@ fn each_subject_gets_its_table_with_the_settings_that_it_inherits() {
     );
     assert_eq!(by_id.update_columns, default.update_columns);
     assert_eq!(rest.update_columns, Some(Vec::new()));
+}
+
+/// nats-sinks has none of these settings.
+#[test]
+fn typed_fields_and_the_new_databases_refuse_what_cannot_work() {
+    let with_id = |kind: &str, rest: &str| {
+        format!(r#""fields": [{{"name": "id", "from": "$.id", "type": "{kind}"}}], {rest}"#)
+    };
+    let by_id = r#""upsert_key": ["id"]"#;
+    for (expected, fields) in [
+        ("ok", with_id("DECIMAL(18, 2)", by_id)),
+        ("fields[0].type", with_id("decimal(39,2)", by_id)),
+        (
+            "fields[0].name",
+            with_id("text", r#""columns": {"subject": "ID"}"#),
+        ),
+        ("upsert_key", with_id("float", by_id)),
+        ("upsert_key", with_id("text", r#""upsert_key": ["other"]"#)),
+        (
+            "upsert_key",
+            with_id("text", &format!(r#"{by_id}, "mode": "append""#)),
+        ),
+        (
+            "idempotency",
+            with_id(
+                "text",
+                &format!(r#"{by_id}, "idempotency": {{"strategy": "message_id"}}"#),
+            ),
+        ),
+        ("path", r#""path": ":memory:""#.into()),
+    ] {
+        assert_verdicts("sqlite", &format!("{expected} {fields}"));
+    }
+    assert_verdicts(
+        "postgres",
+        r#"
+        ok "database": null, "user": null, "url": "postgresql://u:p%40@[::1]/d?sslmode=verify-ca"
+        url "database": null, "user": null, "url": "postgres://u@a.invalid/d?sslmod=require"
+        url "database": null, "user": null, "url": "postgres://u:p#1@a.invalid/d"
+        user "database": null, "url_env": "URL"
+        database "database": null
+        ssl_mode "ssl_mode": "disable", "ssl_ca": "ca.pem"
+        table "table": "a\"; DROP TABLE b"
+        "#,
+    );
 }
 
 #[test]

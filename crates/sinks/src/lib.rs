@@ -15,11 +15,13 @@ pub mod oracle;
 pub mod oracle_nosql;
 mod palantir;
 pub mod plugin;
+pub mod postgres;
 pub mod review_package;
 pub mod s3;
 pub mod setting;
 pub mod spool;
 pub mod sql;
+pub mod sqlite;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::SinkSpec;
@@ -35,9 +37,11 @@ pub const REGISTRY: &[SinkSpec] = &[
     mysql::SPEC,
     oracle::SPEC,
     oracle_nosql::SPEC,
+    postgres::SPEC,
     review_package::SPEC,
     s3::SPEC,
     spool::SPEC,
+    sqlite::SPEC,
 ];
 
 /// A sink type as the registry spells it: case and padding do not count.

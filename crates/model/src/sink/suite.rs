@@ -79,7 +79,7 @@ fn redelivered(records: &[Arc<Record>]) -> Vec<Arc<Record>> {
 }
 
 /// Writes as the engine does: a batch with a bad record somewhere in it is halved.
-async fn write(sink: &dyn Sink, records: &[Arc<Record>]) -> Vec<Outcome> {
+pub async fn write(sink: &dyn Sink, records: &[Arc<Record>]) -> Vec<Outcome> {
     let mut outcomes = Vec::new();
     let mut parts = vec![records];
     while let Some(part) = parts.pop() {

@@ -2,6 +2,7 @@
 
 mod console;
 mod foreground;
+mod infer_fields;
 mod run;
 mod schema;
 mod show_effective_config;
@@ -47,6 +48,8 @@ enum Command {
     ShowEffectiveConfig(show_effective_config::Arguments),
     /// Check that a sink can be written to, without storing a record.
     TestSink(test_sink::Arguments),
+    /// Sample the stream without consuming it, and print a `fields` list for a sink.
+    InferFields(infer_fields::Arguments),
     /// Print the JSON Schema of the config, for editors.
     Schema(schema::Arguments),
 }
@@ -71,6 +74,7 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::Validate(arguments) => validate::execute(arguments),
         Command::ShowEffectiveConfig(arguments) => show_effective_config::execute(arguments),
         Command::TestSink(arguments) => test_sink::execute(arguments),
+        Command::InferFields(arguments) => infer_fields::execute(arguments),
         Command::Schema(arguments) => schema::execute(arguments),
     }
 }

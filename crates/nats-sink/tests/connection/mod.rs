@@ -1,7 +1,7 @@
 //! Logins, transports and reconnects, each against a server that is set up for it.
 
 mod advisories;
-mod certificates;
+pub mod certificates;
 mod client_settings;
 mod login;
 mod operator;

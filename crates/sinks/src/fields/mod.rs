@@ -4,12 +4,14 @@ mod config;
 mod convert;
 mod digits;
 mod extract;
+mod infer;
 mod path;
 mod scan;
 mod value;
 
 pub use config::{FieldConfig, FieldName, FieldSource};
 pub use extract::Fields;
+pub use infer::Inference;
 pub use path::{JsonPath, Step};
 pub(crate) use scan::Scanner;
 pub use value::{Date, Decimal, FieldType, Value};

@@ -1,4 +1,5 @@
 use nats_sink_model::config::Setting;
+use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
 
 use super::*;
@@ -143,5 +144,30 @@ fn a_path_prints_as_it_is_read() {
         "subject:0",
     ] {
         assert!(text.parse::<FieldSource>().is_err(), "{text}");
+    }
+}
+
+#[test]
+fn inferred_fields_fit_every_payload_of_the_sample() {
+    let sample = [
+        r#"{"orderId":"20260131","total":{"amount":1.50},"n":1,"big":1,"x":0.5,"on":"2026-01-31",
+            "at":"2026-01-31T00:00:00Z","subject":true,"mixed":1,"none":null,"a b":[],"a_b":{}}"#,
+        r#"{"total":{"amount":20.00},"big":18446744073709551616,"x":2,"mixed":"a","a_b":1,
+            "fine":"2026-01-31T00:00:00.123456789Z"}"#,
+    ];
+    let mut inference = Inference::default();
+    for payload in sample {
+        inference.observe(&Json::parse(payload.as_bytes()).unwrap());
+    }
+    let (entries, _) = inference.fields(["SUBJECT".to_owned()]);
+    let fields = Fields::from_json(&Json::array(entries).to_string()).unwrap();
+    let spell = |field: &FieldConfig| format!("{} {}", field.name, field.r#type);
+    assert_eq!(
+        fields.iter().map(spell).collect::<Vec<_>>().join(", "),
+        "order_id text, total_amount decimal(18,2), n integer, big decimal(38,0), x float, \
+         on date, at timestamp, subject_2 boolean, mixed text, a_b json, a_b_2 json, fine text"
+    );
+    for payload in sample {
+        fields.extract(&Record::sample(1, "a", payload)).unwrap();
     }
 }

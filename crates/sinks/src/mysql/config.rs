@@ -3,8 +3,8 @@
 use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDED};
 use nats_sink_model::{choice, text};
 
-use crate::setting::{First, Plain, Shape, UpperEnvName, has_controls, plain, trim};
-use crate::sql::{Case, NameRules, SqlConfig, sql_section};
+use crate::setting::{First, Plain, Shape, UpperEnvName};
+use crate::sql::{Case, NameRules, Password, SqlConfig, Trimmed, sql_section};
 
 const NAMES: NameRules = NameRules {
     shape: Shape::new(First::LetterOrUnderscore, "_$", 64),
@@ -43,7 +43,7 @@ sql_section! {
         ssl_verify_identity: bool = true,
         /// Connects without TLS.
         ssl_disabled: bool = false,
-        /// A name for the pool of connections.
+        /// A name that the server shows for each connection, as its attribute `pool_name`.
         pool_name: Option<PoolName> = NULL,
         /// The most connections to hold open.
         pool_size: Int<1, 32> = 4,
@@ -54,16 +54,12 @@ sql_section! {
 
 impl MysqlSection {
     fn check(&mut self, reader: &mut Reader) {
-        match (&self.password, &self.password_env) {
-            (None, None) => reader.fault("password_env", "is required, unless password is given"),
-            (Some(_), Some(_)) => reader.fault("password", "must not be given with password_env"),
-            (Some(password), None) => reader.require(
-                !trim(password.expose()).is_empty() && !has_controls(password.expose()),
-                "password",
-                "must not be blank or hold a control character",
-            ),
-            (None, Some(_)) => {}
-        }
+        Password(&self.password, &self.password_env).check(reader);
+        reader.require(
+            self.password.is_some() || self.password_env.is_some(),
+            "password_env",
+            "is required, unless password is given",
+        );
         let (has_cert, has_key) = (self.ssl_cert.is_some(), self.ssl_key.is_some());
         reader.require(has_key || !has_cert, "ssl_key", "is required with ssl_cert");
         reader.require(has_cert || !has_key, "ssl_cert", "is required with ssl_key");
@@ -78,11 +74,6 @@ impl MysqlSection {
 choice! {
     pub enum MysqlType { Mysql = "mysql" }
     normalise = crate::normalise_name
-}
-
-text! {
-    /// One line that is not blank, with its padding removed.
-    pub struct Trimmed = |text| plain(trim(text), usize::MAX)
 }
 
 text! {

@@ -1,16 +1,46 @@
 //! Rows in MySQL or MariaDB.
 
 mod config;
+mod connection;
+mod dialect;
+mod errors;
+mod server;
 
+use std::sync::Arc;
+
+use nats_sink_model::metrics::{Counter, Observation};
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
 
 pub use config::*;
+pub(crate) use server::Mysql;
+
+use crate::sql::{Events, KeyRule, Meters, SqlSink, WriterOptions};
 
 pub const SPEC: SinkSpec = SinkSpec::of::<MysqlConfig>("mysql", Some(OptionalWait::REMOTE));
 
 impl SinkConfig for MysqlConfig {
-    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        Err(crate::not_built(&SPEC))
+    fn open(&self, context: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        let meters = Meters {
+            metrics: Arc::clone(&context.metrics),
+            mode: self.mode,
+            conflicts: Counter::MysqlConflicts,
+            duplicates: Counter::MysqlDuplicates,
+            duplicates_ignored: Counter::MysqlDuplicateIgnored,
+            duplicates_unchanged: Counter::MysqlDuplicateNoop,
+            upserted: Counter::MysqlUpsertRows,
+            outcome_unknown: Counter::MysqlUpsertOutcomeUnknown,
+            execute_seconds: Observation::MysqlExecuteSeconds,
+            commit_seconds: Observation::MysqlCommitSeconds,
+        };
+        let options = WriterOptions {
+            auto_create: self.auto_create,
+            gather: None,
+            meters: Some(meters),
+        };
+        let database = Arc::new(Mysql::new(self)?);
+        // As in nats-sinks. With `upsert_key` the newest message wins.
+        let layout = Arc::new(Events::new(&self.tables, KeyRule::LastWins));
+        Ok(Box::new(SqlSink::new(database, layout, options)))
     }
 }

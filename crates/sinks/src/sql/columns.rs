@@ -21,6 +21,11 @@ macro_rules! event_columns {
             $($(#[doc = $doc])* $variant,)*
         }
 
+        /// The names that the event table takes by default.
+        pub fn reserved_names() -> impl Iterator<Item = String> {
+            [$($default),*].into_iter().map(str::to_owned)
+        }
+
         impl ColumnNames {
             /// Each field, the path of its setting, and its column.
             pub(super) fn entries(&self) -> Vec<(Field, &'static str, &str)> {

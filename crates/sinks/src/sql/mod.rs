@@ -3,6 +3,7 @@
 //! A database joins with a [`Dialect`], a [`Connection`] and a [`Database`]. A kind of table joins
 //! with a [`Layout`], of which [`Events`] is the one that sinks' configs describe.
 
+mod address;
 mod blocking;
 mod columns;
 mod config;
@@ -19,8 +20,10 @@ mod schema;
 mod table;
 mod writer;
 
+pub use address::{DatabasePath, Trimmed, database_at};
+pub(crate) use address::{Password, ServerUrl, log_in};
 pub use blocking::Blocking;
-pub use columns::{ColumnNames, Columns, Field};
+pub use columns::{ColumnNames, Columns, Field, reserved_names};
 pub(crate) use config::{SharedFields, TableFields, sql_section};
 pub use config::{SqlConfig, SqlSection};
 pub use connection::{Connection, Database, DbError, Description, EachRow, Fault, StoredColumn};

@@ -56,6 +56,7 @@ impl fmt::Display for TableName {
 pub(crate) enum Case {
     AsWritten,
     Upper,
+    Lower,
 }
 
 /// How one database spells names.
@@ -130,6 +131,7 @@ impl NameRules {
         Identifier(match self.case {
             Case::AsWritten => text.to_owned(),
             Case::Upper => text.to_ascii_uppercase(),
+            Case::Lower => text.to_ascii_lowercase(),
         })
     }
 }

@@ -1,11 +1,17 @@
 //! Makes sure that a table is there and can take its rows.
 
-use super::{Column, Connection, DbError, Description, Fault, KeyRule, OnConflict, Table, join};
+use std::sync::Arc;
+
+use super::{
+    Column, Connection, DbError, Description, Fault, KeyRule, OnConflict, Stamp, Table, join,
+};
 use crate::fields::FieldType;
 
 /// What the writer must know of a table that is ready.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Ready {
+    /// With the key by which the database finds its rows.
+    pub table: Arc<Table>,
     /// The database refuses a second row with the same key.
     pub key_is_unique: bool,
 }
@@ -20,7 +26,7 @@ fn misconfigured(table: &Table, problem: impl std::fmt::Display) -> DbError {
 
 pub(super) async fn prepare(
     connection: &mut dyn Connection,
-    table: &Table,
+    table: &Arc<Table>,
     auto_create: bool,
 ) -> Result<Ready, DbError> {
     let mut found = connection.describe(&table.name).await?;
@@ -101,12 +107,19 @@ fn holds(column: FieldType, field: FieldType) -> bool {
     }
 }
 
-fn check_key(table: &Table, found: &Description, upsert_needs_it: bool) -> Result<Ready, DbError> {
-    let key = || table.key.iter().map(|at| &table.columns[*at].name);
-    let is_ours = |unique: &Vec<String>| {
-        unique.len() == table.key.len() && key().all(|ours| unique.iter().any(|it| ours.is(it)))
+fn check_key(
+    table: &Arc<Table>,
+    found: &Description,
+    upsert_needs_it: bool,
+) -> Result<Ready, DbError> {
+    let name = |at: &usize| &table.columns[*at].name;
+    let is_unique = |key: &[usize]| {
+        let covers =
+            |unique: &Vec<String>| key.iter().all(|at| unique.iter().any(|it| name(at).is(it)));
+        (found.unique_keys.iter()).any(|unique| unique.len() == key.len() && covers(unique))
     };
-    let key_is_unique = found.unique_keys.iter().any(is_ours);
+    let key = || table.key.iter().map(name);
+    let key_is_unique = is_unique(&table.key);
     if !key_is_unique && !table.key.is_empty() && table.on_conflict != OnConflict::Refuse {
         let names = join(key(), ", ", ToString::to_string);
         let problem = format!("has no primary key or unique constraint on ({names}); add one");
@@ -118,6 +131,22 @@ fn check_key(table: &Table, found: &Description, upsert_needs_it: bool) -> Resul
             None => {}
         }
     }
+    // nats-sinks creates each table with this key, whatever the config's.
+    if let Some(stamp) = table.stamp
+        && !key_is_unique
+        && is_unique(&[stamp.stream, stamp.sequence])
+    {
+        let rule = KeyRule::Position;
+        let table = Arc::new(Table {
+            key: vec![stamp.stream, stamp.sequence],
+            stamp: Some(Stamp { rule, ..stamp }),
+            ..Table::clone(table)
+        });
+        return Ok(Ready {
+            table,
+            key_is_unique: true,
+        });
+    }
     let is_loose = |name: &_| found.column(name).is_some_and(|it| it.compares_loosely);
     if let Some(name) = key().find(|name| is_loose(name))
         && table.rule() != Some(KeyRule::Position)
@@ -128,5 +157,8 @@ fn check_key(table: &Table, found: &Description, upsert_needs_it: bool) -> Resul
             table.name
         );
     }
-    Ok(Ready { key_is_unique })
+    Ok(Ready {
+        table: Arc::clone(table),
+        key_is_unique,
+    })
 }

@@ -13,7 +13,7 @@ use nats_sink_model::sink::{Ending, Gather, Outcome, Sink, SinkProfile, WriteErr
 use tokio::sync::Mutex;
 
 use super::plan::{Entry, Verdict, plan};
-use super::pool::Pool;
+use super::pool::{Lease, Pool};
 use super::schema::{self, Ready};
 use super::{Connection, Database, DbError, Fault, KeyRule, Layout, Meters, OnConflict, Table};
 
@@ -39,9 +39,9 @@ pub struct SqlSink {
 }
 
 /// The part of a batch that goes to one table.
-struct Share<'a> {
+struct Share {
     index: usize,
-    table: &'a Arc<Table>,
+    table: Arc<Table>,
     entries: Vec<Entry>,
     key_is_unique: bool,
     verdicts: Vec<Verdict>,
@@ -64,33 +64,39 @@ impl SqlSink {
 
     async fn ready(&self, connection: &mut dyn Connection, index: usize) -> Result<Ready, DbError> {
         let mut known = self.ready.lock().await;
-        if let Some(ready) = known[index] {
-            return Ok(ready);
+        if let Some(ready) = &known[index] {
+            return Ok(ready.clone());
         }
         let table = &self.layout.tables()[index];
         let ready = schema::prepare(connection, table, self.options.auto_create).await;
-        Ok(*known[index].insert(ready.map_err(DbError::blaming_no_record)?))
+        let ready = ready.map_err(DbError::blaming_no_record)?;
+        Ok(known[index].insert(ready).clone())
+    }
+
+    /// Gives a connection back. True if it had lain idle and is gone, so that a new one may work.
+    async fn end(&self, lease: Lease<'_>, result: &Result<(), DbError>) -> bool {
+        let fault = result.as_ref().err().map(|error| error.fault);
+        let was_stale = lease.was_idle && fault == Some(Fault::Unavailable);
+        let is_sound = !matches!(fault, Some(Fault::Unavailable | Fault::Misconfigured));
+        lease.end(is_sound).await;
+        if !is_sound {
+            // A commit may have happened all the same.
+            self.expects_conflicts.store(true, Ordering::Relaxed);
+            self.ready.lock().await.fill(None);
+            self.pool.close_idle().await;
+        }
+        was_stale
     }
 
     /// Commits the shares and fills in their verdicts.
-    async fn store(&self, shares: &mut [Share<'_>], redelivered: bool) -> Result<(), DbError> {
+    async fn store(&self, shares: &mut [Share], redelivered: bool) -> Result<(), DbError> {
         loop {
             let mut lease = self.pool.lease().await?;
             let look_first = redelivered || self.expects_conflicts.load(Ordering::Relaxed);
             let result = self
                 .store_on(&mut *lease.connection, shares, look_first)
                 .await;
-            let fault = result.as_ref().err().map(|error| error.fault);
-            let may_be_stale = lease.was_idle && fault == Some(Fault::Unavailable);
-            let is_sound = !matches!(fault, Some(Fault::Unavailable | Fault::Misconfigured));
-            lease.end(is_sound).await;
-            if !is_sound {
-                // The commit may have happened all the same.
-                self.expects_conflicts.store(true, Ordering::Relaxed);
-                self.ready.lock().await.fill(None);
-                self.pool.close_idle().await;
-            }
-            if !may_be_stale {
+            if !self.end(lease, &result).await {
                 return result;
             }
         }
@@ -99,11 +105,12 @@ impl SqlSink {
     async fn store_on(
         &self,
         connection: &mut dyn Connection,
-        shares: &mut [Share<'_>],
+        shares: &mut [Share],
         mut look_first: bool,
     ) -> Result<(), DbError> {
         for share in shares.iter_mut() {
-            share.key_is_unique = self.ready(connection, share.index).await?.key_is_unique;
+            let ready = self.ready(connection, share.index).await?;
+            (share.table, share.key_is_unique) = (ready.table, ready.key_is_unique);
         }
         let mut attempts = 1;
         while let Err(error) = self.transact(connection, shares, look_first).await {
@@ -131,7 +138,7 @@ impl SqlSink {
     async fn transact(
         &self,
         connection: &mut dyn Connection,
-        shares: &mut [Share<'_>],
+        shares: &mut [Share],
         look_first: bool,
     ) -> Result<(), DbError> {
         let started = Instant::now();
@@ -163,9 +170,9 @@ impl SqlSink {
     }
 }
 
-impl Share<'_> {
+impl Share {
     async fn load(&mut self, connection: &mut dyn Connection, look: bool) -> Result<(), DbError> {
-        let (table, unique) = (self.table, self.key_is_unique);
+        let (table, unique) = (&self.table, self.key_is_unique);
         let mut stored = Vec::new();
         if look && table.stamp.is_some() {
             let rows: Vec<_> = self.entries.iter().map(|entry| entry.row.clone()).collect();
@@ -210,7 +217,7 @@ impl Sink for SqlSink {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
         let share = |(index, table)| Share {
             index,
-            table,
+            table: Arc::clone(table),
             entries: Vec::new(),
             key_is_unique: false,
             verdicts: Vec::new(),
@@ -246,7 +253,7 @@ impl Sink for SqlSink {
                 outcomes[entry.position] = Some(match verdict {
                     Verdict::New | Verdict::Replaces => Outcome::Stored,
                     Verdict::Known => Outcome::Duplicate,
-                    Verdict::Clash => Outcome::Retry(clash(share.table, &batch[entry.position])),
+                    Verdict::Clash => Outcome::Retry(clash(&share.table, &batch[entry.position])),
                 });
             }
         }
@@ -254,12 +261,18 @@ impl Sink for SqlSink {
     }
 
     async fn check(&self) -> Result<(), WriteError> {
-        self.ready.lock().await.fill(None);
-        self.pool.close_idle().await;
-        let mut lease = self.pool.lease().await?;
-        let checked = self.check_on(&mut *lease.connection).await;
-        lease.end(checked.is_ok()).await;
-        Ok(checked.map_err(DbError::blaming_no_record)?)
+        loop {
+            let mut lease = self.pool.lease().await?;
+            let checked = self.check_on(&mut *lease.connection).await;
+            // Each of the other faults would have the connection kept, inside its transaction.
+            let checked = checked.map_err(|error| match error.fault {
+                Fault::Contention => DbError::new(Fault::Unavailable, error),
+                _ => error.blaming_no_record(),
+            });
+            if !self.end(lease, &checked).await {
+                return Ok(checked?);
+            }
+        }
     }
 
     async fn close(&self, _: Ending) -> Result<(), WriteError> {

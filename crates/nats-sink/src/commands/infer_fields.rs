@@ -1,0 +1,93 @@
+//! `nats-sink infer-fields`.
+
+use std::path::PathBuf;
+
+use nats_sink_jetstream::Browser;
+use nats_sink_jetstream::connection::Connection;
+use nats_sink_model::json::Json;
+use nats_sink_model::record::Reason;
+use nats_sink_sinks::fields::Inference;
+use nats_sink_sinks::sql::reserved_names;
+use tracing::{info, warn};
+
+use super::console::{Failure, load_config, say};
+use super::foreground::block_on;
+use crate::config::Config;
+use crate::logging;
+
+/// The sample comes from this many stretches of the stream, so that it has old and new messages.
+const STRETCHES: u64 = 10;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The JSON config file. Its stream and subject filters are read.
+    config: PathBuf,
+    /// The most messages to read.
+    #[arg(long, value_name = "COUNT", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
+    sample: u64,
+}
+
+#[derive(Default)]
+struct Sample {
+    inference: Inference,
+    messages: u64,
+    not_json: u64,
+}
+
+pub fn execute(arguments: Arguments) -> Result<(), Failure> {
+    let config = load_config(&arguments.config)?;
+    logging::start(config.logging.level);
+    block_on(async {
+        let sample = sample(&config, arguments.sample).await;
+        print(&sample.map_err(Failure::runtime)?)
+    })
+}
+
+async fn sample(config: &Config, size: u64) -> Result<Sample, Reason> {
+    let connection = Connection::open(&config.nats, Default::default()).await?;
+    let mut browser = Browser::open(&connection, config.nats.stream.as_str()).await?;
+    let (first, last) = browser.held().into_inner();
+    let length = (last + 1).saturating_sub(first).div_ceil(STRETCHES).max(1);
+    let filters = match config.source().consumer.filters() {
+        [] => std::slice::from_ref(&config.nats.subject),
+        several => several,
+    };
+    let mut sample = Sample::default();
+    for stretch in 0..STRETCHES {
+        let start = first + stretch * length;
+        browser.select(start..=last.min(start + length - 1), filters);
+        // What a stretch leaves of its share goes to the next. All of a small stream is read.
+        let quota = match last.saturating_sub(first) < size {
+            true => size,
+            false => size.saturating_mul(stretch + 1).div_ceil(STRETCHES),
+        };
+        while sample.messages < quota
+            && let Some(record) = browser.next().await?
+        {
+            sample.messages += 1;
+            match Json::parse(record.payload().bytes()) {
+                Ok(payload) => sample.inference.observe(&payload),
+                Err(_) => sample.not_json += 1,
+            }
+        }
+    }
+    connection.close().await;
+    Ok(sample)
+}
+
+fn print(sample: &Sample) -> Result<(), Failure> {
+    let (messages, not_json) = (sample.messages, sample.not_json);
+    let (fields, left_out) = sample.inference.fields(reserved_names());
+    if fields.is_empty() {
+        return Err(Failure::work(format_args!(
+            "Found no fields: of {messages} messages that match the config's subjects, none has a \
+             value in JSON."
+        )));
+    }
+    info!("read {messages} messages, of which {not_json} are not JSON, and consumed none");
+    if left_out > 0 {
+        warn!("{left_out} more fields are left out, because the list is full");
+    }
+    let lines: Vec<_> = fields.iter().map(|field| format!("  {field}")).collect();
+    say(format_args!("[\n{}\n]", lines.join(",\n")))
+}

@@ -1,0 +1,129 @@
+//! What goes wrong around a database, and whom it costs.
+
+use std::sync::atomic::Ordering;
+
+use serde_json::{Value, json};
+
+use super::store::{Store, field, records, write};
+use crate::support::{CONSUMER, Config, Rig, STREAM, wait_until};
+
+async fn rig_with(messages: u64) -> Rig {
+    let rig = Rig::start().await;
+    rig.js.publish_numbered("orders.new", messages).await;
+    let two_seconds = json!({"ack_wait": 2_000_000_000u64, "filter_subject": "orders.>"});
+    rig.js.create_consumer(STREAM, CONSUMER, two_seconds).await;
+    rig
+}
+
+async fn acknowledged(rig: &Rig) -> u64 {
+    rig.consumer().await.unwrap().ack_floor.stream_sequence
+}
+
+async fn assert_test_sink_says(store: &Store, settings: Value, cause: &str) {
+    let config = store.config(Config::new("nats://127.0.0.1:1"), settings);
+    let log = config
+        .command("test-sink")
+        .finish()
+        .await
+        .expect_code(1)
+        .log();
+    assert!(log.contains(cause) && !log.contains("dummy"), "{log}");
+}
+
+pub async fn a_killed_worker_loses_and_repeats_nothing(store: &Store) {
+    let rig = rig_with(600).await;
+    let config = store.worker_config(&rig, json!({"mode": "insert"}));
+    let config = config.merge(json!({"delivery": {"batch_size": 10, "max_in_flight_batches": 3}}));
+    let mut worker = config.worker();
+    wait_until("a first ACK", async || acknowledged(&rig).await > 0).await;
+    worker.kill();
+    let floor = acknowledged(&rig).await;
+    assert!(
+        store
+            .sequences()
+            .await
+            .starts_with(&Vec::from_iter(1..=floor))
+    );
+    config.drain().await.expect_code(0);
+    assert_eq!(store.sequences().await, Vec::from_iter(1..=600));
+    assert!(rig.dead_letters().await.is_empty());
+}
+
+pub async fn nothing_is_acknowledged_while_the_database_is_down(store: &Store) {
+    let rig = rig_with(200).await;
+    store.cable().set_cut(true);
+    assert_test_sink_says(store, json!({}), "cannot connect to").await;
+    let config = store.worker_config(&rig, json!({}));
+    let mut worker = config.worker();
+    let was_retried = async || rig.consumer().await.unwrap().num_redelivered > 0;
+    wait_until("a retry", was_retried).await;
+    worker.kill();
+    assert_eq!(acknowledged(&rig).await, 0);
+    store.cable().set_cut(false);
+    config.drain().await.expect_code(0);
+    assert_eq!(store.sequences().await, Vec::from_iter(1..=200));
+    assert!(rig.dead_letters().await.is_empty());
+}
+
+pub async fn a_missing_table_blames_no_record_and_is_found_by_the_check(store: &Store) {
+    let (settings, records) = (json!({"auto_create": false}), records(["1", "2", "3"]));
+    assert_test_sink_says(store, settings.clone(), "set auto_create").await;
+    let sink = store.sink(settings);
+    assert_eq!(write(&*sink, &records).await, "???");
+    store.sink(json!({})).check().await.unwrap();
+    assert_eq!(write(&*sink, &records[..1]).await, "s");
+    store.execute("ALTER TABLE @ RENAME TO @_away").await;
+    assert_eq!(write(&*sink, &records).await, "???");
+    store.execute("ALTER TABLE @_away RENAME TO @").await;
+    assert_eq!(write(&*sink, &records).await, "dss");
+
+    // A column that must be filled, and that the sink does not know, is the table's fault too.
+    store.execute("DROP TABLE @").await;
+    let id = json!({"name": "id", "from": "$", "type": "integer", "required": true});
+    store.sink(json!({"fields": [id]})).check().await.unwrap();
+    assert_eq!(write(&*store.sink(json!({})), &records).await, "???");
+}
+
+pub async fn a_refused_login_or_right_blames_no_record_and_is_found_by_the_check(store: &Store) {
+    store.sink(json!({})).check().await.unwrap();
+    for (settings, cause) in [
+        (json!({"password": "dummy, but wrong"}), "cannot connect to"),
+        (json!({"database": "nowhere"}), "nowhere"),
+        (json!({"user": "reader"}), "denied"),
+    ] {
+        assert_test_sink_says(store, settings.clone(), cause).await;
+        assert_eq!(
+            write(&*store.sink(settings), &records(["1", "2"])).await,
+            "??"
+        );
+    }
+}
+
+pub async fn a_connection_lost_in_commit_gives_no_duplicate(store: &Store) {
+    let (sink, records) = (store.sink(json!({"mode": "append"})), records(1..=4));
+    // On a new connection the engine must retry. On one that lay idle the sink does so itself.
+    for (part, outcomes) in [(&records[..2], "??"), (&records[2..], "dd")] {
+        store
+            .cable()
+            .loses_next_commit
+            .store(true, Ordering::SeqCst);
+        assert_eq!(write(&*sink, part).await, outcomes);
+        assert_eq!(write(&*sink, part).await, "dd");
+    }
+    assert_eq!(store.sequences().await, [1, 2, 3, 4]);
+}
+
+pub async fn a_row_that_the_database_refuses_costs_only_itself(store: &Store) {
+    let sink = store.sink(json!({"fields": [field("n", "integer")]}));
+    sink.check().await.unwrap();
+    store.execute("CREATE UNIQUE INDEX @_n ON @ (n)").await;
+    let records = records((1..=100).map(|n| json!({"n": if n == 50 { 7 } else { n }})));
+    assert_eq!(
+        write(&*sink, &records).await,
+        "s".repeat(49) + "x" + &"s".repeat(50)
+    );
+    assert_eq!(
+        store.sequences().await,
+        Vec::from_iter((1..=100).filter(|n| *n != 50))
+    );
+}

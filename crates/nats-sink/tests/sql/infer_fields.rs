@@ -1,0 +1,74 @@
+//! `nats-sink infer-fields`.
+
+use serde_json::{Value, json};
+
+use super::store::Store;
+use crate::support::{Config, Rig, STREAM, SUBJECTS, Server};
+
+#[tokio::test]
+async fn a_work_queue_is_sampled_untouched_and_the_fields_can_be_pasted() {
+    let server = Server::start().await;
+    let js = server.jetstream().await;
+    let queue = json!({"subjects": [SUBJECTS], "retention": "workqueue"});
+    js.create_stream_with(STREAM, queue).await;
+    js.publish("orders.new", r#"{"id":1,"total":{"amount":9.90}}"#)
+        .await;
+    js.publish("orders.other", r#"{"unwanted":1}"#).await;
+    js.publish("orders.new", "not JSON").await;
+    js.publish("orders.paid", r#"{"id":1,"paidAt":"2026-01-02T03:04:05Z"}"#)
+        .await;
+    let filters = json!({"filter_subjects": ["orders.new", "orders.paid"]});
+    let config = Config::new(&server.url()).merge(json!({"consumer_management": filters}));
+
+    let printed = config.command("infer-fields").finish().await.expect_code(0);
+    assert!(
+        printed.stderr.contains("read 3 messages, of which 1"),
+        "{}",
+        printed.stderr
+    );
+    let fields: Value = serde_json::from_str(&printed.stdout).unwrap();
+    assert_eq!(js.messages(STREAM).await.len(), 4);
+
+    let store = Store::sqlite();
+    store
+        .config(config, json!({"fields": fields}))
+        .drain()
+        .await
+        .expect_code(0);
+    assert_eq!(
+        store.select("id, total_amount, paid_at").await,
+        [
+            "1|9.9|NULL",
+            "NULL|NULL|NULL",
+            "1|NULL|2026-01-02T03:04:05+00:00"
+        ]
+    );
+}
+
+#[tokio::test]
+async fn the_sample_is_bounded_and_reaches_the_newest_part_of_the_stream() {
+    let rig = Rig::start().await;
+    let config = rig.config();
+    let empty = config.command("infer-fields").finish().await.expect_code(1);
+    assert!(empty.stderr.contains("Found no fields"), "{}", empty.stderr);
+    rig.js.publish_numbered("orders.new", 90).await;
+    for _ in 0..10 {
+        rig.js.publish("orders.new", r#"{"late":true}"#).await;
+    }
+    let printed = config
+        .command("infer-fields")
+        .args(["--sample", "20"])
+        .finish();
+    let printed = printed.await.expect_code(0);
+    assert!(
+        printed.stderr.contains("read 20 messages"),
+        "{}",
+        printed.stderr
+    );
+    assert!(
+        printed
+            .stdout
+            .contains(r#"{"name":"late","from":"$.late","type":"boolean"}"#)
+    );
+    assert!(rig.consumer().await.is_none());
+}

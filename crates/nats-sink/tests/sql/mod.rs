@@ -1,0 +1,96 @@
+//! The SQL sinks against real databases. A database joins with a [`Store`] and a line below.
+
+mod cable;
+mod faults;
+mod infer_fields;
+mod keys;
+mod mysql;
+mod servers;
+mod sqlite;
+mod store;
+mod tls;
+mod values;
+
+use nats_sink_model::sink::suite;
+
+use self::store::Store;
+
+/// Declares one test for each case, on a fresh table. `None` in place of a store is a skip.
+macro_rules! cases {
+    ($store:expr; $($module:ident::$case:ident),* $(,)?) => {$(
+        #[tokio::test]
+        async fn $case() {
+            if let Some(store) = $store {
+                $module::$case(&store).await;
+            }
+        }
+    )*};
+}
+
+/// What every SQL sink must pass, and then the further cases that are listed.
+macro_rules! database {
+    ($name:ident, $store:expr; $($more:tt)*) => {
+        mod $name {
+            use super::*;
+
+            cases! {
+                $store;
+                suite::what_is_reported_stored_can_be_read_back_at_once,
+                suite::a_batch_written_again_after_a_restart_is_recognised,
+                suite::a_record_that_comes_twice_in_a_batch_is_recognised,
+                suite::one_bad_record_is_refused_alone,
+                suite::an_outage_blames_no_record_and_heals,
+                suite::a_recreated_stream_is_no_duplicate_and_overwrites_nothing,
+                faults::a_killed_worker_loses_and_repeats_nothing,
+                faults::a_missing_table_blames_no_record_and_is_found_by_the_check,
+                faults::a_row_that_the_database_refuses_costs_only_itself,
+                keys::keys_compare_as_bytes,
+                keys::the_newest_message_wins_in_whatever_order_they_come,
+                keys::each_mode_deals_with_a_key_that_is_taken,
+                values::a_field_that_is_added_gets_a_column_and_one_that_changes_stops_the_sink,
+                values::large_rows_and_batches_are_stored_whole,
+                values::odd_text_is_stored_or_refused_alone,
+                values::typed_values_are_stored_exactly,
+                $($more)*
+            }
+        }
+    };
+}
+
+/// Adds what only a database on a network can show.
+macro_rules! server {
+    ($name:ident, $store:expr; $($more:tt)*) => {
+        database! {
+            $name, $store;
+            faults::a_connection_lost_in_commit_gives_no_duplicate,
+            faults::a_refused_login_or_right_blames_no_record_and_is_found_by_the_check,
+            faults::nothing_is_acknowledged_while_the_database_is_down,
+            keys::writers_that_race_agree_on_the_newest,
+            tls::the_certificate_is_checked_as_far_as_the_config_asks,
+            $($more)*
+        }
+    };
+}
+
+macro_rules! mysql_server {
+    ($name:ident, $store:expr) => {
+        server! {
+            $name, $store;
+            mysql::a_key_that_ignores_case_never_merges_two_messages,
+            mysql::a_row_beyond_the_packet_limit_is_refused_alone,
+            mysql::a_table_without_the_configured_key_is_written_by_its_own,
+            mysql::duplicates_are_counted,
+            mysql::insert_ignore_cuts_nothing,
+        }
+    };
+}
+
+mysql_server!(on_mariadb, Store::on(servers::mariadb()).await);
+mysql_server!(on_mysql, Store::on(servers::mysql()).await);
+server!(on_postgres, Store::on(servers::postgres()).await;);
+database! {
+    on_sqlite, Some(Store::sqlite());
+    keys::writers_that_race_agree_on_the_newest,
+    sqlite::a_file_that_is_deleted_takes_no_more_records,
+    sqlite::a_value_that_does_not_fit_is_dead_lettered_by_the_name_of_its_field,
+}

@@ -1,0 +1,228 @@
+//! A table of a test's own in some database, and the records that tests write to it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use nats_sink_model::config::Reader;
+use nats_sink_model::json::Json;
+use nats_sink_model::record::Record;
+use nats_sink_model::sink::suite::{self, Destination};
+use nats_sink_model::sink::{Outcome, Sink, SinkContext, async_trait};
+use nats_sink_sinks::sql::{Database, database_at};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::cable::Cable;
+use super::servers::{PASSWORD, Server};
+use crate::support::{Config, Rig, wait_until};
+
+pub struct Store {
+    /// The sink's section, as far as it says where the database is.
+    place: Value,
+    /// The test's own way in.
+    database: Arc<dyn Database>,
+    table: String,
+    network: Option<(&'static Server, Cable)>,
+    _folder: Option<TempDir>,
+}
+
+impl Store {
+    /// A database in a file, inside `folder`.
+    pub fn embedded(place: Value, database: Arc<dyn Database>, folder: TempDir) -> Self {
+        Self {
+            place,
+            database,
+            table: "events".into(),
+            network: None,
+            _folder: Some(folder),
+        }
+    }
+
+    pub fn sqlite() -> Self {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("new folder/events.db");
+        let database = database_at(&format!("sqlite:///{}", path.display())).unwrap();
+        Self::embedded(json!({"type": "sqlite", "path": path}), database, folder)
+    }
+
+    pub async fn on(server: Option<&'static Server>) -> Option<Self> {
+        static TABLES: AtomicUsize = AtomicUsize::new(0);
+        let server = server?;
+        let (kind, name) = (server.sink_type, server.database);
+        let url = format!(
+            "{kind}://sink:dummy%20p%40ss%2Fword@127.0.0.1:{}/{name}",
+            server.port
+        );
+        let database = database_at(&url).unwrap();
+        let what = format!("the database's start. Its log so far: {}", server.log());
+        wait_until(&what, async || database.connect().await.is_ok()).await;
+        let cable = Cable::to(server.port).await;
+        let mut place = json!({
+            "type": kind, "port": cable.port, "database": name, "user": "sink", "password": PASSWORD,
+        });
+        // The cable must be able to read what it carries.
+        match kind {
+            "mysql" => place["ssl_disabled"] = true.into(),
+            _ => place["ssl_mode"] = "disable".into(),
+        }
+        Some(Self {
+            place,
+            database,
+            table: format!("events_{}", TABLES.fetch_add(1, Ordering::Relaxed)),
+            network: Some((server, cable)),
+            _folder: None,
+        })
+    }
+
+    pub fn server(&self) -> &'static Server {
+        self.network.as_ref().unwrap().0
+    }
+
+    pub fn cable(&self) -> &Cable {
+        &self.network.as_ref().unwrap().1
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.place["path"].as_str().unwrap().into()
+    }
+
+    /// The sink's section with `settings` merged in.
+    pub fn config(&self, base: Config, settings: Value) -> Config {
+        base.merge(json!({"sink": null}))
+            .merge(json!({"sink": self.place}))
+            .merge(json!({"sink": {"table": self.table, "auto_create": true}}))
+            .merge(json!({"sink": settings}))
+    }
+
+    pub fn worker_config(&self, rig: &Rig, settings: Value) -> Config {
+        self.config(rig.config().with_dead_letters(), settings)
+    }
+
+    pub fn sink_with(&self, settings: Value, context: &SinkContext) -> Box<dyn Sink> {
+        let section = &self.config(Config::new(""), settings).json["sink"];
+        let spec = nats_sink_sinks::find(section["type"].as_str().unwrap()).unwrap();
+        let mut reader = Reader::default();
+        let config = (spec.read)(
+            &Json::parse(section.to_string().as_bytes()).unwrap(),
+            &mut reader,
+        );
+        let config = config.unwrap_or_else(|| panic!("{:?}", reader.faults));
+        config.open(context).unwrap()
+    }
+
+    pub fn sink(&self, settings: Value) -> Box<dyn Sink> {
+        self.sink_with(settings, &SinkContext::default())
+    }
+
+    /// Runs a statement in which `@` stands for the table's name.
+    pub async fn execute(&self, statement: &str) {
+        let mut connection = self.database.connect().await.unwrap();
+        let result = connection
+            .execute(&statement.replace('@', &self.table))
+            .await;
+        connection.close().await;
+        result.unwrap();
+    }
+
+    /// Each row as its values with `|` between them, in the order of the stream.
+    pub async fn select(&self, columns: &str) -> Vec<String> {
+        let statement = format!(
+            "SELECT {columns} FROM {} ORDER BY stream_sequence",
+            self.table
+        );
+        let mut connection = self.database.connect().await.unwrap();
+        let rows = connection.rows(&statement, &[]).await;
+        connection.close().await;
+        let spell = |row: Vec<nats_sink_sinks::fields::Value>| {
+            let values = row
+                .iter()
+                .map(|value| value.to_text().unwrap_or("NULL".into()));
+            values.collect::<Vec<_>>().join("|")
+        };
+        rows.unwrap().into_iter().map(spell).collect()
+    }
+
+    pub async fn sequences(&self) -> Vec<u64> {
+        let rows = self.select("stream_sequence").await;
+        rows.iter().map(|row| row.parse().unwrap()).collect()
+    }
+}
+
+#[async_trait]
+impl Destination for Store {
+    fn open(&self) -> Box<dyn Sink> {
+        self.sink(json!({"payload_mode": "json_only"}))
+    }
+
+    async fn read_back(&self) -> Vec<(u64, Json)> {
+        let read = |row: &String| {
+            let (sequence, payload) = row.split_once('|').unwrap();
+            (
+                sequence.parse().unwrap(),
+                Json::parse(payload.as_bytes()).unwrap(),
+            )
+        };
+        (self
+            .select("stream_sequence, payload_json")
+            .await
+            .iter()
+            .map(read))
+        .collect()
+    }
+
+    async fn break_down(&self) {
+        match &self.network {
+            Some((_, cable)) => cable.set_cut(true),
+            None => {
+                self.execute("ALTER TABLE @ RENAME COLUMN subject TO gone")
+                    .await
+            }
+        }
+    }
+
+    async fn mend(&self) {
+        match &self.network {
+            Some((_, cable)) => cable.set_cut(false),
+            None => {
+                self.execute("ALTER TABLE @ RENAME COLUMN gone TO subject")
+                    .await
+            }
+        }
+    }
+}
+
+/// A field that is named after its key in the payload.
+pub fn field(name: &str, kind: &str) -> Value {
+    json!({"name": name, "from": format!("$.{name}"), "type": kind})
+}
+
+/// One record for each payload, from sequence 1.
+pub fn records(payloads: impl IntoIterator<Item: ToString>) -> Vec<Arc<Record>> {
+    let payloads = payloads.into_iter().map(|payload| payload.to_string());
+    let record = |(sequence, payload)| Arc::new(Record::sample(sequence, "orders.new", payload));
+    (1..).zip(payloads).map(record).collect()
+}
+
+/// Writes as the engine does, and gives a letter for each outcome: stored, duplicate, `x` for
+/// rejected and `?` for retry.
+pub async fn write(sink: &dyn Sink, records: &[Arc<Record>]) -> String {
+    let letter = |outcome: Outcome| match outcome {
+        Outcome::Stored => 's',
+        Outcome::Duplicate => 'd',
+        Outcome::Rejected(rejection) => {
+            println!("{rejection}");
+            assert!(!rejection.reason.as_str().contains("secret"));
+            'x'
+        }
+        Outcome::Retry(reason) => {
+            println!("{reason}");
+            '?'
+        }
+    };
+    suite::write(sink, records)
+        .await
+        .into_iter()
+        .map(letter)
+        .collect()
+}

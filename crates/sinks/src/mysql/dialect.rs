@@ -1,0 +1,157 @@
+//! The statements and types of MySQL and MariaDB.
+
+use chrono::{Datelike, NaiveDateTime, NaiveTime, Timelike};
+use mysql_async::Value as Wire;
+use mysql_async::consts::ColumnType;
+
+use crate::fields::{FieldType, Value};
+use crate::sql::{Column, Dialect, Identifier, Table, join};
+
+/// An index takes 3072 bytes, and a character up to four.
+const KEY_CHARS: usize = 768;
+/// As much of that as any other type takes.
+const OTHER_CHARS: usize = 5;
+
+pub(super) struct MysqlDialect {
+    /// Compares bytes, and counts trailing spaces where the server can.
+    key_collation: &'static str,
+    /// For JSON that a publisher wrote. MySQL's own type rounds long numbers; MariaDB's is text.
+    exact_json: &'static str,
+}
+
+impl MysqlDialect {
+    pub fn of(version: &str) -> &'static Self {
+        if version.contains("MariaDB") {
+            &Self {
+                key_collation: "utf8mb4_nopad_bin",
+                exact_json: "json",
+            }
+        } else if version.starts_with("5.") {
+            &Self {
+                key_collation: "utf8mb4_bin",
+                exact_json: "longtext",
+            }
+        } else {
+            &Self {
+                key_collation: "utf8mb4_0900_bin",
+                exact_json: "longtext",
+            }
+        }
+    }
+}
+
+impl Dialect for MysqlDialect {
+    fn column_type(&self, column: &Column, table: &Table) -> String {
+        let key = || table.key.iter().map(|at| &table.columns[*at]);
+        let chars = column.max_chars.map(usize::from);
+        match (column.kind, chars) {
+            (FieldType::Text, _) if key().any(|part| part.name == column.name) => {
+                let texts = key().filter(|part| part.kind == FieldType::Text).count();
+                let others = (table.key.len() - texts) * OTHER_CHARS;
+                let share = KEY_CHARS.saturating_sub(others) / texts;
+                let chars = chars.unwrap_or(share).min(share);
+                format!(
+                    "varchar({chars}) CHARACTER SET utf8mb4 COLLATE {}",
+                    self.key_collation
+                )
+            }
+            (FieldType::Text, Some(chars)) => format!("varchar({chars})"),
+            (FieldType::Text, None) if column.is_field => "longtext CHARACTER SET utf8mb4".into(),
+            (FieldType::Text, None) => "text".into(),
+            (FieldType::Integer, _) => "bigint".into(),
+            (FieldType::Float, _) => "double".into(),
+            (FieldType::Timestamp, _) => "datetime(6)".into(),
+            (FieldType::Json, _) => self.exact_json.into(),
+            (other, _) => other.to_string(),
+        }
+    }
+
+    fn inserted_at_type(&self) -> &'static str {
+        "timestamp(6) NOT NULL DEFAULT current_timestamp(6)"
+    }
+
+    fn quote(&self, name: &Identifier) -> String {
+        format!("`{}`", name.as_str().replace('`', "``"))
+    }
+
+    fn table_options(&self) -> &'static str {
+        " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
+    }
+
+    fn upsert_needs_unique_key(&self) -> bool {
+        false
+    }
+
+    /// Never `INSERT IGNORE`, which also cuts and coerces values.
+    fn conflict_clause(&self, table: &Table) -> String {
+        let name = |at: &usize| self.quote(&table.columns[*at].name);
+        let assignments = match table.updated() {
+            [] => join(table.key.first(), "", |at| format!("{0} = {0}", name(at))),
+            updated => join(updated, ", ", |at| format!("{0} = VALUES({0})", name(at))),
+        };
+        format!(" ON DUPLICATE KEY UPDATE {assignments}")
+    }
+}
+
+/// What a column keeps exactly, by its type as `SHOW COLUMNS` spells it.
+pub(super) fn holds(declared: &str) -> Option<FieldType> {
+    match declared.split(['(', ' ']).next()? {
+        "tinyint" | "smallint" | "mediumint" | "int" | "bigint" => Some(FieldType::Integer),
+        "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" | "enum" | "varbinary" => {
+            Some(FieldType::Text)
+        }
+        "double" if !declared.contains('(') => Some(FieldType::Float),
+        "datetime" if declared.starts_with("datetime(6)") => Some(FieldType::Timestamp),
+        "decimal" => FieldType::of_decimal_column(declared),
+        "date" => Some(FieldType::Date),
+        "json" => Some(FieldType::Json),
+        _ => None,
+    }
+}
+
+fn moment(time: NaiveDateTime) -> Wire {
+    let (month, day) = (time.month() as u8, time.day() as u8);
+    let (hour, minute, second) = (time.hour() as u8, time.minute() as u8, time.second() as u8);
+    Wire::Date(
+        time.year() as u16,
+        month,
+        day,
+        hour,
+        minute,
+        second,
+        time.nanosecond() / 1000,
+    )
+}
+
+pub(super) fn parameter(value: &Value) -> Wire {
+    match value {
+        Value::Null => Wire::NULL,
+        Value::Text(text) | Value::Json(text) => text.into(),
+        Value::Integer(number) => Wire::Int(*number),
+        Value::Float(number) => Wire::Double(*number),
+        Value::Decimal(number) => number.to_string().into(),
+        Value::Boolean(truth) => Wire::Int((*truth).into()),
+        Value::Timestamp(time) => moment(time.to_datetime().naive_utc()),
+        Value::Date(date) => moment(date.to_naive().and_time(NaiveTime::MIN)),
+    }
+}
+
+pub(super) fn value(stored: Wire, kind: ColumnType) -> Value {
+    match stored {
+        Wire::NULL => Value::Null,
+        Wire::Bytes(bytes) => (*String::from_utf8_lossy(&bytes)).into(),
+        Wire::Int(number) => number.into(),
+        Wire::UInt(wide) => {
+            i64::try_from(wide).map_or_else(|_| wide.to_string().into(), Value::from)
+        }
+        Wire::Float(number) => Value::Float(number.into()),
+        Wire::Double(number) => Value::Float(number),
+        Wire::Date(..) | Wire::Time(..) => {
+            let text = Value::from(stored.as_sql(true).trim_matches('\''));
+            match kind {
+                ColumnType::MYSQL_TYPE_DATE => FieldType::Date.restore(text),
+                _ => FieldType::Timestamp.restore(text),
+            }
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Rows in PostgreSQL.
+
+mod config;
+mod connection;
+mod dialect;
+mod errors;
+mod server;
+mod tls;
+mod wire;
+
+use std::sync::Arc;
+
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
+
+pub use config::*;
+pub(crate) use server::Postgres;
+
+use crate::sql::{Events, KeyRule, SqlSink, WriterOptions};
+
+pub const SPEC: SinkSpec = SinkSpec::of::<PostgresConfig>("postgres", Some(OptionalWait::REMOTE));
+
+impl SinkConfig for PostgresConfig {
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        let database = Arc::new(Postgres::new(self)?);
+        let layout = Arc::new(Events::new(&self.tables, KeyRule::NewestWins));
+        let options = WriterOptions {
+            auto_create: self.auto_create,
+            ..WriterOptions::default()
+        };
+        Ok(Box::new(SqlSink::new(database, layout, options)))
+    }
+}

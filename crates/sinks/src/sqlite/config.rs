@@ -1,0 +1,31 @@
+//! The settings of the `sqlite` sink.
+
+use nats_sink_model::choice;
+
+use crate::setting::{First, Shape};
+use crate::sql::{Case, DatabasePath, NameRules, SqlConfig, sql_section};
+
+const NAMES: NameRules = NameRules {
+    shape: Shape::new(First::LetterOrUnderscore, "_$", 128),
+    case: Case::AsWritten,
+    lenient: false,
+};
+
+pub type SqliteConfig = SqlConfig<SqliteSection>;
+
+sql_section! {
+    /// Writes each record as a row in a SQLite file.
+    pub struct SqliteSection {
+        /// Selects this sink.
+        r#type: SqliteType = "sqlite",
+        /// The database file, which `auto_create` makes if it is missing. A relative path starts
+        /// at the working directory, and `~/` at the home directory.
+        path: DatabasePath,
+    }
+    names = NAMES
+}
+
+choice! {
+    pub enum SqliteType { Sqlite = "sqlite" }
+    normalise = crate::normalise_name
+}

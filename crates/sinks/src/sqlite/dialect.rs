@@ -1,0 +1,105 @@
+//! SQLite's types. A column's declared type only chooses how SQLite converts what it is given.
+
+use rusqlite::types::{Assign, Null, ToSql, ValueRef};
+
+use crate::fields::{FieldType, Value};
+use crate::sql::{Column, Dialect, Identifier, Table, TableName};
+
+/// How many digits of a number SQLite keeps.
+const EXACT_DIGITS: u8 = 15;
+
+pub(super) struct SqliteDialect;
+
+impl Dialect for SqliteDialect {
+    fn column_type(&self, column: &Column, _: &Table) -> String {
+        match column.kind {
+            // A column declared as JSON would round a payload that is a bare number.
+            FieldType::Text | FieldType::Json => "TEXT".into(),
+            FieldType::Integer => "INTEGER".into(),
+            FieldType::Float => "REAL".into(),
+            FieldType::Decimal { precision, scale } if precision > EXACT_DIGITS => {
+                // BLOB in the name turns conversion off, so that a long value can stay text.
+                format!("DECIMAL_BLOB({precision},{scale})")
+            }
+            other => other.to_string().to_uppercase(),
+        }
+    }
+
+    fn inserted_at_type(&self) -> &'static str {
+        "TIMESTAMP NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%f+00:00', 'now'))"
+    }
+
+    fn table_name(&self, table: &TableName) -> String {
+        self.quote(&Identifier::new(stored_name(table)))
+    }
+
+    fn lock_clause(&self) -> &'static str {
+        ""
+    }
+
+    fn create_schema(&self, _: &Identifier) -> Option<String> {
+        None
+    }
+}
+
+/// A file has the one schema `main`, so any other becomes part of the name.
+pub(super) fn stored_name(table: &TableName) -> String {
+    match &table.schema {
+        Some(schema) if !schema.is("main") => table.to_string(),
+        _ => table.name.to_string(),
+    }
+}
+
+/// What a column of this declared type keeps exactly, by SQLite's rules of affinity.
+pub(super) fn holds(declared: &str) -> Option<FieldType> {
+    let declared = declared.to_ascii_lowercase();
+    let has = |parts: &[&str]| parts.iter().any(|part| declared.contains(part));
+    let spelt = declared.replace("numeric", "decimal").replace("_blob", "");
+    match spelt.parse() {
+        Ok(FieldType::Decimal { precision, .. }) if precision > EXACT_DIGITS && !has(&["blob"]) => {
+            None
+        }
+        Ok(kind) => Some(kind),
+        _ if has(&["int"]) => Some(FieldType::Integer),
+        _ if has(&["char", "clob", "text", "blob"]) || declared.is_empty() => Some(FieldType::Text),
+        _ if has(&["real", "floa", "doub"]) => Some(FieldType::Float),
+        _ if has(&["bool"]) => Some(FieldType::Boolean),
+        _ if has(&["time"]) => Some(FieldType::Timestamp),
+        _ => None,
+    }
+}
+
+pub(super) struct Parameter<'a>(pub &'a Value);
+
+impl ToSql for Parameter<'_> {
+    fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
+        match self.0 {
+            Value::Null => Null.to_sql(slot),
+            Value::Text(text) | Value::Json(text) => text.to_sql(slot),
+            Value::Integer(number) => number.to_sql(slot),
+            Value::Float(number) => number.to_sql(slot),
+            Value::Boolean(truth) => truth.to_sql(slot),
+            // A number wherever that loses nothing, so that it sorts and compares as one.
+            Value::Decimal(number) => {
+                let text = number.to_string();
+                let is_short = number.unscaled.unsigned_abs() < 10u128.pow(EXACT_DIGITS.into());
+                match (text.parse::<i64>(), text.parse::<f64>()) {
+                    (Ok(whole), _) => whole.to_sql(slot),
+                    (_, Ok(float)) if is_short => float.to_sql(slot),
+                    _ => text.to_sql(slot),
+                }
+            }
+            Value::Timestamp(time) => time.to_string().to_sql(slot),
+            Value::Date(date) => date.to_string().to_sql(slot),
+        }
+    }
+}
+
+pub(super) fn value(stored: ValueRef<'_>) -> Value {
+    match stored {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => number.into(),
+        ValueRef::Real(number) => Value::Float(number),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => (*String::from_utf8_lossy(bytes)).into(),
+    }
+}

@@ -1,0 +1,29 @@
+//! Rows in a SQLite file.
+
+mod config;
+mod connection;
+mod dialect;
+
+use std::sync::Arc;
+
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
+
+pub use config::*;
+pub use connection::Sqlite;
+
+use crate::sql::{Events, KeyRule, SqlSink, WriterOptions};
+
+pub const SPEC: SinkSpec = SinkSpec::of::<SqliteConfig>("sqlite", Some(OptionalWait::LOCAL));
+
+impl SinkConfig for SqliteConfig {
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        let database = Arc::new(Sqlite::new(self.path.resolve()?, self.auto_create));
+        let layout = Arc::new(Events::new(&self.tables, KeyRule::NewestWins));
+        let options = WriterOptions {
+            auto_create: self.auto_create,
+            ..WriterOptions::default()
+        };
+        Ok(Box::new(SqlSink::new(database, layout, options)))
+    }
+}
