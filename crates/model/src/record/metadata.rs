@@ -242,8 +242,8 @@ impl WriteJson for MetadataDocument<'_> {
         let record = self.record;
         let created = record.created();
         writer.object(|document| {
-            if let Some(custody) = record.custody.as_ref().filter(|_| self.with_custody) {
-                document.field("custody", custody);
+            if self.with_custody {
+                document.field("custody", &record.custody);
             }
             document
                 .key("freshness")

@@ -5,6 +5,7 @@ mod faults;
 mod infer_fields;
 mod keys;
 mod mysql;
+mod postgres;
 mod servers;
 mod sqlite;
 mod store;
@@ -76,6 +77,7 @@ macro_rules! mysql_server {
     ($name:ident, $store:expr) => {
         server! {
             $name, $store;
+            mysql::a_column_that_is_narrowed_under_a_running_sink_rounds_nothing,
             mysql::a_key_that_ignores_case_never_merges_two_messages,
             mysql::a_row_beyond_the_packet_limit_is_refused_alone,
             mysql::a_table_without_the_configured_key_is_written_by_its_own,
@@ -87,7 +89,10 @@ macro_rules! mysql_server {
 
 mysql_server!(on_mariadb, Store::on(servers::mariadb()).await);
 mysql_server!(on_mysql, Store::on(servers::mysql()).await);
-server!(on_postgres, Store::on(servers::postgres()).await;);
+server! {
+    on_postgres, Store::on(servers::postgres()).await;
+    postgres::a_column_that_changes_its_type_under_a_running_sink_is_noticed,
+}
 database! {
     on_sqlite, Some(Store::sqlite());
     keys::writers_that_race_agree_on_the_newest,

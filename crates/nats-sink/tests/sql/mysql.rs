@@ -6,10 +6,21 @@ use nats_sink_model::sink::SinkContext;
 use serde_json::{Value, json};
 
 use super::servers::PACKET_BYTES;
-use super::store::{Store, records, write};
+use super::store::{Store, field, records, write};
 
 fn by_id(mode: &str) -> Value {
     json!({"mode": mode, "idempotency": {"strategy": "payload_field", "payload_field": "id"}})
+}
+
+pub async fn a_column_that_is_narrowed_under_a_running_sink_rounds_nothing(store: &Store) {
+    let sink = store.sink(json!({"fields": [field("price", "decimal(9,2)")]}));
+    sink.check().await.unwrap();
+    store
+        .execute("ALTER TABLE @ MODIFY price decimal(9,1)")
+        .await;
+    let records = records([r#"{"price":1.25}"#, r#"{"price":1.5}"#]);
+    assert_eq!(write(&*sink, &records).await, "xs");
+    assert_eq!(store.select("price").await, ["1.5"]);
 }
 
 pub async fn a_key_that_ignores_case_never_merges_two_messages(store: &Store) {

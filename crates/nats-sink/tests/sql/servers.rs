@@ -96,7 +96,7 @@ fn start_postgres(program: &Path) -> Server {
     server.save("data/pg_hba.conf", access);
     let settings = format!(
         "-D data -h 127.0.0.1 -p {} -F -l --unix_socket_directories= --shared_buffers=16MB \
-         --timezone=UTC --ssl_ca_file=../ca.pem --ssl_cert_file=../server.pem \
+         --timezone=GMT --ssl_ca_file=../ca.pem --ssl_cert_file=../server.pem \
          --ssl_key_file=../server.key",
         server.port
     );
