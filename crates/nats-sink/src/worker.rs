@@ -9,7 +9,7 @@ use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::{OpenError, advisories, open_dead_letters, open_source};
 use nats_sink_model::metrics::{Freshness, Metrics};
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::SinkContext;
+use nats_sink_model::sink::{Gather, SinkContext, SinkProfile};
 use nats_sink_pipeline::runtime::{DeadLetters, NamedSink, Pipeline, Report, Source, Until};
 use nats_sink_pipeline::stages::{Prepare, Stages};
 use tracing::{info, warn};
@@ -57,7 +57,9 @@ impl<'a> Worker<'a> {
             let dead_letters = open_dead_letters(&connection, config.source()).await?;
             self.check_sinks().await;
             // Last, because a push consumer delivers from now on.
-            let source = open_source(&connection, config.source(), metrics.clone()).await?;
+            let mut sections = config.source();
+            sections.gather = self.largest_gather();
+            let source = open_source(&connection, sections, metrics.clone()).await?;
             Ok((connection, observer, source, dead_letters))
         };
         let mut stop = pin!(stop);
@@ -91,17 +93,30 @@ impl<'a> Worker<'a> {
         drop(tokio::time::timeout(CHECK_WAIT, join_all(checks)).await);
     }
 
+    fn profiles(&self) -> Vec<SinkProfile> {
+        let sinks = self.targets.iter().map(|target| &target.sink);
+        sinks.map(|sink| sink.profile()).collect()
+    }
+
+    fn largest_gather(&self) -> Option<Gather> {
+        let gathers = self.profiles().into_iter().filter_map(|sink| sink.gather);
+        gathers.reduce(|one, other| Gather {
+            max_records: one.max_records.max(other.max_records),
+            max_age: one.max_age.max(other.max_age),
+        })
+    }
+
     pub fn pipeline(
         self,
         source: Arc<dyn Source>,
         dead_letters: Option<Arc<dyn DeadLetters>>,
     ) -> Pipeline {
         Pipeline {
+            delivery: self.config.delivery_to(&self.profiles()),
             source,
             stages: self.stages,
             targets: self.targets,
             dead_letters,
-            delivery: self.config.delivery.clone(),
             freshness: Freshness::new(&self.config.metrics, self.metrics.clone()),
             metrics: self.metrics,
             shutdown_timeout: self.config.nats.drain_timeout_seconds.seconds(),

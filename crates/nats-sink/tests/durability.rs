@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 use std::fs;
 
+use serde_json::json;
+
+use crate::archive::in_folder;
 use crate::support::{
     CONSUMER, Command, Config, Process, Rig, STREAM, obtain_or_skip, skip, wait_for,
 };
 
-const CALLS: &str = "trace=fdatasync,fsync,renameat2,write,writev,sendto";
+const CALLS: &str = "trace=fdatasync,fsync,linkat,renameat2,unlink,unlinkat,write,writev,sendto";
 
 /// A system call, with the lines of the trace at which it began and ended.
 struct Call {
@@ -54,6 +57,14 @@ async fn stop_and_read_trace(mut worker: Process, config: &Config) -> Vec<Call> 
     calls
 }
 
+fn first_call<'a>(calls: &'a [Call], from_line: usize, name: &str, part: &str) -> &'a Call {
+    let matches = |call: &&Call| {
+        call.began >= from_line && call.text.starts_with(name) && call.text.contains(part)
+    };
+    let found = calls.iter().filter(matches).min_by_key(|call| call.began);
+    found.unwrap_or_else(|| panic!("no {name} with {part} from line {from_line} on"))
+}
+
 #[tokio::test]
 async fn data_is_synced_then_named_then_its_directory_synced_and_only_then_acknowledged() {
     let rig = Rig::start().await;
@@ -64,13 +75,7 @@ async fn data_is_synced_then_named_then_its_directory_synced_and_only_then_ackno
     };
     rig.wait_until_settled().await;
     let calls = stop_and_read_trace(worker, &config).await;
-    let first_after = |line: usize, name: &str, part: &str| {
-        let matches = |call: &&Call| {
-            call.began >= line && call.text.starts_with(name) && call.text.contains(part)
-        };
-        let found = calls.iter().filter(matches).min_by_key(|call| call.began);
-        found.unwrap_or_else(|| panic!("no {name} with {part} from line {line} on"))
-    };
+    let first_after = |line, name: &str, part: &str| first_call(&calls, line, name, part);
     for sequence in 1..=20 {
         let naming = first_after(0, "renameat2", &format!("{STREAM}-{sequence:020}.json"));
         let hidden_name = naming.text.split('"').nth(1).unwrap();
@@ -90,11 +95,50 @@ async fn data_is_synced_then_named_then_its_directory_synced_and_only_then_ackno
 }
 
 #[tokio::test]
+async fn an_archive_syncs_its_data_its_entry_and_its_name_in_turn_and_only_then_acknowledges() {
+    let rig = Rig::start().await;
+    rig.js.publish("orders.new", "{}").await;
+    let config = in_folder(&rig, json!({"max_records": 1}));
+    let Some(worker) = traced_worker(&config, &[]).await else {
+        return;
+    };
+    rig.wait_until_settled().await;
+    let calls = stop_and_read_trace(worker, &config).await;
+    let paths = |part| Vec::from_iter(first_call(&calls, 0, "linkat", part).text.split('"'));
+    let (entry, data) = (paths("/_commits/"), paths(".jsonl"));
+    let folder = |path: &str| format!("{}>", path.rsplit_once('/').unwrap().0);
+    let steps = [
+        ("fdatasync", data[1]),
+        ("fdatasync", entry[1]),
+        ("linkat", entry[3]),
+        ("fsync", &folder(entry[3])),
+        ("linkat", data[3]),
+        ("fsync", &folder(data[3])),
+        ("unlink", data[1]),
+    ];
+    let mut line = 0;
+    for (name, part) in steps {
+        let call = first_call(&calls, line, name, part);
+        assert!(call.text.ends_with("= 0"), "{}", call.text);
+        line = call.ended;
+    }
+    assert!(line < first_call(&calls, 0, "", "+ACK").began);
+}
+
+#[tokio::test]
 async fn no_ack_follows_a_failed_sync() {
-    for call in ["fdatasync", "fsync"] {
+    for (call, is_archive) in [
+        ("fdatasync", false),
+        ("fsync", false),
+        ("fdatasync", true),
+        ("fsync", true),
+    ] {
         let rig = Rig::start().await;
         rig.js.publish_numbered("orders.new", 5).await;
-        let config = rig.config().with_dead_letters();
+        let config = match is_archive {
+            true => in_folder(&rig, json!({"max_records": 5})).with_dead_letters(),
+            false => rig.config().with_dead_letters(),
+        };
         let failure = format!("inject={call}:error=EIO");
         let Some(mut worker) = traced_worker(&config, &["-e", &failure]).await else {
             return;

@@ -3,6 +3,7 @@
 mod s3;
 pub mod support;
 
+mod archive;
 mod commands;
 mod config_errors;
 mod config_verdicts;

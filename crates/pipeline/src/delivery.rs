@@ -1,6 +1,7 @@
 //! The `delivery` section of the config.
 
 use nats_sink_model::config::{Float, Int, Reader, UNBOUNDED, empty_object};
+use nats_sink_model::sink::SinkProfile;
 use nats_sink_model::{choice, section};
 
 use crate::stages::PriorityLanesConfig;
@@ -9,6 +10,7 @@ section! {
     /// Batching, retries and acknowledgements.
     pub struct DeliveryConfig {
         /// The most messages in one fetch and one write. A smaller batch is written at once.
+        /// If it is left out and every sink gathers large commits, as `archive` does: 1000.
         batch_size: Int<1, 10_000> = 100,
         /// How long a fetch waits for a batch. It never waits once the stream has no more to give.
         batch_timeout_ms: Int<1, UNBOUNDED> = 1000,
@@ -16,7 +18,8 @@ section! {
         /// of writes cannot change the result.
         max_in_flight_batches: Int<1, 64> = 1,
         /// The memory for messages that are fetched and not yet settled. One fetch of the server's
-        /// largest message is always allowed. Not in nats-sinks.
+        /// largest message is always allowed. If it is left out and a sink gathers large commits:
+        /// 256 MiB. Not in nats-sinks.
         max_in_flight_bytes: Int<65_536, UNBOUNDED> = 64 << 20,
         /// There is one policy: ACK after the commit.
         ack_policy: AckPolicy = "after_sink_commit",
@@ -48,6 +51,20 @@ section! {
 }
 
 impl DeliveryConfig {
+    /// Raises the defaults that would keep a gathered commit small or slow to fill.
+    #[must_use]
+    pub fn suited_to(mut self, sinks: &[SinkProfile], is_written: impl Fn(&str) -> bool) -> Self {
+        let gathering = sinks.iter().filter(|sink| sink.gather.is_some()).count();
+        if gathering > 0 && !is_written("max_in_flight_bytes") {
+            self.max_in_flight_bytes = Int::new(256 << 20).unwrap_or(self.max_in_flight_bytes);
+        }
+        // For any other sink it is also the size of a write.
+        if gathering > 0 && gathering == sinks.len() && !is_written("batch_size") {
+            self.batch_size = Int::new(1000).unwrap_or(self.batch_size);
+        }
+        self
+    }
+
     fn check(&mut self, reader: &mut Reader) {
         let ordered = self.retry_backoff_max_ms >= self.retry_backoff_ms;
         reader.require(

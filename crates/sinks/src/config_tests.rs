@@ -17,6 +17,7 @@ const OAUTH2: &str = r#""auth_mode": "oauth2_client_credentials", "bearer_token_
 
 fn required_fields(sink: &str) -> &'static str {
     match sink {
+        "archive" => r#""url": "file:///data/orders""#,
         "http" => r#""url": "https://a.invalid/in""#,
         "s3" => r#""bucket": "events""#,
         "mysql" => r#""database": "d", "user": "u", "password_env": "PASS""#,
@@ -54,7 +55,7 @@ fn typed<C: SinkConfig>(sink: &str, fields: &str) -> C {
 
 /// Each line is the field to blame, or `ok`, or `warn`, and then the fields to set.
 #[track_caller]
-fn assert_verdicts(sink: &str, table: &str) {
+pub(crate) fn assert_verdicts(sink: &str, table: &str) {
     for line in table.lines().map(str::trim).filter(|line| !line.is_empty()) {
         let (expected, fields) = line.split_once(' ').unwrap();
         let found = match read(sink, fields) {

@@ -1,5 +1,6 @@
 //! The destinations that nats-sink writes to.
 
+pub mod archive;
 pub mod coherence;
 mod disk;
 pub mod endpoint;
@@ -29,6 +30,7 @@ use nats_sink_model::sink::SinkSpec;
 /// Every built-in value of `sink.type`. A new sink adds its line here.
 #[rustfmt::skip]
 pub const REGISTRY: &[SinkSpec] = &[
+    archive::SPEC,
     coherence::SPEC,
     file::SPEC,
     foundry::SPEC,

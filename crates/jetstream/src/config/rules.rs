@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use nats_sink_model::config::Reader;
+use nats_sink_model::sink::Gather;
 use nats_sink_pipeline::delivery::DeliveryConfig;
 
 use super::{ConsumerConfig, ConsumerMode, DeadLetterConfig, PushConfig};
@@ -17,6 +18,8 @@ pub struct Sections<'a> {
     pub push: &'a PushConfig,
     pub dead_letter: &'a DeadLetterConfig,
     pub delivery: &'a DeliveryConfig,
+    /// The largest commit that a sink waits for, which a new consumer must leave room for.
+    pub gather: Option<Gather>,
 }
 
 /// The dotted path of a field, and what is wrong with it.

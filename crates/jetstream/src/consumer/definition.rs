@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use nats_sink_model::sink::Gather;
 use serde_json::{Map, Value, json};
 
 use super::Settings;
@@ -10,6 +11,10 @@ use crate::config::{ConsumerConfig, PushConfig, Sections};
 
 /// The server allows flow control only together with heartbeats.
 const FLOW_CONTROL_HEARTBEAT: Duration = Duration::from_secs(5);
+
+/// What the server gives a consumer that asks for nothing.
+const USUAL_PENDING_LIMIT: usize = 1000;
+const USUAL_ACK_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Definition {
@@ -135,7 +140,27 @@ impl Definition {
         if sections.push.enabled {
             definition.make_push(sections.push);
         }
+        if let Some(gather) = sections.gather {
+            definition.leave_room_for(gather);
+        }
         definition
+    }
+
+    /// One commit fills while another is written, and the wait for it uses up no ACK wait.
+    fn leave_room_for(&mut self, gather: Gather) {
+        let pending = gather.max_records.saturating_mul(2);
+        let pending = pending.max(USUAL_PENDING_LIMIT).into();
+        self.initial.insert("max_ack_pending".into(), pending);
+        if self.required.backoff().is_empty() {
+            let ack_wait = nanos(gather.max_age.saturating_add(USUAL_ACK_WAIT));
+            self.initial.insert("ack_wait".into(), ack_wait.into());
+        }
+    }
+
+    /// The same, but with the server's own pending limit. `None` if we had not chosen one.
+    pub fn without_chosen_pending_limit(&self) -> Option<Self> {
+        let mut modest = self.clone();
+        modest.initial.remove("max_ack_pending").map(|_| modest)
     }
 
     fn pull(config: &ConsumerConfig, subject: &str) -> Self {

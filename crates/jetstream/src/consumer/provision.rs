@@ -204,6 +204,12 @@ async fn create(
             {
                 return adopt(consumer, definition, mode, found).await;
             }
+            if error.code() == Some(code::PENDING_LIMIT_TOO_HIGH)
+                && let Some(modest) = definition.without_chosen_pending_limit()
+            {
+                tracing::warn!("Commits may be smaller than the sink asks for, because {error}");
+                return Box::pin(create(consumer, &modest, mode)).await;
+            }
             return Err(explain(consumer, "create", &error));
         }
     };

@@ -112,6 +112,7 @@ impl Reading {
             consumer: &defaults()?,
             push: &defaults()?,
             dead_letter: &defaults()?,
+            gather: None,
         };
         let source = assemble(consumer, definition, found, sections, metrics).await?;
         Ok(match self.end {

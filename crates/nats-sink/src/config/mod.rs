@@ -18,6 +18,7 @@ use nats_sink_model::encryption::EncryptionConfig;
 use nats_sink_model::json::Json;
 use nats_sink_model::metrics::MetricsConfig;
 use nats_sink_model::record::SubjectPattern;
+use nats_sink_model::sink::SinkProfile;
 use nats_sink_pipeline::delivery::DeliveryConfig;
 use nats_sink_pipeline::stages::{
     CustodyConfig, MessageAuthenticityConfig, MessageMetadataConfig, MissionMetadataConfig,
@@ -44,6 +45,8 @@ macro_rules! sections {
             pub destinations: Destinations,
             /// What is allowed, but probably not what the user wants. One line each.
             pub warnings: Vec<String>,
+            /// The `delivery` section as it was written, without the defaults.
+            written_delivery: Json,
         }
 
         struct Draft {
@@ -57,8 +60,9 @@ macro_rules! sections {
                 Some(Self { $($key: fields.read(stringify!($key), $default, reader),)* })
             }
 
-            fn finish(self, destinations: Destinations) -> Option<Config> {
-                Some(Config { $($key: self.$key?,)* destinations, warnings: Vec::new() })
+            fn finish(self, destinations: Destinations, written_delivery: Json) -> Option<Config> {
+                let warnings = Vec::new();
+                Some(Config { $($key: self.$key?,)* destinations, warnings, written_delivery })
             }
         }
 
@@ -117,7 +121,14 @@ impl Config {
             push: &self.push_consumer,
             dead_letter: &self.dead_letter,
             delivery: &self.delivery,
+            gather: None,
         }
+    }
+
+    /// The `delivery` section, with the defaults that suit these sinks.
+    pub fn delivery_to(&self, sinks: &[SinkProfile]) -> DeliveryConfig {
+        let is_written = |field: &str| self.written_delivery.get(field).is_some();
+        self.delivery.clone().suited_to(sinks, is_written)
     }
 
     /// The sections that the stages read.
@@ -147,7 +158,10 @@ impl Config {
             source.check(reader);
         }
         let destinations = Destinations::read(root, &draft.consumed_subjects(), reader)?;
-        draft.finish(destinations)
+        draft.finish(
+            destinations,
+            root.get("delivery").cloned().unwrap_or_default(),
+        )
     }
 }
 
@@ -159,6 +173,7 @@ impl Draft {
             push: self.push_consumer.as_ref()?,
             dead_letter: self.dead_letter.as_ref()?,
             delivery: self.delivery.as_ref()?,
+            gather: None,
         })
     }
 

@@ -16,7 +16,7 @@ const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
 
 #[derive(Clone, Debug)]
 pub(super) struct Address {
-    bucket: String,
+    pub bucket: String,
     endpoint: Option<String>,
     pub region: String,
 }

@@ -22,6 +22,7 @@ pub use error::{S3Error, S3Fault};
 
 /// Room for a page of a thousand keys of the greatest length, escaped.
 const LONGEST_XML_BYTES: usize = 8 << 20;
+const USUAL_PAGE_KEYS: usize = 1000;
 /// A 409 means that another write of the key was under way, which is soon over.
 const CONFLICT_WAITS_MS: [u64; 4] = [20, 80, 250, 750];
 
@@ -171,6 +172,27 @@ impl Bucket {
         }
     }
 
+    /// Copies within the bucket, and returns false if there is no object `source`.
+    pub async fn copy(
+        &self,
+        source: &str,
+        key: &str,
+        mut headers: HeaderMap,
+    ) -> Result<bool, S3Error> {
+        let source = format!("/{}{}", self.address().bucket, key_path(source));
+        let source = HeaderValue::try_from(source).map_err(S3Error::misconfigured)?;
+        headers.insert("x-amz-copy-source", source);
+        let response = (self.call(Method::PUT, &key_path(key), &headers, &Bytes::new(), 0)).await?;
+        // The status is sent before the copy is made, so only the body tells of success.
+        let body = String::from_utf8_lossy(response.body.as_deref().unwrap_or_default());
+        match response.status {
+            StatusCode::OK if body.contains("</CopyObjectResult>") => Ok(true),
+            StatusCode::OK => Err(S3Error::unavailable("S3 began CopyObject, and then failed")),
+            StatusCode::NOT_FOUND if error::is_missing_key(&response) => Ok(false),
+            _ => Err(S3Error::of("CopyObject", &response)),
+        }
+    }
+
     /// Succeeds also if there is no such object.
     pub async fn delete(&self, key: &str) -> Result<(), S3Error> {
         let response = self.ask(Method::DELETE, &key_path(key), 0).await?;
@@ -182,9 +204,22 @@ impl Bucket {
 
     /// Every key with this prefix, in order, and only those after `after` if that is given.
     pub async fn list(&self, prefix: &str, after: Option<&str>) -> Result<Vec<Listed>, S3Error> {
+        self.list_first(usize::MAX, prefix, after).await
+    }
+
+    /// Like [`list`](Self::list), but stops at `limit` keys.
+    pub async fn list_first(
+        &self,
+        limit: usize,
+        prefix: &str,
+        after: Option<&str>,
+    ) -> Result<Vec<Listed>, S3Error> {
         let (mut found, mut token) = (Vec::new(), None);
         loop {
-            let query = list_query(prefix, after, token.as_deref());
+            let mut query = list_query(prefix, after, token.as_deref());
+            if let room @ ..USUAL_PAGE_KEYS = limit - found.len() {
+                query = format!("{query}&max-keys={room}");
+            }
             let response = self.ask(Method::GET, &query, 0).await?;
             if response.status != StatusCode::OK {
                 return Err(S3Error::of("ListObjectsV2", &response));
@@ -194,7 +229,7 @@ impl Bucket {
             let page: Page = quick_xml::de::from_reader(&*body).map_err(|_| unreadable())?;
             found.extend(page.contents);
             match page.next_continuation_token {
-                _ if !page.is_truncated => return Ok(found),
+                _ if !page.is_truncated || found.len() >= limit => return Ok(found),
                 next @ Some(_) if next != token => token = next,
                 _ => return Err(unreadable()),
             }
@@ -210,6 +245,10 @@ impl Bucket {
         Ok(honours)
     }
 
+    fn address(&self) -> Arc<Address> {
+        Arc::clone(&self.address.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
     async fn ask(&self, method: Method, target: &str, max: usize) -> Result<Response, S3Error> {
         let (headers, body) = (HeaderMap::new(), Bytes::new());
         self.call(method, target, &headers, &body, max).await
@@ -223,7 +262,7 @@ impl Bucket {
         body: &Bytes,
         max_object_bytes: usize,
     ) -> Result<Response, S3Error> {
-        let mut address = Arc::clone(&self.address.read().unwrap_or_else(PoisonError::into_inner));
+        let mut address = self.address();
         let mut may_move = true;
         loop {
             let request = Request::builder().method(&method).uri(address.url(target));

@@ -98,6 +98,22 @@ async fn a_list_follows_its_pages() {
     assert_eq!(store.requests()[1].target, second);
 }
 
+#[tokio::test]
+async fn a_copy_counts_only_if_the_body_of_its_answer_says_so() {
+    let done = Reply::status(200).body("<CopyObjectResult><ETag>1</ETag></CopyObjectResult>");
+    let failed = refusal(200, "InternalError");
+    let store = Recorder::scripted([done, refusal(404, "NoSuchKey"), failed]);
+    let bucket = bucket(&store);
+    let copy = || bucket.copy("a=1", "b", HeaderMap::new());
+    assert_eq!((copy().await, copy().await), (Ok(true), Ok(false)));
+    assert_eq!(copy().await.unwrap_err().fault, S3Fault::Unavailable);
+    let requests = store.requests();
+    assert_eq!(
+        requests[0].header("x-amz-copy-source"),
+        Some("/events/a%3D1")
+    );
+}
+
 #[test]
 fn a_bucket_at_aws_is_a_host_name_unless_it_has_a_dot() {
     let url = |name: &str, region| Address::new(name.into(), None, region).unwrap().url("/k");

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use nats_sink_model::record::Record;
 
+use super::target::Target;
 use super::{Action, Engine, RecordId};
 use crate::runtime::{Delivery, FetchRequest, Fetched};
 use crate::stages::Prepared;
@@ -15,9 +16,20 @@ pub(super) struct Intake {
     /// What the source last said was waiting behind a message.
     pending: u64,
     last_fetch_was_empty: bool,
+    backlog: Backlog,
     unprepared: VecDeque<(RecordId, Record)>,
     /// The batch that is in the stages. One at a time keeps the order.
     preparing: Vec<RecordId>,
+}
+
+/// What waited in the stream at the start. It has waited long enough, so its last commit does not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Backlog {
+    #[default]
+    Unknown,
+    Arriving,
+    Arrived,
+    Over,
 }
 
 impl Intake {
@@ -48,6 +60,21 @@ impl Engine {
             if let Some(id) = self.ledger.admit(&record, ticket, self.now) {
                 self.intake.unprepared.push_back((id, record));
             }
+        }
+        self.intake.backlog = match (self.intake.backlog, self.intake.pending) {
+            (Backlog::Unknown, 0) => Backlog::Over,
+            (Backlog::Unknown, _) => Backlog::Arriving,
+            (Backlog::Arriving, 0) => Backlog::Arrived,
+            (unchanged, _) => unchanged,
+        };
+    }
+
+    pub(super) fn note_end_of_backlog(&mut self) {
+        if self.intake.backlog == Backlog::Arrived
+            && self.intake.on_the_way() == 0
+            && !self.targets.iter().any(Target::has_gathered)
+        {
+            self.intake.backlog = Backlog::Over;
         }
     }
 
@@ -154,9 +181,10 @@ impl Engine {
         let is_starved = intake.pending > 0 && intake.last_fetch_was_empty;
         let is_down =
             self.breaker.is_tripped || self.targets.iter().any(|target| target.outage.is_some());
+        let is_caught_up = intake.backlog == Backlog::Arrived || (self.settings.finite && is_dry);
         if intake.on_the_way() > 0 {
             None
-        } else if self.stopping || intake.ended || is_down || (self.settings.finite && is_dry) {
+        } else if self.stopping || intake.ended || is_down || is_caught_up {
             Some(Hurry::NoMoreComing)
         } else {
             (is_starved || self.room().is_none()).then_some(Hurry::NoRoom)

@@ -170,6 +170,7 @@ impl Engine {
         self.keep_up();
         self.start_dead_letters();
         self.start_writes();
+        self.note_end_of_backlog();
         if !self.acks.is_empty() {
             self.actions
                 .push_back(Action::Ack(std::mem::take(&mut self.acks)));

@@ -94,6 +94,10 @@ impl Target {
         self.max_age.is_some()
     }
 
+    pub fn has_gathered(&self) -> bool {
+        self.gathers() && !self.queue.is_empty()
+    }
+
     pub fn optional_bytes(&self) -> usize {
         self.optional_bytes
     }

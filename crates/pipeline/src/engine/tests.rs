@@ -49,6 +49,8 @@ struct Bench {
     now: Instant,
     route: Route,
     fetch: Option<FetchRequest>,
+    /// What deliveries say is waiting behind them.
+    pending: u64,
     writes: VecDeque<(WriteId, Vec<u64>)>,
     dead_letters: VecDeque<RecordId>,
     acks: Vec<u64>,
@@ -65,6 +67,7 @@ impl Bench {
             now,
             route: route.into(),
             fetch: None,
+            pending: 0,
             writes: VecDeque::new(),
             dead_letters: VecDeque::new(),
             acks: Vec::new(),
@@ -118,6 +121,7 @@ impl Bench {
         let delivery = |sequence: u64| {
             let mut record = Record::sample(sequence, "s", "{}");
             record.origin.deliveries = deliveries;
+            record.origin.pending = self.pending;
             Delivery {
                 record,
                 ticket: Ticket::new(sequence.to_string()),
@@ -418,6 +422,26 @@ fn a_gathered_commit_starts_at_its_size_its_age_or_the_pending_limit() {
         assert_eq!(bench.writes[0].1.len() as u64, count);
         assert_eq!(bench.signals.is_empty(), wait_ms == 0);
     }
+}
+
+#[test]
+fn the_end_of_the_first_backlog_is_committed_at_once_and_later_messages_are_gathered() {
+    let mut settings = settings("{}");
+    settings.targets[0].gather = Some(Gather {
+        max_records: 3,
+        max_age: Duration::from_secs(50),
+    });
+    let mut bench = Bench::new(settings, &[REQUIRED]);
+    bench.pending = 2;
+    bench.deliver([1, 2], 1);
+    assert!(bench.writes.is_empty());
+    bench.pending = 0;
+    bench.deliver([3, 4], 1);
+    bench.commit();
+    bench.commit();
+    assert_eq!(bench.acks, [1, 2, 3, 4]);
+    bench.deliver([5], 1);
+    assert!(bench.writes.is_empty());
 }
 
 #[test]

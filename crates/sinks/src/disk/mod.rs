@@ -11,6 +11,7 @@ mod litter;
 mod slot;
 mod staged;
 mod syncs;
+mod tree;
 
 use std::fs::File;
 use std::io;
@@ -23,6 +24,7 @@ use group::Group;
 use staged::Staged;
 use syncs::Syncer;
 use tokio::sync::Semaphore;
+pub(crate) use tree::{Linked, Tree};
 
 /// Groups at work in one store. This bounds its descriptors however many writes overlap.
 const MOST_GROUPS_AT_ONCE: usize = 2;

@@ -1,0 +1,71 @@
+//! When a file is cut.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::{in_folder, lines_per_file};
+use crate::support::{CONSUMER, Rig, STREAM, SUBJECTS, wait_until};
+
+#[tokio::test]
+async fn an_idle_stream_is_flushed_at_its_age_and_not_before() {
+    let rig = Rig::start().await;
+    let config = in_folder(&rig, json!({"max_age_seconds": 2}));
+    let mut worker = config.worker();
+    wait_until("an open pull", async || {
+        (rig.consumer().await).is_some_and(|info| info.num_waiting > 0)
+    })
+    .await;
+    let started = Instant::now();
+    for _ in 0..3 {
+        rig.js.publish("orders.a", "{}").await;
+    }
+    rig.wait_until_settled().await;
+    // A redelivery would mean that it waited out the ACK wait instead.
+    assert!(started.elapsed() >= Duration::from_secs(2));
+    assert_eq!(rig.consumer().await.unwrap().delivered.consumer_sequence, 3);
+    assert_eq!(lines_per_file(&config).iter().sum::<usize>(), 3);
+    assert_eq!(worker.terminate().await, Some(0));
+}
+
+#[tokio::test]
+async fn a_consumer_that_we_create_lets_files_fill_and_a_backlog_is_not_kept_waiting() {
+    let rig = Rig::start().await;
+    rig.js.publish_numbered("orders.a", 5500).await;
+    let sink = json!({"max_records": 2500, "max_age_seconds": 600, "partition": "none"});
+    let config = in_folder(&rig, sink);
+    let _worker = config.worker();
+    rig.wait_until_settled().await;
+    assert_eq!(lines_per_file(&config), [2500, 2500, 500]);
+    let consumer = rig.consumer().await.unwrap().config;
+    assert_eq!(
+        (consumer.max_ack_pending, consumer.ack_wait.as_secs()),
+        (5000, 630)
+    );
+}
+
+#[tokio::test]
+async fn a_bound_consumer_is_flushed_at_its_limit_and_the_log_says_why() {
+    let rig = Rig::start().await;
+    let consumer = json!({"filter_subject": SUBJECTS, "max_ack_pending": 1000});
+    rig.js.create_consumer(STREAM, CONSUMER, consumer).await;
+    rig.js.publish_numbered("orders.a", 3000).await;
+    let sink = json!({"max_records": 3000, "max_age_seconds": 600, "partition": "none"});
+    let config = in_folder(&rig, sink);
+    let mut worker = config.worker();
+    let line = worker.wait_for_log("committing 1000 records early").await;
+    assert!(line.contains("max_ack_pending"), "{line}");
+    rig.wait_until_settled().await;
+    assert_eq!(lines_per_file(&config).iter().sum::<usize>(), 3000);
+}
+
+#[tokio::test]
+async fn a_server_that_caps_the_pending_limit_still_gets_a_consumer() {
+    let limits = "jetstream { limits { max_ack_pending: 50 } }";
+    let rig = Rig::on(crate::support::Server::with_config(limits).await).await;
+    rig.js.publish_numbered("orders.a", 120).await;
+    let config = in_folder(&rig, json!({}));
+    let log = config.drain().await.expect_code(0).log();
+    assert!(log.contains("Commits may be smaller"), "{log}");
+    assert_eq!(lines_per_file(&config).iter().sum::<usize>(), 120);
+}

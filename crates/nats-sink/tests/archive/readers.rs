@@ -1,0 +1,47 @@
+//! DuckDB and pyarrow read what a worker wrote.
+
+use serde_json::json;
+
+use super::in_folder;
+use crate::support::{Command, Rig, obtain, project_root};
+
+#[tokio::test]
+async fn duckdb_and_pyarrow_read_every_format() {
+    let rig = Rig::start().await;
+    let order = r#"{"id": 9007199254740993, "total": 12345678901234567890.25, "ratio": 0.5,
+        "paid": true, "at": "2026-01-02T03:04:05.000006Z", "due": "2026-02-01", "tags": ["é"]}"#;
+    let headers = [("Nats-Msg-Id", "m-1"), ("Tenant", "acme")];
+    (rig.js.publish_with_headers("orders.a", &headers, order)).await;
+    rig.js.publish("orders.b", &b"\xff\0"[..]).await;
+    rig.js.publish("orders.c", "plain").await;
+    let field = |name: &str, kind| json!({"name": name, "from": format!("$.{name}"), "type": kind});
+    let fields = json!([
+        field("id", "integer"), field("total", "decimal(30,2)"), field("ratio", "float"),
+        field("paid", "boolean"), field("at", "timestamp"), field("due", "date"),
+        field("tags", "json"), {"name": "tenant", "from": "header:Tenant", "type": "text"},
+    ]);
+    let base = in_folder(&rig, json!({"partition": "hour", "fields": fields}));
+    for (name, format) in [
+        ("none", "jsonl"),
+        ("gzip", "jsonl"),
+        ("zstd", "jsonl"),
+        ("zstd", "parquet"),
+    ] {
+        let settings = json!({
+            "nats": {"consumer": format!("{format}-{name}")},
+            "custody": {"enabled": true},
+            "sink": {
+                "url": format!("file://{}/{format}-{name}", base.output().display()),
+                "format": format,
+                "compression": name,
+            },
+        });
+        base.clone().merge(settings).drain().await.expect_code(0);
+    }
+    let libraries = [obtain(&["python-duckdb", "1.5.6"]), obtain(&["pyarrow"])];
+    let script = project_root().join("tests/archive/readers.py");
+    let python = Command::new(obtain(&["venv"]).join("bin/python"))
+        .env("PYTHONPATH", std::env::join_paths(libraries).unwrap())
+        .args([script, base.output()]);
+    python.finish().await.expect_code(0);
+}

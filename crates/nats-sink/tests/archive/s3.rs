@@ -1,0 +1,106 @@
+use nats_sink_model::json::Json;
+use nats_sink_model::sink::suite::{self, Destination};
+use nats_sink_model::sink::{Sink, SinkConfig, SinkContext, WriteError, async_trait};
+use nats_sink_net::http::HeaderMap;
+use nats_sink_net::recorder::{Recorder, Reply};
+use nats_sink_net::s3::{Bucket, Condition};
+use serde_json::{Value, json};
+
+use super::exactly_once::{
+    survive_a_commit_after_redelivery, survive_kills_beside_a_second_worker,
+};
+use super::{in_folder, parse, read, sequence};
+use crate::support::{Minio, Rig};
+
+fn settings(minio: &Minio, prefix: &str) -> Value {
+    let mut sink = minio.connection();
+    sink["url"] = format!("s3://archive/{prefix}").into();
+    sink
+}
+
+struct InBucket<'a> {
+    bucket: &'a Bucket,
+    sink: Value,
+    /// An object here is taken for the newest entry of the log.
+    obstacle: String,
+}
+
+#[async_trait]
+impl Destination for InBucket<'_> {
+    fn open(&self) -> Box<dyn Sink> {
+        parse(&self.sink).open(&SinkContext::default()).unwrap()
+    }
+
+    async fn read_back(&self) -> Vec<(u64, Json)> {
+        let records = read(&self.sink).await.into_iter();
+        let pairs = records.map(|r| (sequence(&r), Json::parse(r.payload.as_bytes()).unwrap()));
+        pairs.collect()
+    }
+
+    async fn break_down(&self) {
+        let (key, headers) = (&self.obstacle, HeaderMap::new());
+        let put = self.bucket.put(key, "?".into(), headers, Condition::Always);
+        drop(put.await.unwrap());
+    }
+
+    async fn mend(&self) {
+        self.bucket.delete(&self.obstacle).await.unwrap();
+    }
+}
+
+async fn pass_the_sink_suite(minio: &Minio, bucket: &Bucket) {
+    let fresh = |prefix: &str| {
+        let mut sink = settings(minio, prefix);
+        sink["payload_mode"] = "json_only".into();
+        sink["server_side_encryption"] = "AES256".into();
+        let obstacle = format!("{prefix}/_commits/000/000/000/000");
+        InBucket {
+            bucket,
+            sink,
+            obstacle,
+        }
+    };
+    suite::what_is_reported_stored_can_be_read_back_at_once(&fresh("a")).await;
+    suite::a_batch_written_again_after_a_restart_is_recognised(&fresh("b")).await;
+    suite::a_record_that_comes_twice_in_a_batch_is_recognised(&fresh("c")).await;
+    suite::one_bad_record_is_refused_alone(&fresh("d")).await;
+    suite::an_outage_blames_no_record_and_heals(&fresh("e")).await;
+    suite::a_recreated_stream_is_no_duplicate_and_overwrites_nothing(&fresh("f")).await;
+
+    // Two commits of one file each, and nothing left over from them or from the check.
+    let objects = bucket.list("a/", None).await.unwrap();
+    assert_eq!(objects.len(), 4, "{objects:?}");
+    for object in objects {
+        let head = bucket.head(&object.key).await.unwrap().unwrap();
+        assert_eq!(head.headers["x-amz-server-side-encryption"], "AES256");
+    }
+}
+
+#[tokio::test]
+async fn a_bucket_passes_the_sink_suite_and_holds_each_message_once_after_kills_and_stalls() {
+    let Some(minio) = Minio::start().await else {
+        return;
+    };
+    pass_the_sink_suite(&minio, &minio.bucket("archive").await).await;
+    let rig = Rig::start().await;
+    survive_kills_beside_a_second_worker(&rig, &in_folder(&rig, settings(&minio, "kills"))).await;
+    let rig = Rig::start().await;
+    survive_a_commit_after_redelivery(&rig, &in_folder(&rig, settings(&minio, "slow"))).await;
+}
+
+#[tokio::test]
+async fn a_store_that_ignores_conditions_is_refused_before_any_commit() {
+    let empty = "<R><IsTruncated>false</IsTruncated></R>";
+    let store = Recorder::start(move |_| Reply::status(200).body(empty));
+    let sink = json!({
+        "url": "s3://archive", "endpoint_url": store.url("/"), "region_name": "us-east-1",
+        "allow_http_for_local_testing": true, "credential_mode": "environment",
+        "aws_access_key_id_env": "CARGO_PKG_NAME", "aws_secret_access_key_env": "CARGO_PKG_NAME",
+    });
+    let sink = parse(&sink).open(&SinkContext::default()).unwrap();
+    let batch = [nats_sink_model::record::Record::sample(1, "a", "{}").into()];
+    let Err(WriteError::Misconfigured(reason)) = sink.write(&batch).await else {
+        panic!("the write was not refused");
+    };
+    assert!(reason.as_str().contains("If-None-Match"), "{reason}");
+}

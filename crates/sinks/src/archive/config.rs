@@ -1,0 +1,203 @@
+//! The settings of the `archive` sink.
+
+use std::sync::Arc;
+
+use nats_sink_model::config::{EMPTY_LIST, Int, NULL, PositiveFloat, Reader};
+use nats_sink_model::record::{PayloadMode, Reason, Timestamp};
+use nats_sink_model::sink::{Sink, SinkConfig, SinkContext};
+use nats_sink_model::{choice, section};
+use tokio::sync::OnceCell;
+
+use super::format::{COLUMNS, FileKind};
+use super::location::Location;
+use super::log::Log;
+use super::store::{BucketStore, FolderStore, Store};
+use super::writer::ArchiveSink;
+use crate::endpoint::BaseUrl;
+use crate::fields::Fields;
+use crate::s3::{Access, CredentialMode, Region, ServerSideEncryption};
+use crate::setting::{ProfileName, UpperEnvName};
+
+section! {
+    /// Writes many messages to each JSON Lines or Parquet file, in a folder or in S3.
+    pub struct ArchiveConfig {
+        /// Selects this sink.
+        r#type: ArchiveType = "archive",
+        /// `file:///an/absolute/path` or `s3://bucket/prefix`. The folder is created if it is
+        /// missing; the bucket must exist.
+        url: Location,
+        /// The format of the files.
+        format: Format = "jsonl",
+        /// How `jsonl` files are compressed; by default not at all. Parquet always uses `zstd`.
+        compression: Option<Compression> = NULL,
+        /// The folders that files go in, by the time at which the stream stored a message, in UTC:
+        /// none, `date=2026-01-31/` or `date=2026-01-31/hour=09/`.
+        partition: Partition = "day",
+        /// A commit starts once it has this many messages.
+        max_records: Int<1, 1_000_000> = 100_000,
+        /// A commit starts once its first message has waited this long.
+        max_age_seconds: PositiveFloat<3600> = 30.0,
+        /// How a body becomes the `payload` column, and which bodies are refused.
+        payload_mode: PayloadMode = "json_or_envelope",
+        /// Whether every row holds the `metadata` document. A row with `custody` hashes always does.
+        include_metadata: bool = false,
+        /// Typed columns that are filled from each message.
+        fields: Fields = EMPTY_LIST,
+        /// The `https` URL of a store other than AWS, with no path. This and the settings below are
+        /// for `s3://` only.
+        endpoint_url: Option<BaseUrl> = NULL,
+        /// Allows `http` to a loopback address.
+        allow_http_for_local_testing: bool = false,
+        /// The bucket's region.
+        region_name: Option<Region> = NULL,
+        /// Where credentials come from, as for the `s3` sink.
+        credential_mode: CredentialMode = "default_chain",
+        /// The profile, for the mode `profile`.
+        profile_name: Option<ProfileName> = NULL,
+        /// The variable that holds the access key's id, for the mode `environment`.
+        aws_access_key_id_env: Option<UpperEnvName> = NULL,
+        /// The variable that holds the secret key, for the mode `environment`.
+        aws_secret_access_key_env: Option<UpperEnvName> = NULL,
+        /// The variable that holds the session token of temporary credentials.
+        aws_session_token_env: Option<UpperEnvName> = NULL,
+        /// Asks the store to encrypt each file with its own keys.
+        server_side_encryption: ServerSideEncryption = "none",
+        /// How long one request may take. A file is uploaded in one.
+        request_timeout_seconds: PositiveFloat<3600> = USUAL_TIMEOUT_SECONDS,
+    }
+    check = ArchiveConfig::check
+}
+
+const USUAL_TIMEOUT_SECONDS: f64 = 120.0;
+
+choice! {
+    pub enum ArchiveType { Archive = "archive" }
+    normalise = crate::normalise_name
+}
+
+choice! {
+    pub enum Format { Jsonl = "jsonl", Parquet = "parquet" }
+}
+
+choice! {
+    pub enum Compression { None = "none", Gzip = "gzip", Zstd = "zstd" }
+}
+
+choice! {
+    pub enum Partition { None = "none", Day = "day", Hour = "hour" }
+}
+
+impl Partition {
+    /// Equal for two times if, and only if, their folder is.
+    pub(super) fn period(self, time_ns: i64) -> i64 {
+        const HOUR_MICROS: i64 = 3_600_000_000;
+        let hour = (Timestamp::from_nanos(time_ns).epoch_micros()).div_euclid(HOUR_MICROS);
+        match self {
+            Self::None => 0,
+            Self::Day => hour.div_euclid(24),
+            Self::Hour => hour,
+        }
+    }
+
+    /// Empty, or ends in a slash.
+    pub(super) fn folder(self, time_ns: i64) -> String {
+        let time = Timestamp::from_nanos(time_ns).to_string();
+        let (date, clock) = time.split_once('T').unwrap_or_default();
+        match self {
+            Self::None => String::new(),
+            Self::Day => format!("date={date}/"),
+            Self::Hour => format!("date={date}/hour={clock:.2}/"),
+        }
+    }
+
+    /// The columns that a reader makes of the folders' names.
+    fn columns(self) -> &'static [&'static str] {
+        match self {
+            Self::None => &[],
+            Self::Day => &["date"],
+            Self::Hour => &["date", "hour"],
+        }
+    }
+}
+
+impl ArchiveConfig {
+    pub(super) fn file_kind(&self) -> FileKind {
+        match self.format {
+            Format::Jsonl => FileKind::Jsonl(self.compression.unwrap_or(Compression::None)),
+            Format::Parquet => FileKind::Parquet,
+        }
+    }
+
+    pub(super) fn store(&self) -> Result<Arc<dyn Store>, Reason> {
+        Ok(match &self.url {
+            Location::Folder(path) => Arc::new(FolderStore::new(path.into())),
+            Location::Bucket { name, prefix } => Arc::new(BucketStore {
+                bucket: self.access().open(name)?,
+                prefix: prefix.clone(),
+                headers: self.server_side_encryption.headers(),
+            }),
+        })
+    }
+
+    fn access(&self) -> Access<'_> {
+        Access {
+            endpoint_url: &self.endpoint_url,
+            allow_http_for_local_testing: self.allow_http_for_local_testing,
+            region_name: &self.region_name,
+            credential_mode: self.credential_mode,
+            profile_name: &self.profile_name,
+            aws_access_key_id_env: &self.aws_access_key_id_env,
+            aws_secret_access_key_env: &self.aws_secret_access_key_env,
+            aws_session_token_env: &self.aws_session_token_env,
+            request_timeout: self.request_timeout_seconds.seconds(),
+        }
+    }
+
+    fn check(&mut self, reader: &mut Reader) {
+        reader.require(
+            self.format == Format::Jsonl
+                || matches!(self.compression, None | Some(Compression::Zstd)),
+            "compression",
+            "must be \"zstd\" or left out when format is \"parquet\"",
+        );
+        let own = COLUMNS.iter().map(|(name, _)| name);
+        for name in own.chain(self.partition.columns()) {
+            if let Some(position) = self.fields.position(name) {
+                let problem = format!("must not be {name}, which is a column of the archive");
+                reader.at("fields", |reader| {
+                    reader.at(position, |reader| reader.fault("name", problem));
+                });
+            }
+        }
+        self.access().check(reader);
+        if matches!(self.url, Location::Folder(_)) {
+            self.refuse_settings_of_s3(reader);
+        }
+    }
+
+    /// The names of credentials need a `credential_mode`, so that stands for them.
+    #[rustfmt::skip]
+    fn refuse_settings_of_s3(&self, reader: &mut Reader) {
+        for (field, is_unset) in [
+            ("endpoint_url", self.endpoint_url.is_none()),
+            ("allow_http_for_local_testing", !self.allow_http_for_local_testing),
+            ("region_name", self.region_name.is_none()),
+            ("credential_mode", self.credential_mode == CredentialMode::DefaultChain),
+            ("server_side_encryption", self.server_side_encryption == ServerSideEncryption::None),
+            ("request_timeout_seconds", self.request_timeout_seconds.get() == USUAL_TIMEOUT_SECONDS),
+        ] {
+            reader.require(is_unset, field, "must be left out unless url starts with s3://");
+        }
+    }
+}
+
+impl SinkConfig for ArchiveConfig {
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        let store = self.store()?;
+        Ok(Box::new(ArchiveSink {
+            config: Arc::new(self.clone()),
+            log: Log { store },
+            checked: OnceCell::new(),
+        }))
+    }
+}

@@ -1,0 +1,103 @@
+//! JSON Lines: one object a line, with every column in each.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
+
+use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
+use serde::de::IgnoredAny;
+
+use super::Rows;
+use super::row::{Cell, Row};
+use crate::archive::config::Compression;
+
+/// Lines are compressed while they are still in the processor's cache.
+const CHUNK_BYTES: usize = 128 << 10;
+/// Nearly the size of the usual level 6, in half the time.
+const GZIP_LEVEL: u32 = 3;
+
+pub(super) fn encode<'a>(
+    compression: Compression,
+    rows: impl Iterator<Item = Row<'a>>,
+) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    match compression {
+        Compression::None => write_lines(rows, &mut content)?,
+        Compression::Gzip => {
+            let mut encoder = GzEncoder::new(&mut content, flate2::Compression::new(GZIP_LEVEL));
+            write_lines(rows, &mut encoder)?;
+            encoder.finish()?;
+        }
+        Compression::Zstd => {
+            let mut encoder = zstd::Encoder::new(&mut content, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+            encoder.include_checksum(true)?;
+            write_lines(rows, &mut encoder)?;
+            encoder.finish()?;
+        }
+    }
+    Ok(content)
+}
+
+fn write_lines<'a>(rows: impl Iterator<Item = Row<'a>>, out: &mut impl Write) -> io::Result<()> {
+    let mut lines = String::new();
+    for row in rows {
+        JsonWriter::new(&mut lines, Style::CANONICAL)
+            .object(|line| row.for_each(|name, cell| line.field(name, cell)));
+        lines.push('\n');
+        if lines.len() >= CHUNK_BYTES {
+            out.write_all(lines.as_bytes())?;
+            lines.clear();
+        }
+    }
+    out.write_all(lines.as_bytes())
+}
+
+impl WriteJson for Cell<'_> {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        match *self {
+            Self::Null => Json::Null.write_json(writer),
+            Self::Text(text) => text.write_json(writer),
+            Self::Integer(number) => number.write_json(writer),
+            Self::Float(number) => number.write_json(writer),
+            // As text, because readers take a number with a point for a float.
+            Self::Decimal(number) => number.to_string().write_json(writer),
+            Self::Date(date) => date.to_string().write_json(writer),
+            Self::Flag(flag) => flag.write_json(writer),
+            Self::Time(time) => time.write_json(writer),
+            Self::TextList(items) => writer.array(items),
+            Self::Json(value) => value.write_json(writer),
+            Self::JsonText(text) => writer.publisher_json(text),
+        }
+    }
+}
+
+pub(super) fn decode(compression: Compression, content: Bytes) -> io::Result<Rows> {
+    let content = Cursor::new(content);
+    let text: Box<dyn Read + Send> = match compression {
+        Compression::None => Box::new(content),
+        Compression::Gzip => Box::new(MultiGzDecoder::new(content)),
+        Compression::Zstd => Box::new(zstd::Decoder::with_buffer(content)?),
+    };
+    let lines = BufReader::new(text).split(b'\n').zip(1_u64..);
+    // A damaged line costs only itself, but a decompressor would repeat its error for ever.
+    let rows = lines.scan(false, |has_failed, (line, number)| {
+        if std::mem::replace(has_failed, line.is_err()) {
+            return None;
+        }
+        let damaged = || io::Error::other(format!("line {number} is not a row of an archive"));
+        Some(line.and_then(|line| split_line(&line).ok_or_else(damaged)))
+    });
+    Ok(Box::new(rows))
+}
+
+/// The payload is cut out as text, because parsing it would lose its spacing.
+fn split_line(line: &[u8]) -> Option<(Json, String)> {
+    const KEY: &str = ",\"payload\":";
+    let (before, rest) = std::str::from_utf8(line).ok()?.split_once(KEY)?;
+    let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+    values.next()?.ok()?;
+    let (payload, after) = rest.split_at_checked(values.byte_offset())?;
+    let columns = Json::parse([before, after].concat().as_bytes()).ok()?;
+    Some((columns, payload.to_owned()))
+}

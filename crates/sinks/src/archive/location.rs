@@ -1,0 +1,86 @@
+//! The `url` of an archive.
+
+use std::fmt;
+use std::str::FromStr;
+
+use nats_sink_model::config::{Reader, Setting};
+use nats_sink_model::json::Json;
+use percent_encoding::percent_decode_str;
+
+use crate::s3::{Bucket, Prefix};
+use crate::setting::read_text;
+
+/// Leaves room in S3's 1024 bytes for a partition and a file name.
+const LONGEST_PREFIX_BYTES: usize = 900;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    /// An absolute path.
+    Folder(String),
+    Bucket {
+        name: Bucket,
+        /// Empty, or ends in a slash.
+        prefix: String,
+    },
+}
+
+impl FromStr for Location {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (scheme, rest) = text.trim().split_once("://").unwrap_or_default();
+        match scheme.to_ascii_lowercase().as_str() {
+            "file" => folder(rest),
+            "s3" => bucket(rest),
+            _ => Err("must be a URL such as file:///data/orders or s3://bucket/orders".into()),
+        }
+    }
+}
+
+fn folder(rest: &str) -> Result<Location, String> {
+    let path = percent_decode_str(rest.strip_prefix("localhost").unwrap_or(rest)).decode_utf8();
+    match path {
+        Ok(path) if !path.starts_with('/') => {
+            Err("must have three slashes and an absolute path, as in file:///data/orders".into())
+        }
+        Ok(path) if !path.contains(char::is_control) => Ok(Location::Folder(path.into_owned())),
+        _ => Err("must name a path in UTF-8 with no control characters".into()),
+    }
+}
+
+fn bucket(rest: &str) -> Result<Location, String> {
+    let (name, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+    let name = Bucket::new(name).map_err(|rule| format!("has a bucket's name that {rule}"))?;
+    let prefix = match prefix.strip_suffix('/').unwrap_or(prefix) {
+        "" => Ok(String::new()),
+        long if long.len() > LONGEST_PREFIX_BYTES => Err(format!(
+            "must be at most {LONGEST_PREFIX_BYTES} characters long"
+        )),
+        prefix => Prefix::new(prefix).map(|prefix| format!("{prefix}/")),
+    };
+    let prefix = prefix.map_err(|rule| format!("has a prefix that {rule}"))?;
+    Ok(Location::Bucket { name, prefix })
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(path) => write!(formatter, "file://{}", path.replace('%', "%25")),
+            Self::Bucket { name, prefix } => write!(formatter, "s3://{name}/{prefix}"),
+        }
+    }
+}
+
+impl Setting for Location {
+    fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
+        read_text(value, reader, str::parse)
+    }
+
+    fn effective(&self) -> Json {
+        self.to_string().into()
+    }
+
+    fn schema() -> Json {
+        String::schema()
+    }
+}

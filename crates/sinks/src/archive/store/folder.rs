@@ -1,0 +1,91 @@
+//! An archive on a file system, where a hard link is the atomic step.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use nats_sink_model::sink::{WriteError, async_trait};
+
+use super::{Claim, Store};
+use crate::disk::{DiskError, Linked, Tree};
+
+pub(in crate::archive) struct FolderStore(Arc<Tree>);
+
+impl FolderStore {
+    pub fn new(root: PathBuf) -> Self {
+        Self(Arc::new(Tree::new(root)))
+    }
+
+    async fn blocking<T: Send + 'static, const KEYS: usize>(
+        &self,
+        keys: [&str; KEYS],
+        work: impl FnOnce(&Tree, [String; KEYS]) -> Result<T, DiskError> + Send + 'static,
+    ) -> Result<T, WriteError> {
+        let (tree, keys) = (Arc::clone(&self.0), keys.map(str::to_owned));
+        let ended = tokio::task::spawn_blocking(move || work(&tree, keys)).await;
+        Ok(ended.map_err(|cause| WriteError::Unavailable(cause.to_string().into()))??)
+    }
+}
+
+#[async_trait]
+impl Store for FolderStore {
+    async fn stage(&self, key: &str, content: Bytes) -> Result<(), WriteError> {
+        self.blocking([key], move |tree, [key]| tree.write(&key, &content))
+            .await
+    }
+
+    async fn claim(&self, key: &str, content: Bytes, scratch: &str) -> Result<Claim, WriteError> {
+        self.blocking([key, scratch], move |tree, [key, scratch]| {
+            let linked = (tree.write(&scratch, &content)).and_then(|()| tree.link(&scratch, &key));
+            let claim = match linked {
+                Ok(Linked::Now) => tree.sync(&key).map(|()| Claim::Won),
+                Ok(Linked::NameIsTaken | Linked::SourceIsGone) => Ok(Claim::Lost),
+                Err(error) if tree.exists(&key) == Ok(false) => Ok(Claim::Refused(error.into())),
+                Err(error) => Err(error),
+            };
+            // If this fails, a later commit removes it.
+            let _ = tree.remove(&scratch);
+            claim
+        })
+        .await
+    }
+
+    async fn secure(&self, key: &str) -> Result<(), WriteError> {
+        self.blocking([key], |tree, [key]| tree.sync(&key)).await
+    }
+
+    async fn publish(&self, staged: &str, key: &str) -> Result<bool, WriteError> {
+        self.blocking([staged, key], |tree, [staged, key]| {
+            match tree.link(&staged, &key)? {
+                Linked::Now | Linked::NameIsTaken => tree.sync(&key).map(|()| true),
+                Linked::SourceIsGone => Ok(false),
+            }
+        })
+        .await
+    }
+
+    async fn read(&self, key: &str) -> Result<Option<Bytes>, WriteError> {
+        let content = self.blocking([key], |tree, [key]| tree.read(&key)).await?;
+        Ok(content.map(Bytes::from))
+    }
+
+    async fn exists(&self, key: &str) -> Result<bool, WriteError> {
+        self.blocking([key], |tree, [key]| tree.exists(&key)).await
+    }
+
+    async fn delete(&self, key: &str) -> Result<(), WriteError> {
+        self.blocking([key], |tree, [key]| tree.remove(&key)).await
+    }
+
+    async fn list(
+        &self,
+        folder: &str,
+        after: &str,
+        limit: usize,
+    ) -> Result<Vec<String>, WriteError> {
+        self.blocking([folder, after], move |tree, [folder, after]| {
+            tree.list(&folder, &after, limit)
+        })
+        .await
+    }
+}

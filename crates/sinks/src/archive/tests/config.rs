@@ -1,0 +1,37 @@
+use nats_sink_model::config::Setting;
+
+use crate::archive::ArchiveConfig;
+use crate::archive::location::Location;
+use crate::config_tests::assert_verdicts;
+
+#[test]
+fn a_setting_that_cannot_work_or_would_be_ignored_is_refused() {
+    assert_verdicts(
+        "archive",
+        r#"
+        ok "url": "S3://events/a/b=1/", "region_name": "eu-west-1", "max_records": "5"
+        ok "format": "parquet", "compression": "zstd", "max_age_seconds": 0.5
+        ok "partition": "none", "fields": [{"name": "date", "from": "$.d", "type": "date"}]
+        url "url": "/data/orders"
+        url "url": "file://data/orders"
+        url "url": "file:///data/%00"
+        url "url": "s3://key:secret@events"
+        url "url": "s3://events/a/../b"
+        compression "format": "parquet", "compression": "gzip"
+        max_records "max_records": 0
+        region_name "region_name": "eu-west-1"
+        endpoint_url "url": "s3://events", "endpoint_url": "http://a.invalid"
+        fields[0].name "fields": [{"name": "Payload", "from": "$.p", "type": "text"}]
+        fields[0].name "fields": [{"name": "date", "from": "$.d", "type": "date"}]
+        "#,
+    );
+}
+
+#[test]
+fn a_path_may_be_written_plainly_or_escaped() {
+    for url in ["file:///a b/é#%", "file://localhost/a%20b/%C3%A9%23%25"] {
+        let config = ArchiveConfig::from_json(&format!(r#"{{"url": "{url}"}}"#)).unwrap();
+        assert_eq!(config.url, Location::Folder("/a b/é#%".into()));
+        assert_eq!(config.url.to_string().parse(), Ok(config.url));
+    }
+}

@@ -1,0 +1,4 @@
+mod config;
+mod folder;
+mod memory;
+mod protocol;

@@ -1,0 +1,93 @@
+//! The settings by which a sink reaches a bucket.
+
+use std::time::Duration;
+
+use nats_sink_model::config::Reader;
+use nats_sink_model::record::Reason;
+use nats_sink_net::aws::AwsCredentials;
+use nats_sink_net::http::{HeaderMap, HeaderValue};
+use nats_sink_net::s3::{Bucket, BucketSettings};
+
+use super::{CredentialMode, Region, ServerSideEncryption};
+use crate::endpoint::BaseUrl;
+use crate::setting::{Mode, ProfileName, UpperEnvName};
+
+/// The fields of a config that have these names.
+pub(crate) struct Access<'a> {
+    pub endpoint_url: &'a Option<BaseUrl>,
+    pub allow_http_for_local_testing: bool,
+    pub region_name: &'a Option<Region>,
+    pub credential_mode: CredentialMode,
+    pub profile_name: &'a Option<ProfileName>,
+    pub aws_access_key_id_env: &'a Option<UpperEnvName>,
+    pub aws_secret_access_key_env: &'a Option<UpperEnvName>,
+    pub aws_session_token_env: &'a Option<UpperEnvName>,
+    pub request_timeout: Duration,
+}
+
+impl Access<'_> {
+    pub fn check(&self, reader: &mut Reader) {
+        use CredentialMode::{Environment, Profile};
+        if let Some(endpoint) = self.endpoint_url {
+            let may_be_http = self.allow_http_for_local_testing && endpoint.is_loopback();
+            reader.require(
+                endpoint.is_https() || may_be_http,
+                "endpoint_url",
+                "must use https; http needs allow_http_for_local_testing and a loopback host",
+            );
+            endpoint.warn_if_unreachable("endpoint_url", reader);
+        }
+        let mode = Mode::new("credential_mode", self.credential_mode);
+        mode.requires(Profile, "profile_name", self.profile_name, reader);
+        let (id, key) = (self.aws_access_key_id_env, self.aws_secret_access_key_env);
+        mode.requires(Environment, "aws_access_key_id_env", id, reader);
+        mode.requires(Environment, "aws_secret_access_key_env", key, reader);
+        let token = self.aws_session_token_env;
+        mode.allows(Environment, "aws_session_token_env", token, reader);
+    }
+
+    /// Reads the secrets from the environment, and does not touch the store.
+    pub fn open(&self, bucket: &str) -> Result<Bucket, Reason> {
+        let endpoint = self
+            .endpoint_url
+            .as_ref()
+            .map(|url| url.url("endpoint_url"));
+        Bucket::new(BucketSettings {
+            name: bucket.to_owned(),
+            endpoint_url: endpoint.transpose()?.map(ToString::to_string),
+            region: self.region_name.as_deref().map(str::to_owned),
+            credentials: self.credentials()?,
+            timeout: self.request_timeout,
+        })
+    }
+
+    fn credentials(&self) -> Result<AwsCredentials, Reason> {
+        let secret = |variable: &Option<UpperEnvName>, field| {
+            variable.as_ref().map(|name| name.secret(field)).transpose()
+        };
+        // The check allows each of these fields only in its own mode.
+        let id = secret(self.aws_access_key_id_env, "aws_access_key_id_env")?;
+        let key = secret(self.aws_secret_access_key_env, "aws_secret_access_key_env")?;
+        Ok(match (id.zip(key), self.profile_name) {
+            (Some((access_key_id, secret_access_key)), _) => AwsCredentials::Keys {
+                access_key_id,
+                secret_access_key,
+                session_token: secret(self.aws_session_token_env, "aws_session_token_env")?,
+            },
+            (None, Some(profile)) => AwsCredentials::Profile(profile.to_string()),
+            (None, None) => AwsCredentials::DefaultChain,
+        })
+    }
+}
+
+impl ServerSideEncryption {
+    /// For each request that makes an object.
+    pub(crate) fn headers(self) -> HeaderMap {
+        let mut headers = HeaderMap::new();
+        if self != Self::None {
+            let algorithm = HeaderValue::from_static(self.as_str());
+            headers.insert("x-amz-server-side-encryption", algorithm);
+        }
+        headers
+    }
+}
