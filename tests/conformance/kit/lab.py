@@ -26,7 +26,7 @@ from kit.stored import read_output
 STREAM = "EVENTS"
 CONSUMER = "conformance"
 DEAD_STREAM = "DEAD"
-SETTLE_SECONDS = 15
+SETTLE_SECONDS = 90
 # A permanent failure makes nats-sinks dead-letter its whole batch, good messages
 # included. Batches of one keep that defect out of the comparison.
 ONE_AT_A_TIME = {"delivery": {"batch_size": 1}}
