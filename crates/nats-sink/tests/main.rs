@@ -8,6 +8,7 @@ mod commands;
 mod config_errors;
 mod config_verdicts;
 mod connection;
+mod consumers;
 mod durability;
 mod endpoint;
 mod harness;

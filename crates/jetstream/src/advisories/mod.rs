@@ -42,12 +42,13 @@ pub async fn observe(
     task.spawn(async move {
         while let Some((index, advisory)) = advisories.next().await {
             // Where subjects overlap, the server sends a copy for each. The first one counts.
-            let earlier = &config.subjects[..index];
-            if !earlier
-                .iter()
-                .any(|subject| subject.matches(&advisory.subject))
-            {
-                count(&advisory.subject, &advisory.payload, &config, &metrics);
+            let mut subjects = config.subjects.iter();
+            match subjects.position(|subject| subject.matches(&advisory.subject)) {
+                Some(first) if first == index => {
+                    count(&advisory.subject, &advisory.payload, &config, &metrics);
+                }
+                Some(_) => {}
+                None => metrics.add(Counter::JetstreamAdvisoriesFiltered, 1),
             }
         }
     });

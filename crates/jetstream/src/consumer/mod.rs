@@ -19,7 +19,7 @@ use crate::api::{Api, ApiError, code};
 /// Why a source or the dead letters could not be opened.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum OpenError {
-    /// The config does not suit itself or the server's streams, so trying again will not help.
+    /// The config is at fault, whatever the server holds.
     #[error("{0}")]
     Config(Reason),
     #[error("{0}")]

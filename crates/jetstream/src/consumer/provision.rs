@@ -37,7 +37,7 @@ pub(crate) async fn provision(
     let info = match found {
         Some(found) => adopt(consumer, definition, mode, found).await?,
         None if mode == ConsumerMode::BindOnly => {
-            return Err(config_fault(format!(
+            return Err(refusal(format!(
                 "{consumer} does not exist. Create it, check nats.consumer, or set \
                  consumer_management.mode to create_if_missing"
             )));
@@ -54,23 +54,22 @@ pub(crate) async fn provision(
     })
 }
 
-fn config_fault(text: String) -> OpenError {
-    OpenError::Config(text.into())
+fn refusal(text: String) -> OpenError {
+    OpenError::Failure(text.into())
 }
 
 fn explain(consumer: &Consumer, action: &str, error: &ApiError) -> OpenError {
     let text = format!("cannot {action} {consumer}: {error}");
     match error {
-        _ if error.code() == Some(code::NO_STREAM) => config_fault(format!(
+        _ if error.code() == Some(code::NO_STREAM) => refusal(format!(
             "there is no stream \"{}\" for consumer \"{}\". Create it, or check nats.stream, whose \
              case matters",
             consumer.stream, consumer.name
         )),
-        ApiError::NoResponders(_) => OpenError::Failure(Reason::new(format_args!(
+        ApiError::NoResponders(_) => refusal(format!(
             "{text}. Enable JetStream on the server, or check nats.jetstream_domain"
-        ))),
-        ApiError::Denied(_) | ApiError::Refused { .. } if !error.may_pass() => config_fault(text),
-        _ => OpenError::Failure(text.into()),
+        )),
+        _ => refusal(text),
     }
 }
 
@@ -139,7 +138,7 @@ async fn check_filters(
         has_work = has_work || leftovers.await.unwrap_or(true);
     }
     if !has_work {
-        return Err(config_fault(format!(
+        return Err(refusal(format!(
             "{problem}. Check nats.subject and nats.stream"
         )));
     }
@@ -173,7 +172,7 @@ async fn adopt(
         (true, _) => "Change the config, or set consumer_management.mode to reconcile",
         (false, _) => "That cannot be updated: change the config, or use a new consumer",
     };
-    Err(config_fault(format!(
+    Err(refusal(format!(
         "{consumer} differs from the config in {}. {advice}",
         list(&drift)
     )))
@@ -189,7 +188,7 @@ async fn create(
     if let Some(setting) = definition.needs_server_2_10()
         && !client.is_server_compatible(2, 10, 0)
     {
-        return Err(config_fault(format!(
+        return Err(refusal(format!(
             "cannot create {consumer}: nats-server {} would silently drop {setting}. Use \
              nats-server 2.10 or later",
             client.server_info().version
@@ -228,7 +227,7 @@ fn check_kept(
 ) -> Result<(), OpenError> {
     match &definition.drift(&answer.config)[..] {
         [] => Ok(()),
-        drift => Err(config_fault(format!(
+        drift => Err(refusal(format!(
             "the server did not keep these settings of {consumer}: {}. It may be too old for them",
             list(drift)
         ))),

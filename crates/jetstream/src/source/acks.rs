@@ -70,10 +70,13 @@ impl Acks {
         }
     }
 
+    pub fn terminates(&self, settled: &Settled) -> bool {
+        self.terminates_dead_letters && settled.proof() == Proof::DeadLettered
+    }
+
     pub async fn ack(&self, settled: Vec<Settled>) -> Result<(), Reason> {
         let answer = |settled: Settled| {
-            let terminates = self.terminates_dead_letters && settled.proof() == Proof::DeadLettered;
-            let word = if terminates { TERM } else { ACK };
+            let word = if self.terminates(&settled) { TERM } else { ACK };
             (settled.into_address().into(), word)
         };
         let answers: Vec<Answer> = settled.into_iter().map(answer).collect();

@@ -94,6 +94,10 @@ impl Source for ConsumerSource {
         self.acks.ack(settled).await
     }
 
+    fn terminates(&self, settled: &Settled) -> bool {
+        self.acks.terminates(settled)
+    }
+
     async fn nak(&self, tickets: Vec<(Ticket, Duration)>) -> Result<(), Reason> {
         self.acks.nak(tickets).await
     }

@@ -126,7 +126,7 @@ fn check_progress_signals(
     } else {
         return Ok(());
     };
-    Err(OpenError::Config(problem.into()))
+    Err(OpenError::Failure(problem.into()))
 }
 
 /// Without a queue group, every subscriber would get every message.

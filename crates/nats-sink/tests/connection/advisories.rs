@@ -119,3 +119,20 @@ async fn a_worker_logs_only_the_kind_of_an_advisory() {
     assert_eq!(worker.terminate().await, Some(0));
     assert!(!worker.log().contains("UNRELATED"));
 }
+
+#[tokio::test]
+async fn a_message_that_arrives_under_another_subject_is_filtered_out() {
+    let server = Server::start().await;
+    let js = super::stock(&server.url(), async_nats::ConnectOptions::new()).await;
+    let (connection, metrics) = open(&server.url(), json!({})).await;
+    let subject = format!("{PREFIX}.STREAM.QUORUM_LOST.S");
+    let config = json!({"enabled": true, "subjects": [subject]});
+    let _observer = observe(&connection, &section(config), metrics.clone()).await;
+    let misdirected = json!({"deliver_subject": subject});
+    js.create_consumer(STREAM, "misdirected", misdirected).await;
+    wait_until("the orders to be filtered out", async || {
+        metrics.counter(JetstreamAdvisoriesFiltered) == super::ORDERS as u64
+    })
+    .await;
+    assert_eq!(metrics.counter(JetstreamAdvisoriesReceived), 0);
+}

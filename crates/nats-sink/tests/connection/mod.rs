@@ -5,7 +5,7 @@ pub mod certificates;
 mod client_settings;
 mod login;
 mod operator;
-mod proxy;
+pub mod proxy;
 mod reconnect;
 mod tls;
 mod websocket;

@@ -325,10 +325,13 @@ impl Shared<'_> {
             .shutdown_timeout_ms
             .millis();
         drop(timeout(patience, self.signalling.write()).await);
-        let count = settled.len();
+        let source = &self.pipeline.source;
+        let count = settled.iter().filter(|one| !source.terminates(one)).count();
         let has_commit = (settled.iter()).any(|message| message.proof() == Proof::Committed);
-        let (result, took) = timed(self.pipeline.source.ack(settled)).await;
-        self.meters.acked(count, has_commit, result.is_ok(), took);
+        let (result, took) = timed(source.ack(settled)).await;
+        if count > 0 {
+            self.meters.acked(count, has_commit, result.is_ok(), took);
+        }
         result
     }
 

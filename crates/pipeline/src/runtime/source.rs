@@ -26,6 +26,11 @@ pub trait Source: Send + Sync {
     /// An error means that some of these may be delivered again, which is safe.
     async fn ack(&self, settled: Vec<Settled>) -> Result<(), Reason>;
 
+    /// True if `ack` ends this one with a TERM, which the source counts itself.
+    fn terminates(&self, _settled: &Settled) -> bool {
+        false
+    }
+
     /// Asks for each to be delivered again after its delay.
     async fn nak(&self, tickets: Vec<(Ticket, Duration)>) -> Result<(), Reason>;
 

@@ -1,0 +1,122 @@
+//! Consumers, their answers and dead letters, each against a server that is set up for it.
+
+mod answers;
+mod dead_letters;
+mod gate;
+mod management;
+mod permissions;
+mod push;
+mod refusals;
+
+use std::fs;
+
+use async_nats::Subscriber;
+use futures_util::{FutureExt, StreamExt};
+use serde_json::{Value, json};
+
+use crate::support::{CONSUMER, Config, Rig, STREAM, wait_for, wait_until};
+
+const METRICS_FILE: &str = "metrics.json";
+
+fn managed(rig: &Rig, consumer_management: Value) -> Config {
+    rig.config()
+        .merge(json!({"consumer_management": consumer_management}))
+}
+
+/// Rejects whatever is not JSON, and retries soon.
+fn strict(config: Config) -> Config {
+    measured(config).with_dead_letters().merge(json!({
+        "sink": {"payload_mode": "json_only"},
+        "delivery": {"retry_backoff_ms": 50, "retry_backoff_max_ms": 200},
+    }))
+}
+
+fn measured(config: Config) -> Config {
+    config.merge(json!({"metrics": {"enabled": true, "snapshot_file": METRICS_FILE}}))
+}
+
+/// The last snapshot of a [`measured`] config. `null` before the first.
+fn snapshot(config: &Config) -> Value {
+    let text = fs::read(config.directory().join(METRICS_FILE));
+    text.map_or(Value::Null, |text| serde_json::from_slice(&text).unwrap())
+}
+
+/// Asserts that the run is refused in all these words, and stores nothing. Returns the log.
+async fn assert_refused(config: &Config, words: &[&str]) -> String {
+    let log = config.drain().await.expect_code(1).log();
+    assert_says(&log, words);
+    assert_eq!(config.stored().len(), 0);
+    log
+}
+
+#[track_caller]
+fn assert_says(log: &str, words: &[&str]) {
+    for words in words {
+        assert!(log.contains(words), "no {words:?} in {log}");
+    }
+}
+
+fn stored_sequences(config: &Config) -> Vec<u64> {
+    let sequence = |record: &Value| record["stream_sequence"].as_u64().unwrap();
+    let mut sequences: Vec<_> = config.stored().iter().map(sequence).collect();
+    sequences.sort_unstable();
+    sequences
+}
+
+async fn wait_until_stored(config: &Config, count: usize) {
+    wait_until("the messages to be stored", async || {
+        config.stored().len() == count
+    })
+    .await;
+}
+
+async fn api(rig: &Rig, endpoint: &str, body: Value) -> Value {
+    let answer = rig.js.context.request(endpoint.to_owned(), &body).await;
+    let answer: Value = answer.unwrap();
+    assert_eq!(answer["error"], Value::Null, "{endpoint}");
+    answer
+}
+
+/// The consumer's settings, as the server spells them.
+async fn settings(rig: &Rig) -> Value {
+    let endpoint = format!("CONSUMER.INFO.{STREAM}.{CONSUMER}");
+    api(rig, &endpoint, json!({})).await["config"].take()
+}
+
+async fn update_stream(rig: &Rig, name: &str, mut settings: Value) {
+    settings["name"] = name.into();
+    api(rig, &format!("STREAM.UPDATE.{name}"), settings).await;
+}
+
+/// The payloads of everything that is published to a subject, such as a worker's ACKs.
+struct Tap {
+    subscriber: Subscriber,
+    seen: Vec<String>,
+}
+
+impl Tap {
+    async fn on(rig: &Rig, subject: &str) -> Self {
+        let client = rig.js.context.client();
+        let subscriber = client.subscribe(subject.to_owned()).await.unwrap();
+        api(rig, "INFO", json!({})).await;
+        let seen = Vec::new();
+        Self { subscriber, seen }
+    }
+
+    fn count(&mut self, start: &str) -> usize {
+        while let Some(Some(message)) = self.subscriber.next().now_or_never() {
+            self.seen
+                .push(String::from_utf8_lossy(&message.payload).into());
+        }
+        let seen = self.seen.iter();
+        seen.filter(|payload| payload.starts_with(start)).count()
+    }
+
+    /// Returns how many payloads have this start, once that is at least `least`.
+    async fn wait_for(&mut self, least: usize, start: &str) -> usize {
+        wait_for(&format!("{least} of {start:?}"), async || {
+            Some(self.count(start)).filter(|count| *count >= least)
+        })
+        .await
+    }
+}
