@@ -51,16 +51,31 @@ impl StreamInfo {
                 || reached(self.config.max_bytes, self.state.bytes))
     }
 
+    /// No message up to this sequence is left.
+    pub fn removed_through(&self) -> u64 {
+        self.state.first_seq.saturating_sub(1)
+    }
+
     /// False only if no new message can match `filter`.
     pub fn may_receive(&self, filter: &SubjectPattern) -> bool {
-        let config = &self.config;
         let overlaps = |subject: &String| {
             SubjectPattern::new(subject).map_or(true, |subject| subject.overlaps(filter))
         };
-        config.mirror.is_some()
-            || config.sources.is_some()
-            || config.subject_transform.is_some()
-            || config.subjects.iter().any(overlaps)
+        self.takes_unlisted_subjects() || self.config.subjects.iter().any(overlaps)
+    }
+
+    /// True only if every new message matches `filter`.
+    pub fn lies_within(&self, filter: &SubjectPattern) -> bool {
+        let is_covered = |subject: &String| {
+            SubjectPattern::new(subject).is_ok_and(|subject| filter.covers(&subject))
+        };
+        filter.as_str() == ">"
+            || (!self.takes_unlisted_subjects() && self.config.subjects.iter().all(is_covered))
+    }
+
+    fn takes_unlisted_subjects(&self) -> bool {
+        let config = &self.config;
+        config.mirror.is_some() || config.sources.is_some() || config.subject_transform.is_some()
     }
 }
 

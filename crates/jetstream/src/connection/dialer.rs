@@ -13,7 +13,7 @@ use nats_sink_model::record::Reason;
 use tokio::time::Instant;
 
 use super::monitor::Monitor;
-use super::routes::Routes;
+use super::routes::{Routes, Target};
 use super::{Link, NatsConfig};
 
 /// Keeps a configured wait of zero from spinning.
@@ -65,6 +65,16 @@ impl Dialer {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn reconnects(&self) -> bool {
+        self.allows(0)
+    }
+
+    /// The server that we are connected to, or last tried.
+    pub fn latest(&self) -> Option<Target> {
+        let latest = self.state().latest.clone()?;
+        Some(self.routes.target(&latest))
     }
 
     fn allows(&self, attempts_made: u64) -> bool {

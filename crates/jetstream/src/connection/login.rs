@@ -40,15 +40,14 @@ impl Login {
     }
 
     /// The client asks on every attempt, so a file that was replaced takes effect.
-    pub fn into_options(self) -> ConnectOptions {
-        let login = Arc::new(self);
+    pub fn into_options(self: Arc<Self>) -> ConnectOptions {
         ConnectOptions::with_auth_callback(move |nonce| {
-            let login = login.clone();
+            let login = self.clone();
             async move { login.answer(&nonce).await.map_err(AuthError::new) }
         })
     }
 
-    async fn answer(&self, nonce: &[u8]) -> Result<Auth, String> {
+    pub async fn answer(&self, nonce: &[u8]) -> Result<Auth, String> {
         let mut auth = Auth::new();
         match self {
             Self::Anonymous => {}

@@ -9,6 +9,7 @@ mod login;
 mod monitor;
 mod routes;
 mod tls;
+mod tolerant;
 mod tunnel;
 
 use std::sync::Arc;
@@ -25,6 +26,8 @@ use dialer::Dialer;
 use login::Login;
 use monitor::Monitor;
 use routes::Routes;
+use tolerant::Access;
+pub(crate) use tolerant::{Incoming, TolerantReader};
 
 /// The client drops what does not fit, so this must exceed anything that we ask the server for.
 /// The queue takes memory only for what is in it.
@@ -48,6 +51,8 @@ pub struct Connection(Arc<Shared>);
 struct Shared {
     client: Client,
     monitor: Arc<Monitor>,
+    dialer: Arc<Dialer>,
+    access: Access,
     api_prefix: String,
     drain_timeout: Duration,
     /// Dropping it ends them.
@@ -59,20 +64,27 @@ impl Connection {
     /// us. Dropping the future leaves nothing running.
     pub async fn open(config: &NatsConfig, metrics: Arc<Metrics>) -> Result<Self, Reason> {
         let mut tasks = JoinSet::new();
-        let login = Login::of(config).await?;
+        let login = Arc::new(Login::of(config).await?);
         let tls = tls::client_config(config)?;
         let routes = Routes::open(config, tls.as_ref(), &mut tasks).await?;
         let monitor = Arc::new(Monitor::new(config, metrics));
+        let access = Access {
+            config: config.clone(),
+            login: login.clone(),
+            tls: tls.clone(),
+            monitor: monitor.clone(),
+        };
         let options = routes.secure(tuned(login.into_options(), config), config, tls);
         let options = monitor.watching(options);
-        let client = Dialer::new(config, routes, monitor.clone())
-            .connect(options)
-            .await?;
+        let dialer = Dialer::new(config, routes, monitor.clone());
+        let client = dialer.clone().connect(options).await?;
         tasks.spawn(monitor.clone().count_discoveries(client.clone()));
 
         let connection = Self(Arc::new(Shared {
             client,
             monitor,
+            dialer,
+            access,
             api_prefix: match &config.jetstream_domain {
                 Some(domain) => format!("$JS.{domain}.API"),
                 None => "$JS.API".to_owned(),
@@ -96,6 +108,16 @@ impl Connection {
 
     pub fn link(&self) -> watch::Receiver<Link> {
         self.0.monitor.link()
+    }
+
+    pub(crate) fn reconnects(&self) -> bool {
+        self.0.dialer.reconnects()
+    }
+
+    /// Connects again to the same server, with the same login.
+    pub(crate) async fn open_tolerant_reader(&self) -> Result<TolerantReader, Reason> {
+        let target = self.0.dialer.latest().ok_or("no server was dialled")?;
+        self.0.access.connect(&target).await
     }
 
     /// Ends once the server has denied us `subject`, which may be a pattern, or the inbox on which

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use async_nats::{Client, ConnectOptions, Event, ServerError};
+use async_nats::{Client, ConnectOptions, Event};
 use nats_sink_model::metrics::{Counter, Metrics, Part};
 use nats_sink_model::record::Reason;
 use tokio::sync::watch;
@@ -108,7 +108,7 @@ impl Monitor {
                 let line = format_args!("NATS sent more than we can queue; some of it was dropped");
                 self.error(Topic::Overflow, line);
             }
-            Event::ServerError(error) => self.server_error(&error),
+            Event::ServerError(error) => self.server_error(&error.to_string()),
             // The dialer reports failed attempts, with their cause.
             Event::ClientError(_) | Event::Draining => {}
         }
@@ -142,8 +142,7 @@ impl Monitor {
         }
     }
 
-    fn server_error(&self, error: &ServerError) {
-        let text = error.to_string();
+    pub fn server_error(&self, text: &str) {
         let text = text.trim_start_matches("nats: ");
         match self.denials.record(text) {
             Some(reason) => self.error(Topic::Denial, format_args!("{reason}")),

@@ -18,6 +18,17 @@ pub(super) struct Routes {
     tunnels: Vec<Tunnel>,
 }
 
+/// A server as it really is, whatever the client dials.
+pub(super) struct Target {
+    pub server: ServerAddr,
+    /// Its certificate must be for one of these.
+    pub tls_names: Vec<String>,
+}
+
+fn is_unnamed(server: &ServerAddr) -> bool {
+    server.host().parse::<IpAddr>().is_ok()
+}
+
 impl Routes {
     pub async fn open(
         config: &NatsConfig,
@@ -67,7 +78,6 @@ impl Routes {
         let mut options = options.tls_client_config(tls);
         // Seeds with no name leave the rest of the cluster none to be checked against. An address
         // will do, unless the authorities are public: those vouch for strangers' addresses too.
-        let is_unnamed = |server: &ServerAddr| server.host().parse::<IpAddr>().is_ok();
         let is_private = config.tls_ca_file.is_some() || !config.tls_verify;
         if is_private && self.servers.iter().all(is_unnamed) {
             options = options.verify_discovered_servers_by_ip();
@@ -83,11 +93,27 @@ impl Routes {
         pairs.find(|(tunnel, _)| tunnel.entrance == *dialled)
     }
 
+    fn server_at<'a>(&'a self, dialled: &'a ServerAddr) -> &'a ServerAddr {
+        self.tunnel_at(dialled)
+            .map_or(dialled, |(_, server)| server)
+    }
+
+    /// As in the client, a member that the cluster announces by address answers to a seed's name.
+    pub fn target(&self, dialled: &ServerAddr) -> Target {
+        let server = self.server_at(dialled);
+        let is_announced = is_unnamed(server) && !self.servers.contains(server);
+        let named = (self.servers.iter()).filter(|seed| is_announced && !is_unnamed(seed));
+        let mut tls_names: Vec<_> = named.map(|seed| seed.host().to_owned()).collect();
+        if tls_names.is_empty() {
+            tls_names.push(server.host().to_owned());
+        }
+        let server = server.clone();
+        Target { server, tls_names }
+    }
+
     /// The server for a log, without the path and query, which may hold a token.
     pub fn name(&self, dialled: &ServerAddr) -> String {
-        let server = self
-            .tunnel_at(dialled)
-            .map_or(dialled, |(_, server)| server);
+        let server = self.server_at(dialled);
         let url = server.clone().into_inner();
         let host = url.host_str().unwrap_or_default();
         format!("{}://{host}:{}", server.scheme(), server.port())

@@ -41,6 +41,11 @@ pub(super) fn client_config(config: &NatsConfig) -> Result<Option<ClientConfig>,
     Ok(Some(builder.with_client_cert_resolver(Arc::new(identity))))
 }
 
+/// What the client itself uses where [`client_config`] gives none.
+pub(super) fn system_config() -> Result<ClientConfig, Reason> {
+    Ok(tls::builder(Trust::System, "nats.tls_ca_file")?.with_no_client_auth())
+}
+
 /// Our own certificate. It is read for each handshake, because such certificates are short-lived.
 #[derive(Debug)]
 struct Identity {

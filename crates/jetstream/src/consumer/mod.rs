@@ -11,7 +11,7 @@ use nats_sink_model::record::Reason;
 use serde::de::IgnoredAny;
 
 pub(crate) use definition::Definition;
-pub(crate) use info::{ConsumerInfo, Settings};
+pub(crate) use info::{ConsumerInfo, Position, Settings};
 pub(crate) use provision::{Provisioned, provision};
 
 use crate::api::{Api, ApiError, code};

@@ -18,7 +18,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Provisioned {
     pub info: ConsumerInfo,
-    pub may_inspect_stream: bool,
+    /// `None` if we may not ask.
+    pub stream: Option<StreamInfo>,
 }
 
 pub(crate) async fn provision(
@@ -48,10 +49,7 @@ pub(crate) async fn provision(
         check_position(consumer, &info, stream).await?;
     }
     warn_of_lost_payloads(consumer, &info, stream.as_ref());
-    Ok(Provisioned {
-        info,
-        may_inspect_stream: stream.is_some(),
-    })
+    Ok(Provisioned { info, stream })
 }
 
 fn refusal(text: String) -> OpenError {
@@ -269,15 +267,6 @@ async fn check_position(
             let reason = consumer.ahead_of_stream(position, stream.state.last_seq);
             return Err(OpenError::Failure(reason));
         }
-    }
-    let has_run = info.delivered.consumer_seq > 0;
-    if has_run && stream.keeps_acknowledged_messages() && stream.state.first_seq > position + 1 {
-        tracing::warn!(
-            "Sequences {} to {} were removed before {consumer} reached them; any that were for us \
-             are lost",
-            position + 1,
-            stream.state.first_seq - 1
-        );
     }
     Ok(())
 }

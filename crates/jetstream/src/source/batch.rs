@@ -5,7 +5,7 @@ use std::time::Duration;
 use nats_sink_pipeline::runtime::{Delivery, FetchRequest};
 use tokio::time::Instant;
 
-use super::feed::Arrival;
+use super::event::Arrival;
 
 /// The server gives no sign when `max_ack_pending` stops it, so a silence this long ends a batch.
 const QUIET_GAP: Duration = Duration::from_millis(10);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use nats_sink_model::metrics::{Metrics, Part};
+use nats_sink_model::metrics::{Counter, Metrics, Part};
 use nats_sink_model::record::Reason;
 use nats_sink_pipeline::runtime::SourceError;
 use tokio::sync::{Notify, watch};
@@ -81,6 +81,10 @@ impl Health {
     pub fn note_delivery(&self) {
         self.is_waiting.store(false, Relaxed);
         self.batches.fetch_add(1, Relaxed);
+    }
+
+    pub fn note_left_unread(&self, count: u64) {
+        self.metrics.add(Counter::MessagesLeftUnread, count);
     }
 
     pub fn batches(&self) -> u64 {

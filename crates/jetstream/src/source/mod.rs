@@ -4,6 +4,8 @@ mod ack_subject;
 mod acks;
 mod batch;
 mod bounded;
+mod courier;
+mod event;
 mod feed;
 mod health;
 mod monitor;
@@ -11,6 +13,7 @@ mod open;
 mod pull;
 mod push;
 pub mod reading;
+mod retention;
 
 use std::sync::Arc;
 use std::time::Duration;

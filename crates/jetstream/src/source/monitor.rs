@@ -1,4 +1,4 @@
-//! Finds out why no messages come, so that a worker never idles in silence.
+//! Watches the consumer, so that a worker neither idles nor misses messages in silence.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,11 +7,13 @@ use nats_sink_model::record::Reason;
 use tokio::time::sleep;
 
 use super::health::Health;
+use super::retention::Retention;
 use crate::api::{ApiError, code};
 use crate::connection::Link;
-use crate::consumer::{Consumer, ConsumerInfo, Definition, Settings};
+use crate::consumer::{Consumer, ConsumerInfo, Definition, Provisioned, Settings};
+use crate::stream::StreamInfo;
 
-const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(3);
+const CHECK_INTERVAL: Duration = Duration::from_secs(3);
 const RECHECK_PAUSE: Duration = Duration::from_millis(500);
 
 /// Why deliveries have stopped, where that may pass.
@@ -24,7 +26,7 @@ enum Hindrance {
 }
 
 enum Finding {
-    Present(ConsumerInfo),
+    Present(ConsumerInfo, Option<Box<StreamInfo>>),
     Unreachable(ApiError),
     Broken(Reason),
 }
@@ -36,27 +38,30 @@ pub(super) struct Monitor {
     health: Arc<Health>,
     /// The one that the log last told of.
     hindrance: Option<Hindrance>,
-    server_id: String,
-    /// The ACK floor at the last reconnect to a server that had stayed up.
-    dropped_at_floor: Option<u64>,
+    retention: Retention,
 }
 
 impl Monitor {
-    pub fn new(
+    /// Reports what was lost while no worker ran, before the first delivery hides it.
+    pub async fn start(
         consumer: &Consumer,
         definition: Definition,
-        may_inspect_stream: bool,
+        found: &Provisioned,
         health: &Arc<Health>,
     ) -> Self {
-        Self {
-            server_id: consumer.api.client().server_info().server_id,
+        let mut monitor = Self {
             consumer: consumer.clone(),
             definition,
-            may_inspect_stream,
+            may_inspect_stream: found.stream.is_some(),
             health: health.clone(),
             hindrance: None,
-            dropped_at_floor: None,
+            retention: Retention::new(consumer, &found.info, found.stream.as_ref()),
+        };
+        // What was found of the consumer is older than what was found of the stream.
+        if let Ok(info) = consumer.info().await {
+            monitor.record(&info, found.stream.as_ref());
         }
+        monitor
     }
 
     pub async fn run(mut self, at_start: ConsumerInfo) {
@@ -72,55 +77,49 @@ impl Monitor {
     /// Returns why the source cannot go on.
     async fn watch(&mut self, mut last: ConsumerInfo) -> Reason {
         let mut link = self.consumer.api.connection().link();
-        let mut checked_generation = self.consumer.api.generation();
         loop {
             let batches = self.health.batches();
             let is_unreachable = self.hindrance == Some(Hindrance::Unreachable);
-            let mut is_starved = false;
-            tokio::select! {
-                Ok(()) = link.changed() => {}
-                () = self.health.doubted() => {}
-                () = sleep(RECHECK_PAUSE), if is_unreachable => {}
-                () = sleep(IDLE_CHECK_INTERVAL) => {
-                    is_starved = self.health.is_starved_since(batches);
-                    if !is_starved && self.hindrance.is_none() {
-                        continue;
-                    }
-                }
-            }
-            let generation = match link.borrow_and_update().clone() {
-                Link::Up { generation } => Some(generation),
+            let is_routine = tokio::select! {
+                Ok(()) = link.changed() => false,
+                () = self.health.doubted() => false,
+                () = sleep(RECHECK_PAUSE), if is_unreachable => false,
+                () = sleep(CHECK_INTERVAL) => true,
+            };
+            let is_starved = is_routine && self.health.is_starved_since(batches);
+            match link.borrow_and_update().clone() {
+                Link::Up { .. } => {}
                 Link::Down => continue,
                 Link::Closed(reason) => return reason,
-            };
-            let has_reconnected = generation != checked_generation;
-            match self.examine_twice(has_reconnected).await {
+            }
+            match self.examine_twice().await {
                 Finding::Broken(reason) => return reason,
+                // A busy server can be slow to answer while it delivers.
+                Finding::Unreachable(_) if is_routine && !is_starved => {}
                 Finding::Unreachable(error) => self.tell(Hindrance::Unreachable, &error),
-                Finding::Present(info) => {
-                    if has_reconnected {
-                        self.look_for_unreadable_message(&info);
-                    }
+                Finding::Present(info, stream) => {
+                    self.record(&info, stream.as_deref());
                     self.diagnose(&info, is_starved.then_some(&last));
                     self.health.note_check_passed();
-                    (checked_generation, last) = (generation, info);
+                    last = info;
                 }
             }
         }
     }
 
     /// A cluster that is changing leaders can give one wrong answer.
-    async fn examine_twice(&self, with_stream: bool) -> Finding {
-        match self.examine(with_stream).await {
+    async fn examine_twice(&self) -> Finding {
+        match self.examine().await {
             Finding::Broken(_) => sleep(RECHECK_PAUSE).await,
             finding => return finding,
         }
-        self.examine(with_stream).await
+        self.examine().await
     }
 
-    async fn examine(&self, with_stream: bool) -> Finding {
+    async fn examine(&self) -> Finding {
         let consumer = &self.consumer;
         let broken = |problem: String| Finding::Broken(problem.into());
+        let stream = self.stream().await;
         let info = match consumer.info().await {
             Ok(info) => info,
             Err(error) => {
@@ -138,14 +137,28 @@ impl Monitor {
             return broken(format!("{consumer} was changed while we read it: {drift}"));
         }
         let position = info.delivered.stream_seq;
-        if with_stream
-            && self.may_inspect_stream
-            && let Ok(stream) = consumer.api.stream_info(&consumer.stream).await
-            && position > stream.state.last_seq
+        let is_behind = |stream: &StreamInfo| stream.state.last_seq < position;
+        // The stream may have grown since we asked.
+        if stream.as_ref().is_some_and(is_behind)
+            && let Some(stream) = self.stream().await.filter(is_behind)
         {
             return Finding::Broken(consumer.ahead_of_stream(position, stream.state.last_seq));
         }
-        Finding::Present(info)
+        Finding::Present(info, stream.map(Box::new))
+    }
+
+    async fn stream(&self) -> Option<StreamInfo> {
+        let Consumer { api, stream, .. } = &self.consumer;
+        match self.may_inspect_stream {
+            true => api.stream_info(stream).await.ok(),
+            false => None,
+        }
+    }
+
+    fn record(&mut self, info: &ConsumerInfo, stream: Option<&StreamInfo>) {
+        if let count @ 1.. = self.retention.look(stream, info) {
+            self.health.note_left_unread(count);
+        }
     }
 
     /// `starved_since` is the check before, if messages were wanted in between and none came.
@@ -187,24 +200,6 @@ impl Monitor {
             Hindrance::Stalled => "messages wait, but the server sends none",
         }));
         self.hindrance = Some(hindrance);
-    }
-
-    /// The client drops the connection on a message that it cannot parse, and gives no reason.
-    fn look_for_unreadable_message(&mut self, info: &ConsumerInfo) {
-        let server_id = self.consumer.api.client().server_info().server_id;
-        let server_stayed_up = server_id == self.server_id;
-        let floor = info.ack_floor.stream_seq;
-        let dropped_at_floor = (server_stayed_up && info.num_ack_pending > 0).then_some(floor);
-        if dropped_at_floor.is_some() && dropped_at_floor == self.dropped_at_floor {
-            tracing::error!(
-                "The connection keeps dropping while {} delivers the messages after sequence \
-                 {floor}. One of them probably has a subject or header that is malformed or not \
-                 UTF-8, which cannot be read; it stays unacknowledged until it is deleted from the \
-                 stream",
-                self.consumer
-            );
-        }
-        (self.server_id, self.dropped_at_floor) = (server_id, dropped_at_floor);
     }
 }
 

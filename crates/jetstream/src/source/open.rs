@@ -52,19 +52,19 @@ pub(super) async fn assemble(
 
     let health = Arc::new(Health::new(metrics.clone()));
     let acks = Arc::new(Acks::new(&consumer, settings, &sections, metrics));
+    let is_temporary = definition.is_temporary();
+    let monitor = Monitor::start(&consumer, definition, &found, &health).await;
     let mut tasks = JoinSet::new();
     let intake: Box<dyn Intake> = if sections.push.enabled {
         check_unbound(&consumer, &found.info)?;
-        let feed = Feed::pushed(&consumer, settings).await?;
+        let feed = Feed::pushed(&consumer, &found.info).await?;
         let (push, pump) = Push::new(feed, settings, &sections, &acks, &health);
         tasks.spawn(pump.run());
         Box::new(push)
     } else {
-        let feed = Feed::pulled(&consumer).await?;
+        let feed = Feed::pulled(&consumer, &found.info).await?;
         Box::new(Pull::new(feed, settings, &health))
     };
-    let is_temporary = definition.is_temporary();
-    let monitor = Monitor::new(&consumer, definition, found.may_inspect_stream, &health);
     tasks.spawn(monitor.run(found.info.clone()));
     tasks.spawn(acks.clone().keep_confirming());
     Ok(Arc::new(ConsumerSource {
@@ -76,7 +76,7 @@ pub(super) async fn assemble(
         },
         consumer,
         is_temporary,
-        may_inspect_stream: found.may_inspect_stream,
+        may_inspect_stream: found.stream.is_some(),
         intake: Mutex::new(intake),
         acks,
         health,

@@ -11,7 +11,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Intake;
 use super::batch::Batch;
-use super::feed::{Arrival, Event, Feed, Status};
+use super::event::{Arrival, Event, Status};
+use super::feed::Feed;
 use super::health::{Health, State};
 use super::monitor::gone;
 use crate::connection::Link;
@@ -48,6 +49,8 @@ pub(super) struct Pull {
     health: Arc<Health>,
     state: watch::Receiver<State>,
     link: watch::Receiver<Link>,
+    /// The connection for which the feed is ready.
+    listening_on: Option<u64>,
     pulls_sent: u64,
     open: Option<OpenPull>,
     /// It arrived for a batch that had no room for it.
@@ -85,6 +88,7 @@ impl Intake for Pull {
                 return false;
             }
             if let Some(generation) = generation
+                && self.listening_on == Some(generation)
                 && self.may_pull(&state)
             {
                 self.send(batch, generation).await;
@@ -112,6 +116,7 @@ impl Pull {
             feed,
             health: health.clone(),
             state: health.changes(),
+            listening_on: None,
             pulls_sent: 0,
             open: None,
             spare: None,
@@ -212,6 +217,9 @@ impl Pull {
                 self.spare = batch.offer(arrival);
             }
             Event::Status(status) => self.handle_status(&status, batch),
+            Event::Listening { generation } => {
+                (self.listening_on, self.open) = (Some(generation), None);
+            }
         }
     }
 
@@ -236,7 +244,7 @@ impl Pull {
     }
 
     fn handle_status(&mut self, status: &Status, batch: &Batch) {
-        let is_current = |pull: &&OpenPull| pull.reply_subject == status.subject.as_str();
+        let is_current = |pull: &&OpenPull| pull.reply_subject == status.subject;
         let Some(pull) = self.open.as_ref().filter(is_current) else {
             return;
         };

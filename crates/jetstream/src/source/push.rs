@@ -12,7 +12,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::Intake;
 use super::acks::Acks;
 use super::batch::Batch;
-use super::feed::{Arrival, Event, Feed};
+use super::event::{Arrival, Event};
+use super::feed::Feed;
 use super::health::{Health, State};
 use crate::api::{Api, REQUEST_TIMEOUT};
 use crate::config::{OverflowAction, Sections};
@@ -240,6 +241,7 @@ impl Pump {
                     None if status.code != 100 => self.health.doubt(),
                     _ => {}
                 },
+                Event::Listening { .. } => {}
             }
         }
         self.shared.changed.notify_one();

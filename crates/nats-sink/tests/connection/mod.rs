@@ -7,6 +7,7 @@ mod login;
 mod operator;
 pub mod proxy;
 mod reconnect;
+mod second_connection;
 mod tls;
 mod websocket;
 

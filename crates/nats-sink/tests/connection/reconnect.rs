@@ -92,10 +92,11 @@ async fn with_reconnects_off_the_first_loss_ends_the_run() {
     assert_eq!(worker.wait_for_exit().await, Some(1));
     assert!(worker.log().contains("nats.allow_reconnect is false"));
     assert!(!worker.log().contains("panicked"));
-    assert_eq!(proxy.openings().len(), 1);
+    // One of them was for the deliveries.
+    assert_eq!(proxy.openings().len(), 2);
 
     assert_refused(drain(&config), "nats.allow_reconnect is false").await;
-    assert_eq!(proxy.openings().len(), 2);
+    assert_eq!(proxy.openings().len(), 3);
 }
 
 #[tokio::test]

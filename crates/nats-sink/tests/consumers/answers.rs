@@ -139,7 +139,10 @@ async fn only_a_dead_letter_is_ended_with_a_term_which_can_be_confirmed_too() {
         let counters = &snapshot["counters"];
         assert_eq!(counters["messages_terminated_total"], 1);
         assert_eq!(counters["messages_acked_total"], 2);
-        assert_eq!(snapshot["observations"]["message_term_seconds"]["count"], 1.0);
+        assert_eq!(
+            snapshot["observations"]["message_term_seconds"]["count"],
+            1.0
+        );
         let confirmed = counters["ack_confirmation_successes_total"].as_u64();
         assert_eq!(confirmed, is_confirmed.then_some(3));
     }

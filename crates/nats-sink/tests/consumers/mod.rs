@@ -3,10 +3,12 @@
 mod answers;
 mod dead_letters;
 mod gate;
+mod losses;
 mod management;
 mod permissions;
 mod push;
 mod refusals;
+mod unreadable;
 
 use std::fs;
 

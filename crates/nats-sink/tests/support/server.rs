@@ -69,6 +69,14 @@ impl Server {
         JetStream::connect(&self.url(), async_nats::ConnectOptions::new()).await
     }
 
+    /// The folder in which the server keeps a stream and its consumers.
+    pub fn stream_folder(&self, stream: &str) -> PathBuf {
+        self.directory
+            .path()
+            .join("jetstream/$G/streams")
+            .join(stream)
+    }
+
     /// A clean shutdown. For a crash, use `process.kill()`.
     pub async fn stop(&mut self) {
         self.process.terminate().await;

@@ -1,0 +1,260 @@
+//! Carries a subscription's messages to the feed, by whichever connection can read them.
+//!
+//! The client drops its connection on a message that it cannot parse, and gives no reason. So once
+//! deliveries have gone missing with a connection, the tolerant reader takes over.
+
+use std::time::Duration;
+
+use async_nats::Subscriber;
+use futures_util::{FutureExt, StreamExt};
+use nats_sink_model::record::Reason;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::coop::unconstrained;
+use tokio::time::{sleep, timeout};
+
+use super::event::{Event, Interpreter};
+use crate::connection::{Incoming, Link, TolerantReader};
+use crate::consumer::{Consumer, ConsumerInfo};
+
+const STOP_TIMEOUT: Duration = Duration::from_secs(1);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+pub(super) struct Subscription {
+    pub consumer: Consumer,
+    pub subject: String,
+    pub group: Option<String>,
+}
+
+enum Route {
+    Client(Subscriber),
+    Reader(TolerantReader),
+}
+
+impl Subscription {
+    async fn on_client(&self) -> Result<Route, Reason> {
+        let (client, subject) = (self.consumer.api.client(), self.subject.clone());
+        let subscriber = match &self.group {
+            Some(group) => client.queue_subscribe(subject, group.clone()).await,
+            None => client.subscribe(subject).await,
+        };
+        subscriber.map(Route::Client).map_err(Reason::new)
+    }
+
+    async fn open_reader(&self) -> Option<TolerantReader> {
+        let opened = self.consumer.api.connection().open_tolerant_reader().await;
+        let warn = |cause: &Reason| {
+            tracing::warn!(
+                "Cannot open a second connection for {}. Without it, a message whose subject or \
+                 headers are malformed breaks the first and stays unacknowledged: {cause}",
+                self.consumer
+            );
+        };
+        opened.inspect_err(warn).ok()
+    }
+
+    /// On the client if the reader fails.
+    async fn on(&self, reader: Option<TolerantReader>) -> Result<Route, Reason> {
+        if let Some(mut reader) = reader
+            && (reader.subscribe(&self.subject, self.group.as_deref()).await).is_ok()
+        {
+            return Ok(Route::Reader(reader));
+        }
+        self.on_client().await
+    }
+}
+
+impl Route {
+    async fn next(&mut self) -> Result<Incoming, Reason> {
+        match self {
+            Self::Client(subscriber) => match subscriber.next().await {
+                Some(message) => Ok(message.into()),
+                // The connection has closed, which the monitor reports with its cause.
+                None => std::future::pending().await,
+            },
+            Self::Reader(reader) => reader.next().await,
+        }
+    }
+
+    fn next_ready(&mut self) -> Option<Incoming> {
+        match self {
+            Self::Client(_) => unconstrained(self.next()).now_or_never()?.ok(),
+            Self::Reader(reader) => reader.next_ready(),
+        }
+    }
+
+    /// Makes the server stop sending, and waits for what it had sent.
+    async fn unsubscribe(&mut self, consumer: &Consumer) -> Option<()> {
+        // The client's own `unsubscribe` and `drain` discard messages that are on their way. Given
+        // a count too long for the server to read, the server unsubscribes at once while the
+        // client goes on listening.
+        const UNREADABLE_COUNT: u64 = u64::MAX;
+        match self {
+            Self::Client(subscriber) => {
+                consumer.api.generation()?;
+                subscriber.unsubscribe_after(UNREADABLE_COUNT).await.ok()?;
+                consumer.info().await.ok().map(drop)
+            }
+            Self::Reader(reader) => reader.unsubscribe().await.ok(),
+        }
+    }
+}
+
+pub(super) struct Courier {
+    subscription: Subscription,
+    route: Route,
+    outlet: Outlet,
+    link: watch::Receiver<Link>,
+}
+
+struct Outlet {
+    interpreter: Interpreter,
+    events: mpsc::UnboundedSender<Event>,
+    /// Where the consumer's count of deliveries stands if every one has reached us.
+    deliveries: u64,
+}
+
+impl Outlet {
+    fn pass(&mut self, message: Incoming) {
+        if let Some(event) = self.interpreter.read(message) {
+            self.deliveries += u64::from(matches!(event, Event::Arrival(_)));
+            self.send(event);
+        }
+    }
+
+    fn send(&self, event: Event) {
+        // The feed ends this task when it goes.
+        let _ = self.events.send(event);
+    }
+
+    /// Returns why the route has ended.
+    async fn pass_all(&mut self, route: &mut Route) -> Reason {
+        loop {
+            match route.next().await {
+                Ok(message) => self.pass(message),
+                Err(reason) => return reason,
+            }
+        }
+    }
+}
+
+impl Courier {
+    pub async fn subscribe(
+        subscription: Subscription,
+        info: &ConsumerInfo,
+        events: mpsc::UnboundedSender<Event>,
+    ) -> Result<Self, Reason> {
+        let connection = subscription.consumer.api.connection();
+        let link = connection.link();
+        // There would be no second chance.
+        let reader = match info.config.limit("max_deliver") == Some(1) || !connection.reconnects() {
+            true => subscription.open_reader().await,
+            false => None,
+        };
+        Ok(Self {
+            route: subscription.on(reader).await?,
+            outlet: Outlet {
+                interpreter: Interpreter::new(&subscription.consumer),
+                events,
+                deliveries: info.delivered.consumer_seq,
+            },
+            subscription,
+            link,
+        })
+    }
+
+    pub async fn run(mut self, stop: oneshot::Receiver<()>) {
+        tokio::select! {
+            biased;
+            _ = stop => {}
+            // Only with a closed connection, which the monitor reports with its cause.
+            _ = self.carry() => {}
+        }
+        self.leave_route().await;
+    }
+
+    async fn carry(&mut self) -> Result<(), Reason> {
+        loop {
+            if let Link::Up { generation } = *self.link.borrow_and_update() {
+                self.outlet.send(Event::Listening { generation });
+            }
+            let loss = tokio::select! {
+                biased;
+                () = reconnected(&mut self.link) => None,
+                reason = self.outlet.pass_all(&mut self.route) => Some(reason),
+            };
+            match (loss, &self.route) {
+                (Some(reason), _) => self.reopen_reader(&reason).await?,
+                (None, Route::Client(_)) => self.change_route_if_in_doubt().await?,
+                (None, Route::Reader(_)) => {}
+            }
+        }
+    }
+
+    async fn change_route_if_in_doubt(&mut self) -> Result<(), Reason> {
+        if self.have_deliveries_gone_missing().await
+            && let Some(reader) = self.subscription.open_reader().await
+        {
+            self.leave_route().await;
+            self.route = self.subscription.on(Some(reader)).await?;
+            tracing::info!(
+                "Deliveries of {} were lost with the connection, and come again after their ACK \
+                 wait. As a malformed subject or header has that effect, they are now read on a \
+                 second connection",
+                self.subscription.consumer
+            );
+        }
+        Ok(())
+    }
+
+    async fn have_deliveries_gone_missing(&mut self) -> bool {
+        let mut link = self.link.clone();
+        let info = tokio::select! {
+            biased;
+            // A push consumer delivers at once, and so can break the link before any answer.
+            lost = link.wait_for(|link| !matches!(link, Link::Up { .. })) => {
+                return lost.is_ok_and(|link| *link == Link::Down);
+            }
+            info = self.subscription.consumer.info() => info,
+        };
+        self.pass_ready();
+        info.is_ok_and(|info| {
+            let made = info.delivered.consumer_seq;
+            let received = std::mem::replace(&mut self.outlet.deliveries, made);
+            made > received && info.num_ack_pending > 0
+        })
+    }
+
+    async fn reopen_reader(&mut self, cause: &Reason) -> Result<(), Reason> {
+        let consumer = &self.subscription.consumer;
+        tracing::warn!("Lost the second connection for {consumer}: {cause}");
+        sleep(RETRY_PAUSE).await;
+        let is_up = |link: &Link| matches!(link, Link::Up { .. });
+        drop(self.link.wait_for(is_up).await.map_err(Reason::new)?);
+        let reader = self.subscription.open_reader().await;
+        self.route = self.subscription.on(reader).await?;
+        Ok(())
+    }
+
+    async fn leave_route(&mut self) {
+        let unsubscribed = self.route.unsubscribe(&self.subscription.consumer);
+        if !matches!(timeout(STOP_TIMEOUT, unsubscribed).await, Ok(Some(()))) {
+            tracing::debug!("The server did not confirm the end of deliveries");
+        }
+        self.pass_ready();
+    }
+
+    fn pass_ready(&mut self) {
+        while let Some(message) = self.route.next_ready() {
+            self.outlet.pass(message);
+        }
+    }
+}
+
+/// Ends once the link has come back, even if it is already down again.
+async fn reconnected(link: &mut watch::Receiver<Link>) {
+    // The sender lives as long as the connection, which the courier holds.
+    let _ = link.changed().await;
+    if *link.borrow_and_update() == Link::Down {
+        let _ = link.changed().await;
+    }
+}

@@ -1,0 +1,99 @@
+//! Loss at the source, which we cannot prevent and must report.
+
+use std::fs;
+
+use nats_sink_model::metrics::Counter;
+use serde_json::json;
+
+use super::gate::GatedWorker;
+use super::{api, assert_says, measured, snapshot, stored_sequences, update_stream};
+use crate::support::{Rig, STREAM, SUBJECTS, Server, files_under, wait_until};
+
+async fn keeping_five(server: Server) -> Rig {
+    let rig = Rig::on(server).await;
+    let limits = json!({"subjects": [SUBJECTS], "max_msgs": 5});
+    update_stream(&rig, STREAM, limits).await;
+    rig
+}
+
+#[tokio::test]
+async fn what_the_limits_removed_between_two_runs_is_counted() {
+    let current = Server::of_version("2.15", "").await;
+    for server in [Some(Server::start().await), current].into_iter().flatten() {
+        let rig = keeping_five(server).await;
+        rig.js.publish_numbered("orders.new", 8).await;
+        let config = measured(rig.config());
+        let log = config.drain().await.expect_code(0).log();
+        assert!(!log.contains("left the stream"), "{log}");
+
+        rig.js.publish_numbered("orders.new", 12).await;
+        let log = config.drain().await.expect_code(0).log();
+        assert_says(&log, &["At least 7 message(s) left the stream"]);
+        let snapshot = snapshot(&config);
+        let mut extra = snapshot["extra_metrics"].as_array().unwrap().iter();
+        let counted = extra.find(|metric| metric["name"] == "messages_left_unread_total");
+        assert_eq!(counted.unwrap()["value"], 7);
+        let stored = [4, 5, 6, 7, 8, 16, 17, 18, 19, 20];
+        assert_eq!(stored_sequences(&config), stored);
+    }
+}
+
+#[tokio::test]
+async fn with_a_filter_the_sequences_that_may_have_been_ours_are_named() {
+    let rig = keeping_five(Server::start().await).await;
+    let config = rig.config().merge(json!({"nats": {"subject": "orders.a"}}));
+    rig.js.publish("orders.a", "{}").await;
+    config.drain().await.expect_code(0);
+    rig.js.publish("orders.a", "{}").await;
+    rig.js.publish_numbered("orders.b", 6).await;
+    let log = config.drain().await.expect_code(0).log();
+    assert_says(&log, &["Sequences 2 to 3 were removed before"]);
+}
+
+#[tokio::test]
+async fn what_is_removed_while_the_sink_is_stuck_is_counted_with_a_filter_or_without() {
+    let run = async |subject: &str| {
+        let rig = Rig::start().await;
+        rig.js.publish_numbered("orders.a", 10).await;
+        let config = rig.config().merge(json!({
+            "nats": {"subject": subject},
+            "consumer_management": {"max_ack_pending": 1, "ack_wait_seconds": 600},
+        }));
+        let worker = GatedWorker::start(&config).await;
+        let metrics = &worker.metrics;
+        api(&rig, &format!("STREAM.PURGE.{STREAM}"), json!({"keep": 3})).await;
+        let left_unread = || metrics.counter(Counter::MessagesLeftUnread);
+        wait_until("the loss to be noticed", async || left_unread() >= 5).await;
+        // The purge frees the pending limit, so the next one may have been fetched.
+        assert!(left_unread() <= 6);
+    };
+    tokio::join!(run(SUBJECTS), run("orders.a"));
+}
+
+#[tokio::test]
+async fn a_consumer_that_is_ahead_of_a_restored_stream_ends_the_run() {
+    let mut rig = Rig::start().await;
+    rig.js.publish_numbered("orders.new", 2).await;
+    rig.server.stop().await;
+    let messages = rig.server.stream_folder(STREAM).join("msgs");
+    let backup = files_under(&messages).into_iter();
+    let backup: Vec<_> = backup
+        .map(|path| (fs::read(&path).unwrap(), path))
+        .collect();
+    rig.restart_server().await;
+    rig.js.publish_numbered("orders.new", 18).await;
+    let config = rig.config();
+    let mut worker = config.worker();
+    rig.wait_until_settled().await;
+
+    rig.server.stop().await;
+    for (bytes, path) in backup {
+        fs::write(path, bytes).unwrap();
+    }
+    rig.restart_server().await;
+    rig.js.publish_numbered("orders.new", 5).await;
+    assert_eq!(worker.wait_for_exit().await, Some(1));
+    assert_says(&worker.log(), &["is at sequence 20, but the stream ends"]);
+    let log = config.drain().await.expect_code(1).log();
+    assert_says(&log, &["is at sequence 20, but the stream ends at 7"]);
+}
