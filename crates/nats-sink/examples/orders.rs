@@ -116,19 +116,13 @@ fn show_rows(file: &Path, query: &str) -> Result<()> {
     let database = rusqlite::Connection::open(file)?;
     let mut statement = database.prepare(query)?;
     let width = statement.column_count();
-    show(
-        statement
-            .column_names()
-            .into_iter()
-            .map(str::to_owned)
-            .collect(),
-    );
+    show(statement.column_names().map(str::to_owned).collect());
     let mut rows = statement.query([])?;
     while let Some(row) = rows.next()? {
         let cell = |at| {
             Ok(match row.get(at)? {
                 Value::Integer(number) => number.to_string(),
-                Value::Real(number) => format!("{number:.2}"),
+                Value::Real(number) => number.to_string(),
                 Value::Text(text) => text,
                 Value::Null | Value::Blob(_) => "-".into(),
             })
