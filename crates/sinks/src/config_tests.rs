@@ -351,10 +351,9 @@ fn secrets_show_neither_in_faults_nor_in_debug_output() {
 }
 
 #[test]
-fn unlike_in_nats_sinks_a_python_plugin_cannot_be_enabled() {
+fn the_name_of_a_plugin_is_tidied_and_is_never_a_path() {
     let read = plugin::PluginsConfig::from_json;
     let listed = read(r#"{"allowed_sinks": [" Acme "]}"#).unwrap();
     assert_eq!(listed.allowed_sinks[0].as_str(), "acme");
-    let enabled = read(r#"{"enabled": true, "allowed_sinks": ["acme"]}"#);
-    assert!(enabled.unwrap_err().to_string().contains("Python plugins"));
+    assert!(read(r#"{"allowed_sinks": ["a/../b"]}"#).is_err());
 }

@@ -1,5 +1,6 @@
 //! Tells a duplicate from a clash: is what a destination holds under a key this same message?
 
+use nats_sink_model::encryption::Envelope;
 use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::record::{Record, Sha256, Timestamp};
 
@@ -40,6 +41,13 @@ impl Fingerprint {
             body_digests: vec![record.sent_sha256().to_string()],
             body_is_omitted: record.payload_presence().is_omitted(),
         }
+    }
+
+    /// The candidates for `body_digests`, from the bytes that a destination holds.
+    pub fn digests_of_stored(body: &[u8]) -> Vec<String> {
+        let plaintext = Envelope::parse(body).map(|envelope| envelope.plaintext_sha256);
+        let digests = plaintext.into_iter().chain([Sha256::of(body)]);
+        digests.map(|digest| digest.to_string()).collect()
     }
 
     /// True if `stored` makes it needless to store this message.

@@ -17,7 +17,7 @@ mod envelope;
 mod key;
 mod keyring;
 
-pub use config::{Algorithm, EncryptionConfig, EncryptionRule};
+pub use config::{Algorithm, EncryptionConfig, EncryptionRule, KeyId, KeyVariable};
 pub use envelope::Envelope;
 pub use key::{KeySource, decode_base64};
 pub use keyring::{Keyring, Sealer};

@@ -111,6 +111,11 @@ impl Record {
         self.payload = envelope;
     }
 
+    /// For a record that is read back from storage: says that we had encrypted its payload.
+    pub fn restore_seal(&mut self, sha256: Sha256, size_bytes: usize) {
+        self.plaintext = Some(Plaintext { sha256, size_bytes });
+    }
+
     /// True if we encrypted it. A payload that merely looks like an envelope is not sealed.
     pub fn is_sealed(&self) -> bool {
         self.plaintext.is_some()

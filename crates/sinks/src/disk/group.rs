@@ -12,7 +12,7 @@ use super::syncs::Syncer;
 use super::{DiskError, Entry, Placed, Placement, Store};
 
 /// Files stay open until they are synced. Larger groups are no faster.
-const MOST_DESCRIPTORS: usize = 128;
+pub(super) const MOST_DESCRIPTORS: usize = 128;
 /// How often a name may change hands between our look at it and our rename.
 const MOST_RACES: usize = 8;
 
@@ -152,7 +152,7 @@ fn publish<E: Entry>(
 }
 
 /// Makes the folders' entries durable, and returns those for which that cannot be promised.
-fn settle_folders(store: &Store, folders: &[Arc<Folder>]) -> HashMap<Inode, DiskError> {
+pub(super) fn settle_folders(store: &Store, folders: &[Arc<Folder>]) -> HashMap<Inode, DiskError> {
     let mut faults = match store.syncer {
         Some(syncer) => sync_folders(store, syncer, folders),
         None => HashMap::new(),

@@ -63,7 +63,15 @@ fn is_old(path: &Path) -> bool {
 }
 
 fn remove(paths: &[PathBuf]) {
-    let removed = paths.iter().flat_map(fs::remove_file).count();
+    let remove_one = |path: &PathBuf| {
+        if !path.is_dir() {
+            return fs::remove_file(path);
+        }
+        // Renamed first, or a stalled worker could publish what is left of it.
+        let doomed = path.with_file_name(hidden_name());
+        fs::rename(path, &doomed).and_then(|()| fs::remove_dir_all(doomed))
+    };
+    let removed = paths.iter().flat_map(remove_one).count();
     if removed > 0 {
         tracing::info!("removed {removed} temporary file(s) that a stopped worker had left");
     }
@@ -88,8 +96,11 @@ mod tests {
         };
         let old = plant(&hidden_name(), ABANDONED_AFTER * 2);
         let young = plant(&hidden_name(), Duration::ZERO);
+        let bundle = root.path().join(hidden_name());
+        fs::create_dir_all(bundle.join("part")).unwrap();
         let foreign = plant(".upload.tmp", ABANDONED_AFTER * 2);
         sweep(root.path(), 1, || assert!(young.exists() && !old.exists()));
         assert!(foreign.exists() && !young.exists() && !old.exists());
+        assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
     }
 }

@@ -4,10 +4,14 @@
 //! reader never sees part of one, even after a power cut. No file is replaced unless its
 //! [`Entry`] has read it and said so. Any number of processes may share a directory.
 
+mod bundle;
 mod error;
 mod folder;
 mod group;
 mod litter;
+mod outcomes;
+#[cfg(test)]
+pub(crate) mod scratch;
 mod slot;
 mod staged;
 mod syncs;
@@ -18,7 +22,9 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Once};
 
+pub(crate) use bundle::Bundle;
 pub(crate) use error::DiskError;
+pub(crate) use outcomes::{Answers, Earlier, stem_for};
 use folder::{Anchored, Folder};
 use group::Group;
 use staged::Staged;
@@ -103,6 +109,24 @@ impl Store {
         self: &Arc<Self>,
         entries: Vec<E>,
     ) -> Result<Vec<Placement<E::Found>>, DiskError> {
+        self.in_groups(entries, |store, rest| Group::commit(store, rest))
+            .await
+    }
+
+    /// The same for directories of files, each of which appears whole.
+    pub async fn place_bundles<B: Bundle>(
+        self: &Arc<Self>,
+        bundles: Vec<B>,
+    ) -> Result<Vec<Placement<B::Found>>, DiskError> {
+        self.in_groups(bundles, bundle::commit).await
+    }
+
+    /// `commit` deals with as many of the first entries as fit in one group.
+    async fn in_groups<E: Send + 'static, T: Send + 'static>(
+        self: &Arc<Self>,
+        entries: Vec<E>,
+        commit: fn(&Self, &[E]) -> Vec<T>,
+    ) -> Result<Vec<T>, DiskError> {
         let _turn = self.turns.acquire().await;
         self.blocking(move |store| {
             store
@@ -110,7 +134,7 @@ impl Store {
                 .call_once(|| litter::sweep_in_background(&store.options));
             let mut placements = Vec::with_capacity(entries.len());
             while placements.len() < entries.len() {
-                placements.extend(Group::commit(store, &entries[placements.len()..]));
+                placements.extend(commit(store, &entries[placements.len()..]));
             }
             Ok(placements)
         })

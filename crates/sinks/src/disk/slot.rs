@@ -11,7 +11,7 @@ use super::folder::{Folder, Inode};
 use super::{Entry, Occupant};
 
 /// The second name is the entry's own, so only damaged copies of it can use up the later ones.
-const MOST_NAMES: usize = 16;
+pub(super) const MOST_NAMES: usize = 16;
 
 pub(super) enum Slot<T> {
     Open(Target),

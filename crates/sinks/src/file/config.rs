@@ -106,9 +106,11 @@ impl FileConfig {
             (None, Compression::Gzip) => ".json.gz",
         }
     }
+}
 
-    fn root(&self) -> Result<PathBuf, Reason> {
-        match self.directory.as_str() {
+impl Directory {
+    pub fn path(&self) -> Result<PathBuf, Reason> {
+        match self.as_str() {
             "" => Ok(".".into()),
             path => Ok(expand_home(path, "directory")?),
         }
@@ -117,6 +119,6 @@ impl FileConfig {
 
 impl SinkConfig for FileConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        Ok(Box::new(FileSink::new(self.clone(), self.root()?)))
+        Ok(Box::new(FileSink::new(self.clone(), self.directory.path()?)))
     }
 }

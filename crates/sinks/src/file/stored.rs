@@ -9,19 +9,15 @@ use nats_sink_model::record::Timestamp;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use crate::disk::Earlier;
 use crate::fingerprint::Fingerprint;
 
 /// More than the record of the largest message that a server can carry.
 const LARGEST_RECORD_BYTES: u64 = 512 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-pub(super) struct Stored {
-    pub fingerprint: Fingerprint,
-    pub received_at: Option<Timestamp>,
-}
-
 /// `None` if the file is damaged, or is not a record.
-pub(super) fn read(file: impl Read) -> io::Result<Option<Stored>> {
+pub(super) fn read(file: impl Read) -> io::Result<Option<Earlier>> {
     let mut bytes = read_bounded(file)?;
     if bytes.starts_with(&GZIP_MAGIC) {
         let Ok(plain) = read_bounded(GzDecoder::new(bytes.as_slice())) else {
@@ -98,7 +94,7 @@ struct Envelope {
 }
 
 impl Document {
-    fn into_stored(self, text: &[u8]) -> Stored {
+    fn into_stored(self, text: &[u8]) -> Earlier {
         let plaintext_digest = self.plaintext_digest(text);
         let (time_ns, body_is_omitted) = match (&self.metadata, self.identity) {
             (Some(metadata), _) => (
@@ -111,7 +107,7 @@ impl Document {
         let received_ns = self
             .metadata
             .and_then(|all| all.timestamps.received_at_epoch_ns);
-        Stored {
+        Earlier {
             fingerprint: Fingerprint {
                 stream: self.stream,
                 stream_sequence: self.stream_sequence,

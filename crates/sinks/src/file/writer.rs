@@ -3,21 +3,20 @@
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use nats_sink_model::record::{ErrorType, Record, Rejection};
 use nats_sink_model::sink::{Outcome, Sink, SinkProfile, WriteError, async_trait};
 
 use super::config::{DuplicatePolicy, FileConfig, FilenameStrategy};
-use super::stored::{self, Stored};
-use super::{document, names};
-use crate::disk::{Entry, Occupant, Placed, Placement, Store, StoreOptions};
+use super::{document, names, stored};
+use crate::disk::{Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for};
 use crate::fingerprint::{Fingerprint, KeyMeaning};
 
 pub(super) struct FileSink {
     config: Arc<FileConfig>,
     store: Arc<Store>,
-    clash_warning: Once,
+    answers: Answers,
 }
 
 impl FileSink {
@@ -31,7 +30,7 @@ impl FileSink {
         Self {
             config: Arc::new(config),
             store: Arc::new(store),
-            clash_warning: Once::new(),
+            answers: Answers::default(),
         }
     }
 
@@ -49,48 +48,14 @@ impl FileSink {
             stem,
         })
     }
-
-    fn outcome(&self, record: &Record, placement: Placement<Outcome>) -> Outcome {
-        match placement {
-            Ok(Placed::Written { choice }) => {
-                if choice > 0 {
-                    self.clash_warning.call_once(|| warn_of_clash(record));
-                }
-                Outcome::Stored
-            }
-            Ok(Placed::Found(outcome)) => outcome,
-            Err(error) => Outcome::Retry(error.reason),
-        }
-    }
-}
-
-fn warn_of_clash(record: &Record) {
-    tracing::warn!(
-        "the file name for {} is taken by another message or an unreadable file, as after a \
-         stream is re-created; both are kept, the new one under a longer name. Further clashes \
-         are not logged",
-        record.idempotency_key().to_string().escape_debug()
-    );
 }
 
 #[async_trait]
 impl Sink for FileSink {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
-        let mut entries = Vec::with_capacity(batch.len());
-        let mut admit = |record| self.entry(record).map(|entry| entries.push(entry)).err();
-        let refusals: Vec<_> = batch.iter().map(&mut admit).collect();
-        let placements = self.store.place(entries).await?;
-
-        let failures = placements.iter().filter(|placed| placed.is_err());
-        if let (true, Some(Err(error))) = (failures.count() == batch.len(), placements.first()) {
-            return Err(error.clone().into());
-        }
-        let mut placements = placements.into_iter();
-        let outcome = |(record, refusal): (&Arc<Record>, _)| match refusal {
-            Some(rejection) => Some(Outcome::Rejected(rejection)),
-            None => Some(self.outcome(record, placements.next()?)),
-        };
-        Ok(batch.iter().zip(refusals).filter_map(outcome).collect())
+        let entries = batch.iter().map(|record| self.entry(record));
+        let place = |entries| self.store.place(entries);
+        self.answers.write(batch, entries.collect(), place).await
     }
 
     async fn check(&self) -> Result<(), WriteError> {
@@ -124,14 +89,6 @@ impl MessageFile {
             FilenameStrategy::MessageId => KeyMeaning::MessageId,
         }
     }
-
-    /// True if the file comes from another attempt to store this very message, whose ACK was lost
-    /// or is late. That is no fault of the message, so it must not become a dead letter.
-    fn is_another_attempt(&self, ours: &Fingerprint, stored: &Stored) -> bool {
-        let overtook_us = stored.received_at >= Some(self.record.received_at);
-        ours.is_duplicate_of(&stored.fingerprint, KeyMeaning::StreamMessage)
-            && (self.record.origin.is_redelivery() || overtook_us)
-    }
 }
 
 impl Entry for MessageFile {
@@ -142,13 +99,7 @@ impl Entry for MessageFile {
     }
 
     fn name(&self, choice: usize) -> String {
-        let (stem, extension) = (&self.stem, self.config.extension());
-        let tag = || Fingerprint::of(&self.record).tag(self.key_meaning());
-        match choice {
-            0 => [stem, extension].concat(),
-            1 => format!("{stem}.{}{extension}", tag()),
-            _ => format!("{stem}.{}-{choice}{extension}", tag()),
-        }
+        stem_for(&self.record, self.key_meaning(), &self.stem, choice) + self.config.extension()
     }
 
     fn content(&self) -> io::Result<Vec<u8>> {
@@ -163,14 +114,14 @@ impl Entry for MessageFile {
     fn judge(&self, occupant: &File) -> io::Result<Occupant<Outcome>> {
         let ours = Fingerprint::of(&self.record);
         let is_ours =
-            |stored: &Stored| ours.is_duplicate_of(&stored.fingerprint, self.key_meaning());
+            |stored: &Earlier| ours.is_duplicate_of(&stored.fingerprint, self.key_meaning());
         let Some(stored) = stored::read(occupant)?.filter(is_ours) else {
             return Ok(Occupant::Unrelated);
         };
         let would_lose_the_body = ours.body_is_omitted && !stored.fingerprint.body_is_omitted;
         Ok(match self.config.duplicate_policy {
             DuplicatePolicy::Overwrite if !would_lose_the_body => Occupant::Replace,
-            DuplicatePolicy::Fail if !self.is_another_attempt(&ours, &stored) => {
+            DuplicatePolicy::Fail if !stored.is_another_attempt_at(&self.record) => {
                 let reason = format!(
                     "duplicate_policy is fail, and sequence {} is already stored under the same {}",
                     stored.fingerprint.stream_sequence, self.config.filename_strategy

@@ -1,6 +1,6 @@
 //! The `plugins` section.
 
-use nats_sink_model::config::{EMPTY_LIST, Reader};
+use nats_sink_model::config::{EMPTY_LIST, Int, Reader};
 use nats_sink_model::{section, text};
 
 use crate::setting::{First, Letters, Set, Shape};
@@ -15,27 +15,26 @@ text! {
 section! {
     /// Sinks that are installed apart from the program. No built-in sink needs this section.
     pub struct PluginsConfig {
-        /// Loads the plugins in `allowed_sinks`.
+        /// Starts the plugins in `allowed_sinks`.
         enabled: bool = false,
-        /// The only plugins that may be loaded, by sink type.
+        /// The only plugins that may be started, by sink type. Each is an executable
+        /// `nats-sink-plugin-NAME` on `PATH`.
         allowed_sinks: Set<PluginName, 32> = EMPTY_LIST,
         /// Refuses a plugin that does not declare itself ready for production.
         require_production_ready: bool = true,
+        /// How long a plugin may take over a request before it is killed and started again. Not in
+        /// nats-sinks.
+        timeout_ms: Int<100, 3_600_000> = 30_000,
     }
     check = PluginsConfig::check
 }
 
 impl PluginsConfig {
     fn check(&mut self, reader: &mut Reader) {
-        if self.enabled {
-            let problem = match *self.allowed_sinks {
-                [] => "must name at least one sink when plugins are enabled",
-                _ => {
-                    "names a plugin that is not installed; the Python plugins of nats-sinks \
-                     cannot be loaded, and built-in sinks need no entry here"
-                }
-            };
-            reader.fault("allowed_sinks", problem);
-        }
+        reader.require(
+            !self.enabled || !self.allowed_sinks.is_empty(),
+            "allowed_sinks",
+            "must name at least one sink when plugins are enabled",
+        );
     }
 }

@@ -23,7 +23,7 @@ section! {
         fsync: bool = true,
         /// Puts the payload in the package, as `payload.bin`.
         include_payload: bool = true,
-        /// The largest payload to accept.
+        /// The largest payload to put in a package. A message with a larger one is refused.
         max_payload_bytes: Int<0, 536_870_912> = 16_777_216,
         /// Indents the JSON files.
         pretty: bool = true,

@@ -1,6 +1,9 @@
 //! A folder of evidence for each record, for a person to review.
 
 mod config;
+mod contents;
+mod stored;
+mod writer;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Sink, SinkConfig, SinkContext, SinkSpec};
@@ -11,6 +14,9 @@ pub const SPEC: SinkSpec = SinkSpec::of::<ReviewPackageConfig>("review_package",
 
 impl SinkConfig for ReviewPackageConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        Err(crate::not_built(&SPEC))
+        Ok(Box::new(writer::PackageSink::new(self)?))
     }
 }
+
+#[cfg(test)]
+mod tests;

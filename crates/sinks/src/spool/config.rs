@@ -1,7 +1,7 @@
 //! The settings of the `spool` sink.
 
-use nats_sink_model::config::{Int, Reader, empty_object};
-use nats_sink_model::encryption::EncryptionConfig;
+use nats_sink_model::config::{EMPTY_LIST, Int, List, NULL, Reader, Secret, empty_object};
+use nats_sink_model::encryption::{EncryptionConfig, KeyId, KeySource, KeyVariable};
 use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section};
 
@@ -38,14 +38,48 @@ section! {
         delete_after_replay: bool = true,
         /// The key and the cipher for the files.
         encryption: EncryptionConfig = empty_object(),
+        /// Keys that earlier files were written with. They only open files. Not in nats-sinks.
+        previous_keys: List<PreviousKey, 0, 64> = EMPTY_LIST,
         /// Allows a spool with no encryption.
         allow_unencrypted: bool = false,
     }
-    check = |spool: &mut SpoolConfig, reader: &mut Reader| reader.require(
-        spool.encryption.enabled || spool.allow_unencrypted,
-        "encryption.enabled",
-        "must be true, unless allow_unencrypted is",
-    )
+    check = SpoolConfig::check
+}
+
+impl SpoolConfig {
+    fn check(&mut self, reader: &mut Reader) {
+        reader.require(
+            self.encryption.enabled || self.allow_unencrypted,
+            "encryption.enabled",
+            "must be true, unless allow_unencrypted is",
+        );
+        if !self.encryption.rules.is_empty() {
+            let message = "have no effect on writing: a spool seals every file with one key";
+            reader.warn("encryption.rules", message);
+        }
+    }
+}
+
+section! {
+    /// A key that is no longer used for writing.
+    pub struct PreviousKey {
+        /// The `key_id` that it had.
+        key_id: KeyId = "default",
+        /// The 32-byte key, in base64. Prefer `key_b64_env`.
+        key_b64: Option<Secret> = NULL,
+        /// The environment variable that holds the 32-byte key, in base64.
+        key_b64_env: Option<KeyVariable> = NULL,
+    }
+    check = PreviousKey::check
+}
+
+impl PreviousKey {
+    fn check(&mut self, reader: &mut Reader) {
+        let (key, variable) = (self.key_b64.as_ref(), self.key_b64_env.as_deref());
+        KeySource::check(key, variable, Some(32..=32), reader);
+        let has_key = KeySource::of(key, variable).is_some();
+        reader.require(has_key, "key_b64_env", "is required, unless key_b64 is set");
+    }
 }
 
 choice! {

@@ -1,16 +1,27 @@
 //! Encrypted local files that wait to be forwarded.
 
 mod config;
+mod document;
+mod listing;
+mod members;
+mod reader;
+mod usage;
+mod writer;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
 
 pub use config::*;
+pub use listing::file_names;
+pub use reader::{ReadError, SpoolReader, Turn};
 
 pub const SPEC: SinkSpec = SinkSpec::of::<SpoolConfig>("spool", Some(OptionalWait::LOCAL));
 
 impl SinkConfig for SpoolConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        Err(crate::not_built(&SPEC))
+        Ok(Box::new(writer::SpoolSink::new(self)?))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,99 @@
+//! The files of a package.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use nats_sink_model::json::{JsonWriter, Style, WriteJson};
+use nats_sink_model::record::{Record, Sha256, Timestamp};
+
+use super::ReviewPackageConfig;
+
+pub(super) const HASHES: &str = "hashes.json";
+pub(super) const METADATA: &str = "metadata.json";
+pub(super) const PAYLOAD: &str = "payload.bin";
+
+pub(super) fn package_id(record: &Record) -> String {
+    let key = record.idempotency_key().to_string();
+    format!("pkg-{:.32}", Sha256::of(key.as_bytes()))
+}
+
+/// The manifest lists the evidence, and the hashes list the evidence and the manifest.
+pub(super) fn files(config: &ReviewPackageConfig, record: &Record) -> Vec<(&'static str, Bytes)> {
+    let now = Timestamp::now();
+    let mut files = Files {
+        style: Style::CANONICAL.pretty(config.pretty),
+        by_name: BTreeMap::new(),
+    };
+    files.add(METADATA, files.render(|json| record.metadata(now).write_json(json)));
+    if config.include_payload {
+        files.add(PAYLOAD, record.payload().bytes().clone());
+    }
+    let mission = record.mission_metadata.as_deref();
+    let of_mission = |key| mission?.get(key).filter(|value| !value.is_null());
+    for (name, value) in [
+        ("mission_metadata.json", mission),
+        ("data_quality.json", of_mission("data_quality")),
+        ("artifact_references.json", of_mission("artifact_references")),
+        ("security_labels.json", record.security_labels.as_deref()),
+        ("custody.json", record.custody.as_ref()),
+    ] {
+        if let Some(value) = value {
+            files.add(name, files.render(|json| value.write_json(json)));
+        }
+    }
+    let manifest = files.render_object(|manifest| {
+        manifest.field("created_at", now.to_string().replace("+00:00", "Z"));
+        manifest.field("files", &files);
+        manifest.field("message_id", record.message_id());
+        manifest.field("package_id", package_id(record));
+        manifest.field("review_boundary", "evidence_only_not_a_guard_or_release_authority");
+        manifest.field("schema", "nats_sinks.review_package.v1");
+        manifest.field("stream", &record.origin.stream);
+        manifest.field("stream_sequence", record.origin.stream_sequence);
+        manifest.field("subject", &record.subject);
+    });
+    files.add("manifest.json", manifest);
+    let hashes = files.render_object(|hashes| {
+        hashes.field("files", &files);
+        hashes.field("schema", "nats_sinks.review_package.hashes.v1");
+    });
+    let listed = (files.by_name.into_iter()).map(|(name, (content, _))| (name, content));
+    listed.chain([(HASHES, hashes)]).collect()
+}
+
+/// Writes as the digest and size of each.
+struct Files {
+    style: Style,
+    by_name: BTreeMap<&'static str, (Bytes, Sha256)>,
+}
+
+impl Files {
+    fn add(&mut self, name: &'static str, content: Bytes) {
+        let digest = Sha256::of(&content);
+        self.by_name.insert(name, (content, digest));
+    }
+
+    fn render(&self, write: impl FnOnce(&mut JsonWriter<'_>)) -> Bytes {
+        let mut text = String::with_capacity(2048);
+        write(&mut JsonWriter::new(&mut text, self.style));
+        text.push('\n');
+        text.into()
+    }
+
+    fn render_object(&self, members: impl FnOnce(&mut JsonWriter<'_>)) -> Bytes {
+        self.render(|json| json.object(members))
+    }
+}
+
+impl WriteJson for Files {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        writer.object(|files| {
+            for (name, (content, digest)) in &self.by_name {
+                files.key(name).object(|file| {
+                    file.field("sha256", digest);
+                    file.field("size_bytes", content.len());
+                });
+            }
+        });
+    }
+}

@@ -1,0 +1,97 @@
+//! Turns records into bundles for the disk store.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
+use nats_sink_model::sink::{Outcome, Sink, SinkProfile, WriteError, async_trait};
+
+use super::{ReviewPackageConfig, contents, stored};
+use crate::disk::{Answers, Bundle, Store, StoreOptions, stem_for};
+use crate::fingerprint::KeyMeaning;
+
+pub(super) struct PackageSink {
+    config: Arc<ReviewPackageConfig>,
+    store: Arc<Store>,
+    answers: Answers,
+}
+
+impl PackageSink {
+    pub fn new(config: &ReviewPackageConfig) -> Result<Self, Reason> {
+        let store = Store::new(StoreOptions {
+            root: config.directory.path()?,
+            create_root: config.create_directory,
+            fsync: config.fsync,
+            depth: 0,
+        });
+        Ok(Self {
+            config: Arc::new(config.clone()),
+            store: Arc::new(store),
+            answers: Answers::default(),
+        })
+    }
+
+    fn package(&self, record: &Arc<Record>) -> Result<Package, Rejection> {
+        let (size, most) = (record.payload().len(), self.config.max_payload_bytes.usize());
+        if self.config.include_payload && size > most {
+            let reason = format!("the payload has {size} bytes, and max_payload_bytes is {most}");
+            return Err(Rejection::new(ErrorType::PermanentSink, reason));
+        }
+        Ok(Package {
+            config: Arc::clone(&self.config),
+            record: Arc::clone(record),
+        })
+    }
+}
+
+#[async_trait]
+impl Sink for PackageSink {
+    async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
+        let packages = batch.iter().map(|record| self.package(record)).collect();
+        let place = |packages| self.store.place_bundles(packages);
+        self.answers.write(batch, packages, place).await
+    }
+
+    async fn check(&self) -> Result<(), WriteError> {
+        Ok(self.store.check().await?)
+    }
+
+    fn profile(&self) -> SinkProfile {
+        SinkProfile {
+            order_free: true,
+            ..SinkProfile::default()
+        }
+    }
+}
+
+struct Package {
+    config: Arc<ReviewPackageConfig>,
+    record: Arc<Record>,
+}
+
+impl Bundle for Package {
+    type Found = Outcome;
+
+    fn name(&self, choice: usize) -> String {
+        let id = contents::package_id(&self.record);
+        stem_for(&self.record, KeyMeaning::StreamMessage, &id, choice)
+    }
+
+    fn files(&self) -> Vec<(&'static str, Bytes)> {
+        contents::files(&self.config, &self.record)
+    }
+
+    fn judge(&self, occupant: &Path) -> io::Result<Option<Outcome>> {
+        let Some(mut earlier) = stored::read(occupant)? else {
+            return Ok(None);
+        };
+        // A package without its payload stands only for another without.
+        let digests = &mut earlier.fingerprint.body_digests;
+        if digests.is_empty() && !self.config.include_payload {
+            digests.push(self.record.sent_sha256().to_string());
+        }
+        Ok(earlier.outcome_for(&self.record, self.config.duplicate_policy))
+    }
+}

@@ -1,0 +1,47 @@
+//! Splits a JSON object into its members, without building a tree of them.
+//!
+//! A record holds a copy of the payload, which may be large, and nested too deeply for a tree.
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+pub(super) struct Members<'a>(Vec<(String, &'a [u8])>);
+
+impl<'a> Members<'a> {
+    /// `None` unless the text is exactly one object.
+    pub fn of(text: &'a [u8]) -> Option<Self> {
+        let mut rest = after(b'{', text)?;
+        let mut members = Vec::new();
+        loop {
+            if let Some(end) = after(b'}', rest) {
+                return end.trim_ascii().is_empty().then_some(Self(members));
+            } else if !members.is_empty() {
+                rest = after(b',', rest)?;
+            }
+            let (key, length) = leading::<String>(rest)?;
+            rest = after(b':', &rest[length..])?;
+            let (IgnoredAny, length) = leading(rest)?;
+            members.push((key, &rest[..length]));
+            rest = &rest[length..];
+        }
+    }
+
+    pub fn text(&self, key: &str) -> Option<&'a [u8]> {
+        let member = self.0.iter().find(|(name, _)| name == key);
+        member.map(|(_, text)| *text)
+    }
+
+    /// An absent member reads as null.
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        serde_json::from_slice(self.text(key).unwrap_or(b"null")).ok()
+    }
+}
+
+fn after(mark: u8, text: &[u8]) -> Option<&[u8]> {
+    text.trim_ascii_start().strip_prefix(&[mark])
+}
+
+/// The value that the text starts with, and its length.
+fn leading<T: DeserializeOwned>(text: &[u8]) -> Option<(T, usize)> {
+    let mut values = serde_json::Deserializer::from_slice(text).into_iter();
+    Some((values.next()?.ok()?, values.byte_offset()))
+}

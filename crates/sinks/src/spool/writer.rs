@@ -1,0 +1,164 @@
+//! Turns records into entries for the disk store, within the spool's limits.
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use nats_sink_model::record::{Reason, Record, Rejection, Sha256, Timestamp};
+use nats_sink_model::sink::{Outcome, Sink, WriteError, async_trait};
+
+use super::document::Document;
+use super::listing::EXTENSION;
+use super::reader::read_bounded;
+use super::usage::{Amount, Usage};
+use super::{SpoolConfig, SpoolReader};
+use crate::disk::{Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for};
+use crate::fingerprint::{Fingerprint, KeyMeaning};
+
+pub(super) struct SpoolSink {
+    spool: Arc<Spool>,
+    store: Arc<Store>,
+    answers: Answers,
+    /// Held for a whole write. Each file gets a later time, so that forwarding keeps the order.
+    last_time_ns: tokio::sync::Mutex<i64>,
+}
+
+struct Spool {
+    config: SpoolConfig,
+    root: PathBuf,
+    keys: SpoolReader,
+    usage: Mutex<Usage>,
+}
+
+impl Spool {
+    fn usage(&self) -> MutexGuard<'_, Usage> {
+        self.usage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl SpoolSink {
+    pub fn new(config: &SpoolConfig) -> Result<Self, Reason> {
+        let spool = Spool {
+            config: config.clone(),
+            root: config.directory.path()?,
+            keys: SpoolReader::new(config)?,
+            usage: Mutex::new(Usage::new(config)),
+        };
+        let store = Store::new(StoreOptions {
+            root: spool.root.clone(),
+            create_root: config.create_directory,
+            fsync: config.fsync,
+            depth: 0,
+        });
+        Ok(Self {
+            spool: Arc::new(spool),
+            store: Arc::new(store),
+            answers: Answers::default(),
+            last_time_ns: tokio::sync::Mutex::new(0),
+        })
+    }
+
+    fn entry(&self, record: &Arc<Record>, spooled_at_ns: i64) -> Result<SpoolFile, Rejection> {
+        self.spool.config.payload_mode.apply(record.payload())?;
+        Ok(SpoolFile {
+            spool: Arc::clone(&self.spool),
+            record: Arc::clone(record),
+            key_sha256: Sha256::of(record.idempotency_key().to_string().as_bytes()),
+            spooled_at_ns,
+        })
+    }
+
+    async fn review_usage(&self, coming: Amount) -> Result<(), WriteError> {
+        if !self.spool.usage().needs_count(coming) {
+            return Ok(());
+        }
+        let spool = Arc::clone(&self.spool);
+        let counted = tokio::task::spawn_blocking(move || spool.usage().count(&spool.root)).await;
+        let Err(cause) = counted.unwrap_or_else(|panic| Err(panic.into())) else {
+            return Ok(());
+        };
+        // The store's own words say how to mend the usual causes.
+        self.store.check().await?;
+        let reason = format!("cannot list {}: {cause}", self.spool.root.display());
+        Err(WriteError::Unavailable(reason.into()))
+    }
+}
+
+#[async_trait]
+impl Sink for SpoolSink {
+    async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
+        /// A file is seldom larger than this many times its record's weight.
+        const GROWTH: usize = 12;
+        let mut last_time_ns = self.last_time_ns.lock().await;
+        let weight: usize = batch.iter().map(|record| record.weight_bytes()).sum();
+        let coming = Amount {
+            records: batch.len() as u64,
+            bytes: (weight * GROWTH) as u64,
+        };
+        self.review_usage(coming).await?;
+        let now_ns = Timestamp::now().epoch_micros().saturating_mul(1000);
+        let entry = |record| {
+            *last_time_ns = now_ns.max(*last_time_ns + 1);
+            self.entry(record, *last_time_ns)
+        };
+        let entries = batch.iter().map(entry).collect();
+        let place = |entries| self.store.place(entries);
+        self.answers.write(batch, entries, place).await
+    }
+
+    async fn check(&self) -> Result<(), WriteError> {
+        Ok(self.store.check().await?)
+    }
+}
+
+struct SpoolFile {
+    spool: Arc<Spool>,
+    record: Arc<Record>,
+    key_sha256: Sha256,
+    spooled_at_ns: i64,
+}
+
+impl Entry for SpoolFile {
+    type Found = Outcome;
+
+    fn folder(&self) -> &str {
+        ""
+    }
+
+    fn name(&self, choice: usize) -> String {
+        let usual = self.key_sha256.to_string();
+        stem_for(&self.record, KeyMeaning::StreamMessage, &usual, choice) + EXTENSION
+    }
+
+    /// Asked for only when a file is needed, so a full spool still recognises a duplicate.
+    fn content(&self) -> io::Result<Vec<u8>> {
+        let config = &self.spool.config;
+        let preview = config.payload_mode.apply(self.record.payload());
+        let document = Document {
+            config,
+            record: &self.record,
+            preview: preview.map_err(io::Error::other)?,
+            key_sha256: self.key_sha256,
+            spooled_at_ns: self.spooled_at_ns,
+        };
+        let content = (document.encode(self.spool.keys.sealer())).map_err(io::Error::other)?;
+        self.spool.usage().reserve(content.len() as u64)?;
+        Ok(content)
+    }
+
+    fn judge(&self, occupant: &File) -> io::Result<Occupant<Outcome>> {
+        let Ok(stored) = self.spool.keys.parse(&read_bounded(occupant)?) else {
+            return Ok(Occupant::Unrelated);
+        };
+        let earlier = Earlier {
+            fingerprint: Fingerprint {
+                body_digests: Fingerprint::digests_of_stored(stored.payload().bytes()),
+                ..Fingerprint::of(&stored)
+            },
+            received_at: Some(stored.received_at),
+        };
+        let outcome = earlier.outcome_for(&self.record, self.spool.config.duplicate_policy);
+        Ok(outcome.map_or(Occupant::Unrelated, Occupant::Keep))
+    }
+}
