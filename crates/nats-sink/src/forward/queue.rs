@@ -1,0 +1,243 @@
+//! Which files wait, which are in hand, and what became of the rest. It blocks on the disk.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fmt, fs, io};
+
+use nats_sink_model::record::{Reason, Record, Rejection, Timestamp};
+use nats_sink_pipeline::engine::Ticket;
+use nats_sink_pipeline::runtime::{Delivery, FetchRequest, Fetched};
+use nats_sink_sinks::spool::{ReadError, SpoolReader, Turn, file_names};
+use tracing::error;
+
+use super::Extent;
+
+const SHORTEST_SCAN_GAP: Duration = Duration::from_millis(200);
+/// A wrong key fails every file alike.
+const MOST_FAULTS_LOGGED: u64 = 20;
+
+/// Prints as `scanned=3 replayed=2 deleted=2 failed=1`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub scanned: u64,
+    pub replayed: u64,
+    pub deleted: u64,
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { scanned, replayed, deleted } = self;
+        let failed = scanned - replayed;
+        write!(formatter, "scanned={scanned} replayed={replayed} deleted={deleted} failed={failed}")
+    }
+}
+
+/// The engine takes two records with one key for one message, so only one is in hand at a time.
+type MessageKey = (u64, i64);
+
+fn key_of(record: &Record) -> MessageKey {
+    (record.origin.stream_sequence, record.origin.timestamp_ns)
+}
+
+struct Held {
+    turn: Turn,
+    key: MessageKey,
+    is_rejected: bool,
+}
+
+pub(super) struct Queue {
+    directory: PathBuf,
+    reader: SpoolReader,
+    extent: Extent,
+    /// `None` once no more scans are to come.
+    next_scan: Option<Instant>,
+    /// Every file that is waiting, in hand or done with. A scan passes them over.
+    known: HashSet<String>,
+    waiting: BTreeSet<(Turn, String)>,
+    delayed: Vec<(Instant, Turn, String)>,
+    in_hand: HashMap<String, Held>,
+    names_in_hand: HashMap<MessageKey, String>,
+    handed_out: u64,
+    counts: Counts,
+    faults: u64,
+    first_fault: Option<Reason>,
+}
+
+impl Queue {
+    pub fn new(directory: PathBuf, reader: SpoolReader, extent: Extent) -> Self {
+        Self {
+            directory,
+            reader,
+            extent,
+            next_scan: Some(Instant::now()),
+            known: HashSet::new(),
+            waiting: BTreeSet::new(),
+            delayed: Vec::new(),
+            in_hand: HashMap::new(),
+            names_in_hand: HashMap::new(),
+            handed_out: 0,
+            counts: Counts::default(),
+            faults: 0,
+            first_fault: None,
+        }
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    pub fn result(&self) -> (Counts, Option<Reason>) {
+        (self.counts, self.first_fault.clone())
+    }
+
+    /// The next records in order, if any can be had now. A scan ends early once `is_stopping`.
+    pub fn take(
+        &mut self,
+        request: FetchRequest,
+        is_stopping: impl Fn() -> bool,
+    ) -> Result<Fetched, Reason> {
+        let now = Instant::now();
+        if self.next_scan.is_some_and(|due| due <= now) {
+            self.scan(is_stopping)?;
+        }
+        let due = self.delayed.extract_if(.., |(due, ..)| *due <= now);
+        self.waiting.extend(due.map(|(_, turn, name)| (turn, name)));
+        let most = match self.extent {
+            Extent::Present { max_records } => max_records,
+            Extent::Follow => u64::MAX,
+        };
+        let (mut deliveries, mut bytes) = (Vec::new(), 0);
+        while deliveries.len() < request.max_messages
+            && bytes < request.max_bytes
+            && self.handed_out < most
+            && let Some((turn, name)) = self.waiting.pop_first()
+        {
+            match self.reader.read(&self.directory.join(&name)) {
+                Err(error) => self.unreadable(name, error),
+                Ok(record) if self.names_in_hand.contains_key(&key_of(&record)) => {
+                    self.waiting.insert((turn, name));
+                    break;
+                }
+                Ok(record) => {
+                    bytes += record.weight_bytes();
+                    deliveries.push(self.hand_out(turn, name, record));
+                }
+            }
+        }
+        let is_drained = self.next_scan.is_none() && self.waiting.is_empty();
+        let ended = is_drained || self.handed_out >= most;
+        Ok(Fetched { deliveries, ended })
+    }
+
+    /// Reads only the files that are new, and lists for at most a twentieth of the time.
+    fn scan(&mut self, is_stopping: impl Fn() -> bool) -> Result<(), Reason> {
+        let started = Instant::now();
+        let names = file_names(&self.directory)
+            .map_err(|cause| format!("cannot list {}: {cause}", self.directory.display()))?;
+        let listed: HashSet<_> = names.into_iter().collect();
+        let gap = SHORTEST_SCAN_GAP.max(started.elapsed() * 20);
+        self.known.retain(|name| listed.contains(name) || self.in_hand.contains_key(name));
+        for name in listed.into_iter().take_while(|_| !is_stopping()) {
+            if self.known.insert(name.clone()) {
+                match self.reader.turn(&self.directory.join(&name)) {
+                    Ok(turn) => drop(self.waiting.insert((turn, name))),
+                    Err(error) => self.unreadable(name, error),
+                }
+            }
+        }
+        self.next_scan = (self.extent == Extent::Follow).then(|| Instant::now() + gap);
+        Ok(())
+    }
+
+    fn hand_out(&mut self, turn: Turn, name: String, record: Record) -> Delivery {
+        let (key, is_rejected) = (key_of(&record), false);
+        self.handed_out += 1;
+        self.counts.scanned += 1;
+        self.names_in_hand.insert(key, name.clone());
+        self.in_hand.insert(name.clone(), Held { turn, key, is_rejected });
+        let ticket = Ticket::new(name);
+        Delivery { record, ticket }
+    }
+
+    fn unreadable(&mut self, name: String, error: ReadError) {
+        let path = self.directory.join(&name);
+        match &error {
+            ReadError::Io(cause) if cause.kind() == ErrorKind::NotFound => {
+                self.known.remove(&name);
+                return;
+            }
+            ReadError::Damaged(_) => {
+                let aside = format!("{name}.{}.damaged", Timestamp::now().epoch_micros());
+                match fs::rename(&path, self.directory.join(&aside)) {
+                    Ok(()) => {
+                        self.known.remove(&name);
+                        error!("{} is set aside as {aside}: {error}", path.display());
+                    }
+                    Err(cause) => self.stays(&name, format!("{error}; it cannot be set aside: {cause}")),
+                }
+            }
+            ReadError::Closed(_) | ReadError::Io(_) => self.stays(&name, &error),
+        }
+        self.counts.scanned += 1;
+    }
+
+    /// Fails the run, which goes on with the other files.
+    fn stays(&mut self, name: &str, cause: impl fmt::Display) {
+        let path = self.directory.join(name);
+        let fault = Reason::new(format_args!("{} stays in the spool: {cause}", path.display()));
+        self.faults += 1;
+        if self.faults <= MOST_FAULTS_LOGGED {
+            error!("{fault}");
+        }
+        self.first_fault.get_or_insert(fault);
+    }
+
+    fn release(&mut self, name: &str) -> Option<Held> {
+        let held = self.in_hand.remove(name)?;
+        self.names_in_hand.remove(&held.key);
+        Some(held)
+    }
+
+    /// `deletion` is `None` where files are kept.
+    pub fn committed(&mut self, name: &str, deletion: Option<io::Result<()>>) {
+        self.release(name);
+        self.counts.replayed += 1;
+        match deletion {
+            None => {}
+            Some(Err(cause)) if cause.kind() != ErrorKind::NotFound => {
+                self.stays(name, format!("it is forwarded, but cannot be deleted: {cause}"));
+            }
+            Some(_) => {
+                self.counts.deleted += 1;
+                self.known.remove(name);
+            }
+        }
+    }
+
+    /// It is not offered again in this run.
+    pub fn rejected(&mut self, record: &Record, rejection: &Rejection) {
+        if let Some(name) = self.names_in_hand.get(&key_of(record)).cloned()
+            && let Some(held) = self.in_hand.get_mut(&name)
+        {
+            held.is_rejected = true;
+            self.stays(&name, format!("the target refuses it: {rejection}"));
+        }
+    }
+
+    /// Takes back a record that was not stored. False if that ends the run.
+    pub fn give_back(&mut self, name: &str, delay: Duration) -> bool {
+        let Some(held) = self.release(name).filter(|held| !held.is_rejected) else {
+            return true;
+        };
+        if self.extent == Extent::Follow {
+            self.counts.scanned -= 1;
+            self.delayed.push((Instant::now() + delay, held.turn, name.to_owned()));
+        } else {
+            let fault = "the target cannot store, and the log says why; the rest stays in the spool";
+            self.first_fault.get_or_insert_with(|| fault.into());
+        }
+        self.extent == Extent::Follow
+    }
+}
