@@ -2,5 +2,7 @@
 
 pub mod commands;
 pub mod config;
+pub mod forward;
 pub mod logging;
+mod optional_sink;
 pub mod worker;

@@ -23,7 +23,10 @@ impl Sink for OptionalSink {
 
     async fn check(&self) -> Result<(), WriteError> {
         if let Err(error) = self.sink.check().await {
-            warn!("optional sink {} is not ready, so it will miss messages: {error}", self.name);
+            warn!(
+                "optional sink {} is not ready, so it will miss messages: {error}",
+                self.name
+            );
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ use nats_sink_pipeline::stages::{Prepare, Stages};
 use tracing::{info, warn};
 
 use crate::config::{Config, Destination};
+use crate::optional_sink::OptionalSink;
 
 /// How long the start waits for the sinks' checks. A sink that hangs must not hold up the others.
 const CHECK_WAIT: Duration = Duration::from_secs(3);
@@ -32,11 +33,29 @@ impl<'a> Worker<'a> {
     pub fn new(config: &'a Config, metrics: Arc<Metrics>) -> Result<Self, Reason> {
         let router = config.destinations.router()?;
         let stages = Stages::new(config.stages(), router, metrics.clone())?;
-        let targets = config.destinations.active().into_iter();
-        let targets = targets.map(|destination| open_sink(destination, &metrics));
+        Self::with_stages(config, metrics, Arc::new(stages))
+    }
+
+    /// The same with other stages than the config's. Their routes must be the config's.
+    pub fn with_stages(
+        config: &'a Config,
+        metrics: Arc<Metrics>,
+        stages: Arc<dyn Prepare>,
+    ) -> Result<Self, Reason> {
+        let targets = config.destinations.active().into_iter().map(|destination| {
+            let mut target = open_sink(destination, &metrics)?;
+            if config.destinations.is_optional(destination) {
+                target.sink = Arc::new(OptionalSink {
+                    name: target.name.clone(),
+                    sink: target.sink,
+                    close_wait: config.nats.drain_timeout_seconds.seconds() / 4,
+                });
+            }
+            Ok::<_, Reason>(target)
+        });
         Ok(Self {
             config,
-            stages: Arc::new(stages),
+            stages,
             targets: targets.collect::<Result<_, _>>()?,
             metrics,
         })

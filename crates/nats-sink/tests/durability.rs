@@ -6,9 +6,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::archive::in_folder;
-use crate::support::{
-    CONSUMER, Command, Config, Process, Rig, STREAM, obtain_or_skip, skip, wait_for,
-};
+use crate::support::{CONSUMER, Config, Process, Rig, STREAM, strace, wait_for};
 
 const CALLS: &str = "trace=fdatasync,fsync,linkat,renameat2,unlink,unlinkat,write,writev,sendto";
 
@@ -21,12 +19,8 @@ struct Call {
 
 /// Starts the worker under strace, as our own child, so that signals reach it.
 async fn traced_worker(config: &Config, options: &[&str]) -> Option<Process> {
-    let strace = obtain_or_skip(&["strace"])?;
-    if Command::new(&strace).arg("/bin/true").finish().await.code != Some(0) {
-        skip("this system forbids tracing");
-        return None;
-    }
-    let command = Command::new(strace)
+    let command = strace()
+        .await?
         .args(["-D", "-f", "-y", "-s", "100000", "-e", CALLS, "-o", "trace"])
         .args(options)
         .args([env!("CARGO_BIN_EXE_nats-sink"), "run"])

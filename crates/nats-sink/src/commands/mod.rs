@@ -3,6 +3,7 @@
 mod console;
 mod foreground;
 mod infer_fields;
+mod replay_spool;
 mod run;
 mod schema;
 mod show_effective_config;
@@ -50,6 +51,8 @@ enum Command {
     TestSink(test_sink::Arguments),
     /// Sample the stream without consuming it, and print a `fields` list for a sink.
     InferFields(infer_fields::Arguments),
+    /// Forward the records of a spool to another sink.
+    ReplaySpool(replay_spool::Arguments),
     /// Print the JSON Schema of the config, for editors.
     Schema(schema::Arguments),
 }
@@ -75,6 +78,7 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::ShowEffectiveConfig(arguments) => show_effective_config::execute(arguments),
         Command::TestSink(arguments) => test_sink::execute(arguments),
         Command::InferFields(arguments) => infer_fields::execute(arguments),
+        Command::ReplaySpool(arguments) => replay_spool::execute(arguments),
         Command::Schema(arguments) => schema::execute(arguments),
     }
 }

@@ -44,7 +44,9 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let max_records = arguments.max_records.unwrap_or(u64::MAX);
     if arguments.dry_run {
         let count = count_files(spool)?.min(max_records);
-        return say(format!("Dry run complete; {count} committed spool record(s) eligible."));
+        return say(format!(
+            "Dry run complete; {count} committed spool record(s) eligible."
+        ));
     }
     let extent = match arguments.follow {
         true => Extent::Follow,
@@ -75,12 +77,16 @@ fn refuse_loop(spool: &SpoolConfig, target: &Config) -> Result<(), Failure> {
     for sink in target.destinations.active() {
         match as_spool(sink) {
             Some(_) if !sink.is_named => {
-                return Err(Failure::config("the target config must not have sink.type \"spool\""));
+                return Err(Failure::config(
+                    "the target config must not have sink.type \"spool\"",
+                ));
             }
-            Some(other) if other.directory == spool.directory
-                || place(other).is_some_and(|other| Some(other) == place(spool)) =>
+            Some(other)
+                if other.directory == spool.directory
+                    || place(other).is_some_and(|other| Some(other) == place(spool)) =>
             {
-                let problem = format!("the target's sink {sink} is the spool that is to be forwarded");
+                let problem =
+                    format!("the target's sink {sink} is the spool that is to be forwarded");
                 return Err(Failure::config(problem));
             }
             _ => {}

@@ -8,6 +8,7 @@ use nats_sink_model::record::{Reason, SubjectPattern};
 use nats_sink_model::sink::SinkConfig;
 use nats_sink_pipeline::stages::routing::{MatchMode, Name, Router, RoutingConfig};
 use nats_sink_sinks::REGISTRY;
+use nats_sink_sinks::plugin::Plugins;
 
 use super::sink_section::{FANOUT, SinkSection, type_of};
 
@@ -36,16 +37,16 @@ pub struct Destination<'a> {
     /// Its key in `sinks`, or else its type.
     pub name: &'a str,
     pub is_named: bool,
-    pub sink_type: &'static str,
+    pub sink_type: &'a str,
     pub config: &'a dyn SinkConfig,
 }
 
 impl<'a> Destination<'a> {
     fn new(name: Option<&'a str>, section: &'a SinkSection) -> Self {
         Self {
-            name: name.unwrap_or(section.spec.name),
+            name: name.unwrap_or(&section.sink_type),
             is_named: name.is_some(),
-            sink_type: section.spec.name,
+            sink_type: &section.sink_type,
             config: section.config.as_ref(),
         }
     }
@@ -59,8 +60,8 @@ impl fmt::Display for Destination<'_> {
 
 impl Destinations {
     /// The value of `sink.type`.
-    pub fn active_type(&self) -> &'static str {
-        self.single.as_ref().map_or(FANOUT, |sink| sink.spec.name)
+    pub fn active_type(&self) -> &str {
+        self.single.as_ref().map_or(FANOUT, |sink| &sink.sink_type)
     }
 
     /// The sinks that a run writes to: the one sink, or the named sinks that some route needs.
@@ -71,6 +72,12 @@ impl Destinations {
                 .filter(|sink| is_routed(&self.routing, sink.name))
                 .collect(),
         }
+    }
+
+    /// True for a named sink that no route requires.
+    pub fn is_optional(&self, sink: Destination<'_>) -> bool {
+        let mut required = self.routing.targets().filter(|target| target.required);
+        sink.is_named && !required.any(|target| &*target.sink == sink.name)
     }
 
     /// Its legs count positions in [`Self::active`].
@@ -105,17 +112,18 @@ impl Destinations {
     pub(super) fn read(
         root: &Json,
         consumed: &[SubjectPattern],
+        plugins: &Plugins,
         reader: &mut Reader,
     ) -> Option<Self> {
         let layout = Layout::of(root, reader);
         let single = match (layout.fanout, root.get("sink")) {
             (Some(_), _) => Some(None),
-            (None, Some(sink)) => {
-                reader.at("sink", |reader| SinkSection::read(sink, reader).map(Some))
-            }
+            (None, Some(sink)) => reader.at("sink", |reader| {
+                SinkSection::read(sink, plugins, reader).map(Some)
+            }),
             (None, None) => reader.at("sink", |reader| reader.refuse("is required")),
         };
-        let named = layout.at_sinks(reader, read_named);
+        let named = layout.at_sinks(reader, |sinks, reader| read_named(sinks, plugins, reader));
         let routing = layout.read_routing(consumed, reader)?;
         layout.at_sinks(reader, |sinks, reader| {
             let names = sinks.as_object().into_iter().flat_map(|sinks| sinks.keys());
@@ -135,7 +143,7 @@ fn is_routed(routing: &RoutingConfig, name: &str) -> bool {
     routing.targets().any(|target| &*target.sink == name)
 }
 
-fn read_named(sinks: &Json, reader: &mut Reader) -> Option<Map<SinkSection>> {
+fn read_named(sinks: &Json, plugins: &Plugins, reader: &mut Reader) -> Option<Map<SinkSection>> {
     let sinks = match sinks {
         Json::Null => return Some(Map::new()),
         Json::Object(sinks) if sinks.len() <= MOST_NAMED_SINKS => sinks,
@@ -149,7 +157,7 @@ fn read_named(sinks: &Json, reader: &mut Reader) -> Option<Map<SinkSection>> {
             if let Err(allowed) = Name::new(name) {
                 reader.refuse::<()>(format!("this key {allowed}"));
             }
-            Some((name.clone(), SinkSection::read(section, reader)?))
+            Some((name.clone(), SinkSection::read(section, plugins, reader)?))
         })
     };
     // Collected twice, so that the first bad sink does not hide the faults of the rest.

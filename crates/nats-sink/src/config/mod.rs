@@ -24,7 +24,7 @@ use nats_sink_pipeline::stages::{
     CustodyConfig, MessageAuthenticityConfig, MessageMetadataConfig, MissionMetadataConfig,
     PreSinkPolicyConfig, SecurityLabelsConfig, SizePolicyConfig, StageSettings,
 };
-use nats_sink_sinks::plugin::PluginsConfig;
+use nats_sink_sinks::plugin::{Plugins, PluginsConfig};
 
 pub use destinations::{Destination, Destinations};
 pub use reference::reference_page;
@@ -105,7 +105,8 @@ sections! {
 }
 
 impl Config {
-    /// Reads the file and applies the overrides. It reads no secret and connects to nothing.
+    /// Reads the file and applies the overrides. It reads no secret and connects to nothing,
+    /// but it starts the allowed plugins, which check their own settings.
     pub fn load(path: &Path) -> Result<Self, ConfigErrors> {
         let mut document = file::read(path)?;
         overrides::apply(&mut document)?;
@@ -157,7 +158,9 @@ impl Config {
         if let Some(source) = draft.source() {
             source.check(reader);
         }
-        let destinations = Destinations::read(root, &draft.consumed_subjects(), reader)?;
+        let load = |config| reader.at("plugins", |reader| Plugins::load(config, reader));
+        let plugins = draft.plugins.as_ref().map(load).unwrap_or_default();
+        let destinations = Destinations::read(root, &draft.consumed_subjects(), &plugins, reader)?;
         draft.finish(
             destinations,
             root.get("delivery").cloned().unwrap_or_default(),

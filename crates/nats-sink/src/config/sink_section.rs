@@ -1,9 +1,10 @@
 //! One sink's section, read by the rules of its `type`.
 
-use nats_sink_model::config::{Reader, read_choice};
+use nats_sink_model::config::{REDACTED, Reader, read_choice};
 use nats_sink_model::json::Json;
-use nats_sink_model::sink::{SinkConfig, SinkSpec};
-use nats_sink_sinks::{REGISTRY, normalise_name};
+use nats_sink_model::sink::SinkConfig;
+use nats_sink_sinks::plugin::Plugins;
+use nats_sink_sinks::{REGISTRY, find, normalise_name};
 
 use super::redaction::redact;
 
@@ -17,7 +18,7 @@ pub fn type_of(section: &Json) -> Option<String> {
 
 #[derive(Debug)]
 pub struct SinkSection {
-    pub spec: &'static SinkSpec,
+    pub sink_type: String,
     pub config: Box<dyn SinkConfig>,
     /// The section as it was written, less its secrets.
     redacted: Json,
@@ -25,16 +26,31 @@ pub struct SinkSection {
 
 impl SinkSection {
     /// Reads any type but fan-out.
-    pub fn read(section: &Json, reader: &mut Reader) -> Option<Self> {
+    pub fn read(section: &Json, plugins: &Plugins, reader: &mut Reader) -> Option<Self> {
         if section.as_object().is_none() {
             return reader.wrong_type("an object", section);
         }
-        let spec = reader.at("type", |reader| read_type(section, reader))?;
-        let section = section.clone().with("type", spec.name);
+        let name = reader.at("type", |reader| read_type(section, plugins, reader))?;
+        let section = section.clone().with("type", name);
+        let (config, redacted) = match find(name) {
+            Some(spec) => (
+                (spec.read)(&section, reader)?,
+                redact(&section, Some(&(spec.schema)())),
+            ),
+            None => {
+                let plugin = plugins.get(name)?;
+                let config: Box<dyn SinkConfig> =
+                    Box::new(plugin.connector.read(&section, reader)?);
+                let secrets = plugin.description.secret_fields.iter();
+                let given = secrets.filter(|key| section.get(key).is_some());
+                let hide = |shown: Json, key: &String| shown.with(key, REDACTED);
+                (config, given.fold(redact(&section, None), hide))
+            }
+        };
         Some(Self {
-            spec,
-            config: (spec.read)(&section, reader)?,
-            redacted: redact(&section, Some(&(spec.schema)())),
+            sink_type: name.to_owned(),
+            config,
+            redacted,
         })
     }
 
@@ -43,15 +59,14 @@ impl SinkSection {
     }
 }
 
-fn read_type(section: &Json, reader: &mut Reader) -> Option<&'static SinkSpec> {
-    let names: Vec<_> = REGISTRY
-        .iter()
-        .map(|spec| spec.name)
-        .chain([FANOUT])
-        .collect();
+fn read_type<'a>(section: &Json, plugins: &'a Plugins, reader: &mut Reader) -> Option<&'a str> {
+    let built_in = REGISTRY.iter().map(|spec| spec.name);
+    let names: Vec<_> = built_in.chain([FANOUT]).chain(plugins.names()).collect();
     let Some(written) = section.get("type") else {
         return reader.refuse(format!("is required: one of \"{}\"", names.join("\", \"")));
     };
-    let spec = REGISTRY.get(read_choice(written, &names, normalise_name, reader)?);
-    spec.or_else(|| reader.refuse("must not be \"fanout\": only the top-level `sink` can fan out"))
+    match names[read_choice(written, &names, normalise_name, reader)?] {
+        FANOUT => reader.refuse("must not be \"fanout\": only the top-level `sink` can fan out"),
+        name => Some(name),
+    }
 }

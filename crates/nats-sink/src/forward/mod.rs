@@ -97,9 +97,14 @@ pub fn require_directory(directory: &Path) -> Result<(), Reason> {
 /// With two forwarders, one could delete a newer file under a name that the other had freed.
 fn lock(directory: &Path) -> Result<File, Reason> {
     let path = directory.join(LOCK_FILE);
-    let file = File::open(&path).or_else(|_| File::create(&path)).map_err(|cause| {
-        format!("cannot write in {}, so no file could be deleted: {cause}", directory.display())
-    })?;
+    let file = File::open(&path)
+        .or_else(|_| File::create(&path))
+        .map_err(|cause| {
+            format!(
+                "cannot write in {}, so no file could be deleted: {cause}",
+                directory.display()
+            )
+        })?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
             Err(format!("another replay-spool is forwarding {}", directory.display()).into())

@@ -28,9 +28,16 @@ pub struct Counts {
 
 impl fmt::Display for Counts {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { scanned, replayed, deleted } = self;
+        let Self {
+            scanned,
+            replayed,
+            deleted,
+        } = self;
         let failed = scanned - replayed;
-        write!(formatter, "scanned={scanned} replayed={replayed} deleted={deleted} failed={failed}")
+        write!(
+            formatter,
+            "scanned={scanned} replayed={replayed} deleted={deleted} failed={failed}"
+        )
     }
 }
 
@@ -138,7 +145,8 @@ impl Queue {
             .map_err(|cause| format!("cannot list {}: {cause}", self.directory.display()))?;
         let listed: HashSet<_> = names.into_iter().collect();
         let gap = SHORTEST_SCAN_GAP.max(started.elapsed() * 20);
-        self.known.retain(|name| listed.contains(name) || self.in_hand.contains_key(name));
+        self.known
+            .retain(|name| listed.contains(name) || self.in_hand.contains_key(name));
         for name in listed.into_iter().take_while(|_| !is_stopping()) {
             if self.known.insert(name.clone()) {
                 match self.reader.turn(&self.directory.join(&name)) {
@@ -156,7 +164,14 @@ impl Queue {
         self.handed_out += 1;
         self.counts.scanned += 1;
         self.names_in_hand.insert(key, name.clone());
-        self.in_hand.insert(name.clone(), Held { turn, key, is_rejected });
+        self.in_hand.insert(
+            name.clone(),
+            Held {
+                turn,
+                key,
+                is_rejected,
+            },
+        );
         let ticket = Ticket::new(name);
         Delivery { record, ticket }
     }
@@ -175,7 +190,9 @@ impl Queue {
                         self.known.remove(&name);
                         error!("{} is set aside as {aside}: {error}", path.display());
                     }
-                    Err(cause) => self.stays(&name, format!("{error}; it cannot be set aside: {cause}")),
+                    Err(cause) => {
+                        self.stays(&name, format!("{error}; it cannot be set aside: {cause}"))
+                    }
                 }
             }
             ReadError::Closed(_) | ReadError::Io(_) => self.stays(&name, &error),
@@ -186,7 +203,10 @@ impl Queue {
     /// Fails the run, which goes on with the other files.
     fn stays(&mut self, name: &str, cause: impl fmt::Display) {
         let path = self.directory.join(name);
-        let fault = Reason::new(format_args!("{} stays in the spool: {cause}", path.display()));
+        let fault = Reason::new(format_args!(
+            "{} stays in the spool: {cause}",
+            path.display()
+        ));
         self.faults += 1;
         if self.faults <= MOST_FAULTS_LOGGED {
             error!("{fault}");
@@ -207,7 +227,10 @@ impl Queue {
         match deletion {
             None => {}
             Some(Err(cause)) if cause.kind() != ErrorKind::NotFound => {
-                self.stays(name, format!("it is forwarded, but cannot be deleted: {cause}"));
+                self.stays(
+                    name,
+                    format!("it is forwarded, but cannot be deleted: {cause}"),
+                );
             }
             Some(_) => {
                 self.counts.deleted += 1;
@@ -233,9 +256,11 @@ impl Queue {
         };
         if self.extent == Extent::Follow {
             self.counts.scanned -= 1;
-            self.delayed.push((Instant::now() + delay, held.turn, name.to_owned()));
+            self.delayed
+                .push((Instant::now() + delay, held.turn, name.to_owned()));
         } else {
-            let fault = "the target cannot store, and the log says why; the rest stays in the spool";
+            let fault =
+                "the target cannot store, and the log says why; the rest stays in the spool";
             self.first_fault.get_or_insert_with(|| fault.into());
         }
         self.extent == Extent::Follow

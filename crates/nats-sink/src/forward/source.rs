@@ -68,7 +68,10 @@ impl Source for SpoolSource {
             let take = move || queue.take(request, || stopping.load(Ordering::Relaxed));
             let taken = spawn_blocking(take).await.map_err(Reason::new);
             let fetched = taken.flatten().map_err(SourceError)?;
-            if fetched.ended || !fetched.deliveries.is_empty() || started.elapsed() >= request.max_wait {
+            if fetched.ended
+                || !fetched.deliveries.is_empty()
+                || started.elapsed() >= request.max_wait
+            {
                 return Ok(fetched);
             }
             tokio::time::sleep(POLL_INTERVAL).await;
@@ -88,7 +91,8 @@ impl Source for SpoolSource {
         let directory = self.delete_in.clone();
         let delete = move |message: Settled| {
             let name = message.into_address();
-            let deletion = (directory.as_ref()).map(|directory| fs::remove_file(directory.join(&name)));
+            let deletion =
+                (directory.as_ref()).map(|directory| fs::remove_file(directory.join(&name)));
             (name, deletion)
         };
         let deleting = spawn_blocking(|| settled.into_iter().map(delete).collect::<Vec<_>>());

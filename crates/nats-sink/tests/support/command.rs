@@ -1,11 +1,21 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use super::Process;
+use super::{Process, obtain_or_skip, skip};
 
 /// The `nats-sink` executable with these arguments.
 pub fn nats_sink(args: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
     Command::new(env!("CARGO_BIN_EXE_nats-sink")).args(args)
+}
+
+/// `None` where nothing can be traced; the skip has then been announced.
+pub async fn strace() -> Option<Command> {
+    let strace = obtain_or_skip(&["strace"])?;
+    if Command::new(&strace).arg("/bin/true").finish().await.code != Some(0) {
+        skip("this system forbids tracing");
+        return None;
+    }
+    Some(Command::new(strace))
 }
 
 /// A command with an empty environment: inherited variables override the config, and could aim

@@ -192,7 +192,13 @@ mod tests {
     async fn a_bundle_whose_files_or_directory_cannot_be_synced_is_not_named() {
         let fail: fn(&File) -> io::Result<()> = |_| Err(io::Error::other("the device is failing"));
         let good = Syncer::default();
-        for syncer in [Syncer { file: fail, ..good }, Syncer { directory: fail, ..good }] {
+        for syncer in [
+            Syncer { file: fail, ..good },
+            Syncer {
+                directory: fail,
+                ..good
+            },
+        ] {
             let root = tempfile::tempdir().unwrap();
             let mut store = Store::new(StoreOptions {
                 root: root.path().into(),

@@ -24,9 +24,9 @@ use std::sync::{Arc, Once};
 
 pub(crate) use bundle::Bundle;
 pub(crate) use error::DiskError;
-pub(crate) use outcomes::{Answers, Earlier, stem_for};
 use folder::{Anchored, Folder};
 use group::Group;
+pub(crate) use outcomes::{Answers, Earlier, stem_for};
 use staged::Staged;
 use syncs::Syncer;
 use tokio::sync::Semaphore;

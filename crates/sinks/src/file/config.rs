@@ -119,6 +119,9 @@ impl Directory {
 
 impl SinkConfig for FileConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        Ok(Box::new(FileSink::new(self.clone(), self.directory.path()?)))
+        Ok(Box::new(FileSink::new(
+            self.clone(),
+            self.directory.path()?,
+        )))
     }
 }

@@ -52,7 +52,9 @@ impl Connector {
                 None => drop(reader.refuse::<()>(&problem.message)),
             }
         }
-        problems.is_empty().then(|| self.with_section(section.clone()))
+        problems
+            .is_empty()
+            .then(|| self.with_section(section.clone()))
     }
 
     /// For a section that is known to be valid.
@@ -71,7 +73,9 @@ impl Connector {
 /// On a thread of its own, because a config may be read inside a runtime or outside one.
 fn wait_for<T: Send>(work: impl Future<Output = Result<T, Fault>> + Send) -> Result<T, Reason> {
     let run = || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build();
         let result = runtime.map_err(Reason::new)?.block_on(work);
         result.map_err(|fault| Reason::new(WriteError::from(fault)))
     };

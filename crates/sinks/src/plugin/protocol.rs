@@ -69,7 +69,10 @@ impl WriteJson for Sent<'_> {
             sent.field("stream_sequence", origin.stream_sequence);
             sent.field("timestamp_ns", origin.timestamp_ns);
             sent.field("subject", &record.subject);
-            sent.field("payload_base64", BASE64_STANDARD.encode(record.payload().bytes()));
+            sent.field(
+                "payload_base64",
+                BASE64_STANDARD.encode(record.payload().bytes()),
+            );
             sent.field("encrypted", record.is_sealed());
             sent.field("sent_sha256", record.sent_sha256());
             sent.field("metadata", record.metadata(self.now));

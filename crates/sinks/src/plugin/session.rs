@@ -62,7 +62,10 @@ impl Session {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         // In a group of its own, so that Ctrl-C lets it finish the batches in hand.
         let mut child = command.process_group(0).spawn().map_err(|cause| {
-            connector.broken(format_args!("cannot be started from {}: {cause}", path.display()))
+            connector.broken(format_args!(
+                "cannot be started from {}: {cause}",
+                path.display()
+            ))
         })?;
         let pipes = child.stdin.take().zip(child.stdout.take());
         let (input, output) = pipes.ok_or_else(|| connector.broken("has no pipes"))?;
@@ -75,11 +78,18 @@ impl Session {
         };
         let said: Description = session.ask(Request::Describe).await?;
         let problem = if said.protocol != VERSION {
-            format!("speaks protocol {}, and this program speaks {VERSION}", said.protocol)
+            format!(
+                "speaks protocol {}, and this program speaks {VERSION}",
+                said.protocol
+            )
         } else if said.name != connector.name {
-            format!("calls itself {:?}; the two names must be the same", said.name)
+            format!(
+                "calls itself {:?}; the two names must be the same",
+                said.name
+            )
         } else if connector.must_be_production_ready && !said.production_ready {
-            "is not production_ready; to use it, set plugins.require_production_ready to false".into()
+            "is not production_ready; to use it, set plugins.require_production_ready to false"
+                .into()
         } else {
             return Ok((session, said));
         };
@@ -100,7 +110,10 @@ impl Session {
                 Ok(Head { id, .. }) if id != self.last_id => {
                     format!("answered `{op}` with the id of another request")
                 }
-                Ok(Head { error: Some(refusal), .. }) => return Err(Fault::Refused(refusal.into())),
+                Ok(Head {
+                    error: Some(refusal),
+                    ..
+                }) => return Err(Fault::Refused(refusal.into())),
                 Ok(_) => match serde_json::from_slice(&line) {
                     Ok(reply) => return Ok(reply),
                     Err(_) => format!("answered `{op}` with a field that is missing or invalid"),

@@ -61,7 +61,10 @@ impl ConnectorSink {
             let mut state = self.state.lock().await;
             let mut session = match state.session.take() {
                 Some(session) => session,
-                None => self.start(state.next_start).await.inspect_err(|_| state.back_off())?,
+                None => self
+                    .start(state.next_start)
+                    .await
+                    .inspect_err(|_| state.back_off())?,
             };
             let result = session.ask(request).await.and_then(accept);
             match result {

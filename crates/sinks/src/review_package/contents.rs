@@ -24,7 +24,10 @@ pub(super) fn files(config: &ReviewPackageConfig, record: &Record) -> Vec<(&'sta
         style: Style::CANONICAL.pretty(config.pretty),
         by_name: BTreeMap::new(),
     };
-    files.add(METADATA, files.render(|json| record.metadata(now).write_json(json)));
+    files.add(
+        METADATA,
+        files.render(|json| record.metadata(now).write_json(json)),
+    );
     if config.include_payload {
         files.add(PAYLOAD, record.payload().bytes().clone());
     }
@@ -33,7 +36,10 @@ pub(super) fn files(config: &ReviewPackageConfig, record: &Record) -> Vec<(&'sta
     for (name, value) in [
         ("mission_metadata.json", mission),
         ("data_quality.json", of_mission("data_quality")),
-        ("artifact_references.json", of_mission("artifact_references")),
+        (
+            "artifact_references.json",
+            of_mission("artifact_references"),
+        ),
         ("security_labels.json", record.security_labels.as_deref()),
         ("custody.json", record.custody.as_ref()),
     ] {
@@ -46,7 +52,10 @@ pub(super) fn files(config: &ReviewPackageConfig, record: &Record) -> Vec<(&'sta
         manifest.field("files", &files);
         manifest.field("message_id", record.message_id());
         manifest.field("package_id", package_id(record));
-        manifest.field("review_boundary", "evidence_only_not_a_guard_or_release_authority");
+        manifest.field(
+            "review_boundary",
+            "evidence_only_not_a_guard_or_release_authority",
+        );
         manifest.field("schema", "nats_sinks.review_package.v1");
         manifest.field("stream", &record.origin.stream);
         manifest.field("stream_sequence", record.origin.stream_sequence);

@@ -14,7 +14,8 @@ struct Packages(Scratch);
 
 impl Packages {
     fn sink(&self, settings: &str) -> Box<dyn Sink> {
-        let config: ReviewPackageConfig = (self.0).config(&format!(r#"{{"enabled": true, {settings}}}"#));
+        let config: ReviewPackageConfig =
+            (self.0).config(&format!(r#"{{"enabled": true, {settings}}}"#));
         config.open(&SinkContext::default()).unwrap()
     }
 
@@ -38,7 +39,10 @@ impl Destination for Packages {
         let copy = |package: std::path::PathBuf| {
             let manifest = parse(&package.join("manifest.json"));
             let sequence = manifest.get("stream_sequence").unwrap().to_string();
-            (sequence.parse().unwrap(), parse(&package.join("payload.bin")))
+            (
+                sequence.parse().unwrap(),
+                parse(&package.join("payload.bin")),
+            )
         };
         self.0.entries().into_iter().map(copy).collect()
     }
@@ -74,7 +78,10 @@ async fn a_package_that_is_damaged_or_incomplete_is_no_duplicate() {
         packages.write(WITH_PAYLOAD, &record).await;
         damage(&packages.0.entries()[0]);
         assert_eq!(packages.write(WITH_PAYLOAD, &record).await, Outcome::Stored);
-        assert_eq!(packages.write(WITH_PAYLOAD, &record).await, Outcome::Duplicate);
+        assert_eq!(
+            packages.write(WITH_PAYLOAD, &record).await,
+            Outcome::Duplicate
+        );
         assert_eq!(packages.0.entries().len(), 2);
     }
 }
@@ -94,7 +101,10 @@ async fn the_fail_policy_refuses_a_second_reading_but_not_a_redelivery() {
     let fail = r#""duplicate_policy": "fail""#;
     packages.write(fail, &record).await;
     record.received_at = Timestamp::from_micros(record.received_at.epoch_micros() + 5);
-    assert!(matches!(packages.write(fail, &record).await, Outcome::Rejected(_)));
+    assert!(matches!(
+        packages.write(fail, &record).await,
+        Outcome::Rejected(_)
+    ));
     record.origin.deliveries = 2;
     assert_eq!(packages.write(fail, &record).await, Outcome::Duplicate);
 }

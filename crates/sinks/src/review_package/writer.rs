@@ -34,7 +34,10 @@ impl PackageSink {
     }
 
     fn package(&self, record: &Arc<Record>) -> Result<Package, Rejection> {
-        let (size, most) = (record.payload().len(), self.config.max_payload_bytes.usize());
+        let (size, most) = (
+            record.payload().len(),
+            self.config.max_payload_bytes.usize(),
+        );
         if self.config.include_payload && size > most {
             let reason = format!("the payload has {size} bytes, and max_payload_bytes is {most}");
             return Err(Rejection::new(ErrorType::PermanentSink, reason));

@@ -39,7 +39,9 @@ impl Document<'_> {
             wrapper.field("idempotency_key_sha256", self.key_sha256);
             wrapper.field("priority_rank", rank(self.record.priority.as_deref()));
             if sealed.is_none() {
-                wrapper.key("record").object(|record| self.write_record(record));
+                wrapper
+                    .key("record")
+                    .object(|record| self.write_record(record));
             }
             self.write_ending(wrapper, WRAPPER_SCHEMA);
         });
@@ -62,8 +64,12 @@ impl Document<'_> {
 
     fn write_record(&self, object: &mut JsonWriter<'_>) {
         let (record, preview) = (self.record, self.preview);
-        object.key("envelope").object(|envelope| write_envelope(envelope, record));
-        object.key("extras").object(|extras| write_extras(extras, record));
+        object
+            .key("envelope")
+            .object(|envelope| write_envelope(envelope, record));
+        object
+            .key("extras")
+            .object(|extras| write_extras(extras, record));
         object.field("idempotency_key", record.idempotency_key());
         let metadata = record.metadata(Timestamp::from_nanos(self.spooled_at_ns));
         object.field("metadata", self.config.include_metadata.then_some(metadata));

@@ -60,7 +60,10 @@ impl SpoolReader {
                 rules: Vec::new(),
                 ..config.encryption.clone()
             };
-            previous.push(Keyring::new(&section, &format!("sink.previous_keys[{index}]"))?);
+            previous.push(Keyring::new(
+                &section,
+                &format!("sink.previous_keys[{index}]"),
+            )?);
         }
         Ok(Self {
             current: Keyring::new(&config.encryption, "sink.encryption")?,

@@ -69,7 +69,9 @@ impl Destination for Spool {
 mod suite {
     use super::{KEY, Spool, encrypted};
 
-    nats_sink_model::sink_suite!(Spool::new(&(encrypted(KEY) + r#", "payload_mode": "json_only""#)));
+    nats_sink_model::sink_suite!(Spool::new(
+        &(encrypted(KEY) + r#", "payload_mode": "json_only""#)
+    ));
 }
 
 fn batch(sequences: RangeInclusive<u64>, payload: &str) -> Vec<Arc<Record>> {
@@ -91,7 +93,10 @@ async fn a_full_spool_takes_what_fits_knows_its_duplicates_and_notices_room() {
     assert!(is_full(&outcomes[2], "max_records is 3"), "{outcomes:?}");
     assert!(sink.write(&batch(4..=4, "1")).await.is_err());
     fs::remove_file(&spool.scratch.entries()[0]).unwrap();
-    assert_eq!(sink.write(&batch(4..=4, "1")).await, Ok(vec![Outcome::Stored]));
+    assert_eq!(
+        sink.write(&batch(4..=4, "1")).await,
+        Ok(vec![Outcome::Stored])
+    );
     assert_eq!(spool.scratch.entries().len(), 3);
 }
 
@@ -100,9 +105,15 @@ async fn the_files_never_pass_max_bytes() {
     let spool = Spool::new(&format!(r#"{PLAIN}, "max_bytes": 1048576"#));
     let records = batch(1..=5, &"x".repeat(100_000));
     let outcomes = spool.open().write(&records).await.unwrap();
-    assert!(is_full(&outcomes[4], "max_bytes is 1048576"), "{outcomes:?}");
+    assert!(
+        is_full(&outcomes[4], "max_bytes is 1048576"),
+        "{outcomes:?}"
+    );
     let paths = spool.scratch.entries();
-    let bytes: u64 = paths.iter().map(|path| path.metadata().unwrap().len()).sum();
+    let bytes: u64 = paths
+        .iter()
+        .map(|path| path.metadata().unwrap().len())
+        .sum();
     assert!(paths.len() == 4 && bytes <= 1_048_576);
 }
 
@@ -121,7 +132,8 @@ async fn turns_go_by_rank_and_then_by_arrival_or_by_arrival_alone() {
         spool.reconfigure(&format!(r#"{PLAIN}, "drain_ordering": "{ordering}""#));
         let (reader, mut paths) = (spool.reader(), spool.scratch.entries());
         paths.sort_by_key(|path| reader.turn(path).unwrap());
-        let sequence = |path: &std::path::PathBuf| reader.read(path).unwrap().origin.stream_sequence;
+        let sequence =
+            |path: &std::path::PathBuf| reader.read(path).unwrap().origin.stream_sequence;
         assert_eq!(paths.iter().map(sequence).collect::<Vec<_>>(), expected);
     }
 }
@@ -132,12 +144,22 @@ async fn a_file_under_an_older_key_opens_once_that_key_is_listed() {
     let record = Record::sample(1, "hidden.subject", "1");
     spool.write(&record).await;
     let path = spool.scratch.entries().remove(0);
-    assert!(!fs::read_to_string(&path).unwrap().contains("hidden.subject"));
+    assert!(
+        !fs::read_to_string(&path)
+            .unwrap()
+            .contains("hidden.subject")
+    );
     spool.reconfigure(&encrypted(NEXT_KEY));
-    assert!(matches!(spool.reader().read(&path), Err(ReadError::Closed(_))));
+    assert!(matches!(
+        spool.reader().read(&path),
+        Err(ReadError::Closed(_))
+    ));
     let previous = format!(r#", "previous_keys": [{{"key_b64": "{KEY}"}}]"#);
     spool.reconfigure(&(encrypted(NEXT_KEY) + &previous));
-    assert_eq!(spool.reader().read(&path).unwrap().subject, "hidden.subject");
+    assert_eq!(
+        spool.reader().read(&path).unwrap().subject,
+        "hidden.subject"
+    );
     assert_eq!(spool.write(&record).await, Outcome::Duplicate);
 }
 
@@ -170,7 +192,10 @@ fn random_record(random: &mut fastrand::Rng) -> Record {
     record.origin.deliveries = random.u64(1..=2);
     record.origin.domain = random.bool().then(|| words[2].as_str().into());
     let names = ["X-Tag", "Nats-Msg-Id", "X-Tag", "x-tag"];
-    record.headers = names.into_iter().zip(&words[2..random.usize(2..7)]).collect();
+    record.headers = names
+        .into_iter()
+        .zip(&words[2..random.usize(2..7)])
+        .collect();
     record.priority = random.bool().then(|| words[6].clone());
     record.classification = random.bool().then(|| words[7].clone());
     record.labels = Labels::parse(&words[..random.usize(..3)].join(";"));
@@ -198,16 +223,27 @@ async fn any_record_comes_back_whole_and_no_damage_passes_for_another_record() {
     for seed in 0..60 {
         let random = &mut fastrand::Rng::with_seed(seed);
         let (is_encrypted, pretty) = (random.bool(), random.bool());
-        let keys = if is_encrypted { encrypted(KEY) + ", " } else { String::new() };
+        let keys = if is_encrypted {
+            encrypted(KEY) + ", "
+        } else {
+            String::new()
+        };
         let spool = Spool::new(&format!(r#"{keys}{PLAIN}, "pretty": {pretty}"#));
         let (reader, record) = (spool.reader(), random_record(random));
         spool.write(&record).await;
         let text = fs::read(&spool.scratch.entries()[0]).unwrap();
-        assert_eq!(essence(&reader.parse(&text).unwrap()), essence(&record), "seed {seed}");
+        assert_eq!(
+            essence(&reader.parse(&text).unwrap()),
+            essence(&record),
+            "seed {seed}"
+        );
         for _ in 0..if text.len() < 100_000 { 20 } else { 1 } {
             let at = random.usize(..text.len() - 1);
             let cut = reader.parse(&text[..at]);
-            assert!(matches!(cut, Err(ReadError::Damaged(_))), "seed {seed}, {at}");
+            assert!(
+                matches!(cut, Err(ReadError::Damaged(_))),
+                "seed {seed}, {at}"
+            );
             let mut altered = text.clone();
             altered[at] = random.u8(..);
             // Without encryption nothing vouches for the content, so only a panic is a fault.

@@ -42,10 +42,11 @@ impl Usage {
 
     /// Counting takes at most a tenth of the time near a limit, and a hundredth elsewhere.
     pub fn needs_count(&self, coming: Amount) -> bool {
-        self.counted.is_none_or(|(at, took)| match self.excess(coming) {
-            Some(_) => self.used.records <= FEW_FILES || at.elapsed() >= took * 10,
-            None => at.elapsed() >= SHORTEST_ROUTINE_GAP.max(took * 100),
-        })
+        self.counted
+            .is_none_or(|(at, took)| match self.excess(coming) {
+                Some(_) => self.used.records <= FEW_FILES || at.elapsed() >= took * 10,
+                None => at.elapsed() >= SHORTEST_ROUTINE_GAP.max(took * 100),
+            })
     }
 
     /// No file may be staged meanwhile, because it would be missed.
