@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use nats_sink_model::json::{JsonWriter, Style, WriteJson};
+use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{Record, Sha256, Timestamp};
 
 use super::ReviewPackageConfig;
@@ -32,14 +32,14 @@ pub(super) fn files(config: &ReviewPackageConfig, record: &Record) -> Vec<(&'sta
         files.add(PAYLOAD, record.payload().bytes().clone());
     }
     let mission = record.mission_metadata.as_deref();
-    let of_mission = |key| mission?.get(key).filter(|value| !value.is_null());
+    let quality = mission.and_then(|all| all.get("data_quality"));
+    let quality = quality.filter(|value| matches!(value, Json::Object(_)));
+    let references = mission.and_then(|all| all.get("artifact_references"));
+    let references = references.filter(|value| matches!(value, Json::Object(_) | Json::Array(_)));
     for (name, value) in [
         ("mission_metadata.json", mission),
-        ("data_quality.json", of_mission("data_quality")),
-        (
-            "artifact_references.json",
-            of_mission("artifact_references"),
-        ),
+        ("data_quality.json", quality),
+        ("artifact_references.json", references),
         ("security_labels.json", record.security_labels.as_deref()),
         ("custody.json", record.custody.as_ref()),
     ] {

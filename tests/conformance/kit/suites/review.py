@@ -26,6 +26,7 @@ SCENARIOS = {
 MISSIONS = [
     {"data_quality": {"score": 0.5, "note": "é"}, "artifact_references": [{"id": "a"}]},
     {"data_quality": None, "artifact_references": []},
+    {"data_quality": [1], "artifact_references": None},
     {"data_quality": "good", "artifact_references": 1},
     {"data_quality": {}, "artifact_references": {"id": "a"}},
 ]
