@@ -188,12 +188,14 @@ async fn an_optional_target_that_is_down_at_the_start_or_later_stops_nothing() {
         config.directory().join("aside"),
     );
     let deliver = async |count| {
+        let last = ack_floor(&rig).await + count;
         rig.js.publish_numbered("orders.new", count).await;
-        rig.wait_until_settled().await;
+        wait_until("the ACKs", async || ack_floor(&rig).await == last).await;
     };
     fs::write(&side, "").unwrap();
     let mut worker = config.worker();
     worker.wait_for_log("optional sink side is not ready").await;
+    worker.wait_for_log("draining stream").await;
     deliver(3).await;
     fs::remove_file(&side).unwrap();
     deliver(2).await;
@@ -206,10 +208,9 @@ async fn an_optional_target_that_is_down_at_the_start_or_later_stops_nothing() {
     assert_eq!(sequences(&config, "aside"), [4, 5]);
     let snapshot = fs::read(config.directory().join("metrics.json")).unwrap();
     let snapshot: Value = serde_json::from_slice(&snapshot).unwrap();
-    assert_eq!(
-        snapshot["counters"]["fanout_optional_child_failure_total"],
-        7
-    );
+    let mut extras = snapshot["extra_metrics"].as_array().unwrap().iter();
+    let missed = extras.find(|row| row["name"] == "optional_copies_missed_total");
+    assert_eq!(missed.unwrap()["value"], 7);
 }
 
 #[tokio::test]

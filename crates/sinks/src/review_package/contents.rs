@@ -32,9 +32,10 @@ pub(super) fn files(config: &ReviewPackageConfig, record: &Record) -> Vec<(&'sta
         files.add(PAYLOAD, record.payload().bytes().clone());
     }
     let mission = record.mission_metadata.as_deref();
-    let quality = mission.and_then(|all| all.get("data_quality"));
+    let part = |profile, key| mission_part(mission?, profile, key);
+    let quality = part("nats-sinks.data-quality.v1", "data_quality");
     let quality = quality.filter(|value| matches!(value, Json::Object(_)));
-    let references = mission.and_then(|all| all.get("artifact_references"));
+    let references = part("nats-sinks.artifact-reference.v1", "artifact_references");
     let references = references.filter(|value| matches!(value, Json::Object(_) | Json::Array(_)));
     for (name, value) in [
         ("mission_metadata.json", mission),
@@ -68,6 +69,14 @@ pub(super) fn files(config: &ReviewPackageConfig, record: &Record) -> Vec<(&'sta
     });
     let listed = (files.by_name.into_iter()).map(|(name, (content, _))| (name, content));
     listed.chain([(HASHES, hashes)]).collect()
+}
+
+/// All of the mission metadata if it has this profile, or else what it holds under this key.
+fn mission_part<'a>(mission: &'a Json, profile: &str, key: &str) -> Option<&'a Json> {
+    match mission.get("profile").and_then(Json::as_str) == Some(profile) {
+        true => Some(mission),
+        false => mission.get(key),
+    }
 }
 
 /// Writes as the digest and size of each.
