@@ -1,10 +1,13 @@
 # The folder of a Python environment with tests/requirements.txt: nats-sinks, ruff and mypy.
+# `venv NAME` has tests/requirements-NAME.txt instead.
 
-REQUIREMENTS=$ROOT/tests/requirements.txt
 NEW_ENOUGH='import sys; sys.exit(sys.version_info < (3, 11))'
 
 obtain() {
     local name
+    REQUIREMENTS=$ROOT/tests/requirements${1:+-$1}.txt
+    # Compiling the thousands of modules that no test imports would take most of the time.
+    if (($#)); then export PIP_COMPILE=false; fi
     name=venv-$(cksum <"$REQUIREMENTS" | cut -d' ' -f1)
     install_once "$name" create
     echo "$TOOLS/$name"

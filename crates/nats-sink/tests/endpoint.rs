@@ -168,6 +168,20 @@ async fn messages_that_fill_the_pending_limit_fail_readiness() {
 }
 
 #[tokio::test]
+async fn a_pause_at_the_dead_letter_rate_fails_readiness() {
+    let rig = Rig::start().await;
+    for _ in 0..5 {
+        rig.js.publish("orders.new", "not JSON").await;
+    }
+    let config = rig.config().with_dead_letters().merge(json!({
+        "sink": {"payload_mode": "json_only"},
+        "dead_letter": {"max_rate": 1},
+    }));
+    let served = Served::start(&config).await;
+    served.wait_for_readiness(503, "dead_letter.max_rate").await;
+}
+
+#[tokio::test]
 async fn an_address_that_is_taken_ends_the_run_and_idle_clients_block_no_probe() {
     let rig = Rig::start().await;
     let config = rig.config();
@@ -195,7 +209,8 @@ async fn a_fan_out_counts_routes_copies_and_the_writes_of_each_kind_of_target() 
     }
     let targets = json!(["main", {"sink": "spare", "required": false, "minimum_wait_ms": 20000, "timeout_ms": 20000}]);
     let config = rig.config().merge(json!({
-        "delivery": {"batch_size": 1},
+        "delivery": {"batch_size": 1, "in_progress": {"enabled": true}},
+        "consumer_management": {"ack_wait_seconds": 60},
         "metrics": {"enabled": true, "snapshot_file": "m.json"},
         "sink": {"type": "fanout", "directory": null},
         "sinks": {"main": {"type": "file", "directory": "main"}, "spare": {"type": "file", "directory": "out"}},
@@ -221,6 +236,10 @@ async fn a_fan_out_counts_routes_copies_and_the_writes_of_each_kind_of_target() 
         );
     }
     assert!(snapshot["counters"]["fanout_optional_child_failure_total"].as_u64() >= Some(1));
+    assert_eq!(
+        snapshot["gauges"]["current_in_progress_batches_active"],
+        0.0
+    );
     assert!(snapshot["observations"]["fanout_ack_gate_wait_seconds"].is_object());
 }
 

@@ -145,6 +145,21 @@ async fn get_prints_the_total_or_the_default_or_exits_with_4() {
 }
 
 #[tokio::test]
+async fn extra_metrics_are_shown_on_request_and_get_sums_their_labels() {
+    let mut snapshot = sample();
+    let row = |stage, value| json!({"name": "dead_letters_total", "kind": "counter", "value": value, "labels": {"stage": stage}});
+    snapshot["extra_metrics"] = json!([row("sink", 2), row("routing", 3)]);
+    let output = async |line| run_on(&snapshot, line).await.expect_code(0).stdout;
+    assert!(!output("show m.json").await.contains("dead_letters_total"));
+    assert!(
+        output("show m.json --include-extra")
+            .await
+            .contains("dead_letters_total")
+    );
+    assert_eq!(output("get m.json dead_letters_total").await, "5\n");
+}
+
+#[tokio::test]
 async fn a_stale_snapshot_exits_with_3_unless_it_is_allowed() {
     let line = "show m.json -f names -k gauge --stale-after-seconds 60";
     let refused = run_on(sample(), line).await.expect_code(3);

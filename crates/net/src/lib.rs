@@ -2,6 +2,7 @@
 
 pub mod aws;
 mod client;
+pub mod oci;
 #[cfg(any(test, feature = "recorder"))]
 pub mod recorder;
 pub mod s3;

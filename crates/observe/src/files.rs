@@ -1,28 +1,42 @@
 //! Reading and replacing the files that hold metrics.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use nats_sink_model::metrics::{MAX_SNAPSHOT_BYTES, Snapshot};
 use nats_sink_model::record::Reason;
 
-pub fn read_snapshot(path: &Path) -> Result<Snapshot, Reason> {
+/// Modes, by who may read the file.
+const OWNER: u32 = 0o600;
+pub const GROUP: u32 = 0o640;
+pub const EVERYONE: u32 = 0o644;
+
+/// Reads one byte more than `most` at most, which shows that the file is too large.
+pub fn read(path: &Path, most: usize) -> io::Result<Vec<u8>> {
     let mut text = Vec::new();
-    File::open(path)
-        .and_then(|file| {
-            file.take(MAX_SNAPSHOT_BYTES as u64 + 1)
-                .read_to_end(&mut text)
-        })
+    File::open(path)?
+        .take(most as u64 + 1)
+        .read_to_end(&mut text)?;
+    Ok(text)
+}
+
+pub fn read_snapshot(path: &Path) -> Result<Snapshot, Reason> {
+    read(path, MAX_SNAPSHOT_BYTES)
         .map_err(Reason::new)
-        .and_then(|_| Snapshot::parse(&text))
+        .and_then(|text| Snapshot::parse(&text))
         .map_err(|fault| format!("{}: {fault}", path.display()).into())
 }
 
-/// A reader sees the old text or the new, never a part. The file gets mode 0600.
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
+    replace_with_mode(path, text, OWNER)
+}
+
+/// A reader sees the old text or the new, never a part.
 ///
 /// It is not synced: the next write mends a loss, and a sync would compete with the sink's.
-pub fn replace(path: &Path, text: &str) -> io::Result<()> {
+pub fn replace_with_mode(path: &Path, text: &str, mode: u32) -> io::Result<()> {
     if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
         return Err(io::Error::other(
             "something that is not a file has that name",
@@ -32,13 +46,16 @@ pub fn replace(path: &Path, text: &str) -> io::Result<()> {
     fs::create_dir_all(directory)?;
     let mut draft = tempfile::NamedTempFile::new_in(directory)?;
     draft.write_all(text.as_bytes())?;
+    draft
+        .as_file()
+        .set_permissions(Permissions::from_mode(mode))?;
     draft.persist(path)?;
     Ok(())
 }
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+    use std::os::unix::fs::FileTypeExt;
     use std::os::unix::net::UnixListener;
 
     use super::*;

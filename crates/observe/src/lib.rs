@@ -2,12 +2,17 @@
 
 mod completion;
 mod endpoint;
+mod export;
+mod exporters;
 mod files;
 pub mod inspect;
+mod monitoring;
 mod number;
 mod pattern;
+mod policy;
 mod prometheus;
 mod server;
+pub mod share;
 mod snapshot_writer;
 
 pub use completion::Completion;

@@ -34,15 +34,18 @@ impl Describe {
     }
 }
 
-fn spec_json(spec: Spec) -> Json {
-    // The word that nats-sinks prints here, though there are no buckets.
-    let kind = match spec.kind {
+/// The word that nats-sinks lists an observation under is `histogram`, though it has no buckets.
+pub fn catalogue_kind(spec: Spec) -> &'static str {
+    match spec.kind {
         Kind::Observation => "histogram",
         kind => kind.as_str(),
-    };
+    }
+}
+
+pub fn spec_json(spec: Spec) -> Json {
     Json::object([
         ("description", spec.description.into()),
-        ("kind", kind.into()),
+        ("kind", catalogue_kind(spec).into()),
         ("name", spec.name.into()),
     ])
 }

@@ -13,6 +13,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use nats_sink_model::metrics::Snapshot;
 use nats_sink_model::record::Reason;
 
+pub(crate) use self::describe::{catalogue_kind, spec_json};
 use crate::Completion;
 
 /// Reads the metrics snapshot that `nats-sink run` writes.

@@ -347,6 +347,8 @@ fn a_slow_write_stops_intake_and_is_signalled_only_as_configured() {
         bench.wait_ms(40_000);
         bench.deliver([], 1);
         assert_eq!((bench.signals.len(), bench.fetch), (signals, None));
+        let limits_reached = bench.engine.status().tally.signal_limits_reached;
+        assert_eq!(limits_reached, u64::from(signals > 0));
         assert!(matches!(bench.notices[0], Notice::SlowWrite { .. }));
     }
 }

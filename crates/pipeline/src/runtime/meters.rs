@@ -151,7 +151,9 @@ impl Meters {
         let add =
             |counter, field: fn(Tally) -> u64| self.count(counter, field(now) - field(before));
         let written = |tally: Tally| tally.stored + tally.duplicates;
+        // As in nats-sinks, where a fan-out that ignores a message has written it.
         add(Counter::MessagesWritten, written);
+        add(Counter::MessagesWritten, |tally| tally.ignored);
         add(Counter::MessagesDuplicate, |tally| tally.duplicates);
         add(Counter::MessagesDlq, |tally| tally.dead_lettered);
         add(Counter::MessagesFailed, |tally| tally.failed);

@@ -6,9 +6,11 @@ from pathlib import Path
 from kit.compare import assert_same
 from kit.lab import ONE_AT_A_TIME, Lab, Outcome, Side, file_sink, open_lab
 from kit.masks import RUN_GAP_SECONDS, number_within
+from kit.messages import Message
 from kit.report import Report, require
 
 SNAPSHOT = "state/metrics.json"
+PATIENT = {"minimum_wait_ms": 30000, "timeout_ms": 30000}
 SECTIONS = {
     "sink": file_sink(payload_mode="json_only"),
     "metrics": {"enabled": True, "namespace": "kit", "snapshot_file": SNAPSHOT},
@@ -22,6 +24,32 @@ SNAPSHOT_MASKS = {
         number_within(RUN_GAP_SECONDS),
     ),
 }
+FANOUT = {
+    **ONE_AT_A_TIME,
+    "metrics": SECTIONS["metrics"],
+    "sink": {"type": "fanout"},
+    "sinks": {name: file_sink(name) for name in ("main", "spare")},
+    "routing": {
+        "enabled": True,
+        "mode": "all",
+        "no_match": "ignore",
+        "routes": [
+            {"name": "both", "match": {"subject": "ev.a.*"}, "targets": ["main"]},
+            {
+                "name": "one",
+                "match": {"subject": "ev.a.one"},
+                "targets": [{"sink": "spare", "required": False, **PATIENT}],
+            },
+        ],
+    },
+}
+PER_WRITE_COUNTERS = ("sink_batches_written_total", "batches_written_total")
+PER_WRITE_OBSERVATIONS = (
+    "sink_batch_write_seconds",
+    "batch_write_seconds",
+    "event_age_at_receive_seconds",
+    "event_age_at_store_seconds",
+)
 HAND_MADE = {
     "schema": "nats_sinks.metrics.snapshot.v1",
     "namespace": "made",
@@ -90,6 +118,15 @@ def run(options, scratch, report: Report) -> None:
         trial = lab.trial(SECTIONS)
         with report.check("snapshot"):
             assert_same(snapshot(trial.reference), snapshot(trial.candidate), SNAPSHOT_MASKS)
+        with report.check("fan-out"):
+            subjects = ("ev.a.one", "ev.b", "ev.a.two", "ev.a.one")
+            fanned = lab.trial(FANOUT, [Message(subject, b"{}") for subject in subjects])
+            want = snapshot(fanned.reference)
+            # We count each of the five writes to a named sink, as docs/compatibility.md lists.
+            want["counters"] |= dict.fromkeys(PER_WRITE_COUNTERS, 5)
+            for name in PER_WRITE_OBSERVATIONS:
+                want["observations"][name]["count"] = 5
+            assert_same(want, snapshot(fanned.candidate), SNAPSHOT_MASKS)
         (scratch / "hand-made").write_text(json.dumps(HAND_MADE))
         (scratch / "wrong-schema").write_text(json.dumps({**HAND_MADE, "schema": "other"}))
         (scratch / "not-json").write_text("{")

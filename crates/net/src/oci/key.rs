@@ -1,0 +1,108 @@
+//! Signs a request with an RSA key, in the form that every OCI service takes.
+
+use std::time::SystemTime;
+
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::RSA_PKCS1_SHA256;
+use aws_lc_rs::{digest, rsa};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderValue, Method, Request};
+use nats_sink_model::record::Reason;
+use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
+
+use crate::secret_header;
+
+pub(super) struct Key {
+    /// May hold a token.
+    pub id: String,
+    pub pair: rsa::KeyPair,
+    /// The service that trades certificates for tokens is given no host in the signature.
+    pub signs_host: bool,
+}
+
+impl Key {
+    pub fn session_id(token: &str) -> String {
+        format!("ST${}", token.trim())
+    }
+
+    pub fn from_pem(id: String, pem: &[u8]) -> Result<Self, Reason> {
+        let pair = match PrivateKeyDer::from_pem_slice(pem) {
+            Ok(PrivateKeyDer::Pkcs1(der)) => rsa::KeyPair::from_der(der.secret_pkcs1_der()).ok(),
+            Ok(PrivateKeyDer::Pkcs8(der)) => rsa::KeyPair::from_pkcs8(der.secret_pkcs8_der()).ok(),
+            _ => None,
+        };
+        let pair = pair.ok_or(
+            "the OCI key must be an RSA key of 2048 bits or more, in PEM and with no pass phrase; `openssl pkey` removes one",
+        )?;
+        Ok(Self {
+            id,
+            pair,
+            signs_host: true,
+        })
+    }
+
+    pub fn sign(&self, mut request: Request<Bytes>) -> Result<Request<Bytes>, Reason> {
+        const TARGET: &str = "(request-target)";
+        let (uri, body) = (request.uri(), request.body());
+        let path = uri.path_and_query().map_or("/", |path| path.as_str());
+        let mut signed = vec![
+            ("date", httpdate::fmt_http_date(SystemTime::now())),
+            (
+                TARGET,
+                format!("{} {path}", request.method().as_str().to_lowercase()),
+            ),
+        ];
+        signed.extend(
+            uri.authority()
+                .filter(|_| self.signs_host)
+                .map(|host| ("host", host.to_string())),
+        );
+        if matches!(
+            *request.method(),
+            Method::POST | Method::PUT | Method::PATCH
+        ) {
+            let kind = request
+                .headers()
+                .get(CONTENT_TYPE)
+                .and_then(|kind| kind.to_str().ok());
+            signed.extend([
+                ("content-length", body.len().to_string()),
+                ("content-type", kind.unwrap_or("application/json").into()),
+                (
+                    "x-content-sha256",
+                    BASE64_STANDARD.encode(digest::digest(&digest::SHA256, body)),
+                ),
+            ]);
+        }
+        let lines: Vec<_> = signed
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}"))
+            .collect();
+        let names: Vec<_> = signed.iter().map(|(name, _)| *name).collect();
+        let mut signature = vec![0; self.pair.public_modulus_len()];
+        (self.pair.sign(
+            &RSA_PKCS1_SHA256,
+            &SystemRandom::new(),
+            lines.join("\n").as_bytes(),
+            &mut signature,
+        ))
+        .map_err(|_| "cannot sign with the OCI key")?;
+        let (names, signature) = (names.join(" "), BASE64_STANDARD.encode(signature));
+        let authorization = format!(
+            r#"Signature algorithm="rsa-sha256",headers="{names}",keyId="{}",signature="{signature}",version="1""#,
+            self.id
+        );
+        let headers = request.headers_mut();
+        headers.insert(
+            AUTHORIZATION,
+            secret_header(&authorization, "the OCI key's id")?,
+        );
+        for (name, value) in signed.into_iter().filter(|(name, _)| *name != TARGET) {
+            headers.insert(name, HeaderValue::try_from(value).map_err(Reason::new)?);
+        }
+        Ok(request)
+    }
+}

@@ -1,0 +1,241 @@
+//! OCI Monitoring's PostMetricData.
+
+use nats_sink_model::config::{Int, Map, NULL, Reader, empty_object, expand_home};
+use nats_sink_model::json::Json;
+use nats_sink_model::metrics::Row;
+use nats_sink_model::record::Reason;
+use nats_sink_model::{choice, text};
+use nats_sink_net::Response;
+use nats_sink_net::oci::{self, OciCredentials};
+
+use super::{Dimensions, answer_json, count_at, require_set, with_dimensions};
+use crate::export::{
+    Exporter, Plan, Posts, Signing, Summary, Verdict, Window, by_status, exporter_section,
+};
+use crate::policy::Approved;
+use crate::policy::text::{
+    BaseUrl, FilePath, First, check_pairs, harmless, keep_if, printable, region, word,
+};
+
+const PRIVATE: [&str; 4] = ["compartment", "ocid", "resource", "tenancy"];
+
+choice! { pub enum Auth { Instance = "instance_principal", Resource = "resource_principal", File = "config_file" } }
+choice! { pub enum Atomicity { Atomic = "ATOMIC", NonAtomic = "NON_ATOMIC" } }
+text! { pub struct Region = |text| region(text, "eu-frankfurt-1") }
+text! { pub struct Group = |text| harmless(word(text, 255, First::Letter, "$-._")?, &PRIVATE) }
+text! { pub struct ProfileName = |text| word(text, 128, First::Any, "-.:_") }
+
+text! {
+    pub struct Namespace = |text| {
+        let name = word(text, 255, First::Letter, "_")?;
+        let is_reserved = ["oci_", "oracle_"].iter().any(|start| name.to_lowercase().starts_with(start));
+        keep_if(!is_reserved, &name, || "must not start with oci_ or oracle_".into())
+    }
+}
+
+text! {
+    pub struct Compartment = |text| {
+        let id = word(text, 255, First::Letter, "-._")?;
+        let is_ocid = id.strip_prefix("ocid1.compartment.").is_some_and(|rest| !rest.is_empty());
+        keep_if(is_ocid, &id, || "must be a compartment's OCID, which starts with ocid1.compartment.".into())
+    }
+}
+
+exporter_section! {
+    OciMonitoring, timeout 5.0, {
+        metric_namespace: Namespace = "nats_sinks_metrics",
+        region: Option<Region> = NULL,
+        endpoint: Option<BaseUrl> = NULL,
+        compartment_id: Option<Compartment> = NULL,
+        resource_group: Option<Group> = NULL,
+        auth_mode: Auth = "instance_principal",
+        config_file: Option<FilePath> = NULL,
+        profile: ProfileName = "DEFAULT",
+        batch_atomicity: Atomicity = "ATOMIC",
+        dimensions: Map<String> = Json::object([("source", "nats_sinks".into())]),
+        metadata: Map<String> = empty_object(),
+        include_metric_labels_as_dimensions: bool = false,
+        max_metrics_per_request: Int<1, 50> = 20,
+        max_request_bytes: Int<1024, 1_048_576> = 1_048_576,
+    }
+    check = |oci: &mut OciMonitoring, reader: &mut Reader| {
+        let set = [
+            ("region", oci.region.is_some()),
+            ("compartment_id", oci.compartment_id.is_some()),
+            ("config_file", oci.auth_mode != Auth::File || oci.config_file.is_some()),
+        ];
+        require_set(oci.enabled, &set, reader);
+        let is_unused = oci.enabled && oci.auth_mode != Auth::File && oci.config_file.is_some();
+        reader.require(!is_unused, "config_file", "needs auth_mode \"config_file\"");
+        reader.require(!oci.dimensions.is_empty(), "dimensions", "must hold at least one entry");
+        let name = |text: &str| harmless(printable(text, 256)?, &PRIVATE);
+        check_pairs(&mut oci.dimensions, "dimensions", 10, [name, |text| printable(text, 512)], reader);
+        check_pairs(&mut oci.metadata, "metadata", 10, [name, |text| printable(text, 256)], reader);
+    }
+}
+
+/// What differs between a request and what a dry run prints of it, as nats-sinks does.
+struct Form<'a> {
+    /// Atomicity, data, compartment and group.
+    keys: [&'static str; 4],
+    compartment: &'a str,
+}
+
+impl Exporter for OciMonitoring {
+    const TITLE: &str = "OCI Monitoring";
+    const SECTION: &str = "oci_monitoring";
+
+    fn plan(&self, approved: &Approved) -> Result<Plan, Reason> {
+        let rows = with_dimensions(
+            approved,
+            &self.dimensions,
+            self.include_metric_labels_as_dimensions,
+            20,
+        )?;
+        let requests = |form: Form<'_>| -> Vec<_> {
+            let request = |rows: &[(&Row, Dimensions<'_>)]| {
+                let data = rows
+                    .iter()
+                    .map(|(row, dimensions)| self.datum(approved, row, dimensions, &form));
+                Json::object([
+                    (form.keys[0], self.batch_atomicity.as_str().into()),
+                    (form.keys[1], Json::array(data)),
+                ])
+            };
+            rows.chunks(self.max_metrics_per_request.usize())
+                .map(request)
+                .collect()
+        };
+        let sent = requests(Form {
+            keys: [
+                "batchAtomicity",
+                "metricData",
+                "compartmentId",
+                "resourceGroup",
+            ],
+            compartment: self.compartment_id.as_deref().unwrap_or_default(),
+        });
+        let shown = Json::Array(requests(Form {
+            keys: [
+                "batch_atomicity",
+                "metric_data",
+                "compartment_id",
+                "resource_group",
+            ],
+            compartment: "<redacted>",
+        }));
+        Ok(Plan::from(Posts {
+            signing: Signing::Oci(self.credentials()?),
+            window: Some(Window {
+                taken_at: approved.taken_at,
+                minutes_past: 120,
+                minutes_ahead: 10,
+            }),
+            judge,
+            summary: Summary::Counts,
+            ..Posts::json(
+                self.url(),
+                &sent,
+                &shown,
+                rows.len(),
+                self.max_request_bytes.usize(),
+            )
+        }))
+    }
+}
+
+impl OciMonitoring {
+    fn url(&self) -> String {
+        let region = self.region.as_deref().unwrap_or_default();
+        let domain = oci::domain(self.compartment_id.as_deref().unwrap_or_default());
+        let public = format!("https://telemetry-ingestion.{region}.{domain}");
+        format!(
+            "{}/20180401/metrics",
+            self.endpoint.as_deref().unwrap_or(&public)
+        )
+    }
+
+    fn credentials(&self) -> Result<OciCredentials, Reason> {
+        Ok(match self.auth_mode {
+            Auth::Instance => OciCredentials::InstancePrincipal,
+            Auth::Resource => OciCredentials::ResourcePrincipal,
+            Auth::File => OciCredentials::ConfigFile {
+                path: expand_home(
+                    self.config_file.as_deref().unwrap_or_default(),
+                    "config_file",
+                )?,
+                profile: self.profile.to_string(),
+            },
+        })
+    }
+
+    fn datum(
+        &self,
+        approved: &Approved,
+        row: &Row,
+        dimensions: &Dimensions<'_>,
+        form: &Form<'_>,
+    ) -> Json {
+        let point = Json::object([("timestamp", approved.time_text().into())])
+            .with("value", row.value)
+            .with("count", 1);
+        let mut datum = Json::object([("name", approved.full_name(row).into())])
+            .with("namespace", self.metric_namespace.as_str())
+            .with(form.keys[2], form.compartment)
+            .with(
+                "dimensions",
+                Json::object(
+                    dimensions
+                        .iter()
+                        .map(|(name, value)| (*name, (*value).into())),
+                ),
+            )
+            .with("datapoints", Json::array([point]));
+        if let Some(group) = &self.resource_group {
+            datum = datum.with(form.keys[3], group.as_str());
+        }
+        if !self.metadata.is_empty() {
+            let metadata = self
+                .metadata
+                .iter()
+                .map(|(name, value)| (name, value.as_str().into()));
+            datum = datum.with("metadata", Json::object(metadata));
+        }
+        datum
+    }
+}
+
+/// The others of the request are stored, so it must not be sent again.
+fn judge(response: &Response) -> Verdict {
+    match count_at(&answer_json(response), "failedMetricsCount") {
+        Some(count @ 1..) => {
+            Verdict::Refused(format!("the service rejected {count} metric(s)").into())
+        }
+        _ => by_status(response),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nats_sink_model::config::Setting;
+
+    use super::*;
+
+    #[test]
+    fn metrics_go_to_the_ingestion_host_of_the_compartments_realm() {
+        for (realm, domain) in [
+            ("oc1", "oraclecloud.com"),
+            ("oc4", "oraclegovcloud.uk"),
+            ("oc20", "oraclecloud20.com"),
+        ] {
+            let text = format!(
+                r#"{{"region": "eu-a-1", "compartment_id": "ocid1.compartment.{realm}..a"}}"#
+            );
+            let url = OciMonitoring::from_json(&text).unwrap().url();
+            assert_eq!(
+                url,
+                format!("https://telemetry-ingestion.eu-a-1.{domain}/20180401/metrics")
+            );
+        }
+    }
+}

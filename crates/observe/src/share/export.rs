@@ -1,0 +1,84 @@
+//! What every export command does: policy, snapshot, staleness, dry run, sending and summary.
+
+use std::path::PathBuf;
+
+use nats_sink_model::record::Timestamp;
+
+use super::{Failure, PolicyFile, block_on, say};
+use crate::export::{Common, Exporter, Plan, Sent};
+use crate::files;
+use crate::policy::{Approved, Policy};
+
+#[derive(Debug, clap::Args)]
+pub struct Export {
+    /// The file that metrics.snapshot_file names
+    snapshot_file: PathBuf,
+    #[command(flatten)]
+    pub(super) policy: PolicyFile,
+    /// Print what would be shared, and share nothing
+    #[arg(long)]
+    pub(super) dry_run: bool,
+    /// Only warn of a stale snapshot
+    #[arg(long)]
+    allow_stale: bool,
+}
+
+impl Export {
+    pub(super) fn run<E: Exporter + Common>(
+        self,
+        section: fn(&Policy) -> &E,
+    ) -> Result<(), Failure> {
+        let policy = self.policy.load()?;
+        let (exporter, export) = (section(&policy), format!("{} export", E::TITLE));
+        if !(policy.enabled && exporter.is_enabled()) {
+            return say(format_args!("{export} disabled by observability policy"));
+        }
+        let approved = self.approve(&policy, exporter.stale_after_seconds())?;
+        let plan = Plan::of(exporter, &approved).map_err(|reason| Failure::new(&export, reason))?;
+        let nothing = format!("{export} produced no allowed metrics");
+        if self.dry_run {
+            return say(plan.shown().unwrap_or(nothing));
+        }
+        let sent = match plan.is_empty() {
+            true => Sent::default(),
+            false => block_on(plan.send(exporter.patience()))
+                .map_err(|reason| Failure::new(&export, reason))?,
+        };
+        let message = match &sent.failure {
+            Some(reason) => reason.to_string(),
+            None if plan.is_empty() => nothing,
+            None => format!("{export} delivered"),
+        };
+        let (attempts, is_delivered) = (sent.attempts, sent.failure.is_none());
+        say(format_args!(
+            "{export}: attempted={} delivered={is_delivered} attempts={attempts} {} message={message}",
+            attempts > 0,
+            plan.figures(&sent),
+        ))?;
+        if is_delivered {
+            Ok(())
+        } else {
+            Err(Failure::undelivered(None))
+        }
+    }
+
+    pub(super) fn approve(
+        &self,
+        policy: &Policy,
+        stale_after_seconds: Option<f64>,
+    ) -> Result<Approved, Failure> {
+        let unusable = |reason| Failure::new("Metrics snapshot", reason);
+        let snapshot = files::read_snapshot(&self.snapshot_file).map_err(unusable)?;
+        let age = snapshot.age_seconds(Timestamp::now());
+        if let Some(limit) = stale_after_seconds.filter(|limit| age > *limit) {
+            let stale = Failure::undelivered(Some(format!(
+                "Metrics snapshot is stale: age={age:.1}s limit={limit:.1}s"
+            )));
+            if !self.allow_stale {
+                return Err(stale);
+            }
+            stale.report();
+        }
+        policy.approve(snapshot).map_err(unusable)
+    }
+}

@@ -1,0 +1,63 @@
+# Alerts on what `nats-sink run --listen` serves. They assume the default metrics.namespace, and the
+# first assumes that the scrape job is named nats-sink.
+groups:
+  - name: nats-sink
+    rules:
+      - alert: NatsSinkDown
+        expr: up{job="nats-sink"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The worker does not answer.
+
+      - alert: NatsSinkNotReady
+        expr: nats_sinks_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The worker cannot deliver. Its /readyz says why.
+
+      - alert: NatsSinkMessagesLeftUnread
+        expr: increase(nats_sinks_messages_left_unread_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Messages left the stream before they were stored. Check the stream's limits.
+
+      - alert: NatsSinkMessagesAbandoned
+        expr: increase(nats_sinks_messages_abandoned_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Messages used their last delivery without being stored. The log names them.
+
+      - alert: NatsSinkMessagesStranded
+        expr: nats_sinks_stranded_messages > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Messages can be neither stored nor dead-lettered.
+
+      - alert: NatsSinkFallingBehind
+        expr: nats_sinks_consumer_pending_messages > 1000 and deriv(nats_sinks_consumer_pending_messages[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The backlog keeps growing.
+
+      - alert: NatsSinkDeadLetters
+        expr: increase(nats_sinks_messages_dlq_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Messages were dead-lettered.
+
+      - alert: NatsSinkOptionalCopiesMissed
+        expr: increase(nats_sinks_optional_copies_missed_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An optional sink missed messages.
+
+      - alert: NatsSinkSlowWrites
+        expr: histogram_quantile(0.99, rate(nats_sinks_sink_write_seconds_bucket[10m])) > 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Writes take a third of the default ACK wait, or more.
