@@ -42,6 +42,7 @@ def parse_options() -> argparse.Namespace:
     for program in ("mariadbd", "minio"):
         default = shutil.which(program)
         add(f"--{program}", type=absolute, default=default, metavar="PATH", help="default: on PATH")
+    add("--palantir-python", type=absolute, metavar="PATH", help="a Python with Palantir's SDKs")
     options = parser.parse_args()
     options.suite = list(dict.fromkeys(options.suite or SUITES))
     if options.list:

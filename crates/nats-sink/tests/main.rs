@@ -1,6 +1,5 @@
 //! End-to-end tests: the real executables against real servers. One binary, so it links once.
 
-mod s3;
 pub mod support;
 
 mod archive;
@@ -12,11 +11,13 @@ mod consumers;
 mod durability;
 mod endpoint;
 mod harness;
+mod http_sinks;
 mod metrics_cli;
 mod plugins;
 mod properties;
 mod routing;
 mod run;
+mod s3;
 mod spool;
 mod sql;
 mod stages;

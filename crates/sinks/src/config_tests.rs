@@ -9,7 +9,7 @@ use nats_sink_model::sink::SinkConfig;
 
 use crate::endpoint::{Endpoint, TokenSource};
 use crate::sql::{Field, KeySource};
-use crate::{REGISTRY, find, foundry, mysql, oracle, plugin, s3};
+use crate::{REGISTRY, find, foundry, mysql, oracle, plugin};
 
 const OAUTH2: &str = r#""auth_mode": "oauth2_client_credentials", "bearer_token_env": null,
     "oauth2_client_id_env": "ID", "oauth2_client_secret_env": "KEY",
@@ -167,9 +167,6 @@ fn s3_names_and_credentials_follow_their_rules() {
         aws_session_token_env "aws_session_token_env": "TOKEN"
         "#,
     );
-    let fields = r#""credential_mode": "profile", "profile_name": "archive""#;
-    let config: s3::S3Config = typed("s3", fields);
-    assert!(matches!(config.credentials(), s3::Credentials::Profile(name) if &**name == "archive"));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 pub mod archive;
 pub mod coherence;
 mod disk;
+mod document;
 pub mod endpoint;
 pub mod fields;
 pub mod file;

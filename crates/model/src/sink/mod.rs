@@ -29,6 +29,11 @@ pub trait Sink: Send + Sync {
     /// to create. A write must work without it, because the destination may be down at the start.
     async fn check(&self) -> Result<(), WriteError>;
 
+    /// What `test-sink` runs. Beyond [`Self::check`], it may write a probe and remove it.
+    async fn test(&self) -> Result<(), WriteError> {
+        self.check().await
+    }
+
     /// Called once, after the last write.
     async fn close(&self, _ending: Ending) -> Result<(), WriteError> {
         Ok(())

@@ -52,6 +52,8 @@ pub struct SinkSpec {
     pub schema: fn() -> Json,
     /// The default for an optional route to it. `None` if it cannot be an optional target.
     pub optional_wait: Option<OptionalWait>,
+    /// False if our tests have only a stand-in for its service. `validate` and `run` say so.
+    pub is_tested_for_real: bool,
 }
 
 impl SinkSpec {
@@ -64,6 +66,15 @@ impl SinkSpec {
             read: |value, reader| Some(Box::new(C::read(value, reader)?)),
             schema: C::schema,
             optional_wait,
+            is_tested_for_real: true,
+        }
+    }
+
+    #[must_use]
+    pub const fn not_tested_for_real(self) -> Self {
+        Self {
+            is_tested_for_real: false,
+            ..self
         }
     }
 }

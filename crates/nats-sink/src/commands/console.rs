@@ -69,6 +69,24 @@ pub fn load_config(path: &Path) -> Result<Config, Failure> {
     Ok(config)
 }
 
+/// Names, on standard error, the sinks in use that our tests have met only as stand-ins.
+pub fn note_untested_sinks(config: &Config) {
+    let active = config.destinations.active();
+    let untested: Vec<_> = (nats_sink_sinks::REGISTRY.iter())
+        .filter(|spec| !spec.is_tested_for_real)
+        .filter(|spec| active.iter().any(|sink| sink.sink_type == spec.name))
+        .map(|spec| spec.name)
+        .collect();
+    if !untested.is_empty() {
+        let names = untested.join(", ");
+        complain(
+            Level::Warning,
+            "Note: ",
+            &[format!("not tested against the real service: {names}")],
+        );
+    }
+}
+
 /// Prints a line on standard output. A reader that has left, as `head` does, is no failure.
 pub fn say(line: impl Display) -> Result<(), Failure> {
     match writeln!(io::stdout(), "{line}") {

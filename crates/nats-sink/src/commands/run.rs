@@ -7,7 +7,7 @@ use nats_sink_model::metrics::{ListenAddress, Metrics};
 use nats_sink_observe::{Endpoint, SnapshotWriter};
 use nats_sink_pipeline::runtime::Until;
 
-use super::console::{ACK_POLICY, Failure, load_config, say};
+use super::console::{ACK_POLICY, Failure, load_config, note_untested_sinks, say};
 use super::foreground::{Progress, block_on, stop_signal, summary};
 use crate::config::Config;
 use crate::logging::{self, Level};
@@ -34,6 +34,7 @@ pub struct Arguments {
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let mut config = load_config(&arguments.config)?;
     config.metrics.listen = arguments.listen.or(config.metrics.listen);
+    note_untested_sinks(&config);
     logging::start(arguments.log_level.unwrap_or(config.logging.level));
     if arguments.dry_run {
         say(format!(

@@ -87,7 +87,7 @@ fn select<'a>(
 
 async fn test(destination: &Destination<'_>) -> Result<(), Reason> {
     let sink = destination.config.open(&SinkContext::default())?;
-    let checked = sink.check().await;
+    let checked = sink.test().await;
     // No run was completed, so a sink that publishes its work at the end must not.
     let closed = sink.close(Ending::Aborted).await;
     checked.and(closed).map_err(Reason::new)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use nats_sink_model::sink::OptionalWait;
 use nats_sink_pipeline::stages::routing::Target;
 
-use super::console::{ACK_POLICY, Failure, load_config, say};
+use super::console::{ACK_POLICY, Failure, load_config, note_untested_sinks, say};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -14,7 +14,9 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let destinations = load_config(&arguments.config)?.destinations;
+    let config = load_config(&arguments.config)?;
+    note_untested_sinks(&config);
+    let destinations = config.destinations;
     say("Configuration is valid.")?;
     say(format!("Active sink: {}", destinations.active_type()))?;
     say(ACK_POLICY)?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::{HeaderValue, Request};
+use http::{HeaderMap, HeaderValue, Request};
 use nats_sink_model::config::Secret;
 use nats_sink_model::record::{Reason, Sha256};
 use reqsign_aws_v4::{
@@ -101,11 +101,29 @@ impl Aws {
         let (mut head, body) = request.into_parts();
         let digest = HeaderValue::try_from(Sha256::of(&body).to_string()).map_err(Reason::new)?;
         head.headers.insert("x-amz-content-sha256", digest);
+        let spaced = collapse_spaces(&mut head.headers);
         let signer = RequestSigner::new(service, region);
         let signing = signer.sign_request(&self.context, &mut head, Some(&credential), None);
         (signing.await).map_err(|error| format!("cannot sign the request: {error}"))?;
+        head.headers.extend(spaced);
         Ok(Request::from_parts(head, body))
     }
+}
+
+/// A signature covers each run of spaces in a header as one space, which reqsign does not do.
+/// Returns the headers that it changed, as they were.
+fn collapse_spaces(headers: &mut HeaderMap) -> HeaderMap {
+    let mut originals = HeaderMap::new();
+    for (name, value) in headers.iter_mut() {
+        let Some(text) = value.to_str().ok().filter(|text| text.contains("  ")) else {
+            continue;
+        };
+        let words: Vec<_> = text.split_ascii_whitespace().collect();
+        if let Ok(collapsed) = HeaderValue::try_from(words.join(" ")) {
+            originals.insert(name, std::mem::replace(value, collapsed));
+        }
+    }
+    originals
 }
 
 /// The domain under which a region's services are, such as `amazonaws.com`.

@@ -7,7 +7,8 @@ use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpe
 
 pub use config::*;
 
-pub const SPEC: SinkSpec = SinkSpec::of::<CoherenceConfig>("coherence", Some(OptionalWait::REMOTE));
+pub const SPEC: SinkSpec =
+    SinkSpec::of::<CoherenceConfig>("coherence", Some(OptionalWait::REMOTE)).not_tested_for_real();
 
 impl SinkConfig for CoherenceConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {

@@ -1,6 +1,6 @@
 //! Retries within one write.
 
-use nats_sink_model::config::{Float, Int, Reader};
+use nats_sink_model::config::{Float, Int, Reader, Setting};
 use nats_sink_model::{choice, section};
 
 choice! {
@@ -30,5 +30,16 @@ section! {
     check = |retry: &mut RetryConfig, reader: &mut Reader| {
         let ordered = retry.max_backoff_ms.get() >= retry.backoff_ms.get();
         reader.require(ordered, "max_backoff_ms", "must be at least backoff_ms");
+    }
+}
+
+impl RetryConfig {
+    /// The same delay before each retry.
+    pub(crate) fn fixed(max_retries: Int<0, 10>, delay_seconds: Float<0, 10>) -> Self {
+        let delay_ms = delay_seconds.seconds().as_millis();
+        let settings = format!(
+            r#"{{"max_retries": {max_retries}, "backoff_ms": {delay_ms}, "max_backoff_ms": {delay_ms}, "jitter": "none"}}"#
+        );
+        Self::from_json(&settings).expect("the arguments' bounds are within those of the fields")
     }
 }

@@ -3,22 +3,25 @@
 use std::io::{self, Write};
 
 use flate2::write::GzEncoder;
-use nats_sink_model::json::{JsonWriter, Style};
-use nats_sink_model::record::{Record, StoredPayload, Timestamp};
+use nats_sink_model::json::Style;
+use nats_sink_model::record::{Record, StoredPayload};
 
 use super::config::{Compression, FileConfig};
-
-/// Enough for all but the payload of most records.
-const USUAL_OVERHEAD_BYTES: usize = 2560;
+use crate::document::{Layout, Metadata};
 
 pub(super) fn encode(
     config: &FileConfig,
     record: &Record,
     payload: StoredPayload<'_>,
 ) -> io::Result<Vec<u8>> {
-    let mut text = String::with_capacity(USUAL_OVERHEAD_BYTES + record.payload().len());
-    JsonWriter::new(&mut text, Style::CANONICAL.pretty(config.pretty))
-        .object(|document| write_members(document, config, record, payload));
+    let layout = Layout {
+        metadata: match config.include_metadata {
+            true => Metadata::Whole,
+            false => Metadata::Identity,
+        },
+        ..Layout::whole("nats_sinks.file.message.v1")
+    };
+    let mut text = layout.encode(record, payload, &[], Style::CANONICAL.pretty(config.pretty));
     text.push('\n');
     match config.compression {
         Compression::None => Ok(text.into_bytes()),
@@ -29,48 +32,4 @@ pub(super) fn encode(
             encoder.finish()
         }
     }
-}
-
-fn write_members(
-    document: &mut JsonWriter<'_>,
-    config: &FileConfig,
-    record: &Record,
-    payload: StoredPayload<'_>,
-) {
-    let origin = &record.origin;
-    document.field("classification", &record.classification);
-    document.field("consumer", &origin.consumer);
-    document.field("consumer_sequence", origin.consumer_sequence);
-    document.field("custody", &record.custody);
-    if !config.include_metadata {
-        // The part of the metadata without which a clash would pass for a duplicate.
-        document.key("identity").object(|identity| {
-            identity.field("payload_omitted", record.payload_presence().is_omitted());
-            identity.field("timestamp_epoch_ns", origin.timestamp().epoch_nanos());
-        });
-    }
-    document.field("labels", record.labels.joined());
-    document.field("labels_list", &*record.labels);
-    document.field("message_id", record.message_id());
-    if config.include_metadata {
-        document.field("metadata", record.metadata(Timestamp::now()));
-    }
-    document.field("mission_metadata", &record.mission_metadata);
-    document.field("payload", payload);
-    document.field("payload_info", payload.info());
-    document.field("priority", &record.priority);
-    // Whoever turns the metadata off expects no headers in the file.
-    if let Some(repeated) = record
-        .headers
-        .repeated()
-        .filter(|_| config.include_metadata)
-    {
-        document.field("repeated_headers", repeated);
-    }
-    document.field("schema", "nats_sinks.file.message.v1");
-    document.field("schema_version", 1);
-    document.field("security_labels", &record.security_labels);
-    document.field("stream", &origin.stream);
-    document.field("stream_sequence", origin.stream_sequence);
-    document.field("subject", &record.subject);
 }

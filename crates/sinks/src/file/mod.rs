@@ -3,7 +3,6 @@
 mod config;
 mod document;
 mod names;
-mod stored;
 mod writer;
 
 pub use config::Directory;

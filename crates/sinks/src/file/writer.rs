@@ -9,8 +9,9 @@ use nats_sink_model::record::{ErrorType, Record, Rejection};
 use nats_sink_model::sink::{Outcome, Sink, SinkProfile, WriteError, async_trait};
 
 use super::config::{DuplicatePolicy, FileConfig, FilenameStrategy};
-use super::{document, names, stored};
+use super::{document, names};
 use crate::disk::{Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for};
+use crate::document::stored;
 use crate::fingerprint::{Fingerprint, KeyMeaning};
 
 pub(super) struct FileSink {

@@ -15,7 +15,7 @@ palantir_section! {
         r#type: FoundryType = "foundry",
         /// What is written to.
         target: FoundryTarget = "stream",
-        /// The stream's `https` push URL.
+        /// The stream's `https` push URL, or the public API's URL that ends in `/publishRecords`.
         stream_push_url: Endpoint,
         /// The most records in one request.
         batch_size: Int<1, 1000> = 100,
@@ -23,7 +23,7 @@ palantir_section! {
         max_record_bytes: Int<1024, 10_485_760> = 262_144,
         /// What a record's key stands for.
         record_key_strategy: KeyStrategy = "idempotency_key",
-        /// The key under which each record's fields are sent.
+        /// The key under which each record's fields are sent to a push URL.
         record_wrapper: RecordWrapper = "value",
         /// The field for the record's key.
         record_key_field: FieldName = "nats_sinks_record_key",
@@ -39,7 +39,7 @@ palantir_section! {
         priority_field: FieldName = "priority",
         /// The field for the classification.
         classification_field: FieldName = "classification",
-        /// The field for the labels, joined by semicolons.
+        /// The field for the labels, joined by commas.
         labels_field: FieldName = "labels",
         /// The field for the labels, as a list.
         labels_list_field: FieldName = "labels_list",

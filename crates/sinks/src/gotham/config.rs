@@ -35,7 +35,7 @@ palantir_section! {
         priority_property_type: Option<TypeName> = NULL,
         /// The property, if any, for the classification.
         classification_property_type: Option<TypeName> = NULL,
-        /// The property, if any, for the labels, joined by semicolons.
+        /// The property, if any, for the labels, joined by commas.
         labels_property_type: Option<TypeName> = NULL,
         /// The property, if any, for the labels, as a list.
         labels_list_property_type: Option<TypeName> = NULL,

@@ -1,16 +1,17 @@
 //! Objects in Palantir Gotham.
 
 mod config;
+mod writer;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Sink, SinkConfig, SinkContext, SinkSpec};
 
 pub use config::*;
 
-pub const SPEC: SinkSpec = SinkSpec::of::<GothamConfig>("gotham", None);
+pub const SPEC: SinkSpec = SinkSpec::of::<GothamConfig>("gotham", None).not_tested_for_real();
 
 impl SinkConfig for GothamConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        Err(crate::not_built(&SPEC))
+        Ok(Box::new(writer::open(self)?))
     }
 }

@@ -42,6 +42,11 @@ section! {
         success_statuses: Set<Status, 64> = Json::array([200_i64, 201, 202, 204]),
         /// The statuses that mean "try again".
         retry_statuses: Set<Status, 64> = Json::array([408_i64, 425, 429, 500, 502, 503, 504]),
+        /// More statuses that blame the message and make it a dead letter, such as 404 or 409.
+        reject_statuses: Set<Status, 64> = EMPTY_LIST,
+        /// How many requests may be in flight. Above 1, only messages with the same idempotency
+        /// key keep their order.
+        max_concurrent_requests: Int<1, 256> = 1,
         /// How a payload that is not JSON is sent.
         payload_mode: PayloadMode = "json_or_envelope",
         /// Puts the metadata document in the envelope.
@@ -92,6 +97,15 @@ impl HttpConfig {
             "success_statuses",
             "must share no status with retry_statuses",
         );
+        let is_taken = |status| successes.contains(status) || retries.contains(status);
+        reader.require(
+            !self.reject_statuses.iter().any(is_taken),
+            "reject_statuses",
+            "must share no status with success_statuses or retry_statuses",
+        );
+        if let Some(problem) = self.redirect_as_success() {
+            reader.warn("success_statuses", problem);
+        }
     }
 }
 

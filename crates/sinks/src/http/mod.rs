@@ -1,6 +1,10 @@
 //! Requests to an HTTP endpoint.
 
 mod config;
+mod status;
+#[cfg(test)]
+mod tests;
+mod writer;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
@@ -11,6 +15,6 @@ pub const SPEC: SinkSpec = SinkSpec::of::<HttpConfig>("http", Some(OptionalWait:
 
 impl SinkConfig for HttpConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        Err(crate::not_built(&SPEC))
+        Ok(Box::new(writer::HttpSink::new(self)?))
     }
 }

@@ -8,7 +8,8 @@ use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpe
 pub use config::*;
 
 pub const SPEC: SinkSpec =
-    SinkSpec::of::<OracleNosqlConfig>("oracle_nosql", Some(OptionalWait::REMOTE));
+    SinkSpec::of::<OracleNosqlConfig>("oracle_nosql", Some(OptionalWait::REMOTE))
+        .not_tested_for_real();
 
 impl SinkConfig for OracleNosqlConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {

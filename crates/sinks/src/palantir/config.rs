@@ -64,6 +64,16 @@ macro_rules! palantir_section {
                 source.expect("a config that was read has the fields of its auth_mode")
             }
 
+            pub(crate) fn service_settings(&self) -> $crate::palantir::ServiceSettings<'_> {
+                let (retries, delay) = (self.max_retries, self.retry_backoff_seconds);
+                $crate::palantir::ServiceSettings {
+                    token: self.token_source(),
+                    timeout: self.timeout_seconds.seconds(),
+                    max_response_bytes: self.max_response_bytes.usize(),
+                    retry: $crate::endpoint::RetryConfig::fixed(retries, delay),
+                }
+            }
+
             fn token_fields(&self) -> $crate::endpoint::TokenFields<'_> {
                 $crate::endpoint::TokenFields {
                     auth_mode: self.auth_mode,

@@ -3,15 +3,16 @@
 use std::net::Ipv4Addr;
 
 use nats_sink_model::config::{
-    EnvName, Float, Int, Map, NULL, PositiveFloat, Reader, Setting, empty_object,
+    Float, Int, Map, NULL, PositiveFloat, Reader, Setting, empty_object,
 };
 use nats_sink_model::json::Json;
 use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section, text};
 
+use super::Access;
 use crate::endpoint::{BackoffMode, BaseUrl, HeaderMap, Jitter, RetryConfig};
 use crate::keyed::{BodyFormat, DuplicatePolicy, Durability, KeyStrategy};
-use crate::setting::{First, Letters, Mode, Plain, ProfileName, Shape, UpperEnvName};
+use crate::setting::{First, Letters, Plain, ProfileName, Shape, UpperEnvName};
 
 section! {
     /// Stores each record as an object in S3, or in a store that speaks its protocol.
@@ -41,7 +42,7 @@ section! {
         aws_session_token_env: Option<UpperEnvName> = NULL,
         /// What an object's key stands for.
         key_strategy: KeyStrategy = "idempotency_key",
-        /// One more segment at the start of each key, after `prefix`.
+        /// Goes before each key's kind, with a colon, after `prefix`.
         key_prefix: Option<Segment> = NULL,
         /// The end of each key. With `gzip` it must end in `.gz`.
         object_suffix: Suffix = ".json",
@@ -72,6 +73,8 @@ section! {
         max_metadata_bytes: Int<128, 65_536> = 4096,
         /// How long one request may take.
         request_timeout_seconds: PositiveFloat<300> = 10.0,
+        /// How many records are written at once.
+        max_concurrent_requests: Int<1, 256> = 32,
         /// How many times a request is repeated before its message goes back to NATS.
         max_retries: Int<0, 10> = 0,
         /// The delay before the first retry.
@@ -90,31 +93,18 @@ section! {
     check = S3Config::check
 }
 
-/// Where the credentials come from.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Credentials<'a> {
-    DefaultChain,
-    Profile(&'a ProfileName),
-    Environment {
-        access_key_id: &'a EnvName,
-        secret_access_key: &'a EnvName,
-        session_token: Option<&'a EnvName>,
-    },
-}
-
 impl S3Config {
-    pub fn credentials(&self) -> Credentials<'_> {
-        // The check allows each of these fields only in its own mode.
-        let key_id = self.aws_access_key_id_env.as_deref();
-        let key = key_id.zip(self.aws_secret_access_key_env.as_deref());
-        match (key, &self.profile_name) {
-            (Some((access_key_id, secret_access_key)), _) => Credentials::Environment {
-                access_key_id,
-                secret_access_key,
-                session_token: self.aws_session_token_env.as_deref(),
-            },
-            (None, Some(profile)) => Credentials::Profile(profile),
-            (None, None) => Credentials::DefaultChain,
+    pub(super) fn access(&self) -> Access<'_> {
+        Access {
+            endpoint_url: &self.endpoint_url,
+            allow_http_for_local_testing: self.allow_http_for_local_testing,
+            region_name: &self.region_name,
+            credential_mode: self.credential_mode,
+            profile_name: &self.profile_name,
+            aws_access_key_id_env: &self.aws_access_key_id_env,
+            aws_secret_access_key_env: &self.aws_secret_access_key_env,
+            aws_session_token_env: &self.aws_session_token_env,
+            request_timeout: self.request_timeout_seconds.seconds(),
         }
     }
 
@@ -130,16 +120,7 @@ impl S3Config {
     }
 
     fn check(&mut self, reader: &mut Reader) {
-        if let Some(endpoint) = &self.endpoint_url {
-            let may_be_http = self.allow_http_for_local_testing && endpoint.is_loopback();
-            reader.require(
-                endpoint.is_https() || may_be_http,
-                "endpoint_url",
-                "must use https; http needs allow_http_for_local_testing and a loopback host",
-            );
-            endpoint.warn_if_unreachable("endpoint_url", reader);
-        }
-        self.check_credentials(reader);
+        self.access().check(reader);
         let is_marked = self.object_suffix.to_lowercase().ends_with(".gz");
         reader.require(
             self.compression == Compression::None || is_marked,
@@ -160,17 +141,6 @@ impl S3Config {
             "retry_max_backoff_ms",
             "must be at least retry_backoff_ms",
         );
-    }
-
-    fn check_credentials(&self, reader: &mut Reader) {
-        use CredentialMode::{Environment, Profile};
-        let mode = Mode::new("credential_mode", self.credential_mode);
-        mode.requires(Profile, "profile_name", &self.profile_name, reader);
-        let (id, key) = (&self.aws_access_key_id_env, &self.aws_secret_access_key_env);
-        mode.requires(Environment, "aws_access_key_id_env", id, reader);
-        mode.requires(Environment, "aws_secret_access_key_env", key, reader);
-        let token = &self.aws_session_token_env;
-        mode.allows(Environment, "aws_session_token_env", token, reader);
     }
 }
 

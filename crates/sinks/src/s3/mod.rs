@@ -2,10 +2,16 @@
 
 mod access;
 mod config;
+mod keys;
+mod objects;
+mod store;
+#[cfg(test)]
+mod tests;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
 
+use crate::keyed::KeyedSink;
 pub(crate) use access::Access;
 pub use config::*;
 
@@ -13,6 +19,15 @@ pub const SPEC: SinkSpec = SinkSpec::of::<S3Config>("s3", Some(OptionalWait::REM
 
 impl SinkConfig for S3Config {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        Err(crate::not_built(&SPEC))
+        let (store, width) = (
+            store::S3Store::new(self)?,
+            self.max_concurrent_requests.usize(),
+        );
+        Ok(Box::new(KeyedSink::new(
+            store,
+            self.key_strategy,
+            self.duplicate_policy,
+            width,
+        )))
     }
 }

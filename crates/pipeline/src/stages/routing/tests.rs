@@ -17,6 +17,7 @@ fn read(fields: &str) -> Result<(RoutingConfig, Vec<String>), Vec<String>> {
         read: |_, _| None,
         schema: Json::schema,
         optional_wait: Some(OptionalWait::LOCAL),
+        is_tested_for_real: true,
     };
     let sinks: Map<String> = SINKS.map(|name| (name.into(), "local".into())).into();
     let text = format!(r#"{{"enabled": true, {fields}}}"#).replace('\n', " ");

@@ -1,11 +1,13 @@
-//! Reads back enough of a file, ours or one of nats-sinks, to say which message it holds.
+//! Reads back enough of a document, ours or one of nats-sinks, to say which message it holds.
 
+use std::borrow::Cow;
 use std::io::{self, Read};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use flate2::read::GzDecoder;
-use nats_sink_model::record::Timestamp;
+use nats_sink_model::json::{Json, Style, WriteJson};
+use nats_sink_model::record::{Record, StoredPayload, Timestamp};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -16,17 +18,36 @@ use crate::fingerprint::Fingerprint;
 const LARGEST_RECORD_BYTES: u64 = 512 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-/// `None` if the file is damaged, or is not a record.
-pub(super) fn read(file: impl Read) -> io::Result<Option<Earlier>> {
-    let mut bytes = read_bounded(file)?;
-    if bytes.starts_with(&GZIP_MAGIC) {
-        let Ok(plain) = read_bounded(GzDecoder::new(bytes.as_slice())) else {
-            return Ok(None);
-        };
-        bytes = plain;
+/// `None` if it is damaged, or is not a record.
+pub(crate) fn read(source: impl Read) -> io::Result<Option<Earlier>> {
+    let bytes = read_bounded(source)?;
+    Ok(unpacked(&bytes).and_then(|text| {
+        let document = serde_json::from_slice::<Document>(&text).ok()?;
+        Some(document.into_stored(&text))
+    }))
+}
+
+/// For an object that holds a payload and nothing else: is it this record's?
+pub(crate) fn is_payload_of(object: &[u8], record: &Record, payload: StoredPayload<'_>) -> bool {
+    let Some(text) = unpacked(object) else {
+        return false;
+    };
+    if record.is_sealed() {
+        let held = [br#"{"payload":"#, &*text, b"}"].concat();
+        let digest = plaintext_digest(payload.format().as_str(), &held);
+        return digest == Some(record.sent_sha256().to_string());
     }
-    let document = serde_json::from_slice::<Document>(&bytes).ok();
-    Ok(document.map(|document| document.into_stored(&bytes)))
+    // nats-sinks stores the canonical form.
+    let ours = payload.to_json(Style::CANONICAL);
+    let canonical = || Json::parse(ours.as_bytes()).map(|tree| tree.to_json(Style::CANONICAL));
+    *text == *ours.as_bytes() || canonical().is_ok_and(|ours| *text == *ours.as_bytes())
+}
+
+fn unpacked(bytes: &[u8]) -> Option<Cow<'_, [u8]>> {
+    match bytes.starts_with(&GZIP_MAGIC) {
+        true => read_bounded(GzDecoder::new(bytes)).ok().map(Cow::Owned),
+        false => Some(Cow::Borrowed(bytes)),
+    }
 }
 
 fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
@@ -95,7 +116,7 @@ struct Envelope {
 
 impl Document {
     fn into_stored(self, text: &[u8]) -> Earlier {
-        let plaintext_digest = self.plaintext_digest(text);
+        let plaintext_digest = plaintext_digest(&self.payload_info.original_format, text);
         let (time_ns, body_is_omitted) = match (&self.metadata, self.identity) {
             (Some(metadata), _) => (
                 metadata.timestamps.jetstream_timestamp_epoch_ns,
@@ -123,17 +144,17 @@ impl Document {
             received_at: received_ns.map(Timestamp::from_nanos),
         }
     }
+}
 
-    /// From the encryption envelope, which the payload mode may have wrapped in its turn.
-    fn plaintext_digest(&self, text: &[u8]) -> Option<String> {
-        let unwrapped = || payload_of::<Holding<String>>(text).map(|wrapper| wrapper.payload);
-        let sealed: Sealed = match self.payload_info.original_format.as_str() {
-            "text" => serde_json::from_str(&unwrapped()?).ok()?,
-            "bytes" => serde_json::from_slice(&BASE64_STANDARD.decode(unwrapped()?).ok()?).ok()?,
-            _ => payload_of(text)?,
-        };
-        Some(sealed._nats_sinks_encryption.plaintext_sha256)
-    }
+/// From the encryption envelope, which the payload mode may have wrapped in its turn.
+fn plaintext_digest(format: &str, text: &[u8]) -> Option<String> {
+    let unwrapped = || payload_of::<Holding<String>>(text).map(|wrapper| wrapper.payload);
+    let sealed: Sealed = match format {
+        "text" => serde_json::from_str(&unwrapped()?).ok()?,
+        "bytes" => serde_json::from_slice(&BASE64_STANDARD.decode(unwrapped()?).ok()?).ok()?,
+        _ => payload_of(text)?,
+    };
+    Some(sealed._nats_sinks_encryption.plaintext_sha256)
 }
 
 fn payload_of<T: DeserializeOwned>(text: &[u8]) -> Option<T> {

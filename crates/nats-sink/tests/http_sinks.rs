@@ -1,0 +1,125 @@
+//! The sinks that call an HTTP service, run by the real executable.
+
+use std::io::{self, Write};
+
+use nats_sink_net::recorder::{Recorder, Reply};
+use serde_json::{Value, json};
+
+use crate::support::{Config, Rig, wait_until};
+
+fn with_sink(mut config: Config, sink: Value) -> Config {
+    config.json["sink"] = sink;
+    let retries = json!({"retry_backoff_ms": 10, "retry_backoff_max_ms": 50, "max_retries": 1000});
+    config
+        .merge(json!({ "delivery": retries }))
+        .with_dead_letters()
+}
+
+#[tokio::test]
+async fn while_an_endpoint_answers_404_nothing_is_acknowledged_or_dead_lettered() {
+    let (rig, server) = (Rig::start().await, Recorder::scripted([Reply::status(404)]));
+    rig.js.publish_numbered("orders.new", 20).await;
+    let sink =
+        json!({"type": "http", "url": server.url("/in"), "allow_http_for_local_testing": true});
+    let config = with_sink(rig.config(), sink);
+    let mut worker = config.worker();
+    worker.wait_for_log("HTTP 404").await;
+    wait_until("three attempts", async || server.requests().len() >= 3).await;
+    let held = rig.consumer().await.unwrap();
+    assert_eq!(held.num_pending + held.num_ack_pending as u64, 20);
+
+    let (accept, accepted) = std::sync::mpsc::channel();
+    server.answer(move |request| {
+        accept
+            .send(request.header("idempotency-key").unwrap().to_owned())
+            .ok();
+        Reply::status(200)
+    });
+    rig.wait_until_settled().await;
+    let keys: std::collections::BTreeSet<_> = accepted.try_iter().collect();
+    assert_eq!(keys.len(), 20);
+    assert!(rig.dead_letters().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_private_certificate_is_trusted_through_ssl_cert_file() {
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let key = made.signing_key.serialize_der().try_into().unwrap();
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
+    let tls = rustls::ServerConfig::builder_with_provider(provider.into());
+    let tls = tls
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth();
+    let tls = tls
+        .with_single_cert(vec![made.cert.der().clone()], key)
+        .unwrap();
+    let server = Recorder::start_tls(tls, |_| Reply::status(200));
+    let sink = json!({"type": "http", "url": server.url("/in")});
+    let config = with_sink(Config::new("nats://127.0.0.1:1"), sink);
+    let refused = config.command("test-sink").finish().await.expect_code(1);
+    assert!(refused.stderr.contains("certificate"), "{}", refused.stderr);
+    let file = config.directory().join("ca.pem");
+    std::fs::write(&file, made.cert.pem()).unwrap();
+    let test = config.command("test-sink").env("SSL_CERT_FILE", &file);
+    test.finish().await.expect_code(0);
+}
+
+#[tokio::test]
+async fn validate_and_run_say_that_a_sink_is_not_tested_against_its_service() {
+    const NOTE: &str = "Note: not tested against the real service: foundry\n";
+    let (rig, server) = (Rig::start().await, Recorder::scripted([Reply::status(204)]));
+    rig.js.publish("orders.new", "{}").await;
+    let config = with_sink(
+        rig.config(),
+        json!({"type": "foundry", "stream_push_url": server.url("/push"),
+               "bearer_token_env": "TOKEN", "allow_http_for_local_testing": true}),
+    );
+    let validated = config.command("validate").finish().await.expect_code(0);
+    assert_eq!(validated.stderr, NOTE);
+    let run = config
+        .command("run")
+        .arg("--until-drained")
+        .env("TOKEN", "dummy");
+    assert!(run.finish().await.expect_code(0).stderr.starts_with(NOTE));
+    assert_eq!(server.requests().len(), 1);
+    assert_eq!(rig.config().command("validate").finish().await.stderr, "");
+}
+
+/// `variable` holds a sink section as JSON. The variables that it names are passed on.
+async fn write_to_a_real_service(variable: &str) {
+    let Ok(section) = std::env::var(variable) else {
+        // The test runner would swallow `eprintln!` from a test that passes.
+        let notice = format!("SKIP live test: {variable} is not set\n");
+        return io::stderr().write_all(notice.as_bytes()).unwrap();
+    };
+    let sink: Value = serde_json::from_str(&section).expect("a sink section");
+    let rig = Rig::start().await;
+    rig.js.publish_numbered("orders.live-test", 3).await;
+    let mut config = rig.config().with_dead_letters();
+    config.json["sink"] = sink.clone();
+    let mut run = config.command("run").arg("--until-drained");
+    let named = sink
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(key, _)| key.ends_with("_env"));
+    let named = named.filter_map(|(_, name)| name.as_str());
+    for name in named.chain(["HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE"]) {
+        if let Some(value) = std::env::var_os(name) {
+            run = run.env(name, value);
+        }
+    }
+    let log = run.finish().await.expect_code(0).log();
+    assert!(rig.dead_letters().await.is_empty(), "{log}");
+}
+
+#[tokio::test]
+async fn live_foundry_accepts_three_records() {
+    write_to_a_real_service("NATS_SINK_LIVE_FOUNDRY").await;
+}
+
+#[tokio::test]
+async fn live_gotham_creates_three_objects() {
+    write_to_a_real_service("NATS_SINK_LIVE_GOTHAM").await;
+}

@@ -1,0 +1,187 @@
+use std::fs;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use nats_sink_model::config::Setting;
+use nats_sink_model::json::Json;
+use nats_sink_model::record::Record;
+use nats_sink_model::sink::suite::{self, Destination};
+use nats_sink_model::sink::{Outcome, Sink, SinkConfig, SinkContext, async_trait};
+use nats_sink_net::s3::Bucket;
+use nats_sink_sinks::s3::S3Config;
+use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Notify;
+
+use crate::support::{Minio, Rig};
+
+const LOGIN: &str = env!("CARGO_PKG_NAME");
+
+/// A bucket that the sink reaches over a line that can be cut.
+struct Shelf {
+    bucket: Bucket,
+    settings: Value,
+    line: Arc<(AtomicBool, Notify)>,
+}
+
+impl Shelf {
+    async fn new(minio: &Minio, name: &str, more: Value) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut settings = settings(minio, name, more);
+        settings["endpoint_url"] = format!("http://{}", listener.local_addr().unwrap()).into();
+        let line = Arc::<(AtomicBool, Notify)>::default();
+        let (shared, server) = (Arc::clone(&line), minio.url.replace("http://", ""));
+        tokio::spawn(async move {
+            while let Ok((mut near, _)) = listener.accept().await {
+                let (line, server) = (Arc::clone(&shared), server.clone());
+                tokio::spawn(async move {
+                    let mut far = TcpStream::connect(server).await.unwrap();
+                    if !line.0.load(SeqCst) {
+                        tokio::select! {
+                            biased;
+                            () = line.1.notified() => {}
+                            _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
+                        }
+                    }
+                });
+            }
+        });
+        let bucket = minio.bucket(name).await;
+        Self {
+            bucket,
+            settings,
+            line,
+        }
+    }
+}
+
+fn settings(minio: &Minio, bucket: &str, more: Value) -> Value {
+    let mut settings = minio.connection();
+    settings["bucket"] = bucket.into();
+    let members = settings.as_object_mut().unwrap();
+    members.extend(more.as_object().unwrap().clone());
+    settings
+}
+
+async fn keys(bucket: &Bucket) -> Vec<String> {
+    let listed = bucket.list("", None).await.unwrap();
+    listed.into_iter().map(|object| object.key).collect()
+}
+
+#[async_trait]
+impl Destination for Shelf {
+    fn open(&self) -> Box<dyn Sink> {
+        let config = S3Config::from_json(&self.settings.to_string()).unwrap();
+        config.open(&SinkContext::default()).unwrap()
+    }
+
+    async fn read_back(&self) -> Vec<(u64, Json)> {
+        let mut found = Vec::new();
+        for key in keys(&self.bucket).await {
+            let object = self.bucket.get(&key, 0).await.unwrap().unwrap();
+            let stored = Json::parse(&object.body).unwrap();
+            let payload = stored.get("payload").unwrap_or(&stored);
+            let sequence = payload.get("n").and_then(|n| n.as_number()?.as_i64());
+            found.push((sequence.unwrap() as u64, payload.clone()));
+        }
+        found
+    }
+
+    async fn break_down(&self) {
+        self.line.0.store(true, SeqCst);
+        self.line.1.notify_waiters();
+    }
+
+    async fn mend(&self) {
+        self.line.0.store(false, SeqCst);
+    }
+}
+
+/// One test, so that MinIO starts once.
+#[tokio::test]
+async fn the_sink_suite_passes_and_ids_that_clean_to_one_key_are_both_kept() {
+    let Some(minio) = Minio::start().await else {
+        return;
+    };
+    for format in ["envelope", "payload"] {
+        let shelf = async |name: &str, strategy: &str| {
+            let more = json!({"payload_mode": "json_only", "object_format": format, "key_strategy": strategy});
+            Shelf::new(&minio, &format!("{format}-{name}"), more).await
+        };
+        let fresh = async |name| shelf(name, "idempotency_key").await;
+        if format == "envelope" {
+            suite::what_is_reported_stored_can_be_read_back_at_once(&fresh("a").await).await;
+            suite::one_bad_record_is_refused_alone(&fresh("b").await).await;
+            suite::an_outage_blames_no_record_and_heals(&fresh("c").await).await;
+        }
+        suite::a_batch_written_again_after_a_restart_is_recognised(&fresh("d").await).await;
+        suite::a_record_that_comes_twice_in_a_batch_is_recognised(&fresh("e").await).await;
+        suite::a_recreated_stream_is_no_duplicate_and_overwrites_nothing(&fresh("f").await).await;
+
+        let by_id = shelf("g", "message_id").await;
+        let batch = ["a/b", "a:b", "a_b", "a:b"].map(|id| {
+            let mut record = Record::sample(1, "a", "{}");
+            record.headers = [("Nats-Msg-Id", id)].into_iter().collect();
+            Arc::new(record)
+        });
+        let outcomes = by_id.open().write(&batch).await.unwrap();
+        let (stored, duplicate) = (Outcome::Stored, Outcome::Duplicate);
+        assert_eq!(
+            outcomes,
+            [stored.clone(), stored.clone(), stored, duplicate]
+        );
+        let keys = keys(&by_id.bucket).await;
+        assert_eq!((keys.len(), &*keys[0]), (3, "message-id/a_b.json"));
+    }
+}
+
+#[tokio::test]
+async fn a_worker_logs_in_by_each_credential_mode_and_asks_for_encryption() {
+    let Some(minio) = Minio::start().await else {
+        return;
+    };
+    let (bucket, rig) = (minio.bucket("events").await, Rig::start().await);
+    let configured = |more| {
+        let mut config = rig.config();
+        config.json["sink"] = settings(&minio, "events", json!({"type": "s3"}));
+        config.merge(json!({ "sink": more }))
+    };
+    let by_mode = |mode: &str| {
+        let unnamed = json!({"credential_mode": mode, "aws_access_key_id_env": null, "aws_secret_access_key_env": null});
+        configured(unnamed)
+    };
+
+    let config = by_mode("profile").merge(json!({"sink": {"profile_name": "archive"}}));
+    let file = config.directory().join("credentials");
+    let keys_text = format!("aws_access_key_id={LOGIN}\naws_secret_access_key={LOGIN}\n");
+    fs::write(&file, format!("[archive]\n{keys_text}")).unwrap();
+    let test = config.command("test-sink").env("HOME", config.directory());
+    test.env("AWS_SHARED_CREDENTIALS_FILE", &file)
+        .finish()
+        .await
+        .expect_code(0);
+
+    // The chain ends at its first link, these variables.
+    let chain = by_mode("default_chain");
+    let test = chain.command("test-sink").env("HOME", chain.directory());
+    let test = test
+        .env("AWS_ACCESS_KEY_ID", LOGIN)
+        .env("AWS_SECRET_ACCESS_KEY", "wrong-key");
+    let log = test.finish().await.expect_code(1).log();
+    assert!(
+        log.contains("SignatureDoesNotMatch") && !log.contains("wrong-key"),
+        "{log}"
+    );
+
+    rig.js.publish("orders.new", "{}").await;
+    let config = configured(json!({"server_side_encryption": "AES256"}));
+    let run = config.command("run").arg("--until-drained");
+    run.env("CARGO_PKG_NAME", LOGIN)
+        .finish()
+        .await
+        .expect_code(0);
+    let key = "idempotency-key/stream-sequence_ORDERS_1.json";
+    assert_eq!(keys(&bucket).await, [key]);
+    let object = bucket.head(key).await.unwrap().unwrap();
+    assert_eq!(object.headers["x-amz-server-side-encryption"], "AES256");
+}

@@ -1,0 +1,142 @@
+//! The JSON document that describes one record, which most sinks store with small variations.
+
+pub(crate) mod stored;
+
+use nats_sink_model::json::{JsonWriter, Style, WriteJson};
+use nats_sink_model::record::{Record, StoredPayload, Timestamp};
+
+/// Enough for all but the payload of most records.
+const USUAL_OVERHEAD_BYTES: usize = 2560;
+
+/// What sets one sink's document apart. Each flag keeps the member of its name.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Layout {
+    pub schema: &'static str,
+    pub label_separator: &'static str,
+    pub metadata: Metadata,
+    pub payload: bool,
+    pub mission_metadata: bool,
+    pub security_labels: bool,
+    pub custody: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Metadata {
+    Whole,
+    WithCustody,
+    /// Only the part without which a clash would pass for a duplicate.
+    Identity,
+    Omitted,
+}
+
+/// A member that only one sink has.
+pub(crate) type Extra<'a> = (&'static str, &'a dyn WriteJson);
+
+impl Layout {
+    pub const fn whole(schema: &'static str) -> Self {
+        Self {
+            schema,
+            label_separator: ";",
+            metadata: Metadata::Whole,
+            payload: true,
+            mission_metadata: true,
+            security_labels: true,
+            custody: true,
+        }
+    }
+
+    /// `extras` must be in key order.
+    pub fn encode(
+        &self,
+        record: &Record,
+        payload: StoredPayload<'_>,
+        extras: &[Extra<'_>],
+        style: Style,
+    ) -> String {
+        let mut text = String::with_capacity(USUAL_OVERHEAD_BYTES + record.payload().len());
+        JsonWriter::new(&mut text, style).object(|writer| {
+            let mut members = Members { writer, extras };
+            self.write(&mut members, record, payload);
+            for (key, value) in members.extras {
+                members.writer.field(key, value);
+            }
+        });
+        text
+    }
+
+    fn write(&self, members: &mut Members<'_, '_>, record: &Record, payload: StoredPayload<'_>) {
+        let origin = &record.origin;
+        members.add("classification", &record.classification);
+        members.add("consumer", &origin.consumer);
+        members.add("consumer_sequence", origin.consumer_sequence);
+        members.add_if(self.custody, "custody", &record.custody);
+        let has_identity = self.metadata == Metadata::Identity;
+        members.add_if(has_identity, "identity", Identity(record));
+        members.add("labels", joined_labels(record, self.label_separator));
+        members.add("labels_list", &*record.labels);
+        members.add("message_id", record.message_id());
+        let metadata = match self.metadata {
+            Metadata::Whole => Some(record.metadata(Timestamp::now())),
+            Metadata::WithCustody => Some(record.metadata(Timestamp::now()).with_custody()),
+            Metadata::Identity | Metadata::Omitted => None,
+        };
+        members.add_if(metadata.is_some(), "metadata", metadata);
+        let mission = &record.mission_metadata;
+        members.add_if(self.mission_metadata, "mission_metadata", mission);
+        members.add_if(self.payload, "payload", payload);
+        members.add("payload_info", payload.info());
+        members.add("priority", &record.priority);
+        // Whoever turns the metadata off expects no headers in the document.
+        if let Some(repeated) = metadata.and_then(|_| record.headers.repeated()) {
+            members.add("repeated_headers", repeated);
+        }
+        members.add("schema", self.schema);
+        members.add("schema_version", 1);
+        let security = &record.security_labels;
+        members.add_if(self.security_labels, "security_labels", security);
+        members.add("stream", &origin.stream);
+        members.add("stream_sequence", origin.stream_sequence);
+        members.add("subject", &record.subject);
+    }
+}
+
+/// `None` if there are no labels.
+pub(crate) fn joined_labels(record: &Record, separator: &str) -> Option<String> {
+    (!record.labels.is_empty()).then(|| record.labels.join(separator))
+}
+
+/// Puts each extra member in its place among the others.
+struct Members<'a, 'text> {
+    writer: &'a mut JsonWriter<'text>,
+    extras: &'a [Extra<'a>],
+}
+
+impl Members<'_, '_> {
+    fn add(&mut self, key: &str, value: impl WriteJson) {
+        while let [(earlier, extra), rest @ ..] = self.extras
+            && *earlier < key
+        {
+            self.writer.field(earlier, extra);
+            self.extras = rest;
+        }
+        self.writer.field(key, value);
+    }
+
+    fn add_if(&mut self, is_wanted: bool, key: &str, value: impl WriteJson) {
+        if is_wanted {
+            self.add(key, value);
+        }
+    }
+}
+
+struct Identity<'a>(&'a Record);
+
+impl WriteJson for Identity<'_> {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        let time = self.0.origin.timestamp();
+        writer.object(|identity| {
+            identity.field("payload_omitted", self.0.payload_presence().is_omitted());
+            identity.field("timestamp_epoch_ns", time.epoch_nanos());
+        });
+    }
+}

@@ -1,0 +1,243 @@
+//! The bodies and metadata of objects, and recognising a record in one that is read back.
+
+use std::io::Write;
+
+use flate2::write::GzEncoder;
+use nats_sink_model::json::{Style, WriteJson};
+use nats_sink_model::record::{
+    ErrorType, Reason, Record, Rejection, Sha256, StoredPayload, Timestamp,
+};
+use nats_sink_net::Bytes;
+use nats_sink_net::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use nats_sink_net::http::{HeaderMap, HeaderName, HeaderValue};
+use nats_sink_net::s3::Object;
+
+use super::{Compression, MetadataMode, S3Config};
+use crate::document::{Extra, Layout, Metadata, stored};
+use crate::fingerprint::{Fingerprint, KeyMeaning};
+use crate::keyed::{BodyFormat, Occupant, Twin};
+
+const OBJECT: Layout = Layout {
+    metadata: Metadata::WithCustody,
+    ..Layout::whole("nats_sinks.s3.object.v1")
+};
+const SIDECAR: Layout = Layout {
+    payload: false,
+    ..Layout::whole("nats_sinks.s3.sidecar.v1")
+};
+
+const META: &str = "x-amz-meta-";
+const ID_DIGEST: &str = "x-amz-meta-nats-sinks-message-id-sha256";
+/// On an object that holds only the payload: the tags of its key and of its stream message.
+const IDENTITY: &str = "x-amz-meta-nats-sinks-identity";
+
+pub(super) struct Upload {
+    pub key: String,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+pub(super) struct Objects {
+    pub config: S3Config,
+    object_headers: HeaderMap,
+    pub sidecar_headers: HeaderMap,
+}
+
+impl Objects {
+    /// Refuses settings under which every message would be rejected.
+    pub fn new(config: S3Config) -> Result<Self, Reason> {
+        if config.key_start().len() + config.object_suffix.len() >= config.max_key_bytes.usize() {
+            return Err("max_key_bytes leaves no room after the prefixes and the suffix".into());
+        }
+        let mut object_headers = constant_headers(&config, OBJECT.schema)?;
+        if config.compression == Compression::Gzip {
+            object_headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        }
+        let size = metadata_bytes(&object_headers);
+        if size > config.max_metadata_bytes.usize() {
+            let problem = format!("max_metadata_bytes is below the {size} that every object needs");
+            return Err(problem.into());
+        }
+        Ok(Self {
+            object_headers,
+            sidecar_headers: constant_headers(&config, SIDECAR.schema)?,
+            config,
+        })
+    }
+
+    pub fn object(&self, key: &str, record: &Record) -> Result<Upload, Rejection> {
+        let payload = self.config.payload_mode.apply(record.payload())?;
+        let text = match self.config.object_format {
+            BodyFormat::Envelope => envelope(record, payload),
+            BodyFormat::Payload => payload.to_json(Style::CANONICAL),
+        };
+        let body = match self.config.compression {
+            Compression::None => text.into(),
+            Compression::Gzip => gzip(&text).into(),
+        };
+        self.within_limits(Upload {
+            key: key.to_owned(),
+            headers: self.headers(record),
+            body,
+        })
+    }
+
+    pub fn sidecar(&self, key: &str, record: &Record) -> Result<Option<Upload>, Rejection> {
+        let config = &self.config;
+        if config.metadata_mode != MetadataMode::Sidecar {
+            return Ok(None);
+        }
+        let extras: [Extra<'_>; 4] = [
+            ("duplicate_policy", &config.duplicate_policy.as_str()),
+            ("key_strategy", &config.key_strategy.as_str()),
+            ("object_key", &key),
+            ("stored_at_epoch_ns", &Timestamp::now().epoch_nanos()),
+        ];
+        let payload = config.payload_mode.apply(record.payload())?;
+        let upload = Upload {
+            key: config.sidecar_key(key),
+            headers: self.sidecar_headers.clone(),
+            body: (SIDECAR.encode(record, payload, &extras, Style::CANONICAL)).into(),
+        };
+        self.within_limits(upload).map(Some)
+    }
+
+    fn headers(&self, record: &Record) -> HeaderMap {
+        let mut headers = self.object_headers.clone();
+        if self.config.metadata_mode == MetadataMode::None {
+            return headers;
+        }
+        let set = |headers: &mut HeaderMap, name: &'static str, hex: String| {
+            headers.insert(name, hex.try_into().expect("hex digits suit a header"));
+        };
+        if let Some(digest) = id_digest(record) {
+            set(&mut headers, ID_DIGEST, digest);
+        }
+        if self.config.object_format == BodyFormat::Payload {
+            set(&mut headers, IDENTITY, self.identity(record).join("."));
+            // A limit that suits nats-sinks must not begin to reject messages.
+            if metadata_bytes(&headers) > self.config.max_metadata_bytes.usize() {
+                headers.remove(IDENTITY);
+            }
+        }
+        headers
+    }
+
+    fn identity(&self, record: &Record) -> [String; 2] {
+        let meanings = [
+            self.config.key_strategy.meaning(),
+            KeyMeaning::StreamMessage,
+        ];
+        let fingerprint = Fingerprint::of(record);
+        meanings.map(|meaning| fingerprint.tag(meaning))
+    }
+
+    pub fn check_key(&self, key: &str) -> Result<(), Rejection> {
+        within("key", key.len(), self.config.max_key_bytes.usize())
+    }
+
+    fn within_limits(&self, upload: Upload) -> Result<Upload, Rejection> {
+        let (config, metadata) = (&self.config, metadata_bytes(&upload.headers));
+        self.check_key(&upload.key)?;
+        within("object", upload.body.len(), config.max_object_bytes.usize())?;
+        within("metadata", metadata, config.max_metadata_bytes.usize())?;
+        Ok(upload)
+    }
+
+    pub fn judge(&self, found: &Object, record: &Record) -> Occupant {
+        let meaning = self.config.key_strategy.meaning();
+        if self.config.object_format == BodyFormat::Envelope {
+            return Occupant::of_document(&found.body, record, meaning);
+        }
+        let meta = |name: &str| found.headers.get(name)?.to_str().ok();
+        let (is_twin, is_another_attempt) = match meta(IDENTITY).and_then(|id| id.split_once('.')) {
+            Some((of_key, of_message)) => {
+                let [key, message] = self.identity(record);
+                (of_key == key, of_message == message)
+            }
+            None => {
+                let same_id =
+                    meta(ID_DIGEST).map(|theirs| id_digest(record).as_deref() == Some(theirs));
+                let same_payload = self.holds_the_payload(found, record);
+                let is_twin = match (meaning, same_id) {
+                    (KeyMeaning::MessageId, Some(same_id)) => same_id,
+                    (KeyMeaning::StreamMessage, Some(false)) => false,
+                    _ => same_payload,
+                };
+                (is_twin, same_payload && record.origin.is_redelivery())
+            }
+        };
+        match is_twin {
+            true => Occupant::Twin(Twin {
+                is_another_attempt,
+                is_better: false,
+            }),
+            false => Occupant::Stranger,
+        }
+    }
+
+    fn holds_the_payload(&self, found: &Object, record: &Record) -> bool {
+        let payload = self.config.payload_mode.apply(record.payload());
+        payload.is_ok_and(|payload| stored::is_payload_of(&found.body, record, payload))
+    }
+}
+
+fn envelope(record: &Record, payload: StoredPayload<'_>) -> String {
+    let (in_stream, created) = (record.origin.timestamp(), record.created().at);
+    let extras: [Extra<'_>; 5] = [
+        ("headers", &record.headers),
+        ("jetstream_timestamp_epoch_ns", &in_stream.epoch_nanos()),
+        ("message_created_at_epoch_ns", &created.epoch_nanos()),
+        ("received_at_epoch_ns", &record.received_at.epoch_nanos()),
+        ("stored_at_epoch_ns", &Timestamp::now().epoch_nanos()),
+    ];
+    OBJECT.encode(record, payload, &extras, Style::CANONICAL)
+}
+
+fn within(part: &str, size: usize, limit: usize) -> Result<(), Rejection> {
+    if size <= limit {
+        return Ok(());
+    }
+    let reason = format!("the {part} has {size} bytes, and max_{part}_bytes is {limit}");
+    Err(Rejection::new(ErrorType::Serialization, reason))
+}
+
+fn constant_headers(config: &S3Config, schema: &str) -> Result<HeaderMap, Reason> {
+    let mut headers = config.server_side_encryption.headers();
+    let content_type = HeaderValue::from_static(config.content_type.as_str());
+    headers.insert(CONTENT_TYPE, content_type);
+    if config.metadata_mode == MetadataMode::None {
+        return Ok(headers);
+    }
+    let ours = [
+        ("nats-sinks-schema", schema),
+        ("nats-sinks-schema-version", "1"),
+        ("nats-sinks-key-strategy", config.key_strategy.as_str()),
+    ];
+    let theirs = config.object_metadata.0.iter();
+    let theirs = theirs.map(|(name, text)| (name.as_str(), &**text));
+    for (name, text) in ours.into_iter().chain(theirs) {
+        let value = HeaderValue::from_str(text).ok().filter(|_| text.is_ascii());
+        let value = value.ok_or_else(|| format!("object_metadata.{name} must be ASCII"))?;
+        let name = HeaderName::try_from(format!("{META}{name}")).map_err(Reason::new)?;
+        headers.insert(name, value);
+    }
+    Ok(headers)
+}
+
+fn metadata_bytes(headers: &HeaderMap) -> usize {
+    let size = |(name, value): (&HeaderName, &HeaderValue)| {
+        Some(name.as_str().strip_prefix(META)?.len() + value.len())
+    };
+    headers.iter().filter_map(size).sum()
+}
+
+fn id_digest(record: &Record) -> Option<String> {
+    Some(Sha256::of(record.message_id()?.as_bytes()).to_string())
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
+    let written = encoder.write_all(text.as_bytes());
+    (written.and_then(|()| encoder.finish())).expect("writing to memory does not fail")
+}
