@@ -3,6 +3,7 @@
 pub mod commands;
 pub mod config;
 pub mod forward;
+pub mod ingest;
 pub mod logging;
 mod optional_sink;
 pub mod worker;

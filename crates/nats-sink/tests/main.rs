@@ -12,6 +12,7 @@ mod durability;
 mod endpoint;
 mod harness;
 mod http_sinks;
+mod ingest;
 mod metrics_cli;
 mod plugins;
 mod properties;

@@ -4,6 +4,7 @@ pub mod archive;
 pub mod coherence;
 mod disk;
 mod document;
+pub mod duckdb;
 pub mod endpoint;
 pub mod fields;
 pub mod file;
@@ -33,6 +34,7 @@ use nats_sink_model::sink::SinkSpec;
 pub const REGISTRY: &[SinkSpec] = &[
     archive::SPEC,
     coherence::SPEC,
+    duckdb::SPEC,
     file::SPEC,
     foundry::SPEC,
     gotham::SPEC,

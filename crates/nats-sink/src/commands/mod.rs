@@ -3,6 +3,8 @@
 mod console;
 mod foreground;
 mod infer_fields;
+mod ingest;
+mod install_duckdb;
 mod replay_spool;
 mod run;
 mod schema;
@@ -43,6 +45,10 @@ struct CommandLine {
 enum Command {
     /// Drain the stream into the sink, until stopped.
     Run(run::Arguments),
+    /// Load a stream into a table, with ingestr's flags and no config.
+    Ingest(ingest::Arguments),
+    /// Install DuckDB's library, which `ingest` and the duckdb sink load.
+    InstallDuckdb(install_duckdb::Arguments),
     /// Check a config, without connecting to anything.
     Validate(validate::Arguments),
     /// Print a config with its defaults and overrides, and without its secrets.
@@ -74,6 +80,8 @@ pub fn main() -> ExitCode {
 fn execute(command: Command) -> Result<(), Failure> {
     match command {
         Command::Run(arguments) => run::execute(arguments),
+        Command::Ingest(arguments) => ingest::execute(arguments),
+        Command::InstallDuckdb(arguments) => install_duckdb::execute(arguments),
         Command::Validate(arguments) => validate::execute(arguments),
         Command::ShowEffectiveConfig(arguments) => show_effective_config::execute(arguments),
         Command::TestSink(arguments) => test_sink::execute(arguments),

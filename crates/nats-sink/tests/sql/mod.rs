@@ -1,12 +1,13 @@
 //! The SQL sinks against real databases. A database joins with a [`Store`] and a line below.
 
 mod cable;
+mod duckdb;
 mod faults;
 mod infer_fields;
 mod keys;
 mod mysql;
 mod postgres;
-mod servers;
+pub mod servers;
 mod sqlite;
 mod store;
 mod tls;
@@ -92,6 +93,12 @@ mysql_server!(on_mysql, Store::on(servers::mysql()).await);
 server! {
     on_postgres, Store::on(servers::postgres()).await;
     postgres::a_column_that_changes_its_type_under_a_running_sink_is_noticed,
+}
+database! {
+    on_duckdb, Some(Store::duckdb());
+    keys::writers_that_race_agree_on_the_newest,
+    sqlite::a_file_that_is_deleted_takes_no_more_records,
+    duckdb::an_analyst_can_hold_the_file_while_the_worker_runs,
 }
 database! {
     on_sqlite, Some(Store::sqlite());

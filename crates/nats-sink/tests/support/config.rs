@@ -71,9 +71,13 @@ impl Config {
 
     /// `nats-sink SUBCOMMAND CONFIG`, ready for more arguments and variables.
     pub fn command(&self, subcommand: &str) -> Command {
-        nats_sink([subcommand])
+        let command = nats_sink([subcommand])
             .arg(self.save())
-            .current_dir(self.directory())
+            .current_dir(self.directory());
+        match self.json["sink"]["type"] == "duckdb" {
+            true => command.env("DUCKDB_LIBRARY", super::duckdb::library()),
+            false => command,
+        }
     }
 
     /// Starts `nats-sink run`.

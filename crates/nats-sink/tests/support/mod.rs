@@ -14,6 +14,7 @@
 
 mod command;
 mod config;
+pub mod duckdb;
 mod jetstream;
 mod minio;
 mod plugin;

@@ -5,7 +5,7 @@ use nats_sink_model::choice;
 use crate::setting::{First, Shape};
 use crate::sql::{Case, DatabasePath, NameRules, SqlConfig, sql_section};
 
-const NAMES: NameRules = NameRules {
+pub(crate) const NAMES: NameRules = NameRules {
     shape: Shape::new(First::LetterOrUnderscore, "_$", 128),
     case: Case::AsWritten,
     lenient: false,

@@ -1,0 +1,323 @@
+//! The sink of a load: the SQL writer, and what comes before its first write and after its last.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use nats_sink_model::record::{Origin, Reason, Record, Timestamp};
+use nats_sink_model::sink::{Ending, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_sinks::fields::{FieldType, Value};
+use nats_sink_sinks::sql::{
+    Connection, Database, DbError, Description, Fault, Identifier, SqlSink, TableName,
+    WriterOptions,
+};
+use tokio::sync::SetOnce;
+use tracing::warn;
+
+use super::destination::Kind;
+use super::layout::{Part, Shape};
+use super::plan::Plan;
+use super::{Ingest, OnProgress, Strategy};
+
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) struct Load {
+    database: Arc<dyn Database>,
+    kind: Kind,
+    shape: Shape,
+    target: TableName,
+    /// What a replace fills.
+    staging: Option<TableName>,
+    writer: SqlSink,
+    /// For a batch of which no row can be in the table, where looking would cost a scan.
+    blind_writer: Option<SqlSink>,
+    flush: Gather,
+    evolves_schema: bool,
+    is_prepared: AtomicBool,
+    committed: AtomicU64,
+    on_progress: OnProgress,
+    refusal: SetOnce<Reason>,
+}
+
+fn misconfigured(problem: impl std::fmt::Display) -> DbError {
+    DbError::new(Fault::Misconfigured, problem)
+}
+
+impl Load {
+    pub fn new(ingest: &Ingest, plan: &Plan, database: Arc<dyn Database>) -> Self {
+        let (kind, shape) = (ingest.destination.kind(), plan.shape.clone());
+        // A name for each run, so that two runs never swap in each other's rows.
+        let staging = (plan.strategy == Strategy::Replace).then(|| TableName {
+            schema: plan.table.schema.clone(),
+            name: Identifier::new(format!(
+                "nats_sink_staging_{}_{}",
+                Timestamp::now().epoch_micros(),
+                fastrand::u32(..)
+            )),
+        });
+        let writer = |key: &[Part]| {
+            let layout = shape.layout(staging.as_ref().unwrap_or(&plan.table), key);
+            SqlSink::new(database.clone(), layout, WriterOptions::default())
+        };
+        let mut key = shape.key.clone();
+        if kind == Kind::Duckdb && key == [Part::StreamingId] {
+            // The id implies it, and DuckDB skips the blocks that are outside a batch's range.
+            key.push(Part::Order);
+        }
+        let may_be_blind = kind == Kind::Duckdb && staging.is_some() && shape.is_keyed_by_place();
+        Self {
+            writer: writer(&key),
+            blind_writer: may_be_blind.then(|| writer(&[])),
+            database,
+            kind,
+            shape,
+            target: plan.table.clone(),
+            staging,
+            flush: plan.flush,
+            evolves_schema: ingest.evolves_schema,
+            is_prepared: AtomicBool::new(false),
+            committed: AtomicU64::new(0),
+            on_progress: ingest.on_progress.clone(),
+            refusal: SetOnce::new(),
+        }
+    }
+
+    /// Fails if the database cannot be reached, or has a table that this load cannot continue.
+    pub async fn inspect(&self) -> Result<(), Reason> {
+        let mut connection = self
+            .database
+            .connect()
+            .await
+            .map_err(|error| error.reason)?;
+        let found = connection.describe(&self.target).await;
+        connection.close().await;
+        if self.staging.is_none()
+            && let Some(found) = found.map_err(|error| error.reason)?
+        {
+            self.check_columns(&found)?;
+        }
+        if self.shape.is_streaming() {
+            self.prepare(None).await.map_err(|error| error.reason)?;
+            self.check().await.map_err(Reason::new)?;
+        }
+        Ok(())
+    }
+
+    fn check_columns(&self, found: &Description) -> Result<(), Reason> {
+        for part in &self.shape.parts {
+            let (table, column) = (&self.target, part.column());
+            // The other databases have no type for JSON, or more than one.
+            let must_be_json = self.kind == Kind::Duckdb && column.kind == FieldType::Json;
+            let problem = match (found.column(&column.name), part) {
+                (None, Part::LoadedAt) if self.evolves_schema => continue,
+                (None, Part::LoadedAt) => "is missing, and --schema-contract forbids adding it. Give --no-load-timestamp".into(),
+                (None, _) => "is missing. Runs with and without --stream lay out their tables differently; name another --dest-table".into(),
+                (Some(stored), _) if must_be_json && stored.holds != Some(FieldType::Json) => format!(
+                    "is {0}, not JSON. Name another --dest-table, or run: ALTER TABLE {table} \
+                     ALTER {1} TYPE JSON USING to_json({1})",
+                    stored.type_name, column.name
+                ),
+                (Some(_), _) => continue,
+            };
+            return Err(
+                format!("the column {} of the table {table} {problem}", column.name).into(),
+            );
+        }
+        Ok(())
+    }
+
+    /// Makes the table, or the column that an older one lacks.
+    async fn create(&self, connection: &mut dyn Connection) -> Result<(), DbError> {
+        // DuckDB holds an index in memory, and rewrites most of one on hashes at each flush.
+        let key = match self.kind {
+            Kind::Duckdb => &[],
+            _ => self.shape.key.as_slice(),
+        };
+        let layout = self
+            .shape
+            .layout(self.staging.as_ref().unwrap_or(&self.target), key);
+        let (table, dialect) = (&layout.tables()[0], connection.dialect());
+        let Some(found) = connection.describe(&table.name).await? else {
+            let schema = table.name.schema.as_ref();
+            if let Some(statement) = schema.and_then(|schema| dialect.create_schema(schema)) {
+                // An account may lack the right to this even where the schema exists.
+                drop(connection.execute(&statement).await);
+            }
+            return connection.execute(&dialect.create_table(table)).await;
+        };
+        let column = Part::LoadedAt.column();
+        if self.shape.parts.contains(&Part::LoadedAt) && found.column(&column.name).is_none() {
+            connection
+                .execute(&dialect.add_column(table, &column))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// A stream that was made anew repeats its ids. Its rows then show as being at or after the
+    /// sequence of our first message, and yet older.
+    async fn check_stream(
+        &self,
+        connection: &mut dyn Connection,
+        first: &Origin,
+    ) -> Result<(), DbError> {
+        let dialect = connection.dialect();
+        let nats = |key| match self.shape.is_streaming() {
+            true => self.kind.json_text("data", &["nats", key]),
+            false => self.kind.json_text("nats", &[key]),
+        };
+        let sequence = match self.shape.is_streaming() {
+            true => Part::Order.name().to_owned(),
+            false => format!("CAST({} AS DECIMAL(20,0))", nats("stream_sequence")),
+        };
+        let query = format!(
+            "SELECT {} FROM {} WHERE {sequence} >= {} AND {} = {} ORDER BY {sequence} LIMIT 1",
+            nats("timestamp"),
+            dialect.table_name(&self.target),
+            first.stream_sequence,
+            nats("stream"),
+            dialect.placeholder(1),
+        );
+        let rows = connection
+            .rows(&query, &[Value::from(&*first.stream)])
+            .await?;
+        let time = rows
+            .first()
+            .and_then(|row| Timestamp::parse(row[0].as_str()?));
+        if time.is_none_or(|time| time.epoch_micros() >= first.timestamp_ns.div_euclid(1000)) {
+            return Ok(());
+        }
+        let refusal = Reason::new(format_args!(
+            "the table {} holds older messages under the ids of stream \"{}\", so the stream was \
+             re-created. Nothing is overwritten: name another --dest-table",
+            self.target, first.stream
+        ));
+        drop(self.refusal.set(refusal.clone()));
+        Err(misconfigured(refusal))
+    }
+
+    async fn prepare(&self, first: Option<&Origin>) -> Result<(), DbError> {
+        let mut connection = self.database.connect().await?;
+        let mut result = self.create(&mut *connection).await;
+        let may_clash = self.staging.is_none() && self.shape.is_keyed_by_place();
+        if let Some(first) = first.filter(|_| result.is_ok() && may_clash) {
+            result = self.check_stream(&mut *connection, first).await;
+        }
+        connection.close().await;
+        result.map_err(DbError::blaming_no_record)
+    }
+
+    /// Why the run must end, if it must.
+    pub fn refusal(&self) -> Option<Reason> {
+        self.refusal.get().cloned()
+    }
+
+    pub async fn refused(&self) {
+        self.refusal.wait().await;
+    }
+
+    /// Ends a finite run that has read everything.
+    pub async fn finish(&self) -> Result<(), Reason> {
+        let target = &self.target;
+        if self.committed.load(Relaxed) == 0 {
+            warn!("there was no message to load, so the table {target} is left as it was");
+            return Ok(());
+        }
+        let Some(staging) = &self.staging else {
+            return Ok(());
+        };
+        let swapped = self.run(|connection| self.kind.swap(connection.dialect(), staging, target));
+        (swapped.await)
+            .map_err(|error| format!("cannot replace the table {target}: {error}").into())
+    }
+
+    /// Removes what a replace has filled so far.
+    pub async fn abandon(&self) {
+        let Some(staging) = self
+            .staging
+            .as_ref()
+            .filter(|_| self.is_prepared.load(Relaxed))
+        else {
+            return;
+        };
+        let dropped = self.run(|connection| {
+            vec![format!(
+                "DROP TABLE IF EXISTS {}",
+                connection.dialect().table_name(staging)
+            )]
+        });
+        if !matches!(
+            tokio::time::timeout(CLEAN_UP_TIMEOUT, dropped).await,
+            Ok(Ok(()))
+        ) {
+            warn!("the table {staging} is left behind, and can be dropped");
+        }
+    }
+
+    async fn run(
+        &self,
+        statements: impl FnOnce(&dyn Connection) -> Vec<String>,
+    ) -> Result<(), DbError> {
+        let mut connection = self.database.connect().await?;
+        let statements = statements(&*connection);
+        let transaction = async {
+            connection.begin().await?;
+            for statement in statements {
+                connection.execute(&statement).await?;
+            }
+            connection.commit().await
+        };
+        let result = transaction.await;
+        connection.close().await;
+        result
+    }
+}
+
+#[async_trait]
+impl Sink for Load {
+    async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
+        let origins = || batch.iter().map(|record| &record.origin);
+        if !self.is_prepared.load(Relaxed) {
+            self.prepare(origins().min_by_key(|origin| origin.stream_sequence))
+                .await?;
+            self.is_prepared.store(true, Relaxed);
+        }
+        let blind = self
+            .blind_writer
+            .as_ref()
+            .filter(|_| !origins().any(Origin::is_redelivery));
+        let outcomes = blind.unwrap_or(&self.writer).write(batch).await;
+        // Someone may have dropped the table. A second staging table would lack the first's rows.
+        if matches!(outcomes, Err(WriteError::Misconfigured(_))) && self.staging.is_none() {
+            self.is_prepared.store(false, Relaxed);
+        }
+        let outcomes = outcomes?;
+        let is_stored =
+            |outcome: &&Outcome| matches!(outcome, Outcome::Stored | Outcome::Duplicate);
+        let count = outcomes.iter().filter(is_stored).count() as u64;
+        let committed = self.committed.fetch_add(count, Relaxed) + count;
+        if self.shape.is_streaming() {
+            (self.on_progress)(committed, None);
+        }
+        Ok(outcomes)
+    }
+
+    async fn check(&self) -> Result<(), WriteError> {
+        match self.kind {
+            // It is repeated while the run is idle, and would take the file from its readers.
+            Kind::Duckdb => Ok(()),
+            _ => self.writer.check().await,
+        }
+    }
+
+    async fn close(&self, ending: Ending) -> Result<(), WriteError> {
+        self.writer.close(ending).await
+    }
+
+    fn profile(&self) -> SinkProfile {
+        SinkProfile {
+            order_free: false,
+            gather: Some(self.flush),
+        }
+    }
+}

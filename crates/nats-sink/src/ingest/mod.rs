@@ -1,0 +1,251 @@
+//! Loads a stream into a table, as ingestr does, with no config file.
+//!
+//! ```no_run
+//! # async fn load() -> Result<(), Box<dyn std::error::Error>> {
+//! use nats_sink::ingest::Ingest;
+//!
+//! let mut ingest = Ingest::new(
+//!     "nats://localhost:4222?stream=EVENTS".parse()?,
+//!     "duckdb:///nats.duckdb".parse()?,
+//! );
+//! ingest.table = Some("dest.events".into());
+//! let loaded = ingest.run(std::future::pending()).await?;
+//! println!("{} messages", loaded.messages);
+//! # Ok(())
+//! # }
+//! ```
+
+mod destination;
+mod document;
+mod intake;
+mod layout;
+mod load;
+mod plan;
+mod source_uri;
+mod uri;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use nats_sink_jetstream::OpenError as IngestError;
+use nats_sink_jetstream::connection::Connection;
+use nats_sink_jetstream::reading::{StreamFacts, describe_stream};
+use nats_sink_model::metrics::{Freshness, Metrics, MetricsConfig};
+use nats_sink_model::record::{Reason, Timestamp};
+use nats_sink_model::sink::Gather;
+use nats_sink_pipeline::runtime::{NamedSink, Pipeline, Source, Until};
+use tracing::{info, warn};
+
+pub use self::destination::Destination;
+use self::intake::Intake;
+use self::load::Load;
+use self::plan::Plan;
+pub use self::source_uri::SourceUri;
+
+/// When a streaming run commits, unless it is told otherwise.
+pub const DEFAULT_FLUSH: Gather = Gather {
+    max_records: 50_000,
+    max_age: Duration::from_secs(30),
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Strategy {
+    /// Fills a new table, and swaps it in once it is complete.
+    Replace,
+    /// Adds the messages that the table lacks. While streaming, it adds every delivery.
+    Append,
+    /// Adds the messages that the table lacks, and writes the others again.
+    Merge,
+}
+
+/// Is told how many messages are committed and, in a finite run, how many there are.
+pub type OnProgress = Arc<dyn Fn(u64, Option<u64>) + Send + Sync>;
+
+/// One load. The fields are the flags of `nats-sink ingest`.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Ingest {
+    pub source: SourceUri,
+    /// Without it, the source's `stream` parameter.
+    pub stream: Option<String>,
+    pub destination: Destination,
+    /// Without it, the stream's name.
+    pub table: Option<String>,
+    /// Without it, `Replace`, or `Merge` while streaming.
+    pub strategy: Option<Strategy>,
+    /// Without any, the message's id.
+    pub primary_key: Vec<String>,
+    pub interval_start: Option<Timestamp>,
+    pub interval_end: Option<Timestamp>,
+    /// Goes on until it is stopped, and commits this often.
+    pub streaming: Option<Gather>,
+    /// In place of the source's `batch_size`.
+    pub page_size: Option<usize>,
+    pub load_timestamp: bool,
+    /// Whether a table that lacks `_ingestr_loaded_at` is given it.
+    pub evolves_schema: bool,
+    pub metrics: Arc<Metrics>,
+    pub on_progress: OnProgress,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Loaded {
+    pub table: String,
+    /// Committed in this run, whether or not the table had them before.
+    pub messages: u64,
+    pub elapsed: Duration,
+}
+
+impl Ingest {
+    pub fn new(source: SourceUri, destination: Destination) -> Self {
+        Self {
+            source,
+            stream: None,
+            destination,
+            table: None,
+            strategy: None,
+            primary_key: Vec::new(),
+            interval_start: None,
+            interval_end: None,
+            streaming: None,
+            page_size: None,
+            load_timestamp: true,
+            evolves_schema: true,
+            metrics: Arc::default(),
+            on_progress: Arc::new(|_, _| {}),
+        }
+    }
+
+    /// Runs until everything that is in the stream now is committed or, while streaming, until
+    /// `stop` resolves. A finite run that is stopped fails. Dropping the future loses nothing.
+    pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<Loaded, IngestError> {
+        let started = Instant::now();
+        let plan = Plan::of(self).map_err(IngestError::Config)?;
+        for name in &self.source.unknown_parameters {
+            warn!("ignoring the unknown parameter {name:?} of --source-uri");
+        }
+        let database = self.destination.open().map_err(IngestError::Failure)?;
+        let load = Arc::new(Load::new(self, &plan, database));
+        let mut stop = pin!(stop);
+        let opened = tokio::select! {
+            opened = self.open(&plan, &load) => Some(opened?),
+            () = &mut stop => None,
+        };
+        let messages = match opened {
+            Some((connection, stream, source)) => {
+                let copied = self
+                    .copy(&plan, &load, (&connection, &stream), source, stop)
+                    .await;
+                connection.close().await;
+                copied.map_err(IngestError::Failure)?
+            }
+            None if self.streaming.is_some() => 0,
+            None => return Err(IngestError::Failure("stopped before the load began".into())),
+        };
+        Ok(Loaded {
+            table: plan.table.to_string(),
+            messages,
+            elapsed: started.elapsed(),
+        })
+    }
+
+    /// Makes the consumer last, so that a run which cannot work leaves none behind.
+    async fn open(
+        &self,
+        plan: &Plan,
+        load: &Load,
+    ) -> Result<(Connection, StreamFacts, Arc<dyn Source>), IngestError> {
+        let connection = Connection::open(&plan.nats, self.metrics.clone()).await;
+        let connection = connection.map_err(IngestError::Failure)?;
+        let stream = describe_stream(&connection, &plan.nats.stream).await?;
+        let reading = plan.reading(self, &stream).map_err(IngestError::Config)?;
+        load.inspect().await.map_err(IngestError::Failure)?;
+        let source = reading.open(
+            &connection,
+            &plan.nats,
+            &plan.delivery,
+            self.metrics.clone(),
+        );
+        let source = source.await.map_err(in_the_words_of_the_command)?;
+        Ok((connection, stream, source))
+    }
+
+    async fn copy(
+        &self,
+        plan: &Plan,
+        load: &Arc<Load>,
+        (connection, at_start): (&Connection, &StreamFacts),
+        source: Arc<dyn Source>,
+        stop: impl Future<Output = ()>,
+    ) -> Result<u64, Reason> {
+        let stream = plan.nats.stream.as_str();
+        info!("loading stream {stream} into {}", plan.table);
+        let intake = Arc::<Intake>::default();
+        let sink = NamedSink {
+            name: plan.table.to_string(),
+            sink: load.clone(),
+        };
+        let unmeasured: MetricsConfig = uri::read_settings(&plan::without_freshness())?;
+        let pipeline = Pipeline {
+            source,
+            stages: intake.clone(),
+            targets: vec![sink],
+            dead_letters: None,
+            delivery: plan.delivery.clone(),
+            freshness: Freshness::new(&unmeasured, self.metrics.clone()),
+            metrics: self.metrics.clone(),
+            shutdown_timeout: plan.nats.drain_timeout_seconds.seconds(),
+        };
+        let on_progress = self.on_progress.clone();
+        let until = match self.streaming {
+            Some(_) => Until::Stopped,
+            None => Until::Drained(Box::new(move |done, total| on_progress(done, Some(total)))),
+        };
+        let mut stop = pin!(stop);
+        let stop_or_refusal = async {
+            tokio::select! {
+                () = &mut stop => {}
+                () = load.refused() => {}
+            }
+        };
+        let report = pipeline.run(until, stop_or_refusal).await;
+        let mut result = load.refusal().or(report.failure).map_or(Ok(()), Err);
+        if result.is_ok() && self.streaming.is_none() {
+            let cutoff = self
+                .interval_end
+                .is_none()
+                .then_some(at_start.last_sequence);
+            let finish = async {
+                intake.check_complete(connection, stream, cutoff).await?;
+                load.finish().await
+            };
+            result = tokio::select! {
+                finished = finish => finished,
+                () = stop => Err("stopped before the load was complete".into()),
+            };
+        }
+        if result.is_err() {
+            load.abandon().await;
+        }
+        result.map(|()| report.tally.settled())
+    }
+}
+
+/// The consumer's errors name the settings of a config file.
+fn in_the_words_of_the_command(error: IngestError) -> IngestError {
+    let words = [
+        ("nats.subject", "the subject in --source-uri"),
+        ("nats.stream", "--source-table"),
+        ("nats.consumer", "its name"),
+        (
+            "set consumer_management.mode to create_if_missing",
+            "give it as durable, without bind",
+        ),
+        ("the config", "--source-uri"),
+    ];
+    let reword = |text: String, (theirs, ours)| text.replace(theirs, ours);
+    IngestError::Failure(words.into_iter().fold(error.to_string(), reword).into())
+}

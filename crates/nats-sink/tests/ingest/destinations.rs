@@ -1,0 +1,80 @@
+use nats_sink_sinks::sql::database_at;
+
+use super::{IDS, Lab};
+use crate::sql::servers::{self, Server};
+use crate::support::wait_until;
+
+/// `table` is how a query names `dest.TABLE`.
+async fn every_strategy_works(lab: &Lab, uri: &str, table: fn(&str) -> String) {
+    let database = database_at(uri).unwrap();
+    wait_until("the database", async || database.connect().await.is_ok()).await;
+    let column = async |name: &str, of: &str| {
+        let query = format!("SELECT {name} FROM {}", table(of));
+        let rows = database.connect().await.unwrap().rows(&query, &[]).await;
+        let mut values: Vec<_> = (rows.unwrap().iter().flat_map(|row| row[0].to_text())).collect();
+        values.sort();
+        values
+    };
+    let ingest = |flags: &str| lab.ingest("", flags).args(["--dest-uri", uri]);
+    lab.js.publish("events.a", r#"{"id":1}"#).await;
+    ingest("").finish().await.expect_code(0);
+    lab.js.publish("events.a", &b"a\0"[..]).await;
+    for strategy in ["merge", "append", "replace"] {
+        let run = ingest(&format!("--incremental-strategy {strategy}"));
+        run.finish().await.expect_code(0);
+        assert_eq!(column("nats_msg_id", "events").await, [IDS[1], IDS[0]]);
+        assert_eq!(column("data", "events").await, [r#""YQA=""#, r#"{"id":1}"#]);
+    }
+    let streaming = "--stream --flush-interval 50ms --dest-table dest.live";
+    let mut run = ingest(streaming).spawn();
+    lab.wait_until_acknowledged("ingestr_EVENTS", 2).await;
+    assert_eq!(run.terminate().await, Some(0));
+    assert_eq!(column("_ingestr_order", "live").await, ["1", "2"]);
+
+    lab.recreate_stream().await;
+    lab.js.publish("events.a", "{}").await;
+    for flags in ["--incremental-strategy merge", streaming] {
+        let run = ingest(flags).finish().await;
+        assert!(run.stderr.contains("was re-created"), "{run:?}");
+    }
+}
+
+async fn on(server: Option<&Server>, scheme: &str) {
+    let Some(Server { port, database, .. }) = server else {
+        return;
+    };
+    let uri = format!("{scheme}://sink:dummy%20p%40ss%2Fword@127.0.0.1:{port}/{database}");
+    let lab = Lab::start().await;
+    every_strategy_works(&lab, &uri, |name| format!("dest.{name}")).await;
+
+    let run = lab
+        .ingest("", "--dest-uri")
+        .arg(uri.replace("word", "wrong"));
+    let log = run.finish().await.expect_code(1).log();
+    assert!(
+        log.contains("cannot connect") && !log.contains("dummy"),
+        "{log}"
+    );
+}
+
+#[tokio::test]
+async fn postgres_is_a_destination() {
+    on(servers::postgres(), "postgresql").await;
+}
+
+#[tokio::test]
+async fn mariadb_is_a_destination() {
+    on(servers::mariadb(), "mysql").await;
+}
+
+#[tokio::test]
+async fn mysql_is_a_destination() {
+    on(servers::mysql(), "mysql").await;
+}
+
+#[tokio::test]
+async fn sqlite_is_a_destination() {
+    let lab = Lab::start().await;
+    let uri = format!("sqlite:///{}", lab.folder.path().join("a.db").display());
+    every_strategy_works(&lab, &uri, |name| format!("\"dest.{name}\"")).await;
+}

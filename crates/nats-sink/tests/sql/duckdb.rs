@@ -1,0 +1,46 @@
+//! What only DuckDB needs.
+
+use std::sync::Arc;
+
+use nats_sink_sinks::duckdb::{DuckdbFile, use_library};
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::store::{Store, field};
+use crate::support::{Rig, duckdb};
+
+impl Store {
+    pub fn duckdb() -> Self {
+        use_library(duckdb::library()).unwrap();
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("new folder/events.duckdb");
+        let database = Arc::new(DuckdbFile::new(&path).unwrap());
+        let place =
+            json!({"type": "duckdb", "path": path, "flush_records": 200, "flush_interval_ms": 50});
+        Self::embedded(place, database, folder)
+    }
+}
+
+pub async fn an_analyst_can_hold_the_file_while_the_worker_runs(store: &Store) {
+    let rig = Rig::start().await;
+    rig.js.publish_numbered("orders.new", 2).await;
+    let config = store.worker_config(&rig, json!({"fields": [field("id", "integer")]}));
+    let mut worker = config.worker();
+    rig.wait_until_settled().await;
+
+    let analyst = duckdb::hold(&store.path()).await;
+    rig.js.publish("orders.new", r#"{"id":3}"#).await;
+    worker
+        .wait_for_log("waiting for it to close the file")
+        .await;
+    assert_eq!(rig.consumer().await.unwrap().ack_floor.stream_sequence, 2);
+    drop(analyst);
+    rig.wait_until_settled().await;
+
+    let query = "SELECT list(id ORDER BY id), sum((payload_json->>'id')::INT) FROM events";
+    assert_eq!(
+        duckdb::query(&store.path(), query).await,
+        json!([[[1, 2, 3], 6]])
+    );
+    assert!(rig.dead_letters().await.is_empty());
+}

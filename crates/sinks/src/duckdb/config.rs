@@ -1,0 +1,32 @@
+//! The settings of the `duckdb` sink.
+
+use nats_sink_model::choice;
+use nats_sink_model::config::{Int, NULL};
+
+use crate::sql::{DatabasePath, SqlConfig, Trimmed, sql_section};
+use crate::sqlite::NAMES;
+
+pub type DuckdbConfig = SqlConfig<DuckdbSection>;
+
+sql_section! {
+    /// Writes each record as a row in a DuckDB file, which others can open between commits.
+    pub struct DuckdbSection {
+        /// Selects this sink.
+        r#type: DuckdbType = "duckdb",
+        /// The file, which `auto_create` makes if it is missing. A relative path starts at the
+        /// working directory, and `~/` at the home directory.
+        path: DatabasePath,
+        /// Commits once this many messages are gathered.
+        flush_records: Int<1, 1_000_000> = 10_000,
+        /// Commits once the oldest gathered message has waited this long.
+        flush_interval_ms: Int<1, 3_600_000> = 1000,
+        /// DuckDB's setting of this name, such as `512MB`. Null is most of the machine's memory.
+        memory_limit: Option<Trimmed> = NULL,
+    }
+    names = NAMES
+}
+
+choice! {
+    pub enum DuckdbType { Duckdb = "duckdb" }
+    normalise = crate::normalise_name
+}

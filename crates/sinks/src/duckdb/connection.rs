@@ -1,0 +1,154 @@
+//! Loads a batch through DuckDB's appender into a temporary table, and from there in one statement.
+
+use std::sync::Arc;
+
+use nats_sink_model::sink::async_trait;
+use tokio::sync::OwnedMutexGuard;
+
+use super::binding::{Cell, Error, Instance};
+use super::dialect::{BATCH, CATALOG, Duckdb, classify, held_by};
+use crate::fields::{FieldType, Value};
+use crate::sql::{
+    Blocking, Connection, DbError, Description, Dialect, EachRow, Row, StoredColumn, Table,
+    TableName,
+};
+
+pub(super) struct Session {
+    instance: Instance,
+    /// Declared last, so that it is given up only once the file is closed.
+    _turn: OwnedMutexGuard<()>,
+}
+
+impl Session {
+    pub fn new(instance: Instance, _turn: OwnedMutexGuard<()>) -> Self {
+        Self { instance, _turn }
+    }
+
+    fn stage(&mut self, table: &Table, rows: &[Row]) -> Result<(), Error> {
+        self.instance.execute(&Duckdb.create_batch(table))?;
+        let mut appender = self.instance.appender(BATCH)?;
+        for row in rows {
+            for value in row.iter() {
+                match value {
+                    Value::Null => appender.push(Cell::Null),
+                    Value::Text(text) | Value::Json(text) => appender.push(Cell::Text(text)),
+                    Value::Integer(number) => appender.push(Cell::Integer(*number)),
+                    Value::Float(number) => appender.push(Cell::Float(*number)),
+                    Value::Boolean(truth) => appender.push(Cell::Boolean(*truth)),
+                    Value::Timestamp(time) => appender.push(Cell::EpochMicros(time.epoch_micros())),
+                    Value::Decimal(number) => appender.push(Cell::Text(&number.to_string())),
+                    Value::Date(date) => appender.push(Cell::Text(&date.to_string())),
+                }?;
+            }
+            appender.end_row()?;
+        }
+        appender.finish()
+    }
+}
+
+fn typed(mut row: Vec<Option<String>>) -> Vec<Value> {
+    let type_names = row.split_off(row.len() / 2);
+    let value =
+        |(cell, type_name): (_, Option<String>)| match type_name.as_deref().and_then(held_by) {
+            None | Some(FieldType::Json) => Value::from(cell),
+            Some(kind) => kind.restore(Value::from(cell)),
+        };
+    row.into_iter().zip(type_names).map(value).collect()
+}
+
+pub(super) struct DuckdbConnection(pub Blocking<Session>);
+
+impl DuckdbConnection {
+    /// Stages `rows`, and then runs `statement`, if there is one.
+    async fn load(
+        &self,
+        table: &Arc<Table>,
+        rows: &[Row],
+        statement: Option<String>,
+    ) -> Result<(), DbError> {
+        let (table, rows) = (table.clone(), rows.to_vec());
+        let load = move |session: &mut Session| {
+            let staged = session.stage(&table, &rows);
+            let loaded =
+                staged.and_then(|()| statement.map_or(Ok(()), |it| session.instance.execute(&it)));
+            loaded.map_err(|error| classify(error, Some(&table)))
+        };
+        self.0.run(load).await
+    }
+}
+
+#[async_trait]
+impl Connection for DuckdbConnection {
+    fn dialect(&self) -> &'static dyn Dialect {
+        &Duckdb
+    }
+
+    async fn execute(&mut self, statement: &str) -> Result<(), DbError> {
+        let statement = statement.to_owned();
+        let execute = move |session: &mut Session| {
+            (session.instance.execute(&statement)).map_err(|error| classify(error, None))
+        };
+        self.0.run(execute).await
+    }
+
+    async fn query(
+        &mut self,
+        statement: &str,
+        parameters: &[Value],
+        each: &mut EachRow<'_>,
+    ) -> Result<(), DbError> {
+        let statement = statement.to_owned();
+        let parameters: Vec<_> = parameters.iter().map(Value::to_text).collect();
+        let query = move |session: &mut Session, each: &mut EachRow<'_>| {
+            let mut each = |row| each(typed(row));
+            let selected = session.instance.select(&statement, &parameters, &mut each);
+            selected.map_err(|error| classify(error, None))
+        };
+        self.0.stream(query, each).await
+    }
+
+    async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError> {
+        let schema = table.schema.as_ref().map_or("main", |name| name.as_str());
+        let place = [CATALOG, schema, table.name.as_str()].map(Value::from);
+        let of_table = "WHERE database_name = ? AND lower(schema_name) = lower(?) \
+                        AND lower(table_name) = lower(?)";
+        let columns = format!("SELECT column_name, data_type FROM duckdb_columns() {of_table}");
+        let keys = format!(
+            "SELECT constraint_index, unnest(constraint_column_names) FROM duckdb_constraints() \
+             {of_table} AND constraint_type IN ('PRIMARY KEY', 'UNIQUE') ORDER BY 1"
+        );
+        let columns = self.rows(&columns, &place).await?;
+        let columns = columns
+            .iter()
+            .map(|row| StoredColumn::from_row(row, held_by));
+        let columns = columns.collect();
+        Ok(Description::of(columns, &self.rows(&keys, &place).await?))
+    }
+
+    async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
+        self.load(table, rows, Some(Duckdb.insert_batch(table)))
+            .await
+    }
+
+    async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
+        self.load(table, rows, Some(Duckdb.merge_batch(table)))
+            .await
+    }
+
+    async fn find(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<Vec<Vec<Value>>, DbError> {
+        self.load(table, rows, None).await?;
+        self.rows(&Duckdb.find_batch(table), &[]).await
+    }
+
+    /// A commit that fails has rolled back already.
+    async fn rollback(&mut self) -> Result<(), DbError> {
+        match self.execute("ROLLBACK").await {
+            Err(error) if error.reason.as_str().contains("no transaction is active") => Ok(()),
+            result => result,
+        }
+    }
+
+    async fn close(self: Box<Self>) {
+        self.0.close().await;
+    }
+}

@@ -1,0 +1,144 @@
+//! A DuckDB file, which is open only during a write because it admits one process at a time.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::async_trait;
+
+use super::binding::{Error, Instance, Library};
+use super::connection::{DuckdbConnection, Session};
+use super::dialect::{CATALOG, classify};
+use super::library::library;
+use crate::sql::{Blocking, Connection, Database, DbError, Fault};
+
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub struct DuckdbFile {
+    library: &'static Library,
+    path: PathBuf,
+    /// Such as `512MB`. DuckDB's default is most of the machine's memory.
+    pub memory_limit: Option<String>,
+    /// How long a connection waits for another process to let go of the file.
+    pub lock_wait: Duration,
+    /// Whether to make the file and its folder if they are missing.
+    pub creates: bool,
+}
+
+impl DuckdbFile {
+    /// Loads DuckDB's library, and does not touch the file.
+    pub fn new(path: &Path) -> Result<Self, Reason> {
+        Ok(Self {
+            library: library()?,
+            path: std::path::absolute(path)
+                .map_err(|error| format!("{}: {error}", path.display()))?,
+            memory_limit: None,
+            lock_wait: Duration::MAX,
+            creates: true,
+        })
+    }
+
+    /// One name for the file, however it is reached.
+    fn real_path(&self) -> io::Result<PathBuf> {
+        match (
+            self.path.canonicalize(),
+            self.path.parent(),
+            self.path.file_name(),
+        ) {
+            (Err(error), Some(folder), Some(name))
+                if self.creates && error.kind() == io::ErrorKind::NotFound =>
+            {
+                fs::create_dir_all(folder)?;
+                Ok(folder.canonicalize()?.join(name))
+            }
+            (found, ..) => found,
+        }
+    }
+
+    fn attach(&self, path: &str) -> Result<Instance, Error> {
+        let spill_folder = format!("{path}.tmp");
+        let mut options = vec![
+            ("autoinstall_known_extensions", "false"),
+            // Without it, DuckDB 2 makes files that DuckDB 1 cannot open.
+            ("storage_compatibility_version", "v1.0.0"),
+            ("temp_directory", &spill_folder),
+        ];
+        options.extend(
+            self.memory_limit
+                .as_deref()
+                .map(|limit| ("memory_limit", limit)),
+        );
+        let mut instance = Instance::open(self.library, &options)?;
+        // A build without time zones has no such setting, and works in UTC.
+        drop(instance.execute("SET TimeZone = 'UTC'"));
+        // Without a type, a CSV or Parquet file would open as a database in memory.
+        let path = path.replace('\'', "''");
+        instance.execute(&format!(
+            "ATTACH '{path}' AS {CATALOG} (TYPE duckdb); USE {CATALOG}"
+        ))?;
+        Ok(instance)
+    }
+
+    async fn open(&self) -> Result<Blocking<Session>, DbError> {
+        let path = self.real_path().map_err(|error| {
+            let advice = match error.kind() {
+                io::ErrorKind::NotFound => "; create it, or set auto_create",
+                _ => "",
+            };
+            let path = self.path.display();
+            DbError::new(
+                Fault::Misconfigured,
+                format_args!("cannot open {path}: {error}{advice}"),
+            )
+        })?;
+        let turn = turns_at(&path).lock_owned().await;
+        let file = self.clone();
+        Blocking::open(move || match file.attach(&path.to_string_lossy()) {
+            Ok(instance) => Ok(Session::new(instance, turn)),
+            Err(Error(message)) if message.contains("Conflicting lock") => Err(DbError::new(
+                Fault::Contention,
+                format_args!("another program has {} open", path.display()),
+            )),
+            Err(error) => Err(classify(error, None)),
+        })
+        .await
+    }
+}
+
+/// DuckDB's lock keeps out other processes only, and two sinks of ours would corrupt the file.
+fn turns_at(path: &Path) -> Arc<tokio::sync::Mutex<()>> {
+    static FILES: Mutex<BTreeMap<PathBuf, Arc<tokio::sync::Mutex<()>>>> =
+        Mutex::new(BTreeMap::new());
+    let mut files = FILES.lock().unwrap_or_else(PoisonError::into_inner);
+    files.entry(path.to_owned()).or_default().clone()
+}
+
+#[async_trait]
+impl Database for DuckdbFile {
+    async fn connect(&self) -> Result<Box<dyn Connection>, DbError> {
+        let mut waiting_since = None;
+        loop {
+            match self.open().await {
+                Err(error) if error.fault == Fault::Contention => {
+                    let since = waiting_since.get_or_insert_with(|| {
+                        tracing::warn!("{error}; waiting for it to close the file");
+                        Instant::now()
+                    });
+                    if since.elapsed() >= self.lock_wait {
+                        return Err(error);
+                    }
+                    tokio::time::sleep(LOCK_POLL_INTERVAL).await;
+                }
+                opened => return Ok(Box::new(DuckdbConnection(opened?))),
+            }
+        }
+    }
+
+    fn keeps_connections(&self) -> bool {
+        false
+    }
+}

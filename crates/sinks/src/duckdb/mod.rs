@@ -1,0 +1,47 @@
+//! Rows in a DuckDB file. DuckDB's library is loaded at run time, so nothing else needs it.
+
+mod binding;
+mod config;
+mod connection;
+mod dialect;
+mod file;
+mod install;
+mod library;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::{Gather, OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
+
+pub use config::*;
+pub use file::DuckdbFile;
+pub use install::install;
+pub use library::{data_folder, use_library};
+
+use crate::sql::{Events, KeyRule, SqlSink, WriterOptions};
+
+/// Opening the file for each write takes longer than a local write is given.
+pub const SPEC: SinkSpec = SinkSpec::of::<DuckdbConfig>("duckdb", Some(OptionalWait::REMOTE));
+
+/// After this the write fails, which shows in readiness, and the engine tries again.
+const LOCK_WAIT: Duration = Duration::from_secs(10);
+
+impl SinkConfig for DuckdbConfig {
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        let mut file = DuckdbFile::new(&self.path.resolve()?)?;
+        file.memory_limit = self.memory_limit.as_ref().map(ToString::to_string);
+        file.lock_wait = LOCK_WAIT;
+        file.creates = self.auto_create;
+        let layout = Arc::new(Events::new(&self.tables, KeyRule::NewestWins));
+        let options = WriterOptions {
+            auto_create: self.auto_create,
+            gather: Some(Gather {
+                max_records: self.flush_records.usize(),
+                max_age: self.flush_interval_ms.millis(),
+            }),
+            ..WriterOptions::default()
+        };
+        Ok(Box::new(SqlSink::new(Arc::new(file), layout, options)))
+    }
+}
