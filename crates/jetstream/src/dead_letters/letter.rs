@@ -12,8 +12,10 @@ use nats_sink_model::record::{Origin, Record, Rejection};
 
 use crate::config::DeadLetterConfig;
 
-const ID_HEADER: &str = "Nats-Msg-Id";
-const ERROR_TYPE_HEADER: &str = "Nats-Sinks-Error-Type";
+pub(super) const ID_HEADER: &str = "Nats-Msg-Id";
+pub(super) const ERROR_TYPE_HEADER: &str = "Nats-Sinks-Error-Type";
+pub(super) const REFUSED_BY_HEADER: &str = "Nats-Sinks-Refused-By";
+pub(super) const SEALED_HEADER: &str = "Nats-Sinks-Payload-Sealed";
 
 #[derive(Clone, Copy)]
 pub(super) struct Letter<'a> {
@@ -22,7 +24,7 @@ pub(super) struct Letter<'a> {
     pub config: &'a DeadLetterConfig,
 }
 
-fn id_prefix(origin: &Origin) -> String {
+pub(super) fn id_prefix(origin: &Origin) -> String {
     format!("dead-letter:{}:{}:", origin.stream, origin.consumer)
 }
 
@@ -56,8 +58,8 @@ impl Letter<'_> {
             (ID_HEADER, id.as_str()),
             (ERROR_TYPE_HEADER, self.rejection.error_type.as_str()),
             ("Nats-Sinks-Original-Subject", &record.subject),
-            ("Nats-Sinks-Refused-By", self.rejection.stage),
-            ("Nats-Sinks-Payload-Sealed", &sealed),
+            (REFUSED_BY_HEADER, self.rejection.stage),
+            (SEALED_HEADER, &sealed),
         ] {
             headers.insert(name, HeaderValue::from_lossy(value));
         }

@@ -1,6 +1,7 @@
-//! Publishes rejected messages to the dead-letter stream.
+//! Publishes rejected messages to the dead-letter stream, and reads them back.
 
 mod letter;
+mod parsed;
 
 use std::sync::Arc;
 
@@ -11,10 +12,33 @@ use nats_sink_pipeline::runtime::DeadLetters;
 use serde::Deserialize;
 
 use self::letter::Letter;
+pub use self::parsed::DeadLetter;
 use crate::api::{Api, ApiError, REQUEST_TIMEOUT, code, read_answer};
+use crate::browse::Browser;
 use crate::config::{DeadLetterConfig, Sections};
 use crate::connection::Connection;
 use crate::consumer::{Definition, OpenError};
+
+/// A browser over the letters that the config's subject holds now, even if dead letters are off.
+pub async fn browse_dead_letters(
+    connection: &Connection,
+    config: &DeadLetterConfig,
+) -> Result<Browser, OpenError> {
+    let unset = "dead_letter.subject must name the subject that holds the letters";
+    let subject = config.usable_subject();
+    let subject = subject.ok_or_else(|| OpenError::Config(unset.into()))?;
+    let problem = match Api::new(connection).stream_for(&subject).await {
+        Ok(Some(stream)) => {
+            let browser = Browser::open(connection, &stream).await;
+            let mut browser = browser.map_err(OpenError::Failure)?;
+            browser.select(browser.held(), &[subject]);
+            return Ok(browser);
+        }
+        Ok(None) => format!("no stream holds dead_letter.subject {subject}"),
+        Err(error) => format!("cannot find the stream of dead_letter.subject {subject}: {error}"),
+    };
+    Err(OpenError::Failure(problem.into()))
+}
 
 /// `None` if dead letters are off. A dead-letter stream that cannot take letters is only warned
 /// of, because good messages do not need it.
