@@ -8,13 +8,15 @@ obtain() {
         "$ROOT/crates/sinks/src/duckdb/builds.txt")
     [[ -n $package ]] || unavailable "DuckDB has no build for $platform"
     local version=${1:-${package##*@}}
+    if [[ ! -e $TOOLS/duckdb-$version/.complete ]] && ! command -v npm >/dev/null; then
+        unavailable "DuckDB's library comes through npm, so put npm on PATH"
+    fi
     install_once "duckdb-$version" unpack "${package%@*}@$version"
     echo "$TOOLS/duckdb-$version"/libduckdb.*
 }
 
 unpack() {
     local package=$1 folder=$2
-    command -v npm >/dev/null || fail "DuckDB's library comes through npm, which is not on PATH"
     npm pack --silent --ignore-scripts --pack-destination "$folder" "$package"
     tar -xzf "$folder"/*.tgz -C "$folder" --strip-components 1
 }
