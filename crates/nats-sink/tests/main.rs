@@ -22,3 +22,4 @@ mod s3;
 mod spool;
 mod sql;
 mod stages;
+mod stores;

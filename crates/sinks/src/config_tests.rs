@@ -320,7 +320,7 @@ fn the_login_must_suit_the_nosql_deployment() {
     assert_verdicts(
         "oracle_nosql",
         r#"
-        ok "deployment_mode": "cloud", "auth_mode": "instance_principal"
+        ok "deployment_mode": "cloud", "auth_mode": "instance_principal", "compartment_id": "c"
         auth_mode "auth_mode": "instance_principal"
         auth_mode "deployment_mode": "cloudsim", "auth_mode": "store_access_token"
         "#,

@@ -5,7 +5,7 @@ use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section, text};
 
 use crate::endpoint::HostPort;
-use crate::keyed::{DuplicatePolicy, Durability, KeyPrefix, KeyStrategy};
+use crate::keyed::{Documents, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy, Limit};
 use crate::setting::{First, Mode, Shape, plain};
 
 section! {
@@ -49,6 +49,20 @@ section! {
     check = |config: &mut CoherenceConfig, reader: &mut Reader| {
         let storage = Mode::new("storage", config.storage);
         storage.allows(Storage::Cache, "ttl_seconds", &config.ttl_seconds, reader);
+        config.documents().warn_if_no_key_fits(reader);
+    }
+}
+
+impl CoherenceConfig {
+    pub(super) fn documents(&self) -> Documents {
+        Documents {
+            schema: "nats_sinks.coherence.event.v1",
+            strategy: self.key_strategy,
+            prefix: self.key_prefix.clone(),
+            payload_mode: self.payload_mode,
+            key_limit: Limit::new(self.max_key_bytes.usize(), "max_key_bytes"),
+            value_limit: Limit::new(self.max_value_bytes.usize(), "max_value_bytes"),
+        }
     }
 }
 

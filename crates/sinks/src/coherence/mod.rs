@@ -1,17 +1,28 @@
-//! Entries in an Oracle Coherence cache or map.
+//! Entries in an Oracle Coherence cache or map, through its gRPC proxy.
 
+mod cache;
 mod config;
+mod link;
+mod serializer;
+mod v0;
+mod v1;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
 
+use crate::keyed::KeyedSink;
 pub use config::*;
 
 pub const SPEC: SinkSpec =
     SinkSpec::of::<CoherenceConfig>("coherence", Some(OptionalWait::REMOTE)).not_tested_for_real();
 
+const CONCURRENT_REQUESTS: usize = 32;
+
 impl SinkConfig for CoherenceConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        Err(crate::not_built(&SPEC))
+        let store = self.documents().stored_in(|| cache::Cache::new(self))?;
+        let (strategy, policy) = (self.key_strategy, self.duplicate_policy);
+        let sink = KeyedSink::new(store, strategy, policy, CONCURRENT_REQUESTS);
+        Ok(Box::new(sink))
     }
 }

@@ -53,10 +53,22 @@ impl Layout {
         extras: &[Extra<'_>],
         style: Style,
     ) -> String {
+        self.encode_at(Timestamp::now(), record, payload, extras, style)
+    }
+
+    /// For a sink that also stores the time of the write elsewhere.
+    pub fn encode_at(
+        &self,
+        stored_at: Timestamp,
+        record: &Record,
+        payload: StoredPayload<'_>,
+        extras: &[Extra<'_>],
+        style: Style,
+    ) -> String {
         let mut text = String::with_capacity(USUAL_OVERHEAD_BYTES + record.payload().len());
         JsonWriter::new(&mut text, style).object(|writer| {
             let mut members = Members { writer, extras };
-            self.write(&mut members, record, payload);
+            self.write(&mut members, record, payload, stored_at);
             for (key, value) in members.extras {
                 members.writer.field(key, value);
             }
@@ -64,7 +76,13 @@ impl Layout {
         text
     }
 
-    fn write(&self, members: &mut Members<'_, '_>, record: &Record, payload: StoredPayload<'_>) {
+    fn write(
+        &self,
+        members: &mut Members<'_, '_>,
+        record: &Record,
+        payload: StoredPayload<'_>,
+        stored_at: Timestamp,
+    ) {
         let origin = &record.origin;
         members.add("classification", &record.classification);
         members.add("consumer", &origin.consumer);
@@ -76,8 +94,8 @@ impl Layout {
         members.add("labels_list", &*record.labels);
         members.add("message_id", record.message_id());
         let metadata = match self.metadata {
-            Metadata::Whole => Some(record.metadata(Timestamp::now())),
-            Metadata::WithCustody => Some(record.metadata(Timestamp::now()).with_custody()),
+            Metadata::Whole => Some(record.metadata(stored_at)),
+            Metadata::WithCustody => Some(record.metadata(stored_at).with_custody()),
             Metadata::Identity | Metadata::Omitted => None,
         };
         members.add_if(metadata.is_some(), "metadata", metadata);

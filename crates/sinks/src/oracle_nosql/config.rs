@@ -2,12 +2,16 @@
 
 use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader, Setting};
 use nats_sink_model::json::Json;
-use nats_sink_model::record::PayloadMode;
+use nats_sink_model::record::{PayloadMode, Reason};
 use nats_sink_model::{choice, section, text};
 
 use crate::endpoint::{BaseUrl, HostPort};
-use crate::keyed::{DuplicatePolicy, Durability, KeyPrefix, KeyStrategy};
+use crate::keyed::{Documents, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy, Limit};
 use crate::setting::{First, Plain, ProfileName, Shape, UpperEnvName, require_distinct};
+
+const CLOUD_KEY_BYTES: usize = 64;
+const CLOUD_ROW_BYTES: usize = 512 << 10;
+pub(super) const NEEDS_COMPARTMENT: &str = "must be set when auth_mode is instance_principal";
 
 section! {
     /// Stores each record as a row in Oracle NoSQL Database.
@@ -79,6 +83,31 @@ impl OracleNosqlConfig {
         self.auth_mode.unwrap_or(self.deployment_mode.logins()[0])
     }
 
+    pub(super) fn lacks_compartment(&self) -> bool {
+        self.login() == Login::InstancePrincipal && self.compartment_id.is_none()
+    }
+
+    pub(super) fn documents(&self) -> Documents {
+        let limit = |bytes, name, cloud_bytes| match self.deployment_mode == Deployment::Cloud
+            && bytes > cloud_bytes
+        {
+            true => Limit::new(cloud_bytes, "the cloud service's limit"),
+            false => Limit::new(bytes, name),
+        };
+        Documents {
+            schema: "nats_sinks.oracle_nosql.event.v1",
+            strategy: self.key_strategy,
+            prefix: self.key_prefix.clone(),
+            payload_mode: self.payload_mode,
+            key_limit: limit(self.max_key_bytes.usize(), "max_key_bytes", CLOUD_KEY_BYTES),
+            value_limit: limit(
+                self.max_value_bytes.usize(),
+                "max_value_bytes",
+                CLOUD_ROW_BYTES,
+            ),
+        }
+    }
+
     fn check(&mut self, reader: &mut Reader) {
         let (deployment, logins) = (self.deployment_mode, self.deployment_mode.logins());
         if !logins.contains(&self.login()) {
@@ -93,6 +122,10 @@ impl OracleNosqlConfig {
             ("stored_at_field", &self.stored_at_field),
         ];
         require_distinct(fields, reader);
+        if self.lacks_compartment() {
+            reader.warn("compartment_id", NEEDS_COMPARTMENT);
+        }
+        self.documents().warn_if_no_key_fits(reader);
         if let ServiceAddress::Url(url) = &self.endpoint {
             url.warn_if_unreachable("endpoint", reader);
         }
@@ -147,6 +180,29 @@ pub enum ServiceAddress {
     Url(BaseUrl),
 }
 
+impl ServiceAddress {
+    /// With the defaults of Oracle's Python SDK: TLS on port 443, and port 8080 for plain HTTP.
+    pub(super) fn url(&self) -> Result<String, Reason> {
+        Ok(match self {
+            Self::HostPort(address) if address.port() == 443 => format!("https://{address}"),
+            Self::HostPort(address) => format!("http://{address}"),
+            Self::Url(url) => {
+                let origin = url.url("endpoint")?.origin().ascii_serialization();
+                // The parser drops a port that is the scheme's usual one.
+                let written = url.effective();
+                let after_host = written.as_str().and_then(|text| text.rsplit_once(':'));
+                let names_port = after_host.is_some_and(|(_, end)| {
+                    end.trim_end_matches(['/', '?', '#']).parse::<u16>().is_ok()
+                });
+                match url.is_https() || names_port {
+                    true => origin,
+                    false => format!("{origin}:8080"),
+                }
+            }
+        })
+    }
+}
+
 impl Setting for ServiceAddress {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
         match value.as_str() {
@@ -164,5 +220,25 @@ impl Setting for ServiceAddress {
 
     fn schema() -> Json {
         String::schema()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endpoint_gets_the_scheme_and_port_of_the_python_sdk() {
+        for (written, url) in [
+            ("a.invalid:443", "https://a.invalid:443"),
+            ("a.invalid:80", "http://a.invalid:80"),
+            ("https://a.invalid/", "https://a.invalid"),
+            ("http://a.invalid", "http://a.invalid:8080"),
+            ("http://a.invalid:80", "http://a.invalid"),
+            ("http://[::1]", "http://[::1]:8080"),
+        ] {
+            let address = ServiceAddress::read(&written.into(), &mut Reader::default());
+            assert_eq!(address.unwrap().url().unwrap(), url);
+        }
     }
 }

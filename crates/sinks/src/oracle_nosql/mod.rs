@@ -1,18 +1,30 @@
-//! Rows in Oracle NoSQL Database.
+//! Rows in Oracle NoSQL Database, through a connector executable that holds Oracle's SDK.
 
+mod calls;
 mod config;
+mod connector;
+mod table;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
 
+use crate::keyed::KeyedSink;
 pub use config::*;
 
 pub const SPEC: SinkSpec =
     SinkSpec::of::<OracleNosqlConfig>("oracle_nosql", Some(OptionalWait::REMOTE))
         .not_tested_for_real();
 
+const CONCURRENT_REQUESTS: usize = 32;
+
 impl SinkConfig for OracleNosqlConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        Err(crate::not_built(&SPEC))
+        if self.lacks_compartment() {
+            return Err(format!("compartment_id {NEEDS_COMPARTMENT}").into());
+        }
+        let store = self.documents().stored_in(|| table::Table::new(self))?;
+        let (strategy, policy) = (self.key_strategy, self.duplicate_policy);
+        let sink = KeyedSink::new(store, strategy, policy, CONCURRENT_REQUESTS);
+        Ok(Box::new(sink))
     }
 }

@@ -14,3 +14,4 @@ pub use config::{PluginName, PluginsConfig};
 pub use connector::{Connector, ConnectorConfig};
 pub use discovery::{Plugin, Plugins, find_on_path};
 pub use protocol::Description;
+pub(crate) use writer::ConnectorSink;

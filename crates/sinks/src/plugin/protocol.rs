@@ -18,6 +18,8 @@ pub(super) enum Request<'a> {
     Open(&'a Json),
     Check,
     Write(&'a [Arc<Record>]),
+    /// Only for the connector of a built-in sink, which takes these in place of records.
+    Calls(&'a [Json]),
     Close(Ending),
 }
 
@@ -29,6 +31,7 @@ impl Request<'_> {
             Self::Open(_) => "open",
             Self::Check => "check",
             Self::Write(_) => "write",
+            Self::Calls(_) => "calls",
             Self::Close(_) => "close",
         }
     }
@@ -47,6 +50,7 @@ impl Request<'_> {
                     let records = batch.iter().map(|record| Sent { record, now });
                     request.key("records").array(records);
                 }
+                Self::Calls(calls) => request.field("calls", calls),
                 Self::Close(ending) => request.field("complete", ending == Ending::Complete),
             }
         });
@@ -124,6 +128,11 @@ pub(super) struct Validated {
 pub(super) struct Problem {
     pub field: Option<String>,
     pub message: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Called<T> {
+    pub results: Vec<T>,
 }
 
 #[derive(Deserialize)]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::{Ending, Outcome, Sink, WriteError, async_trait};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -10,14 +11,14 @@ use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep_until};
 
 use super::ConnectorConfig;
-use super::protocol::{Request, Written};
+use super::protocol::{Called, Request, Written};
 use super::session::{Fault, Session};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 /// Short, because messages are in hand meanwhile. The engine's own back-off comes on top.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-pub(super) struct ConnectorSink {
+pub(crate) struct ConnectorSink {
     config: ConnectorConfig,
     state: Mutex<State>,
     closing: Notify,
@@ -49,6 +50,15 @@ impl ConnectorSink {
             }),
             closing: Notify::new(),
         }
+    }
+
+    /// One result for each call, in order.
+    pub async fn call<T: DeserializeOwned>(&self, calls: &[Json]) -> Result<Vec<T>, WriteError> {
+        let accept = |Called { results }: Called<T>| match results.len() == calls.len() {
+            true => Ok(results),
+            false => Err(self.config.connector.broken("did not answer every call")),
+        };
+        self.ask(Request::Calls(calls), accept).await
     }
 
     /// `accept` may find that a well-formed reply breaks the protocol all the same.
