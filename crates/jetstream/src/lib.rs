@@ -13,4 +13,4 @@ mod stream;
 pub use browse::Browser;
 pub use consumer::OpenError;
 pub use dead_letters::{DeadLetter, browse_dead_letters, open_dead_letters};
-pub use source::{open_source, reading};
+pub use source::{Bookmark, open_source, reading};

@@ -20,6 +20,7 @@ pub(crate) struct StreamInfo {
 pub(crate) struct StreamSettings {
     pub subjects: Vec<String>,
     pub retention: String,
+    pub deny_delete: bool,
     discard: String,
     max_msgs: i64,
     max_bytes: i64,
@@ -49,6 +50,12 @@ impl StreamInfo {
         self.config.discard == "new"
             && (reached(self.config.max_msgs, self.state.messages)
                 || reached(self.config.max_bytes, self.state.bytes))
+    }
+
+    /// True if some sequence between the first and the last has no message.
+    pub fn has_gaps(&self) -> bool {
+        let span = self.state.last_seq.saturating_sub(self.removed_through());
+        self.state.messages.unsigned_abs() < span
     }
 
     /// No message up to this sequence is left.

@@ -6,4 +6,5 @@ pub mod forward;
 pub mod ingest;
 pub mod logging;
 mod optional_sink;
+mod repair;
 pub mod worker;

@@ -61,6 +61,21 @@ impl<'a> Worker<'a> {
         })
     }
 
+    /// A worker with one sink, which need not be active. The stages must route to target 0.
+    pub(crate) fn with_sink(
+        config: &'a Config,
+        metrics: Arc<Metrics>,
+        stages: Arc<dyn Prepare>,
+        sink: Destination<'_>,
+    ) -> Result<Self, Reason> {
+        Ok(Self {
+            config,
+            stages,
+            targets: vec![open_sink(sink, &metrics)?],
+            metrics,
+        })
+    }
+
     /// Drains the configured consumer. `None` if `stop` came before the work began.
     pub async fn run(
         self,
@@ -117,7 +132,7 @@ impl<'a> Worker<'a> {
         sinks.map(|sink| sink.profile()).collect()
     }
 
-    fn largest_gather(&self) -> Option<Gather> {
+    pub(crate) fn largest_gather(&self) -> Option<Gather> {
         let gathers = self.profiles().into_iter().filter_map(|sink| sink.gather);
         gathers.reduce(|one, other| Gather {
             max_records: one.max_records.max(other.max_records),

@@ -16,6 +16,7 @@ mod ingest;
 mod metrics_cli;
 mod plugins;
 mod properties;
+mod repair;
 mod routing;
 mod run;
 mod s3;

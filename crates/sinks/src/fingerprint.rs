@@ -4,6 +4,9 @@ use nats_sink_model::encryption::Envelope;
 use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::record::{Record, Sha256, Timestamp};
 
+/// On a corrected message, the digest of the body that was published.
+pub const ORIGINAL_DIGEST_HEADER: &str = "Nats-Sinks-Original-Sha256";
+
 /// What a key stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum KeyMeaning {
@@ -32,13 +35,16 @@ pub(crate) struct Fingerprint {
 
 impl Fingerprint {
     pub fn of(record: &Record) -> Self {
+        // A correction is the same message as its original, and no clash with it.
+        let mut body_digests = vec![record.sent_sha256().to_string()];
+        body_digests.extend(record.headers.get(ORIGINAL_DIGEST_HEADER).map(Into::into));
         Self {
             stream: record.origin.stream.to_string(),
             stream_sequence: record.origin.stream_sequence,
             stream_time: Some(record.origin.timestamp()),
             subject: record.subject.clone(),
             message_id: record.message_id().map(str::to_owned),
-            body_digests: vec![record.sent_sha256().to_string()],
+            body_digests,
             body_is_omitted: record.payload_presence().is_omitted(),
         }
     }

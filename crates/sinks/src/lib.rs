@@ -29,6 +29,8 @@ pub mod sqlite;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::SinkSpec;
 
+pub use self::fingerprint::ORIGINAL_DIGEST_HEADER;
+
 /// Every built-in value of `sink.type`. A new sink adds its line here.
 #[rustfmt::skip]
 pub const REGISTRY: &[SinkSpec] = &[

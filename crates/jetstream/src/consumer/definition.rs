@@ -220,6 +220,12 @@ impl Definition {
         }
     }
 
+    /// Gives a new consumer one more setting, under the server's key.
+    pub fn initially(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.initial.insert(key.into(), value.into());
+        self
+    }
+
     fn require(&mut self, key: &str, value: impl Into<Value>) {
         self.required.0.insert(key.into(), value.into());
     }

@@ -3,6 +3,7 @@
 mod ack_subject;
 mod acks;
 mod batch;
+mod bookmark;
 mod bounded;
 mod courier;
 mod event;
@@ -27,6 +28,7 @@ use nats_sink_pipeline::runtime::{
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
+pub use bookmark::Bookmark;
 pub use open::open_source;
 
 use self::acks::Acks;

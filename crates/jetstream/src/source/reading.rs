@@ -121,7 +121,7 @@ impl Reading {
         })
     }
 
-    fn definition(&self, delivery: &DeliveryConfig) -> Definition {
+    pub(super) fn definition(&self, delivery: &DeliveryConfig) -> Definition {
         let mut required = Map::new();
         let is_ours = !matches!(self.consumer, ConsumerChoice::Existing(_));
         if is_ours {

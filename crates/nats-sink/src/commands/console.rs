@@ -10,6 +10,7 @@ use nats_sink_model::config::ConfigErrors;
 
 use crate::config::Config;
 use crate::logging::{self, Level};
+use crate::repair;
 
 /// The line that nats-sinks prints under the name of the sink; scripts look for it.
 pub const ACK_POLICY: &str = "ACK policy: commit-then-acknowledge";
@@ -19,6 +20,8 @@ pub const ACK_POLICY: &str = "ACK policy: commit-then-acknowledge";
 pub enum Failure {
     /// The config or the command line must change. Exit code 2.
     Config(Vec<String>),
+    /// The same, in a line that has a prefix of its own.
+    Usage(String),
     /// The work itself failed. Exit code 1.
     Work(Vec<String>),
 }
@@ -40,6 +43,7 @@ impl Failure {
     pub fn report(self) -> ExitCode {
         let (prefix, lines, code) = match self {
             Self::Config(lines) => ("Configuration error: ", lines, 2),
+            Self::Usage(line) => ("", vec![line], 2),
             Self::Work(lines) => ("", lines, 1),
         };
         complain(Level::Critical, prefix, &lines);
@@ -58,6 +62,15 @@ impl From<OpenError> for Failure {
         match error {
             OpenError::Config(reason) => Self::config(reason),
             OpenError::Failure(reason) => Self::runtime(reason),
+        }
+    }
+}
+
+impl From<repair::Error> for Failure {
+    fn from(error: repair::Error) -> Self {
+        match error {
+            repair::Error::Request(reason) => Self::config(reason),
+            repair::Error::Work(reason) => Self::runtime(reason),
         }
     }
 }
@@ -87,13 +100,28 @@ pub fn note_untested_sinks(config: &Config) {
     }
 }
 
+/// Loads a config and starts the log, without the routine lines, which name the server.
+pub fn load_config_quietly(path: &Path) -> Result<Config, Failure> {
+    let config = load_config(path)?;
+    logging::start(match config.logging.level {
+        Level::Info => Level::Warning,
+        chosen => chosen,
+    });
+    Ok(config)
+}
+
 /// Prints a line on standard output. A reader that has left, as `head` does, is no failure.
 pub fn say(line: impl Display) -> Result<(), Failure> {
+    is_heard(line).map(drop)
+}
+
+/// The same, and false once the reader has left.
+pub fn is_heard(line: impl Display) -> Result<bool, Failure> {
     match writeln!(io::stdout(), "{line}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::work(format!(
             "Cannot write to standard output: {error}"
         ))),
-        _ => Ok(()),
+        result => Ok(result.is_ok()),
     }
 }
 

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use nats_sink_jetstream::connection::Connection;
 use nats_sink_pipeline::runtime::{OnProgress, Report};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::console::Failure;
+use crate::config::Config;
 use crate::logging;
 
 /// Runs `work` to its end. A write that hangs on a dead disk does not keep the process alive.
@@ -16,6 +18,20 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, 
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
+}
+
+/// Runs `work` with a connection to the config's server.
+pub fn connected<T>(
+    config: &Config,
+    work: impl AsyncFnOnce(&Connection) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    block_on(async {
+        let connection = Connection::open(&config.nats, Default::default()).await;
+        let connection = connection.map_err(Failure::runtime)?;
+        let result = work(&connection).await;
+        connection.close().await;
+        result
+    })
 }
 
 /// Ends at the first SIGTERM or SIGINT; a second one ends the process. Signals are caught from this

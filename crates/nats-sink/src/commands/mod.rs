@@ -1,10 +1,13 @@
 //! The command line. Each command is one file, with its `Arguments` and its `execute`.
 
 mod console;
+mod dlq;
 mod foreground;
 mod infer_fields;
 mod ingest;
+mod inspect_ordered;
 mod install_duckdb;
+mod replay;
 mod replay_spool;
 mod run;
 mod schema;
@@ -59,6 +62,12 @@ enum Command {
     InferFields(infer_fields::Arguments),
     /// Forward the records of a spool to another sink.
     ReplaySpool(replay_spool::Arguments),
+    /// Show messages of the stream in order, without consuming them.
+    InspectOrdered(inspect_ordered::Arguments),
+    /// Store a range of the stream again, without moving the worker's consumer.
+    Replay(replay::Arguments),
+    /// List, show, export or redrive dead letters.
+    Dlq(dlq::Arguments),
     /// Print the JSON Schema of the config, for editors.
     Schema(schema::Arguments),
 }
@@ -87,6 +96,9 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::TestSink(arguments) => test_sink::execute(arguments),
         Command::InferFields(arguments) => infer_fields::execute(arguments),
         Command::ReplaySpool(arguments) => replay_spool::execute(arguments),
+        Command::InspectOrdered(arguments) => inspect_ordered::execute(arguments),
+        Command::Replay(arguments) => replay::execute(arguments),
+        Command::Dlq(arguments) => dlq::execute(arguments),
         Command::Schema(arguments) => schema::execute(arguments),
     }
 }

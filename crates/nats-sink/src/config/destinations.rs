@@ -39,6 +39,8 @@ pub struct Destination<'a> {
     pub is_named: bool,
     pub sink_type: &'a str,
     pub config: &'a dyn SinkConfig,
+    /// Its section as it was written, less the secrets.
+    pub written: &'a Json,
 }
 
 impl<'a> Destination<'a> {
@@ -48,6 +50,7 @@ impl<'a> Destination<'a> {
             is_named: name.is_some(),
             sink_type: &section.sink_type,
             config: section.config.as_ref(),
+            written: &section.redacted,
         }
     }
 }

@@ -21,7 +21,7 @@ pub struct SinkSection {
     pub sink_type: String,
     pub config: Box<dyn SinkConfig>,
     /// The section as it was written, less its secrets.
-    redacted: Json,
+    pub redacted: Json,
 }
 
 impl SinkSection {

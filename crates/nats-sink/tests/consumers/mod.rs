@@ -52,13 +52,13 @@ async fn assert_refused(config: &Config, words: &[&str]) -> String {
 }
 
 #[track_caller]
-fn assert_says(log: &str, words: &[&str]) {
+pub fn assert_says(log: &str, words: &[&str]) {
     for words in words {
         assert!(log.contains(words), "no {words:?} in {log}");
     }
 }
 
-fn stored_sequences(config: &Config) -> Vec<u64> {
+pub fn stored_sequences(config: &Config) -> Vec<u64> {
     let sequence = |record: &Value| record["stream_sequence"].as_u64().unwrap();
     let mut sequences: Vec<_> = config.stored().iter().map(sequence).collect();
     sequences.sort_unstable();
@@ -72,7 +72,7 @@ async fn wait_until_stored(config: &Config, count: usize) {
     .await;
 }
 
-async fn api(rig: &Rig, endpoint: &str, body: Value) -> Value {
+pub async fn api(rig: &Rig, endpoint: &str, body: Value) -> Value {
     let answer = rig.js.context.request(endpoint.to_owned(), &body).await;
     let answer: Value = answer.unwrap();
     assert_eq!(answer["error"], Value::Null, "{endpoint}");

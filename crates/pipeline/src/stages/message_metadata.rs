@@ -75,7 +75,8 @@ impl MessageMetadataRule {
 }
 
 impl MessageMetadataConfig {
-    pub(super) fn apply(&self, record: &mut Record) {
+    /// Gives the record its priority, classification and labels.
+    pub fn apply(&self, record: &mut Record) {
         let (headers, subject) = (&record.headers, record.subject.as_str());
         let text = |header: &str, default, field| match headers.get(header) {
             Some(sent) => (!sent.is_empty()).then(|| sent.to_owned()),

@@ -1,0 +1,86 @@
+//! A message's line of text and of JSON, laid out as nats-sinks lays them out.
+
+use nats_sink_model::json::{Json, Style, WriteJson};
+use nats_sink_model::record::{Record, Timestamp};
+
+use super::Redaction;
+
+/// Where nats-sinks gives the random name of its consumer.
+const CONSUMER: &str = "_ordered";
+
+pub struct Seen(pub(super) Record);
+
+impl Seen {
+    pub fn text(&self, redaction: &Redaction) -> String {
+        let (Self(record), origin) = (self, &self.0.origin);
+        let bare = |value: &Option<String>| printable(value.as_deref().unwrap_or("null"));
+        format!(
+            "record stream_sequence={} consumer_sequence={} subject={} priority={} \
+             classification={} labels={} payload_bytes={} payload_redacted={}",
+            origin.stream_sequence,
+            origin.consumer_sequence,
+            quoted(&record.subject),
+            bare(&record.priority),
+            bare(&record.classification),
+            quoted(&record.labels.joined().unwrap_or_default()),
+            record.payload().len(),
+            !redaction.include_payload,
+        )
+    }
+
+    pub fn json(&self, redaction: &Redaction) -> String {
+        let (Self(record), origin) = (self, &self.0.origin);
+        let zulu = |time: Timestamp| time.to_string().replace("+00:00", "Z").into();
+        spaced(&Json::object([
+            ("inspection_only", true.into()),
+            ("subject", record.subject.as_str().into()),
+            ("stream", (*origin.stream).into()),
+            ("consumer", CONSUMER.into()),
+            ("stream_sequence", origin.stream_sequence.into()),
+            ("consumer_sequence", origin.consumer_sequence.into()),
+            ("timestamp", zulu(origin.timestamp())),
+            ("received_at", zulu(record.received_at)),
+            ("priority", record.priority.as_deref().into()),
+            ("classification", record.classification.as_deref().into()),
+            (
+                "labels",
+                Json::array(record.labels.iter().map(String::as_str)),
+            ),
+            ("headers", redaction.headers(&record.headers)),
+            ("payload", redaction.payload(record.payload())),
+        ]))
+    }
+}
+
+/// ASCII, in the order given, with a space after each comma and colon.
+fn spaced(value: &Json) -> String {
+    match value {
+        Json::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(spaced)).join(", ")),
+        Json::Object(members) => {
+            let members = members.iter().map(|(key, value)| {
+                format!("{}: {}", key.to_json(Style::CANONICAL_ASCII), spaced(value))
+            });
+            format!("{{{}}}", Vec::from_iter(members).join(", "))
+        }
+        scalar => scalar.to_json(Style::CANONICAL_ASCII),
+    }
+}
+
+/// As Python quotes a string.
+fn quoted(text: &str) -> String {
+    let text = printable(&text.replace('\\', r"\\"));
+    match text.contains('\'') && !text.contains('"') {
+        true => format!("\"{text}\""),
+        false => format!("'{}'", text.replace('\'', r"\'")),
+    }
+}
+
+/// Keeps a publisher from sending commands to the terminal.
+fn printable(text: &str) -> String {
+    let escape = |character: char| match character {
+        '\t' | '\n' | '\r' => character.escape_default().to_string(),
+        _ if character.is_control() => format!(r"\x{:02x}", u32::from(character)),
+        _ => character.to_string(),
+    };
+    text.chars().map(escape).collect()
+}

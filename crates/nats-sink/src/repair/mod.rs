@@ -1,0 +1,77 @@
+//! Looking at a stream and its dead letters, and storing parts of them again.
+
+pub mod confined;
+mod duplicates;
+pub mod inspection;
+pub mod letters;
+pub mod redrive;
+pub mod replay;
+mod sequential;
+mod when;
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use nats_sink_jetstream::OpenError;
+use nats_sink_model::record::{Headers, Reason};
+pub use when::When;
+
+use crate::config::Config;
+use crate::worker::Worker;
+
+#[derive(Debug)]
+pub enum Error {
+    /// The command line or the config must change.
+    Request(Reason),
+    Work(Reason),
+}
+
+impl Error {
+    fn request(problem: impl Display) -> Self {
+        Self::Request(Reason::new(problem))
+    }
+}
+
+impl From<Reason> for Error {
+    fn from(reason: Reason) -> Self {
+        Self::Work(reason)
+    }
+}
+
+impl From<OpenError> for Error {
+    fn from(error: OpenError) -> Self {
+        match error {
+            OpenError::Config(reason) => Self::Request(reason),
+            OpenError::Failure(reason) => Self::Work(reason),
+        }
+    }
+}
+
+/// How long, and how many, messages may be unacknowledged.
+#[derive(Clone, Copy)]
+struct Leeway {
+    ack_wait: Duration,
+    max_unacknowledged: usize,
+}
+
+impl Leeway {
+    /// The config's own ACK wait, and room for one commit to fill while another is written.
+    fn of(config: &Config, worker: &Worker<'_>) -> Self {
+        const USUAL_ACK_WAIT: Duration = Duration::from_secs(30);
+        const USUAL_PENDING_LIMIT: usize = 1000;
+        let (consumer, gather) = (&config.consumer_management, worker.largest_gather());
+        let usual_wait = USUAL_ACK_WAIT + gather.map_or(Duration::ZERO, |it| it.max_age);
+        let commit = gather.map_or(config.delivery.batch_size.usize(), |it| it.max_records);
+        let usual_limit = USUAL_PENDING_LIMIT.max(commit.saturating_mul(2));
+        Self {
+            ack_wait: (consumer.ack_wait_seconds).map_or(usual_wait, |wait| wait.seconds()),
+            max_unacknowledged: (consumer.max_ack_pending).map_or(usual_limit, |it| it.usize()),
+        }
+    }
+}
+
+/// `headers` with this one value under `name`.
+fn with_header(headers: &Headers, name: &str, value: &str) -> Headers {
+    let others = (headers.lines()).filter(|(sent, _)| !sent.eq_ignore_ascii_case(name));
+    others.chain([(name, value)]).collect()
+}

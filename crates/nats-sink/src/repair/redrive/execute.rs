@@ -1,0 +1,197 @@
+//! Carries out a plan, on the pipeline that the worker uses.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use nats_sink_jetstream::{Browser, DeadLetter};
+use nats_sink_model::json::Json;
+use nats_sink_model::record::{Reason, Record, Rejection};
+use nats_sink_pipeline::engine::Proof;
+use nats_sink_pipeline::runtime::{DeadLetters, OnProgress, Report, Until};
+use tokio::sync::Mutex;
+
+use super::Plan;
+use super::plan::{Job, MessageKey, Staying, key_of};
+use super::restore::Restorer;
+use crate::repair::duplicates::OnDuplicate;
+use crate::repair::sequential::{Sequential, Supply};
+use crate::repair::{Error, Leeway};
+use crate::worker::Worker;
+
+const NOT_CORRECTED: &str = "the sink kept a record that it already had under this key. Unless \
+                             that is this correction, remove the record and try again";
+
+pub struct Outcome {
+    run: Report,
+    removed: usize,
+    staying: Staying,
+    held_back: usize,
+}
+
+/// What became of a job. One that has none was not settled.
+enum Fate {
+    /// With how many letters were removed.
+    Done(usize),
+    Stays(Reason),
+}
+
+struct Redrive {
+    browser: Browser,
+    restorer: Restorer,
+    jobs: Vec<Job>,
+    removes_at_once: bool,
+    next_job: Mutex<usize>,
+    fates: Mutex<HashMap<MessageKey, Fate>>,
+}
+
+impl Plan<'_> {
+    pub async fn execute(
+        self,
+        on_progress: OnProgress,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Outcome, Error> {
+        if let Some(obstacle) = self.obstacle() {
+            return Err(Error::request(obstacle));
+        }
+        let worker = Worker::new(self.config, Arc::default()).map_err(Error::Request)?;
+        worker.check_sinks().await;
+        let (is_correction, removes) = (
+            self.request.correction.is_some(),
+            !self.request.keep_letters,
+        );
+        let count = self.jobs.len() as u64;
+        let redrive = Arc::new(Redrive {
+            browser: self.browser,
+            restorer: self.restorer,
+            jobs: self.jobs,
+            removes_at_once: removes && !is_correction,
+            next_job: Mutex::default(),
+            fates: Mutex::default(),
+        });
+        let source = Sequential::new(redrive.clone(), count, Leeway::of(self.config, &worker));
+        let pipeline = worker.pipeline(Arc::new(source), Some(redrive.clone()));
+        let run = pipeline.run(Until::Drained(on_progress), stop).await;
+
+        // To most sinks a correction is a duplicate of the body that it corrects.
+        let is_lost = run.tally.stored == 0
+            && (self.reviews.iter()).any(|sink| sink.on_duplicate != OnDuplicate::Replaces);
+        let mut outcome = Outcome {
+            run,
+            removed: 0,
+            held_back: self.held_back.count(),
+            staying: Staying::default(),
+        };
+        let mut fates = std::mem::take(&mut *redrive.fates.lock().await);
+        for job in &redrive.jobs {
+            let fate = match fates.remove(&job.key) {
+                Some(Fate::Done(_)) if is_correction && is_lost => {
+                    Fate::Stays(NOT_CORRECTED.into())
+                }
+                Some(Fate::Done(_)) if is_correction && removes => redrive.remove(job).await,
+                Some(fate) => fate,
+                None => Fate::Stays("the run ended before it was stored".into()),
+            };
+            match fate {
+                Fate::Done(removed) => outcome.removed += removed,
+                Fate::Stays(reason) => outcome.staying.add(reason, job.letter, job.key.0),
+            }
+        }
+        Ok(outcome)
+    }
+}
+
+impl Redrive {
+    async fn remove(&self, job: &Job) -> Fate {
+        for letter in job.twins.iter().chain([&job.letter]) {
+            if let Err(cause) = self.browser.delete(*letter).await {
+                return Fate::Stays(format!("its message is stored; {cause}").into());
+            }
+        }
+        Fate::Done(job.twins.len() + 1)
+    }
+
+    async fn note(&self, key: MessageKey, fate: Fate) {
+        self.fates.lock().await.insert(key, fate);
+    }
+}
+
+#[async_trait]
+impl Supply for Redrive {
+    async fn next(&self) -> Result<Option<(u64, Record)>, Reason> {
+        let mut next = self.next_job.lock().await;
+        while let Some(job) = self.jobs.get(*next) {
+            let message = self.browser.get(job.letter).await?;
+            let number = *next as u64;
+            *next += 1;
+            let message = message.ok_or_else(|| Reason::new("it was removed during the run"));
+            let letter = message.and_then(|message| DeadLetter::parse(&message));
+            match letter.and_then(|letter| self.restorer.restore(&letter)) {
+                Ok(mut record) => {
+                    record.origin.timestamp_ns = job.timestamp_ns;
+                    return Ok(Some((number, record)));
+                }
+                Err(reason) => self.note(job.key, Fate::Stays(reason)).await,
+            }
+        }
+        Ok(None)
+    }
+
+    async fn settled(&self, number: u64, proof: Proof) {
+        let job = &self.jobs[number as usize];
+        let fate = match proof {
+            Proof::Committed if self.removes_at_once => self.remove(job).await,
+            Proof::Committed => Fate::Done(0),
+            Proof::Ignored => Fate::Stays("routing sends it to no required sink".into()),
+            Proof::DeadLettered => return,
+        };
+        self.note(job.key, fate).await;
+    }
+}
+
+/// A message that is rejected again has its letter already.
+#[async_trait]
+impl DeadLetters for Redrive {
+    async fn publish(&self, record: &Record, rejection: &Rejection) -> Result<(), Reason> {
+        let fate = Fate::Stays(Reason::new(rejection));
+        self.note(key_of(&record.origin), fate).await;
+        Ok(())
+    }
+}
+
+impl Outcome {
+    /// `None` if every selected message is stored.
+    pub fn failure(&self) -> Option<Reason> {
+        let left = self.staying.count() + self.held_back;
+        let stays = || (left > 0).then(|| format!("{left} dead letter(s) stay").into());
+        self.run.failure.clone().or_else(stays)
+    }
+
+    pub fn to_json(&self) -> Json {
+        Json::object([
+            ("complete", self.failure().is_none().into()),
+            ("written", self.run.tally.stored.into()),
+            ("duplicate", self.run.tally.duplicates.into()),
+            ("failed", self.staying.count().into()),
+            ("letters_removed", self.removed.into()),
+            ("staying", self.staying.to_json()),
+        ])
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (
+            Self {
+                removed, staying, ..
+            },
+            tally,
+        ) = (self, &self.run.tally);
+        let (stored, duplicates, failed) = (tally.stored, tally.duplicates, staying.count());
+        write!(
+            out,
+            "Written {stored}, duplicate {duplicates}, failed {failed}; removed {removed} letter(s).{staying}"
+        )
+    }
+}

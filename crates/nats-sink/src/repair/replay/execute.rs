@@ -1,0 +1,185 @@
+//! Carries out a plan, on the pipeline that the worker uses.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use nats_sink_jetstream::connection::Connection;
+use nats_sink_jetstream::reading::{ConsumerChoice, Position, Reading};
+use nats_sink_jetstream::{Bookmark, Browser, open_dead_letters};
+use nats_sink_model::metrics::Metrics;
+use nats_sink_model::record::{Payload, Reason, Record};
+use nats_sink_pipeline::engine::{Leg, Route, Tally, Verdict};
+use nats_sink_pipeline::runtime::{OnProgress, Report, Source, Until};
+use nats_sink_pipeline::stages::routing::Router;
+use nats_sink_pipeline::stages::{Prepare, Prepared, Stages};
+use tokio::sync::Mutex;
+
+use super::Plan;
+use crate::repair::sequential::{Sequential, Supply};
+use crate::repair::{Error, Leeway, with_header};
+use crate::worker::Worker;
+
+impl<'a> Plan<'a> {
+    /// The consumer stays unless the run is complete, so that the next run resumes.
+    pub async fn execute(
+        &self,
+        connection: &Connection,
+        on_progress: OnProgress,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Report, Error> {
+        let metrics = Arc::<Metrics>::default();
+        let worker = self.worker(metrics.clone()).map_err(Error::Request)?;
+        if let Some(bookmark) = self.bookmark.as_ref().filter(|_| self.request.restart) {
+            bookmark.remove().await;
+            if bookmark.find().await?.is_some() {
+                return Err(Error::Work(
+                    "cannot restart while the earlier consumer is there".into(),
+                ));
+            }
+        }
+        let mut report = Report {
+            tally: Tally::default(),
+            elapsed: Duration::ZERO,
+            failure: None,
+        };
+        if self.count.messages > 0 {
+            let dead_letters = open_dead_letters(connection, self.config.source()).await?;
+            worker.check_sinks().await;
+            let leeway = Leeway::of(self.config, &worker);
+            let source = match &self.bookmark {
+                Some(bookmark) => {
+                    self.by_consumer(connection, bookmark, leeway, metrics)
+                        .await?
+                }
+                None => self.by_sequence(connection, leeway).await?,
+            };
+            let pipeline = worker.pipeline(source, dead_letters);
+            report = pipeline.run(Until::Drained(on_progress), stop).await;
+        }
+        if let Some(bookmark) = self.bookmark.as_ref().filter(|_| report.failure.is_none()) {
+            bookmark.remove().await;
+        }
+        Ok(report)
+    }
+
+    fn worker(&self, metrics: Arc<Metrics>) -> Result<Worker<'a>, Reason> {
+        let (config, Some(name)) = (self.config, &self.request.sink_name) else {
+            return Worker::new(self.config, metrics);
+        };
+        let active = config.destinations.active();
+        let routed = (active.iter()).position(|sink| sink.is_named && sink.name == name);
+        let behind = |router| Stages::new(config.stages(), router, metrics.clone());
+        let stages: Arc<dyn Prepare> = match routed {
+            None => Arc::new(behind(Router::single())?),
+            Some(target) => {
+                let stages = behind(config.destinations.router()?)?;
+                Arc::new(OneTarget { stages, target })
+            }
+        };
+        Worker::with_sink(config, metrics, stages, self.sinks[0])
+    }
+
+    fn is_headers_only(&self) -> bool {
+        self.config.consumer_management.headers_only == Some(true)
+    }
+
+    async fn by_consumer(
+        &self,
+        connection: &Connection,
+        bookmark: &Bookmark,
+        leeway: Leeway,
+        metrics: Arc<Metrics>,
+    ) -> Result<Arc<dyn Source>, Error> {
+        let (nats, delivery) = (&self.config.nats, &self.config.delivery);
+        let (first, last) = self.range.clone().into_inner();
+        let reading = Reading {
+            stream: nats.stream.to_string(),
+            consumer: ConsumerChoice::Durable(self.name.clone()),
+            filters: self.filters.clone(),
+            start: Some(Position::Sequence(first)),
+            end: Some(Position::Sequence(last)),
+            ack_wait: leeway.ack_wait,
+            max_unacknowledged: leeway.max_unacknowledged,
+        };
+        bookmark
+            .place(&reading, last, delivery, self.is_headers_only())
+            .await?;
+        if self.resumes_at.is_some() {
+            let seconds = leeway.ack_wait.as_secs();
+            tracing::warn!("resuming; what a killed run held comes again within {seconds} s");
+        }
+        Ok(reading.open(connection, nats, delivery, metrics).await?)
+    }
+
+    async fn by_sequence(
+        &self,
+        connection: &Connection,
+        leeway: Leeway,
+    ) -> Result<Arc<dyn Source>, Reason> {
+        let mut browser = Browser::open(connection, &self.config.nats.stream).await?;
+        browser.select(self.range.clone(), &self.filters);
+        let supply = Arc::new(Browsed {
+            browser: Mutex::new(browser),
+            consumer: self.name.as_str().into(),
+            is_headers_only: self.is_headers_only(),
+        });
+        Ok(Arc::new(Sequential::new(
+            supply,
+            self.count.messages,
+            leeway,
+        )))
+    }
+}
+
+/// Messages as the replay's consumer would have delivered them.
+struct Browsed {
+    browser: Mutex<Browser>,
+    consumer: Arc<str>,
+    is_headers_only: bool,
+}
+
+#[async_trait]
+impl Supply for Browsed {
+    async fn next(&self) -> Result<Option<(u64, Record)>, Reason> {
+        let Some(mut record) = self.browser.lock().await.next().await? else {
+            return Ok(None);
+        };
+        record.origin.consumer = self.consumer.clone();
+        if self.is_headers_only {
+            let size = record.payload().len().to_string();
+            let headers = with_header(&record.headers, "Nats-Msg-Size", &size);
+            record = Record::new(record.subject, headers, Payload::default(), record.origin);
+        }
+        Ok(Some((record.origin.stream_sequence, record)))
+    }
+}
+
+/// Keeps only the copies that the routes send to one sink, and makes them required.
+struct OneTarget {
+    stages: Stages,
+    target: usize,
+}
+
+impl Prepare for OneTarget {
+    fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
+        let only = Route::from([Leg {
+            target: 0,
+            optional: None,
+        }]);
+        let mut prepared = self.stages.prepare(batch);
+        for Prepared { verdict, .. } in &mut prepared {
+            if let Verdict::Deliver(route) = verdict {
+                *verdict = match route.iter().any(|leg| leg.target == self.target) {
+                    true => Verdict::Deliver(only.clone()),
+                    false => Verdict::Ignore,
+                };
+            }
+        }
+        prepared
+    }
+
+    fn max_batch_records(&self) -> Option<usize> {
+        self.stages.max_batch_records()
+    }
+}

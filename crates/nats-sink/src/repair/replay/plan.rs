@@ -1,0 +1,230 @@
+//! What a replay would do. Making a plan opens no sink and changes nothing on the server.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use nats_sink_jetstream::connection::Connection;
+use nats_sink_jetstream::{Bookmark, Browser};
+use nats_sink_model::json::Json;
+use nats_sink_model::record::SubjectPattern;
+use nats_sink_pipeline::runtime::Report;
+
+use super::Request;
+use super::range::{Count, Survey};
+use crate::config::{Config, Destination};
+use crate::repair::Error;
+use crate::repair::duplicates::SinkReview;
+
+pub struct Plan<'a> {
+    pub(super) config: &'a Config,
+    pub(super) request: &'a Request,
+    pub(super) filters: Vec<SubjectPattern>,
+    pub(super) sinks: Vec<Destination<'a>>,
+    pub(super) name: String,
+    /// `None` where a consumer could remove messages, so that the stream is read by sequence.
+    pub(super) bookmark: Option<Bookmark>,
+    pub(super) range: RangeInclusive<u64>,
+    /// Where an earlier run stopped.
+    pub(super) resumes_at: Option<u64>,
+    /// Of the messages that are still to do.
+    pub(super) count: Count,
+    reviews: Vec<SinkReview>,
+    warnings: Vec<String>,
+}
+
+impl<'a> Plan<'a> {
+    pub async fn make(
+        connection: &Connection,
+        config: &'a Config,
+        request: &'a Request,
+    ) -> Result<Self, Error> {
+        let stream = config.nats.stream.as_str();
+        let sinks = choose_sinks(config, request.sink_name.as_deref())?;
+        let (filters, warnings) = choose_filters(config, &request.subjects)?;
+        let name = request.consumer_name(config, &filters, &sinks);
+        let browser = Browser::open(connection, stream).await?;
+        let bookmark = (browser.keeps_acknowledged_messages())
+            .then(|| Bookmark::new(connection, stream, &name));
+        let earlier = match &bookmark {
+            Some(bookmark) if !request.restart => bookmark.find().await?,
+            _ => None,
+        };
+        let mut survey = Survey {
+            browser,
+            filters: &filters,
+            warnings,
+        };
+        let (range, resumes_at) = match earlier {
+            Some((range, done)) => (range.clone(), Some((done + 1).max(*range.start()))),
+            None => (survey.resolve(request).await?, None),
+        };
+        let to_do = survey.still_held(resumes_at.unwrap_or(*range.start())..=*range.end());
+        let count = survey.count(to_do).await?;
+        let mut plan = Self {
+            config,
+            request,
+            warnings: survey.warnings,
+            reviews: sinks.iter().map(SinkReview::of).collect(),
+            filters,
+            sinks,
+            name,
+            bookmark,
+            range,
+            resumes_at,
+            count,
+        };
+        plan.warn();
+        Ok(plan)
+    }
+
+    fn warn(&mut self) {
+        let is_open = self.request.end.is_none() && self.request.max_messages.is_none();
+        let warnings = [
+            (
+                is_open,
+                "no end is given, so it stops at the last sequence seen at the start",
+            ),
+            (
+                self.bookmark.is_none(),
+                "this stream removes what is acknowledged, so it is read by sequence, and a run \
+                 that is stopped begins again",
+            ),
+            (
+                !self.config.dead_letter.enabled,
+                "dead letters are off, so a rejected message leaves the replay incomplete",
+            ),
+        ];
+        let due = warnings.into_iter().filter(|(is_due, _)| *is_due);
+        self.warnings.extend(due.map(|(_, text)| text.to_owned()));
+        self.warnings
+            .extend(self.reviews.iter().filter_map(SinkReview::warning));
+    }
+
+    /// The first sink that is not safe against duplicates.
+    pub fn unsafe_sink(&self) -> Option<&str> {
+        let found = self.reviews.iter().find(|sink| !sink.is_safe());
+        found.map(|sink| sink.label.as_str())
+    }
+
+    /// The messages that were due, and that the run did not settle.
+    pub fn failed(&self, run: &Report) -> u64 {
+        let unsettled = self.count.messages.saturating_sub(run.tally.settled());
+        if run.failure.is_some() { unsettled } else { 0 }
+    }
+
+    /// With the run's result, if there was one. It names no subject, path, server or cause.
+    pub fn report(&self, run: Option<&Report>) -> Json {
+        let families: BTreeSet<_> = self.filters.iter().map(family).collect();
+        let bound = |sequence: &u64| (!self.range.is_empty()).then_some(*sequence).into();
+        let result = run.map(|run| {
+            Json::object([
+                ("complete", run.failure.is_none().into()),
+                ("written", run.tally.stored.into()),
+                ("duplicate", run.tally.duplicates.into()),
+                ("dead_lettered", run.tally.dead_lettered.into()),
+                ("skipped", run.tally.ignored.into()),
+                ("acknowledged", run.tally.settled().into()),
+                ("failed", self.failed(run).into()),
+                ("optional_copies_missed", run.tally.copies_missed.into()),
+                ("seconds", run.elapsed.as_secs_f64().into()),
+            ])
+        });
+        Json::object([
+            ("dry_run", run.is_none().into()),
+            ("stream", self.config.nats.stream.as_str().into()),
+            (
+                "consumer",
+                self.bookmark.as_ref().map(|_| &*self.name).into(),
+            ),
+            ("subject_families", Json::array(families)),
+            ("start_sequence", bound(self.range.start())),
+            ("end_sequence", bound(self.range.end())),
+            ("resumes_at", self.resumes_at.into()),
+            ("messages", self.count.messages.into()),
+            ("messages_is_exact", self.count.is_exact.into()),
+            (
+                "sinks",
+                Json::array(self.reviews.iter().map(SinkReview::to_json)),
+            ),
+            (
+                "warnings",
+                Json::array(self.warnings.iter().map(String::as_str)),
+            ),
+            ("result", result.into()),
+        ])
+    }
+}
+
+impl fmt::Display for Plan<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let filters: Vec<_> = self.filters.iter().map(SubjectPattern::as_str).collect();
+        writeln!(out, "Stream:    {}", self.config.nats.stream)?;
+        writeln!(out, "Subjects:  {}", filters.join(", "))?;
+        match self.range.is_empty() {
+            true => writeln!(out, "Sequences: none")?,
+            false => writeln!(
+                out,
+                "Sequences: {} to {}",
+                self.range.start(),
+                self.range.end()
+            )?,
+        }
+        if let Some(sequence) = self.resumes_at {
+            writeln!(
+                out,
+                "Resumes:   at {sequence}, where an earlier run stopped (or use --restart)"
+            )?;
+        }
+        writeln!(out, "Messages:  {}", self.count)?;
+        let consumer = self.bookmark.as_ref().map_or("none", |_| &self.name);
+        write!(out, "Consumer:  {consumer}")?;
+        (self.reviews.iter()).try_for_each(|sink| write!(out, "\nSink:      {sink}"))?;
+        (self.warnings.iter()).try_for_each(|text| write!(out, "\nWarning:   {text}"))
+    }
+}
+
+/// The first token, which says what kind of subject it is and not which.
+fn family(filter: &SubjectPattern) -> String {
+    let first = filter.split_once('.').map(|(first, _)| first);
+    first.map_or_else(|| ">".into(), |first| format!("{first}.>"))
+}
+
+fn choose_sinks<'a>(config: &'a Config, name: Option<&str>) -> Result<Vec<Destination<'a>>, Error> {
+    let Some(name) = name else {
+        return Ok(config.destinations.active());
+    };
+    let found = config.destinations.named().find(|sink| sink.name == name);
+    found.map(|sink| vec![sink]).ok_or_else(|| {
+        let names: Vec<_> = config.destinations.named().map(|sink| sink.name).collect();
+        Error::request(format!(
+            "--sink-name must be one of the config's named sinks: {names:?}"
+        ))
+    })
+}
+
+/// With a warning if they go beyond the config's.
+fn choose_filters(
+    config: &Config,
+    asked: &[SubjectPattern],
+) -> Result<(Vec<SubjectPattern>, Vec<String>), Error> {
+    let configured = match config.consumer_management.filters() {
+        [] => {
+            let subject = SubjectPattern::new(&config.nats.subject);
+            vec![subject.map_err(|rule| Error::request(format!("nats.subject {rule}")))?]
+        }
+        several => several.to_vec(),
+    };
+    let wanted = BTreeSet::from_iter(if asked.is_empty() { &configured } else { asked });
+    // A server refuses a filter that lies within another.
+    let is_needed = |it: &&&SubjectPattern| !wanted.iter().any(|by| by != *it && by.covers(it));
+    let filters: Vec<_> = wanted
+        .iter()
+        .filter(is_needed)
+        .map(|it| (*it).clone())
+        .collect();
+    let is_wider = (filters.iter()).any(|it| !configured.iter().any(|by| by.covers(it)));
+    let warning =
+        is_wider.then(|| "--subject takes in subjects that the worker does not read".into());
+    Ok((filters, Vec::from_iter(warning)))
+}

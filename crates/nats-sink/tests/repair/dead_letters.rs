@@ -1,0 +1,336 @@
+use std::fs;
+
+use nats_sink_model::record::Sha256;
+use serde_json::{Value, json};
+
+use super::{json_lines, report, run, strict};
+use crate::consumers::{api, assert_says, stored_sequences};
+use crate::support::{Config, DLQ_STREAM, DLQ_SUBJECT, Rig, STREAM, files_under};
+
+const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
+const CORRECT: &str = "dlq redrive --sequence 1 --payload fixed.json --execute";
+
+/// Drains these payloads, and saves a correction as `fixed.json`.
+async fn drain(rig: &Rig, config: &Config, payloads: &[&'static str]) {
+    for (index, payload) in payloads.iter().enumerate() {
+        let id = format!("id-{index}");
+        let headers = [("Nats-Msg-Id", &*id), ("Authorization", "sesame")];
+        (rig.js
+            .publish_with_headers("orders.new", &headers, *payload))
+        .await;
+    }
+    config.drain().await.expect_code(0);
+    fs::write(config.directory().join("fixed.json"), r#"{"fixed":1}"#).unwrap();
+}
+
+fn lenient(config: &Config) -> Config {
+    config
+        .clone()
+        .merge(json!({"sink": {"payload_mode": null}}))
+}
+
+#[tokio::test]
+async fn a_poison_message_is_listed_corrected_redriven_and_then_found_once() {
+    let rig = Rig::start().await;
+    let config = strict(rig.config());
+    drain(&rig, &config, &["{}", "hunter2", "{}", "{"]).await;
+    let list = run(&config, "dlq list", 0).await.stdout;
+    assert_says(
+        &list,
+        &["2 dead letter(s)", "SerializationError", "(original 2)"],
+    );
+    let shown = run(&config, "dlq show --original-sequence 2", 0)
+        .await
+        .stdout;
+    assert!(
+        shown.contains("orders.new") && !shown.contains("hunter2") && !shown.contains("sesame")
+    );
+    let shown = report(
+        &config,
+        "dlq show --original-sequence 2 --include-payload",
+        0,
+    )
+    .await;
+    assert_eq!(shown["payload"]["data"], "hunter2");
+
+    let again = report(&config, "dlq redrive --execute", 1).await;
+    assert_eq!(again["result"]["failed"], 2);
+    let words = format!(
+        "dlq redrive --sequence {} --payload fixed.json",
+        shown["sequence"]
+    );
+    run(&config, &words, 0).await;
+    assert_eq!(
+        (rig.dead_letters().await.len(), stored_sequences(&config)),
+        (2, vec![1, 3])
+    );
+
+    run(&config, &format!("{words} --execute"), 0).await;
+    assert_eq!(stored_sequences(&config), [1, 2, 3]);
+    let record = &config.stored()[1];
+    assert_eq!(
+        (&record["stream"], &record["message_id"]),
+        (&json!(STREAM), &json!("id-1"))
+    );
+    assert_eq!(record["payload"], json!({"fixed": 1}));
+    assert_eq!(
+        record["metadata"]["jetstream"]["timestamp"],
+        shown["timestamp"]
+    );
+    let headers = &record["metadata"]["headers"];
+    assert_eq!(headers["Nats-Sinks-Corrected"], "true");
+    assert_eq!(
+        headers["Nats-Sinks-Original-Sha256"],
+        Sha256::of(b"hunter2").to_string()
+    );
+
+    assert_eq!(
+        report(&config, "dlq list", 0).await["groups"][0]["original_sequences"],
+        json!([4])
+    );
+    assert_says(
+        &run(&config, &format!("{words} --execute"), 1).await.stderr,
+        &["no dead letter has"],
+    );
+    assert_eq!(rig.js.messages(STREAM).await.len(), 4);
+}
+
+#[tokio::test]
+async fn a_redriven_message_is_a_duplicate_to_a_later_replay() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("file://{}", folder.path().display());
+    for sink in [
+        json!({}),
+        json!({"type": "archive", "url": url, "directory": null, "fsync": null}),
+        json!({"type": "sqlite", "path": "db", "table": "events", "auto_create": true, "directory": null, "fsync": null}),
+    ] {
+        let rig = Rig::start().await;
+        let config = strict(rig.config());
+        drain(&rig, &config, &["text", "more"]).await;
+        let config = lenient(&config).merge(json!({"sink": sink}));
+        let result = report(&config, "dlq redrive --execute", 0).await["result"].take();
+        assert_eq!(
+            (&result["written"], &result["letters_removed"]),
+            (&json!(2), &json!(2))
+        );
+        assert_eq!(
+            report(&config, "dlq redrive --execute", 0).await["messages"],
+            0
+        );
+        let replay = report(&config, "replay --start-sequence 1 --execute", 0).await;
+        assert_eq!(replay["result"]["duplicate"], 2, "{sink}");
+    }
+}
+
+#[tokio::test]
+async fn a_correction_is_neither_a_clash_nor_lost_where_the_original_is_stored() {
+    let rig = Rig::start().await;
+    let config = strict(rig.config());
+    drain(&rig, &config, &["text"]).await;
+    run(&lenient(&config), "replay --start-sequence 1 --execute", 0).await;
+    assert_says(
+        &run(&config, CORRECT, 1).await.stdout,
+        &["kept a record that it already had"],
+    );
+    assert_eq!(
+        (rig.dead_letters().await.len(), config.stored().len()),
+        (1, 1)
+    );
+
+    let config = config.merge(json!({"sink": {"duplicate_policy": "overwrite"}}));
+    run(&config, CORRECT, 0).await;
+    assert_eq!(
+        (rig.dead_letters().await.len(), config.stored().len()),
+        (0, 1)
+    );
+    assert_eq!(config.stored()[0]["payload"], json!({"fixed": 1}));
+}
+
+#[tokio::test]
+async fn all_the_letters_of_a_message_go_with_it_and_only_those_that_are_selected() {
+    let rig = Rig::start().await;
+    let config = strict(rig.config())
+        .merge(json!({"size_policy": {"enabled": true, "max_payload_bytes": 5}}));
+    drain(&rig, &config, &["text", "too long"]).await;
+    run(&config, "replay --start-sequence 1 --execute", 0).await;
+    assert_eq!(rig.dead_letters().await.len(), 4);
+    let config = lenient(&config).merge(json!({"size_policy": null}));
+    run(
+        &config,
+        "dlq redrive --original-sequence 1 --original-sequence 2 --payload fixed.json",
+        2,
+    )
+    .await;
+    run(&config, "dlq redrive --payload fixed.json", 2).await;
+    run(
+        &config,
+        "dlq redrive --error-type SizePolicyViolationError --execute",
+        0,
+    )
+    .await;
+    assert_eq!(
+        (rig.dead_letters().await.len(), stored_sequences(&config)),
+        (2, vec![2])
+    );
+    run(
+        &config,
+        "dlq redrive --original-sequence 1 --payload fixed.json --execute",
+        0,
+    )
+    .await;
+    assert_eq!(
+        (rig.dead_letters().await.len(), stored_sequences(&config)),
+        (0, vec![1, 2])
+    );
+}
+
+#[tokio::test]
+async fn no_redrive_passes_a_check_that_the_message_fails() {
+    for check in [
+        json!({"message_authenticity": {"enabled": true, "rules": [{"subject": ">", "key_id": "k", "key_b64": KEY}]}}),
+        json!({"pre_sink_policy": {"enabled": true, "rules": [{"require_priority": true}]}}),
+    ] {
+        let rig = Rig::start().await;
+        let encryption = json!({"encryption": {"enabled": true, "key_b64": KEY}});
+        let config = strict(rig.config()).merge(check).merge(encryption);
+        drain(&rig, &config, &["{}"]).await;
+        for words in ["dlq redrive --execute", CORRECT] {
+            assert_says(
+                &run(&config, words, 1).await.stdout,
+                &["PolicyViolationError"],
+            );
+        }
+        assert_eq!(
+            (rig.dead_letters().await.len(), config.stored().len()),
+            (1, 0)
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_encrypted_letter_is_stored_encrypted_once_and_stays_without_its_key() {
+    let rig = Rig::start().await;
+    let config =
+        strict(rig.config()).merge(json!({"encryption": {"enabled": true, "key_b64": KEY}}));
+    let policy = json!({"size_policy": {"enabled": true, "max_header_count": 1}});
+    drain(&rig, &config.clone().merge(policy), &["hunter2"]).await;
+    let rotated = config
+        .clone()
+        .merge(json!({"encryption": {"key_id": "next"}}));
+    assert_says(
+        &run(&rotated, "dlq redrive --execute", 1).await.stdout,
+        &["cannot be decrypted"],
+    );
+    run(&config, "dlq redrive --execute", 0).await;
+    let envelope = &config.stored()[0]["payload"]["_nats_sinks_encryption"];
+    assert_eq!(
+        envelope["plaintext_sha256"],
+        Sha256::of(b"hunter2").to_string()
+    );
+}
+
+#[tokio::test]
+async fn a_letter_without_its_payload_or_headers_stays() {
+    for (setting, words) in [
+        ("include_payload", "without its payload"),
+        ("include_headers", "without its headers"),
+    ] {
+        let rig = Rig::start().await;
+        let config = strict(rig.config()).merge(json!({"dead_letter": {setting: false}}));
+        drain(&rig, &config, &["text"]).await;
+        assert_says(
+            &run(&lenient(&config), "dlq redrive --execute", 1)
+                .await
+                .stdout,
+            &[words],
+        );
+        assert_eq!(
+            (rig.dead_letters().await.len(), config.stored().len()),
+            (1, 0)
+        );
+    }
+}
+
+#[tokio::test]
+async fn another_workers_letters_and_other_messages_are_left_alone() {
+    let rig = Rig::start().await;
+    drain(&rig, &strict(rig.config()), &["text"]).await;
+    rig.js.publish(DLQ_SUBJECT, "no letter").await;
+    let other = rig
+        .config()
+        .with_dead_letters()
+        .merge(json!({"nats": {"consumer": "other"}}));
+    assert_eq!(report(&other, "dlq list", 0).await["unreadable"], 1);
+    assert_says(
+        &run(&other, "dlq redrive --execute", 0).await.stdout,
+        &["left alone"],
+    );
+    run(&other, "dlq redrive --sequence 1 --execute", 1).await;
+    assert_eq!(
+        (rig.dead_letters().await.len(), other.stored().len()),
+        (2, 0)
+    );
+    run(&other, "dlq redrive --any-consumer --execute", 0).await;
+    assert_eq!(
+        (rig.dead_letters().await.len(), other.stored().len()),
+        (1, 1)
+    );
+}
+
+#[tokio::test]
+async fn a_letter_outlives_a_redrive_that_stores_nothing() {
+    let rig = Rig::start().await;
+    let config = strict(rig.config());
+    drain(&rig, &config, &["text"]).await;
+    let config = lenient(&config)
+        .merge(json!({"sink": {"directory": "missing", "create_directory": false}}));
+    let mut redrive = super::command(&config, "dlq redrive --execute").spawn();
+    redrive.wait_for_log("cannot store").await;
+    assert_eq!(redrive.terminate().await, Some(1));
+    assert_eq!(rig.dead_letters().await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_stream_that_denies_deletion_needs_keep_letters() {
+    let rig = Rig::start().await;
+    let settings = json!({"name": DLQ_STREAM, "subjects": [DLQ_SUBJECT], "deny_delete": true});
+    api(&rig, &format!("STREAM.UPDATE.{DLQ_STREAM}"), settings).await;
+    let config = strict(rig.config());
+    drain(&rig, &config, &["text"]).await;
+    assert_says(&run(&config, CORRECT, 2).await.stderr, &["--keep-letters"]);
+    run(&config, &format!("{CORRECT} --keep-letters"), 0).await;
+    assert_eq!(
+        (rig.dead_letters().await.len(), config.stored().len()),
+        (1, 1)
+    );
+}
+
+#[tokio::test]
+async fn an_export_holds_whole_letters_and_overwrites_no_file() {
+    let rig = Rig::start().await;
+    let config = strict(rig.config());
+    drain(&rig, &config, &["one", "two"]).await;
+    let printed = run(&config, "dlq export", 0).await.stdout;
+    let letters = rig.dead_letters().await;
+    assert_eq!(json_lines(&printed).len(), 2);
+    for (line, letter) in json_lines(&printed).iter().zip(letters) {
+        assert_eq!(
+            line["letter"],
+            serde_json::from_slice::<Value>(&letter.payload).unwrap()
+        );
+        assert_eq!(line["headers"]["Nats-Sinks-Refused-By"], "sink");
+    }
+    run(&config, "dlq export --output saved/letters.jsonl", 0).await;
+    run(
+        &config,
+        "dlq export --sequence 1 --output saved/letters.jsonl",
+        2,
+    )
+    .await;
+    let files = files_under(&config.directory().join("saved"));
+    assert_eq!(fs::read_to_string(&files[0]).unwrap(), printed);
+    assert_says(
+        &run(&rig.config(), "dlq list", 2).await.stderr,
+        &["dead_letter.subject"],
+    );
+}

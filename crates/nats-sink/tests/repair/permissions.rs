@@ -1,0 +1,80 @@
+//! The permissions that docs/repair.md lists are enough.
+
+use async_nats::ConnectOptions;
+use serde_json::json;
+
+use super::{consumer_count, run, strict};
+use crate::consumers::{assert_says, stored_sequences};
+use crate::support::{DLQ_STREAM, DLQ_SUBJECT, JetStream, Rig, STREAM, SUBJECTS, Server};
+
+const INSPECT: [&str; 2] = [
+    "$JS.API.STREAM.INFO.ORDERS",
+    "$JS.API.STREAM.MSG.GET.ORDERS",
+];
+const PLAN: [&str; 1] = ["$JS.API.CONSUMER.INFO.ORDERS.*"];
+const REPLAY: [&str; 5] = [
+    "$JS.API.CONSUMER.DURABLE.CREATE.ORDERS.*",
+    "$JS.API.CONSUMER.MSG.NEXT.ORDERS.*",
+    "$JS.API.CONSUMER.DELETE.ORDERS.*",
+    "$JS.ACK.ORDERS.>",
+    DLQ_SUBJECT,
+];
+const LIST: [&str; 3] = [
+    "$JS.API.STREAM.NAMES",
+    "$JS.API.STREAM.INFO.DEAD",
+    "$JS.API.STREAM.MSG.GET.DEAD",
+];
+const REDRIVE: [&str; 1] = ["$JS.API.STREAM.MSG.DELETE.DEAD"];
+
+#[tokio::test]
+async fn each_command_works_with_its_own_permissions_and_names_one_that_is_missing() {
+    let user = |name, publish: &[&[&str]]| {
+        let permissions =
+            json!({"publish": {"allow": publish.concat()}, "subscribe": {"allow": ["_INBOX.>"]}});
+        json!({"user": name, "password": "dummy", "permissions": permissions})
+    };
+    let users = json!([
+        {"user": "admin", "password": "dummy"},
+        user("inspect", &[&INSPECT]),
+        user("plan", &[&INSPECT, &PLAN]),
+        user("replay", &[&INSPECT, &PLAN, &REPLAY]),
+        user("list", &[&LIST]),
+        user("redrive", &[&LIST, &REDRIVE]),
+    ]);
+    let server = Server::with_config(&format!("authorization {{ users: {users} }}")).await;
+    let admin = ConnectOptions::with_user_and_password("admin".into(), "dummy".into());
+    let js = JetStream::connect(&server.url(), admin).await;
+    js.create_stream(STREAM, &[SUBJECTS]).await;
+    js.create_stream(DLQ_STREAM, &[DLQ_SUBJECT]).await;
+    js.publish("orders.new", "{}").await;
+    js.publish("orders.new", "text").await;
+    let rig = Rig { server, js };
+    let config = strict(rig.config());
+    let acting_as = |name| {
+        config
+            .clone()
+            .merge(json!({"nats": {"user": name, "password": "dummy"}}))
+    };
+
+    run(&acting_as("inspect"), "inspect-ordered --max-messages 2", 0).await;
+    run(&acting_as("plan"), "replay --start-time 1h", 0).await;
+    run(&acting_as("replay"), "replay --start-time 1h --execute", 0).await;
+    assert_eq!(consumer_count(&rig).await, 0);
+    assert_says(
+        &run(&acting_as("list"), "dlq list", 0).await.stdout,
+        &["1 dead letter"],
+    );
+    assert_says(
+        &run(&acting_as("inspect"), "dlq list", 1).await.stderr,
+        &[LIST[0]],
+    );
+
+    let lenient = |name| acting_as(name).merge(json!({"sink": {"payload_mode": null}}));
+    let denied = run(&lenient("list"), "dlq redrive --execute", 1).await;
+    assert_says(&denied.stdout, &["its message is stored", REDRIVE[0]]);
+    run(&lenient("redrive"), "dlq redrive --execute", 0).await;
+    assert_eq!(
+        (rig.dead_letters().await.len(), stored_sequences(&config)),
+        (0, vec![1, 2])
+    );
+}
