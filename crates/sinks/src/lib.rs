@@ -13,6 +13,7 @@ pub mod foundry;
 pub mod gotham;
 pub mod http;
 pub mod keyed;
+pub mod lineage;
 pub mod mysql;
 pub mod oracle;
 pub mod oracle_nosql;

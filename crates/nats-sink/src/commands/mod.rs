@@ -4,6 +4,7 @@ mod console;
 mod dlq;
 mod foreground;
 mod infer_fields;
+mod query_lineage;
 mod ingest;
 mod inspect_ordered;
 mod install_duckdb;
@@ -60,6 +61,8 @@ enum Command {
     TestSink(test_sink::Arguments),
     /// Sample the stream without consuming it, and print a `fields` list for a sink.
     InferFields(infer_fields::Arguments),
+    /// Find the rows of a SQL sink that have a lineage id, a message id or a subject.
+    QueryLineage(query_lineage::Arguments),
     /// Forward the records of a spool to another sink.
     ReplaySpool(replay_spool::Arguments),
     /// Show messages of the stream in order, without consuming them.
@@ -95,6 +98,7 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::ShowEffectiveConfig(arguments) => show_effective_config::execute(arguments),
         Command::TestSink(arguments) => test_sink::execute(arguments),
         Command::InferFields(arguments) => infer_fields::execute(arguments),
+        Command::QueryLineage(arguments) => query_lineage::execute(arguments),
         Command::ReplaySpool(arguments) => replay_spool::execute(arguments),
         Command::InspectOrdered(arguments) => inspect_ordered::execute(arguments),
         Command::Replay(arguments) => replay::execute(arguments),

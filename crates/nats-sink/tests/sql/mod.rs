@@ -5,11 +5,12 @@ mod duckdb;
 mod faults;
 mod infer_fields;
 mod keys;
+mod lineage;
 mod mysql;
 mod postgres;
 pub mod servers;
 mod sqlite;
-mod store;
+pub mod store;
 mod tls;
 mod values;
 
@@ -49,6 +50,7 @@ macro_rules! database {
                 keys::keys_compare_as_bytes,
                 keys::the_newest_message_wins_in_whatever_order_they_come,
                 keys::each_mode_deals_with_a_key_that_is_taken,
+                lineage::lineage_finds_exactly_the_rows_with_a_value,
                 values::a_field_that_is_added_gets_a_column_and_one_that_changes_stops_the_sink,
                 values::large_rows_and_batches_are_stored_whole,
                 values::odd_text_is_stored_or_refused_alone,

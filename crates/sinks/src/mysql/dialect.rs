@@ -12,7 +12,7 @@ const KEY_CHARS: usize = 768;
 /// As much of that as any other type takes.
 const OTHER_CHARS: usize = 5;
 
-pub(super) struct MysqlDialect {
+pub(crate) struct MysqlDialect {
     /// Compares bytes, and counts trailing spaces where the server can.
     key_collation: &'static str,
     /// For JSON that a publisher wrote. MySQL's own type rounds long numbers; MariaDB's is text.

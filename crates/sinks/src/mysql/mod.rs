@@ -13,6 +13,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
 
 pub use config::*;
+pub(crate) use dialect::MysqlDialect;
 pub(crate) use server::Mysql;
 
 use crate::sql::{Events, KeyRule, Meters, SqlSink, WriterOptions};

@@ -40,24 +40,27 @@ sql_section! {
         wallet_password: Option<Secret> = NULL,
         /// The environment variable that holds the wallet's password.
         wallet_password_env: Option<EnvName> = NULL,
-        /// Whether to check the distinguished name in the server's certificate.
+        /// Whether the server's certificate must be for the host. It always must, so with TLS the
+        /// sink refuses `false`.
         ssl_server_dn_match: Option<bool> = NULL,
-        /// The distinguished name that the server's certificate must have.
+        /// The distinguished name that the server's certificate must have. The driver cannot check
+        /// it, so the sink refuses it.
         ssl_server_cert_dn: Option<String> = NULL,
         /// Turns parallel DML off in each session, as the `high` service of Autonomous Database
         /// needs for several statements in one transaction.
         disable_parallel_dml: bool = true,
-        /// How many seconds to wait for a connection.
+        /// How many seconds to wait for a TCP connection. Null is 20.
         tcp_connect_timeout: Option<PositiveFloat<UNBOUNDED>> = NULL,
         /// How many times a failed attempt to connect is repeated.
         retry_count: Option<Int<0, UNBOUNDED>> = NULL,
-        /// The seconds between those attempts.
+        /// The seconds between those attempts. Null is 1.
         retry_delay: Option<Int<0, UNBOUNDED>> = NULL,
-        /// The host of a proxy through which TLS connections go.
+        /// The host of a proxy for TLS connections. The driver cannot use one, so the sink refuses
+        /// it.
         https_proxy: Option<String> = NULL,
         /// The proxy's port.
         https_proxy_port: Option<Int<1, 65_535>> = NULL,
-        /// The fewest connections to hold open.
+        /// How many connections are opened at first.
         pool_min: Int<1, UNBOUNDED> = 1,
         /// The most connections to hold open.
         pool_max: Int<1, UNBOUNDED> = 4,
@@ -130,6 +133,7 @@ impl OracleSection {
         if self.pool_min > self.pool_max {
             reader.warn("pool_min", "is above pool_max");
         }
+        self.warn_of_ignored(reader);
     }
 }
 

@@ -1,17 +1,80 @@
 //! Rows in Oracle Database.
 
+mod binds;
 mod config;
+mod connection;
+mod dialect;
+mod errors;
+mod ignored;
+mod server;
+mod session;
+mod staging;
+mod thin;
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use nats_sink_model::metrics::{Counter, Observation};
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
 
 pub use config::*;
+#[doc(hidden)]
+pub use session::{Bind, Driver, DriverError, Session};
+
+use self::dialect::OracleDialect;
+use self::server::Oracle;
+use self::staging::Staging;
+use self::thin::Thin;
+use crate::sql::{Database, Events, KeyRule, Layout, Meters, SqlSink, WriterOptions};
 
 pub const SPEC: SinkSpec =
     SinkSpec::of::<OracleConfig>("oracle", Some(OptionalWait::REMOTE)).not_tested_for_real();
 
+/// The driver sets no TCP keep-alive, so without this a write to a lost host would never end.
+const WRITE_SILENCE: Duration = Duration::from_secs(120);
+
 impl SinkConfig for OracleConfig {
-    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        Err(crate::not_built(&SPEC))
+    fn open(&self, context: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        let driver = Thin::new(self, Some(WRITE_SILENCE))?;
+        Ok(self.sink_on(Arc::new(driver), context))
+    }
+}
+
+impl OracleConfig {
+    /// For queries, which may take any time.
+    pub(crate) fn reader(&self) -> Result<Arc<dyn Database>, Reason> {
+        Ok(self.reader_on(Arc::new(Thin::new(self, None)?)))
+    }
+
+    #[doc(hidden)]
+    pub fn reader_on(&self, driver: Arc<dyn Driver>) -> Arc<dyn Database> {
+        Arc::new(Oracle::new(self, driver, None))
+    }
+
+    #[doc(hidden)]
+    pub fn sink_on(&self, driver: Arc<dyn Driver>, context: &SinkContext) -> Box<dyn Sink> {
+        let meters = Meters {
+            metrics: Arc::clone(&context.metrics),
+            mode: self.mode.into(),
+            conflicts: Counter::OracleConflicts,
+            duplicates: Counter::OracleDuplicates,
+            duplicates_ignored: Counter::OracleDuplicateIgnored,
+            duplicates_unchanged: Counter::OracleDuplicateNoop,
+            upserted: Counter::OracleMergeRows,
+            outcome_unknown: Counter::OracleMergeOutcomeUnknown,
+            execute_seconds: Observation::OracleExecuteSeconds,
+            commit_seconds: Observation::OracleCommitSeconds,
+        };
+        // As in nats-sinks. With `upsert_key` the newest message wins.
+        let layout = Arc::new(Events::new(&self.tables, KeyRule::LastWins));
+        let staging = Staging::new(&self.staging, layout.tables());
+        let options = WriterOptions {
+            auto_create: self.auto_create,
+            meters: Some(meters),
+            ..WriterOptions::default()
+        };
+        let database = Arc::new(Oracle::new(self, driver, staging));
+        Box::new(SqlSink::new(database, layout, options))
     }
 }

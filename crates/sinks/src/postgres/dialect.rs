@@ -3,7 +3,7 @@
 use crate::fields::FieldType;
 use crate::sql::{Column, Dialect, Table};
 
-pub(super) struct PostgresDialect;
+pub(crate) struct PostgresDialect;
 
 impl Dialect for PostgresDialect {
     fn column_type(&self, column: &Column, table: &Table) -> String {

@@ -14,6 +14,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
 
 pub use config::*;
+pub(crate) use dialect::PostgresDialect;
 pub(crate) use server::Postgres;
 
 use crate::sql::{Events, KeyRule, SqlSink, WriterOptions};

@@ -20,6 +20,11 @@ pub trait Database: Send + Sync {
         1
     }
 
+    /// How many connections to have once all that are open are busy. The limit still holds.
+    fn pool_size_after(&self, open: usize) -> usize {
+        open + 1
+    }
+
     /// False closes the connection after each write, for a file that others must be able to open.
     fn keeps_connections(&self) -> bool {
         true
@@ -73,6 +78,16 @@ pub trait Connection: Send {
             self.query(&statement, &parameters, &mut keep).await?;
         }
         Ok(found)
+    }
+
+    /// A table through which all rows go, and which must be ready like their own.
+    fn staging_table(&self) -> Option<Arc<Table>> {
+        None
+    }
+
+    /// Statements that change no row, and need the same rights as a write.
+    fn probes(&self, table: &Table) -> Vec<String> {
+        self.dialect().probes(table)
     }
 
     /// Every row of a small result.

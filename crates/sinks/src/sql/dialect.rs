@@ -40,6 +40,15 @@ pub trait Dialect: Send + Sync {
         true
     }
 
+    /// True where nats-sinks finds rows by the configured key even if no constraint guards it.
+    fn matches_any_key(&self) -> bool {
+        false
+    }
+
+    fn create_table_words(&self) -> &'static str {
+        "CREATE TABLE IF NOT EXISTS"
+    }
+
     fn create_schema(&self, schema: &Identifier) -> Option<String> {
         Some(format!(
             "CREATE SCHEMA IF NOT EXISTS {}",
@@ -61,10 +70,8 @@ pub trait Dialect: Send + Sync {
             parts.push(format!("PRIMARY KEY ({})", self.names(table, &table.key)));
         }
         let (name, options) = (self.table_name(&table.name), self.table_options());
-        format!(
-            "CREATE TABLE IF NOT EXISTS {name} ({}){options}",
-            parts.join(", ")
-        )
+        let words = self.create_table_words();
+        format!("{words} {name} ({}){options}", parts.join(", "))
     }
 
     /// The column may be null, as it is in the rows that are there.

@@ -42,11 +42,37 @@ impl Pool {
             was_idle: idle.is_some(),
             connection: match idle {
                 Some(connection) => connection,
-                None => (self.database.connect().await).map_err(DbError::blaming_no_record)?,
+                None => self.grow().await.map_err(DbError::blaming_no_record)?,
             },
             pool: self,
             _turn: turn,
         })
+    }
+
+    /// With those that are being opened for a lease.
+    fn size(&self) -> usize {
+        let lent = self.database.max_connections() - self.turns.available_permits();
+        lent + self.idle().len()
+    }
+
+    /// Opens a connection for the caller, who has a turn, and the spare ones that are due.
+    async fn grow(&self) -> Result<Box<dyn Connection>, DbError> {
+        let size = self.size();
+        let wanted = self.database.pool_size_after(size.saturating_sub(1));
+        let wanted = wanted.min(self.database.max_connections());
+        let connection = self.database.connect().await?;
+        for _ in size..wanted {
+            // The write needs no spare, so it does not fail for want of one.
+            let Ok(spare) = self.database.connect().await else {
+                break;
+            };
+            if self.size() >= wanted {
+                spare.close().await;
+                break;
+            }
+            self.idle().push(spare);
+        }
+        Ok(connection)
     }
 
     pub async fn close_idle(&self) {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Column, Connection, DbError, Description, Fault, KeyRule, OnConflict, Stamp, Table, join,
+    Column, Connection, DbError, Description, Dialect, Fault, KeyRule, OnConflict, Stamp, Table,
+    join,
 };
 use crate::fields::FieldType;
 
@@ -12,8 +13,10 @@ use crate::fields::FieldType;
 pub(super) struct Ready {
     /// With the key by which the database finds its rows.
     pub table: Arc<Table>,
-    /// The database refuses a second row with the same key.
+    /// A key stands for one row.
     pub key_is_unique: bool,
+    /// No constraint sees to that, so each write must look for its keys first.
+    pub key_is_unguarded: bool,
 }
 
 fn misconfigured(table: &Table, problem: impl std::fmt::Display) -> DbError {
@@ -29,6 +32,18 @@ pub(super) async fn prepare(
     table: &Arc<Table>,
     auto_create: bool,
 ) -> Result<Ready, DbError> {
+    if let Some(staging) = connection.staging_table() {
+        check_columns(connection, &staging, auto_create).await?;
+    }
+    let found = check_columns(connection, table, auto_create).await?;
+    check_key(table, &found, connection.dialect())
+}
+
+async fn check_columns(
+    connection: &mut dyn Connection,
+    table: &Table,
+    auto_create: bool,
+) -> Result<Description, DbError> {
     let mut found = connection.describe(&table.name).await?;
     if auto_create && create_missing(connection, table, found.as_ref()).await? {
         found = connection.describe(&table.name).await?;
@@ -38,11 +53,7 @@ pub(super) async fn prepare(
     for column in &table.columns {
         check_column(table, column, &found)?;
     }
-    check_key(
-        table,
-        &found,
-        connection.dialect().upsert_needs_unique_key(),
-    )
+    Ok(found)
 }
 
 /// True if it changed anything.
@@ -110,7 +121,7 @@ fn holds(column: FieldType, field: FieldType) -> bool {
 fn check_key(
     table: &Arc<Table>,
     found: &Description,
-    upsert_needs_it: bool,
+    dialect: &dyn Dialect,
 ) -> Result<Ready, DbError> {
     let name = |at: &usize| &table.columns[*at].name;
     let is_unique = |key: &[usize]| {
@@ -124,7 +135,16 @@ fn check_key(
         let names = join(key(), ", ", ToString::to_string);
         let problem = format!("has no primary key or unique constraint on ({names}); add one");
         match table.rule() {
-            rule if upsert_needs_it || rule == Some(KeyRule::NewestWins) => {
+            Some(KeyRule::Position | KeyRule::LastWins) if dialect.matches_any_key() => {
+                let warning = misconfigured(table, problem);
+                tracing::warn!("{warning}, or two workers can store a key twice");
+                return Ok(Ready {
+                    table: Arc::clone(table),
+                    key_is_unique: true,
+                    key_is_unguarded: true,
+                });
+            }
+            rule if dialect.upsert_needs_unique_key() || rule == Some(KeyRule::NewestWins) => {
                 return Err(misconfigured(table, problem));
             }
             Some(_) => tracing::warn!("{}, or a key can come twice", misconfigured(table, problem)),
@@ -145,6 +165,7 @@ fn check_key(
         return Ok(Ready {
             table,
             key_is_unique: true,
+            key_is_unguarded: false,
         });
     }
     let is_loose = |name: &_| found.column(name).is_some_and(|it| it.compares_loosely);
@@ -160,5 +181,6 @@ fn check_key(
     Ok(Ready {
         table: Arc::clone(table),
         key_is_unique,
+        key_is_unguarded: false,
     })
 }

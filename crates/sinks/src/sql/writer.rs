@@ -44,6 +44,7 @@ struct Share {
     table: Arc<Table>,
     entries: Vec<Entry>,
     key_is_unique: bool,
+    key_is_unguarded: bool,
     verdicts: Vec<Verdict>,
 }
 
@@ -111,6 +112,7 @@ impl SqlSink {
         for share in shares.iter_mut() {
             let ready = self.ready(connection, share.index).await?;
             (share.table, share.key_is_unique) = (ready.table, ready.key_is_unique);
+            share.key_is_unguarded = ready.key_is_unguarded;
         }
         let mut attempts = 1;
         while let Err(error) = self.transact(connection, shares, look_first).await {
@@ -161,7 +163,7 @@ impl SqlSink {
         for (index, table) in self.layout.tables().iter().enumerate() {
             self.ready(connection, index).await?;
             connection.begin().await?;
-            for probe in connection.dialect().probes(table) {
+            for probe in connection.probes(table) {
                 connection.execute(&probe).await?;
             }
             connection.rollback().await?;
@@ -174,7 +176,7 @@ impl Share {
     async fn load(&mut self, connection: &mut dyn Connection, look: bool) -> Result<(), DbError> {
         let (table, unique) = (&self.table, self.key_is_unique);
         let mut stored = Vec::new();
-        if look && table.stamp.is_some() {
+        if (look || self.key_is_unguarded) && table.stamp.is_some() {
             let rows: Vec<_> = self.entries.iter().map(|entry| entry.row.clone()).collect();
             let kinds: Vec<_> =
                 (table.identity().iter().map(|at| table.columns[*at].kind)).collect();
@@ -220,6 +222,7 @@ impl Sink for SqlSink {
             table: Arc::clone(table),
             entries: Vec::new(),
             key_is_unique: false,
+            key_is_unguarded: false,
             verdicts: Vec::new(),
         };
         let mut shares: Vec<_> = self.layout.tables().iter().enumerate().map(share).collect();

@@ -8,7 +8,7 @@ use crate::sql::{Column, Dialect, Identifier, Table, TableName};
 /// How many digits of a number SQLite keeps.
 const EXACT_DIGITS: u8 = 15;
 
-pub(super) struct SqliteDialect;
+pub(crate) struct SqliteDialect;
 
 impl Dialect for SqliteDialect {
     fn column_type(&self, column: &Column, _: &Table) -> String {

@@ -11,6 +11,7 @@ use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpe
 
 pub use config::*;
 pub use connection::Sqlite;
+pub(crate) use dialect::SqliteDialect;
 
 use crate::sql::{Events, KeyRule, SqlSink, WriterOptions};
 

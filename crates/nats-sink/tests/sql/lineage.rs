@@ -1,0 +1,165 @@
+//! `nats-sink query-lineage`.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::store::Store;
+use crate::oracle::{self, peer};
+use crate::support::{Command, Config, Finished, Rig};
+
+const MISSION: &str = "Nats-Sinks-Mission-Metadata";
+
+async fn query(command: Command, flags: &str) -> Finished {
+    command.args(flags.split(' ')).finish().await
+}
+
+/// Stores four events.
+async fn filled(store: &Store, settings: Value) -> Config {
+    let rig = Rig::start().await;
+    let first = [
+        (MISSION, r#"{"track_id":"T'1","mission_id":"m"}"#),
+        ("Nats-Msg-Id", "é😀"),
+        ("Nats-Sinks-Labels", "a;b"),
+    ];
+    let js = &rig.js;
+    js.publish_with_headers("orders.new", &first, r#"{"z":"é","a":[],"n":1.5}"#)
+        .await;
+    for track in [
+        r#"{"track_id":"t'1"}"#,
+        r#"{"track_id":"T'1","object_version":7}"#,
+    ] {
+        js.publish_with_headers("orders.paid", &[(MISSION, track)], "text")
+            .await;
+    }
+    js.publish("orders.new", "{}").await;
+    let config = store.worker_config(&rig, settings);
+    let config = config.merge(json!({"mission_metadata": {"enabled": true}}));
+    config.drain().await.expect_code(0);
+    config
+}
+
+pub async fn lineage_finds_exactly_the_rows_with_a_value(store: &Store) {
+    let config = filled(store, json!({"columns": {"subject": "order"}})).await;
+    for (flags, sequences) in [
+        ("--field track_id --value T'1", json!([1, 3])),
+        ("--field track_id --value T'1 --limit 1", json!([1])),
+        ("--field object_version --value 7", json!([3])),
+        ("--field message_id --value é😀", json!([1])),
+        (
+            "--field subject --value orders.new --include-payload",
+            json!([1, 4]),
+        ),
+        ("--field subject --value ORDERS.NEW", json!([])),
+    ] {
+        let flags = format!("{flags} --format json");
+        let printed = query(config.command("query-lineage"), &flags).await;
+        let result: Value = printed.expect_code(0).stdout.parse().unwrap();
+        let records = result["records"].as_array().unwrap();
+        let found = records.iter().map(|it| it["stream_sequence"].clone());
+        assert_eq!(Value::from_iter(found), sequences, "{flags}");
+        let has_payload = result["records"][0]["payload_json"]["z"] == "é";
+        assert_eq!(has_payload, flags.contains("payload"));
+    }
+}
+
+#[tokio::test]
+async fn lineage_results_are_printed_as_nats_sinks_prints_them() {
+    let store = Store::sqlite();
+    let ours = filled(&store, json!({"table": "EVENTS"})).await;
+    let theirs = oracle::config(Config::new("nats://nats.invalid:4222"), json!({}));
+    let columns = "stream_name, stream_sequence, subject, message_id, priority, classification, \
+        labels, message_created_at_epoch_ns, received_at_epoch_ns, stored_at_epoch_ns, \
+        mission_metadata_json, payload_json";
+    let select = format!(
+        "SELECT json_group_array(json_array({columns})) FROM events WHERE subject = 'orders.new'"
+    );
+    let sqlite = rusqlite::Connection::open(store.path()).unwrap();
+    let rows: String = sqlite.query_row(&select, [], |row| row.get(0)).unwrap();
+    let (columns, rows) = (
+        Vec::from_iter(columns.split(", ")),
+        rows.parse::<Value>().unwrap(),
+    );
+    let file = theirs.directory().join("rows.json");
+    fs::write(&file, json!({"columns": columns, "rows": rows}).to_string()).unwrap();
+    for flags in [
+        "--format text",
+        "--format json",
+        "--format json --include-payload",
+    ] {
+        let flags = format!("--field subject --value orders.new {flags}");
+        let expected = query(
+            peer("query-lineage", &theirs).env("ROWS_FROM", &file),
+            &flags,
+        );
+        let printed = query(ours.command("query-lineage"), &flags).await;
+        assert_eq!(
+            printed.expect_code(0).stdout,
+            expected.await.expect_code(0).stdout
+        );
+    }
+}
+
+#[tokio::test]
+async fn lineage_dry_runs_and_refusals_are_those_of_nats_sinks() {
+    let settings = json!({
+        "password": null, "password_env": "UNSET", "columns": {"message_id": "id"},
+        "table_routes": [{"subject": "orders.paid", "table": "app.Paid"}],
+    });
+    let config = oracle::config(Config::new("nats://nats.invalid:4222"), settings);
+    for (flags, code) in [
+        ("--field Track-ID --value v", 0),
+        (
+            "--field message_id --value v --table APP.paid --format json --include-payload",
+            0,
+        ),
+        ("--field payload --value v", 2),
+        ("--field subject --value v --table other", 2),
+        ("--field subject --value v --limit 1001", 2),
+        ("--field subject --value a\tb", 2),
+    ] {
+        let flags = format!("{flags} --dry-run");
+        let expected = query(peer("query-lineage", &config), &flags).await;
+        let printed = query(config.command("query-lineage"), &flags).await;
+        assert_eq!(
+            printed.expect_code(code).stdout,
+            expected.expect_code(code).stdout
+        );
+    }
+}
+
+#[tokio::test]
+async fn lineage_prints_stored_values_unrounded_and_on_one_line() {
+    let store = Store::sqlite();
+    let config = filled(&store, json!({})).await;
+    let change = "UPDATE @ SET priority = 'a' || char(10, 27), payload_json = '[1.10]'";
+    store.execute(change).await;
+    let flags = "--field mission_id --value m --include-payload";
+    let text = query(config.command("query-lineage"), flags).await.stdout;
+    assert!(text.contains(r" priority=a\n\u{1b} "), "{text}");
+    let json = query(
+        config.command("query-lineage"),
+        &format!("{flags} --format json"),
+    )
+    .await;
+    assert!(json.stdout.contains(" 1.10\n"), "{}", json.log());
+}
+
+#[tokio::test]
+async fn lineage_takes_a_named_sql_sink_and_creates_nothing() {
+    let sink = json!({"type": "sqlite", "path": "new.db", "auto_create": true});
+    let config = Config::new("nats://nats.invalid:4222").merge(json!({"sinks": {"db": sink}}));
+    for (flags, code, words) in [
+        ("", 2, "need a sink of type"),
+        (" --sink-name other", 2, "named sinks: [db]"),
+        (" --sink-name db", 1, "Lineage query failed"),
+    ] {
+        let flags = format!("--field subject --value v{flags}");
+        let log = query(config.command("query-lineage"), &flags)
+            .await
+            .expect_code(code)
+            .log();
+        assert!(log.contains(words), "{log}");
+    }
+    assert!(!config.directory().join("new.db").exists());
+}

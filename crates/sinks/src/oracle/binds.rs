@@ -1,0 +1,77 @@
+//! How rows become the binds of array statements.
+//!
+//! Text beyond 4,000 bytes may travel as a `LONG`. Oracle takes that only straight into a LOB
+//! column, in `VALUES` or `SET`, and only after the binds of the other columns.
+
+use std::collections::BTreeMap;
+
+use super::Bind;
+use crate::fields::{FieldType, Value};
+use crate::sql::{Row, Table};
+
+const SHORT_BYTES: usize = 4000;
+
+/// How a column of the real table takes its values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Storage {
+    Plain,
+    Json,
+    Lob,
+}
+
+impl Storage {
+    pub fn of(declared: &str) -> Self {
+        match declared {
+            "JSON" => Self::Json,
+            "CLOB" | "NCLOB" => Self::Lob,
+            _ => Self::Plain,
+        }
+    }
+}
+
+pub(super) struct Binder<'a> {
+    pub table: &'a Table,
+    /// One for each of the table's columns.
+    pub storage: &'a [Storage],
+    /// Before release 21, `IS JSON` refuses a bare `null`.
+    pub takes_json_null: bool,
+}
+
+impl Binder<'_> {
+    pub fn lobs_last(&self, positions: impl IntoIterator<Item = usize>) -> Vec<usize> {
+        let mut positions = Vec::from_iter(positions);
+        positions.sort_by_key(|at| self.storage[*at]);
+        positions
+    }
+
+    /// One array for each set of long columns. In an array a column has one type, and the server
+    /// makes room in every row for its longest value.
+    pub fn arrays<'r>(&self, rows: &'r [Row], positions: &[usize]) -> Vec<Vec<Vec<Bind<'r>>>> {
+        let mut arrays = BTreeMap::<Vec<usize>, Vec<_>>::new();
+        for row in rows {
+            let long = positions.iter().copied().filter(|at| is_long(&row[*at]));
+            let binds = positions.iter().map(|at| self.bind(*at, &row[*at]));
+            let array = arrays.entry(long.collect()).or_default();
+            array.push(binds.collect());
+        }
+        arrays.into_values().collect()
+    }
+
+    fn bind<'r>(&self, at: usize, value: &'r Value) -> Bind<'r> {
+        let column = &self.table.columns[at];
+        match value {
+            Value::Null => Bind::Null(column.kind),
+            Value::Json(text) if text == "null" && !self.takes_json_null => {
+                Bind::Null(FieldType::Json)
+            }
+            Value::Json(text) if is_long(value) && self.storage[at] == Storage::Json => {
+                Bind::BinaryJson(text)
+            }
+            _ => Bind::Value(value),
+        }
+    }
+}
+
+fn is_long(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.len() > SHORT_BYTES)
+}

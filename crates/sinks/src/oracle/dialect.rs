@@ -1,0 +1,121 @@
+//! The statements and types of Oracle Database.
+
+use crate::fields::FieldType;
+use crate::sql::{Column, Dialect, Identifier, Table, join};
+
+/// As many characters as always fit in the 4,000 bytes of a `VARCHAR2`.
+pub(super) const TEXT_KEY_CHARS: u16 = 1000;
+/// An index takes about 6,400 bytes, and a character up to four.
+const KEY_CHARS: usize = 1500;
+
+pub(super) struct OracleDialect {
+    /// Release 21 brought the `JSON` type, and JSON values other than objects and arrays.
+    pub has_json: bool,
+}
+
+impl OracleDialect {
+    pub fn of(major_version: usize) -> &'static Self {
+        match major_version {
+            ..21 => &Self { has_json: false },
+            _ => &Self { has_json: true },
+        }
+    }
+
+    /// Takes one value for each of these columns.
+    pub(super) fn insert_into(&self, table: &Table, positions: &[usize]) -> String {
+        format!(
+            "INSERT INTO {} ({}) VALUES ({})",
+            self.table_name(&table.name),
+            self.names(table, positions),
+            join(1..=positions.len(), ", ", |at| self.placeholder(at))
+        )
+    }
+
+    /// Takes one value for each of these columns, and then the key.
+    pub(super) fn update(&self, table: &Table, positions: &[usize]) -> String {
+        let equals = |(at, number): (&usize, usize)| {
+            let name = self.quote(&table.columns[*at].name);
+            format!("{name} = {}", self.placeholder(number))
+        };
+        format!(
+            "UPDATE {} SET {} WHERE {}",
+            self.table_name(&table.name),
+            join(positions.iter().zip(1..), ", ", equals),
+            join(table.key.iter().zip(positions.len() + 1..), " AND ", equals)
+        )
+    }
+}
+
+impl Dialect for OracleDialect {
+    fn column_type(&self, column: &Column, table: &Table) -> String {
+        let key = || table.key.iter().map(|at| &table.columns[*at]);
+        match (column.kind, column.max_chars) {
+            (FieldType::Text, Some(chars)) => format!("VARCHAR2({chars} CHAR)"),
+            (FieldType::Text, None) if key().any(|part| part.name == column.name) => {
+                let texts = key().filter(|part| part.kind == FieldType::Text).count();
+                let chars = (KEY_CHARS / texts).min(TEXT_KEY_CHARS.into());
+                format!("VARCHAR2({chars} CHAR)")
+            }
+            // A CLOB can be neither compared nor indexed.
+            (FieldType::Text, None) if column.is_field => "VARCHAR2(4000 CHAR)".into(),
+            (FieldType::Json, _) if self.has_json && !column.is_field => "JSON".into(),
+            (FieldType::Text | FieldType::Json, _) => "CLOB".into(),
+            (FieldType::Integer, _) => "NUMBER(19)".into(),
+            (FieldType::Float, _) => "BINARY_DOUBLE".into(),
+            (FieldType::Boolean, _) => "NUMBER(1)".into(),
+            (FieldType::Decimal { precision, scale }, _) => {
+                // NUMBER(1) stands for a boolean.
+                format!("NUMBER({},{scale})", precision.max(2))
+            }
+            (FieldType::Timestamp, _) => "TIMESTAMP(6)".into(),
+            (FieldType::Date, _) => "DATE".into(),
+        }
+    }
+
+    fn inserted_at_type(&self) -> &'static str {
+        "TIMESTAMP DEFAULT SYSTIMESTAMP NOT NULL"
+    }
+
+    fn placeholder(&self, number: usize) -> String {
+        format!(":{number}")
+    }
+
+    fn matches_any_key(&self) -> bool {
+        true
+    }
+
+    /// A schema is an account.
+    fn create_schema(&self, _: &Identifier) -> Option<String> {
+        None
+    }
+
+    /// `IF NOT EXISTS` came only with release 23.
+    fn create_table_words(&self) -> &'static str {
+        "CREATE TABLE"
+    }
+
+    fn add_column(&self, table: &Table, column: &Column) -> String {
+        let (name, kind) = (self.quote(&column.name), self.column_type(column, table));
+        let table = self.table_name(&table.name);
+        format!("ALTER TABLE {table} ADD ({name} {kind})")
+    }
+}
+
+/// What a column keeps exactly, by its type as the driver spells it.
+pub(super) fn holds(declared: &str) -> Option<FieldType> {
+    match declared {
+        "NUMBER(1)" => Some(FieldType::Integer),
+        "TIMESTAMP(6)" | "TIMESTAMP(7)" | "TIMESTAMP(8)" | "TIMESTAMP(9)" => {
+            Some(FieldType::Timestamp)
+        }
+        _ => match declared.split('(').next()? {
+            "VARCHAR2" | "NVARCHAR2" | "CLOB" | "NCLOB" => Some(FieldType::Text),
+            "NUMBER" => FieldType::of_decimal_column(declared),
+            "BINARY_DOUBLE" => Some(FieldType::Float),
+            "BOOLEAN" => Some(FieldType::Boolean),
+            "DATE" => Some(FieldType::Date),
+            "JSON" => Some(FieldType::Json),
+            _ => None,
+        },
+    }
+}

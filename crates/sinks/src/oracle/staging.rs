@@ -1,0 +1,98 @@
+//! The table through which rows go when `staging` is on.
+
+use std::sync::Arc;
+
+use super::dialect::TEXT_KEY_CHARS;
+use super::{OracleDialect, StagingCleanup, StagingConfig};
+use crate::fields::{FieldType, Value};
+use crate::sql::{Column, Dialect, OnConflict, Row, Table, join};
+
+#[derive(Clone)]
+pub(super) struct Staging {
+    /// The batch's id, and then the columns that all targets have.
+    pub table: Arc<Table>,
+    cleanup: StagingCleanup,
+}
+
+impl Staging {
+    /// `None` when staging is off.
+    pub fn new(config: &StagingConfig, targets: &[Arc<Table>]) -> Option<Self> {
+        let (names, first) = (config.target()?, targets.first()?);
+        let mut columns = first.columns.clone();
+        for at in targets.iter().flat_map(|target| &target.key) {
+            // A CLOB cannot be joined on.
+            columns[*at].max_chars.get_or_insert(TEXT_KEY_CHARS);
+        }
+        let batch_id = Column {
+            not_null: true,
+            max_chars: Some(64),
+            ..Column::new(names.batch_id_column, FieldType::Text)
+        };
+        columns.insert(0, batch_id);
+        let table = Table {
+            name: names.name,
+            columns,
+            key: Vec::new(),
+            on_conflict: OnConflict::Refuse,
+            stamp: None,
+            ..Table::clone(first)
+        };
+        Some(Self {
+            table: Arc::new(table),
+            cleanup: config.cleanup,
+        })
+    }
+
+    /// A new batch id, and the rows under it.
+    pub fn label(rows: &[Row]) -> (Value, Vec<Row>) {
+        let id = Value::from(format!("{:032x}", fastrand::u128(..)));
+        let label = |row: &Row| [&id].into_iter().chain(row.iter()).cloned().collect();
+        let rows = rows.iter().map(label).collect();
+        (id, rows)
+    }
+
+    /// The end of a statement that takes the batch's id.
+    fn batch(&self, dialect: &OracleDialect) -> String {
+        let name = dialect.table_name(&self.table.name);
+        format!(
+            "FROM {name} WHERE {} = :1",
+            dialect.names(&self.table, &[0])
+        )
+    }
+
+    /// Unlike a merge it fails on a key that exists, which the writer must know of.
+    pub fn insert(&self, dialect: &OracleDialect, target: &Table) -> String {
+        let (name, columns) = (dialect.table_name(&target.name), dialect.all_names(target));
+        let batch = self.batch(dialect);
+        format!("INSERT INTO {name} ({columns}) SELECT {columns} {batch}")
+    }
+
+    pub fn merge(&self, dialect: &OracleDialect, target: &Table) -> String {
+        let (name, columns) = (dialect.table_name(&target.name), dialect.all_names(target));
+        let pair = |at: &usize| format!("target.{0} = source.{0}", dialect.names(target, &[*at]));
+        let source = |column: &Column| format!("source.{}", dialect.quote(&column.name));
+        format!(
+            "MERGE INTO {name} target USING (SELECT {columns} {}) source ON ({}) \
+             WHEN MATCHED THEN UPDATE SET {} WHEN NOT MATCHED THEN INSERT ({columns}) VALUES ({})",
+            self.batch(dialect),
+            join(&target.key, " AND ", pair),
+            join(target.updated(), ", ", pair),
+            join(&target.columns, ", ", source)
+        )
+    }
+
+    fn deletes(&self) -> bool {
+        self.cleanup == StagingCleanup::DeleteOnSuccess
+    }
+
+    pub fn delete(&self, dialect: &OracleDialect) -> Option<String> {
+        (self.deletes()).then(|| format!("DELETE {}", self.batch(dialect)))
+    }
+
+    pub fn probes(&self, dialect: &OracleDialect) -> Vec<String> {
+        let name = dialect.table_name(&self.table.name);
+        let mut probes = dialect.probes(&self.table);
+        probes.extend((self.deletes()).then(|| format!("DELETE FROM {name} WHERE 1 = 0")));
+        probes
+    }
+}

@@ -1,0 +1,181 @@
+//! Oracle's own driver, which needs no client library.
+
+mod values;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use nats_sink_model::config::{EnvName, Secret};
+use nats_sink_model::record::Reason;
+use oracledb::{BindParameters, ErrorKind, ToDbValue};
+
+use super::{Bind, Driver, DriverError, OracleSection, Session};
+use crate::sql::EachRow;
+
+/// So that the search for a batch's keys takes one round trip.
+const PREFETCHED_ROWS: u32 = 129;
+
+pub(super) struct Thin {
+    config: oracledb::Config,
+    /// How long the server may be silent in a call.
+    silence: Option<Duration>,
+}
+
+fn secret(
+    given: &Option<Secret>,
+    variable: &Option<EnvName>,
+    field: &str,
+) -> Result<Option<Secret>, Reason> {
+    match (given, variable) {
+        (None, Some(variable)) => Ok(Some(variable.secret(field)?)),
+        _ => Ok(given.clone()),
+    }
+}
+
+impl Thin {
+    pub fn new(section: &OracleSection, silence: Option<Duration>) -> Result<Self, Reason> {
+        section.refuse_ignored()?;
+        let mut config = (section.address())
+            .map_err(|problem| format!("sink.dsn: {problem}"))?
+            .set_user(&section.user)
+            .set_transport_connect_timeout(Some(section.connect_timeout()));
+        let (given, variable) = (&section.password, &section.password_env);
+        if let Some(password) = secret(given, variable, "sink.password_env")? {
+            config = config.set_password(password.expose());
+        }
+        if let Some(folder) = &section.wallet_location {
+            config = config.set_wallet_location(folder);
+        }
+        let (given, variable) = (&section.wallet_password, &section.wallet_password_env);
+        if let Some(password) = secret(given, variable, "sink.wallet_password_env")? {
+            config = config.set_wallet_password(password.expose());
+        }
+        Ok(Self { config, silence })
+    }
+}
+
+impl Driver for Thin {
+    fn connect(&self) -> Result<Box<dyn Session>, DriverError> {
+        let config = self.config.clone();
+        let connection = catch_unwind(move || oracledb::connect(config)).map_err(|_| {
+            let problem = "the driver crashed, as it does when the server demands native network \
+                           encryption; use TLS (tcps) instead";
+            DriverError::Connection(problem.into())
+        })??;
+        connection.set_call_timeout(self.silence)?;
+        Ok(Box::new(ThinSession {
+            major_version: connection.version()?.0,
+            connection,
+        }))
+    }
+}
+
+struct ThinSession {
+    connection: oracledb::Connection,
+    major_version: usize,
+}
+
+/// Uses a statement or cursor, and drops it. After a panic in the driver its `drop` panics too,
+/// which during unwinding would abort the process.
+fn shielded<T, R>(
+    mut owner: T,
+    work: impl FnOnce(&mut T) -> Result<R, oracledb::Error>,
+) -> Result<R, DriverError> {
+    let result = catch_unwind(AssertUnwindSafe(|| work(&mut owner)));
+    let dropped = catch_unwind(AssertUnwindSafe(move || drop(owner)));
+    let crashed = |_| DriverError::Connection("the database driver crashed".into());
+    Ok(dropped.and(result).map_err(crashed)??)
+}
+
+fn borrowed<'a>(row: &'a [Box<dyn ToDbValue + '_>]) -> Vec<&'a dyn ToDbValue> {
+    row.iter().map(|value| &**value as &dyn ToDbValue).collect()
+}
+
+impl Session for ThinSession {
+    fn major_version(&self) -> usize {
+        self.major_version
+    }
+
+    fn execute(&mut self, statement: &str, rows: &[Vec<Bind<'_>>]) -> Result<u64, DriverError> {
+        let rows = rows.iter().map(|row| values::parameters(row));
+        let rows = rows.collect::<Result<Vec<_>, _>>()?;
+        let rows: Vec<_> = rows.iter().map(|row| borrowed(row)).collect();
+        let rows: Vec<_> = rows.iter().map(Vec::as_slice).collect();
+        let statement = self.connection.statement(statement)?.build()?;
+        shielded(statement, |statement| {
+            let result = statement.execute_batch(BindParameters::Slice(&rows))?;
+            Ok(result.rows_affected())
+        })
+    }
+
+    fn query(
+        &mut self,
+        statement: &str,
+        binds: &[Bind<'_>],
+        each: &mut EachRow<'_>,
+    ) -> Result<(), DriverError> {
+        let statement = self.connection.statement(statement)?;
+        let statement = statement.prefetch_rows(PREFETCHED_ROWS).build()?;
+        let cursor = statement.query(&borrowed(&values::parameters(binds)?))?;
+        shielded(cursor, |cursor| {
+            for row in cursor {
+                if each(values::read(&row?)?).is_break() {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn columns(&mut self, statement: &str) -> Result<Vec<(String, String)>, DriverError> {
+        // Or the driver would call a CLOB a LONG, and remember the columns of an older table.
+        let statement = self.connection.statement(statement)?;
+        let cursor = (statement.fetch_lobs().exclude_from_cache().build()?).query(&[])?;
+        let columns = cursor.columns().iter();
+        Ok((columns.map(|it| (it.name().to_owned(), it.data_type()))).collect())
+    }
+
+    fn commit(&mut self) -> Result<(), DriverError> {
+        Ok(self.connection.commit()?)
+    }
+
+    fn rollback(&mut self) -> Result<(), DriverError> {
+        Ok(self.connection.rollback()?)
+    }
+}
+
+impl From<oracledb::Error> for DriverError {
+    fn from(error: oracledb::Error) -> Self {
+        match error.kind() {
+            ErrorKind::DbError(error) => Self::Server {
+                code: error.code(),
+                message: error.message().to_owned(),
+            },
+            ErrorKind::NoCredentials
+            | ErrorKind::PemFileOperation
+            | ErrorKind::ServerVersionNotSupported
+            | ErrorKind::WalletPasswordMissingOrInvalid(..)
+            | ErrorKind::WalletPrivateKeyInvalid(_)
+            | ErrorKind::WalletUnreadable(_) => Self::Setup(error.to_string()),
+            ErrorKind::CallTimeoutExceeded => Self::Connection("no answer in time".into()),
+            _ => Self::Connection(error.to_string()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_whose_cleanup_panics_too_is_an_error() {
+        struct Poisoned;
+        impl Drop for Poisoned {
+            fn drop(&mut self) {
+                panic!("in drop");
+            }
+        }
+        let result = shielded::<_, ()>(Poisoned, |_| panic!("in a call"));
+        assert!(matches!(result, Err(DriverError::Connection(_))));
+    }
+}
