@@ -1,7 +1,7 @@
 """Stands in for python-oracledb under nats-sinks: records each call, and stores nothing.
 
 RECORD_TO names the file that gets one JSON object for each call. ROWS_FROM, if set, names a
-JSON file with the `columns` and `rows` that every query returns.
+JSON file with the rows that every query returns.
 """
 
 import json
@@ -29,21 +29,17 @@ class Cursor(Closable):
     rowcount = 0
 
     def execute(self, sql, binds=None):
+        self.sql = sql
         record(sql=sql, binds=[binds] if binds else [])
 
     def executemany(self, sql, binds):
         self.rowcount = len(binds)
         record(sql=sql, binds=binds)
 
-    @property
-    def description(self):
-        return [(name.upper(),) for name in self.answer()["columns"]]
-
     def fetchall(self):
-        return self.answer()["rows"]
-
-    def answer(self):
-        return json.loads(Path(os.environ["ROWS_FROM"]).read_text())
+        """Of each row, as many values as the query has aliases."""
+        rows = json.loads(Path(os.environ["ROWS_FROM"]).read_text())
+        return [row[: self.sql.count(" as ")] for row in rows]
 
 
 class Connection(Closable):

@@ -96,17 +96,23 @@ async fn our_calls(rig: &Rig, config: &Config, fake: &Fake) -> Vec<Sent> {
 }
 
 /// Without what differs from run to run, or is rounded through a float by nats-sinks.
-fn steady(column: &str, value: &Value) -> Value {
+fn steady(column: &str, value: &Value, stream_time_ns: i64) -> Value {
     match column {
         "RECEIVED_AT_EPOCH_NS" | "STORED_AT_EPOCH_NS" => value.is_i64().into(),
         "NATS_SINKS_BATCH_ID" => value.as_str().unwrap().len().into(),
-        _ if column.ends_with("_NS") => ((value.as_i64().unwrap() + 500) / 1000).into(),
+        _ if column.ends_with("_NS") => {
+            (value.as_i64().unwrap().abs_diff(stream_time_ns) < 2000).into()
+        }
         "METADATA_JSON" => {
             let mut document: Value = serde_json::from_str(value.as_str().unwrap()).unwrap();
             let times = document["timestamps"].as_object_mut().unwrap();
             times
                 .values_mut()
                 .for_each(|time| *time = time.is_null().into());
+            for age in ["event_age_at_receive_seconds", "event_age_at_store_seconds"] {
+                document["freshness"][age].take();
+            }
+            document["jetstream"]["timestamp"].take();
             document["jetstream"]["timestamp_epoch_ns"].take();
             document
         }
@@ -124,8 +130,14 @@ fn new_rows(calls: &[Sent]) -> BTreeMap<&str, Vec<BTreeMap<&str, Value>>> {
             _ => continue,
         };
         for row in &call.rows {
+            let ack = row
+                .iter()
+                .filter_map(Value::as_str)
+                .find(|it| it.contains("$JS.ACK"));
+            let time = between(ack.unwrap(), "$JS.ACK", "\"").rsplit('.').nth(1);
+            let time = time.unwrap().parse().unwrap();
             let cells = columns.split(", ").zip(row);
-            let cells = cells.map(|(column, value)| (column, steady(column, value)));
+            let cells = cells.map(|(column, value)| (column, steady(column, value, time)));
             tables
                 .entry(call.table())
                 .or_default()

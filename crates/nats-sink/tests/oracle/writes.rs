@@ -85,6 +85,40 @@ async fn a_key_without_a_constraint_still_finds_its_row() {
 }
 
 #[tokio::test]
+async fn a_row_whose_time_nats_sinks_rounded_is_still_the_same_message() {
+    let fake = Fake::new(23);
+    let sink = fake.sink(json!({}));
+    assert_eq!(write(&*sink, &records([1])).await, "s");
+    let column = "jetstream_timestamp_epoch_ns";
+    let rounding = format!("UPDATE events SET {column} = {column} - 1128");
+    fake.sqlite().execute_batch(&rounding).unwrap();
+    assert_eq!(write(&*sink, &records([1])).await, "d");
+}
+
+#[tokio::test]
+async fn the_pool_grows_by_its_increment_when_all_connections_are_busy() {
+    let (fake, records) = (Fake::new(23), records(1..=3));
+    let sink = fake.sink(json!({"pool_increment": 2, "pool_max": 9}));
+    assert_eq!(write(&*sink, &records[..1]).await, "s");
+    let (release, released) = std::sync::mpsc::channel();
+    let (arrive, arrived) = tokio::sync::oneshot::channel();
+    fake.before("INSERT", move || {
+        arrive.send(()).unwrap();
+        released.recv().unwrap()
+    });
+    let meanwhile = async {
+        arrived.await.unwrap();
+        assert_eq!(write(&*sink, &records[2..]).await, "s");
+        release.send(Ok(())).unwrap();
+    };
+    assert_eq!(
+        tokio::join!(write(&*sink, &records[1..2]), meanwhile).0,
+        "s"
+    );
+    assert_eq!(fake.0.logins.load(Ordering::SeqCst), 3);
+}
+
+#[tokio::test]
 async fn long_text_goes_straight_into_its_column_and_after_the_short_binds() {
     let sizes = [10, 4000, 4001, 32_767, 32_768, 1 << 20];
     let records = records(sizes.map(|size| format!("\"{}\"", "x".repeat(size - 2))));
@@ -107,8 +141,8 @@ async fn long_text_goes_straight_into_its_column_and_after_the_short_binds() {
                 long.extend(found.iter().map(|bind| bind.is_object()));
             }
         }
-        // Four rows in each of: the insert, the insert that meets their keys, and the update.
-        assert_eq!(long, [version == 23; 12], "binary only for a JSON column");
+        // Four rows in the insert, and four in the update.
+        assert_eq!(long, [version == 23; 8], "binary only for a JSON column");
     }
 }
 

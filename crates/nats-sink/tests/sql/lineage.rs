@@ -76,12 +76,8 @@ async fn lineage_results_are_printed_as_nats_sinks_prints_them() {
     );
     let sqlite = rusqlite::Connection::open(store.path()).unwrap();
     let rows: String = sqlite.query_row(&select, [], |row| row.get(0)).unwrap();
-    let (columns, rows) = (
-        Vec::from_iter(columns.split(", ")),
-        rows.parse::<Value>().unwrap(),
-    );
     let file = theirs.directory().join("rows.json");
-    fs::write(&file, json!({"columns": columns, "rows": rows}).to_string()).unwrap();
+    fs::write(&file, rows).unwrap();
     for flags in [
         "--format text",
         "--format json",

@@ -9,7 +9,7 @@ pub(super) const CATALOG: &str = "nats_sink_file";
 /// The temporary table through which a batch goes.
 pub(super) const BATCH: &str = "nats_sink_batch";
 
-pub(super) struct Duckdb;
+pub(crate) struct Duckdb;
 
 impl Dialect for Duckdb {
     fn column_type(&self, column: &Column, _: &Table) -> String {

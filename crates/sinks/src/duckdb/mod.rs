@@ -15,6 +15,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
 
 pub use config::*;
+pub(crate) use dialect::Duckdb;
 pub use file::DuckdbFile;
 pub use install::install;
 pub use library::{data_folder, use_library};
@@ -27,12 +28,19 @@ pub const SPEC: SinkSpec = SinkSpec::of::<DuckdbConfig>("duckdb", Some(OptionalW
 /// After this the write fails, which shows in readiness, and the engine tries again.
 const LOCK_WAIT: Duration = Duration::from_secs(10);
 
-impl SinkConfig for DuckdbConfig {
-    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+impl DuckdbConfig {
+    pub(crate) fn file(&self, creates: bool) -> Result<DuckdbFile, Reason> {
         let mut file = DuckdbFile::new(&self.path.resolve()?)?;
         file.memory_limit = self.memory_limit.as_ref().map(ToString::to_string);
         file.lock_wait = LOCK_WAIT;
-        file.creates = self.auto_create;
+        file.creates = creates;
+        Ok(file)
+    }
+}
+
+impl SinkConfig for DuckdbConfig {
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        let file = self.file(self.auto_create)?;
         let layout = Arc::new(Events::new(&self.tables, KeyRule::NewestWins));
         let options = WriterOptions {
             auto_create: self.auto_create,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::SinkConfig;
 
+use crate::duckdb::{Duckdb, DuckdbConfig};
 use crate::mysql::{Mysql, MysqlConfig, MysqlDialect};
 use crate::oracle::OracleConfig;
 use crate::postgres::{Postgres, PostgresConfig, PostgresDialect};
@@ -36,6 +37,7 @@ impl<'a> Store<'a> {
             .or_else(|| sink.downcast_ref().map(Self::mysql))
             .or_else(|| sink.downcast_ref().map(Self::postgres))
             .or_else(|| sink.downcast_ref().map(Self::sqlite))
+            .or_else(|| sink.downcast_ref().map(Self::duckdb))
             .ok_or("lineage queries need a sink of type oracle, mysql, postgres, sqlite or duckdb")
     }
 
@@ -85,6 +87,18 @@ impl<'a> Store<'a> {
             equals: "= ?",
             lob_equals: None,
             open: Box::new(|| Ok(Arc::new(Sqlite::new(config.path.resolve()?, false)))),
+        }
+    }
+
+    fn duckdb(config: &'a DuckdbConfig) -> Self {
+        Self {
+            product: "DuckDB",
+            tables: &config.tables,
+            dialect: Some(&Duckdb),
+            json_text: |column, key| format!("json_extract_string({column}, '$.{key}')"),
+            equals: "= ?",
+            lob_equals: None,
+            open: Box::new(|| Ok(Arc::new(config.file(false)?))),
         }
     }
 

@@ -18,6 +18,7 @@ pub(super) struct Oracle {
     driver: Arc<dyn Driver>,
     staging: Option<Staging>,
     config: OracleSection,
+    retries: usize,
     logins: Arc<Semaphore>,
 }
 
@@ -33,7 +34,8 @@ impl OracleSection {
 
     /// The driver carries out a descriptor's own retries, which win as they do in nats-sinks.
     fn retries(&self) -> usize {
-        let has_own = self.dsn.to_ascii_lowercase().contains("retry_count");
+        let descriptor = self.address().map(|it| it.get_connect_descriptor());
+        let has_own = descriptor.is_ok_and(|it| it.contains("(RETRY_COUNT="));
         (self.retry_count.filter(|_| !has_own)).map_or(0, |count| count.usize())
     }
 }
@@ -44,6 +46,7 @@ impl Oracle {
             driver,
             staging,
             config: config.clone(),
+            retries: config.retries(),
             logins: Arc::new(Semaphore::new(MOST_LOGINS)),
         }
     }
@@ -71,7 +74,7 @@ impl Oracle {
 #[async_trait]
 impl Database for Oracle {
     async fn connect(&self) -> Result<Box<dyn Connection>, DbError> {
-        let (limit, mut retries) = (self.config.login_limit(), self.config.retries());
+        let (limit, mut retries) = (self.config.login_limit(), self.retries);
         let delay = (self.config.retry_delay).map_or(Duration::from_secs(1), |it| it.seconds());
         loop {
             let error = match tokio::time::timeout(limit, self.log_in()).await {

@@ -51,11 +51,11 @@ impl<'a> Mark<'a> {
     }
 
     fn is_same_message(self, other: Self) -> bool {
-        // nats-sinks rounds the time through a float.
+        // nats-sinks takes the time through a float twice, and can be over a microsecond off.
         let times = self.time_ns.zip(other.time_ns);
         self.stream == other.stream
             && self.sequence == other.sequence
-            && times.is_none_or(|(ours, theirs)| ours.abs_diff(theirs) <= 1000)
+            && times.is_none_or(|(ours, theirs)| ours.abs_diff(theirs) < 2000)
     }
 
     /// By time first, because a re-created stream counts from 1 again.
