@@ -30,7 +30,7 @@ async fn exercise(settings: Value) {
     let open = || section.open(&SinkContext::default()).unwrap();
     let (one, other) = (open(), open());
     one.check().await.unwrap();
-    let subject = |record: &mut Record| record.subject = "live_test".to_owned().into();
+    let subject = |record: &mut Record| record.subject = "live_test".to_owned();
     let records = changed(&records(&payloads), subject);
     let (left, right) = tokio::join!(write(&*one, &records), write(&*other, &records));
     let mut outcomes = [left, right];

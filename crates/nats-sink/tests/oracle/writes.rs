@@ -235,9 +235,7 @@ async fn lineage_finds_a_subject_in_a_clob() {
     let (fake, records) = (Fake::new(23), records(1..=2));
     let sink = fake.sink(json!({}));
     for (at, subject) in [(0, "a_b!"), (1, "axb!")] {
-        let record = changed(&records[at..=at], |it| {
-            it.subject = subject.to_owned().into()
-        });
+        let record = changed(&records[at..=at], |it| it.subject = subject.to_owned());
         assert_eq!(write(&*sink, &record).await, "s");
     }
     let request = Request {
