@@ -27,7 +27,6 @@ pub mod spool;
 pub mod sql;
 pub mod sqlite;
 
-use nats_sink_model::record::Reason;
 use nats_sink_model::sink::SinkSpec;
 
 pub use self::fingerprint::ORIGINAL_DIGEST_HEADER;
@@ -61,12 +60,6 @@ pub fn normalise_name(name: &str) -> String {
 pub fn find(name: &str) -> Option<&'static SinkSpec> {
     let name = normalise_name(name);
     REGISTRY.iter().find(|spec| spec.name == name)
-}
-
-/// What `open` returns for a sink that has a config and no writer.
-fn not_built(spec: &SinkSpec) -> Reason {
-    let name = spec.name;
-    format!("the {name} sink isn't built yet: its config can be validated, but not run").into()
 }
 
 #[cfg(test)]
