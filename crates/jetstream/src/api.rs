@@ -110,7 +110,11 @@ impl Api {
             reason = self.connection.denied(subject) => return Err(ApiError::Denied(reason)),
             answer = tokio::time::timeout(timeout, answer) => answer,
         };
-        match answer.map_err(|_| ApiError::TimedOut)? {
+        let Ok(answer) = answer else {
+            self.connection.note_timeout().await;
+            return Err(ApiError::TimedOut);
+        };
+        match answer {
             Ok(message) => match message.status {
                 Some(status) if !status.is_success() => Err(ApiError::Other(
                     format!("the server answered with status {status}").into(),

@@ -8,11 +8,13 @@ mod journal;
 mod login;
 mod monitor;
 mod routes;
+mod silence;
 mod tls;
 mod tolerant;
 mod tunnel;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_nats::{Client, ConnectOptions};
@@ -26,6 +28,7 @@ use dialer::Dialer;
 use login::Login;
 use monitor::Monitor;
 use routes::Routes;
+use silence::Silence;
 use tolerant::Access;
 pub(crate) use tolerant::{Incoming, TolerantReader};
 
@@ -53,6 +56,7 @@ struct Shared {
     monitor: Arc<Monitor>,
     dialer: Arc<Dialer>,
     access: Access,
+    silence: Silence,
     api_prefix: String,
     drain_timeout: Duration,
     /// Dropping it ends them.
@@ -85,6 +89,7 @@ impl Connection {
             monitor,
             dialer,
             access,
+            silence: Silence::default(),
             api_prefix: match &config.jetstream_domain {
                 Some(domain) => format!("$JS.{domain}.API"),
                 None => "$JS.API".to_owned(),
@@ -112,6 +117,19 @@ impl Connection {
 
     pub(crate) fn reconnects(&self) -> bool {
         self.0.dialer.reconnects()
+    }
+
+    /// Reconnects if the link has been dead to all requests for a while.
+    pub(crate) async fn note_timeout(&self) {
+        /// The order waits in the same queue as all else, which a dead link can fill.
+        const QUEUE_WAIT: Duration = Duration::from_millis(100);
+
+        let received = self.client().statistics().in_bytes.load(Ordering::Relaxed);
+        let is_up = matches!(*self.link().borrow(), Link::Up { .. });
+        if is_up && self.reconnects() && self.0.silence.is_too_long(received) {
+            tracing::warn!("NATS answers no request and sends nothing, so we connect afresh");
+            let _ = tokio::time::timeout(QUEUE_WAIT, self.client().force_reconnect()).await;
+        }
     }
 
     /// Connects again to the same server, with the same login.

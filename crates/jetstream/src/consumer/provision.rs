@@ -93,7 +93,7 @@ async fn find(consumer: &Consumer) -> Result<Option<ConsumerInfo>, OpenError> {
 }
 
 async fn inspect_stream(consumer: &Consumer) -> Result<Option<StreamInfo>, OpenError> {
-    match consumer.api.stream_info(&consumer.stream).await {
+    match patiently(|| consumer.api.stream_info(&consumer.stream)).await {
         Ok(info) => Ok(Some(info)),
         Err(error) if error.code() == Some(code::NO_STREAM) => {
             Err(explain(consumer, "look up", &error))
