@@ -25,9 +25,7 @@ where it may not.
 
 import argparse
 import asyncio
-import os
 import shutil
-import signal
 import sys
 import tempfile
 import time
@@ -35,19 +33,20 @@ from collections import Counter
 from pathlib import Path
 
 from cases import CASES
+from harness.command_line import cancel_on_signals, executable, port_range
 from harness.processes import Ports
 from harness.records import NESTING
 from harness.rig import Rig
 from harness.verdicts import Abort, Skip
 
-CASE_LIMIT = 29  # seconds
+CASE_LIMIT = 60  # seconds
 
 
 async def run_case(name: str, options: argparse.Namespace, ports: Ports) -> str:
     """Run one case, print its line, and return PASS, FAIL or SKIP."""
     started, skipped = time.monotonic(), ""
-    with tempfile.TemporaryDirectory(prefix="faults-") as root, ports.lease() as port:
-        rig = Rig(options.bin, options.server, Path(root), port)
+    with tempfile.TemporaryDirectory(prefix="faults-") as root:
+        rig = Rig(options.bin, options.server, Path(root), ports)
         try:
             async with asyncio.timeout(CASE_LIMIT):
                 await rig.open()
@@ -73,8 +72,7 @@ async def run_case(name: str, options: argparse.Namespace, ports: Ports) -> str:
 
 
 async def run_cases(options: argparse.Namespace) -> Counter[str]:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # cancel, so cases clean up
-        asyncio.get_running_loop().add_signal_handler(number, asyncio.current_task().cancel)
+    cancel_on_signals()
     ports, slots = Ports(options.ports), asyncio.Semaphore(options.jobs)
 
     async def in_turn(name: str) -> str:
@@ -84,17 +82,6 @@ async def run_cases(options: argparse.Namespace) -> Counter[str]:
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(in_turn(name)) for name in options.case or CASES]
     return Counter(task.result() for task in tasks)
-
-
-def executable(path: str) -> str:
-    if found := shutil.which(path):
-        return os.path.abspath(found)
-    raise argparse.ArgumentTypeError(f"{path} is not an executable")
-
-
-def port_range(text: str) -> range:
-    low, high = text.split("-")
-    return range(int(low), int(high) + 1)
 
 
 def main() -> int:

@@ -26,6 +26,16 @@ async def server_restart(rig: Rig) -> None:
 
 
 @case
+async def server_restart_idle(rig: Rig) -> None:
+    """The server restarts while the worker is idle; the next message is stored."""
+    await rig.start_idle_worker()
+    await rig.broker.stop()
+    await rig.broker.start()
+    await rig.publish(many(1))
+    await rig.verify()
+
+
+@case
 async def server_crash(rig: Rig) -> None:
     """The server is killed mid-run and stays down for 8 s; the worker carries on."""
     await interrupt_server(rig, signal.SIGKILL, 8)

@@ -21,7 +21,7 @@ HOST = "127.0.0.1"
 class Process:
     """A child in its own process group, with its output appended to a log file."""
 
-    def __init__(self, argv: list[str], log: Path) -> None:
+    def __init__(self, argv: list[str], log: Path, user: int | None = None) -> None:
         # NATS_* variables override the config, and could aim the worker at a real server.
         env = {k: v for k, v in os.environ.items() if not k.startswith("NATS_")}
         self.log = log
@@ -34,6 +34,7 @@ class Process:
                 cwd=log.parent,
                 env=env,
                 start_new_session=True,
+                user=user,
             )
 
     @property
@@ -59,8 +60,9 @@ class Children:
         self.root = root
         self.started: list[Process] = []
 
-    def spawn(self, argv: list[str], name: str) -> Process:
-        self.started.append(Process(argv, self.root / f"{name}-{len(self.started)}.log"))
+    def spawn(self, argv: list[str], name: str, user: int | None = None) -> Process:
+        log = self.root / f"{name}-{len(self.started)}.log"
+        self.started.append(Process(argv, log, user))
         return self.started[-1]
 
     def kill(self) -> None:

@@ -1,6 +1,7 @@
 """One server, its workers, the ledger of what was sent, and the verdict on it."""
 
 import asyncio
+import contextlib
 import json
 import shutil
 import signal
@@ -13,7 +14,8 @@ from typing import Any
 from harness.accounting import Tally, take_stock
 from harness.broker import CONSUMER, DLQ_SUBJECT, STREAM, SUBJECTS, Broker
 from harness.messages import Message, many
-from harness.processes import Children, Process, until
+from harness.processes import Children, Ports, Process, until
+from harness.proxy import Proxy
 from harness.records import Output
 from harness.verdicts import Abort, Skip
 
@@ -26,10 +28,11 @@ BY_MESSAGE_ID = {"filename_strategy": "message_id"}
 
 
 class Rig:
-    def __init__(self, sink_bin: str, server_bin: str, root: Path, port: int) -> None:
-        self.sink_bin, self.root = sink_bin, root
+    def __init__(self, sink_bin: str, server_bin: str, root: Path, ports: Ports) -> None:
+        self.sink_bin, self.root, self.ports = sink_bin, root, ports
+        self.cleanup = contextlib.AsyncExitStack()
         self.children = Children(root)
-        self.broker = Broker(server_bin, port, self.children)
+        self.broker = Broker(server_bin, self.lease_port(), self.children)
         self.out = root / "out"
         self.output = Output(self.out)
         self.config: dict[str, dict[str, Any]] = {
@@ -67,6 +70,18 @@ class Rig:
         if self._mounted:
             subprocess.run(["umount", self.out], check=True)
         await self.broker.disconnect()
+        await self.cleanup.aclose()
+
+    def lease_port(self) -> int:
+        return self.cleanup.enter_context(self.ports.lease())
+
+    async def add_proxy(self) -> Proxy:
+        """Workers that start from now on connect through it."""
+        proxy = Proxy(self.broker.port)
+        await proxy.start()
+        self.cleanup.callback(proxy.close)
+        self.configure(nats={"url": proxy.url})
+        return proxy
 
     def mount_tmpfs(self, size: str) -> None:
         argv = ["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", self.out]

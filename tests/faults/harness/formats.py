@@ -1,0 +1,52 @@
+"""The stored formats: a sink that writes each, and where their fixtures are."""
+
+import base64
+import json
+from pathlib import Path
+from typing import Any
+
+from harness.broker import STREAM
+from harness.processes import until
+from harness.rig import Rig
+from harness.verdicts import Abort
+
+FIXTURES = Path(__file__).parents[2] / "formats"
+DUMMY_KEY = base64.b64encode(bytes(range(32))).decode()
+TOTAL = [{"name": "total", "from": "$.total", "type": "decimal(12,2)"}]
+
+
+def sinks(folder: Path) -> dict[str, dict[str, Any]]:
+    """Each writes into the part of `folder` that has its name."""
+
+    def archive(name: str) -> dict[str, Any]:
+        url = (folder / f"archive-{name}").as_uri()
+        return {"type": "archive", "url": url, "format": name, "fields": TOTAL}
+
+    encryption = {"enabled": True, "key_id": "dummy", "key_b64": DUMMY_KEY}
+    table = {"table": "events", "auto_create": True, "fields": TOTAL, "mode": "insert"}
+    return {
+        "file": {"type": "file", "directory": str(folder / "file")},
+        "spool": {"type": "spool", "directory": str(folder / "spool"), "encryption": encryption},
+        "archive-jsonl": archive("jsonl"),
+        "archive-parquet": archive("parquet"),
+        "sqlite": {"type": "sqlite", "path": str(folder / "sqlite" / "events.db"), **table},
+    }
+
+
+def stream_folder(rig: Rig) -> Path:
+    return rig.root / "jetstream" / "jetstream" / "$G" / "streams" / STREAM
+
+
+def save_config(rig: Rig, name: str, sink: dict[str, Any], **sections: Any) -> Path:
+    """With a consumer of its own, which reads the stream from its start."""
+    nats = rig.config["nats"] | {"consumer": name}
+    path = rig.root / f"{name}.json"
+    path.write_text(json.dumps(rig.config | {"nats": nats, "sink": sink} | sections))
+    return path
+
+
+async def succeed(rig: Rig, *argv: object) -> str:
+    process = rig.children.spawn([str(part) for part in argv], "command")
+    if not await until(lambda: process.status is not None, 30) or process.status:
+        raise Abort(f"{argv[1]} failed: {process.last_line()}")
+    return process.log.read_text()
