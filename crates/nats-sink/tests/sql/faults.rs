@@ -127,3 +127,41 @@ pub async fn a_row_that_the_database_refuses_costs_only_itself(store: &Store) {
         Vec::from_iter((1..=100).filter(|n| *n != 50))
     );
 }
+
+pub async fn a_counter_that_has_run_out_blames_no_record(store: &Store) {
+    let sink = store.sink(json!({"fields": [field("n", "integer")]}));
+    let records = records([
+        "{}",
+        r#"{"n":2147483647}"#,
+        r#"{"n":2147483647}"#,
+        "{}",
+        "{}",
+    ]);
+    assert_eq!(write(&*sink, &records[..1]).await, "s");
+    let (add, spend) = match store.is_postgres() {
+        true => (
+            "ALTER TABLE @ ADD id serial",
+            "SELECT setval('@_id_seq', 2147483647)",
+        ),
+        false => (
+            "ALTER TABLE @ ADD id int AUTO_INCREMENT UNIQUE",
+            "UPDATE @ SET id = 2147483647 WHERE n IS NULL; ALTER TABLE @ AUTO_INCREMENT = 2147483647",
+        ),
+    };
+    store.execute(add).await;
+    // The last number as a record's own value is that record's fault.
+    store.execute("CREATE UNIQUE INDEX @_n ON @ (n)").await;
+    assert_eq!(write(&*sink, &records[1..3]).await, "sx");
+    for statement in spend.split("; ") {
+        store.execute(statement).await;
+    }
+    assert_eq!(write(&*sink, &records[3..]).await, "??");
+}
+
+pub async fn a_time_column_that_is_too_narrow_blames_no_record(store: &Store) {
+    store.sink(json!({})).check().await.unwrap();
+    store.execute("ALTER TABLE @ ADD stored_ns int").await;
+    let settings = json!({"columns": {"stored_at_epoch_ns": "stored_ns"}});
+    assert_test_sink_says(store, settings.clone(), "too narrow for nanoseconds").await;
+    assert_eq!(write(&*store.sink(settings), &records([1, 2])).await, "??");
+}

@@ -67,7 +67,9 @@ macro_rules! server {
         database! {
             $name, $store;
             faults::a_connection_lost_in_commit_gives_no_duplicate,
+            faults::a_counter_that_has_run_out_blames_no_record,
             faults::a_refused_login_or_right_blames_no_record_and_is_found_by_the_check,
+            faults::a_time_column_that_is_too_narrow_blames_no_record,
             faults::nothing_is_acknowledged_while_the_database_is_down,
             keys::writers_that_race_agree_on_the_newest,
             tls::the_certificate_is_checked_as_far_as_the_config_asks,

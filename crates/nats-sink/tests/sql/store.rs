@@ -83,6 +83,10 @@ impl Store {
         &self.network.as_ref().unwrap().1
     }
 
+    pub fn is_postgres(&self) -> bool {
+        self.place["type"] == "postgres"
+    }
+
     pub fn path(&self) -> PathBuf {
         self.place["path"].as_str().unwrap().into()
     }

@@ -24,7 +24,10 @@ impl HttpConfig {
             200..300 => Verdict::EndpointsFault(", which is not in success_statuses"),
             300..400 => Verdict::EndpointsFault("; redirects are not followed, so correct the url"),
             401 | 403 | 407 => Verdict::EndpointsFault("; check the credentials in headers_env"),
-            404 | 405 => Verdict::EndpointsFault("; check the url and the method"),
+            402 => Verdict::EndpointsFault("; check the account and its quota"),
+            404 | 405 | 410 | 421 | 426 => {
+                Verdict::EndpointsFault("; check the url and the method")
+            }
             409 => Verdict::EndpointsFault("; if that means stored, add it to success_statuses"),
             400..500 => Verdict::Rejected,
             _ => Verdict::EndpointsFault(""),

@@ -51,7 +51,9 @@ mod concurrent {
 async fn only_a_status_that_blames_the_message_makes_a_dead_letter() {
     let unusual =
         r#", "reject_statuses": [404], "success_statuses": [409], "retry_statuses": [400]"#;
-    let endpoints = [203, 301, 307, 401, 403, 404, 405, 409, 429, 500, 501, 507];
+    let endpoints = [
+        203, 301, 307, 401, 402, 403, 404, 405, 409, 410, 421, 426, 429, 500, 501, 507,
+    ];
     for (more, fate, statuses) in [
         ("", "S", &[200, 201, 202, 204][..]),
         ("", "L", &[400, 413, 415, 422]),

@@ -7,7 +7,7 @@ use mysql_async::{Conn, Error};
 use nats_sink_model::sink::async_trait;
 
 use super::dialect::{self, MysqlDialect, parameter};
-use super::errors::{DATA_TRUNCATED, classify, too_large};
+use super::errors::{DATA_TRUNCATED, classify_write, too_large};
 use crate::fields::Value;
 use crate::sql::{
     Connection, DbError, Description, Dialect, EachRow, Fault, Row, StoredColumn, Table, TableName,
@@ -62,7 +62,7 @@ impl MysqlConnection {
             values.extend(part.iter().flat_map(|row| row.iter().map(parameter)));
             let statement = self.dialect.insert(table, part.len()) + ending;
             let loaded = self.driver.exec_drop(statement, values).await;
-            loaded.map_err(|error| classify(error, Some(table)))?;
+            loaded.map_err(|error| classify_write(error, table, part))?;
             self.refuse_rounding(table).await?;
             rows = rest;
         }

@@ -2,7 +2,7 @@
 
 use mysql_async::{DriverError, Error, ServerError};
 
-use crate::sql::{DbError, Fault, Table};
+use crate::sql::{DbError, Fault, Row, Table};
 
 const COLUMN_IS_NULL: u16 = 1048;
 pub(super) const DATA_TRUNCATED: u16 = 1265;
@@ -24,7 +24,7 @@ fn row_problem(error: &ServerError) -> Option<&'static str> {
 }
 
 /// `table` is the one whose rows the statement held.
-pub(super) fn classify(error: Error, table: Option<&Table>) -> DbError {
+fn classify(error: Error, table: Option<&Table>) -> DbError {
     let error = match error {
         Error::Server(error) => error,
         Error::Driver(DriverError::PacketTooLarge) => return too_large(),
@@ -52,6 +52,35 @@ pub(super) fn classify(error: Error, table: Option<&Table>) -> DbError {
         _ => Fault::Unavailable,
     };
     DbError::new(fault, format_args!("MySQL error {code}: {message}"))
+}
+
+/// The same for a statement that wrote `rows`.
+pub(super) fn classify_write(error: Error, table: &Table, rows: &[Row]) -> DbError {
+    match &error {
+        Error::Server(server) if counter_has_run_out(server, rows) => {
+            let (code, name) = (server.code, &table.name);
+            let problem = format!(
+                "MySQL error {code}: the AUTO_INCREMENT column of {name} has run out of numbers; \
+                 widen it"
+            );
+            DbError::new(Fault::Misconfigured, problem)
+        }
+        _ => classify(error, Some(table)),
+    }
+}
+
+/// MariaDB says so. MySQL gives out the last number again, and reports a duplicate.
+fn counter_has_run_out(error: &ServerError, rows: &[Row]) -> bool {
+    let is_repeated = |last: &str| {
+        let mut values = rows.iter().flat_map(|row| row.iter());
+        error.message.contains(&format!("'{last}'"))
+            && !values.any(|value| value.to_text().as_deref() == Some(last))
+    };
+    match error.code {
+        167 => true,
+        1062 => ["2147483647", "4294967295"].into_iter().any(is_repeated),
+        _ => false,
+    }
 }
 
 pub(super) fn too_large() -> DbError {

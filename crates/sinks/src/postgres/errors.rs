@@ -34,6 +34,9 @@ pub(super) fn classify(error: &Error, table: Option<&Table>) -> DbError {
         ("23502", _) if column.is_none() => Fault::Misconfigured,
         ("23514", _) if server.constraint().is_none() => Fault::Misconfigured,
         ("22P03" | "22P04" | "25006", _) | (_, "28" | "3D" | "3F" | "42") => Fault::Misconfigured,
+        // A sequence has run out.
+        ("2200H", _) => Fault::Misconfigured,
+        ("54000", _) if is_limit_of_the_server(server.file()) => Fault::Unavailable,
         ("22001", _) => return bad_value("a value that is too long"),
         ("22003", _) => return bad_value("a number that is out of range"),
         ("22021" | "22P05", _) => {
@@ -47,6 +50,12 @@ pub(super) fn classify(error: &Error, table: Option<&Table>) -> DbError {
         fault,
         format_args!("PostgreSQL error {code}: {}", server.message()),
     )
+}
+
+/// A row that is too large has the same code as running out of transaction ids or of a table's
+/// blocks. The message is translated, so only the source file tells them apart.
+fn is_limit_of_the_server(source_file: Option<&str>) -> bool {
+    matches!(source_file, Some("varsup.c" | "multixact.c" | "md.c"))
 }
 
 impl From<Error> for DbError {

@@ -49,6 +49,13 @@ pub trait Dialect: Send + Sync {
         "CREATE TABLE IF NOT EXISTS"
     }
 
+    /// True for a type of fewer than 64 bits, as [`StoredColumn`](super::StoredColumn) spells it.
+    fn is_narrow_integer(&self, type_name: &str) -> bool {
+        let name = type_name.split(['(', ' ']).next().unwrap_or_default();
+        let narrow = ["tinyint", "smallint", "mediumint", "int", "integer"];
+        narrow.iter().any(|it| it.eq_ignore_ascii_case(name))
+    }
+
     fn create_schema(&self, schema: &Identifier) -> Option<String> {
         Some(format!(
             "CREATE SCHEMA IF NOT EXISTS {}",

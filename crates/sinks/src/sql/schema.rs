@@ -53,6 +53,7 @@ async fn check_columns(
     for column in &table.columns {
         check_column(table, column, &found)?;
     }
+    check_times(table, &found, connection.dialect())?;
     Ok(found)
 }
 
@@ -100,6 +101,25 @@ fn check_column(table: &Table, column: &Column, found: &Description) -> Result<(
         Some(_) => return Ok(()),
     };
     Err(misconfigured(table, problem))
+}
+
+/// Beside the sequence, an event's own integers are times in nanoseconds. A column that is too
+/// narrow for them would refuse every record.
+fn check_times(table: &Table, found: &Description, dialect: &dyn Dialect) -> Result<(), DbError> {
+    for (at, column) in table.columns.iter().enumerate() {
+        if table.stamp.is_some_and(|stamp| stamp.sequence != at)
+            && (column.kind, column.is_field) == (FieldType::Integer, false)
+            && let Some(stored) = found.column(&column.name)
+            && dialect.is_narrow_integer(&stored.type_name)
+        {
+            let problem = format!(
+                "has the column {} as {}, which is too narrow for nanoseconds; make it a bigint",
+                column.name, stored.type_name
+            );
+            return Err(misconfigured(table, problem));
+        }
+    }
+    Ok(())
 }
 
 fn holds(column: FieldType, field: FieldType) -> bool {

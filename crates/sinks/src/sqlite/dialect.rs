@@ -37,6 +37,10 @@ impl Dialect for SqliteDialect {
         ""
     }
 
+    fn is_narrow_integer(&self, _: &str) -> bool {
+        false
+    }
+
     fn create_schema(&self, _: &Identifier) -> Option<String> {
         None
     }
