@@ -93,7 +93,8 @@ fn decimal(text: &str, precision: u8, scale: u8) -> Result<Value, Misfit> {
 fn timestamp(text: &str) -> Result<Timestamp, Misfit> {
     const YEARS_1_TO_9999_MICROS: std::ops::Range<i64> =
         -62_135_596_800_000_000..253_402_300_800_000_000;
-    let time = Timestamp::parse(text).ok_or("is not an ISO 8601 time")?;
+    let time = Timestamp::parse(text).filter(|_| has_a_plain_clock(text));
+    let time = time.ok_or("is not an ISO 8601 time such as 2026-01-31T12:30:00Z")?;
     let fraction = text.split_once(['.', ',']).map_or("", |(_, rest)| rest);
     let mut finer = fraction.bytes().take_while(u8::is_ascii_digit).skip(6);
     if finer.any(|digit| digit != b'0') {
@@ -103,6 +104,20 @@ fn timestamp(text: &str) -> Result<Timestamp, Misfit> {
     } else {
         Ok(time)
     }
+}
+
+/// [`Timestamp::parse`] is as lax as Python: it takes the zone in `2026-01-31+02:00` for a time of
+/// day, and the half hour in `12.5` for half a second.
+fn has_a_plain_clock(text: &str) -> bool {
+    let has_dashes = text.as_bytes().get(4) == Some(&b'-');
+    let after_date = text.get(if has_dashes { 10 } else { 8 }..);
+    let after_date = after_date.unwrap_or_default();
+    let Some(clock) = after_date.strip_prefix(['T', 't', ' ']) else {
+        return after_date.is_empty();
+    };
+    clock.split_once(['.', ',']).is_none_or(|(whole, _)| {
+        !whole.contains(['+', '-']) && whole.bytes().filter(u8::is_ascii_digit).count() == 6
+    })
 }
 
 fn date(text: &str) -> Result<Date, Misfit> {

@@ -78,6 +78,12 @@ fn a_value_that_fits_keeps_every_digit() {
             r#""2026-01-02T03:04:05.123456000+01:00""#,
             "2026-01-02T02:04:05.123456+00:00",
         ),
+        ("timestamp", r#""2026-01-02""#, "2026-01-02T00:00:00+00:00"),
+        (
+            "timestamp",
+            r#""20260102 0304""#,
+            "2026-01-02T03:04:00+00:00",
+        ),
     ] {
         assert_eq!(read(kind, json), Ok(Some(stored.into())), "{kind} {json}");
     }
@@ -103,6 +109,10 @@ fn a_value_that_would_be_rounded_or_cut_is_refused_by_the_name_of_its_field() {
         ("date", r#""2026-01-02T03:04:05Z""#),
         ("date", r#""2026-02-30""#),
         ("timestamp", "20260102"),
+        ("timestamp", r#""2026-01-02+02:00""#),
+        ("timestamp", r#""2026-01-02T03.5""#),
+        ("timestamp", r#""2026-01-02T03:04,5Z""#),
+        ("timestamp", r#""2026-01-02.03:04:05.1234567""#),
         ("timestamp", r#""2026-01-02T03:04:05.1234567Z""#),
         ("timestamp", r#""9999-12-31T23:00:00-05:00""#),
     ] {
