@@ -120,7 +120,7 @@ impl Journal {
                 attempts,
                 pause,
             } => error!(
-                "sink {} cannot store (attempt {attempts}, next in {:.1} s); its messages stay in the stream: {cause}",
+                "sink {} cannot store (attempt {attempts}, next in {:.1} s); its messages wait: {cause}",
                 name(target),
                 pause.as_secs_f64()
             ),
