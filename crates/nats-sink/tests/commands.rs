@@ -113,6 +113,57 @@ async fn inline_sinks_give_default_waits_to_top_level_routes() {
     );
 }
 
+fn with_sink(sink: serde_json::Value) -> Config {
+    (single().merge(json!({"sink": null}))).merge(json!({"sink": sink}))
+}
+
+#[tokio::test]
+async fn the_effective_config_has_the_defaults_of_a_sink_that_gathers() {
+    for sink in [
+        json!({"type": "archive", "url": "file:///data/orders"}),
+        json!({"type": "duckdb", "path": "orders.duckdb"}),
+    ] {
+        let config = with_sink(sink);
+        let shown = json_from(config.command("show-effective-config")).await;
+        assert_eq!(shown["delivery"]["batch_size"], 1000);
+        assert_eq!(shown["delivery"]["max_in_flight_bytes"], 256 << 20);
+        let config = config.merge(json!({"delivery": {"batch_size": 7}}));
+        let shown = json_from(config.command("show-effective-config")).await;
+        assert_eq!(shown["delivery"]["batch_size"], 7);
+    }
+}
+
+#[tokio::test]
+async fn validate_warns_of_fields_that_encryption_hides() {
+    for (from, key, encrypts, warning) in [
+        ("$.id", &[][..], true, Some("has null in the field id")),
+        (
+            "$.id",
+            &["id"],
+            true,
+            Some("is rejected for lack of the field id"),
+        ),
+        ("$.id", &["id"], false, None),
+        ("header:Id", &["id"], true, None),
+    ] {
+        let fields = json!([{"name": "id", "from": from, "type": "text"}]);
+        let sink = json!({"type": "sqlite", "path": "a.db", "fields": fields, "upsert_key": key});
+        let encryption = json!({"enabled": encrypts, "key_b64_env": "KEY"});
+        let config = with_sink(sink).merge(json!({"encryption": encryption}));
+        let log = config
+            .command("validate")
+            .finish()
+            .await
+            .expect_code(0)
+            .log();
+        assert_eq!(
+            log.contains(warning.unwrap_or("hides")),
+            warning.is_some(),
+            "{log}"
+        );
+    }
+}
+
 #[tokio::test]
 async fn the_effective_config_has_overrides_and_defaults_but_no_secrets() {
     let config = single().merge(json!({

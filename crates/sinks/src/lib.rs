@@ -17,6 +17,7 @@ pub mod lineage;
 pub mod mysql;
 pub mod oracle;
 pub mod oracle_nosql;
+pub mod outline;
 mod palantir;
 pub mod plugin;
 pub mod postgres;

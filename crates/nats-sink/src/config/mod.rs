@@ -24,6 +24,8 @@ use nats_sink_pipeline::stages::{
     CustodyConfig, MessageAuthenticityConfig, MessageMetadataConfig, MissionMetadataConfig,
     PreSinkPolicyConfig, SecurityLabelsConfig, SizePolicyConfig, StageSettings,
 };
+use nats_sink_sinks::fields::FieldSource;
+use nats_sink_sinks::outline;
 use nats_sink_sinks::plugin::{Plugins, PluginsConfig};
 
 pub use destinations::{Destination, Destinations};
@@ -149,8 +151,14 @@ impl Config {
 
     /// Every setting, with stars for secrets.
     pub fn redacted(&self) -> Json {
-        let sections = redaction::redact(&self.effective_sections(), None);
-        self.destinations.add_redacted(sections)
+        let profile = |sink: &Destination<'_>| SinkProfile {
+            gather: outline::gather_of(sink.config),
+            ..SinkProfile::default()
+        };
+        let profiles: Vec<_> = self.destinations.active().iter().map(profile).collect();
+        let delivery = self.delivery_to(&profiles).effective();
+        let sections = self.effective_sections().with("delivery", delivery);
+        (self.destinations).add_redacted(redaction::redact(&sections, None))
     }
 
     fn read(root: &Json, reader: &mut Reader) -> Option<Self> {
@@ -161,10 +169,37 @@ impl Config {
         let load = |config| reader.at("plugins", |reader| Plugins::load(config, reader));
         let plugins = draft.plugins.as_ref().map(load).unwrap_or_default();
         let destinations = Destinations::read(root, &draft.consumed_subjects(), &plugins, reader)?;
+        if let Some(encryption) = &draft.encryption {
+            warn_of_hidden_fields(encryption, &destinations, reader);
+        }
         draft.finish(
             destinations,
             root.get("delivery").cloned().unwrap_or_default(),
         )
+    }
+}
+
+/// Encryption comes before the sink, which then finds nothing in the payload.
+fn warn_of_hidden_fields(encryption: &EncryptionConfig, sinks: &Destinations, reader: &mut Reader) {
+    if !encryption.enabled && !encryption.rules.iter().any(|rule| rule.enabled) {
+        return;
+    }
+    for sink in sinks.active() {
+        let fields = outline::fields_of(sink.config).into_iter();
+        let hidden = (fields.flat_map(|fields| fields.iter()))
+            .filter(|field| matches!(field.from, FieldSource::Payload(_)));
+        if let Some(field) = hidden.min_by_key(|field| !field.required) {
+            let fate = match field.required {
+                true => "is rejected for lack of",
+                false => "has null in",
+            };
+            let message = format!(
+                "hides the payload from the fields of sink {}: each encrypted message {fate} \
+                 the field {}",
+                sink.name, field.name
+            );
+            reader.warn("encryption", message);
+        }
     }
 }
 

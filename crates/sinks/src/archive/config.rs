@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nats_sink_model::config::{EMPTY_LIST, Int, NULL, PositiveFloat, Reader};
 use nats_sink_model::record::{PayloadMode, Reason, Timestamp};
-use nats_sink_model::sink::{Sink, SinkConfig, SinkContext};
+use nats_sink_model::sink::{Gather, Sink, SinkConfig, SinkContext};
 use nats_sink_model::{choice, section};
 use tokio::sync::OnceCell;
 
@@ -121,6 +121,13 @@ impl Partition {
 }
 
 impl ArchiveConfig {
+    pub(crate) fn gather(&self) -> Gather {
+        Gather {
+            max_records: self.max_records.usize(),
+            max_age: self.max_age_seconds.seconds(),
+        }
+    }
+
     pub(super) fn file_kind(&self) -> FileKind {
         match self.format {
             Format::Jsonl => FileKind::Jsonl(self.compression.unwrap_or(Compression::None)),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use nats_sink_model::record::Record;
-use nats_sink_model::sink::{Gather, Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{Outcome, Sink, SinkProfile, WriteError, async_trait};
 use tokio::sync::OnceCell;
 
 use super::commit::{Encoded, Encoder, commit};
@@ -41,10 +41,7 @@ impl Sink for ArchiveSink {
     fn profile(&self) -> SinkProfile {
         SinkProfile {
             order_free: true,
-            gather: Some(Gather {
-                max_records: self.config.max_records.usize(),
-                max_age: self.config.max_age_seconds.seconds(),
-            }),
+            gather: Some(self.config.gather()),
         }
     }
 }

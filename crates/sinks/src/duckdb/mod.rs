@@ -29,6 +29,13 @@ pub const SPEC: SinkSpec = SinkSpec::of::<DuckdbConfig>("duckdb", Some(OptionalW
 const LOCK_WAIT: Duration = Duration::from_secs(10);
 
 impl DuckdbConfig {
+    pub(crate) fn gather(&self) -> Gather {
+        Gather {
+            max_records: self.flush_records.usize(),
+            max_age: self.flush_interval_ms.millis(),
+        }
+    }
+
     pub(crate) fn file(&self, creates: bool) -> Result<DuckdbFile, Reason> {
         let mut file = DuckdbFile::new(&self.path.resolve()?)?;
         file.memory_limit = self.memory_limit.as_ref().map(ToString::to_string);
@@ -44,10 +51,7 @@ impl SinkConfig for DuckdbConfig {
         let layout = Arc::new(Events::new(&self.tables, KeyRule::NewestWins));
         let options = WriterOptions {
             auto_create: self.auto_create,
-            gather: Some(Gather {
-                max_records: self.flush_records.usize(),
-                max_age: self.flush_interval_ms.millis(),
-            }),
+            gather: Some(self.gather()),
             ..WriterOptions::default()
         };
         Ok(Box::new(SqlSink::new(Arc::new(file), layout, options)))

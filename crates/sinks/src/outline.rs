@@ -1,0 +1,32 @@
+//! What a config says of its sink, for commands that must not open it.
+
+use std::any::Any;
+
+use nats_sink_model::sink::{Gather, SinkConfig};
+
+use crate::archive::ArchiveConfig;
+use crate::duckdb::DuckdbConfig;
+use crate::fields::Fields;
+use crate::mysql::MysqlConfig;
+use crate::oracle::OracleConfig;
+use crate::postgres::PostgresConfig;
+use crate::sqlite::SqliteConfig;
+
+fn of_type<T: Any>(config: &dyn SinkConfig) -> Option<&T> {
+    (config as &dyn Any).downcast_ref()
+}
+
+/// The size of commit that the sink will ask for, if it gathers.
+pub fn gather_of(config: &dyn SinkConfig) -> Option<Gather> {
+    (of_type(config).map(ArchiveConfig::gather)).or(of_type(config).map(DuckdbConfig::gather))
+}
+
+/// The typed fields, if the sink is one that takes them.
+pub fn fields_of(config: &dyn SinkConfig) -> Option<&Fields> {
+    let tables = (of_type::<DuckdbConfig>(config).map(|it| &it.tables))
+        .or(of_type::<MysqlConfig>(config).map(|it| &it.tables))
+        .or(of_type::<OracleConfig>(config).map(|it| &it.tables))
+        .or(of_type::<PostgresConfig>(config).map(|it| &it.tables))
+        .or(of_type::<SqliteConfig>(config).map(|it| &it.tables));
+    (tables.map(|it| &it.fields)).or(of_type::<ArchiveConfig>(config).map(|it| &it.fields))
+}
