@@ -7,4 +7,5 @@ pub mod ingest;
 pub mod logging;
 mod optional_sink;
 mod repair;
+mod trail;
 pub mod worker;

@@ -98,7 +98,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
         save(report_path.as_deref(), &report)?;
         run.failure.map_or(Ok(()), |cause| {
             Err(Failure::runtime(format!(
-                "the replay is incomplete: {cause}. Run the same command to finish it"
+                "the replay is incomplete: {cause}. Run the same command to store what is left"
             )))
         })
     })

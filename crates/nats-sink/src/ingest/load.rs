@@ -8,8 +8,7 @@ use nats_sink_model::record::{Origin, Reason, Record, Timestamp};
 use nats_sink_model::sink::{Ending, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait};
 use nats_sink_sinks::fields::{FieldType, Value};
 use nats_sink_sinks::sql::{
-    Connection, Database, DbError, Description, Fault, Identifier, SqlSink, TableName,
-    WriterOptions,
+    Connection, Database, DbError, Description, Fault, SqlSink, TableName, WriterOptions,
 };
 use tokio::sync::SetOnce;
 use tracing::warn;
@@ -17,7 +16,7 @@ use tracing::warn;
 use super::destination::Kind;
 use super::layout::{Part, Shape};
 use super::plan::Plan;
-use super::{Ingest, OnProgress, Strategy};
+use super::{Ingest, OnProgress, Strategy, staging};
 
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -46,15 +45,7 @@ fn misconfigured(problem: impl std::fmt::Display) -> DbError {
 impl Load {
     pub fn new(ingest: &Ingest, plan: &Plan, database: Arc<dyn Database>) -> Self {
         let (kind, shape) = (ingest.destination.kind(), plan.shape.clone());
-        // A name for each run, so that two runs never swap in each other's rows.
-        let staging = (plan.strategy == Strategy::Replace).then(|| TableName {
-            schema: plan.table.schema.clone(),
-            name: Identifier::new(format!(
-                "nats_sink_staging_{}_{}",
-                Timestamp::now().epoch_micros(),
-                fastrand::u32(..)
-            )),
-        });
+        let staging = (plan.strategy == Strategy::Replace).then(|| staging::new_table(&plan.table));
         let writer = |key: &[Part]| {
             let layout = shape.layout(staging.as_ref().unwrap_or(&plan.table), key);
             SqlSink::new(database.clone(), layout, WriterOptions::default())
@@ -229,6 +220,24 @@ impl Load {
         let swapped = self.run(|connection| self.kind.swap(connection.dialect(), staging, target));
         (swapped.await)
             .map_err(|error| format!("cannot replace the table {target}: {error}").into())
+    }
+
+    /// Removes what earlier replaces left, once this one has made them pointless.
+    pub async fn sweep(&self) {
+        let has_swapped = self.committed.load(Relaxed) > 0;
+        let (target, Some(staging)) = (&self.target, self.staging.as_ref().filter(|_| has_swapped))
+        else {
+            return;
+        };
+        let swept = async {
+            let mut connection = self.database.connect().await?;
+            let dropped = staging::drop_older(&mut *connection, self.kind, target, staging).await;
+            connection.close().await;
+            dropped
+        };
+        if let Ok(Err(error)) = tokio::time::timeout(CLEAN_UP_TIMEOUT, swept).await {
+            warn!("cannot drop the staging tables of earlier runs: {error}");
+        }
     }
 
     /// Removes what a replace has filled so far.

@@ -22,6 +22,7 @@ mod layout;
 mod load;
 mod plan;
 mod source_uri;
+mod staging;
 mod uri;
 
 use std::pin::pin;
@@ -42,6 +43,7 @@ use self::intake::Intake;
 use self::load::Load;
 use self::plan::Plan;
 pub use self::source_uri::SourceUri;
+use crate::trail::Watched;
 
 /// When a streaming run commits, unless it is told otherwise.
 pub const DEFAULT_FLUSH: Gather = Gather {
@@ -125,7 +127,10 @@ impl Ingest {
         let started = Instant::now();
         let plan = Plan::of(self).map_err(IngestError::Config)?;
         for name in &self.source.unknown_parameters {
-            warn!("ignoring the unknown parameter {name:?} of --source-uri");
+            warn!("ignoring the unknown or repeated parameter {name:?} of --source-uri");
+        }
+        if self.streaming.is_none() && self.source.names_consumer() {
+            warn!("ignoring the consumer in --source-uri, which only --stream reads from");
         }
         let database = self.destination.open().map_err(IngestError::Failure)?;
         let load = Arc::new(Load::new(self, &plan, database));
@@ -159,7 +164,7 @@ impl Ingest {
         load: &Load,
     ) -> Result<(Connection, StreamFacts, Arc<dyn Source>), IngestError> {
         let connection = Connection::open(&plan.nats, self.metrics.clone()).await;
-        let connection = connection.map_err(IngestError::Failure)?;
+        let connection = connection.map_err(in_the_words_of_the_command)?;
         let stream = describe_stream(&connection, &plan.nats.stream).await?;
         let reading = plan.reading(self, &stream).map_err(IngestError::Config)?;
         load.inspect().await.map_err(IngestError::Failure)?;
@@ -183,7 +188,7 @@ impl Ingest {
     ) -> Result<u64, Reason> {
         let stream = plan.nats.stream.as_str();
         info!("loading stream {stream} into {}", plan.table);
-        let intake = Arc::<Intake>::default();
+        let intake = Watched::new(Arc::new(Intake));
         let sink = NamedSink {
             name: plan.table.to_string(),
             sink: load.clone(),
@@ -219,7 +224,8 @@ impl Ingest {
                 .is_none()
                 .then_some(at_start.last_sequence);
             let finish = async {
-                intake.check_complete(connection, stream, cutoff).await?;
+                let checked = intake.check_complete(connection, stream, cutoff).await;
+                checked.map_err(|cause| format!("the load is incomplete: {cause}"))?;
                 load.finish().await
             };
             result = tokio::select! {
@@ -227,16 +233,20 @@ impl Ingest {
                 () = stop => Err("stopped before the load was complete".into()),
             };
         }
-        if result.is_err() {
-            load.abandon().await;
+        match result {
+            Ok(()) => load.sweep().await,
+            Err(_) => load.abandon().await,
         }
         result.map(|()| report.tally.settled())
     }
 }
 
-/// The consumer's errors name the settings of a config file.
-fn in_the_words_of_the_command(error: IngestError) -> IngestError {
+/// The errors of the connection and the consumer name the settings of a config file.
+fn in_the_words_of_the_command(error: impl ToString) -> IngestError {
     let words = [
+        ("creds_file or nkey_seed_file", "or credentials"),
+        ("nats.creds_file", "the credentials file"),
+        ("the nats section", "--source-uri"),
         ("nats.subject", "the subject in --source-uri"),
         ("nats.stream", "--source-table"),
         ("nats.consumer", "its name"),

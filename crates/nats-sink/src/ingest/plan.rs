@@ -60,6 +60,7 @@ impl Plan {
                 stream.retention
             )));
         }
+        let start = ingest.interval_start.filter(|it| fits_the_server(*it));
         let past_end = ingest.interval_end.filter(|end| *end < Timestamp::now());
         let end = past_end.map_or(Position::Sequence(stream.last_sequence), Position::Time);
         let ack_wait = match ingest.streaming {
@@ -70,13 +71,18 @@ impl Plan {
             stream: name.to_owned(),
             consumer: self.consumer.clone(),
             filters: Vec::from_iter(ingest.source.subject.clone()),
-            start: ingest.interval_start.map(Position::Time),
+            start: start.map(Position::Time),
             end: ingest.streaming.is_none().then_some(end),
             ack_wait: ack_wait.max(Duration::from_secs(30)),
             // One flush is gathered while another is written.
             max_unacknowledged: (2 * self.flush.max_records).max(65_536),
         })
     }
+}
+
+/// The server counts nanoseconds in 64 bits, and a time beyond them wraps around to another.
+fn fits_the_server(time: Timestamp) -> bool {
+    i64::try_from(time.epoch_nanos()).is_ok()
 }
 
 fn check_options(ingest: &Ingest, strategy: Strategy, flush: Gather) -> Result<(), Reason> {
@@ -88,6 +94,8 @@ fn check_options(ingest: &Ingest, strategy: Strategy, flush: Gather) -> Result<(
         "--stream cannot go with --interval-end"
     } else if is_streaming && start > Some(Timestamp::now()) {
         "with --stream, --interval-start must not be in the future"
+    } else if start.is_some_and(|start| start > Timestamp::now() && !fits_the_server(start)) {
+        "--interval-start must be before the year 2262"
     } else if start.zip(end).is_some_and(|(start, end)| start >= end) {
         "--interval-start must be before --interval-end"
     } else if !(1..=MOST_IN_A_FLUSH).contains(&flush.max_records) {

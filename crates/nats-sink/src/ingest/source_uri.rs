@@ -86,6 +86,10 @@ impl FromStr for SourceUri {
 }
 
 impl SourceUri {
+    pub(super) fn names_consumer(&self) -> bool {
+        self.durable.is_some()
+    }
+
     pub(super) fn nats_config(&self, stream: &str) -> Result<NatsConfig, Reason> {
         JetStreamName::new(stream).map_err(|rule| format!("--source-table {rule}"))?;
         let login = self.login.iter();

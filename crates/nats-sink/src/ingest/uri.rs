@@ -38,15 +38,11 @@ impl Uri {
         })
     }
 
-    /// Removes a parameter under all its names, of which the first that is there wins.
+    /// Removes a parameter under the first of its names that is there. Its other values are left.
     pub fn take(&mut self, names: &[&str]) -> Option<String> {
-        let value_of = |name: &&str| self.parameters.iter().find(|(given, _)| given == name);
-        let value = names
-            .iter()
-            .find_map(value_of)
-            .map(|(_, value)| value.clone());
-        (self.parameters).retain(|(given, _)| !names.contains(&given.as_str()));
-        value
+        let place_of = |name: &&str| self.parameters.iter().position(|(given, _)| given == name);
+        let place = names.iter().find_map(place_of)?;
+        Some(self.parameters.remove(place).1)
     }
 
     pub fn read<T>(

@@ -4,7 +4,7 @@ mod advisories;
 pub mod certificates;
 mod client_settings;
 mod login;
-mod operator;
+pub mod operator;
 pub mod proxy;
 mod reconnect;
 mod second_connection;

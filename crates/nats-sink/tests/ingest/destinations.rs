@@ -1,3 +1,4 @@
+use nats_sink_model::record::Sha256;
 use nats_sink_sinks::sql::database_at;
 
 use super::{IDS, Lab};
@@ -19,11 +20,32 @@ async fn every_strategy_works(lab: &Lab, uri: &str, table: fn(&str) -> String) {
     lab.js.publish("events.a", r#"{"id":1}"#).await;
     ingest("").finish().await.expect_code(0);
     lab.js.publish("events.a", &b"a\0"[..]).await;
+    let on_staging = async |statement: &str, target: &str, began: &str| {
+        let digest = Sha256::of(target.as_bytes());
+        let name = table(&format!("nats_sink_staging_{digest:.8}_{began}"));
+        let mut connection = database.connect().await.unwrap();
+        connection
+            .execute(&statement.replace('?', &name))
+            .await
+            .is_ok()
+    };
+    // Of a killed run, of one that began later, and of a run into another table.
+    let staged = [
+        ("dest.events", "1", false),
+        ("dest.events", "9", true),
+        ("dest.other", "1", true),
+    ];
+    for (target, began, _) in staged {
+        assert!(on_staging("CREATE TABLE ? (n INTEGER)", target, began).await);
+    }
     for strategy in ["merge", "append", "replace"] {
         let run = ingest(&format!("--incremental-strategy {strategy}"));
         run.finish().await.expect_code(0);
         assert_eq!(column("nats_msg_id", "events").await, [IDS[1], IDS[0]]);
         assert_eq!(column("data", "events").await, [r#""YQA=""#, r#"{"id":1}"#]);
+    }
+    for (target, began, stays) in staged {
+        assert_eq!(on_staging("DROP TABLE ?", target, began).await, stays);
     }
     let streaming = "--stream --flush-interval 50ms --dest-table dest.live";
     let mut run = ingest(streaming).spawn();

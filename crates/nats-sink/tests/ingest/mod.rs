@@ -4,6 +4,7 @@ mod command_line;
 mod destinations;
 mod finite;
 mod install;
+mod source;
 mod streaming;
 
 use std::path::PathBuf;

@@ -154,7 +154,7 @@ async fn all_the_letters_of_a_message_go_with_it_and_only_those_that_are_selecte
     drain(&rig, &config, &["text", "too long"]).await;
     run(&config, "replay --start-sequence 1 --execute", 0).await;
     assert_eq!(rig.dead_letters().await.len(), 4);
-    let config = lenient(&config).merge(json!({"size_policy": null}));
+    let config = lenient(&config).merge(json!({"size_policy": {"max_payload_bytes": 99}}));
     run(
         &config,
         "dlq redrive --original-sequence 1 --original-sequence 2 --payload fixed.json",
@@ -213,7 +213,9 @@ async fn an_encrypted_letter_is_stored_encrypted_once_and_stays_without_its_key(
     let config =
         strict(rig.config()).merge(json!({"encryption": {"enabled": true, "key_b64": KEY}}));
     let policy = json!({"size_policy": {"enabled": true, "max_header_count": 1}});
-    drain(&rig, &config.clone().merge(policy), &["hunter2"]).await;
+    let config = config.merge(policy);
+    drain(&rig, &config, &["hunter2"]).await;
+    let config = config.merge(json!({"size_policy": {"max_header_count": 9}}));
     let rotated = config
         .clone()
         .merge(json!({"encryption": {"key_id": "next"}}));
@@ -333,4 +335,51 @@ async fn an_export_holds_whole_letters_and_overwrites_no_file() {
         &run(&rig.config(), "dlq list", 2).await.stderr,
         &["dead_letter.subject"],
     );
+}
+
+#[tokio::test]
+async fn a_check_that_is_switched_off_holds_its_letters_back() {
+    let signed = json!({"subject": ">", "key_id": "k", "key_b64": KEY});
+    for (name, rule, peers_error, relaxed) in [
+        (
+            "message_authenticity",
+            &signed,
+            "message authenticity verification rejected",
+            json!({"enabled": false}),
+        ),
+        (
+            "message_authenticity",
+            &signed,
+            "",
+            json!({"rules": [{"subject": ">", "enabled": false}]}),
+        ),
+        (
+            "pre_sink_policy",
+            &json!({"require_priority": true}),
+            "pre-sink policy rejected",
+            json!({"enabled": false}),
+        ),
+    ] {
+        let rig = Rig::start().await;
+        let config = strict(rig.config()).merge(json!({name: {"enabled": true, "rules": [rule]}}));
+        drain(&rig, &config, &["{}"]).await;
+        let mut peers: Value =
+            serde_json::from_slice(&rig.dead_letters().await[0].payload).unwrap();
+        (peers["stream_sequence"], peers["error"]) = (json!(7), json!(peers_error));
+        rig.js.publish(DLQ_SUBJECT, peers.to_string()).await;
+
+        let config = config.merge(json!({name: relaxed}));
+        for (words, held) in [
+            ("dlq redrive --execute", json!([1, 2])),
+            (CORRECT, json!([1])),
+        ] {
+            let group = report(&config, words, 1).await["held_back"][0].take();
+            assert_eq!(group["sequences"], held);
+            assert_says(group["reason"].as_str().unwrap(), &[name]);
+        }
+        assert_eq!(
+            (rig.dead_letters().await.len(), config.stored().len()),
+            (2, 0)
+        );
+    }
 }

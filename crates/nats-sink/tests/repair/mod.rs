@@ -7,16 +7,15 @@ mod replay;
 
 use serde_json::{Value, json};
 
-use crate::support::{Command, Config, Finished, Rig, STREAM, SUBJECTS, Server, nats_sink};
+use crate::support::{Command, Config, Finished, Rig, STREAM, SUBJECTS, Server};
 
 /// Runs `nats-sink WORDS CONFIG`, and returns its output if it has this exit code.
-async fn run(config: &Config, words: &str, code: i32) -> Finished {
+pub async fn run(config: &Config, words: &str, code: i32) -> Finished {
     command(config, words).finish().await.expect_code(code)
 }
 
 fn command(config: &Config, words: &str) -> Command {
-    let command = nats_sink(words.split_whitespace()).arg(config.save());
-    command.current_dir(config.directory())
+    config.command(words)
 }
 
 /// The same with `--json`.

@@ -300,3 +300,25 @@ async fn a_mistaken_or_unsafe_request_is_refused_before_anything_is_written() {
     .await;
     assert_eq!(stored_sequences(&config), [1]);
 }
+
+#[tokio::test]
+async fn a_replay_fails_if_its_range_is_purged_while_it_runs() {
+    let rig = Rig::start().await;
+    rig.js.publish_numbered("orders.new", 3000).await;
+    let config = strict(rig.config()).merge(json!({
+        "sink": {"directory": "late", "create_directory": false},
+        "delivery": {"batch_size": 10},
+    }));
+    let mut replay = command(&config, "replay --start-sequence 1 --execute").spawn();
+    replay.wait_for_log("cannot store").await;
+    api(
+        &rig,
+        &format!("STREAM.PURGE.{STREAM}"),
+        json!({"seq": 2990}),
+    )
+    .await;
+    fs::create_dir(config.directory().join("late")).unwrap();
+    assert_eq!(replay.wait_for_exit().await, Some(1), "{}", replay.log());
+    assert_says(&replay.stderr(), &["before they were read"]);
+    assert_eq!(consumer_count(&rig).await, 0);
+}

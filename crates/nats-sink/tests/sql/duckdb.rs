@@ -44,3 +44,14 @@ pub async fn an_analyst_can_hold_the_file_while_the_worker_runs(store: &Store) {
     );
     assert!(rig.dead_letters().await.is_empty());
 }
+
+pub async fn a_repeated_check_leaves_the_file_to_an_analyst_but_misses_no_deletion(store: &Store) {
+    assert_eq!(store.sink(json!({})).check().await, Ok(()));
+    let sink = store.sink(json!({"auto_create": false}));
+    assert_eq!(sink.check().await, Ok(()));
+    let analyst = duckdb::hold(&store.path()).await;
+    assert_eq!(sink.check().await, Ok(()));
+    drop(analyst);
+    std::fs::remove_file(store.path()).unwrap();
+    assert!(sink.check().await.is_err());
+}

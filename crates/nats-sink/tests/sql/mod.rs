@@ -8,6 +8,7 @@ mod keys;
 mod lineage;
 mod mysql;
 mod postgres;
+mod repair;
 pub mod servers;
 mod sqlite;
 pub mod store;
@@ -51,6 +52,7 @@ macro_rules! database {
                 keys::the_newest_message_wins_in_whatever_order_they_come,
                 keys::each_mode_deals_with_a_key_that_is_taken,
                 lineage::lineage_finds_exactly_the_rows_with_a_value,
+                repair::a_replay_and_a_correction_store_each_message_once,
                 values::a_field_that_is_added_gets_a_column_and_one_that_changes_stops_the_sink,
                 values::large_rows_and_batches_are_stored_whole,
                 values::odd_text_is_stored_or_refused_alone,
@@ -103,6 +105,7 @@ database! {
     keys::writers_that_race_agree_on_the_newest,
     sqlite::a_file_that_is_deleted_takes_no_more_records,
     duckdb::an_analyst_can_hold_the_file_while_the_worker_runs,
+    duckdb::a_repeated_check_leaves_the_file_to_an_analyst_but_misses_no_deletion,
 }
 database! {
     on_sqlite, Some(Store::sqlite());

@@ -71,7 +71,7 @@ impl Config {
 
     /// `nats-sink SUBCOMMAND CONFIG`, ready for more arguments and variables.
     pub fn command(&self, subcommand: &str) -> Command {
-        let command = nats_sink([subcommand])
+        let command = nats_sink(subcommand.split_whitespace())
             .arg(self.save())
             .current_dir(self.directory());
         match self.json["sink"]["type"] == "duckdb" {

@@ -7,6 +7,7 @@ mod dialect;
 mod file;
 mod install;
 mod library;
+mod sink;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ pub use file::DuckdbFile;
 pub use install::install;
 pub use library::{data_folder, use_library};
 
+use self::sink::DuckdbSink;
 use crate::sql::{Events, KeyRule, SqlSink, WriterOptions};
 
 /// Opening the file for each write takes longer than a local write is given.
@@ -54,6 +56,7 @@ impl SinkConfig for DuckdbConfig {
             gather: Some(self.gather()),
             ..WriterOptions::default()
         };
-        Ok(Box::new(SqlSink::new(Arc::new(file), layout, options)))
+        let writer = SqlSink::new(Arc::new(file), layout, options);
+        Ok(Box::new(DuckdbSink::new(writer, self.path.resolve()?)))
     }
 }

@@ -62,7 +62,8 @@ def redrive(lab: Lab, sections: dict, refusing: dict, flags: str, status: int) -
     lab.client.replace_stream(STREAM, "ev.>")
     lab.client.publish(message("bad", "not JSON", {"Nats-Msg-Id": "one", "X-Name": "東京"}))
     directory = lab.consume(lab.reference, {**sections, **refusing, **ONE_AT_A_TIME}).directory
-    config = lab.write_config(directory / "config.json", sections)
+    raised_limit = {"size_policy": {"enabled": True}}
+    config = lab.write_config(directory / "config.json", {**sections, **raised_limit})
     words = ["dlq", "redrive", config, "--execute", *flags.split()]
     done = lab.candidate.call("nats-sink", *words, directory=directory)
     require(done.returncode == status, f"exit {done.returncode}: {done.stderr}{done.stdout}")

@@ -3,6 +3,7 @@
 //! A consumer cannot tell which single messages are acknowledged, so a letter is settled by
 //! deleting it: what the subject holds is what is left to do.
 
+mod checks;
 mod execute;
 mod plan;
 mod restore;

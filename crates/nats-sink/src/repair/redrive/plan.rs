@@ -10,6 +10,7 @@ use nats_sink_model::record::{Origin, Reason};
 use nats_sink_pipeline::runtime::OnProgress;
 
 use super::Request;
+use super::checks::why_unchecked;
 use super::restore::{Clock, Restorer};
 use crate::config::Config;
 use crate::repair::duplicates::SinkReview;
@@ -92,6 +93,8 @@ impl<'a> Plan<'a> {
         let mut clock = Clock::new(connection, &config.nats.stream);
         let mut all = BTreeMap::<MessageKey, Vec<u64>>::new();
         let mut chosen = BTreeMap::<MessageKey, Result<(u64, i64), (u64, Reason)>>::new();
+        // By message, because any one of its letters may be the one that is selected.
+        let mut unchecked = BTreeMap::<MessageKey, Reason>::new();
         let (mut held_back, mut foreign) = (Staying::default(), 0);
         while let Some(Found { mut letter, .. }) = letters.next().await? {
             clock.correct(&mut letter).await;
@@ -103,6 +106,7 @@ impl<'a> Plan<'a> {
                 Some(_) => foreign += u64::from(is_selected),
                 None => {
                     all.entry(key).or_default().push(letter.sequence);
+                    unchecked.extend(why_unchecked(config, &letter).map(|why| (key, why)));
                     if is_selected && !chosen.get(&key).is_some_and(Result::is_ok) {
                         let found = (letter.sequence, letter.origin.timestamp_ns);
                         let restored = restorer.restore(&letter).map(|_| found);
@@ -119,8 +123,8 @@ impl<'a> Plan<'a> {
         }
         let mut jobs = Vec::new();
         for (key, choice) in chosen {
-            match choice {
-                Ok((letter, timestamp_ns)) => {
+            match (choice, unchecked.remove(&key)) {
+                (Ok((letter, timestamp_ns)), None) => {
                     let mut twins = all.remove(&key).unwrap_or_default();
                     twins.retain(|twin| *twin != letter);
                     jobs.push(Job {
@@ -130,7 +134,9 @@ impl<'a> Plan<'a> {
                         twins,
                     });
                 }
-                Err((letter, reason)) => held_back.add(reason, letter, key.0),
+                (Ok((letter, _)), Some(reason)) | (Err((letter, reason)), _) => {
+                    held_back.add(reason, letter, key.0)
+                }
             }
         }
         Ok(Self {

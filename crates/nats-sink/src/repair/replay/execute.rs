@@ -18,10 +18,11 @@ use tokio::sync::Mutex;
 use super::Plan;
 use crate::repair::sequential::{Sequential, Supply};
 use crate::repair::{Error, Leeway, with_header};
+use crate::trail::Watched;
 use crate::worker::Worker;
 
 impl<'a> Plan<'a> {
-    /// The consumer stays unless the run is complete, so that the next run resumes.
+    /// The consumer stays unless nothing is left to read, so that the next run resumes.
     pub async fn execute(
         &self,
         connection: &Connection,
@@ -29,7 +30,9 @@ impl<'a> Plan<'a> {
         stop: impl Future<Output = ()>,
     ) -> Result<Report, Error> {
         let metrics = Arc::<Metrics>::default();
-        let worker = self.worker(metrics.clone()).map_err(Error::Request)?;
+        let mut worker = self.worker(metrics.clone()).map_err(Error::Request)?;
+        let watched = Watched::new(worker.stages.clone());
+        worker.stages = watched.clone();
         if let Some(bookmark) = self.bookmark.as_ref().filter(|_| self.request.restart) {
             bookmark.remove().await;
             if bookmark.find().await?.is_some() {
@@ -57,8 +60,20 @@ impl<'a> Plan<'a> {
             let pipeline = worker.pipeline(source, dead_letters);
             report = pipeline.run(Until::Drained(on_progress), stop).await;
         }
-        if let Some(bookmark) = self.bookmark.as_ref().filter(|_| report.failure.is_none()) {
-            bookmark.remove().await;
+        let missed = self.count.messages.saturating_sub(report.tally.settled());
+        match &self.bookmark {
+            _ if report.failure.is_some() => {}
+            Some(bookmark) => {
+                bookmark.remove().await;
+                let (stream, last) = (self.config.nats.stream.as_str(), *self.range.end());
+                let checked = watched.check_complete(connection, stream, Some(last));
+                report.failure = checked.await.err();
+            }
+            // No failure, because here the stream's own consumers remove messages all the time.
+            None if self.count.is_exact && missed > 0 => {
+                tracing::warn!("{missed} message(s) left the stream before they were read");
+            }
+            None => {}
         }
         Ok(report)
     }

@@ -1,0 +1,117 @@
+//! Notices messages that vanish unread during a finite run.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use nats_sink_jetstream::connection::Connection;
+use nats_sink_jetstream::reading::describe_stream;
+use nats_sink_model::record::{Origin, Reason, Record};
+use nats_sink_pipeline::stages::routing::Router;
+use nats_sink_pipeline::stages::{Prepare, Prepared};
+
+/// Stages that keep track of what passes through them.
+pub(crate) struct Watched {
+    stages: Arc<dyn Prepare>,
+    trail: Mutex<Trail>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Trail {
+    last_sequence: u64,
+    /// How many messages the server said were behind that one.
+    pending: u64,
+    /// The first sequence after which fewer came than the server had announced.
+    short_after: Option<u64>,
+}
+
+impl Trail {
+    fn follow(&mut self, origin: &Origin) {
+        if origin.is_redelivery() {
+            return;
+        }
+        if origin.stream_sequence > self.last_sequence + 1 && origin.pending + 1 < self.pending {
+            self.short_after.get_or_insert(self.last_sequence);
+        }
+        (self.last_sequence, self.pending) = (origin.stream_sequence, origin.pending);
+    }
+
+    fn shortfall(self, cutoff: Option<u64>) -> Option<u64> {
+        let ends_early = self.pending > 0 && cutoff.is_some_and(|last| self.last_sequence < last);
+        self.short_after
+            .or(ends_early.then_some(self.last_sequence))
+    }
+}
+
+impl Watched {
+    pub fn new(stages: Arc<dyn Prepare>) -> Arc<Self> {
+        let trail = Mutex::default();
+        Arc::new(Self { stages, trail })
+    }
+
+    fn trail(&self) -> MutexGuard<'_, Trail> {
+        self.trail.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A consumer skips what a purge removes, and then looks as if it had read everything.
+    pub async fn check_complete(
+        &self,
+        connection: &Connection,
+        stream: &str,
+        cutoff: Option<u64>,
+    ) -> Result<(), Reason> {
+        let Some(sequence) = self.trail().shortfall(cutoff) else {
+            return Ok(());
+        };
+        let now = describe_stream(connection, stream)
+            .await
+            .map_err(Reason::new)?;
+        match now.keeps_acknowledged_messages && now.first_sequence > sequence + 1 {
+            true => Err(Reason::new(format_args!(
+                "messages after sequence {sequence} were removed from stream \"{stream}\" before \
+                 they were read"
+            ))),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Prepare for Watched {
+    fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
+        let mut trail = self.trail();
+        batch.iter().for_each(|record| trail.follow(&record.origin));
+        drop(trail);
+        self.stages.prepare(batch)
+    }
+
+    fn max_batch_records(&self) -> Option<usize> {
+        self.stages.max_batch_records()
+    }
+
+    fn fanout(&self) -> Option<&Router> {
+        self.stages.fanout()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shortfall(deliveries: &[(u64, u64)]) -> Option<u64> {
+        let mut trail = Trail::default();
+        for &(stream_sequence, pending) in deliveries {
+            trail.follow(&Origin {
+                stream_sequence,
+                pending,
+                ..Origin::default()
+            });
+        }
+        trail.shortfall(Some(9))
+    }
+
+    #[test]
+    fn a_gap_counts_only_if_announced_messages_never_came() {
+        assert_eq!(shortfall(&[(2, 2), (5, 1), (7, 0)]), None);
+        assert_eq!(shortfall(&[(8, 1), (9, 4)]), None);
+        assert_eq!(shortfall(&[(1, 8), (2, 7), (9, 0)]), Some(2));
+        assert_eq!(shortfall(&[(1, 8), (2, 7)]), Some(2));
+    }
+}

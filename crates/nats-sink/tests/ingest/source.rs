@@ -1,0 +1,88 @@
+//! Logins, and parts of a command line that could pass unnoticed.
+
+use async_nats::ConnectOptions;
+use tempfile::TempDir;
+
+use super::Lab;
+use crate::connection::operator::Operator;
+use crate::consumers::assert_says;
+use crate::support::{JetStream, Server};
+
+#[tokio::test]
+async fn each_login_works_and_a_refused_one_is_not_printed() {
+    let operator = Operator::new();
+    let credentials = operator.credentials();
+    let by_password = ConnectOptions::with_user_and_password("me".into(), "p@ss".into());
+    for (config, options, right, wrong) in [
+        (
+            r#"authorization {user: me, password: "p@ss"}"#.to_owned(),
+            by_password,
+            "me:p%40ss@HOST",
+            "me:hunter2@HOST",
+        ),
+        (
+            "authorization {token: sesame}".to_owned(),
+            ConnectOptions::with_token("sesame".into()),
+            "HOST?token=sesame",
+            "hunter2@HOST",
+        ),
+        (
+            operator.server_config(),
+            ConnectOptions::with_credentials(&credentials).unwrap(),
+            "HOST?creds=user.creds",
+            "HOST?token=hunter2",
+        ),
+    ] {
+        let server = Server::with_config(&config).await;
+        let js = JetStream::connect(&server.url(), options).await;
+        js.create_stream("EVENTS", &["events.>"]).await;
+        js.publish("events.a", "{}").await;
+        let (host, folder) = (
+            format!("127.0.0.1:{}", server.port()),
+            TempDir::new().unwrap(),
+        );
+        std::fs::write(folder.path().join("user.creds"), &credentials).unwrap();
+        let lab = Lab { server, js, folder };
+        let flags = |login: &str| {
+            format!(
+                "--debug --dest-uri sqlite:///db --source-uri nats://{}",
+                login.replace("HOST", &host)
+            )
+        };
+        assert_says(&lab.load("", &flags(right)).await, &["Loaded 1 "]);
+        let log = lab
+            .ingest("", &flags(wrong))
+            .finish()
+            .await
+            .expect_code(1)
+            .log();
+        assert!(
+            log.contains("in --source-uri") && !log.contains("hunter2"),
+            "{log}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_start_that_the_server_cannot_count_selects_no_other_time() {
+    let lab = Lab::start().await;
+    lab.js.publish("events.a", "{}").await;
+    assert_says(
+        &lab.load("", "--interval-start 1600-01-01").await,
+        &["Loaded 1 "],
+    );
+    let late = lab.ingest("", "--interval-start 9999-12-31").finish().await;
+    assert_says(&late.expect_code(2).stderr, &["before the year 2262"]);
+}
+
+#[tokio::test]
+async fn a_parameter_without_effect_is_named() {
+    let lab = Lab::start().await;
+    let log = lab
+        .load("subject=events.a&subject=events.b&consumer=mine", "")
+        .await;
+    assert_says(
+        &log,
+        &["repeated parameter \"subject\"", "ignoring the consumer"],
+    );
+}

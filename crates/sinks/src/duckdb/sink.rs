@@ -1,0 +1,59 @@
+//! The SQL writer, with a check that leaves the file to its readers.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use nats_sink_model::record::Record;
+use nats_sink_model::sink::{Ending, Outcome, Sink, SinkProfile, WriteError, async_trait};
+
+use crate::sql::SqlSink;
+
+pub(super) struct DuckdbSink {
+    writer: SqlSink,
+    path: PathBuf,
+    /// The last write or full check succeeded.
+    is_proven: AtomicBool,
+}
+
+impl DuckdbSink {
+    pub fn new(writer: SqlSink, path: PathBuf) -> Self {
+        Self {
+            writer,
+            path,
+            is_proven: AtomicBool::new(false),
+        }
+    }
+
+    fn noting<T>(&self, result: Result<T, WriteError>) -> Result<T, WriteError> {
+        self.is_proven.store(result.is_ok(), Relaxed);
+        result
+    }
+}
+
+#[async_trait]
+impl Sink for DuckdbSink {
+    async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
+        self.noting(self.writer.write(batch).await)
+    }
+
+    /// It is repeated while the worker is idle, and opening the file would lock an analyst out.
+    async fn check(&self) -> Result<(), WriteError> {
+        match self.is_proven.load(Relaxed) && self.path.is_file() {
+            true => Ok(()),
+            false => self.test().await,
+        }
+    }
+
+    async fn test(&self) -> Result<(), WriteError> {
+        self.noting(self.writer.check().await)
+    }
+
+    async fn close(&self, ending: Ending) -> Result<(), WriteError> {
+        self.writer.close(ending).await
+    }
+
+    fn profile(&self) -> SinkProfile {
+        self.writer.profile()
+    }
+}
