@@ -31,7 +31,11 @@ pub(super) fn key(path: &Path, profile: &str) -> Result<Key, Reason> {
             get("fingerprint")?
         ),
     };
-    Key::from_pem(id, read("key_file")?.as_bytes())
+    Key::from_pem(
+        id,
+        read("key_file")?.as_bytes(),
+        settings.get("pass_phrase").copied(),
+    )
 }
 
 fn section<'a>(text: &'a str, name: &str) -> Option<HashMap<String, &'a str>> {

@@ -43,7 +43,7 @@ async fn trade(client: &Client) -> Result<Key, Reason> {
     let id = format!("{tenancy}/fed-x509/{}", fingerprint.join(":"));
     let own = Key {
         signs_host: false,
-        ..Key::from_pem(id, &metadata(client, "identity/key.pem").await?)?
+        ..Key::from_pem(id, &metadata(client, "identity/key.pem").await?, None)?
     };
     let request = Request::post(format!("{}/v1/x509", auth_service(client).await?));
     let request = own.sign(request.body(body.to_string().into()).map_err(Reason::new)?)?;

@@ -13,6 +13,7 @@ use nats_sink_model::record::Reason;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
+use super::locked;
 use crate::secret_header;
 
 pub(super) struct Key {
@@ -28,15 +29,20 @@ impl Key {
         format!("ST${}", token.trim())
     }
 
-    pub fn from_pem(id: String, pem: &[u8]) -> Result<Self, Reason> {
-        let pair = match PrivateKeyDer::from_pem_slice(pem) {
-            Ok(PrivateKeyDer::Pkcs1(der)) => rsa::KeyPair::from_der(der.secret_pkcs1_der()).ok(),
-            Ok(PrivateKeyDer::Pkcs8(der)) => rsa::KeyPair::from_pkcs8(der.secret_pkcs8_der()).ok(),
-            _ => None,
+    /// A key that is not encrypted ignores `pass_phrase`.
+    pub fn from_pem(id: String, pem: &[u8], pass_phrase: Option<&str>) -> Result<Self, Reason> {
+        let pair = match str::from_utf8(pem)
+            .ok()
+            .filter(|pem| locked::is_locked(pem))
+        {
+            Some(pem) => {
+                let lacking = "the OCI key has a pass phrase; give it as pass_phrase in a profile of the OCI config file";
+                locked::unlock(pem, pass_phrase.ok_or(lacking)?)?
+            }
+            None => {
+                plain(pem).ok_or("the OCI key must be an RSA key of 2048 bits or more, in PEM")?
+            }
         };
-        let pair = pair.ok_or(
-            "the OCI key must be an RSA key of 2048 bits or more, in PEM and with no pass phrase; `openssl pkey` removes one",
-        )?;
         Ok(Self {
             id,
             pair,
@@ -104,5 +110,13 @@ impl Key {
             headers.insert(name, HeaderValue::try_from(value).map_err(Reason::new)?);
         }
         Ok(request)
+    }
+}
+
+fn plain(pem: &[u8]) -> Option<rsa::KeyPair> {
+    match PrivateKeyDer::from_pem_slice(pem).ok()? {
+        PrivateKeyDer::Pkcs1(der) => rsa::KeyPair::from_der(der.secret_pkcs1_der()).ok(),
+        PrivateKeyDer::Pkcs8(der) => rsa::KeyPair::from_pkcs8(der.secret_pkcs8_der()).ok(),
+        _ => None,
     }
 }

@@ -3,6 +3,7 @@
 mod config_file;
 mod instance;
 mod key;
+mod locked;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -79,6 +80,7 @@ fn resource_key() -> Result<Key, Reason> {
     Key::from_pem(
         Key::session_id(&read("RPST")?),
         read("PRIVATE_PEM")?.as_bytes(),
+        None,
     )
 }
 

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -23,6 +24,13 @@ from kit.sharing import Bench, Reply, obtain, open_bench, snapshot
 PEM = serialization.Encoding.PEM
 KEY = rsa.generate_private_key(65537, 2048)
 OCI_EXPORT = "oci-monitoring-export SNAPSHOT POLICY"
+PASS_PHRASE = "a dummy: x=1"
+LOCKING_COMMANDS = (
+    "rsa -traditional -aes128",
+    "rsa -traditional -aes192",
+    "rsa -traditional -des3",
+    "pkcs8 -topk8 -v2 des3 -v2prf hmacWithSHA1",
+)
 SIGNED = {"date", "(request-target)", "host", "content-length", "content-type", "x-content-sha256"}
 
 
@@ -168,9 +176,26 @@ def check_oci_api_key(bench: Bench) -> None:
         len(bench.candidate(OCI_EXPORT).expect(3).requests) == 1,
         "a partial rejection was sent again",
     )
-    locked = serialization.BestAvailableEncryption(b"dummy")
-    key.write_bytes(KEY.private_bytes(PEM, serialization.PrivateFormat.PKCS8, locked))
-    require("pass phrase" in bench.candidate(OCI_EXPORT).expect(2).stderr, "no word of the cause")
+    check_pass_phrases(bench, key, config)
+
+
+def check_pass_phrases(bench: Bench, key: Path, config: Path) -> None:
+    forms = serialization.PrivateFormat.PKCS8, serialization.PrivateFormat.TraditionalOpenSSL
+    locked = serialization.BestAvailableEncryption(PASS_PHRASE.encode())
+    keys = [KEY.private_bytes(PEM, form, locked) for form in forms]
+    for line in LOCKING_COMMANDS:
+        command = ["openssl", *line.split(), "-passout", f"pass:{PASS_PHRASE}"]
+        keys.append(subprocess.check_output(command, input=key_pem(), stderr=subprocess.DEVNULL))
+    profile = config.read_text()
+    for pem in keys:
+        key.write_bytes(pem.replace(b"\n", b"\r\n") + b"OCI_API_KEY")
+        for setting in ("", "pass_phrase=wrong-dummy"):
+            config.write_text(profile + setting)
+            said = bench.candidate(OCI_EXPORT).expect(2).stderr
+            require("pass phrase" in said and "dummy" not in said, said)
+        config.write_text(f"{profile}pass_phrase = {PASS_PHRASE}\n")
+        bench.script(Reply(200, {"failedMetricsCount": 0}))
+        verified_key_id(bench.candidate(OCI_EXPORT).expect(0).requests[0], KEY.public_key())
 
 
 def check_oci_resource_principal(bench: Bench) -> None:
