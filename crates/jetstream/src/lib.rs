@@ -9,6 +9,7 @@ mod consumer;
 mod dead_letters;
 mod source;
 mod stream;
+pub mod survey;
 
 pub use browse::Browser;
 pub use consumer::OpenError;

@@ -24,6 +24,7 @@ pub(crate) struct StreamSettings {
     discard: String,
     max_msgs: i64,
     max_bytes: i64,
+    max_msg_size: i64,
     mirror: Option<IgnoredAny>,
     sources: Option<IgnoredAny>,
     subject_transform: Option<IgnoredAny>,
@@ -35,7 +36,7 @@ pub(crate) struct StreamState {
     pub first_seq: u64,
     pub last_seq: u64,
     pub consumer_count: u64,
-    messages: i64,
+    pub messages: i64,
     bytes: i64,
     subjects: HashMap<String, u64>,
 }
@@ -45,11 +46,19 @@ impl StreamInfo {
         self.config.retention == "limits"
     }
 
-    pub fn refuses_new_messages(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         let reached = |limit, used| limit > 0 && used >= limit;
-        self.config.discard == "new"
-            && (reached(self.config.max_msgs, self.state.messages)
-                || reached(self.config.max_bytes, self.state.bytes))
+        reached(self.config.max_msgs, self.state.messages)
+            || reached(self.config.max_bytes, self.state.bytes)
+    }
+
+    pub fn refuses_new_messages(&self) -> bool {
+        self.config.discard == "new" && self.is_full()
+    }
+
+    pub fn max_message_bytes(&self) -> Option<usize> {
+        let limit = usize::try_from(self.config.max_msg_size).ok();
+        limit.filter(|limit| *limit > 0)
     }
 
     /// True if some sequence between the first and the last has no message.
@@ -80,7 +89,7 @@ impl StreamInfo {
             || (!self.takes_unlisted_subjects() && self.config.subjects.iter().all(is_covered))
     }
 
-    fn takes_unlisted_subjects(&self) -> bool {
+    pub fn takes_unlisted_subjects(&self) -> bool {
         let config = &self.config;
         config.mirror.is_some() || config.sources.is_some() || config.subject_transform.is_some()
     }
@@ -91,13 +100,13 @@ impl Api {
         self.call(&format!("STREAM.INFO.{stream}"), None).await
     }
 
-    pub async fn stream_has_messages(&self, stream: &str, filter: &str) -> Result<bool, ApiError> {
+    pub async fn count_messages(&self, stream: &str, filter: &str) -> Result<u64, ApiError> {
         let (endpoint, body) = (
             format!("STREAM.INFO.{stream}"),
             json!({"subjects_filter": filter}),
         );
         let info: StreamInfo = self.call(&endpoint, Some(&body)).await?;
-        Ok(!info.state.subjects.is_empty())
+        Ok(info.state.subjects.values().sum())
     }
 
     /// The name of the stream that takes messages on `subject`.

@@ -133,11 +133,7 @@ impl<'a> Worker<'a> {
     }
 
     pub(crate) fn largest_gather(&self) -> Option<Gather> {
-        let gathers = self.profiles().into_iter().filter_map(|sink| sink.gather);
-        gathers.reduce(|one, other| Gather {
-            max_records: one.max_records.max(other.max_records),
-            max_age: one.max_age.max(other.max_age),
-        })
+        largest_gather(&self.profiles())
     }
 
     pub fn pipeline(
@@ -156,6 +152,14 @@ impl<'a> Worker<'a> {
             shutdown_timeout: self.config.nats.drain_timeout_seconds.seconds(),
         }
     }
+}
+
+pub(crate) fn largest_gather(sinks: &[SinkProfile]) -> Option<Gather> {
+    let gathers = sinks.iter().filter_map(|sink| sink.gather);
+    gathers.reduce(|one, other| Gather {
+        max_records: one.max_records.max(other.max_records),
+        max_age: one.max_age.max(other.max_age),
+    })
 }
 
 pub fn open_sink(

@@ -14,6 +14,7 @@ mod harness;
 mod http_sinks;
 mod ingest;
 mod metrics_cli;
+mod operating;
 mod oracle;
 mod plugins;
 mod properties;

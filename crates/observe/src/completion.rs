@@ -18,8 +18,16 @@ pub struct Completion {
 }
 
 impl Completion {
+    pub fn script(shell: Shell, mut program: clap::Command) -> String {
+        let (name, mut script) = (program.get_name().to_owned(), Vec::new());
+        clap_complete::generate(shell, &mut program, &name, &mut script);
+        // For bash it spells a hyphenated name in two ways, so no command's flags would be found.
+        let (stray, meant) = (name.replace('-', "__subcmd__"), name.replace('-', "__"));
+        String::from_utf8_lossy(&script).replace(&stray, &meant)
+    }
+
     /// What to print, or `None` if neither flag was given.
-    pub fn run(&self, mut program: clap::Command) -> Result<Option<String>, Reason> {
+    pub fn run(&self, program: clap::Command) -> Result<Option<String>, Reason> {
         let Some(named) = self.show_completion.or(self.install_completion) else {
             return Ok(None);
         };
@@ -27,9 +35,7 @@ impl Completion {
             .or_else(Shell::from_env)
             .ok_or("name the shell, such as bash")?;
         let name = program.get_name().to_owned();
-        let mut script = Vec::new();
-        clap_complete::generate(shell, &mut program, &name, &mut script);
-        let script = String::from_utf8(script).map_err(Reason::new)?;
+        let script = Self::script(shell, program);
         match self.install_completion {
             Some(_) => install(shell, &name, &script).map(Some),
             None => Ok(Some(script)),

@@ -15,6 +15,7 @@ mod server;
 pub mod share;
 mod snapshot_writer;
 
+pub use clap_complete::Shell;
 pub use completion::Completion;
 pub use endpoint::Endpoint;
 pub use snapshot_writer::SnapshotWriter;

@@ -32,7 +32,7 @@ def write_config(case: dict, directory: Path) -> Path:
 
 def binary_runner(program: Path) -> Runner:
     def run(command: str, case: dict, directory: Path) -> CompletedProcess:
-        arguments = [program, command, write_config(case, directory)]
+        arguments = [program, command, write_config(case, directory), *case.get("flags", [])]
         return run_once(arguments, directory, case.get("env"))
 
     return run
@@ -46,7 +46,7 @@ def reference_runner() -> Runner:
     command_line = get_command(app)
 
     def run(command: str, case: dict, directory: Path) -> CompletedProcess:
-        arguments = [command, str(write_config(case, directory))]
+        arguments = [command, str(write_config(case, directory)), *case.get("flags", [])]
         with (
             chdir(directory),
             patch.dict(os.environ, environment(directory, case.get("env")), clear=True),

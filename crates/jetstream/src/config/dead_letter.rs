@@ -26,6 +26,11 @@ section! {
 }
 
 impl DeadLetterConfig {
+    /// `None` unless letters will be published to it.
+    pub(crate) fn active_subject(&self) -> Option<SubjectPattern> {
+        self.usable_subject().filter(|_| self.enabled)
+    }
+
     /// `None` unless letters can be published to it.
     pub(crate) fn usable_subject(&self) -> Option<SubjectPattern> {
         let subject = SubjectPattern::new(self.subject.as_deref()?).ok();

@@ -41,7 +41,8 @@ impl Sections<'_> {
         }
     }
 
-    pub(crate) fn refuse_obstacles(&self) -> Result<(), OpenError> {
+    /// Fails for settings that `validate` only warns of, and with which no worker starts.
+    pub fn refuse_obstacles(&self) -> Result<(), OpenError> {
         let told = |(field, problem)| format!("{field} {problem}");
         let obstacles: Vec<_> = self.obstacles().into_iter().map(told).collect();
         match obstacles.is_empty() {

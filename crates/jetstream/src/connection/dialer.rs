@@ -83,7 +83,11 @@ impl Dialer {
     }
 
     /// Makes the first connection. A refusal ends the wait, unless another seed lets us in.
-    pub async fn connect(self: Arc<Self>, options: ConnectOptions) -> Result<Client, Reason> {
+    pub async fn connect(
+        self: Arc<Self>,
+        options: ConnectOptions,
+        waits: bool,
+    ) -> Result<Client, Reason> {
         let dialer = self.clone();
         let options =
             options.reconnect_to_server_callback(move |pool, _| dialer.clone().choose(pool));
@@ -106,7 +110,7 @@ impl Dialer {
                 .map(|failure| failure.reason.as_str())
                 .collect();
             let causes = causes.join("; ");
-            if failures.iter().any(|failure| failure.is_refusal) {
+            if !waits || failures.iter().any(|failure| failure.is_refusal) {
                 return Err(format!("cannot connect to NATS at {causes}").into());
             } else if !self.allows(retries) {
                 return Err(format!("cannot connect to NATS at {causes}; {}", self.limit()).into());

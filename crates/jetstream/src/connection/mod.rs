@@ -67,6 +67,15 @@ impl Connection {
     /// Waits for a server that is late, within the reconnect settings, but not for one that refuses
     /// us. Dropping the future leaves nothing running.
     pub async fn open(config: &NatsConfig, metrics: Arc<Metrics>) -> Result<Self, Reason> {
+        Self::dial(config, metrics, true).await
+    }
+
+    /// Tries each server once, for a command that someone is waiting for.
+    pub async fn open_now(config: &NatsConfig) -> Result<Self, Reason> {
+        Self::dial(config, Arc::default(), false).await
+    }
+
+    async fn dial(config: &NatsConfig, metrics: Arc<Metrics>, waits: bool) -> Result<Self, Reason> {
         let mut tasks = JoinSet::new();
         let login = Arc::new(Login::of(config).await?);
         let tls = tls::client_config(config)?;
@@ -81,7 +90,7 @@ impl Connection {
         let options = routes.secure(tuned(login.into_options(), config), config, tls);
         let options = monitor.watching(options);
         let dialer = Dialer::new(config, routes, monitor.clone());
-        let client = dialer.clone().connect(options).await?;
+        let client = dialer.clone().connect(options, waits).await?;
         tasks.spawn(monitor.clone().count_discoveries(client.clone()));
 
         let connection = Self(Arc::new(Shared {
@@ -90,10 +99,7 @@ impl Connection {
             dialer,
             access,
             silence: Silence::default(),
-            api_prefix: match &config.jetstream_domain {
-                Some(domain) => format!("$JS.{domain}.API"),
-                None => "$JS.API".to_owned(),
-            },
+            api_prefix: config.api_prefix(),
             drain_timeout: config.drain_timeout_seconds.seconds(),
             _tasks: tasks,
         }));

@@ -14,6 +14,8 @@ pub(crate) struct ConsumerInfo {
     pub num_ack_pending: u64,
     pub num_pending: u64,
     #[serde(default)]
+    pub num_redelivered: u64,
+    #[serde(default)]
     pub push_bound: bool,
     #[serde(default)]
     pub paused: bool,
@@ -23,6 +25,14 @@ pub(crate) struct ConsumerInfo {
 pub(crate) struct Position {
     pub consumer_seq: u64,
     pub stream_seq: u64,
+}
+
+impl Position {
+    /// At most this many messages were delivered for the first time in between.
+    pub fn first_deliveries_since(self, before: Self) -> u64 {
+        (self.consumer_seq.saturating_sub(before.consumer_seq))
+            .min(self.stream_seq.saturating_sub(before.stream_seq))
+    }
 }
 
 impl ConsumerInfo {

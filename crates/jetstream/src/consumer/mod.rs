@@ -1,5 +1,6 @@
 //! Which consumer to read: what we want of it, how it is found or made, and where it stands.
 
+pub(crate) mod checks;
 mod definition;
 mod info;
 mod provision;
@@ -15,6 +16,7 @@ pub(crate) use info::{ConsumerInfo, Position, Settings};
 pub(crate) use provision::{Provisioned, provision};
 
 use crate::api::{Api, ApiError, code};
+use crate::survey::Finding;
 
 /// Why a source or the dead letters could not be opened.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,6 +53,22 @@ impl Consumer {
         self.api.call(&self.endpoint("INFO"), None).await
     }
 
+    /// `None` if the stream has no such consumer.
+    pub async fn find(&self) -> Result<Option<ConsumerInfo>, ApiError> {
+        match self.info().await {
+            Err(error) if error.code() == Some(code::NO_CONSUMER) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// With the filter in it, to which a permission can be tied.
+    pub fn create_endpoint(&self, settings: &Settings) -> String {
+        match settings.text("filter_subject") {
+            Some(">") | None => self.endpoint("CREATE"),
+            Some(filter) => format!("{}.{filter}", self.endpoint("CREATE")),
+        }
+    }
+
     /// Deletes a consumer that this process made, and warns if it must stay.
     pub async fn remove(&self) {
         let endpoint = self.endpoint("DELETE");
@@ -63,11 +81,14 @@ impl Consumer {
     }
 
     /// The words for a consumer that has been through more sequences than its stream has.
-    pub fn ahead_of_stream(&self, delivered_through: u64, last_sequence: u64) -> Reason {
-        Reason::new(format_args!(
-            "{self} is at sequence {delivered_through}, but the stream ends at {last_sequence}, \
-             so new messages would be skipped. The stream was restored or lost its newest \
-             messages; delete the consumer to read it again"
-        ))
+    pub fn ahead_of_stream(&self, delivered_through: u64, last_sequence: u64) -> Finding {
+        Finding::error(
+            format_args!(
+                "{self} is at sequence {delivered_through}, but the stream ends at \
+                 {last_sequence}, so new messages would be skipped"
+            ),
+            "The stream was restored or lost its newest messages; delete the consumer to read it \
+             again",
+        )
     }
 }

@@ -1,5 +1,6 @@
 //! Publishes rejected messages to the dead-letter stream, and reads them back.
 
+mod checks;
 mod letter;
 mod parsed;
 
@@ -11,13 +12,14 @@ use nats_sink_model::record::{Reason, Record, Rejection, SubjectPattern};
 use nats_sink_pipeline::runtime::DeadLetters;
 use serde::Deserialize;
 
+pub(crate) use self::checks::check_capture;
 use self::letter::Letter;
 pub use self::parsed::DeadLetter;
 use crate::api::{Api, ApiError, REQUEST_TIMEOUT, code, read_answer};
 use crate::browse::Browser;
 use crate::config::{DeadLetterConfig, Sections};
 use crate::connection::Connection;
-use crate::consumer::{Definition, OpenError};
+use crate::consumer::OpenError;
 
 /// A browser over the letters that the config's subject holds now, even if dead letters are off.
 pub async fn browse_dead_letters(
@@ -48,7 +50,7 @@ pub async fn open_dead_letters(
 ) -> Result<Option<Arc<dyn DeadLetters>>, OpenError> {
     sections.refuse_obstacles()?;
     let config = sections.dead_letter;
-    let Some(subject) = config.usable_subject().filter(|_| config.enabled) else {
+    let Some(subject) = config.active_subject() else {
         return Ok(None);
     };
     let publisher = Publisher {
@@ -56,8 +58,13 @@ pub async fn open_dead_letters(
         subject,
         config: config.clone(),
     };
-    if let Err(error) = publisher.warn_of_faults(&sections).await {
+    let mut findings = Vec::new();
+    let Publisher { api, subject, .. } = &publisher;
+    if let Err(error) = check_capture(api, subject, &sections, &mut findings).await {
         tracing::debug!("Skipping the checks of the dead-letter stream: {error}");
+    }
+    for finding in findings {
+        tracing::warn!("{finding}");
     }
     Ok(Some(Arc::new(publisher)))
 }
@@ -69,46 +76,6 @@ struct Publisher {
 }
 
 impl Publisher {
-    async fn warn_of_faults(&self, sections: &Sections<'_>) -> Result<(), ApiError> {
-        let subject = &self.subject;
-        let holder = self.api.stream_for(subject).await;
-        let is_elsewhere =
-            matches!(&holder, Ok(name) if name.as_deref() != Some(&sections.nats.stream));
-        let covers = |filter| SubjectPattern::new(filter).is_ok_and(|all| all.covers(subject));
-        if !is_elsewhere
-            && Definition::configured(sections)
-                .filters()
-                .into_iter()
-                .any(covers)
-        {
-            tracing::warn!(
-                "dead_letter.subject {subject} lies within the consumer's own filter, so dead \
-                 letters come back as ordinary messages. They are never dead-lettered again"
-            );
-        }
-        let Some(name) = holder? else {
-            tracing::warn!(
-                "No stream holds dead_letter.subject {subject}. Until one does, rejected messages \
-                 stay unacknowledged"
-            );
-            return Ok(());
-        };
-        let stream = self.api.stream_info(&name).await?;
-        if stream.refuses_new_messages() {
-            tracing::warn!(
-                "The dead-letter stream \"{name}\" is full. Until it has room, rejected messages \
-                 stay unacknowledged"
-            );
-        }
-        if stream.config.retention == "interest" && stream.state.consumer_count == 0 {
-            tracing::warn!(
-                "The dead-letter stream \"{name}\" has interest retention and no consumer, so it \
-                 confirms each letter and then discards it. Give it a consumer"
-            );
-        }
-        Ok(())
-    }
-
     async fn send(&self, letter: Letter<'_>, gzipped: Option<&[u8]>) -> Result<(), ApiError> {
         #[derive(Deserialize)]
         struct Receipt {

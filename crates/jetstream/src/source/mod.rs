@@ -29,6 +29,7 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 pub use bookmark::Bookmark;
+pub(crate) use open::choose_consumer;
 pub use open::open_source;
 
 use self::acks::Acks;

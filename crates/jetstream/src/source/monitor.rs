@@ -142,7 +142,8 @@ impl Monitor {
         if stream.as_ref().is_some_and(is_behind)
             && let Some(stream) = self.stream().await.filter(is_behind)
         {
-            return Finding::Broken(consumer.ahead_of_stream(position, stream.state.last_seq));
+            let ahead = consumer.ahead_of_stream(position, stream.state.last_seq);
+            return Finding::Broken(Reason::new(ahead));
         }
         Finding::Present(info, stream.map(Box::new))
     }

@@ -19,7 +19,7 @@ use crate::api::Api;
 use crate::config::{ConsumerMode, Sections};
 use crate::connection::Connection;
 use crate::consumer::{
-    Consumer, ConsumerInfo, Definition, OpenError, Provisioned, Settings, provision,
+    Consumer, ConsumerInfo, Definition, OpenError, Provisioned, checks, provision,
 };
 
 /// How long a consumer that is not durable outlives a worker that was killed.
@@ -48,7 +48,9 @@ pub(super) async fn assemble(
     metrics: Arc<Metrics>,
 ) -> Result<Arc<dyn Source>, OpenError> {
     let settings = &found.info.config;
-    check_progress_signals(&consumer, &sections, settings)?;
+    if let Some(finding) = checks::progress_signals(&consumer, &sections, settings) {
+        return Err(finding.refusal());
+    }
 
     let health = Arc::new(Health::new(metrics.clone()));
     let acks = Arc::new(Acks::new(&consumer, settings, &sections, metrics));
@@ -84,7 +86,10 @@ pub(super) async fn assemble(
     }))
 }
 
-fn choose_consumer(api: Api, sections: &Sections<'_>) -> (Consumer, Definition, ConsumerMode) {
+pub(crate) fn choose_consumer(
+    api: Api,
+    sections: &Sections<'_>,
+) -> (Consumer, Definition, ConsumerMode) {
     let Sections { nats, delivery, .. } = sections;
     let mut definition = Definition::configured(sections);
     let (name, mode) = if nats.durable {
@@ -106,27 +111,6 @@ fn choose_consumer(api: Api, sections: &Sections<'_>) -> (Consumer, Definition, 
 pub(super) fn temporary_name(api: &Api) -> String {
     let inbox = api.client().new_inbox();
     format!("nats-sink-{}", inbox.rsplit('.').next().unwrap_or_default())
-}
-
-fn check_progress_signals(
-    consumer: &Consumer,
-    sections: &Sections<'_>,
-    settings: &Settings,
-) -> Result<(), OpenError> {
-    let problem = if !sections.delivery.in_progress.enabled {
-        return Ok(());
-    } else if !settings.backoff().is_empty() {
-        format!("delivery.in_progress cannot be enabled, because {consumer} has a BackOff")
-    } else if !sections.progress_signals_fit(settings.ack_wait()) {
-        format!(
-            "delivery.in_progress.interval_ms must be under 80% of the ACK wait of {consumer}, \
-             which is {} ms",
-            settings.ack_wait().as_millis()
-        )
-    } else {
-        return Ok(());
-    };
-    Err(OpenError::Failure(problem.into()))
 }
 
 /// Without a queue group, every subscriber would get every message.

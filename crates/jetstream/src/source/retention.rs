@@ -25,13 +25,6 @@ impl Look {
             pending: info.num_pending,
         }
     }
-
-    /// At most this many were delivered for the first time in between.
-    fn read_since(self, before: Self) -> u64 {
-        let (now, before) = (self.delivered, before.delivered);
-        (now.consumer_seq.saturating_sub(before.consumer_seq))
-            .min(now.stream_seq.saturating_sub(before.stream_seq))
-    }
 }
 
 enum Method {
@@ -45,7 +38,7 @@ enum Method {
 impl Method {
     /// How many were lost in between. `removed_through` must have been read before `now`.
     fn count(&mut self, before: Look, now: Look, removed_through: u64) -> u64 {
-        let read = now.read_since(before);
+        let read = now.delivered.first_deliveries_since(before.delivered);
         match self {
             Self::Sequences { passed } => {
                 let from = *passed;

@@ -34,6 +34,11 @@ pub trait Sink: Send + Sync {
         self.check().await
     }
 
+    /// What `doctor` runs: as much of [`Self::check`] as creates and changes nothing.
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        Ok(Examined::Unknown)
+    }
+
     /// Called once, after the last write.
     async fn close(&self, _ending: Ending) -> Result<(), WriteError> {
         Ok(())
@@ -54,6 +59,16 @@ pub enum Outcome {
     Rejected(Rejection),
     /// Not stored, or not known to be, through no fault of the message.
     Retry(Reason),
+}
+
+/// What a sink can say of its destination from only looking at it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Examined {
+    Ready,
+    /// A write would first create this, such as `the table orders`.
+    WillCreate(Reason),
+    /// The sink has no way to look that is certain to change nothing.
+    Unknown,
 }
 
 /// The whole batch failed.

@@ -1,18 +1,25 @@
 //! The command line. Each command is one file, with its `Arguments` and its `execute`.
 
+mod completions;
 mod console;
 mod dlq;
+mod doctor;
+mod export_catalogue_manifest;
 mod foreground;
 mod infer_fields;
 mod ingest;
+mod init;
 mod inspect_ordered;
 mod install_duckdb;
+mod output_file;
 mod query_lineage;
 mod replay;
 mod replay_spool;
 mod run;
 mod schema;
 mod show_effective_config;
+mod status;
+mod stream_plan;
 mod test_sink;
 mod validate;
 
@@ -55,6 +62,12 @@ enum Command {
     InstallDuckdb(install_duckdb::Arguments),
     /// Check a config, without connecting to anything.
     Validate(validate::Arguments),
+    /// Check a config against the server and the sinks, and change nothing.
+    Doctor(doctor::Arguments),
+    /// Show how far behind the consumer is.
+    Status(status::Arguments),
+    /// Write a short config for a stream that exists.
+    Init(init::Arguments),
     /// Print a config with its defaults and overrides, and without its secrets.
     ShowEffectiveConfig(show_effective_config::Arguments),
     /// Check that a sink can be written to, without storing a record.
@@ -71,6 +84,12 @@ enum Command {
     Replay(replay::Arguments),
     /// List, show, export or redrive dead letters.
     Dlq(dlq::Arguments),
+    /// Print the stream and the permissions that a config needs, without connecting.
+    StreamPlan(stream_plan::Arguments),
+    /// Describe a config for a data catalogue, without its secrets.
+    ExportCatalogueManifest(export_catalogue_manifest::Arguments),
+    /// Print the completion script for a shell.
+    Completions(completions::Arguments),
     /// Print the JSON Schema of the config, for editors.
     Schema(schema::Arguments),
 }
@@ -95,6 +114,9 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::Ingest(arguments) => ingest::execute(arguments),
         Command::InstallDuckdb(arguments) => install_duckdb::execute(arguments),
         Command::Validate(arguments) => validate::execute(arguments),
+        Command::Doctor(arguments) => doctor::execute(arguments),
+        Command::Status(arguments) => status::execute(arguments),
+        Command::Init(arguments) => init::execute(arguments),
         Command::ShowEffectiveConfig(arguments) => show_effective_config::execute(arguments),
         Command::TestSink(arguments) => test_sink::execute(arguments),
         Command::InferFields(arguments) => infer_fields::execute(arguments),
@@ -103,6 +125,11 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::InspectOrdered(arguments) => inspect_ordered::execute(arguments),
         Command::Replay(arguments) => replay::execute(arguments),
         Command::Dlq(arguments) => dlq::execute(arguments),
+        Command::StreamPlan(arguments) => stream_plan::execute(arguments),
+        Command::ExportCatalogueManifest(arguments) => {
+            export_catalogue_manifest::execute(arguments)
+        }
+        Command::Completions(arguments) => completions::execute(arguments),
         Command::Schema(arguments) => schema::execute(arguments),
     }
 }

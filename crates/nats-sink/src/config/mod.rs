@@ -7,6 +7,7 @@ mod redaction;
 mod reference;
 mod schema;
 mod sink_section;
+mod starter;
 
 use std::path::Path;
 
@@ -30,6 +31,7 @@ use nats_sink_sinks::plugin::{Plugins, PluginsConfig};
 
 pub use destinations::{Destination, Destinations};
 pub use reference::reference_page;
+pub(crate) use starter::Starter;
 
 use crate::logging::LoggingConfig;
 

@@ -65,6 +65,32 @@ pub async fn nothing_is_acknowledged_while_the_database_is_down(store: &Store) {
     assert!(rig.dead_letters().await.is_empty());
 }
 
+pub async fn doctor_finds_what_is_missing_and_creates_none_of_it(store: &Store) {
+    let rig = Rig::start().await;
+    let assert_says = async |settings: Value, code: i32, words: &str| {
+        let config = store.worker_config(&rig, settings);
+        let log = config
+            .command("doctor")
+            .finish()
+            .await
+            .expect_code(code)
+            .log();
+        assert!(log.contains(words), "{log}");
+    };
+    let fields = json!([field("id", "integer")]);
+    assert_says(json!({}), 0, "`run` will create the").await;
+    assert_says(json!({"auto_create": false}), 1, "set auto_create").await;
+    store.sink(json!({})).check().await.unwrap();
+    assert_says(json!({}), 0, ": ready").await;
+    assert_says(json!({"fields": fields}), 0, "will create the column").await;
+    assert_says(
+        json!({"fields": fields, "auto_create": false}),
+        1,
+        "has no column",
+    )
+    .await;
+}
+
 pub async fn a_missing_table_blames_no_record_and_is_found_by_the_check(store: &Store) {
     let (settings, records) = (json!({"auto_create": false}), records(["1", "2", "3"]));
     assert_test_sink_says(store, settings.clone(), "set auto_create").await;

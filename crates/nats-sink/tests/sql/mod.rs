@@ -48,6 +48,7 @@ macro_rules! database {
                 faults::a_killed_worker_loses_and_repeats_nothing,
                 faults::a_missing_table_blames_no_record_and_is_found_by_the_check,
                 faults::a_row_that_the_database_refuses_costs_only_itself,
+                faults::doctor_finds_what_is_missing_and_creates_none_of_it,
                 keys::keys_compare_as_bytes,
                 keys::the_newest_message_wins_in_whatever_order_they_come,
                 keys::each_mode_deals_with_a_key_that_is_taken,

@@ -24,6 +24,7 @@ pub use self::custody::{CustodyConfig, CustodyLink, HashAlgorithm};
 pub use self::lanes::PriorityLanesConfig;
 pub use self::message_metadata::MessageMetadataConfig;
 pub use self::mission_metadata::MissionMetadataConfig;
+pub use self::mission_metadata::first_party::profiles;
 pub use self::pre_sink_policy::PreSinkPolicyConfig;
 pub use self::security_labels::SecurityLabelsConfig;
 pub use self::sequence::{StageSettings, Stages};

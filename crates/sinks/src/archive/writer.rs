@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use nats_sink_model::record::Record;
-use nats_sink_model::sink::{Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
 use tokio::sync::OnceCell;
 
 use super::commit::{Encoded, Encoder, commit};
@@ -36,6 +36,12 @@ impl Sink for ArchiveSink {
         self.check_once().await?;
         // Readiness asks every few seconds, so later checks write nothing.
         self.log.newest_number().await.map(drop)
+    }
+
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        let examined = self.log.store.examine().await?;
+        self.log.newest_number().await?;
+        Ok(examined)
     }
 
     fn profile(&self) -> SinkProfile {

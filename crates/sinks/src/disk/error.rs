@@ -32,6 +32,13 @@ impl DiskError {
         }
     }
 
+    pub(super) fn no_root(root: &Path) -> Self {
+        Self::misconfigured(format!(
+            "the directory {} does not exist; create it, or set create_directory to true",
+            root.display()
+        ))
+    }
+
     pub(super) fn misconfigured(reason: String) -> Self {
         Self {
             reason: reason.into(),

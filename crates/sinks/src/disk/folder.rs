@@ -86,10 +86,7 @@ fn open_directory(base: impl AsFd, path: &Path) -> io::Result<(Arc<File>, Inode)
 
 fn create(options: &StoreOptions, path: &Path) -> Result<(), DiskError> {
     if !options.create_root && !options.root.exists() {
-        return Err(DiskError::misconfigured(format!(
-            "the directory {} does not exist; create it, or set create_directory to true",
-            options.root.display()
-        )));
+        return Err(DiskError::no_root(&options.root));
     }
     fs::create_dir_all(path).map_err(|cause| DiskError::new("create the directory", path, &cause))
 }

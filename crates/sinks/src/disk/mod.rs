@@ -6,6 +6,7 @@
 
 mod bundle;
 mod error;
+mod examine;
 mod folder;
 mod group;
 mod litter;
@@ -24,8 +25,10 @@ use std::sync::{Arc, Once};
 
 pub(crate) use bundle::Bundle;
 pub(crate) use error::DiskError;
+pub(crate) use examine::examine_directory;
 use folder::{Anchored, Folder};
 use group::Group;
+use nats_sink_model::sink::Examined;
 pub(crate) use outcomes::{Answers, Earlier, stem_for};
 use staged::Staged;
 use syncs::Syncer;
@@ -152,6 +155,11 @@ impl Store {
             synced.map_err(root.failed("sync a file in"))
         })
         .await
+    }
+
+    pub async fn examine(self: &Arc<Self>) -> Result<Examined, DiskError> {
+        self.blocking(|store| examine_directory(&store.options.root, store.options.create_root))
+            .await
     }
 
     async fn blocking<T: Send + 'static>(

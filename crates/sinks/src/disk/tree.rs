@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 
+use nats_sink_model::sink::Examined;
+
 use super::folder::{Anchored, Folder};
 use super::syncs::Syncer;
 use super::{DiskError, StoreOptions};
@@ -36,6 +38,10 @@ impl Tree {
             },
             anchored: Anchored::default(),
         }
+    }
+
+    pub fn examine(&self) -> Result<Examined, DiskError> {
+        super::examine_directory(&self.options.root, true)
     }
 
     /// Creates a file and syncs its content, but not its name.

@@ -138,6 +138,10 @@ impl Database for DuckdbFile {
         }
     }
 
+    fn file_to_create(&self) -> Option<&Path> {
+        self.creates.then_some(self.path.as_path())
+    }
+
     fn keeps_connections(&self) -> bool {
         false
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use nats_sink_model::record::{ErrorType, Record, Rejection};
-use nats_sink_model::sink::{Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
 
 use super::config::{DuplicatePolicy, FileConfig, FilenameStrategy};
 use super::{document, names};
@@ -61,6 +61,10 @@ impl Sink for FileSink {
 
     async fn check(&self) -> Result<(), WriteError> {
         Ok(self.store.check().await?)
+    }
+
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        Ok(self.store.examine().await?)
     }
 
     fn profile(&self) -> SinkProfile {

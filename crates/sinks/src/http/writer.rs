@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nats_sink_model::json::{Style, WriteJson};
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection, Sha256};
-use nats_sink_model::sink::{Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
 use nats_sink_net::http::{HeaderName, Method, Request};
 use nats_sink_net::{Bytes, Client, ClientOptions, secret_header};
 
@@ -161,6 +161,10 @@ impl Sink for HttpSink {
     async fn check(&self) -> Result<(), WriteError> {
         let reached = self.client.reach(self.template.uri()).await;
         reached.map_err(WriteError::Unavailable)
+    }
+
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        self.check().await.map(|()| Examined::Ready)
     }
 
     fn profile(&self) -> SinkProfile {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Once};
 
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
-use nats_sink_model::sink::{Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
 
 use super::{DuplicatePolicy, Failure, KeyStrategy, KeyedStore, Lanes, Occupant, Twin};
 use crate::fingerprint::Fingerprint;
@@ -147,6 +147,10 @@ impl<S: KeyedStore> Sink for KeyedSink<S> {
 
     async fn check(&self) -> Result<(), WriteError> {
         self.store.check().await
+    }
+
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        self.store.examine().await
     }
 
     async fn test(&self) -> Result<(), WriteError> {

@@ -1,7 +1,7 @@
 //! What a store of one object for each key must do for [`KeyedSink`](super::KeyedSink).
 
 use nats_sink_model::record::{Reason, Record, Rejection};
-use nats_sink_model::sink::{WriteError, async_trait};
+use nats_sink_model::sink::{Examined, WriteError, async_trait};
 
 use crate::document::stored;
 use crate::fingerprint::{Fingerprint, KeyMeaning};
@@ -28,6 +28,11 @@ pub(crate) trait KeyedStore: Send + Sync {
 
     /// As [`Sink::check`](nats_sink_model::sink::Sink::check).
     async fn check(&self) -> Result<(), WriteError>;
+
+    /// As [`Sink::examine`](nats_sink_model::sink::Sink::examine).
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        Ok(Examined::Unknown)
+    }
 
     /// As [`Sink::test`](nats_sink_model::sink::Sink::test).
     async fn test(&self) -> Result<(), WriteError> {

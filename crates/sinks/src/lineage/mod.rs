@@ -21,7 +21,7 @@ const VALUE_CHARS: usize = 512;
 
 /// All but the first two are keys of the mission metadata.
 #[rustfmt::skip]
-const FIELDS: [&str; 27] = [
+pub const FIELDS: [&str; 27] = [
     "message_id", "subject", "artifact_id", "artifact_sha256", "causation_id", "collection_id",
     "correlation_id", "event_id", "event_time", "friendly_track_id", "mission_id", "object_id",
     "object_type", "object_version", "payload_sha256", "presentation_timestamp", "receive_time",

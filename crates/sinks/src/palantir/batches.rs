@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use nats_sink_model::record::{ErrorType, Record, Rejection};
-use nats_sink_model::sink::{Outcome, Sink, WriteError, async_trait};
+use nats_sink_model::sink::{Examined, Outcome, Sink, WriteError, async_trait};
 
 use super::Service;
 use crate::keyed::whole_or_each;
@@ -108,5 +108,9 @@ impl<P: Product> Sink for PalantirSink<P> {
 
     async fn check(&self) -> Result<(), WriteError> {
         self.service.check().await.map_err(WriteError::Unavailable)
+    }
+
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        self.check().await.map(|()| Examined::Ready)
     }
 }

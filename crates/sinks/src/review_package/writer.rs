@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
-use nats_sink_model::sink::{Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
 
 use super::{ReviewPackageConfig, contents, stored};
 use crate::disk::{Answers, Bundle, Store, StoreOptions, stem_for};
@@ -59,6 +59,10 @@ impl Sink for PackageSink {
 
     async fn check(&self) -> Result<(), WriteError> {
         Ok(self.store.check().await?)
+    }
+
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        Ok(self.store.examine().await?)
     }
 
     fn profile(&self) -> SinkProfile {

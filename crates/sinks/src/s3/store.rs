@@ -1,7 +1,7 @@
 //! A bucket as a store of one object, and perhaps a sidecar, for each record.
 
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
-use nats_sink_model::sink::{WriteError, async_trait};
+use nats_sink_model::sink::{Examined, WriteError, async_trait};
 use nats_sink_net::s3::{Bucket, Condition, Put, S3Error, S3Fault};
 
 use super::S3Config;
@@ -114,6 +114,14 @@ impl KeyedStore for S3Store {
             // An account that may only put is enough.
             Err(error) if error.fault != S3Fault::Denied => Err(error.into()),
             _ => Ok(()),
+        }
+    }
+
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        match self.bucket.get(&self.probe_key(), 0).await {
+            Ok(_) => Ok(Examined::Ready),
+            Err(error) if error.fault == S3Fault::Denied => Ok(Examined::Unknown),
+            Err(error) => Err(error.into()),
         }
     }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use nats_sink_model::record::{Reason, Record, Rejection, Sha256, Timestamp};
-use nats_sink_model::sink::{Outcome, Sink, WriteError, async_trait};
+use nats_sink_model::sink::{Examined, Outcome, Sink, WriteError, async_trait};
 
 use super::document::Document;
 use super::listing::EXTENSION;
@@ -109,6 +109,10 @@ impl Sink for SpoolSink {
 
     async fn check(&self) -> Result<(), WriteError> {
         Ok(self.store.check().await?)
+    }
+
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        Ok(self.store.examine().await?)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::Arc;
 
 use nats_sink_model::record::{ErrorType, Reason, Rejection};
@@ -23,6 +24,11 @@ pub trait Database: Send + Sync {
     /// How many connections to have once all that are open are busy. The limit still holds.
     fn pool_size_after(&self, open: usize) -> usize {
         open + 1
+    }
+
+    /// The file that [`Self::connect`] makes if it is missing.
+    fn file_to_create(&self) -> Option<&Path> {
+        None
     }
 
     /// False closes the connection after each write, for a file that others must be able to open.

@@ -31,6 +31,10 @@ impl Pool {
         }
     }
 
+    pub fn database(&self) -> &dyn Database {
+        &*self.database
+    }
+
     fn idle(&self) -> MutexGuard<'_, Idle> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }

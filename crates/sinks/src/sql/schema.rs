@@ -57,6 +57,25 @@ async fn check_columns(
     Ok(found)
 }
 
+/// What `auto_create` would add, in words.
+pub(super) async fn missing(
+    connection: &mut dyn Connection,
+    table: &Table,
+) -> Result<Vec<String>, DbError> {
+    let name = &table.name;
+    let Some(found) = connection.describe(name).await? else {
+        return Ok(vec![format!("the table {name}")]);
+    };
+    let mut missing = Vec::new();
+    for column in &table.columns {
+        match column.is_field && found.column(&column.name).is_none() {
+            true => missing.push(format!("the column {} of {name}", column.name)),
+            false => check_column(table, column, &found)?,
+        }
+    }
+    Ok(missing)
+}
+
 /// True if it changed anything.
 async fn create_missing(
     connection: &mut dyn Connection,

@@ -9,13 +9,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use nats_sink_model::record::{Reason, Record, Timestamp};
-use nats_sink_model::sink::{Ending, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{
+    Ending, Examined, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait,
+};
 use tokio::sync::Mutex;
 
 use super::plan::{Entry, Verdict, plan};
 use super::pool::{Lease, Pool};
 use super::schema::{self, Ready};
 use super::{Connection, Database, DbError, Fault, KeyRule, Layout, Meters, OnConflict, Table};
+use crate::disk::examine_directory;
 
 /// A conflict can come from another worker's commit, which the next attempt sees.
 const ATTEMPTS: usize = 3;
@@ -162,14 +165,39 @@ impl SqlSink {
     async fn check_on(&self, connection: &mut dyn Connection) -> Result<(), DbError> {
         for (index, table) in self.layout.tables().iter().enumerate() {
             self.ready(connection, index).await?;
-            connection.begin().await?;
-            for probe in connection.probes(table) {
-                connection.execute(&probe).await?;
-            }
-            connection.rollback().await?;
+            try_rights(connection, table).await?;
         }
         Ok(())
     }
+
+    async fn examine_on(&self, connection: &mut dyn Connection) -> Result<Examined, DbError> {
+        let mut missing = Vec::new();
+        for table in self.layout.tables() {
+            let known = missing.len();
+            if self.options.auto_create {
+                for needed in connection.staging_table().iter().chain([table]) {
+                    missing.extend(schema::missing(connection, needed).await?);
+                }
+            }
+            if missing.len() == known {
+                schema::prepare(connection, table, false).await?;
+                try_rights(connection, table).await?;
+            }
+        }
+        Ok(match missing.is_empty() {
+            true => Examined::Ready,
+            false => Examined::WillCreate(missing.join(", ").into()),
+        })
+    }
+}
+
+/// Runs statements that touch no row, and rolls them back.
+async fn try_rights(connection: &mut dyn Connection, table: &Table) -> Result<(), DbError> {
+    connection.begin().await?;
+    for probe in connection.probes(table) {
+        connection.execute(&probe).await?;
+    }
+    connection.rollback().await
 }
 
 impl Share {
@@ -276,6 +304,24 @@ impl Sink for SqlSink {
                 return Ok(checked?);
             }
         }
+    }
+
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        if let Some(file) = self
+            .pool
+            .database()
+            .file_to_create()
+            .filter(|file| !file.exists())
+        {
+            examine_directory(file.parent().unwrap_or(file), true)?;
+            return Ok(Examined::WillCreate(
+                format!("the file {}", file.display()).into(),
+            ));
+        }
+        let mut lease = self.pool.lease().await?;
+        let examined = self.examine_on(&mut *lease.connection).await;
+        lease.end(false).await;
+        Ok(examined.map_err(DbError::blaming_no_record)?)
     }
 
     async fn close(&self, _: Ending) -> Result<(), WriteError> {

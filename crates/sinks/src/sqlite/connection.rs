@@ -38,6 +38,10 @@ impl Sqlite {
 
 #[async_trait]
 impl Database for Sqlite {
+    fn file_to_create(&self) -> Option<&Path> {
+        self.create.then_some(self.path.as_path())
+    }
+
     async fn connect(&self) -> Result<Box<dyn Connection>, DbError> {
         let (path, create) = (self.path.clone(), self.create);
         let file = Blocking::open(move || OpenFile::open(path, create)).await;

@@ -94,6 +94,14 @@ impl NatsConfig {
         }
     }
 
+    /// What the subjects of JetStream requests start with, such as `$JS.API`.
+    pub fn api_prefix(&self) -> String {
+        match &self.jetstream_domain {
+            Some(domain) => format!("$JS.{domain}.API"),
+            None => "$JS.API".to_owned(),
+        }
+    }
+
     pub(super) fn has_websocket_headers(&self) -> bool {
         !self.websocket_headers.is_empty() || !self.websocket_headers_env.is_empty()
     }

@@ -9,6 +9,20 @@ use self::Kind::{
 };
 use crate::stages::values::is_longer_than;
 
+/// The values of `profile` that select the profiles of nats-sinks.
+pub mod profiles {
+    pub const ARTIFACT_REFERENCE: &str = "nats-sinks.artifact-reference.v1";
+    pub const DATA_QUALITY: &str = "nats-sinks.data-quality.v1";
+    pub const TRACK_FIX: &str = "nats-sinks.geo-temporal-track-fix.v1";
+    pub const OBJECT_RELATIONSHIP: &str = "nats-sinks.object-relationship.v1";
+    pub const ALL: [&str; 4] = [
+        ARTIFACT_REFERENCE,
+        DATA_QUALITY,
+        TRACK_FIX,
+        OBJECT_RELATIONSHIP,
+    ];
+}
+
 #[derive(Clone, Copy)]
 enum Kind {
     /// Not blank, and at most this many characters.
@@ -153,10 +167,10 @@ pub fn check(document: &Json) -> Result<(), String> {
         return Ok(());
     };
     let tables: &[_] = match profile {
-        "nats-sinks.artifact-reference.v1" => &[ARTIFACT_REFERENCE],
-        "nats-sinks.data-quality.v1" => &[DATA_QUALITY],
-        "nats-sinks.geo-temporal-track-fix.v1" => &[TRACK_FIX],
-        "nats-sinks.object-relationship.v1" => match text("object_operation") {
+        profiles::ARTIFACT_REFERENCE => &[ARTIFACT_REFERENCE],
+        profiles::DATA_QUALITY => &[DATA_QUALITY],
+        profiles::TRACK_FIX => &[TRACK_FIX],
+        profiles::OBJECT_RELATIONSHIP => match text("object_operation") {
             Some(RELATIONSHIP_UPSERT) => &[OBJECT, RELATIONSHIP],
             _ => &[OBJECT],
         },

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use nats_sink_model::sink::{WriteError, async_trait};
+use nats_sink_model::sink::{Examined, WriteError, async_trait};
 
 use super::{Claim, Store};
 use crate::disk::{DiskError, Linked, Tree};
@@ -62,6 +62,10 @@ impl Store for FolderStore {
             }
         })
         .await
+    }
+
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        self.blocking([], |tree, []| tree.examine()).await
     }
 
     async fn read(&self, key: &str) -> Result<Option<Bytes>, WriteError> {

@@ -4,7 +4,7 @@ mod bucket;
 mod folder;
 
 use bytes::Bytes;
-use nats_sink_model::sink::{WriteError, async_trait};
+use nats_sink_model::sink::{Examined, WriteError, async_trait};
 
 pub(super) use bucket::BucketStore;
 pub(super) use folder::FolderStore;
@@ -35,6 +35,11 @@ pub(super) trait Store: Send + Sync {
     /// Atomically and durably gives `key` the content of `staged`, which stays. Any number of
     /// writers may do so at once. Does nothing, and returns false, if `staged` is gone.
     async fn publish(&self, staged: &str, key: &str) -> Result<bool, WriteError>;
+
+    /// Whatever can be told of the right to write without writing.
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        Ok(Examined::Ready)
+    }
 
     async fn read(&self, key: &str) -> Result<Option<Bytes>, WriteError>;
 

@@ -1,0 +1,101 @@
+//! The result of one check. A worker logs or refuses it, and `doctor` prints it.
+
+use std::fmt::{self, Display};
+
+use nats_sink_model::record::Reason;
+
+use crate::api::ApiError;
+use crate::consumer::OpenError;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Ok,
+    /// The check could not be made.
+    Skipped,
+    Warning,
+    /// A worker would refuse to start, or could not settle its messages.
+    Error,
+}
+
+impl Severity {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Skipped => "skipped",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub severity: Severity,
+    pub message: Reason,
+    /// `None` only if all is well.
+    pub fix: Option<Reason>,
+}
+
+impl Finding {
+    pub fn ok(message: impl Display) -> Self {
+        Self {
+            severity: Severity::Ok,
+            message: Reason::new(message),
+            fix: None,
+        }
+    }
+
+    pub fn skipped(message: impl Display, fix: impl Display) -> Self {
+        Self::error(message, fix).rated(Severity::Skipped)
+    }
+
+    pub fn warning(message: impl Display, fix: impl Display) -> Self {
+        Self::error(message, fix).rated(Severity::Warning)
+    }
+
+    pub fn error(message: impl Display, fix: impl Display) -> Self {
+        Self {
+            severity: Severity::Error,
+            message: Reason::new(message),
+            fix: Some(Reason::new(fix)),
+        }
+    }
+
+    #[must_use]
+    pub fn rated(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
+    /// For a request that failed. `action` is such as `look up stream "ORDERS"`.
+    pub(crate) fn unanswered(action: impl Display, error: &ApiError) -> Self {
+        let fix = match error {
+            ApiError::Denied(_) => "Grant that permission",
+            ApiError::NoResponders(_) => {
+                "Enable JetStream on the server, or check nats.jetstream_domain"
+            }
+            ApiError::Refused { .. } if !error.may_pass() => "Change the config or the stream",
+            _ => "See the server's log, and try again",
+        };
+        Self::error(format_args!("cannot {action}: {error}"), fix)
+    }
+
+    pub(crate) fn refusal(self) -> OpenError {
+        OpenError::Failure(Reason::new(self))
+    }
+
+    /// What a worker does with it: an error ends the start, and anything else is logged.
+    pub(crate) fn heed(self) -> Result<(), OpenError> {
+        if self.severity == Severity::Error {
+            return Err(self.refusal());
+        }
+        tracing::warn!("{self}");
+        Ok(())
+    }
+}
+
+impl Display for Finding {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}", self.message)?;
+        (self.fix.iter()).try_for_each(|fix| write!(formatter, ". {fix}"))
+    }
+}

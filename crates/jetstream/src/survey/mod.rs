@@ -1,0 +1,44 @@
+//! Looks at a server and changes nothing on it: what `status`, `doctor` and `init` ask.
+
+mod examination;
+mod finding;
+mod permissions;
+mod standing;
+mod timing;
+
+use nats_sink_model::record::Reason;
+
+pub use examination::examine;
+pub use finding::{Finding, Severity};
+pub use standing::{Gauge, Standing, Waiting};
+
+use crate::api::Api;
+use crate::connection::Connection;
+
+/// One subject filter that matches every message of the stream.
+pub async fn whole_stream_filter(connection: &Connection, stream: &str) -> Result<String, Reason> {
+    match Api::new(connection).stream_info(stream).await {
+        Ok(info) if info.takes_unlisted_subjects() => Ok(">".into()),
+        Ok(info) => Ok(covering(&info.config.subjects)),
+        Err(error) => Err(format!("cannot look up stream \"{stream}\": {error}").into()),
+    }
+}
+
+fn covering(subjects: &[String]) -> String {
+    if let [only] = subjects {
+        return only.clone();
+    }
+    // `>` stands for at least one token, so a subject's last one is never part of the prefix.
+    let leading_tokens = subjects.iter().map(|subject| {
+        let mut tokens: Vec<_> = subject.split('.').collect();
+        tokens.pop();
+        tokens
+    });
+    let shared = leading_tokens.reduce(|one, other| {
+        let pairs = one.into_iter().zip(other);
+        (pairs.map_while(|(one, other)| (one == other).then_some(one))).collect()
+    });
+    let mut tokens = shared.unwrap_or_default();
+    tokens.push(">");
+    tokens.join(".")
+}

@@ -1,0 +1,107 @@
+//! `nats-sink status`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use nats_sink_jetstream::OpenError;
+use nats_sink_jetstream::connection::{Connection, Link};
+use nats_sink_jetstream::survey::Gauge;
+use nats_sink_model::record::Timestamp;
+
+use super::console::{Failure, is_heard, load_config_quietly, say};
+use super::foreground::{block_on, stop_signal};
+use crate::config::Config;
+use crate::status::Status;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The JSON config file.
+    config: PathBuf,
+    /// Print a line after each interval, until stopped.
+    #[arg(long, conflicts_with = "max_lag")]
+    watch: bool,
+    /// The time between two looks at the consumer, from which the rate is taken.
+    #[arg(long, value_name = "SECONDS", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=3600))]
+    interval: u64,
+    /// Exit with 1 if more messages than this are pending or unacknowledged.
+    #[arg(long, value_name = "COUNT")]
+    max_lag: Option<u64>,
+    /// Print JSON: with --watch, one object on each line.
+    #[arg(long)]
+    json: bool,
+}
+
+struct Session<'a> {
+    arguments: &'a Arguments,
+    config: &'a Config,
+    connection: Connection,
+    gauge: Gauge,
+}
+
+pub fn execute(arguments: Arguments) -> Result<(), Failure> {
+    let config = load_config_quietly(&arguments.config)?;
+    block_on(async {
+        let connection = Connection::open_now(&config.nats).await;
+        let connection = connection.map_err(Failure::runtime)?;
+        let mut session = Session {
+            arguments: &arguments,
+            config: &config,
+            gauge: Gauge::start(&connection, config.source()).await?,
+            connection,
+        };
+        if !arguments.watch {
+            return session.report().await;
+        }
+        let stop = stop_signal()?;
+        tokio::select! {
+            ended = session.watch() => ended,
+            () = stop => Ok(()),
+        }
+    })
+}
+
+impl<'a> Session<'a> {
+    async fn next(&mut self) -> Result<Status<'a>, OpenError> {
+        tokio::time::sleep(Duration::from_secs(self.arguments.interval)).await;
+        Ok(Status {
+            nats: &self.config.nats,
+            standing: self.gauge.read().await?,
+            at: Timestamp::now(),
+        })
+    }
+
+    async fn report(&mut self) -> Result<(), Failure> {
+        let status = self.next().await?;
+        match self.arguments.json {
+            true => say(format_args!("{:#}", status.to_json()))?,
+            false => say(status.to_text())?,
+        }
+        let lag = status.standing.lag();
+        match self.arguments.max_lag {
+            Some(most) if lag > most => Err(Failure::work(format_args!(
+                "The lag is {lag} message(s), and --max-lag is {most}."
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Outlasts an outage, and ends when its reader has left.
+    async fn watch(&mut self) -> Result<(), Failure> {
+        loop {
+            let line = match self.next().await {
+                Ok(status) if self.arguments.json => status.to_json().to_string(),
+                Ok(status) => status.to_line(),
+                Err(error) => {
+                    if let Link::Closed(reason) = &*self.connection.link().borrow() {
+                        return Err(Failure::runtime(reason));
+                    }
+                    tracing::warn!("{error}");
+                    continue;
+                }
+            };
+            if !is_heard(line)? {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Checks a config against the live systems, and changes nothing in them.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use nats_sink_jetstream::connection::Connection;
+use nats_sink_jetstream::survey::{self, Finding, Severity};
+use nats_sink_model::encryption::Keyring;
+use nats_sink_model::json::Json;
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::{Ending, Examined, Sink, SinkContext, SinkProfile, WriteError};
+use nats_sink_pipeline::stages::Stages;
+
+use crate::config::{Config, Destination};
+use crate::worker::largest_gather;
+
+const SINK_WAIT: Duration = Duration::from_secs(30);
+
+/// Each finding, after the name of its check.
+pub struct Diagnosis(Vec<(&'static str, Finding)>);
+
+impl Diagnosis {
+    pub async fn of(config: &Config) -> Self {
+        let destinations = config.destinations.active();
+        let open = |sink: &Destination<'_>| sink.config.open(&SinkContext::default());
+        let sinks: Vec<_> = destinations.iter().map(open).collect();
+        let profiles = Vec::from_iter(sinks.iter().flatten().map(|sink| sink.profile()));
+        let examine = |(sink, opened)| check_sink(config, sink, opened);
+        let sinks = join_all(destinations.into_iter().zip(sinks).map(examine));
+        let (nats, sinks) = tokio::join!(check_nats(config, &profiles), sinks);
+        let own = [
+            ("config", check_config(config)),
+            ("keys", check_keys(config)),
+        ];
+        let checks = own.into_iter().chain(nats).chain([("sink", sinks)]);
+        let named = checks.flat_map(|(name, all)| all.into_iter().map(move |one| (name, one)));
+        Self(named.collect())
+    }
+
+    pub fn count(&self, severity: Severity) -> usize {
+        let findings = self.0.iter();
+        findings.filter(|(_, it)| it.severity == severity).count()
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut lines = Vec::new();
+        for (check, finding) in &self.0 {
+            let (severity, message) = (finding.severity.as_str(), &finding.message);
+            lines.push(format!("{severity:8} {check:13} {message}"));
+            lines.extend(
+                finding
+                    .fix
+                    .iter()
+                    .map(|fix| format!("{:22} Fix: {fix}.", "")),
+            );
+        }
+        lines.push(format!(
+            "Errors {}, warnings {}, skipped {}.",
+            self.count(Severity::Error),
+            self.count(Severity::Warning),
+            self.count(Severity::Skipped)
+        ));
+        lines.join("\n")
+    }
+
+    pub fn to_json(&self) -> Json {
+        let findings = self.0.iter().map(|(check, finding)| {
+            Json::object([
+                ("check", (*check).into()),
+                ("severity", finding.severity.as_str().into()),
+                ("message", finding.message.as_str().into()),
+                ("fix", finding.fix.as_ref().map(Reason::as_str).into()),
+            ])
+        });
+        Json::object([
+            ("errors", self.count(Severity::Error).into()),
+            ("warnings", self.count(Severity::Warning).into()),
+            ("skipped", self.count(Severity::Skipped).into()),
+            ("findings", Json::array(findings)),
+        ])
+    }
+}
+
+fn or_well(faults: Vec<Finding>, message: &str) -> Vec<Finding> {
+    match faults.is_empty() {
+        true => vec![Finding::ok(message)],
+        false => faults,
+    }
+}
+
+fn check_config(config: &Config) -> Vec<Finding> {
+    const FIX: &str = "Change that setting";
+    let warnings = config.warnings.iter().map(|it| Finding::warning(it, FIX));
+    let refusal = config.source().refuse_obstacles().err();
+    let faults = warnings.chain(refusal.map(|it| Finding::error(it, FIX)));
+    or_well(faults.collect(), "the config is valid")
+}
+
+fn check_keys(config: &Config) -> Vec<Finding> {
+    let router = config.destinations.router();
+    let stages = router.and_then(|router| Stages::new(config.stages(), router, Default::default()));
+    // The stages stop at the first fault, and these keys are the last that they read.
+    let keyring = Keyring::new(&config.encryption, "encryption");
+    let mut faults = Vec::from_iter(stages.err().into_iter().chain(keyring.err()));
+    faults.dedup();
+    let fix = "Give the worker, and this command, a usable key in that place";
+    let faults = faults.into_iter().map(|it| Finding::error(it, fix));
+    or_well(
+        faults.collect(),
+        "no key for encryption or signatures is missing",
+    )
+}
+
+async fn check_nats(config: &Config, sinks: &[SinkProfile]) -> Vec<(&'static str, Vec<Finding>)> {
+    let connection = match Connection::open_now(&config.nats).await {
+        Ok(connection) => connection,
+        Err(reason) => {
+            let fix = "Check that the server runs, and the URL, login and TLS settings under \
+                       `nats`. The other checks of NATS need a connection";
+            return vec![("connection", vec![Finding::error(reason, fix)])];
+        }
+    };
+    let version = connection.client().server_info().version;
+    let connected = Finding::ok(format_args!("logged in to nats-server {version}"));
+    let delivery = config.delivery_to(sinks);
+    let mut sections = config.source();
+    (sections.delivery, sections.gather) = (&delivery, largest_gather(sinks));
+    let mut checks = vec![("connection", vec![connected])];
+    checks.extend(survey::examine(&connection, sections).await);
+    connection.close().await;
+    checks
+}
+
+async fn check_sink(
+    config: &Config,
+    destination: Destination<'_>,
+    opened: Result<Box<dyn Sink>, Reason>,
+) -> Finding {
+    let name = match destination.is_named {
+        true => destination.to_string(),
+        false => destination.name.to_owned(),
+    };
+    let fault = |reason, fix| Finding::error(format_args!("{name}: {reason}"), fix);
+    let sink = match opened {
+        Ok(sink) => sink,
+        Err(reason) => return fault(reason, "Supply that to the worker, and to this command"),
+    };
+    let examined = tokio::time::timeout(SINK_WAIT, async {
+        let examined = sink.examine().await;
+        // Nothing was written, so a failure to close loses nothing.
+        drop(sink.close(Ending::Aborted).await);
+        examined
+    });
+    let silence = |_| WriteError::Unavailable(format!("no answer in {SINK_WAIT:?}").into());
+    let fault = match examined.await.map_err(silence).flatten() {
+        Ok(Examined::Ready) => return Finding::ok(format_args!("{name}: ready")),
+        Ok(Examined::WillCreate(what)) => {
+            return Finding::ok(format_args!("{name}: `run` will create {what}"));
+        }
+        Ok(Examined::Unknown) => {
+            return Finding::skipped(
+                format_args!("{name}: it cannot be checked without the risk of a change"),
+                "Run `nats-sink test-sink`, which may create what the config says to create",
+            );
+        }
+        Err(WriteError::Unavailable(reason)) => fault(
+            reason,
+            "Check that the destination runs, has room and can be reached from here",
+        ),
+        Err(error) => fault(
+            Reason::new(error),
+            "Change the destination or the sink's settings as that says",
+        ),
+    };
+    match config.destinations.is_optional(destination) {
+        true => fault.rated(Severity::Warning),
+        false => fault,
+    }
+}

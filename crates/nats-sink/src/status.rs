@@ -1,0 +1,130 @@
+//! A consumer's standing, for people and for scripts.
+
+use std::time::Duration;
+
+use nats_sink_jetstream::connection::NatsConfig;
+use nats_sink_jetstream::survey::{Standing, Waiting};
+use nats_sink_model::json::Json;
+use nats_sink_model::record::{Reason, Timestamp};
+
+pub struct Status<'a> {
+    pub nats: &'a NatsConfig,
+    pub standing: Standing,
+    pub at: Timestamp,
+}
+
+impl Status<'_> {
+    pub fn to_text(&self) -> String {
+        let NatsConfig {
+            stream, consumer, ..
+        } = self.nats;
+        let rows = self
+            .rows()
+            .map(|(name, value)| format!("{name:15} {value}"));
+        let (stream, rows) = (stream.as_str(), rows.join("\n"));
+        format!("Consumer {consumer} of stream {stream}\n{rows}")
+    }
+
+    pub fn to_line(&self) -> String {
+        let rows = self.rows().map(|(name, value)| format!("{name} {value}"));
+        let time = self.at.to_datetime().format("%H:%M:%SZ");
+        format!("{time}  {}", rows.join(" | "))
+    }
+
+    pub fn to_json(&self) -> Json {
+        let standing = &self.standing;
+        let oldest = standing.oldest.clone().ok().flatten().map(|oldest| {
+            Json::object([
+                ("sequence", oldest.sequence.into()),
+                ("time", oldest.stored_at.to_string().into()),
+                ("age_seconds", tenths(self.age(oldest).as_secs_f64())),
+            ])
+        });
+        let catch_up = standing.time_to_catch_up.map(|it| tenths(it.as_secs_f64()));
+        let unknown = [
+            ("oldest_waiting", standing.oldest.as_ref().err()),
+            ("dead_letters", standing.dead_letters.as_ref().err()),
+        ];
+        let unknown =
+            (unknown.into_iter()).flat_map(|(key, why)| Some((key, why?.as_str().into())));
+        Json::object([
+            ("time", self.at.to_string().into()),
+            ("stream", self.nats.stream.as_str().into()),
+            ("consumer", self.nats.consumer.as_str().into()),
+            ("lag", standing.lag().into()),
+            ("pending", standing.pending.into()),
+            ("unacknowledged", standing.unacknowledged.into()),
+            ("redelivered", standing.redelivered.into()),
+            ("paused", standing.is_paused.into()),
+            ("oldest_waiting", oldest.into()),
+            ("settled_per_second", tenths(standing.settled_per_second)),
+            ("catch_up_seconds", catch_up.into()),
+            (
+                "dead_letters",
+                standing.dead_letters.clone().ok().flatten().into(),
+            ),
+            ("unknown", Json::object(unknown)),
+        ])
+    }
+
+    fn age(&self, waiting: Waiting) -> Duration {
+        // The server's clock may be ahead of ours.
+        Duration::try_from_secs_f64(self.at.seconds_since(waiting.stored_at)).unwrap_or_default()
+    }
+
+    fn rows(&self) -> [(&'static str, String); 7] {
+        let standing = &self.standing;
+        let oldest = told(&standing.oldest, "none", |oldest| {
+            format!(
+                "{} old, sequence {}",
+                span(self.age(oldest)),
+                oldest.sequence
+            )
+        });
+        let catch_up = match standing.time_to_catch_up {
+            _ if standing.lag() == 0 => "done".into(),
+            _ if standing.is_paused => "paused".into(),
+            Some(time) => format!("in {}", span(time)),
+            None => "not gaining".into(),
+        };
+        [
+            ("pending", standing.pending.to_string()),
+            ("unacknowledged", standing.unacknowledged.to_string()),
+            ("redelivered", standing.redelivered.to_string()),
+            ("oldest waiting", oldest),
+            ("rate", format!("{:.1}/s", standing.settled_per_second)),
+            ("catching up", catch_up),
+            (
+                "dead letters",
+                told(&standing.dead_letters, "off", |it| it.to_string()),
+            ),
+        ]
+    }
+}
+
+fn told<T: Copy>(
+    fact: &Result<Option<T>, Reason>,
+    none: &str,
+    tell: impl Fn(T) -> String,
+) -> String {
+    match fact {
+        Ok(fact) => fact.map_or_else(|| none.to_owned(), tell),
+        Err(reason) => format!("unknown: {reason}"),
+    }
+}
+
+fn tenths(number: f64) -> Json {
+    ((number * 10.0).round() / 10.0).into()
+}
+
+/// In its two largest units, such as `2h 5m`.
+fn span(time: Duration) -> String {
+    let seconds = time.as_secs();
+    let (minutes, hours) = (seconds / 60, seconds / 3600);
+    match seconds {
+        0..60 => format!("{seconds}s"),
+        60..3600 => format!("{minutes}m {}s", seconds % 60),
+        3600..86_400 => format!("{hours}h {}m", minutes % 60),
+        _ => format!("{}d {}h", hours / 24, hours % 24),
+    }
+}

@@ -1,0 +1,84 @@
+//! The commands that set a worker up and look after it.
+
+mod doctor;
+mod doctor_sinks;
+mod init;
+mod status;
+
+use async_nats::ConnectOptions;
+use futures_util::StreamExt;
+use serde_json::{Value, json};
+
+use crate::support::{
+    Command, Config, DLQ_STREAM, DLQ_SUBJECT, JetStream, Rig, STREAM, SUBJECTS, Server,
+};
+
+const CONSUMER_INFO: &str = "$JS.API.CONSUMER.INFO.ORDERS.test-sink";
+const PULL: &str = "$JS.API.CONSUMER.MSG.NEXT.ORDERS.test-sink";
+
+/// Takes the next message, and answers it unless `answer` is empty.
+async fn take(rig: &Rig, answer: &'static str) {
+    let client = rig.js.context.client();
+    let inbox = client.new_inbox();
+    let mut deliveries = client.subscribe(inbox.clone()).await.unwrap();
+    client
+        .publish_with_reply(PULL, inbox, "1".into())
+        .await
+        .unwrap();
+    let ack_subject = deliveries.next().await.unwrap().reply.unwrap();
+    if !answer.is_empty() {
+        client.request(ack_subject, answer.into()).await.unwrap();
+    }
+}
+
+/// What the command prints with `--json`.
+async fn report(command: Command, code: i32) -> Value {
+    let finished = command.arg("--json").finish().await.expect_code(code);
+    serde_json::from_str(&finished.stdout).unwrap()
+}
+
+/// Asserts that `doctor` has this finding, and a fix for each that is not ok.
+#[track_caller]
+fn assert_found(report: &Value, severity: &str, check: &str, words: &str) {
+    let findings = report["findings"].as_array().unwrap();
+    for finding in findings {
+        assert_eq!(
+            finding["fix"].is_null(),
+            finding["severity"] == "ok",
+            "{finding}"
+        );
+    }
+    let is_it = |finding: &Value| {
+        let text = format!(
+            "{} {}",
+            finding["message"].as_str().unwrap(),
+            finding["fix"]
+        );
+        finding["severity"] == severity && finding["check"] == check && text.contains(words)
+    };
+    assert!(
+        findings.iter().any(is_it),
+        "no {severity} of {check} with {words:?} in {report:#}"
+    );
+}
+
+/// A server with a user for each list of subjects that may be published to.
+async fn with_users(users: &[(&str, &[&str])]) -> Rig {
+    let mut all = vec![json!({"user": "admin", "password": "dummy"})];
+    for (user, publish) in users {
+        let permissions =
+            json!({"publish": {"allow": publish}, "subscribe": {"allow": ["_INBOX.>"]}});
+        all.push(json!({"user": user, "password": "dummy", "permissions": permissions}));
+    }
+    let server = Server::with_config(&format!("authorization {{ users: {} }}", json!(all))).await;
+    let admin = ConnectOptions::with_user_and_password("admin".into(), "dummy".into());
+    let js = JetStream::connect(&server.url(), admin).await;
+    js.create_stream(STREAM, &[SUBJECTS]).await;
+    js.create_stream(DLQ_STREAM, &[DLQ_SUBJECT]).await;
+    Rig { server, js }
+}
+
+fn as_user(rig: &Rig, user: &str) -> Config {
+    let login = json!({"nats": {"user": user, "password": "dummy"}});
+    rig.config().with_dead_letters().merge(login)
+}
