@@ -3,6 +3,7 @@
 mod catalogue;
 pub mod commands;
 pub mod config;
+pub mod custody;
 mod doctor;
 pub mod forward;
 pub mod ingest;

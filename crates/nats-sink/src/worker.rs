@@ -15,6 +15,7 @@ use nats_sink_pipeline::stages::{Prepare, Stages};
 use tracing::{info, warn};
 
 use crate::config::{Config, Destination};
+use crate::custody::ledger::Ledger;
 use crate::optional_sink::OptionalSink;
 
 /// How long the start waits for the sinks' checks. A sink that hangs must not hold up the others.
@@ -24,6 +25,7 @@ const CHECK_WAIT: Duration = Duration::from_secs(3);
 pub struct Worker<'a> {
     config: &'a Config,
     metrics: Arc<Metrics>,
+    ledger: Option<Ledger>,
     pub stages: Arc<dyn Prepare>,
     pub targets: Vec<NamedSink>,
 }
@@ -56,6 +58,7 @@ impl<'a> Worker<'a> {
         Ok(Self {
             config,
             stages,
+            ledger: Ledger::of(config, &config.destinations.active())?,
             targets: targets.collect::<Result<_, _>>()?,
             metrics,
         })
@@ -71,6 +74,7 @@ impl<'a> Worker<'a> {
         Ok(Self {
             config,
             stages,
+            ledger: Ledger::of(config, &[sink])?,
             targets: vec![open_sink(sink, &metrics)?],
             metrics,
         })
@@ -143,7 +147,10 @@ impl<'a> Worker<'a> {
     ) -> Pipeline {
         Pipeline {
             delivery: self.config.delivery_to(&self.profiles()),
-            source,
+            source: match self.ledger {
+                Some(ledger) => ledger.guard(source),
+                None => source,
+            },
             stages: self.stages,
             targets: self.targets,
             dead_letters,

@@ -8,6 +8,7 @@ mod config_errors;
 mod config_verdicts;
 mod connection;
 mod consumers;
+mod custody;
 mod durability;
 mod endpoint;
 mod harness;

@@ -14,6 +14,7 @@ pub mod gotham;
 pub mod http;
 pub mod keyed;
 pub mod lineage;
+pub mod members;
 pub mod mysql;
 pub mod oracle;
 pub mod oracle_nosql;

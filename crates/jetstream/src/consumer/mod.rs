@@ -4,6 +4,7 @@ pub(crate) mod checks;
 mod definition;
 mod info;
 mod provision;
+mod standing;
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use serde::de::IgnoredAny;
 pub(crate) use definition::Definition;
 pub(crate) use info::{ConsumerInfo, Position, Settings};
 pub(crate) use provision::{Provisioned, provision};
+pub use standing::Standing;
 
 use crate::api::{Api, ApiError, code};
 use crate::survey::Finding;

@@ -75,6 +75,7 @@ impl Letter<'_> {
             body.field("classification", &record.classification);
             body.field("consumer", &*origin.consumer);
             body.field("consumer_sequence", origin.consumer_sequence);
+            body.field("dead_letter_subject", &config.subject);
             if config.include_error {
                 body.field("error", self.rejection.reason.as_str());
                 body.field("error_type", self.rejection.error_type.as_str());
@@ -85,6 +86,7 @@ impl Letter<'_> {
             body.field("idempotency_key", record.idempotency_key());
             body.field("idempotency_key_unavailable_reason", None::<&str>);
             body.key("labels").array(record.labels.iter());
+            body.field("message_created_at", record.created().at);
             body.field("message_id", record.message_id());
             body.field("payload", record.payload_presence());
             if config.include_payload {
@@ -92,6 +94,7 @@ impl Letter<'_> {
             }
             body.field("pending", origin.pending);
             body.field("priority", &record.priority);
+            body.field("received_at", record.received_at);
             body.field("redelivered", origin.is_redelivery());
             if let Some(repeated) = record.headers.repeated().filter(|_| config.include_headers) {
                 body.field("repeated_headers", repeated);

@@ -1,7 +1,7 @@
 //! What every command prints, and how it ends.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -24,6 +24,8 @@ pub enum Failure {
     Usage(String),
     /// The work itself failed. Exit code 1.
     Work(Vec<String>),
+    /// A check reached no verdict. Exit code 2.
+    Unchecked(Vec<String>),
 }
 
 impl Failure {
@@ -45,6 +47,7 @@ impl Failure {
             Self::Config(lines) => ("Configuration error: ", lines, 2),
             Self::Usage(line) => ("", vec![line], 2),
             Self::Work(lines) => ("", lines, 1),
+            Self::Unchecked(lines) => ("", lines, 2),
         };
         complain(Level::Critical, prefix, &lines);
         ExitCode::from(code)
@@ -108,6 +111,16 @@ pub fn load_config_quietly(path: &Path) -> Result<Config, Failure> {
         chosen => chosen,
     });
     Ok(config)
+}
+
+/// All of a file, or of standard input for `-`.
+pub fn read_input(path: &Path) -> Result<Vec<u8>, Failure> {
+    let mut bytes = Vec::new();
+    let read = match path == Path::new("-") {
+        true => io::stdin().read_to_end(&mut bytes).map(|_| bytes),
+        false => std::fs::read(path),
+    };
+    read.map_err(|cause| Failure::config(format_args!("cannot read {}: {cause}", path.display())))
 }
 
 /// Prints a line on standard output. A reader that has left, as `head` does, is no failure.

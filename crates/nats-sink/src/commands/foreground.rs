@@ -84,6 +84,21 @@ impl Progress {
             bar.set_position(done);
         })
     }
+
+    /// The same for work in several passes, where a total of 0 means that it is not known.
+    pub fn counter(&self) -> OnProgress {
+        let (bar, with_total) = (self.0.clone(), self.0.style());
+        let without = ProgressStyle::with_template("{spinner} {human_pos} {msg}, {elapsed}");
+        let without = without.unwrap_or_else(|_| ProgressStyle::default_spinner());
+        Box::new(move |done, total| {
+            if done == 1 {
+                bar.set_style(if total == 0 { &without } else { &with_total }.clone());
+                bar.set_length(total);
+                bar.reset();
+            }
+            bar.set_position(done);
+        })
+    }
 }
 
 impl Drop for Progress {

@@ -2,6 +2,7 @@
 
 mod completions;
 mod console;
+mod decrypt;
 mod dlq;
 mod doctor;
 mod export_catalogue_manifest;
@@ -11,6 +12,7 @@ mod ingest;
 mod init;
 mod inspect_ordered;
 mod install_duckdb;
+mod keygen;
 mod output_file;
 mod query_lineage;
 mod replay;
@@ -18,10 +20,13 @@ mod replay_spool;
 mod run;
 mod schema;
 mod show_effective_config;
+mod sign;
 mod status;
 mod stream_plan;
 mod test_sink;
+mod trace;
 mod validate;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -60,6 +65,16 @@ enum Command {
     Ingest(ingest::Arguments),
     /// Install DuckDB's library, which `ingest` and the duckdb sink load.
     InstallDuckdb(install_duckdb::Arguments),
+    /// Read the stored records back, and check them against their hashes, the ledger and the stream.
+    Verify(verify::Arguments),
+    /// Tell what became of one message.
+    Trace(trace::Arguments),
+    /// Print the bytes that were published, from a stored record, a spool file or a dead letter.
+    Decrypt(decrypt::Arguments),
+    /// Print the authenticity headers that a publisher must send with a payload.
+    Sign(sign::Arguments),
+    /// Print a new random key.
+    Keygen(keygen::Arguments),
     /// Check a config, without connecting to anything.
     Validate(validate::Arguments),
     /// Check a config against the server and the sinks, and change nothing.
@@ -113,6 +128,11 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::Run(arguments) => run::execute(arguments),
         Command::Ingest(arguments) => ingest::execute(arguments),
         Command::InstallDuckdb(arguments) => install_duckdb::execute(arguments),
+        Command::Verify(arguments) => verify::execute(arguments),
+        Command::Trace(arguments) => trace::execute(arguments),
+        Command::Decrypt(arguments) => decrypt::execute(arguments),
+        Command::Sign(arguments) => sign::execute(arguments),
+        Command::Keygen(arguments) => keygen::execute(arguments),
         Command::Validate(arguments) => validate::execute(arguments),
         Command::Doctor(arguments) => doctor::execute(arguments),
         Command::Status(arguments) => status::execute(arguments),

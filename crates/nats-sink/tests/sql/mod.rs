@@ -1,6 +1,7 @@
 //! The SQL sinks against real databases. A database joins with a [`Store`] and a line below.
 
 mod cable;
+mod custody;
 mod duckdb;
 mod faults;
 mod infer_fields;
@@ -45,6 +46,7 @@ macro_rules! database {
                 suite::one_bad_record_is_refused_alone,
                 suite::an_outage_blames_no_record_and_heals,
                 suite::a_recreated_stream_is_no_duplicate_and_overwrites_nothing,
+                custody::verify_finds_an_altered_and_a_deleted_row,
                 faults::a_killed_worker_loses_and_repeats_nothing,
                 faults::a_missing_table_blames_no_record_and_is_found_by_the_check,
                 faults::a_row_that_the_database_refuses_costs_only_itself,
@@ -85,6 +87,7 @@ macro_rules! mysql_server {
     ($name:ident, $store:expr) => {
         server! {
             $name, $store;
+            custody::rows_that_nats_sinks_wrote_are_verified,
             mysql::a_column_that_is_narrowed_under_a_running_sink_rounds_nothing,
             mysql::a_key_that_ignores_case_never_merges_two_messages,
             mysql::a_row_beyond_the_packet_limit_is_refused_alone,

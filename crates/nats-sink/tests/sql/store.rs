@@ -129,6 +129,16 @@ impl Store {
         result.unwrap();
     }
 
+    /// The same in a transaction, for a statement that changes rows.
+    pub async fn commit(&self, statement: &str) {
+        let mut connection = self.database.connect().await.unwrap();
+        let statement = statement.replace('@', &self.table);
+        connection.begin().await.unwrap();
+        connection.execute(&statement).await.unwrap();
+        connection.commit().await.unwrap();
+        connection.close().await;
+    }
+
     /// Each row as its values with `|` between them, in the order of the stream.
     pub async fn select(&self, columns: &str) -> Vec<String> {
         let statement = format!(

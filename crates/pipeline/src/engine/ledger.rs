@@ -64,16 +64,42 @@ pub enum Proof {
 /// ```compile_fail,E0451
 /// # use nats_sink_pipeline::engine::*;
 /// fn forge(ticket: Ticket) -> Settled {
-///     Settled { ticket, proof: Proof::Committed }
+///     Settled { ticket, proof: Proof::Committed, record: None, commits: Commits::default() }
 /// }
 /// ```
 #[derive(Debug)]
 pub struct Settled {
     ticket: Ticket,
     proof: Proof,
+    record: Option<Arc<Record>>,
+    commits: Commits,
+}
+
+/// What the required targets committed of one record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Commits {
+    /// One bit for each position; a config holds at most 64 sinks.
+    targets: u64,
+    /// Some target had it already.
+    pub has_duplicate: bool,
+}
+
+impl Commits {
+    pub fn includes(self, target: usize) -> bool {
+        target < 64 && self.targets & (1 << target) != 0
+    }
 }
 
 impl Settled {
+    /// As the stages left it.
+    pub fn record(&self) -> Option<&Record> {
+        self.record.as_deref()
+    }
+
+    pub fn commits(&self) -> Commits {
+        self.commits
+    }
+
     pub fn proof(&self) -> Proof {
         self.proof
     }
@@ -108,6 +134,7 @@ struct Evidence {
     committed: usize,
     rejected: usize,
     newly_stored: bool,
+    commits: Commits,
     failed_targets: Vec<usize>,
     rejection: Option<Rejection>,
     dead_lettered: bool,
@@ -178,6 +205,8 @@ impl Entry {
             Outcome::Stored | Outcome::Duplicate => {
                 evidence.committed += 1;
                 evidence.newly_stored |= outcome == Outcome::Stored;
+                evidence.commits.has_duplicate |= outcome == Outcome::Duplicate;
+                evidence.commits.targets |= 1_u64.unbounded_shl(target as u32);
             }
             Outcome::Rejected(rejection) => {
                 evidence.rejected += 1;
@@ -329,6 +358,8 @@ impl Ledger {
         Some(Settled {
             ticket: entry.ticket,
             proof,
+            record: entry.record,
+            commits: entry.evidence.commits,
         })
     }
 

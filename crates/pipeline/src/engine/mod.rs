@@ -19,7 +19,7 @@ mod writing;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-pub use ledger::{Proof, RecordId, Settled, Ticket};
+pub use ledger::{Commits, Proof, RecordId, Settled, Ticket};
 pub use protocol::{Action, Event, Notice, Status, Tally, Writes};
 pub use route::{Leg, Route, Verdict};
 pub use settings::Settings;

@@ -1,7 +1,7 @@
 //! Hashes by which a later change to a stored record can be noticed.
 
 use aws_lc_rs::digest;
-use nats_sink_model::config::{Int, NULL, Reader, trim};
+use nats_sink_model::config::{EnvName, Int, NULL, NonBlank, Reader, trim};
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{ErrorType, Payload, PayloadMode, Record, Rejection};
 use nats_sink_model::{choice, section};
@@ -29,8 +29,20 @@ section! {
         key_id: OptionalText = NULL,
         /// A message is refused if any text to hash is larger.
         max_hash_input_bytes: Int<1024, { 1 << 30 }> = 16 << 20,
+        /// Signs a note of every message before its ACK, so that `verify` can find any change.
+        ledger: Option<LedgerConfig> = NULL,
     }
     check = CustodyConfig::check
+}
+
+section! {
+    /// The signed ledger.
+    pub struct LedgerConfig {
+        /// The folder of its chains, which is created if it is missing. Workers may share it.
+        directory: NonBlank,
+        /// The environment variable that holds the `key_b64` of `nats-sink keygen --type ed25519`.
+        signing_key_b64_env: EnvName,
+    }
 }
 
 choice! {
@@ -91,6 +103,8 @@ impl CustodyConfig {
             "hash_payload",
             "must be true unless hash_metadata is",
         );
+        let advice = "needs custody.enabled to be true";
+        reader.require(self.enabled || self.ledger.is_none(), "ledger", advice);
         let is_long = (self.key_id.0.as_ref()).is_some_and(|id| is_longer_than(id, 128));
         reader.require(!is_long, "key_id", "must be at most 128 characters");
     }

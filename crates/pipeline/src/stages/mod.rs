@@ -20,7 +20,7 @@ use std::sync::Arc;
 use nats_sink_model::record::Record;
 
 pub use self::authenticity::MessageAuthenticityConfig;
-pub use self::custody::{CustodyConfig, CustodyLink, HashAlgorithm};
+pub use self::custody::{CustodyConfig, CustodyLink, HashAlgorithm, LedgerConfig};
 pub use self::lanes::PriorityLanesConfig;
 pub use self::message_metadata::MessageMetadataConfig;
 pub use self::mission_metadata::MissionMetadataConfig;

@@ -52,6 +52,7 @@ pub struct ArchiveReader {
     /// `None` once the listing has ended or failed.
     listed_through: Option<String>,
     rows: Option<(Arc<str>, Rows)>,
+    has_met_damage: bool,
 }
 
 impl ArchiveReader {
@@ -62,7 +63,13 @@ impl ArchiveReader {
             names: vec::IntoIter::default(),
             listed_through: Some(START_OF_DATA.into()),
             rows: None,
+            has_met_damage: false,
         })
+    }
+
+    /// True if the last error was in a file's content, and not in reaching it.
+    pub fn has_met_damage(&self) -> bool {
+        self.has_met_damage
     }
 
     /// `None` at the end. An error names what cannot be read, and the next call goes on after it.
@@ -71,6 +78,7 @@ impl ArchiveReader {
             if let Some((file, rows)) = &mut self.rows
                 && let Some(row) = rows.next()
             {
+                self.has_met_damage = row.is_err();
                 let record = row.map(|(columns, payload)| ArchivedRecord {
                     file: Arc::clone(file),
                     columns,
@@ -78,7 +86,7 @@ impl ArchiveReader {
                 });
                 return Some(record.map_err(|cause| format!("{file}: {cause}").into()));
             }
-            self.rows = None;
+            (self.rows, self.has_met_damage) = (None, false);
             let step = match self.names.next() {
                 Some(name) => self.open(name).await,
                 None => {
@@ -106,7 +114,10 @@ impl ArchiveReader {
             return Ok(());
         };
         let rows = match self.store.read(&name).await {
-            Ok(Some(content)) => format::decode(kind, content).map_err(Reason::new),
+            Ok(Some(content)) => {
+                self.has_met_damage = true;
+                format::decode(kind, content).map_err(Reason::new)
+            }
             Ok(None) => Err("it was removed after it was listed".into()),
             Err(cause) => Err(Reason::new(cause)),
         };

@@ -147,6 +147,31 @@ impl Members<'_, '_> {
     }
 }
 
+/// The `storage` member: the rules under which a record was stored.
+pub(crate) struct Storage<'a> {
+    pub duplicate_policy: &'a str,
+    pub key_strategy: &'a str,
+    pub mode: &'a str,
+    /// The bytes that the sink was given can be had back from the document.
+    pub payload_exact: bool,
+}
+
+impl WriteJson for Storage<'_> {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        writer.object(|storage| {
+            storage.field("duplicate_policy", self.duplicate_policy);
+            storage.field("key_strategy", self.key_strategy);
+            storage.field("mode", self.mode);
+            storage.field("payload_exact", self.payload_exact);
+        });
+    }
+}
+
+/// True if JSON goes into a document of one line with none of its white space dropped.
+pub(crate) fn fits_a_line(json: &[u8]) -> bool {
+    memchr::memchr2(b'\n', b'\r', json).is_none() && json.trim_ascii().len() == json.len()
+}
+
 struct Identity<'a>(&'a Record);
 
 impl WriteJson for Identity<'_> {

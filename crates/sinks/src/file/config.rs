@@ -99,7 +99,7 @@ text! {
 }
 
 impl FileConfig {
-    pub(super) fn extension(&self) -> &str {
+    pub fn extension(&self) -> &str {
         match (&self.extension.0, self.compression) {
             (Some(extension), _) => extension,
             (None, Compression::None) => ".json",

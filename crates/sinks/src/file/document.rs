@@ -7,7 +7,7 @@ use nats_sink_model::json::Style;
 use nats_sink_model::record::{Record, StoredPayload};
 
 use super::config::{Compression, FileConfig};
-use crate::document::{Layout, Metadata};
+use crate::document::{Extra, Layout, Metadata, Storage, fits_a_line};
 
 pub(super) fn encode(
     config: &FileConfig,
@@ -21,7 +21,21 @@ pub(super) fn encode(
         },
         ..Layout::whole("nats_sinks.file.message.v1")
     };
-    let mut text = layout.encode(record, payload, &[], Style::CANONICAL.pretty(config.pretty));
+    let storage = Storage {
+        duplicate_policy: config.duplicate_policy.as_str(),
+        key_strategy: config.filename_strategy.as_str(),
+        mode: config.mode.as_str(),
+        payload_exact: payload.is_wrapped()
+            || !config.pretty && fits_a_line(record.payload().bytes()),
+    };
+    let key = record.idempotency_key();
+    let extras: [Extra<'_>; 2] = [("idempotency_key", &key), ("storage", &storage)];
+    let mut text = layout.encode(
+        record,
+        payload,
+        &extras,
+        Style::CANONICAL.pretty(config.pretty),
+    );
     text.push('\n');
     match config.compression {
         Compression::None => Ok(text.into_bytes()),

@@ -5,7 +5,7 @@ mod document;
 mod names;
 mod writer;
 
-pub use config::Directory;
+pub use config::{Directory, FileConfig, FilenameStrategy};
 
 use nats_sink_model::sink::{OptionalWait, SinkSpec};
 

@@ -11,7 +11,7 @@ use nats_sink_model::sink::SinkConfig;
 use self::stores::Store;
 use crate::fields::Value;
 use crate::setting::trim;
-use crate::sql::{Connection, Database, DbError, Fault, Field, TableName, join};
+use crate::sql::{Connection, Database, DbError, Fault, Field, TableName, Tables, join};
 
 /// What the query calls its one bind, where the database takes names.
 pub const BIND_NAME: &str = "lineage_value";
@@ -196,4 +196,14 @@ impl<'a> Lineage<'a> {
         }
         record
     }
+}
+
+pub type TablesIn<'a> = (Arc<dyn Database>, &'a Tables);
+
+/// The database of a SQL sink, for reading, and its tables. `None` for any other sink.
+pub fn database_of(sink: &dyn SinkConfig) -> Result<Option<TablesIn<'_>>, Reason> {
+    let Ok(store) = Store::of(sink) else {
+        return Ok(None);
+    };
+    Ok(Some(((store.open)()?, store.tables)))
 }

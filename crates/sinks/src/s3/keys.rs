@@ -10,7 +10,7 @@ const PUNCTUATION: [char; 3] = ['.', '_', '-'];
 
 impl S3Config {
     /// What every key starts with.
-    pub(super) fn key_start(&self) -> String {
+    pub fn key_start(&self) -> String {
         let folder = self.prefix.as_ref().map(|prefix| format!("{prefix}/"));
         let label = self.key_prefix.as_ref().map(|label| format!("{label}:"));
         let kind = self.key_strategy.as_str().replace('_', "-");
@@ -57,7 +57,7 @@ impl S3Config {
         [&stem[..stem.floor_char_boundary(room.max(folders))], &end].concat()
     }
 
-    pub(super) fn sidecar_key(&self, key: &str) -> String {
+    pub fn sidecar_key(&self, key: &str) -> String {
         [self.stem(key), &self.sidecar_suffix].concat()
     }
 

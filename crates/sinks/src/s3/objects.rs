@@ -13,7 +13,7 @@ use nats_sink_net::http::{HeaderMap, HeaderName, HeaderValue};
 use nats_sink_net::s3::Object;
 
 use super::{Compression, MetadataMode, S3Config};
-use crate::document::{Extra, Layout, Metadata, stored};
+use crate::document::{Extra, Layout, Metadata, Storage, fits_a_line, stored};
 use crate::fingerprint::{Fingerprint, KeyMeaning};
 use crate::keyed::{BodyFormat, Occupant, Twin};
 
@@ -68,7 +68,7 @@ impl Objects {
     pub fn object(&self, key: &str, record: &Record) -> Result<Upload, Rejection> {
         let payload = self.config.payload_mode.apply(record.payload())?;
         let text = match self.config.object_format {
-            BodyFormat::Envelope => envelope(record, payload),
+            BodyFormat::Envelope => envelope(&self.config, record, payload),
             BodyFormat::Payload => payload.to_json(Style::CANONICAL),
         };
         let body = match self.config.compression {
@@ -182,13 +182,21 @@ impl Objects {
     }
 }
 
-fn envelope(record: &Record, payload: StoredPayload<'_>) -> String {
+fn envelope(config: &S3Config, record: &Record, payload: StoredPayload<'_>) -> String {
     let (in_stream, created) = (record.origin.timestamp(), record.created().at);
-    let extras: [Extra<'_>; 5] = [
+    let storage = Storage {
+        duplicate_policy: config.duplicate_policy.as_str(),
+        key_strategy: config.key_strategy.as_str(),
+        mode: config.object_format.as_str(),
+        payload_exact: payload.is_wrapped() || fits_a_line(record.payload().bytes()),
+    };
+    let extras: [Extra<'_>; 7] = [
         ("headers", &record.headers),
+        ("idempotency_key", &record.idempotency_key()),
         ("jetstream_timestamp_epoch_ns", &in_stream.epoch_nanos()),
         ("message_created_at_epoch_ns", &created.epoch_nanos()),
         ("received_at_epoch_ns", &record.received_at.epoch_nanos()),
+        ("storage", &storage),
         ("stored_at_epoch_ns", &Timestamp::now().epoch_nanos()),
     ];
     OBJECT.encode(record, payload, &extras, Style::CANONICAL)

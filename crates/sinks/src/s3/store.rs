@@ -23,7 +23,7 @@ impl S3Store {
         Ok(Self {
             objects: Objects::new(config.clone())?,
             retrier: Retrier::new(config.retry()),
-            bucket: config.access().open(&config.bucket)?,
+            bucket: config.open_bucket()?,
         })
     }
 

@@ -3,7 +3,6 @@
 mod config;
 mod document;
 mod listing;
-mod members;
 mod reader;
 mod usage;
 mod writer;

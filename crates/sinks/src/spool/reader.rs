@@ -13,8 +13,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::document::{RECORD_SCHEMA, WRAPPER_SCHEMA};
-use super::members::Members;
 use super::{DrainOrdering, SpoolConfig};
+use crate::members::Members;
 
 /// More than the file of the largest message that a server can carry.
 const LARGEST_FILE_BYTES: u64 = 1 << 30;
@@ -104,7 +104,8 @@ impl SpoolReader {
         self.current.fallback()
     }
 
-    fn open(&self, envelope: &Envelope) -> Result<Vec<u8>, ReadError> {
+    /// The plaintext, if one of the spool's keys opens it.
+    pub fn open(&self, envelope: &Envelope) -> Result<Vec<u8>, ReadError> {
         let keys = [&self.current].into_iter().chain(&self.previous);
         let mut opened = keys.filter_map(|keys| keys.open(envelope).ok());
         opened.next().ok_or_else(|| {

@@ -1,6 +1,7 @@
 //! Verifies publishers' signatures.
 
 mod config;
+mod signing;
 
 use aws_lc_rs::hmac;
 use aws_lc_rs::signature::{ED25519, ParsedPublicKey};
@@ -72,7 +73,7 @@ impl Authenticity {
         }
         let signature = decode_base64(signature)
             .ok_or_else(|| format!("{} is not padded base64", self.signature_header))?;
-        let document = verifier.signed_document(record);
+        let document = signed_document(*algorithm, key_id, &verifier.fields, record);
         // Both libraries' checks take constant time where a secret is involved.
         match &verifier.key {
             Key::Shared(key) => hmac::verify(key, document.as_bytes(), &signature),
@@ -119,24 +120,30 @@ impl Verifier {
             fields,
         })
     }
+}
 
-    fn signed_document(&self, record: &Record) -> String {
-        const USUAL_BYTES: usize = 512;
-        let mut text = String::with_capacity(USUAL_BYTES);
-        JsonWriter::new(&mut text, Style::CANONICAL).object(|document| {
-            document.field("algorithm", self.algorithm.as_str());
-            document.field("key_id", &self.key_id);
-            document.key("metadata").object(|metadata| {
-                for field in &self.fields {
-                    write_field(metadata, *field, record);
-                }
-            });
-            document.field("payload_sha256", record.sent_sha256());
-            document.field("schema", "nats_sinks.message_authenticity.v1");
-            document.field("version", 1);
+/// `fields` must be sorted.
+fn signed_document(
+    algorithm: SignatureAlgorithm,
+    key_id: &str,
+    fields: &[SignedField],
+    record: &Record,
+) -> String {
+    const USUAL_BYTES: usize = 512;
+    let mut text = String::with_capacity(USUAL_BYTES);
+    JsonWriter::new(&mut text, Style::CANONICAL).object(|document| {
+        document.field("algorithm", algorithm.as_str());
+        document.field("key_id", key_id);
+        document.key("metadata").object(|metadata| {
+            for field in fields {
+                write_field(metadata, *field, record);
+            }
         });
-        text
-    }
+        document.field("payload_sha256", record.sent_sha256());
+        document.field("schema", "nats_sinks.message_authenticity.v1");
+        document.field("version", 1);
+    });
+    text
 }
 
 fn write_field(metadata: &mut JsonWriter<'_>, field: SignedField, record: &Record) {

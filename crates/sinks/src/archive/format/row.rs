@@ -4,6 +4,7 @@ use nats_sink_model::json::WriteJson;
 use nats_sink_model::record::{Record, Rejection, StoredPayload, Timestamp};
 
 use crate::archive::config::{ArchiveConfig, Format};
+use crate::document::fits_a_line;
 use crate::fields::{Date, Decimal, FieldType, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,11 +145,7 @@ impl<'a> Row<'a> {
         let Some(text) = text.filter(|_| !self.payload.is_wrapped()) else {
             return (Cell::Json(&self.payload), true);
         };
-        let fits_a_line = || {
-            let has_break = memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some();
-            !has_break && text.trim_ascii().len() == text.len()
-        };
-        let is_exact = self.config.format == Format::Parquet || fits_a_line();
+        let is_exact = self.config.format == Format::Parquet || fits_a_line(text.as_bytes());
         (Cell::JsonText(text), is_exact)
     }
 }

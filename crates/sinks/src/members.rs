@@ -4,7 +4,7 @@
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-pub(super) struct Members<'a>(Vec<(String, &'a [u8])>);
+pub struct Members<'a>(Vec<(String, &'a [u8])>);
 
 impl<'a> Members<'a> {
     /// `None` unless the text is exactly one object.
@@ -23,6 +23,11 @@ impl<'a> Members<'a> {
             members.push((key, &rest[..length]));
             rest = &rest[length..];
         }
+    }
+
+    /// In the order written, repeats included. A value may start with white space.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &'a [u8])> {
+        self.0.iter().map(|(name, text)| (name.as_str(), *text))
     }
 
     pub fn text(&self, key: &str) -> Option<&'a [u8]> {

@@ -1,0 +1,63 @@
+//! Which messages a consumer has been through, for those who check its work.
+
+use nats_sink_model::record::{Reason, SubjectPattern, Timestamp};
+use nats_sink_pipeline::runtime::Backlog;
+use serde::Deserialize;
+
+use super::{Consumer, ConsumerInfo};
+use crate::api::Api;
+use crate::connection::Connection;
+
+#[derive(Clone, Debug)]
+pub struct Standing {
+    pub backlog: Backlog,
+    /// Never empty.
+    pub filters: Vec<String>,
+    /// It was not sure to be given the messages before this sequence.
+    pub first_sequence: u64,
+    /// Nor those before this time.
+    pub first_time: Option<Timestamp>,
+    pub is_headers_only: bool,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    created: String,
+    #[serde(flatten)]
+    info: ConsumerInfo,
+}
+
+impl Standing {
+    pub fn matches(&self, subject: &str) -> bool {
+        let mut filters = self.filters.iter().flat_map(|it| SubjectPattern::new(it));
+        filters.any(|filter| filter.matches(subject))
+    }
+
+    /// Changes nothing. It needs the right to `CONSUMER.INFO`.
+    pub async fn of(connection: &Connection, stream: &str, name: &str) -> Result<Self, Reason> {
+        let consumer = Consumer {
+            api: Api::new(connection),
+            stream: stream.into(),
+            name: name.into(),
+        };
+        let endpoint = consumer.endpoint("INFO");
+        let Answer { created, info } = (consumer.api.call(&endpoint, None).await)
+            .map_err(|error| format!("cannot ask what {consumer} has acknowledged: {error}"))?;
+        let first_time = match info.config.text("deliver_policy") {
+            Some("by_start_time") => info.config.text("opt_start_time"),
+            Some("new" | "last" | "last_per_subject") => Some(created.as_str()),
+            _ => None,
+        };
+        let mut filters: Vec<_> = info.config.filters().into_iter().map(Into::into).collect();
+        if filters.is_empty() {
+            filters.push(">".to_owned());
+        }
+        Ok(Self {
+            backlog: info.backlog(),
+            filters,
+            is_headers_only: info.config.flag("headers_only"),
+            first_sequence: info.config.limit("opt_start_seq").unwrap_or(1),
+            first_time: first_time.and_then(Timestamp::parse),
+        })
+    }
+}

@@ -1,0 +1,51 @@
+//! `nats-sink trace`.
+
+use std::path::PathBuf;
+
+use super::console::{Failure, load_config_quietly, say};
+use super::foreground::block_on;
+use crate::custody::keys::PublicKey;
+use crate::custody::trace::{Query, trace};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("message").args(["sequence", "message_id"]).required(true))]
+pub struct Arguments {
+    /// The JSON config file.
+    config: PathBuf,
+    #[command(flatten)]
+    which: Which,
+    /// Check the ledger's signatures with this Ed25519 public key. Repeat it for older keys.
+    #[arg(long, value_name = "B64")]
+    public_key: Vec<PublicKey>,
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// The message's sequence in the config's stream.
+    #[arg(long, value_name = "N", conflicts_with = "message_id", value_parser = clap::value_parser!(u64).range(1..))]
+    sequence: Option<u64>,
+    /// The message's id.
+    #[arg(long, value_name = "ID")]
+    message_id: Option<String>,
+}
+
+impl Which {
+    pub fn query(self) -> Option<Query> {
+        (self.sequence.map(Query::Sequence)).or(self.message_id.map(Query::MessageId))
+    }
+}
+
+pub fn execute(arguments: Arguments) -> Result<(), Failure> {
+    let config = load_config_quietly(&arguments.config)?;
+    let query = arguments.which.query();
+    let query = query.ok_or_else(|| Failure::config("give --sequence or --message-id"))?;
+    let story = block_on(async { Ok(trace(&config, &query, &arguments.public_key).await) })?;
+    story.lines().iter().try_for_each(say)?;
+    for obstacle in &story.obstacles {
+        say(format_args!("Not checked: {obstacle}"))?;
+    }
+    match story.is_empty() {
+        true => Err(Failure::work("The message was not found.")),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,144 @@
+//! Restores the bytes that a publisher sent.
+
+use anyhow::{Result, bail};
+use nats_sink_jetstream::DeadLetter;
+use nats_sink_model::config::Setting;
+use nats_sink_model::encryption::{EncryptionConfig, Envelope, Keyring};
+use nats_sink_model::json::Json;
+use nats_sink_model::record::{Headers, Origin, Reason, Record};
+
+use super::content::{Body, Digest, ENVELOPE_KEY, Fidelity, WRAPPER_KEY};
+use super::keys::from_environment;
+use super::stored::{Unread, document, find, spool};
+use super::trace::{Query, Story};
+use crate::config::Config;
+
+/// Keys of any generation, each under its `key_id`.
+#[derive(Debug, Default)]
+pub struct Keys(Vec<Keyring>);
+
+impl Keys {
+    /// From `ID=ENV_NAME`.
+    pub fn add(&mut self, option: &str) -> Result<(), Reason> {
+        let advice = "--key must be ID=ENV_NAME: a key_id, and the variable that holds its key";
+        let pair = option.rsplit_once('=').filter(|(_, name)| !name.is_empty());
+        let (id, variable) = pair.ok_or(advice)?;
+        from_environment(variable, "--key", 32..=32)?;
+        let section = Json::object([
+            ("enabled", true.into()),
+            ("key_id", id.into()),
+            ("key_b64_env", variable.into()),
+        ]);
+        let section = EncryptionConfig::from_json(&section.to_string()).map_err(|_| advice)?;
+        self.0.push(Keyring::new(&section, "--key")?);
+        Ok(())
+    }
+
+    /// The keys of `encryption`. They need not be at hand if others were added.
+    pub fn add_configured(&mut self, config: &Config) -> Result<(), Reason> {
+        match Keyring::new(&config.encryption, "encryption") {
+            Ok(keyring) if config.encryption.enabled || !config.encryption.rules.is_empty() => {
+                self.0.push(keyring);
+            }
+            Err(cause) if self.is_empty() => return Err(cause),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn open(&self, envelope: &Envelope) -> Result<Vec<u8>, Reason> {
+        let mut opened = self.0.iter().filter_map(|keys| keys.open(envelope).ok());
+        opened.next().ok_or_else(|| {
+            Reason::new(format_args!(
+                "it does not decrypt: give its key as --key {}=ENV_NAME; if that was done, the key \
+                 is another or the envelope was altered",
+                envelope.key_id
+            ))
+        })
+    }
+
+    /// `stated` is the digest that is stored beside the payload.
+    fn restore(&self, body: &Body, stated: Option<&str>) -> Result<Vec<u8>> {
+        let bytes = body.payload.bytes();
+        let tree = Json::parse(bytes).ok();
+        if let Some(sealed) = tree.filter(|tree| tree.get(ENVELOPE_KEY).is_some()) {
+            return Ok(self.open(&Envelope::from_tree(&sealed)?)?);
+        }
+        let is_exact = match stated {
+            Some(stated) => Digest::parse(stated) == Some(body.content.exact),
+            None => body.content.fidelity == Fidelity::Exact,
+        };
+        if !is_exact {
+            bail!("it is not encrypted, and its JSON is not known to be stored byte for byte");
+        }
+        Ok(bytes.to_vec())
+    }
+
+    fn restore_letter(&self, letter: DeadLetter) -> Result<Vec<u8>> {
+        match letter.payload {
+            None => bail!("the dead letter was written without its payload"),
+            Some(payload) if letter.is_sealed == Some(false) => Ok(payload.bytes().to_vec()),
+            Some(payload) => self.restore(&Body::exact(payload), None),
+        }
+    }
+}
+
+fn stated_digest(fields: &Json) -> Option<&str> {
+    find(fields, &["payload_info", "sha256"])?.as_str()
+}
+
+/// From a record, a line of an archive, a spool file, a dead letter's body or a bare envelope.
+pub fn from_file(place: &str, bytes: &[u8], keys: &Keys) -> Result<Vec<u8>> {
+    let text = document::unpacked(place, bytes).map_err(Unread::into_reason)?;
+    let members = document::members(place, &text).map_err(Unread::into_reason)?;
+    let has = |key| members.text(key).is_some();
+    if has("priority_rank") {
+        let record = spool::read(place.into(), &text, &|envelope| keys.open(envelope));
+        let body = record.map_err(Unread::into_reason)?.body;
+        keys.restore(&body.unwrap_or_else(|| Body::exact("".into())), None)
+    } else if has("idempotency_key_unavailable_reason") {
+        let (headers, body) = (Headers::default(), text.to_vec().into());
+        let letter = Record::new(String::new(), headers, body, Origin::default());
+        keys.restore_letter(DeadLetter::parse(&letter)?)
+    } else if has(ENVELOPE_KEY) {
+        Ok(keys.open(&Envelope::parse(&text)?)?)
+    } else if let Some(body) = has(WRAPPER_KEY).then(|| Body::unwrapped(&text)).flatten() {
+        keys.restore(&body, None)
+    } else {
+        let fields = document::trees(place, &members, "payload").map_err(Unread::into_reason)?;
+        let (fields, payload) = (Json::Object(fields), members.text("payload"));
+        let body = document::body(place, &fields, payload.unwrap_or_default().trim_ascii());
+        keys.restore(&body.map_err(Unread::into_reason)?, stated_digest(&fields))
+    }
+}
+
+/// From the config's destinations, or else from its dead letters.
+pub async fn from_destinations(config: &Config, query: &Query, keys: &Keys) -> Result<Vec<u8>> {
+    let mut story = Story::new(config, query);
+    story.search_sinks(keys).await;
+    if story.records.is_empty() && config.dead_letter.enabled {
+        story.search_dead_letters().await;
+    }
+    let of_records = story.records.iter().filter_map(|(_, record)| {
+        Some(keys.restore(record.body.as_ref()?, stated_digest(&record.fields)))
+    });
+    let of_letters = story
+        .letters
+        .iter()
+        .map(|it| keys.restore_letter(it.clone()));
+    let (restored, mut failures): (Vec<_>, Vec<_>) =
+        of_records.chain(of_letters).partition(Result::is_ok);
+    let mut bodies: Vec<_> = restored.into_iter().flatten().collect();
+    bodies.dedup();
+    match (bodies.pop(), failures.pop(), story.obstacles.first()) {
+        (Some(body), ..) if bodies.is_empty() => Ok(body),
+        (Some(_), ..) => bail!("several different payloads match; `nats-sink trace` lists them"),
+        (None, Some(failure), _) => failure,
+        (None, None, Some(obstacle)) => bail!("{obstacle}"),
+        (None, None, None) => bail!("no record or dead letter holds that message's payload"),
+    }
+}

@@ -1,0 +1,311 @@
+//! Tells one message's story.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use anyhow::Result;
+use nats_sink_jetstream::connection::Connection;
+use nats_sink_jetstream::{Browser, DeadLetter, Standing};
+use nats_sink_model::record::{Reason, Record};
+
+use super::decrypt::Keys;
+use super::each_dead_letter;
+use super::hashes::{self, Cover};
+use super::keys::PublicKey;
+use super::ledger::{Entry, Event, Head, LedgerReader, Note, Outcome};
+use super::stored::{self, StoredRecord, Unread};
+use super::verify::ledger_directory;
+use crate::config::Config;
+
+#[derive(Clone, Debug)]
+pub enum Query {
+    /// In the config's stream.
+    Sequence(u64),
+    MessageId(String),
+}
+
+impl Query {
+    fn matches(&self, sequence: u64, id: Option<&str>) -> bool {
+        match self {
+            Self::Sequence(wanted) => *wanted == sequence,
+            Self::MessageId(wanted) => Some(wanted.as_str()) == id,
+        }
+    }
+}
+
+pub struct Story<'a> {
+    config: &'a Config,
+    query: &'a Query,
+    /// Each with its sink's name.
+    pub(super) records: Vec<(&'a str, StoredRecord)>,
+    pub(super) letters: Vec<DeadLetter>,
+    in_stream: Vec<String>,
+    in_ledger: Vec<String>,
+    /// Every sequence at which the message was met.
+    sequences: BTreeSet<u64>,
+    /// Where it could not be looked for.
+    pub obstacles: Vec<Reason>,
+}
+
+/// Reads all of the destinations, the dead letters and the ledger, and changes nothing.
+pub async fn trace<'a>(config: &'a Config, query: &'a Query, keys: &[PublicKey]) -> Story<'a> {
+    let mut story = Story::new(config, query);
+    story.search_sinks(&Keys::default()).await;
+    let searched = story.search_ledger(keys);
+    story.note_failure("ledger", searched);
+    if let Some(connection) = story.search_dead_letters().await {
+        let searched = story.search_stream(&connection).await;
+        story.note_failure("stream", searched);
+        connection.close().await;
+    }
+    story
+}
+
+impl<'a> Story<'a> {
+    pub(super) fn new(config: &'a Config, query: &'a Query) -> Self {
+        Self {
+            config,
+            query,
+            records: Vec::new(),
+            letters: Vec::new(),
+            in_stream: Vec::new(),
+            in_ledger: Vec::new(),
+            sequences: BTreeSet::new(),
+            obstacles: Vec::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sequences.is_empty()
+    }
+
+    /// They quote no payload.
+    pub fn lines(&self) -> Vec<Reason> {
+        let stored = (self.records.iter()).flat_map(|(sink, record)| tell_record(sink, record));
+        let lines = (self.in_stream.iter().cloned().chain(stored))
+            .chain(self.letters.iter().map(|letter| self.tell_letter(letter)))
+            .chain(self.in_ledger.iter().cloned());
+        lines.map(Reason::new).collect()
+    }
+
+    fn note_failure<T>(&mut self, place: &str, result: Result<T, impl Display>) -> Option<T> {
+        let note = |cause| {
+            self.obstacles
+                .push(Reason::new(format_args!("{place}: {cause:#}")))
+        };
+        result.map_err(note).ok()
+    }
+
+    pub(super) async fn search_sinks(&mut self, keys: &Keys) {
+        let (stream, query): (&str, _) = (&self.config.nats.stream, self.query);
+        for destination in self.config.destinations.active() {
+            let (records, mut closed) = (&mut self.records, None);
+            let name = destination.name;
+            let mut visit = |found: Result<StoredRecord, Unread>| match found {
+                Ok(it)
+                    if it.stream == stream
+                        && query.matches(it.sequence, it.text(&["message_id"])) =>
+                {
+                    records.push((name, it));
+                }
+                Ok(_) => {}
+                Err(unread) => closed = Some(unread.into_reason()),
+            };
+            let read = match stored::open(destination, keys) {
+                Ok(store) => store.read(&mut visit).await,
+                Err(cause) => Err(cause),
+            };
+            self.note_failure(
+                &format!("sink {name}"),
+                read.and(closed.map_or(Ok(()), Err)),
+            );
+        }
+        (self.sequences).extend(self.records.iter().map(|(_, record)| record.sequence));
+    }
+
+    /// Returns the connection that it made.
+    pub(super) async fn search_dead_letters(&mut self) -> Option<Connection> {
+        let (config, query) = (self.config, self.query);
+        let connection = super::connect(config).await;
+        let connection = self.note_failure("NATS", connection)?;
+        let is_wanted = |letter: &DeadLetter| {
+            *letter.origin.stream == *config.nats.stream
+                && query.matches(letter.origin.stream_sequence, letter.message_id.as_deref())
+        };
+        let searched = each_dead_letter(config, &connection, |letter| {
+            self.letters.extend(letter.ok().filter(is_wanted));
+            Ok(())
+        });
+        let searched = searched.await;
+        self.note_failure("dead letters", searched);
+        (self.sequences).extend(self.letters.iter().map(|it| it.origin.stream_sequence));
+        Some(connection)
+    }
+
+    fn search_ledger(&mut self, keys: &[PublicKey]) -> Result<()> {
+        let Some(directory) = ledger_directory(self.config, None)? else {
+            return Ok(());
+        };
+        let mut fault = None;
+        LedgerReader::new(directory, keys).read(|event| {
+            match event {
+                Event::Fault(place, problem) => fault = Some(format!("{place}: {problem}")),
+                Event::Entry(head, entry) => {
+                    for note in &entry.messages {
+                        if *note.stream == *self.config.nats.stream
+                            && self
+                                .query
+                                .matches(note.sequence, note.message_id.as_deref())
+                        {
+                            self.sequences.insert(note.sequence);
+                            self.in_ledger
+                                .push(tell_note(&head, &entry, note, !keys.is_empty()));
+                        }
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        fault.map_or(Ok(()), |fault| Err(anyhow::anyhow!(fault)))
+    }
+
+    async fn search_stream(&mut self, connection: &Connection) -> Result<()> {
+        let (stream, consumer): (&str, &str) =
+            (&self.config.nats.stream, &self.config.nats.consumer);
+        let mut browser = Browser::open(connection, stream).await?;
+        let ranges: Vec<_> = match self.query {
+            Query::Sequence(sequence) => vec![*sequence..=*sequence],
+            Query::MessageId(_) if self.is_empty() => vec![browser.held()],
+            Query::MessageId(_) => self.sequences.iter().map(|at| *at..=*at).collect(),
+        };
+        let standing = Standing::of(connection, stream, consumer).await;
+        for range in ranges {
+            browser.select(range, &[">"]);
+            while let Some(message) = browser.next().await? {
+                let sequence = message.origin.stream_sequence;
+                if self.query.matches(sequence, message.message_id()) {
+                    self.sequences.insert(sequence);
+                    let delivery = standing.as_ref().map(|it| tell_delivery(it, &message));
+                    let delivery = delivery.unwrap_or_else(Reason::as_str);
+                    self.in_stream.push(tell_message(&message));
+                    self.in_stream
+                        .push(format!("Consumer:    {consumer}: {delivery}"));
+                }
+            }
+        }
+        if self.in_stream.is_empty() {
+            (self.in_stream).push(format!("Stream:      {stream} does not hold it"));
+        }
+        Ok(())
+    }
+
+    fn tell_letter(&self, letter: &DeadLetter) -> String {
+        format!(
+            "Dead letter: {} on {}, as letter {}, refused by {}: {}: {}",
+            letter.written_at,
+            known(self.config.dead_letter.subject.as_ref()),
+            letter.sequence,
+            known(letter.refused_by.as_ref()),
+            known(letter.error_type.as_ref()),
+            known(letter.error.as_ref()),
+        )
+    }
+}
+
+fn known(value: Option<impl Display>) -> String {
+    value.map_or("(not recorded)".into(), |value| value.to_string())
+}
+
+fn tell_message(message: &Record) -> String {
+    let (origin, payload) = (&message.origin, message.payload());
+    let id = message.message_id().map(|id| format!(", id {id}"));
+    format!(
+        "Stream:      {}:{} at {} on {}{}, {} bytes, SHA-256 {}",
+        origin.stream,
+        origin.stream_sequence,
+        origin.timestamp(),
+        message.subject,
+        id.unwrap_or_default(),
+        payload.len(),
+        payload.sha256(),
+    )
+}
+
+fn tell_delivery(standing: &Standing, message: &Record) -> &'static str {
+    let (backlog, origin) = (standing.backlog, &message.origin);
+    match origin.stream_sequence {
+        _ if !standing.matches(&message.subject) => "its subject is outside the filter",
+        sequence if sequence < standing.first_sequence => "it lies before the consumer's start",
+        sequence if sequence > backlog.delivered_through => "not delivered yet",
+        _ if standing.first_time > Some(origin.timestamp()) => {
+            "it lies before the consumer's start"
+        }
+        sequence if sequence <= backlog.acknowledged_through || backlog.unacknowledged == 0 => {
+            "delivered, and no longer pending"
+        }
+        _ => "delivered, and perhaps not acknowledged yet",
+    }
+}
+
+fn tell_record(sink: &str, record: &StoredRecord) -> [String; 3] {
+    let time = |key| known(record.time(&["metadata", "timestamps", key]));
+    let delivery = |key| {
+        known(
+            record
+                .at(&["metadata", "jetstream", key])
+                .or(record.at(&[key])),
+        )
+    };
+    let hash = |key| known(record.text(&["custody", key]));
+    let verdict = match hashes::check(record) {
+        (_, faults) if !faults.is_empty() => format!("ALTERED: {}", faults.join("; ")),
+        (Cover::None, _) => "none: it was stored without custody".into(),
+        (cover, _) => format!(
+            "{}: record {}, payload {}, metadata {}",
+            if cover == Cover::Whole {
+                "match"
+            } else {
+                "match, as far as they can be checked"
+            },
+            hash("record_hash"),
+            hash("payload_hash"),
+            hash("metadata_hash"),
+        ),
+    };
+    [
+        format!(
+            "Delivered:   {} to {}, as delivery {}, redelivered: {}",
+            time("received_at_epoch_ns"),
+            delivery("consumer"),
+            delivery("consumer_sequence"),
+            delivery("redelivered"),
+        ),
+        format!(
+            "Stored:      {} in sink {sink}, {}, as {}:{}",
+            time("stored_at_epoch_ns"),
+            record.place,
+            record.stream,
+            record.sequence,
+        ),
+        format!("Hashes:      {verdict}"),
+    ]
+}
+
+fn tell_note(head: &Head, entry: &Entry, note: &Note, is_checked: bool) -> String {
+    let outcome = match note.outcome {
+        Outcome::Stored => "stored",
+        Outcome::Duplicate => "duplicate",
+        Outcome::DeadLettered => "dead-lettered",
+        Outcome::Ignored => "ignored by routing",
+    };
+    format!(
+        "Ledger:      {} {outcome}, record {}, in entry {head}; {}",
+        entry.written_at,
+        known(note.record_hash.as_ref()),
+        if is_checked {
+            "its signature holds"
+        } else {
+            "--public-key checks its signature"
+        },
+    )
+}

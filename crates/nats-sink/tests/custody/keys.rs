@@ -1,0 +1,138 @@
+//! `keygen`, `decrypt` and `sign`.
+
+use std::fs;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{KEY, OTHER_KEY, PUBLIC_KEY, drain};
+use crate::support::{Command, Config, Rig, files_under, nats_sink, project_root};
+
+async fn keygen(kind: &str) -> Value {
+    let printed = nats_sink(["keygen", "--type", kind]).finish().await;
+    serde_json::from_str(&printed.expect_code(0).stdout).unwrap()
+}
+
+#[tokio::test]
+async fn keygen_prints_a_fresh_key_and_a_public_one_only_for_ed25519() {
+    for kind in ["aes-256", "hmac", "ed25519"] {
+        let (one, other) = (keygen(kind).await, keygen(kind).await);
+        let key = BASE64_STANDARD.decode(one["key_b64"].as_str().unwrap());
+        assert_eq!(key.unwrap().len(), 32);
+        assert_ne!(one, other);
+        assert_eq!(one["public_key_b64"].is_string(), kind == "ed25519");
+    }
+}
+
+/// Through a file, because the harness reads output as text.
+async fn decrypted(config: &Config, options: &[&str]) -> Vec<u8> {
+    let script = r#"exec "$0" decrypt --key old=OLD --key new=NEW "$@" > plain"#;
+    let command = Command::new("/bin/sh").args(["-c", script, env!("CARGO_BIN_EXE_nats-sink")]);
+    let command = command.args(options).env("OLD", KEY).env("NEW", OTHER_KEY);
+    command
+        .current_dir(config.directory())
+        .finish()
+        .await
+        .expect_code(0);
+    fs::read(config.directory().join("plain")).unwrap()
+}
+
+#[tokio::test]
+async fn decrypt_restores_the_exact_bytes_across_key_generations() {
+    let rig = Rig::start().await;
+    let key = |id, key| json!({"enabled": true, "key_id": id, "key_b64": key});
+    let sent: [&'static [u8]; 3] = [b" {\"a\": 1.10}\n", b"\xff\x00", b"refused"];
+    let old = rig
+        .config()
+        .with_dead_letters()
+        .merge(json!({"encryption": key("old", KEY)}));
+    rig.js.publish("orders.new", sent[0]).await;
+    drain(&old).await;
+    let new = old.merge(json!({
+        "encryption": key("new", OTHER_KEY),
+        "sink": {"payload_mode": "bytes_envelope", "compression": "gzip"},
+        "pre_sink_policy": {"enabled": true, "unmatched_subject_action": "allow", "rules": [{"subject": "orders.vip", "require_priority": true}]},
+    }));
+    rig.js.publish("orders.new", sent[1]).await;
+    rig.js.publish("orders.vip", sent[2]).await;
+    drain(&new).await;
+    let (mut files, letter) = (files_under(&new.output()), new.directory().join("letter"));
+    fs::write(&letter, &rig.dead_letters().await[0].payload).unwrap();
+    files.push(letter);
+    let saved = new.save().display().to_string();
+    for ((file, sent), sequence) in files.iter().zip(sent).zip(["1", "2", "3"]) {
+        assert_eq!(decrypted(&new, &[file.to_str().unwrap()]).await, sent);
+        assert_eq!(
+            decrypted(&new, &[&saved, "--sequence", sequence]).await,
+            sent
+        );
+    }
+    let wrong = nats_sink(["decrypt", "--key", "old=K"])
+        .arg(&files[0])
+        .env("K", OTHER_KEY);
+    let refusal = wrong.finish().await.expect_code(1);
+    assert!(refusal.stdout.is_empty() && refusal.stderr.contains("--key old=ENV_NAME"));
+
+    let spool = rig.config().merge(json!({
+        "nats": {"consumer": "to-spool", "subject": "orders.vip"},
+        "encryption": key("old", KEY),
+        "sink": {"type": "spool", "encryption": key("new", OTHER_KEY)},
+    }));
+    drain(&spool).await;
+    let file = files_under(&spool.output()).pop().unwrap();
+    assert_eq!(decrypted(&spool, &[file.to_str().unwrap()]).await, sent[2]);
+}
+
+fn requiring(config: Config, algorithm: &str, key: &str) -> Config {
+    let rule =
+        json!({"subject": "orders.>", "algorithm": algorithm, "key_id": "k1", "key_b64": key});
+    fs::write(config.directory().join("payload"), r#"{"id":1}"#).unwrap();
+    config.merge(json!({"message_authenticity": {"enabled": true, "rules": [rule]}}))
+}
+
+async fn sign(config: &Config, private_key: &str) -> String {
+    let options = [
+        "payload",
+        "--subject",
+        "orders.new",
+        "-H",
+        "Nats-Msg-Id: o-1",
+        "--key-env",
+        "K",
+    ];
+    let command = config.command("sign").args(options).env("K", private_key);
+    command.finish().await.expect_code(0).stdout
+}
+
+#[tokio::test]
+async fn sign_prints_the_vectors_in_the_docs() {
+    let page = fs::read_to_string(project_root().join("docs/custody.md")).unwrap();
+    for (algorithm, key) in [("hmac-sha256", KEY), ("ed25519", PUBLIC_KEY)] {
+        let config = requiring(Config::new("nats://127.0.0.1:1"), algorithm, key);
+        let headers = sign(&config, KEY).await;
+        assert!(
+            headers.lines().count() == 3 && page.contains(&headers),
+            "{headers}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_worker_accepts_what_a_new_key_signed_and_nothing_else() {
+    let (rig, pair) = (Rig::start().await, keygen("ed25519").await);
+    let [private, public] = ["key_b64", "public_key_b64"].map(|key| pair[key].as_str().unwrap());
+    let mut config = requiring(rig.config().with_dead_letters(), "ed25519", public)
+        .merge(json!({"message_metadata": {"priority": {"default": "low"}}}));
+    config.json["message_authenticity"]["rules"][0]["signed_fields"] =
+        json!(["priority", "subject"]);
+    let printed = sign(&config, private).await;
+    let headers: Vec<_> = printed.lines().flat_map(|it| it.split_once(": ")).collect();
+    for payload in [r#"{"id":1}"#, r#"{"id":2}"#] {
+        (rig.js.publish_with_headers("orders.new", &headers, payload)).await;
+    }
+    drain(&config).await;
+    assert_eq!(
+        (config.stored().len(), rig.dead_letters().await.len()),
+        (1, 1)
+    );
+}
