@@ -302,3 +302,13 @@ async fn the_reference_page_is_up_to_date() {
         "run: cargo run -q --bin nats-sink -- schema --markdown > docs/configuration.md"
     );
 }
+
+#[tokio::test]
+async fn a_usage_error_shows_no_password_of_a_misplaced_url() {
+    let url = "nats://user:hunter2@127.0.0.1:1?token=hunter2";
+    for words in [&[url][..], &["ingest", url], &["run", "--log-level", url]] {
+        let run = nats_sink(words).finish().await.expect_code(2);
+        assert!(run.stderr.contains("127.0.0.1:1"), "{}", run.stderr);
+        assert!(!run.stderr.contains("hunter2"), "{}", run.stderr);
+    }
+}

@@ -30,10 +30,12 @@ mod verify;
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 use nats_sink_observe::Completion;
 
 use self::console::{Failure, say};
+use crate::config::redact_if_url;
 use crate::logging;
 
 /// Drains NATS JetStream into durable storage, and acknowledges only what is committed.
@@ -113,7 +115,7 @@ enum Command {
 pub fn main() -> ExitCode {
     // It fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let line = CommandLine::parse();
+    let line = CommandLine::try_parse().unwrap_or_else(|error| without_secrets(error).exit());
     logging::choose_format(line.log_format);
     let result = match line.command {
         Some(command) => execute(command),
@@ -121,6 +123,17 @@ pub fn main() -> ExitCode {
         None => complete(&line.completion),
     };
     result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// A usage error repeats the word at fault, which may be a misplaced URL with its password.
+fn without_secrets(mut error: clap::Error) -> clap::Error {
+    use ContextKind::{InvalidArg, InvalidSubcommand, InvalidValue};
+    for kind in [InvalidArg, InvalidSubcommand, InvalidValue] {
+        if let Some(ContextValue::String(word)) = error.get(kind) {
+            error.insert(kind, ContextValue::String(redact_if_url(word)));
+        }
+    }
+    error
 }
 
 fn execute(command: Command) -> Result<(), Failure> {

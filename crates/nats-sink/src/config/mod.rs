@@ -30,6 +30,7 @@ use nats_sink_sinks::outline;
 use nats_sink_sinks::plugin::{Plugins, PluginsConfig};
 
 pub use destinations::{Destination, Destinations};
+pub(crate) use redaction::redact_if_url;
 pub use reference::reference_page;
 pub(crate) use starter::Starter;
 

@@ -78,6 +78,10 @@ fn redact_text(key: &str, text: &str) -> String {
     if is_pasted || is_login || lower.starts_with("bearer ") || lower.starts_with("basic ") {
         return REDACTED.to_owned();
     }
+    redact_if_url(text)
+}
+
+pub fn redact_if_url(text: &str) -> String {
     match text.split_once("://") {
         Some((scheme, rest)) => format!("{scheme}://{}", redact_url(rest)),
         None => text.to_owned(),
