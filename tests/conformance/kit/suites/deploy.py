@@ -37,6 +37,9 @@ LOOKS = {
     "dlq show config.json --sequence 1": "orders.new",
     "dlq export config.json": "orders.new",
     "dlq redrive config.json": "--execute",
+    "verify config.json --against-stream": "1 to 3",
+    "trace config.json --sequence 2": "dead.orders",
+    "status config.json": "unacknowledged",
 }
 
 
@@ -135,6 +138,8 @@ def check_worker(site: Site, report: Report) -> None:
             require(worker.process.wait(SETTLE_SECONDS) == 0, "SIGTERM did not stop it cleanly")
             site.assert_nothing_denied()
             site.assert_holds(files=2, letters=1)
+    with report.check("run/doctor"):
+        site.succeed("doctor config.json")
 
 
 def check_repairs(site: Site, report: Report) -> None:
@@ -143,6 +148,10 @@ def check_repairs(site: Site, report: Report) -> None:
         with report.check(f"read/{command.partition(' config')[0]}"):
             printed = site.succeed(command)
             require(expected in printed, f"no {expected} in {last_words(printed)}")
+    with report.check("read/init"):
+        login = "--set nats.user=read --set nats.password_env=NATS_PASSWORD"
+        printed = site.succeed(f"init --url nats://{HOST}:{site.port} --stream ORDERS {login}")
+        require("orders.>" in printed, "it found no subject")
     replay = "replay config.json --start-sequence 1 --execute"
     with report.check("read/may-not-consume"):
         result = site.call(replay)
