@@ -13,7 +13,11 @@ impl Number {
 
     /// `None` for NaN and the infinities, which JSON cannot hold.
     pub fn from_f64(value: f64) -> Option<Self> {
-        value.is_finite().then(|| Self(python_float(value).into()))
+        value.is_finite().then(|| {
+            let mut text = String::new();
+            push_python_float(&mut text, value);
+            Self(text.into())
+        })
     }
 
     pub fn as_str(&self) -> &str {
@@ -55,24 +59,23 @@ impl fmt::Display for Number {
 /// The digits come from Ryū because it breaks ties towards even, as Python does and the standard
 /// library does not. The two also agree on notation, except between 1e-5 and 1e-4 and in how the
 /// exponent is padded.
-pub(super) fn python_float(value: f64) -> String {
+pub(super) fn push_python_float(out: &mut String, value: f64) {
     let mut buffer = ryu::Buffer::new();
     let text = buffer.format_finite(value);
     let (sign, magnitude) = text.split_at(usize::from(text.starts_with('-')));
     if let Some(digits) = magnitude.strip_prefix("0.0000") {
         let (first, rest) = digits.split_at(1);
         let point = if rest.is_empty() { "" } else { "." };
-        return format!("{sign}{first}{point}{rest}e-05");
+        return out.extend([sign, first, point, rest, "e-05"]);
     }
     let Some((mantissa, exponent)) = text.split_once('e') else {
-        return text.to_owned();
+        return out.push_str(text);
     };
-    let mut spelt = mantissa.to_owned();
+    out.push_str(mantissa);
     let _ = match exponent.strip_prefix('-') {
-        Some(digits) => write!(spelt, "e-{digits:0>2}"),
-        None => write!(spelt, "e+{exponent:0>2}"),
+        Some(digits) => write!(out, "e-{digits:0>2}"),
+        None => write!(out, "e+{exponent:0>2}"),
     };
-    spelt
 }
 
 #[cfg(test)]

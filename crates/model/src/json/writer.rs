@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use super::number::python_float;
+use super::number::push_python_float;
 use super::{Json, Object};
+
+const LAST_PLAIN_ASCII: u8 = 0x7e;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Style {
@@ -74,13 +76,33 @@ impl<'a> JsonWriter<'a> {
     }
 
     /// Starts a member. Exactly one value must follow.
+    // Most keys are constants. Inlined, their search for escapes is done by the compiler.
+    #[inline(always)]
     pub fn key(&mut self, key: &str) -> &mut Self {
-        self.separate();
-        self.string(key);
-        self.out.push_str(self.colon());
+        if self.style.pretty || has_special(key, LAST_PLAIN_ASCII) {
+            self.any_key(key);
+        } else {
+            self.plain_key(key);
+        }
         self
     }
 
+    fn any_key(&mut self, key: &str) {
+        self.separate();
+        self.string(key);
+        self.out.push_str(self.colon());
+    }
+
+    fn plain_key(&mut self, key: &str) {
+        if !std::mem::take(&mut self.container_is_empty) {
+            self.out.push(',');
+        }
+        self.out.push('"');
+        self.out.push_str(key);
+        self.out.push_str("\":");
+    }
+
+    #[inline(always)]
     pub fn field(&mut self, key: &str, value: impl WriteJson) {
         value.write_json(self.key(key));
     }
@@ -160,16 +182,14 @@ impl<'a> JsonWriter<'a> {
     }
 
     fn string(&mut self, text: &str) {
-        let last_plain = if self.style.ascii { 0x7e } else { 0xff };
-        let is_special = |b: u8| (b < 0x20) | (b == b'"') | (b == b'\\') | (b > last_plain);
+        let last_plain = match self.style.ascii {
+            true => LAST_PLAIN_ASCII,
+            false => u8::MAX,
+        };
         self.out.push('"');
-        // A fold has no early exit, so the common case of nothing to escape is vectorised.
         let mut rest = text;
-        if text
-            .bytes()
-            .fold(false, |found, byte| found | is_special(byte))
-        {
-            while let Some(at) = rest.bytes().position(is_special) {
+        if has_special(text, last_plain) {
+            while let Some(at) = rest.bytes().position(|byte| is_special(byte, last_plain)) {
                 self.out.push_str(&rest[..at]);
                 let mut characters = rest[at..].chars();
                 characters
@@ -198,6 +218,29 @@ impl<'a> JsonWriter<'a> {
                 }
             }
         }
+    }
+}
+
+#[inline]
+fn is_special(byte: u8, last_plain: u8) -> bool {
+    (byte < 0x20) | (byte == b'"') | (byte == b'\\') | (byte > last_plain)
+}
+
+/// Looks at blocks of a fixed size, which are vectorised. The last overlaps the one before it.
+#[inline]
+fn has_special(text: &str, last_plain: u8) -> bool {
+    #[inline]
+    fn within(block: &[u8], last_plain: u8) -> bool {
+        (block.iter()).fold(false, |found, byte| found | is_special(*byte, last_plain))
+    }
+    let bytes = text.as_bytes();
+    if let Some(last) = bytes.last_chunk::<16>() {
+        let mut blocks = bytes.as_chunks::<16>().0.iter();
+        within(last, last_plain) || blocks.any(|block| within(block, last_plain))
+    } else if let Some(last) = bytes.last_chunk::<8>() {
+        within(last, last_plain) | within(&bytes[..8], last_plain)
+    } else {
+        within(bytes, last_plain)
     }
 }
 
@@ -268,7 +311,7 @@ impl WriteJson for bool {
 impl WriteJson for f64 {
     fn write_json(&self, writer: &mut JsonWriter<'_>) {
         if self.is_finite() {
-            writer.out.push_str(&python_float(*self));
+            push_python_float(writer.out, *self);
         } else {
             writer.out.push_str("null");
         }
@@ -348,6 +391,18 @@ mod tests {
             rewritten(text, Style::CANONICAL_ASCII),
             r#"{"a":"\u00e9/\u007f\u0001\n","\uff5e":0,"\ud83d\ude00":1000.0}"#
         );
+    }
+
+    #[test]
+    fn a_character_is_escaped_wherever_it_stands_in_a_key_or_a_text_of_any_length() {
+        for (before, after) in (0..40).flat_map(|before| (0..40).map(move |after| (before, after)))
+        {
+            for escape in ["\\\"", "\\\\", "\\u001f", "\\u00e9"] {
+                let text = format!("\"{}{escape}{}\"", "a".repeat(before), "b".repeat(after));
+                let object = format!("{{{text}:{text}}}");
+                assert_eq!(rewritten(&object, Style::CANONICAL_ASCII), object);
+            }
+        }
     }
 
     #[test]

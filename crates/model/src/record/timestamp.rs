@@ -1,6 +1,7 @@
 //! Times to the microsecond, in the forms that nats-sinks reads and writes.
 
 use std::fmt;
+use std::ops::Range;
 
 use chrono::{DateTime, Datelike, NaiveDate, Timelike, Utc};
 
@@ -113,28 +114,46 @@ fn clock_micros(text: &str) -> Option<i64> {
     Some(i64::from(seconds) * MICROS_PER_SECOND + i64::from(micros))
 }
 
+impl Timestamp {
+    /// Without `write!`, which is slow: each stored record holds several times.
+    fn with_text<T>(self, then: impl FnOnce(&str) -> T) -> T {
+        let time = self.to_datetime().naive_utc();
+        let micros = self.epoch_micros.rem_euclid(MICROS_PER_SECOND) as u32;
+        let mut text = *b"0000-00-00T00:00:00.000000+00:00";
+        let mut put = |place: Range<usize>, mut number: u32| {
+            for digit in text[place].iter_mut().rev() {
+                (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
+            }
+        };
+        put(0..4, time.year().unsigned_abs());
+        put(5..7, time.month());
+        put(8..10, time.day());
+        put(11..13, time.hour());
+        put(14..16, time.minute());
+        put(17..19, time.second());
+        put(20..26, micros);
+        let mut length = text.len();
+        if micros == 0 {
+            text.copy_within(26.., 19);
+            length -= 7;
+        }
+        let text = std::str::from_utf8(&text[..length]).unwrap_or_default();
+        match time.year() {
+            0..=9999 => then(text),
+            year => then(&format!("{year:04}{}", &text[4..])),
+        }
+    }
+}
+
 impl fmt::Display for Timestamp {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let time = self.to_datetime().naive_utc();
-        let (year, month, day) = (time.year(), time.month(), time.day());
-        let (hour, minute, second) = (time.hour(), time.minute(), time.second());
-        write!(
-            formatter,
-            "{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}"
-        )?;
-        match self.epoch_micros.rem_euclid(MICROS_PER_SECOND) {
-            0 => formatter.write_str("+00:00"),
-            micros => write!(formatter, ".{micros:06}+00:00"),
-        }
+        self.with_text(|text| formatter.write_str(text))
     }
 }
 
 impl WriteJson for Timestamp {
     fn write_json(&self, writer: &mut JsonWriter<'_>) {
-        use fmt::Write;
-        let mut text = String::with_capacity(32);
-        let _ = write!(text, "{self}");
-        text.write_json(writer);
+        self.with_text(|text| text.write_json(writer));
     }
 }
 
@@ -157,6 +176,8 @@ mod tests {
             ("2024-01-01", "2024-01-01T00:00:00+00:00"),
             ("20240101T101010", "2024-01-01T10:10:10+00:00"),
             ("2024-01-01T10:10-0100", "2024-01-01T11:10:00+00:00"),
+            ("9999-12-31T23:00-02:00", "10000-01-01T01:00:00+00:00"),
+            ("0001-01-01T00:00+02:00", "0000-12-31T22:00:00+00:00"),
             ("2024-W01-1", "2024-01-01T00:00:00+00:00"),
             (
                 "1960-01-01T00:00:00,5+00",
