@@ -8,7 +8,10 @@ use crate::json::{JsonWriter, WriteJson};
 ///
 /// Where one value is wanted it is the last, as in nats-sinks.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Headers(Vec<(String, String)>);
+pub struct Headers(Box<[Line]>);
+
+/// Boxes have no spare room, which counts where a large commit holds many records.
+type Line = (Box<str>, Box<str>);
 
 impl Headers {
     /// Ignores the case of the name. Of names that differ only in case, the first in order wins.
@@ -22,14 +25,12 @@ impl Headers {
     /// Each name once, with its last value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         let last_of_each = self.by_name().filter_map(<[_]>::last);
-        last_of_each.map(|(name, value)| (name.as_str(), value.as_str()))
+        last_of_each.map(|(name, value)| (&**name, &**value))
     }
 
     /// Every line, repeats included.
     pub fn lines(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.as_str()))
+        self.0.iter().map(|(name, value)| (&**name, &**value))
     }
 
     /// The names that were sent more than once, each with all its values, as a JSON object.
@@ -45,7 +46,7 @@ impl Headers {
             .sum()
     }
 
-    fn by_name(&self) -> impl Iterator<Item = &[(String, String)]> {
+    fn by_name(&self) -> impl Iterator<Item = &[Line]> {
         self.0.chunk_by(|left, right| left.0 == right.0)
     }
 }
@@ -53,11 +54,10 @@ impl Headers {
 /// Values are trimmed.
 impl<N: AsRef<str>, V: AsRef<str>> FromIterator<(N, V)> for Headers {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(lines: I) -> Self {
-        let tidy =
-            |(name, value): (N, V)| (name.as_ref().to_owned(), value.as_ref().trim().to_owned());
-        let mut lines: Vec<_> = lines.into_iter().map(tidy).collect();
-        lines.sort_by(|left, right| left.0.cmp(&right.0));
-        Self(lines)
+        let mut lines: Vec<_> = lines.into_iter().collect();
+        lines.sort_by(|left, right| left.0.as_ref().cmp(right.0.as_ref()));
+        let tidy = |(name, value): &(N, V)| (name.as_ref().into(), value.as_ref().trim().into());
+        Self(lines.iter().map(tidy).collect())
     }
 }
 
@@ -87,7 +87,7 @@ impl WriteJson for Repeated<'_> {
             for lines in self.0.by_name().filter(|lines| lines.len() > 1) {
                 object
                     .key(&lines[0].0)
-                    .array(lines.iter().map(|(_, value)| value));
+                    .array(lines.iter().map(|(_, value)| &**value));
             }
         });
     }

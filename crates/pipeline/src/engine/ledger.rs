@@ -136,7 +136,7 @@ struct Evidence {
     newly_stored: bool,
     commits: Commits,
     failed_targets: Vec<usize>,
-    rejection: Option<Rejection>,
+    rejection: Option<Box<Rejection>>,
     dead_lettered: bool,
 }
 
@@ -196,7 +196,7 @@ impl Entry {
 
     pub fn rejected_by_stage(&mut self, rejection: Rejection) {
         self.evidence.required = Some(0);
-        self.evidence.rejection = Some(rejection);
+        self.evidence.rejection = Some(Box::new(rejection));
     }
 
     pub fn required_target_answered(&mut self, target: usize, outcome: Outcome) {
@@ -210,7 +210,7 @@ impl Entry {
             }
             Outcome::Rejected(rejection) => {
                 evidence.rejected += 1;
-                evidence.rejection.get_or_insert(rejection);
+                evidence.rejection.get_or_insert(Box::new(rejection));
             }
             Outcome::Retry(_) => evidence.failed_targets.push(target),
         }
@@ -231,7 +231,9 @@ impl Entry {
         match &evidence.rejection {
             _ if evidence.required != Some(answers) => Next::Wait,
             _ if !evidence.failed_targets.is_empty() => Next::Retry,
-            Some(rejection) if !evidence.dead_lettered => Next::DeadLetter(rejection.clone()),
+            Some(rejection) if !evidence.dead_lettered => {
+                Next::DeadLetter(Rejection::clone(rejection))
+            }
             _ => Next::Settle,
         }
     }
@@ -249,7 +251,8 @@ impl Entry {
 
 #[derive(Debug, Default)]
 pub(super) struct Ledger {
-    entries: BTreeMap<RecordId, Entry>,
+    /// Boxed, because ids that only grow leave each node of the tree half empty.
+    entries: BTreeMap<RecordId, Box<Entry>>,
     by_key: HashMap<MessageKey, RecordId>,
     next_id: u64,
     bytes: usize,
@@ -317,7 +320,7 @@ impl Ledger {
             optional_open: 0,
             optional_wait: Duration::ZERO,
         };
-        self.entries.insert(id, entry);
+        self.entries.insert(id, Box::new(entry));
         Some(id)
     }
 
@@ -331,7 +334,7 @@ impl Ledger {
     }
 
     pub fn get(&mut self, id: RecordId) -> Option<&mut Entry> {
-        self.entries.get_mut(&id)
+        self.entries.get_mut(&id).map(Box::as_mut)
     }
 
     pub fn set_parked(&mut self, id: RecordId, parked: bool) {
@@ -368,7 +371,7 @@ impl Ledger {
         self.remove(id).map(|entry| entry.ticket)
     }
 
-    fn remove(&mut self, id: RecordId) -> Option<Entry> {
+    fn remove(&mut self, id: RecordId) -> Option<Box<Entry>> {
         let entry = self.entries.remove(&id)?;
         self.by_key.remove(&entry.key);
         self.bytes -= entry.bytes;
