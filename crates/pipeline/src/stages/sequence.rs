@@ -156,6 +156,8 @@ impl Prepare for Stages {
         let (mut tally, mut scratch) = (Tally::default(), String::new());
         let judged = batch.into_iter().enumerate().map(|(position, mut record)| {
             let (verdict, lane) = self.judge(&mut record, &mut tally, &mut scratch);
+            // Sinks ask for this. Found here, it overlaps with the write of the batch before.
+            record.payload().format();
             let prepared = Prepared {
                 position,
                 record: Arc::new(record),

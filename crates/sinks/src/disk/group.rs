@@ -9,7 +9,7 @@ use super::folder::{Folder, Inode};
 use super::slot::{self, Slot, Target};
 use super::staged::Staged;
 use super::syncs::Syncer;
-use super::{DiskError, Entry, Placed, Placement, Store};
+use super::{DiskError, Entry, Placed, Placement, Store, ahead};
 
 /// Files stay open until they are synced. Larger groups are no faster.
 pub(super) const MOST_DESCRIPTORS: usize = 128;
@@ -51,13 +51,16 @@ impl<'a, E: Entry> Group<'a, E> {
             folders: HashMap::new(),
             members: Vec::new(),
         };
-        for entry in entries {
-            if group.members.len() + group.folders.len() >= MOST_DESCRIPTORS {
-                break;
+        let entries = &entries[..entries.len().min(MOST_DESCRIPTORS)];
+        ahead::with_contents(entries, |contents| {
+            for (entry, content) in entries.iter().zip(contents) {
+                if group.members.len() + group.folders.len() >= MOST_DESCRIPTORS {
+                    break;
+                }
+                let member = group.stage(entry, content);
+                group.members.push(member);
             }
-            let member = group.stage(entry);
-            group.members.push(member);
-        }
+        });
         if let Some(syncer) = store.syncer {
             group.sync_files(syncer);
         }
@@ -70,7 +73,11 @@ impl<'a, E: Entry> Group<'a, E> {
         named.into_iter().map(|named| confirm(named?)).collect()
     }
 
-    fn stage(&mut self, entry: &'a E) -> Result<Member<'a, E>, DiskError> {
+    fn stage(
+        &mut self,
+        entry: &'a E,
+        content: io::Result<Vec<u8>>,
+    ) -> Result<Member<'a, E>, DiskError> {
         let open = || Folder::open(&self.store.options, entry.folder());
         let folder = self
             .folders
@@ -80,9 +87,10 @@ impl<'a, E: Entry> Group<'a, E> {
         let state = match slot::find(&folder, entry).map_err(folder.failed("look for a file in"))? {
             Slot::Filled(file, found) => State::Found(file, found),
             Slot::Open(target) => {
-                let staged = entry
-                    .content()
-                    .and_then(|bytes| Staged::write(&folder, &bytes));
+                let staged = content.and_then(|bytes| {
+                    entry.admit(bytes.len())?;
+                    Staged::write(&folder, &bytes)
+                });
                 State::Staged(staged.map_err(folder.failed("write a file in"))?, target)
             }
         };

@@ -4,6 +4,7 @@
 //! reader never sees part of one, even after a power cut. No file is replaced unless its
 //! [`Entry`] has read it and said so. Any number of processes may share a directory.
 
+mod ahead;
 mod bundle;
 mod error;
 mod examine;
@@ -49,7 +50,13 @@ pub(crate) trait Entry: Send + Sync + 'static {
     /// Its name. Choice 0 is the usual one, and each later one serves if those before are taken.
     fn name(&self, choice: usize) -> String;
 
+    /// Asked for ahead of time, even if no file turns out to be needed.
     fn content(&self) -> io::Result<Vec<u8>>;
+
+    /// May refuse a file of this size. Asked in order, and only when one is needed.
+    fn admit(&self, _size_bytes: usize) -> io::Result<()> {
+        Ok(())
+    }
 
     /// Reads a file that has one of its names. An empty file is replaced without asking.
     fn judge(&self, occupant: &File) -> io::Result<Occupant<Self::Found>>;

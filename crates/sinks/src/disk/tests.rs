@@ -224,6 +224,23 @@ async fn a_group_holds_a_bounded_number_of_files_open() {
 }
 
 #[tokio::test]
+async fn each_file_of_several_groups_gets_its_own_content_though_some_are_there_already() {
+    let scratch = tempfile::tempdir().unwrap();
+    let store = Arc::new(store(&scratch, Syncer::default()));
+    for step in [7, 1] {
+        let notes = (0..300)
+            .step_by(step)
+            .map(|n| Note(n.to_string(), n.to_string()));
+        store.place(notes.collect()).await.unwrap();
+    }
+    for n in 0..300 {
+        let content = fs::read_to_string(folder(&scratch).join(format!("{n}.0")));
+        assert_eq!(content.unwrap(), n.to_string());
+    }
+    assert_eq!(names(&folder(&scratch)).len(), 300);
+}
+
+#[tokio::test]
 async fn two_workers_that_want_the_same_names_lose_nothing() {
     const NAMES: usize = 200;
     let scratch = tempfile::tempdir().unwrap();

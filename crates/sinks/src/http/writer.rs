@@ -1,7 +1,8 @@
 //! Sends one request for each record, and reads its status as an outcome.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use futures_util::future::{FutureExt, join, lazy};
 use nats_sink_model::json::{Style, WriteJson};
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection, Sha256};
 use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
@@ -94,8 +95,8 @@ impl HttpSink {
         Ok(request)
     }
 
-    async fn deliver(&self, record: &Record, key: &Key) -> Outcome {
-        let request = match self.request(record, key) {
+    async fn deliver(&self, request: Result<Request<Bytes>, Rejection>) -> Outcome {
+        let request = match request {
             Ok(request) => request,
             Err(rejection) => return Outcome::Rejected(rejection),
         };
@@ -153,7 +154,19 @@ impl Sink for HttpSink {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
         let keys: Vec<_> = batch.iter().map(|record| self.key(record)).collect();
         let lanes: Vec<_> = (keys.iter().map(|key| key.as_ref().ok()?.as_deref())).collect();
-        let write = |position: usize| self.deliver(&batch[position], &keys[position]);
+        let encode = |position: usize| self.request(&batch[position], &keys[position]);
+        if self.config.max_concurrent_requests.get() > 1 {
+            return self.lanes.run(&lanes, |at| self.deliver(encode(at))).await;
+        }
+        // In order, each request is encoded while the one before it waits for its answer.
+        let next = Mutex::new(None);
+        let next = || next.lock().unwrap_or_else(PoisonError::into_inner);
+        let write = |position: usize| {
+            let request = next().take().unwrap_or_else(|| encode(position));
+            let following = Some(position + 1).filter(|at| *at < batch.len());
+            let prepare = lazy(move |_| *next() = following.map(encode));
+            join(self.deliver(request), prepare).map(|(outcome, ())| outcome)
+        };
         self.lanes.run(&lanes, write).await
     }
 

@@ -135,7 +135,6 @@ impl Entry for SpoolFile {
         stem_for(&self.record, KeyMeaning::StreamMessage, &usual, choice) + EXTENSION
     }
 
-    /// Asked for only when a file is needed, so a full spool still recognises a duplicate.
     fn content(&self) -> io::Result<Vec<u8>> {
         let config = &self.spool.config;
         let preview = config.payload_mode.apply(self.record.payload());
@@ -146,9 +145,12 @@ impl Entry for SpoolFile {
             key_sha256: self.key_sha256,
             spooled_at_ns: self.spooled_at_ns,
         };
-        let content = (document.encode(self.spool.keys.sealer())).map_err(io::Error::other)?;
-        self.spool.usage().reserve(content.len() as u64)?;
-        Ok(content)
+        (document.encode(self.spool.keys.sealer())).map_err(io::Error::other)
+    }
+
+    /// Not in `content`, so that a full spool still recognises a duplicate.
+    fn admit(&self, size_bytes: usize) -> io::Result<()> {
+        self.spool.usage().reserve(size_bytes as u64)
     }
 
     fn judge(&self, occupant: &File) -> io::Result<Occupant<Outcome>> {
