@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nats_sink_model::record::Record;
-use nats_sink_model::sink::{Ending, Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{
+    Ending, Examined, Outcome, Sink, SinkProfile, WriteError, async_trait,
+};
 
 use crate::sql::SqlSink;
 
@@ -47,6 +49,10 @@ impl Sink for DuckdbSink {
 
     async fn test(&self) -> Result<(), WriteError> {
         self.noting(self.writer.check().await)
+    }
+
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        self.writer.examine().await
     }
 
     async fn close(&self, ending: Ending) -> Result<(), WriteError> {
