@@ -9,7 +9,7 @@ in turn, and prints the median rates. Then it archives --archived messages with 
 runs `verify` with each set of checks. A count of 0 skips its part. Each result is one JSON line.
 It starts a server of its own, and writes under TMPDIR, which should be the disk to measure.
 
-Linux, standard library only.
+It needs Linux, and the Python of `scripts/obtain venv`.
 """
 
 import argparse
@@ -17,13 +17,16 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 from drain import Nats, drain, fill
-from ingest_memory import listening_url
+
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests/conformance"))
+from kit.servers import HOST, nats_server
 
 Json = dict[str, Any]
 
@@ -100,20 +103,12 @@ def main() -> None:
     options = parser.parse_args()
     keys = json.loads(subprocess.check_output([options.binary, "keygen", "--type", "ed25519"]))
     os.environ["LEDGER_KEY"] = keys["key_b64"]
-    with tempfile.TemporaryDirectory() as store:
-        log = Path(store, "log")
-        log.touch()
-        command = [options.server, "-js", "-a", "127.0.0.1", "-p", "-1", "-sd", store, "-l", log]
-        server = subprocess.Popen(command)
-        try:
-            url = listening_url(log, server)
-            if options.files:
-                ledger_cost(options, url)
-            if options.archived:
-                verify_archive(options, url, keys["public_key_b64"])
-        finally:
-            server.terminate()
-            server.wait()
+    with tempfile.TemporaryDirectory() as store, nats_server(options.server, Path(store)) as port:
+        url = f"nats://{HOST}:{port}"
+        if options.files:
+            ledger_cost(options, url)
+        if options.archived:
+            verify_archive(options, url, keys["public_key_b64"])
 
 
 if __name__ == "__main__":
