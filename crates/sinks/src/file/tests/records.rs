@@ -23,12 +23,15 @@ async fn a_record_is_one_private_line_with_the_payload_as_sent() {
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let expected = [
         r#"{"classification":null,"consumer":"sample","consumer_sequence":7,"custody":null,"#,
+        r#""idempotency_key":"stream-sequence:EVENTS:7","#,
         r#""identity":{"payload_omitted":false,"timestamp_epoch_ns":1767225600007000000},"#,
         r#""labels":"x;y","labels_list":["x","y"],"message_id":null,"mission_metadata":null,"#,
         r#""payload":{"z":0.10,"a":1E2},"payload_info":{"original_format":"json","sha256":""#,
         &record.sent_sha256().to_string(),
         r#"","size_bytes":18,"wrapped":false},"priority":null,"#,
         r#""schema":"nats_sinks.file.message.v1","schema_version":1,"security_labels":null,"#,
+        r#""storage":{"duplicate_policy":"skip_existing","key_strategy":"stream_sequence","#,
+        r#""mode":"one_file_per_message","payload_exact":true},"#,
         r#""stream":"EVENTS","stream_sequence":7,"subject":"a/b"}"#,
         "\n",
     ];
