@@ -23,6 +23,8 @@ const LIFETIME: Duration = Duration::from_secs(2);
 /// How overdue a pull's end may be before the pull counts as lost.
 const GRACE: Duration = Duration::from_secs(3);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// At a stop, a pull that is silent for this long has nothing on its way.
+const IDLE_PULL_SILENCE: Duration = Duration::from_millis(200);
 
 /// The most that the consumer lets one pull ask for.
 struct Caps {
@@ -71,9 +73,7 @@ impl Intake for Pull {
             self.take_ready(batch);
             let state = self.state.borrow_and_update().clone();
             if state.stopped_at.is_some() {
-                self.feed.stop().await;
-                self.take_ready(batch);
-                return !batch.is_full();
+                return self.wind_down(batch).await;
             }
             if state.fault.is_some() || batch.is_full() {
                 return false;
@@ -134,6 +134,23 @@ impl Pull {
         {
             self.handle(event, batch);
         }
+    }
+
+    /// Lets a pull that is being served run out first. What the server has counted as delivered
+    /// but not yet sent is dropped by an unsubscribe, and would have to wait out its ACK wait.
+    async fn wind_down(&mut self, batch: &mut Batch) -> bool {
+        while self.open.is_some() {
+            if batch.is_full() {
+                return false;
+            }
+            match timeout(IDLE_PULL_SILENCE, self.feed.next()).await {
+                Ok(event) => self.handle(event, batch),
+                Err(_) => self.open = None,
+            }
+        }
+        self.feed.stop().await;
+        self.take_ready(batch);
+        !batch.is_full()
     }
 
     async fn wait(&mut self, batch: &mut Batch) {
