@@ -91,6 +91,16 @@ impl JetStream {
 
     /// `None` while the consumer does not exist.
     pub async fn consumer_info(&self, stream: &str, name: &str) -> Option<consumer::Info> {
+        let info = self.ask_for_consumer(stream, name).await?;
+        if info.num_pending > 0 || info.delivered.consumer_sequence > 0 {
+            return Some(info);
+        }
+        // A new consumer answers before it has counted its backlog, and so looks finished.
+        tokio::time::sleep(Duration::from_millis(250)).await;
+        self.ask_for_consumer(stream, name).await
+    }
+
+    async fn ask_for_consumer(&self, stream: &str, name: &str) -> Option<consumer::Info> {
         let endpoint = format!("CONSUMER.INFO.{stream}.{name}");
         match self.context.request(endpoint, &json!({})).await.unwrap() {
             Response::Ok(info) => Some(info),
