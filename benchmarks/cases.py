@@ -100,7 +100,7 @@ def ingest_rate(streaming: bool, lab: Lab, load: Load) -> Contenders:
 
 
 def ingest_memory(lab: Lab, load: Load) -> Contenders:
-    counts = map(load.count, (300_000, 1_000_000))
+    counts = map(load.count, (300_000, 1_000_000, 3_000_000))
     return {f"{count:,} messages": partial(ingest, lab, count, load.size) for count in counts}
 
 
