@@ -34,7 +34,7 @@ section! {
         /// none, `date=2026-01-31/` or `date=2026-01-31/hour=09/`.
         partition: Partition = "day",
         /// A commit starts once it has this many messages.
-        max_records: Int<1, 1_000_000> = 100_000,
+        max_records: Int<1, 1_000_000> = 20_000,
         /// A commit starts once its first message has waited this long.
         max_age_seconds: PositiveFloat<3600> = 30.0,
         /// How a body becomes the `payload` column, and which bodies are refused.
