@@ -59,7 +59,7 @@ def acknowledge_on_delivery(cluster: Cluster) -> None:
         node.proxy.on_data = acknowledge
 
 
-async def set_up(options: argparse.Namespace, stack: contextlib.AsyncExitStack) -> Scene:
+async def start_servers(options: argparse.Namespace, stack: contextlib.AsyncExitStack) -> Scene:
     root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="chaos-")))
     children, ports = Children(root), Ports(options.ports)
 
@@ -84,10 +84,24 @@ async def set_up(options: argparse.Namespace, stack: contextlib.AsyncExitStack) 
         for crew in crews:
             stack.push_async_callback(crew.store.close)
             group.create_task(crew.store.open())
-    if options.ack_early:
-        acknowledge_on_delivery(cluster)
-    await asyncio.gather(*(crew.start(options.bin, options.workers) for crew in crews))
     return Scene(cluster, crews, random.Random(options.seed))
+
+
+async def set_up(options: argparse.Namespace, stack: contextlib.AsyncExitStack) -> Scene:
+    # A new cluster sometimes never creates its first stream. No worker has run by then.
+    for patience in (30, 60, None):
+        async with contextlib.AsyncExitStack() as attempt:
+            try:
+                scene = await asyncio.wait_for(start_servers(options, attempt), patience)
+            except TimeoutError:
+                print(f"The servers were not ready in {patience} s; starting new ones", flush=True)
+                continue
+            stack.push_async_exit(attempt.pop_all())
+            break
+    if options.ack_early:
+        acknowledge_on_delivery(scene.cluster)
+    await asyncio.gather(*(crew.start(options.bin, options.workers) for crew in scene.crews))
+    return scene
 
 
 async def strike(scene: Scene, publisher: Publisher, options: argparse.Namespace) -> None:
