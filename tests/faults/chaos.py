@@ -88,16 +88,7 @@ async def start_servers(options: argparse.Namespace, stack: contextlib.AsyncExit
 
 
 async def set_up(options: argparse.Namespace, stack: contextlib.AsyncExitStack) -> Scene:
-    # A new cluster sometimes never creates its first stream. No worker has run by then.
-    for patience in (30, 60, None):
-        async with contextlib.AsyncExitStack() as attempt:
-            try:
-                scene = await asyncio.wait_for(start_servers(options, attempt), patience)
-            except TimeoutError:
-                print(f"The servers were not ready in {patience} s; starting new ones", flush=True)
-                continue
-            stack.push_async_exit(attempt.pop_all())
-            break
+    scene = await start_servers(options, stack)
     if options.ack_early:
         acknowledge_on_delivery(scene.cluster)
     await asyncio.gather(*(crew.start(options.bin, options.workers) for crew in scene.crews))

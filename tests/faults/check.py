@@ -39,7 +39,7 @@ from harness.records import NESTING
 from harness.rig import Rig
 from harness.verdicts import Abort, Skip
 
-CASE_LIMIT = 60  # seconds
+CASE_LIMIT = 180  # seconds
 
 
 async def run_case(name: str, options: argparse.Namespace, ports: Ports) -> str:

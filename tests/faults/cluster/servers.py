@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import shutil
 import signal
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,7 @@ from harness.proxy import Proxy
 from harness.verdicts import Abort
 
 PATIENCE = 120  # seconds for anything that must happen, on a loaded machine too
+FORMING_PATIENCE = (8, 16, 32, 64)  # seconds for each attempt
 
 
 async def expect(what: str, condition: Callable[[], Any]) -> None:
@@ -27,11 +29,12 @@ class Node:
         self, program: str, children: Children, port: int, route: int, routes: list[int]
     ) -> None:
         self.children, self.name = children, f"node{port}"
+        self.store = children.root / self.name
         self.url, self.proxy = f"nats://{HOST}:{port}", Proxy(port)
         config = {
             "server_name": self.name,
             "listen": f"{HOST}:{port}",
-            "jetstream": {"store_dir": str(children.root / self.name)},
+            "jetstream": {"store_dir": str(self.store)},
             "lame_duck_grace_period": "1s",
             "lame_duck_duration": "30s",
             "cluster": {
@@ -47,6 +50,10 @@ class Node:
 
     def start(self) -> None:
         self.process = self.children.spawn(self.argv, self.name)
+
+    def erase(self) -> None:
+        self.process.kill()
+        shutil.rmtree(self.store, ignore_errors=True)
 
     async def restart(self, number: int = signal.SIGKILL, pause: float = 0) -> None:
         self.process.signal(number)
@@ -73,9 +80,23 @@ class Cluster:
         retries = {"max_reconnect_attempts": 1000, "reconnect_time_wait": 0.2}
         await self.client.connect(urls, error_cb=ignore, **retries)
         stack.push_async_callback(self._disconnect)
+        # About one new cluster in twenty elects a leader that never learns of the third server,
+        # and so has "no suitable peers" for three replicas. No worker has run by then.
+        for patience in FORMING_PATIENCE:
+            if await until(self._create_streams, patience, every=0.2):
+                return
+            for node in self.nodes:
+                node.erase()
+            for node in self.nodes:
+                node.start()
+        raise Abort("the servers formed no cluster")
+
+    async def _create_streams(self) -> bool:
         for name, subject in ((STREAM, SUBJECTS), (DLQ_STREAM, DLQ_SUBJECT)):
             stream = {"name": name, "subjects": [subject], "num_replicas": 3}
-            await self.insist(f"STREAM.CREATE.{name}", stream)
+            if not await self.ask(f"STREAM.CREATE.{name}", stream):
+                return False
+        return True
 
     async def _disconnect(self) -> None:
         with contextlib.suppress(OSError, nats.errors.Error):
