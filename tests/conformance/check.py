@@ -3,15 +3,18 @@
 
 import argparse
 import importlib
+import multiprocessing
 import os
 import shutil
 import signal
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from kit.report import Report, Skip
+from kit.servers import use_port_block
 from kit.suites import SUITES
 
 HERE = Path(__file__).resolve().parent
@@ -37,6 +40,7 @@ def parse_options() -> argparse.Namespace:
     add("--server", type=absolute, metavar="PATH", help="nats-server")
     add("--suite", nargs="+", action="extend", choices=SUITES, metavar="NAME")
     add("--list", action="store_true", help="name the suites and exit")
+    add("--jobs", type=int, default=1, metavar="N", help="suites to run at once (default: 1)")
     add("--cases", type=absolute, default=HERE / "config-cases.jsonl", metavar="FILE")
     add("--seed", type=int, metavar="N", help="add generated messages to the fixed set")
     for program in ("mariadbd", "minio"):
@@ -47,6 +51,8 @@ def parse_options() -> argparse.Namespace:
     options.suite = list(dict.fromkeys(options.suite or SUITES))
     if options.list:
         return options
+    if options.jobs < 1:
+        parser.error("--jobs must be at least 1")
     if not options.bin_dir or not (options.bin_dir / "nats-sink").is_file():
         parser.error("--bin-dir must hold nats-sink")
     if options.reference_dir and not (options.reference_dir / "python").is_file():
@@ -63,18 +69,29 @@ def enter_reference_interpreter(reference_dir: Path) -> None:
         os.execv(python, [python, *sys.argv])
 
 
-def run_suite(name: str, options: argparse.Namespace, report: Report) -> None:
-    report.suite = name
+def run_suite(options: argparse.Namespace, name: str) -> Report:
+    report = Report(name)
+    use_port_block(list(SUITES).index(name), len(SUITES))
     started = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="conformance-") as scratch:
         try:
             importlib.import_module(f"kit.suites.{name}").run(options, Path(scratch), report)
         except Skip as reason:
             print(f"SKIP {name}: {reason}", flush=True)
-            return
+            return report
         except Exception as error:
             report.fail("suite", f"stopped early: {type(error).__name__}: {error}")
     print(f"---- {name}: {time.monotonic() - started:.1f} s", flush=True)
+    return report
+
+
+def run_suites(options: argparse.Namespace) -> list[Report]:
+    # Forked workers keep our signal handlers, so ending the pool unwinds them too.
+    with multiprocessing.get_context("fork").Pool(options.jobs) as pool:
+        reports = pool.map(partial(run_suite, options), options.suite, chunksize=1)
+        pool.close()
+        pool.join()
+    return reports
 
 
 def main() -> int:
@@ -89,14 +106,14 @@ def main() -> int:
     # children never inherit an ignored SIGINT from a background shell.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-    report = Report()
     try:
-        for name in options.suite:
-            run_suite(name, options, report)
+        reports = run_suites(options)
     except KeyboardInterrupt:
-        report.fail("suite", "interrupted")
-    print(f"{report.passed} passed, {report.failed} failed")
-    return 1 if report.failed else 0
+        print("interrupted", file=sys.stderr)
+        return 130
+    failed = sum(report.failed for report in reports)
+    print(f"{sum(report.passed for report in reports)} passed, {failed} failed")
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":
