@@ -1,7 +1,5 @@
 //! The `logging` section, and the log itself: one line for each event, on standard error.
 
-mod rate;
-
 use std::fmt::{self, Write};
 use std::io;
 use std::str::FromStr;
@@ -11,7 +9,9 @@ use std::time::Instant;
 use indicatif::ProgressBar;
 use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::json::{Json, Style, WriteJson};
+use nats_sink_model::rate::LogRate;
 use nats_sink_model::{choice, section};
+use tracing::callsite::Identifier;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::filter::Targets;
@@ -22,7 +22,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use self::rate::Rate;
+const LINES_PER_MINUTE: u64 = 50;
 
 section! {
     /// The log, which goes to standard error.
@@ -146,7 +146,10 @@ fn subscriber(
         .log_internal_errors(false)
         .event_format(Line {
             format,
-            rate: Rate::default(),
+            rate: LogRate::new(
+                LINES_PER_MINUTE,
+                " (more like this are left out for up to a minute)",
+            ),
         })
         .with_writer(writer);
     tracing_subscriber::registry().with(filter).with(lines)
@@ -154,7 +157,8 @@ fn subscriber(
 
 struct Line {
     format: Format,
-    rate: Rate,
+    /// A kind of line is a place in the code.
+    rate: LogRate<Identifier>,
 }
 
 impl<S, N> FormatEvent<S, N> for Line

@@ -1,5 +1,6 @@
 //! The `delivery` section of the config.
 
+use nats_sink_model::backoff::{BackoffMode, Jitter};
 use nats_sink_model::config::{Float, Int, Reader, UNBOUNDED, empty_object};
 use nats_sink_model::sink::SinkProfile;
 use nats_sink_model::{choice, section};
@@ -103,14 +104,6 @@ section! {
 
 choice! {
     pub enum AckPolicy { AfterSinkCommit = "after_sink_commit" }
-}
-
-choice! {
-    pub enum BackoffMode { Fixed = "fixed", Linear = "linear", Exponential = "exponential" }
-}
-
-choice! {
-    pub enum Jitter { None = "none", Full = "full", Equal = "equal" }
 }
 
 choice! {

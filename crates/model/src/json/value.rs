@@ -43,6 +43,27 @@ impl Json {
         self
     }
 
+    /// As Python prints it: ASCII, in the order given, with a space after each comma and colon.
+    pub fn spaced(&self) -> String {
+        match self {
+            Self::Array(items) => format!(
+                "[{}]",
+                Vec::from_iter(items.iter().map(Self::spaced)).join(", ")
+            ),
+            Self::Object(members) => {
+                let members = members.iter().map(|(key, value)| {
+                    format!(
+                        "{}: {}",
+                        key.to_json(Style::CANONICAL_ASCII),
+                        value.spaced()
+                    )
+                });
+                format!("{{{}}}", Vec::from_iter(members).join(", "))
+            }
+            scalar => scalar.to_json(Style::CANONICAL_ASCII),
+        }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }

@@ -71,7 +71,7 @@ pub fn json(snapshot: &Snapshot) -> String {
 }
 
 pub fn json_line(row: &Row) -> String {
-    spaced(&row_json(row))
+    row_json(row).spaced()
 }
 
 /// In key order.
@@ -84,16 +84,4 @@ fn row_json(row: &Row) -> Json {
         ("stat", row.stat.into()),
         ("value", row.value.into()),
     ])
-}
-
-/// On one line, with a space after each comma and colon. The keys need no escaping.
-fn spaced(value: &Json) -> String {
-    let Some(members) = value.as_object() else {
-        return value.to_json(Style::CANONICAL_ASCII);
-    };
-    let member = |(key, value)| format!("\"{key}\": {}", spaced(value));
-    format!(
-        "{{{}}}",
-        members.iter().map(member).collect::<Vec<_>>().join(", ")
-    )
 }

@@ -2,25 +2,20 @@
 
 use std::time::Duration;
 
-use crate::delivery::{BackoffMode, DeliveryConfig, Jitter};
+use nats_sink_model::backoff::Backoff;
+
+use crate::delivery::DeliveryConfig;
 
 /// The delay after failed attempt number `attempt`, counted from 1. `draw` is from 0 to 1.
 pub(super) fn delay(policy: &DeliveryConfig, attempt: u64, draw: f64) -> Duration {
-    // In floats, growth ends at infinity and not in an overflow, and the cap then applies.
-    let attempt = attempt.max(1) as f64;
-    let factor = match policy.retry_backoff_mode {
-        BackoffMode::Fixed => 1.0,
-        BackoffMode::Linear => attempt,
-        BackoffMode::Exponential => policy.retry_backoff_multiplier.get().powf(attempt - 1.0),
+    let backoff = Backoff {
+        mode: policy.retry_backoff_mode,
+        first_ms: policy.retry_backoff_ms.u64(),
+        longest_ms: policy.retry_backoff_max_ms.u64(),
+        multiplier: policy.retry_backoff_multiplier.get(),
+        jitter: policy.retry_jitter,
     };
-    let grown_ms = policy.retry_backoff_ms.get() as f64 * factor.min(f64::MAX);
-    let capped_ms = grown_ms.min(policy.retry_backoff_max_ms.get() as f64);
-    let share = match policy.retry_jitter {
-        Jitter::None => 1.0,
-        Jitter::Full => draw,
-        Jitter::Equal => 0.5 + draw / 2.0,
-    };
-    Duration::from_millis((capped_ms * share) as u64)
+    backoff.delay(attempt, draw)
 }
 
 /// The same for attempts that the engine times itself, which must not spin on a zero delay.

@@ -19,7 +19,7 @@ pub use policy::AllowedHost;
 pub(crate) use policy::EndpointPolicy;
 pub(crate) use request::{header_text, json_request};
 pub(crate) use retrier::{Retrier, Setback};
-pub use retry::{BackoffMode, Jitter, RetryConfig};
+pub use retry::RetryConfig;
 pub(crate) use token::TokenFields;
 pub use token::{AuthMode, TokenSource};
 pub use web::{BaseUrl, Endpoint};

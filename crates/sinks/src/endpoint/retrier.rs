@@ -3,10 +3,11 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use nats_sink_model::backoff::Backoff;
 use nats_sink_model::record::Reason;
 use tokio::time::Instant;
 
-use super::{BackoffMode, Jitter, RetryConfig};
+use super::RetryConfig;
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 /// For a longer wait the messages go back to NATS, so that they do not hold up a shutdown.
@@ -92,17 +93,14 @@ impl Retrier {
 
 /// The wait before retry number `retry`, counted from 1. `draw` is from 0 to 1.
 fn delay(config: &RetryConfig, retry: u64, draw: f64) -> Duration {
-    let factor = match config.backoff_mode {
-        BackoffMode::Fixed => 1.0,
-        BackoffMode::Linear => retry as f64,
-        BackoffMode::Exponential => config.backoff_multiplier.get().powi(retry as i32 - 1),
+    let backoff = Backoff {
+        mode: config.backoff_mode,
+        first_ms: config.backoff_ms.u64(),
+        longest_ms: config.max_backoff_ms.u64(),
+        multiplier: config.backoff_multiplier.get(),
+        jitter: config.jitter,
     };
-    let whole = (config.backoff_ms.millis().mul_f64(factor)).min(config.max_backoff_ms.millis());
-    match config.jitter {
-        Jitter::None => whole,
-        Jitter::Full => whole.mul_f64(draw),
-        Jitter::Equal => whole.mul_f64(0.5 + draw / 2.0),
-    }
+    backoff.delay(retry, draw)
 }
 
 #[cfg(test)]

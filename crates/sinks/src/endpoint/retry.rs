@@ -1,15 +1,8 @@
 //! Retries within one write.
 
+use nats_sink_model::backoff::{BackoffMode, Jitter};
 use nats_sink_model::config::{Float, Int, Reader, Setting};
-use nats_sink_model::{choice, section};
-
-choice! {
-    pub enum BackoffMode { Fixed = "fixed", Linear = "linear", Exponential = "exponential" }
-}
-
-choice! {
-    pub enum Jitter { None = "none", Full = "full", Equal = "equal" }
-}
+use nats_sink_model::section;
 
 section! {
     /// Retries of a request, made before its message goes back to NATS.

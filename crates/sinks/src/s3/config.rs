@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 
+use nats_sink_model::backoff::{BackoffMode, Jitter};
 use nats_sink_model::config::{
     Float, Int, Map, NULL, PositiveFloat, Reader, Setting, empty_object,
 };
@@ -10,7 +11,7 @@ use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section, text};
 
 use super::Access;
-use crate::endpoint::{BackoffMode, BaseUrl, HeaderMap, Jitter, RetryConfig};
+use crate::endpoint::{BaseUrl, HeaderMap, RetryConfig};
 use crate::keyed::{BodyFormat, DuplicatePolicy, Durability, KeyStrategy};
 use crate::setting::{First, Letters, Plain, ProfileName, Shape, UpperEnvName};
 

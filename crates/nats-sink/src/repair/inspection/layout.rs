@@ -1,6 +1,6 @@
 //! A message's line of text and of JSON, laid out as nats-sinks lays them out.
 
-use nats_sink_model::json::{Json, Style, WriteJson};
+use nats_sink_model::json::Json;
 use nats_sink_model::record::{Record, Timestamp};
 
 use super::Redaction;
@@ -31,7 +31,7 @@ impl Seen {
     pub fn json(&self, redaction: &Redaction) -> String {
         let (Self(record), origin) = (self, &self.0.origin);
         let zulu = |time: Timestamp| time.to_string().replace("+00:00", "Z").into();
-        spaced(&Json::object([
+        Json::spaced(&Json::object([
             ("inspection_only", true.into()),
             ("subject", record.subject.as_str().into()),
             ("stream", (*origin.stream).into()),
@@ -49,20 +49,6 @@ impl Seen {
             ("headers", redaction.headers(&record.headers)),
             ("payload", redaction.payload(record.payload())),
         ]))
-    }
-}
-
-/// ASCII, in the order given, with a space after each comma and colon.
-fn spaced(value: &Json) -> String {
-    match value {
-        Json::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(spaced)).join(", ")),
-        Json::Object(members) => {
-            let members = members.iter().map(|(key, value)| {
-                format!("{}: {}", key.to_json(Style::CANONICAL_ASCII), spaced(value))
-            });
-            format!("{{{}}}", Vec::from_iter(members).join(", "))
-        }
-        scalar => scalar.to_json(Style::CANONICAL_ASCII),
     }
 }
 
