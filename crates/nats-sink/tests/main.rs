@@ -10,6 +10,7 @@ mod connection;
 mod consumers;
 mod custody;
 mod durability;
+mod embedding;
 mod endpoint;
 mod harness;
 mod http_sinks;

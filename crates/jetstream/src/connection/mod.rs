@@ -3,6 +3,7 @@
 pub mod config;
 mod denials;
 mod dialer;
+mod event;
 mod failure;
 mod journal;
 mod login;
@@ -25,6 +26,7 @@ use tokio::task::JoinSet;
 
 pub use config::NatsConfig;
 use dialer::Dialer;
+pub use event::{ConnectionEvent, EventSender};
 use login::Login;
 use monitor::Monitor;
 use routes::Routes;
@@ -67,20 +69,29 @@ impl Connection {
     /// Waits for a server that is late, within the reconnect settings, but not for one that refuses
     /// us. Dropping the future leaves nothing running.
     pub async fn open(config: &NatsConfig, metrics: Arc<Metrics>) -> Result<Self, Reason> {
-        Self::dial(config, metrics, true).await
+        Self::open_observed(config, metrics, None).await
+    }
+
+    /// The same, and sends what happens to the connection to `events`.
+    pub async fn open_observed(
+        config: &NatsConfig,
+        metrics: Arc<Metrics>,
+        events: Option<EventSender>,
+    ) -> Result<Self, Reason> {
+        Self::dial(config, Monitor::new(config, metrics, events), true).await
     }
 
     /// Tries each server once, for a command that someone is waiting for.
     pub async fn open_now(config: &NatsConfig) -> Result<Self, Reason> {
-        Self::dial(config, Arc::default(), false).await
+        Self::dial(config, Monitor::new(config, Arc::default(), None), false).await
     }
 
-    async fn dial(config: &NatsConfig, metrics: Arc<Metrics>, waits: bool) -> Result<Self, Reason> {
+    async fn dial(config: &NatsConfig, monitor: Monitor, waits: bool) -> Result<Self, Reason> {
         let mut tasks = JoinSet::new();
         let login = Arc::new(Login::of(config).await?);
         let tls = tls::client_config(config)?;
         let routes = Routes::open(config, tls.as_ref(), &mut tasks).await?;
-        let monitor = Arc::new(Monitor::new(config, metrics));
+        let monitor = Arc::new(monitor);
         let access = Access {
             config: config.clone(),
             login: login.clone(),

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::denials::Denials;
 use super::journal::{Journal, Topic};
-use super::{Link, NatsConfig};
+use super::{ConnectionEvent, EventSender, Link, NatsConfig};
 
 pub(super) struct Monitor {
     pub denials: Denials,
@@ -21,6 +21,7 @@ pub(super) struct Monitor {
     servers: Mutex<Servers>,
     journal: Journal,
     metrics: Arc<Metrics>,
+    events: Option<EventSender>,
 }
 
 #[derive(Default)]
@@ -30,7 +31,7 @@ struct Servers {
 }
 
 impl Monitor {
-    pub fn new(config: &NatsConfig, metrics: Arc<Metrics>) -> Self {
+    pub fn new(config: &NatsConfig, metrics: Arc<Metrics>, events: Option<EventSender>) -> Self {
         metrics.readiness.set(Part::Nats, Some("not connected"));
         Self {
             denials: Denials::new(config.inbox_prefix.as_deref().unwrap_or("_INBOX")),
@@ -39,6 +40,13 @@ impl Monitor {
             servers: Mutex::default(),
             journal: Journal::default(),
             metrics,
+            events,
+        }
+    }
+
+    fn tell(&self, event: ConnectionEvent) {
+        if let Some(events) = &self.events {
+            drop(events.try_send(event));
         }
     }
 
@@ -75,6 +83,7 @@ impl Monitor {
     fn close(&self, reason: Reason) {
         if self.enter(Link::Closed(reason)) {
             self.metrics.add(Counter::NatsConnectionClosed, 1);
+            self.tell(ConnectionEvent::Closed);
         }
     }
 
@@ -103,6 +112,7 @@ impl Monitor {
             Event::LameDuckMode => {
                 let line = format_args!("the NATS server is about to shut down (lame duck mode)");
                 self.journal.warn(Topic::Server, line);
+                self.tell(ConnectionEvent::LameDuck);
             }
             Event::SlowConsumer(_) => {
                 let line = format_args!("NATS sent more than we can queue; some of it was dropped");
@@ -121,12 +131,14 @@ impl Monitor {
         self.servers().connected.clone_from(&server);
         if generation == 1 {
             tracing::info!("connected to NATS at {server}");
+            self.tell(ConnectionEvent::Connected { server });
         } else {
             self.metrics.add(Counter::NatsConnectionReconnected, 1);
             self.journal.info(
                 Topic::Regained,
                 format_args!("reconnected to NATS at {server}"),
             );
+            self.tell(ConnectionEvent::Reconnected { server });
         }
         self.enter(Link::Up { generation });
     }
@@ -139,6 +151,7 @@ impl Monitor {
                 Topic::Lost,
                 format_args!("lost the connection to NATS at {server}"),
             );
+            self.tell(ConnectionEvent::Disconnected { server });
         }
     }
 
@@ -159,6 +172,8 @@ impl Monitor {
     fn error(&self, topic: Topic, line: std::fmt::Arguments<'_>) {
         self.metrics.add(Counter::NatsAsyncErrors, 1);
         self.journal.warn(topic, line);
+        let reason = line.to_string();
+        self.tell(ConnectionEvent::Error { reason });
     }
 
     /// Counts the servers that join the cluster. The client has no event for them.
@@ -173,6 +188,7 @@ impl Monitor {
             if joined > 0 {
                 self.metrics
                     .add(Counter::NatsDiscoveredServers, joined as u64);
+                self.tell(ConnectionEvent::ServersDiscovered { count: joined });
             }
             known = listed;
         }

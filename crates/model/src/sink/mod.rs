@@ -1,7 +1,6 @@
 //! What a destination promises, and how it says what happened.
 
 mod spec;
-#[cfg(feature = "sink-suite")]
 pub mod suite;
 
 use std::sync::Arc;

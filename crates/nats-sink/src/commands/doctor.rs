@@ -7,8 +7,8 @@ use nats_sink_jetstream::survey::Severity;
 use super::console::{Failure, say};
 use super::foreground::block_on;
 use crate::config::Config;
-use crate::doctor::Diagnosis;
 use crate::logging::{self, Level};
+use crate::reports::doctor::Diagnosis;
 
 #[derive(clap::Args)]
 pub struct Arguments {

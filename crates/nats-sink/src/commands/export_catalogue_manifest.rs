@@ -6,7 +6,7 @@ use nats_sink_model::json::{Style, WriteJson};
 
 use super::console::{Failure, load_config, say};
 use super::output_file::save;
-use crate::catalogue::manifest;
+use crate::reports::catalogue::manifest;
 
 #[derive(clap::Args)]
 pub struct Arguments {

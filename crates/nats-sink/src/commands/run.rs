@@ -3,15 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use nats_sink_model::metrics::{ListenAddress, Metrics};
-use nats_sink_observe::{Endpoint, SnapshotWriter};
+use nats_sink_model::metrics::ListenAddress;
 use nats_sink_pipeline::runtime::Until;
 
 use super::console::{ACK_POLICY, Failure, load_config, note_untested_sinks, say};
 use super::foreground::{Progress, block_on, stop_signal, summary};
 use crate::config::Config;
 use crate::logging::{self, Level};
-use crate::worker::Worker;
+use crate::worker::{STOPPED_EARLY, serve};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -49,13 +48,9 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
 
 async fn run(config: &Config, until_drained: bool) -> Result<(), Failure> {
     let stop = stop_signal()?;
-    let metrics = Arc::<Metrics>::default();
-    let worker = Worker::new(config, metrics.clone()).map_err(Failure::config)?;
-    let _endpoint = Endpoint::start(&config.metrics, metrics.clone()).map_err(Failure::runtime)?;
-    let _snapshots = SnapshotWriter::start(&config.metrics, metrics).map_err(Failure::config)?;
     let progress = until_drained.then(|| Progress::start("messages"));
     let until = (progress.as_ref()).map_or(Until::Stopped, |bar| Until::Drained(bar.updater()));
-    let report = worker.run(until, stop).await?;
+    let report = serve(config, Arc::default(), None, until, stop).await?;
     drop(progress);
     let failure = match report {
         Some(report) if until_drained => {
@@ -63,7 +58,7 @@ async fn run(config: &Config, until_drained: bool) -> Result<(), Failure> {
             report.failure
         }
         Some(report) => report.failure,
-        None => until_drained.then(|| "stopped before the stream was drained".into()),
+        None => until_drained.then(|| STOPPED_EARLY.into()),
     };
     match failure {
         Some(reason) => Err(Failure::runtime(reason)),

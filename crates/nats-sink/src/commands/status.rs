@@ -11,7 +11,7 @@ use nats_sink_model::record::Timestamp;
 use super::console::{Failure, is_heard, load_config_quietly, say};
 use super::foreground::{block_on, stop_signal};
 use crate::config::Config;
-use crate::status::Status;
+use crate::reports::status::Status;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 
 use super::console::{Failure, load_config, say};
-use crate::stream_plan::{Discard, Retention, Storage, StreamPlan, USUAL_DUPLICATE_WINDOW_SECONDS};
+use crate::reports::stream_plan::{
+    Discard, Retention, Storage, StreamPlan, USUAL_DUPLICATE_WINDOW_SECONDS,
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {

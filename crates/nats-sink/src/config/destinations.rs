@@ -8,9 +8,8 @@ use nats_sink_model::record::{Reason, SubjectPattern};
 use nats_sink_model::sink::SinkConfig;
 use nats_sink_pipeline::stages::routing::{MatchMode, Name, Router, RoutingConfig};
 use nats_sink_sinks::REGISTRY;
-use nats_sink_sinks::plugin::Plugins;
 
-use super::sink_section::{FANOUT, SinkSection, type_of};
+use super::sink_section::{AddedTypes, FANOUT, SinkSection, type_of};
 
 pub(super) const MOST_NAMED_SINKS: usize = 64;
 
@@ -115,18 +114,18 @@ impl Destinations {
     pub(super) fn read(
         root: &Json,
         consumed: &[SubjectPattern],
-        plugins: &Plugins,
+        added: &AddedTypes<'_>,
         reader: &mut Reader,
     ) -> Option<Self> {
         let layout = Layout::of(root, reader);
         let single = match (layout.fanout, root.get("sink")) {
             (Some(_), _) => Some(None),
             (None, Some(sink)) => reader.at("sink", |reader| {
-                SinkSection::read(sink, plugins, reader).map(Some)
+                SinkSection::read(sink, added, reader).map(Some)
             }),
             (None, None) => reader.at("sink", |reader| reader.refuse("is required")),
         };
-        let named = layout.at_sinks(reader, |sinks, reader| read_named(sinks, plugins, reader));
+        let named = layout.at_sinks(reader, |sinks, reader| read_named(sinks, added, reader));
         let routing = layout.read_routing(consumed, reader)?;
         layout.at_sinks(reader, |sinks, reader| {
             let names = sinks.as_object().into_iter().flat_map(|sinks| sinks.keys());
@@ -146,7 +145,11 @@ fn is_routed(routing: &RoutingConfig, name: &str) -> bool {
     routing.targets().any(|target| &*target.sink == name)
 }
 
-fn read_named(sinks: &Json, plugins: &Plugins, reader: &mut Reader) -> Option<Map<SinkSection>> {
+fn read_named(
+    sinks: &Json,
+    added: &AddedTypes<'_>,
+    reader: &mut Reader,
+) -> Option<Map<SinkSection>> {
     let sinks = match sinks {
         Json::Null => return Some(Map::new()),
         Json::Object(sinks) if sinks.len() <= MOST_NAMED_SINKS => sinks,
@@ -160,7 +163,7 @@ fn read_named(sinks: &Json, plugins: &Plugins, reader: &mut Reader) -> Option<Ma
             if let Err(allowed) = Name::new(name) {
                 reader.refuse::<()>(format!("this key {allowed}"));
             }
-            Some((name.clone(), SinkSection::read(section, plugins, reader)?))
+            Some((name.clone(), SinkSection::read(section, added, reader)?))
         })
     };
     // Collected twice, so that the first bad sink does not hide the faults of the rest.

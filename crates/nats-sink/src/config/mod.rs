@@ -3,6 +3,7 @@
 mod destinations;
 mod file;
 mod overrides;
+mod own_type;
 mod redaction;
 mod reference;
 mod schema;
@@ -14,7 +15,9 @@ use std::path::Path;
 use nats_sink_jetstream::advisories::AdvisoriesConfig;
 use nats_sink_jetstream::config::{ConsumerConfig, DeadLetterConfig, PushConfig, Sections};
 use nats_sink_jetstream::connection::NatsConfig;
-use nats_sink_model::config::{ConfigErrors, Fields, Reader, SectionSchema, Setting, empty_object};
+use nats_sink_model::config::{
+    ConfigErrors, Document, Fields, Reader, SectionSchema, Setting, empty_object,
+};
 use nats_sink_model::encryption::EncryptionConfig;
 use nats_sink_model::json::Json;
 use nats_sink_model::metrics::MetricsConfig;
@@ -30,10 +33,12 @@ use nats_sink_sinks::outline;
 use nats_sink_sinks::plugin::{Plugins, PluginsConfig};
 
 pub use destinations::{Destination, Destinations};
+pub(crate) use own_type::OwnSinkType;
 pub(crate) use redaction::redact_if_url;
 pub use reference::reference_page;
 pub(crate) use starter::Starter;
 
+use self::sink_section::AddedTypes;
 use crate::logging::LoggingConfig;
 
 /// Editors find the schema by this key. We ignore its value.
@@ -113,9 +118,23 @@ impl Config {
     /// Reads the file and applies the overrides. It reads no secret and connects to nothing,
     /// but it starts the allowed plugins, which check their own settings.
     pub fn load(path: &Path) -> Result<Self, ConfigErrors> {
+        Self::load_with(path, &[])
+    }
+
+    pub(crate) fn load_with(path: &Path, own: &[OwnSinkType]) -> Result<Self, ConfigErrors> {
         let mut document = file::read(path)?;
         overrides::apply(&mut document)?;
-        let (config, warnings) = document.read_with(Self::read)?;
+        Self::of(&document, own)
+    }
+
+    /// Without the overrides.
+    pub(crate) fn parse_with(text: &str, own: &[OwnSinkType]) -> Result<Self, ConfigErrors> {
+        Self::of(&Document::parse("config", text.as_bytes())?, own)
+    }
+
+    fn of(document: &Document, own: &[OwnSinkType]) -> Result<Self, ConfigErrors> {
+        let (config, warnings) =
+            document.read_with(|root, reader| Self::read(root, own, reader))?;
         Ok(Self { warnings, ..config })
     }
 
@@ -164,14 +183,15 @@ impl Config {
         (self.destinations).add_redacted(redaction::redact(&sections, None))
     }
 
-    fn read(root: &Json, reader: &mut Reader) -> Option<Self> {
+    fn read(root: &Json, own: &[OwnSinkType], reader: &mut Reader) -> Option<Self> {
         let draft = Draft::read(root, reader)?;
         if let Some(source) = draft.source() {
             source.check(reader);
         }
         let load = |config| reader.at("plugins", |reader| Plugins::load(config, reader));
         let plugins = draft.plugins.as_ref().map(load).unwrap_or_default();
-        let destinations = Destinations::read(root, &draft.consumed_subjects(), &plugins, reader)?;
+        let added = AddedTypes { own, plugins };
+        let destinations = Destinations::read(root, &draft.consumed_subjects(), &added, reader)?;
         if let Some(encryption) = &draft.encryption {
             warn_of_hidden_fields(encryption, &destinations, reader);
         }

@@ -6,6 +6,7 @@ use nats_sink_model::sink::SinkConfig;
 use nats_sink_sinks::plugin::Plugins;
 use nats_sink_sinks::{REGISTRY, find, normalise_name};
 
+use super::OwnSinkType;
 use super::redaction::redact;
 
 /// The type that stands for the named sinks and their routes.
@@ -14,6 +15,13 @@ pub const FANOUT: &str = "fanout";
 /// The section's `type` as the registry spells it, whether or not it is known.
 pub fn type_of(section: &Json) -> Option<String> {
     section.get("type")?.as_str().map(normalise_name)
+}
+
+/// The types that the registry lacks.
+pub(super) struct AddedTypes<'a> {
+    /// These come before any other of the same name.
+    pub own: &'a [OwnSinkType],
+    pub plugins: Plugins,
 }
 
 #[derive(Debug)]
@@ -26,19 +34,25 @@ pub struct SinkSection {
 
 impl SinkSection {
     /// Reads any type but fan-out.
-    pub fn read(section: &Json, plugins: &Plugins, reader: &mut Reader) -> Option<Self> {
+    pub(super) fn read(
+        section: &Json,
+        added: &AddedTypes<'_>,
+        reader: &mut Reader,
+    ) -> Option<Self> {
         if section.as_object().is_none() {
             return reader.wrong_type("an object", section);
         }
-        let name = reader.at("type", |reader| read_type(section, plugins, reader))?;
+        let name = reader.at("type", |reader| read_type(section, added, reader))?;
         let section = section.clone().with("type", name);
-        let (config, redacted) = match find(name) {
-            Some(spec) => (
+        let own = added.own.iter().find(|own| own.name == name);
+        let (config, redacted) = match (own, find(name)) {
+            (Some(own), _) => (own.read(&section), Json::object([("type", name.into())])),
+            (None, Some(spec)) => (
                 (spec.read)(&section, reader)?,
                 redact(&section, Some(&(spec.schema)())),
             ),
-            None => {
-                let plugin = plugins.get(name)?;
+            (None, None) => {
+                let plugin = added.plugins.get(name)?;
                 let config: Box<dyn SinkConfig> =
                     Box::new(plugin.connector.read(&section, reader)?);
                 let secrets = plugin.description.secret_fields.iter();
@@ -59,9 +73,18 @@ impl SinkSection {
     }
 }
 
-fn read_type<'a>(section: &Json, plugins: &'a Plugins, reader: &mut Reader) -> Option<&'a str> {
+fn read_type<'a>(
+    section: &Json,
+    added: &'a AddedTypes<'_>,
+    reader: &mut Reader,
+) -> Option<&'a str> {
     let built_in = REGISTRY.iter().map(|spec| spec.name);
-    let names: Vec<_> = built_in.chain([FANOUT]).chain(plugins.names()).collect();
+    let own = added.own.iter().map(|own| own.name.as_str());
+    let names: Vec<_> = built_in
+        .chain([FANOUT])
+        .chain(added.plugins.names())
+        .chain(own)
+        .collect();
     let Some(written) = section.get("type") else {
         return reader.refuse(format!("is required: one of \"{}\"", names.join("\", \"")));
     };

@@ -29,7 +29,7 @@ impl Starter {
     }
 
     pub fn read(&self) -> Result<Config, ConfigErrors> {
-        Ok(self.0.read_with(Config::read)?.0)
+        Config::of(&self.0, &[])
     }
 
     pub fn to_json(&self) -> &Json {

@@ -24,13 +24,20 @@ impl Keys {
         let pair = option.rsplit_once('=').filter(|(_, name)| !name.is_empty());
         let (id, variable) = pair.ok_or(advice)?;
         from_environment(variable, "--key", 32..=32)?;
+        Ok(self
+            .add_section(id, "key_b64_env", variable)
+            .map_err(|_| advice)?)
+    }
+
+    /// `setting` is the one of `encryption` that `value` is for.
+    pub fn add_section(&mut self, id: &str, setting: &str, value: &str) -> Result<(), Reason> {
         let section = Json::object([
             ("enabled", true.into()),
             ("key_id", id.into()),
-            ("key_b64_env", variable.into()),
+            (setting, value.into()),
         ]);
-        let section = EncryptionConfig::from_json(&section.to_string()).map_err(|_| advice)?;
-        self.0.push(Keyring::new(&section, "--key")?);
+        let section = EncryptionConfig::from_json(&section.to_string()).map_err(Reason::new)?;
+        self.0.push(Keyring::new(&section, "encryption")?);
         Ok(())
     }
 

@@ -31,7 +31,7 @@ const TIMES: [&str; 3] = [
 
 /// How much of a record its custody hashes were checked against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Cover {
+pub enum Cover {
     Whole,
     /// The payload or the metadata was not hashed, or not stored.
     Part,

@@ -20,7 +20,17 @@ use nats_sink_model::record::Reason;
 use nats_sink_pipeline::stages::routing::Router;
 use nats_sink_pipeline::stages::{StageSettings, Stages};
 
+pub use self::hashes::Cover;
 use crate::config::Config;
+
+/// Checks the document of one record against itself.
+pub fn check_document(place: &str, bytes: &[u8]) -> Result<Cover, Reason> {
+    let record = stored::document::read(place.into(), bytes, None);
+    match hashes::check(&record.map_err(stored::Unread::into_reason)?) {
+        (cover, faults) if faults.is_empty() => Ok(cover),
+        (_, faults) => Err(format!("{place} is altered: {}", faults.join("; ")).into()),
+    }
+}
 
 /// Shows `visit` every letter on the config's dead-letter subject, if it has one.
 async fn each_dead_letter(

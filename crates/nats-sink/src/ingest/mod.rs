@@ -1,19 +1,4 @@
 //! Loads a stream into a table, as ingestr does, with no config file.
-//!
-//! ```no_run
-//! # async fn load() -> Result<(), Box<dyn std::error::Error>> {
-//! use nats_sink::ingest::Ingest;
-//!
-//! let mut ingest = Ingest::new(
-//!     "nats://localhost:4222?stream=EVENTS".parse()?,
-//!     "duckdb:///nats.duckdb".parse()?,
-//! );
-//! ingest.table = Some("dest.events".into());
-//! let loaded = ingest.run(std::future::pending()).await?;
-//! println!("{} messages", loaded.messages);
-//! # Ok(())
-//! # }
-//! ```
 
 mod destination;
 mod document;
@@ -30,7 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use nats_sink_jetstream::OpenError as IngestError;
-use nats_sink_jetstream::connection::Connection;
+use nats_sink_jetstream::connection::{Connection, EventSender};
 use nats_sink_jetstream::reading::{StreamFacts, describe_stream};
 use nats_sink_model::metrics::{Freshness, Metrics, MetricsConfig};
 use nats_sink_model::record::{Reason, Timestamp};
@@ -43,7 +28,7 @@ use self::intake::Intake;
 use self::load::Load;
 use self::plan::Plan;
 pub use self::source_uri::SourceUri;
-use crate::trail::Watched;
+use crate::worker::trail::Watched;
 
 /// When a streaming run commits, unless it is told otherwise.
 pub const DEFAULT_FLUSH: Gather = Gather {
@@ -51,6 +36,7 @@ pub const DEFAULT_FLUSH: Gather = Gather {
     max_age: Duration::from_secs(30),
 };
 
+/// What an ingest does with a table that exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Strategy {
@@ -67,7 +53,6 @@ pub type OnProgress = Arc<dyn Fn(u64, Option<u64>) + Send + Sync>;
 
 /// One load. The fields are the flags of `nats-sink ingest`.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Ingest {
     pub source: SourceUri,
     /// Without it, the source's `stream` parameter.
@@ -89,15 +74,19 @@ pub struct Ingest {
     /// Whether a table that lacks `_ingestr_loaded_at` is given it.
     pub evolves_schema: bool,
     pub metrics: Arc<Metrics>,
+    pub events: Option<EventSender>,
     pub on_progress: OnProgress,
 }
 
+/// What an ingest did.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Loaded {
+    /// The table, with its schema if it has one.
     pub table: String,
     /// Committed in this run, whether or not the table had them before.
     pub messages: u64,
+    /// How long the run took.
     pub elapsed: Duration,
 }
 
@@ -117,6 +106,7 @@ impl Ingest {
             load_timestamp: true,
             evolves_schema: true,
             metrics: Arc::default(),
+            events: None,
             on_progress: Arc::new(|_, _| {}),
         }
     }
@@ -163,7 +153,8 @@ impl Ingest {
         plan: &Plan,
         load: &Load,
     ) -> Result<(Connection, StreamFacts, Arc<dyn Source>), IngestError> {
-        let connection = Connection::open(&plan.nats, self.metrics.clone()).await;
+        let (metrics, events) = (self.metrics.clone(), self.events.clone());
+        let connection = Connection::open_observed(&plan.nats, metrics, events).await;
         let connection = connection.map_err(in_the_words_of_the_command)?;
         let stream = describe_stream(&connection, &plan.nats.stream).await?;
         let reading = plan.reading(self, &stream).map_err(IngestError::Config)?;

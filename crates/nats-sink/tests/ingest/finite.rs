@@ -1,5 +1,5 @@
 use futures_util::StreamExt;
-use nats_sink::ingest::{Ingest, IngestError, Strategy};
+use nats_sink::{ErrorKind, Ingest, Strategy};
 use serde_json::{Value, json};
 
 use super::{IDS, Lab};
@@ -283,15 +283,13 @@ async fn a_program_can_load_a_stream_that_the_uri_names() {
     lab.js.publish_numbered("events.a", 3).await;
     let source = format!("{}?stream=EVENTS", lab.server.url());
     let file = format!("sqlite:///{}", lab.folder.path().join("a.db").display());
-    let mut ingest = Ingest::new(source.parse().unwrap(), file.parse().unwrap());
-    ingest.strategy = Some(Strategy::Merge);
+    let ingest = Ingest::new(&source, &file)
+        .unwrap()
+        .strategy(Strategy::Merge);
 
     let loaded = ingest.run(std::future::pending()).await.unwrap();
     assert_eq!((loaded.table.as_str(), loaded.messages), ("EVENTS", 3));
-    ingest.stream = Some("events".into());
-    let missing = ingest.run(std::future::pending()).await;
-    assert!(
-        matches!(missing, Err(IngestError::Config(_))),
-        "{missing:?}"
-    );
+    let ingest = ingest.source_table("events");
+    let missing = ingest.run(std::future::pending()).await.unwrap_err();
+    assert_eq!(missing.kind(), ErrorKind::Config, "{missing}");
 }

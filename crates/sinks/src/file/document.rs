@@ -1,8 +1,10 @@
 //! The content of a file: the record `nats_sinks.file.message.v1`.
 
 use std::io::{self, Write};
+use std::sync::LazyLock;
 
 use flate2::write::GzEncoder;
+use nats_sink_model::config::Setting;
 use nats_sink_model::json::Style;
 use nats_sink_model::record::{Record, StoredPayload};
 
@@ -46,4 +48,15 @@ pub(super) fn encode(
             encoder.finish()
         }
     }
+}
+
+/// What a file holds under the default settings.
+pub fn default_document(record: &Record) -> Vec<u8> {
+    static DEFAULTS: LazyLock<FileConfig> = LazyLock::new(|| {
+        let section = r#"{"type": "file", "directory": "unused"}"#;
+        FileConfig::from_json(section).expect("the rest has defaults")
+    });
+    let payload = DEFAULTS.payload_mode.apply(record.payload());
+    let payload = payload.expect("the default mode takes any payload");
+    encode(&DEFAULTS, record, payload).expect("only compression can fail")
 }

@@ -6,6 +6,7 @@ mod names;
 mod writer;
 
 pub use config::{Directory, FileConfig, FilenameStrategy};
+pub use document::default_document;
 
 use nats_sink_model::sink::{OptionalWait, SinkSpec};
 

@@ -18,8 +18,8 @@ use tokio::sync::Mutex;
 use super::Plan;
 use crate::repair::sequential::{Sequential, Supply};
 use crate::repair::{Error, Leeway, with_header};
-use crate::trail::Watched;
 use crate::worker::Worker;
+use crate::worker::trail::Watched;
 
 impl<'a> Plan<'a> {
     /// The consumer stays unless nothing is left to read, so that the next run resumes.

@@ -1,30 +1,55 @@
 //! Turns a config into a running pipeline.
 
+mod optional_sink;
+pub(crate) mod trail;
+
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use nats_sink_jetstream::connection::Connection;
+use nats_sink_jetstream::connection::{Connection, EventSender};
 use nats_sink_jetstream::{OpenError, advisories, open_dead_letters, open_source};
 use nats_sink_model::metrics::{Freshness, Metrics};
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, SinkContext, SinkProfile};
+use nats_sink_observe::{Endpoint, SnapshotWriter};
 use nats_sink_pipeline::runtime::{DeadLetters, NamedSink, Pipeline, Report, Source, Until};
 use nats_sink_pipeline::stages::{Prepare, Stages};
 use tracing::{info, warn};
 
+use self::optional_sink::OptionalSink;
 use crate::config::{Config, Destination};
 use crate::custody::ledger::Ledger;
-use crate::optional_sink::OptionalSink;
 
 /// How long the start waits for the sinks' checks. A sink that hangs must not hold up the others.
 const CHECK_WAIT: Duration = Duration::from_secs(3);
+
+/// Why a finite run fails that has no report.
+pub(crate) const STOPPED_EARLY: &str = "stopped before the stream was drained";
+
+/// A whole run of a config, with its endpoint and its snapshot file, for the command and the
+/// library. `None` if `stop` came before the work began.
+pub(crate) async fn serve(
+    config: &Config,
+    metrics: Arc<Metrics>,
+    events: Option<EventSender>,
+    until: Until,
+    stop: impl Future<Output = ()>,
+) -> Result<Option<Report>, OpenError> {
+    let mut worker = Worker::new(config, metrics.clone()).map_err(OpenError::Config)?;
+    worker.events = events;
+    let _endpoint =
+        Endpoint::start(&config.metrics, metrics.clone()).map_err(OpenError::Failure)?;
+    let _snapshots = SnapshotWriter::start(&config.metrics, metrics).map_err(OpenError::Config)?;
+    worker.run(until, stop).await
+}
 
 /// The stages and sinks of a config, ready for a source.
 pub struct Worker<'a> {
     config: &'a Config,
     metrics: Arc<Metrics>,
+    events: Option<EventSender>,
     ledger: Option<Ledger>,
     pub stages: Arc<dyn Prepare>,
     pub targets: Vec<NamedSink>,
@@ -61,6 +86,7 @@ impl<'a> Worker<'a> {
             ledger: Ledger::of(config, &config.destinations.active())?,
             targets: targets.collect::<Result<_, _>>()?,
             metrics,
+            events: None,
         })
     }
 
@@ -77,6 +103,7 @@ impl<'a> Worker<'a> {
             ledger: Ledger::of(config, &[sink])?,
             targets: vec![open_sink(sink, &metrics)?],
             metrics,
+            events: None,
         })
     }
 
@@ -88,7 +115,8 @@ impl<'a> Worker<'a> {
     ) -> Result<Option<Report>, OpenError> {
         let (config, metrics) = (self.config, self.metrics.clone());
         let open = async {
-            let connection = Connection::open(&config.nats, metrics.clone()).await;
+            let events = self.events.clone();
+            let connection = Connection::open_observed(&config.nats, metrics.clone(), events).await;
             let connection = connection.map_err(OpenError::Failure)?;
             let observer = advisories::observe(&connection, &config.advisories, metrics.clone());
             let observer = observer.await;

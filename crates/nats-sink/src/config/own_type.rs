@@ -1,0 +1,51 @@
+//! A type of sink that an embedding program brings.
+
+use std::fmt;
+use std::sync::Arc;
+
+use nats_sink_model::json::Json;
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::{Sink, SinkConfig, SinkContext};
+use nats_sink_sinks::normalise_name;
+use zeroize::Zeroizing;
+
+/// Makes a sink from the JSON text of its section.
+type Open = Arc<dyn Fn(&str) -> Result<Box<dyn Sink>, Reason> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct OwnSinkType {
+    pub name: String,
+    open: Open,
+}
+
+impl OwnSinkType {
+    pub fn new(name: &str, open: Open) -> Self {
+        let name = normalise_name(name);
+        Self { name, open }
+    }
+
+    pub(super) fn read(&self, section: &Json) -> Box<dyn SinkConfig> {
+        Box::new(OwnSinkConfig {
+            section: Zeroizing::new(section.to_string()),
+            open: self.open.clone(),
+        })
+    }
+}
+
+struct OwnSinkConfig {
+    section: Zeroizing<String>,
+    open: Open,
+}
+
+impl SinkConfig for OwnSinkConfig {
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        (self.open)(&self.section)
+    }
+}
+
+/// We cannot tell which of its settings are secret.
+impl fmt::Debug for OwnSinkConfig {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("OwnSinkConfig")
+    }
+}

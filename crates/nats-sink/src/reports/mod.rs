@@ -1,0 +1,6 @@
+//! What can be said of a config and its systems without changing them. A file for each command.
+
+pub mod catalogue;
+pub mod doctor;
+pub mod status;
+pub mod stream_plan;
