@@ -1,4 +1,7 @@
-//! The two flags for shell completion that every program of nats-sinks has.
+//! The flags with which each program describes itself to a shell and to `man`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use clap_complete::Shell;
 use nats_sink_model::config::expand_home;
@@ -15,6 +18,9 @@ pub struct Completion {
     /// Save that script under your home directory
     #[arg(long, value_name = "SHELL")]
     install_completion: Option<Option<Shell>>,
+    /// Write a man page for each command into this folder
+    #[arg(long, value_name = "FOLDER")]
+    man_pages: Option<PathBuf>,
 }
 
 impl Completion {
@@ -26,8 +32,11 @@ impl Completion {
         String::from_utf8_lossy(&script).replace(&stray, &meant)
     }
 
-    /// What to print, or `None` if neither flag was given.
+    /// What to print, or `None` if none of the flags was given.
     pub fn run(&self, program: clap::Command) -> Result<Option<String>, Reason> {
+        if let Some(folder) = &self.man_pages {
+            return write_man_pages(program, folder).map(Some);
+        }
         let Some(named) = self.show_completion.or(self.install_completion) else {
             return Ok(None);
         };
@@ -57,4 +66,12 @@ fn install(shell: Shell, name: &str, script: &str) -> Result<String, Reason> {
     let path = expand_home(&place, &place)?;
     files::replace(&path, script).map_err(|error| format!("cannot write {place}: {error}"))?;
     Ok(format!("Saved {place}. A new shell will use it{advice}."))
+}
+
+fn write_man_pages(program: clap::Command, folder: &Path) -> Result<String, Reason> {
+    let place = folder.display();
+    fs::create_dir_all(folder)
+        .and_then(|()| clap_mangen::generate_to(program, folder))
+        .map_err(|error| format!("cannot write the man pages into {place}: {error}"))?;
+    Ok(format!("Saved the man pages in {place}."))
 }
