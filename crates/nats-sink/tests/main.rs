@@ -15,6 +15,7 @@ mod endpoint;
 mod harness;
 mod http_sinks;
 mod ingest;
+mod manual;
 mod metrics_cli;
 mod operating;
 mod oracle;

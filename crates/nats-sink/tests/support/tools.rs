@@ -1,6 +1,8 @@
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::Mutex;
 
 /// The exit code with which `scripts/obtain` says that this system has no source for a tool.
 const UNAVAILABLE: i32 = 3;
@@ -32,11 +34,21 @@ pub fn skip(reason: &str) {
     io::stderr().write_all(notice.as_bytes()).unwrap();
 }
 
+/// A success is remembered, because nearly every test asks for the server.
 fn run(tool_and_version: &[&str]) -> Output {
-    Command::new(project_root().join("scripts/obtain"))
+    static OBTAINED: Mutex<BTreeMap<String, Output>> = Mutex::new(BTreeMap::new());
+    let tool = tool_and_version.join(" ");
+    if let Some(output) = OBTAINED.lock().unwrap().get(&tool) {
+        return output.clone();
+    }
+    let output = Command::new(project_root().join("scripts/obtain"))
         .args(tool_and_version)
         .output()
-        .expect("scripts/obtain runs")
+        .expect("scripts/obtain runs");
+    if output.status.success() {
+        OBTAINED.lock().unwrap().insert(tool, output.clone());
+    }
+    output
 }
 
 fn printed_path(output: Output) -> PathBuf {
