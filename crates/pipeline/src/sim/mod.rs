@@ -1,26 +1,32 @@
 //! Runs the engine against a fake broker and fake sinks, with faults that a seed picks.
 //!
 //! Every step checks the invariants. Then the faults stop, and everything must settle.
-//! `SIM_SEEDS=100000 cargo test --release -p nats-sink-pipeline sim` is the long run.
+//! `scripts/simulate` is the long run.
 
 mod broker;
 mod scenario;
 mod store;
 mod world;
 
+use std::collections::BTreeSet;
+
 use scenario::Scenario;
-use world::World;
+use world::{Situation, World};
 
 const SEEDS_BY_DEFAULT: u64 = 400;
 
 #[test]
 fn no_seed_breaks_an_invariant() {
     let seeds = std::env::var("SIM_SEEDS").map_or(SEEDS_BY_DEFAULT, |count| count.parse().unwrap());
+    let mut reached = BTreeSet::new();
     for seed in 0..seeds {
-        if let Err(violation) = World::new(Scenario::from_seed(seed)).run() {
-            panic!("seed {seed}: {violation}\n{:#?}", Scenario::from_seed(seed));
+        match World::new(Scenario::from_seed(seed)).run() {
+            Ok(summary) => reached.extend(summary.situations),
+            Err(violation) => panic!("seed {seed}: {violation}\n{:#?}", Scenario::from_seed(seed)),
         }
     }
+    let missed = Vec::from_iter(Situation::ALL.iter().filter(|it| !reached.contains(it)));
+    assert!(missed.is_empty(), "{seeds} seeds never reached {missed:?}");
 }
 
 #[test]

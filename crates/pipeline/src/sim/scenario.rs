@@ -9,8 +9,11 @@ use nats_sink_model::sink::{Gather, OptionalWait, SinkProfile};
 use crate::delivery::DeliveryConfig;
 use crate::engine::{Leg, Route, Settings};
 use crate::runtime::SourceLimits;
+use crate::stages::Stages;
+use crate::stages::tests::Bench;
 
 pub const LARGEST_MESSAGE_BYTES: usize = 20_000;
+pub const LANES: [&str; 3] = ["fast", "usual", "slow"];
 pub const FAULTS_END: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +32,8 @@ pub struct Message {
     pub bytes: usize,
     pub nature: Nature,
     pub route: Route,
+    /// Its place in [`LANES`].
+    pub lane: usize,
 }
 
 impl Message {
@@ -51,7 +56,7 @@ impl Message {
 }
 
 /// The chance of each fault, each time that it could happen.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Faults {
     pub outage: f64,
     pub record_retry: f64,
@@ -66,6 +71,18 @@ pub struct Faults {
 }
 
 impl Faults {
+    /// Nothing fails, though the worker may be stopped and started.
+    pub fn are_only_restarts(&self) -> bool {
+        *self == self.restarts_alone()
+    }
+
+    fn restarts_alone(&self) -> Self {
+        Self {
+            restart: self.restart,
+            ..Self::default()
+        }
+    }
+
     /// Only these can cost a message a delivery without the engine's leave.
     pub fn can_waste_deliveries(&self) -> bool {
         self.lost_answer + self.crash + self.restart > 0.0
@@ -76,8 +93,8 @@ pub struct Scenario {
     pub seed: u64,
     pub settings: Settings,
     pub faults: Faults,
-    /// The stages reverse each batch, as priority lanes might.
-    pub reorders: bool,
+    /// One for each of [`LANES`], if lanes are on.
+    pub lane_weights: Option<[usize; 3]>,
     pub messages: Vec<Message>,
 }
 
@@ -86,7 +103,7 @@ impl std::fmt::Debug for Scenario {
         (
             &self.settings,
             self.faults,
-            self.reorders,
+            self.lane_weights,
             self.messages.len(),
         )
             .fmt(formatter)
@@ -106,12 +123,14 @@ impl Scenario {
             .collect();
         let poison = pick(random, &[0.0, 0.02, 0.3]);
         let spread_ms = pick(random, &[1, 5_000, 50_000]);
+        let lane_weights = (random.u8(..3) == 0).then(|| LANES.map(|_| random.usize(1..4)));
         let mut messages: Vec<_> = (0..random.usize(1..300))
             .map(|_| Message {
                 published_at: Duration::from_millis(random.u64(..spread_ms)),
                 bytes: pick(random, &[0, 100, 100, 100, 3000, LARGEST_MESSAGE_BYTES]),
                 nature: nature(random, poison, settings.targets.len()),
                 route: routes[random.usize(..routes.len())].clone(),
+                lane: lane_weights.map_or(0, |_| random.usize(..LANES.len())),
             })
             .collect();
         messages.sort_by_key(|message| message.published_at);
@@ -130,10 +149,23 @@ impl Scenario {
         Self {
             seed,
             settings,
-            faults,
-            reorders: random.u8(..4) == 0,
+            faults: pick(random, &[faults, faults, faults, faults.restarts_alone()]),
+            lane_weights,
             messages,
         }
+    }
+
+    /// The real stages, with nothing on but the lanes.
+    pub fn lanes(&self) -> Option<Stages> {
+        let lane = |(name, weight)| {
+            format!(r#"{{"name": "{name}", "priorities": "{name}", "weight": {weight}}}"#)
+        };
+        let lanes: Vec<_> = LANES.iter().zip(self.lane_weights?).map(lane).collect();
+        let section = format!(
+            r#""priority_lanes": {{"enabled": true, "default_lane": "usual", "lanes": [{}]}}"#,
+            lanes.join(",")
+        );
+        Some(Bench::new(&section).stages)
     }
 }
 

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use nats_sink_model::record::{ErrorType, Record, Rejection};
 use nats_sink_model::sink::{Outcome, WriteError};
 
-use super::scenario::{Faults, Message, Nature};
+use super::scenario::{Faults, LANES, Message, Nature};
 
 pub fn position(record: &Record) -> usize {
     record.origin.stream_sequence as usize
@@ -25,8 +25,9 @@ pub struct Store {
     down_until: Duration,
     pub committed: BTreeSet<usize>,
     pub writes_in_flight: usize,
-    /// The latest delivery that was committed.
-    pub newest_delivery: u64,
+    pub last_write_ended: Duration,
+    /// For each lane, the latest delivery that was committed.
+    pub newest_delivery: [u64; LANES.len()],
 }
 
 impl Store {
@@ -37,7 +38,8 @@ impl Store {
             down_until: Duration::ZERO,
             committed: BTreeSet::new(),
             writes_in_flight: 0,
-            newest_delivery: 0,
+            last_write_ended: Duration::ZERO,
+            newest_delivery: [0; LANES.len()],
         }
     }
 

@@ -12,7 +12,7 @@ mod sequence;
 mod size_policy;
 mod tally;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod values;
 
 use std::sync::Arc;

@@ -33,14 +33,14 @@ nats_sink_model::section! {
     }
 }
 
-struct Bench {
-    stages: Stages,
+pub(crate) struct Bench {
+    pub stages: Stages,
     metrics: Arc<Metrics>,
 }
 
 impl Bench {
     /// From the members of a config. `$KEY` stands for a key.
-    fn new(members: &str) -> Self {
+    pub fn new(members: &str) -> Self {
         let text = format!("{{{}}}", members.replace("$KEY", KEY));
         let sections = Sections::from_json(&text).unwrap();
         let settings = StageSettings {

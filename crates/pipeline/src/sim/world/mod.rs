@@ -1,25 +1,4 @@
-//! Plays the runtime's part on a clock of its own, and checks all that the engine does.
-
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use fastrand::Rng;
-use nats_sink_model::record::Record;
-use nats_sink_model::sink::Outcome;
-
-use super::broker::Broker;
-use super::scenario::{FAULTS_END, Faults, LARGEST_MESSAGE_BYTES, Nature, Scenario};
-use super::store::{Store, position, rejection};
-use crate::engine::{Action, Engine, Event, RecordId, Tally, Verdict, WriteId};
-use crate::runtime::{FetchRequest, Fetched};
-use crate::stages::Prepared;
-
-/// Far more than the slowest scenario needs: single messages, each waiting out a gathered commit.
-const TIME_LIMIT: Duration = Duration::from_secs(6000);
-const STEP_LIMIT: u64 = 2_000_000;
-
-type Checked = Result<(), String>;
+//! Plays the runtime's part on a clock of its own.
 
 macro_rules! check {
     ($holds:expr, $($violation:tt)*) => {
@@ -29,8 +8,70 @@ macro_rules! check {
     };
 }
 
+mod checks;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use nats_sink_model::record::Record;
+
+use super::broker::Broker;
+use super::scenario::{FAULTS_END, Faults, LANES, LARGEST_MESSAGE_BYTES, Nature, Scenario};
+use super::store::{Store, position, rejection};
+use crate::engine::{Action, Engine, Event, RecordId, Verdict, WriteId};
+use crate::runtime::{FetchRequest, Fetched};
+use crate::stages::{Prepare, Prepared, Stages};
+
+/// Far more than the slowest scenario needs: single messages, each waiting out a gathered commit.
+const TIME_LIMIT: Duration = Duration::from_secs(6000);
+const LONGEST_PREPARE_MS: u64 = 3;
+const STEP_LIMIT: u64 = 2_000_000;
+
+type Checked = Result<(), String>;
+
+/// What a run has been through. The seeds together must reach each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Situation {
+    AckAfterSeveralTargets,
+    AckWithoutOptionalCopy,
+    LanesReorderedBatch,
+    CommitOfSeveralBatches,
+    CommitDueByAge,
+    CommitHurriedByStop,
+    DeliveryAfterStop,
+    CleanStopWithRecordsInHand,
+}
+
+impl Situation {
+    pub const ALL: [Self; 8] = [
+        Self::AckAfterSeveralTargets,
+        Self::AckWithoutOptionalCopy,
+        Self::LanesReorderedBatch,
+        Self::CommitOfSeveralBatches,
+        Self::CommitDueByAge,
+        Self::CommitHurriedByStop,
+        Self::DeliveryAfterStop,
+        Self::CleanStopWithRecordsInHand,
+    ];
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Summary {
+    ended_at: Duration,
+    steps: u64,
+    pub situations: BTreeSet<Situation>,
+}
+
+#[derive(Clone, Copy)]
+struct Stop {
+    at: Duration,
+    held: usize,
+}
+
 enum Job {
-    Tell(Event),
+    Route(Vec<Prepared>),
     Commit(WriteId, Vec<Arc<Record>>),
     Publish(RecordId, usize),
 }
@@ -41,7 +82,8 @@ pub struct World {
     epoch: Instant,
     now: Duration,
     engine: Engine,
-    stopping: bool,
+    lanes: Option<Stages>,
+    stop: Option<Stop>,
     /// The open fetch, and when it comes back empty.
     fetch: Option<(FetchRequest, Duration)>,
     jobs: BTreeMap<(Duration, u64), Job>,
@@ -49,6 +91,10 @@ pub struct World {
     broker: Broker,
     stores: Vec<Store>,
     dead_letters: BTreeSet<usize>,
+    /// When each message last left the stages, and when any did.
+    routed_at: Vec<Duration>,
+    last_routed_at: Duration,
+    situations: BTreeSet<Situation>,
 }
 
 impl World {
@@ -64,17 +110,20 @@ impl World {
             random,
             epoch,
             now: Duration::ZERO,
-            stopping: false,
+            lanes: scenario.lanes(),
+            stop: None,
             fetch: None,
             jobs: BTreeMap::new(),
             steps: 0,
             dead_letters: BTreeSet::new(),
+            routed_at: vec![Duration::ZERO; scenario.messages.len()],
+            last_routed_at: Duration::ZERO,
+            situations: BTreeSet::new(),
             scenario,
         }
     }
 
-    /// Returns a summary by which two runs can be compared.
-    pub fn run(mut self) -> Result<(Duration, u64, Tally), String> {
+    pub fn run(mut self) -> Result<Summary, String> {
         while self.now < FAULTS_END || !self.is_settled() {
             check!(
                 self.now < TIME_LIMIT && self.steps < STEP_LIMIT,
@@ -91,22 +140,25 @@ impl World {
                 "message {position} ran out of deliveries through no fault of its own"
             );
         }
-        self.tell(Event::Stop);
-        self.stopping = true;
-        let deadline = self.now + Duration::from_secs(120);
-        while !self.engine.is_finished() {
-            check!(
-                self.now < deadline,
-                "does not stop: {:?}",
-                self.engine.status()
-            );
+        self.ask_to_stop();
+        while self.stop.is_some() {
             self.step()?;
         }
-        check!(
-            self.engine.status().held == 0,
-            "finished with records in hand"
-        );
-        Ok((self.now, self.steps, self.engine.status().tally))
+        Ok(Summary {
+            ended_at: self.now,
+            steps: self.steps,
+            situations: self.situations,
+        })
+    }
+
+    fn ask_to_stop(&mut self) {
+        let (at, held) = (self.now, self.engine.status().held);
+        self.stop.get_or_insert(Stop { at, held });
+        self.tell(Event::Stop);
+    }
+
+    fn note(&mut self, situation: Situation, has_come: bool) {
+        self.situations.extend(has_come.then_some(situation));
     }
 
     fn can_never_settle(&self, position: usize) -> bool {
@@ -145,11 +197,11 @@ impl World {
             self.start(action)?;
         }
         self.check_memory()?;
+        self.check_stop()?;
         if self.happens(self.faults().crash) || self.engine.is_finished() {
             self.restart();
         } else if self.happens(self.faults().restart) {
-            self.stopping = true;
-            self.tell(Event::Stop);
+            self.ask_to_stop();
         } else {
             self.next_event()?;
         }
@@ -158,7 +210,7 @@ impl World {
 
     /// Whatever the old worker had under way is lost.
     fn restart(&mut self) {
-        (self.fetch, self.stopping) = (None, false);
+        (self.fetch, self.stop) = (None, None);
         self.jobs.clear();
         self.stores
             .iter_mut()
@@ -174,7 +226,7 @@ impl World {
         let job = self.jobs.first_key_value().map(|((at, _), _)| *at);
         let fetch = self.fetch.map(|(_, expires)| {
             match self.broker.next_available(&self.scenario.messages) {
-                _ if self.stopping => self.now,
+                _ if self.stop.is_some() => self.now,
                 available => available
                     .unwrap_or(expires)
                     .min(expires)
@@ -190,21 +242,25 @@ impl World {
             return self.finish(job);
         }
         let event = match self.fetch.take_if(|_| next == fetch) {
-            Some(_) if self.stopping => Event::Fetched(Fetched {
-                ended: true,
-                ..Fetched::default()
-            }),
-            Some((request, _)) => {
-                let deliveries = self.broker.pull(self.now, request, &self.scenario.messages);
-                Event::Fetched(Fetched {
-                    deliveries,
-                    ended: false,
-                })
-            }
+            Some((request, _)) => Event::Fetched(self.answer(request)),
             None => Event::Timer,
         };
         self.tell(event);
         Ok(())
+    }
+
+    /// After a stop, the source may still hand over what the server had sent.
+    fn answer(&mut self, request: FetchRequest) -> Fetched {
+        let ended = self.stop.is_some();
+        let mut deliveries = Vec::new();
+        if !ended || self.random.bool() {
+            deliveries = self.broker.pull(self.now, request, &self.scenario.messages);
+        }
+        self.note(
+            Situation::DeliveryAfterStop,
+            ended && !deliveries.is_empty(),
+        );
+        Fetched { deliveries, ended }
     }
 
     fn tell(&mut self, event: Event) {
@@ -237,21 +293,12 @@ impl World {
                     "batch too large"
                 );
                 let prepared = self.prepare(batch);
-                self.later(3, Job::Tell(Event::Prepared(prepared)));
+                self.later(LONGEST_PREPARE_MS, Job::Route(prepared));
             }
             Action::Write { write, batch } => {
-                let settings = &self.scenario.settings;
-                let may_overlap = settings.targets[write.target].order_free;
-                let slots = if may_overlap {
-                    settings.delivery.max_in_flight_batches.usize()
-                } else {
-                    1
-                };
                 self.stores[write.target].writes_in_flight += 1;
-                check!(
-                    self.stores[write.target].writes_in_flight <= slots,
-                    "too many writes at once"
-                );
+                self.check_write_size(write.target, &batch)?;
+                self.check_write_time(write.target, &batch)?;
                 let longest_ms = if self.happens(self.faults().hang) {
                     50_000
                 } else {
@@ -272,10 +319,7 @@ impl World {
                     .into_iter()
                     .map(|settled| settled.into_address().parse().unwrap())
                 {
-                    check!(
-                        self.has_proof(position),
-                        "message {position} acknowledged without proof"
-                    );
+                    self.check_ack(position)?;
                     if !self.happens(self.faults().lost_answer) {
                         self.broker.ack(position);
                     }
@@ -302,10 +346,26 @@ impl World {
         }
     }
 
-    fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
-        let prepare = |(index, record): (usize, Record)| {
-            let message = &self.scenario.messages[position(&record)];
-            let verdict = match message.nature {
+    /// The lanes give the order, and the scenario the verdicts.
+    fn prepare(&mut self, mut batch: Vec<Record>) -> Vec<Prepared> {
+        let messages = &self.scenario.messages;
+        let mut prepared: Vec<_> = if let Some(lanes) = &self.lanes {
+            for record in &mut batch {
+                let priority = LANES[messages[position(record)].lane];
+                record.headers = [("Nats-Sinks-Priority", priority)].into_iter().collect();
+            }
+            lanes.prepare(batch)
+        } else {
+            let as_fetched = |(position, record)| Prepared {
+                position,
+                record: Arc::new(record),
+                verdict: Verdict::Ignore,
+            };
+            batch.into_iter().enumerate().map(as_fetched).collect()
+        };
+        for prepared in &mut prepared {
+            let message = &messages[position(&prepared.record)];
+            prepared.verdict = match message.nature {
                 Nature::Healthy | Nature::RefusedByTarget(_) => {
                     Verdict::Deliver(message.route.clone())
                 }
@@ -313,26 +373,26 @@ impl World {
                 Nature::RefusedByStage => Verdict::Reject(rejection()),
                 Nature::Withheld => Verdict::Withhold("no key".into()),
             };
-            Prepared {
-                position: index,
-                record: Arc::new(record),
-                verdict,
-            }
-        };
-        let mut prepared: Vec<_> = batch.into_iter().enumerate().map(prepare).collect();
-        if self.scenario.reorders {
-            prepared.reverse();
         }
+        let is_reordered = !prepared.is_sorted_by_key(|prepared| prepared.position);
+        self.note(Situation::LanesReorderedBatch, is_reordered);
         prepared
     }
 
     fn finish(&mut self, job: Job) -> Checked {
         let faults = self.faults();
         let event = match job {
-            Job::Tell(event) => event,
+            Job::Route(batch) => {
+                for prepared in &batch {
+                    self.routed_at[position(&prepared.record)] = self.now;
+                }
+                self.last_routed_at = self.now;
+                Event::Prepared(batch)
+            }
             Job::Commit(write, batch) => {
                 let store = &mut self.stores[write.target];
                 store.writes_in_flight -= 1;
+                store.last_write_ended = self.now;
                 let result = store.write(
                     self.now,
                     &batch,
@@ -359,64 +419,6 @@ impl World {
             }
         };
         self.tell(event);
-        Ok(())
-    }
-
-    /// A dead letter excuses only the target that refused the message.
-    fn has_proof(&self, position: usize) -> bool {
-        let message = &self.scenario.messages[position];
-        let is_dead_lettered = self.dead_letters.contains(&position);
-        match message.nature {
-            Nature::Ignored => true,
-            Nature::Withheld => false,
-            Nature::RefusedByStage => is_dead_lettered,
-            nature => message.required_targets().all(|target| {
-                self.stores[target].committed.contains(&position)
-                    || (nature == Nature::RefusedByTarget(target) && is_dead_lettered)
-            }),
-        }
-    }
-
-    /// Parked records are retried out of turn, as a redelivery would be, so limits switch this off.
-    fn check_order(
-        &mut self,
-        target: usize,
-        batch: &[Arc<Record>],
-        outcomes: &[Outcome],
-    ) -> Checked {
-        let settings = &self.scenario.settings;
-        if settings.targets[target].order_free
-            || settings.source.max_deliveries.is_some()
-            || self.scenario.reorders
-        {
-            return Ok(());
-        }
-        let newest = &mut self.stores[target].newest_delivery;
-        for (record, _) in batch
-            .iter()
-            .zip(outcomes)
-            .filter(|(_, outcome)| **outcome == Outcome::Stored)
-        {
-            check!(
-                record.origin.consumer_sequence > *newest,
-                "target {target} saw its records out of order"
-            );
-            *newest = record.origin.consumer_sequence;
-        }
-        Ok(())
-    }
-
-    /// One fetch, and one optional copy for each target, may run past the budget by one message.
-    fn check_memory(&self) -> Checked {
-        let settings = &self.scenario.settings;
-        let budget = settings.delivery.max_in_flight_bytes.usize();
-        let limit = budget + budget / 4 + 2 * (LARGEST_MESSAGE_BYTES + Record::FIXED_WEIGHT_BYTES);
-        let status = self.engine.status();
-        check!(
-            status.held_bytes <= limit,
-            "holds {} bytes on a budget of {budget}",
-            status.held_bytes
-        );
         Ok(())
     }
 }
