@@ -15,3 +15,10 @@ pub use browse::Browser;
 pub use consumer::{OpenError, Standing};
 pub use dead_letters::{DeadLetter, browse_dead_letters, open_dead_letters};
 pub use source::{Bookmark, open_source, reading};
+
+/// Private parsers, for the property tests and the fuzzer. No part of the API.
+#[doc(hidden)]
+pub mod probes {
+    pub use crate::connection::tolerant::{Frame, Incoming};
+    pub use crate::dead_letters::letter::letter_as_delivered;
+}

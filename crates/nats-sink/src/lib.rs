@@ -44,3 +44,10 @@ pub use api::sink;
 pub use api::stored::{Keys, Verified, verify_record};
 pub use ingest::{Loaded, Strategy};
 pub use nats_sink_jetstream::connection::ConnectionEvent;
+
+/// Private parsers, for the property tests and the fuzzer. No part of the API.
+#[doc(hidden)]
+pub mod probes {
+    pub use crate::custody::ledger::probe::{ChainReading, read_chains, signed_chain};
+    pub use crate::ingest::{Destination, SourceUri};
+}

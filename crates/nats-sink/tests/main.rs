@@ -20,7 +20,6 @@ mod metrics_cli;
 mod operating;
 mod oracle;
 mod plugins;
-mod properties;
 mod repair;
 mod routing;
 mod run;

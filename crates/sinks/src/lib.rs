@@ -64,5 +64,13 @@ pub fn find(name: &str) -> Option<&'static SinkSpec> {
     REGISTRY.iter().find(|spec| spec.name == name)
 }
 
+/// Private parsers, for the property tests and the fuzzer. No part of the API.
+#[doc(hidden)]
+pub mod probes {
+    pub use crate::plugin::protocol::{BadReply, read_outcomes};
+    pub use crate::spool::document::spool_file;
+    pub use crate::sql::address::ServerUrl;
+}
+
 #[cfg(test)]
 mod config_tests;

@@ -11,7 +11,7 @@ mod monitor;
 mod routes;
 mod silence;
 mod tls;
-mod tolerant;
+pub(crate) mod tolerant;
 mod tunnel;
 
 use std::sync::Arc;

@@ -121,6 +121,28 @@ impl Letter<'_> {
     }
 }
 
+/// The message that a reader of the dead-letter stream would get for `record`.
+pub fn letter_as_delivered(
+    record: &Record,
+    rejection: &Rejection,
+    config: &DeadLetterConfig,
+    is_gzipped: bool,
+) -> std::io::Result<Record> {
+    let letter = Letter {
+        record,
+        rejection,
+        config,
+    };
+    let gzipped = is_gzipped
+        .then(|| gzip(record.payload().bytes()))
+        .transpose()?;
+    let mut message = Record::sample(3, "dead", letter.body(gzipped.as_deref()));
+    message.headers = (letter.headers().iter())
+        .map(|(name, values)| (name.to_string(), values[0].to_string()))
+        .collect();
+    Ok(message)
+}
+
 #[cfg(test)]
 mod tests {
     use nats_sink_model::config::Setting;

@@ -1,7 +1,7 @@
 //! Publishes rejected messages to the dead-letter stream, and reads them back.
 
 mod checks;
-mod letter;
+pub(crate) mod letter;
 mod parsed;
 
 use std::sync::Arc;

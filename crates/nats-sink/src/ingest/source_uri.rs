@@ -90,7 +90,8 @@ impl SourceUri {
         self.durable.is_some()
     }
 
-    pub(super) fn nats_config(&self, stream: &str) -> Result<NatsConfig, Reason> {
+    #[doc(hidden)]
+    pub fn nats_config(&self, stream: &str) -> Result<NatsConfig, Reason> {
         JetStreamName::new(stream).map_err(|rule| format!("--source-table {rule}"))?;
         let login = self.login.iter();
         let settings = Json::object(login.map(|(name, value)| (*name, value.expose().into())))

@@ -1,5 +1,7 @@
 //! The parts of a server's URI. No error here quotes a value.
 
+use std::borrow::Cow;
+
 use nats_sink_model::config::Setting;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
@@ -24,8 +26,13 @@ fn decoded(text: &str) -> Option<String> {
 
 impl Uri {
     pub fn parse(text: &str) -> Result<Self, Reason> {
-        const ADVICE: &str = "In a password, write / ? and # as %2F, %3F and %23";
+        const ADVICE: &str = "In a password or a parameter, write / ? and # as %2F, %3F and %23";
         let url = Url::parse(text).map_err(|error| format!("is not a URI: {error}. {ADVICE}"))?;
+        // Such a mark ends the address early, and the start of a secret would pass for the host.
+        let is_cut = |(name, _): (Cow<'_, str>, _)| name.contains('@');
+        if url.fragment().is_some() || url.path().contains('@') || url.query_pairs().any(is_cut) {
+            return Err(format!("has a # or an @ out of place. {ADVICE}").into());
+        }
         let host = url.host_str().filter(|host| !host.is_empty());
         let parameters = url.query_pairs().into_owned();
         Ok(Self {

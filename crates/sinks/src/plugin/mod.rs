@@ -6,7 +6,7 @@
 mod config;
 mod connector;
 mod discovery;
-mod protocol;
+pub(crate) mod protocol;
 mod session;
 mod writer;
 

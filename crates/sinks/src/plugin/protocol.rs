@@ -1,5 +1,7 @@
 //! The requests and replies of the plugin protocol, each a JSON object on one line.
 
+use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -7,7 +9,9 @@ use base64::prelude::BASE64_STANDARD;
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection, Timestamp};
 use nats_sink_model::sink::{Ending, Outcome, WriteError};
-use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeOwned, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 pub(super) const VERSION: u64 = 1;
 
@@ -86,15 +90,42 @@ impl WriteJson for Sent<'_> {
     }
 }
 
+#[doc(hidden)]
+#[derive(Debug)]
+pub enum BadReply {
+    Refusal(WriteError),
+    /// What the request was answered with. It quotes nothing, as a reply may hold a payload.
+    Breach(&'static str),
+}
+
+pub(super) fn read_reply<T: DeserializeOwned>(line: &[u8], id: u64) -> Result<T, BadReply> {
+    let breach = |what| Err(BadReply::Breach(what));
+    let Ok(Object::<Head>(head)) = serde_json::from_slice(line) else {
+        return breach("a line that is no reply; its log belongs on standard error");
+    };
+    match head.error {
+        _ if head.id != id => breach("the id of another request"),
+        Some(refusal) => Err(BadReply::Refusal(refusal.into())),
+        None => {
+            serde_json::from_slice(line).or_else(|_| breach("a field that is missing or invalid"))
+        }
+    }
+}
+
+/// The reply to the `write` with this id.
+pub fn read_outcomes(line: &[u8], id: u64) -> Result<Vec<Outcome>, BadReply> {
+    read_reply(line, id).map(Written::into_outcomes)
+}
+
 /// What every reply has.
 #[derive(Deserialize)]
-pub(super) struct Head {
-    pub id: u64,
-    pub error: Option<Refusal>,
+struct Head {
+    id: u64,
+    error: Option<Refusal>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Refusal {
+struct Refusal {
     kind: Option<String>,
     message: String,
 }
@@ -137,12 +168,22 @@ pub(super) struct Called<T> {
 
 #[derive(Deserialize)]
 pub(super) struct Written {
-    pub outcomes: Vec<Answer>,
+    outcomes: Vec<Object<Answer>>,
+}
+
+impl Written {
+    pub fn into_outcomes(self) -> Vec<Outcome> {
+        (self
+            .outcomes
+            .into_iter()
+            .map(|Object(answer)| answer.into()))
+        .collect()
+    }
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
-pub(super) enum Answer {
+enum Answer {
     Stored,
     Duplicate,
     Rejected { reason: String },
@@ -159,5 +200,28 @@ impl From<Answer> for Outcome {
             }
             Answer::Retry { reason } => Self::Retry(Reason::new(reason)),
         }
+    }
+}
+
+/// Left to itself, serde also takes a list, as the fields in their order.
+struct Object<T>(T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(ObjectVisitor(PhantomData))
+    }
+}
+
+struct ObjectVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for ObjectVisitor<T> {
+    type Value = Object<T>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Object<T>, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(members)).map(Object)
     }
 }

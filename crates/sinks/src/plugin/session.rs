@@ -12,7 +12,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
 use super::Connector;
-use super::protocol::{Description, Head, Request, VERSION};
+use super::protocol::{BadReply, Description, Request, VERSION, read_reply};
 
 const LONGEST_REPLY_BYTES: u64 = 32 << 20;
 /// How long a process gets to exit once a pipe to it is closed.
@@ -96,7 +96,6 @@ impl Session {
         Err(connector.broken(problem))
     }
 
-    /// A reply is never quoted, because it may hold a payload.
     pub async fn ask<T: DeserializeOwned>(&mut self, request: Request<'_>) -> Result<T, Fault> {
         self.last_id += 1;
         let (op, patience) = (request.op(), self.connector.timeout);
@@ -106,21 +105,10 @@ impl Session {
                 Ok(Ok(status)) => format!("ended ({status}) before it answered `{op}`"),
                 _ => format!("closed a pipe before it answered `{op}`"),
             },
-            Ok(Some(line)) => match serde_json::from_slice::<Head>(&line) {
-                Ok(Head { id, .. }) if id != self.last_id => {
-                    format!("answered `{op}` with the id of another request")
-                }
-                Ok(Head {
-                    error: Some(refusal),
-                    ..
-                }) => return Err(Fault::Refused(refusal.into())),
-                Ok(_) => match serde_json::from_slice(&line) {
-                    Ok(reply) => return Ok(reply),
-                    Err(_) => format!("answered `{op}` with a field that is missing or invalid"),
-                },
-                Err(_) => format!(
-                    "answered `{op}` with a line that is no reply; its log belongs on standard error"
-                ),
+            Ok(Some(line)) => match read_reply(&line, self.last_id) {
+                Ok(reply) => return Ok(reply),
+                Err(BadReply::Refusal(error)) => return Err(Fault::Refused(error)),
+                Err(BadReply::Breach(what)) => format!("answered `{op}` with {what}"),
             },
         };
         Err(self.connector.broken(problem))

@@ -100,9 +100,10 @@ impl ConnectorSink {
 #[async_trait]
 impl Sink for ConnectorSink {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
-        let accept = |Written { outcomes }| match (outcomes.len(), batch.len()) {
-            (given, owed) if given == owed => Ok(outcomes.into_iter().map(Outcome::from).collect()),
-            (given, owed) => {
+        let accept = |written: Written| match written.into_outcomes() {
+            outcomes if outcomes.len() == batch.len() => Ok(outcomes),
+            outcomes => {
+                let (given, owed) = (outcomes.len(), batch.len());
                 let problem = format!("gave {given} outcome(s) for {owed} record(s)");
                 Err(self.config.connector.broken(problem))
             }

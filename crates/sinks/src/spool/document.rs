@@ -6,7 +6,7 @@ use nats_sink_model::encryption::Sealer;
 use nats_sink_model::json::{JsonWriter, Style};
 use nats_sink_model::record::{Reason, Record, Sha256, StoredPayload, Timestamp};
 
-use super::SpoolConfig;
+use super::{SpoolConfig, SpoolReader};
 
 pub(super) const WRAPPER_SCHEMA: &str = "nats_sinks.spool.wrapper.v1";
 pub(super) const RECORD_SCHEMA: &str = "nats_sinks.spool.record.v1";
@@ -20,6 +20,19 @@ pub(super) struct Document<'a> {
     pub preview: StoredPayload<'a>,
     pub key_sha256: Sha256,
     pub spooled_at_ns: i64,
+}
+
+/// The content of the file that the sink would write for `record`.
+pub fn spool_file(config: &SpoolConfig, record: &Record) -> Result<Vec<u8>, Reason> {
+    let preview = config.payload_mode.apply(record.payload());
+    let document = Document {
+        config,
+        record,
+        preview: preview.map_err(|rejection| rejection.reason)?,
+        key_sha256: Sha256::of(record.idempotency_key().to_string().as_bytes()),
+        spooled_at_ns: record.origin.timestamp_ns,
+    };
+    document.encode(SpoolReader::new(config)?.sealer())
 }
 
 impl Document<'_> {

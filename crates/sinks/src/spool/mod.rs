@@ -1,7 +1,7 @@
 //! Encrypted local files that wait to be forwarded.
 
 mod config;
-mod document;
+pub(crate) mod document;
 mod listing;
 mod reader;
 mod usage;

@@ -60,7 +60,8 @@ pub fn database_at(url: &str) -> Result<Arc<dyn Database>, Reason> {
 }
 
 /// The parts of `scheme://user:password@host:port/database?name=value`.
-pub(crate) struct ServerUrl {
+#[doc(hidden)]
+pub struct ServerUrl {
     pub host: String,
     pub port: Option<u16>,
     pub user: String,
@@ -74,7 +75,12 @@ impl ServerUrl {
     pub fn parse(text: &str) -> Result<Self, String> {
         const FORM: &str = "must have the form scheme://user:password@host:port/database, with \
                             any / ? # or % in a part percent-encoded";
-        let url = Url::parse(text).ok().filter(|url| url.fragment().is_none());
+        // After a slash in the password, a piece of that would pass for the host.
+        let is_cut =
+            |url: &Url| (url.path().split_once('@')).is_some_and(|(_, rest)| rest.contains('/'));
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| url.fragment().is_none() && !is_cut(url));
         let url = url.ok_or(FORM)?;
         let decode = |part| percent_decode_str(part).decode_utf8().map_err(|_| FORM);
         let parsed = Self {

@@ -3,7 +3,7 @@
 //! A database joins with a [`Dialect`], a [`Connection`] and a [`Database`]. A kind of table joins
 //! with a [`Layout`], of which [`Events`] is the one that sinks' configs describe.
 
-mod address;
+pub(crate) mod address;
 mod blocking;
 mod columns;
 mod config;

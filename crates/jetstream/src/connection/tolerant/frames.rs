@@ -14,8 +14,9 @@ const LONGEST_LINE_BYTES: usize = 16 << 20;
 const LARGEST_MESSAGE_BYTES: usize = i32::MAX as usize;
 const LINE_END: &[u8] = b"\r\n";
 
+#[doc(hidden)]
 #[derive(Debug, PartialEq)]
-pub(super) enum Frame {
+pub enum Frame {
     Message(Incoming),
     Info(Bytes),
     Error(String),
@@ -111,128 +112,7 @@ fn take_message(
 
 #[cfg(test)]
 mod tests {
-    use base64::Engine;
-    use base64::engine::general_purpose::STANDARD as BASE64;
-    use fastrand::Rng;
-
-    use super::super::incoming::{RAW_HEADERS, RAW_SUBJECT};
     use super::*;
-
-    const SEEDS: u64 = 2000;
-
-    /// Random bytes, among which the protocol's own words are common.
-    fn noise(rng: &mut Rng) -> Vec<u8> {
-        const WORDS: [&str; 14] = [
-            "\r\n",
-            "\r",
-            "\n",
-            " ",
-            ":",
-            "1",
-            "MSG ",
-            "HMSG ",
-            "PING",
-            "NATS/1.0",
-            "é",
-            "a",
-            "7",
-            "18446744073709551615",
-        ];
-        let mut bytes = Vec::new();
-        for _ in 0..rng.usize(..24) {
-            match rng.bool() {
-                true => bytes.extend(WORDS[rng.usize(..WORDS.len())].bytes()),
-                false => bytes.push(rng.u8(..)),
-            }
-        }
-        bytes
-    }
-
-    struct Sent {
-        subject: Vec<u8>,
-        reply: Option<&'static str>,
-        headers: Vec<u8>,
-        payload: Vec<u8>,
-    }
-
-    impl Sent {
-        fn random(rng: &mut Rng) -> Self {
-            let mut subject = [b"s", &noise(rng)[..]].concat();
-            subject.retain(|byte| *byte != b'\n');
-            let version: &[u8] = if rng.bool() { b"NATS/1.0\r\n" } else { b"" };
-            Self {
-                subject,
-                reply: rng.bool().then_some("$JS.ACK.S.c.1.2.3.4.5"),
-                headers: [version, &noise(rng)].concat(),
-                payload: noise(rng),
-            }
-        }
-
-        fn wire(&self) -> Vec<u8> {
-            let (reply, head) = (self.reply.unwrap_or_default(), self.headers.len());
-            let total = head + self.payload.len();
-            let (verb, sizes) = match head {
-                0 => ("MSG ", format!(" 1 {reply} {total}\r\n")),
-                _ => ("HMSG ", format!(" 1 {reply} {head} {total}\r\n")),
-            };
-            let line = [verb.as_bytes(), &self.subject, sizes.as_bytes()].concat();
-            [&line[..], &self.headers, &self.payload, LINE_END].concat()
-        }
-
-        fn assert_is_in(&self, read: &Incoming, seed: u64) {
-            let raw = |name| Some(BASE64.decode(read.headers.get(name)?).unwrap());
-            let subject = raw(RAW_SUBJECT).unwrap_or(read.subject.clone().into());
-            assert_eq!(subject, self.subject, "seed {seed}");
-            assert_eq!(read.reply.as_deref(), self.reply, "seed {seed}");
-            assert_eq!(read.payload, self.payload, "seed {seed}");
-            match raw(RAW_HEADERS) {
-                Some(headers) => assert_eq!(headers, self.headers, "seed {seed}"),
-                None => assert!(str::from_utf8(&self.headers).is_ok(), "seed {seed}"),
-            }
-        }
-    }
-
-    fn read_in_pieces(mut wire: &[u8], rng: &mut Rng) -> Result<Vec<Frame>, Reason> {
-        let (mut buffer, mut frames) = (BytesMut::new(), Vec::new());
-        while !wire.is_empty() {
-            let piece;
-            (piece, wire) = wire.split_at(rng.usize(1..=wire.len().min(40)));
-            buffer.extend_from_slice(piece);
-            while let Some(frame) = Frame::take(&mut buffer)? {
-                frames.push(frame);
-            }
-        }
-        Ok(frames)
-    }
-
-    #[test]
-    fn any_message_is_read_back_whole_however_the_bytes_are_cut() {
-        for seed in 0..SEEDS {
-            let rng = &mut Rng::with_seed(seed);
-            let sent = [(); 3].map(|()| Sent::random(rng));
-            let wire = sent.each_ref().map(Sent::wire).join(&b"PING\r\n"[..]);
-            let frames = read_in_pieces(&wire, rng).unwrap();
-            assert_eq!(frames.len(), 5, "seed {seed}");
-            for (sent, frame) in sent.iter().zip(frames.iter().step_by(2)) {
-                let Frame::Message(read) = frame else {
-                    panic!("seed {seed}: {frame:?}");
-                };
-                sent.assert_is_in(read, seed);
-            }
-        }
-    }
-
-    #[test]
-    fn a_damaged_stream_gives_the_same_result_however_it_is_cut() {
-        for seed in 0..SEEDS {
-            let rng = &mut Rng::with_seed(seed);
-            let mut wire = Sent::random(rng).wire();
-            let at = rng.usize(..wire.len());
-            wire.splice(at..=at, noise(rng));
-            let first = read_in_pieces(&wire, rng);
-            assert_eq!(first, read_in_pieces(&wire, rng), "seed {seed}");
-        }
-    }
 
     #[test]
     fn sizes_that_cannot_be_are_refused() {

@@ -12,8 +12,9 @@ use nats_sink_model::record::Headers;
 pub(super) const RAW_SUBJECT: &str = "X-Nats-Sinks-Raw-Subject";
 pub(super) const RAW_HEADERS: &str = "X-Nats-Sinks-Raw-Headers";
 
+#[doc(hidden)]
 #[derive(Debug, PartialEq)]
-pub(crate) struct Incoming {
+pub struct Incoming {
     pub subject: String,
     pub reply: Option<String>,
     pub headers: Headers,

@@ -21,9 +21,10 @@ use serde_json::json;
 use tokio::time::timeout;
 use zeroize::Zeroizing;
 
-pub(crate) use incoming::Incoming;
+pub use frames::Frame;
+pub use incoming::Incoming;
 
-use self::frames::{Frame, SUBSCRIPTION};
+use self::frames::SUBSCRIPTION;
 use self::transport::Transport;
 use super::login::Login;
 use super::monitor::Monitor;

@@ -2,6 +2,7 @@
 
 mod chain;
 mod entry;
+pub(crate) mod probe;
 mod reader;
 mod source;
 

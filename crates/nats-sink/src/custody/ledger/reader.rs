@@ -115,11 +115,14 @@ impl Position {
         self.follows_fault = false;
         let before = self.head.replace(line.head());
         let (expected, found) = (
-            before.as_ref().map_or(1, |it| it.number + 1),
+            before.as_ref().map_or(1, |it| it.number.saturating_add(1)),
             line.entry.number,
         );
         let fault = if line.entry.chain != chain {
-            Some(format!("it belongs to the chain {}", line.entry.chain))
+            Some(format!(
+                "it belongs to the chain {}",
+                line.entry.chain.escape_debug()
+            ))
         } else if follows_fault {
             None
         } else if found != expected {
