@@ -125,3 +125,15 @@ async fn unlike_in_nats_sinks_show_effective_config_checks_the_sink() {
     let refused = run("show-effective-config", sections).await.expect_code(2);
     assert!(refused.stderr.contains("sink.compression: "));
 }
+
+#[tokio::test]
+async fn a_null_among_target_types_is_dropped_only_beside_named_sinks() {
+    let types = json!({"a": null, "unknown": null});
+    let mut config = Config::new("nats://127.0.0.1:1").merge(routed_to("a".into()));
+    config.json["routing"]["target_sink_types"] = types.clone();
+    config.command("validate").finish().await.expect_code(0);
+    let mut alone = Config::new("nats://127.0.0.1:1");
+    alone.json["routing"] = json!({"target_sink_types": types});
+    let refused = alone.command("validate").finish().await.expect_code(2);
+    assert!(refused.log().contains("target_sink_types.unknown"));
+}

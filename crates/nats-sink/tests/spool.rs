@@ -283,3 +283,22 @@ async fn a_kill_before_any_file_operation_loses_nothing() {
         }
     }
 }
+
+#[tokio::test]
+async fn the_targets_stages_are_not_applied_and_each_is_warned_of() {
+    let mut edge = Edge::holding(1..=2).await;
+    let first = edge.replay().args(["--max-records", "1"]).finish().await;
+    assert!(!first.expect_code(0).log().contains("is not applied"));
+    edge.target = edge.target.merge(json!({
+        "encryption": {"enabled": true, "key_b64": NEXT_KEY},
+        "message_metadata": {"priority": {"default": "high"}},
+    }));
+    let log = edge.replay().finish().await.expect_code(0).log();
+    assert_eq!(log.matches("is not applied").count(), 2, "{log}");
+    assert!(log.contains("config's encryption") && log.contains("config's message_metadata"));
+    let record = edge.target.stored().remove(1);
+    assert_eq!(
+        (&record["payload"], &record["priority"]),
+        (&json!(1), &Value::Null)
+    );
+}

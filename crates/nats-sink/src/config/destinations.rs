@@ -261,6 +261,12 @@ impl<'a> Layout<'a> {
                 reader.warn("target_sink_types", "has no effect: it is not an object");
                 written = written.with("target_sink_types", Json::Null);
             }
+            // Of an object, it drops the nulls.
+            if is_replaced && let Some(Json::Object(types)) = written.get("target_sink_types") {
+                let mut types = types.clone();
+                types.retain(|_, kind| !kind.is_null());
+                written = written.with("target_sink_types", types);
+            }
             let mut routing = RoutingConfig::read(&written, reader)?;
             if self.inline("target_sink_types").is_some() {
                 routing.require_declared_types(reader);
