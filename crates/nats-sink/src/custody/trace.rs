@@ -247,7 +247,7 @@ fn tell_delivery(standing: &Standing, message: &Record) -> &'static str {
     }
 }
 
-fn tell_record(sink: &str, record: &StoredRecord) -> [String; 3] {
+fn tell_record(sink: &str, record: &StoredRecord) -> [String; 5] {
     let time = |key| known(record.time(&["metadata", "timestamps", key]));
     let delivery = |key| {
         known(
@@ -272,11 +272,22 @@ fn tell_record(sink: &str, record: &StoredRecord) -> [String; 3] {
             hash("metadata_hash"),
         ),
     };
+    let id = record.text(&["message_id"]).map(|id| format!(", id {id}"));
     [
+        format!(
+            "Created:     {} on {}{}",
+            time("message_created_at_epoch_ns"),
+            record.subject,
+            id.unwrap_or_default(),
+        ),
         format!(
             "Delivered:   {} to {}, as delivery {}, redelivered: {}",
             time("received_at_epoch_ns"),
-            delivery("consumer"),
+            known(
+                record
+                    .text(&["metadata", "jetstream", "consumer"])
+                    .or(record.text(&["consumer"]))
+            ),
             delivery("consumer_sequence"),
             delivery("redelivered"),
         ),
@@ -286,6 +297,12 @@ fn tell_record(sink: &str, record: &StoredRecord) -> [String; 3] {
             record.place,
             record.stream,
             record.sequence,
+        ),
+        format!(
+            "Rules:       mode {}, key {}, duplicates {}",
+            known(record.storage("mode")),
+            known(record.storage("key_strategy")),
+            known(record.storage("duplicate_policy")),
         ),
         format!("Hashes:      {verdict}"),
     ]

@@ -10,10 +10,10 @@ use super::{
     EVERYTHING, KEY, SIGNED, STREAM_TOO, TYPED_PAYLOAD, Verdict, drain_with_nats_sinks, login,
     publish_every_kind, run, typed_fields, verify, with_ledger,
 };
-use crate::support::{Config, Minio, Rig, files_under};
+use crate::support::{Config, Minio, Rig, duckdb, files_under};
 
 /// With a consumer of its own. The sink's folder is `out`.
-fn storing_in(rig: &Rig, consumer: usize, mut sink: Value) -> Config {
+pub fn storing_in(rig: &Rig, consumer: usize, mut sink: Value) -> Config {
     let config = rig.config();
     if sink["type"] == "archive" {
         sink["url"] = format!("file://{}", config.output().display()).into();
@@ -169,4 +169,36 @@ async fn the_typed_fields_of_an_archive_must_be_what_the_payload_gives() {
         .await
         .finds(&["altered 1"])
         .says("its field price");
+}
+
+#[tokio::test]
+async fn each_typed_column_of_a_parquet_file_must_be_what_the_payload_gives() {
+    let rig = Rig::start().await;
+    rig.js.publish("orders.new", TYPED_PAYLOAD).await;
+    let config = storing_in(&rig, 0, json!({"type": "archive", "format": "parquet"}));
+    let config = config.merge(json!({"sink": typed_fields()}));
+    super::drain(&config).await;
+    verify(&config, &[]).await.finds(&[]).counts("verified", 1);
+    let part = files_under(&config.output()).pop().unwrap();
+    let changes = [
+        ("id", "9::bigint"),
+        ("price", "1.51::decimal(9,2)"),
+        ("ratio", "2e-7::double"),
+        ("paid", "false"),
+        ("at", "timestamptz '2026-01-02 03:04:05.679+00'"),
+        ("day", "date '2026-01-03'"),
+        ("note", "'e'"),
+    ];
+    let values = changes.map(|(name, value)| format!(r#"{value} AS "{name}""#));
+    let rewrite = format!(
+        "CREATE TABLE t AS SELECT * REPLACE ({}) FROM read_parquet('{1}', hive_partitioning = false); \
+         COPY t TO '{1}' (COMPRESSION zstd)",
+        values.join(", "),
+        part.display(),
+    );
+    duckdb::query(":memory:".as_ref(), &rewrite).await;
+    let verdict = verify(&config, &[]).await;
+    for (name, _) in changes {
+        (verdict.finds(&["altered 1"])).says(&format!("its field {name} is not"));
+    }
 }

@@ -1,6 +1,7 @@
 //! `verify`, the ledger, `trace`, `decrypt`, `sign` and `keygen`.
 
 mod destinations;
+pub mod evidence;
 mod keys;
 mod ledger;
 mod stream;

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::store::Store;
+use super::store::{Store, field};
+use crate::custody::evidence::{assert_evidence, rig_with_a_dated_message};
 use crate::custody::{
     EVERYTHING, STREAM_TOO, TYPED_PAYLOAD, drain, drain_with_nats_sinks, publish_every_kind,
     typed_fields, verify, with_ledger,
@@ -48,4 +49,28 @@ pub async fn rows_that_nats_sinks_wrote_are_verified(store: &Store) {
         .finds(&[])
         .counts("verified", count)
         .counts("matched", count);
+}
+
+pub async fn a_row_keeps_all_the_evidence(store: &Store) {
+    let rig = rig_with_a_dated_message().await;
+    let tables = [
+        (
+            json!({"fields": [field("id", "integer")], "upsert_key": ["id"]}),
+            "mode upsert, key upsert_key, duplicates overwrite",
+        ),
+        (
+            json!({"mode": "insert_ignore", "idempotency": {"strategy": "message_id"}}),
+            "mode insert_ignore, key message_id, duplicates skip_existing",
+        ),
+        (
+            json!({"mode": "insert"}),
+            "mode insert, key stream_sequence, duplicates fail",
+        ),
+    ];
+    for (index, (settings, rules)) in tables.into_iter().enumerate() {
+        let sections =
+            json!({"custody": {"enabled": true}, "nats": {"consumer": format!("c{index}")}});
+        assert_evidence(&store.worker_config(&rig, settings).merge(sections), rules).await;
+        store.execute("DROP TABLE @").await;
+    }
 }

@@ -21,7 +21,7 @@ pub struct ArchivedRecord {
     /// The path of its file below the archive's URL.
     pub file: Arc<str>,
     /// An object of every column but `payload`, as a JSON Lines file has them. Of a Parquet file,
-    /// the typed `fields` are left out.
+    /// a `json` field is its text.
     pub columns: Json,
     /// The `payload` column: JSON text, as it is stored.
     pub payload: String,

@@ -152,8 +152,21 @@ pub(crate) struct Storage<'a> {
     pub duplicate_policy: &'a str,
     pub key_strategy: &'a str,
     pub mode: &'a str,
-    /// The bytes that the sink was given can be had back from the document.
-    pub payload_exact: bool,
+    /// The bytes that the sink was given can be had back from the document. `None` where the
+    /// payload is not a member of it.
+    pub payload_exact: Option<bool>,
+}
+
+impl<'a> Storage<'a> {
+    /// For a sink that has no choice of key.
+    pub const fn by_sequence(mode: &'a str, duplicate_policy: &'a str) -> Self {
+        Self {
+            duplicate_policy,
+            key_strategy: "stream_sequence",
+            mode,
+            payload_exact: None,
+        }
+    }
 }
 
 impl WriteJson for Storage<'_> {
@@ -162,7 +175,9 @@ impl WriteJson for Storage<'_> {
             storage.field("duplicate_policy", self.duplicate_policy);
             storage.field("key_strategy", self.key_strategy);
             storage.field("mode", self.mode);
-            storage.field("payload_exact", self.payload_exact);
+            if let Some(is_exact) = self.payload_exact {
+                storage.field("payload_exact", is_exact);
+            }
         });
     }
 }

@@ -27,8 +27,9 @@ pub(super) fn encode(
         duplicate_policy: config.duplicate_policy.as_str(),
         key_strategy: config.filename_strategy.as_str(),
         mode: config.mode.as_str(),
-        payload_exact: payload.is_wrapped()
-            || !config.pretty && fits_a_line(record.payload().bytes()),
+        payload_exact: Some(
+            payload.is_wrapped() || !config.pretty && fits_a_line(record.payload().bytes()),
+        ),
     };
     let key = record.idempotency_key();
     let extras: [Extra<'_>; 2] = [("idempotency_key", &key), ("storage", &storage)];

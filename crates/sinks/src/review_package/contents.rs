@@ -7,6 +7,7 @@ use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{Record, Sha256, Timestamp};
 
 use super::ReviewPackageConfig;
+use crate::document::Storage;
 
 pub(super) const HASHES: &str = "hashes.json";
 pub(super) const METADATA: &str = "metadata.json";
@@ -51,6 +52,7 @@ pub(super) fn files(config: &ReviewPackageConfig, record: &Record) -> Vec<(&'sta
     let manifest = files.render_object(|manifest| {
         manifest.field("created_at", now.to_string().replace("+00:00", "Z"));
         manifest.field("files", &files);
+        manifest.field("idempotency_key", record.idempotency_key());
         manifest.field("message_id", record.message_id());
         manifest.field("package_id", package_id(record));
         manifest.field(
@@ -58,6 +60,11 @@ pub(super) fn files(config: &ReviewPackageConfig, record: &Record) -> Vec<(&'sta
             "evidence_only_not_a_guard_or_release_authority",
         );
         manifest.field("schema", "nats_sinks.review_package.v1");
+        let policy = config.duplicate_policy.as_str();
+        manifest.field(
+            "storage",
+            Storage::by_sequence("one_folder_per_message", policy),
+        );
         manifest.field("stream", &record.origin.stream);
         manifest.field("stream_sequence", record.origin.stream_sequence);
         manifest.field("subject", &record.subject);

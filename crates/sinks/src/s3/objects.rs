@@ -87,10 +87,11 @@ impl Objects {
         if config.metadata_mode != MetadataMode::Sidecar {
             return Ok(None);
         }
-        let extras: [Extra<'_>; 4] = [
+        let extras: [Extra<'_>; 5] = [
             ("duplicate_policy", &config.duplicate_policy.as_str()),
             ("key_strategy", &config.key_strategy.as_str()),
             ("object_key", &key),
+            ("storage", &storage(config, None)),
             ("stored_at_epoch_ns", &Timestamp::now().epoch_nanos()),
         ];
         let payload = config.payload_mode.apply(record.payload())?;
@@ -182,14 +183,19 @@ impl Objects {
     }
 }
 
-fn envelope(config: &S3Config, record: &Record, payload: StoredPayload<'_>) -> String {
-    let (in_stream, created) = (record.origin.timestamp(), record.created().at);
-    let storage = Storage {
+fn storage(config: &S3Config, payload_exact: Option<bool>) -> Storage<'_> {
+    Storage {
         duplicate_policy: config.duplicate_policy.as_str(),
         key_strategy: config.key_strategy.as_str(),
         mode: config.object_format.as_str(),
-        payload_exact: payload.is_wrapped() || fits_a_line(record.payload().bytes()),
-    };
+        payload_exact,
+    }
+}
+
+fn envelope(config: &S3Config, record: &Record, payload: StoredPayload<'_>) -> String {
+    let (in_stream, created) = (record.origin.timestamp(), record.created().at);
+    let is_exact = payload.is_wrapped() || fits_a_line(record.payload().bytes());
+    let storage = storage(config, Some(is_exact));
     let extras: [Extra<'_>; 7] = [
         ("headers", &record.headers),
         ("idempotency_key", &record.idempotency_key()),

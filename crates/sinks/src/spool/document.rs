@@ -7,6 +7,7 @@ use nats_sink_model::json::{JsonWriter, Style};
 use nats_sink_model::record::{Reason, Record, Sha256, StoredPayload, Timestamp};
 
 use super::{SpoolConfig, SpoolReader};
+use crate::document::Storage;
 
 pub(super) const WRAPPER_SCHEMA: &str = "nats_sinks.spool.wrapper.v1";
 pub(super) const RECORD_SCHEMA: &str = "nats_sinks.spool.record.v1";
@@ -94,6 +95,11 @@ impl Document<'_> {
             about.field("wrapped", preview.is_wrapped());
         });
         self.write_ending(object, RECORD_SCHEMA);
+        let policy = self.config.duplicate_policy.as_str();
+        object.field(
+            "storage",
+            Storage::by_sequence("one_file_per_message", policy),
+        );
     }
 }
 

@@ -9,6 +9,7 @@ use super::{
     Column, EventTable, Field, FieldPath, Identifier, KeyRule, KeySource, Layout, OnConflict, Row,
     Stamp, Table, Tables, WriteMode,
 };
+use crate::document::Storage;
 use crate::fields::{FieldType, JsonPath, Scanner, Step, Value};
 use crate::setting::trim;
 
@@ -24,15 +25,21 @@ pub struct Events {
     tables: Vec<Arc<Table>>,
     /// For each table, what finds its `idempotency.payload_field`.
     key_scanners: Vec<Scanner>,
+    /// For each table, the text of its `storage` member.
+    storage: Vec<String>,
 }
 
 impl Events {
     /// `shared_keys` is the rule for a key that is a message id or a `payload_field`.
     pub fn new(config: &Tables, shared_keys: KeyRule) -> Self {
         let table = |settings| Arc::new(table(config, settings, shared_keys));
+        let tables: Vec<_> = config.all().iter().map(table).collect();
+        let storage = (config.all().iter().zip(&tables))
+            .map(|(settings, table)| storage(config.mode, &settings.key_source, table));
         Self {
             config: config.clone(),
-            tables: config.all().iter().map(table).collect(),
+            storage: storage.collect(),
+            tables,
             key_scanners: config.all().iter().map(key_scanner).collect(),
         }
     }
@@ -153,6 +160,46 @@ fn table(config: &Tables, settings: &EventTable, shared_keys: KeyRule) -> Table 
     }
 }
 
+fn storage(mode: WriteMode, key: &KeySource, table: &Table) -> String {
+    let storage = Storage {
+        duplicate_policy: match table.on_conflict {
+            OnConflict::Update(_) => "overwrite",
+            OnConflict::Keep => "skip_existing",
+            OnConflict::Refuse => "fail",
+        },
+        key_strategy: match key {
+            KeySource::StreamSequence => "stream_sequence",
+            KeySource::MessageId => "message_id",
+            KeySource::PayloadField(_) => "payload_field",
+            KeySource::Fields => "upsert_key",
+        },
+        mode: mode.as_str(),
+        payload_exact: None,
+    };
+    storage.to_json(Style::CANONICAL_ASCII)
+}
+
+/// `storage` goes into the custody block. The table of nats-sinks has no column for it, and any
+/// other place in this one is under `metadata_hash`.
+fn metadata(record: &Record, now: Timestamp, storage: &str) -> Value {
+    const USUAL_BYTES: usize = 2048;
+    let Some(Json::Object(custody)) = &record.custody else {
+        return json(record.metadata(now).with_custody(), USUAL_BYTES);
+    };
+    let mut text = String::with_capacity(2 * USUAL_BYTES);
+    text.push_str(r#"{"custody":"#);
+    JsonWriter::new(&mut text, Style::CANONICAL_ASCII).object(|block| {
+        for (key, value) in custody {
+            block.field(key, value);
+        }
+        block.key("storage").publisher_json(storage);
+    });
+    let opening_brace = text.len();
+    (record.metadata(now)).write_json(&mut JsonWriter::new(&mut text, Style::CANONICAL_ASCII));
+    text.replace_range(opening_brace..=opening_brace, ",");
+    Value::Json(text)
+}
+
 fn json(value: impl WriteJson, usual_bytes: usize) -> Value {
     let mut text = String::with_capacity(usual_bytes);
     value.write_json(&mut JsonWriter::new(&mut text, Style::CANONICAL_ASCII));
@@ -188,7 +235,7 @@ impl Layout for Events {
             Field::StoredAt => nanos(now),
             Field::Payload => json(payload, record.payload().len()),
             Field::Headers => json(&record.headers, 128),
-            Field::Metadata => json(record.metadata(now).with_custody(), 2048),
+            Field::Metadata => metadata(record, now, &self.storage[table]),
             Field::MissionMetadata => json(&record.mission_metadata, 0),
             Field::SecurityLabels => json(&record.security_labels, 0),
         };

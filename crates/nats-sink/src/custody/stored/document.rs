@@ -69,7 +69,7 @@ pub fn read(place: String, bytes: &[u8], payload: Option<&[u8]>) -> Result<Store
     let body = body(&place, &fields, payload.trim_ascii())?;
     let size = find(&fields, &["payload_info", "size_bytes"]).and_then(integer);
     // A record that does not say so was kept exactly if nothing rewrote or shortened it.
-    let seems_exact = find(&fields, &["storage"]).is_none()
+    let seems_exact = find(&fields, &["storage", "payload_exact"]).is_none()
         && body.content.fidelity == Fidelity::Tokens
         && size == i64::try_from(body.payload.len()).ok()
         && !body.payload.bytes().contains(&b'\n');

@@ -141,6 +141,11 @@ impl StoredRecord {
             .or_else(|| self.time(&["identity", "timestamp_epoch_ns"]))
     }
 
+    /// The rules under which it was stored. A row of a database has them in its custody block.
+    pub fn storage(&self, key: &str) -> Option<&str> {
+        (self.text(&["storage", key])).or_else(|| self.text(&["custody", "storage", key]))
+    }
+
     pub fn headers(&self) -> Option<&Json> {
         (self.at(&["metadata", "headers"])).or_else(|| self.at(&["headers"]))
     }

@@ -7,7 +7,9 @@ use arrow_array::builder::{
     ListBuilder, StringBuilder, TimestampMicrosecondBuilder,
 };
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Int64Type, TimestampMicrosecondType};
+use arrow_array::types::{
+    Date32Type, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType,
+};
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
 use bytes::Bytes;
@@ -22,7 +24,7 @@ use parquet::file::properties::WriterProperties;
 use super::Rows;
 use super::row::{COLUMNS, Cell, Kind, Row};
 use crate::archive::config::ArchiveConfig;
-use crate::fields::FieldType;
+use crate::fields::{Date, Decimal, FieldType};
 
 /// Rows go to the writer in pieces, so that few are in memory both as records and as arrays.
 const PIECE_ROWS: usize = 4096;
@@ -174,14 +176,38 @@ pub(super) fn decode(content: Bytes) -> Result<Rows> {
 }
 
 fn read_row(piece: &RecordBatch, row: usize) -> Option<(Json, String)> {
-    let others = COLUMNS.into_iter().filter(|(name, _)| *name != "payload");
-    let columns = others.map(|(name, kind)| {
+    let own = COLUMNS.into_iter().filter(|(name, _)| *name != "payload");
+    let own = own.map(|(name, kind)| {
         let column = piece.column_by_name(name)?;
         Some((name, read_cell(column, kind, row)?))
     });
+    let names = (piece.schema_ref().fields().iter()).map(|field| field.name().as_str());
+    let typed = names.zip(piece.columns());
+    let typed = typed.filter(|(name, _)| COLUMNS.iter().all(|(own, _)| own != name));
+    let typed = typed.map(|(name, column)| {
+        let kind = Kind::One(field_type(column.data_type())?);
+        Some((name, read_cell(column, kind, row)?))
+    });
     let payload = piece.column_by_name("payload")?.as_string_opt::<i32>()?;
-    let columns = Json::object(columns.collect::<Option<Vec<_>>>()?);
+    let columns = Json::object(own.chain(typed).collect::<Option<Vec<_>>>()?);
     Some((columns, payload.value(row).to_owned()))
+}
+
+/// The file does not tell a `json` field from a `text` one.
+fn field_type(stored: &DataType) -> Option<FieldType> {
+    Some(match *stored {
+        DataType::Utf8 => FieldType::Text,
+        DataType::Int64 => FieldType::Integer,
+        DataType::Float64 => FieldType::Float,
+        DataType::Decimal128(precision, scale) => {
+            let scale = scale.try_into().ok()?;
+            FieldType::Decimal { precision, scale }
+        }
+        DataType::Boolean => FieldType::Boolean,
+        DataType::Date32 => FieldType::Date,
+        DataType::Timestamp(..) => FieldType::Timestamp,
+        _ => return None,
+    })
 }
 
 fn read_cell(column: &dyn Array, kind: Kind, row: usize) -> Option<Json> {
@@ -196,7 +222,18 @@ fn read_cell(column: &dyn Array, kind: Kind, row: usize) -> Option<Json> {
             let times = column.as_primitive_opt::<TimestampMicrosecondType>()?;
             Timestamp::from_micros(times.value(row)).to_string().into()
         }
-        Kind::One(FieldType::Float | FieldType::Decimal { .. } | FieldType::Date) => return None,
+        Kind::One(FieldType::Float) => {
+            let number = column.as_primitive_opt::<Float64Type>()?.value(row);
+            number.is_finite().then_some(number)?.into()
+        }
+        Kind::One(FieldType::Decimal { scale, .. }) => {
+            let unscaled = column.as_primitive_opt::<Decimal128Type>()?.value(row);
+            Decimal { unscaled, scale }.to_string().into()
+        }
+        Kind::One(FieldType::Date) => {
+            let epoch_days = column.as_primitive_opt::<Date32Type>()?.value(row);
+            Date { epoch_days }.to_string().into()
+        }
         Kind::TextList => {
             let items = column.as_list_opt::<i32>()?.value(row);
             Json::array(items.as_string_opt::<i32>()?)

@@ -4,7 +4,7 @@ use nats_sink_model::json::WriteJson;
 use nats_sink_model::record::{Record, Rejection, StoredPayload, Timestamp};
 
 use crate::archive::config::{ArchiveConfig, Format};
-use crate::document::fits_a_line;
+use crate::document::{Storage, fits_a_line};
 use crate::fields::{Date, Decimal, FieldType, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +17,7 @@ const TEXT: Kind = Kind::One(FieldType::Text);
 const JSON: Kind = Kind::One(FieldType::Json);
 
 /// A stored format. Only plain values may precede `payload`: that is how a line's is found.
-pub(in crate::archive) const COLUMNS: [(&str, Kind); 17] = [
+pub(in crate::archive) const COLUMNS: [(&str, Kind); 18] = [
     ("stream", TEXT),
     ("stream_sequence", Kind::One(FieldType::Integer)),
     ("subject", TEXT),
@@ -35,7 +35,10 @@ pub(in crate::archive) const COLUMNS: [(&str, Kind); 17] = [
     ("security_labels", JSON),
     ("custody", JSON),
     ("metadata", JSON),
+    ("storage", JSON),
 ];
+
+const STORAGE: Storage<'static> = Storage::by_sequence("append", "skip_existing");
 
 #[derive(Clone, Copy)]
 pub(super) enum Cell<'a> {
@@ -111,6 +114,7 @@ impl<'a> Row<'a> {
         // The custody hashes cannot be checked without it.
         let metadata = (config.include_metadata || record.custody.is_some())
             .then(|| record.metadata(self.stored_at));
+        let storage = metadata.map(|_| STORAGE);
         let repeated_headers = record.headers.repeated();
         let cells: [Cell<'_>; COLUMNS.len()] = [
             Cell::Text(&record.origin.stream),
@@ -130,6 +134,7 @@ impl<'a> Row<'a> {
             json(&record.security_labels),
             json(&record.custody),
             json(&metadata),
+            json(&storage),
         ];
         for ((name, _), cell) in COLUMNS.iter().zip(cells) {
             put(name, cell);

@@ -146,7 +146,8 @@ async fn every_format_has_the_same_columns_and_metadata_comes_with_custody() {
         "payload_format": "json", "payload_exact": true, "headers": {"Nats-Msg-Id": "m", "T": "2"},
         "repeated_headers": {"T": ["1", "2"]}, "priority": "high", "classification": "open",
         "labels": ["x", "y"], "mission_metadata": {"m": 1}, "security_labels": {"s": 2},
-        "custody": {"record_hash": "00"}}"#;
+        "custody": {"record_hash": "00"}, "storage": {"duplicate_policy": "skip_existing",
+        "key_strategy": "stream_sequence", "mode": "append"}}"#;
     for format in FORMATS {
         let folder = Folder::new(format);
         (folder.write([record.clone(), Record::sample(8, "a", "1")])).await;
