@@ -191,3 +191,11 @@ pub async fn a_time_column_that_is_too_narrow_blames_no_record(store: &Store) {
     assert_test_sink_says(store, settings.clone(), "too narrow for nanoseconds").await;
     assert_eq!(write(&*store.sink(settings), &records([1, 2])).await, "??");
 }
+
+pub async fn workers_that_create_the_same_table_or_column_at_once_all_succeed(store: &Store) {
+    for fields in [vec![], vec![field("a", "integer"), field("b", "text")]] {
+        let sinks = [(); 6].map(|()| store.sink(json!({ "fields": fields })));
+        let checks = futures_util::future::join_all(sinks.iter().map(|sink| sink.check())).await;
+        assert!(checks.iter().all(Result::is_ok), "{checks:?}");
+    }
+}

@@ -89,20 +89,41 @@ async fn create_missing(
             // An account may lack the right to this even where the schema exists.
             drop(connection.execute(&statement).await);
         }
-        connection.execute(&dialect.create_table(table)).await?;
+        create(connection, &dialect.create_table(table), table, |_| true).await?;
         return Ok(true);
     };
     let mut changed = false;
     for column in &table.columns {
         if column.is_field && found.column(&column.name).is_none() {
-            connection
-                .execute(&dialect.add_column(table, column))
-                .await?;
+            let has_it = |found: &Description| found.column(&column.name).is_some();
+            create(
+                connection,
+                &dialect.add_column(table, column),
+                table,
+                has_it,
+            )
+            .await?;
             tracing::info!("added the column {} to {}", column.name, table.name);
             changed = true;
         }
     }
     Ok(changed)
+}
+
+/// A failure is none if another worker has just made the same.
+async fn create(
+    connection: &mut dyn Connection,
+    statement: &str,
+    table: &Table,
+    is_made: impl Fn(&Description) -> bool,
+) -> Result<(), DbError> {
+    let Err(cause) = connection.execute(statement).await else {
+        return Ok(());
+    };
+    match connection.describe(&table.name).await {
+        Ok(Some(found)) if is_made(&found) => Ok(()),
+        _ => Err(cause),
+    }
 }
 
 fn check_column(table: &Table, column: &Column, found: &Description) -> Result<(), DbError> {
