@@ -6,8 +6,20 @@ import shutil
 import sqlite3
 from pathlib import Path
 
-from harness.broker import DLQ_STREAM, DLQ_SUBJECT
-from harness.formats import FIXTURES, save_config, sinks, stream_folder, succeed
+from nats.js.api import ConsumerConfig
+
+from harness.broker import DLQ_STREAM, DLQ_SUBJECT, STREAM
+from harness.formats import (
+    FIXTURES,
+    PUBLIC_KEY,
+    REPLAYED,
+    replay_command,
+    save_config,
+    signed_configs,
+    sinks,
+    stream_folder,
+    succeed,
+)
 from harness.messages import many
 from harness.records import Output
 from harness.registry import case
@@ -17,11 +29,12 @@ RECORD_SUFFIXES = (".json", ".jsonl", ".parquet")
 
 
 def contents(folder: Path) -> set[object]:
-    """The rows of a database, or the name and bytes of each file of records."""
+    """The rows of a database, or the name and bytes of each file of records or manifest."""
     if (path := folder / "events.db").exists():
         with contextlib.closing(sqlite3.connect(path)) as database:
             return set(database.execute("SELECT * FROM events"))
-    return {(p, p.read_bytes()) for p in folder.rglob("*") if p.suffix in RECORD_SUFFIXES}
+    files = folder.rglob("manifest.json" if folder.name == "review" else "*")
+    return {(path, path.read_bytes()) for path in files if path.suffix in RECORD_SUFFIXES}
 
 
 def essence(folder: Path) -> dict[object, object]:
@@ -36,15 +49,19 @@ def copies_of_fixtures(rig: Rig) -> list[Path]:
     return [stream.parent for stream in versions]
 
 
+async def restore_stream(rig: Rig, old: Path) -> None:
+    await rig.broker.stop()
+    shutil.rmtree(stream_folder(rig))
+    shutil.copytree(old / "stream", stream_folder(rig))
+    await rig.broker.start()
+
+
 @case
 async def old_stores_continue(rig: Rig) -> None:
     """Each sink knows the messages that an earlier version stored, and adds only a new one."""
     for old in copies_of_fixtures(rig):
-        await rig.broker.stop()
-        shutil.rmtree(stream_folder(rig))
-        shutil.copytree(old / "stream", stream_folder(rig))
-        await rig.broker.start()
-        configs = {old / name: save_config(rig, name, sink) for name, sink in sinks(old).items()}
+        await restore_stream(rig, old)
+        configs = signed_configs(rig, old)
         before = {store: contents(store) for store in configs if store.exists()}
         for added in (0, 1):
             if added:
@@ -55,6 +72,44 @@ async def old_stores_continue(rig: Rig) -> None:
                 rig.require(held and held <= now, f"{name} was changed")
                 rig.require(len(now - held) == added, f"{name} grew by {len(now - held)}")
         rig.require(not await rig.broker.last_sequence(DLQ_STREAM), "messages dead-lettered")
+
+
+@case
+async def old_ledgers_verify(rig: Rig) -> None:
+    """Each store passes under an earlier version's ledger, whose chain a worker then extends."""
+
+    async def verified_head(config: Path, records: int) -> list[str]:
+        argv = [rig.sink_bin, "verify", config, "--json", "--public-key", PUBLIC_KEY]
+        report = json.loads(await succeed(rig, *argv))
+        counts = [report["counts"][key] for key in ("verified", "signed")]
+        rig.require(counts == [records] * 2, f"{config.stem}: {report}")
+        [head] = report["heads"]
+        return head.split(":")
+
+    for old in copies_of_fixtures(rig):
+        await restore_stream(rig, old)
+        configs = {
+            store: path for store, path in signed_configs(rig, old).items() if store.exists()
+        }
+        heads = {store: await verified_head(config, 3) for store, config in configs.items()}
+        await rig.publish(many(1))
+        await succeed(rig, rig.sink_bin, "run", "--until-drained", configs[old / "file"])
+        (chain, number, _), new = heads[old / "file"], await verified_head(configs[old / "file"], 4)
+        rig.require(new[0] == chain and int(new[1]) > int(number), f"{old.name}: the head is {new}")
+
+
+@case
+async def old_replays_resume(rig: Rig) -> None:
+    """A replay that an earlier version began ends where that one would have."""
+    for old in copies_of_fixtures(rig):
+        await restore_stream(rig, old)
+        consumer = ConsumerConfig.from_response(json.loads((old / "replay.json").read_bytes()))
+        await rig.broker.js.add_consumer(STREAM, consumer)
+        await rig.publish(many(1))
+        await succeed(rig, *replay_command(rig))
+        replayed = (rig.root / REPLAYED).rename(old / REPLAYED)
+        rig.require(essence(replayed) == essence(old / "file"), f"{old.name} differs")
+        rig.require(not await rig.broker.js.consumers_info(STREAM), "its consumer is left")
 
 
 @case

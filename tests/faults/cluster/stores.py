@@ -1,5 +1,6 @@
 """The destinations: each gives its sink's config, and reads back what it holds."""
 
+import csv
 import json
 import os
 import shutil
@@ -110,14 +111,19 @@ class Postgres(Database):
         self.argv += ["--unix_socket_directories=", "--shared_buffers=16MB"]
         await self.start()
 
-    async def rows(self) -> list[Row]:
-        """Single-user mode needs no client library."""
+    async def select(self, query: str) -> list[list[str]]:
+        """Single-user mode needs no client library. The server stays down."""
         await self.close()
         dump = self.folder / "dump"
         script = 'echo "$1" | "$0" --single -D "$2" --exit_on_error=on postgres'
-        await self.run("sh", "-c", script, self.program, f"COPY ({QUERY}) TO '{dump}'", self.folder)
-        lines = (line.split("\t") for line in dump.read_text().splitlines())
-        return [(int(sequence), json.loads(payload)) for sequence, payload in lines]
+        copy = f"COPY ({' '.join(query.split())}) TO '{dump}' CSV"
+        await self.run("sh", "-c", script, self.program, copy, self.folder)
+        with dump.open(newline="") as lines:
+            return list(csv.reader(lines))
+
+    async def rows(self) -> list[Row]:
+        rows = await self.select(QUERY)
+        return [(int(sequence), json.loads(payload)) for sequence, payload in rows]
 
 
 class MariaDb(Database):

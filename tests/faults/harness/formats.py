@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,11 @@ from harness.verdicts import Abort
 
 FIXTURES = Path(__file__).parents[2] / "formats"
 DUMMY_KEY = base64.b64encode(bytes(range(32))).decode()
+PUBLIC_KEY = "A6EHv/POEL4dcN0Y50vAmWfk1jCbpQ1fHdyGZBJVMbg="  # of DUMMY_KEY as an Ed25519 seed
 TOTAL = [{"name": "total", "from": "$.total", "type": "decimal(12,2)"}]
+TABLE = {"table": "events", "auto_create": True, "fields": TOTAL, "mode": "insert"}
+# A replay's consumer is named after its sink's config, so this path is relative to the rig.
+REPLAYED = "replayed"
 
 
 def sinks(folder: Path) -> dict[str, dict[str, Any]]:
@@ -23,13 +28,13 @@ def sinks(folder: Path) -> dict[str, dict[str, Any]]:
         return {"type": "archive", "url": url, "format": name, "fields": TOTAL}
 
     encryption = {"enabled": True, "key_id": "dummy", "key_b64": DUMMY_KEY}
-    table = {"table": "events", "auto_create": True, "fields": TOTAL, "mode": "insert"}
     return {
         "file": {"type": "file", "directory": str(folder / "file")},
         "spool": {"type": "spool", "directory": str(folder / "spool"), "encryption": encryption},
         "archive-jsonl": archive("jsonl"),
         "archive-parquet": archive("parquet"),
-        "sqlite": {"type": "sqlite", "path": str(folder / "sqlite" / "events.db"), **table},
+        "sqlite": {"type": "sqlite", "path": str(folder / "sqlite" / "events.db"), **TABLE},
+        "review": {"type": "review_package", "enabled": True, "directory": str(folder / "review")},
     }
 
 
@@ -43,6 +48,22 @@ def save_config(rig: Rig, name: str, sink: dict[str, Any], **sections: Any) -> P
     path = rig.root / f"{name}.json"
     path.write_text(json.dumps(rig.config | {"nats": nats, "sink": sink} | sections))
     return path
+
+
+def signed_configs(rig: Rig, folder: Path) -> dict[Path, Path]:
+    """The config for each store in `folder`, with custody and a ledger of its own."""
+    os.environ["LEDGER_KEY"] = DUMMY_KEY
+
+    def save(name: str, sink: dict[str, Any]) -> Path:
+        ledger = {"directory": str(folder / "ledgers" / name), "signing_key_b64_env": "LEDGER_KEY"}
+        return save_config(rig, name, sink, custody={"enabled": True, "ledger": ledger})
+
+    return {folder / name: save(name, sink) for name, sink in sinks(folder).items()}
+
+
+def replay_command(rig: Rig) -> list[str]:
+    config = save_config(rig, "replay", {"type": "file", "directory": REPLAYED})
+    return [rig.sink_bin, "replay", str(config), "--start-sequence", "1", "--execute"]
 
 
 async def succeed(rig: Rig, *argv: object) -> str:

@@ -4,6 +4,7 @@ mod cable;
 mod custody;
 mod duckdb;
 mod faults;
+mod formats;
 mod infer_fields;
 mod keys;
 mod lineage;
@@ -46,6 +47,7 @@ macro_rules! database {
                 suite::one_bad_record_is_refused_alone,
                 suite::an_outage_blames_no_record_and_heals,
                 suite::a_recreated_stream_is_no_duplicate_and_overwrites_nothing,
+                custody::a_row_keeps_all_the_evidence,
                 custody::verify_finds_an_altered_and_a_deleted_row,
                 faults::a_killed_worker_loses_and_repeats_nothing,
                 faults::a_missing_table_blames_no_record_and_is_found_by_the_check,
@@ -76,6 +78,7 @@ macro_rules! server {
             faults::a_refused_login_or_right_blames_no_record_and_is_found_by_the_check,
             faults::a_time_column_that_is_too_narrow_blames_no_record,
             faults::nothing_is_acknowledged_while_the_database_is_down,
+            faults::workers_that_create_the_same_table_or_column_at_once_all_succeed,
             keys::writers_that_race_agree_on_the_newest,
             tls::the_certificate_is_checked_as_far_as_the_config_asks,
             $($more)*
