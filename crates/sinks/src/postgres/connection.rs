@@ -14,7 +14,7 @@ use super::errors::classify;
 use super::wire::{Incoming, Outgoing};
 use crate::fields::Value;
 use crate::sql::{
-    Connection, DbError, Description, Dialect, EachRow, Row, StoredColumn, Table, TableName,
+    Connection, DbError, Description, Dialect, EachRow, Fault, Row, StoredColumn, Table, TableName,
 };
 
 const MAX_PLACEHOLDERS: usize = 32_767;
@@ -27,6 +27,14 @@ const KEYS: &str = "SELECT indexrelid::bigint, attname FROM pg_index JOIN pg_att
     ON attrelid = indrelid AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1]) \
     WHERE indrelid = to_regclass($1) AND indisunique AND indimmediate AND indisvalid \
     AND indpred IS NULL AND indexprs IS NULL ORDER BY 1";
+/// The columns of the table `$1` that a sequence fills, and that are in the index `$2.$3`. That may
+/// be the index of a partition, so they are matched by name.
+const COUNTERS: &str = "SELECT own.attname FROM pg_index JOIN pg_attribute keyed \
+    ON keyed.attrelid = indrelid AND keyed.attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1]) \
+    JOIN pg_attribute own ON own.attrelid = to_regclass($1) AND own.attname = keyed.attname \
+    LEFT JOIN pg_attrdef ON adrelid = own.attrelid AND adnum = own.attnum \
+    WHERE indexrelid = to_regclass(quote_ident($2) || '.' || quote_ident($3)) \
+    AND (own.attidentity <> '' OR pg_get_expr(adbin, adrelid) LIKE 'nextval(%')";
 
 pub(super) struct PostgresConnection {
     client: Client,
@@ -95,6 +103,31 @@ impl PostgresConnection {
         }
         Ok(())
     }
+
+    /// A number from a sequence is taken only if the sequence lags its rows, as after a restore.
+    /// That is no record's fault.
+    async fn blame(&mut self, written: Result<(), Error>, table: &Table) -> Result<(), DbError> {
+        let Err(error) = written else { return Ok(()) };
+        let classified = classify(&error, Some(table));
+        let index = (error.as_db_error()).and_then(|it| it.schema().zip(it.constraint()));
+        let (Fault::Conflict, Some((schema, index))) = (classified.fault, index) else {
+            return Err(classified);
+        };
+        self.rollback().await?;
+        let name = PostgresDialect.table_name(&table.name);
+        let names = [name.into(), schema.into(), index.into()];
+        let counters = self.rows(COUNTERS, &names).await?;
+        let mut counters = counters.iter().filter_map(|row| row[0].as_str());
+        let Some(counter) = counters.find(|it| table.column_named_in(it, &[]).is_none()) else {
+            return Err(classified);
+        };
+        let problem = format!(
+            "the sequence of the column {counter} of {} gives numbers that rows already have; \
+             move it past the highest with setval",
+            table.name
+        );
+        Err(DbError::new(Fault::Misconfigured, problem))
+    }
 }
 
 fn outgoing<'a>(values: impl Iterator<Item = &'a Value>) -> Vec<Outgoing<'a>> {
@@ -145,10 +178,12 @@ impl Connection for PostgresConnection {
     }
 
     async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        (self.copy(table, rows).await).map_err(|error| classify(&error, Some(table)))
+        let written = self.copy(table, rows).await;
+        self.blame(written, table).await
     }
 
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        (self.merge(table, rows).await).map_err(|error| classify(&error, Some(table)))
+        let written = self.merge(table, rows).await;
+        self.blame(written, table).await
     }
 }

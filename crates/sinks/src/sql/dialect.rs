@@ -1,6 +1,7 @@
 //! How one database spells statements. The defaults are standard SQL.
 
-use super::{Column, Identifier, KeyRule, Table, TableName};
+use super::{Column, Identifier, KeyRule, StoredColumn, Table, TableName};
+use crate::fields::FieldType;
 
 pub trait Dialect: Send + Sync {
     /// The column's type. Text in a key must compare as bytes.
@@ -49,11 +50,23 @@ pub trait Dialect: Send + Sync {
         "CREATE TABLE IF NOT EXISTS"
     }
 
-    /// True for a type of fewer than 64 bits, as [`StoredColumn`](super::StoredColumn) spells it.
-    fn is_narrow_integer(&self, type_name: &str) -> bool {
-        let name = type_name.split(['(', ' ']).next().unwrap_or_default();
-        let narrow = ["tinyint", "smallint", "mediumint", "int", "integer"];
-        narrow.iter().any(|it| it.eq_ignore_ascii_case(name))
+    /// The largest integer that a column takes, if that is less than 64 bits hold.
+    fn largest_integer(&self, column: &StoredColumn) -> Option<i64> {
+        if let Some(FieldType::Decimal { precision, scale }) = column.holds {
+            let bound = 10_i64.checked_pow(precision.saturating_sub(scale).into());
+            return bound.map(|bound| bound - 1);
+        }
+        let declared = column.type_name.to_ascii_lowercase();
+        let name = declared.split(['(', ' ']).next()?;
+        let bits = match name.trim_start_matches('u') {
+            "tinyint" => 8,
+            "smallint" => 16,
+            "mediumint" => 24,
+            "int" | "integer" => 32,
+            _ => return None,
+        };
+        let is_signed = !name.starts_with('u') && !declared.contains("unsigned");
+        Some((1 << (bits - u32::from(is_signed))) - 1)
     }
 
     fn create_schema(&self, schema: &Identifier) -> Option<String> {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::{
-    Column, Connection, DbError, Description, Dialect, Fault, KeyRule, OnConflict, Stamp, Table,
-    join,
+    Column, Connection, DbError, Description, Dialect, Fault, KeyRule, OnConflict, Row, Stamp,
+    Table, join,
 };
-use crate::fields::FieldType;
+use crate::fields::{FieldType, Value};
 
 /// What the writer must know of a table that is ready.
 #[derive(Clone, Debug)]
@@ -17,6 +17,25 @@ pub(super) struct Ready {
     pub key_is_unique: bool,
     /// No constraint sees to that, so each write must look for its keys first.
     pub key_is_unguarded: bool,
+    /// Set if the column for the stream sequence has fewer than 64 bits.
+    largest_sequence: Option<i64>,
+}
+
+impl Ready {
+    /// Such a column works until the stream outgrows it, and then refuses every record.
+    pub fn check_sequence(&self, row: &Row) -> Result<(), DbError> {
+        if let Some((stamp, largest)) = self.table.stamp.zip(self.largest_sequence)
+            && matches!(row[stamp.sequence], Value::Integer(sequence) if sequence > largest)
+        {
+            let name = &self.table.columns[stamp.sequence].name;
+            let problem = format!(
+                "has a column {name} that ends at {largest}, and the stream's sequence has passed \
+                 that; make it a bigint"
+            );
+            return Err(misconfigured(&self.table, problem));
+        }
+        Ok(())
+    }
 }
 
 fn misconfigured(table: &Table, problem: impl std::fmt::Display) -> DbError {
@@ -150,7 +169,7 @@ fn check_times(table: &Table, found: &Description, dialect: &dyn Dialect) -> Res
         if table.stamp.is_some_and(|stamp| stamp.sequence != at)
             && (column.kind, column.is_field) == (FieldType::Integer, false)
             && let Some(stored) = found.column(&column.name)
-            && dialect.is_narrow_integer(&stored.type_name)
+            && dialect.largest_integer(stored).is_some()
         {
             let problem = format!(
                 "has the column {} as {}, which is too narrow for nanoseconds; make it a bigint",
@@ -191,6 +210,13 @@ fn check_key(
     };
     let key = || table.key.iter().map(name);
     let key_is_unique = is_unique(&table.key);
+    let sequence = (table.stamp).and_then(|stamp| found.column(name(&stamp.sequence)));
+    let ready = Ready {
+        table: Arc::clone(table),
+        key_is_unique,
+        key_is_unguarded: false,
+        largest_sequence: sequence.and_then(|column| dialect.largest_integer(column)),
+    };
     if !key_is_unique && !table.key.is_empty() && table.on_conflict != OnConflict::Refuse {
         let names = join(key(), ", ", ToString::to_string);
         let problem = format!("has no primary key or unique constraint on ({names}); add one");
@@ -199,9 +225,9 @@ fn check_key(
                 let warning = misconfigured(table, problem);
                 tracing::warn!("{warning}, or two workers can store a key twice");
                 return Ok(Ready {
-                    table: Arc::clone(table),
                     key_is_unique: true,
                     key_is_unguarded: true,
+                    ..ready
                 });
             }
             rule if dialect.upsert_needs_unique_key() || rule == Some(KeyRule::NewestWins) => {
@@ -225,7 +251,7 @@ fn check_key(
         return Ok(Ready {
             table,
             key_is_unique: true,
-            key_is_unguarded: false,
+            ..ready
         });
     }
     let is_loose = |name: &_| found.column(name).is_some_and(|it| it.compares_loosely);
@@ -238,9 +264,5 @@ fn check_key(
             table.name
         );
     }
-    Ok(Ready {
-        table: Arc::clone(table),
-        key_is_unique,
-        key_is_unguarded: false,
-    })
+    Ok(ready)
 }

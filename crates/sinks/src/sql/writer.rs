@@ -114,6 +114,7 @@ impl SqlSink {
     ) -> Result<(), DbError> {
         for share in shares.iter_mut() {
             let ready = self.ready(connection, share.index).await?;
+            (share.entries.iter()).try_for_each(|entry| ready.check_sequence(&entry.row))?;
             (share.table, share.key_is_unique) = (ready.table, ready.key_is_unique);
             share.key_is_unguarded = ready.key_is_unguarded;
         }

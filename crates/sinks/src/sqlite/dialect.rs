@@ -3,7 +3,7 @@
 use rusqlite::types::{Assign, Null, ToSql, ValueRef};
 
 use crate::fields::{FieldType, Value};
-use crate::sql::{Column, Dialect, Identifier, Table, TableName};
+use crate::sql::{Column, Dialect, Identifier, StoredColumn, Table, TableName};
 
 /// How many digits of a number SQLite keeps.
 const EXACT_DIGITS: u8 = 15;
@@ -37,8 +37,8 @@ impl Dialect for SqliteDialect {
         ""
     }
 
-    fn is_narrow_integer(&self, _: &str) -> bool {
-        false
+    fn largest_integer(&self, _: &StoredColumn) -> Option<i64> {
+        None
     }
 
     fn create_schema(&self, _: &Identifier) -> Option<String> {
