@@ -2,7 +2,7 @@
 
 mod values;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
 use nats_sink_model::config::{EnvName, Secret};
@@ -83,8 +83,32 @@ fn shielded<T, R>(
 ) -> Result<R, DriverError> {
     let result = catch_unwind(AssertUnwindSafe(|| work(&mut owner)));
     let dropped = catch_unwind(AssertUnwindSafe(move || drop(owner)));
-    let crashed = |_| DriverError::Connection("the database driver crashed".into());
-    Ok(dropped.and(result).map_err(crashed)??)
+    Ok(dropped.and(result).map_err(|_| crashed())??)
+}
+
+/// For a call that consumes its statement, and so drops it while a panic unwinds. That `drop`
+/// panics only if the driver's lock is poisoned, and a thread that is unwinding already poisons
+/// no lock. So the call is made in the clean-up of a silent panic of our own.
+fn unpoisoned<R>(call: impl FnOnce() -> Result<R, oracledb::Error>) -> Result<R, DriverError> {
+    struct OnDrop<F: FnOnce()>(Option<F>);
+    impl<F: FnOnce()> Drop for OnDrop<F> {
+        fn drop(&mut self) {
+            if let Some(work) = self.0.take() {
+                work();
+            }
+        }
+    }
+    let mut result = None;
+    let clean_up = OnDrop(Some(|| result = catch_unwind(AssertUnwindSafe(call)).ok()));
+    drop(catch_unwind(AssertUnwindSafe(move || {
+        let _clean_up = clean_up;
+        resume_unwind(Box::new(()))
+    })));
+    Ok(result.ok_or_else(crashed)??)
+}
+
+fn crashed() -> DriverError {
+    DriverError::Connection("the database driver crashed".into())
 }
 
 fn borrowed<'a>(row: &'a [Box<dyn ToDbValue + '_>]) -> Vec<&'a dyn ToDbValue> {
@@ -116,7 +140,8 @@ impl Session for ThinSession {
     ) -> Result<(), DriverError> {
         let statement = self.connection.statement(statement)?;
         let statement = statement.prefetch_rows(PREFETCHED_ROWS).build()?;
-        let cursor = statement.query(&borrowed(&values::parameters(binds)?))?;
+        let parameters = values::parameters(binds)?;
+        let cursor = unpoisoned(|| statement.query(&borrowed(&parameters)))?;
         shielded(cursor, |cursor| {
             for row in cursor {
                 if each(values::read(&row?)?).is_break() {
@@ -130,7 +155,8 @@ impl Session for ThinSession {
     fn columns(&mut self, statement: &str) -> Result<Vec<(String, String)>, DriverError> {
         // Or the driver would call a CLOB a LONG, and remember the columns of an older table.
         let statement = self.connection.statement(statement)?;
-        let cursor = (statement.fetch_lobs().exclude_from_cache().build()?).query(&[])?;
+        let statement = statement.fetch_lobs().exclude_from_cache().build()?;
+        let cursor = unpoisoned(|| statement.query(&[]))?;
         let columns = cursor.columns().iter();
         Ok((columns.map(|it| (it.name().to_owned(), it.data_type()))).collect())
     }
@@ -177,5 +203,23 @@ mod tests {
         }
         let result = shielded::<_, ()>(Poisoned, |_| panic!("in a call"));
         assert!(matches!(result, Err(DriverError::Connection(_))));
+    }
+
+    #[test]
+    fn a_panic_under_the_lock_of_a_consumed_statement_is_an_error() {
+        struct Statement(std::sync::Mutex<()>);
+        impl Drop for Statement {
+            fn drop(&mut self) {
+                drop(self.0.lock().unwrap());
+            }
+        }
+        let result = unpoisoned::<()>(|| {
+            let statement = Statement(Default::default());
+            let _client = statement.0.lock();
+            panic!("in a query")
+        });
+        assert_eq!(result, Err(crashed()));
+        assert_eq!(unpoisoned(|| Ok(7)), Ok(7));
+        assert!(!std::thread::panicking());
     }
 }
