@@ -213,15 +213,18 @@ fn entry(format: Format, level: Level, module: &str, text: &str) -> String {
     }
 }
 
+/// True for a control character, and for one that separates lines or reorders text.
+pub(crate) fn breaks_a_line(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Escapes whatever could end a line or steer a terminal, so that text cannot forge an entry.
 pub(crate) struct OneLine<'a>(pub &'a str);
 
 impl fmt::Display for OneLine<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.chars().try_for_each(|character| {
-            let separates_or_reorders =
-                matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-            if character.is_control() || separates_or_reorders {
+            if breaks_a_line(character) {
                 write!(formatter, "{}", character.escape_default())
             } else {
                 formatter.write_char(character)

@@ -130,12 +130,25 @@ pub fn say(line: impl Display) -> Result<(), Failure> {
 
 /// The same, and false once the reader has left.
 pub fn is_heard(line: impl Display) -> Result<bool, Failure> {
-    match writeln!(io::stdout(), "{line}") {
+    match writeln!(io::stdout(), "{}", defused(&line.to_string())) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::work(format!(
             "Cannot write to standard output: {error}"
         ))),
         result => Ok(result.is_ok()),
     }
+}
+
+/// JSON, and what else reports are made with, escapes only some of the characters that end a line
+/// or steer a terminal. This escapes those beyond ASCII, in a form that JSON reads as the same text.
+fn defused(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match !character.is_ascii() && logging::breaks_a_line(character) {
+            true => shown += &format!("\\u{:04x}", u32::from(character)),
+            false => shown.push(character),
+        }
+    }
+    shown
 }
 
 fn complain(level: Level, prefix: &str, lines: &[String]) {
