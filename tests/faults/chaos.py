@@ -31,10 +31,10 @@ from cluster import stores
 from cluster.crew import Crew
 from cluster.faults import FAULTS, Scene
 from cluster.publisher import Publisher
-from cluster.servers import PATIENCE, Cluster
+from cluster.servers import Cluster
 from harness.broker import DLQ_STREAM
 from harness.command_line import cancel_on_signals, executable, port_range
-from harness.processes import Children, Ports, until
+from harness.processes import Children, Ports
 from harness.verdicts import Abort
 
 SINKS = ("file", "archive", "postgres", "mysql")
@@ -140,9 +140,7 @@ async def run(options: argparse.Namespace) -> bool:
             try:
                 await publisher.run(lambda: not striking.done())
                 last = max(confirmed)
-                settled = await asyncio.gather(
-                    *(until(lambda c=c: c.has_settled(last), PATIENCE, 0.25) for c in scene.crews)
-                )
+                settled = await asyncio.gather(*(crew.settles(last) for crew in scene.crews))
             finally:
                 for crew in scene.crews:
                     crew.is_supervised = False

@@ -5,10 +5,10 @@ import json
 import signal
 import time
 
-from cluster.servers import Cluster, expect
+from cluster.servers import PATIENCE, Cluster, expect
 from cluster.stores import Store
 from harness.broker import DLQ_SUBJECT, STREAM, SUBJECTS
-from harness.processes import Children, Process
+from harness.processes import Children, Process, until
 
 ACK_WAIT = 3  # seconds; what a killed worker held comes again within a short run
 
@@ -61,7 +61,16 @@ class Crew:
             self.ack_floor = max(self.ack_floor, floor)
             await asyncio.sleep(0.25)
 
-    async def has_settled(self, last_sequence: int) -> bool:
+    async def settles(self, last_sequence: int) -> bool:
+        """Waits for as long as the ACK floor moves, since a long run leaves a backlog."""
+        floor = None
+        while floor != self.ack_floor:
+            floor = self.ack_floor
+            if await until(lambda: self._has_settled(last_sequence), PATIENCE, 0.25):
+                return True
+        return False
+
+    async def _has_settled(self, last_sequence: int) -> bool:
         info = await self.cluster.ask(self.info_endpoint)
         if not info or info["num_ack_pending"]:
             return False
