@@ -127,7 +127,8 @@ class Version0(services_pb2_grpc.NamedCacheServiceServicer):
 
 def document_of(entry):
     value, ttl = entry
-    return json.dumps({**json.loads(text(value)), "expiry_ms": ttl})
+    # Parsing would round long numbers.
+    return text(value).removesuffix("}") + f',"expiry_ms":{ttl}}}'
 
 
 server = grpc.server(ThreadPoolExecutor(64))

@@ -8,13 +8,13 @@ use tokio::net::TcpStream;
 
 use crate::support::{CONSUMER, Config, Process, Rig, STREAM, wait_until};
 
-struct Served {
-    worker: Process,
+pub struct Served {
+    pub worker: Process,
     address: String,
 }
 
 impl Served {
-    async fn start(config: &Config) -> Self {
+    pub async fn start(config: &Config) -> Self {
         let mut worker = config
             .command("run")
             .args(["--listen", "127.0.0.1:0"])
@@ -24,7 +24,7 @@ impl Served {
         Self { worker, address }
     }
 
-    async fn get(&self, path: &str) -> (u16, String) {
+    pub async fn get(&self, path: &str) -> (u16, String) {
         let mut stream = TcpStream::connect(&self.address).await.unwrap();
         let request = format!("GET {path} HTTP/1.1\r\nHost: test\r\n\r\n");
         stream.write_all(request.as_bytes()).await.unwrap();

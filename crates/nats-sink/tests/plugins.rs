@@ -72,6 +72,11 @@ mod suite {
     nats_sink_model::sink_suite!(super::JsonDir::new());
 }
 
+#[tokio::test]
+async fn long_numbers_reach_a_plugin_with_their_digits() {
+    crate::digits::long_numbers_keep_their_digits(&JsonDir::new()).await;
+}
+
 fn one_record() -> [Arc<Record>; 1] {
     [Arc::new(Record::sample(1, "a", "1"))]
 }

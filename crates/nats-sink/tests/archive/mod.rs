@@ -23,7 +23,7 @@ fn parse(sink: &Value) -> ArchiveConfig {
     ArchiveConfig::from_json(&sink.to_string()).unwrap()
 }
 
-async fn read(sink: &Value) -> Vec<ArchivedRecord> {
+pub async fn read(sink: &Value) -> Vec<ArchivedRecord> {
     let mut reader = ArchiveReader::new(&parse(sink)).unwrap();
     let mut records = Vec::new();
     while let Some(record) = reader.next().await {

@@ -1,4 +1,5 @@
 use std::fs;
+use std::time::UNIX_EPOCH;
 
 use async_nats::ConnectOptions;
 use nkeys::KeyPair;
@@ -8,7 +9,7 @@ use super::operator::Operator;
 use super::{
     ORDERS, assert_hides, assert_refused, assert_stores, config, drain, stock, wait_until_stored,
 };
-use crate::support::{Config, JetStream, Server};
+use crate::support::{Config, JetStream, Server, wait_for, wait_until};
 
 const RIGHT: &str = "dummy-s3cret-right";
 const WRONG: &str = "dummy-s3cret-wrong";
@@ -128,6 +129,33 @@ async fn a_replaced_credentials_file_is_used_on_the_next_reconnect() {
     worker.wait_for_log(REFUSED).await;
     write(&config, "user.creds", &operator.credentials());
     let js = JetStream::connect(&server.url(), admin()).await;
+    js.publish("orders.new", "{}").await;
+    wait_until_stored(&config, ORDERS + 1).await;
+    assert_eq!(worker.terminate().await, Some(0));
+}
+
+#[tokio::test]
+async fn a_credential_that_expires_gives_way_to_the_fresh_one_in_its_file() {
+    let operator = Operator::new();
+    let mut server = Server::with_config(&operator.server_config()).await;
+    let admin = ConnectOptions::with_credentials(&operator.credentials()).unwrap();
+    let js = stock(&server.url(), admin).await;
+    let nats = json!({"creds_file": "user.creds", "reconnect_time_wait_seconds": 1});
+    let config = config(&server.url(), nats);
+    // On a loaded machine the credential may expire before its first use, which ends the run.
+    let mut worker = wait_for("a login in time", async || {
+        let expiry = UNIX_EPOCH.elapsed().unwrap().as_secs() + 3;
+        write(&config, "user.creds", &operator.credentials_until(expiry));
+        let mut worker = config.worker();
+        let has_tried = async || config.stored().len() == ORDERS || !worker.is_running();
+        wait_until("a login or an exit", has_tried).await;
+        worker.is_running().then_some(worker)
+    })
+    .await;
+
+    worker.wait_for_log("lost the connection").await;
+    assert!(server.process.is_running());
+    write(&config, "user.creds", &operator.credentials());
     js.publish("orders.new", "{}").await;
     wait_until_stored(&config, ORDERS + 1).await;
     assert_eq!(worker.terminate().await, Some(0));

@@ -5,6 +5,8 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use nkeys::KeyPair;
 use serde_json::{Value, json};
 
+const NEVER: u64 = 0;
+
 pub struct Operator {
     key: KeyPair,
     account: KeyPair,
@@ -41,9 +43,17 @@ impl Operator {
 
     /// The text of a credentials file for a new user.
     pub fn credentials(&self) -> String {
+        self.credentials_until(NEVER)
+    }
+
+    /// The same for a user who expires at these seconds since 1970.
+    pub fn credentials_until(&self, expiry: u64) -> String {
         let user = KeyPair::new_user();
         let claims = json!({"type": "user", "subs": -1, "data": -1, "payload": -1});
-        let (jwt, seed) = (jwt(&self.account, &user, claims), user.seed().unwrap());
+        let (jwt, seed) = (
+            expiring_jwt(&self.account, &user, claims, expiry),
+            user.seed().unwrap(),
+        );
         format!(
             "-----BEGIN NATS USER JWT-----\n{jwt}\n------END NATS USER JWT------\n\n\
              **** IMPORTANT ****\nKeep the seed secret.\n\n\
@@ -52,11 +62,17 @@ impl Operator {
     }
 }
 
-fn jwt(issuer: &KeyPair, subject: &KeyPair, mut nats: Value) -> String {
+fn jwt(issuer: &KeyPair, subject: &KeyPair, nats: Value) -> String {
+    expiring_jwt(issuer, subject, nats, NEVER)
+}
+
+fn expiring_jwt(issuer: &KeyPair, subject: &KeyPair, mut nats: Value, expiry: u64) -> String {
     nats["version"] = 2.into();
     let header = json!({"typ": "JWT", "alg": "ed25519-nkey"});
-    let claims =
-        json!({"iat": 1, "iss": issuer.public_key(), "sub": subject.public_key(), "nats": nats});
+    let claims = json!({
+        "iat": 1, "exp": expiry, "iss": issuer.public_key(), "sub": subject.public_key(),
+        "nats": nats,
+    });
     let signed = [header, claims]
         .map(|part| URL_SAFE_NO_PAD.encode(part.to_string()))
         .join(".");

@@ -8,7 +8,7 @@ mod management;
 mod permissions;
 mod push;
 mod refusals;
-mod unreadable;
+pub mod unreadable;
 
 use std::fs;
 

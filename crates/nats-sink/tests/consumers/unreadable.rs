@@ -14,7 +14,7 @@ use super::{
 use crate::support::{Config, Rig, STREAM, wait_until};
 
 /// A subject and a header block.
-type Odd = (&'static [u8], &'static [u8]);
+pub type Odd = (&'static [u8], &'static [u8]);
 
 const PLAIN: Odd = (b"orders.new", b"NATS/1.0\r\nB: 2\r\n\r\n");
 const LATIN_1_SUBJECT: Odd = (b"orders.z\xfcrich", PLAIN.1);
@@ -39,7 +39,7 @@ async fn last_sequence(rig: &Rig) -> u64 {
 }
 
 /// Without a library, which would refuse or tidy them.
-async fn publish(rig: &Rig, messages: &[Odd], payload: &str) {
+pub async fn publish(rig: &Rig, messages: &[Odd], payload: &str) {
     let expected = last_sequence(rig).await + messages.len() as u64;
     let mut wire = b"CONNECT {\"verbose\":false,\"pedantic\":false,\"headers\":true}\r\n".to_vec();
     for (subject, headers) in messages {

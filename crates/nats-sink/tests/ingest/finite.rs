@@ -44,6 +44,21 @@ async fn the_sample_command_gives_ingestrs_columns_and_ids_to_duckdb_1_and_2() {
 }
 
 #[tokio::test]
+async fn equal_payloads_get_distinct_ids_that_a_second_run_repeats_and_keep_their_digits() {
+    let (lab, payload) = (Lab::start().await, crate::digits::payload());
+    for _ in 0..100 {
+        lab.js.publish("events.a", payload.clone()).await;
+    }
+    let query = "SELECT list(nats_msg_id ORDER BY nats_msg_id), count(DISTINCT nats_msg_id), \
+                 list(DISTINCT data::TEXT) FROM dest.events";
+    lab.load("", "").await;
+    let first = lab.sql(query).await;
+    assert_eq!(json!([first[0][1], first[0][2]]), json!([100, [payload]]));
+    lab.load("", "--incremental-strategy merge").await;
+    assert_eq!(lab.sql(query).await, first);
+}
+
+#[tokio::test]
 async fn data_is_always_json_and_every_body_survives() {
     let lab = Lab::start().await;
     let bodies: [(&[u8], &str); 8] = [

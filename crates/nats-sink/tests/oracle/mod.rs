@@ -46,6 +46,12 @@ fn changed(records: &[Arc<Record>], change: impl Fn(&mut Record)) -> Vec<Arc<Rec
     records
 }
 
+#[tokio::test]
+async fn long_numbers_are_bound_with_their_digits() {
+    let place = fake::Place(fake::Fake::new(23), json!({}));
+    crate::digits::long_numbers_keep_their_digits(&place).await;
+}
+
 mod directly {
     use super::*;
 

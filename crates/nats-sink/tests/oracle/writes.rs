@@ -120,13 +120,13 @@ async fn the_pool_grows_by_its_increment_when_all_connections_are_busy() {
 
 #[tokio::test]
 async fn long_text_goes_straight_into_its_column_and_after_the_short_binds() {
-    let sizes = [10, 4000, 4001, 32_767, 32_768, 1 << 20];
+    let sizes = [10, 3999, 4000, 4001, 32_767, 32_768, 500_000, 1 << 20];
     let records = records(sizes.map(|size| format!("\"{}\"", "x".repeat(size - 2))));
     for version in [19, 23] {
         let fake = Fake::new(version);
         let sink = fake.sink(json!({}));
-        assert_eq!(write(&*sink, &records).await, "ssssss");
-        assert_eq!(write(&*sink, &records).await, "dddddd");
+        assert_eq!(write(&*sink, &records).await, "ssssssss");
+        assert_eq!(write(&*sink, &records).await, "dddddddd");
         let stored = fake.select("SELECT length(payload_json) FROM events ORDER BY 1");
         assert_eq!(stored, sizes.map(|size| size.to_string()));
 
@@ -141,8 +141,8 @@ async fn long_text_goes_straight_into_its_column_and_after_the_short_binds() {
                 long.extend(found.iter().map(|bind| bind.is_object()));
             }
         }
-        // Four rows in the insert, and four in the update.
-        assert_eq!(long, [version == 23; 8], "binary only for a JSON column");
+        // Five rows in the insert, and five in the update.
+        assert_eq!(long, [version == 23; 10], "binary only for a JSON column");
     }
 }
 

@@ -114,6 +114,7 @@ async fn the_sink_suite_passes_and_ids_that_clean_to_one_key_are_both_kept() {
             suite::one_bad_record_is_refused_alone(&fresh("b").await).await;
             suite::an_outage_blames_no_record_and_heals(&fresh("c").await).await;
         }
+        crate::digits::long_numbers_keep_their_digits(&fresh("h").await).await;
         suite::a_batch_written_again_after_a_restart_is_recognised(&fresh("d").await).await;
         suite::a_record_that_comes_twice_in_a_batch_is_recognised(&fresh("e").await).await;
         suite::a_recreated_stream_is_no_duplicate_and_overwrites_nothing(&fresh("f").await).await;

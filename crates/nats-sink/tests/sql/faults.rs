@@ -1,7 +1,10 @@
 //! What goes wrong around a database, and whom it costs.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use nats_sink_model::record::Record;
+use nats_sink_model::sink::WriteError;
 use serde_json::{Value, json};
 
 use super::store::{Store, field, records, write};
@@ -197,5 +200,96 @@ pub async fn workers_that_create_the_same_table_or_column_at_once_all_succeed(st
         let sinks = [(); 6].map(|()| store.sink(json!({ "fields": fields })));
         let checks = futures_util::future::join_all(sinks.iter().map(|sink| sink.check())).await;
         assert!(checks.iter().all(Result::is_ok), "{checks:?}");
+    }
+}
+
+pub async fn a_null_that_the_table_forbids_is_one_dead_letter(store: &Store) {
+    let mut required = field("id", "integer");
+    required["required"] = true.into();
+    let maker = store.sink(json!({"fields": [required]}));
+    maker.check().await.unwrap();
+    let rig = Rig::start().await;
+    rig.js.publish_numbered("orders.new", 49).await;
+    rig.js.publish("orders.new", "{}").await;
+    rig.js.publish_numbered("orders.new", 50).await;
+    let config = store.worker_config(&rig, json!({"fields": [field("id", "integer")]}));
+    config.drain().await.expect_code(0);
+    let others = Vec::from_iter((1..=100).filter(|n| *n != 50));
+    assert_eq!(store.sequences().await, others);
+    assert_eq!(rig.dead_letters().await.len(), 1);
+    assert_eq!(acknowledged(&rig).await, 100);
+}
+
+pub async fn a_value_that_is_too_long_costs_only_its_row(store: &Store) {
+    store.sink(json!({})).check().await.unwrap();
+    store.execute("ALTER TABLE @ ADD note varchar(5)").await;
+    let sink = store.sink(json!({"fields": [field("note", "text")]}));
+    let note = |n| json!({"note": if n == 50 { "secret" } else { "short" }});
+    assert_eq!(
+        write(&*sink, &records((1..=100).map(note))).await,
+        "s".repeat(49) + "x" + &"s".repeat(50)
+    );
+}
+
+/// A trigger stands in for the disk, and raises the error that a full one gives.
+pub async fn a_right_or_a_disk_that_is_lost_in_mid_run_blames_no_record(store: &Store) {
+    store.sink(json!({})).check().await.unwrap();
+    let (create_user, fill_disk, free_disk) = match store.is_postgres() {
+        true => (
+            "CREATE USER @_user PASSWORD 'dummy'",
+            "CREATE FUNCTION @_full() RETURNS trigger LANGUAGE plpgsql \
+             AS 'BEGIN RAISE disk_full; END'; \
+             CREATE TRIGGER no_room BEFORE INSERT ON @ EXECUTE FUNCTION @_full()",
+            "DROP TRIGGER no_room ON @",
+        ),
+        false => (
+            "CREATE USER @_user IDENTIFIED BY 'dummy'",
+            "CREATE TRIGGER @_full BEFORE INSERT ON @ FOR EACH ROW \
+             SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1114",
+            "DROP TRIGGER @_full",
+        ),
+    };
+    let grant = "GRANT SELECT, INSERT, UPDATE ON @ TO @_user";
+    store.execute(create_user).await;
+    store.execute(grant).await;
+    let user = format!("{}_user", store.table());
+    let sink = store.sink(json!({"user": user, "password": "dummy"}));
+    let records = records(1..=6);
+    assert_eq!(write(&*sink, &records[..2]).await, "ss");
+    for (fault, repair, part) in [
+        ("REVOKE INSERT ON @ FROM @_user", grant, &records[2..4]),
+        (fill_disk, free_disk, &records[4..]),
+    ] {
+        store.execute(fault).await;
+        assert_eq!(write(&*sink, part).await, "??", "{fault}");
+        store.execute(repair).await;
+        assert_eq!(write(&*sink, part).await, "ss", "{repair}");
+    }
+    assert_eq!(store.sequences().await, Vec::from_iter(1..=6));
+}
+
+pub async fn a_sequence_column_that_is_outgrown_blames_no_record(store: &Store) {
+    let change = match store.is_postgres() {
+        true => "ALTER TABLE @ ALTER stream_sequence TYPE",
+        false => "ALTER TABLE @ MODIFY STREAM_SEQUENCE",
+    };
+    let mut types = vec![("decimal(6,0)", 999_999), ("int", (1 << 31) - 1)];
+    types.extend((!store.is_postgres()).then_some(("int unsigned", (1 << 32) - 1)));
+    let at = |sequence| [Arc::new(Record::sample(sequence, "orders.new", "{}"))];
+    for (narrow, last) in types {
+        store.sink(json!({})).check().await.unwrap();
+        store.execute(&format!("{change} {narrow}")).await;
+        let sink = store.sink(json!({}));
+        assert_eq!(write(&*sink, &at(last)).await, "s");
+        let refused = sink.write(&at(last + 1)).await;
+        assert!(
+            matches!(&refused, Err(WriteError::Misconfigured(reason))
+                if reason.as_str().contains(&format!("ends at {last}"))),
+            "{refused:?}"
+        );
+        store.execute(&format!("{change} bigint")).await;
+        assert_eq!(write(&*sink, &at(last + 1)).await, "s");
+        assert_eq!(store.sequences().await, [last, last + 1]);
+        store.execute("DROP TABLE @").await;
     }
 }

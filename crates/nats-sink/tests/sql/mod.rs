@@ -20,6 +20,7 @@ mod values;
 use nats_sink_model::sink::suite;
 
 use self::store::Store;
+use crate::digits;
 
 /// Declares one test for each case, on a fresh table. `None` in place of a store is a skip.
 macro_rules! cases {
@@ -51,8 +52,10 @@ macro_rules! database {
                 custody::verify_finds_an_altered_and_a_deleted_row,
                 faults::a_killed_worker_loses_and_repeats_nothing,
                 faults::a_missing_table_blames_no_record_and_is_found_by_the_check,
+                faults::a_null_that_the_table_forbids_is_one_dead_letter,
                 faults::a_row_that_the_database_refuses_costs_only_itself,
                 faults::doctor_finds_what_is_missing_and_creates_none_of_it,
+                digits::long_numbers_keep_their_digits,
                 keys::keys_compare_as_bytes,
                 keys::the_newest_message_wins_in_whatever_order_they_come,
                 keys::each_mode_deals_with_a_key_that_is_taken,
@@ -60,6 +63,7 @@ macro_rules! database {
                 repair::a_replay_and_a_correction_store_each_message_once,
                 values::a_field_that_is_added_gets_a_column_and_one_that_changes_stops_the_sink,
                 values::large_rows_and_batches_are_stored_whole,
+                values::no_part_of_a_message_becomes_sql,
                 values::odd_text_is_stored_or_refused_alone,
                 values::typed_values_are_stored_exactly,
                 $($more)*
@@ -76,6 +80,9 @@ macro_rules! server {
             faults::a_connection_lost_in_commit_gives_no_duplicate,
             faults::a_counter_that_has_run_out_blames_no_record,
             faults::a_refused_login_or_right_blames_no_record_and_is_found_by_the_check,
+            faults::a_right_or_a_disk_that_is_lost_in_mid_run_blames_no_record,
+            faults::a_sequence_column_that_is_outgrown_blames_no_record,
+            faults::a_value_that_is_too_long_costs_only_its_row,
             faults::a_time_column_that_is_too_narrow_blames_no_record,
             faults::nothing_is_acknowledged_while_the_database_is_down,
             faults::workers_that_create_the_same_table_or_column_at_once_all_succeed,
@@ -106,11 +113,14 @@ mysql_server!(on_mysql, Store::on(servers::mysql()).await);
 server! {
     on_postgres, Store::on(servers::postgres()).await;
     postgres::a_column_that_changes_its_type_under_a_running_sink_is_noticed,
+    postgres::a_database_that_is_read_only_blames_no_record,
+    postgres::a_sequence_that_lags_its_rows_blames_no_record,
 }
 database! {
     on_duckdb, Some(Store::duckdb());
     keys::writers_that_race_agree_on_the_newest,
     sqlite::a_file_that_is_deleted_takes_no_more_records,
+    sqlite::a_full_disk_blames_no_record,
     duckdb::an_analyst_can_hold_the_file_while_the_worker_runs,
     duckdb::a_repeated_check_leaves_the_file_to_an_analyst_but_misses_no_deletion,
 }
@@ -118,5 +128,6 @@ database! {
     on_sqlite, Some(Store::sqlite());
     keys::writers_that_race_agree_on_the_newest,
     sqlite::a_file_that_is_deleted_takes_no_more_records,
+    sqlite::a_full_disk_blames_no_record,
     sqlite::a_value_that_does_not_fit_is_dead_lettered_by_the_name_of_its_field,
 }

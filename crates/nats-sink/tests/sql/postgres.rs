@@ -1,5 +1,6 @@
 //! What only PostgreSQL needs.
 
+use nats_sink_model::sink::WriteError;
 use serde_json::json;
 
 use super::store::{Store, field, records, write};
@@ -17,4 +18,43 @@ pub async fn a_column_that_changes_its_type_under_a_running_sink_is_noticed(stor
     assert_eq!(write(&*sink, &records[1..]).await, "s");
     let stored = store.select("n, payload_json").await;
     assert_eq!(stored, [r#"1|{"n": 1}"#, r#"20000|{"n": 20000}"#]);
+}
+
+pub async fn a_sequence_that_lags_its_rows_blames_no_record(store: &Store) {
+    let records = records([1, 2, 3, 4, 4].map(|n| json!({"n": n})));
+    for counter in ["serial", "int GENERATED ALWAYS AS IDENTITY"] {
+        let sink = store.sink(json!({}));
+        sink.check().await.unwrap();
+        // The sink does not write `n` either, but its value comes from the record.
+        let add = format!(
+            "ALTER TABLE @ ADD id {counter} UNIQUE, \
+             ADD n text GENERATED ALWAYS AS (payload_json->>'n') STORED UNIQUE"
+        );
+        store.execute(&add).await;
+        assert_eq!(write(&*sink, &records[..3]).await, "sss");
+        store.execute("SELECT setval('@_id_seq', 1, false)").await;
+        let refused = sink.write(&records[3..4]).await;
+        assert!(
+            matches!(&refused, Err(WriteError::Misconfigured(reason))
+                if reason.as_str().contains("sequence of the column id")),
+            "{refused:?}"
+        );
+        store.execute("SELECT setval('@_id_seq', 3)").await;
+        assert_eq!(write(&*sink, &records[3..]).await, "sx");
+        store.execute("DROP TABLE @").await;
+    }
+}
+
+pub async fn a_database_that_is_read_only_blames_no_record(store: &Store) {
+    store.sink(json!({})).check().await.unwrap();
+    let setting = "ALTER USER @_user SET default_transaction_read_only";
+    store
+        .execute("CREATE USER @_user SUPERUSER PASSWORD 'dummy'")
+        .await;
+    let user = format!("{}_user", store.table());
+    let sink = store.sink(json!({"user": user, "password": "dummy"}));
+    for (value, outcomes) in [("on", "??"), ("off", "ss")] {
+        store.execute(&format!("{setting} = {value}")).await;
+        assert_eq!(write(&*sink, &records(1..=2)).await, outcomes);
+    }
 }

@@ -119,7 +119,7 @@ fn start_mysql(program: &Path, installer: &Path, install_option: &str, option: &
     let account = |(name, rule, rights)| {
         format!(
             "CREATE USER {name}@'127.0.0.1' IDENTIFIED BY '{PASSWORD}' {rule};\n\
-             GRANT {rights} ON *.* TO {name}@'127.0.0.1';\n"
+             GRANT {rights} ON *.* TO {name}@'127.0.0.1' WITH GRANT OPTION;\n"
         )
     };
     let accounts = [

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::store::{Store, field, records, write};
-use crate::support::Rig;
+use crate::support::{CONSUMER, Rig, STREAM, duckdb, strace};
 
 pub async fn a_file_that_is_deleted_takes_no_more_records(store: &Store) {
     store.sink(json!({})).check().await.unwrap();
@@ -38,4 +38,37 @@ pub async fn a_value_that_does_not_fit_is_dead_lettered_by_the_name_of_its_field
         letter.contains("field amount (decimal(18,2), from $.amount)"),
         "{letter}"
     );
+}
+
+/// Each write to the database's log fails as on a full disk.
+pub async fn a_full_disk_blames_no_record(store: &Store) {
+    let Some(mut strace) = strace().await else {
+        return;
+    };
+    store.sink(json!({})).check().await.unwrap();
+    let rig = Rig::start().await;
+    rig.js.publish_numbered("orders.new", 5).await;
+    let two_seconds = json!({"ack_wait": 2_000_000_000u64, "filter_subject": "orders.>"});
+    rig.js.create_consumer(STREAM, CONSUMER, two_seconds).await;
+    let config = store.worker_config(&rig, json!({}));
+    let mut log = format!("{}-wal", store.path().display());
+    if config.json["sink"]["type"] == "duckdb" {
+        log = format!("{}.wal", store.path().display());
+        strace = strace.env("DUCKDB_LIBRARY", duckdb::library());
+    }
+    let mut worker = (strace.args(["-D", "-f", "-o", "/dev/null", "-P", &log]))
+        .args(["-e", "inject=write,pwrite64:error=ENOSPC"])
+        .args([env!("CARGO_BIN_EXE_nats-sink"), "run"])
+        .arg(config.save())
+        .spawn();
+    let line = worker.wait_for_log("cannot store").await;
+    assert!(
+        line.contains("is full") || line.contains("No space"),
+        "{line}"
+    );
+    assert_eq!(worker.terminate().await, Some(0));
+    assert_eq!(rig.consumer().await.unwrap().ack_floor.stream_sequence, 0);
+    config.drain().await.expect_code(0);
+    assert_eq!(store.sequences().await, [1, 2, 3, 4, 5]);
+    assert!(rig.dead_letters().await.is_empty());
 }

@@ -87,6 +87,10 @@ impl Store {
         self.place["type"] == "postgres"
     }
 
+    pub fn table(&self) -> &str {
+        &self.table
+    }
+
     pub fn path(&self) -> PathBuf {
         self.place["path"].as_str().unwrap().into()
     }

@@ -1,5 +1,8 @@
 //! What a row holds.
 
+use std::sync::Arc;
+
+use nats_sink_model::record::Record;
 use nats_sink_model::sink::WriteError;
 use serde_json::json;
 
@@ -103,4 +106,20 @@ pub async fn large_rows_and_batches_are_stored_whole(store: &Store) {
     assert!(write(&*sink, &records).await == "s".repeat(records.len()));
     assert!(write(&*sink, &records[..300]).await == "d".repeat(300));
     assert!(store.select("payload_json").await == payloads);
+}
+
+/// The second write looks the key up and updates its row, so every kind of statement is run.
+pub async fn no_part_of_a_message_becomes_sql(store: &Store) {
+    const SQL: &str = r#"\'";DELETE/**/FROM/**/events;--`?:a$1%"#;
+    let mut record = Record::sample(1, SQL, json!({SQL: SQL}).to_string());
+    record.headers = [("Nats-Msg-Id", SQL), ("X-Tag", SQL)].into_iter().collect();
+    let tag = json!({"name": "tag", "from": "header:X-Tag", "type": "text"});
+    let sink = store.sink(json!({"fields": [tag], "upsert_key": ["tag"]}));
+    let records = [Arc::new(record)];
+    assert_eq!(write(&*sink, &records).await, "s");
+    assert_eq!(write(&*sink, &records).await, "d");
+    assert_eq!(
+        store.select("subject, message_id, tag, payload_json").await,
+        [format!("{SQL}|{SQL}|{SQL}|{}", json!({SQL: SQL}))]
+    );
 }

@@ -164,3 +164,11 @@ async fn the_address_comes_only_from_the_config() {
 async fn live_coherence_stores_a_record_and_recognises_it() {
     write_twice_to_a_real_store("NATS_SINK_LIVE_COHERENCE", || ()).await;
 }
+
+#[tokio::test]
+async fn long_numbers_reach_the_cache_with_their_digits() {
+    let store = Store::coherence(V1).await;
+    let record = message(1, &crate::digits::payload());
+    assert_eq!(fate(&*store.sink(json!({})), record).await, "stored");
+    crate::digits::assert_has_digits(&store.look().await.text);
+}

@@ -133,6 +133,9 @@ async fn numbers_keep_their_digits_and_what_cannot_be_read_back_is_rejected() {
         json!([0.1, "NUMBER 0.12345678901234567890123", "NUMBER 9223372036854775808",
                {"$serde_json::private::Number": "1"}])
     );
+    let long = message(5, &crate::digits::payload());
+    assert_eq!(fate(&*sink, long).await, "stored");
+    crate::digits::assert_has_digits(&store.look().await.of("put_if_absent")[0].to_string());
     let nested = |levels| "[".repeat(levels) + &"]".repeat(levels);
     for expected in ["stored", "duplicate"] {
         assert_eq!(fate(&*sink, message(2, &nested(90))).await, expected);

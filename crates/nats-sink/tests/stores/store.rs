@@ -40,6 +40,8 @@ pub struct Seen {
     /// Those since the last look.
     pub calls: Vec<Value>,
     pub documents: BTreeMap<String, Value>,
+    /// The documents again, with no number rounded by parsing.
+    pub text: String,
 }
 
 impl Seen {
@@ -131,6 +133,7 @@ impl Store {
         Seen {
             calls: seen["calls"].as_array().unwrap().clone(),
             documents: documents.iter().map(parsed).collect(),
+            text: documents.values().filter_map(Value::as_str).collect(),
         }
     }
 }
