@@ -109,7 +109,6 @@ async def strike(scene: Scene, publisher: Publisher, options: argparse.Namespace
 
 
 async def account(crew: Crew, confirmed: dict[int, int], has_settled: bool) -> bool:
-    await crew.stop()
     rows = await crew.store.rows()
     payloads = dict(rows)
     stored = sum(payloads.get(place) == {"number": n} for place, n in confirmed.items())
@@ -121,6 +120,7 @@ async def account(crew: Crew, confirmed: dict[int, int], has_settled: bool) -> b
         f"{'PASS' if passed else 'FAIL'} {crew.name:<9} confirmed={len(confirmed)} stored={stored}",
         f"{'lost' if has_settled else 'stuck'}={missing} duplicates={duplicates}",
         f"exits={len(crew.exits)} longest_stall={crew.longest_stall:.1f}s",
+        flush=True,
     )
     for status, line in crew.exits:
         print(f"     exit {status}: {line}")
@@ -144,11 +144,13 @@ async def run(options: argparse.Namespace) -> bool:
             finally:
                 for crew in scene.crews:
                     crew.is_supervised = False
+        # Reading a large store blocks the proxies, so no worker may be left behind them.
+        await asyncio.gather(*(crew.stop() for crew in scene.crews))
+        dead = (await scene.cluster.insist(f"STREAM.INFO.{DLQ_STREAM}"))["state"]["messages"]
         verdicts = [
             await account(crew, confirmed, has_settled)
             for crew, has_settled in zip(scene.crews, settled, strict=True)
         ]
-        dead = (await scene.cluster.insist(f"STREAM.INFO.{DLQ_STREAM}"))["state"]["messages"]
         print(f"{'FAIL' if dead else 'PASS'} dead_letters={dead}")
         return all(verdicts) and not dead
 
