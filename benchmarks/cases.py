@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import drain
+import stages
 from destinations import S3, Archive, Destination, Duckdb, Files, Http, Mysql, Postgres, Sqlite
 from kit.keys import encryption
 from kit.servers import HOST, free_port
@@ -16,7 +17,6 @@ from lab import CONSUMER, Lab, Sample, obtain
 
 Contenders = dict[str, Callable[[], Sample]]
 
-SEALED = {"encryption": encryption("bench"), "custody": {"enabled": True}}
 ROUND_TRIP_MS = 20
 IDLE_SECONDS = 2
 
@@ -183,11 +183,11 @@ def workers(lab: Lab, load: Load) -> Contenders:
 
 def cores(lab: Lab, load: Load) -> Contenders:
     into, count = Archive(lab, format="jsonl", max_records=10_000), load.count(50_000)
+    stream = f"SIGNED{load.size}"
+    drain.fill(lab.nats(), stream, f"{stream}.*", count, load.size, stages.headers_for)
 
     def turn(cores: int) -> Sample:
-        stream = lab.stream(count, load.size)
-        stages = {**SEALED, "size_policy": {"enabled": True}}
-        config = lab.save({"nats": lab.source(stream), "sink": into.empty(), **stages})
+        config = lab.save({"nats": lab.source(stream), "sink": into.empty(), **stages.ALL})
         allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
         sample = lab.time_drain(stream, count, ["taskset", "-c", allowed, lab.ours, "run", config])
         into.expect(count)
@@ -200,7 +200,7 @@ RATE = {"rate": "msg/s"}
 CASES = {
     "file": sink("file", Files, 10_000, 1000),
     "file-nosync": sink("file, no fsync", partial(Files, fsync=False), 20_000, 3000),
-    "file-sealed": sink("file, encryption and custody", Files, 10_000, 1000, **SEALED),
+    "file-sealed": sink("file, encryption and custody", Files, 10_000, 1000, **stages.SEALED),
     "spool": sink(
         "spool", partial(Files, type="spool", encryption=encryption("spool")), 10_000, 1000
     ),
@@ -232,5 +232,5 @@ CASES = {
     "ingest-memory": Case("Peak memory of `ingest`", ingest_memory, {"rss_mib": "MiB"}, 1),
     "distance": Case("A round trip of 20 ms", distance, {"messages": "messages a trip"}, 2),
     "workers": Case("Workers, to an endpoint that takes 1 ms", workers, RATE, most_rounds=2),
-    "cores": Case("Cores, with encryption, custody and size policy", cores, RATE, most_rounds=3),
+    "cores": Case("Cores, with every stage on", cores, RATE, most_rounds=3),
 }

@@ -8,7 +8,6 @@ import sqlite3
 import time
 import urllib.request
 from abc import ABC, abstractmethod
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -82,13 +81,11 @@ class Mysql(Destination):
         port = lab.mariadb_port
         self.port = lab.serve("delay", port, round_trip_ms) if round_trip_ms else port
         account = {"host": HOST, "port": port, "user": DATABASE_USER, "password": DATABASE_PASSWORD}
-        self.connections = [
-            lab.stack.enter_context(pymysql.connect(**account, ssl_disabled=True, autocommit=True))
-            for _ in range(connections)
-        ]
+        client = pymysql.connect(**account, ssl_disabled=True, autocommit=True)
+        self.client, self.connections = lab.stack.enter_context(client), connections
 
-    def query(self, statement: str | bytes, connection: int = 0) -> list[tuple]:
-        with self.connections[connection].cursor() as cursor:
+    def query(self, statement: str) -> list[tuple]:
+        with self.client.cursor() as cursor:
             cursor.execute(statement)
             return list(cursor.fetchall())
 
@@ -102,21 +99,10 @@ class Mysql(Destination):
         return self.query(COUNT_ROWS)[0][0]
 
     def write_alone(self, count: int, size: int) -> float:
-        rows = [self.connections[0].escape(row) for row in self.query("SELECT * FROM events")]
-        start, width = "INSERT INTO bench.events VALUES ", len(self.connections)
-        inserts = [(start + ",".join(part)).encode() for part in batches(rows)]
-
-        def insert_share(connection: int) -> None:
-            for insert in inserts[connection::width]:
-                self.query(insert, connection)
-
-        self.query("TRUNCATE events")
-        started = time.perf_counter()
-        with ThreadPoolExecutor(width) as threads:
-            list(threads.map(insert_share, range(width)))
-        seconds = time.perf_counter() - started
+        login = f"{DATABASE_USER}:{DATABASE_PASSWORD}"
+        seconds = self.lab.call(self.lab.ceiling, "mysql", self.port, login, self.connections)
         self.expect(count)
-        return seconds
+        return float(seconds)
 
 
 class Postgres(Destination):

@@ -18,6 +18,7 @@ from kit import servers
 from kit.processes import Background, background, last_words, run_once
 from kit.report import Skip, require
 from kit.servers import DATABASE_PASSWORD, DATABASE_USER, HOST, free_port
+from usage import Usage
 
 ROOT = Path(__file__).resolve().parent.parent
 CONSUMER = "bench"
@@ -143,23 +144,23 @@ class Lab:
             stack.callback(nats.api, f"CONSUMER.DELETE.{path}")
             programs = [self.start(stack, command) for command in commands]
             first, deadline = programs[0], time.monotonic() + TIMEOUT_SECONDS
-            cpu_at_start = None
+            at_start = None
             while True:
                 info = nats.api(f"CONSUMER.INFO.{path}")
                 if first.process.poll() is not None or time.monotonic() > deadline:
                     raise first.failure("did not drain the stream")
-                cpu = sum(drain.cpu_seconds(program.process.pid) for program in programs)
+                usage = Usage.now([program.process.pid for program in programs])
                 if "error" in info:
                     time.sleep(drain.POLL_SECONDS)
                     continue
-                cpu_at_start = cpu_at_start or cpu
+                at_start = at_start or usage
                 if info["ack_floor"]["stream_seq"] == count:
                     break
                 time.sleep(POLL_SECONDS)
             ended = epoch_seconds(info["ack_floor"]["last_active"])
             return {
                 "rate": count / (ended - epoch_seconds(info["created"])),
-                "cpu_us": (cpu - cpu_at_start) * 1e6 / count,
+                **usage.since(at_start, count),
                 "rss_mib": drain.peak_rss_mib(first.process.pid),
                 "redelivered": info["delivered"]["consumer_seq"] - count,
             }
@@ -169,12 +170,12 @@ class Lab:
         os.sync()
         with ExitStack() as stack:
             started, sample = time.perf_counter(), {}
-            program = self.start(stack, command)
+            at_start, program = Usage.now([]), self.start(stack, command)
             while program.process.poll() is None:
                 with suppress(OSError, IndexError):  # It has just ended.
-                    sample["cpu_us"] = drain.cpu_seconds(program.process.pid) * 1e6 / count
+                    sample |= Usage.now([program.process.pid]).since(at_start, count)
                     sample["rss_mib"] = drain.peak_rss_mib(program.process.pid)
-                time.sleep(drain.POLL_SECONDS)
+                time.sleep(POLL_SECONDS / 2)
             if program.process.returncode != 0:
                 raise program.failure("failed")
             return {"rate": count / (time.perf_counter() - started), **sample}

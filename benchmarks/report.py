@@ -12,10 +12,15 @@ RATE_COLUMNS = (
     "Ceiling, msg/s",
     "× nats-sinks",
     "Of the ceiling",
-    "CPU, µs a message",
     "MiB",
     "nats-sinks, MiB",
 )
+PROFILE_COLUMNS = {
+    "cpu_us": "nats-sink, µs of CPU a message",
+    "kernel_us": "Of that, in the kernel",
+    "others_us": "Servers and the rest, µs",
+    "idle_percent": "Cores idle, %",
+}
 
 
 def number(value: float) -> str:
@@ -65,7 +70,6 @@ def rate_row(title: str, result: dict) -> list[str]:
         with_spread(figures["ceiling"]["rate"]),
         f"{ratios['peer']:.1f}" if peer else "",
         f"{ratios['ceiling']:.2f}",
-        number(ours["cpu_us"]["median"]),
         number(ours["rss_mib"]["median"]),
         number(peer["rss_mib"]["median"]) if peer else "",
     ]
@@ -74,18 +78,22 @@ def rate_row(title: str, result: dict) -> list[str]:
 def markdown(report: dict) -> str:
     lines = [report["machine"], ""]
     for size in sorted(report["sizes"], key=int):
-        rates, others = [], []
+        rates, profiles, others = [], [], []
         for name, case in CASES.items():
             if not (result := report["sizes"][size].get(name)):
                 continue
             if not case.figures:
                 rates.append(rate_row(case.title, result))
+                ours = result["figures"]["ours"]
+                profiles.append([case.title, *(number(ours[n]["median"]) for n in PROFILE_COLUMNS)])
             for figure, unit in case.figures.items():
                 shown = (
                     f"{who}: {with_spread(of[figure])}" for who, of in result["figures"].items()
                 )
                 others.append([case.title, unit, "; ".join(shown)])
         lines += [f"### Payloads of {int(size):,} bytes", "", *table(RATE_COLUMNS, rates)]
+        if size == min(report["sizes"], key=int):
+            lines += table(("Profile", *PROFILE_COLUMNS.values()), profiles)
         lines += table(("Measure", "Unit", "Result"), others)
     return "\n".join(lines)
 

@@ -5,6 +5,7 @@
 mod delay;
 mod files;
 mod http;
+mod mysql;
 mod pull;
 
 use std::error::Error;
@@ -15,6 +16,7 @@ use std::{env, fs, io};
 const USAGE: &str = "usage: bench-ceiling
     pull PORT STREAM CONSUMER               pulls and acknowledges until it is stopped
     files FOLDER SAMPLE COUNT sync|nosync   writes copies of a file, and prints the seconds
+    mysql PORT USER:PASSWORD CONNECTIONS    writes bench.events again, and prints the seconds
     send PORT REQUESTS COUNT CONNECTIONS    sends a file's HTTP requests, and prints the seconds
     receive PORT DELAY_MS                   answers HTTP requests
     delay PORT TO_PORT ROUND_TRIP_MS        passes connections on, late";
@@ -27,6 +29,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         ["files", folder, sample, count, mode @ ("sync" | "nosync")] => {
             let (content, count) = (fs::read(sample)?, count.parse()?);
             print_seconds(|| files::write(folder.as_ref(), &content, count, mode == "sync"))?;
+        }
+        ["mysql", port, login, connections] => {
+            let took = mysql::rewrite(port.parse()?, login, connections.parse()?)?;
+            println!("{}", took.as_secs_f64());
         }
         ["send", port, requests, count, connections] => {
             let requests = http::split(&fs::read(requests)?)?;
