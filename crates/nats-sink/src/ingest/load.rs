@@ -19,6 +19,7 @@ use super::plan::Plan;
 use super::{Ingest, OnProgress, Strategy, staging};
 
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Load {
     database: Arc<dyn Database>,
@@ -240,6 +241,12 @@ impl Load {
         }
     }
 
+    /// Lets go of a file that a finite run has kept open, unless a write hangs in it.
+    pub async fn release(&self) {
+        let released = self.database.stay_open(false);
+        drop(tokio::time::timeout(RELEASE_TIMEOUT, released).await);
+    }
+
     /// Removes what a replace has filled so far.
     pub async fn abandon(&self) {
         let Some(staging) = self
@@ -287,6 +294,7 @@ impl Sink for Load {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
         let origins = || batch.iter().map(|record| &record.origin);
         if !self.is_prepared.load(Relaxed) {
+            self.database.stay_open(!self.shape.is_streaming()).await;
             self.prepare(origins().min_by_key(|origin| origin.stream_sequence))
                 .await?;
             self.is_prepared.store(true, Relaxed);

@@ -228,6 +228,7 @@ impl Ingest {
             Ok(()) => load.sweep().await,
             Err(_) => load.abandon().await,
         }
+        load.release().await;
         result.map(|()| report.tally.settled())
     }
 }

@@ -21,6 +21,7 @@ async fn the_sample_command_gives_ingestrs_columns_and_ids_to_duckdb_1_and_2() {
     let log = lab.load("subject=events.>", "").await;
 
     assert!(log.contains("Loaded 2 messages into dest.events"), "{log}");
+    assert!(!lab.file().with_extension("duckdb.wal").exists());
     assert_eq!(
         lab.columns().await,
         "data JSON, nats JSON, nats_msg_id VARCHAR, _ingestr_loaded_at TIMESTAMP WITH TIME ZONE"

@@ -56,9 +56,24 @@ fn typed(mut row: Vec<Option<String>>) -> Vec<Value> {
     row.into_iter().zip(type_names).map(value).collect()
 }
 
-pub(super) struct DuckdbConnection(pub Blocking<Session>);
+/// Where a session can wait for the next connection. DuckDB rewrites the last rows of a table at
+/// each close, which takes twice as long as loading them.
+#[derive(Default)]
+pub(super) struct Shelf {
+    pub is_in_use: bool,
+    pub session: Option<Blocking<Session>>,
+}
+
+pub(super) struct DuckdbConnection {
+    session: Blocking<Session>,
+    shelf: OwnedMutexGuard<Shelf>,
+}
 
 impl DuckdbConnection {
+    pub fn new(session: Blocking<Session>, shelf: OwnedMutexGuard<Shelf>) -> Self {
+        Self { session, shelf }
+    }
+
     /// Stages `rows`, and then runs `statement`, if there is one.
     async fn load(
         &self,
@@ -73,7 +88,7 @@ impl DuckdbConnection {
                 staged.and_then(|()| statement.map_or(Ok(()), |it| session.instance.execute(&it)));
             loaded.map_err(|error| classify(error, Some(&table)))
         };
-        self.0.run(load).await
+        self.session.run(load).await
     }
 }
 
@@ -88,7 +103,7 @@ impl Connection for DuckdbConnection {
         let execute = move |session: &mut Session| {
             (session.instance.execute(&statement)).map_err(|error| classify(error, None))
         };
-        self.0.run(execute).await
+        self.session.run(execute).await
     }
 
     async fn query(
@@ -104,7 +119,7 @@ impl Connection for DuckdbConnection {
             let selected = session.instance.select(&statement, &parameters, &mut each);
             selected.map_err(|error| classify(error, None))
         };
-        self.0.stream(query, each).await
+        self.session.stream(query, each).await
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError> {
@@ -148,7 +163,16 @@ impl Connection for DuckdbConnection {
         }
     }
 
-    async fn close(self: Box<Self>) {
-        self.0.close().await;
+    async fn close(mut self: Box<Self>) {
+        // The last statement also fails if an error has put the whole instance out of use.
+        let tidy = format!("DROP TABLE IF EXISTS temp.{BATCH}");
+        if self.shelf.is_in_use
+            && self.rollback().await.is_ok()
+            && self.execute(&tidy).await.is_ok()
+        {
+            self.shelf.session = Some(self.session);
+        } else {
+            self.session.close().await;
+        }
     }
 }

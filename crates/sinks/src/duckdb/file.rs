@@ -1,4 +1,4 @@
-//! A DuckDB file, which is open only during a write because it admits one process at a time.
+//! A DuckDB file, which as a rule is open only during a write, because it admits one process at a time.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::async_trait;
 
 use super::binding::{Error, Instance, Library};
-use super::connection::{DuckdbConnection, Session};
+use super::connection::{DuckdbConnection, Session, Shelf};
 use super::dialect::{CATALOG, classify};
 use super::library::library;
 use crate::sql::{Blocking, Connection, Database, DbError, Fault};
@@ -27,6 +27,7 @@ pub struct DuckdbFile {
     pub lock_wait: Duration,
     /// Whether to make the file and its folder if they are missing.
     pub creates: bool,
+    shelf: Arc<tokio::sync::Mutex<Shelf>>,
 }
 
 impl DuckdbFile {
@@ -39,6 +40,7 @@ impl DuckdbFile {
             memory_limit: None,
             lock_wait: Duration::MAX,
             creates: true,
+            shelf: Arc::default(),
         })
     }
 
@@ -120,6 +122,10 @@ fn turns_at(path: &Path) -> Arc<tokio::sync::Mutex<()>> {
 #[async_trait]
 impl Database for DuckdbFile {
     async fn connect(&self) -> Result<Box<dyn Connection>, DbError> {
+        let mut shelf = self.shelf.clone().lock_owned().await;
+        if let Some(session) = shelf.session.take() {
+            return Ok(Box::new(DuckdbConnection::new(session, shelf)));
+        }
         let mut waiting_since = None;
         loop {
             match self.open().await {
@@ -133,7 +139,7 @@ impl Database for DuckdbFile {
                     }
                     tokio::time::sleep(LOCK_POLL_INTERVAL).await;
                 }
-                opened => return Ok(Box::new(DuckdbConnection(opened?))),
+                opened => return Ok(Box::new(DuckdbConnection::new(opened?, shelf))),
             }
         }
     }
@@ -144,5 +150,13 @@ impl Database for DuckdbFile {
 
     fn keeps_connections(&self) -> bool {
         false
+    }
+
+    async fn stay_open(&self, stays: bool) {
+        let mut shelf = self.shelf.lock().await;
+        shelf.is_in_use = stays;
+        if let Some(session) = shelf.session.take_if(|_| !stays) {
+            session.close().await;
+        }
     }
 }

@@ -35,6 +35,9 @@ pub trait Database: Send + Sync {
     fn keeps_connections(&self) -> bool {
         true
     }
+
+    /// While `stays` holds, a file that is costly to close stays open between connections.
+    async fn stay_open(&self, _stays: bool) {}
 }
 
 /// Takes each row of a query as it arrives.
