@@ -12,6 +12,8 @@ const QUIET_GAP: Duration = Duration::from_millis(10);
 /// An empty batch is of use to nobody, so a tiny timeout must not make an idle worker spin.
 const SHORTEST_EMPTY_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
+/// Room for this many deliveries is made at once, because growing would copy them all.
+const MOST_RESERVED: u64 = 10_000;
 
 pub(super) struct Batch {
     deliveries: Vec<Delivery>,
@@ -65,10 +67,12 @@ impl Batch {
             return Some(arrival);
         }
         let now = Instant::now();
+        let origin = &arrival.delivery.record.origin;
         if self.is_empty() {
             self.latest = self.latest.min(now + self.max_wait);
+            let waiting = origin.pending.min(MOST_RESERVED) as usize;
+            (self.deliveries).reserve_exact(self.messages_left.min(waiting + 1));
         }
-        let origin = &arrival.delivery.record.origin;
         // The count leaves out messages that wait to be delivered again.
         let is_the_last = origin.pending == 0 && !origin.is_redelivery();
         self.due = match is_the_last {

@@ -105,12 +105,11 @@ fn scalar(jiter: &mut Jiter<'_>, peek: Peek) -> Result<Json, SyntaxError> {
 pub fn validate(text: &[u8]) -> Result<(), SyntaxError> {
     let mut jiter = Jiter::new(text);
     let first = jiter.peek()?;
-    OpenKeys::default().skip(&mut jiter, first, 0)?;
+    OpenKeys::new().skip(&mut jiter, first, 0)?;
     Ok(jiter.finish()?)
 }
 
 /// The keys of every object that is still open, innermost last.
-#[derive(Default)]
 struct OpenKeys {
     text: Vec<u8>,
     /// Each key's place in `text`, and its offset in the document.
@@ -118,6 +117,14 @@ struct OpenKeys {
 }
 
 impl OpenKeys {
+    /// Sized so that most payloads never make it grow.
+    fn new() -> Self {
+        Self {
+            text: Vec::with_capacity(512),
+            keys: Vec::with_capacity(32),
+        }
+    }
+
     fn skip(&mut self, jiter: &mut Jiter<'_>, peek: Peek, depth: usize) -> Result<(), SyntaxError> {
         match peek {
             Peek::Array | Peek::Object if depth == MAX_DEPTH => {

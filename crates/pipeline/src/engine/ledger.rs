@@ -1,7 +1,6 @@
 //! Every record in hand, and the only place where the right to acknowledge one is made.
 
-use std::collections::BTreeMap;
-use std::collections::hash_map::{self, HashMap};
+use std::collections::btree_map::{self, BTreeMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -253,7 +252,8 @@ impl Entry {
 pub(super) struct Ledger {
     /// Boxed, because ids that only grow leave each node of the tree half empty.
     entries: BTreeMap<RecordId, Box<Entry>>,
-    by_key: HashMap<MessageKey, RecordId>,
+    /// A tree, whose ends stay in the cache while keys come and go in order.
+    by_key: BTreeMap<MessageKey, RecordId>,
     next_id: u64,
     bytes: usize,
     parked: usize,
@@ -290,8 +290,8 @@ impl Ledger {
     pub fn admit(&mut self, record: &Record, ticket: Ticket, now: Instant) -> Option<RecordId> {
         let key = (record.origin.stream_sequence, record.origin.timestamp_ns);
         let id = match self.by_key.entry(key) {
-            hash_map::Entry::Vacant(place) => *place.insert(RecordId(self.next_id)),
-            hash_map::Entry::Occupied(held) => {
+            btree_map::Entry::Vacant(place) => *place.insert(RecordId(self.next_id)),
+            btree_map::Entry::Occupied(held) => {
                 let entry = self.entries.get_mut(held.get())?;
                 entry.ticket = ticket;
                 entry.deliveries = entry.deliveries.max(record.origin.deliveries);

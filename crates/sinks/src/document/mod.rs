@@ -130,6 +130,8 @@ struct Members<'a, 'text> {
 }
 
 impl Members<'_, '_> {
+    // Inlined, so that the compiler does the search for escapes in each constant key.
+    #[inline(always)]
     fn add(&mut self, key: &str, value: impl WriteJson) {
         while let [(earlier, extra), rest @ ..] = self.extras
             && *earlier < key
@@ -140,6 +142,7 @@ impl Members<'_, '_> {
         self.writer.field(key, value);
     }
 
+    #[inline(always)]
     fn add_if(&mut self, is_wanted: bool, key: &str, value: impl WriteJson) {
         if is_wanted {
             self.add(key, value);
