@@ -193,6 +193,31 @@ async fn an_own_sink_in_a_fanout_is_retried_until_it_stores_whatever_callbacks_d
     assert!(record.deliveries() > 1 && !record.is_encrypted());
 }
 
+struct CannotClose;
+
+#[async_trait]
+impl Sink for CannotClose {
+    async fn write(&self, batch: &[Record]) -> Result<Vec<Outcome>, WriteError> {
+        Ok(vec![Outcome::Stored; batch.len()])
+    }
+
+    async fn close(&self) -> Result<(), WriteError> {
+        Err(io::Error::other("stuck").into())
+    }
+}
+
+#[tokio::test]
+async fn a_failed_close_is_reported_and_takes_back_no_commit() {
+    let rig = Rig::start().await;
+    rig.js.publish_numbered("orders.new", 3).await;
+    let config = with_sink(rig.config().with_dead_letters(), json!({"type": "mine"}));
+    let runner = runner(&config).sink_type("mine", |_| Ok(CannotClose));
+    let failure = runner.drain(pending()).await.unwrap_err().to_string();
+    assert!(failure.contains("did not close"), "{failure}");
+    assert_eq!(rig.consumer().await.unwrap().ack_floor.stream_sequence, 3);
+    assert!(rig.dead_letters().await.is_empty());
+}
+
 #[tokio::test]
 async fn a_spawned_run_tells_of_its_metrics_and_its_connection_until_it_is_stopped() {
     let mut rig = Rig::start().await;

@@ -24,6 +24,7 @@ class Proxy:
         self.server_port = server_port
         self.delay = 0.0  # seconds, in each direction
         self.on_data: Callable[[bytes], Awaitable[None]] | None = None
+        self.rewrite: Callable[[bytes], bytes] = bytes
         self.links: set[Link] = set()
 
     async def start(self) -> None:
@@ -72,7 +73,7 @@ class Proxy:
         delivery = asyncio.create_task(deliver())
         with contextlib.suppress(OSError):
             while data := await reader.read(1 << 16):
-                in_transit.put_nowait((time.monotonic() + self.delay, data))
+                in_transit.put_nowait((time.monotonic() + self.delay, self.rewrite(data)))
                 if self.on_data:
                     await self.on_data(data)
         delivery.cancel()

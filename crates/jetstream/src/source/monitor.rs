@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_model::record::Reason;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::health::Health;
 use super::retention::Retention;
@@ -77,16 +77,20 @@ impl Monitor {
     /// Returns why the source cannot go on.
     async fn watch(&mut self, mut last: ConsumerInfo) -> Reason {
         let mut link = self.consumer.api.connection().link();
+        let (mut batches, mut due) = (self.health.batches(), Instant::now() + CHECK_INTERVAL);
         loop {
-            let batches = self.health.batches();
             let is_unreachable = self.hindrance == Some(Hindrance::Unreachable);
-            let is_routine = tokio::select! {
-                Ok(()) = link.changed() => false,
-                () = self.health.doubted() => false,
-                () = sleep(RECHECK_PAUSE), if is_unreachable => false,
-                () = sleep(CHECK_INTERVAL) => true,
+            let (is_routine, starts_interval) = tokio::select! {
+                Ok(()) = link.changed() => (false, true),
+                // Pulls that keep failing must not put off the check that finds the stall.
+                () = self.health.doubted() => (false, is_unreachable),
+                () = sleep(RECHECK_PAUSE), if is_unreachable => (false, true),
+                () = sleep_until(due) => (true, true),
             };
             let is_starved = is_routine && self.health.is_starved_since(batches);
+            if starts_interval {
+                (batches, due) = (self.health.batches(), Instant::now() + CHECK_INTERVAL);
+            }
             match link.borrow_and_update().clone() {
                 Link::Up { .. } => {}
                 Link::Down => continue,
@@ -99,9 +103,12 @@ impl Monitor {
                 Finding::Unreachable(error) => self.tell(Hindrance::Unreachable, &error),
                 Finding::Present(info, stream) => {
                     self.record(&info, stream.as_deref());
-                    self.diagnose(&info, is_starved.then_some(&last));
+                    let is_still_stalled = self.hindrance == Some(Hindrance::Stalled);
+                    self.diagnose(&info, (is_starved || is_still_stalled).then_some(&last));
                     self.health.note_check_passed();
-                    last = info;
+                    if starts_interval {
+                        last = info;
+                    }
                 }
             }
         }

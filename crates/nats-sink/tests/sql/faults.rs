@@ -68,6 +68,29 @@ pub async fn nothing_is_acknowledged_while_the_database_is_down(store: &Store) {
     assert!(rig.dead_letters().await.is_empty());
 }
 
+pub async fn an_outage_that_outlasts_max_deliver_abandons_nothing(store: &Store) {
+    let rig = Rig::start().await;
+    rig.js.publish_numbered("orders.new", 20).await;
+    store.cable().set_cut(true);
+    let config = store.worker_config(&rig, json!({})).merge(json!({
+        "consumer_management": {"max_deliver": 3},
+        "delivery": {"retry_backoff_ms": 10, "retry_backoff_max_ms": 50},
+    }));
+    let _worker = config.worker();
+    let was_retried = async || {
+        rig.consumer()
+            .await
+            .is_some_and(|it| it.num_redelivered > 0)
+    };
+    wait_until("a retry", was_retried).await;
+    // Time for some twenty more attempts.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    store.cable().set_cut(false);
+    rig.wait_until_settled().await;
+    assert_eq!(store.sequences().await, Vec::from_iter(1..=20));
+    assert!(rig.dead_letters().await.is_empty());
+}
+
 pub async fn doctor_finds_what_is_missing_and_creates_none_of_it(store: &Store) {
     let rig = Rig::start().await;
     let assert_says = async |settings: Value, code: i32, words: &str| {

@@ -84,6 +84,7 @@ macro_rules! server {
             faults::a_sequence_column_that_is_outgrown_blames_no_record,
             faults::a_value_that_is_too_long_costs_only_its_row,
             faults::a_time_column_that_is_too_narrow_blames_no_record,
+            faults::an_outage_that_outlasts_max_deliver_abandons_nothing,
             faults::nothing_is_acknowledged_while_the_database_is_down,
             faults::workers_that_create_the_same_table_or_column_at_once_all_succeed,
             keys::writers_that_race_agree_on_the_newest,
