@@ -63,7 +63,7 @@ impl Engine {
 
     pub(super) fn start_writes(&mut self) {
         for target in 0..self.targets.len() {
-            let hurry = self.targets[target]
+            let mut hurry = self.targets[target]
                 .is_gathering(self.now)
                 .then(|| self.hurry())
                 .flatten();
@@ -77,6 +77,8 @@ impl Engine {
                     });
                 }
                 self.actions.push_back(Action::Write { write, batch });
+                // What a full write leaves behind cannot grow either. Room comes with its commit.
+                hurry = self.hurry().filter(|why| *why == Hurry::NoMoreComing);
             }
         }
     }

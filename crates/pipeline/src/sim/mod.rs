@@ -20,6 +20,9 @@ fn no_seed_breaks_an_invariant() {
     let seeds = std::env::var("SIM_SEEDS").map_or(SEEDS_BY_DEFAULT, |count| count.parse().unwrap());
     let mut reached = BTreeSet::new();
     for seed in 0..seeds {
+        if seed > 0 && seed.is_multiple_of(10_000) {
+            eprintln!("{seed} seeds have passed");
+        }
         match World::new(Scenario::from_seed(seed)).run() {
             Ok(summary) => reached.extend(summary.situations),
             Err(violation) => panic!("seed {seed}: {violation}\n{:#?}", Scenario::from_seed(seed)),
@@ -27,6 +30,11 @@ fn no_seed_breaks_an_invariant() {
     }
     let missed = Vec::from_iter(Situation::ALL.iter().filter(|it| !reached.contains(it)));
     assert!(missed.is_empty(), "{seeds} seeds never reached {missed:?}");
+}
+
+#[test]
+fn a_stop_hurries_what_a_full_commit_leaves_behind() {
+    World::new(Scenario::from_seed(58_659)).run().unwrap();
 }
 
 #[test]
