@@ -74,6 +74,18 @@ impl DuckdbConnection {
         Self { session, shelf }
     }
 
+    /// Leaves the session as good as new. Fails if an error has put its instance out of use.
+    async fn tidy(&mut self) -> Result<(), DbError> {
+        self.rollback().await?;
+        // DuckDB caches every block that it has written, and a low limit makes it let them go.
+        let statements = format!(
+            "DROP TABLE IF EXISTS temp.{BATCH}; \
+             SET VARIABLE usual = coalesce(getvariable('usual'), current_setting('memory_limit')); \
+             SET memory_limit = '64MiB'; SET memory_limit = getvariable('usual')"
+        );
+        self.execute(&statements).await
+    }
+
     /// Stages `rows`, and then runs `statement`, if there is one.
     async fn load(
         &self,
@@ -164,12 +176,7 @@ impl Connection for DuckdbConnection {
     }
 
     async fn close(mut self: Box<Self>) {
-        // The last statement also fails if an error has put the whole instance out of use.
-        let tidy = format!("DROP TABLE IF EXISTS temp.{BATCH}");
-        if self.shelf.is_in_use
-            && self.rollback().await.is_ok()
-            && self.execute(&tidy).await.is_ok()
-        {
+        if self.shelf.is_in_use && self.tidy().await.is_ok() {
             self.shelf.session = Some(self.session);
         } else {
             self.session.close().await;
