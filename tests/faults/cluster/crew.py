@@ -66,11 +66,11 @@ class Crew:
         floor = None
         while floor != self.ack_floor:
             floor = self.ack_floor
-            if await until(lambda: self._has_settled(last_sequence), PATIENCE, 0.25):
+            if await until(lambda: self.has_settled(last_sequence), PATIENCE, 0.25):
                 return True
         return False
 
-    async def _has_settled(self, last_sequence: int) -> bool:
+    async def has_settled(self, last_sequence: int) -> bool:
         info = await self.cluster.ask(self.info_endpoint)
         if not info or info["num_ack_pending"]:
             return False
