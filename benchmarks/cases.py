@@ -99,9 +99,12 @@ def ingest_rate(streaming: bool, lab: Lab, load: Load) -> Contenders:
     }
 
 
-def ingest_memory(lab: Lab, load: Load) -> Contenders:
-    counts = map(load.count, (300_000, 1_000_000, 3_000_000))
-    return {f"{count:,} messages": partial(ingest, lab, count, load.size) for count in counts}
+def ingest_memory(title: str, streaming: bool) -> Case:
+    def prepare(lab: Lab, load: Load) -> Contenders:
+        counts = map(load.count, (500_000, 1_000_000, 2_000_000))
+        return {f"{n:,} messages": partial(ingest, lab, n, load.size, streaming) for n in counts}
+
+    return Case(f"Peak memory of {title}", prepare, {"rss_mib": "MiB"}, most_rounds=1)
 
 
 def on_an_empty_stream(measure: Callable[[Lab, Path, dict, int], Sample]) -> Callable:
@@ -229,7 +232,8 @@ CASES = {
     "validate": Case("`validate`", on_an_empty_stream(validate), {"ms": "ms"}),
     "idle": Case("Idle", on_an_empty_stream(idle), {"percent": "% of a core"}, most_rounds=2),
     "metrics": Case("Metrics, with the archive", metrics, {**RATE, "cpu_us": "µs of CPU each"}),
-    "ingest-memory": Case("Peak memory of `ingest`", ingest_memory, {"rss_mib": "MiB"}, 1),
+    "ingest-memory": ingest_memory("`ingest`", False),
+    "ingest-stream-memory": ingest_memory("`ingest --stream`", True),
     "distance": Case("A round trip of 20 ms", distance, {"messages": "messages a trip"}, 2),
     "workers": Case("Workers, to an endpoint that takes 1 ms", workers, RATE, most_rounds=2),
     "cores": Case("Cores, with every stage on", cores, RATE, most_rounds=3),
