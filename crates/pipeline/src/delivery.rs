@@ -61,7 +61,7 @@ impl DeliveryConfig {
         }
         // For any other sink it is also the size of a write.
         if gathering > 0 && gathering == sinks.len() && !is_written("batch_size") {
-            self.batch_size = Int::new(1000).unwrap_or(self.batch_size);
+            self.batch_size = Int::new(5000).unwrap_or(self.batch_size);
         }
         self
     }
