@@ -11,7 +11,7 @@ section! {
     /// Batching, retries and acknowledgements.
     pub struct DeliveryConfig {
         /// The most messages in one fetch and one write. A smaller batch is written at once.
-        /// If it is left out and every sink gathers large commits, as `archive` does: 1000.
+        /// If it is left out and every sink gathers large commits, as `archive` does: 5000.
         batch_size: Int<1, 10_000> = 100,
         /// How long a fetch waits for a batch. It never waits once the stream has no more to give.
         batch_timeout_ms: Int<1, UNBOUNDED> = 1000,
