@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 use std::panic::catch_unwind;
 
 use nats_sink::probes::{Destination, SourceUri};
+use nats_sink_model::config::Setting;
+use nats_sink_model::record::{Record, Timestamp};
 use nats_sink_properties::*;
-use nats_sink_sinks::probes::{BadReply, read_outcomes};
+use nats_sink_sinks::probes::{BadReply, read_outcomes, spool_file};
+use nats_sink_sinks::spool::{SpoolConfig, SpoolReader};
 
 /// The cases must between them end in every one of `verdicts`, or they prove too little.
 fn holds(check: fn(&[u8]) -> Verdict, cases: u64, verdicts: &[Verdict]) {
@@ -116,6 +119,23 @@ fn a_list_is_neither_a_reply_nor_an_outcome() {
         assert!(
             matches!(read, Err(BadReply::Breach(what)) if what.contains(words)),
             "{line}"
+        );
+    }
+}
+
+#[test]
+fn a_spool_file_gives_back_the_earliest_and_the_latest_time() {
+    let config = r#"{"directory": "unused", "allow_unencrypted": true}"#;
+    let config = SpoolConfig::from_json(config).unwrap();
+    for time_ns in [i64::MIN, i64::MAX] {
+        let mut record = Record::sample(1, "a", "{}");
+        (record.origin.timestamp_ns, record.received_at) =
+            (time_ns, Timestamp::from_nanos(time_ns));
+        let file = spool_file(&config, &record).unwrap();
+        let read = SpoolReader::new(&config).unwrap().parse(&file).unwrap();
+        assert_eq!(
+            (read.origin, read.received_at),
+            (record.origin, record.received_at)
         );
     }
 }

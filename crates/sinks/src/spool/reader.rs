@@ -185,7 +185,7 @@ fn parse_record(text: &[u8]) -> Result<Record, ReadError> {
         let values = repeated.map_or(std::slice::from_ref(last), Vec::as_slice);
         values.iter().map(move |value| (name, value))
     });
-    let received_ns = field(envelope, "received_at_epoch_ns")?;
+    let received_ns = within_range(field(envelope, "received_at_epoch_ns")?);
     let mut record = Record::new(
         field(envelope, "subject")?,
         lines.collect(),
@@ -215,6 +215,11 @@ fn parse_record(text: &[u8]) -> Result<Record, ReadError> {
     Ok(record)
 }
 
+/// A time is written to the microsecond, which can round it just past what 64 bits hold.
+fn within_range(epoch_ns: i128) -> i64 {
+    epoch_ns.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
 fn parse_origin(
     envelope: &Members<'_>,
     exact_time_ns: Option<i64>,
@@ -227,7 +232,8 @@ fn parse_origin(
         return Err(ReadError::Closed(reason.into()));
     };
     // The times of nats-sinks carry float noise below a microsecond.
-    let time_ns = field::<Option<i64>>(envelope, "timestamp_epoch_ns")?.unwrap_or(received_ns);
+    let time_ns = field::<Option<i128>>(envelope, "timestamp_epoch_ns")?;
+    let time_ns = time_ns.map_or(received_ns, within_range);
     let rounded_ns = (Timestamp::from_nanos(time_ns).epoch_micros()).saturating_mul(1000);
     let is_redelivery = field::<Option<bool>>(envelope, "redelivered")? == Some(true);
     Ok(Origin {
