@@ -125,7 +125,7 @@ async fn the_effective_config_has_the_defaults_of_a_sink_that_gathers() {
     ] {
         let config = with_sink(sink);
         let shown = json_from(config.command("show-effective-config")).await;
-        assert_eq!(shown["delivery"]["batch_size"], 1000);
+        assert_eq!(shown["delivery"]["batch_size"], 5000);
         assert_eq!(shown["delivery"]["max_in_flight_bytes"], 256 << 20);
         let config = config.merge(json!({"delivery": {"batch_size": 7}}));
         let shown = json_from(config.command("show-effective-config")).await;
