@@ -135,6 +135,7 @@ class MariaDb(Database):
         beside = os.pathsep.join([str(self.program.parent), str(self.program.parents[1] / "bin")])
         common = ["--no-defaults", f"--datadir={self.folder}", "--innodb-log-file-size=8M"]
         common += ["--innodb-buffer-pool-size=32M"] + ["--user=root"] * (os.geteuid() == 0)
+        common += [f"--tmpdir={self.children.root}"]
         await self.run(shutil.which("mariadb-install-db", path=beside), *common, "--skip-test-db")
         setup = self.folder / "setup.sql"
         setup.write_text(

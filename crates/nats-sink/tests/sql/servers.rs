@@ -110,6 +110,8 @@ fn start_mysql(program: &Path, installer: &Path, install_option: &str, option: &
     let mut common = vec![
         "--no-defaults".to_owned(),
         format!("--datadir={}", at("data")),
+        // A server that starts deletes the temporary tables of any other that shares this folder.
+        format!("--tmpdir={}", server.folder.display()),
     ];
     let small = "--innodb-buffer-pool-size=32M --innodb-flush-log-at-trx-commit=0 \
                  --skip-innodb-doublewrite --performance-schema=0 --skip-log-bin";
