@@ -7,8 +7,8 @@ use nats_sink_model::config::{Document, Setting};
 use nats_sink_model::json::Json;
 use nats_sink_model::sink::SinkConfig;
 
-use crate::endpoint::{Endpoint, TokenSource};
-use crate::sql::{Field, KeySource};
+use crate::shared::endpoint::{Endpoint, TokenSource};
+use crate::shared::sql::{Field, KeySource};
 use crate::{REGISTRY, find, foundry, mysql, oracle, plugin};
 
 const OAUTH2: &str = r#""auth_mode": "oauth2_client_credentials", "bearer_token_env": null,

@@ -2,36 +2,27 @@
 
 pub mod archive;
 pub mod coherence;
-mod disk;
-mod document;
 pub mod duckdb;
-pub mod endpoint;
-pub mod fields;
 pub mod file;
-mod fingerprint;
 pub mod foundry;
 pub mod gotham;
 pub mod http;
-pub mod keyed;
 pub mod lineage;
-pub mod members;
 pub mod mysql;
 pub mod oracle;
 pub mod oracle_nosql;
 pub mod outline;
-mod palantir;
 pub mod plugin;
 pub mod postgres;
 pub mod review_package;
 pub mod s3;
-pub mod setting;
+pub mod shared;
 pub mod spool;
-pub mod sql;
 pub mod sqlite;
 
 use nats_sink_model::sink::SinkSpec;
 
-pub use self::fingerprint::ORIGINAL_DIGEST_HEADER;
+pub use self::shared::fingerprint::ORIGINAL_DIGEST_HEADER;
 
 /// Every built-in value of `sink.type`. A new sink adds its line here.
 #[rustfmt::skip]
@@ -68,8 +59,8 @@ pub fn find(name: &str) -> Option<&'static SinkSpec> {
 #[doc(hidden)]
 pub mod probes {
     pub use crate::plugin::protocol::{BadReply, read_outcomes};
+    pub use crate::shared::sql::address::ServerUrl;
     pub use crate::spool::document::spool_file;
-    pub use crate::sql::address::ServerUrl;
 }
 
 #[cfg(test)]

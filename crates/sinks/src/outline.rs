@@ -6,10 +6,10 @@ use nats_sink_model::sink::{Gather, SinkConfig};
 
 use crate::archive::ArchiveConfig;
 use crate::duckdb::DuckdbConfig;
-use crate::fields::Fields;
 use crate::mysql::MysqlConfig;
 use crate::oracle::OracleConfig;
 use crate::postgres::PostgresConfig;
+use crate::shared::fields::Fields;
 use crate::sqlite::SqliteConfig;
 
 fn of_type<T: Any>(config: &dyn SinkConfig) -> Option<&T> {

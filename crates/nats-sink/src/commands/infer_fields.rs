@@ -6,8 +6,8 @@ use nats_sink_jetstream::Browser;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
-use nats_sink_sinks::fields::Inference;
-use nats_sink_sinks::sql::reserved_names;
+use nats_sink_sinks::shared::fields::Inference;
+use nats_sink_sinks::shared::sql::reserved_names;
 use tracing::{info, warn};
 
 use super::console::{Failure, load_config, say};

@@ -28,9 +28,9 @@ use nats_sink_pipeline::stages::{
     CustodyConfig, MessageAuthenticityConfig, MessageMetadataConfig, MissionMetadataConfig,
     PreSinkPolicyConfig, SecurityLabelsConfig, SizePolicyConfig, StageSettings,
 };
-use nats_sink_sinks::fields::FieldSource;
 use nats_sink_sinks::outline;
 use nats_sink_sinks::plugin::{Plugins, PluginsConfig};
+use nats_sink_sinks::shared::fields::FieldSource;
 
 pub use destinations::{Destination, Destinations};
 pub(crate) use own_type::OwnSinkType;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use nats_sink_model::config::Secret;
 use nats_sink_model::record::Reason;
 use nats_sink_sinks::duckdb::DuckdbFile;
-use nats_sink_sinks::sql::{Database, Dialect, Identifier, TableName, database_at};
+use nats_sink_sinks::shared::sql::{Database, Dialect, Identifier, TableName, database_at};
 
 /// A `duckdb://`, `sqlite://`, `postgres://`, `postgresql://` or `mysql://` URI.
 #[derive(Clone, Debug)]

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use nats_sink_model::json::{JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{Reason, Record, Rejection, Timestamp};
-use nats_sink_sinks::fields::{FieldType, Value};
-use nats_sink_sinks::sql::{Column, Identifier, Layout, OnConflict, Row, Table, TableName};
+use nats_sink_sinks::shared::fields::{FieldType, Value};
+use nats_sink_sinks::shared::sql::{Column, Identifier, Layout, OnConflict, Row, Table, TableName};
 
 use super::document::{Data, Envelope, Nats, message_id};
 use super::{Ingest, Strategy};

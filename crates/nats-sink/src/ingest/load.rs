@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use nats_sink_model::record::{Origin, Reason, Record, Timestamp};
 use nats_sink_model::sink::{Ending, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait};
-use nats_sink_sinks::fields::{FieldType, Value};
-use nats_sink_sinks::sql::{
+use nats_sink_sinks::shared::fields::{FieldType, Value};
+use nats_sink_sinks::shared::sql::{
     Connection, Database, DbError, Description, Fault, SqlSink, TableName, WriterOptions,
 };
 use tokio::sync::SetOnce;

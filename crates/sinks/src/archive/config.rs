@@ -13,10 +13,10 @@ use super::location::Location;
 use super::log::Log;
 use super::store::{BucketStore, FolderStore, Store};
 use super::writer::ArchiveSink;
-use crate::endpoint::BaseUrl;
-use crate::fields::Fields;
 use crate::s3::{Access, CredentialMode, Region, ServerSideEncryption};
-use crate::setting::{ProfileName, UpperEnvName};
+use crate::shared::endpoint::BaseUrl;
+use crate::shared::fields::Fields;
+use crate::shared::setting::{ProfileName, UpperEnvName};
 
 section! {
     /// Writes many messages to each JSON Lines or Parquet file, in a folder or in S3.

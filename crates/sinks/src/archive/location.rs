@@ -8,7 +8,7 @@ use nats_sink_model::json::Json;
 use percent_encoding::percent_decode_str;
 
 use crate::s3::{Bucket, Prefix};
-use crate::setting::read_text;
+use crate::shared::setting::read_text;
 
 /// Leaves room in S3's 1024 bytes for a partition and a file name.
 const LONGEST_PREFIX_BYTES: usize = 900;

@@ -4,9 +4,9 @@ use nats_sink_model::config::{Float, Int, NULL, PositiveFloat, Reader};
 use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section, text};
 
-use crate::endpoint::HostPort;
-use crate::keyed::{Documents, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy, Limit};
-use crate::setting::{First, Mode, Shape, plain};
+use crate::shared::endpoint::HostPort;
+use crate::shared::keyed::{Documents, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy, Limit};
+use crate::shared::setting::{First, Mode, Shape, plain};
 
 section! {
     /// Stores each record as an entry in an Oracle Coherence cache or map.

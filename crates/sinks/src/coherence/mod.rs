@@ -10,7 +10,7 @@ mod v1;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
 
-use crate::keyed::KeyedSink;
+use crate::shared::keyed::KeyedSink;
 pub use config::*;
 
 pub const SPEC: SinkSpec =

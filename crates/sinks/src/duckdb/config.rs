@@ -3,7 +3,7 @@
 use nats_sink_model::choice;
 use nats_sink_model::config::{Int, NULL};
 
-use crate::sql::{DatabasePath, SqlConfig, Trimmed, sql_section};
+use crate::shared::sql::{DatabasePath, SqlConfig, Trimmed, sql_section};
 use crate::sqlite::NAMES;
 
 pub type DuckdbConfig = SqlConfig<DuckdbSection>;

@@ -7,8 +7,8 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::binding::{Cell, Error, Instance};
 use super::dialect::{BATCH, CATALOG, Duckdb, classify, held_by};
-use crate::fields::{FieldType, Value};
-use crate::sql::{
+use crate::shared::fields::{FieldType, Value};
+use crate::shared::sql::{
     Blocking, Connection, DbError, Description, Dialect, EachRow, Row, StoredColumn, Table,
     TableName,
 };

@@ -1,8 +1,8 @@
 //! DuckDB's statements, types and errors.
 
 use super::binding::Error;
-use crate::fields::FieldType;
-use crate::sql::{Column, DbError, Dialect, Fault, Table, TableName, join};
+use crate::shared::fields::FieldType;
+use crate::shared::sql::{Column, DbError, Dialect, Fault, Table, TableName, join};
 
 /// The name under which the file is attached. Its own might be that of a schema, and ambiguous.
 pub(super) const CATALOG: &str = "nats_sink_file";

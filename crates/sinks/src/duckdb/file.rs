@@ -13,7 +13,7 @@ use super::binding::{Error, Instance, Library};
 use super::connection::{DuckdbConnection, Session, Shelf};
 use super::dialect::{CATALOG, classify};
 use super::library::library;
-use crate::sql::{Blocking, Connection, Database, DbError, Fault};
+use crate::shared::sql::{Blocking, Connection, Database, DbError, Fault};
 
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(100);
 

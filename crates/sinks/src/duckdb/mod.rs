@@ -22,7 +22,7 @@ pub use install::install;
 pub use library::{data_folder, use_library};
 
 use self::sink::DuckdbSink;
-use crate::sql::{Events, KeyRule, SqlSink, WriterOptions};
+use crate::shared::sql::{Events, KeyRule, SqlSink, WriterOptions};
 
 /// Opening the file for each write takes longer than a local write is given.
 pub const SPEC: SinkSpec = SinkSpec::of::<DuckdbConfig>("duckdb", Some(OptionalWait::REMOTE));

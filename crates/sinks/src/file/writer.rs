@@ -10,9 +10,9 @@ use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, as
 
 use super::config::{DuplicatePolicy, FileConfig, FilenameStrategy};
 use super::{document, names};
-use crate::disk::{Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for};
-use crate::document::stored;
-use crate::fingerprint::{Fingerprint, KeyMeaning};
+use crate::shared::disk::{Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for};
+use crate::shared::document::stored;
+use crate::shared::fingerprint::{Fingerprint, KeyMeaning};
 
 pub(super) struct FileSink {
     config: Arc<FileConfig>,

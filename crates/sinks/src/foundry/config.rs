@@ -3,10 +3,10 @@
 use nats_sink_model::config::{Int, NULL, Reader};
 use nats_sink_model::{choice, text};
 
-use crate::endpoint::Endpoint;
-use crate::keyed::KeyStrategy;
-use crate::palantir::palantir_section;
-use crate::setting::{First, Shape, require_distinct};
+use crate::shared::endpoint::Endpoint;
+use crate::shared::keyed::KeyStrategy;
+use crate::shared::palantir::palantir_section;
+use crate::shared::setting::{First, Shape, require_distinct};
 
 palantir_section! {
     /// Pushes records into a Palantir Foundry stream.

@@ -5,8 +5,8 @@ use nats_sink_model::record::{Reason, Record, Rejection, Sha256, Timestamp};
 use nats_sink_model::sink::{Outcome, async_trait};
 
 use super::{GothamConfig, TypeName};
-use crate::document::joined_labels;
-use crate::palantir::{Answer, Limits, PalantirSink, Product, Service};
+use crate::shared::document::joined_labels;
+use crate::shared::palantir::{Answer, Limits, PalantirSink, Product, Service};
 
 const RECORD_ERRORS: &[&str] = &["InvalidPropertyValue"];
 

@@ -5,11 +5,11 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section};
 
-use crate::endpoint::{
+use crate::shared::endpoint::{
     AllowedHost, Endpoint, EndpointPolicy, HeaderMap, HeaderValue, RequestHeader, RetryConfig,
 };
-use crate::keyed::{BodyFormat, KeyStrategy};
-use crate::setting::{Set, UpperEnvName, trim};
+use crate::shared::keyed::{BodyFormat, KeyStrategy};
+use crate::shared::setting::{Set, UpperEnvName, trim};
 
 section! {
     /// Sends each record as a JSON request to one URL.

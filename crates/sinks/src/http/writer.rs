@@ -11,9 +11,9 @@ use nats_sink_net::{Bytes, Client, ClientOptions, secret_header};
 
 use super::HttpConfig;
 use super::status::Verdict;
-use crate::document::{Layout, Metadata};
-use crate::endpoint::{Retrier, Setback, header_text, json_request};
-use crate::keyed::{BodyFormat, Lanes};
+use crate::shared::document::{Layout, Metadata};
+use crate::shared::endpoint::{Retrier, Setback, header_text, json_request};
+use crate::shared::keyed::{BodyFormat, Lanes};
 
 type Key = Result<Option<String>, Rejection>;
 

@@ -9,9 +9,9 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::SinkConfig;
 
 use self::stores::Store;
-use crate::fields::Value;
-use crate::setting::trim;
-use crate::sql::{Connection, Database, DbError, Fault, Field, TableName, Tables, join};
+use crate::shared::fields::Value;
+use crate::shared::setting::trim;
+use crate::shared::sql::{Connection, Database, DbError, Fault, Field, TableName, Tables, join};
 
 /// What the query calls its one bind, where the database takes names.
 pub const BIND_NAME: &str = "lineage_value";

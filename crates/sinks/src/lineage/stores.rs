@@ -10,7 +10,7 @@ use crate::duckdb::{Duckdb, DuckdbConfig};
 use crate::mysql::{Mysql, MysqlConfig, MysqlDialect};
 use crate::oracle::OracleConfig;
 use crate::postgres::{Postgres, PostgresConfig, PostgresDialect};
-use crate::sql::{Database, Dialect, Field, TableName, Tables, join};
+use crate::shared::sql::{Database, Dialect, Field, TableName, Tables, join};
 use crate::sqlite::{Sqlite, SqliteConfig, SqliteDialect};
 
 type Open<'a> = Box<dyn Fn() -> Result<Arc<dyn Database>, Reason> + Send + Sync + 'a>;

@@ -3,8 +3,8 @@
 use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDED};
 use nats_sink_model::{choice, text};
 
-use crate::setting::{First, Plain, Shape, UpperEnvName};
-use crate::sql::{Case, NameRules, Password, SqlConfig, Trimmed, sql_section};
+use crate::shared::setting::{First, Plain, Shape, UpperEnvName};
+use crate::shared::sql::{Case, NameRules, Password, SqlConfig, Trimmed, sql_section};
 
 const NAMES: NameRules = NameRules {
     shape: Shape::new(First::LetterOrUnderscore, "_$", 64),

@@ -8,8 +8,8 @@ use nats_sink_model::sink::async_trait;
 
 use super::dialect::{self, MysqlDialect, parameter};
 use super::errors::{DATA_TRUNCATED, classify_write, too_large};
-use crate::fields::Value;
-use crate::sql::{
+use crate::shared::fields::Value;
+use crate::shared::sql::{
     Connection, DbError, Description, Dialect, EachRow, Fault, Row, StoredColumn, Table, TableName,
 };
 

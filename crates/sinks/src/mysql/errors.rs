@@ -2,7 +2,7 @@
 
 use mysql_async::{DriverError, Error, ServerError};
 
-use crate::sql::{DbError, Fault, Row, Table};
+use crate::shared::sql::{DbError, Fault, Row, Table};
 
 const COLUMN_IS_NULL: u16 = 1048;
 pub(super) const DATA_TRUNCATED: u16 = 1265;

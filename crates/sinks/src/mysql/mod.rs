@@ -16,7 +16,7 @@ pub use config::*;
 pub(crate) use dialect::MysqlDialect;
 pub(crate) use server::Mysql;
 
-use crate::sql::{Events, KeyRule, Meters, SqlSink, WriterOptions};
+use crate::shared::sql::{Events, KeyRule, Meters, SqlSink, WriterOptions};
 
 pub const SPEC: SinkSpec = SinkSpec::of::<MysqlConfig>("mysql", Some(OptionalWait::REMOTE));
 

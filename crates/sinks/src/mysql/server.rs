@@ -10,7 +10,7 @@ use nats_sink_model::sink::async_trait;
 
 use super::MysqlSection;
 use super::connection::MysqlConnection;
-use crate::sql::{Connection, Database, DbError, Fault, Password, ServerUrl, log_in};
+use crate::shared::sql::{Connection, Database, DbError, Fault, Password, ServerUrl, log_in};
 
 const KEEPALIVE: Duration = Duration::from_secs(30);
 

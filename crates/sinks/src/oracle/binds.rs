@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use super::Bind;
-use crate::fields::{FieldType, Value};
-use crate::sql::{Row, Table};
+use crate::shared::fields::{FieldType, Value};
+use crate::shared::sql::{Row, Table};
 
 const SHORT_BYTES: usize = 4000;
 

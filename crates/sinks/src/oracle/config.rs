@@ -6,8 +6,8 @@ use nats_sink_model::config::{
 use nats_sink_model::record::SubjectPattern;
 use nats_sink_model::{choice, section};
 
-use crate::setting::{First, Shape};
-use crate::sql::{
+use crate::shared::setting::{First, Shape};
+use crate::shared::sql::{
     Case, IdempotencyConfig, Identifier, NameRules, SqlConfig, TableName, WriteMode, sql_section,
 };
 

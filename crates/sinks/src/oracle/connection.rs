@@ -9,8 +9,8 @@ use nats_sink_model::sink::async_trait;
 use super::binds::{Binder, Storage};
 use super::errors::classify;
 use super::{Bind, DriverError, OracleDialect, Session, Staging, dialect};
-use crate::fields::{FieldType, Value};
-use crate::sql::{
+use crate::shared::fields::{FieldType, Value};
+use crate::shared::sql::{
     Blocking, Connection, DbError, Description, Dialect, EachRow, Fault, Row, StoredColumn, Table,
     TableName,
 };

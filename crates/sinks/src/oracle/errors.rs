@@ -1,7 +1,7 @@
 //! Whose fault an error of Oracle is.
 
 use super::DriverError;
-use crate::sql::{DbError, Fault, Table};
+use crate::shared::sql::{DbError, Fault, Table};
 
 const DUPLICATE_KEY: usize = 1;
 const NULL_INSERTED: usize = 1400;

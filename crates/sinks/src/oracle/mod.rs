@@ -26,7 +26,7 @@ use self::dialect::OracleDialect;
 use self::server::Oracle;
 use self::staging::Staging;
 use self::thin::Thin;
-use crate::sql::{Database, Events, KeyRule, Layout, Meters, SqlSink, WriterOptions};
+use crate::shared::sql::{Database, Events, KeyRule, Layout, Meters, SqlSink, WriterOptions};
 
 pub const SPEC: SinkSpec =
     SinkSpec::of::<OracleConfig>("oracle", Some(OptionalWait::REMOTE)).not_tested_for_real();

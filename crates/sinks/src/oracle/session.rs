@@ -1,7 +1,7 @@
 //! The little that the sink needs of a driver, so that tests can stand in for a server.
 
-use crate::fields::{FieldType, Value};
-use crate::sql::EachRow;
+use crate::shared::fields::{FieldType, Value};
+use crate::shared::sql::EachRow;
 
 pub trait Driver: Send + Sync {
     fn connect(&self) -> Result<Box<dyn Session>, DriverError>;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::dialect::TEXT_KEY_CHARS;
 use super::{OracleDialect, StagingCleanup, StagingConfig};
-use crate::fields::{FieldType, Value};
-use crate::sql::{Column, Dialect, OnConflict, Row, Table, join};
+use crate::shared::fields::{FieldType, Value};
+use crate::shared::sql::{Column, Dialect, OnConflict, Row, Table, join};
 
 #[derive(Clone)]
 pub(super) struct Staging {

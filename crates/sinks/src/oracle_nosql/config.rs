@@ -5,9 +5,9 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::{PayloadMode, Reason};
 use nats_sink_model::{choice, section, text};
 
-use crate::endpoint::{BaseUrl, HostPort};
-use crate::keyed::{Documents, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy, Limit};
-use crate::setting::{First, Plain, ProfileName, Shape, UpperEnvName, require_distinct};
+use crate::shared::endpoint::{BaseUrl, HostPort};
+use crate::shared::keyed::{Documents, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy, Limit};
+use crate::shared::setting::{First, Plain, ProfileName, Shape, UpperEnvName, require_distinct};
 
 const CLOUD_KEY_BYTES: usize = 64;
 const CLOUD_ROW_BYTES: usize = 512 << 10;

@@ -8,7 +8,7 @@ mod table;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
 
-use crate::keyed::KeyedSink;
+use crate::shared::keyed::KeyedSink;
 pub use config::*;
 
 pub const SPEC: SinkSpec =

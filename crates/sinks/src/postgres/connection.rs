@@ -12,8 +12,8 @@ use tokio_postgres::{Client, Error, Statement};
 use super::dialect::{self, PostgresDialect};
 use super::errors::classify;
 use super::wire::{Incoming, Outgoing};
-use crate::fields::Value;
-use crate::sql::{
+use crate::shared::fields::Value;
+use crate::shared::sql::{
     Connection, DbError, Description, Dialect, EachRow, Fault, Row, StoredColumn, Table, TableName,
 };
 

@@ -1,7 +1,7 @@
 //! The statements and types of PostgreSQL.
 
-use crate::fields::FieldType;
-use crate::sql::{Column, Dialect, Table};
+use crate::shared::fields::FieldType;
+use crate::shared::sql::{Column, Dialect, Table};
 
 pub(crate) struct PostgresDialect;
 

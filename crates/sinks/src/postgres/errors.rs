@@ -4,7 +4,7 @@ use std::error::Error as _;
 
 use tokio_postgres::Error;
 
-use crate::sql::{DbError, Fault, Table};
+use crate::shared::sql::{DbError, Fault, Table};
 
 /// `table` is the one whose rows the statement held.
 pub(super) fn classify(error: &Error, table: Option<&Table>) -> DbError {

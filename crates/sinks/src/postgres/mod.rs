@@ -17,7 +17,7 @@ pub use config::*;
 pub(crate) use dialect::PostgresDialect;
 pub(crate) use server::Postgres;
 
-use crate::sql::{Events, KeyRule, SqlSink, WriterOptions};
+use crate::shared::sql::{Events, KeyRule, SqlSink, WriterOptions};
 
 pub const SPEC: SinkSpec = SinkSpec::of::<PostgresConfig>("postgres", Some(OptionalWait::REMOTE));
 

@@ -14,8 +14,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::connection::PostgresConnection;
 use super::tls::Tls;
 use super::{PostgresSection, SslMode};
-use crate::setting::Plain;
-use crate::sql::{Connection, Database, DbError, Fault, Password, ServerUrl, log_in};
+use crate::shared::setting::Plain;
+use crate::shared::sql::{Connection, Database, DbError, Fault, Password, ServerUrl, log_in};
 
 const KEEPALIVE: Duration = Duration::from_secs(30);
 /// How long sent data may go without the server's TCP acknowledgement.

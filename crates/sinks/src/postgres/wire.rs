@@ -6,8 +6,8 @@ use bytes::{BufMut, BytesMut};
 use nats_sink_model::record::Timestamp;
 use tokio_postgres::types::{FromSql, IsNull, Kind, ToSql, Type, to_sql_checked};
 
-use crate::fields::{Date, Decimal, Value};
-use crate::sql::{DbError, Fault};
+use crate::shared::fields::{Date, Decimal, Value};
+use crate::shared::sql::{DbError, Fault};
 
 /// PostgreSQL counts from 2000-01-01.
 const EPOCH_DAYS: i32 = 10_957;

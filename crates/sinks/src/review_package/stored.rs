@@ -8,8 +8,8 @@ use nats_sink_model::record::{Sha256, Timestamp};
 use serde::Deserialize;
 
 use super::contents::{HASHES, METADATA, PAYLOAD};
-use crate::disk::Earlier;
-use crate::fingerprint::Fingerprint;
+use crate::shared::disk::Earlier;
+use crate::shared::fingerprint::Fingerprint;
 
 #[derive(Deserialize)]
 struct Hashes {

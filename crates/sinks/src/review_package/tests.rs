@@ -8,7 +8,7 @@ use nats_sink_model::sink::suite::{Destination, SUBJECT};
 use nats_sink_model::sink::{Outcome, Sink, SinkConfig, SinkContext, async_trait};
 
 use super::ReviewPackageConfig;
-use crate::disk::scratch::Scratch;
+use crate::shared::disk::scratch::Scratch;
 
 struct Packages(Scratch);
 

@@ -9,8 +9,8 @@ use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
 use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
 
 use super::{ReviewPackageConfig, contents, stored};
-use crate::disk::{Answers, Bundle, Store, StoreOptions, stem_for};
-use crate::fingerprint::KeyMeaning;
+use crate::shared::disk::{Answers, Bundle, Store, StoreOptions, stem_for};
+use crate::shared::fingerprint::KeyMeaning;
 
 pub(super) struct PackageSink {
     config: Arc<ReviewPackageConfig>,

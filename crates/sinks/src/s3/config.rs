@@ -11,9 +11,9 @@ use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section, text};
 
 use super::Access;
-use crate::endpoint::{BaseUrl, HeaderMap, RetryConfig};
-use crate::keyed::{BodyFormat, DuplicatePolicy, Durability, KeyStrategy};
-use crate::setting::{First, Letters, Plain, ProfileName, Shape, UpperEnvName};
+use crate::shared::endpoint::{BaseUrl, HeaderMap, RetryConfig};
+use crate::shared::keyed::{BodyFormat, DuplicatePolicy, Durability, KeyStrategy};
+use crate::shared::setting::{First, Letters, Plain, ProfileName, Shape, UpperEnvName};
 
 section! {
     /// Stores each record as an object in S3, or in a store that speaks its protocol.

@@ -4,7 +4,7 @@ use nats_sink_model::record::{ErrorType, Record, Rejection};
 use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
 use super::{MetadataMode, S3Config};
-use crate::keyed::KeyStrategy;
+use crate::shared::keyed::KeyStrategy;
 
 const PUNCTUATION: [char; 3] = ['.', '_', '-'];
 

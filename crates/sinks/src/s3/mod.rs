@@ -11,7 +11,7 @@ mod tests;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
 
-use crate::keyed::KeyedSink;
+use crate::shared::keyed::KeyedSink;
 pub(crate) use access::Access;
 pub use config::*;
 

@@ -8,7 +8,7 @@ use nats_sink_model::sink::suite::Destination;
 use nats_sink_model::sink::{Outcome, Sink, SinkConfig, SinkContext, async_trait};
 
 use super::{ReadError, SpoolConfig, SpoolReader};
-use crate::disk::scratch::Scratch;
+use crate::shared::disk::scratch::Scratch;
 
 const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
 const NEXT_KEY: &str = "bmV4dG5leHRuZXh0bmV4dG5leHRuZXh0bmV4dG5leHQ=";

@@ -13,8 +13,8 @@ use super::listing::EXTENSION;
 use super::reader::read_bounded;
 use super::usage::{Amount, Usage};
 use super::{SpoolConfig, SpoolReader};
-use crate::disk::{Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for};
-use crate::fingerprint::{Fingerprint, KeyMeaning};
+use crate::shared::disk::{Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for};
+use crate::shared::fingerprint::{Fingerprint, KeyMeaning};
 
 pub(super) struct SpoolSink {
     spool: Arc<Spool>,

@@ -2,8 +2,8 @@
 
 use nats_sink_model::choice;
 
-use crate::setting::{First, Shape};
-use crate::sql::{Case, DatabasePath, NameRules, SqlConfig, sql_section};
+use crate::shared::setting::{First, Shape};
+use crate::shared::sql::{Case, DatabasePath, NameRules, SqlConfig, sql_section};
 
 pub(crate) const NAMES: NameRules = NameRules {
     shape: Shape::new(First::LetterOrUnderscore, "_$", 128),

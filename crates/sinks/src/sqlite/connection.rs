@@ -10,8 +10,8 @@ use nats_sink_model::sink::async_trait;
 use rusqlite::{ErrorCode, OpenFlags, ffi, params_from_iter};
 
 use super::dialect::{self, Parameter, SqliteDialect};
-use crate::fields::Value;
-use crate::sql::{
+use crate::shared::fields::Value;
+use crate::shared::sql::{
     Blocking, Connection, Database, DbError, Description, Dialect, EachRow, Fault, Row,
     StoredColumn, Table, TableName,
 };

@@ -2,8 +2,8 @@
 
 use rusqlite::types::{Assign, Null, ToSql, ValueRef};
 
-use crate::fields::{FieldType, Value};
-use crate::sql::{Column, Dialect, Identifier, StoredColumn, Table, TableName};
+use crate::shared::fields::{FieldType, Value};
+use crate::shared::sql::{Column, Dialect, Identifier, StoredColumn, Table, TableName};
 
 /// How many digits of a number SQLite keeps.
 const EXACT_DIGITS: u8 = 15;

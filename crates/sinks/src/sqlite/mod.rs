@@ -13,7 +13,7 @@ pub use config::*;
 pub use connection::Sqlite;
 pub(crate) use dialect::SqliteDialect;
 
-use crate::sql::{Events, KeyRule, SqlSink, WriterOptions};
+use crate::shared::sql::{Events, KeyRule, SqlSink, WriterOptions};
 
 pub const SPEC: SinkSpec = SinkSpec::of::<SqliteConfig>("sqlite", Some(OptionalWait::LOCAL));
 

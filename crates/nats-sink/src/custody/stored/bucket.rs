@@ -5,8 +5,8 @@ use futures_util::StreamExt;
 use nats_sink_model::record::Reason;
 use nats_sink_net::Bytes;
 use nats_sink_net::s3::Bucket;
-use nats_sink_sinks::keyed::{BodyFormat, KeyStrategy};
 use nats_sink_sinks::s3::{MetadataMode, S3Config};
+use nats_sink_sinks::shared::keyed::{BodyFormat, KeyStrategy};
 
 use super::{Sharing, Store, StoredRecord, Unread, Visit, document};
 

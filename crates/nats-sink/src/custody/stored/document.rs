@@ -5,7 +5,7 @@ use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
 use nats_sink_model::json::{Json, Object};
-use nats_sink_sinks::members::Members;
+use nats_sink_sinks::shared::members::Members;
 
 use super::{StoredRecord, Unread, find, integer};
 use crate::custody::content::{Body, Fidelity};

@@ -14,11 +14,11 @@ use async_trait::async_trait;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Origin, Reason, Record, Timestamp};
 use nats_sink_sinks::archive::ArchiveConfig;
-use nats_sink_sinks::fields::{FieldType, Fields, Value};
 use nats_sink_sinks::file::FileConfig;
 use nats_sink_sinks::lineage::database_of;
 use nats_sink_sinks::review_package::ReviewPackageConfig;
 use nats_sink_sinks::s3::S3Config;
+use nats_sink_sinks::shared::fields::{FieldType, Fields, Value};
 use nats_sink_sinks::spool::SpoolConfig;
 
 use self::tables::SqlTables;

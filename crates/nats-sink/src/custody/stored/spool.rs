@@ -5,7 +5,7 @@ use std::path::Path;
 use nats_sink_model::encryption::{Envelope, decode_base64};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
-use nats_sink_sinks::members::Members;
+use nats_sink_sinks::shared::members::Members;
 use nats_sink_sinks::spool::{SpoolConfig, SpoolReader};
 
 use super::folder::{Folder, load};

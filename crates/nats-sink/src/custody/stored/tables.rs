@@ -6,8 +6,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use nats_sink_model::json::{Json, Object};
 use nats_sink_model::record::Reason;
-use nats_sink_sinks::fields::Value;
-use nats_sink_sinks::sql::{Connection, Database, DbError, EventTable, Field, KeySource, Tables};
+use nats_sink_sinks::shared::fields::Value;
+use nats_sink_sinks::shared::sql::{
+    Connection, Database, DbError, EventTable, Field, KeySource, Tables,
+};
 
 use super::{Sharing, Store, StoredRecord, Unread, Visit, find, integer};
 use crate::custody::content::{Body, Fidelity, WRAPPER_KEY};

@@ -4,8 +4,8 @@ use nats_sink_model::json::WriteJson;
 use nats_sink_model::record::{Record, Rejection, StoredPayload, Timestamp};
 
 use crate::archive::config::{ArchiveConfig, Format};
-use crate::document::{Storage, fits_a_line};
-use crate::fields::{Date, Decimal, FieldType, Value};
+use crate::shared::document::{Storage, fits_a_line};
+use crate::shared::fields::{Date, Decimal, FieldType, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::archive) enum Kind {

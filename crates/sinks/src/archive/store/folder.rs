@@ -7,7 +7,7 @@ use bytes::Bytes;
 use nats_sink_model::sink::{Examined, WriteError, async_trait};
 
 use super::{Claim, Store};
-use crate::disk::{DiskError, Linked, Tree};
+use crate::shared::disk::{DiskError, Linked, Tree};
 
 pub(in crate::archive) struct FolderStore(Arc<Tree>);
 

@@ -12,7 +12,7 @@ use nats_sink_model::sink::{Outcome, Sink, SinkConfig, SinkContext, WriteError, 
 use tempfile::TempDir;
 
 use crate::archive::{ArchiveConfig, ArchiveReader, ArchivedRecord};
-use crate::disk::Tree;
+use crate::shared::disk::Tree;
 
 const FORMATS: [&str; 4] = [
     r#""format": "jsonl""#,

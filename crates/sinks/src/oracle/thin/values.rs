@@ -5,8 +5,8 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::Timestamp;
 use oracledb::{JsonValue, OracleNumber, OracleTimestamp, ToDbValue};
 
-use crate::fields::{FieldType, Value};
 use crate::oracle::{Bind, DriverError};
+use crate::shared::fields::{FieldType, Value};
 
 /// The limit of release 21. The driver panics on a key that is far longer.
 const JSON_KEY_BYTES: usize = 255;
@@ -134,7 +134,7 @@ pub(super) fn read(row: &oracledb::Row) -> Result<Vec<Value>, oracledb::Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fields::{Date, Decimal};
+    use crate::shared::fields::{Date, Decimal};
 
     #[test]
     fn binary_json_keeps_every_value() {

@@ -1,0 +1,163 @@
+//! Reads back enough of a document, ours or one of nats-sinks, to say which message it holds.
+
+use std::borrow::Cow;
+use std::io::{self, Read};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::read::GzDecoder;
+use nats_sink_model::json::{Json, Style, WriteJson};
+use nats_sink_model::record::{Record, StoredPayload, Timestamp};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use crate::shared::disk::Earlier;
+use crate::shared::fingerprint::Fingerprint;
+
+/// More than the record of the largest message that a server can carry.
+const LARGEST_RECORD_BYTES: u64 = 512 << 20;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// `None` if it is damaged, or is not a record.
+pub(crate) fn read(source: impl Read) -> io::Result<Option<Earlier>> {
+    let bytes = read_bounded(source)?;
+    Ok(unpacked(&bytes).and_then(|text| {
+        let document = serde_json::from_slice::<Document>(&text).ok()?;
+        Some(document.into_stored(&text))
+    }))
+}
+
+/// For an object that holds a payload and nothing else: is it this record's?
+pub(crate) fn is_payload_of(object: &[u8], record: &Record, payload: StoredPayload<'_>) -> bool {
+    let Some(text) = unpacked(object) else {
+        return false;
+    };
+    if record.is_sealed() {
+        let held = [br#"{"payload":"#, &*text, b"}"].concat();
+        let digest = plaintext_digest(payload.format().as_str(), &held);
+        return digest == Some(record.sent_sha256().to_string());
+    }
+    // nats-sinks stores the canonical form.
+    let ours = payload.to_json(Style::CANONICAL);
+    let canonical = || Json::parse(ours.as_bytes()).map(|tree| tree.to_json(Style::CANONICAL));
+    *text == *ours.as_bytes() || canonical().is_ok_and(|ours| *text == *ours.as_bytes())
+}
+
+fn unpacked(bytes: &[u8]) -> Option<Cow<'_, [u8]>> {
+    match bytes.starts_with(&GZIP_MAGIC) {
+        true => read_bounded(GzDecoder::new(bytes)).ok().map(Cow::Owned),
+        false => Some(Cow::Borrowed(bytes)),
+    }
+}
+
+fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4096);
+    source.take(LARGEST_RECORD_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+#[derive(Deserialize)]
+struct Document {
+    stream: String,
+    stream_sequence: u64,
+    subject: String,
+    message_id: Option<String>,
+    /// Skipped: it may be large, and nested too deeply for a tree.
+    #[serde(rename = "payload")]
+    _payload: IgnoredAny,
+    payload_info: PayloadInfo,
+    metadata: Option<Metadata>,
+    identity: Option<Identity>,
+}
+
+#[derive(Deserialize)]
+struct PayloadInfo {
+    original_format: String,
+    sha256: String,
+}
+
+#[derive(Deserialize)]
+struct Identity {
+    payload_omitted: bool,
+    timestamp_epoch_ns: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    payload: Option<Presence>,
+    timestamps: Timestamps,
+}
+
+#[derive(Deserialize)]
+struct Presence {
+    omitted: bool,
+}
+
+#[derive(Deserialize)]
+struct Timestamps {
+    jetstream_timestamp_epoch_ns: Option<i64>,
+    received_at_epoch_ns: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct Holding<T> {
+    payload: T,
+}
+
+#[derive(Deserialize)]
+struct Sealed {
+    _nats_sinks_encryption: Envelope,
+}
+
+#[derive(Deserialize)]
+struct Envelope {
+    plaintext_sha256: String,
+}
+
+impl Document {
+    fn into_stored(self, text: &[u8]) -> Earlier {
+        let plaintext_digest = plaintext_digest(&self.payload_info.original_format, text);
+        let (time_ns, body_is_omitted) = match (&self.metadata, self.identity) {
+            (Some(metadata), _) => (
+                metadata.timestamps.jetstream_timestamp_epoch_ns,
+                metadata.payload.as_ref().is_some_and(|body| body.omitted),
+            ),
+            (None, Some(identity)) => (identity.timestamp_epoch_ns, identity.payload_omitted),
+            (None, None) => (None, false),
+        };
+        let received_ns = self
+            .metadata
+            .and_then(|all| all.timestamps.received_at_epoch_ns);
+        Earlier {
+            fingerprint: Fingerprint {
+                stream: self.stream,
+                stream_sequence: self.stream_sequence,
+                stream_time: time_ns.map(Timestamp::from_nanos),
+                subject: self.subject,
+                message_id: self.message_id,
+                body_digests: plaintext_digest
+                    .into_iter()
+                    .chain([self.payload_info.sha256])
+                    .collect(),
+                body_is_omitted,
+            },
+            received_at: received_ns.map(Timestamp::from_nanos),
+        }
+    }
+}
+
+/// From the encryption envelope, which the payload mode may have wrapped in its turn.
+fn plaintext_digest(format: &str, text: &[u8]) -> Option<String> {
+    let unwrapped = || payload_of::<Holding<String>>(text).map(|wrapper| wrapper.payload);
+    let sealed: Sealed = match format {
+        "text" => serde_json::from_str(&unwrapped()?).ok()?,
+        "bytes" => serde_json::from_slice(&BASE64_STANDARD.decode(unwrapped()?).ok()?).ok()?,
+        _ => payload_of(text)?,
+    };
+    Some(sealed._nats_sinks_encryption.plaintext_sha256)
+}
+
+fn payload_of<T: DeserializeOwned>(text: &[u8]) -> Option<T> {
+    let holder: Holding<T> = serde_json::from_slice(text).ok()?;
+    Some(holder.payload)
+}

@@ -1,0 +1,145 @@
+//! Where a database is, and how to log in: what the sinks' configs and URLs share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nats_sink_model::config::{Reader, Secret, expand_home};
+use nats_sink_model::record::Reason;
+use nats_sink_model::text;
+use percent_encoding::percent_decode_str;
+use url::{Host, Url};
+
+use super::{Database, DbError, Fault};
+use crate::mysql::Mysql;
+use crate::postgres::Postgres;
+use crate::shared::setting::{UpperEnvName, has_controls, plain, trim};
+use crate::sqlite::Sqlite;
+
+text! {
+    /// One line that is not blank, with its padding removed.
+    pub struct Trimmed = |text| plain(trim(text), usize::MAX)
+}
+
+text! {
+    /// The file of an embedded database.
+    pub struct DatabasePath = |text| match text {
+        ":memory:" => Err("must be a file, because nothing in memory is durable".into()),
+        _ => plain(text, usize::MAX),
+    }
+}
+
+impl DatabasePath {
+    /// With `~/` expanded, and absolute, so that no driver takes it for a URI.
+    pub fn resolve(&self) -> Result<PathBuf, Reason> {
+        let path = expand_home(self, "sink.path")?;
+        std::path::absolute(path).map_err(|error| format!("sink.path: {error}").into())
+    }
+}
+
+/// The database at a `postgres://`, `postgresql://`, `mysql://` or `sqlite://` URL.
+pub fn database_at(url: &str) -> Result<Arc<dyn Database>, Reason> {
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    // What follows a plus names a Python driver.
+    let product = scheme.split('+').next().unwrap_or_default();
+    let faulty = |problem| Reason::new(format_args!("the URL {problem}"));
+    Ok(match product.to_ascii_lowercase().as_str() {
+        "postgres" | "postgresql" => Arc::new(Postgres::at(url).map_err(faulty)?),
+        "mysql" | "mariadb" => Arc::new(Mysql::at(url).map_err(faulty)?),
+        "sqlite" => {
+            // Three slashes start a relative path, and four an absolute one.
+            let path = DatabasePath::new(rest.strip_prefix('/').unwrap_or(rest));
+            Arc::new(Sqlite::new(path.map_err(faulty)?.resolve()?, true))
+        }
+        _ => {
+            return Err(faulty(
+                "must start with postgres://, mysql:// or sqlite://".into(),
+            ));
+        }
+    })
+}
+
+/// The parts of `scheme://user:password@host:port/database?name=value`.
+#[doc(hidden)]
+pub struct ServerUrl {
+    pub host: String,
+    pub port: Option<u16>,
+    pub user: String,
+    pub password: Option<Secret>,
+    pub database: String,
+    pub parameters: Vec<(String, String)>,
+}
+
+impl ServerUrl {
+    /// An error says what is allowed, and never quotes the URL.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        const FORM: &str = "must have the form scheme://user:password@host:port/database, with \
+                            any / ? # or % in a part percent-encoded";
+        // After a slash in the password, a piece of that would pass for the host.
+        let is_cut =
+            |url: &Url| (url.path().split_once('@')).is_some_and(|(_, rest)| rest.contains('/'));
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| url.fragment().is_none() && !is_cut(url));
+        let url = url.ok_or(FORM)?;
+        let decode = |part| percent_decode_str(part).decode_utf8().map_err(|_| FORM);
+        let parsed = Self {
+            host: match url.host().ok_or(FORM)? {
+                Host::Domain(name) => decode(name)?.into(),
+                Host::Ipv4(address) => address.to_string(),
+                Host::Ipv6(address) => address.to_string(),
+            },
+            port: url.port(),
+            user: decode(url.username())?.into(),
+            password: (url.password().map(decode).transpose()?).map(|it| Secret::new(it.into())),
+            database: decode(url.path().trim_start_matches('/'))?.into(),
+            parameters: url.query_pairs().into_owned().collect(),
+        };
+        if parsed.user.is_empty() || parsed.database.is_empty() {
+            return Err(FORM.into());
+        }
+        Ok(parsed)
+    }
+}
+
+/// A config's `password` and `password_env`.
+pub(crate) struct Password<'a>(pub &'a Option<Secret>, pub &'a Option<UpperEnvName>);
+
+impl Password<'_> {
+    pub fn check(&self, reader: &mut Reader) {
+        match self {
+            Self(Some(_), Some(_)) => {
+                reader.fault("password", "must not be given with password_env")
+            }
+            Self(Some(password), None) => reader.require(
+                !trim(password.expose()).is_empty() && !has_controls(password.expose()),
+                "password",
+                "must not be blank or hold a control character",
+            ),
+            Self(None, _) => {}
+        }
+    }
+
+    pub fn read(&self) -> Result<Option<Secret>, Reason> {
+        match self.1 {
+            Some(variable) => Ok(Some(variable.secret("sink.password_env")?)),
+            None => Ok(self.0.clone()),
+        }
+    }
+}
+
+/// Bounds the whole of a login, and names the server in its error.
+pub(crate) async fn log_in<T>(
+    server: &str,
+    timeout: Duration,
+    login: impl Future<Output = Result<T, DbError>>,
+) -> Result<T, DbError> {
+    let late = || DbError::new(Fault::Unavailable, "no answer within connection_timeout");
+    let result = tokio::time::timeout(timeout, login).await;
+    (result.unwrap_or_else(|_| Err(late()))).map_err(|error| {
+        DbError::new(
+            error.fault,
+            format_args!("cannot connect to {server}: {error}"),
+        )
+    })
+}

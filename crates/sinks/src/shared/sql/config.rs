@@ -1,0 +1,332 @@
+//! From a SQL sink's settings to its [`Tables`].
+
+use std::collections::HashMap;
+use std::ops::Deref;
+
+use nats_sink_model::config::{Reader, Setting};
+use nats_sink_model::json::Json;
+use nats_sink_model::record::{PayloadMode, SubjectPattern};
+
+use super::{
+    ColumnNames, Columns, EventTable, Field, IdempotencyConfig, Identifier, KeySource, NameRules,
+    Tables, WriteMode,
+};
+use crate::shared::fields::{FieldType, Fields};
+use crate::shared::setting::has_repeats;
+
+/// Declares a SQL sink's section: its own fields, and then those that all of them have. A sink that
+/// gives `update_columns` declares that field, `mode` and `table_routes` itself.
+macro_rules! sql_section {
+    (
+        $(#[doc = $doc:literal])*
+        pub struct $name:ident { $($own:tt)* }
+        $(check = $check:expr,)?
+        names = $rules:expr
+    ) => {
+        $crate::shared::sql::sql_section! {
+            $(#[doc = $doc])*
+            pub struct $name {
+                $($own)*
+                /// What happens when another message holds the key: `upsert` updates the row,
+                /// `insert_ignore` keeps it, and `insert` and `append` refuse the message.
+                mode: $crate::shared::sql::WriteMode = "upsert",
+                /// The columns that an upsert changes. Null is all outside the key, and `[]` is
+                /// none.
+                upsert_update_columns: Option<Vec<String>> = nats_sink_model::config::NULL,
+                /// Other tables, chosen by subject. The first route that matches wins.
+                table_routes: Vec<$crate::shared::sql::TableRoute> = nats_sink_model::config::EMPTY_LIST,
+            }
+            $(check = $check,)?
+            names = $rules,
+            update_columns = upsert_update_columns
+        }
+    };
+    (
+        $(#[doc = $doc:literal])*
+        pub struct $name:ident { $($own:tt)* }
+        $(check = $check:expr,)?
+        names = $rules:expr,
+        update_columns = $update:ident
+    ) => {
+        nats_sink_model::section! {
+            $(#[doc = $doc])*
+            pub struct $name {
+                $($own)*
+                /// The table for subjects that match no route, as `table` or `schema.table`.
+                table: String = "NATS_SINK_EVENTS",
+                /// Creates the tables that are missing, and the columns of new `fields`.
+                auto_create: bool = false,
+                /// How a payload that is not JSON is stored.
+                payload_mode: nats_sink_model::record::PayloadMode = "json_or_envelope",
+                /// Short for `columns.payload`, which it overrides.
+                payload_column: Option<String> = nats_sink_model::config::NULL,
+                /// Short for `columns.headers`, which it overrides.
+                headers_column: Option<String> = nats_sink_model::config::NULL,
+                /// The column that receives each part of a record.
+                columns: $crate::shared::sql::ColumnNames = nats_sink_model::config::empty_object(),
+                /// The key by which a redelivered message finds its row.
+                idempotency: $crate::shared::sql::IdempotencyConfig =
+                    nats_sink_model::config::empty_object(),
+                /// More columns, each with a type, filled from the payload, a header or the subject.
+                fields: $crate::shared::fields::Fields = nats_sink_model::config::EMPTY_LIST,
+                /// The names of the `fields` that identify a row, which then holds the newest
+                /// message with those values. With none, each message is a row.
+                upsert_key: Vec<String> = nats_sink_model::config::EMPTY_LIST,
+            }
+            $(check = $check)?
+        }
+
+        impl $crate::shared::sql::SqlSection for $name {
+            fn tables(
+                &self,
+                reader: &mut nats_sink_model::config::Reader,
+            ) -> Option<$crate::shared::sql::Tables> {
+                let routes = self.table_routes.iter().map(|route| {
+                    let table = $crate::shared::sql::TableFields {
+                        table: &route.table,
+                        idempotency: route.idempotency.as_ref().unwrap_or(&self.idempotency),
+                        update_columns: route.$update.as_deref().or(self.$update.as_deref()),
+                    };
+                    (&route.subject, table)
+                });
+                let shared = $crate::shared::sql::SharedFields {
+                    rules: $rules,
+                    mode: self.mode.into(),
+                    update_setting: stringify!($update),
+                    columns: &self.columns,
+                    fields: &self.fields,
+                    upsert_key: &self.upsert_key,
+                    payload_mode: self.payload_mode,
+                    payload_column: self.payload_column.as_deref(),
+                    headers_column: self.headers_column.as_deref(),
+                };
+                let default = $crate::shared::sql::TableFields {
+                    table: &self.table,
+                    idempotency: &self.idempotency,
+                    update_columns: self.$update.as_deref(),
+                };
+                shared.resolve(default, routes, reader)
+            }
+        }
+    };
+}
+pub(crate) use sql_section;
+
+/// A section declared with `sql_section!`.
+pub trait SqlSection: Setting {
+    /// `None` only after reporting a fault.
+    fn tables(&self, reader: &mut Reader) -> Option<Tables>;
+}
+
+/// A SQL sink's settings. Statements take their names from `tables`, never from the settings' text.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SqlConfig<S> {
+    section: S,
+    pub tables: Tables,
+}
+
+impl<S> Deref for SqlConfig<S> {
+    type Target = S;
+
+    fn deref(&self) -> &S {
+        &self.section
+    }
+}
+
+impl<S: SqlSection> Setting for SqlConfig<S> {
+    fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
+        let section = S::read(value, reader)?;
+        let tables = section.tables(reader)?;
+        Some(Self { section, tables })
+    }
+
+    fn effective(&self) -> Json {
+        self.section.effective()
+    }
+
+    fn schema() -> Json {
+        S::schema()
+    }
+}
+
+/// The settings that hold for every table of a sink.
+pub(crate) struct SharedFields<'a> {
+    pub rules: NameRules,
+    pub mode: WriteMode,
+    /// What this sink calls the list of columns to update.
+    pub update_setting: &'static str,
+    pub columns: &'a ColumnNames,
+    pub fields: &'a Fields,
+    pub upsert_key: &'a [String],
+    pub payload_mode: PayloadMode,
+    pub payload_column: Option<&'a str>,
+    pub headers_column: Option<&'a str>,
+}
+
+/// The settings of the default table, or of a route with what it inherits.
+#[derive(Clone, Copy)]
+pub(crate) struct TableFields<'a> {
+    pub table: &'a str,
+    pub idempotency: &'a IdempotencyConfig,
+    pub update_columns: Option<&'a [String]>,
+}
+
+impl SharedFields<'_> {
+    pub fn resolve<'a>(
+        &self,
+        default: TableFields<'a>,
+        routes: impl Iterator<Item = (&'a SubjectPattern, TableFields<'a>)>,
+        reader: &mut Reader,
+    ) -> Option<Tables> {
+        let faults_before = reader.faults.len();
+        let columns = self.columns(reader)?;
+        let typed = self.keyed_fields(reader)?;
+        let mut tables = vec![self.table(default, &columns, reader)?];
+        if reader.faults.len() > faults_before {
+            // Each route would repeat the faults that it inherits.
+            return None;
+        }
+        let mut positions = HashMap::from([(tables[0].name.clone(), (0, default))]);
+        let mut add = |fields: TableFields<'a>, reader: &mut Reader| {
+            let table = self.table(fields, &columns, reader)?;
+            let entry = positions.entry(table.name.clone());
+            let (position, first) = *entry.or_insert((tables.len(), fields));
+            match tables.get(position) {
+                None => tables.push(table),
+                Some(known) => reader.require(
+                    *known == table
+                        && first.idempotency.payload_field == fields.idempotency.payload_field,
+                    "table",
+                    "is used elsewhere in this sink with another key or other columns to update",
+                ),
+            }
+            Some(position)
+        };
+        let read = |(index, (subject, fields)): (usize, (&SubjectPattern, _))| {
+            let position = reader.at("table_routes", |r| r.at(index, |r| add(fields, r)));
+            Some((subject.clone(), position?))
+        };
+        let routes: Vec<_> = routes.enumerate().map(read).collect();
+        let inserted_at = self.rules.fold("RECEIVED_AT");
+        (reader.faults.len() == faults_before).then(|| Tables {
+            mode: self.mode,
+            payload_mode: self.payload_mode,
+            inserted_at: Some(inserted_at).filter(|name| columns.position(name).is_none()),
+            fields: typed,
+            columns,
+            tables,
+            routes: routes.into_iter().flatten().collect(),
+        })
+    }
+
+    fn columns(&self, reader: &mut Reader) -> Option<Columns> {
+        let mut entries = self.columns.entries();
+        for (field, path, name) in [
+            (Field::Payload, "payload_column", self.payload_column),
+            (Field::Headers, "headers_column", self.headers_column),
+        ] {
+            if let Some(name) = name.filter(|name| !name.is_empty()) {
+                entries[field as usize] = (field, path, name);
+            }
+        }
+        Columns::resolve(&entries, self.fields, &self.rules, reader)
+    }
+
+    /// The typed fields, with those of `upsert_key` made required.
+    fn keyed_fields(&self, reader: &mut Reader) -> Option<Fields> {
+        let mut fields = self.fields.clone();
+        let positions = self.upsert_key.iter().map(|name| fields.position(name));
+        let is_inexact =
+            |at: &usize| matches!(fields[*at].r#type, FieldType::Float | FieldType::Json);
+        let problem = match positions.collect::<Option<Vec<_>>>() {
+            None => "must hold only names from `fields`",
+            Some(key) if has_repeats(&key) => "must not name a field twice",
+            Some(key) if key.iter().any(is_inexact) => "must not name a float or json field",
+            Some(key) if !key.is_empty() && !self.mode.needs_key() => {
+                "must be left out, because this mode refuses a second message with a key"
+            }
+            Some(key) => {
+                key.into_iter().for_each(|at| fields.require(at));
+                return Some(fields);
+            }
+        };
+        reader.at("upsert_key", |reader| reader.refuse(problem))
+    }
+
+    fn table(
+        &self,
+        fields: TableFields,
+        columns: &Columns,
+        reader: &mut Reader,
+    ) -> Option<EventTable> {
+        let name = self.rules.table("table", fields.table, reader);
+        let key_columns = self.key_columns(fields.idempotency, columns, reader)?;
+        let update_columns = match fields.update_columns {
+            Some(names) => Some(self.update_columns(names, &key_columns, columns, reader)?),
+            None => None,
+        };
+        Some(EventTable {
+            name: name?,
+            key_source: match self.upsert_key {
+                [] => fields.idempotency.source()?,
+                _ => KeySource::Fields,
+            },
+            key_columns,
+            update_columns,
+        })
+    }
+
+    fn key_columns(
+        &self,
+        idempotency: &IdempotencyConfig,
+        columns: &Columns,
+        reader: &mut Reader,
+    ) -> Option<Vec<Identifier>> {
+        const FIELD: &str = "idempotency.columns";
+        if !self.upsert_key.is_empty() {
+            let problem = "must be left out, because upsert_key is the key";
+            reader.require(idempotency.is_default(), "idempotency", problem);
+            return Some(
+                self.upsert_key
+                    .iter()
+                    .map(|name| self.rules.fold(name))
+                    .collect(),
+            );
+        }
+        let key = self.rules.columns(FIELD, &idempotency.columns, reader)?;
+        let is_enough = !key.is_empty() || !self.mode.needs_key();
+        reader.require(is_enough, FIELD, "must name a column in this mode");
+        if let Some(problem) = problem_with_list(&key, columns) {
+            self.rules.object_to(FIELD, problem, reader);
+        }
+        Some(key)
+    }
+
+    fn update_columns(
+        &self,
+        names: &[String],
+        key: &[Identifier],
+        columns: &Columns,
+        reader: &mut Reader,
+    ) -> Option<Vec<Identifier>> {
+        let field = self.update_setting;
+        let updated = self.rules.columns(field, names, reader)?;
+        let is_key = |name| key.iter().any(|column| column.same_column(name));
+        if self.mode != WriteMode::Upsert {
+            reader.fault(field, "must be left out, because this mode updates no row");
+        } else if let Some(problem) = problem_with_list(&updated, columns) {
+            reader.fault(field, problem);
+        } else if updated.iter().any(is_key) {
+            reader.fault(field, "must not name a column of idempotency.columns");
+        }
+        Some(updated)
+    }
+}
+
+fn problem_with_list(names: &[Identifier], columns: &Columns) -> Option<&'static str> {
+    let fields: Option<Vec<_>> = names.iter().map(|name| columns.position(name)).collect();
+    match fields {
+        None => Some("must name only columns that the sink writes, as `columns` spells them"),
+        Some(fields) => has_repeats(fields).then_some("must not name a column twice"),
+    }
+}

@@ -1,0 +1,112 @@
+//! The model of a table: its columns, its key, and what a write does about a key that it has.
+
+use std::sync::Arc;
+
+use nats_sink_model::record::{Record, Rejection, Timestamp};
+
+use super::{Identifier, TableName};
+use crate::shared::fields::{FieldType, Value};
+
+/// One value for each of a table's columns, in their order.
+pub type Row = Arc<[Value]>;
+
+/// The tables of a sink, and how a record becomes a row in one of them.
+pub trait Layout: Send + Sync {
+    fn tables(&self) -> &[Arc<Table>];
+
+    /// The position of the record's table, and its row. `now` is the same throughout a write.
+    fn row(&self, record: &Record, now: Timestamp) -> Result<(usize, Row), Rejection>;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    pub name: Identifier,
+    pub kind: FieldType,
+    pub not_null: bool,
+    /// The width of a text column, in databases that need one.
+    pub max_chars: Option<u16>,
+    /// A typed field. A table that lacks it is given it, and one that has it must hold it exactly.
+    pub is_field: bool,
+}
+
+impl Column {
+    pub fn new(name: Identifier, kind: FieldType) -> Self {
+        Self {
+            name,
+            kind,
+            not_null: false,
+            max_chars: None,
+            is_field: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OnConflict {
+    /// The record is refused.
+    Refuse,
+    /// The stored row stays as it is.
+    Keep,
+    /// The columns at these positions, of which there is at least one, take the new values.
+    Update(Vec<usize>),
+}
+
+/// The positions of the columns that say which message a row came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub stream: usize,
+    pub sequence: usize,
+    pub time_ns: usize,
+    pub rule: KeyRule,
+}
+
+/// What it means that a key is held by another message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyRule {
+    /// The key is a place in a stream, so the stream was re-created. Nothing is overwritten.
+    Position,
+    /// The key is shared on purpose, and the message that is written last wins.
+    LastWins,
+    /// The key is shared on purpose, and the message that the stream stored last wins.
+    NewestWins,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Table {
+    pub name: TableName,
+    pub columns: Vec<Column>,
+    /// Positions in `columns`. With none, each record is a new row.
+    pub key: Vec<usize>,
+    pub on_conflict: OnConflict,
+    /// Without one, stored rows are never read, and so never reported as duplicates.
+    pub stamp: Option<Stamp>,
+    /// One more column in a table that we create, which the database fills with the time.
+    pub inserted_at: Option<Identifier>,
+}
+
+impl Table {
+    pub fn rule(&self) -> Option<KeyRule> {
+        self.stamp.map(|stamp| stamp.rule)
+    }
+
+    /// The positions of the columns that a conflict changes.
+    pub fn updated(&self) -> &[usize] {
+        match &self.on_conflict {
+            OnConflict::Update(positions) => positions,
+            _ => &[],
+        }
+    }
+
+    /// The positions of the columns that are read to recognise a row: the key, then the stamp.
+    pub fn identity(&self) -> Vec<usize> {
+        let stamp = self.stamp.iter();
+        let stamp = stamp.flat_map(|stamp| [stamp.stream, stamp.sequence, stamp.time_ns]);
+        self.key.iter().copied().chain(stamp).collect()
+    }
+
+    /// The last of our columns that a database's message names, set off by `marks`.
+    pub fn column_named_in(&self, message: &str, marks: &[char]) -> Option<&Identifier> {
+        let names = || self.columns.iter().map(|column| &column.name);
+        (message.rsplit(marks)).find_map(|part| names().find(|name| name.is(part)))
+    }
+}
