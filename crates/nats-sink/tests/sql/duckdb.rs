@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use nats_sink_sinks::duckdb::{DuckdbFile, use_library};
+use nats_sink_sinks::shared::sql::Database;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -54,4 +55,23 @@ pub async fn a_repeated_check_leaves_the_file_to_an_analyst_but_misses_no_deleti
     drop(analyst);
     std::fs::remove_file(store.path()).unwrap();
     assert!(sink.check().await.is_err());
+}
+
+pub async fn a_file_that_stays_open_is_not_committed_to_once_it_is_gone(store: &Store) {
+    let file = DuckdbFile::new(&store.path()).unwrap();
+    file.stay_open(true).await;
+    let mut connection = file.connect().await.unwrap();
+    connection.begin().await.unwrap();
+    std::fs::remove_file(store.path()).unwrap();
+    let refusal = connection.commit().await.unwrap_err().to_string();
+    assert!(refusal.ends_with("moved, replaced or deleted"), "{refusal}");
+    connection.close().await;
+
+    let mut connection = file.connect().await.unwrap();
+    let later = "CREATE TABLE later AS SELECT 7";
+    connection.execute(later).await.unwrap();
+    connection.close().await;
+    file.stay_open(false).await;
+    let stored = duckdb::query(&store.path(), "FROM later").await;
+    assert_eq!(stored, json!([[7]]));
 }

@@ -122,6 +122,7 @@ database! {
     keys::writers_that_race_agree_on_the_newest,
     sqlite::a_file_that_is_deleted_takes_no_more_records,
     sqlite::a_full_disk_blames_no_record,
+    duckdb::a_file_that_stays_open_is_not_committed_to_once_it_is_gone,
     duckdb::an_analyst_can_hold_the_file_while_the_worker_runs,
     duckdb::a_repeated_check_leaves_the_file_to_an_analyst_but_misses_no_deletion,
 }

@@ -9,19 +9,24 @@ use super::binding::{Cell, Error, Instance};
 use super::dialect::{BATCH, CATALOG, Duckdb, classify, held_by};
 use crate::shared::fields::{FieldType, Value};
 use crate::shared::sql::{
-    Blocking, Connection, DbError, Description, Dialect, EachRow, Row, StoredColumn, Table,
-    TableName,
+    Blocking, Connection, DbError, Description, Dialect, EachRow, HeldFile, Row, StoredColumn,
+    Table, TableName,
 };
 
 pub(super) struct Session {
     instance: Instance,
+    held: HeldFile,
     /// Declared last, so that it is given up only once the file is closed.
     _turn: OwnedMutexGuard<()>,
 }
 
 impl Session {
-    pub fn new(instance: Instance, _turn: OwnedMutexGuard<()>) -> Self {
-        Self { instance, _turn }
+    pub fn new(instance: Instance, held: HeldFile, _turn: OwnedMutexGuard<()>) -> Self {
+        Self {
+            instance,
+            held,
+            _turn,
+        }
     }
 
     fn stage(&mut self, table: &Table, rows: &[Row]) -> Result<(), Error> {
@@ -62,6 +67,22 @@ fn typed(mut row: Vec<Option<String>>) -> Vec<Value> {
 pub(super) struct Shelf {
     pub is_in_use: bool,
     pub session: Option<Blocking<Session>>,
+}
+
+impl Shelf {
+    /// Closes a session whose file has gone. Its log is found by name, and would meet another file.
+    pub async fn take(&mut self) -> Option<Blocking<Session>> {
+        let session = self.session.take()?;
+        if check_still_there(&session).await.is_ok() {
+            return Some(session);
+        }
+        session.close().await;
+        None
+    }
+}
+
+async fn check_still_there(session: &Blocking<Session>) -> Result<(), DbError> {
+    session.run(|open| open.held.check_still_there()).await
 }
 
 pub(super) struct DuckdbConnection {
@@ -165,6 +186,11 @@ impl Connection for DuckdbConnection {
     async fn find(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<Vec<Vec<Value>>, DbError> {
         self.load(table, rows, None).await?;
         self.rows(&Duckdb.find_batch(table), &[]).await
+    }
+
+    async fn commit(&mut self) -> Result<(), DbError> {
+        self.execute("COMMIT").await?;
+        check_still_there(&self.session).await
     }
 
     /// A commit that fails has rolled back already.

@@ -13,7 +13,7 @@ use super::binding::{Error, Instance, Library};
 use super::connection::{DuckdbConnection, Session, Shelf};
 use super::dialect::{CATALOG, classify};
 use super::library::library;
-use crate::shared::sql::{Blocking, Connection, Database, DbError, Fault};
+use crate::shared::sql::{Blocking, Connection, Database, DbError, Fault, HeldFile};
 
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -100,7 +100,7 @@ impl DuckdbFile {
         let turn = turns_at(&path).lock_owned().await;
         let file = self.clone();
         Blocking::open(move || match file.attach(&path.to_string_lossy()) {
-            Ok(instance) => Ok(Session::new(instance, turn)),
+            Ok(instance) => Ok(Session::new(instance, HeldFile::at(file.path), turn)),
             Err(Error(message)) if message.contains("Conflicting lock") => Err(DbError::new(
                 Fault::Contention,
                 format_args!("another program has {} open", path.display()),
@@ -123,7 +123,7 @@ fn turns_at(path: &Path) -> Arc<tokio::sync::Mutex<()>> {
 impl Database for DuckdbFile {
     async fn connect(&self) -> Result<Box<dyn Connection>, DbError> {
         let mut shelf = self.shelf.clone().lock_owned().await;
-        if let Some(session) = shelf.session.take() {
+        if let Some(session) = shelf.take().await {
             return Ok(Box::new(DuckdbConnection::new(session, shelf)));
         }
         let mut waiting_since = None;

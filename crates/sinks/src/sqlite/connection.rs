@@ -1,7 +1,6 @@
 //! A SQLite file, through rusqlite.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +11,7 @@ use rusqlite::{ErrorCode, OpenFlags, ffi, params_from_iter};
 use super::dialect::{self, Parameter, SqliteDialect};
 use crate::shared::fields::Value;
 use crate::shared::sql::{
-    Blocking, Connection, Database, DbError, Description, Dialect, EachRow, Fault, Row,
+    Blocking, Connection, Database, DbError, Description, Dialect, EachRow, Fault, HeldFile, Row,
     StoredColumn, Table, TableName,
 };
 
@@ -55,12 +54,7 @@ impl Database for Sqlite {
 
 struct OpenFile {
     driver: rusqlite::Connection,
-    path: PathBuf,
-    identity: Option<(u64, u64)>,
-}
-
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+    held: HeldFile,
 }
 
 impl OpenFile {
@@ -84,18 +78,8 @@ impl OpenFile {
         driver.execute_batch("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")?;
         Ok(Self {
             driver,
-            identity: identity(&path),
-            path,
+            held: HeldFile::at(path),
         })
-    }
-
-    /// SQLite goes on committing to a file that has been deleted.
-    fn check_still_there(&self) -> Result<(), DbError> {
-        if identity(&self.path) == self.identity {
-            return Ok(());
-        }
-        let problem = format_args!("{} was moved, replaced or deleted", self.path.display());
-        Err(DbError::new(Fault::Unavailable, problem))
     }
 }
 
@@ -182,7 +166,7 @@ impl Connection for SqliteConnection {
     async fn commit(&mut self) -> Result<(), DbError> {
         let commit = |file: &mut OpenFile| {
             file.driver.execute_batch("COMMIT")?;
-            file.check_still_there()
+            file.held.check_still_there()
         };
         self.0.run(commit).await
     }
