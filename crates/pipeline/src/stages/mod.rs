@@ -5,6 +5,7 @@ mod custody;
 mod lanes;
 mod message_metadata;
 mod mission_metadata;
+mod parallel;
 mod pre_sink_policy;
 pub mod routing;
 mod security_labels;

@@ -13,7 +13,7 @@ use super::tally::Tally;
 use super::{
     CustodyConfig, MessageAuthenticityConfig, MessageMetadataConfig, MissionMetadataConfig,
     PreSinkPolicyConfig, Prepare, Prepared, PriorityLanesConfig, SecurityLabelsConfig,
-    SizePolicyConfig,
+    SizePolicyConfig, parallel,
 };
 use crate::engine::Verdict;
 
@@ -44,6 +44,8 @@ pub struct Stages {
     lanes: Option<Lanes>,
     router: Router,
     metrics: Arc<Metrics>,
+    /// More than one only where a stage hashes or encrypts.
+    threads: usize,
 }
 
 impl Stages {
@@ -64,7 +66,13 @@ impl Stages {
             custody,
             priority_lanes,
         } = settings;
+        let is_costly = message_authenticity.enabled || encryption.enabled || custody.enabled;
         Ok(Self {
+            threads: if is_costly {
+                parallel::available_threads()
+            } else {
+                1
+            },
             message_metadata: message_metadata.clone(),
             mission_metadata: mission_metadata.enabled.then(|| mission_metadata.clone()),
             security_labels: security_labels.enabled.then(|| security_labels.clone()),
@@ -149,12 +157,10 @@ impl Stages {
         tally.defaulted_lanes += u64::from(placement.is_defaulted);
         Ok(Some(placement.lane))
     }
-}
 
-impl Prepare for Stages {
-    fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
+    fn judge_all(&self, part: Vec<(usize, Record)>) -> (Vec<(Option<usize>, Prepared)>, Tally) {
         let (mut tally, mut scratch) = (Tally::default(), String::new());
-        let judged = batch.into_iter().enumerate().map(|(position, mut record)| {
+        let judged = part.into_iter().map(|(position, mut record)| {
             let (verdict, lane) = self.judge(&mut record, &mut tally, &mut scratch);
             // Sinks ask for this. Found here, it overlaps with the write of the batch before.
             record.payload().format();
@@ -164,6 +170,18 @@ impl Prepare for Stages {
                 verdict,
             };
             (lane, prepared)
+        });
+        (judged.collect(), tally)
+    }
+}
+
+impl Prepare for Stages {
+    fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
+        let mut tally = Tally::default();
+        let parts = parallel::map_parts(batch, self.threads, |part| self.judge_all(part));
+        let judged = parts.into_iter().flat_map(|(judged, of_part)| {
+            tally.add(&of_part);
+            judged
         });
         let ordered = match self.lanes.as_ref().map(Lanes::schedule) {
             None => judged.map(|(_, prepared)| prepared).collect(),

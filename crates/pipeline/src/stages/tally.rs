@@ -16,6 +16,11 @@ impl Gate {
         self.rejected += u64::from(verdict.is_err());
         verdict
     }
+
+    fn add(&mut self, other: &Self) {
+        self.passed += other.passed;
+        self.rejected += other.rejected;
+    }
 }
 
 #[derive(Default)]
@@ -29,6 +34,15 @@ pub(super) struct Tally {
 }
 
 impl Tally {
+    pub fn add(&mut self, other: &Self) {
+        self.authenticity.add(&other.authenticity);
+        self.size_policy.add(&other.size_policy);
+        self.pre_sink_policy.add(&other.pre_sink_policy);
+        self.lanes.add(&other.lanes);
+        self.defaulted_lanes += other.defaulted_lanes;
+        self.encryption_errors += other.encryption_errors;
+    }
+
     pub fn publish(&self, metrics: &Metrics) {
         // A snapshot lists a counter only once it has been touched.
         let add = |counter, count| {
