@@ -24,6 +24,10 @@ pub trait Sink: Send + Sync {
     /// Writes come one at a time, in order, unless [`SinkProfile::order_free`] says otherwise.
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError>;
 
+    /// Says, just before a write, how the one after it will probably begin. A sink may start to
+    /// encode these records on another thread. It must store none of them, and must not block.
+    fn foresee(&self, _next: Vec<Arc<Record>>) {}
+
     /// Finds what would stop a write, without storing a record. It may create what the config says
     /// to create. A write must work without it, because the destination may be down at the start.
     async fn check(&self) -> Result<(), WriteError>;

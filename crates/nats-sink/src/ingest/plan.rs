@@ -109,10 +109,10 @@ fn check_options(ingest: &Ingest, strategy: Strategy, flush: Gather) -> Result<(
 }
 
 fn delivery(ingest: &Ingest, flush: Gather) -> Result<DeliveryConfig, Reason> {
-    /// Room for two flushes of messages of 500 bytes. Larger ones make a flush come early.
-    const BYTES_PER_RECORD: usize = 2560;
+    /// A flush gets a quarter of the budget, so messages above 500 bytes make it come early.
+    const BYTES_PER_RECORD: usize = 5120;
     let batch_size = ingest.page_size.unwrap_or(ingest.source.batch_size);
-    let budget_bytes = (flush.max_records * BYTES_PER_RECORD).clamp(64 << 20, 2 << 30);
+    let budget_bytes = (flush.max_records * BYTES_PER_RECORD).clamp(64 << 20, 4 << 30);
     // A finite run gives up after these, and a streaming one would wait out each ACK wait.
     let retries = if ingest.streaming.is_some() {
         1_000_000_u64

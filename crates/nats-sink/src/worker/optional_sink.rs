@@ -21,6 +21,10 @@ impl Sink for OptionalSink {
         self.sink.write(batch).await
     }
 
+    fn foresee(&self, next: Vec<Arc<Record>>) {
+        self.sink.foresee(next);
+    }
+
     async fn check(&self) -> Result<(), WriteError> {
         if let Err(error) = self.sink.check().await {
             warn!(

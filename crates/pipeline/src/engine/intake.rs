@@ -134,23 +134,29 @@ impl Engine {
             .max_unacknowledged
             .unwrap_or(usize::MAX)
             .saturating_sub(self.ledger.len());
-        let free_bytes = self
-            .settings
-            .budget_bytes()
-            .saturating_sub(self.held_bytes());
+        let held = self.held_bytes();
+        let free_bytes = self.settings.holding_bytes().saturating_sub(held);
+        let takes_largest = held + source.max_message_bytes <= self.settings.budget_bytes();
         // An empty ledger always fetches, or a budget below the largest message would stall.
-        let fits = free_bytes >= source.max_message_bytes || self.ledger.len() == 0;
+        let fits =
+            (free_bytes >= self.smallest_fetch_bytes() && takes_largest) || self.ledger.len() == 0;
         if places == 0 || !fits || self.ledger.has_stale() {
             return None;
         }
         // One fetch leaves most of the budget to the batches that it overlaps with.
-        let bytes = free_bytes.min(self.settings.budget_bytes() / 3);
+        let bytes = free_bytes.min(self.settings.holding_bytes() / 3);
         let affordable = (bytes / 2 / Record::FIXED_WEIGHT_BYTES).max(1);
         let count = self.settings.batch_records().min(places).min(affordable);
         Some(self.request(
             count,
             bytes.saturating_sub(count * Record::FIXED_WEIGHT_BYTES),
         ))
+    }
+
+    /// A fetch may always bring the server's largest message, so it waits for room for one.
+    fn smallest_fetch_bytes(&self) -> usize {
+        let largest = self.settings.source.max_message_bytes;
+        largest.min(self.settings.holding_bytes() / 2)
     }
 
     fn request(&self, max_messages: usize, bytes: usize) -> FetchRequest {

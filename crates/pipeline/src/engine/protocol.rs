@@ -36,6 +36,8 @@ pub enum Action {
     Write {
         write: WriteId,
         batch: Vec<Arc<Record>>,
+        /// How the write after it will probably begin.
+        next: Vec<Arc<Record>>,
     },
     DeadLetter {
         id: RecordId,

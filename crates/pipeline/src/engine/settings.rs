@@ -28,6 +28,17 @@ impl Settings {
         self.delivery.max_in_flight_bytes.usize()
     }
 
+    /// The other half of the budget is for the copies that a write makes as it encodes and sends.
+    pub(super) fn holding_bytes(&self) -> usize {
+        self.budget_bytes() / 2
+    }
+
+    /// The most that all writes to one sink are given. A sink that gathers copies them once, and
+    /// has the next commit filling meanwhile. Any other may copy them three times.
+    pub(super) fn writing_bytes(&self, sink: SinkProfile) -> usize {
+        self.budget_bytes() / if sink.gather.is_some() { 4 } else { 8 }
+    }
+
     /// Optional copies get a share of the budget, so that they cannot starve the rest.
     pub(super) fn optional_budget_bytes(&self) -> usize {
         self.budget_bytes() / 4

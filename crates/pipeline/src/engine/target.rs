@@ -59,9 +59,11 @@ pub(super) struct Outage {
 #[derive(Debug)]
 pub(super) struct Target {
     write_records: usize,
+    write_bytes: usize,
     max_age: Option<Duration>,
     slots: usize,
     queue: VecDeque<Parcel>,
+    queued_bytes: usize,
     /// Halves of a batch that held a bad record. They go before the queue.
     halves: VecDeque<Vec<Parcel>>,
     writes: Vec<Write>,
@@ -74,13 +76,16 @@ pub(super) struct Target {
 impl Target {
     pub fn new(sink: SinkProfile, settings: &Settings) -> Self {
         let overlapping = settings.delivery.max_in_flight_batches.usize();
+        let slots = if sink.order_free { overlapping } else { 1 };
         Self {
+            write_bytes: settings.writing_bytes(sink) / slots,
             write_records: sink
                 .gather
                 .map_or(settings.batch_records(), |gather| gather.max_records.max(1)),
             max_age: sink.gather.map(|gather| gather.max_age),
-            slots: if sink.order_free { overlapping } else { 1 },
+            slots,
             queue: VecDeque::new(),
+            queued_bytes: 0,
             halves: VecDeque::new(),
             writes: Vec::new(),
             next_serial: 0,
@@ -143,13 +148,48 @@ impl Target {
             Need::Required => self.required_waiting += 1,
             _ => self.optional_bytes += parcel.record.weight_bytes(),
         }
+        self.queued_bytes += parcel.record.weight_bytes();
         self.queue.push_back(parcel);
     }
 
     /// True if a slot is free and the queue waits only to grow.
     pub fn is_gathering(&self, now: Instant) -> bool {
         let is_young = self.gathered_until().is_some_and(|until| now < until);
-        is_young && self.queue.len() < self.write_records && self.writes.len() < self.slots
+        let has_room =
+            self.queue.len() < self.write_records && self.queued_bytes < self.write_bytes;
+        is_young && has_room && self.writes.len() < self.slots
+    }
+
+    /// True if the next commit that was gathered is full by its bytes, and not by its records.
+    pub fn is_cut_short(&self) -> bool {
+        let is_heavy =
+            self.gathers() && self.halves.is_empty() && self.queued_bytes >= self.write_bytes;
+        is_heavy && self.writes.len() < self.slots && self.front().count() < self.write_records
+    }
+
+    /// What a write would take from the queue now. That is at least one record, however large.
+    fn front(&self) -> impl Iterator<Item = &Arc<Record>> {
+        let mut bytes = 0;
+        let records = self.queue.iter().map(|parcel| &parcel.record);
+        records.take(self.write_records).take_while(move |record| {
+            let is_first = bytes == 0;
+            bytes += record.weight_bytes();
+            is_first || bytes <= self.write_bytes
+        })
+    }
+
+    /// The start of the write after this one, for a sink that would otherwise stand idle while
+    /// that is encoded. It is kept small, because the sink will hold it encoded meanwhile.
+    pub fn foreseen(&self) -> Vec<Arc<Record>> {
+        if self.gathers() || self.slots > 1 || !self.halves.is_empty() {
+            return Vec::new();
+        }
+        let mut bytes = 0;
+        let is_light = |record: &&Arc<Record>| {
+            bytes += record.weight_bytes();
+            bytes <= self.write_bytes / 2
+        };
+        self.front().take_while(is_light).cloned().collect()
     }
 
     /// Starts a write if one can start. `hurry` ends the wait for a large commit.
@@ -165,10 +205,11 @@ impl Target {
         let parcels = match self.halves.pop_front() {
             Some(half) => half,
             None if self.queue.is_empty() || (self.is_gathering(now) && !hurry) => return None,
-            None => self
-                .queue
-                .drain(..self.write_records.min(self.queue.len()))
-                .collect(),
+            None => {
+                let parcels: Vec<_> = self.queue.drain(..self.front().count()).collect();
+                self.queued_bytes -= weigh(&parcels);
+                parcels
+            }
         };
         self.required_waiting -= count_required(&parcels);
         let batch = parcels
@@ -206,7 +247,7 @@ impl Target {
 
     /// Everything that is not in a write. Each parcel must then be [`let_go`](Self::let_go).
     pub fn take_waiting(&mut self) -> Vec<Parcel> {
-        self.required_waiting = 0;
+        (self.required_waiting, self.queued_bytes) = (0, 0);
         self.halves
             .drain(..)
             .flatten()
@@ -236,6 +277,7 @@ impl Target {
             false
         };
         self.queue.retain(&mut keep);
+        self.queued_bytes = weigh(&self.queue);
         self.halves
             .iter_mut()
             .for_each(|half| half.retain(&mut keep));
@@ -256,6 +298,11 @@ impl Target {
         oldest.warnings += u32::from(is_due);
         is_due.then_some(running)
     }
+}
+
+fn weigh<'a>(parcels: impl IntoIterator<Item = &'a Parcel>) -> usize {
+    let records = parcels.into_iter().map(|parcel| &parcel.record);
+    records.map(|record| record.weight_bytes()).sum()
 }
 
 pub(super) fn count_required(parcels: &[Parcel]) -> usize {

@@ -51,6 +51,8 @@ struct Bench {
     fetch: Option<FetchRequest>,
     /// What deliveries say is waiting behind them.
     pending: u64,
+    payload: String,
+    foreseen: Vec<u64>,
     writes: VecDeque<(WriteId, Vec<u64>)>,
     dead_letters: VecDeque<RecordId>,
     acks: Vec<u64>,
@@ -68,6 +70,8 @@ impl Bench {
             route: route.into(),
             fetch: None,
             pending: 0,
+            payload: "{}".into(),
+            foreseen: Vec::new(),
             writes: VecDeque::new(),
             dead_letters: VecDeque::new(),
             acks: Vec::new(),
@@ -95,7 +99,8 @@ impl Bench {
                     let prepared = batch.into_iter().enumerate().map(prepare).collect();
                     self.engine.handle(self.now, Event::Prepared(prepared));
                 }
-                Action::Write { write, batch } => {
+                Action::Write { write, batch, next } => {
+                    self.foreseen = next.iter().map(|r| r.origin.stream_sequence).collect();
                     self.writes.push_back((
                         write,
                         batch.iter().map(|r| r.origin.stream_sequence).collect(),
@@ -119,7 +124,7 @@ impl Bench {
     fn deliver(&mut self, sequences: impl IntoIterator<Item = u64>, deliveries: u64) {
         self.fetch.take().expect("no fetch is open");
         let delivery = |sequence: u64| {
-            let mut record = Record::sample(sequence, "s", "{}");
+            let mut record = Record::sample(sequence, "s", self.payload.clone());
             record.origin.deliveries = deliveries;
             record.origin.pending = self.pending;
             Delivery {
@@ -182,7 +187,33 @@ fn fetching_overlaps_a_write_but_runs_only_so_far_ahead() {
         (&bench.acks, &bench.writes[0].1),
         (&vec![1, 2], &vec![3, 4])
     );
+    assert_eq!(bench.foreseen, [5, 6]);
     assert!(bench.fetch.is_some());
+}
+
+#[test]
+fn large_messages_leave_half_the_budget_to_the_copies_that_a_write_makes() {
+    let gather = Gather {
+        max_records: 1000,
+        max_age: Duration::from_secs(50),
+    };
+    for (gather, in_a_write) in [(None, 8), (Some(gather), 16)] {
+        let mut settings = settings(r#"{"batch_size": 10000}"#);
+        settings.targets[0].gather = gather;
+        let mut bench = Bench::new(settings, &[REQUIRED]);
+        bench.payload = "x".repeat((1 << 20) - 1024);
+        let mut sequences = 1..;
+        while let Some(fetch) = bench.fetch {
+            bench.deliver(sequences.by_ref().take(fetch.max_bytes >> 20), 1);
+        }
+        assert_eq!(bench.engine.status().held, 32);
+        assert_eq!(bench.writes.len(), 1);
+        bench.commit();
+        assert_eq!(bench.writes[0].1.len(), in_a_write);
+        assert!(bench.foreseen.len() <= 4);
+        let is_told = |notice: &Notice| matches!(notice, Notice::GatherCutShort { .. });
+        assert_eq!(bench.notices.iter().any(is_told), gather.is_some());
+    }
 }
 
 #[test]

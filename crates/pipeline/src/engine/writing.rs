@@ -67,16 +67,18 @@ impl Engine {
                 .is_gathering(self.now)
                 .then(|| self.hurry())
                 .flatten();
-            while let Some((write, batch)) =
-                self.targets[target].start(target, self.now, hurry.is_some())
-            {
-                if hurry == Some(Hurry::NoRoom) {
+            loop {
+                let is_cut_short = self.targets[target].is_cut_short();
+                let started = self.targets[target].start(target, self.now, hurry.is_some());
+                let Some((write, batch)) = started else { break };
+                if is_cut_short || hurry == Some(Hurry::NoRoom) {
                     self.report(Notice::GatherCutShort {
                         target,
                         records: batch.len(),
                     });
                 }
-                self.actions.push_back(Action::Write { write, batch });
+                let next = self.targets[target].foreseen();
+                self.actions.push_back(Action::Write { write, batch, next });
                 // What a full write leaves behind cannot grow either. Room comes with its commit.
                 hurry = self.hurry().filter(|why| *why == Hurry::NoMoreComing);
             }

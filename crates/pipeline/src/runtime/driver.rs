@@ -226,7 +226,12 @@ impl<'a> Driver<'a> {
             Action::Fetch(request) => self.work.push(shared.fetch(request).boxed()),
             Action::StopIntake => pipeline.source.stop_intake(),
             Action::Prepare(batch) => self.work.push(shared.prepare(batch).boxed()),
-            Action::Write { write, batch } => self.work.push(shared.write(write, batch).boxed()),
+            Action::Write { write, batch, next } => {
+                if !next.is_empty() {
+                    pipeline.targets[write.target].sink.foresee(next);
+                }
+                self.work.push(shared.write(write, batch).boxed());
+            }
             Action::DeadLetter {
                 id,
                 record,

@@ -1,6 +1,7 @@
 //! Requests to an HTTP endpoint.
 
 mod config;
+mod request;
 mod status;
 #[cfg(test)]
 mod tests;

@@ -1,27 +1,23 @@
 //! Sends one request for each record, and reads its status as an outcome.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use futures_util::future::{FutureExt, join, lazy};
-use nats_sink_model::json::{Style, WriteJson};
-use nats_sink_model::record::{ErrorType, Reason, Record, Rejection, Sha256};
+use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
 use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
-use nats_sink_net::http::{HeaderName, Method, Request};
-use nats_sink_net::{Bytes, Client, ClientOptions, secret_header};
+use nats_sink_net::http::Request;
+use nats_sink_net::{Bytes, Client, ClientOptions};
 
 use super::HttpConfig;
+use super::request::{Encoded, Encoder};
 use super::status::Verdict;
-use crate::shared::document::{Layout, Metadata};
-use crate::shared::endpoint::{Retrier, Setback, header_text, json_request};
-use crate::shared::keyed::{BodyFormat, Lanes};
-
-type Key = Result<Option<String>, Rejection>;
+use crate::shared::endpoint::{Retrier, Setback};
+use crate::shared::foresight::Foresight;
+use crate::shared::keyed::Lanes;
 
 pub(super) struct HttpSink {
     config: HttpConfig,
-    layout: Layout,
-    template: Request<()>,
-    key_header: HeaderName,
+    encoder: Arc<Encoder>,
+    foresight: Foresight<Encoded>,
     client: Client,
     retrier: Retrier,
     lanes: Lanes,
@@ -32,20 +28,10 @@ impl HttpSink {
         if let Some(problem) = config.redirect_as_success() {
             return Err(format!("success_statuses {problem}").into());
         }
+        let encoder = Arc::new(Encoder::new(config)?);
         Ok(Self {
-            layout: Layout {
-                label_separator: ",",
-                metadata: match config.include_metadata {
-                    true => Metadata::Whole,
-                    false => Metadata::Omitted,
-                },
-                mission_metadata: config.include_mission_metadata,
-                security_labels: config.include_security_labels,
-                custody: config.include_custody,
-                ..Layout::whole("nats_sinks.http.message.v1")
-            },
-            template: template(config)?,
-            key_header: header_name(&config.idempotency.header)?,
+            encoder: Arc::clone(&encoder),
+            foresight: Foresight::new(move |record, _| encoder.request(record)),
             client: Client::new(ClientOptions {
                 timeout: config.request_timeout_seconds.seconds(),
                 max_response_bytes: config.max_response_bytes.usize(),
@@ -57,50 +43,12 @@ impl HttpSink {
         })
     }
 
-    fn key(&self, record: &Record) -> Key {
-        let settings = &self.config.idempotency;
-        if !settings.enabled {
-            return Ok(None);
-        }
-        match settings.strategy.key(record, "idempotency.strategy") {
-            Err(rejection) if settings.required => Err(rejection),
-            key => Ok(key.ok()),
-        }
-    }
-
-    fn request(&self, record: &Record, key: &Key) -> Result<Request<Bytes>, Rejection> {
-        let key = key.as_ref().map_err(Rejection::clone)?;
-        let payload = self.config.payload_mode.apply(record.payload())?;
-        let body = match self.config.body_format {
-            BodyFormat::Payload => payload.to_json(Style::CANONICAL),
-            BodyFormat::Envelope => (self.layout).encode(
-                record,
-                payload,
-                &[("idempotency_key", key)],
-                Style::CANONICAL,
-            ),
-        };
-        let (size, limit) = (body.len(), self.config.max_request_bytes);
-        if size > limit.usize() {
-            let reason = format!("the body has {size} bytes, and max_request_bytes is {limit}");
-            return Err(Rejection::new(ErrorType::PermanentSink, reason));
-        }
-        let mut request = self.template.clone().map(|()| body.into());
-        if let Some(key) = key {
-            let digest = |_| header_text(&format!("sha256:{}", Sha256::of(key.as_bytes())), "");
-            let value = header_text(key, "").or_else(digest);
-            let value = value.map_err(|why| Rejection::new(ErrorType::PermanentSink, why))?;
-            request.headers_mut().insert(&self.key_header, value);
-        }
-        Ok(request)
-    }
-
-    async fn deliver(&self, request: Result<Request<Bytes>, Rejection>) -> Outcome {
+    async fn deliver(&self, request: &Encoded) -> Outcome {
         let request = match request {
             Ok(request) => request,
-            Err(rejection) => return Outcome::Rejected(rejection),
+            Err(rejection) => return Outcome::Rejected(rejection.clone()),
         };
-        let delivered = self.retrier.run(|| self.attempt(&request)).await;
+        let delivered = self.retrier.run(|| self.attempt(request)).await;
         delivered.unwrap_or_else(Outcome::Retry)
     }
 
@@ -128,51 +76,26 @@ impl HttpSink {
     }
 }
 
-fn template(config: &HttpConfig) -> Result<Request<()>, Reason> {
-    let method = Method::from_bytes(config.method.as_str().as_bytes()).map_err(Reason::new)?;
-    let mut request = json_request(method, config.url.url("url")?, &config.user_agent)?;
-    let headers = request.headers_mut();
-    for (name, text) in config.headers.iter() {
-        let value = header_text(text, &format!("headers.{name}"))?;
-        headers.insert(header_name(name)?, value);
-    }
-    for (name, variable) in config.headers_env.iter() {
-        let field = format!("headers_env.{name}");
-        let source = format!("the variable in {field}");
-        let value = secret_header(variable.secret(&field)?.expose(), &source)?;
-        headers.insert(header_name(name)?, value);
-    }
-    Ok(request)
-}
-
-fn header_name(name: &str) -> Result<HeaderName, Reason> {
-    name.parse().map_err(Reason::new)
-}
-
 #[async_trait]
 impl Sink for HttpSink {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
-        let keys: Vec<_> = batch.iter().map(|record| self.key(record)).collect();
-        let lanes: Vec<_> = (keys.iter().map(|key| key.as_ref().ok()?.as_deref())).collect();
-        let encode = |position: usize| self.request(&batch[position], &keys[position]);
-        if self.config.max_concurrent_requests.get() > 1 {
-            return self.lanes.run(&lanes, |at| self.deliver(encode(at))).await;
-        }
-        // In order, each request is encoded while the one before it waits for its answer.
-        let next = Mutex::new(None);
-        let next = || next.lock().unwrap_or_else(PoisonError::into_inner);
-        let write = |position: usize| {
-            let request = next().take().unwrap_or_else(|| encode(position));
-            let following = Some(position + 1).filter(|at| *at < batch.len());
-            let prepare = lazy(move |_| *next() = following.map(encode));
-            join(self.deliver(request), prepare).map(|(outcome, ())| outcome)
+        let foreseen = self.foresight.ready(batch).await;
+        let keys: Vec<_> = batch.iter().map(|it| self.encoder.key(it).ok()?).collect();
+        let keys: Vec<_> = keys.iter().map(Option::as_deref).collect();
+        let write = async |position: usize| match foreseen.get(position) {
+            Some(request) => self.deliver(request).await,
+            None => self.deliver(&self.encoder.request(&batch[position])).await,
         };
-        self.lanes.run(&lanes, write).await
+        self.lanes.run(&keys, |position| write(position)).await
+    }
+
+    fn foresee(&self, next: Vec<Arc<Record>>) {
+        self.foresight.begin(next);
     }
 
     /// Any request could be taken for a record, so this only connects.
     async fn check(&self) -> Result<(), WriteError> {
-        let reached = self.client.reach(self.template.uri()).await;
+        let reached = self.client.reach(self.encoder.uri()).await;
         reached.map_err(WriteError::Unavailable)
     }
 

@@ -5,6 +5,7 @@ pub(crate) mod document;
 pub mod endpoint;
 pub mod fields;
 pub(crate) mod fingerprint;
+pub(crate) mod foresight;
 pub mod keyed;
 pub mod members;
 pub(crate) mod palantir;

@@ -295,7 +295,7 @@ impl World {
                 let prepared = self.prepare(batch);
                 self.later(LONGEST_PREPARE_MS, Job::Route(prepared));
             }
-            Action::Write { write, batch } => {
+            Action::Write { write, batch, .. } => {
                 self.stores[write.target].writes_in_flight += 1;
                 self.check_write_size(write.target, &batch)?;
                 self.check_write_time(write.target, &batch)?;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use nats_sink_model::record::{Reason, Record, Timestamp};
+use nats_sink_model::record::{Reason, Record, Rejection};
 use nats_sink_model::sink::{
     Ending, Examined, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait,
 };
@@ -17,8 +17,11 @@ use tokio::sync::Mutex;
 use super::plan::{Entry, Verdict, plan};
 use super::pool::{Lease, Pool};
 use super::schema::{self, Ready};
-use super::{Connection, Database, DbError, Fault, KeyRule, Layout, Meters, OnConflict, Table};
+use super::{
+    Connection, Database, DbError, Fault, KeyRule, Layout, Meters, OnConflict, Row, Table,
+};
 use crate::shared::disk::examine_directory;
+use crate::shared::foresight::Foresight;
 
 /// A conflict can come from another worker's commit, which the next attempt sees.
 const ATTEMPTS: usize = 3;
@@ -33,6 +36,7 @@ pub struct WriterOptions {
 
 pub struct SqlSink {
     layout: Arc<dyn Layout>,
+    rows: Foresight<Result<(usize, Row), Rejection>>,
     pool: Pool,
     options: WriterOptions,
     /// For each table. Forgotten after a failure, because someone may have changed it.
@@ -57,7 +61,9 @@ impl SqlSink {
         layout: Arc<dyn Layout>,
         options: WriterOptions,
     ) -> Self {
+        let encoder = Arc::clone(&layout);
         Self {
+            rows: Foresight::new(move |record, now| encoder.row(record, now)),
             ready: Mutex::new(vec![None; layout.tables().len()]),
             layout,
             pool: Pool::new(database),
@@ -256,9 +262,10 @@ impl Sink for SqlSink {
         };
         let mut shares: Vec<_> = self.layout.tables().iter().enumerate().map(share).collect();
         let mut outcomes = vec![None; batch.len()];
-        let now = Timestamp::now();
-        for (position, record) in batch.iter().enumerate() {
-            match self.layout.row(record, now) {
+        for (position, (record, row)) in
+            batch.iter().zip(self.rows.encoded(batch).await).enumerate()
+        {
+            match row {
                 Ok((table, row)) => shares[table].entries.push(Entry {
                     position,
                     row,
@@ -290,6 +297,10 @@ impl Sink for SqlSink {
             }
         }
         Ok(outcomes.into_iter().flatten().collect())
+    }
+
+    fn foresee(&self, next: Vec<Arc<Record>>) {
+        self.rows.begin(next);
     }
 
     async fn check(&self) -> Result<(), WriteError> {
