@@ -12,22 +12,21 @@ async fn a_real_store_accepts_every_call_of_the_client() {
     let bucket = minio.bucket("calls").await;
     let mut headers = HeaderMap::new();
     headers.insert("x-amz-meta-note", "two  spaces".parse().unwrap());
-    let put = async |key, body: &'static str, condition: Condition<'_>| {
+    let put = async |key, body: &'static str, condition: Condition| {
         let put = bucket.put(key, body.into(), headers.clone(), condition);
         put.await.unwrap()
     };
-    let Put::Stored { etag } = put(KEY, "one", Condition::IfAbsent).await else {
-        panic!("the key is free");
-    };
-    let (failed, unchanged) = (Put::ConditionFailed, Condition::IfMatch(&etag));
-    assert_eq!(put(KEY, "two", Condition::IfAbsent).await, failed);
-    assert_ne!(put(KEY, "three", unchanged).await, failed);
-    assert_eq!(put(KEY, "four", unchanged).await, failed);
-    assert_eq!(bucket.get(KEY, 0).await.unwrap().unwrap().body, "three");
+    assert_eq!(put(KEY, "one", Condition::IfAbsent).await, Put::Stored);
+    assert_eq!(put(KEY, "two", Condition::Always).await, Put::Stored);
+    assert_eq!(
+        put(KEY, "three", Condition::IfAbsent).await,
+        Put::ConditionFailed
+    );
+    assert_eq!(bucket.get(KEY, 0).await.unwrap().unwrap().body, "two");
     let head = bucket.head(KEY).await.unwrap().unwrap();
     assert_eq!(head.headers["x-amz-meta-note"], "two  spaces");
 
-    assert_ne!(put("p/z", "", Condition::Always).await, failed);
+    assert_eq!(put("p/z", "", Condition::Always).await, Put::Stored);
     assert_eq!(
         bucket.honours_if_absent("p/probe", &headers).await,
         Ok(true)

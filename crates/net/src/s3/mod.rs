@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http::header::{IF_MATCH, IF_NONE_MATCH};
+use http::header::IF_NONE_MATCH;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use nats_sink_model::record::Reason;
 use serde::Deserialize;
@@ -39,26 +39,21 @@ pub struct BucketSettings {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Condition<'a> {
+pub enum Condition {
     Always,
     IfAbsent,
-    /// The object must still have this ETag.
-    IfMatch(&'a str),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Put {
-    Stored {
-        etag: String,
-    },
+    Stored,
     /// Nothing was written now. An earlier attempt whose answer was lost may be the cause.
     ConditionFailed,
 }
 
 #[derive(Clone)]
 pub struct Object {
-    pub etag: String,
     pub headers: HeaderMap,
     /// Empty after [`Bucket::head`].
     pub body: Bytes,
@@ -68,7 +63,6 @@ pub struct Object {
 #[serde(rename_all = "PascalCase")]
 pub struct Listed {
     pub key: String,
-    pub size: u64,
 }
 
 #[derive(Deserialize)]
@@ -115,14 +109,12 @@ impl Bucket {
         key: &str,
         body: Bytes,
         mut headers: HeaderMap,
-        condition: Condition<'_>,
+        condition: Condition,
     ) -> Result<Put, S3Error> {
         let value = |text: &str| HeaderValue::from_str(text).map_err(S3Error::unavailable);
-        match condition {
-            Condition::Always => None,
-            Condition::IfAbsent => headers.insert(IF_NONE_MATCH, value("*")?),
-            Condition::IfMatch(etag) => headers.insert(IF_MATCH, value(etag)?),
-        };
+        if condition == Condition::IfAbsent {
+            headers.insert(IF_NONE_MATCH, value("*")?);
+        }
         // A bucket with Object Lock refuses a put that has no checksum.
         if self.sends_checksums {
             let mut crc = flate2::Crc::new();
@@ -134,16 +126,8 @@ impl Bucket {
         loop {
             let response = (self.call(Method::PUT, &path, &headers, &body, 0)).await?;
             match (response.status.as_u16(), condition) {
-                (200 | 201 | 204, _) => {
-                    let etag = etag(&response);
-                    return Ok(Put::Stored { etag });
-                }
-                (412, Condition::IfAbsent | Condition::IfMatch(_)) => {
-                    return Ok(Put::ConditionFailed);
-                }
-                (404, Condition::IfMatch(_)) if error::is_missing_key(&response) => {
-                    return Ok(Put::ConditionFailed);
-                }
+                (200 | 201 | 204, _) => return Ok(Put::Stored),
+                (412, Condition::IfAbsent) => return Ok(Put::ConditionFailed),
                 (409, _) if let Some(wait) = waits.next() => {
                     tokio::time::sleep(Duration::from_millis(wait)).await;
                 }
@@ -282,13 +266,8 @@ impl Bucket {
     }
 }
 
-fn etag(response: &Response) -> String {
-    response.header("etag").unwrap_or_default().to_owned()
-}
-
 fn object(response: Response) -> Result<Object, S3Error> {
     Ok(Object {
-        etag: etag(&response),
         headers: response.headers,
         body: response.body.map_err(S3Error::unavailable)?,
     })

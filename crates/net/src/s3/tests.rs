@@ -33,10 +33,10 @@ async fn create(bucket: &Bucket) -> Result<Put, S3Error> {
 #[tokio::test]
 async fn a_conflict_is_retried_and_never_proves_that_the_object_exists() {
     let conflict = refusal(409, "ConditionalRequestConflict");
-    let stored = Reply::status(200).header("etag", "\"1\"");
+    let stored = Reply::status(200);
     let store = Recorder::scripted([conflict.clone(), stored, Reply::status(412), conflict]);
-    let (bucket, etag) = (bucket(&store), "\"1\"".to_owned());
-    assert_eq!(create(&bucket).await, Ok(Put::Stored { etag }));
+    let bucket = bucket(&store);
+    assert_eq!(create(&bucket).await, Ok(Put::Stored));
     assert_eq!(create(&bucket).await, Ok(Put::ConditionFailed));
     let endless = create(&bucket).await.unwrap_err();
     assert_eq!(endless.fault, S3Fault::Unavailable);

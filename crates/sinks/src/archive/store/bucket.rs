@@ -23,7 +23,7 @@ impl BucketStore {
         format!("{}{key}", self.prefix)
     }
 
-    async fn put(&self, key: &str, content: Bytes, when: Condition<'_>) -> Result<Put, S3Error> {
+    async fn put(&self, key: &str, content: Bytes, when: Condition) -> Result<Put, S3Error> {
         let (name, headers) = (self.name(key), self.headers.clone());
         self.bucket.put(&name, content, headers, when).await
     }
@@ -37,7 +37,7 @@ impl Store for BucketStore {
 
     async fn claim(&self, key: &str, content: Bytes, _: &str) -> Result<Claim, WriteError> {
         match self.put(key, content, Condition::IfAbsent).await {
-            Ok(Put::Stored { .. }) => Ok(Claim::Won),
+            Ok(Put::Stored) => Ok(Claim::Won),
             Ok(Put::ConditionFailed) => Ok(Claim::Lost),
             Err(error) if error.fault == S3Fault::Unavailable => Err(error.into()),
             Err(error) => Ok(Claim::Refused(error.into())),
