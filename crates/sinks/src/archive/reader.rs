@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::vec;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 
@@ -25,23 +24,6 @@ pub struct ArchivedRecord {
     pub columns: Json,
     /// The `payload` column: JSON text, as it is stored.
     pub payload: String,
-}
-
-impl ArchivedRecord {
-    /// The bytes that the sink was given. Where the column `payload_exact` is false, they lack some
-    /// white space between JSON tokens. `None` if the row is not as the sink wrote it.
-    pub fn payload_bytes(&self) -> Option<Vec<u8>> {
-        let format = self.columns.get("payload_format")?.as_str()?;
-        if format == "json" {
-            return Some(self.payload.clone().into());
-        }
-        let wrapper = Json::parse(self.payload.as_bytes()).ok()?;
-        let content = wrapper.get("payload")?.as_str()?;
-        match format {
-            "text" => Some(content.into()),
-            _ => BASE64_STANDARD.decode(content).ok(),
-        }
-    }
 }
 
 /// Yields every record, file by file in the order of their paths, whatever their format. It writes

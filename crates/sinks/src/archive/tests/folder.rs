@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use nats_sink_model::config::Setting;
 use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::record::{Labels, Record};
@@ -90,6 +91,25 @@ impl Destination for Folder {
     }
 }
 
+/// The bytes that the sink was given, less some white space where `payload_exact` is false.
+fn payload_bytes(record: &ArchivedRecord) -> Vec<u8> {
+    let format = record
+        .columns
+        .get("payload_format")
+        .unwrap()
+        .as_str()
+        .unwrap();
+    if format == "json" {
+        return record.payload.clone().into();
+    }
+    let wrapper = Json::parse(record.payload.as_bytes()).unwrap();
+    let content = wrapper.get("payload").unwrap().as_str().unwrap();
+    match format {
+        "text" => content.into(),
+        _ => BASE64_STANDARD.decode(content).unwrap(),
+    }
+}
+
 mod jsonl {
     nats_sink_model::sink_suite!(super::Folder::new(r#""payload_mode": "json_only""#));
 }
@@ -123,7 +143,7 @@ async fn every_format_gives_back_every_payload_and_says_where_spacing_was_droppe
         for (record, body) in records.iter().zip(bodies) {
             let is_exact = !body.starts_with(b" ") || format.contains("parquet");
             let expected = if is_exact { body } else { br#"{"a":1}"# };
-            assert_eq!(record.payload_bytes().unwrap(), expected, "{format}");
+            assert_eq!(payload_bytes(record), expected, "{format}");
             assert_eq!(record.columns.get("payload_exact"), Some(&is_exact.into()));
         }
     }
