@@ -3,12 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use nats_sink_model::config::{Reader, Setting};
-use nats_sink_model::json::Json;
 use percent_encoding::percent_decode_str;
 
 use crate::s3::{Bucket, Prefix};
-use crate::shared::setting::read_text;
+use crate::shared::setting::spelt_as_text;
 
 /// Leaves room in S3's 1024 bytes for a partition and a file name.
 const LONGEST_PREFIX_BYTES: usize = 900;
@@ -71,16 +69,4 @@ impl fmt::Display for Location {
     }
 }
 
-impl Setting for Location {
-    fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-        read_text(value, reader, str::parse)
-    }
-
-    fn effective(&self) -> Json {
-        self.to_string().into()
-    }
-
-    fn schema() -> Json {
-        String::schema()
-    }
-}
+spelt_as_text!(Location, str::parse);

@@ -2,10 +2,7 @@
 
 use std::fmt;
 
-use nats_sink_model::config::{Reader, Setting};
-use nats_sink_model::json::Json;
-
-use crate::shared::setting::{First, Shape, read_text};
+use crate::shared::setting::{First, Shape, spelt_as_text};
 
 /// A host name or an IPv4 address, and a port.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,16 +45,4 @@ impl fmt::Display for HostPort {
     }
 }
 
-impl Setting for HostPort {
-    fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-        read_text(value, reader, Self::new)
-    }
-
-    fn effective(&self) -> Json {
-        self.to_string().into()
-    }
-
-    fn schema() -> Json {
-        String::schema()
-    }
-}
+spelt_as_text!(HostPort, HostPort::new);

@@ -4,12 +4,11 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use nats_sink_model::config::{HeaderName, Reader, Setting};
-use nats_sink_model::json::Json;
+use nats_sink_model::config::HeaderName;
 use nats_sink_model::{section, text};
 
 use super::{FieldType, JsonPath};
-use crate::shared::setting::{First, Shape, read_text};
+use crate::shared::setting::{First, Shape, spelt_as_text};
 
 section! {
     /// A column that is filled from each message.
@@ -68,22 +67,5 @@ impl fmt::Display for FieldSource {
     }
 }
 
-macro_rules! spelt_as_text {
-    ($($name:ty),*) => {$(
-        impl Setting for $name {
-            fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-                read_text(value, reader, str::parse)
-            }
-
-            fn effective(&self) -> Json {
-                self.to_string().into()
-            }
-
-            fn schema() -> Json {
-                String::schema()
-            }
-        }
-    )*};
-}
-
-spelt_as_text!(FieldSource, FieldType);
+spelt_as_text!(FieldSource, str::parse);
+spelt_as_text!(FieldType, str::parse);

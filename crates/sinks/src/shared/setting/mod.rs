@@ -11,4 +11,4 @@ pub use set::Set;
 pub(crate) use set::{has_repeats, require_distinct};
 pub(crate) use shape::{First, Letters, Shape};
 pub use text::{Plain, ProfileName, UpperEnvName};
-pub(crate) use text::{has_controls, plain, read_text};
+pub(crate) use text::{has_controls, plain, read_text, spelt_as_text};

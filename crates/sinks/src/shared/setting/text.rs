@@ -17,6 +17,29 @@ pub(crate) fn read_text<T>(
     rule(&text).map_or_else(|allowed| reader.refuse(allowed), Some)
 }
 
+/// Makes a setting of a type that `$rule` reads from text, and that `Display` writes back.
+macro_rules! spelt_as_text {
+    ($name:ty, $rule:expr) => {
+        impl nats_sink_model::config::Setting for $name {
+            fn read(
+                value: &nats_sink_model::json::Json,
+                reader: &mut nats_sink_model::config::Reader,
+            ) -> Option<Self> {
+                $crate::shared::setting::read_text(value, reader, $rule)
+            }
+
+            fn effective(&self) -> nats_sink_model::json::Json {
+                self.to_string().into()
+            }
+
+            fn schema() -> nats_sink_model::json::Json {
+                <String as nats_sink_model::config::Setting>::schema()
+            }
+        }
+    };
+}
+pub(crate) use spelt_as_text;
+
 pub(crate) fn has_controls(text: &str) -> bool {
     text.contains(|c: char| c.is_ascii_control())
 }
