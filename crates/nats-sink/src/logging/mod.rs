@@ -1,16 +1,15 @@
-//! The `logging` section, and the log itself: one line for each event, on standard error.
+//! The log: one line for each event, on standard error.
+
+mod config;
 
 use std::fmt::{self, Write};
 use std::io;
-use std::str::FromStr;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
 use indicatif::ProgressBar;
-use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::rate::LogRate;
-use nats_sink_model::{choice, section};
 use tracing::callsite::Identifier;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Subscriber};
@@ -22,51 +21,9 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
+pub use self::config::{Level, LoggingConfig};
+
 const LINES_PER_MINUTE: u64 = 50;
-
-section! {
-    /// The log, which goes to standard error.
-    pub struct LoggingConfig {
-        /// The least severe events to log, in upper or lower case. `CRITICAL` leaves only the error
-        /// that ends the program.
-        level: Level = "INFO",
-        /// Reserved. Payloads are never logged.
-        payload_logging: bool = false,
-    }
-    check = |logging: &mut LoggingConfig, reader: &mut Reader| {
-        if logging.payload_logging {
-            reader.warn("payload_logging", "has no effect: payloads are never logged");
-        }
-    }
-}
-
-choice! {
-    pub enum Level {
-        Debug = "DEBUG",
-        Info = "INFO",
-        Warning = "WARNING",
-        Error = "ERROR",
-        Critical = "CRITICAL",
-    }
-    normalise = |text: &str| text.trim().to_uppercase()
-}
-
-/// For `--log-level`.
-impl FromStr for Level {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mut reader = Reader::default();
-        let level = Self::read(&text.into(), &mut reader);
-        level.ok_or_else(|| {
-            reader
-                .faults
-                .into_iter()
-                .map(|fault| fault.message)
-                .collect()
-        })
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -304,11 +261,5 @@ mod tests {
         );
         assert_eq!(logged("error", events), ["ERROR nats_sink broken"]);
         assert!(logged("CRITICAL", events).is_empty());
-    }
-
-    #[test]
-    fn an_unknown_level_is_refused_with_the_nearest() {
-        let problem = "warn".parse::<Level>().unwrap_err();
-        assert!(problem.ends_with(r#"did you mean "WARNING"?"#), "{problem}");
     }
 }
