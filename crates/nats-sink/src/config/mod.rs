@@ -2,6 +2,7 @@
 
 mod destinations;
 mod file;
+mod layout;
 mod overrides;
 mod own_type;
 mod redaction;

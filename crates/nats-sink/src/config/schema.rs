@@ -5,7 +5,8 @@ use nats_sink_model::json::Json;
 use nats_sink_pipeline::stages::routing::RoutingConfig;
 use nats_sink_sinks::REGISTRY;
 
-use super::destinations::{INLINE_ROUTING, MOST_NAMED_SINKS};
+use super::destinations::MOST_NAMED_SINKS;
+use super::layout::INLINE_ROUTING;
 use super::sink_section::FANOUT;
 use super::{Config, SCHEMA_KEY, optional};
 
