@@ -13,7 +13,7 @@ use super::location::Location;
 use super::log::Log;
 use super::store::{BucketStore, FolderStore, Store};
 use super::writer::ArchiveSink;
-use crate::s3::{Access, CredentialMode, Region, ServerSideEncryption};
+use crate::s3::{Access, CredentialMode, Region, ServerSideEncryption, access_of};
 use crate::shared::endpoint::BaseUrl;
 use crate::shared::fields::Fields;
 use crate::shared::setting::{ProfileName, UpperEnvName};
@@ -147,17 +147,7 @@ impl ArchiveConfig {
     }
 
     fn access(&self) -> Access<'_> {
-        Access {
-            endpoint_url: &self.endpoint_url,
-            allow_http_for_local_testing: self.allow_http_for_local_testing,
-            region_name: &self.region_name,
-            credential_mode: self.credential_mode,
-            profile_name: &self.profile_name,
-            aws_access_key_id_env: &self.aws_access_key_id_env,
-            aws_secret_access_key_env: &self.aws_secret_access_key_env,
-            aws_session_token_env: &self.aws_session_token_env,
-            request_timeout: self.request_timeout_seconds.seconds(),
-        }
+        access_of!(self)
     }
 
     fn check(&mut self, reader: &mut Reader) {

@@ -25,6 +25,24 @@ pub(crate) struct Access<'a> {
     pub request_timeout: Duration,
 }
 
+/// The [`Access`] of a section that declares those fields.
+macro_rules! access_of {
+    ($config:expr) => {
+        $crate::s3::Access {
+            endpoint_url: &$config.endpoint_url,
+            allow_http_for_local_testing: $config.allow_http_for_local_testing,
+            region_name: &$config.region_name,
+            credential_mode: $config.credential_mode,
+            profile_name: &$config.profile_name,
+            aws_access_key_id_env: &$config.aws_access_key_id_env,
+            aws_secret_access_key_env: &$config.aws_secret_access_key_env,
+            aws_session_token_env: &$config.aws_session_token_env,
+            request_timeout: $config.request_timeout_seconds.seconds(),
+        }
+    };
+}
+pub(crate) use access_of;
+
 impl Access<'_> {
     pub fn check(&self, reader: &mut Reader) {
         use CredentialMode::{Environment, Profile};

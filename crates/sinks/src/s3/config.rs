@@ -10,7 +10,7 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section, text};
 
-use super::Access;
+use super::{Access, access_of};
 use crate::shared::endpoint::{BaseUrl, HeaderMap, RetryConfig};
 use crate::shared::keyed::{BodyFormat, DuplicatePolicy, Durability, KeyStrategy};
 use crate::shared::setting::{First, Letters, Plain, ProfileName, Shape, UpperEnvName};
@@ -96,17 +96,7 @@ section! {
 
 impl S3Config {
     pub(super) fn access(&self) -> Access<'_> {
-        Access {
-            endpoint_url: &self.endpoint_url,
-            allow_http_for_local_testing: self.allow_http_for_local_testing,
-            region_name: &self.region_name,
-            credential_mode: self.credential_mode,
-            profile_name: &self.profile_name,
-            aws_access_key_id_env: &self.aws_access_key_id_env,
-            aws_secret_access_key_env: &self.aws_secret_access_key_env,
-            aws_session_token_env: &self.aws_session_token_env,
-            request_timeout: self.request_timeout_seconds.seconds(),
-        }
+        access_of!(self)
     }
 
     pub fn retry(&self) -> RetryConfig {

@@ -12,7 +12,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
 
 use crate::shared::keyed::KeyedSink;
-pub(crate) use access::Access;
+pub(crate) use access::{Access, access_of};
 pub use config::*;
 
 pub const SPEC: SinkSpec = SinkSpec::of::<S3Config>("s3", Some(OptionalWait::REMOTE));
