@@ -3,16 +3,16 @@
 mod datagrams;
 mod posts;
 mod section;
+mod verdict;
 
 use std::time::Duration;
 
 use nats_sink_model::record::Reason;
 
 pub use self::datagrams::{Datagrams, Socket, Transport};
-pub use self::posts::{
-    Header, Posts, Signing, Summary, Verdict, Window, by_status, http_error, is_passing,
-};
+pub use self::posts::{Header, Posts, Signing, Summary, Window};
 pub(crate) use self::section::{datagram_section, exporter_section};
+pub use self::verdict::{Verdict, by_status, http_error, is_passing};
 use crate::policy::Approved;
 
 pub trait Exporter {

@@ -1,0 +1,50 @@
+//! What became of one request or datagram, and how an HTTP status tells it.
+
+use std::time::Duration;
+
+use nats_sink_model::record::Reason;
+use nats_sink_net::Response;
+
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+
+pub enum Verdict {
+    Accepted,
+    /// With the least time to wait.
+    Retry(Reason, Duration),
+    Refused(Reason),
+}
+
+/// Whether a status says that the same request may succeed later.
+pub fn is_passing(response: &Response) -> bool {
+    matches!(response.status.as_u16(), 408 | 429 | 500 | 502..=504)
+}
+
+pub fn by_status(response: &Response) -> Verdict {
+    match response.status.is_success() {
+        true => Verdict::Accepted,
+        false => http_error(response, is_passing(response), ""),
+    }
+}
+
+/// The body stays out of it, since a service may repeat a token there.
+pub fn http_error(response: &Response, may_pass: bool, detail: &str) -> Verdict {
+    let advice = match response.status.as_u16() {
+        300..=399 => "; redirects are not followed, so give the final URL",
+        401 | 403 => "; check the credentials",
+        _ => "",
+    };
+    let reason = format!(
+        "the service returned HTTP status {}{detail}{advice}",
+        response.status.as_u16()
+    );
+    match may_pass {
+        true => Verdict::Retry(
+            reason.into(),
+            response
+                .retry_after()
+                .unwrap_or_default()
+                .min(LONGEST_RETRY_AFTER),
+        ),
+        false => Verdict::Refused(reason.into()),
+    }
+}
