@@ -1,6 +1,7 @@
 //! Everything that takes metrics out of the worker. Nothing here can hold up a delivery.
 
 mod completion;
+mod console;
 mod endpoint;
 mod export;
 mod exporters;

@@ -5,7 +5,7 @@ mod formats;
 mod get;
 mod show;
 
-use std::io::{self, ErrorKind, Write};
+use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -14,7 +14,7 @@ use nats_sink_model::metrics::Snapshot;
 use nats_sink_model::record::Reason;
 
 pub(crate) use self::describe::{catalogue_kind, spec_json};
-use crate::Completion;
+use crate::{Completion, console};
 
 /// Reads the metrics snapshot that `nats-sink run` writes.
 #[derive(Debug, Parser)]
@@ -71,8 +71,7 @@ impl Failure {
     }
 
     fn report(&self) {
-        // With standard error closed there is nobody left to tell.
-        let _ = writeln!(io::stderr(), "{self}");
+        console::complain(self);
     }
 }
 
@@ -105,12 +104,8 @@ fn run(arguments: Arguments) -> Result<String, Failure> {
     }
 }
 
-/// A reader that has seen enough, such as `head`, is no failure.
 fn print(text: String) -> Result<(), Failure> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::Output(error)),
-        _ => Ok(()),
-    }
+    console::say(text).map_err(Failure::Output)
 }
 
 fn load(path: &Path, include_legacy: bool) -> Result<Snapshot, Failure> {

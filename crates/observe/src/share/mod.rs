@@ -6,7 +6,6 @@ mod policies;
 mod prometheus;
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -17,7 +16,7 @@ use nats_sink_model::record::Reason;
 
 use self::export::Export;
 use crate::policy::Policy;
-use crate::{Completion, files};
+use crate::{Completion, console, files};
 
 /// Gives the effective form of a worker's config file.
 pub type ReadConfig = fn(&Path) -> Result<Json, ConfigErrors>;
@@ -150,8 +149,7 @@ impl Failure {
 
     fn report(&self) {
         for line in &self.lines {
-            // With standard error closed there is nobody left to tell.
-            let _ = writeln!(io::stderr(), "{line}");
+            console::complain(line);
         }
     }
 }
@@ -201,15 +199,11 @@ fn run(arguments: Arguments, read_config: ReadConfig) -> Result<(), Failure> {
     }
 }
 
-/// A reader that has seen enough, such as `head`, is no failure.
 fn say(text: impl Display) -> Result<(), Failure> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure {
-            exit_code: 1,
-            ..Failure::new("Output", error)
-        }),
-        _ => Ok(()),
-    }
+    console::say(text).map_err(|error| Failure {
+        exit_code: 1,
+        ..Failure::new("Output", error)
+    })
 }
 
 /// A name look-up that hangs does not keep the process alive.
