@@ -10,10 +10,10 @@ use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::record::{Labels, Record};
 use nats_sink_model::sink::suite::Destination;
 use nats_sink_model::sink::{Outcome, Sink, SinkConfig, SinkContext, WriteError, async_trait};
-use tempfile::TempDir;
 
 use crate::archive::{ArchiveConfig, ArchiveReader, ArchivedRecord};
 use crate::shared::disk::Tree;
+use crate::shared::disk::scratch::Scratch;
 
 const FORMATS: [&str; 4] = [
     r#""format": "jsonl""#,
@@ -25,20 +25,20 @@ const HOUR_NS: i64 = 3_600_000_000_000;
 
 struct Folder {
     config: ArchiveConfig,
-    parent: TempDir,
+    scratch: Scratch,
 }
 
 impl Folder {
     fn new(settings: &str) -> Self {
-        let parent = TempDir::new().unwrap();
-        let url = format!("file://{}/out", parent.path().display());
+        let scratch = Scratch::new();
+        let url = format!("file://{}", scratch.root.display());
         let config = ArchiveConfig::from_json(&format!(r#"{{"url": "{url}", {settings}}}"#));
         let config = config.unwrap();
-        Self { config, parent }
+        Self { config, scratch }
     }
 
     fn root(&self) -> PathBuf {
-        self.parent.path().join("out")
+        self.scratch.root.clone()
     }
 
     fn data_files(&self) -> Vec<String> {
@@ -81,13 +81,11 @@ impl Destination for Folder {
     }
 
     async fn break_down(&self) {
-        fs::rename(self.root(), self.parent.path().join("away")).unwrap();
-        fs::write(self.root(), "").unwrap();
+        self.scratch.break_down();
     }
 
     async fn mend(&self) {
-        fs::remove_file(self.root()).unwrap();
-        fs::rename(self.parent.path().join("away"), self.root()).unwrap();
+        self.scratch.mend();
     }
 }
 

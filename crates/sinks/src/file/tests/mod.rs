@@ -7,34 +7,29 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nats_sink_model::config::Setting;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::suite::Destination;
 use nats_sink_model::sink::{Outcome, Sink, SinkConfig, SinkContext, async_trait};
-use tempfile::TempDir;
 
 use super::config::FileConfig;
+use crate::shared::disk::scratch::Scratch;
 
 /// An output directory that does not exist yet, and the settings of a sink on it.
 struct Output {
-    scratch: TempDir,
-    root: PathBuf,
+    scratch: Scratch,
     config: FileConfig,
 }
 
 impl Output {
     fn new(settings: &str) -> Self {
-        let scratch = tempfile::tempdir().unwrap();
-        let root = scratch.path().join("out");
-        let settings = Json::parse(settings.as_bytes()).unwrap();
-        let settings = settings.with("directory", root.to_str().unwrap());
-        let config = FileConfig::from_json(&settings.to_string()).unwrap();
-        Self {
-            scratch,
-            root,
-            config,
-        }
+        let scratch = Scratch::new();
+        let config = scratch.config(settings);
+        Self { scratch, config }
+    }
+
+    fn root(&self) -> &Path {
+        &self.scratch.root
     }
 
     async fn write<const N: usize>(&self, records: [&Record; N]) -> Vec<Outcome> {
@@ -52,7 +47,7 @@ impl Output {
                 Err(_) => vec![path.to_owned()],
             }
         }
-        let mut files = walk(&self.root);
+        let mut files = walk(self.root());
         files.sort();
         files
     }
@@ -85,15 +80,12 @@ impl Destination for Output {
         self.documents().into_iter().map(copy).collect()
     }
 
-    /// A file in the directory's place stops even root.
     async fn break_down(&self) {
-        fs::rename(&self.root, self.scratch.path().join("aside")).unwrap();
-        fs::write(&self.root, "").unwrap();
+        self.scratch.break_down();
     }
 
     async fn mend(&self) {
-        fs::remove_file(&self.root).unwrap();
-        fs::rename(self.scratch.path().join("aside"), &self.root).unwrap();
+        self.scratch.mend();
     }
 }
 
