@@ -1,10 +1,7 @@
-use async_nats::ConnectOptions;
 use serde_json::json;
 
 use super::{assert_says, snapshot, stored_sequences, strict};
-use crate::support::{
-    CONSUMER, Config, DLQ_STREAM, DLQ_SUBJECT, JetStream, Rig, STREAM, SUBJECTS, Server,
-};
+use crate::support::{CONSUMER, Config, DLQ_SUBJECT, Rig, STREAM, SUBJECTS, user};
 
 const PULL: &str = "$JS.API.CONSUMER.MSG.NEXT.ORDERS.test-sink";
 const INFO: &str = "$JS.API.CONSUMER.INFO.ORDERS.test-sink";
@@ -15,19 +12,9 @@ const INBOX: &str = "_INBOX.>";
 
 /// A stream with a good message and a bad one, and a config for a user with only these permissions.
 async fn restricted(publish: &[&str], subscribe: &[&str]) -> (Rig, Config) {
-    let permissions = json!({"publish": {"allow": publish}, "subscribe": {"allow": subscribe}});
-    let users = json!([
-        {"user": "admin", "password": "dummy"},
-        {"user": "sink", "password": "dummy", "permissions": permissions},
-    ]);
-    let server = Server::with_config(&format!("authorization {{ users: {users} }}")).await;
-    let admin = ConnectOptions::with_user_and_password("admin".into(), "dummy".into());
-    let js = JetStream::connect(&server.url(), admin).await;
-    js.create_stream(STREAM, &[SUBJECTS]).await;
-    js.create_stream(DLQ_STREAM, &[DLQ_SUBJECT]).await;
-    js.publish("orders.new", "{}").await;
-    js.publish("orders.new", "not JSON").await;
-    let rig = Rig { server, js };
+    let rig = Rig::with_users([user("sink", publish, subscribe)]).await;
+    rig.js.publish("orders.new", "{}").await;
+    rig.js.publish("orders.new", "not JSON").await;
     let config = strict(rig.config()).merge(json!({"nats": {"user": "sink", "password": "dummy"}}));
     (rig, config)
 }

@@ -5,13 +5,10 @@ mod doctor_sinks;
 mod init;
 mod status;
 
-use async_nats::ConnectOptions;
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 
-use crate::support::{
-    Command, Config, DLQ_STREAM, DLQ_SUBJECT, JetStream, Rig, STREAM, SUBJECTS, Server,
-};
+use crate::support::{Command, Config, Rig, user};
 
 const CONSUMER_INFO: &str = "$JS.API.CONSUMER.INFO.ORDERS.test-sink";
 const PULL: &str = "$JS.API.CONSUMER.MSG.NEXT.ORDERS.test-sink";
@@ -64,18 +61,10 @@ fn assert_found(report: &Value, severity: &str, check: &str, words: &str) {
 
 /// A server with a user for each list of subjects that may be published to.
 async fn with_users(users: &[(&str, &[&str])]) -> Rig {
-    let mut all = vec![json!({"user": "admin", "password": "dummy"})];
-    for (user, publish) in users {
-        let permissions =
-            json!({"publish": {"allow": publish}, "subscribe": {"allow": ["_INBOX.>"]}});
-        all.push(json!({"user": user, "password": "dummy", "permissions": permissions}));
-    }
-    let server = Server::with_config(&format!("authorization {{ users: {} }}", json!(all))).await;
-    let admin = ConnectOptions::with_user_and_password("admin".into(), "dummy".into());
-    let js = JetStream::connect(&server.url(), admin).await;
-    js.create_stream(STREAM, &[SUBJECTS]).await;
-    js.create_stream(DLQ_STREAM, &[DLQ_SUBJECT]).await;
-    Rig { server, js }
+    let users = users
+        .iter()
+        .map(|(name, publish)| user(name, publish, &["_INBOX.>"]));
+    Rig::with_users(Vec::from_iter(users)).await
 }
 
 fn as_user(rig: &Rig, user: &str) -> Config {

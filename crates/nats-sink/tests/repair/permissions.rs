@@ -1,11 +1,10 @@
 //! The permissions that docs/repair.md lists are enough.
 
-use async_nats::ConnectOptions;
 use serde_json::json;
 
 use super::{consumer_count, run, strict};
 use crate::consumers::{assert_says, stored_sequences};
-use crate::support::{DLQ_STREAM, DLQ_SUBJECT, JetStream, Rig, STREAM, SUBJECTS, Server};
+use crate::support::{DLQ_SUBJECT, Rig, user};
 
 const INSPECT: [&str; 2] = [
     "$JS.API.STREAM.INFO.ORDERS",
@@ -28,27 +27,17 @@ const REDRIVE: [&str; 1] = ["$JS.API.STREAM.MSG.DELETE.DEAD"];
 
 #[tokio::test]
 async fn each_command_works_with_its_own_permissions_and_names_one_that_is_missing() {
-    let user = |name, publish: &[&[&str]]| {
-        let permissions =
-            json!({"publish": {"allow": publish.concat()}, "subscribe": {"allow": ["_INBOX.>"]}});
-        json!({"user": name, "password": "dummy", "permissions": permissions})
-    };
-    let users = json!([
-        {"user": "admin", "password": "dummy"},
-        user("inspect", &[&INSPECT]),
-        user("plan", &[&INSPECT, &PLAN]),
-        user("replay", &[&INSPECT, &PLAN, &REPLAY]),
-        user("list", &[&LIST]),
-        user("redrive", &[&LIST, &REDRIVE]),
-    ]);
-    let server = Server::with_config(&format!("authorization {{ users: {users} }}")).await;
-    let admin = ConnectOptions::with_user_and_password("admin".into(), "dummy".into());
-    let js = JetStream::connect(&server.url(), admin).await;
-    js.create_stream(STREAM, &[SUBJECTS]).await;
-    js.create_stream(DLQ_STREAM, &[DLQ_SUBJECT]).await;
-    js.publish("orders.new", "{}").await;
-    js.publish("orders.new", "text").await;
-    let rig = Rig { server, js };
+    let allowed = |name: &str, publish: &[&[&str]]| user(name, &publish.concat(), &["_INBOX.>"]);
+    let users = [
+        allowed("inspect", &[&INSPECT]),
+        allowed("plan", &[&INSPECT, &PLAN]),
+        allowed("replay", &[&INSPECT, &PLAN, &REPLAY]),
+        allowed("list", &[&LIST]),
+        allowed("redrive", &[&LIST, &REDRIVE]),
+    ];
+    let rig = Rig::with_users(users).await;
+    rig.js.publish("orders.new", "{}").await;
+    rig.js.publish("orders.new", "text").await;
     let config = strict(rig.config());
     let acting_as = |name| {
         config

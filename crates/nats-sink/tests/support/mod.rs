@@ -31,7 +31,7 @@ pub use jetstream::JetStream;
 pub use minio::Minio;
 pub use plugin::ExamplePlugin;
 pub use process::{Process, Signal};
-pub use rig::Rig;
+pub use rig::{Rig, user};
 pub use server::Server;
 pub use stored::{files_under, records_under};
 pub use tools::{obtain, obtain_or_skip, project_root, skip};

@@ -1,5 +1,7 @@
+use async_nats::ConnectOptions;
 use async_nats::jetstream::consumer;
 use async_nats::jetstream::message::StreamMessage;
+use serde_json::{Value, json};
 
 use super::{
     CONSUMER, Config, DLQ_STREAM, DLQ_SUBJECT, JetStream, STREAM, SUBJECTS, Server, wait_until,
@@ -18,6 +20,21 @@ impl Rig {
 
     pub async fn on(server: Server) -> Self {
         let js = server.jetstream().await;
+        Self::with_streams(server, js).await
+    }
+
+    /// A server that needs a login. The rig itself connects as `admin`, who may do anything.
+    pub async fn with_users(users: impl IntoIterator<Item = Value>) -> Self {
+        let mut all = vec![json!({"user": "admin", "password": "dummy"})];
+        all.extend(users);
+        let config = format!("authorization {{ users: {} }}", Value::Array(all));
+        let server = Server::with_config(&config).await;
+        let admin = ConnectOptions::with_user_and_password("admin".into(), "dummy".into());
+        let js = JetStream::connect(&server.url(), admin).await;
+        Self::with_streams(server, js).await
+    }
+
+    async fn with_streams(server: Server, js: JetStream) -> Self {
         js.create_stream(STREAM, &[SUBJECTS]).await;
         js.create_stream(DLQ_STREAM, &[DLQ_SUBJECT]).await;
         Self { server, js }
@@ -50,4 +67,10 @@ impl Rig {
         })
         .await;
     }
+}
+
+/// A user for [`Rig::with_users`] with only these permissions, and the password `dummy`.
+pub fn user(name: &str, publish: &[&str], subscribe: &[&str]) -> Value {
+    let permissions = json!({"publish": {"allow": publish}, "subscribe": {"allow": subscribe}});
+    json!({"user": name, "password": "dummy", "permissions": permissions})
 }
