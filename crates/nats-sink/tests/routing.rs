@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Config, ExamplePlugin, Rig, records_under, wait_until};
+use crate::support::{Config, ExamplePlugin, Rig, sequences_under, wait_until};
 
 fn file(directory: &str) -> Value {
     json!({"type": "file", "directory": directory, "fsync": false})
@@ -40,11 +40,7 @@ fn optional(minimum_wait_ms: u64, timeout_ms: u64) -> Value {
 }
 
 fn sequences(config: &Config, sink: &str) -> Vec<u64> {
-    let records = records_under(&config.directory().join(sink));
-    let sequence = |record: &Value| record["stream_sequence"].as_u64().unwrap();
-    let mut sequences: Vec<_> = records.iter().map(sequence).collect();
-    sequences.sort_unstable();
-    sequences
+    sequences_under(&config.directory().join(sink))
 }
 
 async fn ack_floor(rig: &Rig) -> u64 {

@@ -5,7 +5,7 @@ use nats_sink_model::config::Setting;
 use nats_sink_model::metrics::Counter::{self, *};
 use serde_json::{Value, json};
 
-use super::{ORDERS, config, open, round_trip, stock, wait_until_stored};
+use super::{ORDERS, config, open, round_trip, stock};
 use crate::support::{STREAM, Server, wait_until};
 
 const PREFIX: &str = "$JS.EVENT.ADVISORY";
@@ -111,7 +111,7 @@ async fn a_worker_logs_only_the_kind_of_an_advisory() {
     let advisories = json!({"enabled": true, "log_events": true});
     let config = config(&server.url(), json!({})).merge(json!({"advisories": advisories}));
     let mut worker = config.worker();
-    wait_until_stored(&config, ORDERS).await;
+    config.wait_until_stored(ORDERS).await;
     js.create_stream("UNRELATED", &["unrelated"]).await;
     worker
         .wait_for_log("JetStream advisory observed: kind=stream_action")

@@ -6,9 +6,7 @@ use nkeys::KeyPair;
 use serde_json::json;
 
 use super::operator::Operator;
-use super::{
-    ORDERS, assert_hides, assert_refused, assert_stores, config, drain, stock, wait_until_stored,
-};
+use super::{ORDERS, assert_hides, assert_refused, assert_stores, config, drain, stock};
 use crate::support::{Config, JetStream, Server, wait_for, wait_until};
 
 const RIGHT: &str = "dummy-s3cret-right";
@@ -122,7 +120,7 @@ async fn a_replaced_credentials_file_is_used_on_the_next_reconnect() {
     let config = config(&server.url(), nats);
     write(&config, "user.creds", &operator.credentials());
     let mut worker = config.worker();
-    wait_until_stored(&config, ORDERS).await;
+    config.wait_until_stored(ORDERS).await;
 
     write(&config, "user.creds", &Operator::new().credentials());
     server.restart().await;
@@ -130,7 +128,7 @@ async fn a_replaced_credentials_file_is_used_on_the_next_reconnect() {
     write(&config, "user.creds", &operator.credentials());
     let js = JetStream::connect(&server.url(), admin()).await;
     js.publish("orders.new", "{}").await;
-    wait_until_stored(&config, ORDERS + 1).await;
+    config.wait_until_stored(ORDERS + 1).await;
     assert_eq!(worker.terminate().await, Some(0));
 }
 
@@ -157,6 +155,6 @@ async fn a_credential_that_expires_gives_way_to_the_fresh_one_in_its_file() {
     assert!(server.process.is_running());
     write(&config, "user.creds", &operator.credentials());
     js.publish("orders.new", "{}").await;
-    wait_until_stored(&config, ORDERS + 1).await;
+    config.wait_until_stored(ORDERS + 1).await;
     assert_eq!(worker.terminate().await, Some(0));
 }

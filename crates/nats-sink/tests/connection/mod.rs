@@ -19,7 +19,7 @@ use nats_sink_model::config::Setting;
 use nats_sink_model::metrics::Metrics;
 use serde_json::{Value, json};
 
-use crate::support::{Command, Config, JetStream, STREAM, SUBJECTS, wait_for, wait_until};
+use crate::support::{Command, Config, JetStream, STREAM, SUBJECTS, wait_for};
 
 const ORDERS: usize = 3;
 const PLAIN_WEBSOCKET: &str = "websocket { host: 127.0.0.1, port: -1, no_tls: true }";
@@ -67,13 +67,6 @@ async fn assert_refused(drain: Command, words: &str) -> String {
 #[track_caller]
 fn assert_hides(log: &str, secret: &str) {
     assert!(!log.contains(secret), "{log}");
-}
-
-async fn wait_until_stored(config: &Config, count: usize) {
-    wait_until("the orders to be stored", async || {
-        config.stored().len() == count
-    })
-    .await;
 }
 
 /// A connection in this process.

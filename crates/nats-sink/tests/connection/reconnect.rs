@@ -8,7 +8,6 @@ use serde_json::json;
 use super::proxy::{Mode, Proxy};
 use super::{
     ORDERS, assert_refused, assert_stores, config, drain, open, round_trip, stock, wait_for_link,
-    wait_until_stored,
 };
 use crate::support::{JetStream, Server, wait_until};
 
@@ -60,7 +59,7 @@ async fn a_seed_list_fails_over_at_the_start_and_later() {
     second.set(Mode::Cut);
     let config = config(&second.url(), json!({"urls": [second.url(), first.url()]}));
     let mut worker = config.worker();
-    wait_until_stored(&config, ORDERS).await;
+    config.wait_until_stored(ORDERS).await;
 
     second.set(Mode::Passing);
     first.set(Mode::Cut);
@@ -68,7 +67,7 @@ async fn a_seed_list_fails_over_at_the_start_and_later() {
         .wait_for_log(&format!("reconnected to NATS at {}", second.url()))
         .await;
     js.publish("orders.new", "{}").await;
-    wait_until_stored(&config, ORDERS + 1).await;
+    config.wait_until_stored(ORDERS + 1).await;
     assert_eq!(worker.terminate().await, Some(0));
 }
 
@@ -87,7 +86,7 @@ async fn with_reconnects_off_the_first_loss_ends_the_run() {
     let (_server, _js, [proxy, _]) = server_behind_two_proxies().await;
     let config = config(&proxy.url(), json!({"allow_reconnect": false}));
     let mut worker = config.worker();
-    wait_until_stored(&config, ORDERS).await;
+    config.wait_until_stored(ORDERS).await;
     proxy.set(Mode::Cut);
     assert_eq!(worker.wait_for_exit().await, Some(1));
     assert!(worker.log().contains("nats.allow_reconnect is false"));
@@ -106,7 +105,7 @@ async fn exhausted_reconnects_end_the_run_after_that_many_attempts_on_each_serve
     let nats = json!({"urls": urls, "max_reconnect_attempts": 3, "reconnect_time_wait_seconds": 0});
     let config = config(&urls[0], nats);
     let mut worker = config.worker();
-    wait_until_stored(&config, ORDERS).await;
+    config.wait_until_stored(ORDERS).await;
 
     let attempts = || proxies.each_ref().map(|proxy| proxy.openings().len());
     let before = attempts();

@@ -5,7 +5,6 @@ use super::certificates::{Certificate, for_loopback};
 use super::proxy::{Mode, Proxy};
 use super::{
     ORDERS, PLAIN_WEBSOCKET, assert_hides, assert_refused, assert_stores, config, drain, stock,
-    wait_until_stored,
 };
 use crate::support::Server;
 
@@ -94,7 +93,7 @@ async fn headers_reach_a_proxy_on_every_connection_and_no_log() {
 
     let run = config.command("run").args(["--log-level", "DEBUG"]);
     let mut worker = run.env("GATEWAY", "Bearer dummy-s3cret\n").spawn();
-    wait_until_stored(&config, ORDERS).await;
+    config.wait_until_stored(ORDERS).await;
     proxy.set(Mode::Cut);
     worker
         .wait_for_log(&format!("lost the connection to NATS at ws://{host}"))
@@ -102,7 +101,7 @@ async fn headers_reach_a_proxy_on_every_connection_and_no_log() {
     proxy.set(Mode::Passing);
     // Far larger than the buffers on the way.
     js.publish("orders.new", "x".repeat(900_000)).await;
-    wait_until_stored(&config, ORDERS + 1).await;
+    config.wait_until_stored(ORDERS + 1).await;
     assert_eq!(worker.terminate().await, Some(0));
 
     let mut requests = proxy.openings();

@@ -6,8 +6,8 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 
-use super::{api, assert_says, snapshot, stored_sequences, strict, update_stream};
-use crate::support::{CONSUMER, DLQ_STREAM, DLQ_SUBJECT, Rig, STREAM};
+use super::{api, snapshot, strict, update_stream};
+use crate::support::{CONSUMER, DLQ_STREAM, DLQ_SUBJECT, Rig, STREAM, assert_says};
 
 fn body(letter: &StreamMessage) -> Value {
     serde_json::from_slice(&letter.payload).unwrap()
@@ -97,7 +97,7 @@ async fn a_letter_that_cannot_be_made_to_fit_leaves_only_its_message_unacknowled
     let log = config.drain().await.expect_code(1).log();
     let words = ["sequence 2 stays unacknowledged", "even compressed"];
     assert_says(&log, &words);
-    assert_eq!(stored_sequences(&config), [1, 3]);
+    assert_eq!(config.stored_sequences(), [1, 3]);
     assert_eq!(rig.consumer().await.unwrap().num_ack_pending, 1);
     assert!(rig.dead_letters().await.is_empty());
 }
@@ -127,7 +127,7 @@ async fn a_dead_letter_stream_that_is_missing_or_full_is_named_and_waited_for() 
         update_stream(&rig, DLQ_STREAM, json!({"subjects": [DLQ_SUBJECT]})).await;
         rig.wait_until_settled().await;
         assert_eq!(worker.terminate().await, Some(0));
-        assert_eq!(stored_sequences(&config), [1, 3]);
+        assert_eq!(config.stored_sequences(), [1, 3]);
         assert_eq!(rig.dead_letters().await.len(), 2);
         assert!(snapshot(&config)["counters"]["dlq_publish_errors_total"].as_u64() >= Some(1));
     }
@@ -210,6 +210,6 @@ async fn a_message_that_cannot_be_encrypted_is_neither_dead_lettered_nor_acknowl
         }}));
     let log = config.drain().await.expect_code(1).log();
     assert_says(&log, &["sequence 2 stays", "cannot be encrypted"]);
-    assert_eq!(stored_sequences(&config), [1, 3]);
+    assert_eq!(config.stored_sequences(), [1, 3]);
     assert!(rig.dead_letters().await.is_empty());
 }

@@ -6,8 +6,8 @@ use nats_sink_model::metrics::Counter;
 use serde_json::json;
 
 use super::gate::GatedWorker;
-use super::{api, assert_says, measured, snapshot, stored_sequences, update_stream};
-use crate::support::{Rig, STREAM, SUBJECTS, Server, files_under, wait_until};
+use super::{api, measured, snapshot, update_stream};
+use crate::support::{Rig, STREAM, SUBJECTS, Server, assert_says, files_under, wait_until};
 
 async fn keeping_five(server: Server) -> Rig {
     let rig = Rig::on(server).await;
@@ -34,7 +34,7 @@ async fn what_the_limits_removed_between_two_runs_is_counted() {
         let counted = extra.find(|metric| metric["name"] == "messages_left_unread_total");
         assert_eq!(counted.unwrap()["value"], 7);
         let stored = [4, 5, 6, 7, 8, 16, 17, 18, 19, 20];
-        assert_eq!(stored_sequences(&config), stored);
+        assert_eq!(config.stored_sequences(), stored);
     }
 }
 

@@ -2,11 +2,8 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use super::{
-    api, assert_refused, assert_says, managed, settings, stored_sequences, strict,
-    wait_until_stored,
-};
-use crate::support::{CONSUMER, Config, Rig, STREAM, SUBJECTS, Server, wait_until};
+use super::{api, assert_refused, managed, settings, strict};
+use crate::support::{CONSUMER, Config, Rig, STREAM, SUBJECTS, Server, assert_says, wait_until};
 
 const SECOND: u64 = 1_000_000_000;
 
@@ -22,7 +19,7 @@ async fn bind_only_makes_no_consumer_and_reads_one_that_exists() {
     rig.js.create_consumer(STREAM, CONSUMER, theirs).await;
     let before = settings(&rig).await;
     config.drain().await.expect_code(0);
-    assert_eq!(stored_sequences(&config), [1, 2, 3]);
+    assert_eq!(config.stored_sequences(), [1, 2, 3]);
     assert_eq!(settings(&rig).await, before);
 }
 
@@ -73,7 +70,7 @@ async fn the_deliver_policy_says_where_a_new_consumer_starts() {
         let config = managed(&rig, json!({"deliver_policy": policy}))
             .merge(json!({"nats": {"consumer": policy}}));
         config.drain().await.expect_code(0);
-        assert_eq!(stored_sequences(&config), sequences, "{policy}");
+        assert_eq!(config.stored_sequences(), sequences, "{policy}");
     }
 }
 
@@ -115,7 +112,7 @@ async fn drift_is_refused_field_by_field_until_reconcile_updates_only_that() {
 
     let run = in_mode(&config, "reconcile").drain().await.expect_code(0);
     assert_says(&run.log(), &drift);
-    assert_eq!(stored_sequences(&config), [3]);
+    assert_eq!(config.stored_sequences(), [3]);
     let after = settings(&rig).await;
     assert_eq!(after["ack_wait"], 12 * SECOND);
     assert_eq!(after["description"], "theirs");
@@ -155,7 +152,7 @@ async fn several_filters_read_only_their_subjects() {
     }
     let config = managed(&rig, json!({"filter_subjects": ["orders.c.*", "orders.a"]}));
     config.drain().await.expect_code(0);
-    assert_eq!(stored_sequences(&config), [1, 3]);
+    assert_eq!(config.stored_sequences(), [1, 3]);
     in_mode(&config, "bind_only").drain().await.expect_code(0);
 }
 
@@ -179,7 +176,7 @@ async fn server_2_9_is_refused_what_it_would_drop_and_does_the_rest() {
     }
     let config = managed(&rig, json!({"filter_subjects": ["orders.a"]}));
     config.drain().await.expect_code(0);
-    assert_eq!(stored_sequences(&config), [1]);
+    assert_eq!(config.stored_sequences(), [1]);
 }
 
 #[tokio::test]
@@ -239,7 +236,7 @@ async fn a_consumer_that_is_not_durable_reads_afresh_and_leaves_nothing_behind()
     for _ in 0..2 {
         let config = rig.config().merge(json!({"nats": {"durable": false}}));
         config.drain().await.expect_code(0);
-        assert_eq!(stored_sequences(&config), [1, 2, 3]);
+        assert_eq!(config.stored_sequences(), [1, 2, 3]);
         let stream = api(&rig, &format!("STREAM.INFO.{STREAM}"), json!({})).await;
         assert_eq!(stream["state"]["consumer_count"], 0);
     }
@@ -280,13 +277,13 @@ async fn a_replicated_consumer_goes_on_after_its_leader_steps_down() {
     let config = managed(&rig, json!({"num_replicas": 3, "ack_wait_seconds": 2}));
     let mut worker = config.worker();
     rig.js.publish_numbered("orders.new", 5).await;
-    wait_until_stored(&config, 5).await;
+    config.wait_until_stored(5).await;
     let cluster = rig.consumer().await.unwrap().cluster.unwrap();
     assert_eq!(cluster.replicas.len(), 2);
 
     let step_down = format!("CONSUMER.LEADER.STEPDOWN.{STREAM}.{CONSUMER}");
     api(&rig, &step_down, json!({})).await;
     rig.js.publish_numbered("orders.new", 5).await;
-    wait_until_stored(&config, 10).await;
+    config.wait_until_stored(10).await;
     assert_eq!(worker.terminate().await, Some(0));
 }

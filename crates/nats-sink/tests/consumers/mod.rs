@@ -16,7 +16,7 @@ use async_nats::Subscriber;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 
-use crate::support::{CONSUMER, Config, Rig, STREAM, wait_for, wait_until};
+use crate::support::{CONSUMER, Config, Rig, STREAM, assert_says, wait_for};
 
 const METRICS_FILE: &str = "metrics.json";
 
@@ -49,27 +49,6 @@ async fn assert_refused(config: &Config, words: &[&str]) -> String {
     assert_says(&log, words);
     assert_eq!(config.stored().len(), 0);
     log
-}
-
-#[track_caller]
-pub fn assert_says(log: &str, words: &[&str]) {
-    for words in words {
-        assert!(log.contains(words), "no {words:?} in {log}");
-    }
-}
-
-pub fn stored_sequences(config: &Config) -> Vec<u64> {
-    let sequence = |record: &Value| record["stream_sequence"].as_u64().unwrap();
-    let mut sequences: Vec<_> = config.stored().iter().map(sequence).collect();
-    sequences.sort_unstable();
-    sequences
-}
-
-async fn wait_until_stored(config: &Config, count: usize) {
-    wait_until("the messages to be stored", async || {
-        config.stored().len() == count
-    })
-    .await;
 }
 
 pub async fn api(rig: &Rig, endpoint: &str, body: Value) -> Value {

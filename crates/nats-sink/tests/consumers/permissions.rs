@@ -1,7 +1,7 @@
 use serde_json::json;
 
-use super::{assert_says, snapshot, stored_sequences, strict};
-use crate::support::{CONSUMER, Config, DLQ_SUBJECT, Rig, STREAM, SUBJECTS, user};
+use super::{snapshot, strict};
+use crate::support::{CONSUMER, Config, DLQ_SUBJECT, Rig, STREAM, SUBJECTS, assert_says, user};
 
 const PULL: &str = "$JS.API.CONSUMER.MSG.NEXT.ORDERS.test-sink";
 const INFO: &str = "$JS.API.CONSUMER.INFO.ORDERS.test-sink";
@@ -34,7 +34,7 @@ async fn the_least_privileges_are_enough_to_store_and_dead_letter() {
     prepare_consumer(&rig).await;
     let config = config.merge(json!({"consumer_management": {"mode": "bind_only"}}));
     config.drain().await.expect_code(0);
-    assert_eq!(stored_sequences(&config), [1]);
+    assert_eq!(config.stored_sequences(), [1]);
     assert_eq!(rig.dead_letters().await.len(), 1);
 }
 
@@ -43,7 +43,7 @@ async fn either_subject_for_making_a_durable_is_enough_to_create_and_reconcile()
     for create in [CREATE, CREATE_DURABLE] {
         let (rig, config) = restricted(&[PULL, INFO, ACK, DLQ_SUBJECT, create], &[INBOX]).await;
         config.drain().await.expect_code(0);
-        assert_eq!(stored_sequences(&config), [1]);
+        assert_eq!(config.stored_sequences(), [1]);
         let section = json!({"mode": "reconcile", "max_deliver": 9});
         let config = config.merge(json!({"consumer_management": section}));
         config.drain().await.expect_code(0);
@@ -78,7 +78,7 @@ async fn a_forbidden_dead_letter_is_named_and_not_acknowledged() {
     let line = worker.wait_for_log("sequence 2 stays unacknowledged").await;
     assert_says(&line, &[&lacks("publish", DLQ_SUBJECT)]);
     assert_eq!(worker.terminate().await, Some(0));
-    assert_eq!(stored_sequences(&config), [1]);
+    assert_eq!(config.stored_sequences(), [1]);
     assert_eq!(rig.consumer().await.unwrap().num_ack_pending, 1);
 }
 

@@ -2,8 +2,8 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::gate::GatedWorker;
-use super::{Tap, assert_says, settings, stored_sequences, strict};
-use crate::support::{Config, Rig, wait_until};
+use super::{Tap, settings, strict};
+use crate::support::{Config, Rig, assert_says, wait_until};
 
 fn pushed(rig: &Rig, push_consumer: Value) -> Config {
     rig.config()
@@ -25,7 +25,7 @@ async fn pushed_messages_are_stored_or_dead_lettered_within_the_queues_limit() {
     rig.js.publish("orders.new", "not JSON").await;
     let config = strict(pushed(&rig, json!({"pending_msgs_limit": 7})));
     config.drain().await.expect_code(0);
-    assert_eq!(stored_sequences(&config), Vec::from_iter(1..=30));
+    assert_eq!(config.stored_sequences(), Vec::from_iter(1..=30));
     assert_eq!(rig.dead_letters().await.len(), 1);
     assert_eq!(settings(&rig).await["max_ack_pending"], 7);
     let delivered = rig.consumer().await.unwrap().delivered;
@@ -47,7 +47,7 @@ async fn a_queue_group_shares_the_messages() {
     })
     .await;
     rig.wait_until_settled().await;
-    let mut stored = configs.each_ref().map(stored_sequences).concat();
+    let mut stored = configs.each_ref().map(Config::stored_sequences).concat();
     stored.sort_unstable();
     assert_eq!(stored, Vec::from_iter(1..=sent));
     for worker in &mut workers {
@@ -99,7 +99,7 @@ async fn heartbeats_are_not_stored_and_their_end_is_reported() {
     rig.js.publish("orders.new", "{}").await;
     rig.wait_until_settled().await;
     assert_eq!(worker.terminate().await, Some(0));
-    assert_eq!(stored_sequences(&config), [1]);
+    assert_eq!(config.stored_sequences(), [1]);
 }
 
 #[tokio::test]

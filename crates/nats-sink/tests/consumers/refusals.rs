@@ -1,7 +1,7 @@
 use serde_json::json;
 
-use super::{api, assert_refused, assert_says, managed, stored_sequences, update_stream};
-use crate::support::{CONSUMER, Config, Rig, STREAM, SUBJECTS};
+use super::{api, assert_refused, managed, update_stream};
+use crate::support::{CONSUMER, Config, Rig, STREAM, SUBJECTS, assert_says};
 
 #[tokio::test]
 async fn a_consumer_whose_acks_are_absent_or_cumulative_is_refused_in_every_mode() {
@@ -45,7 +45,7 @@ async fn a_subject_that_the_stream_once_held_is_still_drained() {
     let config = rig.config();
     let log = config.drain().await.expect_code(0).log();
     assert_says(&log, &["No new message can match"]);
-    assert_eq!(stored_sequences(&config), [1]);
+    assert_eq!(config.stored_sequences(), [1]);
 }
 
 #[tokio::test]

@@ -8,10 +8,8 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
-use super::{
-    api, assert_says, managed, measured, snapshot, stored_sequences, strict, wait_until_stored,
-};
-use crate::support::{Config, Rig, STREAM, wait_until};
+use super::{api, managed, measured, snapshot, strict};
+use crate::support::{Config, Rig, STREAM, assert_says, wait_until};
 
 /// A subject and a header block.
 pub type Odd = (&'static [u8], &'static [u8]);
@@ -121,7 +119,7 @@ async fn a_stream_of_nothing_else_costs_one_reconnect_and_one_batch_of_redeliver
     let config =
         quick(&rig, json!({"ack_wait_seconds": 8})).merge(json!({"delivery": {"batch_size": 20}}));
     config.drain().await.expect_code(0);
-    assert_eq!(stored_sequences(&config), Vec::from_iter(1..=COUNT));
+    assert_eq!(config.stored_sequences(), Vec::from_iter(1..=COUNT));
     assert_eq!(drops(&config), 1);
     let deliveries = rig.consumer().await.unwrap().delivered.consumer_sequence;
     assert!(deliveries <= COUNT + 20, "{deliveries}");
@@ -134,7 +132,7 @@ async fn one_with_a_single_delivery_is_read_at_once_and_can_be_dead_lettered() {
     publish(&rig, &[LATIN_1_VALUE], "{}").await;
     let config = strict(quick(&rig, json!({"max_deliver": 1})));
     config.drain().await.expect_code(0);
-    assert_eq!((stored_sequences(&config), drops(&config)), (vec![2], 0));
+    assert_eq!((config.stored_sequences(), drops(&config)), (vec![2], 0));
     let letter: Value = serde_json::from_slice(&rig.dead_letters().await[0].payload).unwrap();
     let subject = raw(&letter["headers"], "Subject").unwrap();
     assert_eq!(subject, LATIN_1_SUBJECT.0);
@@ -149,7 +147,7 @@ async fn the_second_connection_comes_back_after_a_restart() {
     rig.wait_until_settled().await;
     rig.restart_server().await;
     publish(&rig, &[LATIN_1_SUBJECT], "{}").await;
-    wait_until_stored(&config, 2).await;
+    config.wait_until_stored(2).await;
     assert_eq!(worker.terminate().await, Some(0));
     assert_eq!(drops(&config), 1);
 }

@@ -5,8 +5,7 @@ use tempfile::TempDir;
 
 use super::Lab;
 use crate::connection::operator::Operator;
-use crate::consumers::assert_says;
-use crate::support::{JetStream, Server};
+use crate::support::{JetStream, Server, assert_says};
 
 #[tokio::test]
 async fn each_login_works_and_a_refused_one_is_not_printed() {

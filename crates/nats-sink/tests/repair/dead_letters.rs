@@ -4,8 +4,8 @@ use nats_sink_model::record::Sha256;
 use serde_json::{Value, json};
 
 use super::{json_lines, report, run, strict};
-use crate::consumers::{api, assert_says, stored_sequences};
-use crate::support::{Config, DLQ_STREAM, DLQ_SUBJECT, Rig, STREAM, files_under};
+use crate::consumers::api;
+use crate::support::{Config, DLQ_STREAM, DLQ_SUBJECT, Rig, STREAM, assert_says, files_under};
 
 const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
 const CORRECT: &str = "dlq redrive --sequence 1 --payload fixed.json --execute";
@@ -61,12 +61,12 @@ async fn a_poison_message_is_listed_corrected_redriven_and_then_found_once() {
     );
     run(&config, &words, 0).await;
     assert_eq!(
-        (rig.dead_letters().await.len(), stored_sequences(&config)),
+        (rig.dead_letters().await.len(), config.stored_sequences()),
         (2, vec![1, 3])
     );
 
     run(&config, &format!("{words} --execute"), 0).await;
-    assert_eq!(stored_sequences(&config), [1, 2, 3]);
+    assert_eq!(config.stored_sequences(), [1, 2, 3]);
     let record = &config.stored()[1];
     assert_eq!(
         (&record["stream"], &record["message_id"]),
@@ -169,7 +169,7 @@ async fn all_the_letters_of_a_message_go_with_it_and_only_those_that_are_selecte
     )
     .await;
     assert_eq!(
-        (rig.dead_letters().await.len(), stored_sequences(&config)),
+        (rig.dead_letters().await.len(), config.stored_sequences()),
         (2, vec![2])
     );
     run(
@@ -179,7 +179,7 @@ async fn all_the_letters_of_a_message_go_with_it_and_only_those_that_are_selecte
     )
     .await;
     assert_eq!(
-        (rig.dead_letters().await.len(), stored_sequences(&config)),
+        (rig.dead_letters().await.len(), config.stored_sequences()),
         (0, vec![1, 2])
     );
 }

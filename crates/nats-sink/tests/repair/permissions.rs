@@ -3,8 +3,7 @@
 use serde_json::json;
 
 use super::{consumer_count, run, strict};
-use crate::consumers::{assert_says, stored_sequences};
-use crate::support::{DLQ_SUBJECT, Rig, user};
+use crate::support::{DLQ_SUBJECT, Rig, assert_says, user};
 
 const INSPECT: [&str; 2] = [
     "$JS.API.STREAM.INFO.ORDERS",
@@ -63,7 +62,7 @@ async fn each_command_works_with_its_own_permissions_and_names_one_that_is_missi
     assert_says(&denied.stdout, &["its message is stored", REDRIVE[0]]);
     run(&lenient("redrive"), "dlq redrive --execute", 0).await;
     assert_eq!(
-        (rig.dead_letters().await.len(), stored_sequences(&config)),
+        (rig.dead_letters().await.len(), config.stored_sequences()),
         (0, vec![1, 2])
     );
 }

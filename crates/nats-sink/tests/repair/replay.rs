@@ -3,8 +3,8 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{command, consumer_count, report, retaining, run, strict};
-use crate::consumers::{api, assert_says, stored_sequences};
-use crate::support::{Rig, STREAM, Signal, records_under, wait_until};
+use crate::consumers::api;
+use crate::support::{Rig, STREAM, Signal, assert_says, records_under, wait_until};
 
 async fn delete(rig: &Rig, sequence: u64) {
     let endpoint = format!("STREAM.MSG.DELETE.{STREAM}");
@@ -48,7 +48,7 @@ async fn a_range_is_stored_exactly_and_the_workers_consumer_is_left_as_it_was() 
     );
     let second = run(&config, &format!("{range} --execute"), 0).await.stdout;
     assert_says(&second, &["Written 0, duplicate 100,"]);
-    assert_eq!(stored_sequences(&config), Vec::from_iter(101..=200));
+    assert_eq!(config.stored_sequences(), Vec::from_iter(101..=200));
     assert_eq!(state().await, before);
     assert_eq!(consumer_count(&rig).await, 1);
 }
@@ -71,7 +71,7 @@ async fn a_time_window_includes_the_messages_at_both_its_ends() {
         &run(&config, &words, 0).await.stdout,
         &["1 message(s) inside the range"],
     );
-    assert_eq!(stored_sequences(&config), [4, 5, 7, 8, 9]);
+    assert_eq!(config.stored_sequences(), [4, 5, 7, 8, 9]);
     assert_eq!(
         report(&config, "replay --start-time 2h", 0).await["messages"],
         11
@@ -111,7 +111,7 @@ async fn a_replay_that_is_killed_halfway_finishes_its_own_range_on_the_second_ru
         (&second["messages"], &second["result"]["written"]),
         (&json!(50), &json!(50))
     );
-    assert_eq!(stored_sequences(&config), Vec::from_iter(1..=100));
+    assert_eq!(config.stored_sequences(), Vec::from_iter(1..=100));
     assert_eq!(consumer_count(&rig).await, 0);
 }
 
@@ -146,7 +146,7 @@ async fn it_ends_although_its_last_sequence_is_deleted_or_filtered_out() {
             expected.len(),
             "{bounds}"
         );
-        assert_eq!(stored_sequences(&config), expected, "{bounds}");
+        assert_eq!(config.stored_sequences(), expected, "{bounds}");
     }
     assert_eq!(consumer_count(&rig).await, 0);
 }
@@ -159,7 +159,7 @@ async fn a_stream_that_removes_what_is_acknowledged_loses_nothing() {
         let config = rig.config().merge(json!({"sink": {"fsync": false}}));
         let words = "replay --start-sequence 11 --max-messages 230 --execute";
         assert_says(&run(&config, words, 0).await.stdout, &["read by sequence"]);
-        assert_eq!(stored_sequences(&config), Vec::from_iter(11..=240));
+        assert_eq!(config.stored_sequences(), Vec::from_iter(11..=240));
         assert_eq!(rig.js.messages(STREAM).await.len(), 250);
     }
 }
@@ -176,7 +176,7 @@ async fn reading_by_sequence_retries_what_a_sink_could_not_store() {
     replay.wait_for_log("cannot store").await;
     fs::create_dir(config.output()).unwrap();
     assert_eq!(replay.wait_for_exit().await, Some(0));
-    assert_eq!(stored_sequences(&config), [1, 2, 3, 4, 5]);
+    assert_eq!(config.stored_sequences(), [1, 2, 3, 4, 5]);
 }
 
 #[tokio::test]
@@ -204,7 +204,7 @@ async fn it_says_what_retention_has_removed() {
         .await
         .stdout;
     assert_says(&output, &["already removed sequences 3 to 5"]);
-    assert_eq!(stored_sequences(&config), [6, 7, 8, 9, 10]);
+    assert_eq!(config.stored_sequences(), [6, 7, 8, 9, 10]);
     let output = run(&config, "replay --start-time 1d", 0).await.stdout;
     assert_says(&output, &["removed the sequences before 6"]);
 }
@@ -298,7 +298,7 @@ async fn a_mistaken_or_unsafe_request_is_refused_before_anything_is_written() {
         0,
     )
     .await;
-    assert_eq!(stored_sequences(&config), [1]);
+    assert_eq!(config.stored_sequences(), [1]);
 }
 
 #[tokio::test]

@@ -85,3 +85,10 @@ impl Finished {
         format!("{}{}", self.stderr, self.stdout)
     }
 }
+
+#[track_caller]
+pub fn assert_says(log: &str, words: &[&str]) {
+    for words in words {
+        assert!(log.contains(words), "no {words:?} in {log}");
+    }
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Command, Finished, Process, nats_sink, records_under};
+use super::{Command, Finished, Process, nats_sink, records_under, sequences_under, wait_until};
 
 pub const STREAM: &str = "ORDERS";
 pub const SUBJECTS: &str = "orders.>";
@@ -55,6 +55,17 @@ impl Config {
 
     pub fn stored(&self) -> Vec<Value> {
         records_under(&self.output())
+    }
+
+    pub fn stored_sequences(&self) -> Vec<u64> {
+        sequences_under(&self.output())
+    }
+
+    pub async fn wait_until_stored(&self, count: usize) {
+        wait_until("the messages to be stored", async || {
+            self.stored().len() == count
+        })
+        .await;
     }
 
     /// Writes a new file each time, so a worker that is still starting keeps its own.

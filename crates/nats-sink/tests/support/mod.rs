@@ -25,7 +25,7 @@ mod stored;
 mod tools;
 mod wait;
 
-pub use command::{Command, Finished, nats_sink, strace};
+pub use command::{Command, Finished, assert_says, nats_sink, strace};
 pub use config::{CONSUMER, Config, DLQ_STREAM, DLQ_SUBJECT, STREAM, SUBJECTS};
 pub use jetstream::JetStream;
 pub use minio::Minio;
@@ -33,6 +33,6 @@ pub use plugin::ExamplePlugin;
 pub use process::{Process, Signal};
 pub use rig::{Rig, user};
 pub use server::Server;
-pub use stored::{files_under, records_under};
+pub use stored::{files_under, records_under, sequences_under};
 pub use tools::{obtain, obtain_or_skip, project_root, skip};
 pub use wait::{wait_for, wait_until};

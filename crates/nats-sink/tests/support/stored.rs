@@ -30,6 +30,14 @@ pub fn records_under(directory: &Path) -> Vec<Value> {
     files.iter().filter_map(|path| read_record(path)).collect()
 }
 
+/// The stream sequences of those records, from the lowest.
+pub fn sequences_under(directory: &Path) -> Vec<u64> {
+    let sequence = |record: &Value| record["stream_sequence"].as_u64().unwrap();
+    let mut sequences: Vec<_> = records_under(directory).iter().map(sequence).collect();
+    sequences.sort_unstable();
+    sequences
+}
+
 fn read_record(path: &Path) -> Option<Value> {
     let name = path.file_name()?.to_str()?;
     let mut text = Vec::new();
