@@ -3,8 +3,8 @@
 import csv
 import json
 import os
-import shutil
 import signal
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,9 @@ import pymysql
 from cluster.servers import expect
 from harness.processes import HOST, Children
 from harness.verdicts import Abort
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "conformance"))
+from kit import mariadbd
 
 Row = tuple[int, Any]  # a stream sequence and its payload
 
@@ -132,18 +135,15 @@ class MariaDb(Database):
     crash_signal = signal.SIGKILL
 
     async def open(self) -> None:
-        beside = os.pathsep.join([str(self.program.parent), str(self.program.parents[1] / "bin")])
-        common = ["--no-defaults", f"--datadir={self.folder}", "--innodb-log-file-size=8M"]
-        common += ["--innodb-buffer-pool-size=32M"] + ["--user=root"] * (os.geteuid() == 0)
-        common += [f"--tmpdir={self.children.root}"]
-        await self.run(shutil.which("mariadb-install-db", path=beside), *common, "--skip-test-db")
+        common = mariadbd.storage_options(self.folder, self.children.root)
+        await self.run(mariadbd.installer(self.program), *common, "--skip-test-db")
         setup = self.folder / "setup.sql"
         setup.write_text(
             f"CREATE DATABASE IF NOT EXISTS {self.database};\n"
             f"GRANT ALL ON *.* TO {USER}@'{HOST}' IDENTIFIED BY '{PASSWORD}';\n"
         )
-        self.argv = [str(self.program), *common, f"--bind-address={HOST}", f"--port={self.port}"]
-        self.argv += ["--skip-name-resolve", f"--socket={self.folder}/s", f"--init-file={setup}"]
+        serving = mariadbd.server_options(HOST, self.port, self.folder / "s", setup)
+        self.argv = [str(self.program), *common, *serving]
         await self.start()
 
     async def rows(self) -> list[Row]:
