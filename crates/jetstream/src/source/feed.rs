@@ -1,7 +1,9 @@
 //! The one subscription on which a consumer's messages and statuses arrive.
 
+use futures_util::FutureExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
+use tokio::task::coop::unconstrained;
 
 use super::courier::{Courier, Subscription};
 use super::event::Event;
@@ -65,8 +67,10 @@ impl Feed {
         }
     }
 
+    /// Not with `try_recv`, which parks the thread if it meets a send in progress. On the thread of
+    /// a `block_on`, that uses up a wake-up which was meant for the whole pipeline.
     pub fn next_ready(&mut self) -> Option<Event> {
-        self.events.try_recv().ok()
+        unconstrained(self.next()).now_or_never()
     }
 
     /// Makes the server stop sending, and waits a bounded time for what it had sent.
