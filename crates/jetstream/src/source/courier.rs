@@ -3,6 +3,7 @@
 //! The client drops its connection on a message that it cannot parse, and gives no reason. So once
 //! deliveries have gone missing with a connection, the tolerant reader takes over.
 
+use std::iter;
 use std::time::Duration;
 
 use async_nats::Subscriber;
@@ -16,6 +17,8 @@ use super::event::{Event, Interpreter};
 use crate::connection::{Incoming, Link, TolerantReader};
 use crate::consumer::{Consumer, ConsumerInfo};
 
+/// Messages that are there already go to the feed together, so that it is woken once for them.
+const MOST_AT_A_TIME: usize = 64;
 const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -108,29 +111,34 @@ pub(super) struct Courier {
 
 struct Outlet {
     interpreter: Interpreter,
-    events: mpsc::UnboundedSender<Event>,
+    events: mpsc::UnboundedSender<Vec<Event>>,
     /// Where the consumer's count of deliveries stands if every one has reached us.
     deliveries: u64,
 }
 
 impl Outlet {
-    fn pass(&mut self, message: Incoming) {
-        if let Some(event) = self.interpreter.read(message) {
-            self.deliveries += u64::from(matches!(event, Event::Arrival(_)));
-            self.send(event);
-        }
+    /// Passes on `first`, and some of what is ready behind it.
+    fn pass(&mut self, first: Incoming, route: &mut Route) {
+        let messages = iter::once(first).chain(iter::from_fn(|| route.next_ready()));
+        let mut events = Vec::with_capacity(MOST_AT_A_TIME);
+        events.extend((messages.take(MOST_AT_A_TIME)).filter_map(|it| self.interpreter.read(it)));
+        // Push deliveries can wait in the feed one by one, and must not each hold room for more.
+        events.shrink_to_fit();
+        let arrivals = events.iter().filter(|it| matches!(it, Event::Arrival(_)));
+        self.deliveries += arrivals.count() as u64;
+        self.send(events);
     }
 
-    fn send(&self, event: Event) {
+    fn send(&self, events: Vec<Event>) {
         // The feed ends this task when it goes.
-        let _ = self.events.send(event);
+        let _ = self.events.send(events);
     }
 
     /// Returns why the route has ended.
     async fn pass_all(&mut self, route: &mut Route) -> Reason {
         loop {
             match route.next().await {
-                Ok(message) => self.pass(message),
+                Ok(message) => self.pass(message, route),
                 Err(reason) => return reason,
             }
         }
@@ -141,7 +149,7 @@ impl Courier {
     pub async fn subscribe(
         subscription: Subscription,
         info: &ConsumerInfo,
-        events: mpsc::UnboundedSender<Event>,
+        events: mpsc::UnboundedSender<Vec<Event>>,
     ) -> Result<Self, Reason> {
         let connection = subscription.consumer.api.connection();
         let link = connection.link();
@@ -175,7 +183,7 @@ impl Courier {
     async fn carry(&mut self) -> Result<(), Reason> {
         loop {
             if let Link::Up { generation } = *self.link.borrow_and_update() {
-                self.outlet.send(Event::Listening { generation });
+                self.outlet.send(vec![Event::Listening { generation }]);
             }
             let loss = tokio::select! {
                 biased;
@@ -245,7 +253,7 @@ impl Courier {
 
     fn pass_ready(&mut self) {
         while let Some(message) = self.route.next_ready() {
-            self.outlet.pass(message);
+            self.outlet.pass(message, &mut self.route);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The one subscription on which a consumer's messages and statuses arrive.
 
+use std::vec;
+
 use futures_util::FutureExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
@@ -14,7 +16,8 @@ pub(super) struct Feed {
     /// What it subscribes to.
     pub subject: String,
     /// Bounded by the size of a pull, or by `max_ack_pending`.
-    events: mpsc::UnboundedReceiver<Event>,
+    events: mpsc::UnboundedReceiver<Vec<Event>>,
+    received: vec::IntoIter<Event>,
     /// Dropping it tells the courier to finish.
     keep_going: Option<oneshot::Sender<()>>,
     courier: JoinSet<()>,
@@ -54,6 +57,7 @@ impl Feed {
             consumer: consumer.clone(),
             subject,
             events,
+            received: vec::IntoIter::default(),
             keep_going: Some(keep_going),
             courier,
         })
@@ -61,9 +65,14 @@ impl Feed {
 
     /// Loses nothing if it is cancelled.
     pub async fn next(&mut self) -> Event {
-        match self.events.recv().await {
-            Some(event) => event,
-            None => std::future::pending().await,
+        loop {
+            if let Some(event) = self.received.next() {
+                return event;
+            }
+            match self.events.recv().await {
+                Some(events) => self.received = events.into_iter(),
+                None => std::future::pending().await,
+            }
         }
     }
 
