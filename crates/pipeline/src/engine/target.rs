@@ -30,6 +30,8 @@ pub(super) enum Need {
 pub(super) struct Parcel {
     pub id: RecordId,
     pub record: Arc<Record>,
+    /// The weight of the record, which has usually left the processor's cache when this is needed.
+    pub bytes: usize,
     pub need: Need,
     pub queued_at: Instant,
 }
@@ -146,9 +148,9 @@ impl Target {
     pub fn push(&mut self, parcel: Parcel) {
         match parcel.need {
             Need::Required => self.required_waiting += 1,
-            _ => self.optional_bytes += parcel.record.weight_bytes(),
+            _ => self.optional_bytes += parcel.bytes,
         }
-        self.queued_bytes += parcel.record.weight_bytes();
+        self.queued_bytes += parcel.bytes;
         self.queue.push_back(parcel);
     }
 
@@ -168,12 +170,11 @@ impl Target {
     }
 
     /// What a write would take from the queue now. That is at least one record, however large.
-    fn front(&self) -> impl Iterator<Item = &Arc<Record>> {
-        let mut bytes = 0;
-        let records = self.queue.iter().map(|parcel| &parcel.record);
-        records.take(self.write_records).take_while(move |record| {
+    fn front(&self) -> impl Iterator<Item = &Parcel> {
+        let (parcels, mut bytes) = (self.queue.iter().take(self.write_records), 0);
+        parcels.take_while(move |parcel| {
             let is_first = bytes == 0;
-            bytes += record.weight_bytes();
+            bytes += parcel.bytes;
             is_first || bytes <= self.write_bytes
         })
     }
@@ -185,11 +186,12 @@ impl Target {
             return Vec::new();
         }
         let mut bytes = 0;
-        let is_light = |record: &&Arc<Record>| {
-            bytes += record.weight_bytes();
+        let is_light = |parcel: &&Parcel| {
+            bytes += parcel.bytes;
             bytes <= self.write_bytes / 2
         };
-        self.front().take_while(is_light).cloned().collect()
+        let light = self.front().take_while(is_light);
+        light.map(|parcel| Arc::clone(&parcel.record)).collect()
     }
 
     /// Starts a write if one can start. `hurry` ends the wait for a large commit.
@@ -257,7 +259,7 @@ impl Target {
 
     pub fn let_go(&mut self, parcel: &Parcel) {
         if parcel.need != Need::Required {
-            self.optional_bytes -= parcel.record.weight_bytes();
+            self.optional_bytes -= parcel.bytes;
         }
     }
 
@@ -273,7 +275,7 @@ impl Target {
             } else if parcel.need != Need::GivenUp {
                 return true;
             }
-            self.optional_bytes -= parcel.record.weight_bytes();
+            self.optional_bytes -= parcel.bytes;
             false
         };
         self.queue.retain(&mut keep);
@@ -301,8 +303,7 @@ impl Target {
 }
 
 fn weigh<'a>(parcels: impl IntoIterator<Item = &'a Parcel>) -> usize {
-    let records = parcels.into_iter().map(|parcel| &parcel.record);
-    records.map(|record| record.weight_bytes()).sum()
+    parcels.into_iter().map(|parcel| parcel.bytes).sum()
 }
 
 pub(super) fn count_required(parcels: &[Parcel]) -> usize {

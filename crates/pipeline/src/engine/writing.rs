@@ -55,6 +55,7 @@ impl Engine {
         };
         target.push(Parcel {
             id,
+            bytes: record.weight_bytes(),
             record,
             need,
             queued_at: self.now,
