@@ -5,11 +5,12 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
+use super::fill::{self, Fill};
 use super::folder::{Folder, Inode};
 use super::slot::{self, Slot, Target};
 use super::staged::Staged;
 use super::syncs::Syncer;
-use super::{DiskError, Entry, Placed, Placement, Store, ahead};
+use super::{DiskError, Entry, Placed, Placement, Store};
 
 /// Files stay open until they are synced. Larger groups are no faster.
 pub(super) const MOST_DESCRIPTORS: usize = 128;
@@ -52,15 +53,17 @@ impl<'a, E: Entry> Group<'a, E> {
             members: Vec::new(),
         };
         let entries = &entries[..entries.len().min(MOST_DESCRIPTORS)];
-        ahead::with_contents(entries, |contents| {
-            for (entry, content) in entries.iter().zip(contents) {
+        let filled = fill::alongside(entries.len(), store.syncer.is_some(), |fill| {
+            for entry in entries {
                 if group.members.len() + group.folders.len() >= MOST_DESCRIPTORS {
                     break;
                 }
-                let member = group.stage(entry, content);
+                let member = group.stage(entry, fill);
                 group.members.push(member);
             }
         });
+        let is_new = |member: &Member<E>| matches!(member.state, State::Staged(..));
+        group.note("write a file in", is_new, filled);
         if let Some(syncer) = store.syncer {
             group.sync_files(syncer);
         }
@@ -76,7 +79,7 @@ impl<'a, E: Entry> Group<'a, E> {
     fn stage(
         &mut self,
         entry: &'a E,
-        content: io::Result<Vec<u8>>,
+        fill: &mut Fill<'_, 'a, E>,
     ) -> Result<Member<'a, E>, DiskError> {
         let open = || Folder::open(&self.store.options, entry.folder());
         let folder = self
@@ -87,11 +90,9 @@ impl<'a, E: Entry> Group<'a, E> {
         let state = match slot::find(&folder, entry).map_err(folder.failed("look for a file in"))? {
             Slot::Filled(file, found) => State::Found(file, found),
             Slot::Open(target) => {
-                let staged = content.and_then(|bytes| {
-                    entry.admit(bytes.len())?;
-                    Staged::write(&folder, &bytes)
-                });
-                State::Staged(staged.map_err(folder.failed("write a file in"))?, target)
+                let staged = Staged::create(&folder).map_err(folder.failed("write a file in"))?;
+                fill(entry, Arc::clone(staged.file()));
+                State::Staged(staged, target)
             }
         };
         Ok(Member {
@@ -107,11 +108,22 @@ impl<'a, E: Entry> Group<'a, E> {
             .iter()
             .flatten()
             .map(|member| member.state.file());
-        let results = syncer.files(files.collect());
-        let members = self.members.iter_mut().filter(|member| member.is_ok());
+        let results = syncer.started_files(files.collect());
+        self.note("sync a file in", |_| true, results);
+    }
+
+    /// `results` has one for each member that has not failed yet and that `took_part`.
+    fn note(
+        &mut self,
+        step: &'static str,
+        took_part: impl Fn(&Member<'a, E>) -> bool,
+        results: Vec<io::Result<()>>,
+    ) {
+        let members = self.members.iter_mut();
+        let members = members.filter(|member| member.as_ref().is_ok_and(&took_part));
         for (member, result) in members.zip(results) {
             if let (Ok(Member { folder, .. }), Err(cause)) = (&*member, result) {
-                let error = folder.failed("sync a file in")(cause);
+                let error = folder.failed(step)(cause);
                 *member = Err(error);
             }
         }

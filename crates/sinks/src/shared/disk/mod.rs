@@ -4,10 +4,10 @@
 //! reader never sees part of one, even after a power cut. No file is replaced unless its
 //! [`Entry`] has read it and said so. Any number of processes may share a directory.
 
-mod ahead;
 mod bundle;
 mod error;
 mod examine;
+mod fill;
 mod folder;
 mod group;
 mod litter;
@@ -50,7 +50,7 @@ pub(crate) trait Entry: Send + Sync + 'static {
     /// Its name. Choice 0 is the usual one, and each later one serves if those before are taken.
     fn name(&self, choice: usize) -> String;
 
-    /// Asked for ahead of time, even if no file turns out to be needed.
+    /// Asked for on another thread, and only when a file is needed.
     fn content(&self) -> io::Result<Vec<u8>>;
 
     /// May refuse a file of this size. Asked in order, and only when one is needed.

@@ -23,16 +23,20 @@ pub(super) struct Staged {
 }
 
 impl Staged {
-    pub fn write(folder: &Arc<Folder>, content: &[u8]) -> io::Result<Self> {
+    pub fn create(folder: &Arc<Folder>) -> io::Result<Self> {
         let name = litter::hidden_name();
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let file = rustix::fs::openat(&folder.handle, &name, flags, Mode::RUSR | Mode::WUSR)?;
-        let staged = Self {
+        Ok(Self {
             folder: Arc::clone(folder),
             file: Arc::new(file.into()),
             name,
             is_renamed: false,
-        };
+        })
+    }
+
+    pub fn write(folder: &Arc<Folder>, content: &[u8]) -> io::Result<Self> {
+        let staged = Self::create(folder)?;
         staged.file.as_ref().write_all(content)?;
         Ok(staged)
     }

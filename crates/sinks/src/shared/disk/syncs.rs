@@ -31,6 +31,11 @@ impl Syncer {
         if files.len() > 1 {
             files.iter().for_each(|file| start_write_back(file));
         }
+        self.started_files(files)
+    }
+
+    /// For files whose write-back is under way.
+    pub fn started_files(self, files: Vec<Arc<File>>) -> Vec<io::Result<()>> {
         side_by_side(files, self.file)
     }
 
@@ -58,14 +63,14 @@ fn sync_directory(directory: &File) -> io::Result<()> {
 /// Only a hint: the sync that follows reports any fault.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-fn start_write_back(file: &File) {
+pub(super) fn start_write_back(file: &File) {
     use std::os::fd::AsRawFd;
     // SAFETY: the call takes no pointer, and `file` keeps the descriptor open.
     unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
 #[cfg(not(target_os = "linux"))]
-fn start_write_back(_: &File) {}
+pub(super) fn start_write_back(_: &File) {}
 
 /// The calling thread works too, so a single file is handed to no other.
 fn side_by_side(files: Vec<Arc<File>>, sync: fn(&File) -> io::Result<()>) -> Vec<io::Result<()>> {
