@@ -7,6 +7,8 @@ use nats_sink_model::{choice, section};
 
 use crate::stages::PriorityLanesConfig;
 
+const LARGE_BUDGET_BYTES: i64 = 256 << 20;
+
 section! {
     /// Batching, retries and acknowledgements.
     pub struct DeliveryConfig {
@@ -18,9 +20,9 @@ section! {
         /// How many writes to one sink may overlap. Above 1, it takes effect only where the order
         /// of writes cannot change the result.
         max_in_flight_batches: Int<1, 64> = 1,
-        /// The memory for messages that are fetched and not yet settled. One fetch of the server's
-        /// largest message is always allowed. If it is left out and a sink gathers large commits:
-        /// 256 MiB. Not in nats-sinks.
+        /// The memory for messages that are fetched and not yet settled: half to hold them, and
+        /// half to encode them. One fetch of the server's largest message is always allowed. If it
+        /// is left out and a sink gathers large commits: 256 MiB. Not in nats-sinks.
         max_in_flight_bytes: Int<65_536, UNBOUNDED> = 64 << 20,
         /// There is one policy: ACK after the commit.
         ack_policy: AckPolicy = "after_sink_commit",
@@ -57,13 +59,18 @@ impl DeliveryConfig {
     pub fn suited_to(mut self, sinks: &[SinkProfile], is_written: impl Fn(&str) -> bool) -> Self {
         let gathering = sinks.iter().filter(|sink| sink.gather.is_some()).count();
         if gathering > 0 && !is_written("max_in_flight_bytes") {
-            self.max_in_flight_bytes = Int::new(256 << 20).unwrap_or(self.max_in_flight_bytes);
+            self.max_in_flight_bytes =
+                Int::new(LARGE_BUDGET_BYTES).unwrap_or(self.max_in_flight_bytes);
         }
         // For any other sink it is also the size of a write.
         if gathering > 0 && gathering == sinks.len() && !is_written("batch_size") {
             self.batch_size = Int::new(5000).unwrap_or(self.batch_size);
         }
         self
+    }
+
+    pub fn has_room_for_large_commits(&self) -> bool {
+        self.max_in_flight_bytes.get() >= LARGE_BUDGET_BYTES
     }
 
     fn check(&mut self, reader: &mut Reader) {

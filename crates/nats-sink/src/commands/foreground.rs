@@ -13,31 +13,12 @@ use crate::logging;
 
 /// Runs `work` to its end. A write that hangs on a dead disk does not keep the process alive.
 pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    give_back_large_blocks();
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|error| Failure::work(format!("Cannot start threads: {error}")))?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
 }
-
-/// Once a large block has been freed, glibc serves that size from each thread's own heap, and
-/// keeps it there. With large messages the heaps then add up to several times the byte budget.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[allow(unsafe_code)]
-fn give_back_large_blocks() {
-    // Setting the first stops the second from growing too, and its default is too small for a batch.
-    for (setting, bytes) in [
-        (libc::M_MMAP_THRESHOLD, 512 << 10),
-        (libc::M_TRIM_THRESHOLD, 16 << 20),
-    ] {
-        // SAFETY: the call takes no pointer, and holds the allocator's lock.
-        unsafe { libc::mallopt(setting, bytes) };
-    }
-}
-
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-fn give_back_large_blocks() {}
 
 /// Runs `work` with a connection to the config's server.
 pub fn connected<T>(

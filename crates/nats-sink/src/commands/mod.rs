@@ -13,6 +13,7 @@ mod init;
 mod inspect_ordered;
 mod install_duckdb;
 mod keygen;
+mod memory;
 mod output_file;
 mod query_lineage;
 mod replay;
@@ -113,6 +114,7 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
+    memory::keep_little();
     // It fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let line = CommandLine::try_parse().unwrap_or_else(|error| without_secrets(error).exit());

@@ -8,6 +8,7 @@ use nats_sink_pipeline::runtime::Until;
 
 use super::console::{ACK_POLICY, Failure, load_config, note_untested_sinks, say};
 use super::foreground::{Progress, block_on, stop_signal, summary};
+use super::memory;
 use crate::config::Config;
 use crate::logging::{self, Level};
 use crate::worker::{STOPPED_EARLY, serve};
@@ -42,6 +43,9 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
         ))?;
         say(ACK_POLICY)?;
         return say("Dry run complete; no NATS or sink connections opened.");
+    }
+    if config.delivery_in_effect().has_room_for_large_commits() {
+        memory::keep_enough_for_large_commits();
     }
     block_on(run(&config, arguments.until_drained))
 }

@@ -172,14 +172,19 @@ impl Config {
         }
     }
 
-    /// Every setting, with stars for secrets.
-    pub fn redacted(&self) -> Json {
+    /// The `delivery` section as a worker will have it, found without opening a sink.
+    pub fn delivery_in_effect(&self) -> DeliveryConfig {
         let profile = |sink: &Destination<'_>| SinkProfile {
             gather: outline::gather_of(sink.config),
             ..SinkProfile::default()
         };
         let profiles: Vec<_> = self.destinations.active().iter().map(profile).collect();
-        let delivery = self.delivery_to(&profiles).effective();
+        self.delivery_to(&profiles)
+    }
+
+    /// Every setting, with stars for secrets.
+    pub fn redacted(&self) -> Json {
+        let delivery = self.delivery_in_effect().effective();
         let sections = self.effective_sections().with("delivery", delivery);
         (self.destinations).add_redacted(redaction::redact(&sections, None))
     }

@@ -15,6 +15,7 @@ pub use self::flags::Arguments;
 use self::flags::go_duration;
 use super::console::{Failure, say};
 use super::foreground::{Progress, block_on, stop_signal};
+use super::memory;
 use crate::ingest::{DEFAULT_FLUSH, Destination, Ingest, Loaded, OnProgress, Strategy};
 use crate::logging::{self, Level};
 
@@ -49,6 +50,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     {
         tracing::warn!("--sql-limit has no effect on a NATS source");
     }
+    memory::keep_enough_for_large_commits();
     let loaded = block_on(async {
         let stop = stop_signal()?;
         let _endpoint =
