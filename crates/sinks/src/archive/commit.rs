@@ -14,6 +14,7 @@ use super::config::Partition;
 use super::index::{Identity, Listing};
 use super::log::{self, FILES_AT_ONCE, Log, STAGED_LIFETIME_COMMITS};
 use super::store::Claim;
+use crate::shared::token::token;
 
 /// Each lost race is another writer's commit, so this many in a row means far too many writers.
 const MOST_ATTEMPTS: usize = 100;
@@ -168,7 +169,7 @@ impl Commit<'_> {
         } = encoded.await?;
         let is_kept = |row: &usize| rejections.binary_search_by_key(row, |r| r.0).is_err();
         let kept = (0..places.len()).filter(is_kept);
-        let (first, token) = (self.messages[places[0]], log::token());
+        let (first, token) = (self.messages[places[0]], token());
         let path = format!(
             "{}part-{:020}-{token}{}",
             self.encoder.partition().folder(first.time_ns),

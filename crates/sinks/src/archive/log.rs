@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::try_join_all;
-use nats_sink_model::record::Timestamp;
 use nats_sink_model::sink::WriteError;
 
 use super::index::{Entry, Identity, Listing};
 use super::store::{Claim, Store};
+use crate::shared::token::token;
 
 const COMMITS: &str = "_commits/";
 const STAGING: &str = "_staging/";
@@ -200,13 +200,6 @@ impl Log {
             keys.extend(page);
         }
     }
-}
-
-/// Never the same twice. The generator's seed may repeat in another container; the time will not
-/// as well.
-pub(super) fn token() -> String {
-    let (time, random) = (Timestamp::now().epoch_micros(), fastrand::u32(..));
-    format!("{time:x}{random:08x}")
 }
 
 /// It has no extension, so that no glob for the data finds it.

@@ -11,3 +11,4 @@ pub mod members;
 pub(crate) mod palantir;
 pub mod setting;
 pub mod sql;
+pub(crate) mod token;

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use nats_sink_model::record::Timestamp;
-
 use super::StoreOptions;
+use crate::shared::token::token;
 
 const PREFIX: &str = ".nats-sink.";
 const SUFFIX: &str = ".tmp";
@@ -17,9 +16,7 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
 /// Never used twice, so a stalled worker cannot publish a file that is another's.
 pub(super) fn hidden_name() -> String {
-    // The generator's seed may repeat in another container; the time will not as well.
-    let (time, random) = (Timestamp::now().epoch_micros(), fastrand::u32(..));
-    format!("{PREFIX}{time:x}{random:08x}{SUFFIX}")
+    format!("{PREFIX}{}{SUFFIX}", token())
 }
 
 /// Listing a large tree takes a while, so no write waits for it.
