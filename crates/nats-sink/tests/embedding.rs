@@ -71,7 +71,7 @@ async fn the_example_stores_and_dead_letters_and_knows_a_duplicate() {
         rig.js.publish("orders.new", payload).await;
     }
     let config = with_folder(rig.config().with_dead_letters());
-    let summary = example::equip(runner(&config))
+    let summary = example::equip(Runner::from_file(config.save()))
         .drain(pending())
         .await
         .unwrap();
