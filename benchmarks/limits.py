@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure memory against the byte budget, and whether a message costs more in a longer run.
 
-    limits.py BINARY --server NATS_SERVER [--many 1000000] [memory] [waiting] [growth]
+    limits.py BINARY [--server NATS_SERVER] [--many 1000000] [memory] [waiting] [growth]
 
 memory   1 MiB messages at batch_size 10000, and 8 MiB messages: eight budgets' worth of each
 waiting  --many messages behind a sink that cannot store, for 30 s
@@ -9,7 +9,7 @@ growth   the worker's CPU time for each message, in the first and the last tenth
 
 Each result is one JSON line. It fails if memory passes the bound in docs/guarantees.md, or if the
 last tenth costs half as much again as the first. Files are not synced, which spares only the
-disk. It starts a server of its own, and writes some 6 GB under TMPDIR.
+disk. It starts servers of its own, and writes some 6 GB under TMPDIR.
 
 It needs Linux, and the Python of `scripts/obtain venv`.
 """
@@ -21,39 +21,55 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+
+import pymysql
 
 from drain import Nats, await_consumer, cpu_seconds, fill, frame, peak_rss_mib, running
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests/conformance"))
-from kit.servers import HOST, nats_server
+from kit.servers import DATABASE_PASSWORD, DATABASE_USER, HOST, mariadb, nats_server
+from lab import obtain
 
 Json = dict[str, Any]
 
 MIB = 1 << 20
 BUDGET_MIB = 64
-# A write holds its messages once more as it encodes them, and a database driver once more again.
-BOUND_MIB = 32 + 3 * BUDGET_MIB
+# The program itself, and the buffers of its connections.
+BOUND_MIB = 32 + BUDGET_MIB
 MOST_GROWTH = 1.5
 OUTAGE_SECONDS = 30
 TIMEOUT_SECONDS = 1800
+TABLE = {"table": "events", "auto_create": True}
+
+
+@contextmanager
+def database(folder: str) -> Iterator[Json]:
+    with mariadb(obtain("mariadb"), Path(folder), "--innodb-log-file-size=256M") as port:
+        account = {"host": HOST, "port": port, "user": DATABASE_USER, "password": DATABASE_PASSWORD}
+        account["ssl_disabled"] = True
+        with pymysql.connect(**account) as client:
+            client.query("CREATE DATABASE limits")
+        yield {**account, "database": "limits", **TABLE}
 
 
 @contextmanager
 def config_for(url: str, kind: str) -> Iterator[Json]:
     Nats(url).api("CONSUMER.DELETE.EVENTS.limits")
     # The port is bound, so nothing else gets it, and refuses every connection.
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as deaf:
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as deaf, ExitStack() as stack:
         deaf.bind((HOST, 0))
         dead = f"http://{HOST}:{deaf.getsockname()[1]}/"
         sinks = {
             "file": {"directory": folder, "fsync": False},
             "archive": {"url": f"file://{folder}"},
-            "sqlite": {"path": f"{folder}/events.db", "table": "events", "auto_create": True},
+            "sqlite": {"path": f"{folder}/events.db", **TABLE},
             "http": {"url": dead, "allow_http_for_local_testing": True},
         }
+        if kind == "mysql":
+            sinks[kind] = stack.enter_context(database(folder))
         yield {
             "nats": {"url": url, "stream": "EVENTS", "consumer": "limits", "subject": "events.>"},
             "delivery": {"max_in_flight_bytes": BUDGET_MIB * MIB},
@@ -86,7 +102,7 @@ def memory(binary: str, url: str) -> Iterator[Json]:
     for size_mib in (1, 8):
         count = 8 * BUDGET_MIB // size_mib
         fill_with_large(url, count, size_mib * MIB)
-        for kind in ("file", "archive", "sqlite"):
+        for kind in ("file", "archive", "sqlite", "mysql"):
             with (
                 config_for(url, kind) as config,
                 running(binary, with_large_batches(config)) as worker,
@@ -136,7 +152,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("binary")
     parser.add_argument("parts", nargs="*")
-    parser.add_argument("--server", required=True)
+    parser.add_argument("--server")
     parser.add_argument("--many", type=int, default=1_000_000)
     options = parser.parse_intermixed_args()
     if unknown := set(options.parts) - {"memory", "waiting", "growth"}:
@@ -145,7 +161,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as store:
         settings = Path(store, "server.conf")
         settings.write_text("max_payload: 8MB\n")
-        with nats_server(options.server, Path(store), "-c", settings) as port:
+        server = options.server or obtain("nats-server")
+        with nats_server(server, Path(store), "-c", settings) as port:
             for result in results(options, f"nats://{HOST}:{port}"):
                 print(json.dumps(result), flush=True)
                 failures += not result["holds"]
