@@ -208,9 +208,9 @@ fn large_messages_leave_half_the_budget_to_the_copies_that_a_write_makes() {
         }
         assert_eq!(bench.engine.status().held, 32);
         assert_eq!(bench.writes.len(), 1);
-        bench.commit();
         assert_eq!(bench.writes[0].1.len(), in_a_write);
-        assert!(bench.foreseen.len() <= 4);
+        bench.commit();
+        assert_eq!(bench.foreseen.len(), if gather.is_some() { 0 } else { 4 });
         let is_told = |notice: &Notice| matches!(notice, Notice::GatherCutShort { .. });
         assert_eq!(bench.notices.iter().any(is_told), gather.is_some());
     }
