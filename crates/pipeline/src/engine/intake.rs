@@ -153,10 +153,11 @@ impl Engine {
         ))
     }
 
-    /// A fetch may always bring the server's largest message, so it waits for room for one.
+    /// A fetch may always bring the server's largest message, so it waits for room for one, unless
+    /// that is so large that the wait would keep small messages from overlapping.
     fn smallest_fetch_bytes(&self) -> usize {
         let largest = self.settings.source.max_message_bytes;
-        largest.min(self.settings.holding_bytes() / 2)
+        largest.min(self.settings.holding_bytes() / 8)
     }
 
     fn request(&self, max_messages: usize, bytes: usize) -> FetchRequest {

@@ -33,7 +33,7 @@ impl Settings {
         self.budget_bytes() / 2
     }
 
-    /// The most that all writes to one sink are given. A sink that gathers copies them once, and
+    /// The most that is being written to one sink. A sink that gathers copies them once, and
     /// has the next commit filling meanwhile. Any other may copy them three times.
     pub(super) fn writing_bytes(&self, sink: SinkProfile) -> usize {
         self.budget_bytes() / if sink.gather.is_some() { 4 } else { 8 }
@@ -41,7 +41,7 @@ impl Settings {
 
     /// Optional copies get a share of the budget, so that they cannot starve the rest.
     pub(super) fn optional_budget_bytes(&self) -> usize {
-        self.budget_bytes() / 4
+        self.holding_bytes() / 4
     }
 
     pub(super) fn is_last_delivery(&self, deliveries: u64) -> bool {

@@ -46,6 +46,7 @@ impl Parcel {
 struct Write {
     serial: u64,
     parcels: Vec<Parcel>,
+    bytes: usize,
     started_at: Instant,
     warnings: u32,
 }
@@ -62,6 +63,8 @@ pub(super) struct Outage {
 pub(super) struct Target {
     write_records: usize,
     write_bytes: usize,
+    /// No further write starts while those in flight hold this much.
+    writing_bytes: usize,
     max_age: Option<Duration>,
     slots: usize,
     queue: VecDeque<Parcel>,
@@ -79,8 +82,11 @@ impl Target {
     pub fn new(sink: SinkProfile, settings: &Settings) -> Self {
         let overlapping = settings.delivery.max_in_flight_batches.usize();
         let slots = if sink.order_free { overlapping } else { 1 };
+        let writing_bytes = settings.writing_bytes(sink);
         Self {
-            write_bytes: settings.writing_bytes(sink) / slots,
+            // A sink that gathers would rather have large commits than many at once.
+            write_bytes: writing_bytes / if sink.gather.is_some() { 1 } else { slots },
+            writing_bytes,
             write_records: sink
                 .gather
                 .map_or(settings.batch_records(), |gather| gather.max_records.max(1)),
@@ -154,19 +160,24 @@ impl Target {
         self.queue.push_back(parcel);
     }
 
+    fn has_free_slot(&self) -> bool {
+        let bytes: usize = self.writes.iter().map(|write| write.bytes).sum();
+        self.writes.len() < self.slots && bytes < self.writing_bytes
+    }
+
     /// True if a slot is free and the queue waits only to grow.
     pub fn is_gathering(&self, now: Instant) -> bool {
         let is_young = self.gathered_until().is_some_and(|until| now < until);
         let has_room =
             self.queue.len() < self.write_records && self.queued_bytes < self.write_bytes;
-        is_young && has_room && self.writes.len() < self.slots
+        is_young && has_room && self.has_free_slot()
     }
 
     /// True if the next commit that was gathered is full by its bytes, and not by its records.
     pub fn is_cut_short(&self) -> bool {
         let is_heavy =
             self.gathers() && self.halves.is_empty() && self.queued_bytes >= self.write_bytes;
-        is_heavy && self.writes.len() < self.slots && self.front().count() < self.write_records
+        is_heavy && self.has_free_slot() && self.front().count() < self.write_records
     }
 
     /// What a write would take from the queue now. That is at least one record, however large.
@@ -201,7 +212,7 @@ impl Target {
         now: Instant,
         hurry: bool,
     ) -> Option<(WriteId, Vec<Arc<Record>>)> {
-        if self.writes.len() >= self.slots {
+        if !self.has_free_slot() {
             return None;
         }
         let parcels = match self.halves.pop_front() {
@@ -222,6 +233,7 @@ impl Target {
         self.next_serial += 1;
         self.writes.push(Write {
             serial,
+            bytes: weigh(&parcels),
             parcels,
             started_at: now,
             warnings: 0,

@@ -217,6 +217,26 @@ fn large_messages_leave_half_the_budget_to_the_copies_that_a_write_makes() {
 }
 
 #[test]
+fn overlapping_writes_share_the_bytes_of_one_but_do_not_shrink_a_gathered_commit() {
+    let gather = Gather {
+        max_records: 1000,
+        max_age: Duration::from_secs(50),
+    };
+    for (gather, sizes) in [(None, vec![1; 8]), (Some(gather), vec![15, 15])] {
+        let mut settings = settings(r#"{"max_in_flight_batches": 64}"#);
+        settings.targets[0] = SinkProfile {
+            order_free: true,
+            gather,
+        };
+        let mut bench = Bench::new(settings, &[REQUIRED]);
+        bench.payload = "x".repeat(1 << 20);
+        bench.deliver(1..=32, 1);
+        let started = bench.writes.iter().map(|(_, batch)| batch.len());
+        assert_eq!(Vec::from_iter(started), sizes);
+    }
+}
+
+#[test]
 fn one_bad_record_in_a_hundred_costs_at_most_fourteen_more_writes() {
     for culprit in [1, 50, 100] {
         let mut bench = Bench::new(settings("{}"), &[REQUIRED]);

@@ -86,7 +86,7 @@ impl Sink for HttpSink {
             Some(request) => self.deliver(request).await,
             None => self.deliver(&self.encoder.request(&batch[position])).await,
         };
-        self.lanes.run(&keys, |position| write(position)).await
+        self.lanes.run(&keys, write).await
     }
 
     fn foresee(&self, next: Vec<Arc<Record>>) {
