@@ -39,10 +39,6 @@ pub(super) struct Load {
     refusal: SetOnce<Reason>,
 }
 
-fn misconfigured(problem: impl std::fmt::Display) -> DbError {
-    DbError::new(Fault::Misconfigured, problem)
-}
-
 impl Load {
     pub fn new(ingest: &Ingest, plan: &Plan, database: Arc<dyn Database>) -> Self {
         let (kind, shape) = (ingest.destination.kind(), plan.shape.clone());
@@ -130,6 +126,12 @@ impl Load {
             .layout(self.staging.as_ref().unwrap_or(&self.target), key);
         let (table, dialect) = (&layout.tables()[0], connection.dialect());
         let Some(found) = connection.describe(&table.name).await? else {
+            if !self.shape.is_streaming() && self.committed.load(Relaxed) > 0 {
+                return Err(self.refuse(format_args!(
+                    "the table {} or its file was deleted, with the rows that this run had loaded",
+                    self.target
+                )));
+            }
             let schema = table.name.schema.as_ref();
             if let Some(statement) = schema.and_then(|schema| dialect.create_schema(schema)) {
                 // An account may lack the right to this even where the schema exists.
@@ -179,13 +181,18 @@ impl Load {
         if time.is_none_or(|time| time.epoch_micros() >= first.timestamp_ns.div_euclid(1000)) {
             return Ok(());
         }
-        let refusal = Reason::new(format_args!(
+        Err(self.refuse(format_args!(
             "the table {} holds older messages under the ids of stream \"{}\", so the stream was \
              re-created. Nothing is overwritten: name another --dest-table",
             self.target, first.stream
-        ));
-        drop(self.refusal.set(refusal.clone()));
-        Err(misconfigured(refusal))
+        )))
+    }
+
+    /// Ends the run, as well as the write.
+    fn refuse(&self, problem: impl std::fmt::Display) -> DbError {
+        let error = DbError::new(Fault::Misconfigured, problem);
+        drop(self.refusal.set(error.reason.clone()));
+        error
     }
 
     async fn prepare(&self, first: Option<&Origin>) -> Result<(), DbError> {
