@@ -22,6 +22,8 @@ pub(crate) struct Definition {
     required: Settings,
     /// Given to a new consumer, and not asked of one that exists.
     initial: Map<String, Value>,
+    /// The pending limit is our choice and not the user's, so it gives way to the server's cap.
+    pending_limit_is_ours: bool,
 }
 
 /// One setting in which a consumer differs, in the units of the config.
@@ -151,16 +153,26 @@ impl Definition {
         let pending = gather.max_records.saturating_mul(2);
         let pending = pending.max(USUAL_PENDING_LIMIT).into();
         self.initial.insert("max_ack_pending".into(), pending);
+        self.pending_limit_is_ours = self.required.limit("max_ack_pending").is_none();
         if self.required.backoff().is_empty() {
             let ack_wait = nanos(gather.max_age.saturating_add(USUAL_ACK_WAIT));
             self.initial.insert("ack_wait".into(), ack_wait.into());
         }
     }
 
-    /// The same, but with the server's own pending limit. `None` if we had not chosen one.
-    pub fn without_chosen_pending_limit(&self) -> Option<Self> {
-        let mut modest = self.clone();
-        modest.initial.remove("max_ack_pending").map(|_| modest)
+    /// Requires this pending limit, unless the server has a lower cap.
+    pub fn wish_for_pending_limit(&mut self, messages: usize) {
+        self.require("max_ack_pending", messages);
+        self.pending_limit_is_ours = true;
+    }
+
+    /// Leaves the pending limit to the server. False if it was not ours to give up.
+    pub fn give_up_pending_limit(&mut self) -> bool {
+        if self.pending_limit_is_ours {
+            self.required.0.remove("max_ack_pending");
+            self.initial.remove("max_ack_pending");
+        }
+        std::mem::take(&mut self.pending_limit_is_ours)
     }
 
     fn pull(config: &ConsumerConfig, subject: &str) -> Self {
@@ -191,6 +203,7 @@ impl Definition {
         required.retain(|_, value| !value.is_null());
         required.insert("deliver_subject".into(), Value::Null);
         Self {
+            pending_limit_is_ours: false,
             required: Settings(required),
             initial: Map::new(),
         }
@@ -199,7 +212,11 @@ impl Definition {
     /// A pull consumer with explicit ACKs. Both maps are under the server's keys.
     pub fn of(required: Map<String, Value>, initial: Map<String, Value>) -> Self {
         let required = Settings(required);
-        let mut definition = Self { required, initial };
+        let mut definition = Self {
+            required,
+            initial,
+            pending_limit_is_ours: false,
+        };
         definition.require("ack_policy", "explicit");
         definition.require("deliver_subject", Value::Null);
         definition

@@ -25,7 +25,7 @@ pub(crate) struct Provisioned {
 
 pub(crate) async fn provision(
     consumer: &Consumer,
-    definition: &Definition,
+    definition: &mut Definition,
     mode: ConsumerMode,
 ) -> Result<Provisioned, OpenError> {
     let found = match definition.is_temporary() {
@@ -97,7 +97,7 @@ async fn inspect_stream(consumer: &Consumer) -> Result<Option<StreamInfo>, OpenE
 
 async fn adopt(
     consumer: &Consumer,
-    definition: &Definition,
+    definition: &mut Definition,
     mode: ConsumerMode,
     found: ConsumerInfo,
 ) -> Result<ConsumerInfo, OpenError> {
@@ -107,6 +107,9 @@ async fn adopt(
         return Ok(found);
     }
     let updated = submit(consumer, "update", definition.for_update(&found.config)).await;
+    if (updated.as_ref()).is_err_and(|error| gives_way(definition, error)) {
+        return Box::pin(adopt(consumer, definition, mode, found)).await;
+    }
     let updated = updated.map_err(|error| explain(consumer, "update", &error))?;
     check_kept(consumer, definition, &updated)?;
     tracing::info!("Updated {consumer}: {}", Reason::new(list(&drift)));
@@ -115,7 +118,7 @@ async fn adopt(
 
 async fn create(
     consumer: &Consumer,
-    definition: &Definition,
+    definition: &mut Definition,
     mode: ConsumerMode,
 ) -> Result<ConsumerInfo, OpenError> {
     // Asked first, because we may lack the permission to delete what an old server makes.
@@ -129,11 +132,8 @@ async fn create(
             {
                 return adopt(consumer, definition, mode, found).await;
             }
-            if error.code() == Some(code::PENDING_LIMIT_TOO_HIGH)
-                && let Some(modest) = definition.without_chosen_pending_limit()
-            {
-                tracing::warn!("Commits may be smaller than the sink asks for, because {error}");
-                return Box::pin(create(consumer, &modest, mode)).await;
+            if gives_way(definition, &error) {
+                return Box::pin(create(consumer, definition, mode)).await;
             }
             return Err(explain(consumer, "create", &error));
         }
@@ -144,6 +144,16 @@ async fn create(
     }
     tracing::info!("Created {consumer}");
     Ok(created)
+}
+
+/// Gives up a pending limit that we chose and that the server has refused, and says if it did.
+fn gives_way(definition: &mut Definition, error: &ApiError) -> bool {
+    let is_capped = error.code() == Some(code::PENDING_LIMIT_TOO_HIGH);
+    let has_given_way = is_capped && definition.give_up_pending_limit();
+    if has_given_way {
+        tracing::warn!("Commits may be smaller than the sink asks for, because {error}");
+    }
+    has_given_way
 }
 
 fn check_kept(

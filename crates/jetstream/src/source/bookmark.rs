@@ -47,10 +47,10 @@ impl Bookmark {
         delivery: &DeliveryConfig,
         headers_only: bool,
     ) -> Result<(), OpenError> {
-        let definition = (reading.definition(delivery))
+        let mut definition = (reading.definition(delivery))
             .initially("description", format!("{END_NOTE}{last}"))
             .initially("headers_only", headers_only);
-        provision(&self.0, &definition, ConsumerMode::Reconcile).await?;
+        provision(&self.0, &mut definition, ConsumerMode::Reconcile).await?;
         Ok(())
     }
 

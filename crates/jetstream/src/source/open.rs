@@ -35,8 +35,8 @@ pub async fn open_source(
     metrics: Arc<Metrics>,
 ) -> Result<Arc<dyn Source>, OpenError> {
     sections.refuse_obstacles()?;
-    let (consumer, definition, mode) = choose_consumer(Api::new(connection), &sections);
-    let found = provision(&consumer, &definition, mode).await?;
+    let (consumer, mut definition, mode) = choose_consumer(Api::new(connection), &sections);
+    let found = provision(&consumer, &mut definition, mode).await?;
     assemble(consumer, definition, found, sections, metrics).await
 }
 

@@ -99,8 +99,8 @@ impl Reading {
             stream: self.stream.as_str().into(),
             name: name.into(),
         };
-        let definition = self.definition(delivery);
-        let found = provision(&consumer, &definition, mode).await?;
+        let mut definition = self.definition(delivery);
+        let found = provision(&consumer, &mut definition, mode).await?;
         if self.start.is_some() && start_of(&found.info.config) != self.start {
             return Err(OpenError::Config(
                 format!("{consumer} was made with another start. Use a new consumer").into(),
@@ -127,7 +127,6 @@ impl Reading {
         if is_ours {
             let ack_wait = u64::try_from(self.ack_wait.as_nanos()).unwrap_or(u64::MAX);
             required.insert("ack_wait".into(), ack_wait.into());
-            required.insert("max_ack_pending".into(), self.max_unacknowledged.into());
         }
         let filters = match self.filters.as_slice() {
             [] => is_ours.then(|| vec![">"]),
@@ -146,7 +145,10 @@ impl Reading {
         };
         let initial = from.into_iter().chain([("deliver_policy", policy.into())]);
         let initial = initial.map(|(key, value)| (key.to_owned(), value));
-        let definition = Definition::of(required, initial.collect());
+        let mut definition = Definition::of(required, initial.collect());
+        if is_ours {
+            definition.wish_for_pending_limit(self.max_unacknowledged);
+        }
         match self.consumer {
             ConsumerChoice::Temporary => {
                 definition.temporary(TEMPORARY_LIFETIME + delivery.retry_backoff_max_ms.millis())

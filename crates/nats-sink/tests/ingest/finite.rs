@@ -265,12 +265,7 @@ async fn a_read_that_is_cut_short_fails_and_leaves_the_old_table() {
 #[tokio::test]
 async fn a_run_whose_file_is_deleted_fails_and_takes_no_more_from_a_work_queue() {
     const COUNT: u64 = 3000;
-    let lab = Lab::start().await;
-    lab.js.context.delete_stream("EVENTS").await.unwrap();
-    let small_commits = json!({
-        "subjects": ["events.>"], "retention": "workqueue", "consumer_limits": {"max_ack_pending": 2},
-    });
-    lab.js.create_stream_with("EVENTS", small_commits).await;
+    let lab = Lab::with_small_commits().await;
     lab.js.publish_numbered("events.a", COUNT as _).await;
     let mut run = lab.ingest("", "--incremental-strategy append").spawn();
     let left = async || lab.stream_state().await.messages;

@@ -9,7 +9,7 @@ mod streaming;
 
 use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::{Command, JetStream, Server, duckdb, nats_sink};
@@ -30,9 +30,19 @@ impl Lab {
     }
 
     async fn with_retention(retention: &str) -> Self {
+        Self::with_stream(json!({"retention": retention})).await
+    }
+
+    /// A work queue whose consumers may have only two messages pending.
+    async fn with_small_commits() -> Self {
+        let cap = json!({"max_ack_pending": 2});
+        Self::with_stream(json!({"retention": "workqueue", "consumer_limits": cap})).await
+    }
+
+    async fn with_stream(mut settings: Value) -> Self {
         let server = Server::start().await;
         let js = server.jetstream().await;
-        let settings = serde_json::json!({"subjects": ["events.>"], "retention": retention});
+        settings["subjects"] = json!(["events.>"]);
         js.create_stream_with("EVENTS", settings).await;
         let folder = TempDir::new().unwrap();
         Self { server, js, folder }

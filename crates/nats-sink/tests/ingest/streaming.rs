@@ -3,7 +3,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::{IDS, Lab};
-use crate::support::{duckdb, wait_until};
+use crate::support::{Signal, duckdb, wait_until};
 
 const QUICK: &str = "--stream --flush-interval 50ms";
 const COUNTS: &str = "SELECT count(*), count(DISTINCT msg_id) FROM dest.events";
@@ -212,4 +212,20 @@ async fn a_streaming_run_serves_its_metrics() {
         page.contains("\nnats_sinks_messages_written_total 3"),
         "{page}"
     );
+}
+
+#[tokio::test]
+async fn a_cap_on_pending_messages_makes_commits_small_and_stops_no_run() {
+    let lab = Lab::with_small_commits().await;
+    for _first_run_and_restart in 0..2 {
+        lab.js.publish_numbered("events.a", 5).await;
+        let mut run = lab.ingest("", QUICK).spawn();
+        run.wait_for_log("Commits may be smaller").await;
+        let is_drained = async || lab.stream_state().await.messages == 0;
+        wait_until("the last commit", is_drained).await;
+        run.signal(Signal::TERM);
+        assert_eq!(run.wait_for_exit().await, Some(0));
+    }
+    let count = lab.sql("SELECT count(*) FROM dest.events").await;
+    assert_eq!(count, json!([[10]]));
 }
