@@ -19,6 +19,7 @@ Contenders = dict[str, Callable[[], Sample]]
 
 ROUND_TRIP_MS = 20
 IDLE_SECONDS = 2
+MOST_BYTES = 512_000_000
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Load:
 
     def count(self, at_256_bytes: int) -> int:
         """Fewer of larger messages. Whole batches, or nats-sinks waits for the last to fill."""
-        count = at_256_bytes * self.scale * 2048 / (self.size + 1792)
+        count = min(at_256_bytes * 8448 / (self.size + 8192), MOST_BYTES / self.size) * self.scale
         return max(2, round(count / 100)) * 100
 
 
