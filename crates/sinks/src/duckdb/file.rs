@@ -62,12 +62,13 @@ impl DuckdbFile {
     }
 
     fn attach(&self, path: &str) -> Result<Instance, Error> {
-        let spill_folder = format!("{path}.tmp");
+        let (spill_folder, threads) = (format!("{path}.tmp"), threads().to_string());
         let mut options = vec![
             ("autoinstall_known_extensions", "false"),
             // Without it, DuckDB 2 makes files that DuckDB 1 cannot open.
             ("storage_compatibility_version", "v1.0.0"),
             ("temp_directory", &spill_folder),
+            ("threads", &threads),
         ];
         options.extend(
             self.memory_limit
@@ -109,6 +110,11 @@ impl DuckdbFile {
         })
         .await
     }
+}
+
+/// Leaves a core to fetch the next commit. DuckDB's caller spins while its other threads work.
+fn threads() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1))
 }
 
 /// DuckDB's lock keeps out other processes only, and two sinks of ours would corrupt the file.
