@@ -37,8 +37,8 @@ Json = dict[str, Any]
 
 MIB = 1 << 20
 BUDGET_MIB = 64
-# The program itself, and the buffers of its connections.
-BOUND_MIB = 32 + BUDGET_MIB
+# The program itself, and a quarter of the budget for the copies that a database's driver makes.
+BOUND_MIB = 32 + BUDGET_MIB * 5 // 4
 MOST_GROWTH = 1.5
 OUTAGE_SECONDS = 30
 TIMEOUT_SECONDS = 1800
