@@ -2,7 +2,7 @@
 # idle. A failure here counts for nothing: whatever needs the tool asks again, and reports it.
 
 # In the order of need.
-TOOLS_AHEAD=(venv oracle-nosql-connector nats-server duckdb postgres mariadb mysql minio strace
+TOOLS_AHEAD=(venv oracle-nosql-connector nats-server duckdb postgres pgbouncer mariadb mysql minio strace
     'duckdb 1.5.6-r.1' 'python-duckdb 1.5.6' 'python-duckdb 2.0.1' pyarrow oracle-clients
     'venv services' 'venv palantir' nats-sinks-examples prometheus rsyslog
     'nats-server 2.9' 'nats-server 2.15')
