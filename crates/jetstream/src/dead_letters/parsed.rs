@@ -91,6 +91,7 @@ impl Body {
             deliveries: 1 + u64::from(self.redelivered == Some(true)),
             pending: self.pending.unwrap_or_default(),
             timestamp_ns: time.ok_or("its timestamp is not a time")?,
+            stream_created_ns: None,
         };
         // The body has the time to the microsecond, and our id to the nanosecond.
         let prefix = format!("{}{}:", id_prefix(&origin), origin.stream_sequence);

@@ -77,6 +77,7 @@ impl Interpreter {
             deliveries: said.deliveries,
             pending: said.pending,
             timestamp_ns: said.timestamp_ns,
+            stream_created_ns: None,
         })
     }
 }

@@ -9,6 +9,7 @@ mod declare;
 mod document;
 mod fields;
 mod home;
+mod permissions;
 mod reader;
 mod scalars;
 mod secret;
@@ -19,6 +20,7 @@ pub use document::{ConfigErrors, Document, MAX_CONFIG_BYTES, Position};
 #[doc(hidden)]
 pub use fields::{Fields, SectionSchema, doc_text, field_name, read_choice};
 pub use home::expand_home;
+pub use permissions::FilePermissions;
 pub use reader::{Fault, Path, Reader, Step, nearest};
 pub use scalars::{Float, Int, PositiveFloat, UNBOUNDED};
 pub use secret::{REDACTED, Secret};

@@ -37,6 +37,9 @@ pub struct Origin {
     pub pending: u64,
     /// When the stream stored it. A re-created stream repeats sequences, but not these.
     pub timestamp_ns: i64,
+    /// When this life of the stream began, if the source knows. Messages that were mirrored or
+    /// restored into it may be older.
+    pub stream_created_ns: Option<i64>,
 }
 
 impl Origin {

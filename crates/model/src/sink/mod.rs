@@ -28,6 +28,12 @@ pub trait Sink: Send + Sync {
     /// encode these records on another thread. It must store none of them, and must not block.
     fn foresee(&self, _next: Vec<Arc<Record>>) {}
 
+    /// Which of the sink's tables takes this record. A success at one table says nothing about
+    /// a failure at another.
+    fn table_of(&self, _record: &Record) -> usize {
+        0
+    }
+
     /// Finds what would stop a write, without storing a record. It may create what the config says
     /// to create. A write must work without it, because the destination may be down at the start.
     async fn check(&self) -> Result<(), WriteError>;
@@ -58,8 +64,11 @@ pub enum Outcome {
     Stored,
     /// This same message is durable already. Another message under the same name is no duplicate.
     Duplicate,
-    /// The message is at fault. Nothing else leads to a dead letter.
+    /// The error points at the message's own values.
     Rejected(Rejection),
+    /// The destination refused it, and the error does not show whose fault that is. The engine
+    /// rejects it only once it has failed three times while other messages were stored.
+    Suspect(Rejection),
     /// Not stored, or not known to be, through no fault of the message.
     Retry(Reason),
 }
@@ -83,9 +92,14 @@ pub enum WriteError {
     /// A person must act, as for a missing table or a refused login. Retried all the same.
     #[error("{0}")]
     Misconfigured(Reason),
-    /// Rolled back because of some record. The engine halves the batch until it stands alone.
+    /// Rolled back by an error that points at some record's own values. The engine halves the
+    /// batch until that record stands alone.
     #[error("{0}")]
     BadRecordWithin(Rejection),
+    /// Rolled back by an error that a record or the table may have caused, such as a trigger's.
+    /// The engine halves the batch, and a record that fails alone is an [`Outcome::Suspect`].
+    #[error("{}", .0.reason)]
+    SuspectWithin(Rejection),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -91,7 +91,10 @@ pub async fn write(sink: &dyn Sink, records: &[Arc<Record>]) -> Vec<Outcome> {
             Err(WriteError::BadRecordWithin(rejection)) if part.len() == 1 => {
                 outcomes.push(Outcome::Rejected(rejection));
             }
-            Err(WriteError::BadRecordWithin(_)) => {
+            Err(WriteError::SuspectWithin(rejection)) if part.len() == 1 => {
+                outcomes.push(Outcome::Suspect(rejection));
+            }
+            Err(WriteError::BadRecordWithin(_) | WriteError::SuspectWithin(_)) => {
                 let (left, right) = part.split_at(part.len() / 2);
                 parts.extend([right, left]);
             }

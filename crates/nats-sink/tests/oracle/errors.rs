@@ -31,6 +31,7 @@ async fn each_class_of_error_blames_the_right_party_and_stores_nothing() {
             let class = match &result {
                 Ok(_) => "stored",
                 Err(WriteError::BadRecordWithin(_)) => "row",
+                Err(WriteError::SuspectWithin(_)) => "suspect",
                 Err(WriteError::Misconfigured(_)) => "setup",
                 Err(WriteError::Unavailable(_)) => "outage",
             };

@@ -233,6 +233,11 @@ pub async fn write(sink: &dyn Sink, records: &[Arc<Record>]) -> String {
             assert!(!rejection.reason.as_str().contains("secret"));
             'x'
         }
+        Outcome::Suspect(rejection) => {
+            println!("{rejection}");
+            assert!(!rejection.reason.as_str().contains("secret"));
+            '!'
+        }
         Outcome::Retry(reason) => {
             println!("{reason}");
             '?'

@@ -211,7 +211,7 @@ impl Entry {
                 evidence.rejected += 1;
                 evidence.rejection.get_or_insert(Box::new(rejection));
             }
-            Outcome::Retry(_) => evidence.failed_targets.push(target),
+            Outcome::Retry(_) | Outcome::Suspect(_) => evidence.failed_targets.push(target),
         }
     }
 

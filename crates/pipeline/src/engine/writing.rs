@@ -101,11 +101,16 @@ impl Engine {
                 );
                 self.failed_wholly(target, parcels, &cause.into());
             }
-            Err(WriteError::BadRecordWithin(_)) if parcels.len() > 1 => {
+            Err(WriteError::BadRecordWithin(_) | WriteError::SuspectWithin(_))
+                if parcels.len() > 1 =>
+            {
                 self.targets[target].split(parcels)
             }
             Err(WriteError::BadRecordWithin(rejection)) => {
                 self.answered(target, parcels, vec![Outcome::Rejected(rejection)]);
+            }
+            Err(WriteError::SuspectWithin(rejection)) => {
+                self.answered(target, parcels, vec![Outcome::Retry(rejection.reason)]);
             }
             Err(WriteError::Unavailable(cause) | WriteError::Misconfigured(cause)) => {
                 self.failed_wholly(target, parcels, &cause);
@@ -222,7 +227,7 @@ impl Engine {
 fn failure(outcome: Outcome) -> Option<Reason> {
     match outcome {
         Outcome::Stored | Outcome::Duplicate => None,
-        Outcome::Rejected(rejection) => Some(rejection.reason),
+        Outcome::Rejected(rejection) | Outcome::Suspect(rejection) => Some(rejection.reason),
         Outcome::Retry(cause) => Some(cause),
     }
 }

@@ -245,5 +245,6 @@ fn parse_origin(
         deliveries: 1 + u64::from(is_redelivery),
         pending: count("pending")?.unwrap_or_default(),
         timestamp_ns: exact_time_ns.unwrap_or(rounded_ns),
+        stream_created_ns: None,
     })
 }

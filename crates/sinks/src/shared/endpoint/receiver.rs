@@ -35,6 +35,7 @@ pub(crate) async fn fates(sink: &dyn Sink, batch: &[Arc<Record>]) -> String {
         Outcome::Stored => 'S',
         Outcome::Duplicate => 'D',
         Outcome::Rejected(_) => 'L',
+        Outcome::Suspect(_) => '?',
         Outcome::Retry(_) => 'W',
     };
     match sink.write(batch).await {

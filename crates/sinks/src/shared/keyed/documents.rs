@@ -164,6 +164,7 @@ pub(crate) struct DocumentStore<S> {
 fn failure(error: WriteError) -> Failure {
     match error {
         WriteError::BadRecordWithin(rejection) => rejection.into(),
+        WriteError::SuspectWithin(rejection) => rejection.reason.into(),
         WriteError::Unavailable(reason) | WriteError::Misconfigured(reason) => reason.into(),
     }
 }
