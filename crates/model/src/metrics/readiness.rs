@@ -17,7 +17,9 @@ pub enum Part {
     IdleSink(String),
     /// Messages that can be neither stored nor dead-lettered.
     Stranded,
+    /// Their rate.
     DeadLetters,
+    DeadLetterStream,
 }
 
 impl fmt::Display for Part {
@@ -27,7 +29,7 @@ impl fmt::Display for Part {
             Self::Nats => formatter.write_str("nats"),
             Self::Consumer | Self::Stranded => formatter.write_str("consumer"),
             Self::Sink(name) | Self::IdleSink(name) => write!(formatter, "sink {name}"),
-            Self::DeadLetters => formatter.write_str("dead letters"),
+            Self::DeadLetters | Self::DeadLetterStream => formatter.write_str("dead letters"),
         }
     }
 }

@@ -67,10 +67,13 @@ pub enum Outcome {
     /// The error points at the message's own values.
     Rejected(Rejection),
     /// The destination refused it, and the error does not show whose fault that is. The engine
-    /// rejects it only once it has failed three times while other messages were stored.
+    /// rejects it only once it has failed three times between the successes of others.
     Suspect(Rejection),
     /// Not stored, or not known to be, through no fault of the message.
     Retry(Reason),
+    /// The sink stopped at another record's failure. The engine writes this one next, unless it
+    /// finds that all records fail.
+    Untried,
 }
 
 /// What a sink can say of its destination from only looking at it.

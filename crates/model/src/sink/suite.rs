@@ -180,7 +180,10 @@ pub async fn an_outage_blames_no_record_and_heals<D: Destination>(destination: &
     assert_all(Outcome::Stored, &*sink, &records[..5]).await;
     destination.break_down().await;
     for outcome in write(&*sink, &records[5..]).await {
-        assert!(matches!(outcome, Outcome::Retry(_)), "{outcome:?}");
+        assert!(
+            matches!(outcome, Outcome::Retry(_) | Outcome::Untried),
+            "{outcome:?}"
+        );
     }
     destination.mend().await;
     // The first write may only find out that its connection is gone.
@@ -207,7 +210,7 @@ pub async fn a_recreated_stream_is_no_duplicate_and_overwrites_nothing<D: Destin
     for (record, outcome) in newcomers.iter().zip(write(&*sink, &newcomers).await) {
         match outcome {
             Outcome::Stored => kept.push(Arc::clone(record)),
-            Outcome::Retry(_) => {}
+            Outcome::Retry(_) | Outcome::Untried => {}
             wrong => panic!("a new message under an old key was answered {wrong:?}"),
         }
     }

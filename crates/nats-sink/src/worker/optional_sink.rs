@@ -21,6 +21,10 @@ impl Sink for OptionalSink {
         self.sink.write(batch).await
     }
 
+    fn table_of(&self, record: &Record) -> usize {
+        self.sink.table_of(record)
+    }
+
     fn foresee(&self, next: Vec<Arc<Record>>) {
         self.sink.foresee(next);
     }

@@ -228,6 +228,7 @@ pub async fn write(sink: &dyn Sink, records: &[Arc<Record>]) -> String {
     let letter = |outcome: Outcome| match outcome {
         Outcome::Stored => 's',
         Outcome::Duplicate => 'd',
+        Outcome::Untried => '-',
         Outcome::Rejected(rejection) => {
             println!("{rejection}");
             assert!(!rejection.reason.as_str().contains("secret"));

@@ -62,9 +62,9 @@ impl Engine {
             }
         }
         self.intake.backlog = match (self.intake.backlog, self.intake.pending) {
-            (Backlog::Unknown, 0) => Backlog::Over,
+            (Backlog::Unknown, _) if self.intake.last_fetch_was_empty => Backlog::Over,
+            (Backlog::Unknown | Backlog::Arriving, 0) => Backlog::Arrived,
             (Backlog::Unknown, _) => Backlog::Arriving,
-            (Backlog::Arriving, 0) => Backlog::Arrived,
             (unchanged, _) => unchanged,
         };
     }
@@ -174,9 +174,9 @@ impl Engine {
         let parked = self.ledger.parked_count();
         self.targets
             .iter()
-            .filter_map(|target| target.outage)
+            .filter_map(Target::slowing_outage)
             .all(|outage| {
-                let is_due = outage.probe_at <= self.now && self.ledger.len() == parked;
+                let is_due = outage.probe_at <= Some(self.now) && self.ledger.len() == parked;
                 is_due && !(outage.is_total && parked > 0)
             })
     }

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use nats_sink_model::record::{Record, Rejection};
 use nats_sink_model::sink::Outcome;
 
+use super::Route;
+
 /// The claim on one delivery. Dropping it sends nothing, so a panic ends in a redelivery.
 ///
 /// There is only ever one:
@@ -36,7 +38,7 @@ impl Ticket {
 pub enum Proof {
     Committed,
     DeadLettered,
-    /// Its route has no required target.
+    /// Routing said to drop it.
     Ignored,
 }
 
@@ -113,7 +115,11 @@ impl Settled {
 pub struct RecordId(u64);
 
 /// The sequence alone repeats when a stream is re-created.
-type MessageKey = (u64, i64);
+pub(super) type MessageKey = (u64, i64);
+
+pub(super) fn message_key(record: &Record) -> MessageKey {
+    (record.origin.stream_sequence, record.origin.timestamp_ns)
+}
 
 /// What the answers so far call for.
 #[derive(Debug, PartialEq, Eq)]
@@ -128,7 +134,7 @@ pub(super) enum Next {
 /// What is known about a record's fate. Private, because a proof is read from it.
 #[derive(Debug, Default)]
 struct Evidence {
-    /// `None` until it is routed.
+    /// `None` until it is routed, and while it is open which of its alternatives will count.
     required: Option<usize>,
     committed: usize,
     rejected: usize,
@@ -163,6 +169,8 @@ pub(super) struct Entry {
     pub local_retries: u64,
     pub lease: Lease,
     pub routed_at: Instant,
+    /// Its route, if that has no required target.
+    pub alternatives: Option<Route>,
     pub optional_open: usize,
     /// How long the ACK may still be put off for optional copies.
     pub optional_wait: Duration,
@@ -189,6 +197,14 @@ impl Entry {
         self.evidence.newly_stored
     }
 
+    pub fn is_committed(&self) -> bool {
+        self.evidence.committed > 0
+    }
+
+    pub fn lacks_first_copy(&self) -> bool {
+        self.alternatives.is_some() && self.evidence.required.is_none()
+    }
+
     pub fn routed(&mut self, required_targets: usize) {
         self.evidence.required = Some(required_targets);
     }
@@ -211,7 +227,9 @@ impl Entry {
                 evidence.rejected += 1;
                 evidence.rejection.get_or_insert(Box::new(rejection));
             }
-            Outcome::Retry(_) | Outcome::Suspect(_) => evidence.failed_targets.push(target),
+            Outcome::Retry(_) | Outcome::Suspect(_) | Outcome::Untried => {
+                evidence.failed_targets.push(target)
+            }
         }
     }
 
@@ -288,7 +306,7 @@ impl Ledger {
 
     /// `None` for a redelivery of a record that is still here: only its ticket is new.
     pub fn admit(&mut self, record: &Record, ticket: Ticket, now: Instant) -> Option<RecordId> {
-        let key = (record.origin.stream_sequence, record.origin.timestamp_ns);
+        let key = message_key(record);
         let id = match self.by_key.entry(key) {
             btree_map::Entry::Vacant(place) => *place.insert(RecordId(self.next_id)),
             btree_map::Entry::Occupied(held) => {
@@ -317,6 +335,7 @@ impl Ledger {
                 signals_sent: 0,
                 held_back: false,
             },
+            alternatives: None,
             optional_open: 0,
             optional_wait: Duration::ZERO,
         };

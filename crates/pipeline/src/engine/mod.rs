@@ -3,7 +3,10 @@
 //! The engine has no clock, socket or thread, and its randomness is seeded. Time and results come
 //! in through [`Engine::handle`]; work goes out through [`Engine::poll_action`].
 
+mod answers;
+mod blame;
 mod breaker;
+mod fallback;
 mod intake;
 mod ledger;
 mod protocol;
@@ -94,7 +97,11 @@ impl Engine {
         match event {
             Event::Fetched(fetched) => self.on_fetched(fetched),
             Event::Prepared(batch) => self.on_prepared(batch),
-            Event::Written { write, result } => self.on_written(write, result),
+            Event::Written {
+                write,
+                result,
+                tables,
+            } => self.on_written(write, result, &tables),
             Event::DeadLettered { id, result } => self.on_dead_lettered(id, result),
             Event::Stop => self.on_stop(),
             Event::Timer => {}

@@ -17,6 +17,8 @@ pub enum Event {
     Written {
         write: WriteId,
         result: Result<Vec<Outcome>, WriteError>,
+        /// For each record, which of the sink's tables it was meant for.
+        tables: Vec<usize>,
     },
     DeadLettered {
         id: RecordId,
@@ -93,6 +95,10 @@ pub enum Notice {
         pause: Duration,
     },
     TargetUp {
+        target: usize,
+    },
+    /// It may still be down, but another target of its route stores the records.
+    TargetExcused {
         target: usize,
     },
     /// Some records of a write must be tried again.

@@ -14,6 +14,15 @@ pub struct Leg {
     pub optional: Option<OptionalWait>,
 }
 
+impl Leg {
+    pub const fn required(target: usize) -> Self {
+        Self {
+            target,
+            optional: None,
+        }
+    }
+}
+
 /// The copies of a record, at most one for each target.
 pub type Route = Arc<[Leg]>;
 

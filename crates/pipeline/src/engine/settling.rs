@@ -53,6 +53,8 @@ impl Engine {
         entry.optional_open -= 1;
         if entry.optional_open == 0 && entry.next() == Next::Settle {
             self.settle(id);
+        } else {
+            self.fall_back(id);
         }
     }
 
@@ -65,13 +67,8 @@ impl Engine {
             let failed_targets = entry.take_failed_targets();
             self.ledger.set_parked(id, false);
             for target in failed_targets {
-                self.enqueue(
-                    id,
-                    Leg {
-                        target,
-                        optional: None,
-                    },
-                );
+                let target = self.healthiest_alternative(id).unwrap_or(target);
+                self.enqueue(id, Leg::required(target));
             }
             self.conclude(id);
         } else if entry.next() == Next::Settle {
@@ -86,6 +83,9 @@ impl Engine {
         let is_new = entry.is_newly_stored();
         self.latest_wait = self.now - entry.routed_at;
         self.stranded.remove(entry.sequence());
+        if entry.alternatives.is_some() && entry.is_committed() {
+            self.excuse_alternatives(id);
+        }
         let Some(settled) = self.ledger.settle(id) else {
             return;
         };
@@ -225,7 +225,7 @@ impl Engine {
         }
     }
 
-    fn strand(&mut self, sequence: u64) {
+    pub(super) fn strand(&mut self, sequence: u64) {
         if let Some(notice) = self.stranded.insert(sequence) {
             self.report(notice);
         }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::SinkProfile;
 
+use super::blame::Blame;
 use super::{RecordId, Settings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +55,10 @@ struct Write {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Outage {
     pub attempts: u64,
-    pub probe_at: Instant,
+    pub next_attempt_at: Instant,
+    /// When a batch may be fetched. `None` while too few records have failed to tell whether a new
+    /// one would, because those few must not hold up the others.
+    pub probe_at: Option<Instant>,
     /// The sink said that it is down, rather than refusing some records.
     pub is_total: bool,
 }
@@ -69,13 +73,16 @@ pub(super) struct Target {
     slots: usize,
     queue: VecDeque<Parcel>,
     queued_bytes: usize,
-    /// Halves of a batch that held a bad record. They go before the queue.
+    /// What is left of a batch that held a bad record. These parts go before the queue.
     halves: VecDeque<Vec<Parcel>>,
     writes: Vec<Write>,
     next_serial: u64,
     required_waiting: usize,
     optional_bytes: usize,
     pub outage: Option<Outage>,
+    pub blame: Blame,
+    /// Some route has required it, with no alternative.
+    pub is_indispensable: bool,
 }
 
 impl Target {
@@ -100,6 +107,8 @@ impl Target {
             required_waiting: 0,
             optional_bytes: 0,
             outage: None,
+            blame: Blame::default(),
+            is_indispensable: false,
         }
     }
 
@@ -119,12 +128,25 @@ impl Target {
         self.outage.map_or(0, |outage| outage.attempts)
     }
 
+    pub fn slowing_outage(&self) -> Option<Outage> {
+        self.outage.filter(|outage| outage.probe_at.is_some())
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        !self.queue.is_empty() || !self.halves.is_empty()
+    }
+
+    /// Every record that it has, in a write or waiting for one.
+    pub fn records(&self) -> impl Iterator<Item = RecordId> {
+        let writing = self.writes.iter().flat_map(|write| &write.parcels);
+        let waiting = self.halves.iter().flatten().chain(&self.queue);
+        writing.chain(waiting).map(|parcel| parcel.id)
+    }
+
     /// A write that was given up may run on, but nobody waits for it.
     pub fn is_idle(&self) -> bool {
         let mut writing = self.writes.iter().flat_map(|write| &write.parcels);
-        self.queue.is_empty()
-            && self.halves.is_empty()
-            && writing.all(|parcel| parcel.need == Need::GivenUp)
+        !self.has_waiting() && writing.all(|parcel| parcel.need == Need::GivenUp)
     }
 
     /// Enough is fetched ahead to keep every slot busy. More would only use up ACK waits.
@@ -137,7 +159,7 @@ impl Target {
     }
 
     pub fn deadlines(&self) -> impl Iterator<Item = Instant> {
-        let probe = self.outage.map(|outage| outage.probe_at);
+        let probe = self.outage.and_then(|outage| outage.probe_at);
         self.gathered_until().into_iter().chain(probe)
     }
 
@@ -254,9 +276,30 @@ impl Target {
 
     /// The left half goes first, which keeps the order.
     pub fn split(&mut self, mut parcels: Vec<Parcel>) {
-        self.required_waiting += count_required(&parcels);
-        self.halves.push_front(parcels.split_off(parcels.len() / 2));
-        self.halves.push_front(parcels);
+        self.put_first(parcels.split_off(parcels.len() / 2));
+        self.put_first(parcels);
+    }
+
+    /// Makes these the next write.
+    pub fn put_first(&mut self, parcels: Vec<Parcel>) {
+        if !parcels.is_empty() {
+            self.required_waiting += count_required(&parcels);
+            self.halves.push_front(parcels);
+        }
+    }
+
+    /// Has one record that has never failed written just before this one, if there is any.
+    pub fn put_behind_a_new_record(&mut self, parcel: Parcel) -> Result<(), Parcel> {
+        let is_new = |other: &Parcel| !self.blame.has_failed(&other.record);
+        let found = (self.halves.iter_mut())
+            .find_map(|part| Some(part.remove(part.iter().position(is_new)?)));
+        let Some(new) = found else {
+            return Err(parcel);
+        };
+        self.halves.retain(|part| !part.is_empty());
+        self.put_first(vec![parcel]);
+        self.halves.push_front(vec![new]);
+        Ok(())
     }
 
     /// Everything that is not in a write. Each parcel must then be [`let_go`](Self::let_go).

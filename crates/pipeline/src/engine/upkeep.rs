@@ -8,6 +8,7 @@ use super::ledger::Entry;
 use super::{Action, Engine, Notice, Settings};
 
 const SLOW_WRITE: Duration = Duration::from_secs(15);
+const HUNG_WRITE: Duration = Duration::from_secs(60);
 
 impl Engine {
     pub(super) fn keep_up(&mut self) {
@@ -69,6 +70,18 @@ impl Engine {
             }
             if let Some(running) = self.targets[target].newly_slow(self.now, SLOW_WRITE) {
                 self.report(Notice::SlowWrite { target, running });
+                if running >= HUNG_WRITE {
+                    self.stop_holding(target);
+                }
+            }
+        }
+    }
+
+    /// Lets the ACK waits of a hung sink's records run out, so that another worker gets them.
+    fn stop_holding(&mut self, target: usize) {
+        for id in self.targets[target].records() {
+            if let Some(entry) = self.ledger.get(id) {
+                entry.lease.held_back = false;
             }
         }
     }

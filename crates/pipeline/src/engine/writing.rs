@@ -1,13 +1,12 @@
-//! From a route to the targets' queues, and from a write's result back to its records.
+//! From a route to the targets' queues, and from those to writes.
 
 use std::sync::Arc;
 
-use nats_sink_model::record::{Reason, Record};
-use nats_sink_model::sink::{Outcome, WriteError};
+use nats_sink_model::record::Record;
 
 use super::intake::Hurry;
-use super::target::{Need, Outage, Parcel, count_required};
-use super::{Action, Engine, Leg, Notice, RecordId, Verdict, WriteId, retry};
+use super::target::{Need, Parcel};
+use super::{Action, Engine, Leg, Notice, RecordId, Route, Verdict};
 
 impl Engine {
     pub(super) fn route(&mut self, id: RecordId, record: Arc<Record>, verdict: Verdict) {
@@ -22,12 +21,32 @@ impl Engine {
             Verdict::Deliver(route) if route.is_empty() => {
                 return self.refuse(id, "its route has no target".into());
             }
-            Verdict::Deliver(route) => {
-                entry.routed(route.iter().filter(|leg| leg.optional.is_none()).count());
-                route.iter().for_each(|leg| self.enqueue(id, *leg));
-            }
+            Verdict::Deliver(route) => self.deliver(id, &route),
         }
         self.conclude(id);
+    }
+
+    fn deliver(&mut self, id: RecordId, route: &Route) {
+        let Some(entry) = self.ledger.get(id) else {
+            return;
+        };
+        // With no other copy, the only target is required whatever the config calls it.
+        let is_required = |leg: &Leg| leg.optional.is_none() || route.len() == 1;
+        match route.iter().filter(|leg| is_required(leg)).count() {
+            0 => entry.alternatives = Some(Arc::clone(route)),
+            required => entry.routed(required),
+        }
+        for leg in route.iter() {
+            if is_required(leg) {
+                self.targets[leg.target].is_indispensable = true;
+                self.enqueue(id, Leg::required(leg.target));
+            } else {
+                self.enqueue(id, *leg);
+            }
+        }
+        if !route.iter().any(is_required) {
+            self.fall_back(id);
+        }
     }
 
     pub(super) fn enqueue(&mut self, id: RecordId, leg: Leg) {
@@ -84,150 +103,5 @@ impl Engine {
                 hurry = self.hurry().filter(|why| *why == Hurry::NoMoreComing);
             }
         }
-    }
-
-    pub(super) fn on_written(&mut self, write: WriteId, result: Result<Vec<Outcome>, WriteError>) {
-        let target = write.target;
-        let parcels = self.targets[target].finish(write);
-        match result {
-            Ok(outcomes) if outcomes.len() == parcels.len() => {
-                self.answered(target, parcels, outcomes)
-            }
-            Ok(outcomes) => {
-                let cause = format!(
-                    "it gave {} outcomes for {} records",
-                    outcomes.len(),
-                    parcels.len()
-                );
-                self.failed_wholly(target, parcels, &cause.into());
-            }
-            Err(WriteError::BadRecordWithin(_) | WriteError::SuspectWithin(_))
-                if parcels.len() > 1 =>
-            {
-                self.targets[target].split(parcels)
-            }
-            Err(WriteError::BadRecordWithin(rejection)) => {
-                self.answered(target, parcels, vec![Outcome::Rejected(rejection)]);
-            }
-            Err(WriteError::SuspectWithin(rejection)) => {
-                self.answered(target, parcels, vec![Outcome::Retry(rejection.reason)]);
-            }
-            Err(WriteError::Unavailable(cause) | WriteError::Misconfigured(cause)) => {
-                self.failed_wholly(target, parcels, &cause);
-            }
-        }
-    }
-
-    fn answered(&mut self, target: usize, parcels: Vec<Parcel>, outcomes: Vec<Outcome>) {
-        let mut retries =
-            parcels
-                .iter()
-                .zip(&outcomes)
-                .filter_map(|(parcel, outcome)| match outcome {
-                    Outcome::Retry(cause) if parcel.need == Need::Required => Some(cause),
-                    _ => None,
-                });
-        let first_cause = retries.next().cloned();
-        let records = retries.count() + 1;
-        let is_working = outcomes
-            .iter()
-            .any(|outcome| !matches!(outcome, Outcome::Retry(_)));
-        if is_working && self.targets[target].outage.take().is_some() {
-            self.report(Notice::TargetUp { target });
-        }
-        match first_cause {
-            Some(cause) if is_working => self.report(Notice::Retrying {
-                target,
-                records,
-                cause,
-            }),
-            Some(cause) => self.note_outage(target, cause, false),
-            None => {}
-        }
-        self.apply(target, parcels.into_iter().zip(outcomes));
-    }
-
-    /// What waits behind the write goes back with it, instead of ageing or meeting the same fate.
-    fn failed_wholly(&mut self, target: usize, mut parcels: Vec<Parcel>, cause: &Reason) {
-        parcels.extend(self.targets[target].take_waiting());
-        if count_required(&parcels) > 0 {
-            self.note_outage(target, cause.clone(), true);
-        }
-        self.apply(
-            target,
-            parcels
-                .into_iter()
-                .map(|parcel| (parcel, Outcome::Retry(cause.clone()))),
-        );
-    }
-
-    fn note_outage(&mut self, target: usize, cause: Reason, is_total: bool) {
-        let outage = &mut self.targets[target].outage;
-        // Writes that were under way when it went down do not make the back-off longer.
-        if outage.is_some_and(|outage| self.now < outage.probe_at) {
-            return;
-        }
-        let attempts = outage.map_or(1, |outage| outage.attempts + 1);
-        let pause = retry::pause(&self.settings.delivery, attempts, self.jitter_draw);
-        *outage = Some(Outage {
-            attempts,
-            probe_at: self.now + pause,
-            is_total,
-        });
-        self.report(Notice::TargetDown {
-            target,
-            cause,
-            attempts,
-            pause,
-        });
-    }
-
-    fn apply(&mut self, target: usize, answers: impl Iterator<Item = (Parcel, Outcome)>) {
-        let (mut missed, mut last_cause) = (0, None);
-        let (mut required, mut failures, mut optional) = (0, 0, 0);
-        for (parcel, outcome) in answers {
-            self.targets[target].let_go(&parcel);
-            match parcel.need {
-                Need::Required => {
-                    required += 1;
-                    failures +=
-                        usize::from(!matches!(outcome, Outcome::Stored | Outcome::Duplicate));
-                    if let Some(entry) = self.ledger.get(parcel.id) {
-                        entry.required_target_answered(target, outcome);
-                    }
-                    self.conclude(parcel.id);
-                }
-                Need::Optional { .. } => {
-                    optional += 1;
-                    if let Some(cause) = failure(outcome) {
-                        (missed, last_cause) = (missed + 1, Some(cause));
-                    }
-                    self.optional_copy_ended(parcel.id);
-                }
-                Need::GivenUp => {}
-            }
-        }
-        self.tally.required_writes.count(required, failures);
-        self.tally.optional_writes.count(optional, missed);
-        if let Some(cause) = last_cause {
-            self.missed(target, missed, cause);
-        }
-    }
-
-    pub(super) fn missed(&mut self, target: usize, copies: usize, cause: Reason) {
-        self.tally.copies_missed += copies as u64;
-        self.report(Notice::CopiesMissed {
-            target,
-            copies,
-            cause,
-        });
-    }
-}
-
-fn failure(outcome: Outcome) -> Option<Reason> {
-    match outcome {
-        Outcome::Stored | Outcome::Duplicate => None,
-        Outcome::Rejected(rejection) | Outcome::Suspect(rejection) => Some(rejection.reason),
-        Outcome::Retry(cause) => Some(cause),
     }
 }

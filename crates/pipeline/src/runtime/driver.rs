@@ -311,6 +311,7 @@ impl Shared<'_> {
         let sink = Arc::clone(&self.pipeline.targets[write.target].sink);
         let meters = self.meters.clone();
         let _writing = self.vitals.writing(write.target);
+        let tables = batch.iter().map(|record| sink.table_of(record)).collect();
         let task = tokio::spawn(async move {
             let (result, took) = timed(sink.write(&batch)).await;
             meters.written(write.target, &batch, &result, took);
@@ -319,7 +320,11 @@ impl Shared<'_> {
         let result = task
             .await
             .unwrap_or_else(|_| Err(WriteError::Unavailable("the sink panicked".into())));
-        Done::Event(Event::Written { write, result })
+        Done::Event(Event::Written {
+            write,
+            result,
+            tables,
+        })
     }
 
     async fn ack(&self, settled: Vec<Settled>) -> Result<(), Reason> {

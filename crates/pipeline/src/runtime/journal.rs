@@ -50,6 +50,7 @@ impl Journal {
             Notice::GatherCutShort { target, .. } => Some(("cut short", *target)),
             Notice::TargetDown { target, .. } => Some(("down", *target)),
             Notice::TargetUp { target } => Some(("up", *target)),
+            Notice::TargetExcused { target } => Some(("excused", *target)),
             Notice::Retrying { target, .. } => Some(("retrying", *target)),
             Notice::CopiesMissed { target, .. } => Some(("missed", *target)),
             _ => None,
@@ -125,6 +126,12 @@ impl Journal {
                 pause.as_secs_f64()
             ),
             Notice::TargetUp { target } => info!("sink {} is storing again", name(target)),
+            Notice::TargetExcused { target } => {
+                info!(
+                    "messages no longer wait for sink {}, because another of their route stores them",
+                    name(target)
+                );
+            }
             Notice::Retrying {
                 target,
                 records,

@@ -31,6 +31,8 @@ struct State {
     has_backlog: bool,
     /// Like `Status::oldest_held`, for a message that went back to the stream.
     oldest_returned: Option<(u64, i64)>,
+    /// The sequence of the last dead letter, if it failed.
+    failed_letter: Option<u64>,
     writes: Vec<WriteCount>,
 }
 
@@ -85,7 +87,17 @@ impl<'a> Vitals<'a> {
         let part = |target: &usize| Part::Sink(self.pipeline.targets[*target].name.clone());
         match notice {
             Notice::TargetDown { target, .. } => self.report(part(target), Some("cannot store")),
-            Notice::TargetUp { target } => self.report(part(target), None),
+            Notice::TargetUp { target } | Notice::TargetExcused { target } => {
+                self.report(part(target), None);
+            }
+            Notice::DeadLetterFailed { sequence, .. } => {
+                self.state().failed_letter = Some(*sequence);
+                self.report(Part::DeadLetterStream, Some("cannot be stored"));
+            }
+            Notice::DeadLettered { .. } => {
+                self.state().failed_letter = None;
+                self.report(Part::DeadLetterStream, None);
+            }
             _ => {}
         }
     }
@@ -175,9 +187,13 @@ impl<'a> Vitals<'a> {
                 }
                 let unacknowledged = backlog.unacknowledged;
                 metrics.set(Gauge::ConsumerUnacknowledgedMessages, unacknowledged as f64);
-                state.oldest_returned.take_if(|(sequence, _)| {
-                    unacknowledged == 0 || *sequence <= backlog.acknowledged_through
-                });
+                let is_settled =
+                    |sequence| unacknowledged == 0 || sequence <= backlog.acknowledged_through;
+                (state.oldest_returned).take_if(|(sequence, _)| is_settled(*sequence));
+                // Another worker may have settled it, or a later attempt may have stored it.
+                if state.failed_letter.take_if(|it| is_settled(*it)).is_some() {
+                    self.report(Part::DeadLetterStream, None);
+                }
                 self.refresh_ages(&mut state, false);
             }
             sleep(LOOK_INTERVAL).await;

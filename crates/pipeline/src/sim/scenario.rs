@@ -22,6 +22,8 @@ pub enum Nature {
     Ignored,
     RefusedByStage,
     RefusedByTarget(usize),
+    /// Like a trigger, the target refuses it without saying that it is at fault.
+    SuspectedByTarget(usize),
     /// May be neither stored nor dead-lettered.
     Withheld,
 }
@@ -44,14 +46,22 @@ impl Message {
             .map(|leg| leg.target)
     }
 
+    pub fn has_only_optional_targets(&self) -> bool {
+        self.required_targets().next().is_none()
+    }
+
+    pub fn is_refused_by(&self, target: usize) -> bool {
+        [
+            Nature::RefusedByTarget(target),
+            Nature::SuspectedByTarget(target),
+        ]
+        .contains(&self.nature)
+    }
+
     pub fn deserves_dead_letter(&self) -> bool {
-        match self.nature {
-            Nature::RefusedByStage => true,
-            Nature::RefusedByTarget(target) => {
-                self.required_targets().any(|required| required == target)
-            }
-            _ => false,
-        }
+        let may_count = |leg: &&Leg| leg.optional.is_none() || self.has_only_optional_targets();
+        let mut counting = self.route.iter().filter(may_count);
+        self.nature == Nature::RefusedByStage || counting.any(|leg| self.is_refused_by(leg.target))
     }
 }
 
@@ -60,6 +70,8 @@ impl Message {
 pub struct Faults {
     pub outage: f64,
     pub record_retry: f64,
+    /// A table starts to refuse every row for a while, as it would a bad one.
+    pub broken_table: f64,
     pub lost_reply: f64,
     pub hang: f64,
     pub dead_letter_failure: f64,
@@ -135,7 +147,7 @@ impl Scenario {
             .collect();
         messages.sort_by_key(|message| message.published_at);
         let mut sometimes = |chance: f64| if random.u8(..3) == 0 { chance } else { 0.0 };
-        let faults = Faults {
+        let mut faults = Faults {
             outage: sometimes(0.1),
             record_retry: sometimes(0.1),
             lost_reply: sometimes(0.1),
@@ -144,12 +156,19 @@ impl Scenario {
             lost_answer: sometimes(0.1),
             crash: sometimes(0.01),
             restart: sometimes(0.01),
-            false_commit: 0.0,
+            ..Faults::default()
         };
+        faults = pick(random, &[faults, faults, faults, faults.restarts_alone()]);
+        match random.u8(..8) {
+            0 => faults.broken_table = 0.1,
+            1 => suspect_two(random, &mut messages),
+            2 => messages.iter_mut().for_each(make_targets_optional),
+            _ => {}
+        }
         Self {
             seed,
             settings,
-            faults: pick(random, &[faults, faults, faults, faults.restarts_alone()]),
+            faults,
             lane_weights,
             messages,
         }
@@ -227,6 +246,23 @@ fn route(random: &mut Rng, targets: usize) -> Route {
         Some(Leg { target, optional })
     };
     (0..targets).filter_map(leg).collect()
+}
+
+/// They may have to wait for good, so they are too few and too small to fill any limit.
+fn suspect_two(random: &mut Rng, messages: &mut [Message]) {
+    for _ in 0..2 {
+        let message = &mut messages[random.usize(..messages.len())];
+        message.nature = Nature::SuspectedByTarget(message.route[0].target);
+        message.bytes = 0;
+    }
+}
+
+fn make_targets_optional(message: &mut Message) {
+    let optional = |leg: &Leg| Leg {
+        optional: leg.optional.or(Some(OptionalWait::REMOTE)),
+        ..*leg
+    };
+    message.route = message.route.iter().map(optional).collect();
 }
 
 fn nature(random: &mut Rng, poison: f64, targets: usize) -> Nature {

@@ -20,9 +20,14 @@ pub fn rejection() -> Rejection {
 
 pub struct Store {
     target: usize,
-    /// Like a database, it rolls back a batch without naming the bad record.
+    /// Like a database, it rolls back a batch without naming the bad record. Any other store
+    /// is like an endpoint, and stops at the first failure.
     is_transactional: bool,
     down_until: Duration,
+    /// A table breaks only once: a record that met two such faults could rightly be blamed.
+    broken_until: Option<Duration>,
+    /// The records that have failed here, which others may overtake.
+    pub failed: BTreeSet<usize>,
     pub committed: BTreeSet<usize>,
     pub writes_in_flight: usize,
     pub last_write_ended: Duration,
@@ -36,6 +41,8 @@ impl Store {
             target,
             is_transactional,
             down_until: Duration::ZERO,
+            broken_until: None,
+            failed: BTreeSet::new(),
             committed: BTreeSet::new(),
             writes_in_flight: 0,
             last_write_ended: Duration::ZERO,
@@ -62,12 +69,41 @@ impl Store {
         if self.is_transactional && batch.iter().any(is_poison) {
             return Err(WriteError::BadRecordWithin(rejection()));
         }
-        let outcome = |record| match random.f64() {
-            _ if is_poison(record) => Outcome::Rejected(rejection()),
-            draw if draw < faults.false_commit => Outcome::Stored,
-            draw if draw < faults.record_retry => Outcome::Retry("busy".into()),
-            _ if self.committed.insert(position(record)) => Outcome::Stored,
-            _ => Outcome::Duplicate,
+        if self.broken_until.is_none()
+            && faults.broken_table > 0.0
+            && random.f64() < faults.broken_table
+        {
+            self.broken_until = Some(now + Duration::from_millis(random.u64(..20_000)));
+        }
+        let is_broken = self.broken_until.is_some_and(|until| now < until);
+        let suspect = Nature::SuspectedByTarget(self.target);
+        let is_suspect =
+            |record: &Arc<Record>| is_broken || messages[position(record)].nature == suspect;
+        if self.is_transactional && batch.iter().any(is_suspect) {
+            self.failed.extend(
+                batch
+                    .iter()
+                    .filter(|it| is_suspect(it))
+                    .map(|it| position(it)),
+            );
+            return Err(WriteError::SuspectWithin(rejection()));
+        }
+        let mut has_stopped = false;
+        let outcome = |record| {
+            let outcome = match random.f64() {
+                _ if has_stopped => Outcome::Untried,
+                _ if is_poison(record) => Outcome::Rejected(rejection()),
+                _ if is_suspect(record) => Outcome::Suspect(rejection()),
+                draw if draw < faults.false_commit => Outcome::Stored,
+                draw if draw < faults.record_retry => Outcome::Retry("busy".into()),
+                _ if self.committed.insert(position(record)) => Outcome::Stored,
+                _ => Outcome::Duplicate,
+            };
+            if matches!(outcome, Outcome::Retry(_) | Outcome::Suspect(_)) {
+                self.failed.insert(position(record));
+                has_stopped = !self.is_transactional;
+            }
+            outcome
         };
         let mut outcomes: Vec<_> = batch.iter().map(outcome).collect();
         if random.f64() < faults.lost_reply {

@@ -115,8 +115,8 @@ async fn a_long_retry_after_keeps_later_writes_from_the_endpoint() {
     let server = Recorder::scripted([Reply::status(503).header("retry-after", "99999999999")]);
     let sink = sink(&server, "");
     assert_eq!(fates(&*sink, &numbered(2)).await, "WW");
-    let error = sink.write(&numbered(2)).await.unwrap_err().to_string();
-    assert!(error.starts_with("Retry-After asks"), "{error}");
+    let error = format!("{:?}", sink.write(&numbered(2)).await);
+    assert!(error.contains("Retry-After asks"), "{error}");
     assert_eq!(server.requests().len(), 1);
 }
 
@@ -175,7 +175,7 @@ async fn a_check_connects_but_sends_nothing_and_errors_hide_the_path() {
     let server = Recorder::scripted([Reply::hang_up()]);
     let sink = sink(&server, "");
     assert_eq!(sink.check().await, Ok(()));
-    let error = sink.write(&numbered(1)).await.unwrap_err().to_string();
+    let error = format!("{:?}", sink.write(&numbered(1)).await);
     assert!(
         error.contains("127.0.0.1") && !error.contains("secret"),
         "{error}"

@@ -24,8 +24,13 @@ impl World {
             let lacks = |target: usize| !self.stores[target].committed.contains(&position);
             let lacks_copy = message.route.iter().any(|leg| lacks(leg.target));
             let has_several = message.required_targets().count() > 1;
+            let has_only_optional = message.has_only_optional_targets();
             self.note(Situation::AckAfterSeveralTargets, has_several);
             self.note(Situation::AckWithoutOptionalCopy, lacks_copy);
+            self.note(
+                Situation::AckByOneOfItsOptionalTargets,
+                has_only_optional && lacks_copy,
+            );
         }
         Ok(())
     }
@@ -57,10 +62,9 @@ impl World {
     }
 
     /// A write waits only for the one before it, and to grow; after a stop, not to grow.
-    /// A parked record waits for its retry as well, so limits switch this off.
     pub(super) fn check_write_time(&mut self, target: usize, batch: &[Arc<Record>]) -> Checked {
         let settings = &self.scenario.settings;
-        if settings.source.max_deliveries.is_some() {
+        if self.retries_out_of_turn() {
             return Ok(());
         }
         let max_age = settings.targets[target].gather.map(|gather| gather.max_age);
@@ -121,14 +125,24 @@ impl World {
             Nature::Ignored => true,
             Nature::Withheld => false,
             Nature::RefusedByStage => is_dead_lettered,
-            nature => message.required_targets().all(|target| {
-                self.stores[target].committed.contains(&position)
-                    || (nature == Nature::RefusedByTarget(target) && is_dead_lettered)
-            }),
+            _ => {
+                let is_answered = |target: usize| {
+                    self.stores[target].committed.contains(&position)
+                        || (message.is_refused_by(target) && is_dead_lettered)
+                };
+                message.required_targets().all(is_answered)
+                    && message.route.iter().any(|leg| is_answered(leg.target))
+            }
         }
     }
 
-    /// Parked records are retried out of turn, as a redelivery would be, so limits switch this off.
+    /// A record that is parked, or has missed all its optional targets, is written as late as a
+    /// redelivery would be.
+    fn retries_out_of_turn(&self) -> bool {
+        self.scenario.settings.source.max_deliveries.is_some()
+            || self.scenario.messages[0].has_only_optional_targets()
+    }
+
     pub(super) fn check_order(
         &mut self,
         target: usize,
@@ -136,7 +150,7 @@ impl World {
         outcomes: &[Outcome],
     ) -> Checked {
         let settings = &self.scenario.settings;
-        if settings.targets[target].order_free || settings.source.max_deliveries.is_some() {
+        if settings.targets[target].order_free || self.retries_out_of_turn() {
             return Ok(());
         }
         for (record, _) in batch
@@ -144,6 +158,9 @@ impl World {
             .zip(outcomes)
             .filter(|(_, outcome)| **outcome == Outcome::Stored)
         {
+            if self.stores[target].failed.contains(&position(record)) {
+                continue;
+            }
             let lane = self.scenario.messages[position(record)].lane;
             let newest = &mut self.stores[target].newest_delivery[lane];
             check!(

@@ -36,6 +36,8 @@ type Checked = Result<(), String>;
 pub enum Situation {
     AckAfterSeveralTargets,
     AckWithoutOptionalCopy,
+    AckByOneOfItsOptionalTargets,
+    SuspectRejected,
     LanesReorderedBatch,
     CommitOfSeveralBatches,
     CommitDueByAge,
@@ -45,7 +47,9 @@ pub enum Situation {
 }
 
 impl Situation {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
+        Self::AckByOneOfItsOptionalTargets,
+        Self::SuspectRejected,
         Self::AckAfterSeveralTargets,
         Self::AckWithoutOptionalCopy,
         Self::LanesReorderedBatch,
@@ -167,16 +171,23 @@ impl World {
             || (message.deserves_dead_letter() && !self.scenario.settings.has_dead_letters)
     }
 
+    /// It is rejected only if others are stored after it, and waits until then.
+    fn is_suspect(&self, position: usize) -> bool {
+        matches!(
+            self.scenario.messages[position].nature,
+            Nature::SuspectedByTarget(_)
+        )
+    }
+
     fn is_settled(&mut self) -> bool {
         self.broker.give_up_exhausted(self.now);
         let is_exhausted =
             self.broker.is_full() || self.broker.has_delivered_all(&self.scenario.messages);
         let will_be_given_up = self.scenario.settings.source.max_deliveries.is_some();
         is_exhausted
-            && self
-                .broker
-                .pending()
-                .all(|position| self.can_never_settle(position) && !will_be_given_up)
+            && self.broker.pending().all(|position| {
+                self.is_suspect(position) || (self.can_never_settle(position) && !will_be_given_up)
+            })
     }
 
     fn faults(&self) -> Faults {
@@ -312,6 +323,7 @@ impl World {
                     self.scenario.messages[position].deserves_dead_letter(),
                     "good message {position} dead-lettered"
                 );
+                self.note(Situation::SuspectRejected, self.is_suspect(position));
                 self.later(20, Job::Publish(id, position));
             }
             Action::Ack(settled) => {
@@ -366,7 +378,7 @@ impl World {
         for prepared in &mut prepared {
             let message = &messages[position(&prepared.record)];
             prepared.verdict = match message.nature {
-                Nature::Healthy | Nature::RefusedByTarget(_) => {
+                Nature::Healthy | Nature::RefusedByTarget(_) | Nature::SuspectedByTarget(_) => {
                     Verdict::Deliver(message.route.clone())
                 }
                 Nature::Ignored => Verdict::Ignore,
@@ -401,7 +413,11 @@ impl World {
                     &mut self.random,
                 );
                 self.check_order(write.target, &batch, result.as_deref().unwrap_or_default())?;
-                Event::Written { write, result }
+                Event::Written {
+                    write,
+                    result,
+                    tables: vec![0; batch.len()],
+                }
             }
             Job::Publish(id, position) => {
                 let fails = self.happens(faults.dead_letter_failure);

@@ -118,12 +118,10 @@ impl RoutingConfig {
         self.target_sink_types = Some(types);
     }
 
-    /// Warns of routes that no message can take, and of those that promise no copy.
+    /// Warns of routes that no message can take.
     ///
     /// `consumed` holds the subject filters of the consumer.
     pub fn review(&self, consumed: &[SubjectPattern], reader: &mut Reader) {
-        const ALL_OPTIONAL: &str = "has no required target, so a message may be ACKed with no copy";
-        let all_optional = |targets: &Targets| targets.iter().all(|target| !target.required);
         for (index, route) in self.routes.iter().enumerate() {
             let is_consumed = |subject| consumed.iter().any(|filter| filter.overlaps(subject));
             let mut earlier = self.routes[..index].iter();
@@ -139,21 +137,9 @@ impl RoutingConfig {
                         shadow.name
                     );
                     reader.warn("match", message);
-                } else if all_optional(&route.targets) && !self.is_backed(route) {
-                    reader.warn("targets", ALL_OPTIONAL);
                 }
             });
         }
-        if self.no_match == NoMatch::DefaultRoute && all_optional(&self.default_targets) {
-            reader.warn("default_targets", ALL_OPTIONAL);
-        }
-    }
-
-    /// True if a route with a required target takes all the messages of this one too.
-    fn is_backed(&self, route: &RouteConfig) -> bool {
-        let is_firm = |other: &&RouteConfig| other.targets.iter().any(|target| target.required);
-        let mut firm = self.routes.iter().filter(is_firm);
-        self.mode == MatchMode::All && firm.any(|other| other.r#match.covers(&route.r#match))
     }
 
     fn check(&mut self, reader: &mut Reader) {

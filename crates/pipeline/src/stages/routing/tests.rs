@@ -205,7 +205,7 @@ fn a_list_or_an_object_is_no_value_to_match() {
 }
 
 #[test]
-fn routes_that_can_have_no_effect_or_promise_no_copy_are_warned_of() {
+fn routes_that_can_have_no_effect_are_warned_of() {
     let routes = routes(&[
         (r#""subject": "ev.a.>", "labels_any": "a;b""#, r#""audit""#),
         (r#""subject": "ev.a.b", "labels_all": "a""#, r#""bulk""#),
@@ -219,7 +219,6 @@ fn routes_that_can_have_no_effect_or_promise_no_copy_are_warned_of() {
     let expected = [
         "routes[1].match: has no effect: the earlier route `r0`",
         "routes[2].match.subject: has no effect",
-        "routes[3].targets: has no required target",
     ];
     assert_eq!(warnings.len(), expected.len(), "{warnings:?}");
     for (warning, expected) in warnings.iter().zip(expected) {
@@ -230,6 +229,6 @@ fn routes_that_can_have_no_effect_or_promise_no_copy_are_warned_of() {
             .unwrap()
             .1
             .len(),
-        2
+        1
     );
 }

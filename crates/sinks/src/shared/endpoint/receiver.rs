@@ -36,7 +36,7 @@ pub(crate) async fn fates(sink: &dyn Sink, batch: &[Arc<Record>]) -> String {
         Outcome::Duplicate => 'D',
         Outcome::Rejected(_) => 'L',
         Outcome::Suspect(_) => '?',
-        Outcome::Retry(_) => 'W',
+        Outcome::Retry(_) | Outcome::Untried => 'W',
     };
     match sink.write(batch).await {
         Ok(outcomes) => outcomes.iter().map(letter).collect(),

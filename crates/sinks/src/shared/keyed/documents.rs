@@ -164,7 +164,7 @@ pub(crate) struct DocumentStore<S> {
 fn failure(error: WriteError) -> Failure {
     match error {
         WriteError::BadRecordWithin(rejection) => rejection.into(),
-        WriteError::SuspectWithin(rejection) => rejection.reason.into(),
+        WriteError::SuspectWithin(rejection) => Failure::Suspect(rejection),
         WriteError::Unavailable(reason) | WriteError::Misconfigured(reason) => reason.into(),
     }
 }

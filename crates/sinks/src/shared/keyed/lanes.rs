@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Outcome, WriteError};
 use tokio::sync::Semaphore;
 
@@ -24,37 +24,36 @@ impl Lanes {
     }
 
     /// Calls `write` with each position in `keys`. Records with the same key go in order, and at a
-    /// width of 1 all do. After a `Retry` no more are begun: they would meet the same fate, or
-    /// overtake the one that failed.
+    /// width of 1 all do. After a failure no more are begun, because they may meet the same
+    /// fate. The engine decides whether to go on with them.
     pub async fn run<F: Future<Output = Outcome>>(
         &self,
         keys: &[Option<&str>],
         write: impl Fn(usize) -> F,
     ) -> Result<Vec<Outcome>, WriteError> {
         let outcomes: Vec<_> = keys.iter().map(|_| OnceLock::new()).collect();
-        let failure = OnceLock::<Reason>::new();
+        let has_failed = AtomicBool::new(false);
         let mut lanes = FuturesUnordered::new();
         for lane in self.divide(keys) {
-            let (outcomes, failure, write) = (&outcomes, &failure, &write);
+            let (outcomes, has_failed, write) = (&outcomes, &has_failed, &write);
             lanes.push(async move {
                 let _permit = self.permits.acquire().await;
                 for position in lane {
-                    if failure.get().is_some() {
+                    if has_failed.load(Relaxed) {
                         break;
                     }
                     let outcome = write(position).await;
-                    if let Outcome::Retry(reason) = outcomes[position].get_or_init(|| outcome) {
-                        failure.get_or_init(|| reason.clone());
+                    if matches!(outcome, Outcome::Retry(_) | Outcome::Suspect(_)) {
+                        has_failed.store(true, Relaxed);
                     }
+                    outcomes[position].get_or_init(|| outcome);
                 }
             });
         }
         while lanes.next().await.is_some() {}
         drop(lanes);
-        let skipped = || failure.get().cloned().map(Outcome::Retry);
-        let outcomes = outcomes.into_iter();
-        let outcomes = outcomes.filter_map(|outcome| outcome.into_inner().or_else(skipped));
-        whole_or_each(outcomes.collect())
+        let or_untried = |outcome: OnceLock<_>| outcome.into_inner().unwrap_or(Outcome::Untried);
+        Ok(outcomes.into_iter().map(or_untried).collect())
     }
 
     fn divide(&self, keys: &[Option<&str>]) -> Vec<Vec<usize>> {

@@ -37,6 +37,7 @@ impl<S: KeyedStore> KeyedSink<S> {
         match placed {
             Ok(outcome) => outcome,
             Err(Failure::Rejected(rejection)) => Outcome::Rejected(rejection),
+            Err(Failure::Suspect(rejection)) => Outcome::Suspect(rejection),
             Err(Failure::Retry(reason)) => Outcome::Retry(reason),
         }
     }

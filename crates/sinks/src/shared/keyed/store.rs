@@ -42,6 +42,8 @@ pub(crate) trait KeyedStore: Send + Sync {
 
 pub(crate) enum Failure {
     Rejected(Rejection),
+    /// The store refused it, and either may be at fault.
+    Suspect(Rejection),
     Retry(Reason),
 }
 

@@ -1,5 +1,8 @@
 //! Single rules, each shown on a few records. The simulation covers how they combine.
 
+mod blame;
+mod fallback;
+
 use std::sync::Arc;
 
 use nats_sink_model::config::Setting;
@@ -18,6 +21,9 @@ const REQUIRED: Leg = Leg {
     optional: None,
 };
 
+/// Records from this sequence on go to a sink's second table.
+const OTHER_TABLE: u64 = 9000;
+
 fn settings(delivery: &str) -> Settings {
     Settings {
         delivery: DeliveryConfig::from_json(delivery).unwrap(),
@@ -33,6 +39,15 @@ fn settings(delivery: &str) -> Settings {
         dead_letters_per_minute: None,
         finite: false,
     }
+}
+
+fn gathering() -> Settings {
+    let mut settings = settings("{}");
+    settings.targets[0].gather = Some(Gather {
+        max_records: 3,
+        max_age: Duration::from_secs(50),
+    });
+    settings
 }
 
 fn bad() -> Rejection {
@@ -144,6 +159,10 @@ impl Bench {
         self.tell(Event::Written {
             write,
             result: result(&sequences),
+            tables: sequences
+                .iter()
+                .map(|it| usize::from(*it >= OTHER_TABLE))
+                .collect(),
         });
     }
 
@@ -202,6 +221,7 @@ fn large_messages_leave_half_the_budget_to_the_copies_that_a_write_makes() {
         settings.targets[0].gather = gather;
         let mut bench = Bench::new(settings, &[REQUIRED]);
         bench.payload = "x".repeat((1 << 20) - 1024);
+        bench.pending = 1000;
         let mut sequences = 1..;
         while let Some(fetch) = bench.fetch {
             bench.deliver(sequences.by_ref().take(fetch.max_bytes >> 20), 1);
@@ -468,6 +488,7 @@ fn a_gathered_commit_starts_at_its_size_its_age_or_the_pending_limit() {
         };
         settings.source.max_unacknowledged = Some(limit);
         let mut bench = Bench::new(settings, &[REQUIRED]);
+        bench.deliver([], 1);
         bench.deliver([1, 2], 1);
         assert!(bench.writes.is_empty());
         bench.deliver(3..=count, 1);
@@ -479,12 +500,7 @@ fn a_gathered_commit_starts_at_its_size_its_age_or_the_pending_limit() {
 
 #[test]
 fn the_end_of_the_first_backlog_is_committed_at_once_and_later_messages_are_gathered() {
-    let mut settings = settings("{}");
-    settings.targets[0].gather = Some(Gather {
-        max_records: 3,
-        max_age: Duration::from_secs(50),
-    });
-    let mut bench = Bench::new(settings, &[REQUIRED]);
+    let mut bench = Bench::new(gathering(), &[REQUIRED]);
     bench.pending = 2;
     bench.deliver([1, 2], 1);
     assert!(bench.writes.is_empty());
@@ -495,6 +511,23 @@ fn the_end_of_the_first_backlog_is_committed_at_once_and_later_messages_are_gath
     assert_eq!(bench.acks, [1, 2, 3, 4]);
     bench.deliver([5], 1);
     assert!(bench.writes.is_empty());
+}
+
+#[test]
+fn a_backlog_that_fits_in_the_first_fetch_is_committed_at_once() {
+    let mut bench = Bench::new(gathering(), &[REQUIRED]);
+    bench.deliver([1, 2], 1);
+    assert_eq!(bench.writes[0].1, [1, 2]);
+}
+
+#[test]
+fn a_hung_commit_stops_keeping_its_records_from_other_workers() {
+    let mut bench = Bench::new(gathering(), &[REQUIRED]);
+    bench.deliver([1], 1);
+    bench.wait_ms(61_000);
+    assert!(!std::mem::take(&mut bench.signals).is_empty());
+    bench.wait_ms(120_000);
+    assert!(bench.signals.is_empty());
 }
 
 #[test]

@@ -1,0 +1,321 @@
+//! From a write's result back to its records, and to the health of its sink.
+
+use std::time::Duration;
+
+use nats_sink_model::record::{Reason, Rejection};
+use nats_sink_model::sink::{Outcome, WriteError};
+
+use super::blame::Judgement;
+use super::target::{Need, Outage, Parcel, count_required};
+use super::{Engine, Notice, WriteId, retry};
+
+/// So many records failing in a row show that the sink is down.
+const RETRIES_IN_AN_OUTAGE: usize = 3;
+/// Bad records come in runs, so it takes more refusals. The number doubles with each step of the
+/// back-off, which gets past a longer run.
+const REFUSALS_IN_AN_OUTAGE: usize = 16;
+const MOST_DOUBLINGS: u64 = 4;
+/// However quickly its retries are used up, a record that has failed for less is not stranded.
+const SHORTEST_STRANDING: Duration = Duration::from_secs(10);
+
+/// What has failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Scope {
+    SomeRecords,
+    /// So many in a row that the failure is taken to be shared.
+    AllRecords,
+    /// The sink said that it is down.
+    Sink,
+}
+
+/// The records of one write, sorted by what becomes of them.
+#[derive(Default)]
+struct Sorted {
+    answers: Vec<(Parcel, Outcome)>,
+    /// Refused alone, and to be tried again at once.
+    again: Vec<Parcel>,
+    /// Refused alone by a table that has stored nothing yet.
+    unproven: Vec<(Parcel, Reason)>,
+    untried: Vec<Parcel>,
+    is_working: bool,
+    last_cause: Option<Reason>,
+    has_retry: bool,
+}
+
+impl Engine {
+    pub(super) fn on_written(
+        &mut self,
+        write: WriteId,
+        result: Result<Vec<Outcome>, WriteError>,
+        tables: &[usize],
+    ) {
+        let target = write.target;
+        let parcels = self.targets[target].finish(write);
+        let outcomes = match result {
+            Ok(outcomes) => outcomes,
+            Err(WriteError::BadRecordWithin(_) | WriteError::SuspectWithin(_))
+                if parcels.len() > 1 =>
+            {
+                return self.targets[target].split(parcels);
+            }
+            Err(WriteError::BadRecordWithin(rejection)) => vec![Outcome::Rejected(rejection)],
+            Err(WriteError::SuspectWithin(rejection)) => vec![Outcome::Suspect(rejection)],
+            Err(WriteError::Unavailable(cause) | WriteError::Misconfigured(cause)) => {
+                return self.failed_wholly(target, parcels, &cause, Scope::Sink);
+            }
+        };
+        let (given, owed) = (outcomes.len(), parcels.len());
+        if given != owed || outcomes.iter().all(|outcome| *outcome == Outcome::Untried) {
+            let cause = format!("it gave {given} outcomes for {owed} records, or tried none");
+            return self.failed_wholly(target, parcels, &cause.into(), Scope::Sink);
+        }
+        let mut sorted = Sorted::default();
+        for ((parcel, outcome), table) in parcels.into_iter().zip(outcomes).zip(tables) {
+            self.sort(target, parcel, outcome, *table, &mut sorted);
+        }
+        self.answered(target, sorted);
+    }
+
+    fn sort(
+        &mut self,
+        target: usize,
+        parcel: Parcel,
+        outcome: Outcome,
+        table: usize,
+        sorted: &mut Sorted,
+    ) {
+        let blame = &mut self.targets[target].blame;
+        match &outcome {
+            Outcome::Untried => return sorted.untried.push(parcel),
+            Outcome::Suspect(rejection) => {
+                return self.weigh(target, parcel, rejection, table, sorted);
+            }
+            Outcome::Retry(cause) => {
+                blame.failed(&parcel.record, table, self.now);
+                (sorted.last_cause, sorted.has_retry) = (Some(cause.clone()), true);
+                return sorted.answers.push((parcel, outcome));
+            }
+            Outcome::Stored => blame.stored(&parcel.record, table),
+            Outcome::Duplicate | Outcome::Rejected(_) => drop(blame.forget(&parcel.record)),
+        }
+        blame.end_streak();
+        sorted.is_working = true;
+        sorted.answers.push((parcel, outcome));
+    }
+
+    fn weigh(
+        &mut self,
+        target: usize,
+        parcel: Parcel,
+        refusal: &Rejection,
+        table: usize,
+        sorted: &mut Sorted,
+    ) {
+        let target = &mut self.targets[target];
+        target.blame.failed(&parcel.record, table, self.now);
+        let is_evidence = parcel.need == Need::Required
+            && !self.stopping
+            && (sorted.is_working || target.slowing_outage().is_none());
+        let cause = refusal.reason.clone();
+        sorted.last_cause = Some(cause.clone());
+        match is_evidence.then(|| target.blame.judge(&parcel.record, table)) {
+            Some(Judgement::TryAgain) => sorted.again.push(parcel),
+            Some(Judgement::TryAnother) => sorted.unproven.push((parcel, cause)),
+            Some(Judgement::Reject) => {
+                let reason = format!("{cause}; it failed again and again while others were stored");
+                let rejection = Rejection::new(refusal.error_type, reason);
+                sorted.answers.push((parcel, Outcome::Rejected(rejection)));
+            }
+            Some(Judgement::Wait) | None => sorted.answers.push((parcel, Outcome::Retry(cause))),
+        }
+    }
+
+    fn answered(&mut self, target: usize, mut sorted: Sorted) {
+        if sorted.is_working && self.targets[target].outage.take().is_some() {
+            self.report(Notice::TargetUp { target });
+        }
+        let is_shared = self.is_failure_shared(target, &sorted);
+        let queue = &mut self.targets[target];
+        if let Some(outage) = &mut queue.outage {
+            outage.is_total = false;
+        }
+        queue.put_first(sorted.untried);
+        for parcel in sorted.again.into_iter().rev() {
+            queue.put_first(vec![parcel]);
+        }
+        for (parcel, cause) in sorted.unproven {
+            let left = queue.put_behind_a_new_record(parcel).err();
+            sorted
+                .answers
+                .extend(left.map(|parcel| (parcel, Outcome::Retry(cause))));
+        }
+        match sorted.last_cause {
+            Some(cause) if is_shared => {
+                queue.blame.end_streak();
+                queue.blame.drop_strikes();
+                if sorted.answers.iter().any(is_required_retry) {
+                    self.note_outage(target, cause.clone(), Scope::AllRecords);
+                }
+                self.apply(target, sorted.answers.into_iter());
+                return self.failed_wholly(target, Vec::new(), &cause, Scope::AllRecords);
+            }
+            Some(cause) => {
+                let goes_on = sorted.is_working || (!sorted.has_retry && queue.has_waiting());
+                self.note_waiting(target, &sorted.answers, cause, goes_on);
+            }
+            None => {}
+        }
+        self.apply(target, sorted.answers.into_iter());
+    }
+
+    /// True if enough records have failed in a row to show that the others would fail too.
+    fn is_failure_shared(&self, target: usize, sorted: &Sorted) -> bool {
+        let target = &self.targets[target];
+        let steps = target.slowing_outage().map_or(0, |outage| outage.attempts);
+        let enough = if sorted.has_retry {
+            RETRIES_IN_AN_OUTAGE
+        } else {
+            REFUSALS_IN_AN_OUTAGE << steps.min(MOST_DOUBLINGS)
+        };
+        // A stop cannot wait for several requests to time out.
+        let is_too_late = self.stopping && sorted.has_retry;
+        !sorted.is_working && (is_too_late || target.blame.streak() >= enough)
+    }
+
+    /// A record that fails while others are stored says nothing of the sink's health.
+    fn note_waiting(
+        &mut self,
+        target: usize,
+        answers: &[(Parcel, Outcome)],
+        cause: Reason,
+        goes_on: bool,
+    ) {
+        let (mut records, mut may_be_down) = (0, false);
+        for (parcel, _) in answers.iter().filter(|answer| is_required_retry(answer)) {
+            records += 1;
+            let blame = &self.targets[target].blame;
+            let Some(failing_for) = blame.failing_alone_for(&parcel.record, self.now) else {
+                may_be_down = !goes_on;
+                continue;
+            };
+            let attempts = self
+                .ledger
+                .get(parcel.id)
+                .map_or(0, |entry| entry.attempts());
+            let is_spent = attempts > self.settings.delivery.max_retries.u64();
+            if is_spent && failing_for >= SHORTEST_STRANDING {
+                self.strand(parcel.record.origin.stream_sequence);
+            }
+        }
+        if may_be_down {
+            self.note_outage(target, cause, Scope::SomeRecords);
+        } else if records > 0 {
+            self.report(Notice::Retrying {
+                target,
+                records,
+                cause,
+            });
+        }
+    }
+
+    /// What waits behind the write goes back with it, instead of ageing or meeting the same fate.
+    fn failed_wholly(
+        &mut self,
+        target: usize,
+        mut parcels: Vec<Parcel>,
+        cause: &Reason,
+        scope: Scope,
+    ) {
+        parcels.extend(self.targets[target].take_waiting());
+        if count_required(&parcels) > 0 {
+            self.note_outage(target, cause.clone(), scope);
+        }
+        let retry = |parcel| (parcel, Outcome::Retry(cause.clone()));
+        self.apply(target, parcels.into_iter().map(retry));
+    }
+
+    fn note_outage(&mut self, target: usize, cause: Reason, scope: Scope) {
+        let outage = self.targets[target].outage.get_or_insert(Outage {
+            attempts: 0,
+            next_attempt_at: self.now,
+            probe_at: None,
+            is_total: false,
+        });
+        // Writes that were under way when it went down do not make the back-off longer.
+        let is_new_attempt = outage.next_attempt_at <= self.now;
+        let attempts = outage.attempts + 1;
+        let pause = retry::pause(&self.settings.delivery, attempts, self.jitter_draw);
+        if is_new_attempt {
+            (outage.attempts, outage.next_attempt_at) = (attempts, self.now + pause);
+        }
+        if scope != Scope::SomeRecords {
+            outage.probe_at = Some(outage.next_attempt_at);
+        }
+        outage.is_total = scope == Scope::Sink;
+        if is_new_attempt {
+            self.report(Notice::TargetDown {
+                target,
+                cause,
+                attempts,
+                pause,
+            });
+        }
+    }
+
+    fn apply(&mut self, target: usize, answers: impl Iterator<Item = (Parcel, Outcome)>) {
+        let (mut missed, mut last_cause) = (0, None);
+        let (mut required, mut failures, mut optional) = (0, 0, 0);
+        for (parcel, outcome) in answers {
+            self.targets[target].let_go(&parcel);
+            match parcel.need {
+                Need::Required => {
+                    required += 1;
+                    failures += usize::from(failure(&outcome).is_some());
+                    if let Some(entry) = self.ledger.get(parcel.id) {
+                        entry.required_target_answered(target, outcome);
+                    }
+                    self.conclude(parcel.id);
+                }
+                Need::Optional { .. } => {
+                    optional += 1;
+                    if let Some(cause) = failure(&outcome) {
+                        (missed, last_cause) = (missed + 1, Some(cause));
+                    } else {
+                        self.optional_copy_stored(parcel.id, target, outcome);
+                    }
+                    self.optional_copy_ended(parcel.id);
+                }
+                Need::GivenUp => {}
+            }
+        }
+        self.tally.required_writes.count(required, failures);
+        self.tally.optional_writes.count(optional, missed);
+        if let Some(cause) = last_cause {
+            self.missed(target, missed, cause);
+        }
+    }
+
+    pub(super) fn missed(&mut self, target: usize, copies: usize, cause: Reason) {
+        self.tally.copies_missed += copies as u64;
+        self.report(Notice::CopiesMissed {
+            target,
+            copies,
+            cause,
+        });
+    }
+}
+
+fn is_required_retry((parcel, outcome): &(Parcel, Outcome)) -> bool {
+    parcel.need == Need::Required && matches!(outcome, Outcome::Retry(_))
+}
+
+fn failure(outcome: &Outcome) -> Option<Reason> {
+    match outcome {
+        Outcome::Stored | Outcome::Duplicate => None,
+        Outcome::Rejected(rejection) | Outcome::Suspect(rejection) => {
+            Some(rejection.reason.clone())
+        }
+        Outcome::Retry(cause) => Some(cause.clone()),
+        Outcome::Untried => Some("it was not tried".into()),
+    }
+}
