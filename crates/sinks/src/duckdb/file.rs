@@ -154,6 +154,10 @@ impl Database for DuckdbFile {
         self.creates.then_some(self.path.as_path())
     }
 
+    fn is_embedded(&self) -> bool {
+        true
+    }
+
     fn keeps_connections(&self) -> bool {
         false
     }

@@ -22,7 +22,7 @@ pub use install::install;
 pub use library::{data_folder, use_library};
 
 use self::sink::DuckdbSink;
-use crate::shared::sql::{Events, KeyRule, SqlSink, WriterOptions};
+use crate::shared::sql::{Events, KeyRule, SqlSection, SqlSink, WriterOptions};
 
 /// Opening the file for each write takes longer than a local write is given.
 pub const SPEC: SinkSpec = SinkSpec::of::<DuckdbConfig>("duckdb", Some(OptionalWait::REMOTE));
@@ -52,9 +52,8 @@ impl SinkConfig for DuckdbConfig {
         let file = self.file(self.auto_create)?;
         let layout = Arc::new(Events::new(&self.tables, KeyRule::NewestWins));
         let options = WriterOptions {
-            auto_create: self.auto_create,
             gather: Some(self.gather()),
-            ..WriterOptions::default()
+            ..self.writer_options()
         };
         let writer = SqlSink::new(Arc::new(file), layout, options);
         Ok(Box::new(DuckdbSink::new(writer, self.path.resolve()?)))

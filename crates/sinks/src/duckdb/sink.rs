@@ -39,6 +39,10 @@ impl Sink for DuckdbSink {
         self.noting(self.writer.write(batch).await)
     }
 
+    fn table_of(&self, record: &Record) -> usize {
+        self.writer.table_of(record)
+    }
+
     /// It is repeated while the worker is idle, and opening the file would lock an analyst out.
     async fn check(&self) -> Result<(), WriteError> {
         match self.is_proven.load(Relaxed) && self.path.is_file() {

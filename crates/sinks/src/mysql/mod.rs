@@ -16,7 +16,7 @@ pub use config::*;
 pub(crate) use dialect::MysqlDialect;
 pub(crate) use server::Mysql;
 
-use crate::shared::sql::{Events, KeyRule, Meters, SqlSink, WriterOptions};
+use crate::shared::sql::{Events, KeyRule, Meters, SqlSection, SqlSink, WriterOptions};
 
 pub const SPEC: SinkSpec = SinkSpec::of::<MysqlConfig>("mysql", Some(OptionalWait::REMOTE));
 
@@ -35,13 +35,11 @@ impl SinkConfig for MysqlConfig {
             commit_seconds: Observation::MysqlCommitSeconds,
         };
         let options = WriterOptions {
-            auto_create: self.auto_create,
-            gather: None,
             meters: Some(meters),
+            ..self.writer_options()
         };
         let database = Arc::new(Mysql::new(self)?);
-        // As in nats-sinks. With `upsert_key` the newest message wins.
-        let layout = Arc::new(Events::new(&self.tables, KeyRule::LastWins));
+        let layout = Arc::new(Events::new(&self.tables, KeyRule::PeerId));
         Ok(Box::new(SqlSink::new(database, layout, options)))
     }
 }

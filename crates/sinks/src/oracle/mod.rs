@@ -26,7 +26,9 @@ use self::dialect::OracleDialect;
 use self::server::Oracle;
 use self::staging::Staging;
 use self::thin::Thin;
-use crate::shared::sql::{Database, Events, KeyRule, Layout, Meters, SqlSink, WriterOptions};
+use crate::shared::sql::{
+    Database, Events, KeyRule, Layout, Meters, SqlSection, SqlSink, WriterOptions,
+};
 
 pub const SPEC: SinkSpec =
     SinkSpec::of::<OracleConfig>("oracle", Some(OptionalWait::REMOTE)).not_tested_for_real();
@@ -66,13 +68,11 @@ impl OracleConfig {
             execute_seconds: Observation::OracleExecuteSeconds,
             commit_seconds: Observation::OracleCommitSeconds,
         };
-        // As in nats-sinks. With `upsert_key` the newest message wins.
-        let layout = Arc::new(Events::new(&self.tables, KeyRule::LastWins));
+        let layout = Arc::new(Events::new(&self.tables, KeyRule::PeerId));
         let staging = Staging::new(&self.staging, layout.tables());
         let options = WriterOptions {
-            auto_create: self.auto_create,
             meters: Some(meters),
-            ..WriterOptions::default()
+            ..self.writer_options()
         };
         let database = Arc::new(Oracle::new(self, driver, staging));
         Box::new(SqlSink::new(database, layout, options))

@@ -17,7 +17,7 @@ pub use config::*;
 pub(crate) use dialect::PostgresDialect;
 pub(crate) use server::Postgres;
 
-use crate::shared::sql::{Events, KeyRule, SqlSink, WriterOptions};
+use crate::shared::sql::{Events, KeyRule, SqlSection, SqlSink};
 
 pub const SPEC: SinkSpec = SinkSpec::of::<PostgresConfig>("postgres", Some(OptionalWait::REMOTE));
 
@@ -25,10 +25,7 @@ impl SinkConfig for PostgresConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         let database = Arc::new(Postgres::new(self)?);
         let layout = Arc::new(Events::new(&self.tables, KeyRule::NewestWins));
-        let options = WriterOptions {
-            auto_create: self.auto_create,
-            ..WriterOptions::default()
-        };
+        let options = self.writer_options();
         Ok(Box::new(SqlSink::new(database, layout, options)))
     }
 }

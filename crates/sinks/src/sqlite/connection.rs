@@ -41,6 +41,10 @@ impl Database for Sqlite {
         self.create.then_some(self.path.as_path())
     }
 
+    fn is_embedded(&self) -> bool {
+        true
+    }
+
     async fn connect(&self) -> Result<Box<dyn Connection>, DbError> {
         let (path, create) = (self.path.clone(), self.create);
         let file = Blocking::open(move || OpenFile::open(path, create)).await;

@@ -13,7 +13,7 @@ pub use config::*;
 pub use connection::Sqlite;
 pub(crate) use dialect::SqliteDialect;
 
-use crate::shared::sql::{Events, KeyRule, SqlSink, WriterOptions};
+use crate::shared::sql::{Events, KeyRule, SqlSection, SqlSink};
 
 pub const SPEC: SinkSpec = SinkSpec::of::<SqliteConfig>("sqlite", Some(OptionalWait::LOCAL));
 
@@ -21,10 +21,7 @@ impl SinkConfig for SqliteConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         let database = Arc::new(Sqlite::new(self.path.resolve()?, self.auto_create));
         let layout = Arc::new(Events::new(&self.tables, KeyRule::NewestWins));
-        let options = WriterOptions {
-            auto_create: self.auto_create,
-            ..WriterOptions::default()
-        };
+        let options = self.writer_options();
         Ok(Box::new(SqlSink::new(database, layout, options)))
     }
 }

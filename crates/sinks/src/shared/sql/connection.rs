@@ -1,15 +1,13 @@
 //! What the writer needs of a driver.
 
-use std::fmt::Display;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
-use nats_sink_model::record::{ErrorType, Reason, Rejection};
-use nats_sink_model::sink::{WriteError, async_trait};
+use nats_sink_model::sink::async_trait;
 
-use super::{Dialect, Identifier, Row, Table, TableName};
-use crate::shared::fields::{FieldType, Value};
+use super::{DbError, Description, Dialect, Row, Table, TableName};
+use crate::shared::fields::Value;
 
 /// A database that may be down.
 #[async_trait]
@@ -31,6 +29,11 @@ pub trait Database: Send + Sync {
         None
     }
 
+    /// It runs in this process, so no call to it can be lost on the way.
+    fn is_embedded(&self) -> bool {
+        false
+    }
+
     /// False closes the connection after each write, for a file that others must be able to open.
     fn keeps_connections(&self) -> bool {
         true
@@ -43,6 +46,9 @@ pub trait Database: Send + Sync {
 /// Takes each row of a query as it arrives.
 pub type EachRow<'a> = dyn FnMut(Vec<Value>) -> ControlFlow<()> + Send + 'a;
 
+/// By which one connection names another's work to the server.
+pub type SessionId = i64;
+
 /// One session. Dropping it rolls back what is not committed.
 #[async_trait]
 pub trait Connection: Send {
@@ -52,7 +58,7 @@ pub trait Connection: Send {
     async fn execute(&mut self, statement: &str) -> Result<(), DbError>;
 
     /// Holds only a few rows at a time. Values come in the type that the driver sees, which
-    /// [`FieldType::restore`] turns back into a column's own.
+    /// `FieldType::restore` turns back into a column's own.
     async fn query(
         &mut self,
         statement: &str,
@@ -63,7 +69,21 @@ pub trait Connection: Send {
     /// `None` if there is no such table.
     async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError>;
 
-    /// Adds any number of rows by the fastest means. A key that exists is a [`Fault::Conflict`].
+    /// Called in each write's transaction, before the table's rows. No write may commit unless the
+    /// table is still as `known`, so this, or a later call in the transaction, fails with
+    /// [`DbError::changed`]. The default suits a database whose transaction keeps out all others.
+    async fn hold_definition(
+        &mut self,
+        table: &Arc<Table>,
+        known: &Arc<Description>,
+    ) -> Result<(), DbError> {
+        match self.describe(&table.name).await?.as_ref() == Some(known) {
+            true => Ok(()),
+            false => Err(DbError::changed(table)),
+        }
+    }
+
+    /// Adds any number of rows by the fastest means. A key that exists is a conflict.
     async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError>;
 
     /// Like `insert`, but where a key exists only [`Table::updated`] changes. No key comes twice.
@@ -87,6 +107,31 @@ pub trait Connection: Send {
             self.query(&statement, &parameters, &mut keep).await?;
         }
         Ok(found)
+    }
+
+    /// After a write was refused and rolled back: the positions of rows whose own values the table
+    /// is certain to refuse, each with the cause. It spares a database that is slow to halve.
+    async fn refused_rows(
+        &mut self,
+        _table: &Arc<Table>,
+        _rows: &[Row],
+    ) -> Result<Vec<(usize, DbError)>, DbError> {
+        Ok(Vec::new())
+    }
+
+    /// With `None`, a call that outlasts its deadline is given up without asking the server.
+    fn session(&self) -> Option<SessionId> {
+        None
+    }
+
+    /// Whether another session is running a statement, and waits for neither a lock nor its client.
+    async fn is_at_work(&mut self, _other: SessionId) -> Result<bool, DbError> {
+        Ok(false)
+    }
+
+    /// Ends another session, which we have given up, so that its locks are released.
+    async fn end_session(&mut self, _other: SessionId) -> Result<(), DbError> {
+        Ok(())
     }
 
     /// A table through which all rows go, and which must be ready like their own.
@@ -129,111 +174,4 @@ pub trait Connection: Send {
 
     /// Returns once the database is let go.
     async fn close(self: Box<Self>) {}
-}
-
-/// A table as it exists.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Description {
-    pub columns: Vec<StoredColumn>,
-    /// The columns of the primary key and of each unique constraint.
-    pub unique_keys: Vec<Vec<String>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct StoredColumn {
-    pub name: String,
-    /// In the database's words.
-    pub type_name: String,
-    /// The type whose values it stores exactly or refuses. `None` if it may round them.
-    pub holds: Option<FieldType>,
-    /// It takes text that differs, as in case, for equal.
-    pub compares_loosely: bool,
-}
-
-impl StoredColumn {
-    /// From a row that starts with its name and its type.
-    pub fn from_row(row: &[Value], holds: fn(&str) -> Option<FieldType>) -> Self {
-        let type_name = row[1].to_text().unwrap_or_default();
-        Self {
-            name: row[0].to_text().unwrap_or_default(),
-            holds: holds(&type_name),
-            type_name,
-            compares_loosely: false,
-        }
-    }
-}
-
-impl Description {
-    /// `keys` are rows of a unique key's name and one of its columns, sorted by the former. A
-    /// table without columns does not exist.
-    pub fn of(columns: Vec<StoredColumn>, keys: &[Vec<Value>]) -> Option<Self> {
-        let column = |row: &Vec<Value>| row[1].to_text().unwrap_or_default();
-        let keys = keys.chunk_by(|left, right| left[0] == right[0]);
-        (!columns.is_empty()).then(|| Self {
-            columns,
-            unique_keys: keys.map(|key| key.iter().map(column).collect()).collect(),
-        })
-    }
-
-    pub fn column(&self, name: &Identifier) -> Option<&StoredColumn> {
-        self.columns.iter().find(|column| name.is(&column.name))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
-    /// A unique constraint refused a row.
-    Conflict,
-    /// A deadlock or the like, after which the transaction may be run again.
-    Contention,
-    /// Some row's value was refused.
-    BadRow,
-    Misconfigured,
-    /// Also every error that is not recognised.
-    Unavailable,
-}
-
-/// Databases quote values in their messages about rows, so a driver passes none of those on.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{reason}")]
-pub struct DbError {
-    pub fault: Fault,
-    pub reason: Reason,
-}
-
-impl DbError {
-    pub fn new(fault: Fault, reason: impl Display) -> Self {
-        let reason = Reason::new(reason);
-        Self { fault, reason }
-    }
-
-    /// `problem` says what is wrong with a row, without quoting it.
-    pub fn bad_row(problem: impl Display, column: Option<&Identifier>) -> Self {
-        let place = column.map(|name| format!(", in the column {name}"));
-        Self::new(
-            Fault::BadRow,
-            format_args!("{problem}{}", place.unwrap_or_default()),
-        )
-    }
-
-    /// For an error of a statement that had no record in it.
-    #[must_use]
-    pub fn blaming_no_record(self) -> Self {
-        match self.fault {
-            Fault::Conflict | Fault::BadRow => Self::new(Fault::Misconfigured, self.reason),
-            _ => self,
-        }
-    }
-}
-
-impl From<DbError> for WriteError {
-    fn from(DbError { fault, reason }: DbError) -> Self {
-        match fault {
-            Fault::Conflict | Fault::BadRow => {
-                Self::BadRecordWithin(Rejection::new(ErrorType::PermanentSink, reason))
-            }
-            Fault::Misconfigured => Self::Misconfigured(reason),
-            Fault::Contention | Fault::Unavailable => Self::Unavailable(reason),
-        }
-    }
 }

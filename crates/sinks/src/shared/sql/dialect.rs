@@ -1,6 +1,6 @@
 //! How one database spells statements. The defaults are standard SQL.
 
-use super::{Column, Identifier, KeyRule, StoredColumn, Table, TableName};
+use super::{Column, Identifier, StoredColumn, Table, TableName};
 use crate::shared::fields::FieldType;
 
 pub trait Dialect: Send + Sync {
@@ -44,6 +44,11 @@ pub trait Dialect: Send + Sync {
     /// True where nats-sinks finds rows by the configured key even if no constraint guards it.
     fn matches_any_key(&self) -> bool {
         false
+    }
+
+    /// Whether `stored` keeps the values of a column that is no typed field, or else refuses them.
+    fn keeps_values(&self, _column: &Column, _stored: &StoredColumn) -> bool {
+        true
     }
 
     fn create_table_words(&self) -> &'static str {
@@ -152,9 +157,9 @@ pub trait Dialect: Send + Sync {
             };
             format!("({})", join(table.key.iter().enumerate(), " AND ", equals))
         };
-        let lock = match table.rule() {
-            Some(KeyRule::NewestWins) => self.lock_clause(),
-            _ => "",
+        let lock = match table.newest_wins() {
+            true => self.lock_clause(),
+            false => "",
         };
         format!(
             "SELECT {} FROM {} WHERE {}{lock}",

@@ -102,9 +102,11 @@ fn event_column((field, name): (Field, &Identifier)) -> Column {
         | Field::MissionMetadata
         | Field::SecurityLabels => (Json, false, None),
     };
+    let is_alike_for_all = kind == Integer || matches!(field, Field::StreamName | Field::Metadata);
     Column {
         not_null,
         max_chars,
+        is_from_message: !is_alike_for_all,
         ..Column::new(name.clone(), kind)
     }
 }
@@ -137,7 +139,7 @@ fn table(config: &Tables, settings: &EventTable, shared_keys: KeyRule) -> Table 
         None => true,
         Some(chosen) if chosen.is_empty() => false,
         // The stamp says which message is the newest so far.
-        Some(_) if rule == KeyRule::NewestWins && [stream, sequence, time_ns].contains(at) => true,
+        Some(_) if rule != KeyRule::Position && [stream, sequence, time_ns].contains(at) => true,
         Some(chosen) => chosen.contains(at),
     };
     let updated: Vec<_> = (0..columns.len()).filter(is_updated).collect();
@@ -216,8 +218,12 @@ impl Layout for Events {
         &self.tables
     }
 
+    fn table_of(&self, record: &Record) -> usize {
+        self.config.position_for(&record.subject)
+    }
+
     fn row(&self, record: &Record, now: Timestamp) -> Result<(usize, Row), Rejection> {
-        let table = self.config.position_for(&record.subject);
+        let table = self.table_of(record);
         let payload = self.config.payload_mode.apply(record.payload())?;
         let id = self.message_id(record, table)?;
         let origin = &record.origin;

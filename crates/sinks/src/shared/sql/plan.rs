@@ -122,8 +122,7 @@ impl Plan {
     ) -> Verdict {
         let mut pairs = holder.marks.iter().filter_map(|held| mark.zip(Some(*held)));
         let is_repeat = pairs.clone().any(|(ours, held)| ours.is_same_message(held));
-        let is_outdated = table.rule() == Some(KeyRule::NewestWins)
-            && pairs.any(|(ours, held)| held.is_newer_than(ours));
+        let is_outdated = table.newest_wins() && pairs.any(|(ours, held)| held.is_newer_than(ours));
         match &table.on_conflict {
             OnConflict::Update(_) if is_repeat => {
                 // Written again, so that a replay fills in the fields that were added since.

@@ -13,6 +13,7 @@ use crate::shared::fields::{FieldType, Value};
 pub(super) struct Ready {
     /// With the key by which the database finds its rows.
     pub table: Arc<Table>,
+    pub description: Arc<Description>,
     /// A key stands for one row.
     pub key_is_unique: bool,
     /// No constraint sees to that, so each write must look for its keys first.
@@ -50,12 +51,20 @@ pub(super) async fn prepare(
     connection: &mut dyn Connection,
     table: &Arc<Table>,
     auto_create: bool,
+    allow_non_durable: bool,
 ) -> Result<Ready, DbError> {
     if let Some(staging) = connection.staging_table() {
         check_columns(connection, &staging, auto_create).await?;
     }
     let found = check_columns(connection, table, auto_create).await?;
-    check_key(table, &found, connection.dialect())
+    if let Some(cause) = found.non_durable.as_ref().filter(|_| !allow_non_durable) {
+        let problem = format!(
+            "{cause}, so rows whose messages are acknowledged can be lost; change the table, or \
+             set allow_non_durable"
+        );
+        return Err(misconfigured(table, problem));
+    }
+    check_key(table, &Arc::new(found), connection.dialect())
 }
 
 async fn check_columns(
@@ -70,8 +79,9 @@ async fn check_columns(
     let advice = "does not exist, or this account cannot see it; create it, or set auto_create";
     let found = found.ok_or_else(|| misconfigured(table, advice))?;
     for column in &table.columns {
-        check_column(table, column, &found)?;
+        check_column(table, column, &found, connection.dialect())?;
     }
+    check_takes_rows(table, &found)?;
     check_times(table, &found, connection.dialect())?;
     Ok(found)
 }
@@ -89,7 +99,7 @@ pub(super) async fn missing(
     for column in &table.columns {
         match column.is_field && found.column(&column.name).is_none() {
             true => missing.push(format!("the column {} of {name}", column.name)),
-            false => check_column(table, column, &found)?,
+            false => check_column(table, column, &found, connection.dialect())?,
         }
     }
     Ok(missing)
@@ -145,7 +155,28 @@ async fn create(
     }
 }
 
-fn check_column(table: &Table, column: &Column, found: &Description) -> Result<(), DbError> {
+fn check_takes_rows(table: &Table, found: &Description) -> Result<(), DbError> {
+    if let Some(refusal) = &found.refusal {
+        return Err(misconfigured(table, refusal));
+    }
+    let mut required = (found.columns.iter()).filter(|it| it.refuses_null && !it.has_default);
+    let Some(unfilled) = required.find(|it| !table.fills(&it.name)) else {
+        return Ok(());
+    };
+    let problem = format!(
+        "would refuse every row, because its column {} is NOT NULL and the sink does not fill it; \
+         give it a default, or add it to the fields",
+        unfilled.name
+    );
+    Err(misconfigured(table, problem))
+}
+
+fn check_column(
+    table: &Table,
+    column: &Column,
+    found: &Description,
+    dialect: &dyn Dialect,
+) -> Result<(), DbError> {
     let (name, kind) = (&column.name, column.kind);
     let problem = match found.column(name) {
         None if column.is_field => format!("has no column {name}; add it, or set auto_create"),
@@ -157,6 +188,11 @@ fn check_column(table: &Table, column: &Column, found: &Description) -> Result<(
                 stored.type_name
             )
         }
+        Some(stored) if !dialect.keeps_values(column, stored) => format!(
+            "has the column {name} as {}, which would change some values; make it {}",
+            stored.type_name,
+            dialect.column_type(column, table)
+        ),
         Some(_) => return Ok(()),
     };
     Err(misconfigured(table, problem))
@@ -199,7 +235,7 @@ fn holds(column: FieldType, field: FieldType) -> bool {
 
 fn check_key(
     table: &Arc<Table>,
-    found: &Description,
+    found: &Arc<Description>,
     dialect: &dyn Dialect,
 ) -> Result<Ready, DbError> {
     let name = |at: &usize| &table.columns[*at].name;
@@ -213,6 +249,7 @@ fn check_key(
     let sequence = (table.stamp).and_then(|stamp| found.column(name(&stamp.sequence)));
     let ready = Ready {
         table: Arc::clone(table),
+        description: Arc::clone(found),
         key_is_unique,
         key_is_unguarded: false,
         largest_sequence: sequence.and_then(|column| dialect.largest_integer(column)),
@@ -221,7 +258,7 @@ fn check_key(
         let names = join(key(), ", ", ToString::to_string);
         let problem = format!("has no primary key or unique constraint on ({names}); add one");
         match table.rule() {
-            Some(KeyRule::Position | KeyRule::LastWins) if dialect.matches_any_key() => {
+            Some(KeyRule::Position | KeyRule::PeerId) if dialect.matches_any_key() => {
                 let warning = misconfigured(table, problem);
                 tracing::warn!("{warning}, or two workers can store a key twice");
                 return Ok(Ready {
@@ -259,8 +296,9 @@ fn check_key(
         && table.rule() != Some(KeyRule::Position)
     {
         tracing::warn!(
-            "the key column {name} of {} takes text that differs in case, accents or padding for \
-             equal, so the second of two such messages is refused; give it a binary collation",
+            "the key column {name} of {} takes text that differs in case, accents, trailing spaces \
+             or beyond a prefix for equal, so the second of two such messages is refused; give it \
+             a binary collation without padding, and a key on all of it",
             table.name
         );
     }

@@ -14,6 +14,11 @@ pub type Row = Arc<[Value]>;
 pub trait Layout: Send + Sync {
     fn tables(&self) -> &[Arc<Table>];
 
+    /// The position of the record's table.
+    fn table_of(&self, _record: &Record) -> usize {
+        0
+    }
+
     /// The position of the record's table, and its row. `now` is the same throughout a write.
     fn row(&self, record: &Record, now: Timestamp) -> Result<(usize, Row), Rejection>;
 }
@@ -27,6 +32,8 @@ pub struct Column {
     pub max_chars: Option<u16>,
     /// A typed field. A table that lacks it is given it, and one that has it must hold it exactly.
     pub is_field: bool,
+    /// Its values are the message's own. The others, such as times, fit all rows or none.
+    pub is_from_message: bool,
 }
 
 impl Column {
@@ -37,6 +44,7 @@ impl Column {
             not_null: false,
             max_chars: None,
             is_field: false,
+            is_from_message: true,
         }
     }
 }
@@ -65,8 +73,9 @@ pub struct Stamp {
 pub enum KeyRule {
     /// The key is a place in a stream, so the stream was re-created. Nothing is overwritten.
     Position,
-    /// The key is shared on purpose, and the message that is written last wins.
-    LastWins,
+    /// Like `NewestWins`, for an id in a table that nats-sinks may have made without a constraint
+    /// on it.
+    PeerId,
     /// The key is shared on purpose, and the message that the stream stored last wins.
     NewestWins,
 }
@@ -87,6 +96,21 @@ pub struct Table {
 impl Table {
     pub fn rule(&self) -> Option<KeyRule> {
         self.stamp.map(|stamp| stamp.rule)
+    }
+
+    /// Messages share keys on purpose, and the newest of them wins.
+    pub fn newest_wins(&self) -> bool {
+        self.rule().is_some_and(|rule| rule != KeyRule::Position)
+    }
+
+    /// Whether we write a column of this name.
+    pub fn fills(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column.name.is(name))
+    }
+
+    /// Whether we write a column of this name, with a value that is the message's own.
+    pub fn is_from_message(&self, name: &str) -> bool {
+        (self.columns.iter()).any(|column| column.is_from_message && column.name.is(name))
     }
 
     /// The positions of the columns that a conflict changes.

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nats_sink_model::record::{Reason, Record, Rejection};
 use nats_sink_model::sink::{
@@ -18,7 +18,8 @@ use super::plan::{Entry, Verdict, plan};
 use super::pool::{Lease, Pool};
 use super::schema::{self, Ready};
 use super::{
-    Connection, Database, DbError, Fault, KeyRule, Layout, Meters, OnConflict, Row, Table,
+    Connection, Database, DbError, Description, Fault, KeyRule, Layout, Meters, OnConflict, Row,
+    Table, with_deadlines,
 };
 use crate::shared::disk::examine_directory;
 use crate::shared::foresight::Foresight;
@@ -30,6 +31,9 @@ const ATTEMPTS: usize = 3;
 pub struct WriterOptions {
     /// Creates missing schemas and tables, and the columns of typed fields.
     pub auto_create: bool,
+    pub allow_non_durable: bool,
+    /// `None` is for a database that has its deadlines already.
+    pub timeout: Option<Duration>,
     pub gather: Option<Gather>,
     pub meters: Option<Meters>,
 }
@@ -49,6 +53,7 @@ pub struct SqlSink {
 struct Share {
     index: usize,
     table: Arc<Table>,
+    description: Arc<Description>,
     entries: Vec<Entry>,
     key_is_unique: bool,
     key_is_unguarded: bool,
@@ -61,6 +66,10 @@ impl SqlSink {
         layout: Arc<dyn Layout>,
         options: WriterOptions,
     ) -> Self {
+        let database = match options.timeout {
+            Some(limit) => with_deadlines(database, limit),
+            None => database,
+        };
         let encoder = Arc::clone(&layout);
         Self {
             rows: Foresight::new(move |record, now| encoder.row(record, now)),
@@ -78,7 +87,13 @@ impl SqlSink {
             return Ok(ready.clone());
         }
         let table = &self.layout.tables()[index];
-        let ready = schema::prepare(connection, table, self.options.auto_create).await;
+        let ready = schema::prepare(
+            connection,
+            table,
+            self.options.auto_create,
+            self.options.allow_non_durable,
+        )
+        .await;
         let ready = ready.map_err(DbError::blaming_no_record)?;
         Ok(known[index].insert(ready).clone())
     }
@@ -112,18 +127,28 @@ impl SqlSink {
         }
     }
 
+    async fn prepare(
+        &self,
+        connection: &mut dyn Connection,
+        shares: &mut [Share],
+    ) -> Result<(), DbError> {
+        for share in shares {
+            let ready = self.ready(connection, share.index).await?;
+            (share.entries.iter()).try_for_each(|entry| ready.check_sequence(&entry.row))?;
+            (share.table, share.key_is_unique) = (ready.table, ready.key_is_unique);
+            (share.description, share.key_is_unguarded) =
+                (ready.description, ready.key_is_unguarded);
+        }
+        Ok(())
+    }
+
     async fn store_on(
         &self,
         connection: &mut dyn Connection,
         shares: &mut [Share],
         mut look_first: bool,
     ) -> Result<(), DbError> {
-        for share in shares.iter_mut() {
-            let ready = self.ready(connection, share.index).await?;
-            (share.entries.iter()).try_for_each(|entry| ready.check_sequence(&entry.row))?;
-            (share.table, share.key_is_unique) = (ready.table, ready.key_is_unique);
-            share.key_is_unguarded = ready.key_is_unguarded;
-        }
+        self.prepare(connection, shares).await?;
         let mut attempts = 1;
         while let Err(error) = self.transact(connection, shares, look_first).await {
             if matches!(error.fault, Fault::Unavailable | Fault::Misconfigured) {
@@ -133,10 +158,18 @@ impl SqlSink {
                 .rollback()
                 .await
                 .map_err(DbError::blaming_no_record)?;
-            if error.fault == Fault::BadRow || attempts == ATTEMPTS {
-                return Err(error);
+            match error.fault {
+                _ if attempts == ATTEMPTS => return Err(error),
+                Fault::Changed => {
+                    self.ready.lock().await.fill(None);
+                    self.prepare(connection, shares).await?;
+                }
+                Fault::BadRow => return Err(error),
+                // Without a look, the cause may be a row that is there already.
+                Fault::Suspect if look_first => return Err(error),
+                _ => look_first = true,
             }
-            (attempts, look_first) = (attempts + 1, true);
+            attempts += 1;
         }
         // A table without a stamp is not read, so its conflicts show only as a failed attempt.
         let met_keys = |share: &Share| match share.table.stamp {
@@ -187,7 +220,7 @@ impl SqlSink {
                 }
             }
             if missing.len() == known {
-                schema::prepare(connection, table, false).await?;
+                schema::prepare(connection, table, false, self.options.allow_non_durable).await?;
                 try_rights(connection, table).await?;
             }
         }
@@ -210,6 +243,7 @@ async fn try_rights(connection: &mut dyn Connection, table: &Table) -> Result<()
 impl Share {
     async fn load(&mut self, connection: &mut dyn Connection, look: bool) -> Result<(), DbError> {
         let (table, unique) = (&self.table, self.key_is_unique);
+        connection.hold_definition(table, &self.description).await?;
         let mut stored = Vec::new();
         if (look || self.key_is_unguarded) && table.stamp.is_some() {
             let rows: Vec<_> = self.entries.iter().map(|entry| entry.row.clone()).collect();
@@ -255,6 +289,7 @@ impl Sink for SqlSink {
         let share = |(index, table)| Share {
             index,
             table: Arc::clone(table),
+            description: Arc::default(),
             entries: Vec::new(),
             key_is_unique: false,
             key_is_unguarded: false,
@@ -297,6 +332,10 @@ impl Sink for SqlSink {
             }
         }
         Ok(outcomes.into_iter().flatten().collect())
+    }
+
+    fn table_of(&self, record: &Record) -> usize {
+        self.layout.table_of(record)
     }
 
     fn foresee(&self, next: Vec<Arc<Record>>) {

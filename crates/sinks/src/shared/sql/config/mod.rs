@@ -8,7 +8,7 @@ use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::json::Json;
 
 pub(crate) use self::resolve::{SharedFields, TableFields};
-use super::Tables;
+use super::{Tables, WriterOptions};
 
 /// Declares a SQL sink's section: its own fields, and then those that all of them have. A sink that
 /// gives `update_columns` declares that field, `mode` and `table_routes` itself.
@@ -52,6 +52,13 @@ macro_rules! sql_section {
                 table: String = "NATS_SINK_EVENTS",
                 /// Creates the tables that are missing, and the columns of new `fields`.
                 auto_create: bool = false,
+                /// Writes to a table whose committed rows a crash can take, such as an `UNLOGGED`
+                /// one.
+                allow_non_durable: bool = false,
+                /// How long a call may go without an answer before the connection is replaced. A
+                /// write that the database is still working on gets twenty times as long.
+                timeout_seconds: nats_sink_model::config::PositiveFloat<86_400> =
+                    $crate::shared::sql::DEFAULT_TIMEOUT.as_secs_f64(),
                 /// How a payload that is not JSON is stored.
                 payload_mode: nats_sink_model::record::PayloadMode = "json_or_envelope",
                 /// Short for `columns.payload`, which it overrides.
@@ -73,6 +80,16 @@ macro_rules! sql_section {
         }
 
         impl $crate::shared::sql::SqlSection for $name {
+            fn writer_options(&self) -> $crate::shared::sql::WriterOptions {
+                $crate::shared::sql::WriterOptions {
+                    auto_create: self.auto_create,
+                    allow_non_durable: self.allow_non_durable,
+                    timeout: Some(self.timeout_seconds.seconds()),
+                    gather: None,
+                    meters: None,
+                }
+            }
+
             fn tables(
                 &self,
                 reader: &mut nats_sink_model::config::Reader,
@@ -110,6 +127,8 @@ pub(crate) use sql_section;
 
 /// A section declared with `sql_section!`.
 pub trait SqlSection: Setting {
+    fn writer_options(&self) -> WriterOptions;
+
     /// `None` only after reporting a fault.
     fn tables(&self, reader: &mut Reader) -> Option<Tables>;
 }
