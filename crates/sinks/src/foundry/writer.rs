@@ -6,9 +6,9 @@ use nats_sink_model::sink::{Outcome, async_trait};
 
 use super::FoundryConfig;
 use crate::shared::document::joined_labels;
-use crate::shared::palantir::{Answer, Limits, PalantirSink, Product, Service};
+use crate::shared::palantir::{Answer, Limits, PalantirSink, Product, Service, must_wait};
 
-const RECORD_ERRORS: &[&str] = &["RecordDoesNotMatchStreamSchema", "RecordTooLarge"];
+const RECORD_ERRORS: &[&str] = &["RecordDoesNotMatchStreamSchema"];
 
 pub(super) struct Foundry {
     config: FoundryConfig,
@@ -96,19 +96,19 @@ impl Product for Foundry {
         while let Some(part) = parts.pop() {
             let outcome = match service.post(self.body(part).into()).await {
                 Answer::Accepted(receipt) => by_receipt(receipt.as_ref(), part.len()),
-                Answer::Refused(rejection) => Outcome::Rejected(rejection),
+                Answer::TooLarge(rejection) => Outcome::Rejected(rejection),
+                Answer::Unexplained(rejection) => Outcome::Suspect(rejection),
                 Answer::Conflict(reason) | Answer::Failed(reason) => Outcome::Retry(reason),
             };
             match outcome {
-                Outcome::Rejected(_) if part.len() > 1 => {
+                Outcome::Rejected(_) | Outcome::Suspect(_) if part.len() > 1 => {
                     let (left, right) = part.split_at(part.len() / 2);
                     parts.extend([right, left]);
                 }
-                Outcome::Retry(_) => {
-                    outcomes.resize(items.len(), outcome);
-                    break;
-                }
                 _ => outcomes.resize(outcomes.len() + part.len(), outcome),
+            }
+            if outcomes.last().is_some_and(must_wait) {
+                break;
             }
         }
         outcomes
@@ -128,7 +128,7 @@ fn by_receipt(receipt: Option<&Json>, sent: usize) -> Outcome {
     match (accepted, duplicates, count("rejected_records", 0)) {
         (_, _, Some(1..)) => {
             let reason = "Foundry counted the record as rejected";
-            Outcome::Rejected(Rejection::new(ErrorType::PermanentSink, reason))
+            Outcome::Suspect(Rejection::new(ErrorType::PermanentSink, reason))
         }
         (Some(0), Some(old), Some(0)) if old == sent => Outcome::Duplicate,
         (Some(new), Some(old), Some(0)) if new.checked_add(old) == Some(sent) => Outcome::Stored,

@@ -6,7 +6,7 @@ use nats_sink_model::sink::{Outcome, async_trait};
 
 use super::{GothamConfig, TypeName};
 use crate::shared::document::joined_labels;
-use crate::shared::palantir::{Answer, Limits, PalantirSink, Product, Service};
+use crate::shared::palantir::{Answer, Limits, PalantirSink, Product, Service, must_wait};
 
 const RECORD_ERRORS: &[&str] = &["InvalidPropertyValue"];
 
@@ -69,7 +69,8 @@ impl Gotham {
         match answer {
             Answer::Accepted(Some(body)) if has_key(&body) => Outcome::Stored,
             Answer::Accepted(_) => Outcome::Retry("Gotham's answer has no primaryKey".into()),
-            Answer::Refused(rejection) => Outcome::Rejected(rejection),
+            Answer::TooLarge(rejection) => Outcome::Rejected(rejection),
+            Answer::Unexplained(rejection) => Outcome::Suspect(rejection),
             Answer::Conflict(_) if self.0.treat_conflict_as_duplicate => Outcome::Duplicate,
             Answer::Conflict(reason) => {
                 let advice = "if that means stored, set treat_conflict_as_duplicate";
@@ -135,7 +136,7 @@ impl Product for Gotham {
         let mut outcomes = Vec::with_capacity(items.len());
         for item in items {
             outcomes.push(self.outcome(service.post(item.clone().into()).await));
-            if matches!(outcomes.last(), Some(Outcome::Retry(_))) {
+            if outcomes.last().is_some_and(must_wait) {
                 break;
             }
         }

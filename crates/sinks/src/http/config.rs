@@ -5,6 +5,7 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section};
 
+use super::RetryStatuses;
 use crate::shared::endpoint::{
     AllowedHost, Endpoint, EndpointPolicy, HeaderMap, HeaderValue, RequestHeader, RetryConfig,
 };
@@ -40,9 +41,10 @@ section! {
         max_response_bytes: Int<0, 1_048_576> = 65_536,
         /// The statuses by which the endpoint says that it has stored the record.
         success_statuses: Set<Status, 64> = Json::array([200_i64, 201, 202, 204]),
-        /// The statuses that mean "try again".
-        retry_statuses: Set<Status, 64> = Json::array([408_i64, 425, 429, 500, 502, 503, 504]),
-        /// More statuses that blame the message and make it a dead letter, such as 404 or 409.
+        /// The statuses that mean "try again". If you write the list, none of them ever makes a
+        /// dead letter. If not, a message that keeps getting 500 while others are stored does.
+        retry_statuses: RetryStatuses,
+        /// The statuses that blame the message and make it a dead letter at once, such as 422.
         reject_statuses: Set<Status, 64> = EMPTY_LIST,
         /// How many requests may be in flight. Above 1, only messages with the same idempotency
         /// key keep their order.
@@ -85,7 +87,7 @@ impl HttpConfig {
                 r.at(name.as_str(), |r| r.refuse::<()>(problem))
             });
         }
-        let (successes, retries) = (&self.success_statuses, &self.retry_statuses);
+        let (successes, retries) = (&self.success_statuses, &self.retry_statuses.list);
         reader.require(
             !successes.is_empty(),
             "success_statuses",

@@ -11,6 +11,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
 
 pub use config::*;
+pub use status::RetryStatuses;
 
 pub const SPEC: SinkSpec = SinkSpec::of::<HttpConfig>("http", Some(OptionalWait::REMOTE));
 

@@ -29,7 +29,7 @@ fn keys(server: &Recorder) -> Vec<String> {
 fn receiver(more: &str) -> Receiver {
     Receiver::start(
         "http",
-        |server| settings(server, more),
+        |server| settings(server, &format!(r#", "reject_statuses": [422] {more}"#)),
         |request| {
             let envelope = Json::parse(&request.body).unwrap();
             let payload = envelope.get("payload").filter(|p| p.get("n").is_some());
@@ -52,11 +52,13 @@ async fn only_a_status_that_blames_the_message_makes_a_dead_letter() {
     let unusual =
         r#", "reject_statuses": [404], "success_statuses": [409], "retry_statuses": [400]"#;
     let endpoints = [
-        203, 301, 307, 401, 402, 403, 404, 405, 409, 410, 421, 426, 429, 500, 501, 507,
+        203, 301, 307, 401, 402, 403, 404, 405, 409, 410, 414, 421, 426, 429, 501, 503, 507,
     ];
     for (more, fate, statuses) in [
         ("", "S", &[200, 201, 202, 204][..]),
-        ("", "L", &[400, 413, 415, 422]),
+        ("", "L", &[413]),
+        ("", "?", &[400, 406, 411, 412, 415, 422, 428, 431, 451, 500]),
+        (r#", "retry_statuses": [415, 500]"#, "W", &[415, 500]),
         ("", "W", &endpoints),
         (unusual, "S", &[409]),
         (unusual, "L", &[404, 500]),
@@ -74,6 +76,14 @@ async fn only_a_status_that_blames_the_message_makes_a_dead_letter() {
     }
 }
 
+#[tokio::test]
+async fn an_answer_that_says_when_to_come_back_makes_no_suspect() {
+    for status in [400, 500] {
+        let server = Recorder::scripted([Reply::status(status).header("retry-after", "0")]);
+        assert_eq!(fates(&*sink(&server, ""), &numbered(1)).await, "W");
+    }
+}
+
 #[test]
 fn a_redirect_cannot_be_declared_a_success() {
     let settings = settings(&answering(&[200]), r#", "success_statuses": [200, 302]"#);
@@ -83,7 +93,7 @@ fn a_redirect_cannot_be_declared_a_success() {
 
 #[tokio::test]
 async fn requests_go_in_order_on_one_connection_and_none_overtakes_a_failure() {
-    let server = answering(&[200, 400, 200, 503, 200]);
+    let server = answering(&[200, 413, 200, 503, 200]);
     assert_eq!(fates(&*sink(&server, ""), &numbered(6)).await, "SLSWWW");
     let expected = [1, 2, 3, 4].map(|n| format!("stream-sequence:EVENTS:{n}"));
     assert_eq!(keys(&server), expected);

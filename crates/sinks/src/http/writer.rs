@@ -49,30 +49,42 @@ impl HttpSink {
             Err(rejection) => return Outcome::Rejected(rejection.clone()),
         };
         let delivered = self.retrier.run(|| self.attempt(request)).await;
-        delivered.unwrap_or_else(Outcome::Retry)
+        delivered.unwrap_or_else(|Undelivered(outcome)| outcome)
     }
 
-    async fn attempt(&self, request: &Request<Bytes>) -> Result<Outcome, Setback> {
+    async fn attempt(&self, request: &Request<Bytes>) -> Result<Outcome, Setback<Undelivered>> {
         let response = self.client.send(request).await?;
-        let answered = |advice| {
-            let status = response.status.as_u16();
-            Reason::new(format_args!("the endpoint answered HTTP {status}{advice}"))
+        let (status, retry_after) = (response.status.as_u16(), response.retry_after());
+        let answered =
+            |advice| Reason::from(format!("the endpoint answered HTTP {status}{advice}"));
+        let refusal = || Rejection::new(ErrorType::PermanentSink, answered(""));
+        let again = |outcome| Setback {
+            reason: Undelivered(outcome),
+            retry_after,
         };
-        match self.config.verdict(response.status.as_u16()) {
+        match self.config.verdict(status) {
             Verdict::Stored => Ok(Outcome::Stored),
-            Verdict::Rejected => {
-                let rejection = Rejection::new(ErrorType::PermanentSink, answered(""));
-                Ok(Outcome::Rejected(rejection))
+            Verdict::Rejected => Ok(Outcome::Rejected(refusal())),
+            Verdict::Unexplained if retry_after.is_none() => Ok(Outcome::Suspect(refusal())),
+            Verdict::Crashed if retry_after.is_none() => Err(again(Outcome::Suspect(refusal()))),
+            // An endpoint that says when to come back does not blame the message.
+            Verdict::TryAgain | Verdict::Crashed | Verdict::Unexplained => {
+                Err(again(Outcome::Retry(answered(""))))
             }
-            Verdict::TryAgain => Err(Setback {
-                reason: answered(""),
-                retry_after: response.retry_after(),
-            }),
             Verdict::EndpointsFault(advice) => {
-                self.retrier.note(response.retry_after());
+                self.retrier.note(retry_after);
                 Ok(Outcome::Retry(answered(advice)))
             }
         }
+    }
+}
+
+/// The outcome of a request once its retries are spent.
+struct Undelivered(Outcome);
+
+impl From<Reason> for Undelivered {
+    fn from(reason: Reason) -> Self {
+        Self(Outcome::Retry(reason))
     }
 }
 

@@ -13,16 +13,16 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 /// For a longer wait the messages go back to NATS, so that they do not hold up a shutdown.
 const LONGEST_WAIT_IN_HAND: Duration = Duration::from_secs(10);
 
-/// A failure that the same request may not meet again.
-pub(crate) struct Setback {
-    pub reason: Reason,
+/// A failure that the same request may not meet again. `E` is what it comes to if it does.
+pub(crate) struct Setback<E = Reason> {
+    pub reason: E,
     pub retry_after: Option<Duration>,
 }
 
-impl From<Reason> for Setback {
+impl<E: From<Reason>> From<Reason> for Setback<E> {
     fn from(reason: Reason) -> Self {
         Self {
-            reason,
+            reason: reason.into(),
             retry_after: None,
         }
     }
@@ -43,9 +43,10 @@ impl Retrier {
     }
 
     /// Calls `attempt` until it gives `Ok` or the retries are spent.
-    pub async fn run<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, Reason>
+    pub async fn run<T, E, F>(&self, attempt: impl Fn() -> F) -> Result<T, E>
     where
-        F: Future<Output = Result<T, Setback>>,
+        E: From<Reason>,
+        F: Future<Output = Result<T, Setback<E>>>,
     {
         let mut retries = 0;
         loop {

@@ -72,17 +72,6 @@ impl Lanes {
     }
 }
 
-/// A batch of which nothing got through means that the destination is down.
-pub(crate) fn whole_or_each(outcomes: Vec<Outcome>) -> Result<Vec<Outcome>, WriteError> {
-    let is_retry = |outcome: &Outcome| matches!(outcome, Outcome::Retry(_));
-    match outcomes.first() {
-        Some(Outcome::Retry(reason)) if outcomes.iter().all(is_retry) => {
-            Err(WriteError::Unavailable(reason.clone()))
-        }
-        _ => Ok(outcomes),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::Mutex;

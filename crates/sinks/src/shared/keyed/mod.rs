@@ -13,7 +13,7 @@ mod store;
 
 pub use config::{BodyFormat, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy, SkipOrFail};
 pub(crate) use documents::{Documents, Entry, Found, KeyValue, Limit};
-pub(crate) use lanes::{Lanes, whole_or_each};
+pub(crate) use lanes::Lanes;
 pub(crate) use prepared::Prepared;
 pub(crate) use sink::KeyedSink;
 pub(crate) use store::{Failure, KeyedStore, Occupant, Twin};

@@ -6,14 +6,13 @@ use nats_sink_model::record::{ErrorType, Record, Rejection};
 use nats_sink_model::sink::{Examined, Outcome, Sink, WriteError, async_trait};
 
 use super::Service;
-use crate::shared::keyed::whole_or_each;
 
 /// What Foundry and Gotham do differently.
 #[async_trait]
 pub(crate) trait Product: Send + Sync {
     fn encode(&self, record: &Record) -> Result<String, Rejection>;
 
-    /// Sends the items in order, and gives an outcome for each up to the first `Retry`, at least.
+    /// Sends the items in order, and gives an outcome for each up to the first that must wait.
     async fn send(&self, service: &Service, items: &[String]) -> Vec<Outcome>;
 }
 
@@ -63,47 +62,48 @@ impl<P: Product> PalantirSink<P> {
         batch.items.len() < self.limits.items && bytes <= self.limits.batch_bytes
     }
 
-    /// Returns the `Retry` that ends the write, if there is one.
-    async fn flush(&self, batch: Batch, outcomes: &mut [Option<Outcome>]) -> Option<Outcome> {
+    /// False if a record must wait, which ends the write.
+    async fn flush(&self, batch: Batch, outcomes: &mut [Outcome]) -> bool {
         if batch.items.is_empty() {
-            return None;
+            return true;
         }
         let answers = self.product.send(&self.service, &batch.items).await;
-        let failure = answers.iter().find(|one| matches!(one, Outcome::Retry(_)));
-        let failure = failure.cloned();
+        let may_go_on = !answers.iter().any(must_wait);
         for (position, answer) in batch.positions.into_iter().zip(answers) {
-            outcomes[position] = Some(answer);
+            outcomes[position] = answer;
         }
-        failure
+        may_go_on
     }
+}
+
+/// The records after such a one may meet the same fate, so the engine decides whether to go on.
+pub(crate) fn must_wait(outcome: &Outcome) -> bool {
+    matches!(outcome, Outcome::Retry(_) | Outcome::Suspect(_))
 }
 
 #[async_trait]
 impl<P: Product> Sink for PalantirSink<P> {
     async fn write(&self, records: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
-        let (mut outcomes, mut batch) = (vec![None; records.len()], Batch::default());
-        let failure = 'sending: {
-            for (position, record) in records.iter().enumerate() {
-                let item = match self.encode(record) {
-                    Ok(item) => item,
-                    Err(rejection) => {
-                        outcomes[position] = Some(Outcome::Rejected(rejection));
-                        continue;
-                    }
-                };
-                if !self.has_room(&batch, &item)
-                    && let Some(retry) = self.flush(std::mem::take(&mut batch), &mut outcomes).await
-                {
-                    break 'sending Some(retry);
+        let (mut outcomes, mut batch) = (vec![Outcome::Untried; records.len()], Batch::default());
+        for (position, record) in records.iter().enumerate() {
+            let item = match self.encode(record) {
+                Ok(item) => item,
+                Err(rejection) => {
+                    outcomes[position] = Outcome::Rejected(rejection);
+                    continue;
                 }
-                batch.bytes += item.len();
-                batch.positions.push(position);
-                batch.items.push(item);
+            };
+            if !self.has_room(&batch, &item)
+                && !self.flush(std::mem::take(&mut batch), &mut outcomes).await
+            {
+                return Ok(outcomes);
             }
-            self.flush(batch, &mut outcomes).await
-        };
-        let outcomes = outcomes.into_iter();
-        whole_or_each(outcomes.filter_map(|one| one.or(failure.clone())).collect())
+            batch.bytes += item.len();
+            batch.positions.push(position);
+            batch.items.push(item);
+        }
+        self.flush(batch, &mut outcomes).await;
+        Ok(outcomes)
     }
 
     async fn check(&self) -> Result<(), WriteError> {

@@ -20,7 +20,7 @@ pub(crate) struct ServiceSettings<'a> {
 
 pub(crate) struct Service {
     name: &'static str,
-    /// The values of `errorName` that blame a record. Any other blames the config.
+    /// The values of `errorName` that a record can cause. Any other blames the config.
     record_errors: &'static [&'static str],
     template: Request<()>,
     bearer: Bearer,
@@ -31,10 +31,18 @@ pub(crate) struct Service {
 pub(crate) enum Answer {
     /// With the body, if there is one.
     Accepted(Option<Json>),
-    /// Nothing was stored, because of some record.
-    Refused(Rejection),
+    /// Nothing was stored, because the request or a record in it is too large.
+    TooLarge(Rejection),
+    /// A record may be the cause, or a schema or a fault that all records would meet.
+    Unexplained(Rejection),
     Conflict(Reason),
     Failed(Reason),
+}
+
+impl From<Reason> for Answer {
+    fn from(reason: Reason) -> Self {
+        Self::Failed(reason)
+    }
 }
 
 impl Service {
@@ -67,10 +75,10 @@ impl Service {
 
     pub async fn post(&self, body: Bytes) -> Answer {
         let answer = self.retrier.run(|| self.attempt(&body)).await;
-        answer.unwrap_or_else(Answer::Failed)
+        answer.unwrap_or_else(|last| last)
     }
 
-    async fn attempt(&self, body: &Bytes) -> Result<Answer, Setback> {
+    async fn attempt(&self, body: &Bytes) -> Result<Answer, Setback<Answer>> {
         let mut response = self.send(body).await?;
         if response.status == 401 && self.bearer.forget().await {
             response = self.send(body).await?;
@@ -86,20 +94,25 @@ impl Service {
         let status = response.status.as_u16();
         let detail = name.map(|name| format!(" {name:.80}")).unwrap_or_default();
         let answered = |advice| format!("{} answered HTTP {status}{detail}{advice}", self.name);
-        let blames_a_record = name.is_none_or(|name| self.record_errors.contains(&name));
+        let may_be_a_record = name.is_none_or(|name| self.record_errors.contains(&name));
         let may_retry = response.header("qos-retry-hint") != Some("do-not-retry");
-        let refused = || Answer::Refused(Rejection::new(ErrorType::PermanentSink, answered("")));
+        let refusal = || Rejection::new(ErrorType::PermanentSink, answered(""));
         let retry_after = response.retry_after();
         Ok(match status {
             408 | 425 | 429 | 500 | 502..=504 if may_retry => {
-                let reason = answered("").into();
+                let reason = match (status, retry_after) {
+                    (500, None) => Answer::Unexplained(refusal()),
+                    _ => Answer::Failed(answered("").into()),
+                };
                 return Err(Setback {
                     reason,
                     retry_after,
                 });
             }
-            400 | 422 if blames_a_record => refused(),
-            413 => refused(),
+            413 => Answer::TooLarge(refusal()),
+            400 | 422 if name == Some("RecordTooLarge") => Answer::TooLarge(refusal()),
+            400 | 422 if may_be_a_record => Answer::Unexplained(refusal()),
+            500 if retry_after.is_none() => Answer::Unexplained(refusal()),
             409 => Answer::Conflict(answered("").into()),
             300..400 => Answer::Failed(answered("; redirects are not followed").into()),
             401 | 403 => Answer::Failed(answered("; check the token and its permissions").into()),

@@ -61,7 +61,7 @@ fn publish_records(request: &Recorded) -> Result<(Vec<Json>, Reply), Reply> {
             .cloned()
     };
     let payloads: Option<_> = records.iter().map(payload).collect();
-    let payloads = payloads.ok_or(error(400, "RecordDoesNotMatchStreamSchema"))?;
+    let payloads = payloads.ok_or(error(413, "RecordTooLarge"))?;
     Ok((payloads, Reply::status(204)))
 }
 
@@ -76,7 +76,7 @@ fn create_object(request: &Recorded) -> Result<(Vec<Json>, Reply), Reply> {
     let payload = property
         .and_then(|p| p.get("value"))
         .filter(|p| p.get("n").is_some());
-    let payload = payload.ok_or(error(400, "InvalidPropertyValue"))?;
+    let payload = payload.ok_or(Reply::status(413))?;
     Ok((vec![payload.clone()], created()))
 }
 
@@ -108,11 +108,13 @@ async fn each_class_of_error_has_its_outcome_and_its_number_of_attempts() {
         (
             "foundry",
             error(400, "RecordDoesNotMatchStreamSchema"),
-            "L",
+            "?",
             1,
         ),
         ("foundry", error(413, "RecordTooLarge"), "L", 1),
-        ("foundry", Reply::status(400), "L", 1),
+        ("foundry", Reply::status(400), "?", 1),
+        ("foundry", Reply::status(500), "?", 3),
+        ("foundry", Reply::status(415), "W", 1),
         ("foundry", error(400, "InvalidStreamNoSchema"), "W", 1),
         ("foundry", error(404, "StreamNotFound"), "W", 1),
         ("foundry", Reply::status(401), "W", 1),
@@ -127,14 +129,15 @@ async fn each_class_of_error_has_its_outcome_and_its_number_of_attempts() {
         ("foundry", no_retry, "W", 1),
         ("foundry", ok("<html>Sign in"), "W", 1),
         ("foundry", ok(r#"{"accepted_records":0}"#), "W", 1),
-        ("foundry", ok(r#"{"rejected_records":1}"#), "L", 1),
+        ("foundry", ok(r#"{"rejected_records":1}"#), "?", 1),
         (
             "foundry",
             ok(r#"{"accepted_records":0,"duplicate_records":1}"#),
             "D",
             1,
         ),
-        ("gotham", error(400, "InvalidPropertyValue"), "L", 1),
+        ("gotham", error(400, "InvalidPropertyValue"), "?", 1),
+        ("gotham", Reply::status(500), "?", 3),
         (
             "gotham",
             error(400, "MissingRepresentativePropertyTypes"),
@@ -163,11 +166,7 @@ async fn each_class_of_error_has_its_outcome_and_its_number_of_attempts() {
 
 #[tokio::test]
 async fn gotham_answers_for_each_object_so_that_none_is_created_again() {
-    let replies = [
-        created(),
-        error(400, "InvalidPropertyValue"),
-        Reply::status(409),
-    ];
+    let replies = [created(), Reply::status(413), Reply::status(409)];
     let server = Recorder::scripted(replies.into_iter().chain([Reply::status(403)]));
     let more = r#", "treat_conflict_as_duplicate": true, "batch_size": 2"#;
     assert_eq!(
@@ -175,6 +174,18 @@ async fn gotham_answers_for_each_object_so_that_none_is_created_again() {
         "SLDWWW"
     );
     assert_eq!(server.requests().len(), 4);
+}
+
+#[tokio::test]
+async fn a_schema_that_fits_no_record_rejects_none_and_costs_few_requests() {
+    for (product, name, requests) in [
+        ("foundry", "RecordDoesNotMatchStreamSchema", 4),
+        ("gotham", "InvalidPropertyValue", 1),
+    ] {
+        let server = Recorder::scripted([error(400, name)]);
+        let fates = fates(&*sink(product, &server, ""), &numbered(8)).await;
+        assert_eq!((&*fates, server.requests().len()), ("?WWWWWWW", requests));
+    }
 }
 
 #[tokio::test]
