@@ -21,7 +21,7 @@ fn required_fields(sink: &str) -> &'static str {
         "http" => r#""url": "https://a.invalid/in""#,
         "s3" => r#""bucket": "events""#,
         "mysql" => r#""database": "d", "user": "u", "password_env": "PASS""#,
-        "oracle" => r#""dsn": "a.invalid/d", "user": "u", "password_env": "PASS""#,
+        "oracle" => r#""dsn": "tcps://a.invalid/d", "user": "u", "password_env": "PASS""#,
         "postgres" => r#""database": "d", "user": "u""#,
         "sqlite" => r#""path": "a.db""#,
         "spool" => r#""directory": "out", "allow_unencrypted": true"#,

@@ -135,6 +135,8 @@ async fn a_security_setting_that_the_driver_ignores_is_a_warning_and_then_refuse
     let unmatched = json!({"dsn": "tcps://db.invalid/x", "ssl_server_dn_match": false});
     for (name, settings) in [
         ("ssl_server_cert_dn", json!({"ssl_server_cert_dn": "CN=a"})),
+        ("ssl_disabled", json!({"dsn": "db.invalid/x"})),
+        ("ssl_disabled", dsn(")(address=(host=second.invalid)", "")),
         ("https_proxy", json!({"https_proxy": "proxy.invalid"})),
         ("ssl_server_dn_match", unmatched),
         ("https_proxy", dsn("(HTTPS_PROXY = proxy.invalid)", "")),
@@ -171,14 +173,20 @@ async fn a_security_setting_that_the_driver_ignores_is_a_warning_and_then_refuse
             "{refusal}"
         );
     }
-    let sound = config(dsn("", "(ssl_server_dn_match=yes)"));
-    let log = sound
-        .command("validate")
-        .finish()
-        .await
-        .expect_code(0)
-        .log();
-    assert!(!log.contains("will not start"), "{log}");
+    for sound in [
+        dsn("", "(ssl_server_dn_match=yes)"),
+        json!({"dsn": "db.invalid/x", "ssl_disabled": true}),
+        json!({"dsn": "[::1]:1521/x"}),
+    ] {
+        let sound = config(sound);
+        let log = sound
+            .command("validate")
+            .finish()
+            .await
+            .expect_code(0)
+            .log();
+        assert!(!log.contains("will not start"), "{log}");
+    }
 }
 
 #[tokio::test]

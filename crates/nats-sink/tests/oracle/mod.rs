@@ -21,7 +21,7 @@ use crate::support::Config;
 /// With an `oracle` sink that is never dialled unless `settings` has a `dsn`.
 pub fn config(base: Config, settings: Value) -> Config {
     let sink = json!({
-        "type": "oracle", "dsn": "db.invalid/x", "user": "sink", "password": "dummy secret",
+        "type": "oracle", "dsn": "tcps://db.invalid/x", "user": "sink", "password": "dummy secret",
         "table": "events", "auto_create": true,
     });
     (base.merge(json!({"sink": null})))

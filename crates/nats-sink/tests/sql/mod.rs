@@ -8,6 +8,7 @@ mod formats;
 mod infer_fields;
 mod keys;
 mod lineage;
+mod logins;
 mod mysql;
 mod postgres;
 mod repair;

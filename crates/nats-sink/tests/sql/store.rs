@@ -9,7 +9,7 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::suite::{self, Destination};
 use nats_sink_model::sink::{Outcome, Sink, SinkContext, async_trait};
-use nats_sink_sinks::shared::sql::{Database, database_at};
+use nats_sink_sinks::shared::sql::{Database, DbError, database_at};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -125,12 +125,16 @@ impl Store {
 
     /// Runs a statement in which `@` stands for the table's name.
     pub async fn execute(&self, statement: &str) {
+        self.try_execute(statement).await.unwrap();
+    }
+
+    pub async fn try_execute(&self, statement: &str) -> Result<(), DbError> {
         let mut connection = self.database.connect().await.unwrap();
         let result = connection
             .execute(&statement.replace('@', &self.table))
             .await;
         connection.close().await;
-        result.unwrap();
+        result
     }
 
     /// The same in a transaction, for a statement that changes rows.

@@ -33,13 +33,15 @@ sql_section! {
         password_env: Option<UpperEnvName> = NULL,
         /// How many seconds to wait for a connection.
         connection_timeout: PositiveFloat<UNBOUNDED> = 10.0,
-        /// A PEM file of the authorities that may sign the server's certificate.
+        /// A PEM file of the authorities that may sign the server's certificate, or `system`. Null
+        /// is the system's, and no check for a loopback host.
         ssl_ca: Option<Plain> = NULL,
         /// A PEM file with the client's certificate, for mutual TLS. Needs `ssl_key`.
         ssl_cert: Option<Plain> = NULL,
         /// A PEM file with the key of `ssl_cert`.
         ssl_key: Option<Plain> = NULL,
-        /// With `ssl_ca`, checks that the server's certificate is for `host`.
+        /// Checks that the server's certificate is for `host`. If false without `ssl_ca`, any
+        /// certificate is taken.
         ssl_verify_identity: bool = true,
         /// Connects without TLS.
         ssl_disabled: bool = false,

@@ -28,10 +28,6 @@ fn classify(error: Error, table: Option<&Table>) -> DbError {
     let error = match error {
         Error::Server(error) => error,
         Error::Driver(DriverError::PacketTooLarge) => return too_large(),
-        Error::Driver(DriverError::NoClientSslFlagFromServer) => {
-            let problem = "the server has no TLS, which ssl_ca and ssl_cert ask for";
-            return DbError::new(Fault::Misconfigured, problem);
-        }
         other => return DbError::new(Fault::Unavailable, other),
     };
     let ServerError { code, message, .. } = &error;

@@ -5,6 +5,8 @@ mod connection;
 mod dialect;
 mod errors;
 mod server;
+mod sha256_login;
+mod tls;
 
 use std::sync::Arc;
 

@@ -1,65 +1,25 @@
 //! Logging in to a MySQL server.
 
+use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use mysql_async::{ClientIdentity, Conn, DriverError, Error, OptsBuilder, SslOpts};
+use futures_util::FutureExt;
+use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder};
 use nats_sink_model::config::Secret;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::async_trait;
 
-use super::MysqlSection;
 use super::connection::MysqlConnection;
+use super::tls::{LESS, Tls};
+use super::{MysqlSection, sha256_login};
 use crate::shared::sql::{Connection, Database, DbError, Fault, Password, ServerUrl, log_in};
 
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
-/// The driver skips the check of the name only when rustls's error holds this word. rustls no
-/// longer prints it, but does print the name that was expected.
-const ANY_NAME: &str = "NotValidForName";
-
-#[derive(Default)]
-struct Tls {
-    disabled: bool,
-    authorities: Option<PathBuf>,
-    certificate: Option<PathBuf>,
-    key: Option<PathBuf>,
-    any_name: bool,
-}
-
-impl Tls {
-    /// The files are read for each connection, because certificates are short-lived.
-    fn options(&self) -> Result<Option<SslOpts>, DbError> {
-        let read = |field: &str, path: &PathBuf| {
-            std::fs::read(path).map_err(|error| {
-                let problem = format_args!("cannot read the file in {field}: {error}");
-                DbError::new(Fault::Misconfigured, problem)
-            })
-        };
-        let mut options = match &self.authorities {
-            _ if self.disabled => return Ok(None),
-            None => SslOpts::default().with_danger_accept_invalid_certs(true),
-            Some(path) => SslOpts::default()
-                .with_disable_built_in_roots(true)
-                .with_root_certs(vec![read("ssl_ca", path)?.into()])
-                .with_danger_skip_domain_validation(self.any_name)
-                .with_danger_tls_hostname_override(self.any_name.then_some(ANY_NAME)),
-        };
-        if let (Some(certificate), Some(key)) = (&self.certificate, &self.key) {
-            let (certificate, key) = (read("ssl_cert", certificate)?, read("ssl_key", key)?);
-            let identity = ClientIdentity::new(certificate.into(), key.into());
-            options = options.with_client_identity(Some(identity));
-        }
-        Ok(Some(options))
-    }
-
-    fn is_optional(&self) -> bool {
-        self.authorities.is_none() && self.certificate.is_none()
-    }
-}
-
 pub(crate) struct Mysql {
     name: String,
+    host: String,
     options: OptsBuilder,
     tls: Tls,
     timeout: Duration,
@@ -126,6 +86,7 @@ impl Mysql {
         let port = url.port.unwrap_or(3306);
         Self {
             name: format!("MySQL at {}:{port}", url.host),
+            host: url.host.clone(),
             options: OptsBuilder::default()
                 .ip_or_hostname(url.host)
                 .tcp_port(port)
@@ -142,25 +103,64 @@ impl Mysql {
     }
 
     async fn open(&self) -> Result<MysqlConnection, DbError> {
-        let secure = self.options.clone().ssl_opts(self.tls.options()?);
-        let driver = match Conn::new(secure).await {
+        let misconfigured = |reason| DbError::new(Fault::Misconfigured, reason);
+        let tls = self.tls.options(&self.host).map_err(misconfigured)?;
+        let mut is_secure = tls.is_some();
+        let mut driver = Conn::new(self.options.clone().ssl_opts(tls)).await;
+        if matches!(
+            driver,
             Err(Error::Driver(DriverError::NoClientSslFlagFromServer))
-                if self.tls.is_optional() =>
-            {
-                Conn::new(self.options.clone()).await
-            }
-            opened => opened,
-        };
-        MysqlConnection::new(driver?).await
+        ) && self.tls.is_optional(&self.host)
+        {
+            is_secure = false;
+            driver = Conn::new(self.options.clone()).await;
+        }
+        if let Err(Error::Driver(DriverError::UnknownAuthPlugin { name })) = &driver
+            && name == sha256_login::PLUGIN
+        {
+            let tls = is_secure.then(|| self.tls.client_config(&self.host));
+            let tls = tls.transpose().map_err(misconfigured)?;
+            driver = sha256_login::open(self.options.clone(), tls).await;
+        }
+        MysqlConnection::new(driver.map_err(with_advice)?).await
+    }
+}
+
+fn unknown_plugin(plugin: &str) -> DbError {
+    let problem = format_args!(
+        "the account logs in with {plugin}; give it caching_sha2_password, sha256_password, \
+         mysql_native_password or ed25519"
+    );
+    DbError::new(Fault::Misconfigured, problem)
+}
+
+fn with_advice(error: Error) -> DbError {
+    let of_tls = |problem: &dyn std::fmt::Display| {
+        DbError::new(Fault::Misconfigured, format_args!("{problem}. {LESS}"))
+    };
+    match &error {
+        Error::Driver(DriverError::NoClientSslFlagFromServer) => of_tls(&"the server has no TLS"),
+        Error::Io(IoError::Tls(cause)) => of_tls(cause),
+        Error::Io(IoError::Io(cause))
+            if cause.get_ref().is_some_and(|it| it.is::<rustls::Error>()) =>
+        {
+            of_tls(cause)
+        }
+        Error::Driver(DriverError::UnknownAuthPlugin { name }) => unknown_plugin(name),
+        Error::Driver(DriverError::CleartextPluginDisabled) => unknown_plugin("a clear password"),
+        Error::Driver(DriverError::MysqlOldPasswordDisabled) => unknown_plugin("an old password"),
+        _ => error.into(),
     }
 }
 
 #[async_trait]
 impl Database for Mysql {
     async fn connect(&self) -> Result<Box<dyn Connection>, DbError> {
-        Ok(Box::new(
-            log_in(&self.name, self.timeout, self.open()).await?,
-        ))
+        // The driver panics at some challenges, such as one that it has no password for.
+        let login = AssertUnwindSafe(self.open()).catch_unwind();
+        let login =
+            login.map(|it| it.unwrap_or_else(|_| Err(unknown_plugin("a plugin that failed"))));
+        Ok(Box::new(log_in(&self.name, self.timeout, login).await?))
     }
 
     fn max_connections(&self) -> usize {

@@ -49,7 +49,11 @@ impl Binder<'_> {
     pub fn arrays<'r>(&self, rows: &'r [Row], positions: &[usize]) -> Vec<Vec<Vec<Bind<'r>>>> {
         let mut arrays = BTreeMap::<Vec<usize>, Vec<_>>::new();
         for row in rows {
-            let long = positions.iter().copied().filter(|at| is_long(&row[*at]));
+            let is_special = |at: &usize| match self.storage[*at] {
+                Storage::Json => needs_binary_form(&row[*at]),
+                _ => is_long(&row[*at]),
+            };
+            let long = positions.iter().copied().filter(is_special);
             let binds = positions.iter().map(|at| self.bind(*at, &row[*at]));
             let array = arrays.entry(long.collect()).or_default();
             array.push(binds.collect());
@@ -64,7 +68,7 @@ impl Binder<'_> {
             Value::Json(text) if text == "null" && !self.takes_json_null => {
                 Bind::Null(FieldType::Json)
             }
-            Value::Json(text) if is_long(value) && self.storage[at] == Storage::Json => {
+            Value::Json(text) if self.storage[at] == Storage::Json && needs_binary_form(value) => {
                 Bind::BinaryJson(text)
             }
             _ => Bind::Value(value),
@@ -74,4 +78,13 @@ impl Binder<'_> {
 
 fn is_long(value: &Value) -> bool {
     value.as_str().is_some_and(|text| text.len() > SHORT_BYTES)
+}
+
+/// The server would round a number in JSON text that has more digits than a `NUMBER` is sure to
+/// keep. In the binary form we spell each number ourselves, or refuse it.
+fn needs_binary_form(value: &Value) -> bool {
+    const SURE_DIGITS: usize = 38;
+    let is_other = |byte: &u8| !byte.is_ascii_digit() && *byte != b'.';
+    let text = value.as_str().unwrap_or_default().as_bytes();
+    is_long(value) || text.split(is_other).any(|run| run.len() > SURE_DIGITS)
 }

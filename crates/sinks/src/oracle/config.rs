@@ -40,6 +40,8 @@ sql_section! {
         wallet_password: Option<Secret> = NULL,
         /// The environment variable that holds the wallet's password.
         wallet_password_env: Option<EnvName> = NULL,
+        /// Allows a `dsn` without TLS to a host other than loopback.
+        ssl_disabled: bool = false,
         /// Whether the server's certificate must be for the host. It always must, so with TLS the
         /// sink refuses `false`.
         ssl_server_dn_match: Option<bool> = NULL,

@@ -1,4 +1,4 @@
-//! Settings that the driver accepts and then does not act on.
+//! Settings that would leave a connection less secure than its config lets one think.
 
 use std::panic::catch_unwind;
 
@@ -7,6 +7,7 @@ use nats_sink_model::record::Reason;
 use oracledb::ErrorKind;
 
 use super::OracleSection;
+use crate::shared::sql::address::is_loopback;
 
 const CERTIFICATE: &str = "the driver cannot check ssl_server_cert_dn. Remove it; the certificate \
                            is still checked against the host's name";
@@ -17,6 +18,15 @@ const NO_MATCH: &str = "the driver cannot turn ssl_server_dn_match off. Remove i
 const WALLET: &str = "the driver takes no wallet_location or my_wallet_directory from there. Give \
                       the folder as the sink's wallet_location";
 const PROTOCOL: &str = "the driver would use plain TCP for any protocol but tcps, in lower case";
+const IN_CLEAR: &str = "it would send rows over the network without TLS. Use tcps://host:port/service \
+                        or PROTOCOL=tcps, or set ssl_disabled to true";
+
+/// Whether a descriptor, as the driver spells it, has plain TCP to another machine.
+fn leaves_in_clear(descriptor: &str) -> bool {
+    let addresses = descriptor.split("(PROTOCOL=tcp)(HOST=").skip(1);
+    let mut hosts = addresses.filter_map(|rest| rest.split(')').next());
+    hosts.any(|host| !is_loopback(host))
+}
 
 impl OracleSection {
     /// The driver's settings as far as they say where the database is. It may read `tnsnames.ora`.
@@ -77,6 +87,11 @@ impl OracleSection {
                 WALLET,
             ),
             (is_odd, "dsn", PROTOCOL),
+            (
+                leaves_in_clear(&descriptor) && !self.ssl_disabled,
+                "dsn",
+                IN_CLEAR,
+            ),
         ];
         let found = found.into_iter().filter(|(applies, ..)| *applies);
         found.map(|(_, field, why)| (field, why)).collect()

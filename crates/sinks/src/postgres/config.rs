@@ -3,7 +3,7 @@
 use nats_sink_model::choice;
 use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDED};
 
-use super::Postgres;
+use super::url::PostgresUrl;
 use crate::shared::setting::{First, Plain, Shape, UpperEnvName};
 use crate::shared::sql::{Case, NameRules, Password, SqlConfig, Trimmed, sql_section};
 
@@ -37,12 +37,13 @@ sql_section! {
         password: Option<Secret> = NULL,
         /// The environment variable that holds the password.
         password_env: Option<UpperEnvName> = NULL,
-        /// How many seconds to wait for a connection. Null is 10.
+        /// How many seconds to wait for a connection to each host. Null is 10.
         connection_timeout: Option<PositiveFloat<UNBOUNDED>> = NULL,
-        /// As libpq's `sslmode`. Null is `verify-full` with `ssl_ca`, and else `prefer`.
+        /// As libpq's `sslmode`. Null is `PGSSLMODE`, or else `verify-full`; but `prefer` for a
+        /// loopback host without `ssl_ca`.
         ssl_mode: Option<SslMode> = NULL,
         /// A PEM file of the authorities that may sign the server's certificate, in place of the
-        /// system's.
+        /// system's, which `system` names.
         ssl_ca: Option<Plain> = NULL,
         /// A PEM file with the client's certificate, for mutual TLS. Needs `ssl_key`.
         ssl_cert: Option<Plain> = NULL,
@@ -81,7 +82,7 @@ impl PostgresSection {
                 "url",
                 "must not be given with url_env",
             );
-            if let Err(problem) = Postgres::at(url.expose()) {
+            if let Err(problem) = PostgresUrl::parse(url.expose()) {
                 reader.fault("url", problem);
             }
         }

@@ -6,6 +6,7 @@ mod dialect;
 mod errors;
 mod server;
 mod tls;
+mod url;
 mod wire;
 
 use std::sync::Arc;

@@ -3,20 +3,19 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use nats_sink_model::config::Setting;
-use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::async_trait;
-use tokio_postgres::Config;
-use tokio_postgres::config::ChannelBinding;
+use tokio_postgres::{Client, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::PostgresSection;
 use super::connection::PostgresConnection;
-use super::tls::Tls;
-use super::{PostgresSection, SslMode};
+use super::tls::{LESS, Tls};
+use super::url::{DEFAULT_HOST, DEFAULT_PORT, Host, PostgresUrl, Role};
 use crate::shared::setting::Plain;
-use crate::shared::sql::{Connection, Database, DbError, Fault, Password, ServerUrl, log_in};
+use crate::shared::sql::{Connection, Database, DbError, Fault, Password, join, log_in};
 
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(30);
 /// How long sent data may go without the server's TCP acknowledgement.
 const DEAD_LINK: Duration = Duration::from_secs(120);
@@ -26,10 +25,7 @@ const DURABLE_COMMITS: &str = "SELECT set_config('synchronous_commit', 'on', fal
     WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(crate) struct Postgres {
-    name: String,
-    config: Config,
-    tls: Tls,
-    timeout: Duration,
+    url: PostgresUrl,
     pool_size: usize,
 }
 
@@ -37,113 +33,139 @@ impl Postgres {
     pub fn new(settings: &PostgresSection) -> Result<Self, Reason> {
         let from_environment = settings.url_env.as_ref();
         let from_environment = from_environment.map(|name| name.secret("sink.url_env"));
-        let text = |setting: Option<&str>| setting.unwrap_or_default().to_owned();
-        let mut server = match from_environment.transpose()?.or(settings.url.clone()) {
-            Some(url) => Self::at(url.expose()).map_err(|problem| format!("the URL {problem}"))?,
-            None => Self::of(&ServerUrl {
-                host: settings.host.as_deref().unwrap_or("127.0.0.1").to_owned(),
-                port: settings.port.and_then(|port| port.u64().try_into().ok()),
-                user: text(settings.user.as_deref()),
-                password: None,
-                database: text(settings.database.as_deref()),
-                parameters: Vec::new(),
-            }),
+        let mut url = match from_environment.transpose()?.or(settings.url.clone()) {
+            Some(url) => read_url(url.expose())?,
+            None => url_of(settings),
         };
         if let Some(password) = Password(&settings.password, &settings.password_env).read()? {
-            server.config.password(password.expose());
+            url.login.password(password.expose());
         }
         let file = |setting: &Option<Plain>| setting.as_deref().map(PathBuf::from);
-        server.tls = Tls {
-            mode: settings.ssl_mode.or(server.tls.mode),
-            authorities: file(&settings.ssl_ca).or(server.tls.authorities),
-            certificate: file(&settings.ssl_cert).or(server.tls.certificate),
-            key: file(&settings.ssl_key).or(server.tls.key),
+        let tls = Tls {
+            mode: settings.ssl_mode,
+            authorities: file(&settings.ssl_ca),
+            certificate: file(&settings.ssl_cert),
+            key: file(&settings.ssl_key),
+            ..Tls::default()
         };
-        server.timeout = (settings.connection_timeout).map_or(server.timeout, |it| it.seconds());
-        server.pool_size = settings.pool_size.u64() as usize;
-        Ok(server)
+        url.tls = tls.or(url.tls);
+        url.timeout = (settings.connection_timeout.map(|it| it.seconds())).or(url.timeout);
+        Self::of(url, settings.pool_size.u64() as usize)
     }
 
-    pub fn at(url: &str) -> Result<Self, String> {
-        if !url.to_ascii_lowercase().starts_with("postgres") {
-            return Err("must start with postgres:// or postgresql://".into());
-        }
-        let url = ServerUrl::parse(url)?;
-        let mut server = Self::of(&url);
-        for (name, value) in &url.parameters {
-            server.set(name, value).ok_or(
-                "may have only the parameters sslmode (disable, prefer, require, verify-ca or \
-                 verify-full), sslrootcert, sslcert, sslkey, channel_binding, connect_timeout, \
-                 application_name and options",
-            )?;
-        }
-        if server.tls.certificate.is_some() != server.tls.key.is_some() {
-            return Err("must have both sslcert and sslkey, or neither".into());
-        }
-        Ok(server)
+    pub fn at(url: &str) -> Result<Self, Reason> {
+        Self::of(read_url(url)?, 1)
     }
 
-    /// Applies one of libpq's parameters. `None` if it is not one that we have.
-    fn set(&mut self, name: &str, value: &str) -> Option<()> {
-        let (config, tls) = (&mut self.config, &mut self.tls);
-        match (name, value) {
-            ("sslmode", _) => {
-                tls.mode = Some(SslMode::from_json(&Json::from(value).to_string()).ok()?)
-            }
-            ("sslrootcert", "system") => tls.mode = tls.mode.or(Some(SslMode::VerifyFull)),
-            ("sslrootcert", _) => tls.authorities = Some(value.into()),
-            ("sslcert", _) => tls.certificate = Some(value.into()),
-            ("sslkey", _) => tls.key = Some(value.into()),
-            ("channel_binding", "disable") => _ = config.channel_binding(ChannelBinding::Disable),
-            ("channel_binding", "prefer") => {}
-            ("channel_binding", "require") => _ = config.channel_binding(ChannelBinding::Require),
-            ("connect_timeout", "0") => self.timeout = Duration::MAX,
-            ("connect_timeout", _) => self.timeout = Duration::from_secs(value.parse().ok()?),
-            ("application_name", _) => _ = config.application_name(value),
-            ("options", _) => _ = config.options(value),
-            _ => return None,
+    fn of(mut url: PostgresUrl, pool_size: usize) -> Result<Self, Reason> {
+        url.tls = url.tls.or_environment(|name| std::env::var(name).ok())?;
+        if url.login.get_application_name().is_none() {
+            url.login.application_name("nats-sink");
         }
-        Some(())
+        url.login.keepalives_idle(KEEPALIVE);
+        url.login.tcp_user_timeout(DEAD_LINK);
+        Ok(Self { url, pool_size })
     }
 
-    fn of(url: &ServerUrl) -> Self {
-        let port = url.port.unwrap_or(5432);
-        let mut config = Config::new();
-        config.host(&url.host).port(port).dbname(&url.database);
-        config.user(&url.user).application_name("nats-sink");
-        config
-            .keepalives_idle(KEEPALIVE)
-            .tcp_user_timeout(DEAD_LINK);
-        if let Some(password) = &url.password {
-            config.password(password.expose());
+    async fn open(&self, host: &Host, role: Role) -> Result<PostgresConnection, DbError> {
+        let mut config = self.url.login.clone();
+        config.host(&host.name).port(host.port);
+        if let Some(address) = host.address {
+            config.hostaddr(address);
         }
-        Self {
-            name: format!("PostgreSQL at {}:{port}", url.host),
-            config,
-            tls: Tls::default(),
-            timeout: Duration::from_secs(10),
-            pool_size: 1,
-        }
-    }
-
-    async fn open(&self) -> Result<PostgresConnection, DbError> {
-        let mut config = self.config.clone();
-        config.ssl_mode(self.tls.negotiation());
-        let tls = self.tls.client_config();
+        self.url.tls.negotiate(host, &mut config);
+        let tls = self.url.tls.client_config(host);
         let tls = tls.map_err(|reason| DbError::new(Fault::Misconfigured, reason))?;
-        let (client, socket) = config.connect(MakeRustlsConnect::new(tls)).await?;
+        let connected = config.connect(MakeRustlsConnect::new(tls)).await;
+        let (client, socket) = connected.map_err(with_advice)?;
         // It ends when the client is dropped, and the client reports its failure.
         tokio::spawn(socket);
+        check_role(&client, role).await?;
         client.batch_execute(DURABLE_COMMITS).await?;
         Ok(PostgresConnection::new(client))
+    }
+}
+
+fn read_url(text: &str) -> Result<PostgresUrl, Reason> {
+    PostgresUrl::parse(text).map_err(|problem| format!("the URL {problem}").into())
+}
+
+fn url_of(settings: &PostgresSection) -> PostgresUrl {
+    let mut url = PostgresUrl::default();
+    let port = settings.port.and_then(|port| port.u64().try_into().ok());
+    url.hosts.push(Host {
+        name: settings.host.as_deref().unwrap_or(DEFAULT_HOST).to_owned(),
+        address: None,
+        port: port.unwrap_or(DEFAULT_PORT),
+    });
+    url.login.user(settings.user.as_deref().unwrap_or_default());
+    url.login
+        .dbname(settings.database.as_deref().unwrap_or_default());
+    url
+}
+
+fn with_advice(error: tokio_postgres::Error) -> DbError {
+    // The driver shows the kind of its errors only in their words.
+    let is_of_tls = error.to_string().contains("TLS handshake");
+    let error = DbError::from(error);
+    match is_of_tls {
+        true => DbError::new(error.fault, format_args!("{error}. {LESS}")),
+        false => error,
+    }
+}
+
+async fn check_role(client: &Client, role: Role) -> Result<(), DbError> {
+    const READ_ONLY: &str = "current_setting('transaction_read_only') = 'on'";
+    const STANDBY: &str = "pg_is_in_recovery()";
+    let (fact, wanted, problem) = match role {
+        Role::Any => return Ok(()),
+        Role::ReadWrite => (READ_ONLY, "f", "it is read-only"),
+        Role::ReadOnly => (READ_ONLY, "t", "it is not read-only"),
+        Role::Primary => (STANDBY, "f", "it is a standby"),
+        Role::Standby => (STANDBY, "t", "it is no standby"),
+    };
+    let answer = client.simple_query(&format!("SELECT {fact}")).await?;
+    let fits = |it: &_| matches!(it, SimpleQueryMessage::Row(row) if row.get(0) == Some(wanted));
+    match answer.iter().any(fits) {
+        true => Ok(()),
+        false => Err(DbError::new(
+            Fault::Unavailable,
+            format_args!("{problem}, which target_session_attrs rules out"),
+        )),
     }
 }
 
 #[async_trait]
 impl Database for Postgres {
     async fn connect(&self) -> Result<Box<dyn Connection>, DbError> {
-        Ok(Box::new(
-            log_in(&self.name, self.timeout, self.open()).await?,
+        let mut hosts = Vec::from_iter(&self.url.hosts);
+        if self.url.shuffles_hosts {
+            fastrand::shuffle(&mut hosts);
+        }
+        // With libpq's default, a standby that is listed first would hold up every write.
+        let roles = self.url.roles.unwrap_or(match hosts.len() {
+            1 => &[Role::Any],
+            _ => &[Role::ReadWrite, Role::Any],
+        });
+        let timeout = self.url.timeout.unwrap_or(LOGIN_TIMEOUT);
+        let mut failures = Vec::new();
+        for role in roles {
+            failures.clear();
+            for host in &hosts {
+                let name = format!("PostgreSQL at {}:{}", host.name, host.port);
+                match log_in(&name, timeout, self.open(host, *role)).await {
+                    Ok(connection) => return Ok(Box::new(connection)),
+                    Err(error) => failures.push(error),
+                }
+            }
+        }
+        let fault = match failures.iter().any(|it| it.fault == Fault::Misconfigured) {
+            true => Fault::Misconfigured,
+            false => Fault::Unavailable,
+        };
+        Err(DbError::new(
+            fault,
+            join(&failures, "; ", ToString::to_string),
         ))
     }
 

@@ -1,5 +1,7 @@
 //! Between our values and the driver's.
 
+use std::ops::RangeInclusive;
+
 use chrono::{NaiveDateTime, NaiveTime};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Timestamp;
@@ -10,8 +12,10 @@ use crate::shared::fields::{FieldType, Value};
 
 /// The limit of release 21. The driver panics on a key that is far longer.
 const JSON_KEY_BYTES: usize = 255;
-/// Any number that is spelt this short is within the range of `NUMBER`.
-const NUMBER_CHARS: usize = 100;
+/// A `NUMBER` has twenty pairs of digits, and no pair spans the decimal point.
+const NUMBER_DIGITS: usize = 40;
+/// Where its decimal point may stand, counted from the first digit.
+const NUMBER_POINTS: RangeInclusive<i64> = -126..=126;
 
 type Parameter<'a> = Box<dyn ToDbValue + 'a>;
 
@@ -24,8 +28,8 @@ pub(super) fn parameters<'a>(binds: &[Bind<'a>]) -> Result<Vec<Parameter<'a>>, D
             Some(Box::new(tree) as Parameter<'a>)
         }
     };
-    let problem = "JSON with a key beyond 255 bytes or a number beyond a double's range, which a \
-                   JSON column does not take";
+    let problem = "JSON with a key beyond 255 bytes or a number of too many digits, which a \
+                   JSON column does not keep";
     let parameters: Option<_> = binds.iter().map(parameter).collect();
     parameters.ok_or(DriverError::Unsendable(problem))
 }
@@ -57,21 +61,48 @@ fn parameter(value: &Value) -> Option<Parameter<'_>> {
     })
 }
 
+/// A number's digits without the zeros at either end, and how many stand before the point.
+fn significant_digits(number: &str) -> Option<(String, i64)> {
+    let unsigned = number.trim_start_matches('-');
+    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = [whole, fraction].concat();
+    let digits = digits.trim_start_matches('0');
+    let point = i64::from(exponent.parse::<i32>().ok()?) + digits.len() as i64;
+    Some((
+        digits.trim_end_matches('0').into(),
+        point - fraction.len() as i64,
+    ))
+}
+
+/// `None` if neither a `NUMBER` nor a double keeps it. The driver panics on a `NUMBER` that
+/// needs one more pair of digits, and reads no exponent.
+fn exact_number(text: &str) -> Option<JsonValue> {
+    let (digits, point) = significant_digits(text)?;
+    let padding = point.rem_euclid(2) as usize;
+    if digits.len() + padding > NUMBER_DIGITS || !NUMBER_POINTS.contains(&point) {
+        let double: f64 = text.parse().ok()?;
+        let is_kept = significant_digits(&format!("{double:e}")) == Some((digits, point));
+        return is_kept.then_some(JsonValue::BinaryDouble(double));
+    }
+    let sign = if text.starts_with('-') { "-" } else { "" };
+    let zeros = "0".repeat(point.unsigned_abs() as usize);
+    let plain = match usize::try_from(point) {
+        Ok(whole) => {
+            let padded = digits + &zeros;
+            format!("{sign}0{}.{}", &padded[..whole], &padded[whole..])
+        }
+        Err(_) => format!("{sign}0.{zeros}{digits}"),
+    };
+    plain.parse().ok().map(JsonValue::Number)
+}
+
 fn binary_json(tree: Json) -> Option<JsonValue> {
     Some(match tree {
         Json::Null => JsonValue::Null,
         Json::Bool(truth) => JsonValue::Boolean(truth),
         Json::String(text) => JsonValue::String(text),
-        Json::Number(number) => {
-            let text = number.as_str();
-            let exact = (text.len() <= NUMBER_CHARS).then(|| text.parse().ok());
-            match exact.flatten() {
-                Some(number) => JsonValue::Number(number),
-                None => {
-                    JsonValue::BinaryDouble(text.parse().ok().filter(|it| f64::is_finite(*it))?)
-                }
-            }
-        }
+        Json::Number(number) => exact_number(number.as_str())?,
         Json::Array(items) => {
             JsonValue::JsonArray(items.into_iter().map(binary_json).collect::<Option<_>>()?)
         }
@@ -141,6 +172,33 @@ mod tests {
         let text = r#"{"a":[null,true,"é",9007199254740993,-0.05,0,100],"b":{"c":1e+300}}"#;
         let binary = binary_json(Json::parse(text.as_bytes()).unwrap());
         assert_eq!(tree(binary.unwrap()).to_string(), text);
+    }
+
+    #[test]
+    fn a_long_number_is_kept_exactly_or_refused() {
+        let kept = |text: &str| exact_number(text).map(|number| tree(number).to_string());
+        let forty = "1234567891".repeat(4);
+        let with_point = |at| format!("{}.{}", &forty[..at], &forty[at..]);
+        for text in [
+            &forty,
+            &with_point(2),
+            &format!("-{}", &with_point(1)[..40]),
+        ] {
+            assert_eq!(kept(text).as_ref(), Some(text));
+        }
+        for text in [
+            with_point(1),
+            format!("{forty}0"),
+            format!("0.0{forty}"),
+            format!("{forty}7"),
+        ] {
+            assert_eq!(kept(&text), None, "{text}");
+        }
+        assert_eq!(
+            kept("12345678901234567891e-22").unwrap(),
+            "0.0012345678901234567891"
+        );
+        assert_eq!(kept("1e-999"), None);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Where a database is, and how to log in: what the sinks' configs and URLs share.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,7 +45,7 @@ pub fn database_at(url: &str) -> Result<Arc<dyn Database>, Reason> {
     let product = scheme.split('+').next().unwrap_or_default();
     let faulty = |problem| Reason::new(format_args!("the URL {problem}"));
     Ok(match product.to_ascii_lowercase().as_str() {
-        "postgres" | "postgresql" => Arc::new(Postgres::at(url).map_err(faulty)?),
+        "postgres" | "postgresql" => Arc::new(Postgres::at(url)?),
         "mysql" | "mariadb" => Arc::new(Mysql::at(url).map_err(faulty)?),
         "sqlite" => {
             // Three slashes start a relative path, and four an absolute one.
@@ -57,6 +58,18 @@ pub fn database_at(url: &str) -> Result<Arc<dyn Database>, Reason> {
             ));
         }
     })
+}
+
+pub(crate) const URL_FORM: &str = "must have the form scheme://user:password@host:port/database, \
+                                   with any / ? # or % in a part percent-encoded";
+
+/// Whether traffic to this host stays on the machine, so that it needs no TLS. No name is looked
+/// up, because whoever answers the look-up would then decide.
+pub(crate) fn is_loopback(host: &str) -> bool {
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback(),
+        Err(_) => host.eq_ignore_ascii_case("localhost"),
+    }
 }
 
 /// The parts of `scheme://user:password@host:port/database?name=value`.
@@ -73,18 +86,25 @@ pub struct ServerUrl {
 impl ServerUrl {
     /// An error says what is allowed, and never quotes the URL.
     pub fn parse(text: &str) -> Result<Self, String> {
-        const FORM: &str = "must have the form scheme://user:password@host:port/database, with \
-                            any / ? # or % in a part percent-encoded";
+        let url = Self::parts(text)?;
+        if url.user.is_empty() || url.database.is_empty() {
+            return Err(URL_FORM.into());
+        }
+        Ok(url)
+    }
+
+    /// The same, but the user and the database may be empty.
+    pub(crate) fn parts(text: &str) -> Result<Self, String> {
         // After a slash in the password, a piece of that would pass for the host.
         let is_cut =
             |url: &Url| (url.path().split_once('@')).is_some_and(|(_, rest)| rest.contains('/'));
         let url = Url::parse(text)
             .ok()
             .filter(|url| url.fragment().is_none() && !is_cut(url));
-        let url = url.ok_or(FORM)?;
-        let decode = |part| percent_decode_str(part).decode_utf8().map_err(|_| FORM);
-        let parsed = Self {
-            host: match url.host().ok_or(FORM)? {
+        let url = url.ok_or(URL_FORM)?;
+        let decode = |part| percent_decode_str(part).decode_utf8().map_err(|_| URL_FORM);
+        Ok(Self {
+            host: match url.host().ok_or(URL_FORM)? {
                 Host::Domain(name) => decode(name)?.into(),
                 Host::Ipv4(address) => address.to_string(),
                 Host::Ipv6(address) => address.to_string(),
@@ -94,11 +114,7 @@ impl ServerUrl {
             password: (url.password().map(decode).transpose()?).map(|it| Secret::new(it.into())),
             database: decode(url.path().trim_start_matches('/'))?.into(),
             parameters: url.query_pairs().into_owned().collect(),
-        };
-        if parsed.user.is_empty() || parsed.database.is_empty() {
-            return Err(FORM.into());
-        }
-        Ok(parsed)
+        })
     }
 }
 
