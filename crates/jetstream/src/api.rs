@@ -20,6 +20,7 @@ pub(crate) mod code {
     pub const NO_STREAM: u32 = 10059;
     pub const PENDING_LIMIT_TOO_HIGH: u32 = 10121;
     pub const CONSUMER_EXISTS: u32 = 10148;
+    pub const LIFETIME_TOO_LONG: u32 = 10153;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,6 +33,8 @@ pub(crate) enum ApiError {
     NoResponders(String),
     #[error("the server did not answer in time")]
     TimedOut,
+    #[error("only a server that is not the leader answers, and its figures cannot be trusted")]
+    NoLeader,
     #[error("it is larger than the server's max_payload")]
     TooLarge,
     #[error("{0}")]
@@ -48,8 +51,10 @@ impl ApiError {
 
     /// True for what a server that is starting, or electing a leader, does.
     pub fn may_pass(&self) -> bool {
-        matches!(self, Self::TimedOut | Self::NoResponders(_))
-            || self.code() == Some(code::NOT_READY)
+        matches!(
+            self,
+            Self::TimedOut | Self::NoResponders(_) | Self::NoLeader
+        ) || self.code() == Some(code::NOT_READY)
     }
 }
 
@@ -78,6 +83,10 @@ impl Api {
             Link::Up { generation } => Some(generation),
             _ => None,
         }
+    }
+
+    pub fn live_generation(&self) -> Result<u64, ApiError> {
+        (self.generation()).ok_or_else(|| ApiError::Other("the connection is down".into()))
     }
 
     pub fn subject(&self, endpoint: &str) -> String {

@@ -7,6 +7,7 @@ pub mod config;
 pub mod connection;
 mod consumer;
 mod dead_letters;
+mod leader;
 mod source;
 mod stream;
 pub mod survey;

@@ -2,17 +2,22 @@
 
 use std::collections::HashMap;
 
+use chrono::DateTime;
 use nats_sink_model::record::SubjectPattern;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::api::{Api, ApiError};
+use crate::leader::{Cluster, from_leader};
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct StreamInfo {
     pub config: StreamSettings,
     pub state: StreamState,
+    #[serde(default)]
+    created: String,
+    cluster: Option<Cluster>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -25,9 +30,19 @@ pub(crate) struct StreamSettings {
     max_msgs: i64,
     max_bytes: i64,
     max_msg_size: i64,
-    mirror: Option<IgnoredAny>,
+    pub max_age: i64,
+    pub max_msgs_per_subject: i64,
+    pub allow_msg_ttl: bool,
+    num_replicas: u64,
+    mirror: Option<Mirror>,
     sources: Option<IgnoredAny>,
     subject_transform: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Mirror {
+    filter_subject: Option<String>,
+    subject_transforms: Option<Vec<IgnoredAny>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -42,6 +57,34 @@ pub(crate) struct StreamState {
 }
 
 impl StreamInfo {
+    /// When this life of the stream began.
+    pub fn created_ns(&self) -> Option<i64> {
+        DateTime::parse_from_rfc3339(&self.created)
+            .ok()?
+            .timestamp_nanos_opt()
+    }
+
+    /// A member that has not yet joined the others calls itself the leader, of nobody.
+    fn is_from_leader(&self) -> bool {
+        let is_single = self.config.num_replicas <= 1;
+        let is_led = |it: &Cluster| it.has_leader() && (is_single || it.has_followers());
+        self.cluster.as_ref().map_or(is_single, is_led)
+    }
+
+    /// Such a mirror keeps its origin's sequences, and skips those that it does not copy.
+    pub fn is_filtered_mirror(&self) -> bool {
+        self.config.mirror.as_ref().is_some_and(|mirror| {
+            let filter = mirror.filter_subject.as_deref();
+            filter.is_some_and(|filter| filter != ">") || mirror.subject_transforms.is_some()
+        })
+    }
+
+    /// True if it removes messages for their age, or for the size of the whole stream.
+    pub fn has_limits(&self) -> bool {
+        let config = &self.config;
+        config.max_age > 0 || config.max_msgs > 0 || config.max_bytes > 0 || config.allow_msg_ttl
+    }
+
     pub fn keeps_acknowledged_messages(&self) -> bool {
         self.config.retention == "limits"
     }
@@ -63,8 +106,13 @@ impl StreamInfo {
 
     /// True if some sequence between the first and the last has no message.
     pub fn has_gaps(&self) -> bool {
+        self.gaps() > 0
+    }
+
+    /// How many sequences between the first and the last have no message.
+    pub fn gaps(&self) -> u64 {
         let span = self.state.last_seq.saturating_sub(self.removed_through());
-        self.state.messages.unsigned_abs() < span
+        span.saturating_sub(self.state.messages.unsigned_abs())
     }
 
     /// No message up to this sequence is left.
@@ -97,15 +145,29 @@ impl StreamInfo {
 
 impl Api {
     pub async fn stream_info(&self, stream: &str) -> Result<StreamInfo, ApiError> {
-        self.call(&format!("STREAM.INFO.{stream}"), None).await
+        self.ask_about_stream(stream, None).await
+    }
+
+    /// Believes only the stream's leader.
+    pub async fn ask_about_stream(
+        &self,
+        stream: &str,
+        body: Option<&Value>,
+    ) -> Result<StreamInfo, ApiError> {
+        let endpoint = format!("STREAM.INFO.{stream}");
+        from_leader(|| async {
+            let info: StreamInfo = self.call(&endpoint, body).await?;
+            if info.config.num_replicas > 1 {
+                self.connection().note_clustered();
+            }
+            (info.is_from_leader().then_some(info)).ok_or(ApiError::NoLeader)
+        })
+        .await
     }
 
     pub async fn count_messages(&self, stream: &str, filter: &str) -> Result<u64, ApiError> {
-        let (endpoint, body) = (
-            format!("STREAM.INFO.{stream}"),
-            json!({"subjects_filter": filter}),
-        );
-        let info: StreamInfo = self.call(&endpoint, Some(&body)).await?;
+        let body = json!({"subjects_filter": filter});
+        let info = self.ask_about_stream(stream, Some(&body)).await?;
         Ok(info.state.subjects.values().sum())
     }
 

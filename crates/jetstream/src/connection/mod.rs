@@ -15,7 +15,7 @@ pub(crate) mod tolerant;
 mod tunnel;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_nats::{Client, ConnectOptions};
@@ -60,6 +60,7 @@ struct Shared {
     access: Access,
     silence: Silence,
     api_prefix: String,
+    is_clustered: AtomicBool,
     drain_timeout: Duration,
     /// Dropping it ends them.
     _tasks: JoinSet<()>,
@@ -111,6 +112,7 @@ impl Connection {
             access,
             silence: Silence::default(),
             api_prefix: config.api_prefix(),
+            is_clustered: AtomicBool::default(),
             drain_timeout: config.drain_timeout_seconds.seconds(),
             _tasks: tasks,
         }));
@@ -126,6 +128,16 @@ impl Connection {
     /// What the subjects of JetStream requests start with, such as `$JS.API`. It has no final dot.
     pub fn api_prefix(&self) -> &str {
         &self.0.api_prefix
+    }
+
+    /// True once an answer has shown that JetStream runs on a cluster. The server that we are
+    /// connected to cannot say, because it may be a leaf.
+    pub(crate) fn is_clustered(&self) -> bool {
+        self.0.is_clustered.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn note_clustered(&self) {
+        self.0.is_clustered.store(true, Ordering::Relaxed);
     }
 
     pub fn link(&self) -> watch::Receiver<Link> {

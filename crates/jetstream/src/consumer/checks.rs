@@ -92,6 +92,13 @@ pub(crate) fn list(drift: &[Drift]) -> String {
 
 /// `None` if there is no drift, or if this mode mends it.
 pub(crate) fn drift(consumer: &Consumer, drift: &[Drift], mode: ConsumerMode) -> Option<Finding> {
+    if drift.iter().any(Drift::is_unasked_headers_only) {
+        return Some(Finding::error(
+            format_args!("{consumer} has headers_only on, so no payload would be stored"),
+            "Use another consumer or, if the payloads are not wanted, set \
+             consumer_management.headers_only to true",
+        ));
+    }
     let fix = match drift.iter().all(Drift::can_be_reconciled) {
         true if drift.is_empty() || mode == ConsumerMode::Reconcile => return None,
         true => "Change the config, or set consumer_management.mode to reconcile",
@@ -106,7 +113,7 @@ pub(crate) async fn position(
     info: &ConsumerInfo,
     stream: &StreamInfo,
 ) -> Option<Finding> {
-    let position = info.delivered.stream_seq;
+    let position = info.reached();
     if position <= stream.state.last_seq {
         return None;
     }

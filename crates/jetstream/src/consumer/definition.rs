@@ -7,7 +7,7 @@ use nats_sink_model::sink::Gather;
 use serde_json::{Map, Value, json};
 
 use super::Settings;
-use crate::config::{ConsumerConfig, PushConfig, Sections};
+use crate::config::{ConsumerConfig, ConsumerMode, PushConfig, Sections};
 
 /// The server allows flow control only together with heartbeats.
 const FLOW_CONTROL_HEARTBEAT: Duration = Duration::from_secs(5);
@@ -24,6 +24,8 @@ pub(crate) struct Definition {
     initial: Map<String, Value>,
     /// The pending limit is our choice and not the user's, so it gives way to the server's cap.
     pending_limit_is_ours: bool,
+    /// A consumer with a lower pending limit than the required one will do.
+    takes_lower_pending_limit: bool,
 }
 
 /// One setting in which a consumer differs, in the units of the config.
@@ -37,6 +39,11 @@ pub(crate) struct Drift {
 impl Drift {
     pub fn can_be_reconciled(&self) -> bool {
         self.field.change == Change::Update
+    }
+
+    /// The config does not say either way, so it is not ours to change.
+    pub fn is_unasked_headers_only(&self) -> bool {
+        self.field.key == "headers_only" && self.wanted.is_null()
     }
 
     /// True if ACKs or subjects would not mean what we take them to.
@@ -140,7 +147,7 @@ impl Definition {
     pub fn configured(sections: &Sections<'_>) -> Self {
         let mut definition = Self::pull(sections.consumer, &sections.nats.subject);
         if sections.push.enabled {
-            definition.make_push(sections.push);
+            definition.make_push(sections.push, sections.consumer.mode);
         }
         if let Some(gather) = sections.gather {
             definition.leave_room_for(gather);
@@ -153,7 +160,7 @@ impl Definition {
         let pending = gather.max_records.saturating_mul(2);
         let pending = pending.max(USUAL_PENDING_LIMIT).into();
         self.initial.insert("max_ack_pending".into(), pending);
-        self.pending_limit_is_ours = self.required.limit("max_ack_pending").is_none();
+        self.pending_limit_is_ours |= self.required.limit("max_ack_pending").is_none();
         if self.required.backoff().is_empty() {
             let ack_wait = nanos(gather.max_age.saturating_add(USUAL_ACK_WAIT));
             self.initial.insert("ack_wait".into(), ack_wait.into());
@@ -204,6 +211,7 @@ impl Definition {
         required.insert("deliver_subject".into(), Value::Null);
         Self {
             pending_limit_is_ours: false,
+            takes_lower_pending_limit: false,
             required: Settings(required),
             initial: Map::new(),
         }
@@ -216,18 +224,20 @@ impl Definition {
             required,
             initial,
             pending_limit_is_ours: false,
+            takes_lower_pending_limit: false,
         };
         definition.require("ack_policy", "explicit");
         definition.require("deliver_subject", Value::Null);
         definition
     }
 
-    fn make_push(&mut self, config: &PushConfig) {
+    fn make_push(&mut self, config: &PushConfig, mode: ConsumerMode) {
         self.require("deliver_subject", config.deliver_subject.as_deref());
         self.require("deliver_group", config.deliver_group.as_deref());
         self.require("flow_control", config.flow_control);
         if self.required.limit("max_ack_pending").is_none() {
-            self.require("max_ack_pending", config.pending_msgs_limit.get());
+            self.wish_for_pending_limit(config.pending_msgs_limit.usize());
+            self.takes_lower_pending_limit = mode != ConsumerMode::Reconcile;
         }
         if let Some(heartbeat) = config.idle_heartbeat_seconds {
             self.require("idle_heartbeat", nanos(heartbeat.seconds()));
@@ -254,6 +264,12 @@ impl Definition {
         self
     }
 
+    /// Leaves the lifetime to the stream's consumer limits. False if there is none to give up.
+    pub fn give_up_lifetime(&mut self) -> bool {
+        let lifetime = self.initial.get_mut("inactive_threshold");
+        lifetime.is_some_and(|lifetime| !lifetime.take().is_null())
+    }
+
     pub fn is_temporary(&self) -> bool {
         self.initial.contains_key("inactive_threshold")
     }
@@ -272,14 +288,37 @@ impl Definition {
     }
 
     pub fn drift(&self, found: &Settings) -> Vec<Drift> {
-        let is_required = |field: &Field| self.required.0.contains_key(field.key);
-        let compare = |field: Field| Drift {
-            field,
-            wanted: field.read(&self.required),
-            found: field.read(found),
+        let compare = |field: Field| {
+            let wanted = match self.required.0.contains_key(field.key) {
+                true => field.read(&self.required),
+                // Payloads are left out only where the config asks for that.
+                false if field.key == "headers_only" && found.flag(field.key) => Value::Null,
+                false => return None,
+            };
+            let found = field.read(found);
+            Some(Drift {
+                field,
+                wanted,
+                found,
+            })
         };
-        let compared = FIELDS.into_iter().filter(is_required).map(compare);
-        compared.filter(|one| one.wanted != one.found).collect()
+        let compared = FIELDS.into_iter().filter_map(compare);
+        compared.filter(|one| !self.accepts(one)).collect()
+    }
+
+    fn accepts(&self, difference: &Drift) -> bool {
+        let Drift { wanted, found, .. } = difference;
+        match difference.field.key {
+            _ if wanted == found => true,
+            // The config cannot name a start, so `all` means all from the consumer's own.
+            "deliver_policy" => {
+                wanted == "all" && (found == "by_start_sequence" || found == "by_start_time")
+            }
+            "max_ack_pending" if self.takes_lower_pending_limit => {
+                (found.as_u64()).is_some_and(|found| found > 0 && Some(found) < wanted.as_u64())
+            }
+            _ => false,
+        }
     }
 
     pub fn for_creation(&self, name: &str) -> Settings {
@@ -306,7 +345,8 @@ impl Definition {
                 // A BackOff would overrule it.
                 settings.remove("backoff");
             }
-            settings.insert(field.key.into(), self.required.0[field.key].clone());
+            let wanted = self.required.0.get(field.key).cloned();
+            settings.extend(wanted.map(|wanted| (field.key.into(), wanted)));
         }
         Settings(settings)
     }

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
+use nats_sink_model::record::Timestamp;
 use nats_sink_pipeline::runtime::Backlog;
 use serde::Deserialize;
 use serde_json::{Map, Value};
+
+use crate::leader::Cluster;
 
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct ConsumerInfo {
@@ -19,6 +22,16 @@ pub(crate) struct ConsumerInfo {
     pub push_bound: bool,
     #[serde(default)]
     pub paused: bool,
+    #[serde(default)]
+    pub priority_groups: Vec<GroupState>,
+    pub(super) cluster: Option<Cluster>,
+    created: Option<String>,
+    ts: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct GroupState {
+    pub pinned_client_id: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -36,6 +49,23 @@ impl Position {
 }
 
 impl ConsumerInfo {
+    pub fn created(&self) -> Option<Timestamp> {
+        Timestamp::parse(self.created.as_deref()?)
+    }
+
+    /// By the server's clock. nats-server 2.9 does not say.
+    pub fn answered_at(&self) -> Option<Timestamp> {
+        Timestamp::parse(self.ts.as_deref()?)
+    }
+
+    /// The last sequence that it has been through. Waiting for a start sequence does not count.
+    pub fn reached(&self) -> u64 {
+        let position = self.delivered.stream_seq;
+        let is_waiting =
+            self.delivered.consumer_seq == 0 && self.config.limit("opt_start_seq") > Some(position);
+        if is_waiting { 0 } else { position }
+    }
+
     pub fn backlog(&self) -> Backlog {
         Backlog {
             undelivered: self.num_pending,

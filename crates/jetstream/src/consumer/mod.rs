@@ -4,11 +4,14 @@ pub(crate) mod checks;
 mod definition;
 mod info;
 mod provision;
+pub(crate) mod roll_call;
 mod standing;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
+use async_nats::Request;
 use nats_sink_model::record::Reason;
 use serde::de::IgnoredAny;
 
@@ -17,7 +20,8 @@ pub(crate) use info::{ConsumerInfo, Position, Settings};
 pub(crate) use provision::{Provisioned, provision};
 pub use standing::Standing;
 
-use crate::api::{Api, ApiError, code};
+use crate::api::{Api, ApiError, REQUEST_TIMEOUT, code, read_answer};
+use crate::leader::from_leader;
 use crate::survey::Finding;
 
 /// Why a source or the dead letters could not be opened.
@@ -51,13 +55,40 @@ impl Consumer {
         format!("CONSUMER.{verb}.{}.{}", self.stream, self.name)
     }
 
+    /// Believes only the consumer's leader.
     pub async fn info(&self) -> Result<ConsumerInfo, ApiError> {
-        self.api.call(&self.endpoint("INFO"), None).await
+        from_leader(|| self.info_within(REQUEST_TIMEOUT)).await
+    }
+
+    /// The same, but asks only once.
+    pub async fn info_within(&self, limit: Duration) -> Result<ConsumerInfo, ApiError> {
+        let (api, subject) = (&self.api, self.api.subject(&self.endpoint("INFO")));
+        let info: ConsumerInfo = read_answer(&api.request(&subject, Request::new(), limit).await?)?;
+        let is_from_leader = match &info.cluster {
+            Some(cluster) => {
+                api.connection().note_clustered();
+                cluster.has_leader()
+            }
+            // A member that has not yet joined the others answers as a single server would.
+            None => !api.connection().is_clustered(),
+        };
+        is_from_leader.then_some(info).ok_or(ApiError::NoLeader)
+    }
+
+    /// For a first look, when only the stream can show whether there is a cluster.
+    pub async fn first_info(&self) -> Result<ConsumerInfo, ApiError> {
+        let info = self.info().await?;
+        if info.cluster.is_some() || info.num_pending > 0 || info.delivered.consumer_seq > 0 {
+            return Ok(info);
+        }
+        // We may lack the permission, and do without.
+        drop(self.api.stream_info(&self.stream).await);
+        self.info().await
     }
 
     /// `None` if the stream has no such consumer.
     pub async fn find(&self) -> Result<Option<ConsumerInfo>, ApiError> {
-        match self.info().await {
+        match self.first_info().await {
             Err(error) if error.code() == Some(code::NO_CONSUMER) => Ok(None),
             found => found.map(Some),
         }

@@ -41,6 +41,13 @@ pub(crate) async fn provision(
         Some(found) => adopt(consumer, definition, mode, found).await?,
         None => create(consumer, definition, mode).await?,
     };
+    if info.delivered.consumer_seq == 0 {
+        let sequence = info.config.limit("opt_start_seq");
+        let sequence = sequence.map(|first| format!("sequence {first}"));
+        if let Some(start) = sequence.as_deref().or(info.config.text("opt_start_time")) {
+            tracing::info!("The {consumer} starts at {start}");
+        }
+    }
     if let Some(stream) = &stream {
         heed(checks::position(consumer, &info, stream).await)?;
     }
@@ -146,8 +153,11 @@ async fn create(
     Ok(created)
 }
 
-/// Gives up a pending limit that we chose and that the server has refused, and says if it did.
+/// Gives up a limit that we chose and that the server has refused, and says if it did.
 fn gives_way(definition: &mut Definition, error: &ApiError) -> bool {
+    if error.code() == Some(code::LIFETIME_TOO_LONG) {
+        return definition.give_up_lifetime();
+    }
     let is_capped = error.code() == Some(code::PENDING_LIMIT_TOO_HIGH);
     let has_given_way = is_capped && definition.give_up_pending_limit();
     if has_given_way {

@@ -2,9 +2,8 @@
 
 use nats_sink_model::record::{Reason, SubjectPattern, Timestamp};
 use nats_sink_pipeline::runtime::Backlog;
-use serde::Deserialize;
 
-use super::{Consumer, ConsumerInfo};
+use super::Consumer;
 use crate::api::Api;
 use crate::connection::Connection;
 
@@ -20,13 +19,6 @@ pub struct Standing {
     pub is_headers_only: bool,
 }
 
-#[derive(Deserialize)]
-struct Answer {
-    created: String,
-    #[serde(flatten)]
-    info: ConsumerInfo,
-}
-
 impl Standing {
     pub fn matches(&self, subject: &str) -> bool {
         let mut filters = self.filters.iter().flat_map(|it| SubjectPattern::new(it));
@@ -40,12 +32,14 @@ impl Standing {
             stream: stream.into(),
             name: name.into(),
         };
-        let endpoint = consumer.endpoint("INFO");
-        let Answer { created, info } = (consumer.api.call(&endpoint, None).await)
+        let info = (consumer.first_info().await)
             .map_err(|error| format!("cannot ask what {consumer} has acknowledged: {error}"))?;
         let first_time = match info.config.text("deliver_policy") {
-            Some("by_start_time") => info.config.text("opt_start_time"),
-            Some("new" | "last" | "last_per_subject") => Some(created.as_str()),
+            Some("by_start_time") => info
+                .config
+                .text("opt_start_time")
+                .and_then(Timestamp::parse),
+            Some("new" | "last" | "last_per_subject") => info.created(),
             _ => None,
         };
         let mut filters: Vec<_> = info.config.filters().into_iter().map(Into::into).collect();
@@ -57,7 +51,7 @@ impl Standing {
             filters,
             is_headers_only: info.config.flag("headers_only"),
             first_sequence: info.config.limit("opt_start_seq").unwrap_or(1),
-            first_time: first_time.and_then(Timestamp::parse),
+            first_time,
         })
     }
 }

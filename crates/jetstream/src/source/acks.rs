@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::ack_subject::AckSubject;
+use super::clearance::Clearance;
 use crate::api::{ApiError, REQUEST_TIMEOUT};
 use crate::config::Sections;
 use crate::consumer::{Consumer, Settings};
@@ -24,11 +25,13 @@ const PROGRESS: Bytes = Bytes::from_static(b"+WPI");
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(100);
 const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(2);
+/// ACKs that have no clearance by then are left to the checkpoints.
+const CLEARANCE_WAIT: Duration = Duration::from_secs(2);
 /// Reached only if messages keep coming while no checkpoint is ever answered.
 const MOST_UNCONFIRMED: usize = 500_000;
 
 /// An ACK subject, and what to send to it.
-type Answer = (Subject, Bytes);
+pub(super) type Answer = (Subject, Bytes);
 
 /// The ACKs and TERMs that the server is not yet known to have.
 #[derive(Default)]
@@ -41,6 +44,7 @@ struct Unconfirmed {
 
 pub(super) struct Acks {
     consumer: Consumer,
+    clearance: Clearance,
     backoff: Vec<Duration>,
     confirmation_timeout: Option<Duration>,
     terminates_dead_letters: bool,
@@ -55,11 +59,13 @@ impl Acks {
         consumer: &Consumer,
         settings: &Settings,
         sections: &Sections<'_>,
+        clearance: Clearance,
         metrics: Arc<Metrics>,
     ) -> Self {
         let confirmation = &sections.delivery.ack_confirmation;
         Self {
             consumer: consumer.clone(),
+            clearance,
             backoff: settings.backoff(),
             confirmation_timeout: (confirmation.enabled).then(|| confirmation.timeout_ms.millis()),
             terminates_dead_letters: sections.dead_letter.ack_term_after_publish,
@@ -84,11 +90,7 @@ impl Acks {
         let started = Instant::now();
         let result = match self.confirmation_timeout {
             Some(limit) => self.send_confirmed(answers, limit).await,
-            None => {
-                let sent = self.send(&answers).await;
-                self.remember(answers, sent.as_ref().ok().copied());
-                sent.map(drop)
-            }
+            None => self.send_unconfirmed(answers).await,
         };
         if terms > 0 {
             let counter = match result {
@@ -135,7 +137,8 @@ impl Acks {
         let attempts = async {
             while let Err(error) = self.checkpoint().await {
                 last_error = error;
-                if matches!(last_error, ApiError::Denied(_)) {
+                let is_refused = self.clearance.check_not_refused().is_err();
+                if is_refused || matches!(last_error, ApiError::Denied(_)) {
                     return false;
                 }
                 sleep(CHECKPOINT_INTERVAL).await;
@@ -157,8 +160,8 @@ impl Acks {
     }
 
     fn generation(&self) -> Result<u64, ApiError> {
-        let generation = self.consumer.api.generation();
-        generation.ok_or_else(|| ApiError::Other("the connection is down".into()))
+        self.clearance.check_not_refused()?;
+        self.consumer.api.live_generation()
     }
 
     /// Returns the connection that they went out on.
@@ -192,10 +195,25 @@ impl Acks {
         reply.map(drop)
     }
 
+    async fn send_unconfirmed(&self, answers: Vec<Answer>) -> Result<(), ApiError> {
+        let sent = match timeout(CLEARANCE_WAIT, self.clearance.obtain(&answers)).await {
+            Ok(Ok(())) => self.send(&answers).await.map(Some),
+            Ok(Err(error)) => Err(error),
+            Err(_) => Ok(None),
+        };
+        self.remember(answers, sent.as_ref().ok().copied().flatten());
+        sent.map(drop)
+    }
+
     async fn send_confirmed(&self, answers: Vec<Answer>, limit: Duration) -> Result<(), ApiError> {
+        let cleared = timeout(CLEARANCE_WAIT, self.clearance.obtain(&answers)).await;
+        let cleared = cleared.unwrap_or(Err(ApiError::TimedOut));
         let confirm = async |answer: Answer| {
             let started = Instant::now();
-            let result = self.request(&answer, limit).await;
+            let result = match &cleared {
+                Ok(()) => self.request(&answer, limit).await,
+                Err(error) => Err(error.clone()),
+            };
             let outcome = match result {
                 Ok(()) => Counter::AckConfirmationSuccesses,
                 Err(ApiError::TimedOut) => Counter::AckConfirmationTimeouts,
@@ -242,7 +260,10 @@ impl Acks {
         let confirm = async {
             let generation = match sent_on {
                 Some(generation) if generation == self.generation()? => generation,
-                _ => self.send(&answers).await?,
+                _ => {
+                    self.clearance.obtain(&answers).await?;
+                    self.send(&answers).await?
+                }
             };
             self.request(&(last.clone(), PROGRESS), CHECKPOINT_TIMEOUT)
                 .await?;

@@ -113,6 +113,7 @@ mod tests {
         Arrival {
             delivery: Delivery { record, ticket },
             size_bytes,
+            pin: None,
         }
     }
 

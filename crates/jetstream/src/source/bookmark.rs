@@ -27,7 +27,7 @@ impl Bookmark {
 
     /// Its range, and the sequence up to which all is acknowledged. `None` if it is not placed.
     pub async fn find(&self) -> Result<Option<(RangeInclusive<u64>, u64)>, Reason> {
-        let info = match self.0.info().await {
+        let info = match self.0.first_info().await {
             Ok(info) => info,
             Err(error) if error.code() == Some(code::NO_CONSUMER) => return Ok(None),
             Err(error) => return Err(format!("cannot look up {}: {error}", self.0).into()),
@@ -45,11 +45,9 @@ impl Bookmark {
         reading: &Reading,
         last: u64,
         delivery: &DeliveryConfig,
-        headers_only: bool,
     ) -> Result<(), OpenError> {
-        let mut definition = (reading.definition(delivery))
-            .initially("description", format!("{END_NOTE}{last}"))
-            .initially("headers_only", headers_only);
+        let mut definition =
+            (reading.definition(delivery)).initially("description", format!("{END_NOTE}{last}"));
         provision(&self.0, &mut definition, ConsumerMode::Reconcile).await?;
         Ok(())
     }

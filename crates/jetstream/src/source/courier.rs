@@ -161,7 +161,7 @@ impl Courier {
         Ok(Self {
             route: subscription.on(reader).await?,
             outlet: Outlet {
-                interpreter: Interpreter::new(&subscription.consumer),
+                interpreter: Interpreter::new(&subscription.consumer, &info.config),
                 events,
                 deliveries: info.delivered.consumer_seq,
             },

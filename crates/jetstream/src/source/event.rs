@@ -5,14 +5,17 @@ use nats_sink_pipeline::engine::Ticket;
 use nats_sink_pipeline::runtime::Delivery;
 
 use super::ack_subject::AckSubject;
+use super::priority::take_pin;
 use crate::connection::Incoming;
-use crate::consumer::Consumer;
+use crate::consumer::{Consumer, Settings};
 
 #[derive(Debug)]
 pub(super) struct Arrival {
     pub delivery: Delivery,
     /// As the server counts it against a pull's `max_bytes`.
     pub size_bytes: usize,
+    /// What the consumer has pinned us by, if it pins a client.
+    pub pin: Option<Box<str>>,
 }
 
 #[derive(Debug)]
@@ -38,13 +41,15 @@ pub(super) enum Event {
 
 pub(super) struct Interpreter {
     consumer: Consumer,
+    pins_a_client: bool,
     has_seen_a_stray: bool,
 }
 
 impl Interpreter {
-    pub fn new(consumer: &Consumer) -> Self {
+    pub fn new(consumer: &Consumer, settings: &Settings) -> Self {
         Self {
             consumer: consumer.clone(),
+            pins_a_client: settings.text("priority_policy") == Some("pinned_client"),
             has_seen_a_stray: false,
         }
     }
@@ -52,7 +57,8 @@ impl Interpreter {
     /// The ACK subject marks a message, because a publisher can forge a status line.
     pub fn read(&mut self, mut message: Incoming) -> Option<Event> {
         if let Some(origin) = message.reply.as_deref().and_then(|to| self.origin(to)) {
-            return Some(Event::Arrival(arrival(message, origin)));
+            let pin = self.pins_a_client.then(|| take_pin(&mut message.headers));
+            return Some(Event::Arrival(arrival(message, origin, pin.flatten())));
         }
         let is_delivery = (message.reply.as_deref()).is_some_and(|to| to.starts_with("$JS.ACK."));
         if !is_delivery && let Some((code, description)) = message.status.take() {
@@ -82,7 +88,7 @@ impl Interpreter {
     }
 }
 
-fn arrival(message: Incoming, origin: Origin) -> Arrival {
+fn arrival(message: Incoming, origin: Origin, pin: Option<Box<str>>) -> Arrival {
     let payload = message.payload.into();
     let mut record = Record::new(message.subject, message.headers, payload, origin);
     let ticket = Ticket::new(message.reply.clone().unwrap_or_default());
@@ -90,6 +96,7 @@ fn arrival(message: Incoming, origin: Origin) -> Arrival {
     Arrival {
         delivery: Delivery { record, ticket },
         size_bytes: message.size_bytes,
+        pin,
     }
 }
 

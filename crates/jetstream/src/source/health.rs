@@ -12,6 +12,8 @@ use tokio::time::Instant;
 #[derive(Clone, Debug, Default)]
 pub(super) struct State {
     pub fault: Option<SourceError>,
+    /// Why nothing more may be sent to the consumer's ACK subjects.
+    pub disowned: Option<Reason>,
     pub stopped_at: Option<Instant>,
     /// How often the monitor has found the consumer in order.
     pub checks_passed: u64,
@@ -55,6 +57,30 @@ impl Health {
         });
     }
 
+    /// Ends the source and its answers, because they might settle messages that we do not hold.
+    pub fn disown(&self, reason: impl Into<Reason>) {
+        let reason = reason.into();
+        self.state.send_modify(|state| {
+            state.disowned.get_or_insert(reason.clone());
+        });
+        self.fail(reason);
+    }
+
+    pub fn disowned(&self) -> Option<Reason> {
+        self.state.borrow().disowned.clone()
+    }
+
+    pub async fn until_disowned(&self) -> Reason {
+        let mut changes = self.changes();
+        loop {
+            if let Some(reason) = self.disowned() {
+                return reason;
+            }
+            // The sender lives as long as `self`.
+            let _ = changes.changed().await;
+        }
+    }
+
     pub fn stop(&self) {
         self.state.send_modify(|state| {
             state.stopped_at.get_or_insert_with(Instant::now);
@@ -84,7 +110,9 @@ impl Health {
     }
 
     pub fn note_left_unread(&self, count: u64) {
-        self.metrics.add(Counter::MessagesLeftUnread, count);
+        if count > 0 {
+            self.metrics.add(Counter::MessagesLeftUnread, count);
+        }
     }
 
     pub fn batches(&self) -> u64 {

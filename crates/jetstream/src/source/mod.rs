@@ -5,12 +5,16 @@ mod acks;
 mod batch;
 mod bookmark;
 mod bounded;
+mod clearance;
 mod courier;
 mod event;
 mod feed;
 mod health;
+mod life;
 mod monitor;
+mod namesakes;
 mod open;
+mod priority;
 mod pull;
 mod push;
 pub mod reading;
@@ -27,6 +31,7 @@ use nats_sink_pipeline::runtime::{
 };
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 pub use bookmark::Bookmark;
 pub(crate) use open::choose_consumer;
@@ -34,8 +39,13 @@ pub use open::open_source;
 
 use self::acks::Acks;
 use self::batch::Batch;
+use self::clearance::Clearance;
 use self::health::Health;
+use self::retention::Retention;
 use crate::consumer::Consumer;
+
+/// For the requests at the end of a run that it can do without.
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Pull or push.
 #[async_trait]
@@ -43,6 +53,9 @@ trait Intake: Send {
     /// Adds to `batch` until it is due, the source fails or intake stops. Returns true once
     /// nothing more will ever come.
     async fn fill(&mut self, batch: &mut Batch) -> bool;
+
+    /// Makes way for the next worker, once all is answered.
+    async fn release(&mut self) {}
 }
 
 struct ConsumerSource {
@@ -52,6 +65,8 @@ struct ConsumerSource {
     limits: SourceLimits,
     intake: Mutex<Box<dyn Intake>>,
     acks: Arc<Acks>,
+    clearance: Clearance,
+    retention: Arc<Mutex<Retention>>,
     health: Arc<Health>,
     /// Dropping it ends them.
     _tasks: JoinSet<()>,
@@ -71,6 +86,20 @@ impl ConsumerSource {
         let at_once = unfetched.map(|delivery| (delivery.ticket, Duration::ZERO));
         self.acks.nak(at_once.collect()).await
     }
+
+    /// What was lost since the monitor's last look would be hidden from the next run.
+    async fn count_last_losses(&self) -> Option<()> {
+        let Consumer { api, stream, .. } = &self.consumer;
+        let mut retention = self.retention.lock().await;
+        let stream = match self.may_inspect_stream {
+            true => api.stream_info(stream).await.ok()?,
+            false => return None,
+        };
+        let info = self.consumer.info().await.ok()?;
+        self.clearance.life.recognise(&info).ok()?;
+        (self.health).note_left_unread(retention.look(Some(&stream), &info));
+        Some(())
+    }
 }
 
 #[async_trait]
@@ -83,12 +112,13 @@ impl Source for ConsumerSource {
         let mut batch = Batch::new(request, self.limits.max_unacknowledged);
         self.health.note_waiting();
         let ended = self.intake.lock().await.fill(&mut batch).await;
-        if !batch.is_empty() {
+        let mut deliveries = batch.into_deliveries();
+        self.clearance.admit(&mut deliveries).await;
+        if !deliveries.is_empty() {
             self.health.note_delivery();
         } else if let Some(fault) = self.health.state().fault {
             return Err(fault);
         }
-        let deliveries = batch.into_deliveries();
         Ok(Fetched { deliveries, ended })
     }
 
@@ -114,7 +144,7 @@ impl Source for ConsumerSource {
 
     async fn backlog(&self) -> Result<Backlog, Reason> {
         match self.consumer.info().await {
-            Ok(info) => Ok(info.backlog()),
+            Ok(info) => (self.clearance.life.recognise(&info)).map(|()| info.backlog()),
             Err(error) => Err(format!("cannot look up {}: {error}", self.consumer).into()),
         }
     }
@@ -133,6 +163,11 @@ impl Source for ConsumerSource {
             tracing::debug!("Unfetched messages will come again after their ACK wait: {reason}");
         }
         let confirmed = self.acks.confirm_all().await;
+        if self.health.disowned().is_none() && self.consumer.api.generation().is_some() {
+            let release = async { self.intake.lock().await.release().await };
+            let farewell = async { tokio::join!(release, self.count_last_losses()) };
+            drop(timeout(FAREWELL_TIMEOUT, farewell).await);
+        }
         if self.is_temporary && self.consumer.api.generation().is_some() {
             self.consumer.remove().await;
         }

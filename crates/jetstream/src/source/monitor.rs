@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_model::record::Reason;
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::health::Health;
+use super::life::Life;
 use super::retention::Retention;
 use crate::api::{ApiError, code};
 use crate::connection::Link;
@@ -29,6 +31,8 @@ enum Finding {
     Present(ConsumerInfo, Option<Box<StreamInfo>>),
     Unreachable(ApiError),
     Broken(Reason),
+    /// The sequences that we hold may now be those of other messages.
+    Foreign(Reason),
 }
 
 pub(super) struct Monitor {
@@ -38,7 +42,8 @@ pub(super) struct Monitor {
     health: Arc<Health>,
     /// The one that the log last told of.
     hindrance: Option<Hindrance>,
-    retention: Retention,
+    life: Arc<Life>,
+    retention: Arc<Mutex<Retention>>,
 }
 
 impl Monitor {
@@ -47,21 +52,28 @@ impl Monitor {
         consumer: &Consumer,
         definition: Definition,
         found: &Provisioned,
+        life: Arc<Life>,
         health: &Arc<Health>,
     ) -> Self {
-        let mut monitor = Self {
+        let retention = Retention::new(consumer, &found.info, found.stream.as_ref());
+        let monitor = Self {
             consumer: consumer.clone(),
             definition,
             may_inspect_stream: found.stream.is_some(),
             health: health.clone(),
             hindrance: None,
-            retention: Retention::new(consumer, &found.info, found.stream.as_ref()),
+            life,
+            retention: Arc::new(Mutex::new(retention)),
         };
         // What was found of the consumer is older than what was found of the stream.
         if let Ok(info) = consumer.info().await {
-            monitor.record(&info, found.stream.as_ref());
+            monitor.record(&info, found.stream.as_ref()).await;
         }
         monitor
+    }
+
+    pub fn retention(&self) -> Arc<Mutex<Retention>> {
+        self.retention.clone()
     }
 
     pub async fn run(mut self, at_start: ConsumerInfo) {
@@ -98,11 +110,15 @@ impl Monitor {
             }
             match self.examine_twice().await {
                 Finding::Broken(reason) => return reason,
+                Finding::Foreign(reason) => {
+                    self.health.disown(reason.clone());
+                    return reason;
+                }
                 // A busy server can be slow to answer while it delivers.
                 Finding::Unreachable(_) if is_routine && !is_starved => {}
                 Finding::Unreachable(error) => self.tell(Hindrance::Unreachable, &error),
                 Finding::Present(info, stream) => {
-                    self.record(&info, stream.as_deref());
+                    self.record(&info, stream.as_deref()).await;
                     let is_still_stalled = self.hindrance == Some(Hindrance::Stalled);
                     self.diagnose(&info, (is_starved || is_still_stalled).then_some(&last));
                     self.health.note_check_passed();
@@ -117,7 +133,7 @@ impl Monitor {
     /// A cluster that is changing leaders can give one wrong answer.
     async fn examine_twice(&self) -> Finding {
         match self.examine().await {
-            Finding::Broken(_) => sleep(RECHECK_PAUSE).await,
+            Finding::Broken(_) | Finding::Foreign(_) => sleep(RECHECK_PAUSE).await,
             finding => return finding,
         }
         self.examine().await
@@ -131,7 +147,7 @@ impl Monitor {
             Ok(info) => info,
             Err(error) => {
                 return match error.code() {
-                    Some(code::NO_CONSUMER | code::NO_STREAM) => Finding::Broken(gone(consumer)),
+                    Some(code::NO_CONSUMER | code::NO_STREAM) => Finding::Foreign(gone(consumer)),
                     _ if matches!(error, ApiError::Denied(_)) => {
                         broken(format!("cannot look up {consumer}: {error}"))
                     }
@@ -139,18 +155,21 @@ impl Monitor {
                 };
             }
         };
+        if let Err(reason) = self.life.recognise(&info) {
+            return Finding::Broken(reason);
+        }
         let drift = self.definition.drift(&info.config);
         if let Some(drift) = drift.iter().find(|drift| drift.is_unsafe()) {
             return broken(format!("{consumer} was changed while we read it: {drift}"));
         }
-        let position = info.delivered.stream_seq;
+        let position = info.reached();
         let is_behind = |stream: &StreamInfo| stream.state.last_seq < position;
         // The stream may have grown since we asked.
         if stream.as_ref().is_some_and(is_behind)
             && let Some(stream) = self.stream().await.filter(is_behind)
         {
             let ahead = consumer.ahead_of_stream(position, stream.state.last_seq);
-            return Finding::Broken(Reason::new(ahead));
+            return Finding::Foreign(Reason::new(ahead));
         }
         Finding::Present(info, stream.map(Box::new))
     }
@@ -163,10 +182,9 @@ impl Monitor {
         }
     }
 
-    fn record(&mut self, info: &ConsumerInfo, stream: Option<&StreamInfo>) {
-        if let count @ 1.. = self.retention.look(stream, info) {
-            self.health.note_left_unread(count);
-        }
+    async fn record(&self, info: &ConsumerInfo, stream: Option<&StreamInfo>) {
+        let lost = self.retention.lock().await.look(stream, info);
+        self.health.note_left_unread(lost);
     }
 
     /// `starved_since` is the check before, if messages were wanted in between and none came.

@@ -9,9 +9,12 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use super::acks::Acks;
+use super::clearance::Clearance;
 use super::feed::Feed;
 use super::health::Health;
+use super::life::Life;
 use super::monitor::Monitor;
+use super::namesakes::Namesakes;
 use super::pull::Pull;
 use super::push::Push;
 use super::{ConsumerSource, Intake};
@@ -53,10 +56,24 @@ pub(super) async fn assemble(
     }
 
     let health = Arc::new(Health::new(metrics.clone()));
-    let acks = Arc::new(Acks::new(&consumer, settings, &sections, metrics));
     let is_temporary = definition.is_temporary();
-    let monitor = Monitor::start(&consumer, definition, &found, &health).await;
     let mut tasks = JoinSet::new();
+    let life = Arc::new(Life::new(&consumer, &found, &health));
+    // A temporary consumer has a random name, which no other shares.
+    let namesakes = (!is_temporary).then(|| Arc::new(Namesakes::new(&consumer, &health)));
+    if let Some(namesakes) = &namesakes {
+        tasks.spawn(namesakes.clone().run());
+    }
+    let clearance = Clearance {
+        connection: consumer.api.connection().clone(),
+        life: life.clone(),
+        namesakes,
+        health: health.clone(),
+    };
+    let acks = Acks::new(&consumer, settings, &sections, clearance.clone(), metrics);
+    let acks = Arc::new(acks);
+    let monitor = Monitor::start(&consumer, definition, &found, life, &health).await;
+    let retention = monitor.retention();
     let intake: Box<dyn Intake> = if sections.push.enabled {
         check_unbound(&consumer, &found.info)?;
         let feed = Feed::pushed(&consumer, &found.info).await?;
@@ -81,6 +98,8 @@ pub(super) async fn assemble(
         may_inspect_stream: found.stream.is_some(),
         intake: Mutex::new(intake),
         acks,
+        clearance,
+        retention,
         health,
         _tasks: tasks,
     }))

@@ -15,6 +15,7 @@ use super::event::{Arrival, Event, Status};
 use super::feed::Feed;
 use super::health::{Health, State};
 use super::monitor::gone;
+use super::priority::PriorityGroup;
 use crate::connection::Link;
 use crate::consumer::Settings;
 
@@ -48,6 +49,7 @@ pub(super) struct Pull {
     feed: Feed,
     request_subject: String,
     caps: Caps,
+    group: Option<PriorityGroup>,
     health: Arc<Health>,
     state: watch::Receiver<State>,
     link: watch::Receiver<Link>,
@@ -99,6 +101,15 @@ impl Intake for Pull {
             self.wait(batch).await;
         }
     }
+
+    async fn release(&mut self) {
+        let consumer = &self.feed.consumer;
+        if let Some(group) = &self.group
+            && let Err(error) = group.unpin(consumer).await
+        {
+            tracing::warn!("The next worker must wait for the pin of {consumer} to end: {error}");
+        }
+    }
 }
 
 impl Pull {
@@ -112,6 +123,7 @@ impl Pull {
                 lifetime: (settings.duration("max_expires"))
                     .map_or(LIFETIME, |cap| cap.min(LIFETIME)),
             },
+            group: PriorityGroup::of(settings),
             link: api.connection().link(),
             feed,
             health: health.clone(),
@@ -216,7 +228,11 @@ impl Pull {
             lost_at: Instant::now() + self.caps.lifetime + GRACE,
         });
         let expires = self.caps.lifetime.as_nanos();
-        let body = json!({"batch": messages, "max_bytes": bytes.unwrap_or(0), "expires": expires});
+        let mut body =
+            json!({"batch": messages, "max_bytes": bytes.unwrap_or(0), "expires": expires});
+        if let Some(group) = &self.group {
+            group.add_to(&mut body);
+        }
         let sent = (self.feed.consumer.api.client()).publish_with_reply(
             self.request_subject.clone(),
             reply_subject,
@@ -229,7 +245,8 @@ impl Pull {
 
     fn handle(&mut self, event: Event, batch: &mut Batch) {
         match event {
-            Event::Arrival(arrival) => {
+            Event::Arrival(mut arrival) => {
+                self.set_pin(arrival.pin.take());
                 self.count(arrival.size_bytes);
                 self.spare = batch.offer(arrival);
             }
@@ -237,6 +254,12 @@ impl Pull {
             Event::Listening { generation } => {
                 (self.listening_on, self.open) = (Some(generation), None);
             }
+        }
+    }
+
+    fn set_pin(&mut self, pin: Option<Box<str>>) {
+        if let Some(group) = &mut self.group {
+            group.pin = pin;
         }
     }
 
@@ -283,7 +306,11 @@ impl Pull {
                 self.caps.lower(cap);
                 self.open = None;
             }
-            Meaning::Deleted => self.health.fail(gone(consumer)),
+            Meaning::Unpinned => {
+                self.set_pin(None);
+                self.finish();
+            }
+            Meaning::Deleted => self.health.disown(gone(consumer)),
             Meaning::Refused => self.health.fail(format!(
                 "{consumer} refuses pulls: {code} {}",
                 status.description
@@ -318,6 +345,7 @@ enum Meaning {
     Ended,
     MessageTooLarge,
     OverCap(Cap),
+    Unpinned,
     Deleted,
     Refused,
     NoResponders,
@@ -337,8 +365,9 @@ impl Meaning {
             (409, "exceeded maxrequestexpires", _) => Self::OverCap(Cap::Lifetime),
             (409, "consumer deleted", _) => Self::Deleted,
             (400, ..) | (409, "consumer is push based", _) => Self::Refused,
+            (423, ..) => Self::Unpinned,
             (503, ..) => Self::NoResponders,
-            // A new leader, a shutdown, too many pulls, a stale pin, or something newer.
+            // A new leader, a shutdown, too many pulls, or something newer.
             _ => Self::TryLater,
         }
     }

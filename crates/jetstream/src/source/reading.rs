@@ -30,6 +30,8 @@ pub struct Reading {
     pub end: Option<Position>,
     pub ack_wait: Duration,
     pub max_unacknowledged: usize,
+    /// Whether to leave the payloads out. Without it, a consumer that does so is refused.
+    pub headers_only: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -127,6 +129,9 @@ impl Reading {
         if is_ours {
             let ack_wait = u64::try_from(self.ack_wait.as_nanos()).unwrap_or(u64::MAX);
             required.insert("ack_wait".into(), ack_wait.into());
+        }
+        if self.headers_only {
+            required.insert("headers_only".into(), true.into());
         }
         let filters = match self.filters.as_slice() {
             [] => is_ours.then(|| vec![">"]),

@@ -16,40 +16,78 @@ pub(super) struct Retention {
 struct Look {
     delivered: Position,
     pending: u64,
+    /// As it was last seen, or all zeros if we may not ask.
+    stream: Extent,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    removed_through: u64,
+    last_sequence: u64,
+    messages: u64,
+    /// Its limits remove messages from the middle too, where the first sequence does not show it.
+    loses_from_the_middle: bool,
 }
 
 impl Look {
-    fn of(info: &ConsumerInfo) -> Self {
+    fn of(info: &ConsumerInfo, stream: Option<&StreamInfo>) -> Self {
+        let extent = |stream: &StreamInfo| Extent {
+            removed_through: stream.removed_through(),
+            last_sequence: stream.state.last_seq,
+            messages: stream.state.messages.unsigned_abs(),
+            loses_from_the_middle: stream.config.allow_msg_ttl
+                || stream.config.max_msgs_per_subject > 0,
+        };
         Self {
             delivered: info.delivered,
             pending: info.num_pending,
+            stream: stream.map(extent).unwrap_or_default(),
         }
     }
 }
 
 enum Method {
-    /// Every sequence is meant for us. Those up to `passed` are accounted for.
-    Sequences { passed: u64 },
+    /// Every sequence is meant for us. Those up to `passed` are accounted for, and `excused` of the
+    /// later ones had no message when the consumer began.
+    Sequences { passed: u64, excused: u64 },
     /// The backlog shrinks by more than was read. In a cluster the count of deliveries lags, so a
     /// shortfall is only `suspected` until a look finds that count unchanged.
     Backlog { suspected: u64 },
+    /// The same for a key-value bucket, which must shrink from what it `held` too. A value that is
+    /// overwritten is no loss, and leaves the bucket as large as it was.
+    Bucket { suspected: u64, held: u64 },
 }
 
 impl Method {
-    /// How many were lost in between. `removed_through` must have been read before `now`.
-    fn count(&mut self, before: Look, now: Look, removed_through: u64) -> u64 {
+    /// How many were lost in between.
+    fn count(&mut self, before: Look, now: Look) -> u64 {
         let read = now.delivered.first_deliveries_since(before.delivered);
+        let shortfall = before.pending.saturating_sub(read + now.pending);
+        let confirm = |suspected: &mut u64| {
+            let earlier = std::mem::replace(suspected, shortfall);
+            if read == 0 { earlier } else { 0 }
+        };
         match self {
-            Self::Sequences { passed } => {
-                let from = *passed;
+            Self::Sequences { passed, excused } => {
+                let (from, removed_through) = (*passed, now.stream.removed_through);
                 *passed = from.max(now.delivered.stream_seq).max(removed_through);
+                if !now.stream.loses_from_the_middle {
+                    let unread = (*passed - from).saturating_sub(read);
+                    return unread.min(removed_through.saturating_sub(from));
+                }
+                // An idle consumer need not move past the last sequences if they have no messages.
+                if before.pending + now.pending == 0 && before.delivered == now.delivered {
+                    *passed = before.stream.last_sequence.max(*passed);
+                }
                 let unread = (*passed - from).saturating_sub(read);
-                unread.min(removed_through.saturating_sub(from))
+                let lost = unread.saturating_sub(*excused);
+                *excused -= unread - lost;
+                lost
             }
-            Self::Backlog { suspected } => {
-                let shortfall = before.pending.saturating_sub(read + now.pending);
-                let earlier = std::mem::replace(suspected, shortfall);
-                if read == 0 { earlier } else { 0 }
+            Self::Backlog { suspected } => confirm(suspected),
+            Self::Bucket { suspected, held } => {
+                let most = std::mem::replace(held, before.stream.messages).max(*held);
+                confirm(suspected).min(most.saturating_sub(now.stream.messages))
             }
         }
     }
@@ -57,45 +95,65 @@ impl Method {
 
 impl Retention {
     pub fn new(consumer: &Consumer, info: &ConsumerInfo, stream: Option<&StreamInfo>) -> Self {
-        let position = info.delivered.stream_seq;
-        let has_run = info.delivered.consumer_seq > 0;
-        let method = match stream.filter(|stream| stream.keeps_acknowledged_messages()) {
-            Some(stream) if reads_everything(info, stream) => Method::Sequences {
-                passed: position.max(if has_run { 0 } else { stream.removed_through() }),
-            },
-            Some(stream) if has_run && stream.removed_through() > position => {
-                tracing::warn!(
-                    "Sequences {} to {} were removed before {consumer} reached them; any that \
-                     matched its filter are lost",
-                    position + 1,
-                    stream.removed_through()
-                );
-                Method::Backlog { suspected: 0 }
-            }
-            _ => Method::Backlog { suspected: 0 },
-        };
+        let kept = stream.filter(|stream| stream.keeps_acknowledged_messages());
         Self {
             consumer: consumer.clone(),
-            last: Look::of(info),
-            method,
+            last: Look::of(info, stream),
+            method: kept.map_or(Method::Backlog { suspected: 0 }, |stream| {
+                choose_method(consumer, info, stream)
+            }),
         }
     }
 
     /// Logs and returns how many have left unread since the last look. `stream` must have been
     /// read before `info`.
     pub fn look(&mut self, stream: Option<&StreamInfo>, info: &ConsumerInfo) -> u64 {
-        let before = std::mem::replace(&mut self.last, Look::of(info));
-        let removed_through = stream.map_or(0, StreamInfo::removed_through);
-        let lost = self.method.count(before, self.last, removed_through);
+        let mut now = Look::of(info, stream);
+        if stream.is_none() {
+            now.stream = self.last.stream;
+        }
+        let before = std::mem::replace(&mut self.last, now);
+        let lost = self.method.count(before, self.last);
         if lost > 0 {
             tracing::error!(
                 name: "loss",
                 "At least {lost} message(s) left the stream before {} had read them. The stream's \
-                 limits or a purge removed them: raise the limits, or drain it faster",
+                 limits, their own TTL or a purge removed them: raise the limits, or drain it faster",
                 self.consumer
             );
         }
         lost
+    }
+}
+
+/// Warns of what may be lost already and cannot be counted.
+fn choose_method(consumer: &Consumer, info: &ConsumerInfo, stream: &StreamInfo) -> Method {
+    let start = info.config.limit("opt_start_seq").unwrap_or(1);
+    let position = info.delivered.stream_seq.max(start - 1);
+    let has_run = info.delivered.consumer_seq > 0;
+    let is_bucket = consumer.stream.starts_with("KV_") && stream.config.max_msgs_per_subject > 0;
+    let has_harmless_gaps = is_bucket || stream.is_filtered_mirror();
+    if !has_harmless_gaps && reads_everything(info, stream) {
+        let passed = position.max(if has_run { 0 } else { stream.removed_through() });
+        let ahead = stream.state.last_seq.saturating_sub(passed);
+        let excused = if has_run { 0 } else { stream.gaps().min(ahead) };
+        return Method::Sequences { passed, excused };
+    }
+    if has_run && stream.removed_through() > position && (!has_harmless_gaps || stream.has_limits())
+    {
+        tracing::warn!(
+            "Sequences {} to {} were removed before {consumer} reached them; any that held a \
+             message for it are lost",
+            position + 1,
+            stream.removed_through()
+        );
+    }
+    match is_bucket {
+        true => Method::Bucket {
+            suspected: 0,
+            held: 0,
+        },
+        false => Method::Backlog { suspected: 0 },
     }
 }
 
@@ -111,17 +169,67 @@ fn reads_everything(info: &ConsumerInfo, stream: &StreamInfo) -> bool {
 mod tests {
     use super::*;
 
-    /// Each step is the count of deliveries, the position, the backlog and the last one removed.
-    fn losses(mut method: Method, steps: &[(u64, u64, u64, u64)]) -> Vec<u64> {
-        let look = |(consumer_seq, stream_seq, pending, _)| Look {
+    /// Each step is the count of deliveries, the position, the backlog and a figure of the stream.
+    fn losses_of(
+        mut method: Method,
+        extent: fn(u64) -> Extent,
+        steps: &[(u64, u64, u64, u64)],
+    ) -> Vec<u64> {
+        let look = |(consumer_seq, stream_seq, pending, figure)| Look {
             delivered: Position {
                 consumer_seq,
                 stream_seq,
             },
             pending,
+            stream: extent(figure),
         };
-        let count = |pair: &[_]| method.count(look(pair[0]), look(pair[1]), pair[1].3);
+        let count = |pair: &[_]| method.count(look(pair[0]), look(pair[1]));
         steps.windows(2).map(count).collect()
+    }
+
+    /// The figure is the last sequence that was removed.
+    fn losses(method: Method, steps: &[(u64, u64, u64, u64)]) -> Vec<u64> {
+        let extent = |removed_through| Extent {
+            removed_through,
+            ..Extent::default()
+        };
+        losses_of(method, extent, steps)
+    }
+
+    #[test]
+    fn gaps_count_where_limits_make_them_unless_they_are_older_than_the_consumer() {
+        let ending_at = |last_sequence| Extent {
+            last_sequence,
+            loses_from_the_middle: true,
+            ..Extent::default()
+        };
+        let method = Method::Sequences {
+            passed: 0,
+            excused: 3,
+        };
+        let steps = [
+            (0, 0, 7, 10),
+            (7, 10, 0, 10),
+            // Of 11 to 20 only two are read, and 21 to 25 are gone as well.
+            (9, 20, 0, 25),
+            (9, 20, 0, 25),
+            (10, 26, 0, 26),
+        ];
+        assert_eq!(losses_of(method, ending_at, &steps), [0, 8, 5, 0]);
+    }
+
+    #[test]
+    fn a_bucket_has_lost_only_as_many_values_as_it_has_shrunk_by() {
+        let holding = |messages| Extent {
+            messages,
+            ..Extent::default()
+        };
+        let losses = |left| {
+            let (suspected, held) = (0, 0);
+            let steps = [(1, 1, 9, 10), (1, 1, 2, left), (1, 1, 2, left)];
+            losses_of(Method::Bucket { suspected, held }, holding, &steps)
+        };
+        assert_eq!([losses(10), losses(3)], [[0, 0], [0, 7]]);
     }
 
     #[test]
@@ -138,7 +246,10 @@ mod tests {
             // A gap within the stream.
             (107, 70, 0, 55),
         ];
-        let method = Method::Sequences { passed: 10 };
+        let method = Method::Sequences {
+            passed: 10,
+            excused: 0,
+        };
         assert_eq!(losses(method, &steps), [0, 10, 0, 4, 0]);
     }
 

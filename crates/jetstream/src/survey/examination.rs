@@ -133,6 +133,9 @@ impl Setup {
         let (consumer, stream) = (&self.consumer, self.stream.as_ref());
         let mut findings = vec![self.agreement(found)];
         findings.extend(checks::lost_payloads(consumer, settings, stream));
+        if !self.definition.is_temporary() {
+            findings.extend(consumer.find_namesake(found.is_some()).await);
+        }
         let Some(found) = found else {
             return findings;
         };

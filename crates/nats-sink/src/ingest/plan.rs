@@ -76,6 +76,7 @@ impl Plan {
             ack_wait: ack_wait.max(Duration::from_secs(30)),
             // One flush is gathered while another is written.
             max_unacknowledged: (2 * self.flush.max_records).max(65_536),
+            headers_only: false,
         })
     }
 }

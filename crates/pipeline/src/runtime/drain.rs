@@ -60,6 +60,8 @@ struct Judge {
     max_retries: u64,
     /// The last sequence that counts. Without leave to ask, it is found by catching up.
     bound: Option<u64>,
+    /// What the server said the time before.
+    previous: Option<Backlog>,
     all_delivered_at: Option<Instant>,
     failing_since: Option<Instant>,
 }
@@ -70,6 +72,7 @@ impl Judge {
             limits,
             max_retries,
             bound,
+            previous: None,
             all_delivered_at: None,
             failing_since: None,
         }
@@ -81,17 +84,19 @@ impl Judge {
         backlog: Backlog,
         status: Status,
     ) -> Option<Result<(), Reason>> {
-        if backlog.undelivered == 0 {
-            self.bound = Some(
-                self.bound
-                    .unwrap_or(u64::MAX)
-                    .min(backlog.delivered_through),
-            );
+        // A new consumer, or a new leader of one, answers with zeros until it has counted. So a
+        // zero is believed only when it comes twice running.
+        let previous = self.previous.replace(backlog);
+        let is_zero =
+            |count: fn(Backlog) -> u64| count(backlog) == 0 && previous.map(count) == Some(0);
+        if is_zero(|it| it.undelivered) {
+            let bound = self.bound.unwrap_or(u64::MAX);
+            self.bound = Some(bound.min(backlog.delivered_through));
         }
         let bound = self.bound.unwrap_or(u64::MAX);
         if backlog.delivered_through >= bound {
             self.all_delivered_at.get_or_insert(now);
-            if backlog.unacknowledged == 0 || backlog.acknowledged_through >= bound {
+            if is_zero(|it| it.unacknowledged) || backlog.acknowledged_through >= bound {
                 return Some(Ok(()));
             }
         }
@@ -190,8 +195,20 @@ mod tests {
     fn it_ends_although_the_last_sequence_never_comes_or_is_unknown() {
         for bound in [Some(10), None] {
             let (mut judge, now, idle) = (judge(bound), Instant::now(), Status::default());
-            assert_eq!(judge.verdict(now, backlog(0, 1, 8, 7), idle), None);
+            for _ in 0..2 {
+                assert_eq!(judge.verdict(now, backlog(0, 1, 8, 7), idle), None);
+            }
             assert_eq!(judge.verdict(now, backlog(4, 1, 11, 8), idle), Some(Ok(())));
+        }
+    }
+
+    #[test]
+    fn one_answer_of_zeros_does_not_end_it() {
+        for bound in [Some(10), None] {
+            let (mut judge, now, idle) = (judge(bound), Instant::now(), Status::default());
+            assert_eq!(judge.verdict(now, backlog(0, 0, 0, 0), idle), None);
+            assert_eq!(judge.verdict(now, backlog(5, 2, 5, 3), idle), None);
+            assert_eq!(judge.verdict(now, backlog(0, 0, 10, 3), idle), None);
         }
     }
 

@@ -116,10 +116,9 @@ impl<'a> Plan<'a> {
             end: Some(Position::Sequence(last)),
             ack_wait: leeway.ack_wait,
             max_unacknowledged: leeway.max_unacknowledged,
+            headers_only: self.is_headers_only(),
         };
-        bookmark
-            .place(&reading, last, delivery, self.is_headers_only())
-            .await?;
+        bookmark.place(&reading, last, delivery).await?;
         if self.resumes_at.is_some() {
             let seconds = leeway.ack_wait.as_secs();
             tracing::warn!("resuming; what a killed run held comes again within {seconds} s");

@@ -1,0 +1,134 @@
+//! Counts the consumers that hear an ACK subject.
+//!
+//! The usual ACK subject names no JetStream domain, and it crosses leaf links. So a hub and a leaf
+//! with the same stream and consumer names each take the other's ACKs. Every consumer that hears a
+//! request on such a subject answers it.
+
+use std::time::Duration;
+
+use async_nats::Subscriber;
+use futures_util::StreamExt;
+use nats_sink_model::record::Reason;
+use tokio::time::timeout;
+
+use super::Consumer;
+use crate::api::ApiError;
+use crate::survey::{Finding, Severity};
+
+/// The numbers of an ACK subject, with a sequence that no message has. For 0 there is no answer.
+const NO_MESSAGE: &str = "1.9000000000000000000.1.1.0";
+/// The server answers a word that it does not know, and does nothing else.
+const WORD: &str = "?";
+/// Long enough for an answer from a leaf on another continent.
+pub(crate) const DISTANT_ANSWER_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Heard {
+    /// The first answer to the call with this number.
+    First(u64),
+    Another,
+    Nobody,
+}
+
+pub(crate) struct RollCall {
+    consumer: Consumer,
+    subject: String,
+    inbox: String,
+    answers: Subscriber,
+    calls: u64,
+    answered: u64,
+}
+
+impl RollCall {
+    /// `prefix` is an ACK subject up to the consumer's name.
+    pub async fn open(consumer: &Consumer, prefix: &str) -> Result<Self, ApiError> {
+        let inbox = consumer.api.client().new_inbox();
+        let answers = consumer.api.client().subscribe(format!("{inbox}.*")).await;
+        Ok(Self {
+            consumer: consumer.clone(),
+            subject: format!("{prefix}.{NO_MESSAGE}"),
+            inbox,
+            answers: answers.map_err(|error| ApiError::Other(Reason::new(error)))?,
+            calls: 0,
+            answered: 0,
+        })
+    }
+
+    /// Returns the number of the call.
+    pub async fn call(&mut self) -> Result<u64, ApiError> {
+        self.consumer.api.live_generation()?;
+        self.calls += 1;
+        let (client, reply) = (
+            self.consumer.api.client(),
+            format!("{}.{}", self.inbox, self.calls),
+        );
+        let sent = client.publish_with_reply(self.subject.clone(), reply, WORD.into());
+        (sent.await).map_err(|error| ApiError::Other(Reason::new(error)))?;
+        Ok(self.calls)
+    }
+
+    /// One consumer answers in order, so an answer that is not the newest is another's.
+    pub async fn hear(&mut self) -> Heard {
+        let Some(answer) = self.answers.next().await else {
+            // The connection has closed, which the caller learns of elsewhere.
+            return std::future::pending().await;
+        };
+        let number = answer.subject.rsplit('.').next();
+        let number = number.and_then(|number| number.parse().ok()).unwrap_or(0);
+        if answer.status.is_some_and(|status| !status.is_success()) {
+            Heard::Nobody
+        } else if number > self.answered {
+            self.answered = number;
+            Heard::First(number)
+        } else {
+            Heard::Another
+        }
+    }
+
+    /// Makes one call, and counts its answers up to two.
+    pub async fn count(mut self, wait: Duration) -> Result<usize, ApiError> {
+        self.call().await?;
+        let mut count = 0;
+        while count < 2
+            && let Ok(Heard::First(_) | Heard::Another) = timeout(wait, self.hear()).await
+        {
+            count += 1;
+        }
+        Ok(count)
+    }
+}
+
+impl Consumer {
+    /// The words for a consumer whose ACKs another one hears.
+    pub fn shares_its_acks(&self) -> Finding {
+        Finding::error(
+            format_args!(
+                "the ACKs for {self} also reach a consumer with the same names in another \
+                 JetStream domain, as across a leaf link, and would settle its messages"
+            ),
+            "Give the consumer another name at each site, or turn on the feature flag js_ack_fc_v2 \
+             on every server (nats-server 2.14 or later)",
+        )
+    }
+
+    /// For `doctor`, which has no delivery to show it the form of the ACK subject. Every consumer
+    /// hears the short form.
+    pub async fn find_namesake(&self, exists: bool) -> Option<Finding> {
+        let prefix = format!("$JS.ACK.{}.{}", self.stream, self.name);
+        let roll_call = RollCall::open(self, &prefix).await.ok()?;
+        let count = roll_call.count(DISTANT_ANSWER_WAIT).await.ok()?;
+        let finding = (count > usize::from(exists)).then(|| self.shares_its_acks())?;
+        if !self.api.client().is_server_compatible(2, 14, 0) {
+            return Some(finding);
+        }
+        let message = format!(
+            "unless its server uses js_ack_fc_v2, a worker will refuse to run: {}",
+            finding.message
+        );
+        Some(Finding {
+            severity: Severity::Warning,
+            message: message.into(),
+            ..finding
+        })
+    }
+}

@@ -1,0 +1,46 @@
+//! Only a leader knows where a stream or a consumer stands. Around a restart or an election the
+//! other members of a cluster answer too, with zeros or with old figures.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use tokio::time::{Instant, sleep};
+
+use crate::api::ApiError;
+
+/// An election takes up to nine seconds.
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+/// The servers that keep a stream or a consumer, as the one that answers sees them.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Cluster {
+    leader: String,
+    replicas: Vec<IgnoredAny>,
+}
+
+impl Cluster {
+    pub fn has_leader(&self) -> bool {
+        !self.leader.is_empty()
+    }
+
+    pub fn has_followers(&self) -> bool {
+        !self.replicas.is_empty()
+    }
+}
+
+/// Asks again for a while, if the answer is not a leader's.
+pub(crate) async fn from_leader<T, F>(ask: impl Fn() -> F) -> Result<T, ApiError>
+where
+    F: Future<Output = Result<T, ApiError>>,
+{
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match ask().await {
+            Err(ApiError::NoLeader) if Instant::now() < deadline => sleep(RETRY_PAUSE).await,
+            answer => return answer,
+        }
+    }
+}

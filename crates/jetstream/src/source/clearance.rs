@@ -1,0 +1,61 @@
+//! What must be known before a delivery is handed over, and before it is acknowledged.
+
+use std::sync::Arc;
+
+use nats_sink_pipeline::runtime::Delivery;
+
+use super::ack_subject::AckSubject;
+use super::acks::Answer;
+use super::health::Health;
+use super::life::Life;
+use super::namesakes::Namesakes;
+use crate::api::ApiError;
+use crate::connection::Connection;
+
+#[derive(Clone)]
+pub(super) struct Clearance {
+    pub connection: Connection,
+    pub life: Arc<Life>,
+    pub namesakes: Option<Arc<Namesakes>>,
+    pub health: Arc<Health>,
+}
+
+impl Clearance {
+    pub async fn admit(&self, deliveries: &mut Vec<Delivery>) {
+        if let Some((namesakes, first)) = self.namesakes.as_ref().zip(deliveries.first()) {
+            namesakes.prepare(first.ticket.address());
+        }
+        self.life.vouch_for(deliveries).await;
+    }
+
+    /// Fails once the ACK subjects are known to reach another consumer.
+    pub fn check_not_refused(&self) -> Result<(), ApiError> {
+        (self.health.disowned()).map_or(Ok(()), |reason| Err(ApiError::Other(reason)))
+    }
+
+    /// Succeeds once these answers can settle only the messages that they are meant for.
+    /// It takes as long as the server does not answer.
+    pub async fn obtain(&self, answers: &[Answer]) -> Result<(), ApiError> {
+        let progress = |subject| {
+            let said = AckSubject::parse(subject);
+            said.map_or(0, |said| said.stream_sequence.min(said.consumer_sequence))
+        };
+        let subjects = answers.iter().map(|(subject, _)| subject.as_str());
+        let lowest = subjects.map(|subject| (progress(subject), subject)).min();
+        let Some((sequence, subject)) = lowest else {
+            return Ok(());
+        };
+        let checks = async {
+            if let Some(namesakes) = &self.namesakes {
+                namesakes.rule_out(subject).await?;
+            }
+            self.life.confirm(sequence).await
+        };
+        tokio::select! {
+            biased;
+            reason = self.health.until_disowned() => Err(ApiError::Other(reason)),
+            reason = self.connection.denied("$JS.ACK.>") => Err(ApiError::Denied(reason)),
+            result = checks => result,
+        }
+    }
+}

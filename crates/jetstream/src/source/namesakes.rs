@@ -1,0 +1,153 @@
+//! Holds ACKs back until a roll call has shown that only our consumer hears them.
+//!
+//! The calls go on for as long as ACKs do, because a leaf can join at any time.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::health::Health;
+use crate::api::ApiError;
+use crate::consumer::Consumer;
+use crate::consumer::roll_call::{DISTANT_ANSWER_WAIT, Heard, RollCall};
+
+/// The wait for a second answer before the first ACK, where there is no sign of another domain.
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+/// An answer that comes after the wait still ends the run.
+const LATER_WAIT: Duration = Duration::from_millis(25);
+/// A result is renewed at the first age, and is of no use from the second.
+const RENEWAL_AGE: Duration = Duration::from_millis(250);
+const STALE_AGE: Duration = Duration::from_secs(1);
+const REPEAT_INTERVAL: Duration = Duration::from_secs(1);
+/// While a cluster changes leaders, both can answer for a moment.
+const HANDOVER_PAUSE: Duration = Duration::from_millis(500);
+const RECOUNT_WAIT: Duration = Duration::from_secs(3);
+
+pub(super) struct Namesakes {
+    consumer: Consumer,
+    health: Arc<Health>,
+    /// The ACK subjects up to the consumer's name, which only a delivery shows.
+    prefix: OnceLock<String>,
+    wanted: Notify,
+    /// When only our consumer last answered. `None` while that is in doubt.
+    result: watch::Sender<Option<Result<Instant, ApiError>>>,
+}
+
+impl Namesakes {
+    pub fn new(consumer: &Consumer, health: &Arc<Health>) -> Self {
+        Self {
+            consumer: consumer.clone(),
+            health: health.clone(),
+            prefix: OnceLock::new(),
+            wanted: Notify::new(),
+            result: watch::Sender::default(),
+        }
+    }
+
+    fn is_younger_than(&self, age: Duration) -> bool {
+        matches!(*self.result.borrow(), Some(Ok(at)) if at.elapsed() < age)
+    }
+
+    /// Starts a roll call if one is due, so that it can run while the messages are written.
+    pub fn prepare(&self, ack_subject: &str) {
+        self.prefix.get_or_init(|| {
+            let is_short = ack_subject.split('.').count() == 9;
+            let tokens = ack_subject.split('.').take(if is_short { 4 } else { 6 });
+            Vec::from_iter(tokens).join(".")
+        });
+        if !self.is_younger_than(RENEWAL_AGE) {
+            self.wanted.notify_one();
+        }
+    }
+
+    /// It can take long.
+    pub async fn rule_out(&self, ack_subject: &str) -> Result<(), ApiError> {
+        let mut results = self.result.subscribe();
+        loop {
+            self.prepare(ack_subject);
+            if self.is_younger_than(STALE_AGE) {
+                return Ok(());
+            }
+            // The sender lives as long as `self`.
+            let _ = results.changed().await;
+            if let Some(Err(error)) = &*results.borrow_and_update() {
+                return Err(error.clone());
+            }
+        }
+    }
+
+    pub async fn run(self: Arc<Self>) {
+        let api = &self.consumer.api;
+        let has_domain = api.client().server_info().domain.is_some()
+            || api.connection().api_prefix() != "$JS.API";
+        let mut wait = match has_domain {
+            true => DISTANT_ANSWER_WAIT,
+            false => FIRST_WAIT,
+        };
+        loop {
+            self.wanted.notified().await;
+            match self.find(&mut wait).await {
+                Ok(()) => {
+                    return self
+                        .health
+                        .disown(self.consumer.shares_its_acks().to_string());
+                }
+                Err(error) => {
+                    self.result.send_replace(Some(Err(error)));
+                    self.health.doubt();
+                }
+            }
+        }
+    }
+
+    /// Succeeds when two consumers have answered, and did so again a little later.
+    async fn find(&self, wait: &mut Duration) -> Result<(), ApiError> {
+        let prefix = self.prefix.get().map_or("", String::as_str);
+        loop {
+            let mut roll_call = RollCall::open(&self.consumer, prefix).await?;
+            self.until_second_answer(&mut roll_call, wait).await?;
+            self.result.send_replace(None);
+            sleep(HANDOVER_PAUSE).await;
+            let recount = RollCall::open(&self.consumer, prefix).await?;
+            if recount.count(RECOUNT_WAIT).await? > 1 {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn until_second_answer(
+        &self,
+        roll_call: &mut RollCall,
+        wait: &mut Duration,
+    ) -> Result<(), ApiError> {
+        loop {
+            let first = roll_call.call().await?;
+            loop {
+                match timeout(REPEAT_INTERVAL, roll_call.hear()).await {
+                    Ok(Heard::First(call)) if call >= first => break,
+                    Ok(Heard::First(_)) => {}
+                    Ok(Heard::Another) => return Ok(()),
+                    Ok(Heard::Nobody) => {
+                        return Err(ApiError::Other("no server has the consumer now".into()));
+                    }
+                    Err(_) => drop(roll_call.call().await?),
+                }
+            }
+            let until_next_call = async {
+                sleep(*wait).await;
+                *wait = LATER_WAIT;
+                self.result.send_replace(Some(Ok(Instant::now())));
+                while self.is_younger_than(RENEWAL_AGE) {
+                    self.wanted.notified().await;
+                }
+            };
+            tokio::select! {
+                biased;
+                () = async { while roll_call.hear().await != Heard::Another {} } => return Ok(()),
+                () = until_next_call => {}
+            }
+        }
+    }
+}
