@@ -1,5 +1,7 @@
 //! The sinks that call an HTTP service, run by the real executable.
 
+mod blame;
+
 use std::io::{self, Write};
 
 use nats_sink_net::recorder::{Recorder, Reply};

@@ -1,4 +1,4 @@
-use nats_sink_model::sink::WriteError;
+use nats_sink_model::sink::{Outcome, WriteError};
 use serde_json::json;
 
 use super::peer::compare;
@@ -142,10 +142,9 @@ async fn a_batch_waits_once_for_a_connection_and_not_once_for_each_record() {
     store.inject(json!({"answer": "UNAVAILABLE"})).await;
     let sink = store.sink(json!({"ready_timeout_seconds": 0}));
     let batch: Vec<_> = (1..=20).map(|n| Arc::new(message(n, "1"))).collect();
-    assert!(matches!(
-        sink.write(&batch).await,
-        Err(WriteError::Unavailable(_))
-    ));
+    let outcomes = sink.write(&batch).await.unwrap();
+    let waits = |it: &Outcome| matches!(it, Outcome::Retry(_) | Outcome::Untried);
+    assert!(outcomes.iter().all(waits), "{outcomes:?}");
     assert_eq!(store.look().await.calls.len(), 1);
 }
 

@@ -54,6 +54,8 @@ impl Engine {
         self.intake.fetching = false;
         self.intake.ended |= fetched.ended;
         self.intake.last_fetch_was_empty = fetched.deliveries.is_empty();
+        let is_old = |it: &Delivery| it.record.origin.timestamp() < self.settings.started_at;
+        let has_waited = fetched.deliveries.first().is_some_and(is_old);
         for Delivery { record, ticket } in fetched.deliveries {
             self.tally.fetched += 1;
             self.intake.pending = record.origin.pending;
@@ -62,7 +64,7 @@ impl Engine {
             }
         }
         self.intake.backlog = match (self.intake.backlog, self.intake.pending) {
-            (Backlog::Unknown, _) if self.intake.last_fetch_was_empty => Backlog::Over,
+            (Backlog::Unknown, 0) if !has_waited => Backlog::Over,
             (Backlog::Unknown | Backlog::Arriving, 0) => Backlog::Arrived,
             (Backlog::Unknown, _) => Backlog::Arriving,
             (unchanged, _) => unchanged,

@@ -1,5 +1,6 @@
 //! What the engine is told at the start.
 
+use nats_sink_model::record::Timestamp;
 use nats_sink_model::sink::SinkProfile;
 
 use crate::delivery::DeliveryConfig;
@@ -16,6 +17,8 @@ pub struct Settings {
     pub dead_letters_per_minute: Option<usize>,
     /// The run ends with the backlog, so a gathered commit does not wait for later messages.
     pub finite: bool,
+    /// Messages that the stream stored before this are the backlog.
+    pub started_at: Timestamp,
 }
 
 impl Settings {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::{BoxFuture, Fuse, FusedFuture, FutureExt};
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use nats_sink_model::record::{Reason, Record};
+use nats_sink_model::record::{Reason, Record, Timestamp};
 use nats_sink_model::sink::{Ending, WriteError};
 use tokio::sync::{RwLock, watch};
 use tokio::time::{sleep, sleep_until, timeout};
@@ -66,6 +66,7 @@ pub(super) async fn run(
         dead_letters_per_minute: (pipeline.dead_letters.as_ref())
             .and_then(|letters| letters.max_per_minute()),
         finite,
+        started_at: Timestamp::now(),
     };
     let shared = Shared {
         pipeline,

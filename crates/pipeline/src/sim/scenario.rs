@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use nats_sink_model::config::Setting;
+use nats_sink_model::record::Timestamp;
 use nats_sink_model::sink::{Gather, OptionalWait, SinkProfile};
 
 use crate::delivery::DeliveryConfig;
@@ -225,6 +226,7 @@ fn settings(random: &mut Rng) -> Settings {
         has_dead_letters: random.u8(..5) > 0,
         dead_letters_per_minute: pick(random, &[None, None, Some(10)]),
         finite: random.bool(),
+        started_at: Timestamp::from_nanos(0),
     }
 }
 

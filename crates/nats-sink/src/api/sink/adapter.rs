@@ -45,6 +45,7 @@ fn outcome(outcome: Outcome) -> inner::Outcome {
         Outcome::Stored => inner::Outcome::Stored,
         Outcome::Duplicate => inner::Outcome::Duplicate,
         Outcome::Rejected(text) => inner::Outcome::Rejected(rejection(text)),
+        Outcome::Suspect(text) => inner::Outcome::Suspect(rejection(text)),
         Outcome::Retry(text) => inner::Outcome::Retry(text.into()),
     }
 }
@@ -54,6 +55,7 @@ fn error(error: WriteError) -> inner::WriteError {
         WriteError::Unavailable(text) => inner::WriteError::Unavailable(text.into()),
         WriteError::Misconfigured(text) => inner::WriteError::Misconfigured(text.into()),
         WriteError::BadRecordWithin(text) => inner::WriteError::BadRecordWithin(rejection(text)),
+        WriteError::SuspectWithin(text) => inner::WriteError::SuspectWithin(rejection(text)),
     }
 }
 

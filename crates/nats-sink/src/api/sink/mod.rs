@@ -51,6 +51,9 @@ pub enum Outcome {
     Duplicate,
     /// The message is at fault, so it becomes a dead letter.
     Rejected(String),
+    /// The destination refused it, and either may be at fault. It becomes a dead letter only if it
+    /// keeps failing while other messages are stored.
+    Suspect(String),
     /// Not stored, or not known to be, through no fault of the message.
     Retry(String),
 }
@@ -66,12 +69,17 @@ pub enum WriteError {
     /// Rolled back because of some record. The batch is halved until that one stands alone, and it
     /// is then rejected.
     BadRecordWithin(String),
+    /// Rolled back by an error that a record or the destination may have caused. The batch is
+    /// halved, and a record that fails alone is an [`Outcome::Suspect`].
+    SuspectWithin(String),
 }
 
 impl std::fmt::Display for WriteError {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (Self::Unavailable(text) | Self::Misconfigured(text) | Self::BadRecordWithin(text)) =
-            self;
+        let (Self::Unavailable(text)
+        | Self::Misconfigured(text)
+        | Self::BadRecordWithin(text)
+        | Self::SuspectWithin(text)) = self;
         formatter.write_str(text)
     }
 }

@@ -6,7 +6,7 @@ mod fallback;
 use std::sync::Arc;
 
 use nats_sink_model::config::Setting;
-use nats_sink_model::record::{ErrorType, Record, Rejection};
+use nats_sink_model::record::{ErrorType, Record, Rejection, Timestamp};
 use nats_sink_model::sink::{Gather, OptionalWait, Outcome, SinkProfile, WriteError};
 
 use super::*;
@@ -38,6 +38,7 @@ fn settings(delivery: &str) -> Settings {
         has_dead_letters: true,
         dead_letters_per_minute: None,
         finite: false,
+        started_at: Timestamp::from_nanos(0),
     }
 }
 
@@ -221,7 +222,6 @@ fn large_messages_leave_half_the_budget_to_the_copies_that_a_write_makes() {
         settings.targets[0].gather = gather;
         let mut bench = Bench::new(settings, &[REQUIRED]);
         bench.payload = "x".repeat((1 << 20) - 1024);
-        bench.pending = 1000;
         let mut sequences = 1..;
         while let Some(fetch) = bench.fetch {
             bench.deliver(sequences.by_ref().take(fetch.max_bytes >> 20), 1);
@@ -488,7 +488,6 @@ fn a_gathered_commit_starts_at_its_size_its_age_or_the_pending_limit() {
         };
         settings.source.max_unacknowledged = Some(limit);
         let mut bench = Bench::new(settings, &[REQUIRED]);
-        bench.deliver([], 1);
         bench.deliver([1, 2], 1);
         assert!(bench.writes.is_empty());
         bench.deliver(3..=count, 1);
@@ -515,7 +514,11 @@ fn the_end_of_the_first_backlog_is_committed_at_once_and_later_messages_are_gath
 
 #[test]
 fn a_backlog_that_fits_in_the_first_fetch_is_committed_at_once() {
-    let mut bench = Bench::new(gathering(), &[REQUIRED]);
+    let settings = Settings {
+        started_at: Timestamp::from_nanos(i64::MAX),
+        ..gathering()
+    };
+    let mut bench = Bench::new(settings, &[REQUIRED]);
     bench.deliver([1, 2], 1);
     assert_eq!(bench.writes[0].1, [1, 2]);
 }
@@ -523,7 +526,7 @@ fn a_backlog_that_fits_in_the_first_fetch_is_committed_at_once() {
 #[test]
 fn a_hung_commit_stops_keeping_its_records_from_other_workers() {
     let mut bench = Bench::new(gathering(), &[REQUIRED]);
-    bench.deliver([1], 1);
+    bench.deliver(1..=3, 1);
     bench.wait_ms(61_000);
     assert!(!std::mem::take(&mut bench.signals).is_empty());
     bench.wait_ms(120_000);
