@@ -11,3 +11,8 @@ pub mod tls;
 pub use bytes::Bytes;
 pub use client::{Client, ClientOptions, Response, secret_header};
 pub use http;
+
+/// The host name of this machine or container. Empty if the system does not say.
+pub fn machine_name() -> String {
+    whoami::hostname().unwrap_or_default()
+}

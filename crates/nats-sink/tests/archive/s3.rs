@@ -91,7 +91,10 @@ async fn a_bucket_passes_the_sink_suite_and_holds_each_message_once_after_kills_
 #[tokio::test]
 async fn a_store_that_ignores_conditions_is_refused_before_any_commit() {
     let empty = "<R><IsTruncated>false</IsTruncated></R>";
-    let store = Recorder::start(move |_| Reply::status(200).body(empty));
+    let store = Recorder::start(move |request| match request.method.as_str() {
+        "GET" => Reply::status(200).body(empty),
+        _ => Reply::status(200).header("etag", "1"),
+    });
     let sink = json!({
         "url": "s3://archive", "endpoint_url": store.url("/"), "region_name": "us-east-1",
         "allow_http_for_local_testing": true, "credential_mode": "environment",

@@ -185,4 +185,13 @@ async fn a_worker_logs_in_by_each_credential_mode_and_asks_for_encryption() {
     assert_eq!(keys(&bucket).await, [key]);
     let object = bucket.head(key).await.unwrap().unwrap();
     assert_eq!(object.headers["x-amz-server-side-encryption"], "AES256");
+
+    rig.js.publish("orders.new", "{}").await;
+    let config = configured(json!({"server_side_encryption": "aws:kms", "kms_key_id": "test"}));
+    let run = config.command("run").arg("--until-drained");
+    let finished = run.env("CARGO_PKG_NAME", LOGIN).finish().await;
+    finished.expect_code(0);
+    let object = bucket.head(&key.replace('1', "2")).await.unwrap().unwrap();
+    let key_id = &object.headers["x-amz-server-side-encryption-aws-kms-key-id"];
+    assert_eq!(key_id, "arn:aws:kms:test");
 }

@@ -7,15 +7,26 @@ use aws_lc_rs::{digest, hmac};
 use bytes::Bytes;
 use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{
-    CommandExecute, CommandOutput, Context, Error, FileRead, HttpSend, OsEnv, Result,
+    CommandExecute, CommandOutput, Context, Error, FileRead, HttpSend, Result, StaticEnv,
 };
 
 use crate::tls::Trust;
 use crate::{Client, ClientOptions};
 
-/// Nothing in it ever waits, so its futures are ready at the first poll.
-pub(super) fn local_context() -> Context {
-    let context = Context::new().with_env(OsEnv);
+/// The variables for AWS. An empty one counts as absent, as it does for AWS's own tools.
+pub(super) fn environment() -> StaticEnv {
+    let pairs = std::env::vars_os().filter_map(|(name, value)| {
+        let (name, value) = (name.into_string().ok()?, value.to_str()?.trim().to_owned());
+        (name.starts_with("AWS_") && !value.is_empty()).then_some((name, value))
+    });
+    StaticEnv {
+        home_dir: std::env::home_dir(),
+        envs: pairs.collect(),
+    }
+}
+
+pub(super) fn local_context(variables: StaticEnv) -> Context {
+    let context = Context::new().with_env(variables);
     context.with_crypto(Machine).with_file_read(Machine)
 }
 

@@ -1,27 +1,28 @@
 //! AWS credentials and Signature Version 4.
 
 mod host;
+mod identity;
+mod keeper;
+mod profiles;
+#[cfg(test)]
+mod tests;
 
-use std::time::Duration;
+use std::fmt;
 
 use bytes::Bytes;
-use futures_util::FutureExt;
 use http::{HeaderMap, HeaderValue, Request};
 use nats_sink_model::config::Secret;
 use nats_sink_model::record::{Reason, Sha256};
-use reqsign_aws_v4::{
-    Credential, DefaultCredentialProvider, Profile, RequestSigner, SharedConfig,
-    StaticCredentialProvider,
-};
-use reqsign_core::{Context, SignRequest, Signer};
+use reqsign_aws_v4::{Credential, RequestSigner};
+use reqsign_core::{Context, SignRequest, StaticEnv};
 
+use self::keeper::Keeper;
+use self::profiles::Profiles;
 use crate::tls::Trust;
-
-const LONGEST_SEARCH: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub enum AwsCredentials {
-    /// The environment, the shared files, web identity, the container, and then the instance.
+    /// The first that is set up of the environment, the profile, the container and the instance.
     DefaultChain,
     Profile(String),
     Keys {
@@ -31,51 +32,83 @@ pub enum AwsCredentials {
     },
 }
 
+impl AwsCredentials {
+    fn profile(&self) -> Option<&str> {
+        match self {
+            Self::Profile(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    fn keys(&self) -> Option<Credential> {
+        let text = |secret: &Secret| secret.expose().trim().to_owned();
+        match self {
+            Self::Keys {
+                access_key_id,
+                secret_access_key,
+                session_token,
+            } => Some(Credential {
+                access_key_id: text(access_key_id),
+                secret_access_key: text(secret_access_key),
+                session_token: session_token.as_ref().map(text),
+                expires_in: None,
+            }),
+            _ => None,
+        }
+    }
+}
+
 /// An identity, with the settings that AWS's own tools read from the environment and `~/.aws`.
-#[derive(Debug)]
 pub struct Aws {
     context: Context,
-    /// Keeps the credentials, and renews them before they expire.
-    keeper: Signer<Credential>,
-    profile: Profile,
+    keeper: Keeper,
+    /// As they were at the start.
+    profiles: Profiles,
     trust: Trust,
+}
+
+impl fmt::Debug for Aws {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Aws").finish_non_exhaustive()
+    }
 }
 
 impl Aws {
     /// Reads local files only. Credentials are sought at the first signature.
     pub fn new(credentials: &AwsCredentials) -> Result<Self, Reason> {
-        let mut config = SharedConfig::new();
-        if let AwsCredentials::Profile(name) = credentials {
-            config = config.with_profile(name);
-        }
-        let local = host::local_context();
-        let loaded = config.load(&local).now_or_never();
-        let profile = loaded.ok_or("cannot read the AWS config files")?;
-        let profile = profile.map_err(Reason::new)?;
-        let trust = match setting(&profile, "ca_bundle") {
+        Self::in_environment(credentials, host::environment())
+    }
+
+    fn in_environment(credentials: &AwsCredentials, variables: StaticEnv) -> Result<Self, Reason> {
+        let local = host::local_context(variables);
+        let profiles = Profiles::read(&local, credentials.profile())?;
+        let trust = match profiles.setting("ca_bundle") {
             Some(path) => Trust::file(path.as_ref(), "AWS_CA_BUNDLE")?,
             None => Trust::System,
         };
         let context = host::with_network(local, &trust);
         Ok(Self {
-            keeper: keeper(context.clone(), credentials),
+            keeper: Keeper::new(credentials.clone(), context.clone()),
             context,
-            profile,
+            profiles,
             trust,
         })
     }
 
     /// From `AWS_REGION`, `AWS_DEFAULT_REGION` or the profile.
-    pub fn region(&self) -> Option<&str> {
-        self.profile.region().filter(|region| !region.is_empty())
+    pub fn region(&self) -> Option<String> {
+        self.profiles.region()
     }
 
-    /// From `AWS_ENDPOINT_URL_<service_id>`, `AWS_ENDPOINT_URL` or the profile.
-    pub fn endpoint_url(&self, service_id: &str) -> Option<String> {
-        let ignored = self.setting("ignore_configured_endpoint_urls");
-        let url = (self.setting(&format!("endpoint_url_{service_id}")))
-            .or_else(|| self.setting("endpoint_url"));
-        url.filter(|_| !ignored.is_some_and(|flag| flag.eq_ignore_ascii_case("true")))
+    /// From `AWS_ENDPOINT_URL_<service_id>`, `AWS_ENDPOINT_URL`, the profile's `services` or the
+    /// profile itself.
+    pub fn endpoint_url(&self, service_id: &str) -> Result<Option<String>, Reason> {
+        self.profiles.endpoint_url(service_id)
+    }
+
+    /// Says that a service refused the credentials, so that they are sought again.
+    pub(crate) fn doubt_credentials(&self) {
+        self.keeper.doubt();
     }
 
     /// Follows `AWS_CA_BUNDLE`.
@@ -84,7 +117,7 @@ impl Aws {
     }
 
     pub(crate) fn setting(&self, name: &str) -> Option<String> {
-        setting(&self.profile, name)
+        self.profiles.setting(name)
     }
 
     /// Signs the method, the URL, every header and the body. Sign again for each attempt.
@@ -94,16 +127,13 @@ impl Aws {
         region: &str,
         request: Request<Bytes>,
     ) -> Result<Request<Bytes>, Reason> {
-        let search = tokio::time::timeout(LONGEST_SEARCH, self.keeper.credential_for(None));
-        let credential = (search.await)
-            .map_err(|_| format!("found no AWS credentials within {LONGEST_SEARCH:?}"))?
-            .map_err(|error| format!("found no usable AWS credentials: {error}"))?;
+        let credential = self.keeper.credential(region).await?;
         let (mut head, body) = request.into_parts();
         let digest = HeaderValue::try_from(Sha256::of(&body).to_string()).map_err(Reason::new)?;
         head.headers.insert("x-amz-content-sha256", digest);
         let spaced = collapse_spaces(&mut head.headers);
         let signer = RequestSigner::new(service, region);
-        let signing = signer.sign_request(&self.context, &mut head, Some(&credential), None);
+        let signing = signer.sign_request(&self.context, &mut head, Some(&*credential), None);
         (signing.await).map_err(|error| format!("cannot sign the request: {error}"))?;
         head.headers.extend(spaced);
         Ok(Request::from_parts(head, body))
@@ -138,39 +168,4 @@ pub fn domain(region: &str) -> &'static str {
     ];
     let partition = PARTITIONS.iter().find(|(of, _)| region.starts_with(of));
     partition.map_or("amazonaws.com", |(_, domain)| domain)
-}
-
-/// The variable `AWS_<NAME>`, or else the profile's entry.
-fn setting(profile: &Profile, name: &str) -> Option<String> {
-    let variable = std::env::var(format!("AWS_{}", name.to_uppercase())).ok();
-    let variable = variable.filter(|value| !value.is_empty());
-    variable.or_else(|| profile.get(name).map(str::to_owned))
-}
-
-fn keeper(context: Context, credentials: &AwsCredentials) -> Signer<Credential> {
-    // It only says how long a credential must still be valid. Each request names its own scope.
-    let unscoped = RequestSigner::new("", "");
-    match credentials {
-        AwsCredentials::DefaultChain => {
-            Signer::new(context, DefaultCredentialProvider::new(), unscoped)
-        }
-        // A misspelt profile must not end in the machine's own role.
-        AwsCredentials::Profile(name) => {
-            let chain = DefaultCredentialProvider::builder().with_profile(name);
-            let chain = chain.no_env().no_ecs().no_imds().build();
-            Signer::new(context, chain, unscoped)
-        }
-        AwsCredentials::Keys {
-            access_key_id,
-            secret_access_key,
-            session_token,
-        } => {
-            let (id, key) = (access_key_id.expose(), secret_access_key.expose());
-            let mut keys = StaticCredentialProvider::new(id.trim(), key.trim());
-            if let Some(token) = session_token {
-                keys = keys.with_session_token(token.expose().trim());
-            }
-            Signer::new(context, keys, unscoped)
-        }
-    }
 }

@@ -1,5 +1,7 @@
 //! One HTTP/1.1 connection.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
@@ -29,6 +31,18 @@ impl Connection {
         Ok(Self { sender, driver })
     }
 
+    pub fn end_after_silence(&mut self, limit: Option<Duration>) {
+        self.driver.longest_silence = limit;
+    }
+
+    /// Why a request failed.
+    pub fn explain(&self, error: &hyper::Error) -> String {
+        match self.driver.fell_silent {
+            true => "the connection fell silent".into(),
+            false => with_causes(error),
+        }
+    }
+
     pub fn is_open(&self) -> bool {
         self.driver.is_open()
     }
@@ -42,6 +56,7 @@ impl Connection {
     pub async fn read(&mut self, body: Incoming, max_bytes: usize) -> Result<Bytes, String> {
         let whole = Limited::new(body, max_bytes).collect();
         match self.driver.drive(whole).await {
+            _ if self.driver.fell_silent => Err("fell silent".into()),
             Ok(whole) => Ok(whole.to_bytes()),
             Err(error) if error.is::<LengthLimitError>() => {
                 Err(format!("is longer than {max_bytes} bytes"))

@@ -7,11 +7,17 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
 
 pub(super) struct Driver {
     /// `None` once the connection has ended.
     socket: Option<Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>>,
     relay: Arc<Relay>,
+    /// The connection is ended once no byte has moved for this long.
+    pub longest_silence: Option<Duration>,
+    pub fell_silent: bool,
 }
 
 /// The request and the socket wake each other all the time. While they are being polled that only
@@ -32,6 +38,8 @@ impl Driver {
         Self {
             socket: Some(Box::pin(socket)),
             relay: Arc::default(),
+            longest_silence: None,
+            fell_silent: false,
         }
     }
 
@@ -42,7 +50,16 @@ impl Driver {
     pub async fn drive<T>(&mut self, work: impl Future<Output = T>) -> T {
         const MOST_ROUNDS: usize = 8;
         let (mut work, waker) = (pin!(work), Waker::from(Arc::clone(&self.relay)));
+        let mut alarm = (self.longest_silence).map(|limit| (limit, Box::pin(sleep(limit))));
         poll_fn(|task| {
+            if let Some((limit, alarm)) = &mut alarm {
+                if matches!(*self.relay.state(), State::Woken) {
+                    alarm.as_mut().reset(Instant::now() + *limit);
+                }
+                if alarm.as_mut().poll(task).is_ready() {
+                    (self.socket, self.fell_silent) = (None, true);
+                }
+            }
             let mut context = Context::from_waker(&waker);
             for _ in 0..MOST_ROUNDS {
                 *self.relay.state() = State::Polling;

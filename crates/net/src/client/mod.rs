@@ -51,6 +51,7 @@ impl Default for ClientOptions {
 /// loopback and to the hosts in `NO_PROXY`.
 pub struct Client {
     timeout: Duration,
+    longest_silence: Option<Duration>,
     max_response_bytes: usize,
     dialer: Dialer,
     idle: Mutex<Vec<Idle>>,
@@ -72,10 +73,16 @@ impl Client {
     pub fn new(options: ClientOptions) -> Self {
         Self {
             timeout: options.timeout,
+            longest_silence: None,
             max_response_bytes: options.max_response_bytes,
             dialer: Dialer::new(options.trust),
             idle: Mutex::default(),
         }
+    }
+
+    /// For requests that are allowed long, and must not spend that time on a dead connection.
+    pub(crate) fn give_up_after_silence(&mut self, limit: Duration) {
+        self.longest_silence = Some(limit);
     }
 
     /// Any status is `Ok`. After an error the server may or may not have acted on the request.
@@ -137,17 +144,29 @@ impl Client {
         let mut connection = self.dial(origin).await?;
         match connection.send(origin.wire_form(request)?).await {
             Ok(answer) => Ok((connection, answer)),
-            Err(error) => Err(format!("no answer from {origin}: {}", with_causes(&error)).into()),
+            Err(error) => {
+                Err(format!("no answer from {origin}: {}", connection.explain(&error)).into())
+            }
         }
     }
 
     async fn dial(&self, origin: &Origin) -> Result<Connection, Reason> {
         // Boxed, so that the rare handshake does not weigh on the future of every request.
-        let dialled = Box::pin(self.dialer.dial(origin)).await;
-        dialled.map_err(|why| format!("cannot connect to {origin}: {why}").into())
+        let dialling = Box::pin(self.dialer.dial(origin));
+        let dialled = match self.longest_silence {
+            Some(limit) => (tokio::time::timeout(limit, dialling).await)
+                .unwrap_or_else(|_| Err(format!("no answer within {limit:?}"))),
+            None => dialling.await,
+        };
+        let mut connection = dialled.map_err(|why| format!("cannot connect to {origin}: {why}"))?;
+        connection.end_after_silence(self.longest_silence);
+        Ok(connection)
     }
 
+    /// Also drops the kept connections, because what silenced one has probably silenced them all.
     fn late(&self, origin: &Origin) -> Reason {
+        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        idle.retain(|kept| kept.origin != *origin);
         format!("{origin} did not answer within {:?}", self.timeout).into()
     }
 
@@ -222,7 +241,7 @@ pub fn secret_header(text: &str, source: &str) -> Result<HeaderValue, Reason> {
     Ok(value)
 }
 
-fn with_causes(error: &dyn std::error::Error) -> String {
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());
     let texts: Vec<_> = causes.map(ToString::to_string).collect();
     texts.join(": ")

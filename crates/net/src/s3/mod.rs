@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http::header::IF_NONE_MATCH;
+use http::header::{ETAG, IF_NONE_MATCH};
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use nats_sink_model::record::Reason;
 use serde::Deserialize;
@@ -23,6 +23,8 @@ pub use error::{S3Error, S3Fault};
 /// Room for a page of a thousand keys of the greatest length, escaped.
 const LONGEST_XML_BYTES: usize = 8 << 20;
 const USUAL_PAGE_KEYS: usize = 1000;
+/// Two would do, but another worker may remove the probe between them.
+const MOST_PROBES: usize = 4;
 /// A 409 means that another write of the key was under way, which is soon over.
 const CONFLICT_WAITS_MS: [u64; 4] = [20, 80, 250, 750];
 
@@ -55,7 +57,7 @@ pub enum Put {
 #[derive(Clone)]
 pub struct Object {
     pub headers: HeaderMap,
-    /// Empty after [`Bucket::head`].
+    /// [`Bucket::head`] may leave it empty.
     pub body: Bytes,
 }
 
@@ -87,9 +89,13 @@ impl Bucket {
     /// Does not touch the store.
     pub fn new(settings: BucketSettings) -> Result<Self, Reason> {
         let aws = Aws::new(&settings.credentials)?;
-        let endpoint = settings.endpoint_url.or_else(|| aws.endpoint_url("s3"));
-        let region = settings.region.as_deref().or(aws.region());
-        let address = Address::new(settings.name, endpoint, region.unwrap_or("us-east-1"))?;
+        let endpoint = match settings.endpoint_url {
+            Some(url) => Some(url),
+            None => aws.endpoint_url("s3")?,
+        };
+        let region = settings.region.or_else(|| aws.region());
+        let region = region.as_deref().unwrap_or("us-east-1");
+        let address = Address::new(settings.name, endpoint, region)?;
         let checksums = aws.setting("request_checksum_calculation");
         Ok(Self {
             client: Client::new(ClientOptions {
@@ -101,6 +107,13 @@ impl Bucket {
             sends_checksums: !checksums.is_some_and(|c| c.eq_ignore_ascii_case("when_required")),
             aws,
         })
+    }
+
+    /// Ends a request before its timeout, once no byte has moved for this long.
+    #[must_use]
+    pub fn giving_up_after_silence(mut self, limit: Duration) -> Self {
+        self.client.give_up_after_silence(limit);
+        self
     }
 
     /// `headers` are such as `content-type` and `x-amz-meta-*`.
@@ -126,7 +139,9 @@ impl Bucket {
         loop {
             let response = (self.call(Method::PUT, &path, &headers, &body, 0)).await?;
             match (response.status.as_u16(), condition) {
-                (200 | 201 | 204, _) => return Ok(Put::Stored),
+                (200 | 201 | 204, _) if self.confirms(&response, key, &body).await? => {
+                    return Ok(Put::Stored);
+                }
                 (412, Condition::IfAbsent) => return Ok(Put::ConditionFailed),
                 (409, _) if let Some(wait) = waits.next() => {
                     tokio::time::sleep(Duration::from_millis(wait)).await;
@@ -136,11 +151,24 @@ impl Bucket {
         }
     }
 
+    /// S3 may send its status before it fails, and a proxy or a web server says 200 to anything.
+    async fn confirms(&self, answer: &Response, key: &str, body: &Bytes) -> Result<bool, S3Error> {
+        if !error::is_blank(answer) {
+            return Ok(false);
+        }
+        // Every store names the object's ETag, but a proxy may drop that header.
+        if answer.headers.contains_key(ETAG) {
+            return Ok(true);
+        }
+        let found = Box::pin(self.get(key, body.len())).await?;
+        Ok(found.is_some_and(|object| object.body == *body))
+    }
+
     /// `None` if there is no such object. One over both `max_bytes` and 8 MiB is an error.
     pub async fn get(&self, key: &str, max_bytes: usize) -> Result<Option<Object>, S3Error> {
         let response = self.ask(Method::GET, &key_path(key), max_bytes).await?;
         match response.status {
-            StatusCode::OK => object(response).map(Some),
+            StatusCode::OK if !error::is_no_object(&response) => object(response).map(Some),
             StatusCode::NOT_FOUND if error::is_missing_key(&response) => Ok(None),
             _ => Err(S3Error::of("GetObject", &response)),
         }
@@ -150,8 +178,16 @@ impl Bucket {
     pub async fn head(&self, key: &str) -> Result<Option<Object>, S3Error> {
         let response = self.ask(Method::HEAD, &key_path(key), 0).await?;
         match response.status {
-            StatusCode::OK => object(response).map(Some),
+            StatusCode::OK
+                if response.headers.contains_key(ETAG) && !error::is_no_object(&response) =>
+            {
+                object(response).map(Some)
+            }
             StatusCode::NOT_FOUND => Ok(None),
+            // Only a body tells a page from an object, or names the cause of a refusal.
+            StatusCode::OK | StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN => {
+                self.get(key, usize::MAX).await
+            }
             _ => Err(S3Error::of("HeadObject", &response)),
         }
     }
@@ -180,7 +216,8 @@ impl Bucket {
     /// Succeeds also if there is no such object.
     pub async fn delete(&self, key: &str) -> Result<(), S3Error> {
         let response = self.ask(Method::DELETE, &key_path(key), 0).await?;
-        match response.status.is_success() || error::is_missing_key(&response) {
+        let is_done = response.status.is_success() && error::is_blank(&response);
+        match is_done || error::is_missing_key(&response) {
             true => Ok(()),
             false => Err(S3Error::of("DeleteObject", &response)),
         }
@@ -220,11 +257,14 @@ impl Bucket {
         }
     }
 
-    /// Writes the object `key` twice and removes it, to learn whether the store refuses to create
+    /// Writes the object `key` repeatedly and removes it, to learn whether the store refuses to create
     /// what exists. Some ignore the condition and overwrite. Where deletes are denied it stays.
     pub async fn honours_if_absent(&self, key: &str, headers: &HeaderMap) -> Result<bool, S3Error> {
         let put = || self.put(key, "{}".into(), headers.clone(), Condition::IfAbsent);
-        let honours = put().await? == Put::ConditionFailed || put().await? == Put::ConditionFailed;
+        let mut honours = false;
+        for _ in 0..MOST_PROBES {
+            honours = honours || put().await? == Put::ConditionFailed;
+        }
         self.delete(key).await.ok();
         Ok(honours)
     }
@@ -257,6 +297,9 @@ impl Bucket {
             let limit = max_object_bytes.max(LONGEST_XML_BYTES);
             let response = self.client.send_reading(&signed, limit).await;
             let response = response.map_err(S3Error::unavailable)?;
+            if error::refuses_credentials(&response) {
+                self.aws.doubt_credentials();
+            }
             match address.corrected_by(&response) {
                 Some(moved) if may_move => (address, may_move) = (Arc::new(moved), false),
                 _ => return Ok(response),

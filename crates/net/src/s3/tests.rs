@@ -25,6 +25,10 @@ fn refusal(status: u16, code: &str) -> Reply {
     Reply::status(status).body(xml)
 }
 
+fn stored() -> Reply {
+    Reply::status(200).header("etag", "1")
+}
+
 async fn create(bucket: &Bucket) -> Result<Put, S3Error> {
     let put = bucket.put("a b/é", "{}".into(), HeaderMap::new(), Condition::IfAbsent);
     put.await
@@ -33,8 +37,7 @@ async fn create(bucket: &Bucket) -> Result<Put, S3Error> {
 #[tokio::test]
 async fn a_conflict_is_retried_and_never_proves_that_the_object_exists() {
     let conflict = refusal(409, "ConditionalRequestConflict");
-    let stored = Reply::status(200);
-    let store = Recorder::scripted([conflict.clone(), stored, Reply::status(412), conflict]);
+    let store = Recorder::scripted([conflict.clone(), stored(), Reply::status(412), conflict]);
     let bucket = bucket(&store);
     assert_eq!(create(&bucket).await, Ok(Put::Stored));
     assert_eq!(create(&bucket).await, Ok(Put::ConditionFailed));
@@ -49,8 +52,8 @@ async fn a_conflict_is_retried_and_never_proves_that_the_object_exists() {
 #[tokio::test]
 async fn only_a_key_or_a_size_is_the_fault_of_the_object() {
     for (status, code, fault) in [
-        (400, "KeyTooLongError", S3Fault::BadObject),
-        (400, "EntityTooLarge", S3Fault::BadObject),
+        (400, "KeyTooLongError", S3Fault::BadKey),
+        (400, "EntityTooLarge", S3Fault::TooLarge),
         (400, "RequestTimeout", S3Fault::Unavailable),
         (503, "SlowDown", S3Fault::Unavailable),
         (400, "ExpiredToken", S3Fault::Misconfigured),
@@ -73,7 +76,7 @@ async fn the_region_that_the_store_names_is_used_from_then_on() {
     let store = Recorder::start(|request| {
         let signature = request.header("authorization").unwrap();
         match signature.contains("/eu-west-1/s3/") {
-            true => Reply::status(200),
+            true => stored(),
             false => Reply::status(301).header("x-amz-bucket-region", "eu-west-1"),
         }
     });
@@ -121,4 +124,41 @@ fn a_bucket_at_aws_is_a_host_name_unless_it_has_a_dot() {
     assert_eq!(url("events", "eu-west-1"), hosted);
     let dotted = "https://s3.cn-north-1.amazonaws.com.cn/a.b/k";
     assert_eq!(url("a.b", "cn-north-1"), dotted);
+}
+
+#[tokio::test]
+async fn a_200_with_an_error_or_a_page_counts_for_no_call() {
+    let page = Reply::status(200).body("\n<!doctype html><html>Sign in<br></html>");
+    let served = (page.clone().header("etag", "1")).header("content-type", "text/html");
+    for answer in [refusal(200, "InternalError"), page, served] {
+        let store = Recorder::scripted([answer]);
+        let bucket = bucket(&store);
+        let errors = [
+            create(&bucket).await.err(),
+            bucket.get("a", 0).await.err(),
+            bucket.head("a").await.err(),
+            bucket.copy("a", "b", HeaderMap::new()).await.err(),
+            bucket.delete("a").await.err(),
+            bucket.list("", None).await.err(),
+        ];
+        let faults = errors.map(|error| error.map(|error| error.fault));
+        assert_eq!(faults, [Some(S3Fault::Unavailable); 6]);
+    }
+}
+
+#[tokio::test]
+async fn a_put_that_names_no_etag_counts_only_if_the_object_is_there() {
+    let bare = || Reply::status(200);
+    let store = Recorder::scripted([bare(), bare().body("{}"), bare()]);
+    let bucket = bucket(&store);
+    assert_eq!(create(&bucket).await, Ok(Put::Stored));
+    assert!(create(&bucket).await.is_err());
+}
+
+#[tokio::test]
+async fn a_silent_store_is_given_up_before_the_timeout() {
+    let store = Recorder::scripted([stored().after(Duration::from_secs(600))]);
+    let bucket = bucket(&store).giving_up_after_silence(Duration::from_secs(1));
+    let reason = create(&bucket).await.unwrap_err().reason;
+    assert!(reason.as_str().contains("fell silent"), "{reason}");
 }

@@ -226,7 +226,7 @@ impl<'a> Sender<'a> {
                 region,
             } => {
                 let aws = Aws::new(&AwsCredentials::DefaultChain)?;
-                url = aws.endpoint_url(service_id).unwrap_or(url);
+                url = aws.endpoint_url(service_id)?.unwrap_or(url);
                 options.trust = aws.trust();
                 Signer::Aws(Box::new(aws), service, region)
             }

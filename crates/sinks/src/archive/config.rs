@@ -1,6 +1,7 @@
 //! The settings of the `archive` sink.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use nats_sink_model::config::{EMPTY_LIST, Int, NULL, PositiveFloat, Reader};
 use nats_sink_model::record::{PayloadMode, Reason, Timestamp};
@@ -13,7 +14,7 @@ use super::location::Location;
 use super::log::Log;
 use super::store::{BucketStore, FolderStore, Store};
 use super::writer::ArchiveSink;
-use crate::s3::{Access, CredentialMode, Region, ServerSideEncryption, access_of};
+use crate::s3::{Access, CredentialMode, KmsKeyId, Region, ServerSideEncryption, access_of};
 use crate::shared::endpoint::BaseUrl;
 use crate::shared::fields::Fields;
 use crate::shared::setting::{ProfileName, UpperEnvName};
@@ -60,9 +61,12 @@ section! {
         aws_secret_access_key_env: Option<UpperEnvName> = NULL,
         /// The variable that holds the session token of temporary credentials.
         aws_session_token_env: Option<UpperEnvName> = NULL,
-        /// Asks the store to encrypt each file with its own keys.
+        /// Asks the store to encrypt each file with its own keys or with one in KMS.
         server_side_encryption: ServerSideEncryption = "none",
-        /// How long one request may take. A file is uploaded in one.
+        /// The id, alias or ARN of the key for `aws:kms`. Without it the store chooses the key.
+        kms_key_id: Option<KmsKeyId> = NULL,
+        /// How long one request may take. A file is uploaded in one. A connection is given up once
+        /// no byte has moved for a fifth of this, or for 20 seconds if that is longer.
         request_timeout_seconds: PositiveFloat<3600> = USUAL_TIMEOUT_SECONDS,
     }
     check = ArchiveConfig::check
@@ -139,11 +143,15 @@ impl ArchiveConfig {
         Ok(match &self.url {
             Location::Folder(path) => Arc::new(FolderStore::new(path.into())),
             Location::Bucket { name, prefix } => Arc::new(BucketStore {
-                bucket: self.access().open(name)?,
+                bucket: (self.access().open(name)?).giving_up_after_silence(self.longest_silence()),
                 prefix: prefix.clone(),
-                headers: self.server_side_encryption.headers(),
+                headers: self.access().encryption_headers()?,
             }),
         })
+    }
+
+    fn longest_silence(&self) -> Duration {
+        (self.request_timeout_seconds.seconds() / 5).max(Duration::from_secs(20))
     }
 
     fn access(&self) -> Access<'_> {

@@ -8,7 +8,7 @@ use nats_sink_net::aws::AwsCredentials;
 use nats_sink_net::http::{HeaderMap, HeaderValue};
 use nats_sink_net::s3::{Bucket, BucketSettings};
 
-use super::{CredentialMode, Region, ServerSideEncryption};
+use super::{CredentialMode, KmsKeyId, Region, ServerSideEncryption};
 use crate::shared::endpoint::BaseUrl;
 use crate::shared::setting::{Mode, ProfileName, UpperEnvName};
 
@@ -22,6 +22,8 @@ pub(crate) struct Access<'a> {
     pub aws_access_key_id_env: &'a Option<UpperEnvName>,
     pub aws_secret_access_key_env: &'a Option<UpperEnvName>,
     pub aws_session_token_env: &'a Option<UpperEnvName>,
+    pub server_side_encryption: ServerSideEncryption,
+    pub kms_key_id: &'a Option<KmsKeyId>,
     pub request_timeout: Duration,
 }
 
@@ -37,6 +39,8 @@ macro_rules! access_of {
             aws_access_key_id_env: &$config.aws_access_key_id_env,
             aws_secret_access_key_env: &$config.aws_secret_access_key_env,
             aws_session_token_env: &$config.aws_session_token_env,
+            server_side_encryption: $config.server_side_encryption,
+            kms_key_id: &$config.kms_key_id,
             request_timeout: $config.request_timeout_seconds.seconds(),
         }
     };
@@ -62,6 +66,26 @@ impl Access<'_> {
         mode.requires(Environment, "aws_secret_access_key_env", key, reader);
         let token = self.aws_session_token_env;
         mode.allows(Environment, "aws_session_token_env", token, reader);
+        let uses_kms = self.server_side_encryption.as_str().starts_with("aws:kms");
+        reader.require(
+            uses_kms || self.kms_key_id.is_none(),
+            "kms_key_id",
+            "must be left out unless server_side_encryption is \"aws:kms\" or \"aws:kms:dsse\"",
+        );
+    }
+
+    /// For each request that makes an object.
+    pub fn encryption_headers(&self) -> Result<HeaderMap, Reason> {
+        let mut headers = HeaderMap::new();
+        if self.server_side_encryption != ServerSideEncryption::None {
+            let algorithm = HeaderValue::from_static(self.server_side_encryption.as_str());
+            headers.insert("x-amz-server-side-encryption", algorithm);
+        }
+        if let Some(id) = self.kms_key_id {
+            let id = HeaderValue::from_str(id).map_err(Reason::new)?;
+            headers.insert("x-amz-server-side-encryption-aws-kms-key-id", id);
+        }
+        Ok(headers)
     }
 
     /// Reads the secrets from the environment, and does not touch the store.
@@ -95,17 +119,5 @@ impl Access<'_> {
             (None, Some(profile)) => AwsCredentials::Profile(profile.to_string()),
             (None, None) => AwsCredentials::DefaultChain,
         })
-    }
-}
-
-impl ServerSideEncryption {
-    /// For each request that makes an object.
-    pub(crate) fn headers(self) -> HeaderMap {
-        let mut headers = HeaderMap::new();
-        if self != Self::None {
-            let algorithm = HeaderValue::from_static(self.as_str());
-            headers.insert("x-amz-server-side-encryption", algorithm);
-        }
-        headers
     }
 }

@@ -64,8 +64,10 @@ section! {
         content_type: ContentType = "application/json",
         /// Up to 32 names and values for every object's metadata. They must not be secret.
         object_metadata: ObjectMetadata = empty_object(),
-        /// Asks the store to encrypt each object with its own keys.
+        /// Asks the store to encrypt each object, with its own keys or with one in KMS.
         server_side_encryption: ServerSideEncryption = "none",
+        /// The id, alias or ARN of the key for `aws:kms`. Without it the store chooses the key.
+        kms_key_id: Option<KmsKeyId> = NULL,
         /// The longest key.
         max_key_bytes: Int<64, 1024> = 1024,
         /// The largest object, after compression.
@@ -161,7 +163,16 @@ choice! {
 }
 
 choice! {
-    pub enum ServerSideEncryption { None = "none", Aes256 = "AES256" }
+    pub enum ServerSideEncryption {
+        None = "none",
+        Aes256 = "AES256",
+        Kms = "aws:kms",
+        DualLayerKms = "aws:kms:dsse",
+    }
+}
+
+text! {
+    pub struct KmsKeyId = |text| Shape::new(First::LetterOrDigit, "-./:_", 2048).check(text)
 }
 
 const SEGMENT: Shape = Shape::new(First::LetterOrDigit, "._=-", 128);

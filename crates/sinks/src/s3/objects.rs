@@ -139,7 +139,6 @@ impl Objects {
 
     fn within_limits(&self, upload: Upload) -> Result<Upload, Rejection> {
         let (config, metadata) = (&self.config, metadata_bytes(&upload.headers));
-        self.check_key(&upload.key)?;
         within("object", upload.body.len(), config.max_object_bytes.usize())?;
         within("metadata", metadata, config.max_metadata_bytes.usize())?;
         Ok(upload)
@@ -217,7 +216,7 @@ fn within(part: &str, size: usize, limit: usize) -> Result<(), Rejection> {
 }
 
 fn constant_headers(config: &S3Config, schema: &str) -> Result<HeaderMap, Reason> {
-    let mut headers = config.server_side_encryption.headers();
+    let mut headers = config.access().encryption_headers()?;
     let content_type = HeaderValue::from_static(config.content_type.as_str());
     headers.insert(CONTENT_TYPE, content_type);
     if config.metadata_mode == MetadataMode::None {

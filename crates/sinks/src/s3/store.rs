@@ -1,5 +1,7 @@
 //! A bucket as a store of one object, and perhaps a sidecar, for each record.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
 use nats_sink_model::sink::{Examined, WriteError, async_trait};
 use nats_sink_net::s3::{Bucket, Condition, Put, S3Error, S3Fault};
@@ -7,7 +9,7 @@ use nats_sink_net::s3::{Bucket, Condition, Put, S3Error, S3Fault};
 use super::S3Config;
 use super::objects::{Objects, Upload};
 use crate::shared::endpoint::{Retrier, Setback};
-use crate::shared::keyed::{DuplicatePolicy, Failure, KeyedStore, Occupant};
+use crate::shared::keyed::{DuplicatePolicy, Failure, KeyedStore, Occupant, Prepared};
 
 /// An object that was stored under a higher `max_object_bytes` must still be readable.
 const LEAST_READ_LIMIT_BYTES: usize = 128 << 20;
@@ -16,6 +18,8 @@ pub(super) struct S3Store {
     bucket: Bucket,
     objects: Objects,
     retrier: Retrier,
+    /// Ready once the store has refused to create an object that exists.
+    probed: Prepared<()>,
 }
 
 impl S3Store {
@@ -24,24 +28,76 @@ impl S3Store {
             objects: Objects::new(config.clone())?,
             retrier: Retrier::new(config.retry()),
             bucket: config.open_bucket()?,
+            probed: Prepared::default(),
         })
     }
 
     /// The outer error is what retries did not mend; the inner, what they cannot.
-    async fn retried<T, F>(&self, call: impl Fn() -> F) -> Result<Result<T, S3Error>, Reason>
+    async fn retried<T, F>(&self, call: impl Fn() -> F) -> Result<Result<T, S3Error>, Failure>
     where
         F: Future<Output = Result<T, S3Error>>,
     {
+        let is_unexplained = AtomicBool::new(false);
         let attempt = || async {
             match call().await {
-                Err(error) if error.fault == S3Fault::Unavailable => Err(Setback {
-                    reason: error.reason,
-                    retry_after: error.retry_after,
-                }),
+                Err(error) if error.fault == S3Fault::Unavailable => {
+                    is_unexplained.store(error.is_unexplained, Relaxed);
+                    Err(Setback {
+                        reason: error.reason,
+                        retry_after: error.retry_after,
+                    })
+                }
                 settled => Ok(settled),
             }
         };
-        self.retrier.run(attempt).await
+        let settled = self.retrier.run(attempt).await;
+        settled.map_err(|reason| match is_unexplained.load(Relaxed) {
+            true => Failure::Suspect(refusal(reason)),
+            false => Failure::Retry(reason),
+        })
+    }
+
+    fn blame(&self, error: S3Error) -> Failure {
+        match error.fault {
+            S3Fault::TooLarge => Failure::Rejected(refusal(error.reason)),
+            S3Fault::BadKey => self.blame_key(refusal(error.reason)),
+            _ if error.is_unexplained => Failure::Suspect(refusal(error.reason)),
+            _ => Failure::Retry(error.reason),
+        }
+    }
+
+    /// No publisher chooses a stream's name or a sequence, and all later messages would follow.
+    fn blame_key(&self, rejection: Rejection) -> Failure {
+        match self.objects.config.key_strategy.is_unique_to_a_message() {
+            true => Failure::Retry(rejection.reason),
+            false => Failure::Rejected(rejection),
+        }
+    }
+
+    fn check_key(&self, key: &str) -> Result<(), Failure> {
+        (self.objects.check_key(key)).map_err(|rejection| self.blame_key(rejection))
+    }
+
+    /// Every policy but `replace` relies on the store to keep an object that exists.
+    async fn require_conditions(&self) -> Result<(), WriteError> {
+        if self.objects.config.duplicate_policy == DuplicatePolicy::Replace {
+            return Ok(());
+        }
+        let probe = async {
+            let (key, headers) = (self.probe_key(), &self.objects.sidecar_headers);
+            match Box::pin(self.bucket.honours_if_absent(&key, headers)).await {
+                Ok(true) => Ok(()),
+                Ok(false) => Err(WriteError::Misconfigured(Reason::new(
+                    "the store ignores If-None-Match, so one message could overwrite another; use a \
+                     store that honours it, or duplicate_policy \"replace\", which reads before it writes",
+                ))),
+                Err(mut error) => {
+                    error.reason = format!("cannot put the probe {key}: {error}").into();
+                    Err(error.into())
+                }
+            }
+        };
+        self.probed.get(|()| true, probe).await.map(drop)
     }
 
     async fn upload(&self, upload: &Upload, only_if_absent: bool) -> Result<bool, Failure> {
@@ -51,7 +107,8 @@ impl S3Store {
         };
         let Upload { key, headers, body } = upload;
         let put = || (self.bucket).put(key, body.clone(), headers.clone(), condition);
-        Ok(self.retried(put).await?? != Put::ConditionFailed)
+        let answer = self.retried(put).await?;
+        Ok(answer.map_err(|error| self.blame(error))? != Put::ConditionFailed)
     }
 
     /// Under the same prefix as the records, so that the same permissions apply.
@@ -60,20 +117,14 @@ impl S3Store {
     }
 }
 
-impl From<S3Error> for Failure {
-    fn from(error: S3Error) -> Self {
-        match error.fault {
-            S3Fault::BadObject => Rejection::new(ErrorType::PermanentSink, error.reason).into(),
-            _ => error.reason.into(),
-        }
-    }
+fn refusal(reason: Reason) -> Rejection {
+    Rejection::new(ErrorType::PermanentSink, reason)
 }
 
 #[async_trait]
 impl KeyedStore for S3Store {
     fn key(&self, record: &Record) -> Result<String, Rejection> {
-        let key = self.objects.config.key(record)?;
-        self.objects.check_key(&key).map(|()| key)
+        self.objects.config.key(record)
     }
 
     fn second_key(&self, usual: &str, tag: &str) -> String {
@@ -83,6 +134,9 @@ impl KeyedStore for S3Store {
     async fn put(&self, key: &str, record: &Record, only_if_absent: bool) -> Result<bool, Failure> {
         let object = self.objects.object(key, record)?;
         let sidecar = self.objects.sidecar(key, record)?;
+        self.check_key(key)?;
+        (sidecar.iter()).try_for_each(|sidecar| self.check_key(&sidecar.key))?;
+        self.require_conditions().await.map_err(Reason::new)?;
         let is_stored = self.upload(&object, only_if_absent).await?;
         if let Some(sidecar) = sidecar.filter(|_| is_stored) {
             self.upload(&sidecar, only_if_absent).await?;
@@ -91,12 +145,13 @@ impl KeyedStore for S3Store {
     }
 
     async fn find(&self, key: &str, record: &Record) -> Result<Occupant, Failure> {
+        self.check_key(key)?;
         let limit = (self.objects.config.max_object_bytes.usize()).max(LEAST_READ_LIMIT_BYTES);
         match self.retried(|| self.bucket.get(key, limit)).await? {
             Ok(Some(object)) => Ok(self.objects.judge(&object, record)),
             Ok(None) => Ok(Occupant::Nothing),
             Err(error) if error.fault == S3Fault::Denied => Ok(Occupant::Hidden(error.reason)),
-            Err(error) => Err(error.into()),
+            Err(error) => Err(self.blame(error)),
         }
     }
 
@@ -113,7 +168,7 @@ impl KeyedStore for S3Store {
         match self.bucket.get(&self.probe_key(), 0).await {
             // An account that may only put is enough.
             Err(error) if error.fault != S3Fault::Denied => Err(error.into()),
-            _ => Ok(()),
+            _ => self.require_conditions().await,
         }
     }
 
@@ -131,12 +186,7 @@ impl KeyedStore for S3Store {
             let put = (self.bucket).put(&key, "{}".into(), headers.clone(), Condition::Always);
             let _stored = put.await?;
             self.bucket.delete(&key).await.ok();
-        } else if !self.bucket.honours_if_absent(&key, headers).await? {
-            return Err(WriteError::Misconfigured(Reason::new(
-                "the store ignores If-None-Match, so one message could overwrite another; use a \
-                 store that honours it, or duplicate_policy \"replace\", which reads before it writes",
-            )));
         }
-        Ok(())
+        self.require_conditions().await
     }
 }

@@ -30,7 +30,7 @@ impl Store {
                 ("PUT", Some(_)) if request.header("if-none-match").is_some() => Reply::status(412),
                 ("PUT", _) => {
                     objects.insert(request.target.clone(), request);
-                    Reply::status(200)
+                    Reply::status(200).header("etag", "1")
                 }
                 ("DELETE", _) => {
                     objects.remove(&request.target);
@@ -74,17 +74,18 @@ fn changed(record: &Record, change: impl FnOnce(&mut Record)) -> [Arc<Record>; 1
 #[tokio::test]
 async fn after_a_conflict_the_object_is_put_again() {
     let mut once = Some(refusal(409, "ConditionalRequestConflict"));
-    let store = Store::start(move |_| once.take());
+    let store = Store::start(move |request| once.take_if(|_| request.target == KEY));
     assert_eq!(fates(&*store.sink(""), &numbered(1)).await, "S");
     assert_eq!(store.keys(), [KEY]);
 }
 
 #[tokio::test]
 async fn only_the_retries_that_are_asked_for_are_made() {
-    let store = Store::start(|_| Some(refusal(503, "SlowDown")));
+    let store = Store::start(|r| (r.target == KEY).then(|| refusal(503, "SlowDown")));
     for (more, requests) in [("", 1), (r#", "max_retries": 2, "retry_backoff_ms": 0"#, 3)] {
         assert_eq!(fates(&*store.sink(more), &numbered(1)).await, "W");
-        assert_eq!(store.server.take().len(), requests);
+        let puts = store.server.take().into_iter().filter(|r| r.target == KEY);
+        assert_eq!(puts.count(), requests);
     }
 }
 
@@ -119,17 +120,20 @@ async fn an_account_that_cannot_read_keeps_one_more_copy_and_loses_nothing() {
         (&first, "D", 3),
     ] {
         assert_eq!(fates(&*sink, batch).await, fate);
-        assert_eq!(store.keys().len(), objects);
+        // It may not remove its probe.
+        assert_eq!(store.keys().len(), objects + 1);
     }
 }
 
 #[tokio::test]
-async fn a_test_tells_a_store_that_ignores_the_condition() {
+async fn a_store_that_ignores_the_condition_is_given_no_record() {
     let sound = Store::start(|_| None);
     let careless = Store::start(|request| request.headers.remove("if-none-match").and(None));
     assert_eq!(sound.sink("").test().await, Ok(()));
     let error = careless.sink("").test().await.unwrap_err();
     assert!(error.to_string().contains("ignores If-None-Match"));
+    assert!(careless.sink("").check().await.is_err());
+    assert_eq!(fates(&*careless.sink(""), &numbered(2)).await, "WW");
     let replacing = careless.sink(r#", "duplicate_policy": "replace""#);
     assert_eq!(replacing.test().await, Ok(()));
     assert!(sound.keys().is_empty() && careless.keys().is_empty());
@@ -137,7 +141,7 @@ async fn a_test_tells_a_store_that_ignores_the_condition() {
 
 #[tokio::test]
 async fn a_redelivery_adds_the_sidecar_that_is_missing() {
-    let mut once = Some(Reply::status(500));
+    let mut once = Some(Reply::status(503));
     let store = Store::start(move |r| once.take_if(|_| r.target.ends_with(".metadata.json")));
     let sink = store.sink(r#", "metadata_mode": "sidecar""#);
     assert_eq!(fates(&*sink, &numbered(1)).await, "W");
@@ -226,4 +230,20 @@ async fn a_limit_rejects_a_message_unless_it_would_reject_them_all() {
         assert!(refusal.as_str().starts_with(field), "{refusal}");
     }
     assert!(store.server.requests().is_empty());
+}
+
+#[tokio::test]
+async fn a_message_is_blamed_only_as_far_as_the_answer_points_at_it() {
+    for (status, code, fate) in [
+        (400, "EntityTooLarge", "L"),
+        (500, "InternalError", "?"),
+        (400, "InvalidArgument", "?"),
+        (403, "AccessDenied", "?"),
+        (400, "KeyTooLongError", "W"),
+        (400, "KMS.DisabledException", "W"),
+        (200, "InternalError", "W"),
+    ] {
+        let store = Store::start(move |r| (r.target == KEY).then(|| refusal(status, code)));
+        assert_eq!(fates(&*store.sink(""), &numbered(1)).await, fate, "{code}");
+    }
 }

@@ -1,6 +1,7 @@
 //! An archive in S3, where a conditional put and a copy are the atomic steps.
 
 use bytes::Bytes;
+use nats_sink_model::record::{ErrorType, Rejection};
 use nats_sink_model::sink::{WriteError, async_trait};
 use nats_sink_net::http::HeaderMap;
 use nats_sink_net::s3::{Bucket, Condition, Put, S3Error, S3Fault};
@@ -32,7 +33,14 @@ impl BucketStore {
 #[async_trait]
 impl Store for BucketStore {
     async fn stage(&self, key: &str, content: Bytes) -> Result<(), WriteError> {
-        Ok(self.put(key, content, Condition::Always).await.map(drop)?)
+        match self.put(key, content, Condition::Always).await {
+            // A smaller file may pass, or one without the record that the store objects to.
+            Err(error) if error.is_unexplained || error.fault == S3Fault::TooLarge => {
+                let refusal = Rejection::new(ErrorType::PermanentSink, error.reason);
+                Err(WriteError::SuspectWithin(refusal))
+            }
+            answer => Ok(answer.map(drop)?),
+        }
     }
 
     async fn claim(&self, key: &str, content: Bytes, _: &str) -> Result<Claim, WriteError> {
