@@ -73,7 +73,7 @@ async fn the_scope_is_sent_and_a_payload_keeps_its_keys() {
 }
 
 #[tokio::test]
-async fn no_error_of_the_proxy_blames_a_message_and_each_heals() {
+async fn no_error_of_the_proxy_rejects_a_message_and_each_heals() {
     let statuses = [
         ("UNAVAILABLE", "Unavailable"),
         ("INTERNAL", "IllegalStateException"),
@@ -91,7 +91,12 @@ async fn no_error_of_the_proxy_blames_a_message_and_each_heals() {
                 store
                     .inject(json!({"op": op, "answer": answer, "times": 1}))
                     .await;
-                assert_fate(&fate(&*sink, message(sequence, "1")).await, "waits", why);
+                let unexplained = ["INTERNAL", "RESOURCE_EXHAUSTED", "error", "silence"];
+                let kind = match op != "get" && unexplained.contains(answer) {
+                    true => "suspect",
+                    false => "waits",
+                };
+                assert_fate(&fate(&*sink, message(sequence, "1")).await, kind, why);
                 assert_eq!(fate(&*sink, message(sequence, "1")).await, then);
             }
         }

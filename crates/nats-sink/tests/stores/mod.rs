@@ -29,6 +29,7 @@ async fn fate(sink: &dyn Sink, record: Record) -> String {
         Ok([Outcome::Stored]) => "stored".into(),
         Ok([Outcome::Duplicate]) => "duplicate".into(),
         Ok([Outcome::Rejected(rejection)]) => format!("rejected: {}", rejection.reason),
+        Ok([Outcome::Suspect(rejection)]) => format!("suspect: {}", rejection.reason),
         Ok([Outcome::Retry(reason)]) => format!("waits: {reason}"),
         Err(error) => format!("waits: {error}"),
         other => panic!("{other:?}"),

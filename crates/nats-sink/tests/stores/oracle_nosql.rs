@@ -65,6 +65,9 @@ async fn nothing_is_put_into_a_table_that_would_drop_the_record() {
         "waits",
         "no field other",
     );
+    store.inject(json!({"op": "get_table", "answer": 12})).await;
+    let blind = fate(&*store.sink(json!({})), message(1, "1")).await;
+    assert_fate(&blind, "waits", "may not read it");
     assert!(store.look().await.of("put_if_absent").is_empty());
 }
 
@@ -74,19 +77,20 @@ async fn each_class_of_nosql_error_has_its_outcome() {
     let sink = store.sink(json!({}));
     for (answer, kind, why) in [
         (json!(5), "rejected", "RowSizeLimitExceeded"),
-        (json!(6), "rejected", "KeySizeLimitExceeded"),
+        (json!(6), "waits", "shorten key_prefix"),
         (json!(8), "rejected", "RequestSizeLimitExceeded"),
         (json!(2), "waits", "auto_create"),
-        (json!(4), "waits", "the table's fields"),
+        (json!(4), "suspect", "the table's fields"),
         (json!(11), "waits", "auth_mode"),
         (json!(12), "waits", "auth_mode"),
         (json!(52), "waits", "storage limit"),
         (json!(100), "waits", "RequestTimeout"),
-        (json!(101), "waits", "ServerError"),
-        (json!(77), "waits", "UnknownError"),
+        (json!(101), "suspect", "ServerError"),
+        (json!(77), "suspect", "UnknownError"),
         (json!("HTTP 401"), "waits", "HTTP 401"),
         (json!("HTTP 503"), "waits", "HTTP 503"),
-        (json!("HTTP 200"), "waits", "IllegalArgument"),
+        (json!("HTTP 500"), "suspect", "HTTP 500"),
+        (json!("HTTP 200"), "suspect", "IllegalArgument"),
         (json!("cut"), "waits", "error sending request"),
         // Throttling, a table that is not ready, and a login that is not known yet.
         (json!(51), "stored", ""),
@@ -112,7 +116,6 @@ async fn each_class_of_nosql_error_has_its_outcome() {
 #[tokio::test]
 async fn a_login_that_may_not_read_keeps_a_second_copy() {
     let store = Store::nosql("exists", None).await;
-    store.inject(json!({"op": "get_table", "answer": 12})).await;
     let sink = store.sink(json!({}));
     assert_eq!(fate(&*sink, message(1, "1")).await, "stored");
     store.inject(json!({"op": "get", "answer": 12})).await;

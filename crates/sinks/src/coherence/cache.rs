@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tonic::transport::Endpoint;
 use tonic::{Code, Status};
 
-use super::link::{Link, Put, error_of, unavailable, without_quotes};
+use super::link::{Link, Put, error_of, error_of_put, unavailable, without_quotes};
 use super::{CoherenceConfig, serializer, v0, v1};
 use crate::shared::keyed::{Entry, Found, KeyValue, Prepared};
 
@@ -85,14 +85,14 @@ impl Cache {
         &self,
         link: &Arc<Box<dyn Link>>,
         request: impl Future<Output = Result<T, Status>>,
-    ) -> Result<T, WriteError> {
+    ) -> Result<T, Status> {
         let discreet = async { request.await.map_err(|status| without_quotes(&status)) };
         let answer = self.in_time(discreet).await;
         // The connection may be dead, or the cache destroyed, and only a new one mends either.
         if answer.is_err() {
             self.link.discard(link).await;
         }
-        answer.map_err(|status| error_of(&status))
+        answer
     }
 }
 
@@ -109,15 +109,17 @@ impl KeyValue for Cache {
             ttl_ms: self.config.ttl_seconds.map_or(0, |ttl| ttl.get() * 1000),
         };
         let link = self.link().await?;
-        match only_if_absent {
+        let answer = match only_if_absent {
             true => self.request(&link, link.put_if_absent(put)).await,
             false => self.request(&link, link.put(put)).await.map(|()| true),
-        }
+        };
+        answer.map_err(|status| error_of_put(&status))
     }
 
     async fn get(&self, key: &str) -> Result<Found, WriteError> {
         let link = self.link().await?;
-        let value = self.request(&link, link.get(serializer::key(key))).await?;
+        let value = self.request(&link, link.get(serializer::key(key))).await;
+        let value = value.map_err(|status| error_of(&status))?;
         Ok(value.map_or(Found::Nothing, |value| {
             Found::Document(serializer::json_of(&value).to_vec())
         }))

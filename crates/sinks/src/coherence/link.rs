@@ -3,6 +3,7 @@
 use std::error::Error;
 
 use bytes::Bytes;
+use nats_sink_model::record::{ErrorType, Reason, Rejection};
 use nats_sink_model::sink::{WriteError, async_trait};
 use tonic::client::Grpc;
 use tonic::transport::Channel;
@@ -77,7 +78,23 @@ pub(super) fn without_quotes(status: &Status) -> Status {
     )
 }
 
-/// No status says that a message is at fault, so none makes a dead letter.
+/// No status proves that a value is at fault, but a trigger or a cache store may refuse just one.
+pub(super) fn error_of_put(status: &Status) -> WriteError {
+    let error = error_of(status);
+    match status.code() {
+        Code::Unavailable
+        | Code::DeadlineExceeded
+        | Code::Cancelled
+        | Code::Unauthenticated
+        | Code::PermissionDenied
+        | Code::NotFound
+        | Code::Unimplemented => error,
+        _ => {
+            WriteError::SuspectWithin(Rejection::new(ErrorType::PermanentSink, Reason::new(error)))
+        }
+    }
+}
+
 pub(super) fn error_of(status: &Status) -> WriteError {
     let (code, message) = (status.code(), status.message());
     let text = format!("a request to Coherence failed with {code:?}: {message}");

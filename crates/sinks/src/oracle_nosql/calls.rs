@@ -95,17 +95,63 @@ impl Failure {
         self.code == "TableNotFound"
     }
 
+    pub fn is_about_the_key(&self) -> bool {
+        self.code == "KeySizeLimitExceeded"
+    }
+
+    /// True if it is certain that no row was the cause.
+    fn clears_the_row(&self) -> bool {
+        let code = self.code.as_str();
+        let is_of_the_service = matches!(
+            code,
+            "InvalidAuthorization"
+                | "RequestTimeout"
+                | "ServiceUnavailable"
+                | "UnsupportedProtocol"
+        );
+        match self.http_status() {
+            Some(status) => !matches!(status.get(..3), Some("400" | "403" | "413" | "422" | "500")),
+            None => {
+                self.is_brief()
+                    || self.is_denial()
+                    || self.is_missing_table()
+                    || self.is_the_sdks()
+                    || is_of_the_service
+                    || code.ends_with("LimitExceeded")
+            }
+        }
+    }
+
+    /// The SDK reports every HTTP status as an illegal argument, and adds the body.
+    fn http_status(&self) -> Option<&str> {
+        let status = self.message.strip_prefix("got unexpected http status: ")?;
+        status.split(',').next()
+    }
+
+    fn is_the_sdks(&self) -> bool {
+        self.message.starts_with("reqwest error")
+    }
+
     pub fn into_error(self, call: Call<'_>) -> WriteError {
+        let may_be_the_row = matches!(call, Call::Put { .. }) && !self.clears_the_row();
+        match self.explain(call) {
+            WriteError::Unavailable(why) | WriteError::Misconfigured(why) if may_be_the_row => {
+                WriteError::SuspectWithin(Rejection::new(ErrorType::PermanentSink, why))
+            }
+            error => error,
+        }
+    }
+
+    fn explain(&self, call: Call<'_>) -> WriteError {
         let Self { code, message } = self;
-        // The SDK reports every HTTP status as an illegal argument, and adds the body.
-        if let Some(status) = message.strip_prefix("got unexpected http status: ") {
-            let status = status.split(',').next().unwrap_or_default();
+        if let Some(status) = self.http_status() {
             return WriteError::Unavailable(format!("Oracle NoSQL answered HTTP {status}").into());
         }
         // What the server says of a put may quote the row.
-        let is_the_sdks = message.starts_with("reqwest error");
         let text = match call {
-            Call::Put { .. } if !is_the_sdks => format!("a put to Oracle NoSQL failed with {code}"),
+            Call::Put { .. } if !self.is_the_sdks() => {
+                format!("a put to Oracle NoSQL failed with {code}")
+            }
             _ => format!("a request to Oracle NoSQL failed with {code}: {message}"),
         };
         let rejected =

@@ -1,4 +1,4 @@
-//! One table: made or checked once, then written and read by key.
+//! One table: made or checked, then written and read by key.
 
 use std::time::Duration;
 
@@ -14,11 +14,14 @@ use crate::shared::keyed::{Entry, Found, KeyValue, Prepared};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// The cloud throttles questions about a table, so they cannot precede each put.
+const DEFINITION_LIFETIME: Duration = Duration::from_secs(60);
 
 pub(super) struct Table {
     config: OracleNosqlConfig,
     sdk: Sdk,
-    checked: Prepared<()>,
+    /// When its definition was last found to fit.
+    checked: Prepared<Instant>,
 }
 
 impl Table {
@@ -46,7 +49,8 @@ impl Table {
     }
 
     async fn ask_of_rows(&self, call: Call<'_>) -> Result<Answer, WriteError> {
-        let checked = self.checked.get(|()| true, self.prepare()).await?;
+        let is_recent = |at: &Instant| at.elapsed() < DEFINITION_LIFETIME;
+        let checked = self.checked.get(is_recent, self.prepare()).await?;
         let answer = self.ask(call).await?;
         if matches!(&answer, Answer::Failure(why) if why.is_missing_table()) {
             self.checked.discard(&checked).await;
@@ -54,19 +58,29 @@ impl Table {
         Ok(answer)
     }
 
-    async fn prepare(&self) -> Result<(), WriteError> {
+    async fn prepare(&self) -> Result<Instant, WriteError> {
         let (call, auto_create) = (Call::GetTable { operation: "" }, self.config.auto_create);
         // Asking comes first, because the cloud allows only four DDL statements a minute.
         let table = match self.ask(call).await? {
             Answer::Table(table) => table,
             Answer::Failure(why) if why.is_missing_table() && auto_create => self.create().await?,
             Answer::Failure(why) if why.is_denial() => {
-                warn_once_of_blindness();
-                return Ok(());
+                return Err(self.without_definition(
+                    "the login may not read it. Allow it to describe the table",
+                ));
             }
             other => return Err(error_of(other, call)),
         };
-        self.check_fields(&self.when_ready(table).await?.schema)
+        self.check_fields(&self.when_ready(table).await?.schema)?;
+        Ok(Instant::now())
+    }
+
+    fn without_definition(&self, cause: &str) -> WriteError {
+        WriteError::Misconfigured(Reason::new(format_args!(
+            "nothing is put without the definition of the table {}, because the store drops a \
+             field that it lacks; {cause}",
+            self.config.table_name
+        )))
     }
 
     async fn create(&self) -> Result<TableFacts, WriteError> {
@@ -111,8 +125,7 @@ impl Table {
     /// A put leaves out any field that the table lacks, and succeeds.
     fn check_fields(&self, schema: &str) -> Result<(), WriteError> {
         let Ok(schema) = serde_json::from_str::<Schema>(schema) else {
-            warn_once_of_blindness();
-            return Ok(());
+            return Err(self.without_definition("the store gave none that lists its fields"));
         };
         let config = &self.config;
         let has = |name: &str| {
@@ -148,16 +161,6 @@ struct Field {
     name: String,
 }
 
-fn warn_once_of_blindness() {
-    static WARNING: std::sync::Once = std::sync::Once::new();
-    WARNING.call_once(|| {
-        tracing::warn!(
-            "cannot read the definition of the Oracle NoSQL table; make sure that it has the \
-             field in value_field, or rows are stored without their records"
-        );
-    });
-}
-
 fn error_of(answer: Answer, call: Call<'_>) -> WriteError {
     match answer {
         Answer::Failure(why) => why.into_error(call),
@@ -175,6 +178,13 @@ impl KeyValue for Table {
                 "Oracle NoSQL did not confirm a put".into(),
             )),
             Answer::Stored(is_stored) => Ok(is_stored),
+            // No publisher chooses a stream's name or a sequence, and all later messages would follow.
+            Answer::Failure(why)
+                if why.is_about_the_key() && self.config.key_strategy.is_unique_to_a_message() =>
+            {
+                let reason = format!("{}; shorten key_prefix", why.into_error(call));
+                Err(WriteError::Misconfigured(reason.into()))
+            }
             other => Err(error_of(other, call)),
         }
     }
