@@ -1,7 +1,7 @@
 //! Keeps the snapshot file current, from a thread of its own.
 
 use std::convert::Infallible;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use nats_sink_model::config::expand_home;
 use nats_sink_model::metrics::{Gauge, Metrics, MetricsConfig, Namespace, Row, Snapshot};
-use nats_sink_model::record::{Reason, Timestamp};
+use nats_sink_model::record::{Reason, Sha256, Timestamp};
 
 use crate::files;
 
@@ -74,6 +74,7 @@ impl Drop for SnapshotWriter {
 
 struct SnapshotFile {
     path: PathBuf,
+    worker_id: String,
     namespace: Namespace,
     metrics: Arc<Metrics>,
     written: Option<(Instant, Vec<Row>)>,
@@ -83,6 +84,7 @@ struct SnapshotFile {
 impl SnapshotFile {
     fn new(path: PathBuf, namespace: Namespace, metrics: Arc<Metrics>) -> Self {
         Self {
+            worker_id: worker_id(&path),
             path,
             namespace,
             metrics,
@@ -92,7 +94,10 @@ impl SnapshotFile {
     }
 
     fn take(&self) -> Snapshot {
-        Snapshot::take(&self.metrics, &self.namespace, Timestamp::now())
+        Snapshot {
+            worker_id: Some(self.worker_id.clone()),
+            ..Snapshot::take(&self.metrics, &self.namespace, Timestamp::now())
+        }
     }
 
     fn refresh(&mut self, now: Instant) {
@@ -121,6 +126,13 @@ impl SnapshotFile {
     }
 }
 
+/// No two workers share a machine and a file, and a restart keeps both. The digest reveals neither.
+fn worker_id(path: &Path) -> String {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let place = format!("{} {}", nats_sink_net::machine_name(), path.display());
+    format!("w{:.12}", Sha256::of(place.as_bytes()))
+}
+
 /// Ages change all the time, in an idle worker too.
 fn without_ages(rows: &[Row]) -> impl Iterator<Item = &Row> {
     let is_age = |row: &Row| Gauge::AGES.iter().any(|age| age.name() == row.metric);
@@ -130,7 +142,6 @@ fn without_ages(rows: &[Row]) -> impl Iterator<Item = &Row> {
 #[cfg(test)]
 mod tests {
     use std::fs;
-    use std::path::Path;
 
     use nats_sink_model::config::Setting;
     use nats_sink_model::metrics::Counter;

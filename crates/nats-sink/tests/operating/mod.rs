@@ -2,6 +2,7 @@
 
 mod doctor;
 mod doctor_sinks;
+mod exporters;
 mod init;
 mod status;
 

@@ -44,10 +44,13 @@ fn require_set(enabled: bool, fields: &[(&str, bool)], reader: &mut Reader) {
     }
 }
 
+/// The name of the tag, dimension or field that tells workers apart.
+const WORKER_ID: &str = "worker_id";
+
 type Dimensions<'a> = BTreeMap<&'a str, &'a str>;
 
-/// Each row with the fixed dimensions and its own labels. If labels are not wanted, a row that has
-/// some is left out, because it would pass for the total.
+/// Each row with the worker's id, the fixed dimensions and its own labels. If labels are not wanted,
+/// a row that has some is left out, because it would pass for the total.
 fn with_dimensions<'a>(
     approved: &'a Approved,
     fixed: &'a Map<String>,
@@ -60,11 +63,13 @@ fn with_dimensions<'a>(
         .filter(|row| wants_labels || row.labels.is_empty());
     let describe = |row: &'a Row| {
         let pairs = fixed.iter().chain(&row.labels);
-        let dimensions: Dimensions<'a> = pairs.map(|(name, value)| (&**name, &**value)).collect();
+        let pairs = pairs.map(|(name, value)| (&**name, &**value));
+        let worker = approved.worker_id.as_deref().map(|id| (WORKER_ID, id));
+        let dimensions: Dimensions<'a> = worker.into_iter().chain(pairs).collect();
         match dimensions.len() <= most {
             true => Ok((row, dimensions)),
             false => Err(format!(
-                "{} has more than {most} dimensions with its labels",
+                "{} has more than {most} dimensions with its labels and {WORKER_ID}",
                 row.metric
             )
             .into()),

@@ -54,9 +54,12 @@ impl Exporter for Splunk {
                 row.value.into(),
             )
         });
-        let fields = Json::object(values)
+        let mut fields = Json::object(values)
             .with("nats_sinks_namespace", approved.namespace.as_str())
             .with("nats_sinks_observability_profile", Self::SECTION);
+        if let Some(id) = &approved.worker_id {
+            fields = fields.with(super::WORKER_ID, id.as_str());
+        }
         let mut event = Json::object([("event", "metric".into()), ("fields", fields)])
             .with("time", approved.taken_at.epoch_micros() as f64 / 1e6)
             .with("host", self.host.as_str())

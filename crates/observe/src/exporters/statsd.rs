@@ -26,6 +26,11 @@ impl Exporter for Statsd {
             .as_deref()
             .unwrap_or(&approved.namespace)
             .replace(':', "_");
+        // StatsD has no tags, and keeps only the last value of a gauge.
+        let prefix = match &approved.worker_id {
+            Some(id) => format!("{prefix}.{id}"),
+            None => prefix,
+        };
         let lines = approved.rows().iter().map(|row| {
             let name = format!("{prefix}.{}{}", row.name(), label_suffix(row));
             let line = format!("{name}:{}|g", number_text(row.value));

@@ -8,7 +8,7 @@ pub mod text;
 use std::path::Path;
 
 use nats_sink_model::config::{
-    ConfigErrors, Document, EMPTY_LIST, MAX_CONFIG_BYTES, Setting, empty_object,
+    ConfigErrors, Document, EMPTY_LIST, MAX_CONFIG_BYTES, NULL, Setting, empty_object,
 };
 use nats_sink_model::json::Json;
 use nats_sink_model::metrics::{Gauge, Kind, Namespace, Row, Snapshot, Spec};
@@ -40,6 +40,8 @@ section! {
         denied_metric_patterns: Vec<MetricPattern> = EMPTY_LIST,
         include_observations: bool = false,
         include_legacy: bool = false,
+        /// True unless it is set. nats-sinks refuses the name, so it is written only if it is set.
+        include_worker_id: Option<bool> = NULL,
         subjects: Vec<SubjectHint> = EMPTY_LIST,
         subject_metrics: SubjectMetrics = empty_object(),
         prometheus: Prometheus = empty_object(),
@@ -64,6 +66,8 @@ pub struct Approved {
     pub taken_at: Timestamp,
     /// When the counters were zero, if the snapshot says.
     pub started_at: Option<Timestamp>,
+    /// Without it, a service would take two workers' figures for one series.
+    pub worker_id: Option<String>,
     rows: Vec<Row>,
 }
 
@@ -117,6 +121,7 @@ impl Policy {
             namespace: self.namespace.clone(),
             taken_at: time(snapshot.generated_at_epoch_seconds),
             started_at,
+            worker_id: (snapshot.worker_id).filter(|_| self.include_worker_id != Some(false)),
             rows,
         })
     }

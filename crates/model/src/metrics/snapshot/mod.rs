@@ -13,11 +13,15 @@ use crate::json::{Json, Object, Style, WriteJson};
 use crate::record::Timestamp;
 
 pub const SNAPSHOT_SCHEMA: &str = "nats_sinks.metrics.snapshot.v1";
+/// The extra row whose label holds the worker's id. It is no metric, and never among the rows.
+const WORKER_ROW: &str = "worker_info";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
     pub namespace: Namespace,
     pub generated_at_epoch_seconds: f64,
+    /// Tells this worker's figures from another's. nats-sinks writes none.
+    pub worker_id: Option<String>,
     /// Legacy aliases and extra metrics included.
     pub rows: Vec<Row>,
 }
@@ -75,6 +79,7 @@ impl Snapshot {
         Self {
             namespace: namespace.clone(),
             generated_at_epoch_seconds: epoch_seconds(now),
+            worker_id: None,
             rows,
         }
     }
@@ -122,6 +127,7 @@ impl Snapshot {
             ("gauges", gauges.into()),
             ("observations", observations.into()),
         ]);
+        extra.extend(self.worker_id.as_deref().map(worker_row));
         for (key, list) in [("labeled_metrics", labelled), ("extra_metrics", extra)] {
             if !list.is_empty() {
                 document = document.with(key, Json::Array(list));
@@ -129,6 +135,15 @@ impl Snapshot {
         }
         document.to_json(Style::CANONICAL_ASCII) + "\n"
     }
+}
+
+fn worker_row(id: &str) -> Json {
+    Json::object([
+        ("kind", Kind::Gauge.as_str().into()),
+        ("labels", Json::object([("worker_id", id.into())])),
+        ("name", WORKER_ROW.into()),
+        ("value", 1.0.into()),
+    ])
 }
 
 /// Counters are integers, and all else floats.

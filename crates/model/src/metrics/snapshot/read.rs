@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{SNAPSHOT_SCHEMA, Snapshot};
+use super::{SNAPSHOT_SCHEMA, Snapshot, WORKER_ROW};
 use crate::json::{Json, Object};
 use crate::metrics::{Kind, Namespace, Row, STATS, Spec};
 use crate::record::Reason;
@@ -35,8 +35,21 @@ impl Snapshot {
         Ok(Self {
             namespace,
             generated_at_epoch_seconds,
+            worker_id: worker_id(&document)?,
             rows,
         })
+    }
+}
+
+/// Exporters put it in names and tags as it is.
+fn worker_id(document: &Json) -> Result<Option<String>, &'static str> {
+    let extra = document.get("extra_metrics").and_then(Json::as_array);
+    let row = extra.and_then(|rows| rows.iter().find(|row| text_at(row, "name") == WORKER_ROW));
+    let labels = row.and_then(|row| row.get("labels"));
+    let id = labels.map_or("", |labels| text_at(labels, "worker_id"));
+    match id.len() <= MAX_LABEL_BYTES && id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        true => Ok((!id.is_empty()).then(|| id.to_owned())),
+        false => Err("`worker_id` must be at most 64 letters and digits"),
     }
 }
 

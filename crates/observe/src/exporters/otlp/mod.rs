@@ -68,12 +68,14 @@ pub struct Profile<'a> {
 
 impl Profile<'_> {
     pub fn plan(&self, approved: &Approved) -> Plan {
-        let own = [
+        let mut own = vec![
             ("service.name", "nats-sinks"),
             ("nats_sinks.namespace", &approved.namespace),
         ];
+        own.extend((approved.worker_id.as_deref()).map(|id| ("service.instance.id", id)));
         let scope = format!("nats-sinks.observability.{}", self.name);
-        let request = messages::Request::new(approved, &[&own, self.attributes].concat(), scope);
+        let request =
+            messages::Request::new(approved, &[&own[..], self.attributes].concat(), scope);
         let (url, document) = (
             self.endpoint.unwrap_or_default().into(),
             [request.to_json()],
