@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use async_nats::ServerInfo;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep};
@@ -17,6 +18,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Cluster {
+    name: String,
     leader: String,
     replicas: Vec<IgnoredAny>,
 }
@@ -24,6 +26,12 @@ pub(crate) struct Cluster {
 impl Cluster {
     pub fn has_leader(&self) -> bool {
         !self.leader.is_empty()
+    }
+
+    pub fn excludes(&self, server: &ServerInfo) -> bool {
+        !self.name.is_empty()
+            && server.cluster.as_ref() != Some(&self.name)
+            && self.leader != server.server_name
     }
 
     pub fn has_followers(&self) -> bool {

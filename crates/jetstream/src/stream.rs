@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use chrono::DateTime;
+use async_nats::ServerInfo;
 use nats_sink_model::record::SubjectPattern;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -23,20 +23,35 @@ pub(crate) struct StreamInfo {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct StreamSettings {
+    pub name: String,
     pub subjects: Vec<String>,
     pub retention: String,
-    pub deny_delete: bool,
-    discard: String,
-    max_msgs: i64,
-    max_bytes: i64,
+    pub storage: String,
+    pub persist_mode: String,
+    pub discard: String,
+    pub discard_new_per_subject: bool,
+    pub max_msgs: i64,
+    pub max_msgs_per_subject: i64,
+    pub max_bytes: i64,
     max_msg_size: i64,
     pub max_age: i64,
-    pub max_msgs_per_subject: i64,
     pub allow_msg_ttl: bool,
     num_replicas: u64,
+    pub deny_delete: bool,
+    pub no_ack: bool,
+    pub sealed: bool,
+    pub allow_msg_counter: bool,
+    pub allow_rollup_hdrs: bool,
     mirror: Option<Mirror>,
     sources: Option<IgnoredAny>,
-    subject_transform: Option<IgnoredAny>,
+    pub subject_transform: Option<SubjectTransform>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct SubjectTransform {
+    pub src: String,
+    pub dest: String,
 }
 
 #[derive(Debug, Deserialize)]
@@ -49,19 +64,35 @@ struct Mirror {
 #[serde(default)]
 pub(crate) struct StreamState {
     pub first_seq: u64,
+    first_ts: String,
     pub last_seq: u64,
     pub consumer_count: u64,
     pub messages: i64,
-    bytes: i64,
+    pub bytes: i64,
     subjects: HashMap<String, u64>,
+    deleted: Vec<u64>,
+}
+
+/// Nanoseconds since 1970, from a time as the server spells it.
+pub(crate) fn parse_time_ns(text: &str) -> Option<i64> {
+    let time = chrono::DateTime::parse_from_rfc3339(text).ok()?;
+    time.timestamp_nanos_opt()
 }
 
 impl StreamInfo {
     /// When this life of the stream began.
     pub fn created_ns(&self) -> Option<i64> {
-        DateTime::parse_from_rfc3339(&self.created)
-            .ok()?
-            .timestamp_nanos_opt()
+        parse_time_ns(&self.created)
+    }
+
+    /// When its oldest message was stored. `None` if it is empty.
+    pub fn first_time_ns(&self) -> Option<i64> {
+        parse_time_ns(&self.state.first_ts).filter(|_| self.state.messages > 0)
+    }
+
+    /// True if it is held by a cluster that `server` is no member of.
+    pub fn is_in_another_cluster(&self, server: &ServerInfo) -> bool {
+        (self.cluster.as_ref()).is_some_and(|cluster| cluster.excludes(server))
     }
 
     /// A member that has not yet joined the others calls itself the leader, of nobody.
@@ -169,6 +200,23 @@ impl Api {
         let body = json!({"subjects_filter": filter});
         let info = self.ask_about_stream(stream, Some(&body)).await?;
         Ok(info.state.subjects.values().sum())
+    }
+
+    /// True only if the stream is known to hold this sequence. It reads no message.
+    pub async fn holds_sequence(&self, stream: &str, sequence: u64) -> Result<bool, ApiError> {
+        /// A longer list of gaps might not fit in an answer.
+        const MOST_GAPS: u64 = 10_000;
+        let mut info = self.stream_info(stream).await?;
+        if info.has_gaps() {
+            if info.gaps() > MOST_GAPS {
+                return Ok(false);
+            }
+            let body = json!({"deleted_details": true});
+            info = self.ask_about_stream(stream, Some(&body)).await?;
+        }
+        let state = &info.state;
+        Ok((state.first_seq..=state.last_seq).contains(&sequence)
+            && !state.deleted.contains(&sequence))
     }
 
     /// The name of the stream that takes messages on `subject`.

@@ -19,6 +19,9 @@ section! {
         include_error: bool = true,
         /// End the message with a TERM in place of an ACK, so that the server sends an advisory.
         ack_term_after_publish: bool = false,
+        /// Rely on a stream that may remove unread letters other than by `max_age`, such as one
+        /// with `max_msgs` and `discard: old`, or whose settings the NATS user may not read.
+        allow_eviction: bool = false,
         /// The most letters in any one minute. Past it the worker stops fetching and is unready
         /// until the next letter's turn, so that a bad deploy cannot drain the stream into letters.
         max_rate: Option<Int<1, 1_000_000>> = NULL,

@@ -2,19 +2,21 @@
 
 use nats_sink_model::record::SubjectPattern;
 
+use super::retention::{Demands, OR_ALLOW};
+use super::subjects::stored_subject;
 use crate::api::{Api, ApiError};
 use crate::config::Sections;
 use crate::consumer::Definition;
 use crate::stream::StreamInfo;
-use crate::survey::Finding;
+use crate::survey::{Finding, Severity};
 
-/// Adds what it finds, and returns the stream that takes the letters with its name.
+/// Adds what it finds, and returns the stream that takes the letters.
 pub(crate) async fn check_capture(
     api: &Api,
     subject: &SubjectPattern,
     sections: &Sections<'_>,
     findings: &mut Vec<Finding>,
-) -> Result<Option<(String, StreamInfo)>, ApiError> {
+) -> Option<StreamInfo> {
     let holder = api.stream_for(subject).await;
     let is_elsewhere =
         matches!(&holder, Ok(name) if name.as_deref() != Some(&sections.nats.stream));
@@ -29,42 +31,102 @@ pub(crate) async fn check_capture(
             "Choose a subject outside the filter",
         ));
     }
-    let Some(name) = holder? else {
-        findings.push(Finding::error(
-            format_args!(
-                "No stream holds dead_letter.subject {subject}. Until one does, rejected messages \
-                 stay unacknowledged"
-            ),
-            "Create a stream with that subject",
-        ));
-        return Ok(None);
+    let demands = Demands::new(subject, sections);
+    let examined = match holder {
+        Ok(Some(name)) => examine(api, &name, &demands, findings).await,
+        Ok(None) => {
+            findings.push(Finding::error(
+                format_args!(
+                    "No stream holds dead_letter.subject {subject}. Until one does, rejected \
+                     messages stay unacknowledged"
+                ),
+                "Create a stream with that subject",
+            ));
+            return None;
+        }
+        // A worker has another way to learn the name, but it publishes.
+        Err(error) => {
+            let finding = Finding::unanswered("find the dead-letter stream", &error);
+            findings.push(finding.rated(Severity::Skipped));
+            return None;
+        }
     };
-    let stream = api.stream_info(&name).await?;
-    if stream.refuses_new_messages() {
-        findings.push(Finding::error(
-            format_args!(
-                "The dead-letter stream \"{name}\" is full. Until it has room, rejected messages \
-                 stay unacknowledged"
+    examined
+        .inspect_err(|error| findings.push(unexamined(error, &demands)))
+        .ok()
+}
+
+async fn examine(
+    api: &Api,
+    name: &str,
+    demands: &Demands,
+    findings: &mut Vec<Finding>,
+) -> Result<StreamInfo, ApiError> {
+    let stream = api.stream_info(name).await?;
+    if let Some(hazard) = demands.unmet_by(api, &stream).await? {
+        findings.push(Finding {
+            message: format!("{}. Rejected messages stay unacknowledged", hazard.message).into(),
+            ..hazard
+        });
+    } else if let Some(limit) = reached_limit(api, &stream, &demands.subject).await? {
+        let full = format!("The dead-letter stream \"{name}\" is full, at its {limit}");
+        findings.push(match discards_new(&stream, limit) {
+            true => Finding::error(
+                format_args!("{full}. Until it has room, rejected messages stay unacknowledged"),
+                "Raise its limits, or redrive its letters",
             ),
-            "Raise its limits, or redrive its letters",
-        ));
-    } else if stream.is_full() {
+            false => Finding::warning(
+                format_args!("{full}, so each new letter deletes an old one"),
+                "Raise its limits, or set its discard policy to new",
+            ),
+        });
+    }
+    if stream.config.allow_rollup_hdrs {
         findings.push(Finding::warning(
             format_args!(
-                "The dead-letter stream \"{name}\" has reached its limits, so each new letter \
-                 deletes an old one"
+                "The dead-letter stream \"{name}\" has allow_rollup_hdrs, so whoever may publish \
+                 to it can purge it. No letter does"
             ),
-            "Raise its limits, or set its discard policy to new",
+            "Switch that off",
         ));
     }
-    if stream.config.retention == "interest" && stream.state.consumer_count == 0 {
-        findings.push(Finding::error(
+    Ok(stream)
+}
+
+const PER_SUBJECT: &str = "max_msgs_per_subject";
+
+async fn reached_limit(
+    api: &Api,
+    stream: &StreamInfo,
+    subject: &SubjectPattern,
+) -> Result<Option<&'static str>, ApiError> {
+    let (config, stored) = (&stream.config, stored_subject(stream, subject));
+    if stream.is_full() {
+        let by_count = (1..=stream.state.messages).contains(&config.max_msgs);
+        return Ok(Some(if by_count { "max_msgs" } else { "max_bytes" }));
+    } else if config.max_msgs_per_subject <= 0 || !stored.is_literal() {
+        return Ok(None);
+    }
+    let held = api.count_messages(&config.name, &stored).await?;
+    Ok((held >= config.max_msgs_per_subject.unsigned_abs()).then_some(PER_SUBJECT))
+}
+
+fn discards_new(stream: &StreamInfo, limit: &str) -> bool {
+    match limit {
+        PER_SUBJECT => stream.config.discard_new_per_subject,
+        _ => stream.config.discard == "new",
+    }
+}
+
+fn unexamined(error: &ApiError, demands: &Demands) -> Finding {
+    match error {
+        ApiError::Denied(_) if !demands.allows_eviction => Finding::error(
             format_args!(
-                "The dead-letter stream \"{name}\" has interest retention and no consumer, so it \
-                 confirms each letter and then discards it"
+                "The dead-letter stream cannot be checked, so rejected messages stay \
+                 unacknowledged: {error}"
             ),
-            "Give it a consumer",
-        ));
+            format_args!("Grant that permission, {OR_ALLOW}"),
+        ),
+        _ => Finding::unanswered("check the dead-letter stream", error).rated(Severity::Skipped),
     }
-    Ok(Some((name, stream)))
 }

@@ -46,12 +46,16 @@ impl Letter<'_> {
         self.config.include_payload && !self.record.payload_presence().is_omitted()
     }
 
-    pub fn headers(&self) -> HeaderMap {
+    /// An `edition` gives the letter another id, for one that takes the place of a removed letter.
+    pub fn headers(&self, edition: Option<u64>) -> HeaderMap {
         let Self { record, .. } = self;
         let origin = &record.origin;
         // A re-created stream repeats sequences, but not their times.
         let (sequence, time) = (origin.stream_sequence, origin.timestamp_ns);
-        let id = format!("{}{sequence}:{time}", id_prefix(origin));
+        let edition = edition
+            .map(|number| format!(":{number}"))
+            .unwrap_or_default();
+        let id = format!("{}{sequence}:{time}{edition}", id_prefix(origin));
         let sealed = record.is_sealed().to_string();
         let mut headers = HeaderMap::new();
         for (name, value) in [
@@ -100,6 +104,9 @@ impl Letter<'_> {
                 body.field("repeated_headers", repeated);
             }
             body.field("stream", &*origin.stream);
+            if let Some(created) = origin.stream_created_ns {
+                body.field("stream_created_epoch_ns", created);
+            }
             body.field("stream_sequence", origin.stream_sequence);
             body.field("subject", &record.subject);
             body.field("timestamp", origin.timestamp());
@@ -137,7 +144,7 @@ pub fn letter_as_delivered(
         .then(|| gzip(record.payload().bytes()))
         .transpose()?;
     let mut message = Record::sample(3, "dead", letter.body(gzipped.as_deref()));
-    message.headers = (letter.headers().iter())
+    message.headers = (letter.headers(None).iter())
         .map(|(name, values)| (name.to_string(), values[0].to_string()))
         .collect();
     Ok(message)
@@ -156,7 +163,7 @@ mod tests {
             rejection: &Rejection::new(ErrorType::Validation, "no"),
             config: &DeadLetterConfig::from_json("{}").unwrap(),
         };
-        letter.headers().get(name).unwrap().to_string()
+        letter.headers(None).get(name).unwrap().to_string()
     }
 
     #[test]

@@ -40,6 +40,7 @@ pub struct DeadLetter {
 struct Body {
     subject: String,
     stream: String,
+    stream_created_epoch_ns: Option<i64>,
     stream_sequence: u64,
     timestamp: String,
     consumer: Option<String>,
@@ -91,11 +92,12 @@ impl Body {
             deliveries: 1 + u64::from(self.redelivered == Some(true)),
             pending: self.pending.unwrap_or_default(),
             timestamp_ns: time.ok_or("its timestamp is not a time")?,
-            stream_created_ns: None,
+            stream_created_ns: self.stream_created_epoch_ns,
         };
         // The body has the time to the microsecond, and our id to the nanosecond.
         let prefix = format!("{}{}:", id_prefix(&origin), origin.stream_sequence);
-        let exact = letter_id.and_then(|id| id.strip_prefix(&prefix)?.parse().ok());
+        let exact =
+            letter_id.and_then(|id| id.strip_prefix(&prefix)?.split(':').next()?.parse().ok());
         origin.timestamp_ns = exact.unwrap_or(origin.timestamp_ns);
         Ok(origin)
     }

@@ -2,7 +2,7 @@
 
 /// `$JS.ACK.[domain.account.]stream.consumer.deliveries.sequence.sequence.time.pending[...]`
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct AckSubject<'a> {
+pub(crate) struct AckSubject<'a> {
     pub domain: Option<&'a str>,
     pub stream: &'a str,
     pub consumer: &'a str,

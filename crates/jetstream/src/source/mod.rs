@@ -1,6 +1,6 @@
 //! How messages are taken from a consumer, and how they are answered.
 
-mod ack_subject;
+pub(crate) mod ack_subject;
 mod acks;
 mod batch;
 mod bookmark;

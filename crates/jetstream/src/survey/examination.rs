@@ -183,21 +183,16 @@ impl Setup {
             )];
         };
         let mut findings = Vec::new();
-        match check_capture(&self.consumer.api, &subject, sections, &mut findings).await {
-            Ok(None) => {}
-            Ok(Some((name, holder))) => {
-                if findings.is_empty() {
-                    let message = format!("stream \"{name}\" takes the letters on {subject}");
-                    findings.push(Finding::ok(message));
-                }
-                if sections.dead_letter.include_payload {
-                    findings.push(self.letter_size(&name, &holder));
-                }
+        let api = &self.consumer.api;
+        if let Some(holder) = check_capture(api, &subject, sections, &mut findings).await {
+            let name = &holder.config.name;
+            if findings.is_empty() {
+                let message = format!("stream \"{name}\" takes the letters on {subject}");
+                findings.push(Finding::ok(message));
             }
-            Err(error) => findings.push(
-                Finding::unanswered("check the dead-letter stream", &error)
-                    .rated(Severity::Skipped),
-            ),
+            if sections.dead_letter.include_payload {
+                findings.push(self.letter_size(name, &holder));
+            }
         }
         findings
     }

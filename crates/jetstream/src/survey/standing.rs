@@ -11,6 +11,7 @@ use crate::browse::Browser;
 use crate::config::Sections;
 use crate::connection::Connection;
 use crate::consumer::{Consumer, ConsumerInfo, OpenError, checks};
+use crate::dead_letters::letter_filters;
 use crate::source::choose_consumer;
 
 /// Rates are taken over up to this long, which evens out large commits.
@@ -108,6 +109,18 @@ impl Gauge {
         if filters.is_empty() {
             filters.push(">");
         }
+        let (stream, first) = (browser.info(), *browser.held().start());
+        let mut patterns = filters.iter().flat_map(|it| SubjectPattern::new(it));
+        // The stream's info tells of its first message, which spares reading it.
+        if first > settled_through
+            && patterns.any(|filter| stream.lies_within(&filter))
+            && let Some(time) = stream.first_time_ns()
+        {
+            return Ok(Some(Waiting {
+                sequence: first,
+                stored_at: Timestamp::from_nanos(time),
+            }));
+        }
         browser.select(settled_through + 1..=*browser.held().end(), &filters);
         Ok(browser.next().await?.map(|record| Waiting {
             sequence: record.origin.stream_sequence,
@@ -121,7 +134,11 @@ impl Gauge {
         };
         let unheld = || ApiError::Other(format!("no stream holds {subject}").into());
         let stream = api.stream_for(subject).await?.ok_or_else(unheld)?;
-        api.count_messages(&stream, subject).await.map(Some)
+        let mut count = 0;
+        for filter in letter_filters(&api.stream_info(&stream).await?, subject) {
+            count += api.count_messages(&stream, &filter).await?;
+        }
+        Ok(Some(count))
     }
 }
 

@@ -120,7 +120,7 @@ impl Shared {
             };
             let mut letters =
                 Letters::open(connection, &config, &self.selection, on_progress).await?;
-            letters.narrow(&config);
+            letters.narrow();
             work(letters).await
         })?;
         last_words.map_or(Ok(()), say)

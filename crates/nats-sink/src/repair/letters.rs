@@ -75,11 +75,10 @@ impl Letters {
     }
 
     /// Reads no further than the sequences that are named.
-    pub fn narrow(&mut self, config: &Config) {
+    pub fn narrow(&mut self) {
         let named = &self.selection.sequences;
         if let Some((first, last)) = named.iter().min().zip(named.iter().max()) {
-            let subject = config.dead_letter.subject.as_slice();
-            self.browser.select(*first..=*last, subject);
+            self.browser.narrow(*first..=*last);
         }
     }
 

@@ -8,6 +8,7 @@ const INFO: &str = "$JS.API.CONSUMER.INFO.ORDERS.test-sink";
 const ACK: &str = "$JS.ACK.ORDERS.test-sink.>";
 const CREATE: &str = "$JS.API.CONSUMER.CREATE.ORDERS.test-sink.orders.>";
 const CREATE_DURABLE: &str = "$JS.API.CONSUMER.DURABLE.CREATE.ORDERS.test-sink";
+const DEAD_INFO: &str = "$JS.API.STREAM.INFO.DEAD";
 const INBOX: &str = "_INBOX.>";
 
 /// A stream with a good message and a bad one, and a config for a user with only these permissions.
@@ -30,7 +31,7 @@ fn lacks(action: &str, subject: &str) -> String {
 
 #[tokio::test]
 async fn the_least_privileges_are_enough_to_store_and_dead_letter() {
-    let (rig, config) = restricted(&[PULL, INFO, ACK, DLQ_SUBJECT], &[INBOX]).await;
+    let (rig, config) = restricted(&[PULL, INFO, ACK, DLQ_SUBJECT, DEAD_INFO], &[INBOX]).await;
     prepare_consumer(&rig).await;
     let config = config.merge(json!({"consumer_management": {"mode": "bind_only"}}));
     config.drain().await.expect_code(0);
@@ -41,7 +42,8 @@ async fn the_least_privileges_are_enough_to_store_and_dead_letter() {
 #[tokio::test]
 async fn either_subject_for_making_a_durable_is_enough_to_create_and_reconcile() {
     for create in [CREATE, CREATE_DURABLE] {
-        let (rig, config) = restricted(&[PULL, INFO, ACK, DLQ_SUBJECT, create], &[INBOX]).await;
+        let (rig, config) =
+            restricted(&[PULL, INFO, ACK, DLQ_SUBJECT, DEAD_INFO, create], &[INBOX]).await;
         config.drain().await.expect_code(0);
         assert_eq!(config.stored_sequences(), [1]);
         let section = json!({"mode": "reconcile", "max_deliver": 9});
@@ -84,7 +86,7 @@ async fn a_forbidden_dead_letter_is_named_and_not_acknowledged() {
 
 #[tokio::test]
 async fn a_term_that_fails_is_counted() {
-    let (rig, config) = restricted(&[PULL, INFO, DLQ_SUBJECT, CREATE], &[INBOX]).await;
+    let (rig, config) = restricted(&[PULL, INFO, DLQ_SUBJECT, DEAD_INFO, CREATE], &[INBOX]).await;
     let config = config.merge(json!({
         "consumer_management": {"deliver_policy": "last"},
         "dead_letter": {"ack_term_after_publish": true},

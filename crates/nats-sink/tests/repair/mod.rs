@@ -2,8 +2,10 @@
 
 mod dead_letters;
 mod inspection;
+mod leaf;
 mod permissions;
 mod replay;
+mod retention;
 
 use serde_json::{Value, json};
 

@@ -10,12 +10,13 @@ const INSPECT: [&str; 2] = [
     "$JS.API.STREAM.MSG.GET.ORDERS",
 ];
 const PLAN: [&str; 1] = ["$JS.API.CONSUMER.INFO.ORDERS.*"];
-const REPLAY: [&str; 5] = [
+const REPLAY: [&str; 6] = [
     "$JS.API.CONSUMER.DURABLE.CREATE.ORDERS.*",
     "$JS.API.CONSUMER.MSG.NEXT.ORDERS.*",
     "$JS.API.CONSUMER.DELETE.ORDERS.*",
     "$JS.ACK.ORDERS.>",
     DLQ_SUBJECT,
+    "$JS.API.STREAM.INFO.DEAD",
 ];
 const LIST: [&str; 3] = [
     "$JS.API.STREAM.NAMES",

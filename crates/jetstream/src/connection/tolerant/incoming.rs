@@ -43,7 +43,7 @@ impl From<Message> for Incoming {
 
 impl Incoming {
     /// With no payload yet. What the client can read comes out as the client gives it.
-    pub(super) fn from_wire(subject: &[u8], reply: Option<&[u8]>, block: &[u8]) -> Self {
+    pub(crate) fn from_wire(subject: &[u8], reply: Option<&[u8]>, block: &[u8]) -> Self {
         let (subject_text, block_text) = (escaped(subject), escaped(block));
         let mut read = HeaderBlock::parse(&block_text);
         if read.is_malformed || block_text.len() != block.len() {

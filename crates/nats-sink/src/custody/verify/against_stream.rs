@@ -57,7 +57,9 @@ impl<'a> StreamCheck<'a> {
         let first = (*held.start()).max(self.standing.first_sequence).max(1);
         let last = backlog.delivered_through.min(*held.end());
         let total = (last + 1).saturating_sub(first);
-        let length = total.div_ceil(STRETCHES).max(1);
+        let length = total
+            .div_ceil(if browser.reads_ahead() { 1 } else { STRETCHES })
+            .max(1);
         let mut stretches = Vec::new();
         for start in (first..=last).step_by(length as usize) {
             let mut stretch = self.browse().await?;

@@ -125,11 +125,14 @@ impl Supply for Redrive {
             let message = self.browser.get(job.letter).await?;
             let number = *next as u64;
             *next += 1;
-            let message = message.ok_or_else(|| Reason::new("it was removed during the run"));
-            let letter = message.and_then(|message| DeadLetter::parse(&message));
+            let letter = message.and_then(|message| DeadLetter::parse(&message).ok());
+            // In a stream that was re-created, the sequence is another letter's.
+            let letter = letter.filter(|it| it.origin.stream_sequence == job.key.0);
+            let letter = letter.ok_or_else(|| Reason::new("it was removed during the run"));
             match letter.and_then(|letter| self.restorer.restore(&letter)) {
                 Ok(mut record) => {
-                    record.origin.timestamp_ns = job.timestamp_ns;
+                    record.origin.timestamp_ns = job.origin.timestamp_ns;
+                    record.origin.stream_created_ns = job.origin.stream_created_ns;
                     return Ok(Some((number, record)));
                 }
                 Err(reason) => self.note(job.key, Fate::Stays(reason)).await,

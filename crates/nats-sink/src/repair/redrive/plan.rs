@@ -27,7 +27,8 @@ pub(super) fn key_of(origin: &Origin) -> MessageKey {
 /// One message to send.
 pub(super) struct Job {
     pub key: MessageKey,
-    pub timestamp_ns: i64,
+    /// As the plan has corrected it.
+    pub origin: Origin,
     /// The letter to read it from.
     pub letter: u64,
     /// Its other letters, which go when it does.
@@ -92,7 +93,7 @@ impl<'a> Plan<'a> {
             Letters::open(connection, config, &request.selection, on_progress).await?;
         let mut clock = Clock::new(connection, &config.nats.stream);
         let mut all = BTreeMap::<MessageKey, Vec<u64>>::new();
-        let mut chosen = BTreeMap::<MessageKey, Result<(u64, i64), (u64, Reason)>>::new();
+        let mut chosen = BTreeMap::<MessageKey, Result<(u64, Origin), (u64, Reason)>>::new();
         // By message, because any one of its letters may be the one that is selected.
         let mut unchecked = BTreeMap::<MessageKey, Reason>::new();
         let (mut held_back, mut foreign) = (Staying::default(), 0);
@@ -108,7 +109,7 @@ impl<'a> Plan<'a> {
                     all.entry(key).or_default().push(letter.sequence);
                     unchecked.extend(why_unchecked(config, &letter).map(|why| (key, why)));
                     if is_selected && !chosen.get(&key).is_some_and(Result::is_ok) {
-                        let found = (letter.sequence, letter.origin.timestamp_ns);
+                        let found = (letter.sequence, letter.origin.clone());
                         let restored = restorer.restore(&letter).map(|_| found);
                         chosen.insert(key, restored.map_err(|why| (letter.sequence, why)));
                     }
@@ -124,12 +125,12 @@ impl<'a> Plan<'a> {
         let mut jobs = Vec::new();
         for (key, choice) in chosen {
             match (choice, unchecked.remove(&key)) {
-                (Ok((letter, timestamp_ns)), None) => {
+                (Ok((letter, origin)), None) => {
                     let mut twins = all.remove(&key).unwrap_or_default();
                     twins.retain(|twin| *twin != letter);
                     jobs.push(Job {
                         key,
-                        timestamp_ns,
+                        origin,
                         letter,
                         twins,
                     });

@@ -79,7 +79,8 @@ impl Restorer {
     }
 }
 
-/// Looks up the exact time of a message. nats-sinks rounds it, and some sinks know a message by it.
+/// Looks up what an older letter lacks: the life of the stream that its message came from, and the
+/// message's exact time, which nats-sinks rounds and by which some sinks know a message.
 pub(super) struct Clock<'a> {
     /// Until the first look.
     unopened: Option<&'a Connection>,
@@ -100,18 +101,24 @@ impl<'a> Clock<'a> {
     pub async fn correct(&mut self, letter: &mut DeadLetter) {
         const ROUNDING_NS: u64 = 2000;
         let origin = &mut letter.origin;
-        if letter.is_sealed.is_some() || *origin.stream != *self.stream {
+        if origin.stream_created_ns.is_some() || *origin.stream != *self.stream {
             return;
         }
         if let Some(connection) = self.unopened.take() {
             self.browser = Browser::open(connection, self.stream).await.ok();
         }
         let Some(browser) = &self.browser else { return };
+        let created_ns = browser.created_ns();
+        origin.stream_created_ns = created_ns.filter(|created| *created <= origin.timestamp_ns);
+        if letter.is_sealed.is_some() && origin.stream_created_ns.is_some() {
+            return;
+        }
         match browser.get(origin.stream_sequence).await {
             Ok(Some(found))
                 if found.origin.timestamp_ns.abs_diff(origin.timestamp_ns) <= ROUNDING_NS =>
             {
                 origin.timestamp_ns = found.origin.timestamp_ns;
+                origin.stream_created_ns = created_ns;
             }
             Ok(_) => {}
             Err(_) => self.browser = None,

@@ -1,44 +1,28 @@
-//! Reads a stream by sequence. No consumer is made and nothing is acknowledged, so it is safe on a
-//! work queue too. It needs the rights to `STREAM.INFO` and `STREAM.MSG.GET`.
+//! Reads a stream by sequence, and acknowledges nothing, so it is safe on a work queue too. It needs
+//! the rights to `STREAM.INFO` and `STREAM.MSG.GET`.
+
+mod lookup;
+mod raw;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use nats_sink_model::record::{Headers, Origin, Reason, Record, SubjectPattern, Timestamp};
-use serde::Deserialize;
+use nats_sink_model::record::{Origin, Reason, Record, SubjectPattern, Timestamp};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
+use self::lookup::Lookup;
 use crate::api::{Api, ApiError};
 use crate::connection::Connection;
 use crate::stream::StreamInfo;
 
-const NO_MESSAGE: u32 = 10037;
-
-#[derive(Deserialize)]
-struct Answer {
-    message: Stored,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Stored {
-    subject: String,
-    seq: u64,
-    hdrs: String,
-    data: String,
-    time: String,
-}
-
-/// The messages of a stream that match some filters, in order, with one request for each.
+/// The messages of a stream that match some filters, in order.
 pub struct Browser {
     api: Api,
-    stream: Arc<str>,
+    lookup: Lookup,
     info: StreamInfo,
     last: u64,
+    filters: Vec<String>,
     /// The filters whose next message is not known yet, each with where to look from.
     to_ask: Vec<(String, u64)>,
     /// The next message of each other filter.
@@ -50,11 +34,13 @@ impl Browser {
     pub async fn open(connection: &Connection, stream: &str) -> Result<Self, Reason> {
         let api = Api::new(connection);
         let info = api.stream_info(stream).await;
+        let info = info.map_err(|error| unreadable(stream, &error))?;
         let mut browser = Self {
+            lookup: Lookup::new(&api, &info),
             api,
-            stream: stream.into(),
-            info: info.map_err(|error| unreadable(stream, &error))?,
+            info,
             last: 0,
+            filters: Vec::new(),
             to_ask: Vec::new(),
             upcoming: BTreeMap::new(),
         };
@@ -68,7 +54,26 @@ impl Browser {
     }
 
     pub fn stream(&self) -> &str {
-        &self.stream
+        &self.info.config.name
+    }
+
+    /// When this life of the stream began.
+    pub fn created_ns(&self) -> Option<i64> {
+        self.info.created_ns()
+    }
+
+    /// When the stream's first message was stored. `None` if it was empty.
+    pub fn first_time_ns(&self) -> Option<i64> {
+        self.info.first_time_ns()
+    }
+
+    /// True if it reads many messages with one request, so that more browsers would gain nothing.
+    pub fn reads_ahead(&self) -> bool {
+        self.lookup.reads_ahead()
+    }
+
+    pub(crate) fn info(&self) -> &StreamInfo {
+        &self.info
     }
 
     /// False for a work queue or an interest stream, where a consumer can remove messages.
@@ -92,14 +97,30 @@ impl Browser {
 
     /// Removes a message for good, and needs the right to `STREAM.MSG.DELETE`.
     pub async fn delete(&self, sequence: u64) -> Result<(), Reason> {
-        let endpoint = format!("STREAM.MSG.DELETE.{}", self.stream);
+        let stream = self.stream();
+        let failure =
+            |error| Reason::from(format!("cannot delete it from stream {stream}: {error}"));
+        if self
+            .api
+            .stream_info(stream)
+            .await
+            .map_err(failure)?
+            .created_ns()
+            != self.created_ns()
+        {
+            let problem = "the stream was re-created, so that sequence is another message's";
+            return Err(failure(ApiError::Other(problem.into())));
+        }
+        let endpoint = format!("STREAM.MSG.DELETE.{stream}");
         let request = json!({"seq": sequence, "no_erase": true});
-        match self.api.call::<IgnoredAny>(&endpoint, Some(&request)).await {
-            // Servers have several codes for a message that is gone already.
-            Err(error) if !matches!(self.get(sequence).await, Ok(None)) => {
-                Err(format!("cannot delete it from stream {}: {error}", self.stream).into())
-            }
-            _ => Ok(()),
+        let Err(error) = self.api.call::<IgnoredAny>(&endpoint, Some(&request)).await else {
+            return Ok(());
+        };
+        self.lookup.forget().await;
+        // Servers have several codes for a message that is gone already.
+        match self.get(sequence).await {
+            Ok(None) => Ok(()),
+            _ => Err(failure(error)),
         }
     }
 
@@ -136,22 +157,31 @@ impl Browser {
     }
 
     async fn at_or_after(&self, sequence: u64) -> Result<Option<Record>, Reason> {
-        let found = self.first_match(">", sequence.max(1)..=u64::MAX).await;
-        found.map_err(|error| unreadable(&self.stream, &error))
+        let found = self
+            .lookup
+            .first_match(">", sequence.max(1)..=u64::MAX)
+            .await;
+        found.map_err(|error| unreadable(self.stream(), &error))
     }
 
     /// Starts again, over these sequences and subject filters.
     pub fn select(&mut self, sequences: RangeInclusive<u64>, filters: &[impl ToString]) {
+        self.filters = filters.iter().map(ToString::to_string).collect();
+        self.narrow(sequences);
+    }
+
+    /// Starts again, over these sequences and the same filters.
+    pub fn narrow(&mut self, sequences: RangeInclusive<u64>) {
         let (first, last) = sequences.into_inner();
-        self.to_ask = (filters.iter().map(|it| (it.to_string(), first.max(1)))).collect();
+        self.to_ask = (self.filters.iter().map(|it| (it.clone(), first.max(1)))).collect();
         self.last = last;
         self.upcoming.clear();
     }
 
     pub async fn next(&mut self) -> Result<Option<Record>, Reason> {
         while let Some((filter, from)) = self.to_ask.last() {
-            let found = self.first_match(filter, *from..=self.last).await;
-            let found = found.map_err(|error| unreadable(&self.stream, &error))?;
+            let found = self.lookup.first_match(filter, *from..=self.last).await;
+            let found = found.map_err(|error| unreadable(self.stream(), &error))?;
             if let (Some((filter, _)), Some(record)) = (self.to_ask.pop(), found) {
                 let place = self.upcoming.entry(record.origin.stream_sequence);
                 place.or_insert((record, Vec::new())).1.push(filter);
@@ -164,46 +194,6 @@ impl Browser {
                 self.to_ask = filters.into_iter().map(|it| (it, sequence + 1)).collect();
                 record
             }))
-    }
-
-    async fn first_match(
-        &self,
-        filter: &str,
-        among: RangeInclusive<u64>,
-    ) -> Result<Option<Record>, ApiError> {
-        if among.is_empty() {
-            return Ok(None);
-        }
-        let endpoint = format!("STREAM.MSG.GET.{}", self.stream);
-        let request = json!({"seq": among.start(), "next_by_subj": filter});
-        match self.api.call::<Answer>(&endpoint, Some(&request)).await {
-            Ok(Answer { message }) if message.seq > *among.end() => Ok(None),
-            Ok(Answer { message }) => (self.record(message).map(Some))
-                .ok_or_else(|| ApiError::Other("the server's answer is malformed".into())),
-            Err(error) if error.code() == Some(NO_MESSAGE) => Ok(None),
-            Err(error) => Err(error),
-        }
-    }
-
-    fn record(&self, stored: Stored) -> Option<Record> {
-        let time = chrono::DateTime::parse_from_rfc3339(&stored.time).ok()?;
-        let origin = Origin {
-            stream: Arc::clone(&self.stream),
-            stream_sequence: stored.seq,
-            deliveries: 1,
-            timestamp_ns: time.timestamp_nanos_opt()?,
-            ..Origin::default()
-        };
-        let block = BASE64_STANDARD.decode(stored.hdrs).ok()?;
-        let block = String::from_utf8_lossy(&block);
-        // The first line is the protocol's version.
-        let headers: Headers = block
-            .lines()
-            .skip(1)
-            .filter_map(|it| it.split_once(':'))
-            .collect();
-        let payload = BASE64_STANDARD.decode(stored.data).ok()?;
-        Some(Record::new(stored.subject, headers, payload.into(), origin))
     }
 }
 

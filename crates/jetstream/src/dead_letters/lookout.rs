@@ -1,0 +1,130 @@
+//! Asks for the dead-letter stream's settings around each letter, because they change at any time.
+
+use std::time::Instant;
+
+use async_nats::{HeaderMap, Request};
+use nats_sink_model::record::Reason;
+use serde::Deserialize;
+use tokio::sync::Mutex;
+
+use super::retention::{Demands, OR_ALLOW};
+use crate::api::{Api, ApiError, REQUEST_TIMEOUT};
+
+/// What a look found of a stream that may be given letters.
+#[derive(Clone, Default)]
+pub(super) struct Clearance {
+    /// `None` if it could not be examined, which `allow_eviction` permits.
+    pub stream: Option<String>,
+    /// What is left of its `max_bytes`.
+    pub room_bytes: Option<usize>,
+}
+
+pub(super) struct Lookout {
+    api: Api,
+    demands: Demands,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// With the time at which it began.
+    latest: Option<(Instant, Result<Clearance, Reason>)>,
+    stream: Option<String>,
+    /// The server logs each denied request, so one that we can do without is not repeated.
+    has_given_up: bool,
+}
+
+impl Lookout {
+    pub fn new(api: Api, demands: Demands) -> Self {
+        let state = Mutex::default();
+        Self {
+            api,
+            demands,
+            state,
+        }
+    }
+
+    /// The result of a look that begins after this call. Calls that overlap share one.
+    pub async fn look(&self) -> Result<Clearance, Reason> {
+        let asked = Instant::now();
+        let mut state = self.state.lock().await;
+        match &state.latest {
+            Some((began, found)) if *began > asked || state.has_given_up => return found.clone(),
+            _ => {}
+        }
+        let began = Instant::now();
+        let found = match self.examine(&mut state.stream).await {
+            Ok(found) => found,
+            Err(error) if self.demands.allows_eviction => {
+                state.has_given_up = matches!(error, ApiError::Denied(_));
+                Ok(Clearance::default())
+            }
+            Err(error @ ApiError::Denied(_)) => Err(Reason::new(format_args!(
+                "its stream cannot be checked: {error}. Grant that permission, {OR_ALLOW}"
+            ))),
+            Err(error) => Err(format!("its stream cannot be checked: {error}").into()),
+        };
+        state.latest = Some((began, found.clone()));
+        found
+    }
+
+    /// For a receipt from another stream than the one that was examined.
+    pub async fn turn_to(&self, stream: &str) {
+        let mut state = self.state.lock().await;
+        (state.stream, state.latest) = (Some(stream.to_owned()), None);
+    }
+
+    /// `known` keeps the stream's name only while it passes, so that a replacement is found.
+    async fn examine(
+        &self,
+        known: &mut Option<String>,
+    ) -> Result<Result<Clearance, Reason>, ApiError> {
+        let Self { api, demands, .. } = self;
+        let name = match known.take() {
+            Some(name) => Some(name),
+            None => find_holder(api, &demands.subject).await?,
+        };
+        let Some(name) = name else {
+            return Ok(Err(super::NO_STREAM.into()));
+        };
+        let stream = api.stream_info(&name).await?;
+        if let Some(hazard) = demands.unmet_by(api, &stream).await? {
+            return Ok(Err(Reason::new(hazard)));
+        }
+        let (limit, used) = (stream.config.max_bytes, stream.state.bytes);
+        let is_limited = limit > 0 && !demands.allows_eviction;
+        *known = Some(name.clone());
+        Ok(Ok(Clearance {
+            stream: Some(name),
+            room_bytes: is_limited.then(|| usize::try_from(limit - used).unwrap_or(0)),
+        }))
+    }
+}
+
+/// The name of the stream that takes messages on `subject`.
+///
+/// The server's list misses a subject that it maps to another, and may be forbidden. Then a message
+/// that expects an impossible stream is sent: the real one refuses it, and names itself.
+async fn find_holder(api: &Api, subject: &str) -> Result<Option<String>, ApiError> {
+    #[derive(Deserialize)]
+    struct Refusal {
+        stream: String,
+    }
+
+    match api.stream_for(subject).await {
+        Ok(None) | Err(ApiError::Denied(_)) => {}
+        listed => return listed,
+    }
+    let mut headers = HeaderMap::new();
+    headers.insert("Nats-Expected-Stream", "no.such.stream");
+    match api
+        .request(subject, Request::new().headers(headers), REQUEST_TIMEOUT)
+        .await
+    {
+        Ok(answer) => Ok(serde_json::from_slice(&answer.payload)
+            .ok()
+            .map(|it: Refusal| it.stream)),
+        Err(ApiError::NoResponders(_)) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
