@@ -25,6 +25,8 @@ pub(super) struct SinkReview {
     key: String,
     pub on_duplicate: OnDuplicate,
     pub stores_headers: bool,
+    /// Of the messages that share a key, it keeps the newest in whatever order they come.
+    keeps_newest: bool,
 }
 
 /// The settings by which sinks choose their key.
@@ -68,6 +70,7 @@ impl SinkReview {
             sink_type: sink_type.to_owned(),
             key: key.unwrap_or_else(|| "stream_sequence".into()),
             on_duplicate,
+            keeps_newest: setting(&["upsert_key"]).is_some(),
             stores_headers: (is_archive || !is_off(&["include_metadata"]))
                 && !is_bare("body_format")
                 && !is_bare("object_format"),
@@ -85,7 +88,7 @@ impl SinkReview {
     pub fn warning(&self) -> Option<String> {
         let is_positional = ["stream_sequence", "idempotency_key"].contains(&self.key.as_str());
         let risk = match self.on_duplicate {
-            OnDuplicate::Replaces if !is_positional => {
+            OnDuplicate::Replaces if !is_positional && !self.keeps_newest => {
                 "replaces by a key that messages can share, so an old one may overwrite a newer one"
             }
             OnDuplicate::Keeps | OnDuplicate::Replaces => return None,
@@ -174,6 +177,11 @@ mod tests {
             assert!(!review(sink_type, written).is_safe(), "{written}");
         }
         let by_id = review("mysql", r#"{"idempotency": {"strategy": "message_id"}}"#);
+        assert_eq!(by_id.warning(), None);
+        let by_id = review(
+            "file",
+            r#"{"filename_strategy": "message_id", "duplicate_policy": "overwrite"}"#,
+        );
         assert!(by_id.warning().unwrap().contains("may overwrite a newer"));
     }
 }

@@ -1,12 +1,16 @@
 //! Notices messages that vanish unread during a finite run.
 
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::reading::describe_stream;
 use nats_sink_model::record::{Origin, Reason, Record};
 use nats_sink_pipeline::stages::routing::Router;
 use nats_sink_pipeline::stages::{Prepare, Prepared};
+
+const LOOK_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Stages that keep track of what passes through them.
 pub(crate) struct Watched {
@@ -19,6 +23,8 @@ struct Trail {
     last_sequence: u64,
     /// How many messages the server said were behind that one.
     pending: u64,
+    /// Where the stream began at the latest look.
+    stream_start: u64,
     /// The first sequence after which fewer came than the server had announced.
     short_after: Option<u64>,
 }
@@ -28,7 +34,11 @@ impl Trail {
         if origin.is_redelivery() {
             return;
         }
-        if origin.stream_sequence > self.last_sequence + 1 && origin.pending + 1 < self.pending {
+        let skipped = self.last_sequence + 1..origin.stream_sequence;
+        // New messages can keep `pending` from falling, so a jump to the stream's start counts too.
+        let is_overtaken =
+            self.last_sequence > 0 && skipped.contains(&self.stream_start.saturating_sub(1));
+        if !skipped.is_empty() && (origin.pending + 1 < self.pending || is_overtaken) {
             self.short_after.get_or_insert(self.last_sequence);
         }
         (self.last_sequence, self.pending) = (origin.stream_sequence, origin.pending);
@@ -49,6 +59,16 @@ impl Watched {
 
     fn trail(&self) -> MutexGuard<'_, Trail> {
         self.trail.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Follows the stream's start for as long as it is polled.
+    pub async fn look_on(&self, connection: &Connection, stream: &str) -> Infallible {
+        loop {
+            if let Ok(now) = describe_stream(connection, stream).await {
+                self.trail().stream_start = now.first_sequence;
+            }
+            tokio::time::sleep(LOOK_INTERVAL).await;
+        }
     }
 
     /// A consumer skips what a purge removes, and then looks as if it had read everything.
@@ -105,6 +125,24 @@ mod tests {
             });
         }
         trail.shortfall(Some(9))
+    }
+
+    #[test]
+    fn a_jump_to_the_streams_start_counts_while_publishers_go_on() {
+        for (stream_start, short_after) in [(3, None), (40, Some(2)), (90, None)] {
+            let mut trail = Trail {
+                last_sequence: 2,
+                pending: 50,
+                stream_start,
+                short_after: None,
+            };
+            trail.follow(&Origin {
+                stream_sequence: 40,
+                pending: 70,
+                ..Origin::default()
+            });
+            assert_eq!(trail.short_after, short_after);
+        }
     }
 
     #[test]

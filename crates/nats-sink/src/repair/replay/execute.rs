@@ -58,9 +58,21 @@ impl<'a> Plan<'a> {
                 None => self.by_sequence(connection, leeway).await?,
             };
             let pipeline = worker.pipeline(source, dead_letters);
-            report = pipeline.run(Until::Drained(on_progress), stop).await;
+            let stream = self.config.nats.stream.as_str();
+            report = tokio::select! {
+                report = pipeline.run(Until::Drained(on_progress), stop) => report,
+                never = watched.look_on(connection, stream) => match never {},
+            };
         }
         let missed = self.count.messages.saturating_sub(report.tally.settled());
+        // A resumed run has fewer to settle than it counts.
+        if self.count.is_exact
+            && self.resumes_at.is_none()
+            && report.failure.is_none()
+            && missed > 0
+        {
+            tracing::warn!("{missed} message(s) left the stream before they were read");
+        }
         match &self.bookmark {
             _ if report.failure.is_some() => {}
             Some(bookmark) => {
@@ -70,9 +82,6 @@ impl<'a> Plan<'a> {
                 report.failure = checked.await.err();
             }
             // No failure, because here the stream's own consumers remove messages all the time.
-            None if self.count.is_exact && missed > 0 => {
-                tracing::warn!("{missed} message(s) left the stream before they were read");
-            }
             None => {}
         }
         Ok(report)
