@@ -181,8 +181,8 @@ async fn a_dead_letter_stream_that_would_lose_or_refuse_letters_is_found() {
         (
             "DROPS",
             json!({"max_msgs": 1}),
-            "warning",
-            "deletes an old one",
+            "error",
+            "max_msgs with discard: old",
         ),
         (
             "SMALL",
@@ -194,7 +194,7 @@ async fn a_dead_letter_stream_that_would_lose_or_refuse_letters_is_found() {
             "VOID",
             json!({"retention": "interest"}),
             "error",
-            "Give it a consumer",
+            "no consumer of VOID",
         ),
     ];
     let letters = |subject| json!({"dead_letter": {"enabled": true, "subject": subject}});

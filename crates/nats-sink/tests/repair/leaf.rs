@@ -28,7 +28,7 @@ fn json_of(bytes: usize) -> String {
     format!("\"{}\"", "x".repeat(bytes - 2))
 }
 
-async fn assert_never_dropped(rig: Rig, mut leaf: Server) {
+async fn assert_never_dropped(mut leaf: Server) {
     leaf.stop().await;
     let log = leaf.process.log();
     assert_eq!(
@@ -36,7 +36,6 @@ async fn assert_never_dropped(rig: Rig, mut leaf: Server) {
         1,
         "{log}"
     );
-    drop(rig);
 }
 
 #[tokio::test]
@@ -54,7 +53,7 @@ async fn every_command_reads_a_large_message_across_a_leaf_link() {
             "messages_seen=1",
         ),
         ("replay --start-time 1h --end-time 0s", "1 to 103"),
-        ("verify --against-stream --json", r#""stream_messages":102"#),
+        ("verify --against-stream", "102"),
         ("trace --sequence 101", "1048576 bytes"),
         ("infer-fields", "$.id"),
         ("dlq list", "original 102"),
@@ -65,7 +64,7 @@ async fn every_command_reads_a_large_message_across_a_leaf_link() {
     run(&lenient, "dlq redrive --execute", 0).await;
     assert!(rig.dead_letters().await.is_empty());
     assert_eq!(consumer_count(&rig).await, 1);
-    assert_never_dropped(rig, leaf).await;
+    assert_never_dropped(leaf).await;
 }
 
 #[tokio::test]
@@ -83,6 +82,6 @@ async fn across_a_leaf_link_a_stream_that_removes_what_is_read_loses_nothing() {
         let done = run(&config, "inspect-ordered --max-messages 2", code).await;
         assert_says(&(done.stdout + &done.stderr), &[words]);
         assert_eq!(rig.js.messages(STREAM).await.len(), 2);
-        assert_never_dropped(rig, leaf).await;
+        assert_never_dropped(leaf).await;
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{run, strict};
+use super::{report, run, strict};
 use crate::consumers::api;
 use crate::support::{
     CONSUMER, Config, DLQ_STREAM, DLQ_SUBJECT, Rig, STREAM, Server, assert_says, user,
@@ -111,7 +111,8 @@ async fn a_stream_that_keeps_its_letters_or_may_evict_them_is_used() {
 #[tokio::test]
 async fn a_limit_that_is_set_during_the_run_costs_no_letter() {
     let rig = Rig::start().await;
-    let mut worker = prepare(&rig, json!({})).await.worker();
+    let config = prepare(&rig, json!({})).await;
+    let mut worker = config.worker();
     rig.wait_until_settled().await;
     let limited = json!({"name": DLQ_STREAM, "subjects": [DLQ_SUBJECT], "max_msgs": 3});
     api(&rig, "STREAM.UPDATE.DEAD", limited).await;
@@ -191,10 +192,7 @@ async fn letters_are_found_under_a_subject_transform() {
         &run(&config, "dlq list", 0).await.stdout,
         &["4 dead letter"],
     );
-    assert_says(
-        &run(&config, "status --json", 0).await.stdout,
-        &[r#""dead_letters":4"#],
-    );
+    assert_eq!(report(&config, "status", 0).await["dead_letters"], 4);
     run(&config, "dlq show --sequence 4", 0).await;
     let lenient = config.merge(json!({"sink": {"payload_mode": null}}));
     run(&lenient, "dlq redrive --execute", 0).await;
