@@ -13,7 +13,7 @@ mod stream;
 pub mod survey;
 
 pub use browse::Browser;
-pub use consumer::{OpenError, Standing};
+pub use consumer::{Label, OpenError, Standing, Usage};
 pub use dead_letters::{DeadLetter, browse_dead_letters, open_dead_letters};
 pub use source::{Bookmark, open_source, reading};
 

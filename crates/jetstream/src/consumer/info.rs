@@ -16,6 +16,9 @@ pub(crate) struct ConsumerInfo {
     pub ack_floor: Position,
     pub num_ack_pending: u64,
     pub num_pending: u64,
+    /// How many pulls are open.
+    #[serde(default)]
+    pub num_waiting: u64,
     #[serde(default)]
     pub num_redelivered: u64,
     #[serde(default)]

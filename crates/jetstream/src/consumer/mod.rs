@@ -3,6 +3,7 @@
 pub(crate) mod checks;
 mod definition;
 mod info;
+mod label;
 mod provision;
 pub(crate) mod roll_call;
 mod standing;
@@ -17,6 +18,7 @@ use serde::de::IgnoredAny;
 
 pub(crate) use definition::Definition;
 pub(crate) use info::{ConsumerInfo, Position, Settings};
+pub use label::{Label, Usage};
 pub(crate) use provision::{Provisioned, provision};
 pub use standing::Standing;
 

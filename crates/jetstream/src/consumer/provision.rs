@@ -181,7 +181,7 @@ fn check_kept(
 }
 
 /// A durable can be made on two subjects, and accounts are commonly allowed only one of them.
-async fn submit(
+pub(super) async fn submit(
     consumer: &Consumer,
     action: &str,
     settings: Settings,

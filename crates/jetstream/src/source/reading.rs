@@ -123,7 +123,7 @@ impl Reading {
         })
     }
 
-    pub(super) fn definition(&self, delivery: &DeliveryConfig) -> Definition {
+    pub(crate) fn definition(&self, delivery: &DeliveryConfig) -> Definition {
         let mut required = Map::new();
         let is_ours = !matches!(self.consumer, ConsumerChoice::Existing(_));
         if is_ours {
