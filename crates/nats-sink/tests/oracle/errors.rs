@@ -8,25 +8,31 @@ use serde_json::json;
 
 use super::fake::{Fake, ora};
 use super::staged;
-use crate::sql::store::{records, write};
+use crate::sql::store::{field, records, write};
 
 #[tokio::test]
 async fn each_class_of_error_blames_the_right_party_and_stores_nothing() {
-    let classes: [(&str, &[usize]); 4] = [
-        ("row", &[1400, 1407, 1438, 1461, 2290, 2291, 12899, 40441]),
-        ("setup", &[904, 932, 942, 1031, 1950]),
-        ("outage", &[28, 600, 1089, 1653, 3113, 3135, 12537, 20001]),
-        ("stored", &[1, 54, 60, 8177]),
+    const OURS: &str = "secret in \"SUBJECT\"";
+    const IN_A_TRIGGER: &str = "secret in \"SUBJECT\"\nORA-04088: error in a trigger";
+    let classes: [(&str, &str, &[usize]); 6] = [
+        ("row", OURS, &[1400, 1407, 1438, 1461, 12899, 40441]),
+        (
+            "suspect",
+            "secret",
+            &[1, 1400, 1438, 2290, 2291, 14400, 54321],
+        ),
+        ("suspect", IN_A_TRIGGER, &[1, 942, 1400, 12899, 20001]),
+        ("setup", OURS, &[904, 932, 942, 1031, 1950, 8004]),
+        ("outage", OURS, &[28, 600, 1089, 1653, 3113, 3135, 12537]),
+        ("stored", OURS, &[54, 60, 8177]),
     ];
-    for (expected, codes) in classes {
+    for (expected, words, codes) in classes {
         for code in codes {
             let fake = Fake::new(23);
-            let words = if expected == "setup" {
-                "words"
-            } else {
-                "secret in \"SUBJECT\""
-            };
             fake.fail("INSERT", ora(*code, words));
+            if expected == "suspect" {
+                fake.fail("INSERT", ora(*code, words));
+            }
             let result = fake.sink(json!({})).write(&records(1..=3)).await;
             let class = match &result {
                 Ok(_) => "stored",
@@ -63,19 +69,53 @@ async fn a_second_unique_key_costs_one_record_and_acknowledges_no_rolled_back_ro
 }
 
 #[tokio::test]
-async fn a_deferred_constraint_and_a_column_that_is_not_ours_are_told_apart() {
+async fn a_deferred_constraint_is_only_suspect() {
     let fake = Fake::new(23);
-    let sink = fake.sink(json!({}));
-    fake.fail(
-        "COMMIT",
-        ora(2091, "transaction rolled back\nORA-02290: check violated"),
+    for _ in 0..2 {
+        fake.fail("COMMIT", ora(2091, "rolled back\nORA-02290: secret"));
+    }
+    assert_eq!(write(&*fake.sink(json!({})), &records([1])).await, "!");
+}
+
+#[tokio::test]
+async fn a_column_that_changes_during_a_run_changes_no_value() {
+    let fake = Fake::new(23);
+    let sink = fake.sink(json!({"fields": [field("price", "decimal(9,2)")]}));
+    sink.check().await.unwrap();
+    let narrow = "ALTER TABLE events DROP price; ALTER TABLE events ADD PRICE NUMBER(9,0)";
+    fake.sqlite().execute_batch(narrow).unwrap();
+    assert_eq!(write(&*sink, &records([r#"{"price":1.25}"#])).await, "?");
+    assert_eq!(fake.count("events"), "0");
+}
+
+#[tokio::test]
+async fn the_check_finds_a_column_that_would_refuse_or_change_every_row() {
+    for (change, cause) in [
+        ("ALTER TABLE events ADD tenant NUMBER NOT NULL", "NOT NULL"),
+        (
+            "ALTER TABLE events DROP labels; ALTER TABLE events ADD labels CHAR(9)",
+            "would change",
+        ),
+    ] {
+        let fake = Fake::new(23);
+        fake.sink(json!({})).check().await.unwrap();
+        fake.sqlite().execute_batch(change).unwrap();
+        let refusal = fake.sink(json!({})).check().await.unwrap_err();
+        assert!(refusal.to_string().contains(cause), "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn an_older_message_with_the_same_id_overwrites_nothing() {
+    let fake = Fake::new(23);
+    let by_id = json!({"strategy": "payload_field", "payload_field": "id"});
+    let (sink, records) = (
+        fake.sink(json!({"idempotency": by_id})),
+        records([r#"{"id":1}"#; 2]),
     );
-    assert_eq!(write(&*sink, &records([1])).await, "x");
-    fake.fail(
-        "INSERT",
-        ora(1400, r#"cannot insert NULL into ("APP"."EVENTS"."OWNER")"#),
-    );
-    assert_eq!(write(&*sink, &records([1])).await, "?");
+    assert_eq!(write(&*sink, &records[1..]).await, "s");
+    assert_eq!(write(&*sink, &records[..1]).await, "d");
+    assert_eq!(fake.select("SELECT stream_sequence FROM events"), ["2"]);
 }
 
 #[tokio::test]

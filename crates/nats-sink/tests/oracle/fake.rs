@@ -16,8 +16,12 @@ use rusqlite::types::Value as Cell;
 use serde_json::json;
 use tempfile::TempDir;
 
-const KEYS: &str = "SELECT l.name, i.name FROM pragma_index_list(?2) l, \
-    pragma_index_info(l.name) i WHERE l.\"unique\" AND ?1 IS ?3 AND ?2 = ?4 ORDER BY 1";
+/// A key is named after its columns, because SQLite's error names only those.
+const KEYS: &str = "SELECT (SELECT group_concat(upper(name), '+') FROM pragma_index_info(l.name)), \
+    i.name FROM pragma_index_list(?2) l, pragma_index_info(l.name) i \
+    WHERE l.\"unique\" AND ?1 IS ?3 AND ?2 = ?4 ORDER BY 1";
+const DEMANDS: &str = "SELECT name FROM pragma_table_info(?2) \
+    WHERE \"notnull\" AND dflt_value IS NULL AND ?1 IS ?3 AND ?2 = ?4";
 
 type Trap = Box<dyn FnOnce() -> Result<(), DriverError> + Send>;
 
@@ -153,7 +157,14 @@ fn in_oracles_words(error: rusqlite::Error) -> DriverError {
     let words = error.to_string();
     let column = words.rsplit('.').next().unwrap();
     match words.split(':').next().unwrap() {
-        "UNIQUE constraint failed" => ora(1, "unique constraint violated\nORA-03301: secret"),
+        "UNIQUE constraint failed" => {
+            let columns = words.split(", ").filter_map(|it| it.rsplit('.').next());
+            let key = Vec::from_iter(columns).join("+").to_uppercase();
+            ora(
+                1,
+                &format!("unique constraint (APP.{key}) violated\nORA-03301: secret"),
+            )
+        }
         "NOT NULL constraint failed" => {
             ora(1400, &format!("cannot insert NULL into (\"{column}\")"))
         }
@@ -166,6 +177,9 @@ fn in_oracles_words(error: rusqlite::Error) -> DriverError {
 fn in_sqlites_words(sql: &str) -> String {
     if sql.contains("all_constraints") {
         return KEYS.into();
+    }
+    if sql.contains("all_tab_columns") {
+        return DEMANDS.into();
     }
     if sql.starts_with("MERGE") {
         // Every row that the writer merges is there.

@@ -199,7 +199,19 @@ async fn compare(settings: Value, updated_tables: usize) -> (Vec<Sent>, Vec<Sent
         assert_eq!(texts(&first, start), texts(&theirs, start));
     }
     let again = our_calls(&rig, &config, &fake).await;
-    assert_eq!(updates(&again), updates(&theirs));
+    let mut expected = updates(&theirs);
+    for [key, changed] in expected.values_mut() {
+        // Where messages share a key, the row must say which of them it holds.
+        if key.contains("MESSAGE_ID") {
+            let stamp = [
+                "STREAM_NAME",
+                "STREAM_SEQUENCE",
+                "JETSTREAM_TIMESTAMP_EPOCH_NS",
+            ];
+            changed.extend(stamp.map(String::from));
+        }
+    }
+    assert_eq!(updates(&again), expected);
     assert_eq!(updates(&again).len(), updated_tables);
     (theirs, first.into_iter().chain(again).collect())
 }

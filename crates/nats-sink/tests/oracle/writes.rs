@@ -56,7 +56,7 @@ async fn each_oracle_mode_deals_with_a_key_that_is_taken() {
     for (settings, outcomes, row) in [
         (json!({}), "ss", "3 3"),
         (staged(), "ss", "3 3"),
-        (chosen, "ss", "1 3"),
+        (chosen, "ss", "3 3"),
         (json!({"mode": "insert_ignore"}), "dd", "1 1"),
         (ignoring, "dd", "1 1"),
         (json!({"mode": "insert"}), "xx", "1 1"),

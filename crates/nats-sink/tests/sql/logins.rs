@@ -7,7 +7,7 @@ use super::servers::{self, Server};
 use super::store::{Store, records, write};
 use crate::support::{Config, assert_says, skip};
 
-const ACCOUNT: &str = "sink:dummy%20p%40ss%2Fword";
+pub const ACCOUNT: &str = "sink:dummy%20p%40ss%2Fword";
 
 /// What `test-sink` says, if it fails.
 async fn refusal(config: &Config, variables: &[(&str, &str)]) -> Option<String> {

@@ -1,16 +1,21 @@
-//! A session with MySQL or MariaDB, through mysql_async.
+//! The writer's connection to MySQL or MariaDB, through mysql_async.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Error};
+use mysql_async::{Error, Value as Wire};
 use nats_sink_model::sink::async_trait;
 
-use super::dialect::{self, MysqlDialect, parameter};
-use super::errors::{DATA_TRUNCATED, classify_write, too_large};
+use super::blame::Refused;
+use super::catalog::{self, is_missing};
+use super::dialect::{ANOTHER_KEYS_ROW, MysqlDialect, parameter};
+use super::errors::{DATA_TRUNCATED, ROW_TOO_WIDE, of_write, too_large};
+use super::exact::Limits;
+use super::session::{Session, values};
 use crate::shared::fields::Value;
 use crate::shared::sql::{
-    Connection, DbError, Description, Dialect, EachRow, Fault, Row, StoredColumn, Table, TableName,
+    Connection, DbError, Description, Dialect, EachRow, Row, SessionId, Table, TableName,
 };
 
 const MAX_PLACEHOLDERS: usize = 65_535;
@@ -19,88 +24,147 @@ const MAX_ROWS: usize = 500;
 /// The most that a value takes in a packet beyond its text: its type, and a length or a number.
 const VALUE_OVERHEAD_BYTES: usize = 48;
 
-const NO_SUCH_DATABASE: u16 = 1049;
-const NO_SUCH_TABLE: u16 = 1146;
-
-/// Without autocommit a transaction needs no `BEGIN`, which saves a round trip on each write.
-const SESSION: &str = "SET NAMES utf8mb4, autocommit = 0, \
-    sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'";
-
 pub(super) struct MysqlConnection {
-    driver: Conn,
+    session: Session,
     dialect: &'static MysqlDialect,
-    max_packet_bytes: usize,
+    /// For each table, with the description that they come from.
+    limits: HashMap<TableName, (Arc<Description>, Limits)>,
 }
 
 impl MysqlConnection {
-    pub async fn new(mut driver: Conn) -> Result<Self, DbError> {
-        driver.query_drop(SESSION).await?;
-        let facts = driver.query_first("SELECT @@version, @@max_allowed_packet");
-        let silent = || DbError::new(Fault::Unavailable, "the server did not give its version");
-        let (version, max_packet_bytes): (String, usize) = facts.await?.ok_or_else(silent)?;
-        Ok(Self {
-            driver,
-            dialect: MysqlDialect::of(&version),
-            max_packet_bytes,
-        })
+    pub fn new(session: Session) -> Self {
+        Self {
+            dialect: MysqlDialect::of(&session.version),
+            session,
+            limits: HashMap::new(),
+        }
     }
 
     /// In as few statements as the limits on packets and placeholders allow.
-    async fn load(&mut self, table: &Table, mut rows: &[Row], ending: &str) -> Result<(), DbError> {
+    async fn load(&mut self, table: &Table, mut rows: &[Row], merges: bool) -> Result<(), DbError> {
+        if let Some((_, limits)) = self.limits.get(&table.name) {
+            limits.check(table, rows)?;
+        }
+        self.session.enter().await?;
         let most = MAX_ROWS.min(MAX_PLACEHOLDERS / table.columns.len());
         while !rows.is_empty() {
             let mut bytes = 0;
             let fits = |row: &&Row| {
                 bytes += packet_bytes(row);
-                bytes < self.max_packet_bytes
+                bytes < self.session.max_packet_bytes
             };
             let (part, rest) = rows.split_at(rows.iter().take(most).take_while(fits).count());
             if part.is_empty() {
                 return Err(too_large());
             }
-            let mut values = Vec::with_capacity(part.len() * table.columns.len());
-            values.extend(part.iter().flat_map(|row| row.iter().map(parameter)));
-            let statement = self.dialect.insert(table, part.len()) + ending;
-            let loaded = self.driver.exec_drop(statement, values).await;
-            loaded.map_err(|error| classify_write(error, table, part))?;
-            self.refuse_rounding(table).await?;
+            let mut statement = self.dialect.insert(table, part.len());
+            if merges {
+                statement += &self.dialect.conflict_clause(table);
+            }
+            match self
+                .session
+                .driver
+                .exec_drop(statement, parameters(part))
+                .await
+            {
+                Err(Error::Server(error)) if merges && error.code == ANOTHER_KEYS_ROW => {
+                    self.upsert_each(table, part).await?;
+                }
+                result => self.settle(result, table, part, merges).await?,
+            }
             rows = rest;
         }
         Ok(())
     }
 
+    /// Finds each row by its key alone, so that another unique key refuses only what it must.
+    async fn upsert_each(&mut self, table: &Table, rows: &[Row]) -> Result<(), DbError> {
+        let (update, positions) = self.dialect.update(table);
+        for rows in rows.chunks(1) {
+            let values = Vec::from_iter(positions.iter().map(|at| parameter(&rows[0][*at])));
+            let updated = self.session.driver.exec_drop(update.as_str(), values).await;
+            let is_new = self.session.driver.affected_rows() == 0;
+            self.settle(updated, table, rows, true).await?;
+            if is_new {
+                let insert = self.dialect.insert(table, 1);
+                let inserted = self
+                    .session
+                    .driver
+                    .exec_drop(insert, parameters(rows))
+                    .await;
+                self.settle(inserted, table, rows, false).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Judges the result of a statement that held `rows`.
+    async fn settle(
+        &mut self,
+        result: Result<(), Error>,
+        table: &Table,
+        rows: &[Row],
+        is_update: bool,
+    ) -> Result<(), DbError> {
+        let Err(error) = result else {
+            return self.refuse_rounding(table).await;
+        };
+        let dialect = self.dialect;
+        let refused = Refused {
+            dialect,
+            table,
+            rows,
+            is_update,
+        };
+        Err(refused.blame(&mut self.session, error).await)
+    }
+
     /// Even strict mode rounds a decimal and cuts trailing spaces with a mere note.
     async fn refuse_rounding(&mut self, table: &Table) -> Result<(), DbError> {
-        if self.driver.get_warnings() == 0 {
+        let driver = &mut self.session.driver;
+        if driver.get_warnings() == 0 {
             return Ok(());
         }
-        let notes: Vec<(String, u16, String)> = self.driver.query("SHOW WARNINGS").await?;
+        let notes: Vec<(String, u16, Vec<u8>)> = driver.query("SHOW WARNINGS").await?;
         match notes.iter().find(|(_, code, _)| *code == DATA_TRUNCATED) {
             Some((.., note)) => {
-                let column = table.column_named_in(note, &['\'']);
-                Err(DbError::bad_row("MySQL would cut or round a value", column))
+                let column = table.column_named_in(&String::from_utf8_lossy(note), &['\'']);
+                Err(DbError::refused(
+                    "MySQL would cut or round a value",
+                    table,
+                    column,
+                ))
             }
             None => Ok(()),
         }
     }
 
-    /// The chosen columns of a `SHOW` statement's rows.
-    async fn show(&mut self, what: String, chosen: &[usize]) -> Result<Vec<Vec<Value>>, Error> {
-        let rows: Vec<mysql_async::Row> = self.driver.query(format!("SHOW {what}")).await?;
-        let choose = |row: Vec<Value>| chosen.iter().map(|at| row[*at].clone()).collect();
-        Ok(rows.into_iter().map(values).map(choose).collect())
+    async fn read(
+        &mut self,
+        statement: &str,
+        parameters: &[Value],
+        each: &mut EachRow<'_>,
+    ) -> Result<(), Error> {
+        let parameters: Vec<_> = parameters.iter().map(parameter).collect();
+        let mut rows = self.session.driver.exec_iter(statement, parameters).await?;
+        while let Some(row) = rows.next().await? {
+            if each(values(row)).is_break() {
+                break;
+            }
+        }
+        rows.drop_result().await
     }
+}
+
+fn parameters(rows: &[Row]) -> Vec<Wire> {
+    let mut values = Vec::with_capacity(rows.iter().map(|row| row.len()).sum());
+    values.extend(rows.iter().flat_map(|row| row.iter().map(parameter)));
+    values
 }
 
 fn packet_bytes(row: &Row) -> usize {
     let bytes = |value: &Value| VALUE_OVERHEAD_BYTES + value.as_str().map_or(0, str::len);
     row.iter().map(bytes).sum()
-}
-
-fn values(row: mysql_async::Row) -> Vec<Value> {
-    let columns = row.columns();
-    let cells = row.unwrap().into_iter().zip(columns.iter());
-    (cells.map(|(cell, column)| dialect::value(cell, column.column_type()))).collect()
 }
 
 #[async_trait]
@@ -110,7 +174,16 @@ impl Connection for MysqlConnection {
     }
 
     async fn execute(&mut self, statement: &str) -> Result<(), DbError> {
-        Ok(self.driver.query_drop(statement).await?)
+        let is_own = self.session.enter().await?;
+        let statement = [statement, if is_own { "; COMMIT" } else { "" }].concat();
+        let mut result = self.session.run(&statement).await;
+        if matches!(&result, Err(Error::Server(error)) if error.code == ROW_TOO_WIDE) {
+            // MySQL refuses a table whose widest row would not fit, though its usual rows do.
+            let lenient = format!("SET innodb_strict_mode = OFF; {statement}");
+            result = self.session.run(&lenient).await.or(result);
+            drop(self.session.run("SET innodb_strict_mode = DEFAULT").await);
+        }
+        Ok(self.session.leave(is_own, result).await.map(drop)?)
     }
 
     async fn query(
@@ -119,53 +192,81 @@ impl Connection for MysqlConnection {
         parameters: &[Value],
         each: &mut EachRow<'_>,
     ) -> Result<(), DbError> {
-        let parameters: Vec<_> = parameters.iter().map(parameter).collect();
-        let mut rows = self.driver.exec_iter(statement, parameters).await?;
-        while let Some(row) = rows.next().await? {
-            if each(values(row)).is_break() {
-                break;
-            }
-        }
-        Ok(rows.drop_result().await?)
+        let is_own = self.session.enter().await?;
+        let result = self.read(statement, parameters, each).await;
+        Ok(self.session.leave(is_own, result).await?)
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError> {
-        let name = self.dialect.table_name(table);
-        let columns = match self
-            .show(format!("FULL COLUMNS FROM {name}"), &[0, 1, 2])
-            .await
-        {
-            Err(Error::Server(error))
-                if [NO_SUCH_DATABASE, NO_SUCH_TABLE].contains(&error.code) =>
-            {
-                return Ok(None);
-            }
-            columns => columns?,
-        };
-        let column = |row: &Vec<Value>| StoredColumn {
-            compares_loosely: row[2].as_str().is_some_and(|it| !it.ends_with("_bin")),
-            ..StoredColumn::from_row(row, dialect::holds)
-        };
-        let keys = self.show(format!("INDEX FROM {name} WHERE Non_unique = 0"), &[2, 4]);
-        Ok(Description::of(
-            columns.iter().map(column).collect(),
-            &keys.await?,
-        ))
+        let is_own = self.session.enter().await?;
+        let result = catalog::describe(&mut self.session, self.dialect, table).await;
+        match self.session.leave(is_own, result).await {
+            Err(error) if is_missing(&error) => Ok(None),
+            found => Ok(Some(found?)),
+        }
     }
 
-    async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        self.load(table, rows, "").await
-    }
-
-    async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        (self.load(table, rows, &self.dialect.conflict_clause(table))).await
-    }
-
-    async fn begin(&mut self) -> Result<(), DbError> {
+    async fn hold_definition(
+        &mut self,
+        table: &Arc<Table>,
+        known: &Arc<Description>,
+    ) -> Result<(), DbError> {
+        let is_unchanged =
+            match catalog::hold(&mut self.session, self.dialect, &table.name, known).await {
+                Err(error) if is_missing(&error) => false,
+                held => held?,
+            };
+        if !is_unchanged {
+            return Err(DbError::changed(table));
+        }
+        if !(self.limits.get(&table.name)).is_some_and(|(source, _)| Arc::ptr_eq(source, known)) {
+            let limits = (Arc::clone(known), Limits::of(table, known));
+            self.limits.insert(table.name.clone(), limits);
+        }
         Ok(())
     }
 
+    async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
+        self.load(table, rows, false).await
+    }
+
+    async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
+        self.load(table, rows, true).await
+    }
+
+    fn session(&self) -> Option<SessionId> {
+        self.session.id()
+    }
+
+    async fn is_at_work(&mut self, other: SessionId) -> Result<bool, DbError> {
+        Ok(self.session.is_at_work(other).await?)
+    }
+
+    async fn end_session(&mut self, other: SessionId) -> Result<(), DbError> {
+        Ok(self.session.kill(other).await?)
+    }
+
+    /// Without `IGNORE`, MariaDB refuses the probe over a column that a trigger would fill.
+    fn probes(&self, table: &Table) -> Vec<String> {
+        let mut probes = self.dialect.probes(table);
+        probes[0] = probes[0].replacen("INSERT", "INSERT IGNORE", 1);
+        probes
+    }
+
+    async fn begin(&mut self) -> Result<(), DbError> {
+        self.session.begin();
+        Ok(())
+    }
+
+    async fn commit(&mut self) -> Result<(), DbError> {
+        self.session.end("COMMIT").await.map_err(of_write)
+    }
+
+    async fn rollback(&mut self) -> Result<(), DbError> {
+        Ok(self.session.end("ROLLBACK").await?)
+    }
+
     async fn close(self: Box<Self>) {
-        drop(self.driver.disconnect().await);
+        drop(self.session.driver.disconnect().await);
     }
 }

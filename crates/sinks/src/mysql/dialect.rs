@@ -5,12 +5,15 @@ use mysql_async::Value as Wire;
 use mysql_async::consts::ColumnType;
 
 use crate::shared::fields::{FieldType, Value};
-use crate::shared::sql::{Column, Dialect, Identifier, Table, join};
+use crate::shared::sql::{Column, Dialect, Identifier, StoredColumn, Table, join};
 
 /// An index takes 3072 bytes, and a character up to four.
 const KEY_CHARS: usize = 768;
 /// As much of that as any other type takes.
 const OTHER_CHARS: usize = 5;
+
+/// The error with which an upsert stops at a row that has another key: a number out of range.
+pub(super) const ANOTHER_KEYS_ROW: u16 = 1690;
 
 pub(crate) struct MysqlDialect {
     /// Compares bytes, and counts trailing spaces where the server can.
@@ -37,6 +40,22 @@ impl MysqlDialect {
                 exact_json: "longtext",
             }
         }
+    }
+
+    /// A statement that changes one row by its key, and the positions of the values that it takes.
+    pub(super) fn update(&self, table: &Table) -> (String, Vec<usize>) {
+        let name = |at: &usize| self.quote(&table.columns[*at].name);
+        let takes = |at: &usize| format!("{} = ?", name(at));
+        let assignments = match table.updated() {
+            [] => join(table.key.first(), "", |at| format!("{0} = {0}", name(at))),
+            updated => join(updated, ", ", takes),
+        };
+        let (target, key) = (
+            self.table_name(&table.name),
+            join(&table.key, " AND ", takes),
+        );
+        let statement = format!("UPDATE {target} SET {assignments} WHERE {key}");
+        (statement, [table.updated(), &table.key].concat())
     }
 }
 
@@ -82,24 +101,49 @@ impl Dialect for MysqlDialect {
         false
     }
 
+    fn keeps_values(&self, column: &Column, stored: &StoredColumn) -> bool {
+        use FieldType::{Decimal, Integer, Json, Text, Timestamp};
+        match (column.kind, stored.holds) {
+            (kind, _) if stored.type_name.starts_with("enum") => kind == Text,
+            _ if column.is_field => true,
+            (_, Some(Text)) | (Integer, Some(Decimal { .. })) => true,
+            (Text | Json | Integer, held) => held == Some(column.kind),
+            (Timestamp, _) => stored.type_name.contains("(6)"),
+            _ => true,
+        }
+    }
+
     /// Never `INSERT IGNORE`, which also cuts and coerces values.
+    ///
+    /// The clause takes a row that is in the way in any unique key, and has no `WHERE`. So its
+    /// first assignment overflows unless the row has our key, which is [`ANOTHER_KEYS_ROW`].
     fn conflict_clause(&self, table: &Table) -> String {
         let name = |at: &usize| self.quote(&table.columns[*at].name);
-        let assignments = match table.updated() {
-            [] => join(table.key.first(), "", |at| format!("{0} = {0}", name(at))),
-            updated => join(updated, ", ", |at| format!("{0} = VALUES({0})", name(at))),
-        };
-        format!(" ON DUPLICATE KEY UPDATE {assignments}")
+        let is_ours = join(&table.key, " AND ", |at| {
+            format!("{0} <=> VALUES({0})", name(at))
+        });
+        let guard = join(table.key.first(), "", |at| {
+            format!(
+                "{0} = IF(EXP(1000 * (NOT ({is_ours}))) > 0, {0}, NULL)",
+                name(at)
+            )
+        });
+        let changes = join(table.updated(), "", |at| {
+            format!(", {0} = VALUES({0})", name(at))
+        });
+        format!(" ON DUPLICATE KEY UPDATE {guard}{changes}")
     }
 }
 
-/// What a column keeps exactly, by its type as `SHOW COLUMNS` spells it.
+/// What a column keeps exactly, by its type as `SHOW COLUMNS` spells it. The values that `char`,
+/// `enum` and `json` would change are refused by [`super::exact`].
 pub(super) fn holds(declared: &str) -> Option<FieldType> {
     match declared.split(['(', ' ']).next()? {
         "tinyint" | "smallint" | "mediumint" | "int" | "bigint" => Some(FieldType::Integer),
-        "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" | "enum" | "varbinary" => {
+        "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" | "char" | "enum" => {
             Some(FieldType::Text)
         }
+        "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" => Some(FieldType::Text),
         "double" if !declared.contains('(') => Some(FieldType::Float),
         "datetime" if declared.starts_with("datetime(6)") => Some(FieldType::Timestamp),
         "decimal" => FieldType::of_decimal_column(declared),

@@ -1,82 +1,61 @@
-//! Whose fault an error of MySQL or MariaDB is.
+//! What an error code of MySQL or MariaDB says, in place of the server's words, which may quote a row.
 
 use mysql_async::{DriverError, Error, ServerError};
 
-use crate::shared::sql::{DbError, Fault, Row, Table};
+use crate::shared::sql::{DbError, Fault};
 
-const COLUMN_IS_NULL: u16 = 1048;
+pub(super) const COLUMN_IS_NULL: u16 = 1048;
+pub(super) const ROW_TOO_WIDE: u16 = 1118;
 pub(super) const DATA_TRUNCATED: u16 = 1265;
+pub(super) const TOO_LONG: u16 = 1406;
 
-/// What is wrong with a row, in place of the server's words, which quote it.
-fn row_problem(error: &ServerError) -> Option<&'static str> {
+/// For an error about one value.
+pub(super) fn value_problem(error: &ServerError) -> Option<&'static str> {
     Some(match error.code {
         COLUMN_IS_NULL => "a null that is not allowed",
-        1406 => "a value that is too long",
+        TOO_LONG => "a value that is too long",
         1264 | 1690 => "a number that is out of range",
         DATA_TRUNCATED => "a value that would be cut or rounded",
         1267 | 1300 | 1366 | 3854 | 3988 => "a value of the wrong type or character set",
         1216 | 1452 => "a value that a foreign key does not know",
         3819 | 4025 => "a value that fails a check, such as JSON that is nested too deeply",
-        3140 | 3157 => "JSON that is nested too deeply, or has a number that is too large",
+        3140 => "JSON that the column does not take",
         _ if error.state.starts_with("22") => "a value that does not fit",
         _ => return None,
     })
 }
 
-/// `table` is the one whose rows the statement held.
-fn classify(error: Error, table: Option<&Table>) -> DbError {
-    let error = match error {
-        Error::Server(error) => error,
-        Error::Driver(DriverError::PacketTooLarge) => return too_large(),
-        other => return DbError::new(Fault::Unavailable, other),
-    };
-    let ServerError { code, message, .. } = &error;
-    let column = table.and_then(|table| table.column_named_in(message, &['\'', '`', '.']));
-    let fault = match (code, row_problem(&error)) {
-        (1062 | 1586, _) => {
-            let problem = "MySQL error 1062: another row has the same value in a unique key";
-            return DbError::new(Fault::Conflict, problem);
+/// For an error that shows by its code alone whose fault it is.
+pub(super) fn known_fault(error: &ServerError) -> Option<(Fault, &'static str)> {
+    use Fault::{BadRow, Contention, Misconfigured, Unavailable};
+    Some(match error.code {
+        ROW_TOO_WIDE => (BadRow, "the row is too wide for a page of the table"),
+        1153 => (
+            BadRow,
+            "the row is larger than the server's max_allowed_packet",
+        ),
+        3157 => (BadRow, "JSON that is nested too deeply"),
+        1020 | 1205 | 1213 | 3101 => (Contention, "a deadlock, or a lock that was held too long"),
+        1044 | 1045 | 1142 | 1143 => (Misconfigured, "the account is denied a right that it needs"),
+        1036 | 1290 | 1792 | 1836 => (Misconfigured, "the server or the table is read-only"),
+        3 | 1021 | 1114 => (Unavailable, "the table or the disk is full"),
+        1037 | 1038 | 1040 | 1041 | 1203 | 1226 | 1461 => {
+            (Unavailable, "the server is at a limit of its resources")
         }
-        // A column that we do not write would refuse every record.
-        (&COLUMN_IS_NULL, _) if column.is_none() => Fault::Misconfigured,
-        (_, Some(problem)) => {
-            return DbError::bad_row(format_args!("MySQL error {code}: {problem}"), column);
+        1026 | 1030 | 1180 | 1181 | 1297 | 1534 | 1598 | 3100 => {
+            (Unavailable, "the storage engine or the binary log failed")
         }
-        (1020 | 1205 | 1213, _) => Fault::Contention,
-        (1290 | 1364, _) => Fault::Misconfigured,
-        _ if error.state.starts_with("28") || error.state.starts_with("42") => Fault::Misconfigured,
-        _ => Fault::Unavailable,
-    };
-    DbError::new(fault, format_args!("MySQL error {code}: {message}"))
+        1243 | 1615 => (Unavailable, "the session has lost a prepared statement"),
+        1317 | 1927 | 1969 | 3024 | 3169 | 4031 => (Unavailable, "the statement was interrupted"),
+        // Proxies use the codes of clients, and their own above those of the server.
+        2000..3000 | 9001..9020 => (Unavailable, "a proxy has lost the server"),
+        _ if error.state.starts_with("08") => (Unavailable, "the connection is failing"),
+        _ => return None,
+    })
 }
 
-/// The same for a statement that wrote `rows`.
-pub(super) fn classify_write(error: Error, table: &Table, rows: &[Row]) -> DbError {
-    match &error {
-        Error::Server(server) if counter_has_run_out(server, rows) => {
-            let (code, name) = (server.code, &table.name);
-            let problem = format!(
-                "MySQL error {code}: the AUTO_INCREMENT column of {name} has run out of numbers; \
-                 widen it"
-            );
-            DbError::new(Fault::Misconfigured, problem)
-        }
-        _ => classify(error, Some(table)),
-    }
-}
-
-/// MariaDB says so. MySQL gives out the last number again, and reports a duplicate.
-fn counter_has_run_out(error: &ServerError, rows: &[Row]) -> bool {
-    let is_repeated = |last: &str| {
-        let mut values = rows.iter().flat_map(|row| row.iter());
-        error.message.contains(&format!("'{last}'"))
-            && !values.any(|value| value.to_text().as_deref() == Some(last))
-    };
-    match error.code {
-        167 => true,
-        1062 => ["2147483647", "4294967295"].into_iter().any(is_repeated),
-        _ => false,
-    }
+pub(super) fn in_our_words(fault: Fault, error: &ServerError, problem: &str) -> DbError {
+    DbError::new(fault, format_args!("MySQL error {}: {problem}", error.code))
 }
 
 pub(super) fn too_large() -> DbError {
@@ -86,8 +65,44 @@ pub(super) fn too_large() -> DbError {
     )
 }
 
+/// For a statement that held rows or a commit, where nothing more is known.
+pub(super) fn of_write(error: Error) -> DbError {
+    let Error::Server(error) = error else {
+        return error.into();
+    };
+    let suspicion = match error.code {
+        1062 | 1586 => {
+            "a duplicate in a unique key that the sink does not fill, or in another table"
+        }
+        1364 => "a column that has no default got no value",
+        1526 | 1591 => "the table has no partition for a row",
+        1643 | 1644 => "a trigger refused a row",
+        _ => value_problem(&error).unwrap_or("rows were refused; `perror` explains the code"),
+    };
+    let (fault, problem) = known_fault(&error).unwrap_or((Fault::Suspect, suspicion));
+    in_our_words(fault, &error, problem)
+}
+
+/// For a statement that wrote no row, and so ran no trigger. It may have held keys to look for.
 impl From<Error> for DbError {
     fn from(error: Error) -> Self {
-        classify(error, None)
+        let error = match error {
+            Error::Server(error) => error,
+            Error::Driver(DriverError::PacketTooLarge) => return too_large(),
+            other => return Self::new(Fault::Unavailable, other),
+        };
+        if let Some(problem) = value_problem(&error) {
+            return in_our_words(Fault::Suspect, &error, problem);
+        }
+        let fault = match (known_fault(&error), error.state.get(..2)) {
+            (_, Some("23")) => return of_write(error.into()),
+            (Some((fault, _)), _) => fault,
+            (None, Some("28" | "42")) => Fault::Misconfigured,
+            (None, _) => Fault::Unavailable,
+        };
+        Self::new(
+            fault,
+            format_args!("MySQL error {}: {}", error.code, error.message),
+        )
     }
 }

@@ -1,10 +1,14 @@
 //! Rows in MySQL or MariaDB.
 
+mod blame;
+mod catalog;
 mod config;
 mod connection;
 mod dialect;
 mod errors;
+mod exact;
 mod server;
+mod session;
 mod sha256_login;
 mod tls;
 

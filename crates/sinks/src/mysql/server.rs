@@ -11,6 +11,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::async_trait;
 
 use super::connection::MysqlConnection;
+use super::session::Session;
 use super::tls::{LESS, Tls};
 use super::{MysqlSection, sha256_login};
 use crate::shared::sql::{Connection, Database, DbError, Fault, Password, ServerUrl, log_in};
@@ -22,6 +23,7 @@ pub(crate) struct Mysql {
     host: String,
     options: OptsBuilder,
     tls: Tls,
+    is_in_utc: bool,
     timeout: Duration,
     pool_size: usize,
 }
@@ -76,10 +78,11 @@ impl Mysql {
         if tls.certificate.is_some() != tls.key.is_some() {
             return Err("must have both ssl_cert and ssl_key, or neither".into());
         }
-        let mut server = Self::of(url);
-        // A sink leaves the zone alone, because the defaults of its users' columns depend on it.
-        server.options = server.options.init(vec!["SET time_zone = '+00:00'"]);
-        Ok(Self { tls, ..server })
+        Ok(Self {
+            tls,
+            is_in_utc: true,
+            ..Self::of(url)
+        })
     }
 
     fn of(url: ServerUrl) -> Self {
@@ -94,9 +97,12 @@ impl Mysql {
                 .pass(url.password.as_ref().map(Secret::expose))
                 .db_name(Some(url.database))
                 .prefer_socket(false)
+                // So that an update counts a row that it finds and need not change.
+                .client_found_rows(true)
                 .tcp_keepalive(Some(KEEPALIVE))
                 .connect_attribute("program_name", "nats-sink"),
             tls: Tls::default(),
+            is_in_utc: false,
             timeout: Duration::from_secs(10),
             pool_size: 1,
         }
@@ -122,7 +128,8 @@ impl Mysql {
             let tls = tls.transpose().map_err(misconfigured)?;
             driver = sha256_login::open(self.options.clone(), tls).await;
         }
-        MysqlConnection::new(driver.map_err(with_advice)?).await
+        let session = Session::new(driver.map_err(with_advice)?, self.is_in_utc).await?;
+        Ok(MysqlConnection::new(session))
     }
 }
 

@@ -7,12 +7,11 @@ use std::time::Duration;
 use nats_sink_model::sink::async_trait;
 
 use super::binds::{Binder, Storage};
-use super::errors::classify;
-use super::{Bind, DriverError, OracleDialect, Session, Staging, dialect};
+use super::errors::{DUPLICATE_KEY, conflict, is_of_a_trigger, of_write};
+use super::{Bind, DriverError, OracleDialect, Session, Staging, catalog};
 use crate::shared::fields::{FieldType, Value};
 use crate::shared::sql::{
-    Blocking, Connection, DbError, Description, Dialect, EachRow, Fault, Row, StoredColumn, Table,
-    TableName,
+    Blocking, Connection, DbError, Description, Dialect, EachRow, Fault, Row, Table, TableName,
 };
 
 const NO_SUCH_TABLE: usize = 942;
@@ -20,18 +19,6 @@ const NO_SUCH_TABLE: usize = 942;
 const EXISTS_ALREADY: [usize; 2] = [955, 1430];
 /// The driver waits without end for the answer to its farewell.
 const LOGOFF_WAIT: Duration = Duration::from_secs(5);
-
-/// From constraints, and from unique indexes that have none.
-const KEYS: &str = "SELECT c.constraint_name, k.column_name \
-    FROM all_constraints c JOIN all_cons_columns k \
-    ON k.owner = c.owner AND k.constraint_name = c.constraint_name \
-    WHERE c.constraint_type IN ('P', 'U') AND c.status = 'ENABLED' \
-    AND c.owner = NVL(:1, SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')) AND c.table_name = :2 \
-    UNION ALL SELECT i.owner || '.' || i.index_name, k.column_name \
-    FROM all_indexes i JOIN all_ind_columns k \
-    ON k.index_owner = i.owner AND k.index_name = i.index_name WHERE i.uniqueness = 'UNIQUE' \
-    AND i.table_owner = NVL(:3, SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')) AND i.table_name = :4 \
-    ORDER BY 1";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Change {
@@ -45,6 +32,8 @@ pub(super) struct Link {
     pub dialect: &'static OracleDialect,
     /// For each table that this session has written to.
     storage: HashMap<TableName, Arc<[Storage]>>,
+    /// The tables of this transaction, as the writer knows them.
+    held: Vec<(Arc<Table>, Arc<Description>)>,
 }
 
 impl Link {
@@ -53,6 +42,7 @@ impl Link {
             dialect: OracleDialect::of(session.major_version()),
             session,
             storage: HashMap::new(),
+            held: Vec::new(),
         }
     }
 
@@ -72,6 +62,40 @@ impl Link {
             self.storage.insert(table.name.clone(), storage.collect());
         }
         Ok(Arc::clone(&self.storage[&table.name]))
+    }
+
+    /// Our changes keep DDL out, so a table that is as it was known now stays so until the commit.
+    fn check_definitions(&mut self) -> Result<(), DbError> {
+        for (table, known) in std::mem::take(&mut self.held) {
+            if catalog::version(&self.columns(&table.name)?) != known.version {
+                self.storage.clear();
+                return Err(DbError::changed(&table));
+            }
+        }
+        Ok(())
+    }
+
+    fn blame(&mut self, error: DriverError, table: &Table) -> DbError {
+        if let DriverError::Server {
+            code: DUPLICATE_KEY,
+            message,
+        } = &error
+            && !is_of_a_trigger(message)
+        {
+            match catalog::key_named_in(&mut *self.session, &table.name, message) {
+                Ok(key) if !key.is_empty() && key.iter().all(|it| table.fills(it)) => {
+                    return conflict();
+                }
+                Ok(_) => {}
+                Err(failure) => return failure.into(),
+            }
+        }
+        let error = of_write(error, Some(table));
+        match error.fault {
+            // Binds that suit the table as it was may be all that is wrong.
+            Fault::BadRow | Fault::Suspect => self.check_definitions().err().unwrap_or(error),
+            _ => error,
+        }
     }
 
     /// Gives how many rows it changed.
@@ -134,7 +158,7 @@ impl OracleConnection {
                 Some(staging) => link.load_through(staging, change, &table, &rows),
                 None => link.load(change, &table, &rows),
             };
-            let changed = changed.map_err(|error| classify(error, Some(&table)))?;
+            let changed = changed.map_err(|error| link.blame(error, &table))?;
             if changed < rows.len() as u64 {
                 // As when someone deleted a row after we had found it.
                 let (name, count) = (&table.name, rows.len());
@@ -183,18 +207,25 @@ impl Connection for OracleConnection {
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError> {
         let name = table.clone();
-        let columns = self.link.run(move |link| match link.columns(&name) {
-            Err(error) if error.has_code(&[NO_SUCH_TABLE]) => Ok(Vec::new()),
-            columns => Ok(columns?),
-        });
-        let column = |(name, declared): (String, String)| {
-            StoredColumn::from_row(&[name.into(), declared.into()], dialect::holds)
+        let describe = move |link: &mut Link| match link.columns(&name) {
+            Err(error) if error.has_code(&[NO_SUCH_TABLE]) => Ok(None),
+            columns => Ok(catalog::describe(&mut *link.session, &name, &columns?)?),
         };
-        let columns = columns.await?.into_iter().map(column).collect();
-        let owner = Value::from(table.schema.as_ref().map(|schema| schema.as_str()));
-        let place = [owner, table.name.as_str().into()];
-        let keys = self.rows(KEYS, &[place.clone(), place].concat()).await?;
-        Ok(Description::of(columns, &keys))
+        self.link.run(describe).await
+    }
+
+    /// Oracle locks a table's definition only once rows are changed, so the commit compares it.
+    async fn hold_definition(
+        &mut self,
+        table: &Arc<Table>,
+        known: &Arc<Description>,
+    ) -> Result<(), DbError> {
+        let (table, known) = (Arc::clone(table), Arc::clone(known));
+        let hold = move |link: &mut Link| {
+            link.held.push((table, known));
+            Ok(())
+        };
+        self.link.run(hold).await
     }
 
     async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
@@ -221,11 +252,19 @@ impl Connection for OracleConnection {
     }
 
     async fn commit(&mut self) -> Result<(), DbError> {
-        self.link.run(|link| Ok(link.session.commit()?)).await
+        let commit = |link: &mut Link| {
+            link.check_definitions()?;
+            link.session.commit().map_err(|error| of_write(error, None))
+        };
+        self.link.run(commit).await
     }
 
     async fn rollback(&mut self) -> Result<(), DbError> {
-        self.link.run(|link| Ok(link.session.rollback()?)).await
+        let roll_back = |link: &mut Link| {
+            link.held.clear();
+            Ok(link.session.rollback()?)
+        };
+        self.link.run(roll_back).await
     }
 
     async fn close(self: Box<Self>) {

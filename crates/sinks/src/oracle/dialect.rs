@@ -1,7 +1,7 @@
 //! The statements and types of Oracle Database.
 
 use crate::shared::fields::FieldType;
-use crate::shared::sql::{Column, Dialect, Identifier, Table, join};
+use crate::shared::sql::{Column, Dialect, Identifier, StoredColumn, Table, join};
 
 /// As many characters as always fit in the 4,000 bytes of a `VARCHAR2`.
 pub(super) const TEXT_KEY_CHARS: u16 = 1000;
@@ -82,6 +82,19 @@ impl Dialect for OracleDialect {
 
     fn matches_any_key(&self) -> bool {
         true
+    }
+
+    fn keeps_values(&self, column: &Column, stored: &StoredColumn) -> bool {
+        let name = stored.type_name.split('(').next().unwrap_or_default();
+        let changes_any = ["CHAR", "NCHAR", "RAW", "FLOAT", "BINARY_FLOAT"].contains(&name);
+        let changes_this = match column.kind {
+            FieldType::Text | FieldType::Json => {
+                ["NUMBER", "BINARY_DOUBLE", "DATE", "TIMESTAMP", "BOOLEAN"].contains(&name)
+            }
+            FieldType::Integer => name == "BINARY_DOUBLE" || stored.type_name.contains(",-"),
+            _ => false,
+        };
+        !changes_any && !changes_this
     }
 
     /// A schema is an account.

@@ -1,6 +1,7 @@
 //! Rows in Oracle Database.
 
 mod binds;
+mod catalog;
 mod config;
 mod connection;
 mod dialect;
@@ -12,7 +13,6 @@ mod staging;
 mod thin;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use nats_sink_model::metrics::{Counter, Observation};
 use nats_sink_model::record::Reason;
@@ -33,20 +33,16 @@ use crate::shared::sql::{
 pub const SPEC: SinkSpec =
     SinkSpec::of::<OracleConfig>("oracle", Some(OptionalWait::REMOTE)).not_tested_for_real();
 
-/// The driver sets no TCP keep-alive, so without this a write to a lost host would never end.
-const WRITE_SILENCE: Duration = Duration::from_secs(120);
-
 impl SinkConfig for OracleConfig {
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        let driver = Thin::new(self, Some(WRITE_SILENCE))?;
+        let driver = Thin::new(self)?;
         Ok(self.sink_on(Arc::new(driver), context))
     }
 }
 
 impl OracleConfig {
-    /// For queries, which may take any time.
     pub(crate) fn reader(&self) -> Result<Arc<dyn Database>, Reason> {
-        Ok(self.reader_on(Arc::new(Thin::new(self, None)?)))
+        Ok(self.reader_on(Arc::new(Thin::new(self)?)))
     }
 
     #[doc(hidden)]

@@ -17,8 +17,8 @@ const PREFETCHED_ROWS: u32 = 129;
 
 pub(super) struct Thin {
     config: oracledb::Config,
-    /// How long the server may be silent in a call.
-    silence: Option<Duration>,
+    /// After this much silence the driver cancels a call, which frees its thread and its locks.
+    silence: Duration,
 }
 
 fn secret(
@@ -33,7 +33,7 @@ fn secret(
 }
 
 impl Thin {
-    pub fn new(section: &OracleSection, silence: Option<Duration>) -> Result<Self, Reason> {
+    pub fn new(section: &OracleSection) -> Result<Self, Reason> {
         section.refuse_ignored()?;
         let mut config = (section.address())
             .map_err(|problem| format!("sink.dsn: {problem}"))?
@@ -50,6 +50,7 @@ impl Thin {
         if let Some(password) = secret(given, variable, "sink.wallet_password_env")? {
             config = config.set_wallet_password(password.expose());
         }
+        let silence = section.timeout_seconds.seconds();
         Ok(Self { config, silence })
     }
 }
@@ -62,7 +63,7 @@ impl Driver for Thin {
                            encryption; use TLS (tcps) instead";
             DriverError::Connection(problem.into())
         })??;
-        connection.set_call_timeout(self.silence)?;
+        connection.set_call_timeout(Some(self.silence))?;
         Ok(Box::new(ThinSession {
             major_version: connection.version()?.0,
             connection,
@@ -162,7 +163,9 @@ impl Session for ThinSession {
     }
 
     fn commit(&mut self) -> Result<(), DriverError> {
-        Ok(self.connection.commit()?)
+        // A plain commit may be answered before it is on disk, if `COMMIT_WAIT` says so.
+        self.execute("COMMIT WRITE IMMEDIATE WAIT", &[vec![]])
+            .map(drop)
     }
 
     fn rollback(&mut self) -> Result<(), DriverError> {

@@ -61,35 +61,21 @@ fn parameter(value: &Value) -> Option<Parameter<'_>> {
     })
 }
 
-/// A number's digits without the zeros at either end, and how many stand before the point.
-fn significant_digits(number: &str) -> Option<(String, i64)> {
-    let unsigned = number.trim_start_matches('-');
-    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digits = [whole, fraction].concat();
-    let digits = digits.trim_start_matches('0');
-    let point = i64::from(exponent.parse::<i32>().ok()?) + digits.len() as i64;
-    Some((
-        digits.trim_end_matches('0').into(),
-        point - fraction.len() as i64,
-    ))
-}
-
 /// `None` if neither a `NUMBER` nor a double keeps it. The driver panics on a `NUMBER` that
 /// needs one more pair of digits, and reads no exponent.
 fn exact_number(text: &str) -> Option<JsonValue> {
-    let (digits, point) = significant_digits(text)?;
+    let number = crate::shared::fields::Decimal::digits_in(text)?;
+    let (digits, point) = number.significant();
     let padding = point.rem_euclid(2) as usize;
     if digits.len() + padding > NUMBER_DIGITS || !NUMBER_POINTS.contains(&point) {
-        let double: f64 = text.parse().ok()?;
-        let is_kept = significant_digits(&format!("{double:e}")) == Some((digits, point));
-        return is_kept.then_some(JsonValue::BinaryDouble(double));
+        let double = text.parse().ok().filter(|it| number.survive_in(*it));
+        return double.map(JsonValue::BinaryDouble);
     }
     let sign = if text.starts_with('-') { "-" } else { "" };
     let zeros = "0".repeat(point.unsigned_abs() as usize);
     let plain = match usize::try_from(point) {
         Ok(whole) => {
-            let padded = digits + &zeros;
+            let padded = [digits, &zeros].concat();
             format!("{sign}0{}.{}", &padded[..whole], &padded[whole..])
         }
         Err(_) => format!("{sign}0.{zeros}{digits}"),

@@ -2,7 +2,7 @@
 
 /// `digits` times ten to the power of `exponent`.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Digits {
+pub(crate) struct Digits {
     negative: bool,
     /// With no zero at either end, and so empty for zero.
     digits: String,
@@ -41,6 +41,12 @@ impl Digits {
         (-self.exponent).max(0)
     }
 
+    /// The digits that are no zeros at either end, and how many of them stand before the point.
+    /// That is less than none for 0.01.
+    pub fn significant(&self) -> (&str, i64) {
+        (&self.digits, self.digits.len() as i64 + self.exponent)
+    }
+
     /// The number times ten to the power of `scale`, if that is whole and fits.
     pub fn unscaled(&self, scale: u8) -> Option<i128> {
         if self.digits.is_empty() {
@@ -61,5 +67,12 @@ impl Digits {
         (float.is_normal() && self.digits.len() <= f64::DIGITS as usize)
             || is_same(format!("{float:e}"))
             || (decimals < LONGEST && is_same(format!("{float:.decimals$e}")))
+    }
+}
+
+impl super::Decimal {
+    /// For a number of any length.
+    pub(crate) fn digits_in(text: &str) -> Option<Digits> {
+        Digits::parse(text)
     }
 }

@@ -1,0 +1,95 @@
+//! What the data dictionary says of a table.
+
+use std::ops::ControlFlow;
+
+use super::{Bind, DriverError, Session, dialect};
+use crate::shared::fields::{FieldType, Value};
+use crate::shared::sql::{Description, StoredColumn, TableName};
+
+/// From constraints, and from unique indexes that have none.
+const KEYS: &str = "SELECT c.constraint_name, k.column_name \
+    FROM all_constraints c JOIN all_cons_columns k \
+    ON k.owner = c.owner AND k.constraint_name = c.constraint_name \
+    WHERE c.constraint_type IN ('P', 'U') AND c.status = 'ENABLED' \
+    AND c.owner = NVL(:1, SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')) AND c.table_name = :2 \
+    UNION ALL SELECT i.owner || '.' || i.index_name, k.column_name \
+    FROM all_indexes i JOIN all_ind_columns k \
+    ON k.index_owner = i.owner AND k.index_name = i.index_name WHERE i.uniqueness = 'UNIQUE' \
+    AND i.table_owner = NVL(:3, SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')) AND i.table_name = :4 \
+    ORDER BY 1";
+
+/// The columns that a row must give a value, and a null if the table is temporary.
+const DEMANDS: &str = "SELECT c.column_name FROM all_tab_columns c \
+    WHERE c.owner = NVL(:1, SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')) AND c.table_name = :2 \
+    AND c.nullable = 'N' AND c.default_length IS NULL AND NOT EXISTS (SELECT 1 FROM all_triggers t \
+    WHERE t.table_owner = c.owner AND t.table_name = c.table_name AND t.status = 'ENABLED') \
+    UNION ALL SELECT NULL FROM all_tables WHERE temporary = 'Y' \
+    AND owner = NVL(:3, SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')) AND table_name = :4";
+
+/// The name and type of each column.
+pub(super) type Columns = [(String, String)];
+
+fn about(
+    session: &mut dyn Session,
+    query: &str,
+    table: &TableName,
+) -> Result<Vec<Vec<Value>>, DriverError> {
+    let owner = table.schema.as_ref().map(|it| Value::from(it.as_str()));
+    let owner = owner
+        .as_ref()
+        .map_or(Bind::Null(FieldType::Text), Bind::Value);
+    let name = Value::from(table.name.as_str());
+    let mut rows = Vec::new();
+    session.query(query, &[owner, Bind::Value(&name)].repeat(2), &mut |row| {
+        rows.push(row);
+        ControlFlow::Continue(())
+    })?;
+    Ok(rows)
+}
+
+/// The columns of the table's unique key that an error names as `(OWNER.NAME)`, if it has that key.
+pub(super) fn key_named_in(
+    session: &mut dyn Session,
+    table: &TableName,
+    message: &str,
+) -> Result<Vec<String>, DriverError> {
+    let first_line = message.lines().next().unwrap_or_default();
+    let named = first_line.split(['(', ')']).nth(1).unwrap_or_default();
+    let bare = named.split_once('.').map_or(named, |(_, name)| name);
+    let mut parts = about(session, KEYS, table)?;
+    parts.retain(|part| {
+        part[0]
+            .as_str()
+            .is_some_and(|key| key == named || key == bare)
+    });
+    Ok(parts.iter().filter_map(|part| part[1].to_text()).collect())
+}
+
+pub(super) fn version(columns: &Columns) -> String {
+    format!("{columns:?}")
+}
+
+pub(super) fn describe(
+    session: &mut dyn Session,
+    table: &TableName,
+    columns: &Columns,
+) -> Result<Option<Description>, DriverError> {
+    let (keys, demands) = (
+        about(session, KEYS, table)?,
+        about(session, DEMANDS, table)?,
+    );
+    let column = |(name, declared): &(String, String)| {
+        let row = [name.as_str().into(), declared.as_str().into()];
+        StoredColumn {
+            refuses_null: demands.iter().any(|demand| demand[0] == row[0]),
+            ..StoredColumn::from_row(&row, dialect::holds)
+        }
+    };
+    let is_temporary = demands.contains(&vec![Value::Null]);
+    let found = Description::of(columns.iter().map(column).collect(), &keys);
+    Ok(found.map(|found| Description {
+        refusal: is_temporary.then(|| "is temporary, so it keeps no row; use another".into()),
+        version: version(columns),
+        ..found
+    }))
+}
