@@ -56,8 +56,7 @@ class Store:
             json.loads(payload)
         except (ValueError, RecursionError):
             return {"status": "rejected", "reason": "the payload is not JSON"}
-        # A re-created stream repeats its sequences, so the key alone does not name a message.
-        identity = "{idempotency_key} {timestamp_ns} {sent_sha256}".format_map(record)
+        identity = record["idempotency_key"]
         path = self.directory / f"{hashlib.sha256(identity.encode()).hexdigest()}.json"
         if path.exists():
             return {"status": "duplicate"}

@@ -4,10 +4,11 @@ mod blame;
 
 use std::io::{self, Write};
 
+use nats_sink_model::record::Sha256;
 use nats_sink_net::recorder::{Recorder, Reply};
 use serde_json::{Value, json};
 
-use crate::support::{Config, Rig, wait_until};
+use crate::support::{Command, Config, Rig, wait_until};
 
 fn with_sink(mut config: Config, sink: Value) -> Config {
     config.json["sink"] = sink;
@@ -41,6 +42,103 @@ async fn while_an_endpoint_answers_404_nothing_is_acknowledged_or_dead_lettered(
     let keys: std::collections::BTreeSet<_> = accepted.try_iter().collect();
     assert_eq!(keys.len(), 20);
     assert!(rig.dead_letters().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_status_that_every_message_gets_rejects_none_and_one_bad_message_is_rejected_alone() {
+    for status in [400, 415, 500] {
+        let (rig, server) = (
+            Rig::start().await,
+            Recorder::scripted([Reply::status(status)]),
+        );
+        rig.js.publish("orders.bad", "{}").await;
+        rig.js.publish_numbered("orders.new", 5).await;
+        let sink =
+            json!({"type": "http", "url": server.url("/in"), "allow_http_for_local_testing": true});
+        let config = with_sink(rig.config(), sink);
+        let _worker = config.worker();
+        wait_until("many attempts", async || server.requests().len() >= 30).await;
+        assert!(rig.dead_letters().await.is_empty(), "{status}");
+        server.answer(move |request| {
+            let is_bad = String::from_utf8_lossy(&request.body).contains("orders.bad");
+            Reply::status(if is_bad { status } else { 200 })
+        });
+        wait_until("the bad message to be rejected", async || {
+            rig.js.publish("orders.new", "{}").await;
+            !rig.dead_letters().await.is_empty()
+        })
+        .await;
+        rig.wait_until_settled().await;
+        assert_eq!(rig.dead_letters().await.len(), 1, "{status}");
+    }
+}
+
+#[tokio::test]
+async fn each_delivery_of_a_message_is_the_same_request_and_no_other_message_has_its_key() {
+    const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
+    let server = Recorder::scripted([Reply::status(200).body(r#"{"primaryKey":"a"}"#)]);
+    let stages =
+        json!({"custody": {"enabled": true}, "encryption": {"enabled": true, "key_b64": KEY}});
+    for mut sink in [
+        json!({"type": "http", "url": server.url("/in")}),
+        json!({"type": "foundry", "stream_push_url": server.url("/in"), "bearer_token_env": "T"}),
+        json!({"type": "gotham", "gotham_base_url": server.url(""), "bearer_token_env": "T",
+               "object_type": "a.b", "external_id_property_type": "p.id",
+               "subject_property_type": "p.subject", "payload_property_type": "p.payload",
+               "metadata_property_type": "p.metadata", "custody_property_type": "p.custody"}),
+    ] {
+        sink["allow_http_for_local_testing"] = true.into();
+        let rig = Rig::start().await;
+        let config = with_sink(rig.config(), sink).merge(stages.clone());
+        let succeed =
+            async |command: Command| command.env("T", "dummy").finish().await.expect_code(0);
+        let drain = async |config: &Config, consumer: &str| {
+            let config = config
+                .clone()
+                .merge(json!({"nats": {"consumer": consumer}}));
+            succeed(config.command("run").arg("--until-drained")).await;
+        };
+        rig.js.publish("orders.new", "4821").await;
+        drain(&config, "one").await;
+        drain(&config, "another").await;
+        let replay = config.command("replay");
+        succeed(replay.args(["--start-sequence", "1", "--execute"])).await;
+        let spool = json!({"sink": {"type": "spool", "allow_unencrypted": true}});
+        for edge in [rig.config().merge(stages.clone()), rig.config()] {
+            let edge = edge.merge(spool.clone());
+            drain(&edge, &format!("edge-{}", server.requests().len())).await;
+            succeed(edge.command("replay-spool").arg(config.save())).await;
+        }
+        let sent = server.take();
+        assert_eq!(sent.len(), 5);
+        for request in &sent {
+            let text = |body| String::from_utf8_lossy(body).into_owned();
+            assert_eq!(text(&request.body), text(&sent[0].body));
+            assert_eq!(request.headers, sent[0].headers);
+        }
+        if config.json["sink"]["type"] == "http" {
+            let body: Value = serde_json::from_slice(&sent[0].body).unwrap();
+            let mut metadata = body["metadata"].clone();
+            let times = metadata["timestamps"].as_object_mut().unwrap();
+            times.retain(|name, _| !name.starts_with("stored_at"));
+            let hash = Sha256::of(metadata.to_string().as_bytes()).to_string();
+            assert_eq!(body["custody"]["metadata_hash"], hash);
+        }
+
+        let rig = Rig::start().await;
+        rig.js.publish("orders.new", "4821").await;
+        drain(
+            &config.merge(json!({"nats": {"url": rig.server.url()}})),
+            "one",
+        )
+        .await;
+        let key = |body: &[u8]| {
+            let text = String::from_utf8_lossy(body);
+            let (_, rest) = text.split_once("stream-sequence:ORDERS:1:").unwrap();
+            rest[..19].to_owned()
+        };
+        assert_ne!(key(&server.take()[0].body), key(&sent[0].body));
+    }
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use nats_sink_model::config::Setting;
-use nats_sink_model::record::Record;
+use nats_sink_model::record::{Record, Sha256};
 use nats_sink_model::sink::{Outcome, SinkConfig, SinkContext};
 use nats_sink_sinks::spool::SpoolConfig;
 use serde_json::{Value, json};
@@ -285,20 +285,41 @@ async fn a_kill_before_any_file_operation_loses_nothing() {
 }
 
 #[tokio::test]
-async fn the_targets_stages_are_not_applied_and_each_is_warned_of() {
+async fn the_targets_stages_add_what_a_record_lacks_and_encrypt_it_once() {
+    let encryption = |key| json!({"encryption": {"enabled": true, "key_b64": key}});
+    for edge_key in [None, Some(NEXT_KEY), Some(KEY)] {
+        let rig = Rig::start().await;
+        rig.js.publish("orders.new", "4821").await;
+        let mut edge = Edge::on(rig.config().merge(json!({
+            "custody": {"enabled": true},
+            "message_metadata": {"classification": {"default": "edge"}},
+        })));
+        edge.spool = edge.spool.merge(edge_key.map_or(json!({}), encryption));
+        edge.spool.drain().await.expect_code(0);
+        let defaults = json!({"priority": {"default": "high"}, "classification": {"default": "x"}});
+        edge.target = (edge.target.merge(encryption(NEXT_KEY)))
+            .merge(json!({ "message_metadata": defaults }));
+        edge.replay().finish().await.expect_code(0);
+        let record = edge.target.stored().remove(0);
+        assert_eq!(record["priority"], "high");
+        assert_eq!(record["classification"], "edge");
+        assert!(record["payload"]["_nats_sinks_encryption"].is_object());
+        let digest = Sha256::of(b"4821").to_string();
+        assert!(!record.to_string().contains(&digest), "{record}");
+        edge.target.command("verify").finish().await.expect_code(0);
+        let reader = edge.target.merge(encryption(edge_key.unwrap_or(NEXT_KEY)));
+        let decrypt = reader.command("decrypt").args(["--sequence", "1"]);
+        assert_eq!(decrypt.finish().await.expect_code(0).stdout, "4821");
+    }
+}
+
+#[tokio::test]
+async fn a_record_that_fails_the_targets_policy_stays_in_the_spool() {
     let mut edge = Edge::holding(1..=2).await;
-    let first = edge.replay().args(["--max-records", "1"]).finish().await;
-    assert!(!first.expect_code(0).log().contains("is not applied"));
-    edge.target = edge.target.merge(json!({
-        "encryption": {"enabled": true, "key_b64": NEXT_KEY},
-        "message_metadata": {"priority": {"default": "high"}},
-    }));
-    let log = edge.replay().finish().await.expect_code(0).log();
-    assert_eq!(log.matches("is not applied").count(), 2, "{log}");
-    assert!(log.contains("config's encryption") && log.contains("config's message_metadata"));
-    let record = edge.target.stored().remove(1);
-    assert_eq!(
-        (&record["payload"], &record["priority"]),
-        (&json!(1), &Value::Null)
-    );
+    let rules = json!([{"require_encrypted_payload": true}]);
+    edge.target =
+        (edge.target).merge(json!({"pre_sink_policy": {"enabled": true, "rules": rules}}));
+    let log = edge.replay().finish().await.expect_code(1).log();
+    assert!(log.contains("require_encrypted_payload"), "{log}");
+    assert_eq!((edge.waiting(), edge.target.stored().len()), (2, 0));
 }

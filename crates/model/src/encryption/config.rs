@@ -24,7 +24,7 @@ section! {
         key_b64: Option<Secret> = NULL,
         /// The environment variable that holds the 32-byte key, in base64.
         key_b64_env: Option<KeyVariable> = NULL,
-        /// The size of each random nonce. GCM needs at least 8. With CCM, 12 allows payloads under
+        /// The size of each nonce. GCM needs at least 8. With CCM, 12 allows payloads under
         /// 16 MiB, and 13 under 64 KiB.
         nonce_size_bytes: Int<7, 13> = 12,
         /// The bytes in a CCM tag. A GCM tag always has 16.
@@ -50,7 +50,7 @@ section! {
         key_b64: Option<Secret> = NULL,
         /// The environment variable that holds the 32-byte key, in base64.
         key_b64_env: Option<KeyVariable> = NULL,
-        /// The size of each random nonce.
+        /// The size of each nonce.
         nonce_size_bytes: Option<Int<7, 13>> = NULL,
         /// The bytes in a CCM tag.
         tag_length: Option<TagLength> = NULL,
@@ -110,6 +110,12 @@ pub(super) struct Suite {
 }
 
 impl EncryptionConfig {
+    /// True if payloads on this subject are encrypted. It needs no key.
+    pub fn covers(&self, subject: &str) -> bool {
+        let rule = self.rules.iter().find(|rule| rule.subject.matches(subject));
+        rule.map_or(self.enabled, |rule| rule.enabled)
+    }
+
     pub(super) fn key(&self) -> Option<KeySource<'_>> {
         KeySource::of(self.key_b64.as_ref(), self.key_b64_env.as_deref())
     }

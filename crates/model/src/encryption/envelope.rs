@@ -10,13 +10,15 @@ use crate::json::{Json, JsonWriter, WriteJson};
 use crate::record::{Reason, Sha256};
 
 const ROOT_KEY: &str = "_nats_sinks_encryption";
+const DIGEST_KEY: &str = "plaintext_sha256";
 const SCHEMA: &str = "nats_sinks.encrypted_payload.v1";
 
 /// A well-formed envelope. Only [`Keyring::open`](super::Keyring::open) shows that it is genuine.
 #[derive(Clone, Debug)]
 pub struct Envelope {
     pub key_id: String,
-    pub plaintext_sha256: Sha256,
+    /// Only nats-sinks and 0.1.0 state it, for a short plaintext can be guessed from it.
+    pub plaintext_sha256: Option<Sha256>,
     pub plaintext_size_bytes: usize,
     pub(super) suite: Suite,
     pub(super) nonce: Vec<u8>,
@@ -44,11 +46,11 @@ impl Envelope {
         field(body, "ciphertext_encoding", is("base64".into()))?;
         let nonce = field(body, "nonce", bytes)?;
         field(body, "nonce_size_bytes", is(nonce.len().into()))?;
+        let digest = |value: &Json| hex::FromHex::from_hex(value.as_str()?).ok().map(Sha256);
+        let stated = (body.get(DIGEST_KEY)).map(|_| field(body, DIGEST_KEY, digest));
         Ok(Self {
             key_id: field(body, "key_id", |value| Some(value.as_str()?.to_owned()))?,
-            plaintext_sha256: field(body, "plaintext_sha256", |value| {
-                hex::FromHex::from_hex(value.as_str()?).ok().map(Sha256)
-            })?,
+            plaintext_sha256: stated.transpose()?,
             plaintext_size_bytes: field(body, "plaintext_size_bytes", size)?,
             suite: Suite {
                 algorithm: field(body, "algorithm", |value| {
@@ -78,7 +80,9 @@ impl WriteJson for Envelope {
                 body.field("key_id", &self.key_id);
                 body.field("nonce", BASE64_STANDARD.encode(&self.nonce));
                 body.field("nonce_size_bytes", self.suite.nonce_bytes);
-                body.field("plaintext_sha256", self.plaintext_sha256);
+                if let Some(digest) = self.plaintext_sha256 {
+                    body.field(DIGEST_KEY, digest);
+                }
                 body.field("plaintext_size_bytes", self.plaintext_size_bytes);
                 body.field("schema", SCHEMA);
                 body.field("tag_length", self.suite.tag_bytes);

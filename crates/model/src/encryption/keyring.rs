@@ -2,9 +2,10 @@
 
 use super::cipher::{Cipher, Direction};
 use super::config::{KEY_BYTES, Suite};
+use super::derived::Derived;
 use super::{EncryptionConfig, EncryptionRule, Envelope};
 use crate::json::{JsonWriter, Style, WriteJson};
-use crate::record::{Payload, Reason, Sha256, SubjectPattern};
+use crate::record::{Payload, Reason, Record, Sha256, SubjectPattern};
 
 #[derive(Debug)]
 pub struct Keyring {
@@ -45,15 +46,20 @@ impl Keyring {
         self.fallback.as_ref()
     }
 
-    /// The plaintext, checked against its tag, size and digest.
-    pub fn open(&self, envelope: &Envelope) -> Result<Vec<u8>, Reason> {
+    pub fn sealers(&self) -> impl Iterator<Item = &Sealer> {
         let of_rules = self.rules.iter().filter_map(|(_, sealer)| sealer.as_ref());
-        // Rules inherit `key_id`, so one id may stand for several keys.
-        let mut candidates = of_rules
-            .chain(self.fallback())
-            .filter(|sealer| sealer.key_id == envelope.key_id)
-            .peekable();
+        of_rules.chain(self.fallback())
+    }
+
+    /// The keys that have this `key_id`. Rules inherit the id, so there may be several.
+    pub fn named(&self, key_id: &str) -> impl Iterator<Item = &Sealer> {
+        self.sealers().filter(move |sealer| sealer.key_id == key_id)
+    }
+
+    /// The plaintext, checked against its tag and all that the envelope states of it.
+    pub fn open(&self, envelope: &Envelope) -> Result<Vec<u8>, Reason> {
         let key_id = &envelope.key_id;
+        let mut candidates = self.named(key_id).peekable();
         if candidates.peek().is_none() {
             return Err(format!("no configured key has the key_id {key_id:?}").into());
         }
@@ -72,6 +78,7 @@ pub struct Sealer {
     key_id: String,
     suite: Suite,
     cipher: Cipher,
+    derived: Derived,
 }
 
 impl Sealer {
@@ -88,15 +95,34 @@ impl Sealer {
             key_id: key_id.unwrap_or(&config.key_id).to_string(),
             suite: config.suite(rule),
             cipher: Cipher::new(&key).ok_or_else(missing)?,
+            derived: Derived::new(&key).ok_or_else(missing)?,
         })
+    }
+
+    /// Replaces the payload with its envelope, which is the same on every delivery of the message.
+    pub fn seal_record(&self, record: &mut Record) -> Result<(), Reason> {
+        let digest = record.payload().sha256();
+        let nonce = self.derived.nonce(self.suite, &record.origin, digest);
+        record.seal(self.seal_under(nonce, record.payload())?);
+        record.set_keyed_digest(self.keyed_digest(digest));
+        Ok(())
+    }
+
+    /// What stands in for the digest of a plaintext wherever that is stored or sent.
+    pub fn keyed_digest(&self, plaintext: Sha256) -> Sha256 {
+        self.derived.digest(plaintext)
     }
 
     /// The envelope as compact ASCII JSON, under a fresh random nonce.
     pub fn seal(&self, plaintext: &Payload) -> Result<Payload, Reason> {
+        let mut nonce = vec![0; self.suite.nonce_bytes];
+        aws_lc_rs::rand::fill(&mut nonce).map_err(|_| "the system gave no random bytes")?;
+        self.seal_under(nonce, plaintext)
+    }
+
+    fn seal_under(&self, nonce: Vec<u8>, plaintext: &Payload) -> Result<Payload, Reason> {
         const FIELDS_BYTES: usize = 400;
         let suite = self.suite;
-        let mut nonce = vec![0; suite.nonce_bytes];
-        aws_lc_rs::rand::fill(&mut nonce).map_err(|_| "the system gave no random bytes")?;
         let mut ciphertext = Vec::with_capacity(plaintext.len() + suite.tag_bytes);
         ciphertext.extend_from_slice(plaintext.bytes());
         self.cipher
@@ -114,7 +140,7 @@ impl Sealer {
             String::with_capacity(FIELDS_BYTES + self.key_id.len() + ciphertext.len() * 4 / 3);
         let envelope = Envelope {
             key_id: self.key_id.clone(),
-            plaintext_sha256: plaintext.sha256(),
+            plaintext_sha256: None,
             plaintext_size_bytes: plaintext.len(),
             suite,
             nonce,
@@ -129,7 +155,7 @@ impl Sealer {
         self.cipher
             .apply(Direction::Open, envelope.suite, &envelope.nonce, &mut text)?;
         let is_as_stated = text.len() == envelope.plaintext_size_bytes
-            && Sha256::of(&text) == envelope.plaintext_sha256;
+            && (envelope.plaintext_sha256).is_none_or(|stated| stated == Sha256::of(&text));
         is_as_stated.then_some(text)
     }
 }

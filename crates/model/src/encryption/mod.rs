@@ -13,6 +13,7 @@
 
 mod cipher;
 mod config;
+mod derived;
 mod envelope;
 mod key;
 mod keyring;

@@ -1,6 +1,7 @@
 use super::*;
 use crate::config::Setting;
 use crate::json::{Style, WriteJson};
+use crate::record::{Record, Sha256};
 
 const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
 const OTHER_KEY: &str = "YW5vdGhlci1hbm90aGVyLWFub3RoZXItYW5vdGhlci0=";
@@ -73,7 +74,7 @@ fn an_altered_envelope_does_not_open() {
         |envelope| envelope.ciphertext.clear(),
         |envelope| envelope.nonce[0] ^= 1,
         |envelope| envelope.suite.tag_bytes = 4,
-        |envelope| envelope.plaintext_sha256.0[0] ^= 1,
+        |envelope| envelope.plaintext_sha256 = Some(Sha256::of(b"")),
         |envelope| envelope.plaintext_size_bytes += 1,
         |envelope| envelope.key_id.push('x'),
     ];
@@ -124,4 +125,42 @@ fn a_missing_variable_is_named_with_the_field_that_asks_for_it() {
         "the environment variable NO_SUCH_KEY_B64, which sink.encryption.rules[0].key_b64_env \
          names, is not set"
     );
+}
+
+#[test]
+fn a_nonce_repeats_only_for_the_same_message_plaintext_and_key() {
+    let sealed = |keyring: &Keyring, mut record: Record| {
+        let sealer = keyring.for_subject("a").unwrap();
+        sealer.seal_record(&mut record).unwrap();
+        let envelope = Envelope::parse(record.payload().bytes()).unwrap();
+        assert_eq!(envelope.plaintext_sha256, None);
+        assert_ne!(record.sent_sha256(), record.secret_sha256());
+        (envelope.nonce, record.sent_sha256())
+    };
+    let changed = |change: fn(&mut Record)| {
+        let mut record = Record::sample(1, "a", "4821");
+        change(&mut record);
+        record
+    };
+    let keys = keyring("");
+    let first = sealed(&keys, changed(|_| {}));
+    let redelivery = changed(|it| (it.origin.deliveries, it.origin.consumer) = (2, "b".into()));
+    assert_eq!(sealed(&keyring(""), redelivery), first);
+    for other in [
+        changed(|it| it.origin.stream_sequence += 1),
+        changed(|it| it.origin.timestamp_ns += 1),
+        changed(|it| it.origin.stream = "OTHER".into()),
+    ] {
+        let (nonce, digest) = sealed(&keys, other);
+        assert!(nonce != first.0 && digest == first.1);
+    }
+    let other_key = format!(r#", "rules": [{{"subject": "a", "key_b64": "{OTHER_KEY}"}}]"#);
+    for (nonce, digest) in [
+        sealed(&keys, Record::sample(1, "a", "4822")),
+        sealed(&keyring(&other_key), changed(|_| {})),
+    ] {
+        assert!(nonce != first.0 && digest != first.1);
+    }
+    let short = sealed(&keyring(r#", "nonce_size_bytes": 8"#), changed(|_| {})).0;
+    assert!(short.len() == 8 && !first.0.starts_with(&short));
 }

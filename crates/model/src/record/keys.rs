@@ -13,6 +13,12 @@ impl Record {
     pub fn idempotency_key(&self) -> IdempotencyKey<'_> {
         IdempotencyKey(&self.origin)
     }
+
+    /// The key for a destination that we cannot read back. It ends in the time at which the stream
+    /// stored the message, because a re-created stream repeats its sequences.
+    pub fn lasting_key(&self) -> String {
+        format!("{}:{}", self.idempotency_key(), self.origin.timestamp_ns)
+    }
 }
 
 impl fmt::Display for IdempotencyKey<'_> {

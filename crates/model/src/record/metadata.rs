@@ -116,6 +116,7 @@ impl Record {
             record: self,
             stored_at: Some(stored_at),
             with_custody: false,
+            with_delivery: true,
         }
     }
 
@@ -125,6 +126,15 @@ impl Record {
             record: self,
             stored_at: None,
             with_custody: false,
+            with_delivery: true,
+        }
+    }
+
+    /// The form that is the same on every delivery, to any consumer: what is not, is null.
+    pub fn constant_metadata(&self) -> MetadataDocument<'_> {
+        MetadataDocument {
+            with_delivery: false,
+            ..self.metadata(self.received_at)
         }
     }
 }
@@ -134,6 +144,7 @@ pub struct MetadataDocument<'a> {
     record: &'a Record,
     stored_at: Option<Timestamp>,
     with_custody: bool,
+    with_delivery: bool,
 }
 
 impl MetadataDocument<'_> {
@@ -146,16 +157,27 @@ impl MetadataDocument<'_> {
         }
     }
 
+    pub(super) fn without_stored_at(self) -> Self {
+        Self {
+            stored_at: None,
+            ..self
+        }
+    }
+
+    fn of_delivery<T>(&self, value: T) -> Option<T> {
+        self.with_delivery.then_some(value)
+    }
+
     fn write_freshness(&self, block: &mut JsonWriter<'_>, created: Created) {
         let received_at = self.record.received_at;
         let stored_at = self.stored_at.unwrap_or(received_at);
         block.field(
             "event_age_at_receive_seconds",
-            received_at.seconds_since(created.at),
+            self.of_delivery(received_at.seconds_since(created.at)),
         );
         block.field(
             "event_age_at_store_seconds",
-            stored_at.seconds_since(created.at),
+            self.of_delivery(stored_at.seconds_since(created.at)),
         );
         block.field(
             "message_created_at_header_malformed",
@@ -165,17 +187,20 @@ impl MetadataDocument<'_> {
         block.field("message_created_at_source", created.source);
         block.field(
             "source_clock_skew_seconds",
-            created.at.seconds_since(received_at),
+            self.of_delivery(created.at.seconds_since(received_at)),
         );
     }
 
     fn write_jetstream(&self, block: &mut JsonWriter<'_>) {
         let origin = &self.record.origin;
-        block.field("consumer", &origin.consumer);
-        block.field("consumer_sequence", origin.consumer_sequence);
-        block.field("domain", &origin.domain);
-        block.field("pending", origin.pending);
-        block.field("redelivered", origin.is_redelivery());
+        block.field("consumer", self.of_delivery(&origin.consumer));
+        block.field(
+            "consumer_sequence",
+            self.of_delivery(origin.consumer_sequence),
+        );
+        block.field("domain", self.of_delivery(&origin.domain));
+        block.field("pending", self.of_delivery(origin.pending));
+        block.field("redelivered", self.of_delivery(origin.is_redelivery()));
         block.field("stream", &origin.stream);
         block.field("stream_sequence", origin.stream_sequence);
         block.field("timestamp", origin.timestamp());
@@ -214,11 +239,17 @@ impl MetadataDocument<'_> {
         );
         block.field("message_created_at_source", created.source);
         block.field("nats_time_stamp", record.headers.get(CREATED_HEADER));
-        block.field("received_at", record.received_at);
-        block.field("received_at_epoch_ns", record.received_at.epoch_nanos());
+        block.field("received_at", self.of_delivery(record.received_at));
+        block.field(
+            "received_at_epoch_ns",
+            self.of_delivery(record.received_at.epoch_nanos()),
+        );
         if let Some(stored_at) = self.stored_at {
-            block.field("stored_at", stored_at);
-            block.field("stored_at_epoch_ns", stored_at.epoch_nanos());
+            block.field("stored_at", self.of_delivery(stored_at));
+            block.field(
+                "stored_at_epoch_ns",
+                self.of_delivery(stored_at.epoch_nanos()),
+            );
         }
     }
 }
@@ -264,7 +295,7 @@ impl WriteJson for MetadataDocument<'_> {
                 .key("nats")
                 .object(|block| self.write_reserved_headers(block));
             document.field("payload", record.payload_presence());
-            document.field("reply", &record.reply);
+            document.field("reply", self.of_delivery(&record.reply));
             document.field("security_labels", &record.security_labels);
             document.field("subject", &record.subject);
             document

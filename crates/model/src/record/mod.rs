@@ -1,5 +1,6 @@
 //! A message on its way to storage, and the documents that describe it.
 
+mod custody;
 mod headers;
 mod keys;
 mod labels;
@@ -10,8 +11,10 @@ mod rejection;
 mod subject;
 mod timestamp;
 
+use std::fmt;
 use std::sync::Arc;
 
+pub use custody::{CUSTODY_SCHEMA, CustodyLink, HashAlgorithm};
 pub use headers::Headers;
 pub use keys::IdempotencyKey;
 pub use labels::Labels;
@@ -74,10 +77,18 @@ pub struct Record {
 }
 
 /// All that is kept of a payload once it is encrypted.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 struct Plaintext {
     sha256: Sha256,
+    keyed_digest: Option<Sha256>,
     size_bytes: usize,
+}
+
+/// A short plaintext could be guessed from its digest.
+impl fmt::Debug for Plaintext {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Plaintext({} bytes)", self.size_bytes)
+    }
 }
 
 impl Record {
@@ -109,14 +120,33 @@ impl Record {
 
     /// Replaces the payload with its encryption envelope.
     pub fn seal(&mut self, envelope: Payload) {
-        let (sha256, size_bytes) = (self.sent_sha256(), self.sent_size_bytes());
-        self.plaintext = Some(Plaintext { sha256, size_bytes });
+        self.plaintext = Some(Plaintext {
+            sha256: self.secret_sha256(),
+            keyed_digest: None,
+            size_bytes: self.sent_size_bytes(),
+        });
         self.payload = envelope;
     }
 
-    /// For a record that is read back from storage: says that we had encrypted its payload.
+    pub(crate) fn set_keyed_digest(&mut self, digest: Sha256) {
+        if let Some(plaintext) = &mut self.plaintext {
+            plaintext.keyed_digest = Some(digest);
+        }
+    }
+
+    /// For a record that is read back from storage: says that we had encrypted its payload, and
+    /// what [`Self::sent_sha256`] was. That is all that is known of its digest.
     pub fn restore_seal(&mut self, sha256: Sha256, size_bytes: usize) {
-        self.plaintext = Some(Plaintext { sha256, size_bytes });
+        self.plaintext = Some(Plaintext {
+            sha256,
+            keyed_digest: Some(sha256),
+            size_bytes,
+        });
+    }
+
+    /// Puts the bytes as sent back in place of their envelope.
+    pub fn unseal(&mut self, plaintext: Payload) {
+        (self.payload, self.plaintext) = (plaintext, None);
     }
 
     /// True if we encrypted it. A payload that merely looks like an envelope is not sealed.
@@ -124,8 +154,15 @@ impl Record {
         self.plaintext.is_some()
     }
 
-    /// The digest of the bytes as sent. Unlike ciphertext, it is the same on every delivery.
+    /// The digest of the bytes as sent. If they are encrypted it is keyed, so it may be stored.
     pub fn sent_sha256(&self) -> Sha256 {
+        let keyed = self.plaintext.and_then(|sent| sent.keyed_digest);
+        keyed.unwrap_or_else(|| self.payload.sha256())
+    }
+
+    /// The unkeyed digest of the bytes as sent. It is only for comparing, and must never leave the
+    /// process: an encrypted payload can be guessed from it.
+    pub fn secret_sha256(&self) -> Sha256 {
         self.plaintext
             .map_or_else(|| self.payload.sha256(), |sent| sent.sha256)
     }

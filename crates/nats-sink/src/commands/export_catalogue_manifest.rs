@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use nats_sink_model::json::{Style, WriteJson};
 
 use super::console::{Failure, load_config, say};
-use super::output_file::save;
+use super::output_file::{Readers, save};
 use crate::reports::catalogue::manifest;
 
 #[derive(clap::Args)]
@@ -30,6 +30,6 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let Some(path) = arguments.output else {
         return say(text);
     };
-    save(&path, &text, arguments.overwrite)?;
+    save(&path, &text, arguments.overwrite, Readers::ByUmask)?;
     say(format_args!("Wrote catalogue manifest: {}", path.display()))
 }

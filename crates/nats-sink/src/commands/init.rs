@@ -9,7 +9,7 @@ use nats_sink_model::record::Reason;
 
 use super::console::{Failure, say};
 use super::foreground::block_on;
-use super::output_file::save;
+use super::output_file::{Readers, save};
 use crate::config::Starter;
 
 const HINT: &str = "--set gives any setting, as in --set sink.table=orders";
@@ -28,7 +28,7 @@ pub struct Arguments {
     /// Any other setting, such as nats.creds_file=user.creds. It may be repeated.
     #[arg(long, value_name = "PATH=VALUE")]
     set: Vec<String>,
-    /// Write the config to this file instead of printing it.
+    /// Write the config to this file, which only you may read, instead of printing it.
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Replace the output file if it exists.
@@ -59,7 +59,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let Some(path) = arguments.output else {
         return say(text);
     };
-    save(&path, &text, arguments.overwrite)?;
+    save(&path, &text, arguments.overwrite, Readers::OwnerOnly)?;
     say(format_args!(
         "Wrote {}. Check it with `nats-sink doctor`, and start it with `nats-sink run`.",
         path.display()

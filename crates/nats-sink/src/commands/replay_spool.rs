@@ -4,8 +4,6 @@ use std::any::Any;
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use nats_sink_model::config::Setting;
-use nats_sink_pipeline::stages::MessageMetadataConfig;
 use nats_sink_sinks::spool::{SpoolConfig, file_names};
 
 use super::console::{Failure, load_config, say};
@@ -43,12 +41,6 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
         .and_then(as_spool)
         .ok_or_else(|| Failure::config("the first config must have sink.type \"spool\""))?;
     refuse_loop(spool, &target)?;
-    for stage in idle_stages(&target) {
-        tracing::warn!(
-            "the target config's {stage} is not applied: records are forwarded as they were \
-             spooled, so set it in the config that writes the spool"
-        );
-    }
     let max_records = arguments.max_records.unwrap_or(u64::MAX);
     if arguments.dry_run {
         let count = count_files(spool)?.min(max_records);
@@ -69,28 +61,6 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
             None => say(format!("Replay complete: {}", forwarded.counts)),
         }
     })
-}
-
-/// To apply them would encrypt a payload twice, or refuse a record whose only copy is in the spool.
-fn idle_stages(target: &Config) -> impl Iterator<Item = &'static str> {
-    let usual = MessageMetadataConfig::from_json("{}").map(|usual| usual.effective());
-    let has_metadata = usual.is_ok_and(|usual| usual != target.message_metadata.effective());
-    let has_sealing_rule = target.encryption.rules.iter().any(|rule| rule.enabled);
-    let stages = [
-        ("message_metadata", has_metadata),
-        ("mission_metadata", target.mission_metadata.enabled),
-        ("security_labels", target.security_labels.enabled),
-        ("message_authenticity", target.message_authenticity.enabled),
-        ("encryption", target.encryption.enabled || has_sealing_rule),
-        ("size_policy", target.size_policy.enabled),
-        ("pre_sink_policy", target.pre_sink_policy.enabled),
-        // A ledger needs it switched on, and is kept.
-        (
-            "custody",
-            target.custody.enabled && target.custody.ledger.is_none(),
-        ),
-    ];
-    (stages.into_iter()).filter_map(|(name, is_set)| is_set.then_some(name))
 }
 
 fn failed(cause: impl Display) -> Failure {

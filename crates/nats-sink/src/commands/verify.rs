@@ -19,6 +19,9 @@ pub struct Arguments {
     /// Also check that each acknowledged message of the stream is stored or dead-lettered.
     #[arg(long)]
     against_stream: bool,
+    /// An earlier key_id, and the environment variable that holds its key. Repeatable.
+    #[arg(long, value_name = "ID=ENV_NAME", requires = "against_stream")]
+    key: Vec<String>,
     /// Also check the signed ledger, with this Ed25519 public key. Repeat it for older keys.
     #[arg(long, value_name = "B64")]
     public_key: Vec<PublicKey>,
@@ -44,6 +47,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
         public_keys: arguments.public_key,
         expected_heads: arguments.expect_head,
         ledger_directory: arguments.ledger,
+        keys: arguments.key,
     };
     if config.custody.ledger.is_some() && options.public_keys.is_empty() {
         tracing::warn!("the ledger is not checked without --public-key");

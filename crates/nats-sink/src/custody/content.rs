@@ -70,14 +70,16 @@ pub(super) struct Content {
     pub exact: Digest,
     pub compact: Digest,
     pub canonical: Digest,
-    /// What an encryption envelope says of its plaintext.
+    /// The digest of an envelope's plaintext, if the envelope states it or has been decrypted.
     pub plaintext: Option<Digest>,
+    /// The size of an envelope's plaintext.
+    pub sealed_bytes: Option<u32>,
 }
 
 impl Content {
     /// True for what stands in a record whose body a headers-only consumer left out.
     pub fn is_of_nothing(&self) -> bool {
-        self.plaintext.unwrap_or(self.exact) == Digest::of(b"")
+        self.sealed_bytes == Some(0) || self.exact == Digest::of(b"")
     }
 
     /// True if this is what storing `sent` in clear could have left.
@@ -130,7 +132,8 @@ impl Body {
             exact,
             compact,
             canonical: canonical_digest,
-            plaintext: envelope.map(|envelope| envelope.plaintext_sha256.into()),
+            plaintext: (envelope.as_ref()).and_then(|it| Some(it.plaintext_sha256?.into())),
+            sealed_bytes: envelope.and_then(|it| it.plaintext_size_bytes.try_into().ok()),
         };
         Self {
             payload,

@@ -5,7 +5,7 @@ use nats_sink_jetstream::DeadLetter;
 use nats_sink_model::config::Setting;
 use nats_sink_model::encryption::{EncryptionConfig, Envelope, Keyring};
 use nats_sink_model::json::Json;
-use nats_sink_model::record::{Headers, Origin, Reason, Record};
+use nats_sink_model::record::{Headers, Origin, Reason, Record, Sha256};
 
 use super::content::{Body, Digest, ENVELOPE_KEY, Fidelity, WRAPPER_KEY};
 use super::keys::from_environment;
@@ -66,6 +66,17 @@ impl Keys {
                 envelope.key_id
             ))
         })
+    }
+
+    /// True if one of the keys is meant for this envelope.
+    pub(super) fn has_key_of(&self, envelope: &Envelope) -> bool {
+        (self.0.iter()).any(|keys| keys.named(&envelope.key_id).next().is_some())
+    }
+
+    /// True if `keyed` stands for `plain` under one of the keys.
+    pub(super) fn is_keyed_digest(&self, keyed: Digest, plain: Digest) -> bool {
+        let mut sealers = self.0.iter().flat_map(Keyring::sealers);
+        sealers.any(|sealer| sealer.keyed_digest(Sha256(plain.0)).0 == keyed.0)
     }
 
     /// `stated` is the digest that is stored beside the payload.

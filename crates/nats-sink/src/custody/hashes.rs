@@ -2,7 +2,7 @@
 
 use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::json::{Json, Style, WriteJson};
-use nats_sink_pipeline::stages::{CustodyLink, HashAlgorithm};
+use nats_sink_model::record::{CustodyLink, HashAlgorithm};
 
 use super::stored::{StoredRecord, find, integer};
 
@@ -45,8 +45,10 @@ pub(super) fn check(record: &StoredRecord) -> (Cover, Vec<String>) {
         let fields = disagreeing_fields(record, metadata);
         faults.extend(fields.map(|name| format!("its {name} differs from that in its metadata")));
     }
+    // In a request to an endpoint, the stream's time follows the sequence.
+    let start = format!("stream-sequence:{}:{}:", record.stream, record.sequence);
     if let Some(key) = record.text(&["idempotency_key"])
-        && key != format!("stream-sequence:{}:{}", record.stream, record.sequence)
+        && !format!("{key}:").starts_with(&start)
     {
         faults.push("its idempotency_key is not that of its stream and sequence".into());
     }

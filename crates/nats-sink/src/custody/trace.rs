@@ -187,7 +187,7 @@ impl<'a> Story<'a> {
                     self.sequences.insert(sequence);
                     let delivery = standing.as_ref().map(|it| tell_delivery(it, &message));
                     let delivery = delivery.unwrap_or_else(Reason::as_str);
-                    self.in_stream.push(tell_message(&message));
+                    self.in_stream.push(tell_message(self.config, &message));
                     self.in_stream
                         .push(format!("Consumer:    {consumer}: {delivery}"));
                 }
@@ -216,18 +216,21 @@ fn known(value: Option<impl Display>) -> String {
     value.map_or("(not recorded)".into(), |value| value.to_string())
 }
 
-fn tell_message(message: &Record) -> String {
+fn tell_message(config: &Config, message: &Record) -> String {
     let (origin, payload) = (&message.origin, message.payload());
     let id = message.message_id().map(|id| format!(", id {id}"));
+    // A short payload could be guessed from its digest.
+    let is_secret = config.encryption.covers(&message.subject);
+    let digest = (!is_secret).then(|| format!(", SHA-256 {}", payload.sha256()));
     format!(
-        "Stream:      {}:{} at {} on {}{}, {} bytes, SHA-256 {}",
+        "Stream:      {}:{} at {} on {}{}, {} bytes{}",
         origin.stream,
         origin.stream_sequence,
         origin.timestamp(),
         message.subject,
         id.unwrap_or_default(),
         payload.len(),
-        payload.sha256(),
+        digest.unwrap_or_default(),
     )
 }
 

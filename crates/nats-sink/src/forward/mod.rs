@@ -8,11 +8,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use nats_sink_model::config::Int;
-use nats_sink_model::record::{Reason, Record};
+use nats_sink_model::metrics::Metrics;
+use nats_sink_model::record::Reason;
 use nats_sink_pipeline::delivery::FailureAction;
 use nats_sink_pipeline::runtime::Until;
-use nats_sink_pipeline::stages::routing::Router;
-use nats_sink_pipeline::stages::{Prepare, Prepared};
+use nats_sink_pipeline::stages::Stages;
 use nats_sink_sinks::spool::{SpoolConfig, SpoolReader};
 
 pub use self::queue::Counts;
@@ -46,11 +46,13 @@ pub struct Forwarder<'a> {
 impl<'a> Forwarder<'a> {
     /// Reads keys and secrets from the environment, and touches neither side.
     pub fn new(spool: &'a SpoolConfig, target: &'a Config) -> Result<Self, Reason> {
-        let stages = Arc::new(RoutingAlone(target.destinations.router()?));
+        let metrics = Arc::<Metrics>::default();
+        let router = target.destinations.router()?;
+        let stages = Stages::new(target.stages(), router, Arc::clone(&metrics))?.after_spool();
         Ok(Self {
             spool,
             reader: SpoolReader::new(spool)?,
-            target: Worker::with_stages(target, Arc::default(), stages)?,
+            target: Worker::with_stages(target, metrics, Arc::new(stages))?,
         })
     }
 
@@ -111,19 +113,5 @@ fn lock(directory: &Path) -> Result<File, Reason> {
         }
         // Some network file systems have no locks.
         Ok(()) | Err(TryLockError::Error(_)) => Ok(file),
-    }
-}
-
-/// The other stages were applied before the record was spooled.
-struct RoutingAlone(Router);
-
-impl Prepare for RoutingAlone {
-    fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
-        let route = |(position, record)| Prepared {
-            position,
-            verdict: self.0.route(&record),
-            record: Arc::new(record),
-        };
-        batch.into_iter().enumerate().map(route).collect()
     }
 }

@@ -4,6 +4,7 @@ mod destinations;
 pub mod evidence;
 mod keys;
 mod ledger;
+mod privacy;
 mod stream;
 mod tampering;
 

@@ -225,10 +225,7 @@ async fn an_encrypted_letter_is_stored_encrypted_once_and_stays_without_its_key(
     );
     run(&config, "dlq redrive --execute", 0).await;
     let envelope = &config.stored()[0]["payload"]["_nats_sinks_encryption"];
-    assert_eq!(
-        envelope["plaintext_sha256"],
-        Sha256::of(b"hunter2").to_string()
-    );
+    assert_eq!(envelope["plaintext_size_bytes"], "hunter2".len());
 }
 
 #[tokio::test]

@@ -1,14 +1,13 @@
 //! Hashes by which a later change to a stored record can be noticed.
 
-use aws_lc_rs::digest;
-use nats_sink_model::config::{EnvName, Int, NULL, NonBlank, Reader, trim};
+use nats_sink_model::config::{EnvName, FilePermissions, Int, NULL, NonBlank, Reader};
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
-use nats_sink_model::record::{ErrorType, Payload, PayloadMode, Record, Rejection};
-use nats_sink_model::{choice, section};
+use nats_sink_model::record::{
+    CUSTODY_SCHEMA, CustodyLink, ErrorType, HashAlgorithm, Payload, PayloadMode, Record, Rejection,
+};
+use nats_sink_model::section;
 
 use super::values::{OneLineName, OptionalText, is_longer_than};
-
-const SCHEMA: &str = "nats_sinks.custody.v1";
 
 section! {
     /// Stores hashes of each record, by which a later change can be noticed.
@@ -42,57 +41,8 @@ section! {
         directory: NonBlank,
         /// The environment variable that holds the `key_b64` of `nats-sink keygen --type ed25519`.
         signing_key_b64_env: EnvName,
-    }
-}
-
-choice! {
-    pub enum HashAlgorithm { Sha256 = "sha256", Sha512 = "sha512" }
-    normalise = |text: &str| trim(text).to_lowercase().replace('_', "")
-}
-
-impl HashAlgorithm {
-    /// The digest in lower-case hex. Custody hashes are those of [`Style::CANONICAL`] JSON.
-    pub fn hash(self, bytes: &[u8]) -> String {
-        let algorithm = match self {
-            Self::Sha256 => &digest::SHA256,
-            Self::Sha512 => &digest::SHA512,
-        };
-        let digest = digest::digest(algorithm, bytes);
-        let mut digits = vec![0; 2 * digest.as_ref().len()];
-        let _ = hex::encode_to_slice(digest, &mut digits);
-        String::from_utf8(digits).unwrap_or_default()
-    }
-}
-
-/// What `record_hash` covers.
-#[derive(Clone, Copy, Debug)]
-pub struct CustodyLink<'a> {
-    pub algorithm: HashAlgorithm,
-    pub key_id: Option<&'a str>,
-    pub payload_hash: Option<&'a str>,
-    pub metadata_hash: Option<&'a str>,
-    pub previous_record_hash: Option<&'a str>,
-    pub subject: &'a str,
-    pub stream: &'a str,
-    pub stream_sequence: u64,
-    pub message_id: Option<&'a str>,
-}
-
-impl WriteJson for CustodyLink<'_> {
-    fn write_json(&self, writer: &mut JsonWriter<'_>) {
-        writer.object(|link| {
-            link.field("algorithm", self.algorithm.as_str());
-            link.field("key_id", self.key_id);
-            link.field("message_id", self.message_id);
-            link.field("metadata_hash", self.metadata_hash);
-            link.field("payload_hash", self.payload_hash);
-            link.field("previous_record_hash", self.previous_record_hash);
-            link.field("schema", SCHEMA);
-            link.field("schema_version", 1);
-            link.field("stream", self.stream);
-            link.field("stream_sequence", self.stream_sequence);
-            link.field("subject", self.subject);
-        });
+        /// Who may read the chains, as a file mode in text. `"0640"` admits an auditor's group.
+        file_permissions: FilePermissions = "0600",
     }
 }
 
@@ -143,7 +93,7 @@ impl CustodyConfig {
             ("previous_record_hash", previous_hash.into()),
             ("privacy", "hashes_are_not_encryption".into()),
             ("record_hash", record_hash.into()),
-            ("schema", SCHEMA.into()),
+            ("schema", CUSTODY_SCHEMA.into()),
             ("schema_version", 1.into()),
         ]))
     }

@@ -75,7 +75,7 @@ impl MessageMetadataRule {
 }
 
 impl MessageMetadataConfig {
-    /// Gives the record its priority, classification and labels.
+    /// Gives the record its priority, classification and labels, unless it has them from a spool.
     pub fn apply(&self, record: &mut Record) {
         let (headers, subject) = (&record.headers, record.subject.as_str());
         let text = |header: &str, default, field| match headers.get(header) {
@@ -83,10 +83,16 @@ impl MessageMetadataConfig {
             None => OptionalText::clone(self.by_rule(subject, field).unwrap_or(default)).0,
         };
         let (priority, classification) = (&self.priority, &self.classification);
-        record.priority = text(&priority.header, &priority.default, |rule| &rule.priority);
-        record.classification = text(&classification.header, &classification.default, |rule| {
-            &rule.classification
+        record.priority = (record.priority.take())
+            .or_else(|| text(&priority.header, &priority.default, |rule| &rule.priority));
+        record.classification = record.classification.take().or_else(|| {
+            text(&classification.header, &classification.default, |rule| {
+                &rule.classification
+            })
         });
+        if !record.labels.is_empty() {
+            return;
+        }
         record.labels = match headers.get(&self.labels.header) {
             Some(sent) => Labels::parse(sent),
             None => {

@@ -11,6 +11,7 @@ pub mod routing;
 mod security_labels;
 mod sequence;
 mod size_policy;
+mod spooled;
 mod tally;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -21,7 +22,7 @@ use std::sync::Arc;
 use nats_sink_model::record::Record;
 
 pub use self::authenticity::MessageAuthenticityConfig;
-pub use self::custody::{CustodyConfig, CustodyLink, HashAlgorithm, LedgerConfig};
+pub use self::custody::{CustodyConfig, LedgerConfig};
 pub use self::lanes::PriorityLanesConfig;
 pub use self::message_metadata::MessageMetadataConfig;
 pub use self::mission_metadata::MissionMetadataConfig;

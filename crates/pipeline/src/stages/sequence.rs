@@ -9,6 +9,7 @@ use nats_sink_model::record::{Reason, Record, Rejection};
 use super::authenticity::Authenticity;
 use super::lanes::Lanes;
 use super::routing::Router;
+use super::spooled::Spooled;
 use super::tally::Tally;
 use super::{
     CustodyConfig, MessageAuthenticityConfig, MessageMetadataConfig, MissionMetadataConfig,
@@ -46,6 +47,7 @@ pub struct Stages {
     metrics: Arc<Metrics>,
     /// More than one only where a stage hashes or encrypts.
     threads: usize,
+    is_after_spool: bool,
 }
 
 impl Stages {
@@ -87,7 +89,17 @@ impl Stages {
             lanes: priority_lanes.enabled.then(|| Lanes::new(priority_lanes)),
             router,
             metrics,
+            is_after_spool: false,
         })
+    }
+
+    /// The same stages for records from a spool. They add what a record lacks, and check all.
+    #[must_use]
+    pub fn after_spool(self) -> Self {
+        Self {
+            is_after_spool: true,
+            ..self
+        }
     }
 
     /// The record's verdict, and its lane if it got as far as one.
@@ -97,11 +109,15 @@ impl Stages {
         tally: &mut Tally,
         scratch: &mut String,
     ) -> (Verdict, Option<usize>) {
+        let spooled = (self.is_after_spool).then(|| Spooled::reopen(record, &self.keyring));
         let early = self.before_encryption(record, tally);
         // A refused record is sealed too, or the dead-letter stream would get it in clear.
         if let Err(reason) = self.encrypt(record) {
             tally.encryption_errors += 1;
             return (Verdict::Withhold(reason), None);
+        }
+        if let Some(spooled) = spooled {
+            spooled.renew_custody_if_changed(record);
         }
         match early.and_then(|()| self.after_encryption(record, tally, scratch)) {
             Ok(lane) => (self.router.route(record), lane),
@@ -127,10 +143,9 @@ impl Stages {
         if let Some(sealer) = self.keyring.for_subject(&record.subject)
             && !record.is_sealed()
         {
-            let envelope = sealer
-                .seal(record.payload())
+            sealer
+                .seal_record(record)
                 .map_err(|cause| format!("the payload cannot be encrypted: {cause}"))?;
-            record.seal(envelope);
         }
         Ok(())
     }
@@ -147,7 +162,9 @@ impl Stages {
         if let Some(stage) = &self.pre_sink_policy {
             tally.pre_sink_policy.count(stage.admit(record))?;
         }
-        if let Some(stage) = &self.custody {
+        if let Some(stage) = &self.custody
+            && record.custody.is_none()
+        {
             record.custody = Some(stage.compute(record, scratch)?);
         }
         let Some(lanes) = &self.lanes else {

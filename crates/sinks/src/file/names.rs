@@ -32,10 +32,12 @@ pub(super) fn stem(record: &Record, strategy: FilenameStrategy) -> Result<String
                 Sha256::of(id.as_bytes())
             )
         }
-        FilenameStrategy::PayloadSha256 => {
-            format!("{}-{}", partition(&record.subject), record.sent_sha256())
-        }
+        FilenameStrategy::PayloadSha256 => by_digest(record, record.sent_sha256()),
     })
+}
+
+pub(super) fn by_digest(record: &Record, digest: Sha256) -> String {
+    format!("{}-{digest}", partition(&record.subject))
 }
 
 /// Makes text from outside safe as one step of a path. Two texts may give the same result.

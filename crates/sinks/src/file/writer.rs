@@ -10,7 +10,9 @@ use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, as
 
 use super::config::{DuplicatePolicy, FileConfig, FilenameStrategy};
 use super::{document, names};
-use crate::shared::disk::{Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for};
+use crate::shared::disk::{
+    Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for, unkeyed_stem_for,
+};
 use crate::shared::document::stored;
 use crate::shared::fingerprint::{Fingerprint, KeyMeaning};
 
@@ -94,6 +96,20 @@ impl MessageFile {
             FilenameStrategy::MessageId => KeyMeaning::MessageId,
         }
     }
+
+    /// The name with an unkeyed digest, if nats-sinks or 0.1.0 has left a file under it.
+    fn former_name(&self, choice: usize) -> Option<String> {
+        let (record, meaning) = (&self.record, self.key_meaning());
+        let usual = match meaning {
+            _ if !record.is_sealed() => return None,
+            KeyMeaning::SubjectAndPayload => names::by_digest(record, record.secret_sha256()),
+            _ if choice > 0 => self.stem.clone(),
+            _ => return None,
+        };
+        let name = unkeyed_stem_for(record, meaning, &usual, choice) + self.config.extension();
+        let folder = self.config.directory.path().ok()?.join(&self.folder);
+        folder.join(&name).exists().then_some(name)
+    }
 }
 
 impl Entry for MessageFile {
@@ -104,7 +120,9 @@ impl Entry for MessageFile {
     }
 
     fn name(&self, choice: usize) -> String {
-        stem_for(&self.record, self.key_meaning(), &self.stem, choice) + self.config.extension()
+        self.former_name(choice).unwrap_or_else(|| {
+            stem_for(&self.record, self.key_meaning(), &self.stem, choice) + self.config.extension()
+        })
     }
 
     fn content(&self) -> io::Result<Vec<u8>> {

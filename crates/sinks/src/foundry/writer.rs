@@ -1,7 +1,7 @@
 //! Foundry's two forms of request, and the outcome for each record in one.
 
 use nats_sink_model::json::{Json, JsonWriter, Style};
-use nats_sink_model::record::{ErrorType, Reason, Record, Rejection, StoredPayload, Timestamp};
+use nats_sink_model::record::{ErrorType, Reason, Record, Rejection, StoredPayload};
 use nats_sink_model::sink::{Outcome, async_trait};
 
 use super::FoundryConfig;
@@ -60,7 +60,7 @@ impl Foundry {
         row.field(&config.labels_field, joined_labels(record, ","));
         row.field(&config.labels_list_field, &*record.labels);
         if config.include_metadata {
-            row.field(&config.metadata_field, record.metadata(Timestamp::now()));
+            row.field(&config.metadata_field, record.constant_metadata());
         }
         if config.include_mission_metadata {
             row.field(&config.mission_metadata_field, &record.mission_metadata);
@@ -69,7 +69,7 @@ impl Foundry {
             row.field(&config.security_labels_field, &record.security_labels);
         }
         if config.include_custody {
-            row.field(&config.custody_field, &record.custody);
+            row.field(&config.custody_field, record.constant_custody());
         }
     }
 }
@@ -79,7 +79,7 @@ impl Product for Foundry {
     fn encode(&self, record: &Record) -> Result<String, Rejection> {
         let config = &self.config;
         let payload = config.payload_mode.apply(record.payload())?;
-        let key = (config.record_key_strategy).key(record, "record_key_strategy")?;
+        let key = (config.record_key_strategy).sent_key(record, "record_key_strategy")?;
         let fields = |row: &mut JsonWriter<'_>| self.write(row, &key, record, payload);
         let mut text = String::new();
         JsonWriter::new(&mut text, Style::CANONICAL).object(|item| match self.is_public {

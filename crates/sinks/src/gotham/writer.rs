@@ -1,7 +1,7 @@
 //! One request for each object.
 
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
-use nats_sink_model::record::{Reason, Record, Rejection, Sha256, Timestamp};
+use nats_sink_model::record::{Reason, Record, Rejection, Sha256};
 use nats_sink_model::sink::{Outcome, async_trait};
 
 use super::{GothamConfig, TypeName};
@@ -86,10 +86,10 @@ impl Product for Gotham {
     fn encode(&self, record: &Record) -> Result<String, Rejection> {
         let config = &self.0;
         let payload = config.payload_mode.apply(record.payload())?;
-        let id = (config.external_id_strategy).key(record, "external_id_strategy")?;
+        let id = (config.external_id_strategy).sent_key(record, "external_id_strategy")?;
         let (info, labels) = (payload.info(), joined_labels(record, ","));
         let label_list = labels.as_ref().map(|_| &*record.labels);
-        let metadata = (config.include_metadata).then(|| record.metadata(Timestamp::now()));
+        let metadata = (config.include_metadata).then(|| record.constant_metadata());
         let mission = record
             .mission_metadata
             .as_ref()
@@ -98,7 +98,9 @@ impl Product for Gotham {
             .security_labels
             .as_ref()
             .filter(|_| config.include_security_labels);
-        let custody = record.custody.as_ref().filter(|_| config.include_custody);
+        let custody = (config.include_custody)
+            .then(|| record.constant_custody())
+            .flatten();
         let properties = [
             Some(Property(&config.external_id_property_type, &id)),
             Some(Property(&config.subject_property_type, &record.subject)),
@@ -114,7 +116,7 @@ impl Product for Gotham {
             Property::optional(&config.metadata_property_type, metadata.as_ref()),
             Property::optional(&config.mission_metadata_property_type, mission),
             Property::optional(&config.security_labels_property_type, security),
-            Property::optional(&config.custody_property_type, custody),
+            Property::optional(&config.custody_property_type, custody.as_ref()),
         ];
         let mut text = String::new();
         JsonWriter::new(&mut text, Style::CANONICAL).object(|object| {

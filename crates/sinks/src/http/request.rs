@@ -31,6 +31,7 @@ impl Encoder {
                 mission_metadata: config.include_mission_metadata,
                 security_labels: config.include_security_labels,
                 custody: config.include_custody,
+                delivery: false,
                 ..Layout::whole("nats_sinks.http.message.v1")
             },
             template: template(config)?,
@@ -48,7 +49,7 @@ impl Encoder {
         if !settings.enabled {
             return Ok(None);
         }
-        match settings.strategy.key(record, "idempotency.strategy") {
+        match settings.strategy.sent_key(record, "idempotency.strategy") {
             Err(rejection) if settings.required => Err(rejection),
             key => Ok(key.ok()),
         }

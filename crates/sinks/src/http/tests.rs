@@ -95,7 +95,8 @@ fn a_redirect_cannot_be_declared_a_success() {
 async fn requests_go_in_order_on_one_connection_and_none_overtakes_a_failure() {
     let server = answering(&[200, 413, 200, 503, 200]);
     assert_eq!(fates(&*sink(&server, ""), &numbered(6)).await, "SLSWWW");
-    let expected = [1, 2, 3, 4].map(|n| format!("stream-sequence:EVENTS:{n}"));
+    let expected =
+        [1, 2, 3, 4].map(|n| format!("stream-sequence:EVENTS:{n}:176722560000{n}000000"));
     assert_eq!(keys(&server), expected);
     assert_eq!(server.connections(), 1);
 }

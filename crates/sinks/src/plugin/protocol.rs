@@ -7,7 +7,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
-use nats_sink_model::record::{ErrorType, Reason, Record, Rejection, Timestamp};
+use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
 use nats_sink_model::sink::{Ending, Outcome, WriteError};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeOwned, MapAccess, Visitor};
@@ -50,8 +50,7 @@ impl Request<'_> {
                 Self::Validate(config) | Self::Open(config) => request.field("config", config),
                 Self::Check => {}
                 Self::Write(batch) => {
-                    let now = Timestamp::now();
-                    let records = batch.iter().map(|record| Sent { record, now });
+                    let records = batch.iter().map(|record| Sent(record));
                     request.key("records").array(records);
                 }
                 Self::Calls(calls) => request.field("calls", calls),
@@ -63,16 +62,14 @@ impl Request<'_> {
     }
 }
 
-struct Sent<'a> {
-    record: &'a Record,
-    now: Timestamp,
-}
+/// It is the same on every delivery, so a plugin may compare or hash it.
+struct Sent<'a>(&'a Record);
 
 impl WriteJson for Sent<'_> {
     fn write_json(&self, writer: &mut JsonWriter<'_>) {
-        let (record, origin) = (self.record, &self.record.origin);
+        let (record, origin) = (self.0, &self.0.origin);
         writer.object(|sent| {
-            sent.field("idempotency_key", record.idempotency_key());
+            sent.field("idempotency_key", record.lasting_key());
             sent.field("stream", &origin.stream);
             sent.field("stream_sequence", origin.stream_sequence);
             sent.field("timestamp_ns", origin.timestamp_ns);
@@ -83,8 +80,8 @@ impl WriteJson for Sent<'_> {
             );
             sent.field("encrypted", record.is_sealed());
             sent.field("sent_sha256", record.sent_sha256());
-            sent.field("metadata", record.metadata(self.now));
-            sent.field("custody", &record.custody);
+            sent.field("metadata", record.constant_metadata());
+            sent.field("custody", record.constant_custody());
             sent.field("repeated_headers", record.headers.repeated());
         });
     }

@@ -8,6 +8,7 @@ use nats_sink_model::record::{Sha256, Timestamp};
 use serde::Deserialize;
 
 use super::contents::{HASHES, METADATA, PAYLOAD};
+use crate::shared::body_print::BodyPrint;
 use crate::shared::disk::Earlier;
 use crate::shared::fingerprint::Fingerprint;
 
@@ -41,12 +42,12 @@ struct Timestamps {
     received_at_epoch_ns: Option<i64>,
 }
 
-/// `None` unless every file matches its hash. Without a payload it has no `body_digests`.
+/// `None` unless every file matches its hash. Without a payload its `body` is unknown.
 pub(super) fn read(package: &Path) -> io::Result<Option<Earlier>> {
     let Ok(hashes) = serde_json::from_slice::<Hashes>(&fs::read(package.join(HASHES))?) else {
         return Ok(None);
     };
-    let (mut metadata, mut body_digests) = (None::<Metadata>, Vec::new());
+    let (mut metadata, mut body) = (None::<Metadata>, BodyPrint::default());
     for (name, listed) in hashes.files {
         let path = package.join(&name);
         if name.contains('/') || !path.symlink_metadata()?.is_file() {
@@ -56,7 +57,7 @@ pub(super) fn read(package: &Path) -> io::Result<Option<Earlier>> {
         match name.as_str() {
             _ if Sha256::of(&content).to_string() != listed.sha256 => return Ok(None),
             METADATA => metadata = serde_json::from_slice(&content).ok(),
-            PAYLOAD => body_digests = Fingerprint::digests_of_stored(&content),
+            PAYLOAD => body = BodyPrint::of_stored(&content),
             _ => {}
         }
     }
@@ -68,7 +69,7 @@ pub(super) fn read(package: &Path) -> io::Result<Option<Earlier>> {
             stream_time: (metadata.jetstream.timestamp_epoch_ns).map(Timestamp::from_nanos),
             subject: metadata.subject,
             message_id: metadata.message_id,
-            body_digests,
+            body,
             body_is_omitted: false,
         },
     }))

@@ -9,7 +9,8 @@ use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
 use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
 
 use super::{ReviewPackageConfig, contents, stored};
-use crate::shared::disk::{Answers, Bundle, Store, StoreOptions, stem_for};
+use crate::shared::body_print::BodyPrint;
+use crate::shared::disk::{Answers, Bundle, Store, StoreOptions, stem_for, unkeyed_stem_for};
 use crate::shared::fingerprint::KeyMeaning;
 
 pub(super) struct PackageSink {
@@ -83,7 +84,15 @@ impl Bundle for Package {
 
     fn name(&self, choice: usize) -> String {
         let id = contents::package_id(&self.record);
-        stem_for(&self.record, KeyMeaning::StreamMessage, &id, choice)
+        let (record, meaning) = (&self.record, KeyMeaning::StreamMessage);
+        let is_there = |name: &String| {
+            let root = self.config.directory.path();
+            root.is_ok_and(|root| root.join(name).exists())
+        };
+        (record.is_sealed() && choice > 0)
+            .then(|| unkeyed_stem_for(record, meaning, &id, choice))
+            .filter(is_there)
+            .unwrap_or_else(|| stem_for(record, meaning, &id, choice))
     }
 
     fn files(&self) -> Vec<(&'static str, Bytes)> {
@@ -95,9 +104,9 @@ impl Bundle for Package {
             return Ok(None);
         };
         // A package without its payload stands only for another without.
-        let digests = &mut earlier.fingerprint.body_digests;
-        if digests.is_empty() && !self.config.include_payload {
-            digests.push(self.record.sent_sha256().to_string());
+        let body = &mut earlier.fingerprint.body;
+        if body.is_unknown() && !self.config.include_payload {
+            *body = BodyPrint::of(&self.record);
         }
         Ok(earlier.outcome_for(&self.record, self.config.duplicate_policy))
     }

@@ -3,6 +3,7 @@
 use nats_sink_model::record::{ErrorType, Record, Rejection};
 use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
+use super::former::KEYED_MARK;
 use super::{MetadataMode, S3Config};
 use crate::shared::keyed::KeyStrategy;
 
@@ -30,7 +31,8 @@ impl S3Config {
                 Rejection::new(ErrorType::Serialization, reason)
             })?),
             KeyStrategy::PayloadSha256 => {
-                format!("{}/{}", clean(&record.subject), record.sent_sha256())
+                let mark = if record.is_sealed() { KEYED_MARK } else { "" };
+                format!("{}/{mark}{}", clean(&record.subject), record.sent_sha256())
             }
         };
         if self.could_meet_a_sidecar(&name) {

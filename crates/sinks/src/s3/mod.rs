@@ -2,6 +2,7 @@
 
 mod access;
 mod config;
+mod former;
 mod keys;
 mod objects;
 mod store;

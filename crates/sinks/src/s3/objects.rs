@@ -152,8 +152,14 @@ impl Objects {
         let meta = |name: &str| found.headers.get(name)?.to_str().ok();
         let (is_twin, is_another_attempt) = match meta(IDENTITY).and_then(|id| id.split_once('.')) {
             Some((of_key, of_message)) => {
-                let [key, message] = self.identity(record);
-                (of_key == key, of_message == message)
+                let ours = Fingerprint::of(record);
+                let is_ours = |tag: &str, meaning| {
+                    tag == ours.tag(meaning) || tag == ours.unkeyed_tag(meaning)
+                };
+                (
+                    is_ours(of_key, meaning),
+                    is_ours(of_message, KeyMeaning::StreamMessage),
+                )
             }
             None => {
                 let same_id =
@@ -162,6 +168,8 @@ impl Objects {
                 let is_twin = match (meaning, same_id) {
                     (KeyMeaning::MessageId, Some(same_id)) => same_id,
                     (KeyMeaning::StreamMessage, Some(false)) => false,
+                    // Envelopes of equal payloads differ, and the key holds the digest.
+                    (KeyMeaning::SubjectAndPayload, _) if record.is_sealed() => true,
                     _ => same_payload,
                 };
                 (is_twin, same_payload && record.origin.is_redelivery())

@@ -1,5 +1,6 @@
 //! A bucket as a store of one object, and perhaps a sidecar, for each record.
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
@@ -7,6 +8,7 @@ use nats_sink_model::sink::{Examined, WriteError, async_trait};
 use nats_sink_net::s3::{Bucket, Condition, Put, S3Error, S3Fault};
 
 use super::S3Config;
+use super::former::FormerKeys;
 use super::objects::{Objects, Upload};
 use crate::shared::endpoint::{Retrier, Setback};
 use crate::shared::keyed::{DuplicatePolicy, Failure, KeyedStore, Occupant, Prepared};
@@ -20,6 +22,7 @@ pub(super) struct S3Store {
     retrier: Retrier,
     /// Ready once the store has refused to create an object that exists.
     probed: Prepared<()>,
+    former_keys: FormerKeys,
 }
 
 impl S3Store {
@@ -29,6 +32,7 @@ impl S3Store {
             retrier: Retrier::new(config.retry()),
             bucket: config.open_bucket()?,
             probed: Prepared::default(),
+            former_keys: FormerKeys::default(),
         })
     }
 
@@ -100,6 +104,16 @@ impl S3Store {
         self.probed.get(|()| true, probe).await.map(drop)
     }
 
+    /// `key`, unless the record's object was stored under another before digests were keyed.
+    async fn locate<'a>(&self, key: &'a str, record: &Record) -> Result<Cow<'a, str>, Failure> {
+        let find = || (self.former_keys).find(&self.bucket, &self.objects.config, key, record);
+        let former = match record.is_sealed() {
+            true => (self.retried(find).await?).map_err(|error| error.reason)?,
+            false => None,
+        };
+        Ok(former.map_or(key.into(), Cow::Owned))
+    }
+
     async fn upload(&self, upload: &Upload, only_if_absent: bool) -> Result<bool, Failure> {
         let condition = match only_if_absent {
             true => Condition::IfAbsent,
@@ -132,6 +146,7 @@ impl KeyedStore for S3Store {
     }
 
     async fn put(&self, key: &str, record: &Record, only_if_absent: bool) -> Result<bool, Failure> {
+        let key = &*self.locate(key, record).await?;
         let object = self.objects.object(key, record)?;
         let sidecar = self.objects.sidecar(key, record)?;
         self.check_key(key)?;
@@ -146,6 +161,7 @@ impl KeyedStore for S3Store {
 
     async fn find(&self, key: &str, record: &Record) -> Result<Occupant, Failure> {
         self.check_key(key)?;
+        let key = &*self.locate(key, record).await?;
         let limit = (self.objects.config.max_object_bytes.usize()).max(LEAST_READ_LIMIT_BYTES);
         match self.retried(|| self.bucket.get(key, limit)).await? {
             Ok(Some(object)) => Ok(self.objects.judge(&object, record)),
@@ -156,6 +172,7 @@ impl KeyedStore for S3Store {
     }
 
     async fn complete(&self, key: &str, record: &Record) -> Result<(), Failure> {
+        let key = &*self.locate(key, record).await?;
         // Under `replace` an object is kept only for a later message, whose sidecar this is not.
         let is_ours = self.objects.config.duplicate_policy != DuplicatePolicy::Replace;
         if let Some(sidecar) = self.objects.sidecar(key, record)?.filter(|_| is_ours) {

@@ -1,10 +1,11 @@
 //! Tells a duplicate from a clash: is what a destination holds under a key this same message?
 
-use nats_sink_model::encryption::Envelope;
 use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::record::{Record, Sha256, Timestamp};
 
-/// On a corrected message, the digest of the body that was published.
+use super::body_print::BodyPrint;
+
+/// On a corrected message, the digest of the body that was published, keyed if it is encrypted.
 pub const ORIGINAL_DIGEST_HEADER: &str = "Nats-Sinks-Original-Sha256";
 
 /// What a key stands for.
@@ -26,34 +27,22 @@ pub(crate) struct Fingerprint {
     pub stream_time: Option<Timestamp>,
     pub subject: String,
     pub message_id: Option<String>,
-    /// In hex, the digest of the body as it was sent. A stored body that looks like an encryption
-    /// envelope has two candidates: its own, and that of the plaintext which it names.
-    pub body_digests: Vec<String>,
+    pub body: BodyPrint,
     /// A headers-only consumer left the body out, so its digest says nothing.
     pub body_is_omitted: bool,
 }
 
 impl Fingerprint {
     pub fn of(record: &Record) -> Self {
-        // A correction is the same message as its original, and no clash with it.
-        let mut body_digests = vec![record.sent_sha256().to_string()];
-        body_digests.extend(record.headers.get(ORIGINAL_DIGEST_HEADER).map(Into::into));
         Self {
             stream: record.origin.stream.to_string(),
             stream_sequence: record.origin.stream_sequence,
             stream_time: Some(record.origin.timestamp()),
             subject: record.subject.clone(),
             message_id: record.message_id().map(str::to_owned),
-            body_digests,
+            body: BodyPrint::of(record),
             body_is_omitted: record.payload_presence().is_omitted(),
         }
-    }
-
-    /// The candidates for `body_digests`, from the bytes that a destination holds.
-    pub fn digests_of_stored(body: &[u8]) -> Vec<String> {
-        let plaintext = Envelope::parse(body).map(|envelope| envelope.plaintext_sha256);
-        let digests = plaintext.into_iter().chain([Sha256::of(body)]);
-        digests.map(|digest| digest.to_string()).collect()
     }
 
     /// True if `stored` makes it needless to store this message.
@@ -68,7 +57,11 @@ impl Fingerprint {
             KeyMeaning::SubjectAndPayload if self.body_is_omitted || stored.body_is_omitted => {
                 self.is_same_stream_message(stored)
             }
-            KeyMeaning::SubjectAndPayload => same_subject && self.has_same_body(stored),
+            // The name under which it was found holds the digest that an envelope lacks.
+            KeyMeaning::SubjectAndPayload => {
+                let (ours, theirs) = (&self.body, &stored.body);
+                same_subject && (ours.is_same_as(theirs) || ours.fits_in(theirs))
+            }
         }
     }
 
@@ -76,25 +69,34 @@ impl Fingerprint {
         // nats-sinks rounds the time through a float.
         let times = self.stream_time.zip(stored.stream_time);
         let same_time = times.is_none_or(|(a, b)| a.epoch_micros().abs_diff(b.epoch_micros()) <= 1);
+        let same_body = self.body.is_same_as(&stored.body)
+            || (times.is_some() && self.body.may_be_hidden_in(&stored.body));
         same_time
             && self.stream == stored.stream
             && self.stream_sequence == stored.stream_sequence
             && self.subject == stored.subject
             && self.message_id == stored.message_id
-            && self.has_same_body(stored)
-    }
-
-    fn has_same_body(&self, stored: &Self) -> bool {
-        let mut ours = self.body_digests.iter();
-        ours.any(|digest| stored.body_digests.contains(digest))
+            && same_body
     }
 
     /// Sixteen hex digits for a second key: the same on every delivery, and another for a message
     /// that clashes with this one. Stored names depend on it, so it must never change.
     pub fn tag(&self, meaning: KeyMeaning) -> String {
+        match self.body.keyed_digest() {
+            Some(keyed) => self.tag_with(meaning, keyed.to_string().into()),
+            None => self.unkeyed_tag(meaning),
+        }
+    }
+
+    /// The tag of a message in clear. 0.1.0 gave it to encrypted ones too, for which it is a secret.
+    pub fn unkeyed_tag(&self, meaning: KeyMeaning) -> String {
+        let digests = self.body.digests.iter().map(String::as_str);
+        self.tag_with(meaning, Json::array(digests))
+    }
+
+    fn tag_with(&self, meaning: KeyMeaning, body: Json) -> String {
         let subject = Json::from(self.subject.as_str());
         let id = Json::from(self.message_id.as_deref());
-        let body = Json::array(self.body_digests.iter().map(String::as_str));
         let parts = match meaning {
             KeyMeaning::MessageId => vec![id, self.body_is_omitted.into()],
             KeyMeaning::SubjectAndMessageId => vec![subject, id, self.body_is_omitted.into()],

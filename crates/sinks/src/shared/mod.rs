@@ -1,5 +1,6 @@
 //! The parts that sinks are built from.
 
+pub(crate) mod body_print;
 pub(crate) mod disk;
 pub(crate) mod document;
 pub mod endpoint;

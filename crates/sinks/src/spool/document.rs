@@ -131,11 +131,14 @@ fn write_envelope(envelope: &mut JsonWriter<'_>, record: &Record) {
 /// What the envelope of nats-sinks has no place for. That program ignores it.
 fn write_extras(extras: &mut JsonWriter<'_>, record: &Record) {
     if record.is_sealed() {
-        extras.field("plaintext_sha256", record.sent_sha256());
+        extras.field("plaintext_hmac", record.sent_sha256());
         extras.field("plaintext_size_bytes", record.sent_size_bytes());
     }
     if let Some(repeated) = record.headers.repeated() {
         extras.field("repeated_headers", repeated);
+    }
+    if let Some(created_ns) = record.origin.stream_created_ns {
+        extras.field("stream_created_epoch_ns", created_ns);
     }
     extras.field("timestamp_epoch_ns", record.origin.timestamp_ns);
 }

@@ -167,9 +167,12 @@ fn object<'a>(text: &'a [u8], schema: &str) -> Result<Members<'a>, ReadError> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Extras {
-    plaintext_sha256: Option<String>,
+    /// 0.1.0 wrote an unkeyed digest, which the payload's envelope states too.
+    #[serde(alias = "plaintext_sha256")]
+    plaintext_hmac: Option<String>,
     plaintext_size_bytes: usize,
     repeated_headers: BTreeMap<String, Vec<String>>,
+    stream_created_epoch_ns: Option<i64>,
     timestamp_epoch_ns: Option<i64>,
 }
 
@@ -192,6 +195,7 @@ fn parse_record(text: &[u8]) -> Result<Record, ReadError> {
         payload.ok_or_else(|| invalid("data_b64"))?.into(),
         parse_origin(envelope, extras.timestamp_epoch_ns, received_ns)?,
     );
+    record.origin.stream_created_ns = extras.stream_created_epoch_ns;
     record.reply = field(envelope, "reply")?;
     record.received_at = Timestamp::from_nanos(received_ns);
     record.priority = field(envelope, "priority")?;
@@ -208,7 +212,7 @@ fn parse_record(text: &[u8]) -> Result<Record, ReadError> {
         let lines = record.headers.lines().chain([("Nats-Msg-Id", id.as_str())]);
         record.headers = lines.collect();
     }
-    if let Some(digest) = extras.plaintext_sha256 {
+    if let Some(digest) = extras.plaintext_hmac {
         let digest = hex::FromHex::from_hex(digest).map_err(|_| invalid("extras"))?;
         record.restore_seal(Sha256(digest), extras.plaintext_size_bytes);
     }

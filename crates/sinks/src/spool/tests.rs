@@ -189,6 +189,7 @@ fn random_record(random: &mut fastrand::Rng) -> Record {
     };
     let mut record = Record::sample(random.u64(..), &words[1], payload);
     record.origin.timestamp_ns = random.i64(0..4 << 60);
+    record.origin.stream_created_ns = random.bool().then(|| random.i64(0..4 << 60));
     record.origin.deliveries = random.u64(1..=2);
     record.origin.domain = random.bool().then(|| words[2].as_str().into());
     let names = ["X-Tag", "Nats-Msg-Id", "X-Tag", "x-tag"];

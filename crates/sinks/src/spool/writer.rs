@@ -13,6 +13,7 @@ use super::listing::EXTENSION;
 use super::reader::read_bounded;
 use super::usage::{Amount, Usage};
 use super::{SpoolConfig, SpoolReader};
+use crate::shared::body_print::BodyPrint;
 use crate::shared::disk::{Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for};
 use crate::shared::fingerprint::{Fingerprint, KeyMeaning};
 
@@ -159,7 +160,7 @@ impl Entry for SpoolFile {
         };
         let earlier = Earlier {
             fingerprint: Fingerprint {
-                body_digests: Fingerprint::digests_of_stored(stored.payload().bytes()),
+                body: BodyPrint::of_stored(stored.payload().bytes()),
                 ..Fingerprint::of(&stored)
             },
             received_at: Some(stored.received_at),

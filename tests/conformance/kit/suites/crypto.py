@@ -78,6 +78,8 @@ def sealed_records(outcome: Outcome, trial: Trial) -> dict[str, dict]:
             require(stated == actual, f"{name}: payload_info {stated}, envelope has {actual}")
             delivered = record["metadata"]["payload"].pop("delivered_size_bytes")
             require(delivered == len(data), f"{name}: delivered_size_bytes is {delivered}")
+            # Only nats-sinks states it, for a short payload can be guessed from it.
+            record["payload"][SEALED].pop("plaintext_sha256", None)
     return records
 
 
@@ -90,6 +92,7 @@ def assert_decrypts(trial: Trial) -> None:
             plaintext = registry.decrypt_payload(record["payload"])
         except nats_sinks.NatsSinksError as error:
             raise Mismatch(f"{name}: {error}") from error
+        require("plaintext_sha256" not in record["payload"][SEALED], f"{name}: states a digest")
         published = trial.messages[record["stream_sequence"] - 1].data
         require(plaintext == published, f"{name}: decrypts to other bytes than were published")
     nonces = {record["payload"][SEALED]["nonce"] for record in records.values()}

@@ -5,7 +5,7 @@ from collections import Counter
 from kit.checks import check_dead_letters
 from kit.compare import assert_same, assert_same_items
 from kit.lab import ONE_AT_A_TIME, Lab, Trial, open_lab
-from kit.masks import CLOCKS, any_text
+from kit.masks import SENT, any_text, with_stream_time
 from kit.messages import ENRICHED, message
 from kit.receiver import Receiver, Request, http_receiver
 from kit.report import Report, require
@@ -43,7 +43,7 @@ SCENARIOS = {
     "size-limit": ({"body_format": "payload", "max_request_bytes": 4096}, True),
 }
 # Each script is the statuses that one message meets on successive attempts.
-RETRIED = [[201], [202], [204], [503, 200], [429, 500, 200], [400], [422]]
+RETRIED = [[201], [202], [204], [503, 200], [429, 500, 200], [413]]
 REDELIVERED = [[200], [503, 200], [408, 425, 502, 504, 200]]
 
 
@@ -81,7 +81,8 @@ def check_requests(lab: Lab, receiver: Receiver, report: Report) -> None:
         messages = plain if "strategy" in settings.get("idempotency", {}) else lab.messages
         sections = {**ENRICHED, **(ONE_AT_A_TIME if rejects else {})}
         trial = run_trial(lab, receiver, settings, sections, messages)
-        masks = {**CLOCKS, "labels": labels_match}
+        masks = {**SENT, "labels": labels_match}
+        masks |= dict.fromkeys(("idempotency-key", "idempotency_key"), with_stream_time)
         if "user_agent" not in settings:
             masks["user-agent"] = any_text
         with report.check(f"{name}/requests"):
@@ -104,6 +105,7 @@ def check_statuses(lab: Lab, receiver: Receiver, report: Report) -> None:
             item.data: script for item, script in zip(messages, scripts, strict=False)
         }
         settings = {"body_format": "payload", "retry": {"max_retries": retries, "backoff_ms": 1}}
+        settings["idempotency"] = {"strategy": "stream_sequence"}
         trial = run_trial(lab, receiver, settings, delivery, messages)
         with report.check(f"{name}/attempts"):
             want, got = (

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs
 from kit.checks import check_dead_letters
 from kit.compare import assert_same, assert_same_items
 from kit.lab import ONE_AT_A_TIME, Lab, open_lab
-from kit.masks import CLOCKS
+from kit.masks import SENT, with_stream_time
 from kit.messages import ENRICHED, message
 from kit.processes import last_words, run_once
 from kit.receiver import Receiver, Request, http_receiver
@@ -26,6 +26,7 @@ OPTIONAL_PARTS = ("metadata", "mission_metadata", "security_labels", "custody")
 NOTHING_OPTIONAL = {f"include_{part}": False for part in OPTIONAL_PARTS}
 PARTS = ("subject", "payload", "payload_info", "priority", "classification", "labels")
 PARTS += ("labels_list", *OPTIONAL_PARTS)
+MASKS = SENT | dict.fromkeys(("nats_sinks_record_key", "external_id", "title"), with_stream_time)
 
 
 def oauth2(url: str, scope: str = SCOPE) -> dict:
@@ -93,7 +94,7 @@ def check_against_nats_sinks(lab: Lab, receiver: Receiver, report: Report) -> No
         with report.check(f"{name}/requests"):
             require(trial.reference.stored, "faulty scenario: nats-sinks sent nothing")
             want, got = records_in(trial.reference.stored), records_in(trial.candidate.stored)
-            assert_same_items(want, got, CLOCKS)
+            assert_same_items(want, got, MASKS)
         check_dead_letters(report, name, trial, rejects)
 
 

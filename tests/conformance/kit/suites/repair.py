@@ -1,6 +1,5 @@
 """inspect-ordered on the same stream, and the candidate redriving nats-sinks' dead letters."""
 
-import hashlib
 import re
 from pathlib import Path
 
@@ -98,5 +97,5 @@ def run(options, scratch, report: Report) -> None:
             require(not redrive(lab, sealed, too_large, "", 1), "a record was stored")
         with report.check("redrive/sealed"):
             [record] = redrive(lab, sealed, too_large, "--unmarked sealed", 0)
-            digest = record["payload"]["_nats_sinks_encryption"]["plaintext_sha256"]
-            assert_same(hashlib.sha256(b"not JSON").hexdigest(), digest)
+            size = record["payload"]["_nats_sinks_encryption"]["plaintext_size_bytes"]
+            assert_same(len(b"not JSON"), size)

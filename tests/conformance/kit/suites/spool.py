@@ -45,7 +45,7 @@ def opened(outcome: Outcome, settings: dict) -> dict[str, dict]:
             key = nats_sinks.EncryptionConfig(**settings["encryption"])
             wrapper["decrypted"] = parse(name, nats_sinks.decrypt_payload(sealed, config=key))
             for field in RUN_DEPENDENT:
-                del sealed[nats_sinks.ENCRYPTED_PAYLOAD_KEY][field]
+                sealed[nats_sinks.ENCRYPTED_PAYLOAD_KEY].pop(field, None)
     return wrappers
 
 

@@ -26,7 +26,8 @@ impl Record {
         self.0.payload().bytes()
     }
 
-    /// True if the `encryption` stage replaced the payload. It then differs on each delivery.
+    /// True if the `encryption` stage replaced the payload. Under one key, its envelope is the
+    /// same on each delivery.
     pub fn is_encrypted(&self) -> bool {
         self.0.is_sealed()
     }

@@ -1,10 +1,11 @@
 //! Appends to one chain, which this process alone has locked.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use nats_sink_model::config::FilePermissions;
 use nats_sink_model::record::Timestamp;
 use tracing::warn;
 
@@ -26,15 +27,33 @@ pub(super) struct Chain<'a> {
 
 impl<'a> Chain<'a> {
     /// Goes on with a chain of this key that no worker holds, or else starts one.
-    pub fn open(directory: &Path, key: &'a SigningKey) -> io::Result<Self> {
+    pub fn open(
+        directory: &Path,
+        permissions: &FilePermissions,
+        key: &'a SigningKey,
+    ) -> io::Result<Self> {
         let directory = std::path::absolute(directory)?;
         let new_folders = directory.ancestors().take_while(|it| !it.exists()).count();
         fs::create_dir_all(&directory)?;
+        if new_folders > 0 {
+            fs::set_permissions(
+                &directory,
+                Permissions::from_mode(permissions.folder_mode()),
+            )?;
+        }
         let mut idle = chain_files(&directory)?.into_iter();
         let chain = match idle.find_map(|path| Self::resume(path, key).ok().flatten()) {
             Some(chain) => chain,
             None => Self::start(&directory, key)?,
         };
+        // A chain of another user, or a file system without modes, must not stop the ledger.
+        let mode = Permissions::from_mode(permissions.file_mode());
+        if let Err(cause) = chain.file.set_permissions(mode) {
+            warn!(
+                "cannot apply file_permissions to {}: {cause}",
+                chain.path.display()
+            );
+        }
         for folder in directory.ancestors().take(new_folders + 1) {
             File::open(folder)?.sync_all()?;
         }
@@ -46,7 +65,7 @@ impl<'a> Chain<'a> {
             let mut name = [0; 8];
             aws_lc_rs::rand::fill(&mut name).map_err(|_| io::Error::other("no random bytes"))?;
             let path = directory.join(hex::encode(name)).with_extension(EXTENSION);
-            let file = File::options().append(true).create_new(true).open(&path)?;
+            let file = (File::options().append(true).create_new(true).mode(0o600)).open(&path)?;
             // Another worker may have taken it meanwhile. With no locks at all, none ever will.
             let is_taken = matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
             if !is_taken && file.metadata()?.len() == 0 {

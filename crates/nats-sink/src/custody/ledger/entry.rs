@@ -42,11 +42,14 @@ pub struct Note {
     pub payload_sha256: Digest,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compact_sha256: Option<Digest>,
-    /// With the next two, what another delivery of the message shares with this one.
+    /// With those that follow, what another delivery of the message shares with this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context_sha256: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub canonical_sha256: Option<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plaintext_size_bytes: Option<u32>,
+    /// 0.1.0 noted it in place of the size.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plaintext_sha256: Option<Digest>,
 }
@@ -81,7 +84,8 @@ impl Note {
             compact_sha256: compact_digest(record.payload()),
             context_sha256: context,
             canonical_sha256: content.map(|content| content.canonical),
-            plaintext_sha256: content.and_then(|content| content.plaintext),
+            plaintext_size_bytes: content.and_then(|content| content.sealed_bytes),
+            plaintext_sha256: None,
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nats_sink_model::config::expand_home;
+use nats_sink_model::config::{FilePermissions, expand_home};
 use nats_sink_model::record::Reason;
 use nats_sink_pipeline::engine::{Proof, Settled, Ticket};
 use nats_sink_pipeline::runtime::{
@@ -25,6 +25,7 @@ const MOST_WAITING_COMMITS: usize = 4;
 /// A ledger that is not open yet.
 pub struct Ledger {
     directory: PathBuf,
+    permissions: FilePermissions,
     key: SigningKey,
     /// In a fan-out, the name of each target.
     sinks: Option<Vec<String>>,
@@ -51,6 +52,7 @@ impl Ledger {
         let names = (sinks.iter()).map(|sink| sink.is_named.then(|| sink.name.to_owned()));
         Ok(Some(Self {
             directory: expand_home(&ledger.directory, "custody.ledger.directory")?,
+            permissions: ledger.file_permissions.clone(),
             key: SigningKey::from_environment(variable, "custody.ledger.signing_key_b64_env")?,
             sinks: names.collect(),
         }))
@@ -84,7 +86,7 @@ impl Ledger {
         state: &watch::Sender<State>,
     ) -> Result<(), Reason> {
         let directory = self.directory.display();
-        let mut chain = Chain::open(&self.directory, &self.key)
+        let mut chain = Chain::open(&self.directory, &self.permissions, &self.key)
             .map_err(|cause| format!("cannot open the ledger in {directory}: {cause}"))?;
         let path = chain.path().display().to_string();
         info!("signing into the ledger {path}");

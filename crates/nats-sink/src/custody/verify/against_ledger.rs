@@ -91,10 +91,15 @@ fn has_context_of(held: &Held, note: &Note) -> bool {
         && contexts.is_none_or(|(stored, noted)| stored == noted)
 }
 
-/// An earlier delivery has another record hash, and another ciphertext.
+/// An earlier delivery has another record hash, and under another key another ciphertext.
 fn is_other_delivery(held: &Held, note: &Note) -> bool {
     let has_content = held.content.is_none_or(|content| match content.fidelity {
-        _ if content.plaintext.is_some() => content.plaintext == note.plaintext_sha256,
+        _ if content.plaintext.is_some() && note.plaintext_sha256.is_some() => {
+            content.plaintext == note.plaintext_sha256
+        }
+        _ if content.sealed_bytes.is_some() && note.plaintext_size_bytes.is_some() => {
+            content.sealed_bytes == note.plaintext_size_bytes
+        }
         Fidelity::Exact | Fidelity::Tokens => has_payload_of(held, note),
         _ => Some(content.canonical) == note.canonical_sha256,
     });
@@ -184,6 +189,7 @@ fn look_for(audit: &Audit, sinks: &[Sink<'_>], note: &Note) -> Result<()> {
                 note.canonical_sha256,
                 Some(note.compact()),
             ],
+            size_bytes: note.plaintext_size_bytes,
         };
         match audit.explain(position, store, &absent)? {
             Absence::Shared => {}

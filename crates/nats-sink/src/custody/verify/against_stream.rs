@@ -139,6 +139,7 @@ impl<'a> StreamCheck<'a> {
             subject: &subject,
             message_id: id.as_deref(),
             digests: [Some(sent.exact), Some(sent.canonical), sent.plaintext],
+            size_bytes: message.payload().len().try_into().ok(),
         };
         let problem = "it is acknowledged, but neither stored nor among the dead letters";
         let finding = Finding::new(Kind::Missing, problem).about(&origin.stream, sequence);
@@ -241,6 +242,8 @@ fn compare(
         "INSERT OR IGNORE INTO compared VALUES (?)",
         params![held.id],
     )?;
+    let is_of_sent =
+        |digest| digest == sent.exact || audit.keys.is_keyed_digest(digest, sent.exact);
     let payload = match held.content {
         None => Some(Count::MatchedWithoutBody),
         Some(content) if content.is_copy_of(sent) => Some(Count::Matched),
@@ -248,7 +251,12 @@ fn compare(
         Some(content) if standing.is_headers_only && content.is_of_nothing() => {
             Some(Count::MatchedWithoutBody)
         }
-        Some(_) => (held.original == Some(sent.exact)).then_some(Count::Corrected),
+        Some(_) if held.original.is_some_and(is_of_sent) => Some(Count::Corrected),
+        Some(content) => {
+            let fits = |size| held.original.is_some() || size as usize == message.payload().len();
+            let could_be = content.plaintext.is_none() && content.sealed_bytes.is_some_and(fits);
+            could_be.then_some(Count::MatchedBySize)
+        }
     };
     let time_us = message.origin.timestamp().epoch_micros();
     let has_headers = |digest| digest == Digest::of_canonical(&message.headers);

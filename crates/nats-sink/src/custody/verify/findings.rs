@@ -126,7 +126,8 @@ counts! {
     LedgerUnjudged, "ledger_unjudged", "Messages in the ledger with no record, which may be replaced or forwarded";
     StreamMessages, "stream_messages", "Delivered messages read from the stream";
     Matched, "matched", "Records that equal their message";
-    MatchedSealed, "matched_sealed", "Encrypted records that state their message's digest";
+    MatchedSealed, "matched_sealed", "Encrypted records that decrypt to their message, or state its digest";
+    MatchedBySize, "matched_by_size", "Encrypted records whose payloads are NOT compared but for their size, for want of the key";
     MatchedWithoutBody, "matched_without_body", "Records that equal their message, but keep no payload to compare";
     Corrected, "corrected", "Records that were corrected in a redrive, and state the original's digest";
     Shared, "shared", "Messages that share their key with a stored one";

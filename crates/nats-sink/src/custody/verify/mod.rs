@@ -12,6 +12,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use nats_sink_model::config::expand_home;
+use nats_sink_model::encryption::Envelope;
 use nats_sink_model::record::Reason;
 use nats_sink_pipeline::runtime::OnProgress;
 use rusqlite::params;
@@ -42,11 +43,15 @@ pub struct Options {
     pub expected_heads: Vec<Head>,
     /// In place of the config's.
     pub ledger_directory: Option<PathBuf>,
+    /// Encryption keys beside the config's, each as `ID=ENV_NAME`.
+    pub keys: Vec<String>,
 }
 
 /// All that was learnt.
 pub struct Audit {
     index: Index,
+    /// They open encrypted payloads, to compare them with the stream.
+    keys: Keys,
     counts: RefCell<BTreeMap<Count, u64>>,
     /// Why something could not be checked.
     pub obstacles: Vec<Reason>,
@@ -71,6 +76,8 @@ struct Absentee<'a> {
     message_id: Option<&'a str>,
     /// Candidates for the digest of its body.
     digests: [Option<Digest>; 3],
+    /// The size of its body, which is all that an envelope tells.
+    size_bytes: Option<u32>,
 }
 
 enum Absence {
@@ -91,10 +98,24 @@ pub(super) fn ledger_directory(
         .or(configured.transpose().map_err(Reason::from)?))
 }
 
+fn payload_keys(config: &Config, options: &Options) -> Result<Keys> {
+    let mut keys = Keys::default();
+    if options.against_stream {
+        options
+            .keys
+            .iter()
+            .try_for_each(|option| keys.add(option))?;
+        // An auditor may not have the config's keys, and the counts then say what was left out.
+        drop(keys.add_configured(config));
+    }
+    Ok(keys)
+}
+
 /// Changes nothing. An error means that no verdict was reached.
 pub async fn verify(config: &Config, options: &Options, progress: OnProgress) -> Result<Audit> {
     let mut audit = Audit {
         index: Index::new().context("cannot make a temporary file")?,
+        keys: payload_keys(config, options)?,
         counts: RefCell::default(),
         obstacles: Vec::new(),
         heads: Vec::new(),
@@ -201,7 +222,7 @@ impl Audit {
             progress(done, total);
             let result = match found {
                 _ if indexed.is_err() => return,
-                Ok(record) => self.examine(position, name, &record),
+                Ok(record) => self.examine(position, name, &self.decrypted(record)),
                 Err(Unread::Damaged(problem)) => {
                     (self.index).report(Finding::new(Kind::Damaged, problem).within(name))
                 }
@@ -218,6 +239,21 @@ impl Audit {
         }
         indexed.context("cannot write a temporary file; set TMPDIR to a folder with room")?;
         Ok(is_whole)
+    }
+
+    /// Notes the digest of an encrypted payload, if its key is at hand.
+    fn decrypted(&self, mut record: StoredRecord) -> StoredRecord {
+        if let Some(body) = &mut record.body
+            && body.content.sealed_bytes.is_some()
+            && body.content.plaintext.is_none()
+            && let Ok(envelope) = Envelope::parse(body.payload.bytes())
+            && self.keys.has_key_of(&envelope)
+        {
+            // What its own key does not open is compared as it is, and equals no plaintext.
+            let opened = self.keys.open(&envelope).map(|text| Digest::of(&text));
+            body.content.plaintext = Some(opened.unwrap_or(body.content.exact));
+        }
+        record
     }
 
     fn examine(&self, position: usize, name: &str, record: &StoredRecord) -> Result<()> {
@@ -259,6 +295,17 @@ impl Audit {
         Ok(())
     }
 
+    /// True if an encrypted record could hold the same body, and no digest says that it does not.
+    fn may_have_sealed_twin(&self, sink: i64, absent: &Absentee<'_>) -> Result<bool> {
+        let by_size = "CREATE INDEX IF NOT EXISTS size ON stored (sealed_bytes, subject)";
+        self.index.execute(by_size, [])?;
+        let query = "SELECT 1 FROM stored WHERE sealed_bytes = ? AND subject = ? AND sink = ? \
+            AND (plaintext ISNULL OR ?) LIMIT 1";
+        let has_no_digest = absent.digests[0].is_none();
+        let values = params![absent.size_bytes, absent.subject, sink, has_no_digest];
+        Ok(self.index.number(query, values)?.is_some())
+    }
+
     fn explain(&self, sink: usize, store: &dyn Store, absent: &Absentee<'_>) -> Result<Absence> {
         let (index, sink) = (&self.index, sink as i64);
         let twin = match store.sharing(absent.subject) {
@@ -279,7 +326,11 @@ impl Audit {
                 let query = format!(
                     "SELECT 1 FROM stored WHERE {BODY} IN (?,?,?) AND subject = ? AND sink = ? LIMIT 1"
                 );
-                index.number(&query, params![a, b, c, absent.subject, sink])?
+                let twin = index.number(&query, params![a, b, c, absent.subject, sink])?;
+                if twin.is_none() && self.may_have_sealed_twin(sink, absent)? {
+                    return Ok(Absence::Unjudged);
+                }
+                twin
             }
         };
         Ok(twin.map_or(Absence::Unexplained, |_| Absence::Shared))

@@ -8,11 +8,15 @@ use super::Redaction;
 /// Where nats-sinks gives the random name of its consumer.
 const CONSUMER: &str = "_ordered";
 
-pub struct Seen(pub(super) Record);
+pub struct Seen {
+    pub(super) record: Record,
+    /// The config encrypts its payload, which could be guessed from a digest.
+    pub(super) is_secret: bool,
+}
 
 impl Seen {
     pub fn text(&self, redaction: &Redaction) -> String {
-        let (Self(record), origin) = (self, &self.0.origin);
+        let (record, origin) = (&self.record, &self.record.origin);
         let bare = |value: &Option<String>| printable(value.as_deref().unwrap_or("null"));
         format!(
             "record stream_sequence={} consumer_sequence={} subject={} priority={} \
@@ -29,7 +33,11 @@ impl Seen {
     }
 
     pub fn json(&self, redaction: &Redaction) -> String {
-        let (Self(record), origin) = (self, &self.0.origin);
+        let mut payload = redaction.payload(self.record.payload());
+        if self.is_secret && !redaction.include_payload {
+            payload = payload.with("sha256", Json::Null);
+        }
+        let (record, origin) = (&self.record, &self.record.origin);
         let zulu = |time: Timestamp| time.to_string().replace("+00:00", "Z").into();
         Json::spaced(&Json::object([
             ("inspection_only", true.into()),
@@ -47,7 +55,7 @@ impl Seen {
                 Json::array(record.labels.iter().map(String::as_str)),
             ),
             ("headers", redaction.headers(&record.headers)),
-            ("payload", redaction.payload(record.payload())),
+            ("payload", payload),
         ]))
     }
 }

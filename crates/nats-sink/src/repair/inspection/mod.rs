@@ -76,7 +76,8 @@ impl<'a> Inspection<'a> {
                     self.payload_bytes += record.payload().len() as u64;
                     record.origin.consumer_sequence = self.messages;
                     self.config.message_metadata.apply(&mut record);
-                    return Ok(Some(Seen(record)));
+                    let is_secret = self.config.encryption.covers(&record.subject);
+                    return Ok(Some(Seen { record, is_secret }));
                 }
             }
         };

@@ -36,7 +36,11 @@ impl Restorer {
         let payload = match &self.correction {
             None => published?,
             Some(correction) => {
-                let digest = published.map_or("unknown".into(), |it| it.sha256().to_string());
+                let digest = published.map(|it| match self.keyring.for_subject(&letter.subject) {
+                    Some(sealer) => sealer.keyed_digest(it.sha256()),
+                    None => it.sha256(),
+                });
+                let digest = digest.map_or("unknown".into(), |digest| digest.to_string());
                 headers = with_header(&headers, CORRECTED_HEADER, "true");
                 headers = with_header(&headers, ORIGINAL_DIGEST_HEADER, &digest);
                 correction.clone()

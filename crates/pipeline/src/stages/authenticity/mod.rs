@@ -79,7 +79,12 @@ impl Authenticity {
             Key::Shared(key) => hmac::verify(key, document.as_bytes(), &signature),
             Key::Public(key) => key.verify_sig(document.as_bytes(), &signature),
         }
-        .map_err(|_| "its signature does not match its payload and signed fields".into())
+        .map_err(|_| match record.is_sealed() {
+            true => "its payload was spooled encrypted, so its signature cannot be checked; give \
+                     this config's encryption the same key"
+                .into(),
+            false => "its signature does not match its payload and signed fields".into(),
+        })
     }
 }
 
@@ -139,7 +144,7 @@ fn signed_document(
                 write_field(metadata, *field, record);
             }
         });
-        document.field("payload_sha256", record.sent_sha256());
+        document.field("payload_sha256", record.secret_sha256());
         document.field("schema", "nats_sinks.message_authenticity.v1");
         document.field("version", 1);
     });

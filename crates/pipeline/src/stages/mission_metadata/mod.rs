@@ -92,6 +92,8 @@ impl MissionMetadataConfig {
                 let reason = format!("the mission metadata in {} {fault}", self.header);
                 Rejection::new(ErrorType::Validation, reason).at_stage("mission_metadata")
             })?)),
+            // It has them from a spool.
+            None if record.mission_metadata.is_some() => return Ok(()),
             None => {
                 let mut rules = self.rules.iter();
                 let rule = rules.find(|rule| rule.subject.matches(&record.subject));

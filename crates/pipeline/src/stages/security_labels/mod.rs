@@ -66,6 +66,10 @@ impl SecurityLabelsConfig {
     }
 
     pub(super) fn apply(&self, record: &mut Record) -> Result<(), Rejection> {
+        // It has them from a spool.
+        if record.security_labels.is_some() && record.headers.get(&self.header).is_none() {
+            return Ok(());
+        }
         let document = self.resolve(record).map_err(|fault| {
             let reason = format!("the security label profile {fault}");
             Rejection::new(ErrorType::Validation, reason).at_stage("security_labels")

@@ -1,5 +1,5 @@
 use nats_sink_model::json::{Json, Style, WriteJson};
-use nats_sink_model::record::Timestamp;
+use nats_sink_model::record::{HashAlgorithm, Timestamp};
 
 use super::*;
 

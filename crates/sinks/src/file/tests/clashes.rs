@@ -1,5 +1,7 @@
 use std::fs;
 
+use nats_sink_model::config::Setting;
+use nats_sink_model::encryption::{EncryptionConfig, Keyring};
 use nats_sink_model::json::{Json, MAX_DEPTH};
 use nats_sink_model::record::{ErrorType, Record};
 use nats_sink_model::sink::Outcome::{self, Duplicate, Rejected, Stored};
@@ -19,12 +21,25 @@ fn with_headers(mut record: Record, headers: &[(&str, &str)]) -> Record {
     record
 }
 
-fn sealed(record: &Record, nonce: u32) -> Record {
-    let (mut record, digest) = (record.clone(), record.sent_sha256());
-    let envelope = format!(
-        r#"{{"_nats_sinks_encryption":{{"nonce":"{nonce}","plaintext_sha256":"{digest}"}}}}"#
-    );
-    record.seal(envelope.into());
+fn sealed(record: &Record, key_id: &str) -> Record {
+    let key = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
+    let section = format!(r#"{{"enabled": true, "key_id": "{key_id}", "key_b64": "{key}"}}"#);
+    let keyring = Keyring::new(&EncryptionConfig::from_json(&section).unwrap(), "").unwrap();
+    let mut record = record.clone();
+    keyring
+        .fallback()
+        .unwrap()
+        .seal_record(&mut record)
+        .unwrap();
+    record
+}
+
+/// As 0.1.0 sealed it, whose names held the unkeyed digest too.
+fn sealed_with_digest(record: &Record) -> Record {
+    let (mut record, digest) = (record.clone(), record.secret_sha256());
+    record
+        .seal(format!(r#"{{"_nats_sinks_encryption":{{"plaintext_sha256":"{digest}"}}}}"#).into());
+    record.restore_seal(digest, 1);
     record
 }
 
@@ -148,12 +163,17 @@ async fn an_encrypted_message_is_recognised_by_its_plaintext() {
         r#"{"payload_mode": "text_envelope"}"#,
         r#"{"payload_mode": "bytes_envelope"}"#,
     ] {
-        let batch = [&sealed(&record, 1), &sealed(&record, 2), &sealed(&other, 3)];
-        assert_eq!(
-            Output::new(settings).write(batch).await,
-            [Stored, Duplicate, Stored],
-            "{settings}"
-        );
+        for first in [sealed(&record, "a"), sealed_with_digest(&record)] {
+            let (again, other) = (sealed(&record, "a"), sealed(&other, "a"));
+            let output = Output::new(settings);
+            assert_eq!(output.write([&first]).await, [Stored]);
+            let batch = [&again, &sealed(&record, "b"), &other];
+            assert_eq!(
+                output.write(batch).await,
+                [Duplicate, Duplicate, Stored],
+                "{settings}"
+            );
+        }
     }
 }
 

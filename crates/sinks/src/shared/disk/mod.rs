@@ -30,7 +30,7 @@ pub(crate) use examine::examine_directory;
 use folder::{Anchored, Folder};
 use group::Group;
 use nats_sink_model::sink::Examined;
-pub(crate) use outcomes::{Answers, Earlier, stem_for};
+pub(crate) use outcomes::{Answers, Earlier, stem_for, unkeyed_stem_for};
 use staged::Staged;
 use syncs::Syncer;
 use tokio::sync::Semaphore;

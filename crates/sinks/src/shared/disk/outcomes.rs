@@ -105,7 +105,22 @@ impl Earlier {
 
 /// The usual stem for choice 0, and for later choices a longer one that is the record's own.
 pub(crate) fn stem_for(record: &Record, meaning: KeyMeaning, usual: &str, choice: usize) -> String {
-    let tag = || Fingerprint::of(record).tag(meaning);
+    stem(usual, choice, || Fingerprint::of(record).tag(meaning))
+}
+
+/// The stem that 0.1.0 gave an encrypted record. It may be used only if it is on the disk already.
+pub(crate) fn unkeyed_stem_for(
+    record: &Record,
+    meaning: KeyMeaning,
+    usual: &str,
+    choice: usize,
+) -> String {
+    stem(usual, choice, || {
+        Fingerprint::of(record).unkeyed_tag(meaning)
+    })
+}
+
+fn stem(usual: &str, choice: usize, tag: impl FnOnce() -> String) -> String {
     match choice {
         0 => usual.to_owned(),
         1 => format!("{usual}.{}", tag()),

@@ -18,6 +18,8 @@ pub(crate) struct Layout {
     pub mission_metadata: bool,
     pub security_labels: bool,
     pub custody: bool,
+    /// Without it, all that differs between deliveries of one message is null.
+    pub delivery: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +44,7 @@ impl Layout {
             mission_metadata: true,
             security_labels: true,
             custody: true,
+            delivery: true,
         }
     }
 
@@ -85,15 +88,21 @@ impl Layout {
     ) {
         let origin = &record.origin;
         members.add("classification", &record.classification);
-        members.add("consumer", &origin.consumer);
-        members.add("consumer_sequence", origin.consumer_sequence);
-        members.add_if(self.custody, "custody", &record.custody);
+        let delivery = self.delivery.then_some(origin);
+        members.add("consumer", delivery.map(|it| &it.consumer));
+        members.add("consumer_sequence", delivery.map(|it| it.consumer_sequence));
+        match (self.custody, self.delivery) {
+            (true, true) => members.add("custody", &record.custody),
+            (true, false) => members.add("custody", record.constant_custody()),
+            (false, _) => {}
+        }
         let has_identity = self.metadata == Metadata::Identity;
         members.add_if(has_identity, "identity", Identity(record));
         members.add("labels", joined_labels(record, self.label_separator));
         members.add("labels_list", &*record.labels);
         members.add("message_id", record.message_id());
         let metadata = match self.metadata {
+            Metadata::Whole if !self.delivery => Some(record.constant_metadata()),
             Metadata::Whole => Some(record.metadata(stored_at)),
             Metadata::WithCustody => Some(record.metadata(stored_at).with_custody()),
             Metadata::Identity | Metadata::Omitted => None,

@@ -11,6 +11,7 @@ use nats_sink_model::record::{Record, StoredPayload, Timestamp};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use crate::shared::body_print::{BodyPrint, Stated};
 use crate::shared::disk::Earlier;
 use crate::shared::fingerprint::Fingerprint;
 
@@ -34,8 +35,11 @@ pub(crate) fn is_payload_of(object: &[u8], record: &Record, payload: StoredPaylo
     };
     if record.is_sealed() {
         let held = [br#"{"payload":"#, &*text, b"}"].concat();
-        let digest = plaintext_digest(payload.format().as_str(), &held);
-        return digest == Some(record.sent_sha256().to_string());
+        let stated = envelope_in(payload.format().as_str(), &held);
+        // An envelope that states no digest is the same on every delivery.
+        if let Some(digest) = stated.and_then(|envelope| envelope.plaintext_sha256) {
+            return digest == record.secret_sha256().to_string();
+        }
     }
     // nats-sinks stores the canonical form.
     let ours = payload.to_json(Style::CANONICAL);
@@ -106,17 +110,13 @@ struct Holding<T> {
 
 #[derive(Deserialize)]
 struct Sealed {
-    _nats_sinks_encryption: Envelope,
-}
-
-#[derive(Deserialize)]
-struct Envelope {
-    plaintext_sha256: String,
+    _nats_sinks_encryption: Stated,
 }
 
 impl Document {
     fn into_stored(self, text: &[u8]) -> Earlier {
-        let plaintext_digest = plaintext_digest(&self.payload_info.original_format, text);
+        let stated = envelope_in(&self.payload_info.original_format, text);
+        let body = BodyPrint::of_digest(self.payload_info.sha256, stated);
         let (time_ns, body_is_omitted) = match (&self.metadata, self.identity) {
             (Some(metadata), _) => (
                 metadata.timestamps.jetstream_timestamp_epoch_ns,
@@ -135,10 +135,7 @@ impl Document {
                 stream_time: time_ns.map(Timestamp::from_nanos),
                 subject: self.subject,
                 message_id: self.message_id,
-                body_digests: plaintext_digest
-                    .into_iter()
-                    .chain([self.payload_info.sha256])
-                    .collect(),
+                body,
                 body_is_omitted,
             },
             received_at: received_ns.map(Timestamp::from_nanos),
@@ -146,15 +143,15 @@ impl Document {
     }
 }
 
-/// From the encryption envelope, which the payload mode may have wrapped in its turn.
-fn plaintext_digest(format: &str, text: &[u8]) -> Option<String> {
+/// The encryption envelope, which the payload mode may have wrapped in its turn.
+fn envelope_in(format: &str, text: &[u8]) -> Option<Stated> {
     let unwrapped = || payload_of::<Holding<String>>(text).map(|wrapper| wrapper.payload);
     let sealed: Sealed = match format {
         "text" => serde_json::from_str(&unwrapped()?).ok()?,
         "bytes" => serde_json::from_slice(&BASE64_STANDARD.decode(unwrapped()?).ok()?).ok()?,
         _ => payload_of(text)?,
     };
-    Some(sealed._nats_sinks_encryption.plaintext_sha256)
+    Some(sealed._nats_sinks_encryption)
 }
 
 fn payload_of<T: DeserializeOwned>(text: &[u8]) -> Option<T> {

@@ -29,6 +29,14 @@ impl KeyStrategy {
         }
     }
 
+    /// The key for a destination that we cannot read back, to tell a duplicate from a clash.
+    pub(crate) fn sent_key(self, record: &Record, field: &str) -> Result<String, Rejection> {
+        match self {
+            Self::IdempotencyKey => Ok(record.lasting_key()),
+            _ => self.key(record, field),
+        }
+    }
+
     pub(crate) fn meaning(self) -> KeyMeaning {
         match self {
             Self::IdempotencyKey | Self::StreamSequence => KeyMeaning::StreamMessage,
@@ -40,20 +48,5 @@ impl KeyStrategy {
     /// Under the other strategies two messages can share a key, and then their order matters.
     pub(crate) fn is_unique_to_a_message(self) -> bool {
         self.meaning() == KeyMeaning::StreamMessage
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_encrypted_message_has_the_key_of_its_plaintext() {
-        let mut record = Record::sample(1, "a.b", r#"{"a":1}"#);
-        record.seal("ciphertext".into());
-        assert_eq!(
-            KeyStrategy::PayloadSha256.key(&record, "").unwrap(),
-            "payload-sha256:a.b:015abd7f5cc57a2dd94b7590f04ad8084273905ee33ec5cebeae62276a97f862"
-        );
     }
 }

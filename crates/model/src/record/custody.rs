@@ -1,0 +1,104 @@
+//! What the hashes in a record's `custody` block cover.
+
+use aws_lc_rs::digest;
+
+use super::{MetadataDocument, Record};
+use crate::choice;
+use crate::config::{Reader, Setting, trim};
+use crate::json::{Json, JsonWriter, Style, WriteJson};
+
+pub const CUSTODY_SCHEMA: &str = "nats_sinks.custody.v1";
+
+choice! {
+    pub enum HashAlgorithm { Sha256 = "sha256", Sha512 = "sha512" }
+    normalise = |text: &str| trim(text).to_lowercase().replace('_', "")
+}
+
+impl HashAlgorithm {
+    /// The digest in lower-case hex. Custody hashes are those of [`Style::CANONICAL`] JSON.
+    pub fn hash(self, bytes: &[u8]) -> String {
+        let algorithm = match self {
+            Self::Sha256 => &digest::SHA256,
+            Self::Sha512 => &digest::SHA512,
+        };
+        let digest = digest::digest(algorithm, bytes);
+        let mut digits = vec![0; 2 * digest.as_ref().len()];
+        let _ = hex::encode_to_slice(digest, &mut digits);
+        String::from_utf8(digits).unwrap_or_default()
+    }
+}
+
+/// What `record_hash` covers.
+#[derive(Clone, Copy, Debug)]
+pub struct CustodyLink<'a> {
+    pub algorithm: HashAlgorithm,
+    pub key_id: Option<&'a str>,
+    pub payload_hash: Option<&'a str>,
+    pub metadata_hash: Option<&'a str>,
+    pub previous_record_hash: Option<&'a str>,
+    pub subject: &'a str,
+    pub stream: &'a str,
+    pub stream_sequence: u64,
+    pub message_id: Option<&'a str>,
+}
+
+impl WriteJson for CustodyLink<'_> {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        writer.object(|link| {
+            link.field("algorithm", self.algorithm.as_str());
+            link.field("key_id", self.key_id);
+            link.field("message_id", self.message_id);
+            link.field("metadata_hash", self.metadata_hash);
+            link.field("payload_hash", self.payload_hash);
+            link.field("previous_record_hash", self.previous_record_hash);
+            link.field("schema", CUSTODY_SCHEMA);
+            link.field("schema_version", 1);
+            link.field("stream", self.stream);
+            link.field("stream_sequence", self.stream_sequence);
+            link.field("subject", self.subject);
+        });
+    }
+}
+
+impl Record {
+    /// The custody block that goes with [`Self::constant_metadata`].
+    pub fn constant_custody(&self) -> Option<Json> {
+        self.rehashed(None, self.constant_metadata().without_stored_at())
+    }
+
+    /// Makes the custody block true again after a change to the metadata, or after encryption.
+    pub fn renew_custody(&mut self) {
+        let envelope = self.is_sealed().then(|| Json::parse(self.payload.bytes()));
+        let envelope = envelope.and_then(Result::ok);
+        self.custody = self.rehashed(envelope.as_ref(), self.stable_metadata());
+    }
+
+    /// Without a `payload`, its hash stays as it is.
+    fn rehashed(&self, payload: Option<&Json>, metadata: MetadataDocument<'_>) -> Option<Json> {
+        let block = self.custody.as_ref()?;
+        let algorithm = HashAlgorithm::read(block.get("algorithm")?, &mut Reader::default())?;
+        let text = |key| block.get(key).and_then(Json::as_str);
+        let hash = |canonical: String| algorithm.hash(canonical.as_bytes());
+        let payload_hash = text("payload_hash").map(|old| match payload {
+            Some(payload) => hash(payload.to_json(Style::CANONICAL)),
+            None => old.to_owned(),
+        });
+        let metadata_hash = text("metadata_hash").map(|_| hash(metadata.to_json(Style::CANONICAL)));
+        let link = CustodyLink {
+            algorithm,
+            key_id: text("key_id"),
+            payload_hash: payload_hash.as_deref(),
+            metadata_hash: metadata_hash.as_deref(),
+            previous_record_hash: text("previous_record_hash"),
+            subject: &self.subject,
+            stream: &self.origin.stream,
+            stream_sequence: self.origin.stream_sequence,
+            message_id: self.message_id(),
+        };
+        let record_hash = hash(link.to_json(Style::CANONICAL));
+        let renewed = (block.clone().with("metadata_hash", metadata_hash))
+            .with("payload_hash", payload_hash)
+            .with("record_hash", record_hash);
+        Some(renewed)
+    }
+}

@@ -1,0 +1,84 @@
+//! Finds the objects that nats-sinks or 0.1.0 named by the unkeyed digest of an encrypted payload.
+//!
+//! To ask for such a key would give the digest away, so the keys around it are listed.
+
+use std::collections::{HashMap, HashSet};
+
+use nats_sink_model::record::{Record, Sha256};
+use nats_sink_net::s3::{Bucket, S3Error, S3Fault};
+use tokio::sync::Mutex;
+
+use super::S3Config;
+use crate::shared::fingerprint::{Fingerprint, KeyMeaning};
+
+/// Starts a keyed digest. It sorts after every hex digit, so a listing can stop at it.
+pub(super) const KEYED_MARK: &str = "keyed-";
+const PAGE_KEYS: usize = 1000;
+const MOST_LISTINGS: usize = 10_000;
+
+#[derive(Default)]
+pub(super) struct FormerKeys(Mutex<HashMap<String, Listing>>);
+
+/// It is kept between writes, so a long one goes on after a failure.
+#[derive(Default)]
+struct Listing {
+    keys: HashSet<Sha256>,
+    last: Option<String>,
+    is_whole: bool,
+}
+
+impl FormerKeys {
+    /// The key that an encrypted record had in place of `key`, if an object is stored under it.
+    pub async fn find(
+        &self,
+        bucket: &Bucket,
+        config: &S3Config,
+        key: &str,
+        record: &Record,
+    ) -> Result<Option<String>, S3Error> {
+        let Some((prefix, former)) = former_key(config, key, record) else {
+            return Ok(None);
+        };
+        let mut listings = self.0.lock().await;
+        if listings.len() >= MOST_LISTINGS {
+            listings.retain(|_, listing| listing.keys.len() >= PAGE_KEYS);
+        }
+        let listing = listings.entry(prefix.clone()).or_default();
+        listing.complete(bucket, &prefix).await?;
+        let is_there = listing.keys.contains(&Sha256::of(former.as_bytes()));
+        Ok(is_there.then_some(former))
+    }
+}
+
+impl Listing {
+    async fn complete(&mut self, bucket: &Bucket, prefix: &str) -> Result<(), S3Error> {
+        let end = [prefix, KEYED_MARK].concat();
+        while !self.is_whole {
+            let mut page = match (bucket.list_first(PAGE_KEYS, prefix, self.last.as_deref())).await
+            {
+                // The message is then stored once more, which loses nothing.
+                Err(error) if error.fault != S3Fault::Unavailable => Vec::new(),
+                page => page?,
+            };
+            page.retain(|listed| listed.key < end);
+            self.is_whole = page.len() < PAGE_KEYS;
+            (self.keys).extend(page.iter().map(|listed| Sha256::of(listed.key.as_bytes())));
+            self.last = page.pop().map(|listed| listed.key);
+        }
+        Ok(())
+    }
+}
+
+/// The part of the former key that holds no secret, and the whole key.
+fn former_key(config: &S3Config, key: &str, record: &Record) -> Option<(String, String)> {
+    let (usual, meaning) = (config.key(record).ok()?, config.key_strategy.meaning());
+    if meaning == KeyMeaning::SubjectAndPayload && key == usual {
+        let (prefix, _) = key.rsplit_once(KEYED_MARK)?;
+        let former = format!("{prefix}{}{}", record.secret_sha256(), config.object_suffix);
+        return Some((prefix.to_owned(), former));
+    }
+    let is_second = meaning == KeyMeaning::StreamMessage && key != usual;
+    let tag = is_second.then(|| Fingerprint::of(record).unkeyed_tag(meaning))?;
+    let former = config.second_key(&usual, &tag);
+    Some((former.rsplit_once(&tag)?.0.to_owned(), former))
+}
