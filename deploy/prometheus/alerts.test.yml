@@ -31,3 +31,29 @@ tests:
         eval_time: 30m
         exp_samples:
           - {labels: '{instance="bad"}', value: 9}
+
+  - name: what a worker counted before its first scrape fires each alert on a counter, for a while
+    interval: 1m
+    input_series:
+      - {series: 'nats_sinks_messages_fetched_total{instance="restarted"}', values: 900x29 20x40}
+      - {series: 'nats_sinks_messages_left_unread_total{instance="new"}', values: _x30 5x40}
+      - {series: 'nats_sinks_messages_left_unread_total{instance="restarted"}', values: 5x70}
+      - {series: 'nats_sinks_messages_left_unread_total{instance="unscraped"}', values: 5x9 stale _x9 5x50}
+      - {series: 'nats_sinks_messages_abandoned_total{instance="new"}', values: _x30 5x40}
+      - {series: 'nats_sinks_messages_abandoned_total{instance="restarted"}', values: 5x70}
+      - {series: 'nats_sinks_messages_abandoned_total{instance="unscraped"}', values: 5x9 stale _x9 5x50}
+      - {series: 'nats_sinks_messages_dlq_total{instance="new"}', values: _x30 5x40}
+      - {series: 'nats_sinks_messages_dlq_total{instance="restarted"}', values: 5x70}
+      - {series: 'nats_sinks_messages_dlq_total{instance="unscraped"}', values: 5x9 stale _x9 5x50}
+      - {series: 'nats_sinks_optional_copies_missed_total{instance="new"}', values: _x30 5x40}
+      - {series: 'nats_sinks_optional_copies_missed_total{instance="restarted"}', values: 5x70}
+      - {series: 'nats_sinks_optional_copies_missed_total{instance="unscraped"}', values: 5x9 stale _x9 5x50}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertstate="firing"})
+        eval_time: 31m
+        exp_samples:
+          - {labels: '{instance="new"}', value: 4}
+          - {labels: '{instance="restarted"}', value: 4}
+      - expr: ALERTS
+        eval_time: 50m
+        exp_samples: []

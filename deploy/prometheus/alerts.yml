@@ -1,5 +1,9 @@
 # Alerts on what `nats-sink run --listen` serves. They assume the default metrics.namespace, and the
 # first assumes that the scrape job is named nats-sink.
+#
+# A worker counts some losses as it starts, before it is first scraped, and `increase` cannot see
+# those. So each alert on a counter also fires for a new series that is above 0, and for one that is
+# above 0 after a restart.
 groups:
   - name: nats-sink
     rules:
@@ -18,13 +22,23 @@ groups:
           summary: The worker cannot deliver. Its /readyz says why.
 
       - alert: NatsSinkMessagesLeftUnread
-        expr: increase(nats_sinks_messages_left_unread_total[15m]) > 0
+        expr: |
+          increase(nats_sinks_messages_left_unread_total[15m]) > 0
+          or max_over_time(nats_sinks_messages_left_unread_total[15m]) > 0
+            unless last_over_time(nats_sinks_messages_left_unread_total[1h] offset 15m)
+          or nats_sinks_messages_left_unread_total > 0
+            and on (job, instance) resets(nats_sinks_messages_fetched_total[15m]) > 0
         labels: {severity: critical}
         annotations:
           summary: Messages left the stream before they were stored. Check the stream's limits.
 
       - alert: NatsSinkMessagesAbandoned
-        expr: increase(nats_sinks_messages_abandoned_total[15m]) > 0
+        expr: |
+          increase(nats_sinks_messages_abandoned_total[15m]) > 0
+          or max_over_time(nats_sinks_messages_abandoned_total[15m]) > 0
+            unless last_over_time(nats_sinks_messages_abandoned_total[1h] offset 15m)
+          or nats_sinks_messages_abandoned_total > 0
+            and on (job, instance) resets(nats_sinks_messages_fetched_total[15m]) > 0
         labels: {severity: critical}
         annotations:
           summary: Messages used their last delivery without being stored. The log names them.
@@ -44,13 +58,23 @@ groups:
           summary: The backlog keeps growing.
 
       - alert: NatsSinkDeadLetters
-        expr: increase(nats_sinks_messages_dlq_total[15m]) > 0
+        expr: |
+          increase(nats_sinks_messages_dlq_total[15m]) > 0
+          or max_over_time(nats_sinks_messages_dlq_total[15m]) > 0
+            unless last_over_time(nats_sinks_messages_dlq_total[1h] offset 15m)
+          or nats_sinks_messages_dlq_total > 0
+            and on (job, instance) resets(nats_sinks_messages_fetched_total[15m]) > 0
         labels: {severity: warning}
         annotations:
           summary: Messages were dead-lettered.
 
       - alert: NatsSinkOptionalCopiesMissed
-        expr: increase(nats_sinks_optional_copies_missed_total[15m]) > 0
+        expr: |
+          increase(nats_sinks_optional_copies_missed_total[15m]) > 0
+          or max_over_time(nats_sinks_optional_copies_missed_total[15m]) > 0
+            unless last_over_time(nats_sinks_optional_copies_missed_total[1h] offset 15m)
+          or nats_sinks_optional_copies_missed_total > 0
+            and on (job, instance) resets(nats_sinks_messages_fetched_total[15m]) > 0
         labels: {severity: warning}
         annotations:
           summary: An optional sink missed messages.

@@ -4,13 +4,13 @@ use std::sync::{Arc, Mutex};
 
 use nats_sink::worker::Worker;
 use nats_sink_model::metrics::Metrics;
-use nats_sink_model::record::Record;
+use nats_sink_model::record::{Reason, Record};
 use nats_sink_model::sink::{Outcome, Sink, WriteError, async_trait};
 use nats_sink_pipeline::runtime::{Report, Until};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
-use crate::support::{Config, wait_until};
+use crate::support::{Config, wait_for, wait_until};
 
 #[derive(Default)]
 struct Gate {
@@ -80,6 +80,19 @@ impl GatedWorker {
         sequences.sort_unstable();
         sequences.dedup();
         sequences
+    }
+
+    /// Gives what the sink has been offered, also after the worker has ended.
+    pub fn offered(&self) -> impl Fn() -> Vec<Arc<Record>> + use<> {
+        let gate = self.gate.clone();
+        move || gate.offered.lock().unwrap().clone()
+    }
+
+    /// Waits for the worker to end by itself, and returns why it did.
+    pub async fn failure(mut self) -> Reason {
+        let ended = async || self.task.try_join_next();
+        let report = wait_for("the end of the worker", ended).await;
+        report.unwrap().failure.unwrap()
     }
 
     /// Asserts a clean stop.

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::gate::GatedWorker;
 use super::{api, measured, snapshot, update_stream};
-use crate::support::{Rig, STREAM, SUBJECTS, Server, assert_says, files_under, wait_until};
+use crate::support::{Config, Rig, STREAM, SUBJECTS, Server, assert_says, files_under, wait_until};
 
 async fn keeping_five(server: Server) -> Rig {
     let rig = Rig::on(server).await;
@@ -96,4 +96,63 @@ async fn a_consumer_that_is_ahead_of_a_restored_stream_ends_the_run() {
     assert_says(&worker.log(), &["is at sequence 20, but the stream ends"]);
     let log = config.drain().await.expect_code(1).log();
     assert_says(&log, &["is at sequence 20, but the stream ends at 7"]);
+}
+
+/// Drains once with one message stored, and then again after `publish`. Returns the second log.
+async fn log_after(rig: &Rig, config: &Config, first: &str, publish: impl AsyncFnOnce()) -> String {
+    rig.js.publish(first, "{}").await;
+    config.drain().await.expect_code(0);
+    publish().await;
+    config.drain().await.expect_code(0).log()
+}
+
+#[tokio::test]
+async fn messages_that_their_own_ttl_removed_are_counted() {
+    let Some(server) = Server::of_version("2.15", "").await else {
+        return;
+    };
+    let rig = Rig::on(server).await;
+    let settings = json!({"subjects": [SUBJECTS], "allow_msg_ttl": true});
+    update_stream(&rig, STREAM, settings).await;
+    let config = rig.config();
+    let log = log_after(&rig, &config, "orders.new", async || {
+        for _ in 0..3 {
+            let ttl = [("Nats-TTL", "1s")];
+            rig.js.publish_with_headers("orders.new", &ttl, "{}").await;
+        }
+        rig.js.publish("orders.new", "{}").await;
+        let have_expired = async || rig.js.messages(STREAM).await.len() == 2;
+        wait_until("the TTL", have_expired).await;
+    });
+    assert_says(&log.await, &["At least 3 message(s) left the stream"]);
+}
+
+#[tokio::test]
+async fn a_limit_for_each_subject_is_a_loss_except_in_a_key_value_bucket() {
+    let rig = Rig::start().await;
+    for (stream, prefix, is_loss) in [("KV_b", "$KV.b", false), ("READINGS", "readings", true)] {
+        let (subjects, key) = (format!("{prefix}.>"), format!("{prefix}.key"));
+        let settings = json!({"subjects": [subjects], "max_msgs_per_subject": 1});
+        rig.js.create_stream_with(stream, settings).await;
+        let config = (rig.config()).merge(json!({"nats": {"stream": stream, "subject": subjects}}));
+        let overwrite = async || rig.js.publish_numbered(&key, 50).await;
+        let log = log_after(&rig, &config, &key, overwrite).await;
+        assert_eq!(log.contains("At least 49 message(s)"), is_loss, "{log}");
+        assert!(is_loss || !log.contains("removed"), "{log}");
+    }
+}
+
+#[tokio::test]
+async fn what_a_mirror_does_not_copy_is_no_loss() {
+    let rig = Rig::start().await;
+    let mirror = json!({"mirror": {"name": STREAM, "filter_subject": "orders.eu"}});
+    rig.js.create_stream_with("EU", mirror).await;
+    let config = (rig.config()).merge(json!({"nats": {"stream": "EU", "subject": ">"}}));
+    let mut worker = config.worker();
+    worker.wait_for_log("draining stream").await;
+    rig.js.publish_numbered("orders.us", 50).await;
+    rig.js.publish("orders.eu", "{}").await;
+    config.wait_until_stored(1).await;
+    assert_eq!(worker.terminate().await, Some(0));
+    assert!(!worker.log().contains("removed"), "{}", worker.log());
 }

@@ -3,20 +3,25 @@
 mod answers;
 mod dead_letters;
 mod gate;
+mod leaders;
 mod losses;
 mod management;
+mod namesakes;
+mod ordinary;
 mod permissions;
 mod push;
 mod refusals;
+mod successors;
 pub mod unreadable;
 
 use std::fs;
+use std::time::Duration;
 
 use async_nats::Subscriber;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 
-use crate::support::{CONSUMER, Config, Rig, STREAM, assert_says, wait_for};
+use crate::support::{CONSUMER, Config, JetStream, Rig, STREAM, assert_says, wait_for};
 
 const METRICS_FILE: &str = "metrics.json";
 
@@ -67,6 +72,18 @@ async fn settings(rig: &Rig) -> Value {
 async fn update_stream(rig: &Rig, name: &str, mut settings: Value) {
     settings["name"] = name.into();
     api(rig, &format!("STREAM.UPDATE.{name}"), settings).await;
+}
+
+/// Has the consumer deliver this many messages, and answers none.
+async fn take_without_ack(js: &JetStream, count: usize) {
+    let client = js.context.client();
+    let inbox = client.new_inbox();
+    let deliveries = client.subscribe(inbox.clone()).await.unwrap();
+    let next = format!("$JS.API.CONSUMER.MSG.NEXT.{STREAM}.{CONSUMER}");
+    let pull = client.publish_with_reply(next, inbox, count.to_string().into());
+    pull.await.unwrap();
+    let taken = tokio::time::timeout(Duration::from_secs(30), deliveries.take(count).count());
+    taken.await.unwrap();
 }
 
 /// The payloads of everything that is published to a subject, such as a worker's ACKs.
