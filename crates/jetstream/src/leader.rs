@@ -21,6 +21,8 @@ pub(crate) struct Cluster {
     name: String,
     leader: String,
     replicas: Vec<IgnoredAny>,
+    /// A random name, which no successor repeats. Older servers leave it out.
+    pub raft_group: Option<String>,
 }
 
 impl Cluster {

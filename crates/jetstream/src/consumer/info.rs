@@ -27,7 +27,7 @@ pub(crate) struct ConsumerInfo {
     pub paused: bool,
     #[serde(default)]
     pub priority_groups: Vec<GroupState>,
-    pub(super) cluster: Option<Cluster>,
+    pub cluster: Option<Cluster>,
     created: Option<String>,
     ts: Option<String>,
 }

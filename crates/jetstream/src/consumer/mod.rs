@@ -67,10 +67,11 @@ impl Consumer {
         let (api, subject) = (&self.api, self.api.subject(&self.endpoint("INFO")));
         let info: ConsumerInfo = read_answer(&api.request(&subject, Request::new(), limit).await?)?;
         let is_from_leader = match &info.cluster {
-            Some(cluster) => {
+            Some(cluster) if cluster.has_leader() => {
                 api.connection().note_clustered();
-                cluster.has_leader()
+                true
             }
+            Some(_) => false,
             // A member that has not yet joined the others answers as a single server would.
             None => !api.connection().is_clustered(),
         };

@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::health::Health;
 use crate::api::ApiError;
 use crate::consumer::{Consumer, ConsumerInfo, Provisioned};
+use crate::leader::Cluster;
 use crate::stream::StreamInfo;
 
 /// A successor is taken to need this long for each message that it stores and delivers.
@@ -28,6 +29,8 @@ const REPEAT_INTERVAL: Duration = Duration::from_secs(1);
 const FETCH_PATIENCE: Duration = Duration::from_secs(2);
 /// How far apart the times of creation are that a server keeps in memory and on disk.
 const CREATION_JITTER: Duration = Duration::from_secs(10);
+/// A follower makes its files a little after the leader has answered.
+const FOLLOWER_LAG_MICROS: i64 = 1_000_000;
 
 pub(super) struct Life {
     consumer: Consumer,
@@ -44,25 +47,44 @@ pub(super) struct Life {
 /// The consumer as it was when we opened it.
 struct Opened {
     created: Option<Timestamp>,
-    at: Timestamp,
+    /// When every server that keeps it had made its files, at the latest.
+    filed_by: Timestamp,
+    raft_group: Option<String>,
     deliveries: u64,
 }
 
 impl Opened {
+    fn of(info: &ConsumerInfo) -> Self {
+        let cluster = info.cluster.as_ref();
+        let raft_group = cluster.and_then(|cluster| cluster.raft_group.clone());
+        let now = info.answered_at().unwrap_or_else(Timestamp::now);
+        let lag = match raft_group.is_none() && cluster.is_some_and(Cluster::has_followers) {
+            true => FOLLOWER_LAG_MICROS,
+            false => 0,
+        };
+        Self {
+            created: info.created(),
+            filed_by: Timestamp::from_micros(now.epoch_micros() + lag),
+            raft_group,
+            deliveries: info.delivered.consumer_seq,
+        }
+    }
+
     /// A server that restarts reports the time at which it made the consumer's files, so another
-    /// time of creation is no proof by itself.
-    fn is_same(&self, created: Option<Timestamp>, deliveries: u64, received: u64) -> bool {
-        let Some((first, now)) = self
-            .created
-            .zip(created)
-            .filter(|(one, other)| one != other)
-        else {
+    /// time of creation is no proof by itself. `received` is the last delivery that we know of.
+    fn is_same(&self, info: &ConsumerInfo, received: u64) -> bool {
+        let raft_group = info.cluster.as_ref().and_then(|it| it.raft_group.as_ref());
+        if raft_group.is_some() && raft_group == self.raft_group.as_ref() {
+            return true;
+        }
+        let times = self.created.zip(info.created());
+        let Some((first, now)) = times.filter(|(first, now)| first != now) else {
             return true;
         };
         let apart = Duration::from_micros(first.epoch_micros().abs_diff(now.epoch_micros()));
         // A successor can seem older than it is, if the server's clock has stepped back.
-        let has_kept_count = deliveries >= self.deliveries.max(received);
-        now <= self.at && (apart < CREATION_JITTER || has_kept_count)
+        let has_kept_count = info.delivered.consumer_seq >= self.deliveries.max(received);
+        now <= self.filed_by && (apart < CREATION_JITTER || has_kept_count)
     }
 }
 
@@ -71,11 +93,7 @@ impl Life {
         Self {
             consumer: consumer.clone(),
             health: health.clone(),
-            opened: Opened {
-                created: found.info.created(),
-                at: found.info.answered_at().unwrap_or_else(Timestamp::now),
-                deliveries: found.info.delivered.consumer_seq,
-            },
+            opened: Opened::of(&found.info),
             is_headers_only: found.info.config.flag("headers_only"),
             stream_created_ns: found.stream.as_ref().and_then(StreamInfo::created_ns),
             seen: Mutex::default(),
@@ -86,8 +104,7 @@ impl Life {
     /// Ends the source and all its answers, unless `info` is of the consumer that we opened.
     pub fn recognise(&self, info: &ConsumerInfo) -> Result<(), Reason> {
         let (consumer, received) = (&self.consumer, self.last_delivery.load(Relaxed));
-        let is_same = (self.opened).is_same(info.created(), info.delivered.consumer_seq, received);
-        let reason = if !is_same {
+        let reason = if !self.opened.is_same(info, received) {
             Reason::new(format_args!(
                 "{consumer} is gone: it or the stream was deleted and made again, and an ACK for \
                  the old one would settle a message of the new. Start again to read the new one"
@@ -177,22 +194,41 @@ impl Life {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
+
+    /// As the server answers at ten o'clock.
+    fn info(created: &str, deliveries: u64, cluster: &Value) -> ConsumerInfo {
+        let position = json!({"consumer_seq": deliveries, "stream_seq": deliveries});
+        let info = json!({
+            "created": format!("2026-01-01T{created}Z"), "ts": "2026-01-01T10:00:00Z",
+            "config": {}, "delivered": position, "ack_floor": position, "num_ack_pending": 0,
+            "num_pending": 0, "cluster": cluster,
+        });
+        serde_json::from_value(info).unwrap()
+    }
 
     #[test]
     fn a_restart_is_told_from_a_successor() {
-        let at = |millis: i64| Timestamp::from_micros(millis * 1000);
-        let opened = Opened {
-            created: Some(at(100_000)),
-            at: at(500_000),
-            deliveries: 7,
-        };
-        let is_same = |created, deliveries| opened.is_same(Some(at(created)), deliveries, 9);
-        assert!(is_same(100_000, 0) && is_same(100_002, 0));
-        // A member that joined the cluster later.
-        assert!(is_same(400_000, 9));
-        assert!(!is_same(500_001, 20));
+        let opened = Opened::of(&info("09:00:00", 7, &Value::Null));
+        let is_same = |created, count| opened.is_same(&info(created, count, &Value::Null), 9);
+        assert!(is_same("09:00:00", 0) && is_same("09:00:00.002", 0));
+        assert!(is_same("09:30:00", 9));
+        assert!(!is_same("10:00:00.001", 20));
         // The clock has stepped back.
-        assert!(!is_same(400_000, 8));
+        assert!(!is_same("09:30:00", 8));
+    }
+
+    #[test]
+    fn a_follower_that_made_its_files_late_is_no_successor() {
+        let group = |name: Option<&str>| json!({"replicas": [{}], "raft_group": name});
+        let is_same = |first, created, later| {
+            let opened = Opened::of(&info("10:00:00", 0, &group(first)));
+            opened.is_same(&info(created, 0, &group(later)), 0)
+        };
+        assert!(is_same(Some("a"), "11:00:00", Some("a")));
+        assert!(!is_same(Some("a"), "10:00:00.1", Some("b")));
+        assert!(is_same(None, "10:00:00.1", None) && !is_same(None, "10:00:02", None));
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{api, assert_refused, managed, settings, update_stream};
-use crate::support::{CONSUMER, Rig, STREAM, SUBJECTS, Server, assert_says};
+use crate::support::{CONSUMER, Rig, STREAM, SUBJECTS, Server, assert_says, nats_sink};
 
 async fn theirs(rig: &Rig, mut settings: Value) {
     settings["filter_subject"] = SUBJECTS.into();
@@ -22,6 +22,12 @@ async fn a_headers_only_consumer_is_refused_unless_the_config_asks_for_one() {
         let doctor = config.command("doctor").finish().await;
         assert_says(&doctor.expect_code(1).log(), &words);
     }
+    let (url, config) = (rig.server.url(), rig.config());
+    let source = format!("{url}?durable={CONSUMER}&bind_consumer=true");
+    let ingest = nats_sink(["ingest", "--source-uri", &source, "--source-table", STREAM])
+        .args(["--dest-uri", "sqlite:///db", "--dest-table", "orders"])
+        .current_dir(config.directory());
+    assert_says(&ingest.finish().await.expect_code(1).log(), &words);
     assert_eq!(settings(&rig).await["headers_only"], true);
     let asked = managed(&rig, json!({"headers_only": true}));
     asked.drain().await.expect_code(0);
