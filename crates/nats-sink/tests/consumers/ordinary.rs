@@ -25,7 +25,13 @@ async fn a_headers_only_consumer_is_refused_unless_the_config_asks_for_one() {
     let (url, config) = (rig.server.url(), rig.config());
     let source = format!("{url}?durable={CONSUMER}&bind_consumer=true");
     let ingest = nats_sink(["ingest", "--source-uri", &source, "--source-table", STREAM])
-        .args(["--dest-uri", "sqlite:///db", "--dest-table", "orders"])
+        .args([
+            "--dest-uri",
+            "sqlite:///db",
+            "--dest-table",
+            "orders",
+            "--stream",
+        ])
         .current_dir(config.directory());
     assert_says(&ingest.finish().await.expect_code(1).log(), &words);
     assert_eq!(settings(&rig).await["headers_only"], true);
