@@ -64,7 +64,7 @@ def config_for(url: str, kind: str) -> Iterator[Json]:
         dead = f"http://{HOST}:{deaf.getsockname()[1]}/"
         sinks = {
             "file": {"directory": folder, "fsync": False},
-            "archive": {"url": f"file://{folder}"},
+            "archive": {"url": f"file://{folder}", "format": "jsonl"},
             "sqlite": {"path": f"{folder}/events.db", **TABLE},
             "http": {"url": dead, "allow_http_for_local_testing": True},
         }

@@ -1,6 +1,5 @@
 """Reads the archives that crates/nats-sink/tests/archive/readers.rs made, as the docs say to."""
 
-import base64
 import datetime
 import decimal
 import hashlib
@@ -34,8 +33,8 @@ def check_with_duckdb(source):
     ).fetchall()
     assert rows == [
         ("ORDERS", 1, "orders.a", BIG, TOTAL, "acme", BIG, "acme", True, None),
-        ("ORDERS", 2, "orders.b", None, None, None, None, None, True, "/wA="),
-        ("ORDERS", 3, "orders.c", None, None, None, None, None, True, "plain"),
+        ("ORDERS", 2, "orders.b", None, None, None, None, None, True, "\n\n4155551234"),
+        ("ORDERS", 3, "orders.c", None, None, None, None, None, True, '{"a":1,"a":2}'),
     ], (source, rows)
 
 
@@ -51,7 +50,7 @@ for name, extension in [("none", "jsonl"), ("gzip", "jsonl.gz"), ("zstd", "jsonl
     check_with_duckdb(f"read_json('{ROOT}/jsonl-{name}/**/*.{extension}')")
     files = sorted(ROOT.glob(f"jsonl-{name}/**/*.{extension}"))
     rows = [row for file in files for row in pyarrow.json.read_json(file).to_pylist()]
-    assert base64.b64decode(rows[1]["payload"]["payload"]) == b"\xff\0"
+    assert rows[1]["payload"]["payload"] == "\n\n4155551234"
     if name != "zstd":
         read_with_pyarrow(f"jsonl-{name}", "json")
 
@@ -72,5 +71,8 @@ for row in rows:
     del metadata["timestamps"]["stored_at"], metadata["timestamps"]["stored_at_epoch_ns"]
     ages = metadata["freshness"]
     ages["event_age_at_store_seconds"] = ages["event_age_at_receive_seconds"]
-    assert custody["payload_hash"] == digest(json.loads(row["payload"]))
+    payload = json.loads(row["payload"])
+    # JSON is hashed as JSON, also where it is stored as text for the sake of its white space.
+    hashed = json.loads(payload["payload"]) if row["subject"] == "orders.b" else payload
+    assert custody["payload_hash"] == digest(hashed)
     assert custody["metadata_hash"] == digest(metadata)

@@ -134,37 +134,6 @@ async fn the_effective_config_has_the_defaults_of_a_sink_that_gathers() {
 }
 
 #[tokio::test]
-async fn validate_warns_of_fields_that_encryption_hides() {
-    for (from, key, encrypts, warning) in [
-        ("$.id", &[][..], true, Some("has null in the field id")),
-        (
-            "$.id",
-            &["id"],
-            true,
-            Some("is rejected for lack of the field id"),
-        ),
-        ("$.id", &["id"], false, None),
-        ("header:Id", &["id"], true, None),
-    ] {
-        let fields = json!([{"name": "id", "from": from, "type": "text"}]);
-        let sink = json!({"type": "sqlite", "path": "a.db", "fields": fields, "upsert_key": key});
-        let encryption = json!({"enabled": encrypts, "key_b64_env": "KEY"});
-        let config = with_sink(sink).merge(json!({"encryption": encryption}));
-        let log = config
-            .command("validate")
-            .finish()
-            .await
-            .expect_code(0)
-            .log();
-        assert_eq!(
-            log.contains(warning.unwrap_or("hides")),
-            warning.is_some(),
-            "{log}"
-        );
-    }
-}
-
-#[tokio::test]
 async fn the_effective_config_has_overrides_and_defaults_but_no_secrets() {
     let config = single().merge(json!({
         "nats": {"url": "wss://localhost/ws?ticket=hunter2", "token": "hunter2"},

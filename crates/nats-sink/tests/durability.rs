@@ -99,7 +99,7 @@ async fn an_archive_syncs_its_data_its_entry_and_its_name_in_turn_and_only_then_
     rig.wait_until_settled().await;
     let calls = stop_and_read_trace(worker, &config).await;
     let paths = |part| Vec::from_iter(first_call(&calls, 0, "linkat", part).text.split('"'));
-    let (entry, data) = (paths("/_commits/"), paths(".jsonl"));
+    let (entry, data) = (paths("/_commits/"), paths(".parquet"));
     let folder = |path: &str| format!("{}>", path.rsplit_once('/').unwrap().0);
     let steps = [
         ("fdatasync", data[1]),

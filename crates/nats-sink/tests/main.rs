@@ -22,6 +22,8 @@ mod message_text;
 mod metrics_cli;
 mod operating;
 mod oracle;
+mod payloads;
+mod permissions;
 mod plugins;
 mod repair;
 mod routing;

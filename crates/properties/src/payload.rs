@@ -47,7 +47,7 @@ fn check_text(text: &[u8], draw: &mut Draw<'_>) -> Verdict {
     let is_pretty = draw.one_in(2);
     let stored = PayloadMode::JsonOnly.apply(record.payload()).unwrap();
     let stored = stored.to_json(Style::CANONICAL.pretty(is_pretty));
-    assert!(is_pretty || !stored.contains(['\r', '\n']), "{shown}");
+    assert!(is_pretty || stored.as_bytes() == text, "{shown}");
     assert_eq!(
         Json::parse(stored.as_bytes()).as_ref(),
         Ok(&tree),

@@ -1,8 +1,10 @@
 //! Strict reading: no repeated key, no NaN, no lone surrogate, nothing after the value.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
+use memchr::memmem::Finder;
 
 use super::{Json, Number, Object};
 
@@ -107,6 +109,15 @@ pub fn validate(text: &[u8]) -> Result<(), SyntaxError> {
     let first = jiter.peek()?;
     OpenKeys::new().skip(&mut jiter, first, 0)?;
     Ok(jiter.finish()?)
+}
+
+/// True if a key or a string of this valid JSON holds U+0000.
+pub fn has_escaped_nul(text: &str) -> bool {
+    static ESCAPE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r"\u0000"));
+    ESCAPE.find_iter(text.as_bytes()).any(|at| {
+        let backslashes = text[..at].bytes().rev().take_while(|byte| *byte == b'\\');
+        backslashes.count().is_multiple_of(2)
+    })
 }
 
 /// The keys of every object that is still open, innermost last.
@@ -230,6 +241,12 @@ mod tests {
     fn a_key_is_repeated_however_it_is_escaped() {
         let error = verdict(br#"[{"a":1,"b":{"c":1},"\u0061":2}]"#).unwrap_err();
         assert_eq!((error.fault, error.offset), (SyntaxFault::RepeatedKey, 29));
+    }
+
+    #[test]
+    fn an_escaped_backslash_before_u0000_is_no_nul() {
+        assert!(has_escaped_nul(r#"["\\u0000","\\\u0000"]"#));
+        assert!(!has_escaped_nul(r#"["\\u0000","\u0001"]"#));
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::number::push_python_float;
+use super::white_space::{self, token_length};
 use super::{Json, Object};
 
 const LAST_PLAIN_ASCII: u8 = 0x7e;
@@ -118,14 +119,33 @@ impl<'a> JsonWriter<'a> {
 
     /// Splices in valid JSON from a publisher, with every token as it was sent.
     ///
-    /// Spacing survives too, unless the style is pretty or it would break the record's one line.
+    /// As the whole output, it keeps all its white space. Inside a document it loses its padding,
+    /// and its spacing too if the style is pretty or it would break the document's one line.
     pub fn publisher_json(&mut self, text: &str) {
-        let text = text.trim_ascii();
-        if self.style.pretty || memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some() {
-            self.respace(text);
+        let trimmed = text.trim_ascii();
+        if self.depth == 0 && !self.style.pretty {
+            self.verbatim(text);
+        } else if self.must_respace(trimmed) {
+            self.respace(trimmed);
         } else {
-            self.out.push_str(text);
+            self.verbatim(trimmed);
         }
+    }
+
+    /// Splices in valid JSON with all its white space, line breaks included.
+    pub fn verbatim(&mut self, text: &str) {
+        self.out.push_str(text);
+    }
+
+    /// What [`publisher_json`](Self::publisher_json) drops of `text` inside a document, if anything,
+    /// in the form that [`restore_white_space`](super::restore_white_space) takes.
+    pub fn white_space_note(&self, text: &str) -> Option<String> {
+        let note = white_space::note(text, self.must_respace(text.trim_ascii()));
+        (!note.is_empty()).then_some(note)
+    }
+
+    fn must_respace(&self, trimmed: &str) -> bool {
+        self.style.pretty || memchr::memchr2(b'\n', b'\r', trimmed.as_bytes()).is_some()
     }
 
     fn respace(&mut self, mut text: &str) {
@@ -242,27 +262,6 @@ fn has_special(text: &str, last_plain: u8) -> bool {
     } else {
         within(bytes, last_plain)
     }
-}
-
-/// The length of the string, literal or punctuation mark that valid JSON text starts with.
-fn token_length(text: &[u8]) -> usize {
-    let ends_literal = |byte: &u8| b"{}[],: \t\r\n".contains(byte);
-    if text.first() != Some(&b'"') {
-        return text
-            .iter()
-            .position(ends_literal)
-            .unwrap_or(text.len())
-            .max(1);
-    }
-    let mut at = 1;
-    while let Some(&byte) = text.get(at) {
-        match byte {
-            b'"' => return at + 1,
-            b'\\' => at += 2,
-            _ => at += 1,
-        }
-    }
-    text.len()
 }
 
 impl WriteJson for Json {

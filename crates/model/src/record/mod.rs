@@ -74,6 +74,8 @@ pub struct Record {
     pub custody: Option<Json>,
     payload: Payload,
     plaintext: Option<Plaintext>,
+    /// The plaintext of a sealed payload, if some field says `in_clear`.
+    unsealed: Option<Payload>,
 }
 
 /// All that is kept of a payload once it is encrypted.
@@ -110,6 +112,7 @@ impl Record {
             custody: None,
             payload,
             plaintext: None,
+            unsealed: None,
         }
     }
 
@@ -172,6 +175,19 @@ impl Record {
             .map_or(self.payload.len(), |sent| sent.size_bytes)
     }
 
+    /// Before sealing: keeps the plaintext for the fields that say `in_clear`.
+    pub fn keep_unsealed(&mut self) {
+        self.unsealed = Some(self.payload.clone());
+    }
+
+    /// The bytes as sent, unless they are encrypted and were not kept. Only typed fields read it.
+    pub fn unsealed_payload(&self) -> Option<&Payload> {
+        match self.is_sealed() {
+            true => self.unsealed.as_ref(),
+            false => Some(&self.payload),
+        }
+    }
+
     /// The first of the three id headers that is not blank.
     pub fn message_id(&self) -> Option<&str> {
         ["Nats-Msg-Id", "Nats-Message-Id", "Message-Id"]
@@ -185,6 +201,7 @@ impl Record {
             + self.subject.len()
             + self.headers.size_bytes()
             + self.payload.len()
+            + (self.unsealed.as_ref().filter(|_| self.is_sealed())).map_or(0, Payload::len)
     }
 
     /// A first delivery from the stream `EVENTS`, for tests and examples.

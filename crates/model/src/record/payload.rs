@@ -98,6 +98,15 @@ impl Payload {
             None => PayloadFormat::Bytes,
         })
     }
+
+    /// True for a lone JSON number, string or literal with white space around it. That may well be
+    /// no JSON at all: Protobuf writes a text of ten digits as two line breaks and the digits.
+    pub fn is_padded_scalar(&self) -> bool {
+        let trimmed = self.bytes.trim_ascii();
+        trimmed.len() < self.len()
+            && !matches!(trimmed.first(), Some(b'{' | b'['))
+            && self.format() == PayloadFormat::Json
+    }
 }
 
 impl<T: Into<Bytes>> From<T> for Payload {

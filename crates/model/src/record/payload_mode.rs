@@ -22,6 +22,7 @@ impl PayloadMode {
             Err(Rejection::new(ErrorType::Serialization, reason))
         };
         let format = match self {
+            Self::JsonOrEnvelope if payload.is_padded_scalar() => PayloadFormat::Text,
             Self::JsonOrEnvelope => payload.format(),
             Self::JsonOnly if payload.format() == PayloadFormat::Json => PayloadFormat::Json,
             Self::JsonOnly => {
@@ -46,13 +47,28 @@ pub struct StoredPayload<'a> {
     format: PayloadFormat,
 }
 
-impl StoredPayload<'_> {
+impl<'a> StoredPayload<'a> {
+    /// Wrapped so that no string of the JSON holds a NUL: as text if that will do, or as base64.
+    pub fn wrapped_without_nul(payload: &'a Payload) -> Self {
+        let format = match payload.text().is_some_and(|text| !text.contains('\0')) {
+            true => PayloadFormat::Text,
+            false => PayloadFormat::Bytes,
+        };
+        Self { payload, format }
+    }
+
     pub fn format(&self) -> PayloadFormat {
         self.format
     }
 
     pub fn is_wrapped(&self) -> bool {
         self.format != PayloadFormat::Json
+    }
+
+    /// The note of the white space that the payload loses in a document that `writer` writes.
+    pub fn white_space_note(&self, writer: &JsonWriter<'_>) -> Option<String> {
+        let json = (!self.is_wrapped()).then(|| self.payload.text())??;
+        writer.white_space_note(json)
     }
 
     /// The `payload_info` block.
@@ -96,6 +112,9 @@ impl WriteJson for PayloadInfo<'_> {
             info.field("original_format", self.0.format.as_str());
             info.field("sha256", self.0.payload.sha256());
             info.field("size_bytes", self.0.payload.len());
+            if let Some(note) = self.0.white_space_note(info) {
+                info.field("white_space", note);
+            }
             info.field("wrapped", self.0.is_wrapped());
         });
     }
@@ -122,6 +141,9 @@ mod tests {
             content(br#"{"a":1,"a":2}"#).get("payload"),
             Some(&r#"{"a":1,"a":2}"#.into())
         );
+        let protobuf = content(b"\n\n4155551234");
+        assert_eq!(protobuf.get("payload"), Some(&"\n\n4155551234".into()));
+        assert_eq!(content(b"{\"a\":1}\n").get("a"), Some(&1.into()));
         assert_eq!(content(b"").get("payload"), Some(&"".into()));
         assert_eq!(content(b"\xff\0").get("payload"), Some(&"/wA=".into()));
     }

@@ -54,6 +54,20 @@ impl SubjectPattern {
         )
     }
 
+    /// The pattern of the subjects that match both, if any does.
+    pub fn intersection(&self, other: &Self) -> Option<Self> {
+        let (mut ours, mut theirs) = (self.split('.'), other.split('.'));
+        let mut tokens = Vec::new();
+        while let (Some(one), Some(another)) = (ours.next(), theirs.next()) {
+            match (one, another) {
+                (">", _) => tokens.extend([another].into_iter().chain(&mut theirs)),
+                (_, ">") => tokens.extend([one].into_iter().chain(&mut ours)),
+                ("*", narrower) | (narrower, _) => tokens.push(narrower),
+            }
+        }
+        (Self::new(&tokens.join(".")).ok()).filter(|_| self.overlaps(other))
+    }
+
     fn agrees_with(
         &self,
         other: &str,

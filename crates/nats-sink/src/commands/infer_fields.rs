@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use nats_sink_jetstream::Browser;
 use nats_sink_jetstream::connection::Connection;
-use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_sinks::shared::fields::Inference;
 use nats_sink_sinks::shared::sql::reserved_names;
@@ -65,10 +64,7 @@ async fn sample(config: &Config, size: u64) -> Result<Sample, Reason> {
             && let Some(record) = browser.next().await?
         {
             sample.messages += 1;
-            match Json::parse(record.payload().bytes()) {
-                Ok(payload) => sample.inference.observe(&payload),
-                Err(_) => sample.not_json += 1,
-            }
+            sample.not_json += u64::from(!sample.inference.observe(record.payload()));
         }
     }
     connection.close().await;
@@ -85,6 +81,9 @@ fn print(sample: &Sample) -> Result<(), Failure> {
         )));
     }
     info!("read {messages} messages, of which {not_json} are not JSON, and consumed none");
+    if not_json > 0 {
+        warn!("a sink with these fields rejects each message that is not JSON");
+    }
     if left_out > 0 {
         warn!("{left_out} more fields are left out, because the list is full");
     }

@@ -7,6 +7,8 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::{Reason, SubjectPattern};
 use nats_sink_model::sink::SinkConfig;
 use nats_sink_pipeline::stages::routing::{Name, Router, RoutingConfig};
+use nats_sink_sinks::outline;
+use nats_sink_sinks::shared::fields::FieldConfig;
 
 use super::layout::Layout;
 use super::sink_section::{AddedTypes, FANOUT, SinkSection};
@@ -43,6 +45,11 @@ impl<'a> Destination<'a> {
             written: &section.redacted,
         }
     }
+
+    /// Its typed fields, if it has any.
+    pub fn fields(&self) -> &'a [FieldConfig] {
+        outline::fields_of(self.config).map_or(&[], |fields| fields)
+    }
 }
 
 impl fmt::Display for Destination<'_> {
@@ -71,6 +78,12 @@ impl Destinations {
     pub fn is_optional(&self, sink: Destination<'_>) -> bool {
         let mut required = self.routing.targets().filter(|target| target.required);
         sink.is_named && !required.any(|target| &*target.sink == sink.name)
+    }
+
+    /// A sink that no route names counts too, because a replay may fill it.
+    pub(super) fn has_fields_in_clear(&self) -> bool {
+        let sinks = self.active().into_iter().chain(self.named());
+        (sinks.flat_map(|sink| sink.fields())).any(|field| field.in_clear)
     }
 
     /// Its legs count positions in [`Self::active`].

@@ -1,6 +1,7 @@
 //! The whole config: the file, the overrides from the environment, and the rules between sections.
 
 mod destinations;
+mod encrypted_fields;
 mod file;
 mod layout;
 mod overrides;
@@ -31,7 +32,6 @@ use nats_sink_pipeline::stages::{
 };
 use nats_sink_sinks::outline;
 use nats_sink_sinks::plugin::{Plugins, PluginsConfig};
-use nats_sink_sinks::shared::fields::FieldSource;
 
 pub use destinations::{Destination, Destinations};
 pub(crate) use own_type::OwnSinkType;
@@ -169,6 +169,7 @@ impl Config {
             pre_sink_policy: &self.pre_sink_policy,
             custody: &self.custody,
             priority_lanes: &self.delivery.priority_lanes,
+            has_fields_in_clear: self.destinations.has_fields_in_clear(),
         }
     }
 
@@ -197,38 +198,15 @@ impl Config {
         let load = |config| reader.at("plugins", |reader| Plugins::load(config, reader));
         let plugins = draft.plugins.as_ref().map(load).unwrap_or_default();
         let added = AddedTypes { own, plugins };
-        let destinations = Destinations::read(root, &draft.consumed_subjects(), &added, reader)?;
+        let consumed = draft.consumed_subjects();
+        let destinations = Destinations::read(root, &consumed, &added, reader)?;
         if let Some(encryption) = &draft.encryption {
-            warn_of_hidden_fields(encryption, &destinations, reader);
+            encrypted_fields::check(encryption, &consumed, &destinations, reader);
         }
         draft.finish(
             destinations,
             root.get("delivery").cloned().unwrap_or_default(),
         )
-    }
-}
-
-/// Encryption comes before the sink, which then finds nothing in the payload.
-fn warn_of_hidden_fields(encryption: &EncryptionConfig, sinks: &Destinations, reader: &mut Reader) {
-    if !encryption.enabled && !encryption.rules.iter().any(|rule| rule.enabled) {
-        return;
-    }
-    for sink in sinks.active() {
-        let fields = outline::fields_of(sink.config).into_iter();
-        let hidden = (fields.flat_map(|fields| fields.iter()))
-            .filter(|field| matches!(field.from, FieldSource::Payload(_)));
-        if let Some(field) = hidden.min_by_key(|field| !field.required) {
-            let fate = match field.required {
-                true => "is rejected for lack of",
-                false => "has null in",
-            };
-            let message = format!(
-                "hides the payload from the fields of sink {}: each encrypted message {fate} \
-                 the field {}",
-                sink.name, field.name
-            );
-            reader.warn("encryption", message);
-        }
     }
 }
 

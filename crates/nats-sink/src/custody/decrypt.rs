@@ -9,7 +9,7 @@ use nats_sink_model::record::{Headers, Origin, Reason, Record, Sha256};
 
 use super::content::{Body, Digest, ENVELOPE_KEY, Fidelity, WRAPPER_KEY};
 use super::keys::from_environment;
-use super::stored::{Unread, document, find, spool};
+use super::stored::{Unread, document, find, integer, spool};
 use super::trace::{Query, Story};
 use crate::config::Config;
 
@@ -79,18 +79,14 @@ impl Keys {
         sealers.any(|sealer| sealer.keyed_digest(Sha256(plain.0)).0 == keyed.0)
     }
 
-    /// `stated` is the digest that is stored beside the payload.
-    fn restore(&self, body: &Body, stated: Option<&str>) -> Result<Vec<u8>> {
+    /// `fields` are what is stored beside the payload.
+    fn restore(&self, body: &Body, fields: &Json) -> Result<Vec<u8>> {
         let bytes = body.payload.bytes();
         let tree = Json::parse(bytes).ok();
         if let Some(sealed) = tree.filter(|tree| tree.get(ENVELOPE_KEY).is_some()) {
             return Ok(self.open(&Envelope::from_tree(&sealed)?)?);
         }
-        let is_exact = match stated {
-            Some(stated) => Digest::parse(stated) == Some(body.content.exact),
-            None => body.content.fidelity == Fidelity::Exact,
-        };
-        if !is_exact {
+        if !is_as_published(body, fields) {
             bail!("it is not encrypted, and its JSON is not known to be stored byte for byte");
         }
         Ok(bytes.to_vec())
@@ -100,14 +96,34 @@ impl Keys {
         match letter.payload {
             None => bail!("the dead letter was written without its payload"),
             Some(payload) if letter.is_sealed == Some(false) => Ok(payload.bytes().to_vec()),
-            Some(payload) => self.restore(&Body::exact(payload), None),
+            Some(payload) => self.restore(&Body::exact(payload), &Json::Null),
         }
     }
 }
 
-fn stated_digest(fields: &Json) -> Option<&str> {
-    find(fields, &["payload_info", "sha256"])?.as_str()
+fn is_as_published(body: &Body, fields: &Json) -> bool {
+    if let Some(stated) = find(fields, &["payload_info", "sha256"]).and_then(Json::as_str) {
+        return Digest::parse(stated) == Some(body.content.exact);
+    }
+    // A row of a table has no digest. We never change a token, so its size shows that it is whole.
+    let number = |path: &[&str]| find(fields, path).and_then(integer);
+    let size = number(&["metadata", "payload", "delivered_size_bytes"]);
+    let is_whole = size == i64::try_from(body.payload.len()).ok();
+    // nats-sinks may have sorted the keys. Its times carry float noise, and ours never do.
+    let is_ours = (TIMES.iter()).all(|time| number(&[time]).is_none_or(|ns| ns % 1000 == 0));
+    match body.content.fidelity {
+        Fidelity::Exact => true,
+        Fidelity::Tokens => is_whole,
+        Fidelity::Canonical => is_whole && is_ours,
+        Fidelity::Normalised => false,
+    }
 }
+
+const TIMES: [&str; 3] = [
+    "jetstream_timestamp_epoch_ns",
+    "received_at_epoch_ns",
+    "stored_at_epoch_ns",
+];
 
 /// From a record, a line of an archive, a spool file, a dead letter's body or a bare envelope.
 pub fn from_file(place: &str, bytes: &[u8], keys: &Keys) -> Result<Vec<u8>> {
@@ -117,7 +133,7 @@ pub fn from_file(place: &str, bytes: &[u8], keys: &Keys) -> Result<Vec<u8>> {
     if has("priority_rank") {
         let record = spool::read(place.into(), &text, &|envelope| keys.open(envelope));
         let body = record.map_err(Unread::into_reason)?.body;
-        keys.restore(&body.unwrap_or_else(|| Body::exact("".into())), None)
+        keys.restore(&body.unwrap_or_else(|| Body::exact("".into())), &Json::Null)
     } else if has("idempotency_key_unavailable_reason") {
         let (headers, body) = (Headers::default(), text.to_vec().into());
         let letter = Record::new(String::new(), headers, body, Origin::default());
@@ -125,12 +141,12 @@ pub fn from_file(place: &str, bytes: &[u8], keys: &Keys) -> Result<Vec<u8>> {
     } else if has(ENVELOPE_KEY) {
         Ok(keys.open(&Envelope::parse(&text)?)?)
     } else if let Some(body) = has(WRAPPER_KEY).then(|| Body::unwrapped(&text)).flatten() {
-        keys.restore(&body, None)
+        keys.restore(&body, &Json::Null)
     } else {
         let fields = document::trees(place, &members, "payload").map_err(Unread::into_reason)?;
         let (fields, payload) = (Json::Object(fields), members.text("payload"));
         let body = document::body(place, &fields, payload.unwrap_or_default().trim_ascii());
-        keys.restore(&body.map_err(Unread::into_reason)?, stated_digest(&fields))
+        keys.restore(&body.map_err(Unread::into_reason)?, &fields)
     }
 }
 
@@ -141,9 +157,10 @@ pub async fn from_destinations(config: &Config, query: &Query, keys: &Keys) -> R
     if story.records.is_empty() && config.dead_letter.enabled {
         story.search_dead_letters().await;
     }
-    let of_records = story.records.iter().filter_map(|(_, record)| {
-        Some(keys.restore(record.body.as_ref()?, stated_digest(&record.fields)))
-    });
+    let of_records = story
+        .records
+        .iter()
+        .filter_map(|(_, record)| Some(keys.restore(record.body.as_ref()?, &record.fields)));
     let of_letters = story
         .letters
         .iter()

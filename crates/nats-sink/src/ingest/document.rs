@@ -5,7 +5,7 @@ use std::fmt::Write;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chrono::{DateTime, Datelike, Timelike};
-use nats_sink_model::json::{JsonWriter, WriteJson};
+use nats_sink_model::json::{JsonWriter, WriteJson, has_escaped_nul};
 use nats_sink_model::record::{Origin, Payload, PayloadFormat, Record, Sha256};
 
 /// The first 15 bytes of the SHA-256 of `STREAM:sequence`, in base64.
@@ -23,14 +23,24 @@ fn is_binary(payload: &Payload) -> bool {
     }
 }
 
-/// The publisher's JSON, or else a string: the text, or base64.
-pub(super) struct Data<'a>(pub &'a Record);
+/// The publisher's JSON with all its white space, or else a string: the text, or base64.
+#[derive(Clone, Copy)]
+pub(super) struct Data<'a> {
+    pub record: &'a Record,
+    /// False for PostgreSQL, where one `\u0000` would fail every query over the column.
+    pub may_escape_nul: bool,
+}
 
 impl WriteJson for Data<'_> {
     fn write_json(&self, writer: &mut JsonWriter<'_>) {
-        let payload = self.0.payload();
+        let payload = self.record.payload();
+        let is_json = |text| {
+            payload.format() == PayloadFormat::Json
+                && !payload.is_padded_scalar()
+                && (self.may_escape_nul || !has_escaped_nul(text))
+        };
         match payload.text() {
-            Some(text) if payload.format() == PayloadFormat::Json => writer.publisher_json(text),
+            Some(text) if is_json(text) => writer.verbatim(text),
             Some(text) if !is_binary(payload) => text.write_json(writer),
             _ => BASE64_STANDARD.encode(payload.bytes()).write_json(writer),
         }
@@ -66,13 +76,13 @@ impl WriteJson for Nats<'_> {
 }
 
 /// The `data` column of a streaming run.
-pub(super) struct Envelope<'a>(pub &'a Record);
+pub(super) struct Envelope<'a>(pub Data<'a>);
 
 impl WriteJson for Envelope<'_> {
     fn write_json(&self, writer: &mut JsonWriter<'_>) {
         writer.object(|envelope| {
-            envelope.field("data", Data(self.0));
-            envelope.field("nats", Nats(self.0));
+            envelope.field("data", self.0);
+            envelope.field("nats", Nats(self.0.record));
         });
     }
 }
@@ -103,8 +113,12 @@ mod tests {
     fn the_envelope_is_ingestrs_to_the_byte() {
         let mut record = Record::sample(120, "events.a", r#"{"a":1.50}"#);
         record.headers = [("B", "2"), ("A", "x"), ("B", "1")].into_iter().collect();
+        let data = Data {
+            record: &record,
+            may_escape_nul: true,
+        };
         assert_eq!(
-            Envelope(&record).to_json(Style::AS_WRITTEN),
+            Envelope(data).to_json(Style::AS_WRITTEN),
             r#"{"data":{"a":1.50},"nats":{"consumer":"sample","consumer_sequence":120,"#.to_owned()
                 + r#""headers":{"A":["x"],"B":["2","1"]},"num_delivered":1,"stream":"EVENTS","#
                 + r#""stream_sequence":120,"subject":"events.a","#

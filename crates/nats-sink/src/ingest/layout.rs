@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use nats_sink_model::json::{JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{Reason, Record, Rejection, Timestamp};
+use nats_sink_sinks::postgres::Queryable;
 use nats_sink_sinks::shared::fields::{FieldType, Value};
 use nats_sink_sinks::shared::sql::{Column, Identifier, Layout, OnConflict, Row, Table, TableName};
 
+use super::destination::Kind;
 use super::document::{Data, Envelope, Nats, message_id};
 use super::{Ingest, Strategy};
 
@@ -54,6 +56,7 @@ pub(super) struct Shape {
     pub parts: Vec<Part>,
     pub key: Vec<Part>,
     keeps_stored_rows: bool,
+    is_for_postgres: bool,
     /// A finite run has one time for all its rows, and a streaming run one for each flush.
     loaded_at: Option<Timestamp>,
 }
@@ -92,6 +95,7 @@ impl Shape {
             parts,
             key,
             keeps_stored_rows: strategy == Strategy::Append,
+            is_for_postgres: ingest.destination.kind() == Kind::Postgres,
             loaded_at: (!is_streaming).then(Timestamp::now),
         })
     }
@@ -122,10 +126,18 @@ impl Shape {
             stamp: None,
             inserted_at: None,
         };
-        Arc::new(Rows {
+        let layout = Rows {
             shape: self.clone(),
             table: [Arc::new(table)],
-        })
+        };
+        match self.is_for_postgres {
+            // A header may have a NUL too.
+            true => Arc::new(Queryable {
+                layout,
+                payload_column: None,
+            }),
+            false => Arc::new(layout),
+        }
     }
 }
 
@@ -147,10 +159,14 @@ impl Layout for Rows {
 
     fn row(&self, record: &Record, now: Timestamp) -> Result<(usize, Row), Rejection> {
         let (data_bytes, nats_bytes) = (record.payload().len() + 2, record.subject.len() + 224);
+        let data = Data {
+            record,
+            may_escape_nul: !self.shape.is_for_postgres,
+        };
         let value = |part: &Part| match part {
-            Part::Data => json(Data(record), data_bytes),
+            Part::Data => json(data, data_bytes),
             Part::Nats => json(Nats(record), nats_bytes),
-            Part::Envelope => json(Envelope(record), data_bytes + nats_bytes + 16),
+            Part::Envelope => json(Envelope(data), data_bytes + nats_bytes + 16),
             Part::Id | Part::StreamingId => message_id(&record.origin).into(),
             Part::Order => i64::try_from(record.origin.stream_sequence).ok().into(),
             Part::LoadedAt => Value::Timestamp(self.shape.loaded_at.unwrap_or(now)),

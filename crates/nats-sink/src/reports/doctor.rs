@@ -93,7 +93,20 @@ fn check_config(config: &Config) -> Vec<Finding> {
     let warnings = config.warnings.iter().map(|it| Finding::warning(it, FIX));
     let refusal = config.source().refuse_obstacles().err();
     let faults = warnings.chain(refusal.map(|it| Finding::error(it, FIX)));
+    let faults = faults.chain(check_fields_have_dead_letters(config));
     or_well(faults.collect(), "the config is valid")
+}
+
+fn check_fields_have_dead_letters(config: &Config) -> Option<Finding> {
+    let mut sinks = config.destinations.active().into_iter();
+    let sink = sinks.find(|sink| sink.fields().iter().any(|field| field.reads_payload()))?;
+    let message = format!(
+        "the fields of sink {} reject a payload that is not JSON or has a value that does not \
+         fit, and there are no dead letters to keep such a message",
+        sink.name
+    );
+    let fix = "Set dead_letter.enabled, with a subject that a stream keeps";
+    (!config.dead_letter.enabled).then(|| Finding::warning(message, fix))
 }
 
 fn check_keys(config: &Config) -> Vec<Finding> {

@@ -90,7 +90,7 @@ async fn a_folder_holds_each_message_once_after_kills_beside_a_second_worker() {
 #[tokio::test]
 async fn a_slow_worker_adds_nothing_to_a_folder_after_its_messages_went_to_another() {
     let rig = Rig::start().await;
-    survive_a_commit_after_redelivery(&rig, &in_folder(&rig, json!({"format": "parquet"}))).await;
+    survive_a_commit_after_redelivery(&rig, &in_folder(&rig, json!({"format": "jsonl"}))).await;
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use crate::support::{CONSUMER, Rig, STREAM, SUBJECTS, wait_until};
 #[tokio::test]
 async fn an_idle_stream_is_flushed_at_its_age_and_not_before() {
     let rig = Rig::start().await;
-    let config = in_folder(&rig, json!({"max_age_seconds": 2}));
+    let config = in_folder(&rig, json!({"format": "jsonl", "max_age_seconds": 2}));
     let mut worker = config.worker();
     wait_until("an open pull", async || {
         (rig.consumer().await).is_some_and(|info| info.num_waiting > 0)
@@ -32,7 +32,7 @@ async fn an_idle_stream_is_flushed_at_its_age_and_not_before() {
 async fn a_consumer_that_we_create_lets_files_fill_and_a_backlog_is_not_kept_waiting() {
     let rig = Rig::start().await;
     rig.js.publish_numbered("orders.a", 5500).await;
-    let sink = json!({"max_records": 2500, "max_age_seconds": 600, "partition": "none"});
+    let sink = json!({"format": "jsonl", "max_records": 2500, "max_age_seconds": 600, "partition": "none"});
     let config = in_folder(&rig, sink);
     let _worker = config.worker();
     rig.wait_until_settled().await;
@@ -60,7 +60,7 @@ async fn a_bound_consumer_is_flushed_at_its_limit_and_the_log_says_why() {
     let consumer = json!({"filter_subject": SUBJECTS, "max_ack_pending": 1000});
     rig.js.create_consumer(STREAM, CONSUMER, consumer).await;
     rig.js.publish_numbered("orders.a", 3000).await;
-    let sink = json!({"max_records": 3000, "max_age_seconds": 600, "partition": "none"});
+    let sink = json!({"format": "jsonl", "max_records": 3000, "max_age_seconds": 600, "partition": "none"});
     let config = in_folder(&rig, sink);
     let mut worker = config.worker();
     let line = worker.wait_for_log("committing 1000 records early").await;
@@ -74,7 +74,7 @@ async fn a_server_that_caps_the_pending_limit_still_gets_a_consumer() {
     let limits = "jetstream { limits { max_ack_pending: 50 } }";
     let rig = Rig::on(crate::support::Server::with_config(limits).await).await;
     rig.js.publish_numbered("orders.a", 120).await;
-    let config = in_folder(&rig, json!({}));
+    let config = in_folder(&rig, json!({"format": "jsonl"}));
     let log = config.drain().await.expect_code(0).log();
     assert!(log.contains("Commits may be smaller"), "{log}");
     assert_eq!(lines_per_file(&config).iter().sum::<usize>(), 120);

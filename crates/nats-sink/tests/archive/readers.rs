@@ -12,8 +12,9 @@ async fn duckdb_and_pyarrow_read_every_format() {
         "paid": true, "at": "2026-01-02T03:04:05.000006Z", "due": "2026-02-01", "tags": ["é"]}"#;
     let headers = [("Nats-Msg-Id", "m-1"), ("Tenant", "acme")];
     (rig.js.publish_with_headers("orders.a", &headers, order)).await;
-    rig.js.publish("orders.b", &b"\xff\0"[..]).await;
-    rig.js.publish("orders.c", "plain").await;
+    // Both are wrapped, and have none of the fields.
+    rig.js.publish("orders.b", "\n\n4155551234").await;
+    rig.js.publish("orders.c", r#"{"a":1,"a":2}"#).await;
     let field = |name: &str, kind| json!({"name": name, "from": format!("$.{name}"), "type": kind});
     let fields = json!([
         field("id", "integer"), field("total", "decimal(30,2)"), field("ratio", "float"),

@@ -47,7 +47,7 @@ async fn each_local_destination_keeps_all_the_evidence() {
             json!({"filename_strategy": "message_id", "duplicate_policy": "overwrite"}),
             "mode one_file_per_message, key message_id, duplicates overwrite",
         ),
-        (json!({"type": "archive"}), archived),
+        (json!({"type": "archive", "format": "jsonl"}), archived),
         (json!({"type": "archive", "format": "parquet"}), archived),
         (
             json!({"type": "spool", "duplicate_policy": "fail", "encryption": sealed}),

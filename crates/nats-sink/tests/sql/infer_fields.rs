@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::store::Store;
-use crate::support::{Config, Rig, STREAM, SUBJECTS, Server};
+use crate::support::{Config, Rig, STREAM, SUBJECTS, Server, assert_says};
 
 #[tokio::test]
 async fn a_work_queue_is_sampled_untouched_and_the_fields_can_be_pasted() {
@@ -30,18 +30,15 @@ async fn a_work_queue_is_sampled_untouched_and_the_fields_can_be_pasted() {
     assert_eq!(js.messages(STREAM).await.len(), 4);
 
     let store = Store::sqlite();
-    store
+    let run = store
         .config(config, json!({"fields": fields}))
         .drain()
-        .await
-        .expect_code(0);
+        .await;
+    assert_says(&printed.stderr, &["rejects each message that is not JSON"]);
+    assert_says(&run.expect_code(1).stderr, &["the payload is not JSON"]);
     assert_eq!(
         store.select("id, total_amount, paid_at").await,
-        [
-            "1|9.9|NULL",
-            "NULL|NULL|NULL",
-            "1|NULL|2026-01-02T03:04:05+00:00"
-        ]
+        ["1|9.9|NULL", "1|NULL|2026-01-02T03:04:05+00:00"]
     );
 }
 

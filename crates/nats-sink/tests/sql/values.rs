@@ -86,14 +86,14 @@ pub async fn odd_text_is_stored_or_refused_alone(store: &Store) {
     ];
     let sink = store.sink(json!({"fields": [field("a", "text")]}));
     let outcomes = write(&*sink, &records(&payloads)).await;
-    let mut expected = vec![SQL, "secret\0y", "NULL", "NULL", "NULL"];
-    if outcomes == "sxsss" {
+    let mut expected = vec![SQL, "secret\0y", "NULL", "NULL"];
+    if outcomes == "sxxss" {
         expected.remove(1);
     }
     assert_eq!(store.select("a").await, expected, "{outcomes}");
     let stored = store.select("payload_json").await;
-    assert!(stored.ends_with(&payloads[3..]));
-    assert!(stored[stored.len() - 3].contains(r#""payload":"{\"a\":\"\\ud800\"}""#));
+    let as_sent = if store.is_postgres() { 4 } else { 3 };
+    assert!(stored.ends_with(&payloads[as_sent..]));
 }
 
 pub async fn large_rows_and_batches_are_stored_whole(store: &Store) {

@@ -30,6 +30,8 @@ pub struct StageSettings<'a> {
     pub pre_sink_policy: &'a PreSinkPolicyConfig,
     pub custody: &'a CustodyConfig,
     pub priority_lanes: &'a PriorityLanesConfig,
+    /// Some sink has a field that says `in_clear`.
+    pub has_fields_in_clear: bool,
 }
 
 /// A stage that is off is `None`.
@@ -39,6 +41,7 @@ pub struct Stages {
     security_labels: Option<SecurityLabelsConfig>,
     authenticity: Option<Authenticity>,
     keyring: Keyring,
+    has_fields_in_clear: bool,
     size_policy: Option<SizePolicyConfig>,
     pre_sink_policy: Option<PreSinkPolicyConfig>,
     custody: Option<CustodyConfig>,
@@ -67,6 +70,7 @@ impl Stages {
             pre_sink_policy,
             custody,
             priority_lanes,
+            has_fields_in_clear,
         } = settings;
         let is_costly = message_authenticity.enabled || encryption.enabled || custody.enabled;
         Ok(Self {
@@ -83,6 +87,7 @@ impl Stages {
                 .then(|| Authenticity::new(message_authenticity))
                 .transpose()?,
             keyring: Keyring::new(encryption, "encryption")?,
+            has_fields_in_clear,
             size_policy: size_policy.enabled.then(|| size_policy.clone()),
             pre_sink_policy: pre_sink_policy.enabled.then(|| pre_sink_policy.clone()),
             custody: custody.enabled.then(|| custody.clone()),
@@ -111,6 +116,9 @@ impl Stages {
     ) -> (Verdict, Option<usize>) {
         let spooled = (self.is_after_spool).then(|| Spooled::reopen(record, &self.keyring));
         let early = self.before_encryption(record, tally);
+        if self.has_fields_in_clear && !record.is_sealed() {
+            record.keep_unsealed();
+        }
         // A refused record is sealed too, or the dead-letter stream would get it in clear.
         if let Err(reason) = self.encrypt(record) {
             tally.encryption_errors += 1;

@@ -11,8 +11,10 @@ use nats_sink_model::record::{Record, Rejection};
 use nats_sink_model::sink::{Outcome, WriteError, async_trait};
 
 use super::config::Partition;
-use super::index::{Identity, Listing};
+use super::format::FileKind;
+use super::index::{Entry, Identity, Listing};
 use super::log::{self, FILES_AT_ONCE, Log, STAGED_LIFETIME_COMMITS};
+use super::schema::Schema;
 use super::store::Claim;
 use crate::shared::token::token;
 
@@ -29,10 +31,14 @@ pub(super) struct Encoded {
 pub(super) trait Encoder: Send + Sync {
     fn partition(&self) -> Partition;
 
-    /// With its first dot.
-    fn extension(&self) -> &'static str;
+    /// Fails if what we would write does not suit the archive as `head` leaves it.
+    async fn schema_after(&self, head: &Entry) -> Result<Schema, WriteError>;
 
-    async fn encode(&self, records: Vec<Arc<Record>>) -> Result<Encoded, WriteError>;
+    async fn encode(
+        &self,
+        kind: FileKind,
+        records: Vec<Arc<Record>>,
+    ) -> Result<Encoded, WriteError>;
 }
 
 pub(super) async fn commit(
@@ -82,23 +88,27 @@ struct Commit<'a> {
 impl Commit<'_> {
     async fn run(&mut self) -> Result<(), WriteError> {
         let (mut searched_through, mut head) = (0, self.log.head().await?);
+        let mut staged_kind = None;
         for _ in 0..MOST_ATTEMPTS {
+            let Schema { kind, field_types } = self.encoder.schema_after(&head).await?;
             let is_found = (self.log.find(&self.messages, searched_through + 1, &head)).await?;
             searched_through = head.number;
             let is_stale = head.number >= self.staged_after + STAGED_LIFETIME_COMMITS;
-            if is_stale || is_found.contains(&true) {
+            // Of two writers that begin an archive at once, the first to commit sets its format.
+            let is_misfit = staged_kind.replace(kind).is_some_and(|old| old != kind);
+            if is_stale || is_misfit || is_found.contains(&true) {
                 self.discard_staged().await;
                 self.drop_messages(&is_found);
             }
             if self.staged.is_empty() {
                 self.staged_after = head.number;
-                self.stage().await?;
+                self.stage(kind).await?;
             }
             if self.staged.is_empty() {
                 return Ok(());
             }
             // From here on the entry may exist, so its files must stay even if we fail.
-            let entry = head.next(std::mem::take(&mut self.staged));
+            let entry = head.next(std::mem::take(&mut self.staged), field_types);
             match self.log.append(&entry).await? {
                 Claim::Won => return self.publish(&entry.files).await,
                 Claim::Lost => {
@@ -128,7 +138,7 @@ impl Commit<'_> {
     }
 
     /// Stages one file for each partition and stream, and drops the messages that are rejected.
-    async fn stage(&mut self) -> Result<(), WriteError> {
+    async fn stage(&mut self, kind: FileKind) -> Result<(), WriteError> {
         let partition = self.encoder.partition();
         let mut files = BTreeMap::<_, Vec<usize>>::new();
         for (place, message) in self.messages.iter().enumerate() {
@@ -139,7 +149,7 @@ impl Commit<'_> {
         let files: Vec<_> = files.into_values().collect();
         let mut is_rejected = vec![false; self.messages.len()];
         for files in files.chunks(FILES_AT_ONCE) {
-            let results = join_all(files.iter().map(|places| self.stage_file(places))).await;
+            let results = join_all(files.iter().map(|places| self.stage_file(kind, places))).await;
             let mut outcome = Ok(());
             for (places, result) in files.iter().zip(results) {
                 let Ok((listing, rejections)) = result.map_err(|error| outcome = Err(error)) else {
@@ -159,10 +169,13 @@ impl Commit<'_> {
 
     async fn stage_file(
         &self,
+        kind: FileKind,
         places: &[usize],
     ) -> Result<(Option<Listing>, Vec<(usize, Rejection)>), WriteError> {
         let record = |place: &usize| Arc::clone(&self.batch[self.positions[*place]]);
-        let encoded = self.encoder.encode(places.iter().map(record).collect());
+        let encoded = self
+            .encoder
+            .encode(kind, places.iter().map(record).collect());
         let Encoded {
             content,
             rejections,
@@ -174,7 +187,7 @@ impl Commit<'_> {
             "{}part-{:020}-{token}{}",
             self.encoder.partition().folder(first.time_ns),
             first.sequence,
-            self.encoder.extension()
+            kind.extension()
         );
         let staged = log::staging_key(self.staged_after, &token);
         let listing = Listing::new(path, staged, kept.map(|row| self.messages[places[row]]));

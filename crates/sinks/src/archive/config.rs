@@ -3,33 +3,36 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use nats_sink_model::config::{EMPTY_LIST, Int, NULL, PositiveFloat, Reader};
+use nats_sink_model::config::{EMPTY_LIST, FilePermissions, Int, NULL, PositiveFloat, Reader};
 use nats_sink_model::record::{PayloadMode, Reason, Timestamp};
 use nats_sink_model::sink::{Gather, Sink, SinkConfig, SinkContext};
 use nats_sink_model::{choice, section};
 use tokio::sync::OnceCell;
 
-use super::format::{COLUMNS, FileKind};
+use super::format::COLUMNS;
 use super::location::Location;
 use super::log::Log;
 use super::store::{BucketStore, FolderStore, Store};
 use super::writer::ArchiveSink;
 use crate::s3::{Access, CredentialMode, KmsKeyId, Region, ServerSideEncryption, access_of};
+use crate::shared::disk::Modes;
 use crate::shared::endpoint::BaseUrl;
 use crate::shared::fields::Fields;
 use crate::shared::setting::{ProfileName, UpperEnvName};
 
 section! {
-    /// Writes many messages to each JSON Lines or Parquet file, in a folder or in S3.
+    /// Writes many messages to each Parquet or JSON Lines file, in a folder or in S3.
     pub struct ArchiveConfig {
         /// Selects this sink.
         r#type: ArchiveType = "archive",
         /// `file:///an/absolute/path` or `s3://bucket/prefix`. The folder is created if it is
         /// missing; the bucket must exist.
         url: Location,
-        /// The format of the files.
-        format: Format = "jsonl",
-        /// How `jsonl` files are compressed; by default not at all. Parquet always uses `zstd`.
+        /// The format of the files. By default that of the archive at `url`; for a new one
+        /// `parquet`, or `jsonl` if `compression` is given.
+        format: Option<Format> = NULL,
+        /// How `jsonl` files are compressed; by default as the archive's last file is, or not at
+        /// all. Parquet always uses `zstd`.
         compression: Option<Compression> = NULL,
         /// The folders that files go in, by the time at which the stream stored a message, in UTC:
         /// none, `date=2026-01-31/` or `date=2026-01-31/hour=09/`.
@@ -44,6 +47,9 @@ section! {
         include_metadata: bool = false,
         /// Typed columns that are filled from each message.
         fields: Fields = EMPTY_LIST,
+        /// The mode of new files, such as `"0640"` to let the group read them. New folders can be
+        /// entered by whoever may read the files. For `file://` only.
+        file_permissions: FilePermissions = "0600",
         /// The `https` URL of a store other than AWS, with no path. This and the settings below are
         /// for `s3://` only.
         endpoint_url: Option<BaseUrl> = NULL,
@@ -132,16 +138,12 @@ impl ArchiveConfig {
         }
     }
 
-    pub(super) fn file_kind(&self) -> FileKind {
-        match self.format {
-            Format::Jsonl => FileKind::Jsonl(self.compression.unwrap_or(Compression::None)),
-            Format::Parquet => FileKind::Parquet,
-        }
-    }
-
     pub(super) fn store(&self) -> Result<Arc<dyn Store>, Reason> {
         Ok(match &self.url {
-            Location::Folder(path) => Arc::new(FolderStore::new(path.into())),
+            Location::Folder(path) => Arc::new(FolderStore::new(
+                path.into(),
+                (&self.file_permissions).into(),
+            )),
             Location::Bucket { name, prefix } => Arc::new(BucketStore {
                 bucket: (self.access().open(name)?).giving_up_after_silence(self.longest_silence()),
                 prefix: prefix.clone(),
@@ -160,7 +162,7 @@ impl ArchiveConfig {
 
     fn check(&mut self, reader: &mut Reader) {
         reader.require(
-            self.format == Format::Jsonl
+            self.format != Some(Format::Parquet)
                 || matches!(self.compression, None | Some(Compression::Zstd)),
             "compression",
             "must be \"zstd\" or left out when format is \"parquet\"",
@@ -177,6 +179,10 @@ impl ArchiveConfig {
         self.access().check(reader);
         if matches!(self.url, Location::Folder(_)) {
             self.refuse_settings_of_s3(reader);
+        } else {
+            let is_unset = Modes::from(&self.file_permissions) == Modes::PRIVATE;
+            let message = "must be left out unless url starts with file://";
+            reader.require(is_unset, "file_permissions", message);
         }
     }
 

@@ -3,6 +3,8 @@
 use nats_sink_model::record::Record;
 use serde::{Deserialize, Serialize};
 
+use super::schema::FieldTypes;
+
 const VERSION: u32 = 1;
 
 /// Enough to keep apart the places at which several consumers or a backfill are reading.
@@ -131,6 +133,9 @@ pub(super) struct Entry {
     /// block has the smaller blocks within it, so that the entries form a search tree.
     pub earlier: Vec<Block>,
     pub files: Vec<Listing>,
+    /// The entries of 0.1.0 lack it.
+    #[serde(default, skip_serializing_if = "FieldTypes::is_empty")]
+    pub field_types: FieldTypes,
 }
 
 impl Entry {
@@ -142,10 +147,11 @@ impl Entry {
             cover: Cover(Vec::new()),
             earlier: Vec::new(),
             files: Vec::new(),
+            field_types: FieldTypes::new(),
         }
     }
 
-    pub fn next(&self, files: Vec<Listing>) -> Self {
+    pub fn next(&self, files: Vec<Listing>, field_types: FieldTypes) -> Self {
         let mut earlier = self.earlier.clone();
         if self.number > 0 {
             let (mut first, last, mut cover) = (self.number, self.number, self.cover.clone());
@@ -162,6 +168,7 @@ impl Entry {
             cover: Cover::of(messages.map(|one| (one.time_ns, one.time_ns)).collect()),
             earlier,
             files,
+            field_types,
         }
     }
 

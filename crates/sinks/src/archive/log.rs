@@ -32,15 +32,20 @@ pub(super) struct Log {
 }
 
 impl Log {
+    /// The newest entry, whose files may still be staged. It changes nothing.
+    pub async fn newest(&self) -> Result<Entry, WriteError> {
+        let Some(number) = self.newest_number().await? else {
+            return Ok(Entry::origin());
+        };
+        self.entry(number).await?.ok_or_else(|| {
+            let key = entry_key(number);
+            WriteError::Unavailable(format!("{key} is listed but cannot be read").into())
+        })
+    }
+
     /// The newest entry, once all its files are published.
     pub async fn head(&self) -> Result<Entry, WriteError> {
-        let head = match self.newest_number().await? {
-            None => Entry::origin(),
-            Some(number) => self.entry(number).await?.ok_or_else(|| {
-                let key = entry_key(number);
-                WriteError::Unavailable(format!("{key} is listed but cannot be read").into())
-            })?,
-        };
+        let head = self.newest().await?;
         let staged = self.staged_keys().await?;
         let unfinished = (head.files.iter()).filter(|file| staged.contains(&file.staged));
         let unfinished: Vec<_> = unfinished.collect();
@@ -169,7 +174,7 @@ impl Log {
         result
     }
 
-    async fn entry(&self, number: u64) -> Result<Option<Entry>, WriteError> {
+    pub async fn entry(&self, number: u64) -> Result<Option<Entry>, WriteError> {
         let key = entry_key(number);
         let content = self.store.read(&key).await?;
         let entry = content.map(|content| Entry::parse(&content, number));

@@ -9,6 +9,7 @@ mod index;
 mod location;
 mod log;
 mod reader;
+mod schema;
 mod store;
 mod writer;
 

@@ -8,20 +8,29 @@ use tokio::sync::OnceCell;
 
 use super::commit::{Encoded, Encoder, commit};
 use super::config::{ArchiveConfig, Partition};
-use super::format;
+use super::format::{self, FileKind};
+use super::index::Entry;
 use super::log::Log;
+use super::schema::Schema;
 
 pub(super) struct ArchiveSink {
     pub config: Arc<ArchiveConfig>,
     pub log: Log,
-    /// Set once the store has shown that it can take commits safely.
+    /// Set once the store has shown that it can take commits safely, and the config suits it.
     pub checked: OnceCell<()>,
 }
 
 impl ArchiveSink {
     async fn check_once(&self) -> Result<(), WriteError> {
-        let checked = self.checked.get_or_try_init(|| self.log.check());
+        let checked = self.checked.get_or_try_init(async || {
+            self.log.check().await?;
+            self.check_schema().await
+        });
         checked.await.copied()
+    }
+
+    async fn check_schema(&self) -> Result<(), WriteError> {
+        self.schema_after(&self.log.newest().await?).await.map(drop)
     }
 }
 
@@ -40,7 +49,7 @@ impl Sink for ArchiveSink {
 
     async fn examine(&self) -> Result<Examined, WriteError> {
         let examined = self.log.store.examine().await?;
-        self.log.newest_number().await?;
+        self.check_schema().await?;
         Ok(examined)
     }
 
@@ -58,13 +67,17 @@ impl Encoder for ArchiveSink {
         self.config.partition
     }
 
-    fn extension(&self) -> &'static str {
-        self.config.file_kind().extension()
+    async fn schema_after(&self, head: &Entry) -> Result<Schema, WriteError> {
+        Schema::after(head, &self.log, &self.config).await
     }
 
-    async fn encode(&self, records: Vec<Arc<Record>>) -> Result<Encoded, WriteError> {
+    async fn encode(
+        &self,
+        kind: FileKind,
+        records: Vec<Arc<Record>>,
+    ) -> Result<Encoded, WriteError> {
         let config = Arc::clone(&self.config);
-        let encoding = tokio::task::spawn_blocking(move || format::encode(&config, &records));
+        let encoding = tokio::task::spawn_blocking(move || format::encode(&config, kind, &records));
         let encoded = encoding.await.unwrap_or_else(|cause| Err(cause.into()));
         encoded.map_err(|cause| {
             WriteError::Unavailable(format!("cannot encode a file: {cause}").into())

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use nats_sink_model::config::{Int, Maybe, expand_home};
+use nats_sink_model::config::{FilePermissions, Int, Maybe, expand_home};
 use nats_sink_model::record::{PayloadMode, Reason};
 use nats_sink_model::sink::{Sink, SinkConfig, SinkContext};
 use nats_sink_model::{choice, section, text};
@@ -38,6 +38,9 @@ section! {
         partition_by_subject: bool = true,
         /// Whether `directory` is created when it is missing.
         create_directory: bool = true,
+        /// The mode of new files, such as `"0640"` to let the group read them. New folders can be
+        /// entered by whoever may read the files.
+        file_permissions: FilePermissions = "0600",
         /// Whether files are on disk before their messages are acknowledged. Without it, a power
         /// cut can lose acknowledged messages.
         fsync: bool = true,

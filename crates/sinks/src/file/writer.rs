@@ -28,6 +28,7 @@ impl FileSink {
             root,
             create_root: config.create_directory,
             fsync: config.fsync,
+            modes: (&config.file_permissions).into(),
             depth: usize::from(config.partition_by_subject),
         });
         Self {

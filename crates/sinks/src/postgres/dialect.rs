@@ -13,7 +13,7 @@ impl Dialect for PostgresDialect {
             FieldType::Integer => "bigint".into(),
             FieldType::Float => "double precision".into(),
             FieldType::Timestamp => "timestamptz".into(),
-            // `json` keeps the text as it was sent, takes `\u0000`, and loads faster than `jsonb`.
+            // `json` keeps the text as it was sent, and loads faster than `jsonb`.
             other => other.to_string(),
         }
     }

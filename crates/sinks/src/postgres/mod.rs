@@ -4,6 +4,7 @@ mod config;
 mod connection;
 mod dialect;
 mod errors;
+mod queryable;
 mod server;
 mod tls;
 mod url;
@@ -16,16 +17,20 @@ use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpe
 
 pub use config::*;
 pub(crate) use dialect::PostgresDialect;
+pub use queryable::Queryable;
 pub(crate) use server::Postgres;
 
-use crate::shared::sql::{Events, KeyRule, SqlSection, SqlSink};
+use crate::shared::sql::{Events, Field, KeyRule, SqlSection, SqlSink};
 
 pub const SPEC: SinkSpec = SinkSpec::of::<PostgresConfig>("postgres", Some(OptionalWait::REMOTE));
 
 impl SinkConfig for PostgresConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         let database = Arc::new(Postgres::new(self)?);
-        let layout = Arc::new(Events::new(&self.tables, KeyRule::NewestWins));
+        let layout = Arc::new(Queryable {
+            layout: Events::new(&self.tables, KeyRule::NewestWins),
+            payload_column: Some(Field::Payload as usize),
+        });
         let options = self.writer_options();
         Ok(Box::new(SqlSink::new(database, layout, options)))
     }

@@ -1,6 +1,6 @@
 //! The settings of the `review_package` sink.
 
-use nats_sink_model::config::{Int, Reader};
+use nats_sink_model::config::{FilePermissions, Int, Reader};
 use nats_sink_model::{choice, section};
 
 use crate::file::Directory;
@@ -19,6 +19,9 @@ section! {
         duplicate_policy: SkipOrFail = "skip_existing",
         /// Creates the folder if it is missing.
         create_directory: bool = true,
+        /// The mode of new files, such as `"0640"` to let the group read them. New folders can be
+        /// entered by whoever may read the files.
+        file_permissions: FilePermissions = "0600",
         /// Flushes a package to the disk before the ACK. Without it, a power cut can lose records.
         fsync: bool = true,
         /// Puts the payload in the package, as `payload.bin`.

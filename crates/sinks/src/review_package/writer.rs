@@ -25,6 +25,7 @@ impl PackageSink {
             root: config.directory.path()?,
             create_root: config.create_directory,
             fsync: config.fsync,
+            modes: (&config.file_permissions).into(),
             depth: 0,
         });
         Ok(Self {

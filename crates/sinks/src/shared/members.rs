@@ -41,12 +41,12 @@ impl<'a> Members<'a> {
     }
 }
 
-fn after(mark: u8, text: &[u8]) -> Option<&[u8]> {
+pub(super) fn after(mark: u8, text: &[u8]) -> Option<&[u8]> {
     text.trim_ascii_start().strip_prefix(&[mark])
 }
 
 /// The value that the text starts with, and its length.
-fn leading<T: DeserializeOwned>(text: &[u8]) -> Option<(T, usize)> {
+pub(super) fn leading<T: DeserializeOwned>(text: &[u8]) -> Option<(T, usize)> {
     let mut values = serde_json::Deserializer::from_slice(text).into_iter();
     Some((values.next()?.ok()?, values.byte_offset()))
 }

@@ -1,6 +1,8 @@
 //! The settings of the `spool` sink.
 
-use nats_sink_model::config::{EMPTY_LIST, Int, List, NULL, Reader, Secret, empty_object};
+use nats_sink_model::config::{
+    EMPTY_LIST, FilePermissions, Int, List, NULL, Reader, Secret, empty_object,
+};
 use nats_sink_model::encryption::{EncryptionConfig, KeyId, KeySource, KeyVariable};
 use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section};
@@ -28,6 +30,9 @@ section! {
         include_metadata: bool = true,
         /// Creates the folder if it is missing.
         create_directory: bool = true,
+        /// The mode of new files, such as `"0640"` to let the group read them. New folders can be
+        /// entered by whoever may read the files.
+        file_permissions: FilePermissions = "0600",
         /// Flushes files to the disk before the ACK. Without it, a power cut can lose records.
         fsync: bool = true,
         /// Indents the JSON around the encrypted record.

@@ -50,6 +50,7 @@ impl SpoolSink {
             root: spool.root.clone(),
             create_root: config.create_directory,
             fsync: config.fsync,
+            modes: (&config.file_permissions).into(),
             depth: 0,
         });
         Ok(Self {

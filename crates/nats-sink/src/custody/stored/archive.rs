@@ -7,16 +7,20 @@ use nats_sink_sinks::archive::{ArchiveConfig, ArchiveReader, ArchivedRecord};
 use nats_sink_sinks::shared::fields::{Fields, Value};
 
 use super::{Store, StoredRecord, Unread, Visit, document};
+use crate::custody::decrypt::Keys;
 
-pub(super) struct Archive<'a>(pub &'a ArchiveConfig);
+pub(super) struct Archive<'a> {
+    pub config: &'a ArchiveConfig,
+    pub keys: &'a Keys,
+}
 
 #[async_trait(?Send)]
 impl Store for Archive<'_> {
     async fn read(&self, visit: &mut Visit<'_>) -> Result<(), Reason> {
-        let mut reader = ArchiveReader::new(self.0)?;
+        let mut reader = ArchiveReader::new(self.config)?;
         while let Some(row) = reader.next().await {
             match row {
-                Ok(row) => visit(record(row, &self.0.fields)),
+                Ok(row) => visit(record(row, &self.config.fields, self.keys)),
                 Err(cause) if reader.has_met_damage() => visit(Err(Unread::Damaged(cause))),
                 Err(cause) => return Err(cause),
             }
@@ -25,7 +29,7 @@ impl Store for Archive<'_> {
     }
 }
 
-fn record(row: ArchivedRecord, typed: &Fields) -> Result<StoredRecord, Unread> {
+fn record(row: ArchivedRecord, typed: &Fields, keys: &Keys) -> Result<StoredRecord, Unread> {
     let mut fields = row.columns;
     let body = document::body(&row.file, &fields, row.payload.as_bytes())?;
     let mut values = Vec::new();
@@ -47,6 +51,6 @@ fn record(row: ArchivedRecord, typed: &Fields) -> Result<StoredRecord, Unread> {
         fields.insert("jetstream_timestamp_epoch_ns".into(), nanos.into());
     }
     let mut record = StoredRecord::new(row.file.to_string(), fields, Some(body))?;
-    record.check_typed(typed, values.into_iter());
+    record.check_typed(typed, keys, values.into_iter());
     Ok(record)
 }

@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
-use nats_sink_model::json::{Json, Object};
+use nats_sink_model::json::{Json, Object, restore_white_space};
+use nats_sink_model::record::Payload;
 use nats_sink_sinks::shared::members::Members;
 
 use super::{StoredRecord, Unread, find, integer};
-use crate::custody::content::{Body, Fidelity};
+use crate::custody::content::{Body, Digest, Fidelity};
 
 /// More than the record of the largest message that a server can carry.
 pub const LARGEST_BYTES: u64 = 1 << 30;
@@ -64,9 +65,9 @@ pub fn read(place: String, bytes: &[u8], payload: Option<&[u8]>) -> Result<Store
         fields.entry(key.into()).or_default();
     }
     let fields = Json::Object(fields);
-    let payload = payload.or(members.text("payload"));
+    let payload = payload.or(members.text("payload").map(<[u8]>::trim_ascii));
     let payload = payload.ok_or_else(|| Unread::damaged(&place, "it has no payload"))?;
-    let body = body(&place, &fields, payload.trim_ascii())?;
+    let body = body(&place, &fields, payload)?;
     let size = find(&fields, &["payload_info", "size_bytes"]).and_then(integer);
     // A record that does not say so was kept exactly if nothing rewrote or shortened it.
     let seems_exact = find(&fields, &["storage", "payload_exact"]).is_none()
@@ -89,7 +90,10 @@ pub fn body(place: &str, fields: &Json, payload: &[u8]) -> Result<Body, Unread> 
     let is_exact = either("storage", "payload_exact", "payload_exact") == Some(&true.into());
     match format.and_then(Json::as_str) {
         Some("json") if is_exact => Ok(Body::exact(payload.to_vec().into())),
-        Some("json") => Ok(Body::new(payload.to_vec().into(), Fidelity::Tokens)),
+        Some("json") => Ok(as_published(fields, payload).map_or_else(
+            || Body::new(payload.to_vec().into(), Fidelity::Tokens),
+            Body::exact,
+        )),
         Some(_) => Body::unwrapped(payload).ok_or_else(|| {
             let problem = "its payload does not have the size and SHA-256 that its wrapper states";
             Unread::damaged(place, problem)
@@ -99,4 +103,17 @@ pub fn body(place: &str, fields: &Json, payload: &[u8]) -> Result<Body, Unread> 
             "it does not name its payload's format",
         )),
     }
+}
+
+/// JSON with the white space that its document notes, if that is known to give the bytes as sent.
+fn as_published(fields: &Json, stored: &[u8]) -> Option<Payload> {
+    let text = |block, key| find(fields, &[block, key])?.as_str();
+    let note = text("payload_info", "white_space").or(text("storage", "white_space"));
+    let restore = |note| restore_white_space(str::from_utf8(stored).ok()?, note).map(Payload::from);
+    let Some(stated) = text("payload_info", "sha256") else {
+        return restore(note?);
+    };
+    let is_stated = |payload: &Payload| Digest::parse(stated) == Some(payload.sha256().into());
+    let whole = Some(Payload::from(stored.to_vec())).filter(is_stated);
+    whole.or_else(|| restore(note.unwrap_or_default()).filter(is_stated))
 }

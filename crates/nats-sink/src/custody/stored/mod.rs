@@ -11,6 +11,7 @@ mod tables;
 use std::any::Any;
 
 use async_trait::async_trait;
+use nats_sink_model::encryption::Envelope;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Origin, Reason, Record, Timestamp};
 use nats_sink_sinks::archive::ArchiveConfig;
@@ -151,7 +152,8 @@ impl StoredRecord {
     }
 
     /// `stored` has a value for each of `fields`. Null passes: the field may be newer than the row.
-    fn check_typed(&mut self, fields: &Fields, stored: impl Iterator<Item = Value>) {
+    /// So does a value from a payload that none of the `keys` decrypts.
+    fn check_typed(&mut self, fields: &Fields, keys: &Keys, stored: impl Iterator<Item = Value>) {
         let is_kept = |body: &&Body| body.content.fidelity != Fidelity::Normalised;
         let Some(body) = (self.body.as_ref().filter(is_kept)).filter(|_| !fields.is_empty()) else {
             return;
@@ -162,12 +164,18 @@ impl StoredRecord {
             .into_iter()
             .flatten();
         let headers = headers.filter_map(|(name, value)| Some((name, value.as_str()?)));
-        let (subject, payload) = (self.subject.clone(), body.payload.clone());
+        let may_be_sealed = fields.iter().any(|field| field.in_clear);
+        let payload = match may_be_sealed.then(|| Envelope::parse(body.payload.bytes())) {
+            // An empty payload gives no values.
+            Some(Ok(envelope)) => keys.open(&envelope).unwrap_or_default().into(),
+            _ => body.payload.clone(),
+        };
+        let subject = self.subject.clone();
         let message = Record::new(subject, headers.collect(), payload, Origin::default());
-        let expected = fields.extract(&message).unwrap_or_default();
+        let expected = fields.extract_leniently(&message);
         for ((field, expected), stored) in fields.iter().zip(expected).zip(stored) {
             let is_comparable = stored != Value::Null && field.r#type != FieldType::Json;
-            if is_comparable && field.r#type.restore(stored) != expected {
+            if is_comparable && expected.is_some_and(|it| field.r#type.restore(stored) != it) {
                 let name = field.name.as_str();
                 (self.faults).push(format!("its field {name} is not what its message gives"));
             }
@@ -200,7 +208,7 @@ pub(super) fn open<'a>(
     Ok(if let Some(config) = any.downcast_ref::<FileConfig>() {
         Box::new(folder::files(config)?)
     } else if let Some(config) = any.downcast_ref::<ArchiveConfig>() {
-        Box::new(archive::Archive(config))
+        Box::new(archive::Archive { config, keys })
     } else if let Some(config) = any.downcast_ref::<S3Config>() {
         Box::new(bucket::Objects::new(config)?)
     } else if let Some(config) = any.downcast_ref::<SpoolConfig>() {
@@ -217,6 +225,7 @@ pub(super) fn open<'a>(
             database,
             tables,
             normalising_type,
+            keys,
         })
     } else {
         let sink_type = destination.sink_type;

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use nats_sink_model::json::{Json, Object};
+use nats_sink_model::json::{Json, Object, has_escaped_nul};
 use nats_sink_model::record::Reason;
 use nats_sink_sinks::shared::fields::Value;
 use nats_sink_sinks::shared::sql::{
@@ -13,12 +13,14 @@ use nats_sink_sinks::shared::sql::{
 
 use super::{Sharing, Store, StoredRecord, Unread, Visit, find, integer};
 use crate::custody::content::{Body, Fidelity, WRAPPER_KEY};
+use crate::custody::decrypt::Keys;
 
 pub(super) struct SqlTables<'a> {
     pub database: Arc<dyn Database>,
     pub tables: &'a Tables,
     /// The type of column in which this database rewrites JSON.
     pub normalising_type: Option<&'static str>,
+    pub keys: &'a Keys,
 }
 
 impl SqlTables<'_> {
@@ -60,7 +62,7 @@ impl SqlTables<'_> {
             let mut row = row.into_iter();
             let mut found = record(table, fields.zip(&mut row).collect(), fidelity);
             if let Ok(record) = &mut found {
-                record.check_typed(&self.tables.fields, row);
+                record.check_typed(&self.tables.fields, self.keys, row);
             }
             visit(found);
             ControlFlow::Continue(())
@@ -129,7 +131,7 @@ fn record(
             }
         };
         let tree = match value.to_text() {
-            Some(text) if is_json => Json::parse(text.as_bytes())
+            Some(text) if is_json => Json::parse(&unwrapped(text))
                 .map_err(|_| damaged(&format!("its {name} is not JSON")))?,
             text => text.into(),
         };
@@ -144,6 +146,14 @@ fn record(
     }
     let body = body(payload, &fields, fidelity);
     StoredRecord::new(place, fields, Some(body))
+}
+
+/// PostgreSQL holds a document that has a NUL in the wrapper for text.
+fn unwrapped(column: String) -> Vec<u8> {
+    let inner = (column.contains(WRAPPER_KEY)).then(|| Body::unwrapped(column.as_bytes()));
+    (inner.flatten())
+        .filter(|inner| inner.payload.text().is_some_and(has_escaped_nul))
+        .map_or(column.into(), |inner| inner.payload.bytes().to_vec())
 }
 
 /// A publisher's own JSON may look like our wrapper, but then it is longer than what that holds.

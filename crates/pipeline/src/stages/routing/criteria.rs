@@ -67,7 +67,8 @@ impl Criteria {
             && self.headers.iter().all(covers_header)
     }
 
-    fn check(&mut self, reader: &mut Reader) {
+    /// True if it has a condition other than the subject.
+    pub fn looks_beyond_subject(&self) -> bool {
         let lists: [&[String]; 5] = [
             &self.priority,
             &self.classification,
@@ -75,8 +76,11 @@ impl Criteria {
             &self.labels_any,
             &self.labels_none,
         ];
-        let no_lists = lists.iter().all(|list| list.is_empty());
-        if self.subject.is_none() && no_lists && self.headers.is_empty() {
+        lists.iter().any(|list| !list.is_empty()) || !self.headers.is_empty()
+    }
+
+    fn check(&mut self, reader: &mut Reader) {
+        if self.subject.is_none() && !self.looks_beyond_subject() {
             reader.refuse::<()>(r#"must hold a condition; {"subject": ">"} matches every message"#);
         }
         reader.require(

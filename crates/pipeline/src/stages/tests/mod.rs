@@ -53,6 +53,7 @@ impl Bench {
             pre_sink_policy: &sections.pre_sink_policy,
             custody: &sections.custody,
             priority_lanes: &sections.priority_lanes,
+            has_fields_in_clear: false,
         };
         let metrics = Arc::new(Metrics::default());
         let stages = Stages::new(settings, Router::single(), Arc::clone(&metrics)).unwrap();

@@ -3,6 +3,7 @@
 mod jsonl;
 mod parquet;
 mod row;
+mod survey;
 
 use std::io;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use super::commit::Encoded;
 use super::config::{ArchiveConfig, Compression};
 pub(super) use row::COLUMNS;
 use row::Row;
+pub(super) use survey::{Evidence, survey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum FileKind {
@@ -42,13 +44,17 @@ impl FileKind {
 /// Of each row: the other columns, and the text of `payload`.
 pub(super) type Rows = Box<dyn Iterator<Item = io::Result<(Json, String)>> + Send>;
 
-pub(super) fn encode(config: &ArchiveConfig, records: &[Arc<Record>]) -> io::Result<Encoded> {
+pub(super) fn encode(
+    config: &ArchiveConfig,
+    kind: FileKind,
+    records: &[Arc<Record>],
+) -> io::Result<Encoded> {
     let (mut rejections, stored_at) = (Vec::new(), Timestamp::now());
     let rows = records.iter().enumerate().filter_map(|(place, record)| {
-        let row = Row::new(config, record, stored_at);
+        let row = Row::new(config, kind, record, stored_at);
         row.map_err(|why| rejections.push((place, why))).ok()
     });
-    let content = match config.file_kind() {
+    let content = match kind {
         FileKind::Jsonl(compression) => jsonl::encode(compression, rows)?,
         FileKind::Parquet => parquet::encode(config, rows).map_err(io::Error::other)?,
     };

@@ -16,7 +16,7 @@ use bytes::Bytes;
 use nats_sink_model::json::{Json, JsonWriter, Style};
 use nats_sink_model::record::Timestamp;
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
@@ -173,6 +173,14 @@ pub(super) fn decode(content: Bytes) -> Result<Rows> {
         })
     });
     Ok(Box::new(rows.flatten()))
+}
+
+/// The columns that could be a field's, from the footer alone.
+pub(super) fn column_types(content: Bytes) -> Result<Vec<(String, FieldType)>> {
+    let reader = ParquetRecordBatchReaderBuilder::try_new(content)?;
+    let columns = reader.schema().fields().iter();
+    let typed = columns.filter_map(|it| Some((it.name().clone(), field_type(it.data_type())?)));
+    Ok(typed.collect())
 }
 
 fn read_row(piece: &RecordBatch, row: usize) -> Option<(Json, String)> {

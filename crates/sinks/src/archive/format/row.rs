@@ -1,10 +1,11 @@
 //! The columns, and their values for one record.
 
-use nats_sink_model::json::WriteJson;
+use nats_sink_model::json::{JsonWriter, WriteJson};
 use nats_sink_model::record::{Record, Rejection, StoredPayload, Timestamp};
 
-use crate::archive::config::{ArchiveConfig, Format};
-use crate::shared::document::{Storage, fits_a_line};
+use super::FileKind;
+use crate::archive::config::ArchiveConfig;
+use crate::shared::document::fits_a_line;
 use crate::shared::fields::{Date, Decimal, FieldType, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +39,27 @@ pub(in crate::archive) const COLUMNS: [(&str, Kind); 18] = [
     ("storage", JSON),
 ];
 
-const STORAGE: Storage<'static> = Storage::by_sequence("append", "skip_existing");
+/// The `storage` column. The note of white space is in it because a new column would break the
+/// readers of an older archive, which guess the columns from its first files.
+struct RowStorage<'a> {
+    has_rules: bool,
+    inexact: Option<StoredPayload<'a>>,
+}
+
+impl WriteJson for RowStorage<'_> {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        writer.object(|storage| {
+            if self.has_rules {
+                storage.field("duplicate_policy", "skip_existing");
+                storage.field("key_strategy", "stream_sequence");
+                storage.field("mode", "append");
+            }
+            if let Some(note) = self.inexact.and_then(|it| it.white_space_note(storage)) {
+                storage.field("white_space", note);
+            }
+        });
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Cell<'a> {
@@ -74,6 +95,7 @@ impl<'a> From<&'a Value> for Cell<'a> {
 
 pub(super) struct Row<'a> {
     config: &'a ArchiveConfig,
+    kind: FileKind,
     record: &'a Record,
     payload: StoredPayload<'a>,
     fields: Vec<Value>,
@@ -83,11 +105,13 @@ pub(super) struct Row<'a> {
 impl<'a> Row<'a> {
     pub fn new(
         config: &'a ArchiveConfig,
+        kind: FileKind,
         record: &'a Record,
         stored_at: Timestamp,
     ) -> Result<Self, Rejection> {
         Ok(Self {
             config,
+            kind,
             record,
             payload: config.payload_mode.apply(record.payload())?,
             fields: config.fields.extract(record)?,
@@ -114,7 +138,10 @@ impl<'a> Row<'a> {
         // The custody hashes cannot be checked without it.
         let metadata = (config.include_metadata || record.custody.is_some())
             .then(|| record.metadata(self.stored_at));
-        let storage = metadata.map(|_| STORAGE);
+        let storage = (metadata.is_some() || !is_exact).then_some(RowStorage {
+            has_rules: metadata.is_some(),
+            inexact: (!is_exact).then_some(self.payload),
+        });
         let repeated_headers = record.headers.repeated();
         let cells: [Cell<'_>; COLUMNS.len()] = [
             Cell::Text(&record.origin.stream),
@@ -144,13 +171,13 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// The cell, and whether the bytes can be had back from it exactly.
+    /// The cell, and whether it alone gives the bytes back.
     fn payload(&self) -> (Cell<'_>, bool) {
         let text = self.record.payload().text();
         let Some(text) = text.filter(|_| !self.payload.is_wrapped()) else {
             return (Cell::Json(&self.payload), true);
         };
-        let is_exact = self.config.format == Format::Parquet || fits_a_line(text.as_bytes());
+        let is_exact = self.kind == FileKind::Parquet || fits_a_line(text.as_bytes());
         (Cell::JsonText(text), is_exact)
     }
 }

@@ -7,13 +7,13 @@ use bytes::Bytes;
 use nats_sink_model::sink::{Examined, WriteError, async_trait};
 
 use super::{Claim, Store};
-use crate::shared::disk::{DiskError, Linked, Tree};
+use crate::shared::disk::{DiskError, Linked, Modes, Tree};
 
 pub(in crate::archive) struct FolderStore(Arc<Tree>);
 
 impl FolderStore {
-    pub fn new(root: PathBuf) -> Self {
-        Self(Arc::new(Tree::new(root)))
+    pub fn new(root: PathBuf, modes: Modes) -> Self {
+        Self(Arc::new(Tree::new(root, modes)))
     }
 
     async fn blocking<T: Send + 'static, const KEYS: usize>(

@@ -18,6 +18,7 @@ fn a_setting_that_cannot_work_or_would_be_ignored_is_refused() {
         url "url": "s3://key:secret@events"
         url "url": "s3://events/a/../b"
         compression "format": "parquet", "compression": "gzip"
+        file_permissions "url": "s3://events", "file_permissions": "0640"
         max_records "max_records": 0
         region_name "region_name": "eu-west-1"
         endpoint_url "url": "s3://events", "endpoint_url": "http://a.invalid"

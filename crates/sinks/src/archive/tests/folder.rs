@@ -12,8 +12,8 @@ use nats_sink_model::sink::suite::Destination;
 use nats_sink_model::sink::{Outcome, Sink, SinkConfig, SinkContext, WriteError, async_trait};
 
 use crate::archive::{ArchiveConfig, ArchiveReader, ArchivedRecord};
-use crate::shared::disk::Tree;
 use crate::shared::disk::scratch::Scratch;
+use crate::shared::disk::{Modes, Tree};
 
 const FORMATS: [&str; 4] = [
     r#""format": "jsonl""#,
@@ -42,7 +42,9 @@ impl Folder {
     }
 
     fn data_files(&self) -> Vec<String> {
-        Tree::new(self.root()).list("", "a", usize::MAX).unwrap()
+        Tree::new(self.root(), Modes::PRIVATE)
+            .list("", "a", usize::MAX)
+            .unwrap()
     }
 
     async fn write(&self, records: impl IntoIterator<Item = Record>) -> Vec<Outcome> {
@@ -109,7 +111,9 @@ fn payload_bytes(record: &ArchivedRecord) -> Vec<u8> {
 }
 
 mod jsonl {
-    nats_sink_model::sink_suite!(super::Folder::new(r#""payload_mode": "json_only""#));
+    nats_sink_model::sink_suite!(super::Folder::new(
+        r#""format": "jsonl", "payload_mode": "json_only""#
+    ));
 }
 
 mod parquet {
@@ -119,7 +123,7 @@ mod parquet {
 }
 
 #[tokio::test]
-async fn every_format_gives_back_every_payload_and_says_where_spacing_was_dropped() {
+async fn every_format_gives_back_every_payload_and_notes_the_spacing_that_a_line_drops() {
     let deep = "[".repeat(1000) + &"]".repeat(1000);
     let bodies: [&[u8]; 9] = [
         br#"{"z": 0.10,"big":18446744073709551616,"nul":"\u0000","payload":1e400}"#,
@@ -143,6 +147,8 @@ async fn every_format_gives_back_every_payload_and_says_where_spacing_was_droppe
             let expected = if is_exact { body } else { br#"{"a":1}"# };
             assert_eq!(payload_bytes(record), expected, "{format}");
             assert_eq!(record.columns.get("payload_exact"), Some(&is_exact.into()));
+            let note = record.columns.get("storage").unwrap().get("white_space");
+            assert_eq!(note, (!is_exact).then(|| " 5\n".into()).as_ref());
         }
     }
 }
@@ -256,7 +262,10 @@ async fn a_batch_of_bad_records_makes_no_file() {
         outcomes[..],
         [Outcome::Rejected(_), Outcome::Rejected(_)]
     ));
-    assert_eq!(Tree::new(folder.root()).list("", "", 1), Ok(Vec::new()));
+    assert_eq!(
+        Tree::new(folder.root(), Modes::PRIVATE).list("", "", 1),
+        Ok(Vec::new())
+    );
 }
 
 #[tokio::test]

@@ -2,3 +2,4 @@ mod config;
 mod folder;
 mod memory;
 mod protocol;
+mod schema;

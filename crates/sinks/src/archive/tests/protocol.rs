@@ -12,7 +12,10 @@ use nats_sink_model::sink::{Outcome, WriteError, async_trait};
 use super::memory::{Fate, MemoryStore};
 use crate::archive::commit::{Encoded, Encoder, commit};
 use crate::archive::config::Partition;
+use crate::archive::format::FileKind;
+use crate::archive::index::Entry;
 use crate::archive::log::{Log, STAGED_LIFETIME_COMMITS};
+use crate::archive::schema::Schema;
 
 /// Messages are numbered. From this one on, they belong to a stream that was made anew.
 const RECREATED_AT: u64 = 1_000_000;
@@ -34,11 +37,14 @@ impl Encoder for Ids {
         Partition::Day
     }
 
-    fn extension(&self) -> &'static str {
-        ".ids"
+    async fn schema_after(&self, _: &Entry) -> Result<Schema, WriteError> {
+        Ok(Schema {
+            kind: FileKind::Parquet,
+            field_types: Default::default(),
+        })
     }
 
-    async fn encode(&self, records: Vec<Arc<Record>>) -> Result<Encoded, WriteError> {
+    async fn encode(&self, _: FileKind, records: Vec<Arc<Record>>) -> Result<Encoded, WriteError> {
         let ids = Vec::from_iter(records.iter().flat_map(|record| record.payload().text()));
         Ok(Encoded {
             content: format!("[{}]", ids.join(",")).into(),
@@ -106,7 +112,7 @@ impl Archive {
     /// What a glob finds, sorted. Half a file does not parse.
     fn visible(&self) -> Vec<u64> {
         let world = self.store.world();
-        let files = (world.objects.iter()).filter(|(key, _)| key.ends_with(".ids"));
+        let files = (world.objects.iter()).filter(|(key, _)| key.ends_with(".parquet"));
         let parse = |content| serde_json::from_slice::<Vec<u64>>(content).expect(&self.case);
         let mut ids = Vec::from_iter(files.flat_map(|(_, content)| parse(content)));
         ids.sort_unstable();

@@ -1,8 +1,7 @@
 //! The group commit for directories: fill each under a hidden name, sync them together, rename.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -57,7 +56,7 @@ pub(super) fn commit<B: Bundle>(store: &Store, bundles: &[B]) -> Vec<Placement<B
     };
     let (mut states, mut handles, mut descriptors) = (Vec::new(), Vec::new(), 0);
     for bundle in bundles {
-        states.push(stage(&root.path, bundle).map(|(state, opened)| {
+        states.push(stage(&root, bundle).map(|(state, opened)| {
             descriptors += 1 + opened.files.len();
             handles.push(opened);
             state
@@ -82,16 +81,15 @@ pub(super) fn commit<B: Bundle>(store: &Store, bundles: &[B]) -> Vec<Placement<B
     named.into_iter().map(confirm).collect()
 }
 
-fn stage<B: Bundle>(root: &Path, bundle: &B) -> io::Result<(State<B::Found>, Handles)> {
-    if let Some((found, handles)) = find(&root.join(bundle.name(0)), bundle)? {
+fn stage<B: Bundle>(root: &Folder, bundle: &B) -> io::Result<(State<B::Found>, Handles)> {
+    if let Some((found, handles)) = find(&root.path.join(bundle.name(0)), bundle)? {
         return Ok((State::Found(found), handles));
     }
-    let path = root.join(litter::hidden_name());
-    DirBuilder::new().mode(0o700).create(&path)?;
+    let path = root.path.join(litter::hidden_name());
+    root.modes.create_directory(&path)?;
     let hidden = Hidden(Some(path.clone()));
     let write = |(name, content): (&str, Bytes)| {
-        let mut options = OpenOptions::new();
-        let mut file = (options.write(true).create_new(true).mode(0o644)).open(path.join(name))?;
+        let mut file = root.modes.create_file(&path.join(name))?;
         file.write_all(&content)?;
         Ok(Arc::new(file))
     };
@@ -204,6 +202,7 @@ mod tests {
                 root: root.path().into(),
                 create_root: false,
                 fsync: true,
+                modes: crate::shared::disk::Modes::PRIVATE,
                 depth: 0,
             });
             store.syncer = Some(syncer);

@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use rustix::fd::AsFd;
 use rustix::fs::{CWD, Mode, OFlags};
 
-use super::{DiskError, StoreOptions};
+use super::{DiskError, Modes, StoreOptions};
 
 /// Tells one file or directory from another. Inode numbers are reused at once, hence the time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +37,7 @@ pub(super) struct Folder {
     pub handle: Arc<File>,
     pub inode: Inode,
     pub path: PathBuf,
+    pub modes: Modes,
 }
 
 impl Folder {
@@ -60,6 +61,7 @@ impl Folder {
             handle,
             inode,
             path,
+            modes: options.modes,
         }))
     }
 
@@ -88,7 +90,8 @@ fn create(options: &StoreOptions, path: &Path) -> Result<(), DiskError> {
     if !options.create_root && !options.root.exists() {
         return Err(DiskError::no_root(&options.root));
     }
-    fs::create_dir_all(path).map_err(|cause| DiskError::new("create the directory", path, &cause))
+    (options.modes.create_directories(&options.root, path))
+        .map_err(|cause| DiskError::new("create the directory", path, &cause))
 }
 
 /// The root may be a symbolic link. One below it must stay inside.

@@ -11,6 +11,7 @@ mod fill;
 mod folder;
 mod group;
 mod litter;
+mod modes;
 mod outcomes;
 #[cfg(test)]
 pub(crate) mod scratch;
@@ -29,6 +30,7 @@ pub(crate) use error::DiskError;
 pub(crate) use examine::examine_directory;
 use folder::{Anchored, Folder};
 use group::Group;
+pub(crate) use modes::Modes;
 use nats_sink_model::sink::Examined;
 pub(crate) use outcomes::{Answers, Earlier, stem_for, unkeyed_stem_for};
 use staged::Staged;
@@ -88,6 +90,7 @@ pub(crate) struct StoreOptions {
     pub root: PathBuf,
     pub create_root: bool,
     pub fsync: bool,
+    pub modes: Modes,
     /// How many directories deep entries lie below the root, which is how far litter is sought.
     pub depth: usize,
 }

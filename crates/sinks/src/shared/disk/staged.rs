@@ -27,12 +27,14 @@ impl Staged {
         let name = litter::hidden_name();
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let file = rustix::fs::openat(&folder.handle, &name, flags, Mode::RUSR | Mode::WUSR)?;
-        Ok(Self {
+        let staged = Self {
             folder: Arc::clone(folder),
             file: Arc::new(file.into()),
             name,
             is_renamed: false,
-        })
+        };
+        folder.modes.widen_file(&staged.file)?;
+        Ok(staged)
     }
 
     pub fn write(folder: &Arc<Folder>, content: &[u8]) -> io::Result<Self> {
@@ -118,7 +120,7 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::shared::disk::StoreOptions;
+    use crate::shared::disk::{Modes, StoreOptions};
 
     #[test]
     fn each_way_of_naming_takes_a_free_name_and_spares_a_taken_one() {
@@ -133,6 +135,7 @@ mod tests {
                 root: root.path().into(),
                 create_root: false,
                 fsync: false,
+                modes: Modes::PRIVATE,
                 depth: 0,
             };
             let folder = Folder::open(&options, "").unwrap();

@@ -47,6 +47,7 @@ fn store(scratch: &TempDir, syncer: Syncer) -> Store {
         root: scratch.path().join("root"),
         create_root: true,
         fsync: true,
+        modes: Modes::PRIVATE,
         depth: 2,
     });
     store.syncer = Some(syncer);

@@ -12,7 +12,7 @@ use nats_sink_model::sink::Examined;
 
 use super::folder::{Anchored, Folder};
 use super::syncs::Syncer;
-use super::{DiskError, StoreOptions};
+use super::{DiskError, Modes, StoreOptions};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Linked {
@@ -28,12 +28,13 @@ pub(crate) struct Tree {
 }
 
 impl Tree {
-    pub fn new(root: PathBuf) -> Self {
+    pub fn new(root: PathBuf, modes: Modes) -> Self {
         Self {
             options: StoreOptions {
                 root,
                 create_root: true,
                 fsync: true,
+                modes,
                 depth: 0,
             },
             anchored: Anchored::default(),
@@ -47,7 +48,7 @@ impl Tree {
     /// Creates a file and syncs its content, but not its name.
     pub fn write(&self, name: &str, content: &[u8]) -> Result<(), DiskError> {
         self.folder_of(name)?;
-        let written = File::create_new(self.path(name)).and_then(|mut file| {
+        let written = (self.options.modes.create_file(&self.path(name))).and_then(|mut file| {
             file.write_all(content)?;
             file.sync_data()
         });
@@ -170,7 +171,7 @@ mod tests {
     #[test]
     fn pages_of_a_listing_give_every_file_once_and_in_order() {
         let root = tempfile::tempdir().unwrap();
-        let tree = Tree::new(root.path().into());
+        let tree = Tree::new(root.path().into(), Modes::PRIVATE);
         let names = ["a-b", "a/b/c", "a/b/d", "a/e", "a0", "c", "d", "e/f"];
         names.iter().for_each(|name| tree.write(name, b"").unwrap());
         fs::create_dir_all(root.path().join("a/a/empty")).unwrap();

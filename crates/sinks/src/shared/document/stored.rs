@@ -6,8 +6,8 @@ use std::io::{self, Read};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use flate2::read::GzDecoder;
-use nats_sink_model::json::{Json, Style, WriteJson};
-use nats_sink_model::record::{Record, StoredPayload, Timestamp};
+use nats_sink_model::json::{Json, Style, WriteJson, on_one_line};
+use nats_sink_model::record::{PayloadFormat, Record, StoredPayload, Timestamp};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -41,10 +41,16 @@ pub(crate) fn is_payload_of(object: &[u8], record: &Record, payload: StoredPaylo
             return digest == record.secret_sha256().to_string();
         }
     }
-    // nats-sinks stores the canonical form.
     let ours = payload.to_json(Style::CANONICAL);
-    let canonical = || Json::parse(ours.as_bytes()).map(|tree| tree.to_json(Style::CANONICAL));
-    *text == *ours.as_bytes() || canonical().is_ok_and(|ours| *text == *ours.as_bytes())
+    // nats-sinks stores the canonical form, and 0.1.0 stored JSON without some of its white space.
+    let canonical = |json: &[u8]| Some(Json::parse(json).ok()?.to_json(Style::CANONICAL));
+    let is_form_of = |json: &[u8]| canonical(json).is_some_and(|it| *text == *it.as_bytes());
+    let sent = record.payload();
+    let has_the_tokens = |sent: &str| text.as_ref() == on_one_line(sent).as_bytes();
+    *text == *ours.as_bytes()
+        || is_form_of(ours.as_bytes())
+        || sent.format() == PayloadFormat::Json
+            && (is_form_of(sent.bytes()) || sent.text().is_some_and(has_the_tokens))
 }
 
 fn unpacked(bytes: &[u8]) -> Option<Cow<'_, [u8]>> {

@@ -22,6 +22,15 @@ section! {
         r#type: FieldType,
         /// Whether a message is refused when the value is missing or null.
         required: bool = false,
+        /// Must be true for a value from a payload that `encryption` encrypts. It is then read
+        /// from the plaintext, and stored unencrypted.
+        in_clear: bool = false,
+    }
+}
+
+impl FieldConfig {
+    pub fn reads_payload(&self) -> bool {
+        matches!(self.from, FieldSource::Payload(_))
     }
 }
 

@@ -22,7 +22,7 @@ impl FieldType {
             Some(b'"') if !json.contains('\\') => self.read_text(json.trim_matches('"')),
             Some(b'"') => match Json::parse(json.as_bytes()) {
                 Ok(Json::String(text)) => self.read_text(&text),
-                _ => Err("is not valid JSON"),
+                _ => Err("has half a surrogate pair, which is no text; json keeps it"),
             },
             _ if matches!(self, Self::Timestamp | Self::Date) => Err("is not ISO 8601 text"),
             _ => self.read_text(json),

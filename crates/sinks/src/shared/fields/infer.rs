@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use nats_sink_model::json::Json;
+use nats_sink_model::record::Payload;
 
 use super::digits::Digits;
 use super::extract::MAX_FIELDS;
-use super::{FieldType, JsonPath, Step};
+use super::{FieldType, JsonPath, lenient};
 
 /// An object that lies deeper becomes one `json` field.
 const MAX_DEPTH: usize = 3;
@@ -27,7 +28,8 @@ struct Seen {
     has_number: bool,
     has_boolean: bool,
     has_object: bool,
-    has_container: bool,
+    /// It has held a value that only the type `json` takes.
+    needs_json: bool,
     whole_digits: i64,
     decimals: i64,
     /// How many decimals the first number was written with, and whether another differed.
@@ -40,7 +42,7 @@ impl Seen {
         let (text, kinds) = match value {
             Json::Null => return,
             Json::Bool(_) => return self.has_boolean = true,
-            Json::Array(_) | Json::Object(_) => return self.has_container = true,
+            Json::Array(_) | Json::Object(_) => return self.needs_json = true,
             Json::String(text) => {
                 self.has_text = true;
                 (text.as_str(), OF_TEXT)
@@ -77,7 +79,7 @@ impl Seen {
     fn kind(&self) -> Option<FieldType> {
         let fits = |kind: &FieldType| !self.ruled_out.contains(kind);
         Some(match (self.has_text, self.has_number, self.has_boolean) {
-            _ if self.has_container => FieldType::Json,
+            _ if self.needs_json => FieldType::Json,
             (false, false, false) => return None,
             _ if self.has_object => FieldType::Json,
             (true, false, false) => OF_TEXT.into_iter().find(fits).unwrap_or(FieldType::Text),
@@ -117,11 +119,13 @@ pub struct Inference {
 }
 
 impl Inference {
-    pub fn observe(&mut self, payload: &Json) {
-        self.visit(&mut JsonPath::default(), payload);
+    /// Returns false for a payload that is not JSON.
+    pub fn observe(&mut self, payload: &Payload) -> bool {
+        let value = lenient::value_of(payload);
+        (value.map(|value| self.visit(&mut JsonPath::default(), value))).is_ok()
     }
 
-    fn visit(&mut self, path: &mut JsonPath, value: &Json) {
+    fn visit(&mut self, path: &mut JsonPath, value: &str) {
         if !self.positions.contains_key(path) {
             if self.paths.len() == MAX_PATHS {
                 return;
@@ -130,12 +134,15 @@ impl Inference {
             self.paths.push((path.clone(), Seen::default()));
         }
         let seen = &mut self.paths[self.positions[path]].1;
-        let Some(members) = value.as_object().filter(|_| path.0.len() < MAX_DEPTH) else {
-            return seen.note(value);
-        };
+        if !value.starts_with('{') || path.0.len() == MAX_DEPTH {
+            return match Json::parse(value.as_bytes()) {
+                Ok(value) => seen.note(&value),
+                Err(_) => seen.needs_json = true,
+            };
+        }
         seen.has_object = true;
-        for (key, member) in members {
-            path.0.push(Step::Key(key.clone()));
+        for (step, member) in lenient::children(value) {
+            path.0.push(step);
             self.visit(path, member);
             path.0.pop();
         }

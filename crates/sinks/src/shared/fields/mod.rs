@@ -5,6 +5,7 @@ mod convert;
 mod digits;
 mod extract;
 mod infer;
+mod lenient;
 mod path;
 mod scan;
 mod value;
@@ -13,7 +14,7 @@ pub use config::{FieldConfig, FieldName, FieldSource};
 pub use extract::Fields;
 pub use infer::Inference;
 pub use path::{JsonPath, Step};
-pub(crate) use scan::Scanner;
+pub(crate) use scan::{Scanner, Unreadable};
 pub use value::{Date, Decimal, FieldType, Value};
 
 #[cfg(test)]

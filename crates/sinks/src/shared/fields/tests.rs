@@ -124,18 +124,71 @@ fn a_value_that_would_be_rounded_or_cut_is_refused_by_the_name_of_its_field() {
 #[test]
 fn a_required_field_says_why_it_is_missing() {
     let mut fields = fields(&[("$.v", "text")]);
-    let mut sealed = Record::sample(1, "a", "{}");
-    sealed.seal(r#"{"v":"envelope"}"#.into());
-    assert_eq!(fields.extract(&sealed).unwrap(), [Value::Null]);
     fields.require(0);
-    for (record, why) in [
-        (sealed, "encrypted"),
-        (Record::sample(1, "a", r#"{"v":1,"v":2}"#), "not JSON"),
-        (Record::sample(1, "a", r#"{"v":null}"#), "missing or null"),
+    let refusal = fields.extract(&Record::sample(1, "a", r#"{"v":null}"#));
+    assert!((refusal.unwrap_err().reason.as_str()).ends_with("missing or null"));
+}
+
+#[test]
+fn an_oddity_elsewhere_leaves_a_field_its_value() {
+    let deep = "[".repeat(100_000) + &"]".repeat(100_000);
+    let fields = fields(&[("$.t.v", "integer"), ("$.l[1]", "text")]);
+    for oddity in [
+        r#""pod":"a","pod":"b""#,
+        r#""note":"nice \ud83d""#,
+        r#""\udc00" : [ ] "#,
+        r#""l":[1,"\u0078"]"#,
+        r#""t":{"v":7,"v":7,"w":{}}"#,
+        &format!(r#""deep":{deep}"#),
     ] {
-        let reason = fields.extract(&record).unwrap_err().reason;
-        assert!(reason.as_str().ends_with(why), "{reason}");
+        for mark in ["", "\u{feff}"] {
+            let body = format!("{mark} {{ {oddity}, \"t\" : {{\"v\": 7}}, \"l\":[0 , \"x\"]}}\n");
+            let values = fields.extract(&Record::sample(1, "a", body));
+            assert_eq!(values.unwrap(), [7.into(), "x".into()], "{oddity:.40}");
+        }
     }
+}
+
+#[test]
+fn a_value_that_is_ambiguous_or_unreadable_is_refused_with_that_cause() {
+    let fields = fields(&[("subject:1", "text"), ("$.w", "text"), ("$.t.v", "text")]);
+    let cases: [(&[u8], _, _); 8] = [
+        (br#"{"t":{"v":"secret","v":8}}"#, "f2", "repeated"),
+        (br#"{"t":{"v":7},"t":{}}"#, "f2", "repeated"),
+        (br#"{"w":"secret\ud83d"}"#, "f1", "surrogate"),
+        (br#"{"w":1,"x":NaN}"#, "f1", "not JSON"),
+        (br#"{"w":1} secret"#, "f1", "not JSON"),
+        (b"secret", "f1", "not JSON"),
+        (b"{\"x\":\"\xff\"}", "f1", "not UTF-8"),
+        (b"", "f1", "empty"),
+    ];
+    for (body, field, cause) in cases {
+        let refusal = fields.extract(&Record::sample(1, "a", body));
+        let reason = refusal.unwrap_err().reason.to_string();
+        assert!(reason.starts_with(&format!("field {field} ")), "{reason}");
+        assert!(
+            reason.contains(cause) && !reason.contains("secret"),
+            "{reason}"
+        );
+    }
+}
+
+#[test]
+fn an_odd_value_of_a_json_field_is_wrapped_as_text() {
+    for odd in [r#"{"a":1,"a":2}"#, r#"["\ud83d"]"#] {
+        let stored = Json::parse(read("json", odd).unwrap().unwrap().as_bytes()).unwrap();
+        assert_eq!(stored.get("payload"), Some(&odd.into()));
+    }
+}
+
+#[test]
+fn fields_are_inferred_from_odd_payloads_too() {
+    let body = "\u{feff}{\"v\":7,\"pod\":\"a\",\"pod\":\"a\",\"note\":\"\\ud83d\"}";
+    let mut inference = Inference::default();
+    assert!(inference.observe(&body.into()) && !inference.observe(&"NaN".into()));
+    let fields = Fields::from_json(&Json::array(inference.fields([]).0).to_string()).unwrap();
+    let values = fields.extract(&Record::sample(1, "a", body)).unwrap();
+    assert_eq!(values[..2], [7.into(), "a".into()]);
 }
 
 #[test]
@@ -167,7 +220,7 @@ fn inferred_fields_fit_every_payload_of_the_sample() {
     ];
     let mut inference = Inference::default();
     for payload in sample {
-        inference.observe(&Json::parse(payload.as_bytes()).unwrap());
+        assert!(inference.observe(&payload.into()));
     }
     let (entries, _) = inference.fields(["SUBJECT".to_owned()]);
     let fields = Fields::from_json(&Json::array(entries).to_string()).unwrap();

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
-use nats_sink_model::record::{ErrorType, Payload, Record, Rejection, Timestamp};
+use nats_sink_model::record::{ErrorType, Record, Rejection, Timestamp};
 
 use super::{
     Column, EventTable, Field, FieldPath, Identifier, KeyRule, KeySource, Layout, OnConflict, Row,
     Stamp, Table, Tables, WriteMode,
 };
 use crate::shared::document::Storage;
-use crate::shared::fields::{FieldType, JsonPath, Scanner, Step, Value};
+use crate::shared::fields::{FieldType, JsonPath, Scanner, Step, Unreadable, Value};
 use crate::shared::setting::trim;
 
 const STAMP: [Field; 3] = [
@@ -50,12 +50,11 @@ impl Events {
             KeySource::MessageId if id.is_none() => {
                 "idempotency.strategy is message_id, but the message has no Nats-Msg-Id".into()
             }
-            KeySource::PayloadField(path) => {
-                match key_in(record.payload(), &self.key_scanners[table]) {
-                    Some(key) => return Ok(key.into()),
-                    None => no_key_at(path),
-                }
-            }
+            KeySource::PayloadField(path) => match key_in(record, &self.key_scanners[table]) {
+                Ok(Some(key)) => return Ok(key.into()),
+                Ok(None) => no_key_at(path),
+                Err(why) => format!("idempotency.payload_field {path} cannot be read: {why}"),
+            },
             _ => return Ok(id.into()),
         };
         Err(Rejection::new(ErrorType::Validation, problem))
@@ -75,11 +74,19 @@ fn key_scanner(table: &EventTable) -> Scanner {
     scanner
 }
 
-/// Spelt as Python does, so that it matches the keys that nats-sinks has stored.
-fn key_in(payload: &Payload, scanner: &Scanner) -> Option<String> {
+fn key_in(record: &Record, scanner: &Scanner) -> Result<Option<String>, Unreadable> {
+    // A key has no `in_clear`, so it must not use the plaintext that is kept for fields.
+    if record.is_sealed() {
+        return Err(Unreadable::Encrypted);
+    }
     let mut found = [None];
-    scanner.scan(payload, &mut found);
-    match Json::parse(found[0]?.as_bytes()).ok()? {
+    scanner.scan(record, &mut found)?;
+    Ok(found[0].and_then(spell_key))
+}
+
+/// Spelt as Python does, so that it matches the keys that nats-sinks has stored.
+fn spell_key(json: &str) -> Option<String> {
+    match Json::parse(json.as_bytes()).ok()? {
         Json::String(text) => Some(trim(&text).to_owned()).filter(|key| !key.is_empty()),
         Json::Number(number) => Some(number.canonical().to_string()),
         Json::Bool(truth) => Some(if truth { "True" } else { "False" }.into()),

@@ -1,0 +1,110 @@
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::{field, publish};
+use crate::sql::store::Store;
+use crate::support::{Config, Rig, files_under};
+
+const BODIES: [&str; 2] = [r#"{"v":7,"pin":"marker"}"#, r#"{"v":"marker"}"#];
+
+fn key() -> String {
+    "A".repeat(43) + "="
+}
+
+fn encrypting(config: Config) -> Config {
+    config.merge(json!({"encryption": {"enabled": true, "key_b64": key()}}))
+}
+
+fn in_clear(kind: &str) -> Value {
+    json!({"fields": [{"name": "v", "from": "$.v", "type": kind, "in_clear": true}]})
+}
+
+#[tokio::test]
+async fn a_field_is_refused_only_if_an_encrypted_payload_can_reach_it() {
+    let route =
+        |subject, sink| json!({"name": sink, "match": {"subject": subject}, "targets": [sink]});
+    let rule = |subject, enabled| json!({"subject": subject, "enabled": enabled});
+    let to_table = json!([route("orders.>", "table")]);
+    let apart = json!([route("*.card", "files"), route("orders.>", "table")]);
+    for (by_default, rules, routes, is_refused) in [
+        (true, json!([]), &to_table, true),
+        (true, json!([]), &apart, true),
+        (true, json!([rule("orders.>", false)]), &to_table, false),
+        (false, json!([rule("*.card", true)]), &to_table, true),
+        (false, json!([rule("*.card", true)]), &apart, false),
+        (false, json!([rule("users.>", true)]), &to_table, false),
+    ] {
+        let table = json!({"type": "sqlite", "path": "a.db", "fields": [field("v", "text")]});
+        let config = Config::new("nats://127.0.0.1:1").merge(json!({
+            "encryption": {"enabled": by_default, "key_b64": key(), "rules": rules},
+            "sink": {"type": "fanout", "directory": null},
+            "sinks": {"table": table, "files": {"type": "file", "directory": "out"}},
+            "routing": {"enabled": true, "routes": routes},
+        }));
+        let run = config.command("validate").finish().await;
+        let verdict = (run.code != Some(0), run.log().contains("in_clear"));
+        assert_eq!(
+            verdict,
+            (is_refused, is_refused),
+            "{rules} {routes} {run:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn only_the_field_that_says_in_clear_leaves_an_encrypted_payload() {
+    let (rig, store) = (Rig::start().await, Store::sqlite());
+    publish(&rig, &BODIES).await;
+    let single = encrypting(store.worker_config(&rig, in_clear("integer")));
+    let files = json!({"type": "file", "directory": single.output()});
+    let route = json!({"name": "all", "match": {"subject": ">"}, "targets": ["table", "files"]});
+    let mut config = single.clone().merge(json!({
+        "sinks": {"table": single.json["sink"], "files": files},
+        "routing": {"enabled": true, "routes": [route]},
+        "logging": {"level": "DEBUG"},
+    }));
+    config.json["sink"] = json!({"type": "fanout"});
+    let mut everything = config.drain().await.log();
+    assert_eq!(store.select("v").await, ["7"]);
+    let letters = rig.dead_letters().await;
+    assert_eq!(letters.len(), 1);
+    let read = |path| fs::read_to_string(path).unwrap();
+    everything.extend(files_under(&config.output()).into_iter().map(read));
+    everything.extend(store.select("payload_json, metadata_json").await);
+    everything += &String::from_utf8_lossy(&letters[0].payload);
+    // The second is the start of either body in base64.
+    assert!(!everything.contains("marker") && !everything.contains("eyJ2Ij"));
+
+    let verify = || single.command("verify").arg("--against-stream");
+    verify().finish().await.expect_code(0);
+}
+
+#[tokio::test]
+async fn a_redrive_and_a_replay_fill_a_field_in_clear() {
+    let rig = Rig::start().await;
+    publish(&rig, &BODIES).await;
+    let refusing = Store::sqlite();
+    encrypting(refusing.worker_config(&rig, in_clear("date")))
+        .drain()
+        .await;
+    for way in ["dlq redrive", "replay"] {
+        let store = Store::sqlite();
+        let config = encrypting(store.worker_config(&rig, in_clear("text")));
+        let command = match way {
+            "replay" => config
+                .command(way)
+                .args(["--start-sequence=1", "--execute"]),
+            _ => config.command(way).arg("--execute"),
+        };
+        command.finish().await.expect_code(0);
+        assert_eq!(store.select("v").await, ["7", "marker"], "{way}");
+        assert!(
+            !store
+                .select("payload_json")
+                .await
+                .concat()
+                .contains("marker")
+        );
+    }
+}

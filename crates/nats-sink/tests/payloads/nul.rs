@@ -1,0 +1,86 @@
+use serde_json::json;
+
+use super::{assert_bodies_come_back, field, publish};
+use crate::sql::servers;
+use crate::sql::store::Store;
+use crate::support::{Rig, nats_sink};
+
+const BODIES: [&str; 5] = [
+    r#"{"id":1,"o":{"id":1,"text":"\\u0000"}}"#,
+    r#"{"id":2,"o":{"note":"a\u0000b"}}"#,
+    r#"{"id":3,"o":{"\u0000":1}}"#,
+    r#"{"id":4,"o":{"note":"\ud83d"}}"#,
+    "\0\0\0\0\x01\x04x1\n",
+];
+
+async fn rig() -> Rig {
+    let rig = Rig::start().await;
+    publish(&rig, &BODIES).await;
+    (rig.js
+        .publish_with_headers("orders.new", &[("X-Tag", "a\0b")], "{}"))
+    .await;
+    rig
+}
+
+#[tokio::test]
+async fn a_nul_leaves_every_json_column_of_postgres_queryable() {
+    let Some(store) = Store::on(servers::postgres()).await else {
+        return;
+    };
+    let rig = rig().await;
+    let config = store.worker_config(&rig, json!({}));
+    let config = config.merge(json!({"custody": {"enabled": true}}));
+    config.drain().await.expect_code(0);
+    let ids = "concat(payload_json->>'id', headers_json->>'id', metadata_json::jsonb->>'id')";
+    assert_eq!(store.select(ids).await, ["1", "", "", "", "", ""]);
+    assert_bodies_come_back(&config, &BODIES).await;
+}
+
+#[tokio::test]
+async fn a_nul_leaves_a_json_field_queryable() {
+    let Some(store) = Store::on(servers::postgres()).await else {
+        return;
+    };
+    let rig = Rig::start().await;
+    publish(&rig, &BODIES[..4]).await;
+    let fields = json!({"fields": [field("id", "integer"), field("o", "json")]});
+    let config = store.worker_config(&rig, fields);
+    config.drain().await.expect_code(0);
+    assert_eq!(
+        store.select("id, o->>'id', o->>'payload'").await,
+        [
+            "1|1|NULL",
+            r#"2|NULL|{"note":"a\u0000b"}"#,
+            r#"3|NULL|{"\u0000":1}"#,
+            r#"4|NULL|{"note":"\ud83d"}"#,
+        ]
+    );
+}
+
+#[tokio::test]
+async fn a_nul_leaves_an_ingested_table_queryable() {
+    let Some(store) = Store::on(servers::postgres()).await else {
+        return;
+    };
+    let (rig, server) = (rig().await, store.server());
+    let (port, database, table) = (server.port, server.database, store.table());
+    let destination = format!("postgres://sink:dummy%20p%40ss%2Fword@127.0.0.1:{port}/{database}");
+    let ingest = nats_sink([
+        "ingest",
+        "--source-uri",
+        &rig.server.url(),
+        "--source-table=ORDERS",
+    ])
+    .args([
+        "--dest-uri",
+        &destination,
+        "--dest-table",
+        &format!("public.{table}"),
+    ]);
+    ingest.finish().await.expect_code(0);
+    let sequence = "coalesce((nats->>'stream_sequence')::bigint, 6)";
+    (store.execute("ALTER TABLE @ ADD stream_sequence bigint")).await;
+    (store.commit(&format!("UPDATE @ SET stream_sequence = {sequence}"))).await;
+    assert_eq!(store.select("data->>'id'").await[..2], ["1", "NULL"]);
+    assert_eq!(store.select("data #>> '{}'").await[..4], BODIES[..4]);
+}

@@ -1,0 +1,81 @@
+//! What a file shows of the types that its fields had when it was written.
+
+use bytes::Bytes;
+use nats_sink_model::json::Json;
+
+use super::{FileKind, jsonl, parquet};
+use crate::shared::fields::{FieldConfig, FieldType, Value};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::archive) enum Evidence {
+    /// The file lacks the field, has only nulls in it, or is damaged.
+    None,
+    Same,
+    /// Another type, by its name or by what its values look like.
+    Other(String),
+}
+
+/// One answer for each of `fields`.
+pub(in crate::archive) fn survey(
+    kind: FileKind,
+    content: Bytes,
+    fields: &[FieldConfig],
+) -> Vec<Evidence> {
+    let mut evidence = vec![Evidence::None; fields.len()];
+    let position = |name: &str| (fields.iter()).position(|it| it.name.eq_ignore_ascii_case(name));
+    let FileKind::Jsonl(compression) = kind else {
+        for (name, stored) in parquet::column_types(content).unwrap_or_default() {
+            if let Some(at) = position(&name) {
+                evidence[at] = of_column(fields[at].r#type, stored);
+            }
+        }
+        return evidence;
+    };
+    let rows = jsonl::decode(compression, content).into_iter().flatten();
+    for (columns, _) in rows.flatten() {
+        for (name, value) in columns.as_object().into_iter().flatten() {
+            if let Some(at) = position(name)
+                && !value.is_null()
+                && !matches!(evidence[at], Evidence::Other(_))
+            {
+                evidence[at] = of_value(fields[at].r#type, value);
+            }
+        }
+    }
+    evidence
+}
+
+fn of_column(ours: FieldType, stored: FieldType) -> Evidence {
+    match (ours, stored) {
+        // Parquet holds both as strings.
+        (FieldType::Json, FieldType::Text) => Evidence::Same,
+        _ if ours == stored => Evidence::Same,
+        _ => Evidence::Other(stored.to_string()),
+    }
+}
+
+/// A line has no types, but each type has its own way to spell a value.
+fn of_value(ours: FieldType, stored: &Json) -> Evidence {
+    let is_spelt_as_ours = |text: &str| {
+        let respelt = ours.read_text(text).ok().as_ref().and_then(Value::to_text);
+        respelt.as_deref() == Some(text)
+    };
+    let seen = match stored {
+        Json::Number(number) if number.as_str().contains(['.', 'e', 'E']) => FieldType::Float,
+        Json::Number(_) => FieldType::Integer,
+        Json::Bool(_) => FieldType::Boolean,
+        Json::String(_) => FieldType::Text,
+        _ => FieldType::Json,
+    };
+    match (ours, stored) {
+        (
+            FieldType::Decimal { .. } | FieldType::Date | FieldType::Timestamp,
+            Json::String(text),
+        ) => match is_spelt_as_ours(text) {
+            true => Evidence::Same,
+            false => Evidence::Other("text of another form".into()),
+        },
+        _ if ours == seen || ours == FieldType::Json => Evidence::Same,
+        _ => Evidence::Other(seen.to_string()),
+    }
+}
