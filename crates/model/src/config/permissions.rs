@@ -16,6 +16,12 @@ fn parse(text: &str) -> Option<u32> {
     (mode <= 0o777).then_some(mode)
 }
 
+impl Default for FilePermissions {
+    fn default() -> Self {
+        Self(format!("{OWNER_ONLY:04o}"))
+    }
+}
+
 impl FilePermissions {
     pub fn file_mode(&self) -> u32 {
         parse(self).unwrap_or(OWNER_ONLY)

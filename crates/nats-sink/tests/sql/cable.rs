@@ -13,6 +13,8 @@ pub struct Cable {
     is_cut: watch::Sender<bool>,
     /// The next `COMMIT` reaches the server, and its answer does not come back.
     pub loses_next_commit: Arc<AtomicBool>,
+    /// The next `COMMIT` does not reach the server, which keeps the connection and its locks.
+    pub swallows_next_commit: Arc<AtomicBool>,
     _task: JoinSet<()>,
 }
 
@@ -22,16 +24,18 @@ impl Cable {
         let port = listener.local_addr().unwrap().port();
         let (is_cut, cuts) = watch::channel(false);
         let loses_next_commit = Arc::new(AtomicBool::new(false));
-        let (mut task, trap) = (JoinSet::new(), Arc::clone(&loses_next_commit));
+        let swallows_next_commit = Arc::new(AtomicBool::new(false));
+        let traps = [&loses_next_commit, &swallows_next_commit].map(Arc::clone);
+        let mut task = JoinSet::new();
         task.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                let (mut cuts, trap) = (cuts.clone(), Arc::clone(&trap));
+                let (mut cuts, traps) = (cuts.clone(), traps.clone());
                 connections.spawn(async move {
                     tokio::select! {
                         biased;
                         _ = cuts.wait_for(|is_cut| *is_cut) => {}
-                        _ = carry(client, server_port, &trap) => {}
+                        _ = carry(client, server_port, &traps) => {}
                     }
                 });
             }
@@ -40,6 +44,7 @@ impl Cable {
             port,
             is_cut,
             loses_next_commit,
+            swallows_next_commit,
             _task: task,
         }
     }
@@ -49,7 +54,8 @@ impl Cable {
     }
 }
 
-async fn carry(mut client: TcpStream, port: u16, trap: &AtomicBool) -> io::Result<()> {
+async fn carry(mut client: TcpStream, port: u16, traps: &[Arc<AtomicBool>; 2]) -> io::Result<()> {
+    let [loses, swallows] = traps;
     let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
@@ -58,8 +64,11 @@ async fn carry(mut client: TcpStream, port: u16, trap: &AtomicBool) -> io::Resul
     let requests = async {
         let mut buffer = vec![0; 1 << 16];
         while let count @ 1.. = from_client.read(&mut buffer).await? {
-            let is_commit = count < 20 && buffer[..count].windows(6).any(|it| it == b"COMMIT");
-            if is_commit && trap.swap(false, Ordering::SeqCst) {
+            let is_commit = count < 64 && buffer[..count].windows(6).any(|it| it == b"COMMIT");
+            if is_commit && swallows.swap(false, Ordering::SeqCst) {
+                return std::future::pending().await;
+            }
+            if is_commit && loses.swap(false, Ordering::SeqCst) {
                 is_committing.store(true, Ordering::SeqCst);
             }
             to_server.write_all(&buffer[..count]).await?;

@@ -22,7 +22,7 @@ async fn acknowledged(rig: &Rig) -> u64 {
     rig.consumer().await.unwrap().ack_floor.stream_sequence
 }
 
-async fn assert_test_sink_says(store: &Store, settings: Value, cause: &str) {
+pub async fn assert_test_sink_says(store: &Store, settings: Value, cause: &str) {
     let config = store.config(Config::new("nats://127.0.0.1:1"), settings);
     let log = config
         .command("test-sink")

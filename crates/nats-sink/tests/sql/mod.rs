@@ -1,7 +1,10 @@
 //! The SQL sinks against real databases. A database joins with a [`Store`] and a line below.
 
+mod blame;
 mod cable;
 mod custody;
+mod deadlines;
+mod definitions;
 mod duckdb;
 mod faults;
 mod formats;
@@ -10,6 +13,8 @@ mod keys;
 mod lineage;
 mod logins;
 mod mysql;
+mod permissions;
+mod pooler;
 mod postgres;
 mod repair;
 pub mod servers;
@@ -56,6 +61,7 @@ macro_rules! database {
                 faults::a_null_that_the_table_forbids_is_one_dead_letter,
                 faults::a_row_that_the_database_refuses_costs_only_itself,
                 faults::doctor_finds_what_is_missing_and_creates_none_of_it,
+                definitions::after_the_clock_steps_back_the_sequence_decides,
                 digits::long_numbers_keep_their_digits,
                 keys::keys_compare_as_bytes,
                 keys::the_newest_message_wins_in_whatever_order_they_come,
@@ -114,12 +120,35 @@ mysql_server!(on_mariadb, Store::on(servers::mariadb()).await);
 mysql_server!(on_mysql, Store::on(servers::mysql()).await);
 server! {
     on_postgres, Store::on(servers::postgres()).await;
+    blame::a_required_column_that_is_not_filled_is_found_before_a_write,
+    blame::a_row_that_a_trigger_refuses_or_drops_is_only_a_suspect,
+    blame::a_sequence_that_lags_or_outgrows_its_column_rejects_nothing,
+    blame::a_value_that_a_columns_type_refuses_is_rejected,
+    blame::no_words_of_a_trigger_reach_the_log,
+    blame::only_a_constraint_on_the_messages_own_values_rejects_it,
+    deadlines::a_silent_connection_is_replaced_and_its_locks_are_released,
+    deadlines::a_write_that_the_server_is_working_on_may_outlast_the_timeout,
+    definitions::a_column_that_is_narrowed_between_two_writes_rounds_nothing,
+    definitions::a_key_that_ignores_case_takes_no_other_keys_row,
+    definitions::a_padded_key_is_recognised_and_loses_no_spaces,
+    definitions::a_table_that_a_crash_empties_is_refused_unless_allowed,
+    definitions::row_level_security_is_found_before_a_write,
+    pooler::a_stronger_synchronous_commit_is_kept,
+    pooler::clients_that_share_a_session_each_fill_their_own_table,
     postgres::a_column_that_changes_its_type_under_a_running_sink_is_noticed,
     postgres::a_database_that_is_read_only_blames_no_record,
     postgres::a_sequence_that_lags_its_rows_blames_no_record,
 }
 database! {
     on_duckdb, Some(Store::duckdb());
+    blame::a_required_column_that_is_not_filled_is_found_before_a_write,
+    blame::a_sequence_that_lags_or_outgrows_its_column_rejects_nothing,
+    blame::many_bad_rows_are_all_found_in_one_write,
+    blame::only_a_constraint_on_the_messages_own_values_rejects_it,
+    definitions::a_column_that_is_narrowed_between_two_writes_rounds_nothing,
+    definitions::a_key_that_ignores_case_takes_no_other_keys_row,
+    permissions::files_are_private_unless_the_config_widens_them,
+    permissions::the_log_and_the_spill_folder_are_private_and_do_not_stay,
     keys::writers_that_race_agree_on_the_newest,
     sqlite::a_file_that_is_deleted_takes_no_more_records,
     sqlite::a_full_disk_blames_no_record,
@@ -129,6 +158,14 @@ database! {
 }
 database! {
     on_sqlite, Some(Store::sqlite());
+    blame::a_required_column_that_is_not_filled_is_found_before_a_write,
+    blame::a_row_that_a_trigger_refuses_or_drops_is_only_a_suspect,
+    blame::only_a_constraint_on_the_messages_own_values_rejects_it,
+    deadlines::a_statement_that_never_ends_is_stopped,
+    definitions::a_column_declared_as_json_rounds_no_number,
+    definitions::a_column_that_is_narrowed_between_two_writes_rounds_nothing,
+    definitions::a_key_that_ignores_case_takes_no_other_keys_row,
+    permissions::files_are_private_unless_the_config_widens_them,
     keys::writers_that_race_agree_on_the_newest,
     sqlite::a_file_that_is_deleted_takes_no_more_records,
     sqlite::a_full_disk_blames_no_record,

@@ -31,6 +31,7 @@ pub async fn a_sequence_that_lags_its_rows_blames_no_record(store: &Store) {
              ADD n text GENERATED ALWAYS AS (payload_json->>'n') STORED UNIQUE"
         );
         store.execute(&add).await;
+        sink.check().await.unwrap();
         assert_eq!(write(&*sink, &records[..3]).await, "sss");
         store.execute("SELECT setval('@_id_seq', 1, false)").await;
         let refused = sink.write(&records[3..4]).await;

@@ -210,6 +210,21 @@ impl Server {
         self.keeper = Some(keeper.spawn().unwrap());
     }
 
+    /// PgBouncer in transaction mode, with one session that has run `setup`.
+    pub fn behind_pooler(&self, program: &Path, setup: &str) -> Self {
+        let mut pooler = Self::new(self.sink_type, self.database, self.owner);
+        let settings = format!(
+            "[databases]\npostgres = host=127.0.0.1 port={} connect_query='{setup}'\n[pgbouncer]\n\
+             listen_addr = 127.0.0.1\nlisten_port = {}\nunix_socket_dir =\nauth_type = trust\n\
+             auth_file = users\npool_mode = transaction\ndefault_pool_size = 1\n",
+            self.port, pooler.port
+        );
+        pooler.save("users", format!("\"sink\" \"{PASSWORD}\"\n"));
+        pooler.save("pgbouncer.ini", settings);
+        pooler.keep("KILL", program, ["pgbouncer.ini"].into_iter());
+        pooler
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(self.folder.join("log")).unwrap_or_default()
     }

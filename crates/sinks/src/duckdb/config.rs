@@ -1,7 +1,7 @@
 //! The settings of the `duckdb` sink.
 
 use nats_sink_model::choice;
-use nats_sink_model::config::{Int, NULL};
+use nats_sink_model::config::{FilePermissions, Int, NULL};
 
 use crate::shared::sql::{DatabasePath, SqlConfig, Trimmed, sql_section};
 use crate::sqlite::NAMES;
@@ -16,6 +16,8 @@ sql_section! {
         /// The file, which `auto_create` makes if it is missing. A relative path starts at the
         /// working directory, and `~/` at the home directory.
         path: DatabasePath,
+        /// The mode of the file, its logs and its folders, where the sink makes them.
+        file_permissions: FilePermissions = "0600",
         /// Commits once this many messages are gathered.
         flush_records: Int<1, 1_000_000> = 10_000,
         /// Commits once the oldest gathered message has waited this long.

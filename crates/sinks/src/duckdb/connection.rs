@@ -1,5 +1,6 @@
 //! Loads a batch through DuckDB's appender into a temporary table, and from there in one statement.
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use nats_sink_model::sink::async_trait;
@@ -7,13 +8,26 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::binding::{Cell, Error, Instance};
 use super::dialect::{BATCH, CATALOG, Duckdb, classify, held_by};
+use super::doubts;
+use super::side_files::SideFiles;
 use crate::shared::fields::{FieldType, Value};
 use crate::shared::sql::{
     Blocking, Connection, DbError, Description, Dialect, EachRow, HeldFile, Row, StoredColumn,
     Table, TableName,
 };
 
+/// Picks one table out of a list of the catalog, by the parameters that [`place`] gives.
+const OF_TABLE: &str = "WHERE database_name = ? AND lower(schema_name) = lower(?) \
+    AND lower(table_name) = lower(?)";
+
+fn place(table: &TableName) -> [Value; 3] {
+    let schema = table.schema.as_ref().map_or("main", |name| name.as_str());
+    [CATALOG, schema, table.name.as_str()].map(Value::from)
+}
+
 pub(super) struct Session {
+    /// Declared first, so that it is dropped before the file is closed.
+    side_files: SideFiles,
     instance: Instance,
     held: HeldFile,
     /// Declared last, so that it is given up only once the file is closed.
@@ -21,20 +35,27 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(instance: Instance, held: HeldFile, _turn: OwnedMutexGuard<()>) -> Self {
+    pub fn new(
+        side_files: SideFiles,
+        instance: Instance,
+        held: HeldFile,
+        _turn: OwnedMutexGuard<()>,
+    ) -> Self {
         Self {
+            side_files,
             instance,
             held,
             _turn,
         }
     }
 
-    fn stage(&mut self, table: &Table, rows: &[Row]) -> Result<(), Error> {
-        self.instance.execute(&Duckdb.create_batch(table))?;
+    fn stage(&mut self, table: &Table, positions: &[usize], rows: &[Row]) -> Result<(), Error> {
+        self.instance
+            .execute(&Duckdb.create_batch(table, positions))?;
         let mut appender = self.instance.appender(BATCH)?;
         for row in rows {
-            for value in row.iter() {
-                match value {
+            for at in positions {
+                match &row[*at] {
                     Value::Null => appender.push(Cell::Null),
                     Value::Text(text) | Value::Json(text) => appender.push(Cell::Text(text)),
                     Value::Integer(number) => appender.push(Cell::Integer(*number)),
@@ -49,6 +70,10 @@ impl Session {
         }
         appender.finish()
     }
+}
+
+fn all(table: &Table) -> Vec<usize> {
+    (0..table.columns.len()).collect()
 }
 
 fn typed(mut row: Vec<Option<String>>) -> Vec<Value> {
@@ -88,11 +113,17 @@ async fn check_still_there(session: &Blocking<Session>) -> Result<(), DbError> {
 pub(super) struct DuckdbConnection {
     session: Blocking<Session>,
     shelf: OwnedMutexGuard<Shelf>,
+    /// The tables that are known to be as described. No other program can change them now.
+    held: HashMap<TableName, Arc<Description>>,
 }
 
 impl DuckdbConnection {
     pub fn new(session: Blocking<Session>, shelf: OwnedMutexGuard<Shelf>) -> Self {
-        Self { session, shelf }
+        Self {
+            session,
+            shelf,
+            held: HashMap::new(),
+        }
     }
 
     /// Leaves the session as good as new. Fails if an error has put its instance out of use.
@@ -107,16 +138,28 @@ impl DuckdbConnection {
         self.execute(&statements).await
     }
 
-    /// Stages `rows`, and then runs `statement`, if there is one.
+    /// The statement that would create the table.
+    async fn definition(&mut self, table: &TableName) -> Result<String, DbError> {
+        let query = format!("SELECT sql FROM duckdb_tables() {OF_TABLE}");
+        let rows = self.rows(&query, &place(table)).await?;
+        Ok((rows.first().and_then(|row| row[0].to_text())).unwrap_or_default())
+    }
+
+    fn has_collation(&self, table: &Table) -> bool {
+        (self.held.get(&table.name)).is_none_or(|it| it.version.contains(" COLLATE "))
+    }
+
+    /// Stages the columns of `rows` at these positions, and then runs `statement`, if there is one.
     async fn load(
         &self,
         table: &Arc<Table>,
+        positions: Vec<usize>,
         rows: &[Row],
         statement: Option<String>,
     ) -> Result<(), DbError> {
         let (table, rows) = (table.clone(), rows.to_vec());
         let load = move |session: &mut Session| {
-            let staged = session.stage(&table, &rows);
+            let staged = session.stage(&table, &positions, &rows);
             let loaded =
                 staged.and_then(|()| statement.map_or(Ok(()), |it| session.instance.execute(&it)));
             loaded.map_err(|error| classify(error, Some(&table)))
@@ -134,6 +177,7 @@ impl Connection for DuckdbConnection {
     async fn execute(&mut self, statement: &str) -> Result<(), DbError> {
         let statement = statement.to_owned();
         let execute = move |session: &mut Session| {
+            session.side_files.provide_log();
             (session.instance.execute(&statement)).map_err(|error| classify(error, None))
         };
         self.session.run(execute).await
@@ -156,36 +200,82 @@ impl Connection for DuckdbConnection {
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError> {
-        let schema = table.schema.as_ref().map_or("main", |name| name.as_str());
-        let place = [CATALOG, schema, table.name.as_str()].map(Value::from);
-        let of_table = "WHERE database_name = ? AND lower(schema_name) = lower(?) \
-                        AND lower(table_name) = lower(?)";
-        let columns = format!("SELECT column_name, data_type FROM duckdb_columns() {of_table}");
+        let columns = format!(
+            "SELECT column_name, data_type, NOT is_nullable, column_default IS NOT NULL \
+             FROM duckdb_columns() {OF_TABLE}"
+        );
         let keys = format!(
             "SELECT constraint_index, unnest(constraint_column_names) FROM duckdb_constraints() \
-             {of_table} AND constraint_type IN ('PRIMARY KEY', 'UNIQUE') ORDER BY 1"
+             {OF_TABLE} AND constraint_type IN ('PRIMARY KEY', 'UNIQUE') ORDER BY 1"
         );
-        let columns = self.rows(&columns, &place).await?;
-        let columns = columns
-            .iter()
-            .map(|row| StoredColumn::from_row(row, held_by));
-        let columns = columns.collect();
-        Ok(Description::of(columns, &self.rows(&keys, &place).await?))
+        let column = |row: &Vec<Value>| StoredColumn {
+            refuses_null: row[2] == Value::Boolean(true),
+            has_default: row[3] == Value::Boolean(true),
+            ..StoredColumn::from_row(row, held_by)
+        };
+        let columns = Vec::from_iter(self.rows(&columns, &place(table)).await?.iter().map(column));
+        let description = Description::of(columns, &self.rows(&keys, &place(table)).await?);
+        let version = self.definition(table).await?;
+        Ok(description.map(|it| Description { version, ..it }))
+    }
+
+    async fn hold_definition(
+        &mut self,
+        table: &Arc<Table>,
+        known: &Arc<Description>,
+    ) -> Result<(), DbError> {
+        if self.held.get(&table.name) != Some(known) {
+            if self.definition(&table.name).await? != known.version {
+                return Err(DbError::changed(table));
+            }
+            self.held.insert(table.name.clone(), Arc::clone(known));
+        }
+        Ok(())
     }
 
     async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        self.load(table, rows, Some(Duckdb.insert_batch(table)))
-            .await
+        let statement = Duckdb.insert_batch(table);
+        self.load(table, all(table), rows, Some(statement)).await
     }
 
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        self.load(table, rows, Some(Duckdb.merge_batch(table)))
-            .await
+        let statement = Duckdb.merge_batch(table, self.has_collation(table));
+        self.load(table, all(table), rows, Some(statement)).await
     }
 
     async fn find(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<Vec<Vec<Value>>, DbError> {
-        self.load(table, rows, None).await?;
-        self.rows(&Duckdb.find_batch(table), &[]).await
+        self.load(table, table.key.clone(), rows, None).await?;
+        let query = Duckdb.find_batch(table, self.has_collation(table));
+        self.rows(&query, &[]).await
+    }
+
+    async fn doubtful_rows(
+        &mut self,
+        table: &Arc<Table>,
+        rows: &[Row],
+    ) -> Result<Vec<(usize, DbError)>, DbError> {
+        let Some(description) = self.held.get(&table.name) else {
+            return Ok(Vec::new());
+        };
+        let mut doubts = doubts::about_columns(table, description);
+        let places = [place(&table.name), place(&table.name)].concat();
+        for constraint in self
+            .rows(&doubts::constraints_query(OF_TABLE), &places)
+            .await?
+        {
+            doubts.extend(doubts::about_constraint(table, &constraint));
+        }
+        self.load(table, all(table), rows, None).await?;
+        let mut found = BTreeMap::new();
+        for doubt in doubts {
+            // A rule that cannot be tried on the batch alone leaves its rows to the halving.
+            for row in self.rows(&doubt.query, &[]).await.unwrap_or_default() {
+                if let Some(at) = row[0].as_i64().and_then(|at| usize::try_from(at).ok()) {
+                    found.entry(at).or_insert_with(|| doubt.cause.clone());
+                }
+            }
+        }
+        Ok(found.into_iter().collect())
     }
 
     async fn commit(&mut self) -> Result<(), DbError> {

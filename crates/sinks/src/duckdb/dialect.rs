@@ -2,7 +2,7 @@
 
 use super::binding::Error;
 use crate::shared::fields::FieldType;
-use crate::shared::sql::{Column, DbError, Dialect, Fault, Table, TableName, join};
+use crate::shared::sql::{Column, DbError, Dialect, Fault, StoredColumn, Table, TableName, join};
 
 /// The name under which the file is attached. Its own might be that of a schema, and ambiguous.
 pub(super) const CATALOG: &str = "nats_sink_file";
@@ -39,18 +39,29 @@ impl Dialect for Duckdb {
     fn upsert_needs_unique_key(&self) -> bool {
         false
     }
+
+    fn keeps_values(&self, column: &Column, stored: &StoredColumn) -> bool {
+        match column.kind {
+            FieldType::Text if stored.type_name.starts_with("ENUM(") => true,
+            // It is the time of a load, and no message's.
+            FieldType::Timestamp if !column.is_field => true,
+            kind => stored.holds_every(kind),
+        }
+    }
 }
 
 impl Duckdb {
-    pub fn create_batch(&self, table: &Table) -> String {
-        let define = |column: &Column| {
+    /// With the columns at these positions.
+    pub fn create_batch(&self, table: &Table, positions: &[usize]) -> String {
+        let define = |at: &usize| {
+            let column = &table.columns[*at];
             format!(
                 "{} {}",
                 self.quote(&column.name),
                 self.column_type(column, table)
             )
         };
-        let columns = join(&table.columns, ", ", define);
+        let columns = join(positions, ", ", define);
         format!("CREATE OR REPLACE TEMPORARY TABLE {BATCH} ({columns})")
     }
 
@@ -59,7 +70,7 @@ impl Duckdb {
         format!("INSERT INTO {name} ({columns}) SELECT * FROM {BATCH}")
     }
 
-    pub fn merge_batch(&self, table: &Table) -> String {
+    pub fn merge_batch(&self, table: &Table, has_collation: bool) -> String {
         let assign = |at: &usize| {
             let name = self.quote(&table.columns[*at].name);
             format!("{name} = batch.{name}")
@@ -75,7 +86,7 @@ impl Duckdb {
             "MERGE INTO {} AS stored USING {BATCH} AS batch ON {} {update} \
              WHEN NOT MATCHED THEN INSERT ({}) VALUES ({})",
             self.table_name(&table.name),
-            self.same_key(table),
+            self.same_key(table, has_collation),
             self.all_names(table),
             join(&table.columns, ", ", |column| format!(
                 "batch.{}",
@@ -84,19 +95,23 @@ impl Duckdb {
         )
     }
 
-    pub fn find_batch(&self, table: &Table) -> String {
+    pub fn find_batch(&self, table: &Table, has_collation: bool) -> String {
         format!(
             "SELECT {} FROM {} AS stored SEMI JOIN {BATCH} AS batch ON {}",
             self.names(table, &table.identity()),
             self.table_name(&table.name),
-            self.same_key(table)
+            self.same_key(table, has_collation)
         )
     }
 
-    fn same_key(&self, table: &Table) -> String {
+    /// A unique key compares bytes whatever the collation, so `=` alone could match two rows.
+    fn same_key(&self, table: &Table, has_collation: bool) -> String {
         join(&table.key, " AND ", |at| {
             let name = self.quote(&table.columns[*at].name);
-            format!("stored.{name} = batch.{name}")
+            match has_collation && table.columns[*at].kind == FieldType::Text {
+                true => format!("encode(stored.{name}::VARCHAR) = encode(batch.{name})"),
+                false => format!("stored.{name} = batch.{name}"),
+            }
         })
     }
 }
@@ -115,31 +130,56 @@ pub(super) fn held_by(type_name: &str) -> Option<FieldType> {
     }
 }
 
-/// Passes on no message that can quote a value.
+/// Passes on no message that can quote a value. `table` is the one whose rows the statement held.
 pub(super) fn classify(Error(message): Error, table: Option<&Table>) -> DbError {
     let line = message.lines().next().unwrap_or_default();
     let (class, detail) = line.split_once(" Error: ").unwrap_or(("", line));
     let is_constraint = ["Constraint", "TransactionContext"].contains(&class);
     let says = |words: &[&str]| words.iter().any(|words| detail.contains(words));
-    match class {
-        "Constraint" if detail.starts_with("NOT NULL") => {
-            let column = table.and_then(|table| table.column_named_in(detail, &['.', '"']));
-            match column {
-                Some(_) => DbError::bad_row("a null where none is allowed", column),
-                // No record could fill a column that we do not write.
-                None => DbError::new(Fault::Misconfigured, format_args!("DuckDB: {detail}")),
-            }
+    let suspect = |problem: &str| DbError::new(Fault::Suspect, format_args!("DuckDB: {problem}"));
+    match (class, table) {
+        ("Constraint", Some(table)) if detail.starts_with("NOT NULL") => {
+            let column =
+                table.column_named_in(detail.rsplit('.').next().unwrap_or_default(), &['"']);
+            DbError::refused("a null where none is allowed", table, column)
         }
         _ if is_constraint && says(&["Duplicate key", "PRIMARY KEY or UNIQUE"]) => {
-            DbError::new(Fault::Conflict, "another row has the same key")
+            blame_duplicate(detail, table)
         }
-        "Constraint" => DbError::bad_row("a constraint of the table refuses the row", None),
-        "Conversion" | "Out of Range" | "Invalid Input" if table.is_some() => {
-            DbError::bad_row("a value does not fit its column's type", None)
+        _ if class == "Constraint" || (is_constraint && says(&["constraint"])) => {
+            suspect("a constraint refuses a row")
         }
-        "Binder" | "Catalog" | "Parser" | "Permission" | "Settings" => {
+        ("Conversion" | "Out of Range", _) => suspect("a value does not fit its type"),
+        ("Binder" | "Catalog" | "Parser" | "Permission" | "Settings", _) => {
             DbError::new(Fault::Misconfigured, format_args!("DuckDB: {detail}"))
         }
-        _ => DbError::new(Fault::Unavailable, format_args!("DuckDB: {line}")),
+        ("Sequence", _) => DbError::new(Fault::Misconfigured, "DuckDB: a sequence has run out"),
+        ("IO" | "Out of Memory" | "TransactionContext", _) | (_, None) => {
+            DbError::new(Fault::Unavailable, format_args!("DuckDB: {line}"))
+        }
+        ("FATAL" | "INTERNAL", _) => DbError::new(
+            Fault::Unavailable,
+            "DuckDB failed, and its file is opened again",
+        ),
+        _ => suspect("a function or a cast refused a row"),
+    }
+}
+
+/// The message quotes the key as `"a: 1, b: 2"`, unless both rows are new.
+fn blame_duplicate(detail: &str, table: Option<&Table>) -> DbError {
+    let key = detail.strip_prefix("Duplicate key \"").unwrap_or_default();
+    let mut names = key
+        .split(", ")
+        .filter_map(|part| Some(part.split_once(": ")?.0));
+    match (table, names.clone().next()) {
+        (Some(table), Some(first)) if !names.any(|name| table.fills(name)) => {
+            let problem = format_args!(
+                "the column {first} of {}, which the sink does not fill, gets values that rows \
+                 already have; if a sequence fills it, move that past the highest",
+                table.name
+            );
+            DbError::new(Fault::Misconfigured, problem)
+        }
+        _ => DbError::new(Fault::Conflict, "another row has the same key"),
     }
 }

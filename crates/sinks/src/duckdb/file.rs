@@ -1,19 +1,27 @@
 //! A DuckDB file, which as a rule is open only during a write, because it admits one process at a time.
 
 use std::collections::BTreeMap;
+use std::fs::{File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
+use nats_sink_model::config::FilePermissions;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::async_trait;
+use tempfile::TempPath;
+use tokio::sync::OwnedMutexGuard;
 
 use super::binding::{Error, Instance, Library};
 use super::connection::{DuckdbConnection, Session, Shelf};
 use super::dialect::{CATALOG, classify};
 use super::library::library;
-use crate::shared::sql::{Blocking, Connection, Database, DbError, Fault, HeldFile};
+use super::side_files::{PRIVATE_FOLDER, SideFiles, spill_folder};
+use crate::shared::sql::{
+    Blocking, Connection, Database, DbError, Fault, HeldFile, create_folders, set_mode,
+};
 
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -27,6 +35,8 @@ pub struct DuckdbFile {
     pub lock_wait: Duration,
     /// Whether to make the file and its folder if they are missing.
     pub creates: bool,
+    /// For the file and the folders that it makes.
+    pub permissions: FilePermissions,
     shelf: Arc<tokio::sync::Mutex<Shelf>>,
 }
 
@@ -40,6 +50,7 @@ impl DuckdbFile {
             memory_limit: None,
             lock_wait: Duration::MAX,
             creates: true,
+            permissions: FilePermissions::default(),
             shelf: Arc::default(),
         })
     }
@@ -54,15 +65,68 @@ impl DuckdbFile {
             (Err(error), Some(folder), Some(name))
                 if self.creates && error.kind() == io::ErrorKind::NotFound =>
             {
-                fs::create_dir_all(folder)?;
+                create_folders(folder, self.permissions.folder_mode())?;
                 Ok(folder.canonicalize()?.join(name))
             }
             (found, ..) => found,
         }
     }
 
-    fn attach(&self, path: &str) -> Result<Instance, Error> {
-        let (spill_folder, threads) = (format!("{path}.tmp"), threads().to_string());
+    /// DuckDB takes no mode and no empty file, so the file is made where no other user can open it.
+    fn create(&self, path: &Path) -> Result<(), DbError> {
+        let failed = |error| {
+            let problem = format_args!("cannot create {}: {error}", path.display());
+            DbError::new(Fault::Misconfigured, problem)
+        };
+        let folder = path.parent().unwrap_or(path);
+        let private = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(PRIVATE_FOLDER))
+            .tempdir_in(folder)
+            .map_err(failed)?;
+        let made = private.path().join("new.duckdb");
+        drop(self.attach(&made).map_err(|error| classify(error, None))?);
+        set_mode(&made, self.permissions.file_mode()).map_err(failed)?;
+        let made = TempPath::try_from_path(made).map_err(failed)?;
+        match made.persist_noclobber(path) {
+            Err(late) if late.error.kind() != io::ErrorKind::AlreadyExists => {
+                Err(failed(late.error))
+            }
+            _ => File::open(folder)
+                .and_then(|it| it.sync_all())
+                .map_err(failed),
+        }
+    }
+
+    fn start_session(self, path: &Path, turn: OwnedMutexGuard<()>) -> Result<Session, DbError> {
+        if self.creates && !path.exists() {
+            self.create(path)?;
+        }
+        let instance =
+            self.attach(path)
+                .map_err(|error| match error.0.contains("Conflicting lock") {
+                    true => {
+                        let problem = format_args!("another program has {} open", path.display());
+                        DbError::new(Fault::Contention, problem)
+                    }
+                    false => classify(error, None),
+                })?;
+        let side_files = SideFiles::of(path).map_err(|error| {
+            DbError::new(
+                Fault::Unavailable,
+                format_args!("{}: {error}", path.display()),
+            )
+        })?;
+        Ok(Session::new(
+            side_files,
+            instance,
+            HeldFile::at(self.path),
+            turn,
+        ))
+    }
+
+    fn attach(&self, path: &Path) -> Result<Instance, Error> {
+        let (spill_folder, threads) = (spill_folder(path), threads().to_string());
+        let spill_folder = spill_folder.to_string_lossy();
         let mut options = vec![
             ("autoinstall_known_extensions", "false"),
             // Without it, DuckDB 2 makes files that DuckDB 1 cannot open.
@@ -79,7 +143,7 @@ impl DuckdbFile {
         // A build without time zones has no such setting, and works in UTC.
         drop(instance.execute("SET TimeZone = 'UTC'"));
         // Without a type, a CSV or Parquet file would open as a database in memory.
-        let path = path.replace('\'', "''");
+        let path = path.to_string_lossy().replace('\'', "''");
         instance.execute(&format!(
             "ATTACH '{path}' AS {CATALOG} (TYPE duckdb); USE {CATALOG}"
         ))?;
@@ -100,15 +164,7 @@ impl DuckdbFile {
         })?;
         let turn = turns_at(&path).lock_owned().await;
         let file = self.clone();
-        Blocking::open(move || match file.attach(&path.to_string_lossy()) {
-            Ok(instance) => Ok(Session::new(instance, HeldFile::at(file.path), turn)),
-            Err(Error(message)) if message.contains("Conflicting lock") => Err(DbError::new(
-                Fault::Contention,
-                format_args!("another program has {} open", path.display()),
-            )),
-            Err(error) => Err(classify(error, None)),
-        })
-        .await
+        Blocking::open(move || file.start_session(&path, turn)).await
     }
 }
 

@@ -4,9 +4,11 @@ mod binding;
 mod config;
 mod connection;
 mod dialect;
+mod doubts;
 mod file;
 mod install;
 mod library;
+mod side_files;
 mod sink;
 
 use std::sync::Arc;
@@ -43,6 +45,7 @@ impl DuckdbConfig {
         file.memory_limit = self.memory_limit.as_ref().map(ToString::to_string);
         file.lock_wait = LOCK_WAIT;
         file.creates = creates;
+        file.permissions = self.file_permissions.clone();
         Ok(file)
     }
 }

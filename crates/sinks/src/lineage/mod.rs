@@ -127,11 +127,11 @@ impl<'a> Lineage<'a> {
     fn statement_with(&self, comparison: &str) -> String {
         let store = &self.store;
         let sought = match self.own_column() {
-            Some(field) => store.column(field),
+            Some(field) => store.value(field),
             None => (store.json_text)(&store.column(Field::MissionMetadata), self.field),
         };
         let selected = &SELECTED[..SELECTED.len() - usize::from(!self.includes_payload)];
-        let select = |(field, name): &(Field, &str)| format!("{} as {name}", store.column(*field));
+        let select = |(field, name): &(Field, &str)| format!("{} as {name}", store.value(*field));
         format!(
             "select {} from {} where {sought} {comparison} {}",
             join(selected, ", ", select),
@@ -142,7 +142,7 @@ impl<'a> Lineage<'a> {
 
     /// Reads the sink's secrets, and connects to nothing.
     pub fn database(&self) -> Result<Arc<dyn Database>, Reason> {
-        (self.store.open)()
+        self.store.open()
     }
 
     /// One object for each event, in the order of their arrival.
@@ -205,5 +205,5 @@ pub fn database_of(sink: &dyn SinkConfig) -> Result<Option<TablesIn<'_>>, Reason
     let Ok(store) = Store::of(sink) else {
         return Ok(None);
     };
-    Ok(Some(((store.open)()?, store.tables)))
+    Ok(Some((store.open()?, store.tables)))
 }

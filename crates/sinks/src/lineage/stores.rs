@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::SinkConfig;
@@ -10,7 +11,8 @@ use crate::duckdb::{Duckdb, DuckdbConfig};
 use crate::mysql::{Mysql, MysqlConfig, MysqlDialect};
 use crate::oracle::OracleConfig;
 use crate::postgres::{Postgres, PostgresConfig, PostgresDialect};
-use crate::shared::sql::{Database, Dialect, Field, TableName, Tables, join};
+use crate::shared::fields::FieldType;
+use crate::shared::sql::{Database, Dialect, Field, TableName, Tables, join, with_deadlines};
 use crate::sqlite::{Sqlite, SqliteConfig, SqliteDialect};
 
 type Open<'a> = Box<dyn Fn() -> Result<Arc<dyn Database>, Reason> + Send + Sync + 'a>;
@@ -26,8 +28,8 @@ pub(super) struct Store<'a> {
     pub equals: &'static str,
     /// Where `=` refuses a CLOB: a `LIKE` whose escape character is `!`.
     pub lob_equals: Option<&'static str>,
-    /// Creates nothing.
-    pub open: Open<'a>,
+    timeout: Duration,
+    open: Open<'a>,
 }
 
 impl<'a> Store<'a> {
@@ -49,6 +51,7 @@ impl<'a> Store<'a> {
             json_text: |column, key| format!("json_value({column}, '$.{key}')"),
             equals: "= :lineage_value",
             lob_equals: Some("like :lineage_value escape '!'"),
+            timeout: config.timeout_seconds.seconds(),
             open: Box::new(|| config.reader()),
         }
     }
@@ -62,6 +65,7 @@ impl<'a> Store<'a> {
             json_text: |column, key| format!("json_unquote(json_extract({column}, '$.{key}'))"),
             equals: "= convert(? using utf8mb4) collate utf8mb4_bin",
             lob_equals: None,
+            timeout: config.timeout_seconds.seconds(),
             open: Box::new(|| Ok(Arc::new(Mysql::new(config)?))),
         }
     }
@@ -74,6 +78,7 @@ impl<'a> Store<'a> {
             json_text: |column, key| format!("{column}::json ->> '{key}'"),
             equals: "= $1",
             lob_equals: None,
+            timeout: config.timeout_seconds.seconds(),
             open: Box::new(|| Ok(Arc::new(Postgres::new(config)?))),
         }
     }
@@ -86,6 +91,7 @@ impl<'a> Store<'a> {
             json_text: |column, key| format!("cast(json_extract({column}, '$.{key}') as text)"),
             equals: "= ?",
             lob_equals: None,
+            timeout: config.timeout_seconds.seconds(),
             open: Box::new(|| Ok(Arc::new(Sqlite::new(config.path.resolve()?, false)))),
         }
     }
@@ -98,7 +104,23 @@ impl<'a> Store<'a> {
             json_text: |column, key| format!("json_extract_string({column}, '$.{key}')"),
             equals: "= ?",
             lob_equals: None,
+            timeout: config.timeout_seconds.seconds(),
             open: Box::new(|| Ok(Arc::new(config.file(false)?))),
+        }
+    }
+
+    /// Creates nothing.
+    pub fn open(&self) -> Result<Arc<dyn Database>, Reason> {
+        Ok(with_deadlines((self.open)()?, self.timeout))
+    }
+
+    /// The column as a query selects or compares it.
+    pub fn value(&self, field: Field) -> String {
+        match (self.dialect, field.kind()) {
+            (Some(dialect), FieldType::Text) => {
+                dialect.selected(self.tables.columns.name_of(field), FieldType::Text)
+            }
+            _ => self.column(field),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The statements and types of PostgreSQL.
 
 use crate::shared::fields::FieldType;
-use crate::shared::sql::{Column, Dialect, Table};
+use crate::shared::sql::{Column, Dialect, Identifier, StoredColumn, Table, join};
 
 pub(crate) struct PostgresDialect;
 
@@ -24,6 +24,41 @@ impl Dialect for PostgresDialect {
 
     fn placeholder(&self, number: usize) -> String {
         format!("${number}")
+    }
+
+    /// The cast also takes the padding off a `char(n)`.
+    fn selected(&self, name: &Identifier, kind: FieldType) -> String {
+        match kind {
+            FieldType::Text => format!("{}::text", self.quote(name)),
+            _ => self.quote(name),
+        }
+    }
+
+    fn keeps_values(&self, column: &Column, stored: &StoredColumn) -> bool {
+        match column.kind {
+            FieldType::Text if stored.type_name.starts_with("character(") => true,
+            // It is the time of a load, and no message's.
+            FieldType::Timestamp if !column.is_field => true,
+            kind => stored.holds_every(kind),
+        }
+    }
+}
+
+impl PostgresDialect {
+    /// Selects [`Table::identity`] of the rows whose keys the select list `keys` gives.
+    pub(super) fn find_among(&self, table: &Table, keys: &str) -> String {
+        let select = |at: usize| self.selected(&table.columns[at].name, table.columns[at].kind);
+        format!(
+            "SELECT {} FROM {} WHERE ({}) IN (SELECT {keys}){}",
+            join(table.identity(), ", ", select),
+            self.table_name(&table.name),
+            self.names(table, &table.key),
+            if table.newest_wins() {
+                self.lock_clause()
+            } else {
+                ""
+            }
+        )
     }
 }
 

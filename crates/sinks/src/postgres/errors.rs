@@ -1,55 +1,50 @@
-//! Whose fault an error of PostgreSQL is.
+//! What an error of PostgreSQL says by its code.
 
 use std::error::Error as _;
 
 use tokio_postgres::Error;
+use tokio_postgres::error::DbError as ServerError;
 
-use crate::shared::sql::{DbError, Fault, Table};
+use crate::shared::sql::{DbError, Fault};
 
-/// `table` is the one whose rows the statement held.
-pub(super) fn classify(error: &Error, table: Option<&Table>) -> DbError {
-    let Some(server) = error.as_db_error() else {
-        return match error.source() {
-            Some(cause) => (cause.downcast_ref().cloned())
-                .unwrap_or_else(|| DbError::new(Fault::Unavailable, format!("{error}: {cause}"))),
-            None => DbError::new(Fault::Unavailable, error),
-        };
+/// In place of the server's message, which may quote a row.
+pub(super) fn in_own_words(error: &ServerError) -> String {
+    let code = error.code().code();
+    let problem = match (code, code.get(..2).unwrap_or_default()) {
+        ("22001", _) => "a value that is too long",
+        ("22003", _) => "a number that is out of range",
+        ("2200H", _) => "a sequence has run out of numbers",
+        ("22021" | "22P05", _) => "a character that cannot be stored, such as NUL",
+        (_, "22") => "a value that does not fit",
+        ("23502", _) => "a null that is not allowed",
+        ("23503", _) => "a value that a foreign key does not know",
+        ("23505" | "23P01", _) => "another row has the same value in a unique key",
+        ("23514", _) => "a row that fails a check, or that has no partition",
+        ("25006", _) => "the database is read-only",
+        ("40001" | "40P01" | "55P03", _) => "a deadlock, or a lock that is not available",
+        ("42501", _) => "permission denied",
+        ("53100", _) => "the disk is full",
+        (_, "53") => "the server is out of memory or another resource",
+        (_, "54") => "a row, a key or a count is beyond a limit of the server",
+        (_, "08" | "57") => "the statement was cancelled, or the session was ended",
+        (_, "P0") => "a trigger or another function raised an error",
+        _ => "the server's log has its message",
     };
-    let code = server.code().code();
-    // The context of COPY reads `COPY t, line 1, column c: "value"`.
-    let context = server
-        .where_()
-        .and_then(|text| text.split_once(", column "));
-    let named = server
-        .column()
-        .or(context.and_then(|(_, rest)| rest.split(':').next()));
-    let column = (table.zip(named)).and_then(|(table, name)| table.column_named_in(name, &[]));
-    // The server's message about a value may quote it. One about a constraint does not.
-    let bad_value =
-        |problem| DbError::bad_row(format!("PostgreSQL error {code}: {problem}"), column);
-    let fault = match (code, code.get(..2).unwrap_or_default()) {
-        ("23505", _) => Fault::Conflict,
+    format!("PostgreSQL error {code}: {problem}")
+}
+
+/// `None` if the code does not rule out that a row is the cause.
+fn fault_of_no_row(error: &ServerError) -> Option<Fault> {
+    let code = error.code().code();
+    let is_in_a_function = error.where_().is_some();
+    Some(match (code, code.get(..2).unwrap_or_default()) {
         ("40001" | "40P01" | "55P03", _) => Fault::Contention,
-        // These would refuse every record: a column that we do not write, a missing partition.
-        ("23502", _) if column.is_none() => Fault::Misconfigured,
-        ("23514", _) if server.constraint().is_none() => Fault::Misconfigured,
-        ("22P03" | "22P04" | "25006", _) | (_, "28" | "3D" | "3F" | "42") => Fault::Misconfigured,
-        // A sequence has run out.
-        ("2200H", _) => Fault::Misconfigured,
-        ("54000", _) if is_limit_of_the_server(server.file()) => Fault::Unavailable,
-        ("22001", _) => return bad_value("a value that is too long"),
-        ("22003", _) => return bad_value("a number that is out of range"),
-        ("22021" | "22P05", _) => {
-            return bad_value("a character that cannot be stored, such as NUL");
-        }
-        (_, "22") => return bad_value("a value that does not fit"),
-        ("54000" | "54001", _) | (_, "23") => Fault::BadRow,
-        _ => Fault::Unavailable,
-    };
-    DbError::new(
-        fault,
-        format_args!("PostgreSQL error {code}: {}", server.message()),
-    )
+        ("2200H" | "25006", _) => Fault::Misconfigured,
+        ("54000", _) if is_limit_of_the_server(error.file()) => Fault::Unavailable,
+        (_, "08" | "25" | "53" | "57" | "58" | "XX") => Fault::Unavailable,
+        (_, "28" | "3D" | "3F" | "42") if !is_in_a_function => Fault::Misconfigured,
+        _ => return None,
+    })
 }
 
 /// A row that is too large has the same code as running out of transaction ids or of a table's
@@ -58,8 +53,43 @@ fn is_limit_of_the_server(source_file: Option<&str>) -> bool {
     matches!(source_file, Some("varsup.c" | "multixact.c" | "md.c"))
 }
 
+fn of_the_driver(error: &Error) -> DbError {
+    match error.source() {
+        Some(cause) => (cause.downcast_ref().cloned())
+            .unwrap_or_else(|| DbError::new(Fault::Unavailable, format!("{error}: {cause}"))),
+        None => DbError::new(Fault::Unavailable, error),
+    }
+}
+
+/// For a statement that held rows. It takes more evidence than a code to blame one of them.
+pub(super) fn classify_write(error: &Error) -> DbError {
+    let Some(server) = error.as_db_error() else {
+        return of_the_driver(error);
+    };
+    let fault = fault_of_no_row(server).unwrap_or(Fault::Suspect);
+    DbError::new(fault, in_own_words(server))
+}
+
+/// For a statement that held no rows.
 impl From<Error> for DbError {
     fn from(error: Error) -> Self {
-        classify(&error, None)
+        let Some(server) = error.as_db_error() else {
+            return of_the_driver(&error);
+        };
+        let code = server.code().code();
+        let is_about_data = code.starts_with("22") || code.starts_with("23");
+        // Even here a statement's trigger, or a cast of a stored value, can quote a row.
+        let may_quote = is_about_data || server.where_().is_some();
+        let fault = fault_of_no_row(server).unwrap_or(match may_quote {
+            true => Fault::Misconfigured,
+            false => Fault::Unavailable,
+        });
+        match may_quote {
+            true => Self::new(fault, in_own_words(server)),
+            false => Self::new(
+                fault,
+                format_args!("PostgreSQL error {code}: {}", server.message()),
+            ),
+        }
     }
 }

@@ -9,7 +9,7 @@ use tokio_postgres::{Client, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::PostgresSection;
-use super::connection::PostgresConnection;
+use super::connection::{PostgresConnection, Socket};
 use super::tls::{LESS, Tls};
 use super::url::{DEFAULT_HOST, DEFAULT_PORT, Host, PostgresUrl, Role};
 use crate::shared::setting::Plain;
@@ -19,10 +19,6 @@ const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(30);
 /// How long sent data may go without the server's TCP acknowledgement.
 const DEAD_LINK: Duration = Duration::from_secs(120);
-
-/// With that setting off, the server reports a commit before it is durable.
-const DURABLE_COMMITS: &str = "SELECT set_config('synchronous_commit', 'on', false) \
-    WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(crate) struct Postgres {
     url: PostgresUrl,
@@ -78,11 +74,10 @@ impl Postgres {
         let tls = tls.map_err(|reason| DbError::new(Fault::Misconfigured, reason))?;
         let connected = config.connect(MakeRustlsConnect::new(tls)).await;
         let (client, socket) = connected.map_err(with_advice)?;
-        // It ends when the client is dropped, and the client reports its failure.
-        tokio::spawn(socket);
+        // The client reports its failure.
+        let socket = Socket(tokio::spawn(socket));
         check_role(&client, role).await?;
-        client.batch_execute(DURABLE_COMMITS).await?;
-        Ok(PostgresConnection::new(client))
+        Ok(PostgresConnection::new(client, socket))
     }
 }
 

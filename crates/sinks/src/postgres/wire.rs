@@ -34,6 +34,20 @@ fn is_text(kind: &Type) -> bool {
     <&str as ToSql>::accepts(kind) || matches!(kind.kind(), Kind::Enum(_))
 }
 
+/// The type in which a query's parameter is sent.
+pub(super) fn type_of(value: &Value) -> Type {
+    match value {
+        Value::Null | Value::Text(_) => Type::TEXT,
+        Value::Integer(_) => Type::INT8,
+        Value::Float(_) => Type::FLOAT8,
+        Value::Decimal(_) => Type::NUMERIC,
+        Value::Boolean(_) => Type::BOOL,
+        Value::Timestamp(_) => Type::TIMESTAMPTZ,
+        Value::Date(_) => Type::DATE,
+        Value::Json(_) => Type::JSON,
+    }
+}
+
 fn narrow<T: TryFrom<i64>>(number: i64, kind: &Type) -> Result<T, DbError> {
     let problem = |_| {
         DbError::bad_row(
@@ -53,7 +67,9 @@ impl ToSql for Outgoing<'_> {
                 out.put_u8(JSONB_VERSION);
                 out.put(text.as_bytes());
             }
-            (Value::Text(text), kind) if is_text(kind) => out.put(text.as_bytes()),
+            (Value::Text(text) | Value::Json(text), kind) if is_text(kind) => {
+                out.put(text.as_bytes())
+            }
             (other, kind) if is_text(kind) => {
                 out.put(other.to_text().unwrap_or_default().as_bytes())
             }

@@ -1,6 +1,7 @@
 //! The settings of the `sqlite` sink.
 
 use nats_sink_model::choice;
+use nats_sink_model::config::FilePermissions;
 
 use crate::shared::setting::{First, Shape};
 use crate::shared::sql::{Case, DatabasePath, NameRules, SqlConfig, sql_section};
@@ -21,6 +22,8 @@ sql_section! {
         /// The database file, which `auto_create` makes if it is missing. A relative path starts
         /// at the working directory, and `~/` at the home directory.
         path: DatabasePath,
+        /// The mode of the file, its logs and its folders, where the sink makes them.
+        file_permissions: FilePermissions = "0600",
     }
     names = NAMES
 }

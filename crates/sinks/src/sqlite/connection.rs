@@ -1,24 +1,33 @@
 //! A SQLite file, through rusqlite.
 
-use std::fs;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use nats_sink_model::config::FilePermissions;
 use nats_sink_model::sink::async_trait;
-use rusqlite::{ErrorCode, OpenFlags, ffi, params_from_iter};
+use rusqlite::{InterruptHandle, OpenFlags, params_from_iter};
 
-use super::dialect::{self, Parameter, SqliteDialect};
+use super::dialect::{self, Affinity, Parameter, SqliteDialect};
+use super::errors::{Surroundings, classify_write};
 use crate::shared::fields::Value;
 use crate::shared::sql::{
-    Blocking, Connection, Database, DbError, Description, Dialect, EachRow, Fault, HeldFile, Row,
-    StoredColumn, Table, TableName,
+    Blocking, Connection, Database, DbError, Description, Dialect, EachRow, Fault, HeldFile,
+    OnConflict, Row, StoredColumn, Table, TableName, create_empty_file, create_folders,
 };
 
 /// How long a write waits for another program's lock before it is retried like any failure.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 
-const COLUMNS: &str = "SELECT name, type FROM pragma_table_info(?1)";
+/// The last test finds the one `INTEGER PRIMARY KEY`, which SQLite fills itself.
+const COLUMNS: &str = "SELECT c.name, c.type, c.\"notnull\", EXISTS (SELECT 1 \
+    FROM pragma_index_list(?1) l, pragma_index_xinfo(l.name) i WHERE l.\"unique\" AND i.key \
+    AND i.cid = c.cid AND upper(i.coll) <> 'BINARY'), c.dflt_value IS NOT NULL OR c.hidden \
+    OR (c.pk AND NOT EXISTS (SELECT 1 FROM pragma_index_list(?1) WHERE origin = 'pk')) \
+    FROM pragma_table_xinfo(?1) c";
+/// It changes with any table of the file.
+const VERSION: &str = "PRAGMA schema_version";
 const KEYS: &str = "SELECT '', name FROM pragma_table_info(?1) WHERE pk > 0 UNION ALL \
     SELECT l.name, i.name FROM pragma_index_list(?1) l, pragma_index_info(l.name) i \
     WHERE l.\"unique\" AND NOT l.partial ORDER BY 1";
@@ -26,12 +35,17 @@ const KEYS: &str = "SELECT '', name FROM pragma_table_info(?1) WHERE pk > 0 UNIO
 pub struct Sqlite {
     path: PathBuf,
     create: bool,
+    pub permissions: FilePermissions,
 }
 
 impl Sqlite {
     /// With `create`, a missing file and its folders are made.
     pub fn new(path: PathBuf, create: bool) -> Self {
-        Self { path, create }
+        Self {
+            path,
+            create,
+            permissions: FilePermissions::default(),
+        }
     }
 }
 
@@ -47,12 +61,18 @@ impl Database for Sqlite {
 
     async fn connect(&self) -> Result<Box<dyn Connection>, DbError> {
         let (path, create) = (self.path.clone(), self.create);
-        let file = Blocking::open(move || OpenFile::open(path, create)).await;
+        let permissions = self.permissions.clone();
+        let file = Blocking::open(move || OpenFile::open(path, create, &permissions)).await;
         let file = file.map_err(|error| {
             let path = self.path.display();
             DbError::new(error.fault, format_args!("cannot open {path}: {error}"))
         })?;
-        Ok(Box::new(SqliteConnection(file)))
+        let interrupt = file.run(|file| Ok(file.driver.get_interrupt_handle()));
+        Ok(Box::new(SqliteConnection {
+            _interrupter: Interrupter(interrupt.await?),
+            file,
+            held: HashMap::new(),
+        }))
     }
 }
 
@@ -62,17 +82,19 @@ struct OpenFile {
 }
 
 impl OpenFile {
-    fn open(path: PathBuf, create: bool) -> Result<Self, DbError> {
+    fn open(path: PathBuf, create: bool, permissions: &FilePermissions) -> Result<Self, DbError> {
         let is_new = matches!(path.try_exists(), Ok(false));
-        let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         if is_new && !create {
             let advice = "it does not exist; create it, or set auto_create";
             return Err(DbError::new(Fault::Misconfigured, advice));
         } else if is_new {
-            flags |= OpenFlags::SQLITE_OPEN_CREATE;
-            (path.parent().map_or(Ok(()), fs::create_dir_all))
+            // An empty file is a database, and SQLite gives its logs the same mode.
+            let folder = path.parent().unwrap_or(&path);
+            create_folders(folder, permissions.folder_mode())
+                .and_then(|()| create_empty_file(&path, permissions.file_mode()))
                 .map_err(|error| DbError::new(Fault::Misconfigured, error))?;
         }
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let driver = rusqlite::Connection::open_with_flags(&path, flags)?;
         driver.busy_timeout(LOCK_WAIT)?;
         if is_new {
@@ -87,23 +109,73 @@ impl OpenFile {
     }
 }
 
-struct SqliteConnection(Blocking<OpenFile>);
+/// Stops a statement that was given up, so that its lock is released.
+struct Interrupter(InterruptHandle);
+
+impl Drop for Interrupter {
+    fn drop(&mut self) {
+        self.0.interrupt();
+    }
+}
+
+struct SqliteConnection {
+    file: Blocking<OpenFile>,
+    /// The tables as the last write found them.
+    held: HashMap<TableName, Arc<Description>>,
+    _interrupter: Interrupter,
+}
 
 impl SqliteConnection {
+    async fn version(&self) -> Result<String, DbError> {
+        let read = |file: &mut OpenFile| {
+            let mut statement = file.driver.prepare_cached(VERSION)?;
+            Ok(statement
+                .query_row([], |row| row.get::<_, i64>(0))?
+                .to_string())
+        };
+        self.file.run(read).await
+    }
+
+    fn refuse_conversions(&self, table: &Table, rows: &[Row]) -> Result<(), DbError> {
+        let Some(description) = self.held.get(&table.name) else {
+            return Ok(());
+        };
+        for (at, column) in table.columns.iter().enumerate() {
+            let stored = description.column(&column.name);
+            let affinity = stored.map_or(Affinity::None, |it| Affinity::of(&it.type_name));
+            if rows.iter().any(|row| affinity.would_change(&row[at])) {
+                let problem =
+                    "SQLite would change a value into a number, unless the type were TEXT";
+                return Err(DbError::refused(problem, table, Some(&column.name)));
+            }
+        }
+        Ok(())
+    }
+
     async fn load(&self, table: &Arc<Table>, rows: &[Row], ending: &str) -> Result<(), DbError> {
+        self.refuse_conversions(table, rows)?;
         // A table may declare that conflicts are ignored or replaced; this overrules it.
         let insert = SqliteDialect.insert(table, 1);
         let statement = insert.replacen("INSERT", "INSERT OR ABORT", 1) + ending;
+        let may_skip = !ending.is_empty() && table.on_conflict == OnConflict::Keep;
         let (table, rows) = (Arc::clone(table), rows.to_vec());
         let load = move |file: &mut OpenFile| {
             let mut statement = file.driver.prepare_cached(&statement)?;
+            let surroundings = || Surroundings::of(&file.driver, &table);
             for row in &rows {
                 let values = params_from_iter(row.iter().map(Parameter));
-                (statement.execute(values)).map_err(|error| row_error(error, &table))?;
+                let changed = statement.execute(values);
+                let changed =
+                    changed.map_err(|error| classify_write(&error, &table, surroundings()))?;
+                // The rows that a view's trigger writes are not counted.
+                if changed == 0 && !may_skip && !surroundings().is_view {
+                    let problem = format_args!("a trigger of {} dropped a row", table.name);
+                    return Err(DbError::new(Fault::Suspect, problem));
+                }
             }
             Ok(())
         };
-        self.0.run(load).await
+        self.file.run(load).await
     }
 }
 
@@ -116,7 +188,7 @@ impl Connection for SqliteConnection {
     async fn execute(&mut self, statement: &str) -> Result<(), DbError> {
         let statement = statement.to_owned();
         (self
-            .0
+            .file
             .run(move |file| Ok(file.driver.execute_batch(&statement)?)))
         .await
     }
@@ -140,19 +212,34 @@ impl Connection for SqliteConnection {
             }
             Ok(())
         };
-        self.0.stream(query, each).await
+        self.file.stream(query, each).await
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError> {
         let name = [dialect::stored_name(table).into()];
-        let column = |row: &Vec<Value>| StoredColumn::from_row(row, dialect::holds);
-        let columns = self
-            .rows(COLUMNS, &name)
-            .await?
-            .iter()
-            .map(column)
-            .collect();
-        Ok(Description::of(columns, &self.rows(KEYS, &name).await?))
+        let is_set = |flag: &Value| flag.as_i64().is_some_and(|it| it != 0);
+        let column = |row: &Vec<Value>| StoredColumn {
+            refuses_null: is_set(&row[2]),
+            compares_loosely: is_set(&row[3]),
+            has_default: is_set(&row[4]),
+            ..StoredColumn::from_row(row, dialect::holds)
+        };
+        let version = self.version().await?;
+        let columns = Vec::from_iter(self.rows(COLUMNS, &name).await?.iter().map(column));
+        let description = Description::of(columns, &self.rows(KEYS, &name).await?);
+        Ok(description.map(|it| Description { version, ..it }))
+    }
+
+    async fn hold_definition(
+        &mut self,
+        table: &Arc<Table>,
+        known: &Arc<Description>,
+    ) -> Result<(), DbError> {
+        if self.version().await? != known.version {
+            return Err(DbError::changed(table));
+        }
+        self.held.insert(table.name.clone(), Arc::clone(known));
+        Ok(())
     }
 
     async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
@@ -172,7 +259,7 @@ impl Connection for SqliteConnection {
             file.driver.execute_batch("COMMIT")?;
             file.held.check_still_there()
         };
-        self.0.run(commit).await
+        self.file.run(commit).await
     }
 
     async fn rollback(&mut self) -> Result<(), DbError> {
@@ -181,49 +268,10 @@ impl Connection for SqliteConnection {
             true => Ok(()),
             false => Ok(file.driver.execute_batch("ROLLBACK")?),
         };
-        self.0.run(rollback).await
+        self.file.run(rollback).await
     }
 
     async fn close(self: Box<Self>) {
-        self.0.close().await;
-    }
-}
-
-/// A column that we do not write, and that must not be null, would refuse every record.
-fn row_error(error: rusqlite::Error, table: &Table) -> DbError {
-    let code = error.sqlite_error().map(|error| error.extended_code.get());
-    let error = DbError::from(error);
-    let column = error.reason.as_str().rsplit('.').next().unwrap_or_default();
-    match code {
-        Some(ffi::SQLITE_CONSTRAINT_NOTNULL) if table.column_named_in(column, &[]).is_none() => {
-            error.blaming_no_record()
-        }
-        _ => error,
-    }
-}
-
-/// SQLite's messages name columns and constraints, and never a value.
-impl From<rusqlite::Error> for DbError {
-    fn from(error: rusqlite::Error) -> Self {
-        use ErrorCode::{
-            CannotOpen, ConstraintViolation, NotADatabase, PermissionDenied, ReadOnly, TooBig,
-            TypeMismatch,
-        };
-        const TAKEN: [i32; 2] = [
-            ffi::SQLITE_CONSTRAINT_PRIMARYKEY,
-            ffi::SQLITE_CONSTRAINT_UNIQUE,
-        ];
-        let fault = match error
-            .sqlite_error()
-            .map(|it| (it.code, it.extended_code.get()))
-        {
-            Some((_, code)) if TAKEN.contains(&code) => Fault::Conflict,
-            Some((ConstraintViolation | TooBig | TypeMismatch, _)) => Fault::BadRow,
-            Some((CannotOpen | NotADatabase | PermissionDenied | ReadOnly, _)) => {
-                Fault::Misconfigured
-            }
-            _ => Fault::Unavailable,
-        };
-        Self::new(fault, format_args!("SQLite: {error}"))
+        self.file.close().await;
     }
 }

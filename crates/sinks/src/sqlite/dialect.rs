@@ -41,6 +41,10 @@ impl Dialect for SqliteDialect {
         None
     }
 
+    fn keeps_values(&self, column: &Column, stored: &StoredColumn) -> bool {
+        column.kind != FieldType::Integer || Affinity::of(&stored.type_name) != Affinity::Real
+    }
+
     fn create_schema(&self, _: &Identifier) -> Option<String> {
         None
     }
@@ -70,6 +74,51 @@ pub(super) fn holds(declared: &str) -> Option<FieldType> {
         _ if has(&["bool"]) => Some(FieldType::Boolean),
         _ if has(&["time"]) => Some(FieldType::Timestamp),
         _ => None,
+    }
+}
+
+/// What SQLite makes of text that looks like a number.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Affinity {
+    None,
+    /// An integer if it is whole, and else a float. `JSON`, `STRING` and `UUID` are such types.
+    Numeric,
+    Real,
+}
+
+impl Affinity {
+    pub fn of(declared: &str) -> Self {
+        let declared = declared.to_ascii_lowercase();
+        let has = |parts: &[&str]| parts.iter().any(|part| declared.contains(part));
+        match () {
+            () if has(&["int"]) => Self::Numeric,
+            () if has(&["char", "clob", "text", "blob"]) || declared.is_empty() => Self::None,
+            () if has(&["real", "floa", "doub"]) => Self::Real,
+            () => Self::Numeric,
+        }
+    }
+
+    /// True if the value is text that would not be read back as it is spelt.
+    pub fn would_change(self, value: &Value) -> bool {
+        let Some(text) = value.as_str().filter(|_| self != Self::None) else {
+            return false;
+        };
+        let trimmed = text.trim_matches([' ', '\t', '\n', '\x0b', '\x0c', '\r']);
+        let is_numeral = |byte: u8| byte.is_ascii_digit() || b"+-.eE".contains(&byte);
+        let number = trimmed
+            .bytes()
+            .all(is_numeral)
+            .then(|| trimmed.parse::<f64>());
+        let Some(Ok(number)) = number else {
+            return false;
+        };
+        let is_whole = text.parse::<i64>().is_ok_and(|it| it.to_string() == text);
+        // Beyond these bounds SQLite rounds a float, or spells it with an exponent.
+        let is_plain = number.fract() != 0.0
+            && number.abs() >= 1e-4
+            && text.len() <= usize::from(EXACT_DIGITS) + 1
+            && number.to_string() == text;
+        !(is_plain || (is_whole && self == Self::Numeric))
     }
 }
 

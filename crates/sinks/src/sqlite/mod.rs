@@ -3,6 +3,7 @@
 mod config;
 mod connection;
 mod dialect;
+mod errors;
 
 use std::sync::Arc;
 
@@ -19,7 +20,9 @@ pub const SPEC: SinkSpec = SinkSpec::of::<SqliteConfig>("sqlite", Some(OptionalW
 
 impl SinkConfig for SqliteConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        let database = Arc::new(Sqlite::new(self.path.resolve()?, self.auto_create));
+        let mut file = Sqlite::new(self.path.resolve()?, self.auto_create);
+        file.permissions = self.file_permissions.clone();
+        let database = Arc::new(file);
         let layout = Arc::new(Events::new(&self.tables, KeyRule::NewestWins));
         let options = self.writer_options();
         Ok(Box::new(SqlSink::new(database, layout, options)))

@@ -11,7 +11,7 @@ use nats_sink_model::text;
 use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
-use super::{Database, DbError, Fault};
+use super::{DEFAULT_TIMEOUT, Database, DbError, Fault, with_deadlines};
 use crate::mysql::Mysql;
 use crate::postgres::Postgres;
 use crate::shared::setting::{UpperEnvName, has_controls, plain, trim};
@@ -44,7 +44,7 @@ pub fn database_at(url: &str) -> Result<Arc<dyn Database>, Reason> {
     // What follows a plus names a Python driver.
     let product = scheme.split('+').next().unwrap_or_default();
     let faulty = |problem| Reason::new(format_args!("the URL {problem}"));
-    Ok(match product.to_ascii_lowercase().as_str() {
+    let database: Arc<dyn Database> = match product.to_ascii_lowercase().as_str() {
         "postgres" | "postgresql" => Arc::new(Postgres::at(url)?),
         "mysql" | "mariadb" => Arc::new(Mysql::at(url).map_err(faulty)?),
         "sqlite" => {
@@ -57,7 +57,8 @@ pub fn database_at(url: &str) -> Result<Arc<dyn Database>, Reason> {
                 "must start with postgres://, mysql:// or sqlite://".into(),
             ));
         }
-    })
+    };
+    Ok(with_deadlines(database, DEFAULT_TIMEOUT))
 }
 
 pub(crate) const URL_FORM: &str = "must have the form scheme://user:password@host:port/database, \

@@ -3,7 +3,7 @@
 use nats_sink_model::config::Reader;
 
 use super::{Identifier, NameRules};
-use crate::shared::fields::Fields;
+use crate::shared::fields::{FieldType, Fields};
 
 /// Declares each column once: as a setting, and as a [`Field`].
 macro_rules! event_columns {
@@ -72,6 +72,29 @@ event_columns! {
     MissionMetadata, mission_metadata = "MISSION_METADATA_JSON";
     /// The security labels, as JSON.
     SecurityLabels, security_labels = "SECURITY_LABELS_JSON";
+}
+
+impl Field {
+    pub fn kind(self) -> FieldType {
+        match self {
+            Self::StreamName
+            | Self::Subject
+            | Self::MessageId
+            | Self::Priority
+            | Self::Classification
+            | Self::Labels => FieldType::Text,
+            Self::StreamSequence
+            | Self::MessageCreatedAt
+            | Self::JetStreamTimestamp
+            | Self::ReceivedAt
+            | Self::StoredAt => FieldType::Integer,
+            Self::Payload
+            | Self::Headers
+            | Self::Metadata
+            | Self::MissionMetadata
+            | Self::SecurityLabels => FieldType::Json,
+        }
+    }
 }
 
 /// The columns that a sink writes: one for each [`Field`], in that order, and then the typed ones.

@@ -109,9 +109,10 @@ pub trait Connection: Send {
         Ok(found)
     }
 
-    /// After a write was refused and rolled back: the positions of rows whose own values the table
-    /// is certain to refuse, each with the cause. It spares a database that is slow to halve.
-    async fn refused_rows(
+    /// After a write was refused and rolled back: the positions of the rows that the table would
+    /// probably refuse, each with the cause. It explains a refusal that names no column, and spares
+    /// an embedded database the halving. Each such row is still tried alone.
+    async fn doubtful_rows(
         &mut self,
         _table: &Arc<Table>,
         _rows: &[Row],

@@ -58,32 +58,38 @@ impl Timer {
                 continue;
             }
             let Some(session) = session else { break };
-            let inquiry = timeout(SHORT_WAIT, self.keep_or_end(session, may_go_on));
-            let is_kept = tokio::select! {
+            let answer = tokio::select! {
                 result = &mut call => return result,
-                is_kept = inquiry => is_kept,
+                answer = timeout(SHORT_WAIT, self.ask_about(session)) => answer,
             };
-            if is_kept != Ok(Ok(true)) {
+            let Ok(Ok((mut second, is_at_work))) = answer else {
+                break;
+            };
+            let is_kept = is_at_work && may_go_on;
+            let farewell = async {
+                if !is_kept {
+                    drop(second.end_session(session).await);
+                }
+                second.close().await;
+            };
+            drop(timeout(SHORT_WAIT / 2, farewell).await);
+            if !is_kept {
                 break;
             }
         }
         let waited = self.limit.saturating_mul(round);
         let problem = format_args!(
             "the database gave no answer in {waited:?}, so the connection is given up. If it is \
-             only slow, raise timeout_seconds"
+             only slow, or waits for a lock, raise timeout_seconds"
         );
         Err(DbError::new(Fault::Unavailable, problem))
     }
 
-    /// True if the session is at work and may go on.
-    async fn keep_or_end(&self, session: SessionId, may_go_on: bool) -> Result<bool, DbError> {
+    /// A second connection, and whether it finds the session at work.
+    async fn ask_about(&self, session: SessionId) -> Result<(Box<dyn Connection>, bool), DbError> {
         let mut second = self.database.connect().await?;
-        let is_kept = may_go_on && second.is_at_work(session).await == Ok(true);
-        if !is_kept {
-            second.end_session(session).await?;
-        }
-        second.close().await;
-        Ok(is_kept)
+        let is_at_work = second.is_at_work(session).await == Ok(true);
+        Ok((second, is_at_work))
     }
 }
 
@@ -214,12 +220,12 @@ impl Connection for Timed {
         Ok(found)
     }
 
-    async fn refused_rows(
+    async fn doubtful_rows(
         &mut self,
         table: &Arc<Table>,
         rows: &[Row],
     ) -> Result<Vec<(usize, DbError)>, DbError> {
-        timed!(self.refused_rows(table, rows))
+        timed!(self.doubtful_rows(table, rows))
     }
 
     fn staging_table(&self) -> Option<Arc<Table>> {

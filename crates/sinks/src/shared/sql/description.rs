@@ -45,6 +45,23 @@ impl StoredColumn {
             has_default: false,
         }
     }
+
+    /// Whether it stores each value of this type exactly, or else refuses it.
+    pub fn holds_every(&self, kind: FieldType) -> bool {
+        use FieldType::{Boolean, Decimal, Float, Integer, Text};
+        match (self.holds, kind) {
+            (
+                Some(Decimal { precision, scale }),
+                Decimal {
+                    precision: digits,
+                    scale: decimals,
+                },
+            ) => scale >= decimals && precision.saturating_sub(scale) >= digits - decimals,
+            (Some(Text), _) => kind != Float,
+            (Some(Decimal { .. }), Integer) | (Some(Integer), Boolean) => true,
+            (held, _) => held == Some(kind),
+        }
+    }
 }
 
 impl Description {

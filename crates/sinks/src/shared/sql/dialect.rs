@@ -21,6 +21,11 @@ pub trait Dialect: Send + Sync {
         }
     }
 
+    /// How a query selects a column of this type.
+    fn selected(&self, name: &Identifier, _kind: FieldType) -> String {
+        self.quote(name)
+    }
+
     /// The marker of a parameter. `number` counts from 1.
     fn placeholder(&self, _number: usize) -> String {
         "?".into()

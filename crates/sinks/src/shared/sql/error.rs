@@ -64,12 +64,15 @@ impl DbError {
     /// For an error of a statement that had no record in it.
     #[must_use]
     pub fn blaming_no_record(self) -> Self {
-        match self.fault {
-            Fault::Conflict | Fault::BadRow | Fault::Suspect => {
-                Self::new(Fault::Misconfigured, self.reason)
-            }
-            _ => self,
+        match self.is_refusal() {
+            true => Self::new(Fault::Misconfigured, self.reason),
+            false => self,
         }
+    }
+
+    /// Rows were refused, and others might not be.
+    pub(super) fn is_refusal(&self) -> bool {
+        matches!(self.fault, Fault::Conflict | Fault::BadRow | Fault::Suspect)
     }
 
     pub(super) fn rejection(self) -> Rejection {

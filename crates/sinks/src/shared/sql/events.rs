@@ -95,21 +95,17 @@ fn spell_key(json: &str) -> Option<String> {
 }
 
 fn event_column((field, name): (Field, &Identifier)) -> Column {
-    use FieldType::{Integer, Json, Text};
-    let (kind, not_null, max_chars) = match field {
-        Field::StreamName => (Text, true, Some(255)),
-        Field::Subject => (Text, true, None),
-        Field::MessageId => (Text, false, Some(512)),
-        Field::Priority | Field::Classification | Field::Labels => (Text, false, None),
-        Field::StreamSequence | Field::ReceivedAt | Field::StoredAt => (Integer, true, None),
-        Field::MessageCreatedAt | Field::JetStreamTimestamp => (Integer, false, None),
-        Field::Payload
-        | Field::Headers
-        | Field::Metadata
-        | Field::MissionMetadata
-        | Field::SecurityLabels => (Json, false, None),
+    let (not_null, max_chars) = match field {
+        Field::StreamName => (true, Some(255)),
+        Field::MessageId => (false, Some(512)),
+        Field::Subject | Field::StreamSequence | Field::ReceivedAt | Field::StoredAt => {
+            (true, None)
+        }
+        _ => (false, None),
     };
-    let is_alike_for_all = kind == Integer || matches!(field, Field::StreamName | Field::Metadata);
+    let kind = field.kind();
+    let is_alike_for_all =
+        kind == FieldType::Integer || matches!(field, Field::StreamName | Field::Metadata);
     Column {
         not_null,
         max_chars,
@@ -162,6 +158,7 @@ fn table(config: &Tables, settings: &EventTable, shared_keys: KeyRule) -> Table 
             sequence,
             time_ns,
             rule,
+            reads_values: false,
         }),
         inserted_at: config.inserted_at.clone(),
         columns,

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::mark::Mark;
 use super::{KeyRule, OnConflict, Row, Table};
 use crate::shared::fields::Value;
 
@@ -12,6 +13,7 @@ pub(super) struct Entry {
     pub row: Row,
     /// A headers-only consumer left the body out.
     pub lacks_body: bool,
+    pub stream_created_ns: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,39 +31,10 @@ pub(super) enum Verdict {
 pub(super) struct Plan {
     pub inserts: Vec<Row>,
     pub updates: Vec<Row>,
+    /// The positions of the entries that are stored already, and are among the updates.
+    pub rewrites: Vec<usize>,
     /// One for each entry.
     pub verdicts: Vec<Verdict>,
-}
-
-/// Which message a row came from.
-#[derive(Clone, Copy)]
-struct Mark<'a> {
-    stream: &'a Value,
-    sequence: Option<i64>,
-    time_ns: Option<i64>,
-}
-
-impl<'a> Mark<'a> {
-    fn new([stream, sequence, time_ns]: [&'a Value; 3]) -> Self {
-        Self {
-            stream,
-            sequence: sequence.as_i64(),
-            time_ns: time_ns.as_i64(),
-        }
-    }
-
-    fn is_same_message(self, other: Self) -> bool {
-        // nats-sinks takes the time through a float twice, and can be over a microsecond off.
-        let times = self.time_ns.zip(other.time_ns);
-        self.stream == other.stream
-            && self.sequence == other.sequence
-            && times.is_none_or(|(ours, theirs)| ours.abs_diff(theirs) < 2000)
-    }
-
-    /// By time first, because a re-created stream counts from 1 again.
-    fn is_newer_than(self, other: Self) -> bool {
-        (self.time_ns, self.sequence) > (other.time_ns, other.sequence)
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -82,19 +55,19 @@ struct Holder<'a> {
 pub(super) fn plan(table: &Table, entries: &[Entry], stored: &[Vec<Value>], unique: bool) -> Plan {
     let mut holders = HashMap::<Vec<&Value>, Holder>::with_capacity(entries.len());
     for row in stored {
-        if let Some((key, stamp)) = row.split_last_chunk::<3>() {
-            let (place, marks) = (Place::Stored, Vec::new());
-            let holder = holders.entry(key.iter().collect());
-            let holder = holder.or_insert(Holder { place, marks });
-            holder.marks.push(Mark::new(stamp.each_ref()));
-        }
+        let (key, stamp) = row.split_at(table.key.len().min(row.len()));
+        let (place, marks) = (Place::Stored, Vec::new());
+        let holder = holders.entry(key.iter().collect());
+        let holder = holder.or_insert(Holder { place, marks });
+        let stamp = stamp.first_chunk();
+        (holder.marks).extend(stamp.map(|stamp| Mark::new(stamp.each_ref(), None)));
     }
     let mut plan = Plan::default();
     for entry in entries {
         let row = &entry.row;
         let key: Vec<_> = table.key.iter().map(|at| &row[*at]).collect();
         let stamp = table.stamp.map(|it| [it.stream, it.sequence, it.time_ns]);
-        let mark = stamp.map(|stamp| Mark::new(stamp.map(|at| &row[at])));
+        let mark = stamp.map(|stamp| Mark::new(stamp.map(|at| &row[at]), entry.stream_created_ns));
         let verdict = if let Some(holder) = holders.get_mut(&key) {
             plan.meet(table, entry, mark, holder, unique)
         } else {
@@ -122,11 +95,14 @@ impl Plan {
     ) -> Verdict {
         let mut pairs = holder.marks.iter().filter_map(|held| mark.zip(Some(*held)));
         let is_repeat = pairs.clone().any(|(ours, held)| ours.is_same_message(held));
-        let is_outdated = table.newest_wins() && pairs.any(|(ours, held)| held.is_newer_than(ours));
+        let is_outdated = table.newest_wins() && pairs.any(|(ours, held)| ours.gives_way_to(held));
         match &table.on_conflict {
             OnConflict::Update(_) if is_repeat => {
                 // Written again, so that a replay fills in the fields that were added since.
                 if unique && !entry.lacks_body {
+                    if matches!(holder.place, Place::Stored) {
+                        self.rewrites.push(self.verdicts.len());
+                    }
                     self.update(table, &entry.row, holder);
                 }
                 Verdict::Known

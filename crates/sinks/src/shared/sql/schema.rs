@@ -81,8 +81,8 @@ async fn check_columns(
     for column in &table.columns {
         check_column(table, column, &found, connection.dialect())?;
     }
-    check_takes_rows(table, &found)?;
     check_times(table, &found, connection.dialect())?;
+    check_takes_rows(table, &found)?;
     Ok(found)
 }
 
@@ -181,7 +181,7 @@ fn check_column(
     let problem = match found.column(name) {
         None if column.is_field => format!("has no column {name}; add it, or set auto_create"),
         None => format!("has no column {name}; add it, or name another in the config"),
-        Some(stored) if column.is_field && !stored.holds.is_some_and(|it| holds(it, kind)) => {
+        Some(stored) if column.is_field && !stored.holds_every(kind) => {
             format!(
                 "has the column {name} as {}, which cannot hold every {kind} exactly; change the \
                  column or the field's type, or give the field a new name",
@@ -215,22 +215,6 @@ fn check_times(table: &Table, found: &Description, dialect: &dyn Dialect) -> Res
         }
     }
     Ok(())
-}
-
-fn holds(column: FieldType, field: FieldType) -> bool {
-    use FieldType::{Boolean, Decimal, Float, Integer, Text};
-    match (column, field) {
-        (
-            Decimal { precision, scale },
-            Decimal {
-                precision: digits,
-                scale: decimals,
-            },
-        ) => scale >= decimals && precision.saturating_sub(scale) >= digits - decimals,
-        (Text, _) => field != Float,
-        (Decimal { .. }, Integer) | (Integer, Boolean) => true,
-        _ => column == field,
-    }
 }
 
 fn check_key(

@@ -1,5 +1,6 @@
 //! The model of a table: its columns, its key, and what a write does about a key that it has.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use nats_sink_model::record::{Record, Rejection, Timestamp};
@@ -66,6 +67,8 @@ pub struct Stamp {
     pub sequence: usize,
     pub time_ns: usize,
     pub rule: KeyRule,
+    /// A row is read with the text and the typed fields that an update would change.
+    pub reads_values: bool,
 }
 
 /// What it means that a key is held by another message.
@@ -125,7 +128,36 @@ impl Table {
     pub fn identity(&self) -> Vec<usize> {
         let stamp = self.stamp.iter();
         let stamp = stamp.flat_map(|stamp| [stamp.stream, stamp.sequence, stamp.time_ns]);
-        self.key.iter().copied().chain(stamp).collect()
+        let is_read = |at: &usize| {
+            let column = &self.columns[*at];
+            self.stamp.is_some_and(|stamp| stamp.reads_values)
+                && (column.is_field || (column.kind == FieldType::Text && column.is_from_message))
+        };
+        let values = self.updated().iter().copied().filter(is_read);
+        self.key
+            .iter()
+            .copied()
+            .chain(stamp)
+            .chain(values)
+            .collect()
+    }
+
+    /// Rows of [`Self::identity`] as a driver found them, with each value in its column's type.
+    pub fn restored(&self, found: Vec<Vec<Value>>) -> Vec<Vec<Value>> {
+        let positions = self.identity();
+        let restore = |(at, value): (&usize, Value)| self.columns[*at].kind.restore(value);
+        let typed = |row: Vec<Value>| positions.iter().zip(row).map(restore).collect();
+        found.into_iter().map(typed).collect()
+    }
+
+    /// Whether each of `rows` is among those that a driver found, by its key and its sequence.
+    pub fn has_all(&self, rows: &[Row], found: Vec<Vec<Value>>) -> bool {
+        let mut positions = self.identity();
+        positions.truncate(self.key.len() + 2);
+        let found = self.restored(found);
+        let found: HashSet<_> = found.iter().map(|row| &row[..positions.len()]).collect();
+        let identity = |row: &Row| Vec::from_iter(positions.iter().map(|at| row[*at].clone()));
+        rows.iter().all(|row| found.contains(&identity(row)[..]))
     }
 
     /// The last of our columns that a database's message names, set off by `marks`.

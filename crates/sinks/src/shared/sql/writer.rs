@@ -4,6 +4,7 @@
 //! thing that a database does. Only when a key is taken does it read the rows in the way, to tell
 //! a redelivery from a newer message, an older one, or one of a re-created stream.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -14,12 +15,12 @@ use nats_sink_model::sink::{
 };
 use tokio::sync::Mutex;
 
-use super::plan::{Entry, Verdict, plan};
+use super::plan::{Entry, Verdict};
 use super::pool::{Lease, Pool};
 use super::schema::{self, Ready};
+use super::share::Share;
 use super::{
-    Connection, Database, DbError, Description, Fault, KeyRule, Layout, Meters, OnConflict, Row,
-    Table, with_deadlines,
+    Connection, Database, DbError, Fault, KeyRule, Layout, Meters, Row, Table, with_deadlines,
 };
 use crate::shared::disk::examine_directory;
 use crate::shared::foresight::Foresight;
@@ -47,17 +48,6 @@ pub struct SqlSink {
     ready: Mutex<Vec<Option<Ready>>>,
     /// The last write met stored keys or failed, so the next looks before it inserts.
     expects_conflicts: AtomicBool,
-}
-
-/// The part of a batch that goes to one table.
-struct Share {
-    index: usize,
-    table: Arc<Table>,
-    description: Arc<Description>,
-    entries: Vec<Entry>,
-    key_is_unique: bool,
-    key_is_unguarded: bool,
-    verdicts: Vec<Verdict>,
 }
 
 impl SqlSink {
@@ -113,33 +103,98 @@ impl SqlSink {
         was_stale
     }
 
-    /// Commits the shares and fills in their verdicts.
-    async fn store(&self, shares: &mut [Share], redelivered: bool) -> Result<(), DbError> {
+    /// Commits the shares and fills in their verdicts. Entries that it leaves out of them get their
+    /// `outcomes` instead.
+    async fn store(
+        &self,
+        shares: &mut Vec<Share>,
+        redelivered: bool,
+        outcomes: &mut [Option<Outcome>],
+    ) -> Result<(), DbError> {
         loop {
             let mut lease = self.pool.lease().await?;
+            let connection = &mut *lease.connection;
             let look_first = redelivered || self.expects_conflicts.load(Ordering::Relaxed);
-            let result = self
-                .store_on(&mut *lease.connection, shares, look_first)
-                .await;
+            let result = self.store_on(connection, shares, look_first).await;
+            let is_reopened = !self.pool.database().keeps_connections();
+            if is_reopened && outcomes.len() > 1 && result.as_ref().is_err_and(DbError::is_refusal)
+            {
+                let sorted = self.sort_out(connection, shares, outcomes).await;
+                self.end(lease, &sorted).await;
+                return Ok(());
+            }
             if !self.end(lease, &result).await {
                 return result;
             }
         }
     }
 
+    /// Finds the refused rows while the file is open. The engine's halving would open and close it
+    /// for each half.
+    async fn sort_out(
+        &self,
+        connection: &mut dyn Connection,
+        shares: &mut Vec<Share>,
+        outcomes: &mut [Option<Outcome>],
+    ) -> Result<(), DbError> {
+        let mut settle = |share: &Share, outcome: Outcome| {
+            for entry in &share.entries {
+                outcomes[entry.position] = Some(outcome.clone());
+            }
+        };
+        let mut pending = Vec::from_iter(shares.drain(..).rev().map(|share| (share, true)));
+        while let Some((mut share, is_whole)) = pending.pop() {
+            let part = std::slice::from_mut(&mut share);
+            let Err(error) = self.store_on(connection, part, true).await else {
+                shares.push(share);
+                continue;
+            };
+            if error.is_refusal() && share.entries.len() > 1 {
+                let table = &self.layout.tables()[share.index];
+                let mut doubtful = HashSet::new();
+                if is_whole && let Ok(rows) = connection.doubtful_rows(table, &share.rows()).await {
+                    doubtful.extend(rows.into_iter().map(|(at, _)| at));
+                }
+                let parts = share.split(table, &doubtful).into_iter().rev();
+                pending.extend(parts.map(|part| (part, false)));
+                continue;
+            }
+            let (outcome, of_the_rest) = match error.fault {
+                Fault::BadRow | Fault::Conflict => {
+                    settle(&share, Outcome::Rejected(error.rejection()));
+                    continue;
+                }
+                // The engine weighs it, and may find that all would fail.
+                Fault::Suspect => (
+                    Outcome::Suspect(error.clone().rejection()),
+                    Outcome::Untried,
+                ),
+                _ => (
+                    Outcome::Retry(error.reason.clone()),
+                    Outcome::Retry(error.reason.clone()),
+                ),
+            };
+            settle(&share, outcome);
+            for (share, _) in &pending {
+                settle(share, of_the_rest.clone());
+            }
+            return Err(error);
+        }
+        Ok(())
+    }
+
     async fn prepare(
         &self,
         connection: &mut dyn Connection,
-        shares: &mut [Share],
-    ) -> Result<(), DbError> {
+        shares: &[Share],
+    ) -> Result<Vec<Ready>, DbError> {
+        let mut tables = Vec::new();
         for share in shares {
             let ready = self.ready(connection, share.index).await?;
             (share.entries.iter()).try_for_each(|entry| ready.check_sequence(&entry.row))?;
-            (share.table, share.key_is_unique) = (ready.table, ready.key_is_unique);
-            (share.description, share.key_is_unguarded) =
-                (ready.description, ready.key_is_unguarded);
+            tables.push(ready);
         }
-        Ok(())
+        Ok(tables)
     }
 
     async fn store_on(
@@ -148,9 +203,13 @@ impl SqlSink {
         shares: &mut [Share],
         mut look_first: bool,
     ) -> Result<(), DbError> {
-        self.prepare(connection, shares).await?;
+        let mut tables = self.prepare(connection, shares).await?;
+        let lone_row = match shares {
+            [share] if share.entries.len() == 1 => Some(share.rows()),
+            _ => None,
+        };
         let mut attempts = 1;
-        while let Err(error) = self.transact(connection, shares, look_first).await {
+        while let Err(error) = self.transact(connection, shares, &tables, look_first).await {
             if matches!(error.fault, Fault::Unavailable | Fault::Misconfigured) {
                 return Err(error);
             }
@@ -158,25 +217,37 @@ impl SqlSink {
                 .rollback()
                 .await
                 .map_err(DbError::blaming_no_record)?;
-            match error.fault {
-                _ if attempts == ATTEMPTS => return Err(error),
-                Fault::Changed => {
-                    self.ready.lock().await.fill(None);
-                    self.prepare(connection, shares).await?;
+            match (error.fault, &lone_row) {
+                (Fault::BadRow, _) | (Fault::Suspect, None) => return Err(error),
+                // Without a look, the cause may have been that the row is there already.
+                (Fault::Suspect, Some(row)) if look_first => {
+                    let causes = connection.doubtful_rows(&tables[0].table, row).await;
+                    let mut causes = causes.map_err(DbError::blaming_no_record)?;
+                    return Err(causes.pop().map_or(error, |(_, cause)| cause));
                 }
-                Fault::BadRow => return Err(error),
-                // Without a look, the cause may be a row that is there already.
-                Fault::Suspect if look_first => return Err(error),
+                // No other writer can have come between the look and the insert.
+                (Fault::Conflict, _) if look_first && self.pool.database().is_embedded() => {
+                    return Err(error);
+                }
+                _ if attempts == ATTEMPTS => return Err(error),
+                (Fault::Changed, _) => {
+                    self.ready.lock().await.fill(None);
+                    tables = self.prepare(connection, shares).await?;
+                }
                 _ => look_first = true,
             }
             attempts += 1;
         }
-        // A table without a stamp is not read, so its conflicts show only as a failed attempt.
-        let met_keys = |share: &Share| match share.table.stamp {
-            Some(_) => share.verdicts.iter().any(|it| *it != Verdict::New),
-            None => look_first,
+        // Rows that are merged unread show their conflicts only as a failed attempt.
+        let met_keys = |(share, ready): (&Share, &Ready)| match ready.table.stamp.is_none()
+            && !ready.table.updated().is_empty()
+        {
+            true => look_first,
+            false => share.verdicts.iter().any(|it| *it != Verdict::New),
         };
-        (self.expects_conflicts).store(shares.iter().any(met_keys), Ordering::Relaxed);
+        let has_met_keys = shares.iter().zip(&tables).any(met_keys);
+        self.expects_conflicts
+            .store(has_met_keys, Ordering::Relaxed);
         Ok(())
     }
 
@@ -184,6 +255,7 @@ impl SqlSink {
         &self,
         connection: &mut dyn Connection,
         shares: &mut [Share],
+        tables: &[Ready],
         look_first: bool,
     ) -> Result<(), DbError> {
         let started = Instant::now();
@@ -191,8 +263,8 @@ impl SqlSink {
             .begin()
             .await
             .map_err(DbError::blaming_no_record)?;
-        for share in shares {
-            share.load(connection, look_first).await?;
+        for (share, ready) in shares.iter_mut().zip(tables) {
+            share.load(connection, ready, look_first).await?;
         }
         let executed = Instant::now();
         connection.commit().await?;
@@ -204,7 +276,12 @@ impl SqlSink {
 
     async fn check_on(&self, connection: &mut dyn Connection) -> Result<(), DbError> {
         for (index, table) in self.layout.tables().iter().enumerate() {
-            self.ready(connection, index).await?;
+            // It is looked at afresh, because it may have changed while no message came.
+            let known = self.ready(connection, index).await?.description;
+            if connection.describe(&table.name).await?.as_ref() != Some(&*known) {
+                self.ready.lock().await[index] = None;
+                self.ready(connection, index).await?;
+            }
             try_rights(connection, table).await?;
         }
         Ok(())
@@ -240,39 +317,6 @@ async fn try_rights(connection: &mut dyn Connection, table: &Table) -> Result<()
     connection.rollback().await
 }
 
-impl Share {
-    async fn load(&mut self, connection: &mut dyn Connection, look: bool) -> Result<(), DbError> {
-        let (table, unique) = (&self.table, self.key_is_unique);
-        connection.hold_definition(table, &self.description).await?;
-        let mut stored = Vec::new();
-        if (look || self.key_is_unguarded) && table.stamp.is_some() {
-            let rows: Vec<_> = self.entries.iter().map(|entry| entry.row.clone()).collect();
-            let kinds: Vec<_> =
-                (table.identity().iter().map(|at| table.columns[*at].kind)).collect();
-            for row in connection.find(table, &rows).await? {
-                let typed = kinds
-                    .iter()
-                    .zip(row)
-                    .map(|(kind, value)| kind.restore(value));
-                stored.push(typed.collect());
-            }
-        }
-        let mut plan = plan(table, &self.entries, &stored, unique);
-        let merges = table.on_conflict != OnConflict::Refuse && !table.key.is_empty();
-        if table.stamp.is_none() && merges && (look || !unique) {
-            plan.updates.append(&mut plan.inserts);
-        }
-        if !plan.inserts.is_empty() {
-            connection.insert(table, &plan.inserts).await?;
-        }
-        if !plan.updates.is_empty() {
-            connection.upsert(table, &plan.updates).await?;
-        }
-        self.verdicts = plan.verdicts;
-        Ok(())
-    }
-}
-
 fn clash(table: &Table, record: &Record) -> Reason {
     let (name, origin) = (&table.name, &record.origin);
     Reason::new(format_args!(
@@ -286,16 +330,8 @@ fn clash(table: &Table, record: &Record) -> Reason {
 #[async_trait]
 impl Sink for SqlSink {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
-        let share = |(index, table)| Share {
-            index,
-            table: Arc::clone(table),
-            description: Arc::default(),
-            entries: Vec::new(),
-            key_is_unique: false,
-            key_is_unguarded: false,
-            verdicts: Vec::new(),
-        };
-        let mut shares: Vec<_> = self.layout.tables().iter().enumerate().map(share).collect();
+        let tables = self.layout.tables();
+        let mut shares = Vec::from_iter((0..tables.len()).map(|at| Share::new(at, Vec::new())));
         let mut outcomes = vec![None; batch.len()];
         for (position, (record, row)) in
             batch.iter().zip(self.rows.encoded(batch).await).enumerate()
@@ -305,6 +341,7 @@ impl Sink for SqlSink {
                     position,
                     row,
                     lacks_body: record.payload_presence().is_omitted(),
+                    stream_created_ns: record.origin.stream_created_ns,
                 }),
                 Err(rejection) => outcomes[position] = Some(Outcome::Rejected(rejection)),
             }
@@ -313,7 +350,7 @@ impl Sink for SqlSink {
         let meters = self.options.meters.as_ref();
         let redelivered = batch.iter().any(|record| record.origin.is_redelivery());
         if !shares.is_empty()
-            && let Err(error) = self.store(&mut shares, redelivered).await
+            && let Err(error) = self.store(&mut shares, redelivered, &mut outcomes).await
         {
             let is_refused_key = error.fault == Fault::Conflict && batch.len() == 1;
             meters
@@ -322,12 +359,13 @@ impl Sink for SqlSink {
             return Err(error.into());
         }
         for share in shares {
-            meters.inspect(|it| it.count(&share.verdicts, !share.table.updated().is_empty()));
+            let table = &tables[share.index];
+            meters.inspect(|it| it.count(&share.verdicts, !table.updated().is_empty()));
             for (entry, verdict) in share.entries.iter().zip(share.verdicts) {
                 outcomes[entry.position] = Some(match verdict {
                     Verdict::New | Verdict::Replaces => Outcome::Stored,
                     Verdict::Known => Outcome::Duplicate,
-                    Verdict::Clash => Outcome::Retry(clash(&share.table, &batch[entry.position])),
+                    Verdict::Clash => Outcome::Retry(clash(table, &batch[entry.position])),
                 });
             }
         }

@@ -1,0 +1,108 @@
+//! Finds in a few queries the rows of a batch that a table would refuse.
+
+use super::dialect::{BATCH, Duckdb};
+use crate::shared::fields::Value;
+use crate::shared::sql::{DbError, Description, Dialect, Fault, OnConflict, Table, join};
+
+/// A query for the positions of staged rows, and what is wrong with them.
+pub(super) struct Doubt {
+    pub query: String,
+    pub cause: DbError,
+}
+
+fn doubt(condition: &str, cause: DbError) -> Doubt {
+    let query = format!("SELECT rowid FROM {BATCH} AS batch WHERE {condition}");
+    Doubt { query, cause }
+}
+
+/// Nulls that are not allowed, and values that their column's type does not take.
+pub(super) fn about_columns(table: &Table, description: &Description) -> Vec<Doubt> {
+    let mut doubts = Vec::new();
+    for column in &table.columns {
+        let Some(stored) = description.column(&column.name) else {
+            continue;
+        };
+        let name = Duckdb.quote(&column.name);
+        let cause = |problem| DbError::refused(problem, table, Some(&column.name));
+        if stored.refuses_null {
+            doubts.push(doubt(
+                &format!("{name} IS NULL"),
+                cause("a null where none is allowed"),
+            ));
+        }
+        if stored.type_name != Duckdb.column_type(column, table) {
+            let misfits = format!(
+                "{name} IS NOT NULL AND TRY_CAST({name} AS {}) IS NULL",
+                stored.type_name
+            );
+            doubts.push(doubt(&misfits, cause("a value that does not fit its type")));
+        }
+    }
+    doubts
+}
+
+/// Selects each constraint's type, expression, columns, and the table and columns that it refers
+/// to. It takes the table's place twice.
+pub(super) fn constraints_query(of_table: &str) -> String {
+    let quoted = |list| {
+        format!("array_to_string(['\"' || replace(c, '\"', '\"\"') || '\"' FOR c IN {list}], ', ')")
+    };
+    format!(
+        "SELECT constraint_type, expression, {}, referenced_table, {} FROM duckdb_constraints() \
+         {of_table} AND constraint_type <> 'NOT NULL' UNION ALL \
+         SELECT 'UNIQUE', NULL, trim(expressions::VARCHAR, '[]'), NULL, NULL \
+         FROM duckdb_indexes() {of_table} AND is_unique",
+        quoted("constraint_column_names"),
+        quoted("referenced_column_names")
+    )
+}
+
+/// For a row of [`constraints_query`]. Its query fails if it needs a column that we do not fill.
+pub(super) fn about_constraint(table: &Table, constraint: &[Value]) -> Option<Doubt> {
+    let text = |at: usize| constraint.get(at)?.as_str();
+    let (name, columns) = (Duckdb.table_name(&table.name), text(2)?);
+    let own = || table.column_named_in(columns, &['"']);
+    let cause = |problem| DbError::refused(problem, table, own());
+    Some(match text(0)? {
+        "CHECK" => doubt(
+            &format!("NOT ({})", text(1)?),
+            cause("a row that fails a check"),
+        ),
+        "FOREIGN KEY" => {
+            let schema = table
+                .name
+                .schema
+                .as_ref()
+                .map_or("main".into(), |it| Duckdb.quote(it));
+            let parent = format!("{schema}.\"{}\"", text(3)?.replace('"', "\"\""));
+            let unknown = format!("({columns}) NOT IN (SELECT {} FROM {parent})", text(4)?);
+            doubt(&unknown, cause("a value that a foreign key does not know"))
+        }
+        _ => {
+            // Rows with the same key are one row, unless the mode refuses the second.
+            let is_other = match table.on_conflict != OnConflict::Refuse && !table.key.is_empty() {
+                true => "ours.key IS DISTINCT FROM theirs.key",
+                false => "true",
+            };
+            let key = join(&table.key, "", |at| {
+                format!("{}, ", Duckdb.quote(&table.columns[*at].name))
+            });
+            let parts = format!("row({columns}) AS value, row({key}0) AS key");
+            // The first `IN` leaves out nulls, which collide with nothing.
+            Doubt {
+                query: format!(
+                    "SELECT place FROM (SELECT rowid AS place, {parts} FROM {BATCH} \
+                     WHERE ({columns}) IN (SELECT {columns} FROM {BATCH})) ours SEMI JOIN \
+                     (SELECT rowid AS place, {parts} FROM {BATCH} UNION ALL SELECT -1, {parts} \
+                     FROM {name} WHERE ({columns}) IN (SELECT {columns} FROM {BATCH})) theirs \
+                     ON ours.value = theirs.value AND theirs.place < ours.place AND {is_other}"
+                ),
+                // Only the write itself can show that this is the cause.
+                cause: DbError::new(
+                    Fault::Suspect,
+                    "another row has the same value in a unique key",
+                ),
+            }
+        }
+    })
+}

@@ -1,0 +1,359 @@
+//! A connection to PostgreSQL, through tokio-postgres.
+//!
+//! A pooler may run each transaction in another session, which other clients have used. So nothing
+//! here outlives a transaction: statements have no names, and settings are `LOCAL`. That rules out
+//! `COPY`, which the driver starts only from a named statement.
+
+mod blame;
+mod catalog;
+mod shape;
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use futures_util::future::join;
+use nats_sink_model::sink::async_trait;
+use tokio::task::JoinHandle;
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Error, SimpleQueryMessage};
+
+use self::shape::{Arrays, Shape};
+use super::dialect::PostgresDialect;
+use super::wire::{Incoming, Outgoing, type_of};
+use crate::shared::fields::Value;
+use crate::shared::sql::{
+    Connection, DbError, Description, Dialect, EachRow, Fault, OnConflict, Row, SessionId, Table,
+    TableName,
+};
+
+/// At a stricter level, a statement that has waited for a lock would see the old definition.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL read committed; SET LOCAL search_path TO DEFAULT";
+/// With `synchronous_commit` off, the server reports a commit before it is durable; any other value
+/// is pinned against a reload. The timeout frees the locks of a worker that has vanished.
+const WRITE_SETTINGS: &str = "SELECT set_config('synchronous_commit', \
+    coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true), \
+    set_config('idle_in_transaction_session_timeout', \
+    coalesce(nullif(current_setting('idle_in_transaction_session_timeout'), '0'), '1min'), true)";
+
+const IS_AT_WORK: &str = "SELECT true FROM pg_stat_activity WHERE starts_with(query, $1) \
+    AND state = 'active' AND coalesce(wait_event_type, '') NOT IN ('Lock', 'Client')";
+/// An idle session holds no lock, and may be a pooler's.
+const END_SESSION: &str = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity \
+    WHERE starts_with(query, $1) AND state <> 'idle'";
+
+const FAREWELL_WAIT: Duration = Duration::from_millis(100);
+
+/// Starts each statement, so that another connection finds its session even behind a pooler.
+fn tag(session: SessionId) -> String {
+    format!("/* nats-sink {session:x} */ ")
+}
+
+/// The task that serves a client. It would wait for ever for the answer to a call that was given up.
+pub(super) struct Socket(pub JoinHandle<Result<(), Error>>);
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+pub(super) struct PostgresConnection {
+    client: Client,
+    socket: Socket,
+    session: SessionId,
+    is_in_transaction: bool,
+    prelude: Prelude,
+    shapes: HashMap<TableName, Arc<Shape>>,
+    /// The last table that this transaction wrote to, whose deferred constraints may fail it.
+    written: Option<Arc<Table>>,
+}
+
+/// Statements that go out with the next one, which saves their round trips.
+#[derive(Default)]
+struct Prelude {
+    statements: Vec<String>,
+    /// For each of them that selects a `version`, its table and what it must be.
+    versions: Vec<(Arc<Table>, Arc<Shape>)>,
+}
+
+impl Prelude {
+    /// The outer error is the prelude's, and makes the call's result meaningless.
+    async fn before<T>(
+        self,
+        connection: &PostgresConnection,
+        call: impl Future<Output = Result<T, Error>>,
+    ) -> Result<Result<T, Error>, DbError> {
+        if self.statements.is_empty() {
+            return Ok(call.await);
+        }
+        let text = connection.tagged(&self.statements.join("; "));
+        // Both are sent, in this order, before either is answered.
+        let (answers, result) = join(connection.client.simple_query(&text), call).await;
+        let answers = answers.map_err(|error| DbError::from(error).blaming_no_record())?;
+        let mut found = answers.iter().filter_map(|answer| match answer {
+            SimpleQueryMessage::Row(row) => row.try_get("version").ok(),
+            _ => None,
+        });
+        for (table, shape) in &self.versions {
+            if found.next().flatten() != Some(&shape.version) {
+                return Err(DbError::changed(table));
+            }
+        }
+        Ok(result)
+    }
+}
+
+impl PostgresConnection {
+    pub fn new(client: Client, socket: Socket) -> Self {
+        Self {
+            client,
+            socket,
+            session: fastrand::i64(0..),
+            is_in_transaction: false,
+            prelude: Prelude::default(),
+            shapes: HashMap::new(),
+            written: None,
+        }
+    }
+
+    fn tagged(&self, statement: &str) -> String {
+        tag(self.session) + statement
+    }
+
+    async fn run(&mut self, statements: &str) -> Result<Result<(), Error>, DbError> {
+        let (prelude, text) = (std::mem::take(&mut self.prelude), self.tagged(statements));
+        prelude.before(self, self.client.batch_execute(&text)).await
+    }
+
+    /// The driver looks up a result's type by a named statement unless the type is built in, so
+    /// callers select text as [`Dialect::selected`] spells it.
+    async fn select(
+        &mut self,
+        statement: &str,
+        parameters: Vec<(&(dyn ToSql + Sync), Type)>,
+        each: &mut EachRow<'_>,
+    ) -> Result<Result<(), Error>, DbError> {
+        let stands_alone = !self.is_in_transaction;
+        if stands_alone {
+            self.prelude.statements.push(BEGIN.into());
+        }
+        let (prelude, text) = (std::mem::take(&mut self.prelude), self.tagged(statement));
+        let read = async {
+            let mut rows = pin!(self.client.query_typed_raw(&text, parameters).await?);
+            while let Some(row) = rows.try_next().await? {
+                let values = (0..row.len()).map(|at| row.try_get(at).map(|Incoming(value)| value));
+                if each(values.collect::<Result<_, _>>()?).is_break() {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        let read = prelude.before(self, read).await?;
+        if stands_alone {
+            let ended = self.run("ROLLBACK").await?;
+            return Ok(read.and(ended));
+        }
+        Ok(read)
+    }
+
+    async fn shape(&mut self, table: &Table) -> Result<Arc<Shape>, DbError> {
+        if !self.shapes.contains_key(&table.name) {
+            self.describe(&table.name).await?;
+        }
+        (self.shapes.get(&table.name).cloned()).ok_or_else(|| DbError::changed(table))
+    }
+
+    /// Sends an array for each column, in one statement. Gives how many rows that changed.
+    async fn load(
+        &mut self,
+        table: &Arc<Table>,
+        rows: &[Row],
+        ending: &str,
+    ) -> Result<usize, DbError> {
+        let shape = self.shape(table).await?;
+        let arrays = Arrays::of(&shape, table, 0..table.columns.len(), rows);
+        let arrays = self.once_confirmed(arrays).await?;
+        let text = self.tagged(&format!(
+            "INSERT INTO {} ({}) SELECT {}{ending}",
+            PostgresDialect.table_name(&table.name),
+            PostgresDialect.all_names(table),
+            arrays.unnested
+        ));
+        self.written = Some(Arc::clone(table));
+        let (prelude, parameters) = (std::mem::take(&mut self.prelude), arrays.parameters());
+        let insert = self.client.execute_typed(&text, &parameters);
+        match prelude.before(self, insert).await? {
+            Ok(count) => Ok(count as usize),
+            Err(error) => Err(self.blame(&error, table, rows).await),
+        }
+    }
+
+    /// A value that does not fit its column is refused only if the column is still as we know it.
+    async fn once_confirmed<T: Send>(&mut self, checked: Result<T, DbError>) -> Result<T, DbError> {
+        if checked.is_err() {
+            self.run("").await??;
+        }
+        checked
+    }
+
+    /// A trigger or rule may drop a row in silence, or move it to a child of the table.
+    async fn confirm_stored(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
+        if !table.key.is_empty() && table.has_all(rows, self.find(table, rows).await?) {
+            return Ok(());
+        }
+        let problem = format_args!("a trigger or rule of {} dropped a row", table.name);
+        Err(DbError::new(Fault::Suspect, problem))
+    }
+}
+
+#[async_trait]
+impl Connection for PostgresConnection {
+    fn dialect(&self) -> &'static dyn Dialect {
+        &PostgresDialect
+    }
+
+    async fn execute(&mut self, statement: &str) -> Result<(), DbError> {
+        if self.is_in_transaction {
+            return Ok(self.run(statement).await??);
+        }
+        // Statements that are sent as one share a transaction.
+        let statements = format!("SET LOCAL search_path TO DEFAULT; {statement}");
+        Ok(self.run(&statements).await??)
+    }
+
+    async fn query(
+        &mut self,
+        statement: &str,
+        parameters: &[Value],
+        each: &mut EachRow<'_>,
+    ) -> Result<(), DbError> {
+        let values: Vec<_> = parameters.iter().map(Outgoing).collect();
+        let typed = values.iter().map(|it| (it as _, type_of(it.0)));
+        Ok(self.select(statement, typed.collect(), each).await??)
+    }
+
+    async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError> {
+        self.shapes.remove(table);
+        let Some((description, shape)) = self.read_catalog(table).await? else {
+            return Ok(None);
+        };
+        self.shapes.insert(table.clone(), Arc::new(shape));
+        Ok(Some(description))
+    }
+
+    async fn hold_definition(
+        &mut self,
+        table: &Arc<Table>,
+        known: &Arc<Description>,
+    ) -> Result<(), DbError> {
+        (self.shapes).retain(|name, shape| *name != table.name || shape.version == known.version);
+        let shape = self.shape(table).await?;
+        if shape.version != known.version {
+            return Err(DbError::changed(table));
+        }
+        // The first takes a lock that keeps out `ALTER TABLE`.
+        let name = PostgresDialect.table_name(&table.name);
+        let lock = format!("SELECT FROM ONLY {name} LIMIT 0");
+        let version = catalog::version_query(&name, shape.has_children);
+        self.prelude.statements.extend([lock, version]);
+        self.prelude.versions.push((Arc::clone(table), shape));
+        Ok(())
+    }
+
+    async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
+        match self.load(table, rows, "").await? < rows.len() {
+            true => self.confirm_stored(table, rows).await,
+            false => Ok(()),
+        }
+    }
+
+    async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
+        let ending = PostgresDialect.conflict_clause(table);
+        let count = self.load(table, rows, &ending).await?;
+        // Where a stored row is kept, it is not counted and may be of another message.
+        match count < rows.len() && table.on_conflict != OnConflict::Keep {
+            true => self.confirm_stored(table, rows).await,
+            false => Ok(()),
+        }
+    }
+
+    async fn find(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<Vec<Vec<Value>>, DbError> {
+        let shape = self.shape(table).await?;
+        let keys = Arrays::of(&shape, table, table.key.iter().copied(), rows);
+        let keys = self.once_confirmed(keys).await?;
+        let statement = PostgresDialect.find_among(table, &keys.unnested);
+        let mut found = Vec::new();
+        let mut keep = |row| {
+            found.push(row);
+            ControlFlow::Continue(())
+        };
+        match (self.select(&statement, keys.parameters(), &mut keep)).await? {
+            Ok(()) => Ok(found),
+            Err(error) => Err(self.blame(&error, table, rows).await),
+        }
+    }
+
+    async fn doubtful_rows(
+        &mut self,
+        table: &Arc<Table>,
+        rows: &[Row],
+    ) -> Result<Vec<(usize, DbError)>, DbError> {
+        let [row] = rows else { return Ok(Vec::new()) };
+        let misfit = self.misfit(table, row).await?;
+        Ok(Vec::from_iter(misfit.map(|error| (0, error))))
+    }
+
+    fn session(&self) -> Option<SessionId> {
+        Some(self.session)
+    }
+
+    async fn is_at_work(&mut self, other: SessionId) -> Result<bool, DbError> {
+        let found = self.rows(IS_AT_WORK, &[tag(other).into()]).await?;
+        Ok(!found.is_empty())
+    }
+
+    async fn end_session(&mut self, other: SessionId) -> Result<(), DbError> {
+        self.rows(END_SESSION, &[tag(other).into()]).await.map(drop)
+    }
+
+    async fn begin(&mut self) -> Result<(), DbError> {
+        self.prelude.statements = vec![BEGIN.into(), WRITE_SETTINGS.into()];
+        (self.is_in_transaction, self.written) = (true, None);
+        Ok(())
+    }
+
+    async fn commit(&mut self) -> Result<(), DbError> {
+        // A check that is still to be sent must be answered before the commit is.
+        if !self.prelude.versions.is_empty() {
+            self.run("").await??;
+        }
+        let committed = self.run("COMMIT").await?;
+        self.is_in_transaction = false;
+        match (committed, self.written.take()) {
+            (Err(error), Some(table)) => Err(self.blame(&error, &table, &[]).await),
+            (committed, _) => Ok(committed?),
+        }
+    }
+
+    async fn rollback(&mut self) -> Result<(), DbError> {
+        let unsent = std::mem::take(&mut self.prelude).statements;
+        let has_begun = unsent.first().is_none_or(|first| first != BEGIN);
+        if std::mem::take(&mut self.is_in_transaction) && has_begun {
+            self.run("ROLLBACK").await??;
+        }
+        Ok(())
+    }
+
+    /// Once the client is gone, its task says farewell, which keeps the server's log quiet.
+    async fn close(self: Box<Self>) {
+        let Self {
+            client, mut socket, ..
+        } = *self;
+        drop(client);
+        drop(tokio::time::timeout(FAREWELL_WAIT, &mut socket.0).await);
+    }
+}
