@@ -1,5 +1,8 @@
 //! Whom a refusal costs, and what is said of it.
 
+use std::sync::Arc;
+
+use nats_sink_model::record::Record;
 use nats_sink_model::sink::Outcome;
 use serde_json::json;
 
@@ -64,6 +67,16 @@ pub async fn a_sequence_that_lags_or_outgrows_its_column_rejects_nothing(store: 
         let outcomes = write(&*store.sink(json!({})), &records).await;
         assert!(!outcomes.contains(['s', 'd', 'x']), "{name}: {outcomes}");
     }
+}
+
+pub async fn a_table_that_is_missing_holds_up_no_other_table(store: &Store) {
+    store.sink(json!({})).check().await.unwrap();
+    let route = json!({"subject": "orders.lost", "table": format!("{}_lost", store.table())});
+    let sink = store.sink(json!({"auto_create": false, "table_routes": [route]}));
+    let subjects = (1..).zip(["orders.new", "orders.lost", "orders.new"]);
+    let records = Vec::from_iter(subjects.map(|(n, to)| Arc::new(Record::sample(n, to, "{}"))));
+    assert_eq!(write(&*sink, &records).await, "s?s");
+    assert_ne!(sink.table_of(&records[0]), sink.table_of(&records[1]));
 }
 
 /// The trigger runs `action` for the row whose payload has a secret.

@@ -54,6 +54,7 @@ macro_rules! database {
                 suite::one_bad_record_is_refused_alone,
                 suite::an_outage_blames_no_record_and_heals,
                 suite::a_recreated_stream_is_no_duplicate_and_overwrites_nothing,
+                blame::a_table_that_is_missing_holds_up_no_other_table,
                 custody::a_row_keeps_all_the_evidence,
                 custody::verify_finds_an_altered_and_a_deleted_row,
                 faults::a_killed_worker_loses_and_repeats_nothing,
@@ -106,6 +107,7 @@ macro_rules! mysql_server {
         server! {
             $name, $store;
             custody::rows_that_nats_sinks_wrote_are_verified,
+            deadlines::a_silent_connection_is_replaced_and_its_locks_are_released,
             mysql::a_column_that_is_narrowed_under_a_running_sink_rounds_nothing,
             mysql::a_key_that_ignores_case_never_merges_two_messages,
             mysql::a_row_beyond_the_packet_limit_is_refused_alone,

@@ -4,7 +4,8 @@
 //! thing that a database does. Only when a key is taken does it read the rows in the way, to tell
 //! a redelivery from a newer message, an older one, or one of a re-created stream.
 
-use std::collections::HashSet;
+mod sorting;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -127,60 +128,6 @@ impl SqlSink {
                 return result;
             }
         }
-    }
-
-    /// Finds the refused rows while the file is open. The engine's halving would open and close it
-    /// for each half.
-    async fn sort_out(
-        &self,
-        connection: &mut dyn Connection,
-        shares: &mut Vec<Share>,
-        outcomes: &mut [Option<Outcome>],
-    ) -> Result<(), DbError> {
-        let mut settle = |share: &Share, outcome: Outcome| {
-            for entry in &share.entries {
-                outcomes[entry.position] = Some(outcome.clone());
-            }
-        };
-        let mut pending = Vec::from_iter(shares.drain(..).rev().map(|share| (share, true)));
-        while let Some((mut share, is_whole)) = pending.pop() {
-            let part = std::slice::from_mut(&mut share);
-            let Err(error) = self.store_on(connection, part, true).await else {
-                shares.push(share);
-                continue;
-            };
-            if error.is_refusal() && share.entries.len() > 1 {
-                let table = &self.layout.tables()[share.index];
-                let mut doubtful = HashSet::new();
-                if is_whole && let Ok(rows) = connection.doubtful_rows(table, &share.rows()).await {
-                    doubtful.extend(rows.into_iter().map(|(at, _)| at));
-                }
-                let parts = share.split(table, &doubtful).into_iter().rev();
-                pending.extend(parts.map(|part| (part, false)));
-                continue;
-            }
-            let (outcome, of_the_rest) = match error.fault {
-                Fault::BadRow | Fault::Conflict => {
-                    settle(&share, Outcome::Rejected(error.rejection()));
-                    continue;
-                }
-                // The engine weighs it, and may find that all would fail.
-                Fault::Suspect => (
-                    Outcome::Suspect(error.clone().rejection()),
-                    Outcome::Untried,
-                ),
-                _ => (
-                    Outcome::Retry(error.reason.clone()),
-                    Outcome::Retry(error.reason.clone()),
-                ),
-            };
-            settle(&share, outcome);
-            for (share, _) in &pending {
-                settle(share, of_the_rest.clone());
-            }
-            return Err(error);
-        }
-        Ok(())
     }
 
     async fn prepare(
@@ -356,7 +303,10 @@ impl Sink for SqlSink {
             meters
                 .filter(|_| is_refused_key)
                 .inspect(|it| it.refused_key());
-            return Err(error.into());
+            if error.fault != Fault::Misconfigured || shares.len() == 1 {
+                return Err(error.into());
+            }
+            self.store_apart(&mut shares, &mut outcomes).await?;
         }
         for share in shares {
             let table = &tables[share.index];
