@@ -76,7 +76,7 @@ fn exact_number(text: &str) -> Option<JsonValue> {
     let plain = match usize::try_from(point) {
         Ok(whole) => {
             let padded = [digits, &zeros].concat();
-            format!("{sign}0{}.{}", &padded[..whole], &padded[whole..])
+            format!("{sign}0{}.{}0", &padded[..whole], &padded[whole..])
         }
         Err(_) => format!("{sign}0.{zeros}{digits}"),
     };
