@@ -1,6 +1,6 @@
 //! Values that a column would change with neither an error nor a note, even in strict mode.
 
-use crate::shared::fields::Value;
+use crate::shared::fields::{Digits, Value};
 use crate::shared::sql::{DbError, Description, Row, Table};
 
 enum Limit {
@@ -96,7 +96,7 @@ fn numbers_in(json: &str) -> impl Iterator<Item = &str> {
 fn fits_64_bits(number: &str) -> bool {
     number.parse::<i64>().is_ok()
         || number.parse::<u64>().is_ok()
-        || (crate::shared::fields::Decimal::digits_in(number).zip(number.parse().ok()))
+        || (Digits::parse(number).zip(number.parse().ok()))
             .is_some_and(|(digits, double)| digits.survive_in(double))
 }
 

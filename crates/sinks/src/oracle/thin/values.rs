@@ -8,7 +8,7 @@ use nats_sink_model::record::Timestamp;
 use oracledb::{JsonValue, OracleNumber, OracleTimestamp, ToDbValue};
 
 use crate::oracle::{Bind, DriverError};
-use crate::shared::fields::{FieldType, Value};
+use crate::shared::fields::{Digits, FieldType, Value};
 
 /// The limit of release 21. The driver panics on a key that is far longer.
 const JSON_KEY_BYTES: usize = 255;
@@ -64,7 +64,7 @@ fn parameter(value: &Value) -> Option<Parameter<'_>> {
 /// `None` if neither a `NUMBER` nor a double keeps it. The driver panics on a `NUMBER` that
 /// needs one more pair of digits, and reads no exponent.
 fn exact_number(text: &str) -> Option<JsonValue> {
-    let number = crate::shared::fields::Decimal::digits_in(text)?;
+    let number = Digits::parse(text)?;
     let (digits, point) = number.significant();
     let padding = point.rem_euclid(2) as usize;
     if digits.len() + padding > NUMBER_DIGITS || !NUMBER_POINTS.contains(&point) {

@@ -69,10 +69,3 @@ impl Digits {
             || (decimals < LONGEST && is_same(format!("{float:.decimals$e}")))
     }
 }
-
-impl super::Decimal {
-    /// For a number of any length.
-    pub(crate) fn digits_in(text: &str) -> Option<Digits> {
-        Digits::parse(text)
-    }
-}

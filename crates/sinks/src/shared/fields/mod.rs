@@ -11,6 +11,7 @@ mod scan;
 mod value;
 
 pub use config::{FieldConfig, FieldName, FieldSource};
+pub(crate) use digits::Digits;
 pub use extract::Fields;
 pub use infer::Inference;
 pub use path::{JsonPath, Step};
