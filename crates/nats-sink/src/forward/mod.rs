@@ -4,6 +4,7 @@ mod queue;
 mod source;
 
 use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -64,8 +65,12 @@ impl<'a> Forwarder<'a> {
     ) -> Result<Forwarded, Reason> {
         let (directory, deletes) = (self.spool.directory.path()?, self.spool.delete_after_replay);
         if self.spool.create_directory {
-            fs::create_dir_all(&directory)
-                .map_err(|cause| format!("cannot create {}: {cause}", directory.display()))?;
+            let mode = self.spool.file_permissions.folder_mode();
+            (fs::DirBuilder::new()
+                .recursive(true)
+                .mode(mode)
+                .create(&directory))
+            .map_err(|cause| format!("cannot create {}: {cause}", directory.display()))?;
         }
         require_directory(&directory)?;
         let _lock = deletes.then(|| lock(&directory)).transpose()?;

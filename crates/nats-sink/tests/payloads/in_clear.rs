@@ -81,20 +81,24 @@ async fn only_the_field_that_says_in_clear_leaves_an_encrypted_payload() {
 }
 
 #[tokio::test]
-async fn a_redrive_and_a_replay_fill_a_field_in_clear() {
+async fn a_redrive_a_replay_and_a_spool_fill_a_field_in_clear() {
     let rig = Rig::start().await;
     publish(&rig, &BODIES).await;
     let refusing = Store::sqlite();
     encrypting(refusing.worker_config(&rig, in_clear("date")))
         .drain()
         .await;
-    for way in ["dlq redrive", "replay"] {
+    let spool = json!({"type": "spool", "encryption": {"enabled": true, "key_b64": key()}});
+    let spool = encrypting(rig.config()).merge(json!({"sink": spool, "nats": {"consumer": "s"}}));
+    spool.drain().await.expect_code(0);
+    for way in ["dlq redrive", "replay", "replay-spool"] {
         let store = Store::sqlite();
         let config = encrypting(store.worker_config(&rig, in_clear("text")));
         let command = match way {
             "replay" => config
                 .command(way)
                 .args(["--start-sequence=1", "--execute"]),
+            "replay-spool" => spool.command(way).arg(config.save()),
             _ => config.command(way).arg("--execute"),
         };
         command.finish().await.expect_code(0);

@@ -63,6 +63,8 @@ async fn a_nul_leaves_an_ingested_table_queryable() {
         return;
     };
     let (rig, server) = (rig().await, store.server());
+    let padded = ["\n\n4155551234", " {\"id\": 8}\n"];
+    publish(&rig, &padded).await;
     let (port, database, table) = (server.port, server.database, store.table());
     let destination = format!("postgres://sink:dummy%20p%40ss%2Fword@127.0.0.1:{port}/{database}");
     let ingest = nats_sink([
@@ -82,5 +84,10 @@ async fn a_nul_leaves_an_ingested_table_queryable() {
     (store.execute("ALTER TABLE @ ADD stream_sequence bigint")).await;
     (store.commit(&format!("UPDATE @ SET stream_sequence = {sequence}"))).await;
     assert_eq!(store.select("data->>'id'").await[..2], ["1", "NULL"]);
-    assert_eq!(store.select("data #>> '{}'").await[..4], BODIES[..4]);
+    let texts = store.select("data #>> '{}'").await;
+    assert_eq!(
+        (&texts[..4], &*texts[6]),
+        (&BODIES.map(String::from)[..4], padded[0])
+    );
+    assert_eq!(store.select("data").await[7], padded[1]);
 }
