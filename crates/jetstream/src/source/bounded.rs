@@ -27,6 +27,14 @@ struct Overshoot {
     /// The deliveries past the end, by stream sequence. They go back when the source closes.
     tickets: HashMap<u64, Ticket>,
     is_in_last_fetch: bool,
+    /// What a busy stream has delivered by now must be taken at once, or the run could not end.
+    is_stopping: bool,
+}
+
+impl Overshoot {
+    fn calls_for_a_pause(&self) -> bool {
+        self.is_in_last_fetch && !self.is_stopping
+    }
 }
 
 impl Bounded {
@@ -57,7 +65,7 @@ impl Source for Bounded {
     }
 
     async fn fetch(&self, mut request: FetchRequest) -> Result<Fetched, SourceError> {
-        if self.overshoot().is_in_last_fetch {
+        if self.overshoot().calls_for_a_pause() {
             tokio::time::sleep(PAUSE_PAST_THE_END).await;
             request.max_messages = 1;
         }
@@ -73,6 +81,7 @@ impl Source for Bounded {
     }
 
     fn stop_intake(&self) {
+        self.overshoot().is_stopping = true;
         self.source.stop_intake();
     }
 
@@ -98,6 +107,10 @@ impl Source for Bounded {
             Position::Sequence(last) => last.saturating_sub(backlog.delivered_through),
             Position::Time(_) => u64::MAX,
         });
+        // Later deliveries that are still on their way are nothing to wait for.
+        if let Some(first_late) = self.overshoot().tickets.keys().min() {
+            backlog.delivered_through = backlog.delivered_through.min(first_late - 1);
+        }
         Ok(backlog)
     }
 
