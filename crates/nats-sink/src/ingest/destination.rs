@@ -63,14 +63,55 @@ impl FromStr for Destination {
 fn file_in(rest: &str) -> Result<PathBuf, Reason> {
     match rest.trim_start_matches('/') {
         "" | ":memory:" => Err("must name a file, because nothing in memory is kept".into()),
+        name if name.contains('?') => {
+            Err("takes no parameters, and so no ? in a file's name".into())
+        }
         name if rest.starts_with('/') && rest[1..].contains('/') => Ok(Path::new("/").join(name)),
         name => Ok(name.into()),
     }
 }
 
+/// The hosts and the database of a server's URI, with the parameters that can change either.
+fn address_in(uri: &str) -> String {
+    let (base, query) = uri.split_once('?').unwrap_or((uri, ""));
+    let base = base.split_once("://").map_or(base, |(_, rest)| rest);
+    let names = [
+        "host=",
+        "hostaddr=",
+        "port=",
+        "dbname=",
+        "options=",
+        "socket=",
+    ];
+    let places = (query.split('&')).filter(|it| names.iter().any(|name| it.starts_with(name)));
+    let parts: Vec<_> = base.rsplit('@').take(1).chain(places).collect();
+    parts.join("&")
+}
+
 impl Destination {
     pub(super) fn kind(&self) -> Kind {
         self.kind
+    }
+
+    /// Where the database is, without the login, and the machine if that place is local to it.
+    pub(super) fn whereabouts(&self) -> (String, String) {
+        let (place, is_local) = match &self.place {
+            Place::File(path) => {
+                let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
+                (path.display().to_string(), true)
+            }
+            Place::Server(uri) => {
+                let address = address_in(uri.expose());
+                let local = ["localhost", "127.", "[::1]", "/", "%2F"];
+                let is_local = local.iter().any(|start| address.starts_with(start));
+                (address, is_local)
+            }
+        };
+        let machine = is_local.then(nats_sink_net::machine_name);
+        (
+            format!("{:?} {place}", self.kind),
+            machine.unwrap_or_default(),
+        )
     }
 
     /// Connects to nothing.
@@ -172,6 +213,12 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_servers_address_leaves_out_the_login() {
+        let uri = "postgres://me:secret@db:5/app?password=a@b&sslmode=require&host=other";
+        assert_eq!(address_in(uri), "db:5/app&host=other");
+    }
+
+    #[test]
     fn paths_follow_ingestrs_rule() {
         for (rest, path) in [
             ("/nats.duckdb", "nats.duckdb"),
@@ -179,12 +226,11 @@ mod tests {
             ("//data/nats.duckdb", "/data/nats.duckdb"),
             ("//nats.duckdb", "/nats.duckdb"),
             ("data/nats.duckdb", "data/nats.duckdb"),
-            ("/a.duckdb?x=1", "a.duckdb?x=1"),
         ] {
             assert_eq!(file_in(rest), Ok(path.into()));
         }
         assert!(
-            ["", ":memory:", "/:memory:"]
+            ["", ":memory:", "/:memory:", "/a.duckdb?x=1"]
                 .iter()
                 .all(|rest| file_in(rest).is_err())
         );

@@ -1,15 +1,34 @@
-//! Stands in for the stages, and passes every record on.
+//! Stands in for the stages, counts the records, and passes every one on.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use nats_sink_model::record::Record;
 use nats_sink_pipeline::engine::{Leg, Route, Verdict};
 use nats_sink_pipeline::stages::{Prepare, Prepared};
 
-pub(super) struct Intake;
+use super::census::Census;
+
+pub(super) struct Intake {
+    /// A streaming run has none, because it would grow with each lost delivery.
+    census: Option<Mutex<Census>>,
+}
+
+impl Intake {
+    pub fn new(is_finite: bool) -> Self {
+        let census = is_finite.then(Mutex::default);
+        Self { census }
+    }
+
+    pub fn census(&self) -> Option<MutexGuard<'_, Census>> {
+        Some((self.census.as_ref()?.lock()).unwrap_or_else(PoisonError::into_inner))
+    }
+}
 
 impl Prepare for Intake {
     fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
+        if let Some(mut census) = self.census() {
+            batch.iter().for_each(|record| census.count(&record.origin));
+        }
         let route: Route = Arc::new([Leg {
             target: 0,
             optional: None,

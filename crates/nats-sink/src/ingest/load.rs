@@ -1,21 +1,24 @@
 //! The sink of a load: the SQL writer, and what comes before its first write and after its last.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use nats_sink_model::record::{Origin, Reason, Record, Timestamp};
 use nats_sink_model::sink::{Ending, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait};
 use nats_sink_sinks::shared::fields::{FieldType, Value};
 use nats_sink_sinks::shared::sql::{
-    Connection, Database, DbError, Description, Fault, SqlSink, TableName, WriterOptions,
+    Connection, DEFAULT_TIMEOUT, Database, DbError, Description, Fault, SqlSink, TableName,
+    WriterOptions, with_deadlines,
 };
 use tokio::sync::SetOnce;
 use tracing::warn;
 
 use super::destination::Kind;
+use super::durable::Durable;
 use super::layout::{Part, Shape};
 use super::plan::Plan;
+use super::table::{Provenance, Table};
 use super::{Ingest, OnProgress, Strategy, staging};
 
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -31,16 +34,22 @@ pub(super) struct Load {
     writer: SqlSink,
     /// For a batch of which no row can be in the table, where looking would cost a scan.
     blind_writer: Option<SqlSink>,
+    /// A write that failed may have committed all the same, so from then on we look.
+    has_failed: AtomicBool,
     flush: Gather,
     evolves_schema: bool,
     is_prepared: AtomicBool,
     committed: AtomicU64,
+    /// The committed messages, less those that the table had and kept.
+    written: AtomicU64,
+    durable: OnceLock<Durable>,
     on_progress: OnProgress,
     refusal: SetOnce<Reason>,
 }
 
 impl Load {
     pub fn new(ingest: &Ingest, plan: &Plan, database: Arc<dyn Database>) -> Self {
+        let database = with_deadlines(database, DEFAULT_TIMEOUT);
         let (kind, shape) = (ingest.destination.kind(), plan.shape.clone());
         let staging = (plan.strategy == Strategy::Replace).then(|| staging::new_table(&plan.table));
         let writer = |key: &[Part]| {
@@ -61,12 +70,46 @@ impl Load {
             shape,
             target: plan.table.clone(),
             staging,
+            has_failed: AtomicBool::new(false),
             flush: plan.flush,
             evolves_schema: ingest.evolves_schema,
             is_prepared: AtomicBool::new(false),
             committed: AtomicU64::new(0),
+            written: AtomicU64::new(0),
+            durable: OnceLock::new(),
             on_progress: ingest.on_progress.clone(),
             refusal: SetOnce::new(),
+        }
+    }
+
+    pub fn table(&self) -> Table {
+        Table {
+            database: self.database.clone(),
+            kind: self.kind,
+            name: self.target.clone(),
+        }
+    }
+
+    /// From now on, nothing is written once another run has taken this durable.
+    pub fn feed_from(&self, durable: Durable) {
+        self.durable.get_or_init(|| durable);
+    }
+
+    /// How many messages are committed, and how many of those changed the table.
+    pub fn counts(&self) -> (u64, u64) {
+        (self.committed.load(Relaxed), self.written.load(Relaxed))
+    }
+
+    /// Whether the swap would delete a row whose message `is_kept` does not vouch for.
+    pub async fn would_lose_rows(
+        &self,
+        is_kept: impl Fn(&Provenance) -> bool + Send + Sync,
+    ) -> Result<bool, Reason> {
+        match &self.staging {
+            Some(staging) if self.committed.load(Relaxed) > 0 => {
+                self.table().has_rows_beyond(staging, is_kept).await
+            }
+            _ => Ok(false),
         }
     }
 
@@ -300,6 +343,9 @@ impl Load {
 impl Sink for Load {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
         let origins = || batch.iter().map(|record| &record.origin);
+        if let Some(durable) = self.durable.get() {
+            (durable.check_still_ours().await).map_err(|problem| self.refuse(problem))?;
+        }
         if !self.is_prepared.load(Relaxed) {
             self.database.stay_open(!self.shape.is_streaming()).await;
             self.prepare(origins().min_by_key(|origin| origin.stream_sequence))
@@ -309,21 +355,26 @@ impl Sink for Load {
         let blind = self
             .blind_writer
             .as_ref()
-            .filter(|_| !origins().any(Origin::is_redelivery));
+            .filter(|_| !self.has_failed.load(Relaxed) && !origins().any(Origin::is_redelivery));
         let outcomes = blind.unwrap_or(&self.writer).write(batch).await;
+        self.has_failed.fetch_or(outcomes.is_err(), Relaxed);
         // Someone may have dropped the table. A second staging table would lack the first's rows.
         if matches!(outcomes, Err(WriteError::Misconfigured(_))) && self.staging.is_none() {
             self.is_prepared.store(false, Relaxed);
         }
         let outcomes = outcomes?;
-        let is_stored =
-            |outcome: &&Outcome| matches!(outcome, Outcome::Stored | Outcome::Duplicate);
-        let count = outcomes.iter().filter(is_stored).count() as u64;
-        let committed = self.committed.fetch_add(count, Relaxed) + count;
+        let count = |wanted| outcomes.iter().filter(|it| **it == wanted).count() as u64;
+        let (written, known) = (count(Outcome::Stored), count(Outcome::Duplicate));
+        self.written.fetch_add(written, Relaxed);
+        let committed = self.committed.fetch_add(written + known, Relaxed) + written + known;
         if self.shape.is_streaming() {
             (self.on_progress)(committed, None);
         }
         Ok(outcomes)
+    }
+
+    fn table_of(&self, record: &Record) -> usize {
+        self.writer.table_of(record)
     }
 
     async fn check(&self) -> Result<(), WriteError> {

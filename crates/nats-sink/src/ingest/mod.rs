@@ -1,13 +1,17 @@
 //! Loads a stream into a table, as ingestr does, with no config file.
 
+mod census;
 mod destination;
 mod document;
+mod durable;
+mod finite;
 mod intake;
 mod layout;
 mod load;
 mod plan;
 mod source_uri;
 mod staging;
+mod table;
 mod uri;
 
 use std::pin::pin;
@@ -16,19 +20,20 @@ use std::time::{Duration, Instant};
 
 pub use nats_sink_jetstream::OpenError as IngestError;
 use nats_sink_jetstream::connection::{Connection, EventSender};
-use nats_sink_jetstream::reading::{StreamFacts, describe_stream};
+use nats_sink_jetstream::reading::describe_stream;
 use nats_sink_model::metrics::{Freshness, Metrics, MetricsConfig};
-use nats_sink_model::record::{Reason, Timestamp};
+use nats_sink_model::record::Timestamp;
 use nats_sink_model::sink::Gather;
 use nats_sink_pipeline::runtime::{NamedSink, Pipeline, Source, Until};
 use tracing::{info, warn};
 
 pub use self::destination::Destination;
+use self::durable::Durable;
+use self::finite::Finite;
 use self::intake::Intake;
 use self::load::Load;
 use self::plan::Plan;
 pub use self::source_uri::SourceUri;
-use crate::worker::trail::Watched;
 
 /// When a streaming run commits, unless it is told otherwise.
 pub const DEFAULT_FLUSH: Gather = Gather {
@@ -60,7 +65,7 @@ pub struct Ingest {
     pub destination: Destination,
     /// Without it, the stream's name.
     pub table: Option<String>,
-    /// Without it, `Replace`, or `Merge` while streaming.
+    /// Without it, `Merge` while streaming, and else a `Replace` that loses no row for good.
     pub strategy: Option<Strategy>,
     /// Without any, the message's id.
     pub primary_key: Vec<String>,
@@ -84,10 +89,20 @@ pub struct Ingest {
 pub struct Loaded {
     /// The table, with its schema if it has one.
     pub table: String,
-    /// Committed in this run, whether or not the table had them before.
+    /// Written in this run, as new rows or over the rows that they had.
     pub messages: u64,
+    /// Read and not written, because the table had them and the strategy keeps its rows.
+    pub skipped: u64,
     /// How long the run took.
     pub elapsed: Duration,
+}
+
+/// A run that is ready to read.
+struct Opened {
+    connection: Connection,
+    source: Arc<dyn Source>,
+    /// `None` while streaming.
+    finite: Option<Finite>,
 }
 
 impl Ingest {
@@ -116,9 +131,6 @@ impl Ingest {
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<Loaded, IngestError> {
         let started = Instant::now();
         let plan = Plan::of(self).map_err(IngestError::Config)?;
-        for name in &self.source.unknown_parameters {
-            warn!("ignoring the unknown or repeated parameter {name:?} of --source-uri");
-        }
         if self.streaming.is_none() && self.source.names_consumer() {
             warn!("ignoring the consumer in --source-uri, which only --stream reads from");
         }
@@ -129,64 +141,81 @@ impl Ingest {
             opened = self.open(&plan, &load) => Some(opened?),
             () = &mut stop => None,
         };
-        let messages = match opened {
-            Some((connection, stream, source)) => {
-                let copied = self
-                    .copy(&plan, &load, (&connection, &stream), source, stop)
-                    .await;
+        let (messages, skipped) = match opened {
+            Some(opened) => {
+                let copied = self.copy(&plan, &load, &opened, stop).await;
+                let Opened {
+                    connection, source, ..
+                } = opened;
+                drop(source);
                 connection.close().await;
-                copied.map_err(IngestError::Failure)?
+                copied?
             }
-            None if self.streaming.is_some() => 0,
+            None if self.streaming.is_some() => (0, 0),
             None => return Err(IngestError::Failure("stopped before the load began".into())),
         };
         Ok(Loaded {
             table: plan.table.to_string(),
             messages,
+            skipped,
             elapsed: started.elapsed(),
         })
     }
 
     /// Makes the consumer last, so that a run which cannot work leaves none behind.
-    async fn open(
-        &self,
-        plan: &Plan,
-        load: &Load,
-    ) -> Result<(Connection, StreamFacts, Arc<dyn Source>), IngestError> {
+    async fn open(&self, plan: &Plan, load: &Load) -> Result<Opened, IngestError> {
         let (metrics, events) = (self.metrics.clone(), self.events.clone());
         let connection = Connection::open_observed(&plan.nats, metrics, events).await;
         let connection = connection.map_err(in_the_words_of_the_command)?;
         let stream = describe_stream(&connection, &plan.nats.stream).await?;
         let reading = plan.reading(self, &stream).map_err(IngestError::Config)?;
+        let durable = Durable::of(self, plan, &reading, &connection);
+        let exists = match &durable {
+            Some(durable) => (durable.examine(&load.table(), self.source.names_consumer())).await?,
+            None => false,
+        };
         load.inspect().await.map_err(IngestError::Failure)?;
-        let source = reading.open(
-            &connection,
-            &plan.nats,
-            &plan.delivery,
-            self.metrics.clone(),
-        );
-        let source = source.await.map_err(in_the_words_of_the_command)?;
-        Ok((connection, stream, source))
+        if let Some(durable) = durable {
+            let taken = durable.take(&reading, plan, exists).await;
+            taken.map_err(in_the_words_of_the_command)?;
+            load.feed_from(durable);
+        }
+        let opening = async {
+            if self.streaming.is_some() {
+                let metrics = self.metrics.clone();
+                let source = reading.open(&connection, &plan.nats, &plan.delivery, metrics);
+                return Ok((source.await?, None));
+            }
+            let (source, finite) = Finite::open(self, plan, &connection, &reading, stream).await?;
+            Ok::<_, IngestError>((source, Some(finite)))
+        };
+        let (source, finite) = opening.await.map_err(in_the_words_of_the_command)?;
+        Ok(Opened {
+            connection,
+            source,
+            finite,
+        })
     }
 
+    /// Gives how many messages were written, and how many skipped.
     async fn copy(
         &self,
         plan: &Plan,
         load: &Arc<Load>,
-        (connection, at_start): (&Connection, &StreamFacts),
-        source: Arc<dyn Source>,
+        opened: &Opened,
         stop: impl Future<Output = ()>,
-    ) -> Result<u64, Reason> {
+    ) -> Result<(u64, u64), IngestError> {
         let stream = plan.nats.stream.as_str();
         info!("loading stream {stream} into {}", plan.table);
-        let intake = Watched::new(Arc::new(Intake));
+        let intake = Arc::new(Intake::new(opened.finite.is_some()));
         let sink = NamedSink {
             name: plan.table.to_string(),
             sink: load.clone(),
         };
-        let unmeasured: MetricsConfig = uri::read_settings(&plan::without_freshness())?;
+        let unmeasured: MetricsConfig = uri::read_settings(&plan::without_freshness())
+            .map_err(|problem| IngestError::Config(problem.into()))?;
         let pipeline = Pipeline {
-            source,
+            source: opened.source.clone(),
             stages: intake.clone(),
             targets: vec![sink],
             dead_letters: None,
@@ -208,20 +237,15 @@ impl Ingest {
             }
         };
         let report = pipeline.run(until, stop_or_refusal).await;
-        let mut result = load.refusal().or(report.failure).map_or(Ok(()), Err);
-        if result.is_ok() && self.streaming.is_none() {
-            let cutoff = self
-                .interval_end
-                .is_none()
-                .then_some(at_start.last_sequence);
-            let finish = async {
-                let checked = intake.check_complete(connection, stream, cutoff).await;
-                checked.map_err(|cause| format!("the load is incomplete: {cause}"))?;
-                load.finish().await
-            };
+        let failure = load.refusal().or(report.failure);
+        let mut result = failure.map(IngestError::Failure).map_or(Ok(()), Err);
+        let census = intake
+            .census()
+            .map(|mut census| std::mem::take(&mut *census));
+        if let (Ok(()), Some(finite), Some(census)) = (&result, &opened.finite, &census) {
             result = tokio::select! {
-                finished = finish => finished,
-                () = stop => Err("stopped before the load was complete".into()),
+                finished = finite.finish(&opened.connection, load, census) => finished,
+                () = stop => Err(IngestError::Failure("stopped before the load was complete".into())),
             };
         }
         match result {
@@ -229,7 +253,10 @@ impl Ingest {
             Err(_) => load.abandon().await,
         }
         load.release().await;
-        result.map(|()| report.tally.settled())
+        // A message that was delivered twice is committed twice.
+        let (committed, written) = load.counts();
+        let read = census.map_or(committed, |census| census.read);
+        result.map(|()| (written.min(read), read.saturating_sub(written)))
     }
 }
 

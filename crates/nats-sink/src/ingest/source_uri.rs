@@ -24,7 +24,6 @@ pub struct SourceUri {
     binds: bool,
     pub(super) batch_size: usize,
     pub(super) batch_timeout: Duration,
-    pub(super) unknown_parameters: Vec<String>,
 }
 
 impl FromStr for SourceUri {
@@ -69,7 +68,7 @@ impl FromStr for SourceUri {
                     .filter(|seconds| (1e-3..=86_400.0).contains(seconds));
                 seconds.map(Duration::from_secs_f64)
             })?;
-        Ok(Self {
+        let source = Self {
             server: format!("{}://{}:{}", uri.scheme, uri.host, uri.port.unwrap_or(4222)),
             login: (login.filter_map(|(name, value)| Some((name, Secret::new(value?))))).collect(),
             stream: uri.take(&["stream"]),
@@ -80,8 +79,8 @@ impl FromStr for SourceUri {
             durable: durable.or(consumer),
             batch_size: batch_size.unwrap_or(3000),
             batch_timeout: batch_timeout.unwrap_or(Duration::from_secs(5)),
-            unknown_parameters: uri.parameters_left(),
-        })
+        };
+        uri.refuse_the_rest().map(|()| source)
     }
 }
 
@@ -149,10 +148,9 @@ mod tests {
 
     #[test]
     fn batches_have_ingestrs_defaults_and_a_bad_value_is_named() {
-        let uri = parsed("subject=events.>&colour=red").unwrap();
+        let uri = parsed("subject=events.>").unwrap();
         assert_eq!((uri.batch_size, uri.batch_timeout.as_secs()), (3000, 5));
         assert_eq!(uri.subject.unwrap().as_str(), "events.>");
-        assert_eq!(uri.unknown_parameters, ["colour"]);
         let uri = parsed("batch_size=7&batch_timeout=0.25").unwrap();
         assert_eq!((uri.batch_size, uri.batch_timeout.as_millis()), (7, 250));
         for query in [
@@ -160,6 +158,9 @@ mod tests {
             "batch_timeout=5s",
             "batch_timeout=NaN",
             "bind=maybe",
+            "subjects=a",
+            "Subject=",
+            "subject=a&subject=b",
         ] {
             let name = query.split('=').next().unwrap();
             assert!(

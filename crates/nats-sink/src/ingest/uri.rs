@@ -17,6 +17,8 @@ pub(super) struct Uri {
     pub host: String,
     pub port: Option<u16>,
     parameters: Vec<(String, String)>,
+    /// The names that were asked for.
+    known: Vec<&'static str>,
 }
 
 fn decoded(text: &str) -> Option<String> {
@@ -34,27 +36,42 @@ impl Uri {
             return Err(format!("has a # or an @ out of place. {ADVICE}").into());
         }
         let host = url.host_str().filter(|host| !host.is_empty());
-        let parameters = url.query_pairs().into_owned();
+        if !matches!(url.path(), "" | "/") {
+            return Err("must have no path; a subject goes in ?subject=".into());
+        }
         Ok(Self {
             scheme: url.scheme().to_owned(),
             user: decoded(url.username()),
             password: url.password().and_then(decoded),
             host: host.ok_or("must name a host")?.to_owned(),
             port: url.port(),
-            parameters: parameters.filter(|(_, value)| !value.is_empty()).collect(),
+            parameters: url.query_pairs().into_owned().collect(),
+            known: Vec::new(),
         })
     }
 
-    /// Removes a parameter under the first of its names that is there. Its other values are left.
-    pub fn take(&mut self, names: &[&str]) -> Option<String> {
-        let place_of = |name: &&str| self.parameters.iter().position(|(given, _)| given == name);
-        let place = names.iter().find_map(place_of)?;
-        Some(self.parameters.remove(place).1)
+    /// The value of a parameter, under the first of its names that has one.
+    pub fn take(&mut self, names: &[&'static str]) -> Option<String> {
+        self.known.extend(names);
+        names
+            .iter()
+            .find_map(|name| self.values(name).next())
+            .cloned()
+    }
+
+    fn values(&self, name: &str) -> impl Iterator<Item = &String> {
+        let given = self
+            .parameters
+            .iter()
+            .filter(move |(given, _)| given == name);
+        given
+            .map(|(_, value)| value)
+            .filter(|value| !value.is_empty())
     }
 
     pub fn read<T>(
         &mut self,
-        names: &[&str],
+        names: &[&'static str],
         expected: &str,
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<Option<T>, Reason> {
@@ -65,11 +82,25 @@ impl Uri {
             .transpose()
     }
 
-    pub fn parameters_left(&self) -> Vec<String> {
-        self.parameters
-            .iter()
-            .map(|(name, _)| name.clone())
-            .collect()
+    /// A parameter that is passed over may be the one that was to select the messages.
+    pub fn refuse_the_rest(&self) -> Result<(), Reason> {
+        for (name, value) in &self.parameters {
+            if !self.known.contains(&name.as_str()) {
+                // After an unescaped &, the rest of a secret passes for a name.
+                let is_word = name
+                    .chars()
+                    .all(|it| it.is_ascii_alphabetic() || "_-".contains(it));
+                let shown = if is_word { name } else { "..." };
+                return Err(Reason::new(format_args!(
+                    "has the unknown parameter \"{shown:.32}\"; it takes {}",
+                    self.known.join(", ")
+                )));
+            }
+            if !value.is_empty() && self.values(name).any(|other| other != value) {
+                return Err(format!("has two values for {name}, and takes only one").into());
+            }
+        }
+        Ok(())
     }
 }
 

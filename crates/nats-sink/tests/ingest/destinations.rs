@@ -3,7 +3,7 @@ use nats_sink_sinks::shared::sql::database_at;
 
 use super::{IDS, Lab};
 use crate::sql::servers::{self, Server};
-use crate::support::wait_until;
+use crate::support::{assert_says, wait_until};
 
 /// `table` is how a query names `dest.TABLE`.
 async fn every_strategy_works(lab: &Lab, uri: &str, table: fn(&str) -> String) {
@@ -38,6 +38,8 @@ async fn every_strategy_works(lab: &Lab, uri: &str, table: fn(&str) -> String) {
     for (target, began, _) in staged {
         assert!(on_staging("CREATE TABLE ? (n INTEGER)", target, began).await);
     }
+    let appended = ingest("--incremental-strategy append").finish().await;
+    assert_says(&appended.stdout, &["Loaded 1 messages", "Skipped 1 "]);
     for strategy in ["merge", "append", "replace"] {
         let run = ingest(&format!("--incremental-strategy {strategy}"));
         run.finish().await.expect_code(0);
@@ -47,14 +49,26 @@ async fn every_strategy_works(lab: &Lab, uri: &str, table: fn(&str) -> String) {
     for (target, began, stays) in staged {
         assert_eq!(on_staging("DROP TABLE ?", target, began).await, stays);
     }
+    ingest("").finish().await.expect_code(0);
     let streaming = "--stream --flush-interval 50ms --dest-table dest.live";
     let mut run = ingest(streaming).spawn();
     lab.wait_until_acknowledged("ingestr_EVENTS", 2).await;
     assert_eq!(run.terminate().await, Some(0));
     assert_eq!(column("_ingestr_order", "live").await, ["1", "2"]);
 
+    // Under another spelling of its name, the table is recognised by its rows.
+    let detour = uri
+        .replace("127.0.0.1", "localhost")
+        .replace("a.db", "x/../a.db");
+    std::fs::create_dir(lab.folder.path().join("x")).unwrap();
+    let mut run = ingest(streaming).args(["--dest-uri", &detour]).spawn();
+    run.wait_for_log("loading stream").await;
+    assert_eq!(run.terminate().await, Some(0));
+
     lab.recreate_stream().await;
     lab.js.publish("events.a", "{}").await;
+    let refused = ingest("").finish().await.expect_code(2);
+    assert!(refused.stderr.contains("would delete them"), "{refused:?}");
     for flags in ["--incremental-strategy merge", streaming] {
         let run = ingest(flags).finish().await;
         assert!(run.stderr.contains("was re-created"), "{run:?}");
@@ -99,4 +113,25 @@ async fn sqlite_is_a_destination() {
     let lab = Lab::start().await;
     let uri = format!("sqlite:///{}", lab.folder.path().join("a.db").display());
     every_strategy_works(&lab, &uri, |name| format!("\"dest.{name}\"")).await;
+}
+
+#[tokio::test]
+async fn a_trigger_that_refuses_one_row_or_all_fails_the_run_and_loses_nothing() {
+    for (refused, left) in [("= 2", 1), ("> 0", 9)] {
+        let lab = Lab::with_retention("workqueue").await;
+        let uri = format!("sqlite:///{}", lab.folder.path().join("a.db").display());
+        let flags = format!("--dest-uri {uri} --dest-table t --incremental-strategy merge");
+        lab.js.publish("events.a", "{}").await;
+        lab.load("", &flags).await;
+        let trigger = format!(
+            "CREATE TRIGGER guard BEFORE INSERT ON t WHEN NEW.data->>'id' {refused} \
+             BEGIN SELECT RAISE(ABORT, 'no'); END"
+        );
+        let mut connection = database_at(&uri).unwrap().connect().await.unwrap();
+        connection.execute(&trigger).await.unwrap();
+        lab.js.publish_numbered("events.a", 9).await;
+
+        lab.ingest("", &flags).finish().await.expect_code(1);
+        assert_eq!(lab.stream_state().await.messages, left);
+    }
 }

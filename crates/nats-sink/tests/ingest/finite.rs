@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{IDS, Lab};
 use crate::support::{Process, Signal, duckdb, wait_until};
 
-const NUMBERS: &str =
+pub(super) const NUMBERS: &str =
     "SELECT list((data->>'id')::INT ORDER BY (data->>'id')::INT) FROM dest.events";
 const TABLES: &str = "SELECT list(table_name) FROM duckdb_tables()";
 
@@ -103,7 +103,11 @@ async fn each_strategy_treats_the_rows_of_an_earlier_run_in_its_own_way() {
     lab.js.publish("events.a", r#"{"id":3}"#).await;
     let by_run = "SELECT list((data->>'id')::INT ORDER BY data) FROM dest.events GROUP BY _ingestr_loaded_at ORDER BY _ingestr_loaded_at";
 
-    lab.load("", "--incremental-strategy append").await;
+    let log = lab.load("", "--incremental-strategy append").await;
+    assert!(
+        log.contains("Loaded 1 messages") && log.contains("Skipped 1 "),
+        "{log}"
+    );
     assert_eq!(lab.sql(by_run).await, json!([[[1, 2]], [[3]]]));
     lab.load("", "--incremental-strategy merge").await;
     assert_eq!(lab.sql(by_run).await, json!([[[1]], [[2, 3]]]));
@@ -191,7 +195,7 @@ async fn intervals_and_subjects_select_messages() {
 }
 
 /// A run that has its cutoff, and that cannot write until the analyst is dropped.
-async fn held_up(lab: &Lab, flags: &str) -> (Process, Process) {
+pub(super) async fn held_up(lab: &Lab, flags: &str) -> (Process, Process) {
     // Its first pull shows that it has looked at the file, and has yet to write.
     let mut pulls = lab
         .js

@@ -2,8 +2,10 @@
 
 mod command_line;
 mod destinations;
+mod durables;
 mod finite;
 mod install;
+mod retention;
 mod source;
 mod streaming;
 

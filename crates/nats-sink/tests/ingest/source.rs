@@ -75,13 +75,38 @@ async fn a_start_that_the_server_cannot_count_selects_no_other_time() {
 }
 
 #[tokio::test]
-async fn a_parameter_without_effect_is_named() {
-    let lab = Lab::start().await;
-    let log = lab
-        .load("subject=events.a&subject=events.b&consumer=mine", "")
-        .await;
-    assert_says(
-        &log,
-        &["repeated parameter \"subject\"", "ignoring the consumer"],
-    );
+async fn a_parameter_that_would_be_passed_over_is_refused_before_anything_is_read() {
+    let lab = Lab::with_retention("workqueue").await;
+    lab.js.publish("events.theirs", "{}").await;
+    for (parameters, flags, words) in [
+        ("subjects=events.a", "", "unknown parameter \"subjects\""),
+        (
+            "subject=events.a&subject=events.b",
+            "",
+            "two values for subject",
+        ),
+        ("", "--dest-uri sqlite:///a.db?mode=ro", "no parameters"),
+        (
+            "",
+            "--dest-uri postgres://me@127.0.0.1:1/a?ssl_mode=require",
+            "--dest-uri",
+        ),
+        (
+            "",
+            "--dest-uri mysql://me@127.0.0.1:1/a?tsl=true",
+            "--dest-uri",
+        ),
+    ] {
+        let run = lab.ingest(parameters, &format!("--incremental-strategy merge {flags}"));
+        assert_says(&run.finish().await.expect_code(2).stderr, &[words]);
+    }
+    assert_eq!(lab.stream_state().await.messages, 1);
+    let source = format!("{}?subjects=events.a", lab.server.url());
+    assert!(nats_sink::Ingest::new(&source, "sqlite:///a.db").is_err());
+}
+
+#[tokio::test]
+async fn a_consumer_that_a_finite_run_does_not_read_is_named() {
+    let log = Lab::start().await.load("consumer=mine", "").await;
+    assert_says(&log, &["ignoring the consumer"]);
 }

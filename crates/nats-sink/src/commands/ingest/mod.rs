@@ -158,13 +158,19 @@ fn progress_lines(style: ProgressStyle) -> OnProgress {
 fn summary(loaded: &Loaded, style: ProgressStyle) -> String {
     let (messages, table) = (loaded.messages, &loaded.table);
     let seconds = loaded.elapsed.max(Duration::from_micros(1)).as_secs_f64();
-    let rate = messages as f64 / seconds;
+    let (skipped, rate) = (loaded.skipped, (messages + loaded.skipped) as f64 / seconds);
+    let remark = match skipped {
+        0 => String::new(),
+        _ => format!(" Skipped {skipped} that it had already."),
+    };
     match style {
         ProgressStyle::Json => {
-            format!(r#"{{"event":"done","messages":{messages},"seconds":{seconds:.3}}}"#)
+            format!(
+                r#"{{"event":"done","messages":{messages},"skipped":{skipped},"seconds":{seconds:.3}}}"#
+            )
         }
         _ => format!(
-            "Loaded {messages} messages into {table} in {seconds:.2} s ({rate:.0} messages/s)."
+            "Loaded {messages} messages into {table} in {seconds:.2} s ({rate:.0} messages/s).{remark}"
         ),
     }
 }

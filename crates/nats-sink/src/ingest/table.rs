@@ -1,0 +1,135 @@
+//! Questions about the rows that a destination's table holds already.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use nats_sink_model::record::{Reason, Timestamp};
+use nats_sink_sinks::shared::fields::Value;
+use nats_sink_sinks::shared::sql::{Database, DbError, Dialect, TableName};
+
+use super::destination::Kind;
+use super::layout::Part;
+
+#[derive(Clone)]
+pub(super) struct Table {
+    pub database: Arc<dyn Database>,
+    pub kind: Kind,
+    pub name: TableName,
+}
+
+/// The message that a row came from.
+pub(super) struct Provenance {
+    pub stream: String,
+    pub sequence: u64,
+    pub stored_at: Timestamp,
+}
+
+impl Provenance {
+    fn of(row: &[Value]) -> Option<Self> {
+        let text = |position: usize| row.get(position)?.to_text();
+        Some(Self {
+            stream: text(0)?,
+            sequence: text(1)?.parse().ok()?,
+            stored_at: Timestamp::parse(&text(2)?)?,
+        })
+    }
+}
+
+impl Table {
+    pub async fn has_rows(&self) -> Result<bool, Reason> {
+        let query = |_: &dyn Dialect, table: &str| format!("SELECT 1 FROM {table} LIMIT 1");
+        Ok(self.any(&[], query, &[], |_| true).await? == Some(true))
+    }
+
+    /// Whether a streaming run stored here what `consumer` delivered under this number, or later.
+    pub async fn has_delivery(
+        &self,
+        (stream, consumer): (&str, &str),
+        number: u64,
+        least_sequence: u64,
+    ) -> Result<bool, Reason> {
+        let nats = |key| self.kind.json_text("data", &["nats", key]);
+        let query = |dialect: &dyn Dialect, table: &str| {
+            format!(
+                "SELECT 1 FROM {table} WHERE {} >= {least_sequence} AND {} = {} AND {} = {} \
+                 AND CAST({} AS DECIMAL(20,0)) >= {number} LIMIT 1",
+                Part::Order.name(),
+                nats("stream"),
+                dialect.placeholder(1),
+                nats("consumer"),
+                dialect.placeholder(2),
+                nats("consumer_sequence"),
+            )
+        };
+        let (columns, names) = (
+            [Part::Envelope, Part::Order],
+            [stream.into(), consumer.into()],
+        );
+        Ok(self.any(&columns, query, &names, |_| true).await? == Some(true))
+    }
+
+    /// Whether `staging` lacks a row of this table whose message `is_kept` does not vouch for.
+    pub async fn has_rows_beyond(
+        &self,
+        staging: &TableName,
+        is_kept: impl Fn(&Provenance) -> bool + Send + Sync,
+    ) -> Result<bool, Reason> {
+        let nats = |side: &str, key| self.kind.json_text(&format!("{side}.nats"), &[key]);
+        // A stream that was made anew repeats its ids, so the times must agree too.
+        let query = |dialect: &dyn Dialect, table: &str| {
+            format!(
+                "SELECT {}, {}, {time} FROM {table} stale WHERE NOT EXISTS (SELECT 1 FROM {} fresh \
+                 WHERE fresh.{id} = stale.{id} AND {} = {time})",
+                nats("stale", "stream"),
+                nats("stale", "stream_sequence"),
+                dialect.table_name(staging),
+                nats("fresh", "timestamp"),
+                time = nats("stale", "timestamp"),
+                id = Part::Id.name(),
+            )
+        };
+        let is_lost = |row: &[Value]| !Provenance::of(row).is_some_and(|it| is_kept(&it));
+        match self
+            .any(&[Part::Nats, Part::Id], query, &[], is_lost)
+            .await?
+        {
+            Some(is_found) => Ok(is_found),
+            None => self.has_rows().await,
+        }
+    }
+
+    /// Whether a row of the query passes the test. `None` if the table or a column is missing.
+    async fn any(
+        &self,
+        columns: &[Part],
+        query: impl FnOnce(&dyn Dialect, &str) -> String,
+        parameters: &[Value],
+        test: impl Fn(&[Value]) -> bool + Send + Sync,
+    ) -> Result<Option<bool>, Reason> {
+        let mut connection = (self.database.connect().await).map_err(|error| error.reason)?;
+        let search = async {
+            let found = connection.describe(&self.name).await?;
+            if !found.is_some_and(|it| {
+                columns
+                    .iter()
+                    .all(|part| it.column(&part.column().name).is_some())
+            }) {
+                return Ok(None);
+            }
+            let dialect = connection.dialect();
+            let (query, mut is_found) = (query(dialect, &dialect.table_name(&self.name)), false);
+            let mut look = |row: Vec<Value>| {
+                is_found = test(&row);
+                match is_found {
+                    true => ControlFlow::Break(()),
+                    false => ControlFlow::Continue(()),
+                }
+            };
+            connection.query(&query, parameters, &mut look).await?;
+            Ok::<_, DbError>(Some(is_found))
+        };
+        let found = search.await;
+        connection.close().await;
+        found.map_err(|error| format!("cannot read the table {}: {error}", self.name).into())
+    }
+}
