@@ -8,6 +8,7 @@ use std::sync::Arc;
 use nats_sink_model::config::Setting;
 use nats_sink_model::record::{Record, Sha256};
 use nats_sink_model::sink::{Outcome, SinkConfig, SinkContext};
+use nats_sink_net::recorder::{Recorder, Reply};
 use nats_sink_sinks::spool::SpoolConfig;
 use serde_json::{Value, json};
 
@@ -322,4 +323,18 @@ async fn a_record_that_fails_the_targets_policy_stays_in_the_spool() {
     let log = edge.replay().finish().await.expect_code(1).log();
     assert!(log.contains("require_encrypted_payload"), "{log}");
     assert_eq!((edge.waiting(), edge.target.stored().len()), (2, 0));
+}
+
+#[tokio::test]
+async fn a_record_that_an_endpoint_keeps_failing_holds_up_no_other() {
+    let server = Recorder::start(|request| {
+        let key = request.header("idempotency-key").unwrap();
+        Reply::status(if key.contains(":EVENTS:1:") { 500 } else { 200 })
+    });
+    let mut edge = Edge::holding(1..=60).await;
+    edge.target = edge.target.merge(json!({"delivery": {"batch_size": 4}}));
+    edge.target.json["sink"] =
+        json!({"type": "http", "url": server.url("/in"), "allow_http_for_local_testing": true});
+    let log = edge.replay().finish().await.expect_code(1).log();
+    assert_eq!(edge.waiting(), 1, "{log}");
 }

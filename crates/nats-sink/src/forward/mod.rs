@@ -26,7 +26,7 @@ const LOCK_FILE: &str = ".forwarding.lock";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extent {
-    /// At most so many of the records that are there at the start. A failure of the target ends it.
+    /// At most so many of the records that are there at the start. An outage of the target ends it.
     Present { max_records: u64 },
     /// Every record, as it comes, until stopped.
     Follow,

@@ -15,6 +15,9 @@ use tracing::error;
 use super::Extent;
 
 const SHORTEST_SCAN_GAP: Duration = Duration::from_millis(200);
+/// A target that stores nothing for so long, or of so many records, counts as down.
+const LONGEST_FAILING: Duration = Duration::from_secs(3);
+const MOST_FAILING_RECORDS: u64 = 256;
 /// A wrong key fails every file alike.
 const MOST_FAULTS_LOGGED: u64 = 20;
 
@@ -68,6 +71,8 @@ pub(super) struct Queue {
     names_in_hand: HashMap<MessageKey, String>,
     handed_out: u64,
     counts: Counts,
+    /// When the target began to fail without a success, and how many records it has failed since.
+    failing: Option<(Instant, u64)>,
     faults: u64,
     first_fault: Option<Reason>,
 }
@@ -86,6 +91,7 @@ impl Queue {
             names_in_hand: HashMap::new(),
             handed_out: 0,
             counts: Counts::default(),
+            failing: None,
             faults: 0,
             first_fault: None,
         }
@@ -224,6 +230,7 @@ impl Queue {
     pub fn committed(&mut self, name: &str, deletion: Option<io::Result<()>>) {
         self.release(name);
         self.counts.replayed += 1;
+        self.failing = None;
         match deletion {
             None => {}
             Some(Err(cause)) if cause.kind() != ErrorKind::NotFound => {
@@ -258,11 +265,13 @@ impl Queue {
             self.counts.scanned -= 1;
             self.delayed
                 .push((Instant::now() + delay, held.turn, name.to_owned()));
-        } else {
-            let fault =
-                "the target cannot store, and the log says why; the rest stays in the spool";
-            self.first_fault.get_or_insert_with(|| fault.into());
+            return true;
         }
-        self.extent == Extent::Follow
+        let fault = "the target cannot store, and the log says why; the rest stays in the spool";
+        self.first_fault.get_or_insert_with(|| fault.into());
+        // The fault may be this record's own, and then it must not hold up the others.
+        let (since, records) = self.failing.get_or_insert((Instant::now(), 0));
+        *records += 1;
+        *records < MOST_FAILING_RECORDS && since.elapsed() < LONGEST_FAILING
     }
 }
