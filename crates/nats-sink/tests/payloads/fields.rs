@@ -1,3 +1,7 @@
+use std::sync::Arc;
+
+use nats_sink_model::record::Record;
+use nats_sink_model::sink::Outcome;
 use serde_json::json;
 
 use super::{field, publish};
@@ -55,4 +59,20 @@ async fn doctor_warns_of_payload_fields_without_dead_letters() {
         let report = config.command("doctor").finish().await.stdout;
         assert_eq!(report.contains("fields of sink archive"), warns, "{report}");
     }
+}
+
+#[tokio::test]
+async fn an_unreadable_body_is_a_duplicate_only_if_that_very_message_is_stored() {
+    let store = Store::sqlite();
+    let record = |sequence| Arc::new(Record::sample(sequence, "a", "text"));
+    let stored = store.sink(json!({})).write(&[record(1)]).await;
+    assert_eq!(stored.unwrap(), [Outcome::Stored]);
+    let mut of_another_life = Record::sample(1, "a", "text");
+    of_another_life.origin.timestamp_ns += 1_000_000_000;
+    let batch = [record(1), record(2), record(2), Arc::new(of_another_life)];
+    let sink = store.sink(json!({"fields": [field("v", "integer")]}));
+    let outcomes = sink.write(&batch).await.unwrap();
+    let is_rejected = |outcome| matches!(outcome, &Outcome::Rejected(_));
+    assert_eq!(outcomes[0], Outcome::Duplicate);
+    assert!(outcomes[1..].iter().all(is_rejected), "{outcomes:?}");
 }

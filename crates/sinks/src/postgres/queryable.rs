@@ -32,6 +32,10 @@ impl<L: Layout> Layout for Queryable<L> {
         self.layout.tables()
     }
 
+    fn row_to_find(&self, record: &Record) -> Option<Row> {
+        self.layout.row_to_find(record)
+    }
+
     fn table_of(&self, record: &Record) -> usize {
         self.layout.table_of(record)
     }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
-use nats_sink_model::record::{ErrorType, Record, Rejection, Timestamp};
+use nats_sink_model::record::{ErrorType, PayloadFormat, Record, Rejection, Timestamp};
 
 use super::{
     Column, EventTable, Field, FieldPath, Identifier, KeyRule, KeySource, Layout, OnConflict, Row,
     Stamp, Table, Tables, WriteMode,
 };
 use crate::shared::document::Storage;
-use crate::shared::fields::{FieldType, JsonPath, Scanner, Step, Unreadable, Value};
+use crate::shared::fields::{FieldType, Fields, JsonPath, Scanner, Step, Unreadable, Value};
 use crate::shared::setting::trim;
 
 const STAMP: [Field; 3] = [
@@ -227,6 +227,29 @@ impl Layout for Events {
     }
 
     fn row(&self, record: &Record, now: Timestamp) -> Result<(usize, Row), Rejection> {
+        self.row_with(record, now, |fields| fields.extract(record))
+    }
+
+    /// A payload that fields cannot read may have been stored before they were added, or by 0.1.0.
+    fn row_to_find(&self, record: &Record) -> Option<Row> {
+        if record.payload().format() == PayloadFormat::Json && !record.is_sealed() {
+            return None;
+        }
+        let row = self.row_with(record, Timestamp::now(), |fields| {
+            let values = fields.extract_leniently(record).into_iter();
+            Ok(values.map(Value::from).collect())
+        });
+        row.ok().map(|(_, row)| row)
+    }
+}
+
+impl Events {
+    fn row_with(
+        &self,
+        record: &Record,
+        now: Timestamp,
+        typed: impl FnOnce(&Fields) -> Result<Vec<Value>, Rejection>,
+    ) -> Result<(usize, Row), Rejection> {
         let table = self.table_of(record);
         let payload = self.config.payload_mode.apply(record.payload())?;
         let id = self.message_id(record, table)?;
@@ -249,7 +272,7 @@ impl Layout for Events {
             Field::MissionMetadata => json(&record.mission_metadata, 0),
             Field::SecurityLabels => json(&record.security_labels, 0),
         };
-        let typed = self.config.fields.extract(record)?;
+        let typed = typed(&self.config.fields)?;
         let row = self.config.columns.iter().map(value).chain(typed);
         Ok((table, row.collect()))
     }

@@ -22,6 +22,12 @@ pub trait Layout: Send + Sync {
 
     /// The position of the record's table, and its row. `now` is the same throughout a write.
     fn row(&self, record: &Record, now: Timestamp) -> Result<(usize, Row), Rejection>;
+
+    /// For a record that [`row`](Self::row) rejects: a row to look for, if the table may hold the
+    /// message all the same. It is never written.
+    fn row_to_find(&self, _record: &Record) -> Option<Row> {
+        None
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,6 +4,7 @@
 //! thing that a database does. Only when a key is taken does it read the rows in the way, to tell
 //! a redelivery from a newer message, an older one, or one of a re-created stream.
 
+mod rejected;
 mod sorting;
 
 use std::sync::Arc;
@@ -294,6 +295,7 @@ impl Sink for SqlSink {
             }
         }
         shares.retain(|share| !share.entries.is_empty());
+        let rejected = self.rejected_shares(batch, &outcomes);
         let meters = self.options.meters.as_ref();
         let redelivered = batch.iter().any(|record| record.origin.is_redelivery());
         if !shares.is_empty()
@@ -308,6 +310,7 @@ impl Sink for SqlSink {
             }
             self.store_apart(&mut shares, &mut outcomes).await?;
         }
+        self.recognise(&rejected, &mut outcomes).await;
         for share in shares {
             let table = &tables[share.index];
             meters.inspect(|it| it.count(&share.verdicts, !table.updated().is_empty()));
