@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::blame::{KEY, create_with};
 use super::faults::assert_test_sink_says;
+use super::servers;
 use super::store::{Store, field, records, write};
 use crate::support::Config;
 
@@ -107,6 +108,26 @@ pub async fn a_padded_key_is_recognised_and_loses_no_spaces(store: &Store) {
     assert_eq!(write(&*sink, &records[..1]).await, "s");
     assert_eq!(write(&*sink, &records).await, "ds");
     assert_eq!(store.sequences().await, [2]);
+}
+
+#[tokio::test]
+async fn an_odd_header_or_json_field_leaves_its_postgres_column_queryable() {
+    let Some(store) = Store::on(servers::postgres()).await else {
+        return;
+    };
+    let bodies = [
+        r#"{"v":{"a":1,"b":"\ud83d\ude00"}}"#,
+        r#"{"v":{"b":"\ud83d"}}"#,
+        r#"{"v":{"b":"\u0000"}}"#,
+    ];
+    let mut records = records(bodies);
+    Arc::make_mut(&mut records[2]).headers = [("X-Note", "a\0b")].into_iter().collect();
+    let sink = store.sink(json!({"fields": [field("v", "json")]}));
+    assert_eq!(write(&*sink, &records).await, "sss");
+    let found = store
+        .select("v->>'a', headers_json->>'a', metadata_json->>'a'")
+        .await;
+    assert_eq!(found, ["1|NULL|NULL", "NULL|NULL|NULL", "NULL|NULL|NULL"]);
 }
 
 pub async fn a_column_declared_as_json_rounds_no_number(store: &Store) {

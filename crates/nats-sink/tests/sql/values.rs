@@ -68,10 +68,11 @@ pub async fn a_field_that_is_added_gets_a_column_and_one_that_changes_stops_the_
         reason.as_str().contains("has the column price as"),
         "{reason}"
     );
-    assert_eq!(
-        write(&*with("decimal(9,2)", true), &records[..1]).await,
-        "d"
-    );
+    // A message that fills in its row is no duplicate until it comes once more.
+    for outcome in ["s", "d"] {
+        let sink = with("decimal(9,2)", true);
+        assert_eq!(write(&*sink, &records[..1]).await, outcome);
+    }
     assert_eq!(store.select("price").await, ["1.25", "2.75"]);
 }
 

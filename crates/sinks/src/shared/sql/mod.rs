@@ -15,7 +15,6 @@ mod error;
 mod events;
 mod held_file;
 mod idempotency;
-mod mark;
 mod meters;
 mod names;
 mod plan;

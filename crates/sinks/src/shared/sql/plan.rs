@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::mark::Mark;
+use nats_sink_model::record::Mark;
+
 use super::{KeyRule, OnConflict, Row, Table};
 use crate::shared::fields::Value;
 
@@ -37,6 +38,15 @@ pub(super) struct Plan {
     pub verdicts: Vec<Verdict>,
 }
 
+fn mark_of([stream, sequence, time_ns]: [&Value; 3], life_ns: Option<i64>) -> Mark<'_> {
+    Mark {
+        stream: stream.as_str(),
+        sequence: sequence.as_i64(),
+        time_ns: time_ns.as_i64(),
+        life_ns,
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Place {
     Stored,
@@ -60,14 +70,14 @@ pub(super) fn plan(table: &Table, entries: &[Entry], stored: &[Vec<Value>], uniq
         let holder = holders.entry(key.iter().collect());
         let holder = holder.or_insert(Holder { place, marks });
         let stamp = stamp.first_chunk();
-        (holder.marks).extend(stamp.map(|stamp| Mark::new(stamp.each_ref(), None)));
+        (holder.marks).extend(stamp.map(|stamp| mark_of(stamp.each_ref(), None)));
     }
     let mut plan = Plan::default();
     for entry in entries {
         let row = &entry.row;
         let key: Vec<_> = table.key.iter().map(|at| &row[*at]).collect();
         let stamp = table.stamp.map(|it| [it.stream, it.sequence, it.time_ns]);
-        let mark = stamp.map(|stamp| Mark::new(stamp.map(|at| &row[at]), entry.stream_created_ns));
+        let mark = stamp.map(|stamp| mark_of(stamp.map(|at| &row[at]), entry.stream_created_ns));
         let verdict = if let Some(holder) = holders.get_mut(&key) {
             plan.meet(table, entry, mark, holder, unique)
         } else {

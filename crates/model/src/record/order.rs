@@ -1,29 +1,39 @@
-//! Which message a row came from, and which of two is the newer.
+//! Which of two messages with the same key is the later.
 
-use crate::shared::fields::Value;
+use super::Origin;
 
 /// nats-sinks takes the time through a float twice, and can be over a microsecond off.
 const ROUNDING_NS: u64 = 2000;
 
-#[derive(Clone, Copy)]
-pub(super) struct Mark<'a> {
-    stream: &'a Value,
-    sequence: Option<i64>,
-    time_ns: Option<i64>,
-    /// When its stream was created. A stored row does not say.
-    life_ns: Option<i64>,
+/// A message's place in its stream, as far as it is known.
+#[derive(Clone, Copy, Debug)]
+pub struct Mark<'a> {
+    pub stream: Option<&'a str>,
+    pub sequence: Option<i64>,
+    pub time_ns: Option<i64>,
+    /// When its stream was created. What is stored does not say.
+    pub life_ns: Option<i64>,
 }
 
-impl<'a> Mark<'a> {
-    pub fn new([stream, sequence, time_ns]: [&'a Value; 3], life_ns: Option<i64>) -> Self {
-        Self {
-            stream,
-            sequence: sequence.as_i64(),
-            time_ns: time_ns.as_i64(),
-            life_ns,
-        }
+impl Origin {
+    /// Whether the stored message at this place is later than this one.
+    pub fn gives_way_to(&self, stream: &str, sequence: u64, time_ns: Option<i64>) -> bool {
+        let ours = Mark {
+            stream: Some(&self.stream),
+            sequence: self.stream_sequence.try_into().ok(),
+            time_ns: Some(self.timestamp_ns),
+            life_ns: self.stream_created_ns,
+        };
+        ours.gives_way_to(Mark {
+            stream: Some(stream),
+            sequence: sequence.try_into().ok(),
+            time_ns,
+            life_ns: None,
+        })
     }
+}
 
+impl Mark<'_> {
     fn has_same_time(self, other: Self) -> bool {
         let times = self.time_ns.zip(other.time_ns);
         times.is_none_or(|(ours, theirs)| ours.abs_diff(theirs) < ROUNDING_NS)
@@ -53,7 +63,7 @@ impl<'a> Mark<'a> {
             Some(other) if other > life => by_time,
             _ if is_of_this_life(held) => by_sequence,
             _ if is_of_this_life(self) => false,
-            // Both were mirrored or restored into this life, or the row is of an earlier one.
+            // Both were mirrored or restored into this life, or the stored one is of an earlier.
             _ => by_sequence && by_time,
         }
     }
@@ -66,7 +76,7 @@ mod tests {
     #[test]
     fn the_sequence_decides_within_a_life_and_a_later_life_wins() {
         const MS: i64 = 1_000_000;
-        let (life, stream) = (Some(100 * MS), Value::from("S"));
+        let life = Some(100 * MS);
         // Each message is its sequence, its time in milliseconds, and its life.
         for (what, ours, held, gives_way) in [
             (
@@ -106,7 +116,7 @@ mod tests {
             ("no life is known", (9, 10, None), (1, 20, None), true),
         ] {
             let mark = |(sequence, time, life_ns)| Mark {
-                stream: &stream,
+                stream: Some("S"),
                 sequence: Some(sequence),
                 time_ns: Some(time * MS),
                 life_ns,
@@ -117,9 +127,13 @@ mod tests {
 
     #[test]
     fn a_time_that_nats_sinks_rounded_up_does_not_outrank_a_later_sequence() {
-        let values = ["S".into(), 1.into(), 5000.into(), 2.into(), 4500.into()];
-        let [stream, first, rounded, second, exact] = values.each_ref();
-        let held = Mark::new([stream, first, rounded], None);
-        assert!(!Mark::new([stream, second, exact], None).gives_way_to(held));
+        let second = Origin {
+            stream: "S".into(),
+            stream_sequence: 2,
+            timestamp_ns: 4500,
+            ..Origin::default()
+        };
+        assert!(!second.gives_way_to("S", 1, Some(5000)));
+        assert!(second.gives_way_to("S", 1, Some(9000)));
     }
 }
