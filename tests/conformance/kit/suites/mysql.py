@@ -138,11 +138,22 @@ def check_created_tables(lab: Lab, database: Database, report: Report) -> None:
                 require(not again.dead_letters, "existing rows were treated as failures")
 
 
+def expect_stamp_of_winner(want: dict, got: dict) -> None:
+    """nats-sink also notes which message won, so that an older one cannot follow it."""
+    time, second = "JETSTREAM_TIMESTAMP_EPOCH_NS", "keyed sequence 002"
+    first = want["rows"].pop("keyed sequence 001")
+    later = got["rows"].get(second, first)[time]
+    require(later > first[time], "the row kept the time of the message that lost")
+    want["rows"][second] = {**first, "STREAM_SEQUENCE": 2, time: later}
+
+
 def check_existing_table(lab: Lab, database: Database, report: Report) -> None:
     how = {"env": ENV, "collect": database.dump, "prepare": lambda _: database.reset(KEYED_TABLE)}
     for name, settings in EXISTING.items():
         trial = lab.trial({"sink": database.sink(settings), **ONE_AT_A_TIME}, KEYED_MESSAGES, **how)
         with report.check(f"{name}/rows"):
+            if "upsert_update_columns" in settings:
+                expect_stamp_of_winner(trial.reference.stored, trial.candidate.stored)
             assert_same_rows(trial.reference.stored, trial.candidate.stored)
         check_dead_letters(report, name, trial)
 
