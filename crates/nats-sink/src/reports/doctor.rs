@@ -11,6 +11,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Ending, Examined, Sink, SinkContext, SinkProfile, WriteError};
 use nats_sink_pipeline::stages::Stages;
 
+use super::collisions::find_collision;
 use crate::config::{Config, Destination};
 use crate::worker::largest_gather;
 
@@ -26,12 +27,21 @@ impl Diagnosis {
         let sinks: Vec<_> = destinations.iter().map(open).collect();
         let profiles = Vec::from_iter(sinks.iter().flatten().map(|sink| sink.profile()));
         let examine = |(sink, opened)| check_sink(config, sink, opened);
-        let sinks = join_all(destinations.into_iter().zip(sinks).map(examine));
-        let (nats, sinks) = tokio::join!(check_nats(config, &profiles), sinks);
+        let sinks = join_all(destinations.iter().copied().zip(sinks).map(examine));
+        let ((nats, connection), mut sinks) = tokio::join!(check_nats(config, &profiles), sinks);
+        if let Some(connection) = connection {
+            for (sink, (finding, exists)) in destinations.into_iter().zip(&mut sinks) {
+                if *exists && let Some(fault) = check_sequences(config, &connection, sink).await {
+                    *finding = fault;
+                }
+            }
+            connection.close().await;
+        }
         let own = [
             ("config", check_config(config)),
             ("keys", check_keys(config)),
         ];
+        let sinks = sinks.into_iter().map(|(finding, _)| finding).collect();
         let checks = own.into_iter().chain(nats).chain([("sink", sinks)]);
         let named = checks.flat_map(|(name, all)| all.into_iter().map(move |one| (name, one)));
         Self(named.collect())
@@ -124,13 +134,19 @@ fn check_keys(config: &Config) -> Vec<Finding> {
     )
 }
 
-async fn check_nats(config: &Config, sinks: &[SinkProfile]) -> Vec<(&'static str, Vec<Finding>)> {
+type Checks = Vec<(&'static str, Vec<Finding>)>;
+
+/// With the connection that it made.
+async fn check_nats(config: &Config, sinks: &[SinkProfile]) -> (Checks, Option<Connection>) {
     let connection = match Connection::open_now(&config.nats).await {
         Ok(connection) => connection,
         Err(reason) => {
             let fix = "Check that the server runs, and the URL, login and TLS settings under \
                        `nats`. The other checks of NATS need a connection";
-            return vec![("connection", vec![Finding::error(reason, fix)])];
+            return (
+                vec![("connection", vec![Finding::error(reason, fix)])],
+                None,
+            );
         }
     };
     let version = connection.client().server_info().version;
@@ -140,23 +156,58 @@ async fn check_nats(config: &Config, sinks: &[SinkProfile]) -> Vec<(&'static str
     (sections.delivery, sections.gather) = (&delivery, largest_gather(sinks));
     let mut checks = vec![("connection", vec![connected])];
     checks.extend(survey::examine(&connection, sections).await);
-    connection.close().await;
-    checks
+    (checks, Some(connection))
 }
 
+fn name_of(destination: Destination<'_>) -> String {
+    match destination.is_named {
+        true => destination.to_string(),
+        false => destination.name.to_owned(),
+    }
+}
+
+/// The worker runs without an optional sink.
+fn rated_for(config: &Config, destination: Destination<'_>, fault: Finding) -> Finding {
+    match config.destinations.is_optional(destination) {
+        true => fault.rated(Severity::Warning),
+        false => fault,
+    }
+}
+
+async fn check_sequences(
+    config: &Config,
+    nats: &Connection,
+    destination: Destination<'_>,
+) -> Option<Finding> {
+    let found = tokio::time::timeout(SINK_WAIT, find_collision(config, nats, destination)).await;
+    let silence = |_| Reason::from(format!("no answer in {SINK_WAIT:?}"));
+    let finding = match found.map_err(silence).flatten() {
+        Ok(collision) => rated_for(config, destination, collision?),
+        Err(cause) => Finding::skipped(
+            format_args!("ready, but its sequences cannot be compared with the stream's: {cause}"),
+            "Try again",
+        ),
+    };
+    let message = format!("{}: {}", name_of(destination), finding.message).into();
+    Some(Finding { message, ..finding })
+}
+
+/// With whether the destination exists and is ready.
 async fn check_sink(
     config: &Config,
     destination: Destination<'_>,
     opened: Result<Box<dyn Sink>, Reason>,
-) -> Finding {
-    let name = match destination.is_named {
-        true => destination.to_string(),
-        false => destination.name.to_owned(),
-    };
+) -> (Finding, bool) {
+    let name = name_of(destination);
     let fault = |reason, fix| Finding::error(format_args!("{name}: {reason}"), fix);
     let sink = match opened {
         Ok(sink) => sink,
-        Err(reason) => return fault(reason, "Supply that to the worker, and to this command"),
+        Err(reason) => {
+            return (
+                fault(reason, "Supply that to the worker, and to this command"),
+                false,
+            );
+        }
     };
     let examined = tokio::time::timeout(SINK_WAIT, async {
         let examined = sink.examine().await;
@@ -166,15 +217,19 @@ async fn check_sink(
     });
     let silence = |_| WriteError::Unavailable(format!("no answer in {SINK_WAIT:?}").into());
     let fault = match examined.await.map_err(silence).flatten() {
-        Ok(Examined::Ready) => return Finding::ok(format_args!("{name}: ready")),
+        Ok(Examined::Ready) => return (Finding::ok(format_args!("{name}: ready")), true),
         Ok(Examined::WillCreate(what)) => {
-            return Finding::ok(format_args!("{name}: `run` will create {what}"));
+            return (
+                Finding::ok(format_args!("{name}: `run` will create {what}")),
+                false,
+            );
         }
         Ok(Examined::Unknown) => {
-            return Finding::skipped(
+            let finding = Finding::skipped(
                 format_args!("{name}: it cannot be checked without the risk of a change"),
                 "Run `nats-sink test-sink`, which may create what the config says to create",
             );
+            return (finding, false);
         }
         Err(WriteError::Unavailable(reason)) => fault(
             reason,
@@ -185,8 +240,5 @@ async fn check_sink(
             "Change the destination or the sink's settings as that says",
         ),
     };
-    match config.destinations.is_optional(destination) {
-        true => fault.rated(Severity::Warning),
-        false => fault,
-    }
+    (rated_for(config, destination, fault), false)
 }

@@ -4,6 +4,7 @@ mod destinations;
 pub mod evidence;
 mod keys;
 mod ledger;
+mod malformed;
 mod privacy;
 mod stream;
 mod tampering;

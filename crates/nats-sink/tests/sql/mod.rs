@@ -1,5 +1,6 @@
 //! The SQL sinks against real databases. A database joins with a [`Store`] and a line below.
 
+mod audits;
 mod blame;
 mod cable;
 mod custody;
@@ -54,6 +55,8 @@ macro_rules! database {
                 suite::one_bad_record_is_refused_alone,
                 suite::an_outage_blames_no_record_and_heals,
                 suite::a_recreated_stream_is_no_duplicate_and_overwrites_nothing,
+                audits::doctor_finds_sequences_that_collide_with_a_re_created_streams,
+                audits::verify_finds_a_lost_row_where_messages_share_keys,
                 blame::a_table_that_is_missing_holds_up_no_other_table,
                 custody::a_row_keeps_all_the_evidence,
                 custody::verify_finds_an_altered_and_a_deleted_row,

@@ -5,6 +5,7 @@ mod bucket;
 pub(super) mod document;
 mod folder;
 mod package;
+mod row_keys;
 pub(super) mod spool;
 mod tables;
 
@@ -22,6 +23,7 @@ use nats_sink_sinks::s3::S3Config;
 use nats_sink_sinks::shared::fields::{FieldType, Fields, Value};
 use nats_sink_sinks::spool::SpoolConfig;
 
+use self::row_keys::RowKeys;
 use self::tables::SqlTables;
 use super::content::{Body, Fidelity};
 use super::decrypt::Keys;
@@ -36,6 +38,11 @@ pub(super) trait Store {
     /// Why a message on this subject may rightly have no record of its own.
     fn sharing(&self, _subject: &str) -> Sharing {
         Sharing::None
+    }
+
+    /// The [`StoredRecord::row_key`] that this message would have.
+    fn row_key(&self, _message: &Record) -> Option<i64> {
+        None
     }
 
     /// How many records there are, where that is cheap to learn.
@@ -53,7 +60,13 @@ pub(super) enum Sharing {
     MessageId,
     /// One record stands for all messages with its subject and payload.
     Payload,
-    /// Later messages replace it by a key from the payload, or it is deleted once forwarded.
+    /// One row stands for all messages with its key.
+    RowKey {
+        /// The row is that of the newest of them.
+        by_newer: bool,
+        is_message_id: bool,
+    },
+    /// It is deleted once forwarded.
     Unknown,
 }
 
@@ -96,6 +109,8 @@ pub(super) struct StoredRecord {
     pub faults: Vec<String>,
     /// Its name is that of another sequence.
     pub is_misnamed: bool,
+    /// A hash of its table and key, where messages share keys.
+    pub row_key: Option<i64>,
 }
 
 impl StoredRecord {
@@ -119,6 +134,7 @@ impl StoredRecord {
             may_lack_metadata: false,
             faults: Vec::new(),
             is_misnamed: false,
+            row_key: None,
         })
     }
 
@@ -226,6 +242,7 @@ pub(super) fn open<'a>(
             tables,
             normalising_type,
             keys,
+            row_keys: RowKeys::new(tables),
         })
     } else {
         let sink_type = destination.sink_type;

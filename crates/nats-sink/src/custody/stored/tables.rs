@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use nats_sink_model::json::{Json, Object, has_escaped_nul};
-use nats_sink_model::record::Reason;
+use nats_sink_model::record::{Reason, Record};
 use nats_sink_sinks::shared::fields::Value;
 use nats_sink_sinks::shared::sql::{
     Connection, Database, DbError, EventTable, Field, KeySource, Tables,
 };
 
+use super::row_keys::RowKeys;
 use super::{Sharing, Store, StoredRecord, Unread, Visit, find, integer};
 use crate::custody::content::{Body, Fidelity, WRAPPER_KEY};
 use crate::custody::decrypt::Keys;
@@ -21,6 +22,7 @@ pub(super) struct SqlTables<'a> {
     /// The type of column in which this database rewrites JSON.
     pub normalising_type: Option<&'static str>,
     pub keys: &'a Keys,
+    pub row_keys: RowKeys,
 }
 
 impl SqlTables<'_> {
@@ -28,9 +30,10 @@ impl SqlTables<'_> {
     async fn read_table(
         &self,
         connection: &mut dyn Connection,
-        table: &EventTable,
+        position: usize,
         visit: &mut Visit<'_>,
     ) -> Result<bool, DbError> {
+        let table = &self.tables.all()[position];
         let Some(description) = connection.describe(&table.name).await? else {
             return Ok(false);
         };
@@ -45,23 +48,28 @@ impl SqlTables<'_> {
         let typed = columns
             .typed()
             .iter()
-            .map(|name| match description.column(name) {
-                Some(_) => dialect.quote(name),
+            .zip(self.tables.fields.iter())
+            .map(|(name, field)| match description.column(name) {
+                Some(_) => dialect.selected(name, field.r#type),
                 // A typed null, because some drivers read no other.
                 None => format!(
                     "NULLIF({0}, {0})",
                     dialect.quote(columns.name_of(Field::Subject))
                 ),
             });
-        let names = columns.iter().map(|(_, name)| dialect.quote(name));
+        let names = columns
+            .iter()
+            .map(|(field, name)| dialect.selected(name, field.kind()));
         let names: Vec<_> = names.chain(typed).collect();
         let from = dialect.table_name(&table.name);
         let statement = format!("SELECT {} FROM {from}", names.join(", "));
         let mut each = |row: Vec<Value>| {
             let fields = columns.iter().map(|(field, _)| field);
+            let row_key = self.row_keys.of_row(position, &row);
             let mut row = row.into_iter();
             let mut found = record(table, fields.zip(&mut row).collect(), fidelity);
             if let Ok(record) = &mut found {
+                record.row_key = row_key;
                 record.check_typed(&self.tables.fields, self.keys, row);
             }
             visit(found);
@@ -77,8 +85,8 @@ impl Store for SqlTables<'_> {
     async fn read(&self, visit: &mut Visit<'_>) -> Result<(), Reason> {
         let mut connection = self.database.connect().await.map_err(Reason::new)?;
         let mut has_table = false;
-        for table in self.tables.all() {
-            let read = self.read_table(connection.as_mut(), table, visit).await;
+        for (position, table) in self.tables.all().iter().enumerate() {
+            let read = self.read_table(connection.as_mut(), position, visit).await;
             has_table |= read.map_err(|cause| format!("table {}: {cause}", table.name))?;
         }
         connection.close().await;
@@ -86,13 +94,11 @@ impl Store for SqlTables<'_> {
     }
 
     fn sharing(&self, subject: &str) -> Sharing {
-        let table = &self.tables.all()[self.tables.position_for(subject)];
-        let is_key = |field| (table.key_columns).contains(self.tables.columns.name_of(field));
-        match table.key_source {
-            _ if table.key_columns.is_empty() || is_key(Field::StreamSequence) => Sharing::None,
-            KeySource::MessageId if is_key(Field::MessageId) => Sharing::MessageId,
-            _ => Sharing::Unknown,
-        }
+        self.row_keys.sharing(self.tables.position_for(subject))
+    }
+
+    fn row_key(&self, message: &Record) -> Option<i64> {
+        self.row_keys.of_message(message)
     }
 }
 

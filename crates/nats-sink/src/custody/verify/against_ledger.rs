@@ -182,6 +182,9 @@ fn look_for(audit: &Audit, sinks: &[Sink<'_>], note: &Note) -> Result<()> {
             continue;
         };
         let absent = Absentee {
+            sequence: note.sequence,
+            time_us: note.time_us(),
+            message: None,
             subject: &note.subject,
             message_id: note.message_id.as_deref(),
             digests: [

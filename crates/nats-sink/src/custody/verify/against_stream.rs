@@ -9,7 +9,7 @@ use nats_sink_jetstream::{Browser, Standing};
 use nats_sink_model::record::Record;
 use nats_sink_pipeline::engine::Verdict;
 use nats_sink_pipeline::runtime::OnProgress;
-use nats_sink_pipeline::stages::{Prepare, Stages};
+use nats_sink_pipeline::stages::{Prepare, Prepared, Stages};
 use rusqlite::params;
 
 use super::index::Held;
@@ -131,20 +131,22 @@ impl<'a> StreamCheck<'a> {
             audit.tally(Count::DeadLettered);
             return Ok(());
         }
-        let (subject, id) = (
-            message.subject.clone(),
-            message.message_id().map(str::to_owned),
-        );
+        let Prepared {
+            record, verdict, ..
+        } = self.routing.prepare(vec![message]).remove(0);
         let absent = Absentee {
-            subject: &subject,
-            message_id: id.as_deref(),
+            sequence,
+            time_us,
+            message: Some(&record),
+            subject: &record.subject,
+            message_id: record.message_id(),
             digests: [Some(sent.exact), Some(sent.canonical), sent.plaintext],
-            size_bytes: message.payload().len().try_into().ok(),
+            size_bytes: record.payload().len().try_into().ok(),
         };
         let problem = "it is acknowledged, but neither stored nor among the dead letters";
         let finding = Finding::new(Kind::Missing, problem).about(&origin.stream, sequence);
         let mut missing = Vec::new();
-        match self.routing.prepare(vec![message]).remove(0).verdict {
+        match verdict {
             Verdict::Deliver(route) => {
                 for leg in route.iter().filter(|leg| !is_held(leg.target)) {
                     let sink = &sinks[leg.target];

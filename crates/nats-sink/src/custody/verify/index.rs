@@ -14,7 +14,7 @@ const SCHEMA: &str = "
     PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16384;
     CREATE TABLE stored (sink, stream, sequence, time_us, subject, message_id, place, record_hash,
         previous_hash, fidelity, exact, compact, canonical, plaintext, original, headers, context,
-        sealed_bytes);
+        sealed_bytes, row_key);
     CREATE TABLE notes (stream, sequence, is_late, compact, note);
     CREATE TABLE letters (sequence, time_us, PRIMARY KEY (sequence, time_us)) WITHOUT ROWID;
     CREATE TABLE compared (id INTEGER PRIMARY KEY);
@@ -106,7 +106,7 @@ impl Index {
         let exact = content.map(|content| content.exact);
         let unless_exact = |digest: Option<Digest>| bytes(digest.filter(|_| digest != exact));
         self.execute(
-            "INSERT INTO stored VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            "INSERT INTO stored VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             params![
                 sink as i64,
                 record.stream,
@@ -127,6 +127,7 @@ impl Index {
                 bytes(headers.map(Digest::of_canonical)),
                 bytes(context_of(record)),
                 content.and_then(|content| content.sealed_bytes),
+                record.row_key,
             ],
         )
     }
@@ -256,6 +257,6 @@ fn held(row: &Row<'_>) -> rusqlite::Result<Held> {
         original: digest(14)?,
         headers: digest(15)?,
         context: digest(16)?,
-        id: row.get(18)?,
+        id: row.get(19)?,
     })
 }

@@ -1,5 +1,6 @@
 //! Reads the destinations back, and checks them against their hashes, the ledger and the stream.
 
+mod absence;
 mod against_ledger;
 mod against_stream;
 mod findings;
@@ -15,8 +16,8 @@ use nats_sink_model::config::expand_home;
 use nats_sink_model::encryption::Envelope;
 use nats_sink_model::record::Reason;
 use nats_sink_pipeline::runtime::OnProgress;
-use rusqlite::params;
 
+use self::absence::{Absence, Absentee};
 use self::against_ledger::LedgerCheck;
 use self::against_stream::StreamCheck;
 use self::findings::Kind;
@@ -27,7 +28,7 @@ use super::decrypt::Keys;
 use super::hashes::{self, Cover};
 use super::keys::PublicKey;
 use super::ledger::Head;
-use super::stored::{self, Sharing, Store, StoredRecord, Unread};
+use super::stored::{self, Store, StoredRecord, Unread};
 use crate::config::Config;
 
 /// A folder that may not be read would otherwise give a line for each file.
@@ -68,22 +69,6 @@ struct Sink<'a> {
     is_optional: bool,
     /// `None` unless all of it was read, without which nothing can be called absent from it.
     store: Option<Box<dyn Store + 'a>>,
-}
-
-/// What may stand in for a message that has no record of its own.
-struct Absentee<'a> {
-    subject: &'a str,
-    message_id: Option<&'a str>,
-    /// Candidates for the digest of its body.
-    digests: [Option<Digest>; 3],
-    /// The size of its body, which is all that an envelope tells.
-    size_bytes: Option<u32>,
-}
-
-enum Absence {
-    Shared,
-    Unjudged,
-    Unexplained,
 }
 
 /// The ledger's folder: `given`, or else the config's.
@@ -293,46 +278,5 @@ impl Audit {
         }
         self.counts.borrow_mut().insert(Count::Links, links);
         Ok(())
-    }
-
-    /// True if an encrypted record could hold the same body, and no digest says that it does not.
-    fn may_have_sealed_twin(&self, sink: i64, absent: &Absentee<'_>) -> Result<bool> {
-        let by_size = "CREATE INDEX IF NOT EXISTS size ON stored (sealed_bytes, subject)";
-        self.index.execute(by_size, [])?;
-        let query = "SELECT 1 FROM stored WHERE sealed_bytes = ? AND subject = ? AND sink = ? \
-            AND (plaintext ISNULL OR ?) LIMIT 1";
-        let has_no_digest = absent.digests[0].is_none();
-        let values = params![absent.size_bytes, absent.subject, sink, has_no_digest];
-        Ok(self.index.number(query, values)?.is_some())
-    }
-
-    fn explain(&self, sink: usize, store: &dyn Store, absent: &Absentee<'_>) -> Result<Absence> {
-        let (index, sink) = (&self.index, sink as i64);
-        let twin = match store.sharing(absent.subject) {
-            Sharing::None => None,
-            Sharing::Unknown => return Ok(Absence::Unjudged),
-            Sharing::MessageId => {
-                index.execute("CREATE INDEX IF NOT EXISTS id ON stored (message_id)", [])?;
-                let query = "SELECT 1 FROM stored WHERE message_id = ? AND +sink = ? LIMIT 1";
-                index.number(query, params![absent.message_id, sink])?
-            }
-            Sharing::Payload => {
-                const BODY: &str = "coalesce(plaintext, canonical, exact)";
-                index.execute(
-                    &format!("CREATE INDEX IF NOT EXISTS body ON stored ({BODY})"),
-                    [],
-                )?;
-                let [a, b, c] = absent.digests.map(|digest| digest.map(|digest| digest.0));
-                let query = format!(
-                    "SELECT 1 FROM stored WHERE {BODY} IN (?,?,?) AND subject = ? AND sink = ? LIMIT 1"
-                );
-                let twin = index.number(&query, params![a, b, c, absent.subject, sink])?;
-                if twin.is_none() && self.may_have_sealed_twin(sink, absent)? {
-                    return Ok(Absence::Unjudged);
-                }
-                twin
-            }
-        };
-        Ok(twin.map_or(Absence::Unexplained, |_| Absence::Shared))
     }
 }

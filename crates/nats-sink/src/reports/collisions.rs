@@ -1,0 +1,140 @@
+//! Finds a table that holds other messages under the sequences that the stream will deliver, as
+//! after the stream was re-created or restored.
+
+use nats_sink_jetstream::connection::Connection;
+use nats_sink_jetstream::survey::Finding;
+use nats_sink_jetstream::{Browser, Standing};
+use nats_sink_model::record::Reason;
+use nats_sink_sinks::lineage::database_of;
+use nats_sink_sinks::shared::fields::{FieldType, Value};
+use nats_sink_sinks::shared::sql::{self, DbError, EventTable, Field, Tables};
+
+use crate::config::{Config, Destination};
+
+/// nats-sinks takes a message's time through a float.
+const ROUNDING_NS: u64 = 2000;
+
+#[derive(Clone, Copy)]
+struct Row {
+    sequence: u64,
+    time_ns: Option<i64>,
+}
+
+/// `None` too where the stream may not be asked about, which another finding says.
+pub(super) async fn find_collision(
+    config: &Config,
+    nats: &Connection,
+    destination: Destination<'_>,
+) -> Result<Option<Finding>, Reason> {
+    let Some((database, tables)) = database_of(destination.config)? else {
+        return Ok(None);
+    };
+    let stream = config.nats.stream.as_str();
+    let Ok(before) = Browser::open(nats, stream).await else {
+        return Ok(None);
+    };
+    let standing = Standing::of(nats, stream, &config.nats.consumer).await;
+    let settled = standing.map_or(0, |it| it.backlog.acknowledged_through);
+    let from = (settled + 1).max(*before.held().start());
+    let mut connection = database.connect().await.map_err(Reason::new)?;
+    let mut rows = Vec::new();
+    for table in tables.all() {
+        let found = outer_rows(connection.as_mut(), tables, table, stream, from).await;
+        rows.extend(
+            found
+                .map_err(Reason::new)?
+                .into_iter()
+                .map(|row| (&table.name, row)),
+        );
+    }
+    connection.close().await;
+    // Opened after the tables were read, so that a running worker cannot be ahead of it.
+    let browser = Browser::open(nats, stream).await?;
+    for (table, row) in rows {
+        if is_of_another_life(&browser, row).await {
+            let message = format!(
+                "the table {table} holds another message as sequence {} of stream \"{stream}\", so \
+                 the stream was re-created or restored. New messages with such sequences will wait",
+                row.sequence
+            );
+            let fix = "Write to a new table, or give the old rows another stream name";
+            return Ok(Some(Finding::error(message, fix)));
+        }
+    }
+    Ok(None)
+}
+
+/// The stream's first and last row at `from` or later, if the table takes each sequence only once.
+async fn outer_rows(
+    connection: &mut dyn sql::Connection,
+    tables: &Tables,
+    table: &EventTable,
+    stream: &str,
+    from: u64,
+) -> Result<Vec<Row>, DbError> {
+    let (columns, dialect) = (&tables.columns, connection.dialect());
+    let sequence = columns.name_of(Field::StreamSequence);
+    let Some(description) = connection.describe(&table.name).await? else {
+        return Ok(Vec::new());
+    };
+    let is_unique = description
+        .unique_keys
+        .iter()
+        .flatten()
+        .any(|name| sequence.is(name));
+    let is_key = table.key_columns.is_empty() || table.key_columns.contains(sequence);
+    if !is_key || !(is_unique || (dialect.matches_any_key() && tables.mode.needs_key())) {
+        return Ok(Vec::new());
+    }
+    let [name, sequence, time] = [
+        Field::StreamName,
+        Field::StreamSequence,
+        Field::JetStreamTimestamp,
+    ]
+    .map(|field| dialect.quote(columns.name_of(field)));
+    let of_stream = format!(
+        "FROM {} WHERE {name} = {}",
+        dialect.table_name(&table.name),
+        dialect.placeholder(1)
+    );
+    let mut integer = async |query: String| {
+        let rows = connection.rows(&query, &[Value::from(stream)]).await?;
+        let first = rows.into_iter().flatten().next();
+        Ok::<_, DbError>(first.and_then(|value| FieldType::Integer.restore(value).as_i64()))
+    };
+    let mut rows = Vec::new();
+    for end in ["min", "max"] {
+        let query = format!("SELECT {end}({sequence}) {of_stream} AND {sequence} >= {from}");
+        if let Some(found) = integer(query).await? {
+            let query = format!("SELECT {time} {of_stream} AND {sequence} = {found}");
+            rows.push(Row {
+                sequence: found.unsigned_abs(),
+                time_ns: integer(query).await?,
+            });
+        }
+    }
+    Ok(rows)
+}
+
+async fn is_of_another_life(stream: &Browser, row: Row) -> bool {
+    if row.sequence > *stream.held().end() {
+        return true;
+    }
+    let Some(time_ns) = row
+        .time_ns
+        .filter(|_| stream.held().contains(&row.sequence))
+    else {
+        return false;
+    };
+    match stream.get(row.sequence).await {
+        Ok(found) => {
+            found.is_some_and(|it| it.origin.timestamp_ns.abs_diff(time_ns) >= ROUNDING_NS)
+        }
+        // A worker's user may not read messages. A mirror's can be older than the mirror.
+        Err(_) => [stream.created_ns(), stream.first_time_ns()]
+            .into_iter()
+            .all(|start| {
+                start.is_some_and(|start| time_ns.saturating_add_unsigned(ROUNDING_NS) < start)
+            }),
+    }
+}
