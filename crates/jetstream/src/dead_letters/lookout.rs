@@ -3,12 +3,13 @@
 use std::time::Instant;
 
 use async_nats::{HeaderMap, Request};
-use nats_sink_model::record::Reason;
+use nats_sink_model::record::{Reason, SubjectPattern};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use super::retention::{Demands, OR_ALLOW};
-use crate::api::{Api, ApiError, REQUEST_TIMEOUT};
+use crate::api::{Api, ApiError, REQUEST_TIMEOUT, code};
+use crate::stream::StreamInfo;
 
 /// What a look found of a stream that may be given letters.
 #[derive(Clone, Default)]
@@ -29,9 +30,16 @@ pub(super) struct Lookout {
 struct State {
     /// With the time at which it began.
     latest: Option<(Instant, Result<Clearance, Reason>)>,
-    stream: Option<String>,
+    stream: Option<Holder>,
     /// The server logs each denied request, so one that we can do without is not repeated.
     has_given_up: bool,
+}
+
+/// The stream that takes the letters.
+struct Holder {
+    name: String,
+    /// False where the server maps the subject to one of the stream's.
+    lists_subject: bool,
 }
 
 impl Lookout {
@@ -71,34 +79,71 @@ impl Lookout {
     /// For a receipt from another stream than the one that was examined.
     pub async fn turn_to(&self, stream: &str) {
         let mut state = self.state.lock().await;
-        (state.stream, state.latest) = (Some(stream.to_owned()), None);
+        state.latest = None;
+        state.stream = Some(Holder {
+            name: stream.to_owned(),
+            lists_subject: false,
+        });
     }
 
     /// `known` keeps the stream's name only while it passes, so that a replacement is found.
     async fn examine(
         &self,
-        known: &mut Option<String>,
+        known: &mut Option<Holder>,
     ) -> Result<Result<Clearance, Reason>, ApiError> {
         let Self { api, demands, .. } = self;
-        let name = match known.take() {
-            Some(name) => Some(name),
-            None => find_holder(api, &demands.subject).await?,
-        };
-        let Some(name) = name else {
+        let Some(stream) = self.holder(known.take()).await? else {
             return Ok(Err(super::NO_STREAM.into()));
         };
-        let stream = api.stream_info(&name).await?;
         if let Some(hazard) = demands.unmet_by(api, &stream).await? {
             return Ok(Err(Reason::new(hazard)));
         }
         let (limit, used) = (stream.config.max_bytes, stream.state.bytes);
         let is_limited = limit > 0 && !demands.allows_eviction;
-        *known = Some(name.clone());
+        let name = stream.config.name.clone();
+        *known = Some(Holder {
+            name: name.clone(),
+            lists_subject: lists(&stream, &demands.subject),
+        });
         Ok(Ok(Clearance {
             stream: Some(name),
             room_bytes: is_limited.then(|| usize::try_from(limit - used).unwrap_or(0)),
         }))
     }
+
+    async fn holder(&self, known: Option<Holder>) -> Result<Option<StreamInfo>, ApiError> {
+        let (api, subject) = (&self.api, &self.demands.subject);
+        if let Some(known) = known {
+            match api.stream_info(&known.name).await {
+                // The subject has moved to another stream.
+                Ok(stream) if known.lists_subject && !lists(&stream, subject) => {}
+                Err(error) if error.code() == Some(code::NO_STREAM) => {}
+                answer => return answer.map(Some),
+            }
+        }
+        let Some(name) = find_holder(api, subject).await? else {
+            return Ok(None);
+        };
+        match api.stream_info(&name).await {
+            Err(error) if error.code() == Some(code::NO_STREAM) => Err(ApiError::Other(
+                format!(
+                    "\"{name}\" is in another account or JetStream domain. Use a stream beside the \
+                     source stream, {OR_ALLOW}"
+                )
+                .into(),
+            )),
+            answer => answer.map(Some),
+        }
+    }
+}
+
+fn lists(stream: &StreamInfo, subject: &str) -> bool {
+    let mut listed = stream
+        .config
+        .subjects
+        .iter()
+        .flat_map(|it| SubjectPattern::new(it));
+    listed.any(|pattern| pattern.matches(subject))
 }
 
 /// The name of the stream that takes messages on `subject`.

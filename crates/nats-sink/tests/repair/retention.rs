@@ -123,6 +123,27 @@ async fn a_limit_that_is_set_during_the_run_costs_no_letter() {
 }
 
 #[tokio::test]
+async fn a_subject_that_moves_to_a_stream_that_evicts_costs_no_letter() {
+    let rig = Rig::start().await;
+    let config = prepare(&rig, json!({})).await;
+    let mut worker = config.worker();
+    rig.wait_until_settled().await;
+    api(
+        &rig,
+        "STREAM.UPDATE.DEAD",
+        json!({"name": DLQ_STREAM, "subjects": ["elsewhere"]}),
+    )
+    .await;
+    let full = json!({"subjects": [DLQ_SUBJECT], "max_msgs": 1});
+    rig.js.create_stream_with("NEXT", full).await;
+    rig.js.publish(DLQ_SUBJECT, "an older letter").await;
+    rig.js.publish("orders.new", "not JSON").await;
+    let line = worker.wait_for_log("sequence 4 stays unacknowledged").await;
+    assert_says(&line, &["NEXT", "max_msgs"]);
+    assert_eq!(rig.js.messages("NEXT").await[0].sequence, 1);
+}
+
+#[tokio::test]
 async fn an_old_server_evicts_nothing_for_a_letter_that_only_just_fits() {
     let Some(server) = Server::of_version("2.9", "").await else {
         return;
