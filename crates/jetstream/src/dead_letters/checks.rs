@@ -2,6 +2,7 @@
 
 use nats_sink_model::record::SubjectPattern;
 
+use super::publisher::OVERHEAD_BYTES;
 use super::retention::{Demands, OR_ALLOW};
 use super::subjects::stored_subject;
 use crate::api::{Api, ApiError};
@@ -101,9 +102,13 @@ async fn reached_limit(
     subject: &SubjectPattern,
 ) -> Result<Option<&'static str>, ApiError> {
     let (config, stored) = (&stream.config, stored_subject(stream, subject));
-    if stream.is_full() {
-        let by_count = (1..=stream.state.messages).contains(&config.max_msgs);
-        return Ok(Some(if by_count { "max_msgs" } else { "max_bytes" }));
+    let (messages, bytes) = (stream.state.messages, stream.state.bytes);
+    // The bytes stop short of their limit, where there is no room for one more usual letter.
+    let needed = bytes / messages.max(1) + OVERHEAD_BYTES as i64;
+    if (1..=messages).contains(&config.max_msgs) {
+        return Ok(Some("max_msgs"));
+    } else if (1..=bytes + needed).contains(&config.max_bytes) {
+        return Ok(Some("max_bytes"));
     } else if config.max_msgs_per_subject <= 0 || !stored.is_literal() {
         return Ok(None);
     }

@@ -16,7 +16,7 @@ use crate::api::{Api, ApiError, REQUEST_TIMEOUT, code, read_answer};
 use crate::config::DeadLetterConfig;
 
 /// More than a letter takes in a stream beyond its body and its two subjects.
-const OVERHEAD_BYTES: usize = 1024;
+pub(super) const OVERHEAD_BYTES: usize = 1024;
 
 pub(super) struct Publisher {
     api: Api,

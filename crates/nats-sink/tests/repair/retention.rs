@@ -157,8 +157,9 @@ async fn an_old_server_evicts_nothing_for_a_letter_that_only_just_fits() {
     });
     api(&rig, "STREAM.UPDATE.DEAD", limited).await;
     rig.js.publish("orders.new", "not JSON").await;
-    let log = strict(rig.config()).drain().await.expect_code(1).log();
-    assert_says(&log, &["max_bytes"]);
+    let config = strict(rig.config());
+    assert_says(&config.drain().await.expect_code(1).log(), &["max_bytes"]);
+    assert_says(&run(&config, "doctor", 1).await.stdout, &["max_bytes"]);
     assert_eq!(rig.dead_letters().await[0].sequence, 1);
 }
 
