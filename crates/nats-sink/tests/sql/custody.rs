@@ -13,8 +13,11 @@ use crate::support::Rig;
 pub async fn verify_finds_an_altered_and_a_deleted_row(store: &Store) {
     let rig = Rig::start().await;
     let count = publish_every_kind(&rig).await + 1;
+    // Fields would reject the payloads that are not JSON.
+    let config = with_ledger(store.worker_config(&rig, json!({})));
+    drain(&config).await;
     rig.js.publish("orders.new", TYPED_PAYLOAD).await;
-    let mut config = with_ledger(store.worker_config(&rig, typed_fields()));
+    let mut config = config.merge(json!({"sink": typed_fields()}));
     drain(&config).await;
     let verdict = verify(&config, &EVERYTHING).await;
     verdict
