@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{field, publish};
 use crate::sql::store::Store;
-use crate::support::{Config, Rig, files_under};
+use crate::support::{Config, Rig, assert_says, files_under};
 
 const BODIES: [&str; 2] = [r#"{"v":7,"pin":"marker"}"#, r#"{"v":"marker"}"#];
 
@@ -78,6 +78,8 @@ async fn only_the_field_that_says_in_clear_leaves_an_encrypted_payload() {
 
     let verify = || single.command("verify").arg("--against-stream");
     verify().finish().await.expect_code(0);
+    store.commit("UPDATE @ SET v = 8").await;
+    assert_says(&verify().finish().await.expect_code(1).log(), &["field v"]);
 }
 
 #[tokio::test]

@@ -113,7 +113,7 @@ pub async fn verify(config: &Config, options: &Options, progress: OnProgress) ->
         false => None,
     };
     let mut ledger = LedgerCheck::begin(config, options, &audit)?;
-    let keys = Keys::default();
+    let keys = payload_keys(config, options)?;
     let sinks = audit.read_sinks(config, options, &keys, &progress).await?;
     if let Some(ledger) = &mut ledger {
         ledger.read(&audit, true)?;
