@@ -15,7 +15,7 @@ pub fn check(input: &[u8]) -> Verdict {
     check_line(input);
     let draw = &mut Draw::new(input);
     let answer = |draw: &mut Draw<'_>| {
-        let status = draw.pick(&["stored", "duplicate", "rejected", "retry"]);
+        let status = draw.pick(&["stored", "duplicate", "rejected", "suspect", "retry"]);
         match draw.below(16) {
             0..8 => json!({"status": status, "reason": draw.text()}),
             8..13 => json!({"status": status}),
@@ -68,13 +68,12 @@ fn check_line(line: &[u8]) -> Verdict {
 }
 
 fn outcomes_by_the_protocol(reply: &Value) -> Option<Vec<Outcome>> {
+    let rejection = |reason: &str| Rejection::new(ErrorType::PermanentSink, reason);
     let outcome = |answer: &Value| match (answer["status"].as_str()?, answer["reason"].as_str()) {
         ("stored", _) => Some(Outcome::Stored),
         ("duplicate", _) => Some(Outcome::Duplicate),
-        ("rejected", reason) => Some(Outcome::Rejected(Rejection::new(
-            ErrorType::PermanentSink,
-            reason?,
-        ))),
+        ("rejected", reason) => Some(Outcome::Rejected(rejection(reason?))),
+        ("suspect", reason) => Some(Outcome::Suspect(rejection(reason?))),
         ("retry", reason) => Some(Outcome::Retry(reason?.into())),
         _ => None,
     };

@@ -142,9 +142,10 @@ impl Entry for MessageFile {
         let Some(stored) = stored::read(occupant)?.filter(is_ours) else {
             return Ok(Occupant::Unrelated);
         };
-        let would_lose_the_body = ours.body_is_omitted && !stored.fingerprint.body_is_omitted;
         Ok(match self.config.duplicate_policy {
-            DuplicatePolicy::Overwrite if !would_lose_the_body => Occupant::Replace,
+            DuplicatePolicy::Overwrite if !stored.fingerprint.is_better_than(&self.record) => {
+                Occupant::Replace
+            }
             DuplicatePolicy::Fail if !stored.is_another_attempt_at(&self.record) => {
                 let reason = format!(
                     "duplicate_policy is fail, and sequence {} is already stored under the same {}",

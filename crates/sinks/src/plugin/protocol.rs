@@ -184,6 +184,7 @@ enum Answer {
     Stored,
     Duplicate,
     Rejected { reason: String },
+    Suspect { reason: String },
     Retry { reason: String },
 }
 
@@ -194,6 +195,9 @@ impl From<Answer> for Outcome {
             Answer::Duplicate => Self::Duplicate,
             Answer::Rejected { reason } => {
                 Self::Rejected(Rejection::new(ErrorType::PermanentSink, reason))
+            }
+            Answer::Suspect { reason } => {
+                Self::Suspect(Rejection::new(ErrorType::PermanentSink, reason))
             }
             Answer::Retry { reason } => Self::Retry(Reason::new(reason)),
         }

@@ -65,6 +65,13 @@ impl Fingerprint {
         }
     }
 
+    /// True if this stored duplicate is of a later message, or has the payload that `record` lacks.
+    pub fn is_better_than(&self, record: &Record) -> bool {
+        let time_ns = (self.stream_time).and_then(|time| time.epoch_nanos().try_into().ok());
+        let is_later = (record.origin).gives_way_to(&self.stream, self.stream_sequence, time_ns);
+        is_later || (record.payload_presence().is_omitted() && !self.body_is_omitted)
+    }
+
     fn is_same_stream_message(&self, stored: &Self) -> bool {
         // nats-sinks rounds the time through a float.
         let times = self.stream_time.zip(stored.stream_time);

@@ -243,6 +243,28 @@ async fn overwrite_keeps_the_last_duplicate_and_spares_a_clash() {
 }
 
 #[tokio::test]
+async fn overwrite_keeps_the_higher_sequence_although_the_clock_stepped_back() {
+    let output =
+        Output::new(r#"{"filename_strategy": "payload_sha256", "duplicate_policy": "overwrite"}"#);
+    let [older, newer] = [(1, 9_000_000), (2, 8_000_000)].map(|(sequence, time_ns)| {
+        let mut record = Record::sample(sequence, "a", "1");
+        record.origin.timestamp_ns = time_ns;
+        record.origin.stream_created_ns = Some(0);
+        record
+    });
+    for (record, outcome) in [(&older, Stored), (&newer, Stored), (&older, Duplicate)] {
+        assert_eq!(output.write([record]).await, [outcome]);
+    }
+    assert_eq!(
+        output.documents()[0]
+            .get("stream_sequence")
+            .unwrap()
+            .to_string(),
+        "2"
+    );
+}
+
+#[tokio::test]
 async fn fail_refuses_a_duplicate_but_not_a_redelivery() {
     let is_refusal = |outcome: &Outcome| matches!(outcome, Rejected(why) if why.error_type == ErrorType::PermanentSink);
     let output =

@@ -84,12 +84,9 @@ impl Occupant {
         let ours = Fingerprint::of(record);
         match stored::read(bytes) {
             Ok(Some(stored)) if ours.is_duplicate_of(&stored.fingerprint, meaning) => {
-                let theirs = &stored.fingerprint;
-                let is_later = theirs.stream_time > ours.stream_time
-                    && !ours.is_duplicate_of(theirs, KeyMeaning::StreamMessage);
                 Self::Twin(Twin {
                     is_another_attempt: stored.is_another_attempt_at(record),
-                    is_better: is_later || (ours.body_is_omitted && !theirs.body_is_omitted),
+                    is_better: stored.fingerprint.is_better_than(record),
                 })
             }
             _ => Self::Stranger,
