@@ -58,6 +58,8 @@ pub struct StreamFacts {
     /// `limits`, `interest` or `workqueue`.
     pub retention: String,
     pub keeps_acknowledged_messages: bool,
+    /// A new message removes an older one of its subject, as in a key-value bucket.
+    pub overwrites: bool,
 }
 
 pub async fn describe_stream(
@@ -69,6 +71,7 @@ pub async fn describe_stream(
             first_sequence: info.state.first_seq,
             last_sequence: info.state.last_seq,
             keeps_acknowledged_messages: info.keeps_acknowledged_messages(),
+            overwrites: info.config.max_msgs_per_subject > 0,
             retention: info.config.retention,
         }),
         Err(error) if error.code() == Some(code::NO_STREAM) => Err(OpenError::Config(

@@ -61,7 +61,13 @@ impl Census {
     pub fn missing(&self, expected: u64, at_start: &StreamFacts, now: &StreamFacts) -> u64 {
         let front = self.first_sequence.unwrap_or(0).min(now.first_sequence);
         let early = front.saturating_sub(at_start.first_sequence);
-        expected.saturating_sub(self.read + early.min(tolerance(expected)))
+        // An overwritten key has not expired, and its new value may lie past the run's end.
+        let excused = if at_start.overwrites {
+            0
+        } else {
+            early.min(tolerance(expected))
+        };
+        expected.saturating_sub(self.read + excused)
     }
 
     /// False if all that is missing was removed from the middle, as a key's older values are.
@@ -132,6 +138,7 @@ mod tests {
             last_sequence: 1000,
             retention: "limits".into(),
             keeps_acknowledged_messages: true,
+            overwrites: false,
         }
     }
 
@@ -149,5 +156,17 @@ mod tests {
         assert_eq!(missing((6..=1000).collect()), 0);
         assert_eq!(missing((501..=1000).collect()), 490);
         assert_eq!(missing((1..=1000).filter(|it| *it != 500).collect()), 1);
+    }
+
+    #[test]
+    fn no_key_that_is_overwritten_before_the_first_fetch_is_excused() {
+        let bucket = StreamFacts {
+            overwrites: true,
+            ..from(1)
+        };
+        assert_eq!(
+            census((6..=1000).zip(1..)).missing(1000, &bucket, &from(6)),
+            5
+        );
     }
 }

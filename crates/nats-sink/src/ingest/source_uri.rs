@@ -34,6 +34,10 @@ impl FromStr for SourceUri {
         if !["nats", "tls"].contains(&uri.scheme.as_str()) {
             return Err("must start with nats:// or tls://".into());
         }
+        // An unset shell variable leaves it empty, and every subject would then be drained.
+        if uri.is_blank("subject") {
+            return Err("subject is empty; give one, or leave it out to load all".into());
+        }
         let login = match (uri.user.take(), uri.password.take()) {
             (token, None) => vec![("token", uri.take(&["token"]).or(token))],
             (user, password) => vec![
@@ -160,6 +164,7 @@ mod tests {
             "bind=maybe",
             "subjects=a",
             "Subject=",
+            "subject=",
             "subject=a&subject=b",
         ] {
             let name = query.split('=').next().unwrap();

@@ -59,6 +59,11 @@ impl Uri {
             .cloned()
     }
 
+    /// True if the parameter is given, but with no value.
+    pub fn is_blank(&self, name: &str) -> bool {
+        self.parameters.iter().any(|(given, _)| given == name) && self.values(name).next().is_none()
+    }
+
     fn values(&self, name: &str) -> impl Iterator<Item = &String> {
         let given = self
             .parameters
