@@ -28,7 +28,7 @@ enum Hindrance {
 }
 
 enum Finding {
-    Present(ConsumerInfo, Option<Box<StreamInfo>>),
+    Present(Box<ConsumerInfo>, Option<Box<StreamInfo>>),
     Unreachable(ApiError),
     Broken(Reason),
     /// The sequences that we hold may now be those of other messages.
@@ -123,7 +123,7 @@ impl Monitor {
                     self.diagnose(&info, (is_starved || is_still_stalled).then_some(&last));
                     self.health.note_check_passed();
                     if starts_interval {
-                        last = info;
+                        last = *info;
                     }
                 }
             }
@@ -171,7 +171,7 @@ impl Monitor {
             let ahead = consumer.ahead_of_stream(position, stream.state.last_seq);
             return Finding::Foreign(Reason::new(ahead));
         }
-        Finding::Present(info, stream.map(Box::new))
+        Finding::Present(Box::new(info), stream.map(Box::new))
     }
 
     async fn stream(&self) -> Option<StreamInfo> {

@@ -99,7 +99,7 @@ async fn an_identity_that_fails_is_not_replaced_by_the_next() {
         ("AWS_ROLE_ARN", ROLE),
         ("AWS_WEB_IDENTITY_TOKEN_FILE", "~/.aws/token"),
     ];
-    let cases: [(&str, &[(&str, &str)], &str); 13] = [
+    let cases: [(&str, &[_], &str); 13] = [
         ("", &[("AWS_PROFILE", "misspelt")], "\"misspelt\""),
         ("", &[("AWS_ACCESS_KEY_ID", "half")], "only one of"),
         ("aws_access_key_id = half", &[], "only one of"),

@@ -97,16 +97,7 @@ impl Journal {
                 name: "loss",
                 "sequence {sequence} is not stored and has used its last delivery (max_deliver); this consumer will not get it again"
             ),
-            Notice::PendingLimit { stranded, limit } => {
-                let effect = if stranded < limit {
-                    "when it is full, delivery stops"
-                } else {
-                    "it is full, so delivery has stopped"
-                };
-                error!(
-                    "{stranded} messages that can be neither stored nor dead-lettered count against the consumer's pending limit (max_ack_pending) of {limit}: {effect}; make dead_letter work, or remove the cause"
-                );
-            }
+            Notice::PendingLimit { stranded, limit } => say_pending_limit(stranded, limit),
             Notice::Paused => error!(
                 "paused: dead letters have reached dead_letter.max_rate, and nothing is fetched until the next may be sent; remove their cause, or raise the limit"
             ),
@@ -155,4 +146,15 @@ impl Journal {
             ),
         }
     }
+}
+
+fn say_pending_limit(stranded: usize, limit: usize) {
+    let effect = if stranded < limit {
+        "when it is full, delivery stops"
+    } else {
+        "it is full, so delivery has stopped"
+    };
+    error!(
+        "{stranded} messages that can be neither stored nor dead-lettered count against the consumer's pending limit (max_ack_pending) of {limit}: {effect}; make dead_letter work, or remove the cause"
+    );
 }

@@ -2,6 +2,8 @@
 
 use super::*;
 
+type AnySink = dyn Fn(&[u64]) -> Written;
+
 /// Answers as a database does, which rolls back the whole batch.
 fn table(refuses: impl Fn(u64) -> bool) -> impl Fn(&[u64]) -> Written {
     move |batch| match batch.iter().any(|sequence| refuses(*sequence)) {
@@ -57,7 +59,7 @@ fn bench() -> Bench {
 fn a_record_that_fails_alone_between_successes_is_rejected_when_it_fails_again() {
     for culprit in [1, 2, 11, 19] {
         let is_culprit = move |sequence| sequence == culprit;
-        let sinks: [&dyn Fn(&[u64]) -> Written; 2] = [
+        let sinks: [&AnySink; 2] = [
             &table(is_culprit),
             &endpoint(Outcome::Suspect(bad()), is_culprit),
         ];
