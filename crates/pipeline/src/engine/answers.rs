@@ -60,7 +60,10 @@ impl Engine {
             }
             Err(WriteError::BadRecordWithin(rejection)) => vec![Outcome::Rejected(rejection)],
             Err(WriteError::SuspectWithin(rejection)) => vec![Outcome::Suspect(rejection)],
-            Err(WriteError::Unavailable(cause) | WriteError::Misconfigured(cause)) => {
+            Err(WriteError::Unavailable(cause)) => {
+                return self.on_unavailable(target, parcels, tables, cause);
+            }
+            Err(WriteError::Misconfigured(cause)) => {
                 return self.failed_wholly(target, parcels, &cause, Scope::Sink);
             }
         };
@@ -74,6 +77,47 @@ impl Engine {
             self.sort(target, parcel, outcome, *table, &mut sorted);
         }
         self.answered(target, sorted);
+    }
+
+    /// One record can look like an outage, as when its row is locked or its trigger times out. So
+    /// a batch that keeps failing sends one record ahead, and is halved once others get through.
+    fn on_unavailable(
+        &mut self,
+        target: usize,
+        mut parcels: Vec<Parcel>,
+        tables: &[usize],
+        cause: Reason,
+    ) {
+        let (now, queue) = (self.now, &mut self.targets[target]);
+        if self.stopping || queue.gathers() || count_required(&parcels) == 0 {
+            return self.failed_wholly(target, parcels, &cause, Scope::Sink);
+        }
+        let is_passed = |it: &Parcel| queue.blame.failing_alone_for(&it.record, now).is_some();
+        if parcels.iter().any(is_passed) && queue.blame.streak() < RETRIES_IN_AN_OUTAGE {
+            if parcels.len() > 1 {
+                return queue.split(parcels);
+            }
+            if queue.has_waiting() {
+                queue.blame.extend_streak();
+            }
+            let retry = |parcel| (parcel, Outcome::Retry(cause.clone()));
+            let answers = Vec::from_iter(parcels.into_iter().map(retry));
+            if let Some(outage) = &mut queue.outage {
+                outage.is_total = false;
+            }
+            self.note_waiting(target, &answers, cause, true);
+            return self.apply(target, answers.into_iter());
+        }
+        for (parcel, table) in parcels.iter().zip(tables) {
+            queue.blame.forget(&parcel.record);
+            queue.blame.failed(&parcel.record, *table, now);
+        }
+        queue.blame.end_streak();
+        let attempts = queue.failed_attempts() as usize;
+        let is_due = attempts >= RETRIES_IN_AN_OUTAGE && parcels.len() > 1;
+        let ahead = is_due.then(|| parcels.remove(attempts % parcels.len()));
+        self.failed_wholly(target, parcels, &cause, Scope::Sink);
+        self.targets[target].put_first(Vec::from_iter(ahead));
     }
 
     fn sort(

@@ -48,6 +48,10 @@ impl Blame {
         self.streak
     }
 
+    pub fn extend_streak(&mut self) {
+        self.streak += 1;
+    }
+
     pub fn end_streak(&mut self) {
         self.streak = 0;
     }

@@ -62,6 +62,7 @@ impl Store {
             self.down_until = now + Duration::from_millis(random.u64(..40_000));
         }
         if now < self.down_until {
+            self.failed.extend(batch.iter().map(|it| position(it)));
             return Err(WriteError::Unavailable("down".into()));
         }
         let poison = Nature::RefusedByTarget(self.target);
@@ -108,6 +109,7 @@ impl Store {
         let mut outcomes: Vec<_> = batch.iter().map(outcome).collect();
         if random.f64() < faults.lost_reply {
             if random.bool() {
+                self.failed.extend(batch.iter().map(|it| position(it)));
                 return Err(WriteError::Unavailable(
                     "connection lost in the commit".into(),
                 ));

@@ -151,3 +151,29 @@ fn an_endpoint_that_is_down_gets_three_requests_and_then_a_pause() {
     bench.deliver([], 1);
     assert_eq!(bench.fetch, None);
 }
+
+#[test]
+fn a_record_that_looks_like_an_outage_is_left_waiting_alone() {
+    let sink = |batch: &[u64]| match batch.contains(&11) {
+        true => down(),
+        false => Ok(vec![Outcome::Stored; batch.len()]),
+    };
+    let (mut bench, mut waiting) = (bench(), Vec::from_iter(1..=20));
+    for _ in 0..5 {
+        bench.feed(waiting, &sink);
+        waiting = bench.returned();
+        bench.wait_ms(60_000);
+    }
+    assert_eq!((waiting, bench.dead_letters.len()), (vec![11], 0));
+    assert_eq!(bench.engine.status().failed_attempts, 0);
+}
+
+#[test]
+fn a_second_outage_is_not_taken_apart_record_by_record() {
+    let (mut bench, is_down) = (bench(), |_: &[u64]| down());
+    bench.feed(1..=100, &is_down);
+    bench.feed([1], &table(|_| false));
+    let writes = bench.feed(2..=100, &is_down);
+    assert!(writes < 15, "{writes}");
+    assert!(bench.engine.status().failed_attempts > 0);
+}
