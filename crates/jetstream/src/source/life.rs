@@ -106,8 +106,9 @@ impl Life {
         let (consumer, received) = (&self.consumer, self.last_delivery.load(Relaxed));
         let reason = if !self.opened.is_same(info, received) {
             Reason::new(format_args!(
-                "{consumer} is gone: it or the stream was deleted and made again, and an ACK for \
-                 the old one would settle a message of the new. Start again to read the new one"
+                "{consumer} is gone: it has a new time of creation, as when it or the stream was \
+                 deleted and made again. An ACK for the old one would settle a message of the \
+                 new. Start again to read the new one"
             ))
         } else if info.config.flag("headers_only") && !self.is_headers_only {
             Reason::new(format_args!(

@@ -48,7 +48,7 @@ async fn a_consumer_that_we_create_lets_files_fill_and_a_backlog_is_not_kept_wai
 async fn a_backlog_that_fits_in_one_fetch_is_not_kept_waiting() {
     let rig = Rig::start().await;
     rig.js.publish_numbered("orders.a", 10).await;
-    let config = in_folder(&rig, json!({"max_age_seconds": 600}));
+    let config = in_folder(&rig, json!({"format": "jsonl", "max_age_seconds": 600}));
     let _worker = config.worker();
     rig.wait_until_settled().await;
     assert_eq!(lines_per_file(&config), [10]);

@@ -11,9 +11,9 @@ use super::{Engine, Notice, WriteId, retry};
 
 /// So many records failing in a row show that the sink is down.
 const RETRIES_IN_AN_OUTAGE: usize = 3;
-/// Bad records come in runs, so it takes more refusals. The number doubles with each step of the
-/// back-off, which gets past a longer run.
+/// Bad records come in runs, so it takes more refusals.
 const REFUSALS_IN_AN_OUTAGE: usize = 16;
+/// Both numbers double with each step of the back-off, which gets past a longer run.
 const MOST_DOUBLINGS: u64 = 4;
 /// However quickly its retries are used up, a record that has failed for less is not stranded.
 const SHORTEST_STRANDING: Duration = Duration::from_secs(10);
@@ -178,12 +178,14 @@ impl Engine {
         if sorted.is_working && self.targets[target].outage.take().is_some() {
             self.report(Notice::TargetUp { target });
         }
-        let is_shared = self.is_failure_shared(target, &sorted);
+        let ahead = self.pick_from_the_end(target, &mut sorted);
+        let is_shared = ahead.is_none() && self.is_failure_shared(target, &sorted);
         let queue = &mut self.targets[target];
         if let Some(outage) = &mut queue.outage {
             outage.is_total = false;
         }
         queue.put_first(sorted.untried);
+        queue.put_first(Vec::from_iter(ahead));
         for parcel in sorted.again.into_iter().rev() {
             queue.put_first(vec![parcel]);
         }
@@ -212,15 +214,29 @@ impl Engine {
         self.apply(target, sorted.answers.into_iter());
     }
 
+    /// Records that fail come in runs, so the last try before an outage is made far from them.
+    fn pick_from_the_end(&mut self, target: usize, sorted: &mut Sorted) -> Option<Parcel> {
+        let blame = &mut self.targets[target].blame;
+        let is_due =
+            sorted.has_retry && !self.stopping && blame.streak() + 1 >= RETRIES_IN_AN_OUTAGE;
+        if !is_due || blame.has_looked_ahead {
+            return None;
+        }
+        let last = (sorted.untried.iter()).rposition(|it| !blame.has_failed(&it.record))?;
+        blame.has_looked_ahead = true;
+        Some(sorted.untried.remove(last))
+    }
+
     /// True if enough records have failed in a row to show that the others would fail too.
     fn is_failure_shared(&self, target: usize, sorted: &Sorted) -> bool {
         let target = &self.targets[target];
         let steps = target.slowing_outage().map_or(0, |outage| outage.attempts);
-        let enough = if sorted.has_retry {
+        let at_first = if sorted.has_retry {
             RETRIES_IN_AN_OUTAGE
         } else {
-            REFUSALS_IN_AN_OUTAGE << steps.min(MOST_DOUBLINGS)
+            REFUSALS_IN_AN_OUTAGE
         };
+        let enough = at_first << steps.min(MOST_DOUBLINGS);
         // A stop cannot wait for several requests to time out.
         let is_too_late = self.stopping && sorted.has_retry;
         !sorted.is_working && (is_too_late || target.blame.streak() >= enough)
@@ -242,6 +258,9 @@ impl Engine {
                 may_be_down = !goes_on;
                 continue;
             };
+            if blame.is_near_rejection(&parcel.record) {
+                continue;
+            }
             let attempts = self
                 .ledger
                 .get(parcel.id)
@@ -324,6 +343,9 @@ impl Engine {
                     optional += 1;
                     if let Some(cause) = failure(&outcome) {
                         (missed, last_cause) = (missed + 1, Some(cause));
+                        if matches!(outcome, Outcome::Rejected(_)) {
+                            self.drop_alternative(parcel.id, target);
+                        }
                     } else {
                         self.optional_copy_stored(parcel.id, target, outcome);
                     }

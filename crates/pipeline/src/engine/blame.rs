@@ -1,7 +1,7 @@
 //! Whose fault a failure is, when the sink's error does not say.
 //!
 //! The evidence is what happens to other records at the same table or endpoint. A record is at
-//! fault if it fails alone three times between their successes, and then fails once more.
+//! fault if it fails alone three times between their successes, and then on its next three attempts.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -11,6 +11,9 @@ use nats_sink_model::record::Record;
 use super::ledger::{MessageKey, message_key};
 
 const STRIKES: u8 = 3;
+/// The strikes come back to back, so one bad moment of an overloaded endpoint can give all three.
+/// These further attempts follow the back-off.
+const CONFIRMATIONS: u8 = 3;
 /// Another worker may settle a record that failed here, so old entries must be able to go.
 const MOST_REMEMBERED: usize = 100_000;
 
@@ -41,6 +44,8 @@ pub(super) struct Blame {
     failing: BTreeMap<MessageKey, History>,
     /// Records that have failed for the first time since the sink last took one.
     streak: usize,
+    /// A record from the end of the batch has been tried during this streak.
+    pub has_looked_ahead: bool,
 }
 
 impl Blame {
@@ -53,7 +58,7 @@ impl Blame {
     }
 
     pub fn end_streak(&mut self) {
-        self.streak = 0;
+        (self.streak, self.has_looked_ahead) = (0, false);
     }
 
     fn successes_at(&self, table: usize) -> u64 {
@@ -67,7 +72,7 @@ impl Blame {
         }
         self.successes[table] += 1;
         // If three failures were not this record's fault, those of the others prove nothing either.
-        if (self.forget(record)).is_some_and(|strikes| strikes == STRIKES) {
+        if (self.forget(record)).is_some_and(|strikes| strikes >= STRIKES) {
             self.drop_strikes();
         }
     }
@@ -116,6 +121,11 @@ impl Blame {
         others_passed.then(|| now - history.first_failed_at)
     }
 
+    /// True if it needs no further success of others to be rejected.
+    pub fn is_near_rejection(&self, record: &Record) -> bool {
+        (self.failing.get(&message_key(record))).is_some_and(|history| history.strikes > STRIKES)
+    }
+
     /// Weighs a refusal that [`Self::failed`] has been told of.
     pub fn judge(&mut self, record: &Record, table: usize) -> Judgement {
         let successes = self.successes_at(table);
@@ -124,9 +134,16 @@ impl Blame {
         };
         match history.strikes {
             _ if successes == 0 => Judgement::TryAnother,
-            // The last success may have ended a fault of the table, so it takes a failure after it.
-            STRIKES if successes > history.successes_at_last_strike => Judgement::Reject,
-            STRIKES => Judgement::Wait,
+            // The last success may have ended a fault of the table, so only later failures count.
+            STRIKES if successes == history.successes_at_last_strike => Judgement::Wait,
+            STRIKES.. => {
+                history.strikes = history.strikes.saturating_add(1);
+                if history.strikes < STRIKES + CONFIRMATIONS {
+                    Judgement::Wait
+                } else {
+                    Judgement::Reject
+                }
+            }
             earlier => {
                 history.strikes = earlier + 1;
                 history.successes_at_last_strike = successes;

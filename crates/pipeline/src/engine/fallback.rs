@@ -17,6 +17,15 @@ impl Engine {
         self.conclude(id);
     }
 
+    /// A target that rejects the record must not speak for the others, which may only be down.
+    pub(super) fn drop_alternative(&mut self, id: RecordId, target: usize) {
+        if let Some(entry) = self.ledger.get(id)
+            && let Some(route) = entry.alternatives.as_mut().filter(|route| route.len() > 1)
+        {
+            *route = (route.iter().copied().filter(|leg| leg.target != target)).collect();
+        }
+    }
+
     /// Makes one target required, if all optional copies have been missed.
     pub(super) fn fall_back(&mut self, id: RecordId) {
         let Some(entry) = self.ledger.get(id) else {

@@ -173,14 +173,13 @@ impl Engine {
     /// While a required target is down, one batch is fetched for each step of the back-off, which
     /// spares delivery counts. Parked records are probe enough for a sink that is wholly down.
     fn may_probe(&self) -> bool {
-        let parked = self.ledger.parked_count();
-        self.targets
-            .iter()
-            .filter_map(Target::slowing_outage)
-            .all(|outage| {
-                let is_due = outage.probe_at <= Some(self.now) && self.ledger.len() == parked;
-                is_due && !(outage.is_total && parked > 0)
+        let is_all_parked = self.ledger.len() == self.ledger.parked_count();
+        self.targets.iter().enumerate().all(|(index, target)| {
+            target.slowing_outage().is_none_or(|outage| {
+                let is_due = outage.probe_at <= Some(self.now) && is_all_parked;
+                is_due && !(outage.is_total && self.ledger.has_parked_for(index))
             })
+        })
     }
 
     pub(super) fn hurry(&self) -> Option<Hurry> {

@@ -295,6 +295,11 @@ impl Ledger {
         self.parked
     }
 
+    pub fn has_parked_for(&self, target: usize) -> bool {
+        let mut entries = self.entries.values();
+        entries.any(|entry| entry.parked && entry.evidence.failed_targets.contains(&target))
+    }
+
     pub fn has_stale(&self) -> bool {
         self.stale > 0
     }

@@ -26,7 +26,7 @@ pub struct Store {
     down_until: Duration,
     /// A table breaks only once: a record that met two such faults could rightly be blamed.
     broken_until: Option<Duration>,
-    /// The records that have failed here, which others may overtake.
+    /// The records of writes that failed here, which may come in any order.
     pub failed: BTreeSet<usize>,
     pub committed: BTreeSet<usize>,
     pub writes_in_flight: usize,
@@ -100,7 +100,10 @@ impl Store {
                 _ if self.committed.insert(position(record)) => Outcome::Stored,
                 _ => Outcome::Duplicate,
             };
-            if matches!(outcome, Outcome::Retry(_) | Outcome::Suspect(_)) {
+            if matches!(
+                outcome,
+                Outcome::Retry(_) | Outcome::Suspect(_) | Outcome::Untried
+            ) {
                 self.failed.insert(position(record));
                 has_stopped = !self.is_transactional;
             }

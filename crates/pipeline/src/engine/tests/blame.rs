@@ -44,6 +44,13 @@ impl Bench {
         writes
     }
 
+    /// As often as it takes to reject a record against which there is evidence.
+    fn retry(&mut self, sequence: u64, sink: &impl Fn(&[u64]) -> Written) {
+        for _ in 0..3 {
+            self.feed([sequence], sink);
+        }
+    }
+
     fn returned(&mut self) -> Vec<u64> {
         let mut sequences = Vec::from_iter(self.naks.drain(..).map(|(sequence, _)| sequence));
         sequences.sort_unstable();
@@ -56,7 +63,7 @@ fn bench() -> Bench {
 }
 
 #[test]
-fn a_record_that_fails_alone_between_successes_is_rejected_when_it_fails_again() {
+fn a_record_that_fails_alone_between_successes_is_rejected_when_it_keeps_failing() {
     for culprit in [1, 2, 11, 19] {
         let is_culprit = move |sequence| sequence == culprit;
         let sinks: [&AnySink; 2] = [
@@ -67,8 +74,10 @@ fn a_record_that_fails_alone_between_successes_is_rejected_when_it_fails_again()
             let mut bench = bench();
             bench.feed(1..=20, &sink);
             assert_eq!((bench.acks.len(), bench.returned()), (19, vec![culprit]));
-            assert_eq!(bench.dead_letters.len(), 0);
-            bench.feed([culprit], &sink);
+            for _ in 0..3 {
+                assert_eq!(bench.dead_letters.len(), 0);
+                bench.feed([culprit], &sink);
+            }
             assert_eq!(bench.dead_letters.len(), 1, "{culprit}");
             assert_eq!(bench.engine.status().failed_attempts, 0);
         }
@@ -86,7 +95,7 @@ fn with_no_success_after_it_at_its_own_table_a_refused_record_waits_and_slows_no
     }
     assert_eq!((bench.dead_letters.len(), bench.acks.len()), (0, 11));
     bench.feed([3], &sink);
-    bench.feed([2], &sink);
+    bench.retry(2, &sink);
     assert_eq!(bench.dead_letters.len(), 1);
 }
 
@@ -95,7 +104,7 @@ fn duplicates_are_no_evidence_against_a_refused_record() {
     let (mut bench, sink) = (bench(), table(|sequence| sequence == 2));
     bench.feed(1..=2, &sink);
     bench.feed([1], &|_: &[u64]| Ok(vec![Outcome::Duplicate]));
-    bench.feed([2], &sink);
+    bench.retry(2, &sink);
     assert_eq!(bench.dead_letters.len(), 0);
 }
 
@@ -111,7 +120,9 @@ fn a_table_that_refuses_every_record_twice_over_rejects_none() {
         assert!(bench.engine.status().failed_attempts > 0);
         bench.feed(2..=count, &broken);
         bench.feed([2], &mended);
-        bench.feed(3..=count, &broken);
+        for _ in 0..5 {
+            bench.feed(3..=count, &broken);
+        }
         assert_eq!((bench.dead_letters.len(), &bench.acks), (0, &vec![1, 2]));
     }
 }
@@ -176,4 +187,35 @@ fn a_second_outage_is_not_taken_apart_record_by_record() {
     let writes = bench.feed(2..=100, &is_down);
     assert!(writes < 15, "{writes}");
     assert!(bench.engine.status().failed_attempts > 0);
+}
+
+#[test]
+fn the_records_behind_a_run_that_must_be_retried_are_stored_at_once() {
+    let mut bench = bench();
+    bench.feed(
+        1..=55,
+        &endpoint(busy(), |sequence| (6..=35).contains(&sequence)),
+    );
+    assert_eq!(
+        (bench.acks.len(), bench.returned()),
+        (25, Vec::from_iter(6..=35))
+    );
+}
+
+#[test]
+fn an_endpoint_that_refuses_what_is_over_its_quota_costs_no_record() {
+    let (mut bench, quota) = (bench(), std::cell::Cell::new(0_u8));
+    let is_over = |_| quota.replace(quota.get().saturating_sub(1)) == 0;
+    let sink = endpoint(Outcome::Suspect(bad()), is_over);
+    for second in 0..20 {
+        quota.set(10);
+        let redelivered = bench.returned();
+        bench.feed((second * 12..second * 12 + 12).chain(redelivered), &sink);
+        if second % 2 == 1 {
+            quota.set(10);
+            let redelivered = bench.returned();
+            bench.feed(redelivered, &sink);
+        }
+    }
+    assert_eq!((bench.acks.len(), bench.dead_letters.len()), (240, 0));
 }

@@ -64,3 +64,14 @@ fn a_record_that_all_its_optional_targets_reject_is_dead_lettered() {
     }
     assert_eq!((bench.acks.len(), bench.dead_letters.len()), (0, 1));
 }
+
+#[test]
+fn a_rejection_at_one_optional_target_leaves_a_record_waiting_for_the_other() {
+    let mut bench = bench(2);
+    bench.deliver([1], 1);
+    bench.finish_write(|_| Ok(vec![Outcome::Rejected(bad())]));
+    bench.finish_write(|_| down());
+    assert_eq!(bench.writes[0].0.target, 1);
+    bench.finish_write(|_| down());
+    assert_eq!((bench.naks.len(), bench.dead_letters.len()), (1, 0));
+}
