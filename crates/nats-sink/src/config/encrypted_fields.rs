@@ -4,10 +4,11 @@ use nats_sink_model::config::Reader;
 use nats_sink_model::encryption::{EncryptionConfig, EncryptionRule};
 use nats_sink_model::record::SubjectPattern;
 use nats_sink_pipeline::stages::routing::{Criteria, MatchMode, NoMatch, RoutingConfig, Target};
+use nats_sink_sinks::outline;
 
 use super::Destinations;
 
-/// Refuses a field that would read an encrypted payload, unless it says `in_clear`.
+/// Refuses a key that would read an encrypted payload, and such a field unless it says `in_clear`.
 pub(super) fn check(
     encryption: &EncryptionConfig,
     consumed: &[SubjectPattern],
@@ -17,6 +18,17 @@ pub(super) fn check(
     let encrypted = encrypted_subjects(encryption, consumed);
     for sink in sinks.active() {
         let may_get = |subjects| !sink.is_named || may_reach(&sinks.routing, subjects, sink.name);
+        let mut reaching = encrypted.iter().filter(|subjects| may_get(subjects));
+        let keyed = reaching.find_map(|it| Some((it, outline::payload_key_of(sink.config, it)?)));
+        if let Some((subjects, path)) = keyed {
+            let message = format!(
+                "encrypts the payloads of {subjects}, from which sink {} reads {path}, its \
+                 idempotency.payload_field. Choose another strategy, or an upsert_key whose field \
+                 says \"in_clear\": true",
+                sink.name
+            );
+            reader.fault("encryption", message);
+        }
         let Some(subjects) = encrypted.iter().find(|subjects| may_get(subjects)) else {
             continue;
         };

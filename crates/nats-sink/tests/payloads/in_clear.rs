@@ -114,3 +114,30 @@ async fn a_redrive_a_replay_and_a_spool_fill_a_field_in_clear() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_payload_key_is_refused_only_if_an_encrypted_payload_can_reach_it() {
+    let by_id = json!({"strategy": "payload_field", "payload_field": "id"});
+    let by_place = json!({"strategy": "stream_sequence"});
+    for (default, subject, routed, is_refused) in [
+        (&by_id, "orders.new", &by_place, true),
+        (&by_id, "orders.card", &by_place, false),
+        (&by_place, "orders.*", &by_id, true),
+        (&by_place, "orders.new", &by_id, false),
+    ] {
+        let route = json!({"subject": subject, "table": "other", "idempotency": routed});
+        let config = Config::new("nats://127.0.0.1:1").merge(json!({
+            "encryption": {"key_b64": key(), "rules": [{"subject": "orders.card", "enabled": true}]},
+            "sink": {
+                "type": "sqlite", "directory": null, "path": "a.db",
+                "idempotency": default, "table_routes": [route],
+            },
+        }));
+        let run = config.command("validate").finish().await;
+        let verdict = (
+            run.code != Some(0),
+            run.log().contains("idempotency.payload_field"),
+        );
+        assert_eq!(verdict, (is_refused, is_refused), "{route} {run:?}");
+    }
+}

@@ -42,6 +42,17 @@ pub async fn only_a_constraint_on_the_messages_own_values_rejects_it(store: &Sto
     }
 }
 
+pub async fn a_null_in_an_optional_event_column_is_only_a_suspect(store: &Store) {
+    let mut records = records(1..=2);
+    Arc::make_mut(&mut records[0]).priority = Some("high".into());
+    for rule in ["NOT NULL", "CHECK (urgency IS NOT NULL)"] {
+        create_with(store, &format!("urgency varchar(9) {rule}")).await;
+        let sink = store.sink(json!({"mode": "insert", "columns": {"priority": "urgency"}}));
+        assert_eq!(write(&*sink, &records[..1]).await, "s", "{rule}");
+        assert_eq!(write(&*sink, &records[1..]).await, "!", "{rule}");
+    }
+}
+
 pub async fn a_required_column_that_is_not_filled_is_found_before_a_write(store: &Store) {
     create_with(store, &format!("tenant int NOT NULL DEFAULT 1, {KEY}")).await;
     assert_eq!(store.sink(json!({})).test().await, Ok(()));
@@ -108,6 +119,10 @@ pub async fn a_row_that_a_trigger_refuses_or_drops_is_only_a_suspect(store: &Sto
             "RAISE '%', new.payload_json USING errcode = '42501'",
             "RAISE USING errcode = '23502', column = new.payload_json",
             "RAISE USING errcode = '23505', constraint = new.payload_json",
+            "RAISE internal_error",
+            "RAISE configuration_limit_exceeded",
+            "RAISE lock_not_available",
+            "RAISE query_canceled",
             "RETURN NULL",
         ][..],
         false => &[

@@ -145,3 +145,45 @@ pub async fn a_column_declared_as_json_rounds_no_number(store: &Store) {
     assert_eq!(write(&*sink, &records).await, "sssxxx");
     assert_eq!(store.select("CAST(v AS text)").await, values[..3]);
 }
+
+pub async fn a_key_that_is_dropped_between_two_writes_stores_no_key_twice(store: &Store) {
+    create_with(store, "id varchar(9)").await;
+    store.execute("CREATE UNIQUE INDEX @_key ON @ (id)").await;
+    let sink = store.sink(json!({"fields": [field("id", "text")], "upsert_key": ["id"]}));
+    let records = records([r#"{"id":"a"}"#; 2]);
+    assert_eq!(write(&*sink, &records[..1]).await, "s");
+    let place = if store.is_mysql() { " ON @" } else { "" };
+    store.execute(&format!("DROP INDEX @_key{place}")).await;
+    assert_eq!(write(&*sink, &records[1..]).await, "?");
+    assert_eq!(store.sequences().await, [1]);
+}
+
+pub async fn a_view_is_refused(store: &Store) {
+    create_with(store, "n int").await;
+    store.execute("CREATE VIEW @_view AS SELECT * FROM @").await;
+    let mut settings = json!({"table": format!("{}_view", store.table()), "mode": "insert"});
+    assert_test_sink_says(store, settings.clone(), "is a view").await;
+    assert_eq!(
+        write(&*store.sink(settings.clone()), &records([1])).await,
+        "?"
+    );
+    settings["allow_non_durable"] = true.into();
+    let allowed = if store.is_mysql() { "s" } else { "?" };
+    assert_eq!(write(&*store.sink(settings), &records([1])).await, allowed);
+}
+
+pub async fn a_rule_that_diverts_rows_is_refused(store: &Store) {
+    let (sink, records) = (store.sink(json!({})), records(1..=2));
+    sink.check().await.unwrap();
+    let copy = "CREATE TABLE @_other (n int); \
+                CREATE RULE copy AS ON DELETE TO @ DO ALSO INSERT INTO @_other VALUES (1)";
+    store.execute(copy).await;
+    assert_eq!(write(&*sink, &records[..1]).await, "s");
+    let divert = "CREATE RULE divert AS ON INSERT TO @ DO INSTEAD INSERT INTO @_other VALUES (1)";
+    store.execute(divert).await;
+    assert_eq!(write(&*sink, &records[1..]).await, "?");
+    assert_test_sink_says(store, json!({}), "the rule divert").await;
+    store.execute("DROP RULE divert ON @").await;
+    assert_eq!(write(&*sink, &records[1..]).await, "s");
+    assert_eq!(store.sequences().await, [1, 2]);
+}

@@ -58,6 +58,7 @@ macro_rules! database {
                 audits::doctor_finds_sequences_that_collide_with_a_re_created_streams,
                 audits::verify_finds_a_lost_row_where_messages_share_keys,
                 blame::a_table_that_is_missing_holds_up_no_other_table,
+                blame::a_null_in_an_optional_event_column_is_only_a_suspect,
                 custody::a_row_keeps_all_the_evidence,
                 custody::verify_finds_an_altered_and_a_deleted_row,
                 faults::a_killed_worker_loses_and_repeats_nothing,
@@ -88,6 +89,8 @@ macro_rules! server {
     ($name:ident, $store:expr; $($more:tt)*) => {
         database! {
             $name, $store;
+            definitions::a_key_that_is_dropped_between_two_writes_stores_no_key_twice,
+            definitions::a_view_is_refused,
             faults::a_connection_lost_in_commit_gives_no_duplicate,
             faults::a_counter_that_has_run_out_blames_no_record,
             faults::a_refused_login_or_right_blames_no_record_and_is_found_by_the_check,
@@ -136,6 +139,7 @@ server! {
     definitions::a_column_that_is_narrowed_between_two_writes_rounds_nothing,
     definitions::a_key_that_ignores_case_takes_no_other_keys_row,
     definitions::a_padded_key_is_recognised_and_loses_no_spaces,
+    definitions::a_rule_that_diverts_rows_is_refused,
     definitions::a_table_that_a_crash_empties_is_refused_unless_allowed,
     definitions::row_level_security_is_found_before_a_write,
     pooler::a_stronger_synchronous_commit_is_kept,
@@ -168,6 +172,8 @@ database! {
     blame::only_a_constraint_on_the_messages_own_values_rejects_it,
     deadlines::a_statement_that_never_ends_is_stopped,
     definitions::a_column_declared_as_json_rounds_no_number,
+    definitions::a_key_that_is_dropped_between_two_writes_stores_no_key_twice,
+    definitions::a_view_is_refused,
     definitions::a_column_that_is_narrowed_between_two_writes_rounds_nothing,
     definitions::a_key_that_ignores_case_takes_no_other_keys_row,
     permissions::files_are_private_unless_the_config_widens_them,

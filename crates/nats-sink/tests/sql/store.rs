@@ -87,6 +87,10 @@ impl Store {
         self.place["type"] == "postgres"
     }
 
+    pub fn is_mysql(&self) -> bool {
+        self.place["type"] == "mysql"
+    }
+
     pub fn table(&self) -> &str {
         &self.table
     }

@@ -11,8 +11,9 @@ const NO_SUCH_DATABASE: u16 = 1049;
 const NO_SUCH_TABLE: u16 = 1146;
 const RIGHT_DENIED: u16 = 1142;
 
+/// A view has none.
 const ENGINE: &str = "SELECT t.ENGINE, e.TRANSACTIONS FROM information_schema.TABLES t \
-    JOIN information_schema.ENGINES e ON e.ENGINE = t.ENGINE \
+    LEFT JOIN information_schema.ENGINES e ON e.ENGINE = t.ENGINE \
     WHERE t.TABLE_SCHEMA = COALESCE(?, DATABASE()) AND t.TABLE_NAME = ?";
 /// An account sees them only if it has the right `TRIGGER`.
 const TRIGGERS: &str = "SELECT ACTION_TIMING, EVENT_MANIPULATION FROM information_schema.TRIGGERS \
@@ -184,8 +185,10 @@ pub(super) async fn describe(
     Ok(Description {
         columns: rules.columns,
         unique_keys: rules.keys.into_iter().map(|key| key.columns).collect(),
-        non_durable: engine
-            .map(|name| format!("uses the engine {name}, which has no transactions")),
+        non_durable: engine.map(|name| match name.as_str() {
+            "" => "is a view, which may hide an engine without transactions".into(),
+            _ => format!("uses the engine {name}, which has no transactions"),
+        }),
         refusal,
         version,
     })

@@ -29,6 +29,8 @@ pub(super) fn value_problem(error: &ServerError) -> Option<&'static str> {
 pub(super) fn known_fault(error: &ServerError) -> Option<(Fault, &'static str)> {
     use Fault::{BadRow, Contention, Misconfigured, Unavailable};
     Some(match error.code {
+        // Only `SIGNAL` gives this state, with any code that its author likes.
+        _ if error.state == "45000" => return None,
         ROW_TOO_WIDE => (BadRow, "the row is too wide for a page of the table"),
         1153 => (
             BadRow,

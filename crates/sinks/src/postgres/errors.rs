@@ -53,6 +53,12 @@ fn is_limit_of_the_server(source_file: Option<&str>) -> bool {
     matches!(source_file, Some("varsup.c" | "multixact.c" | "md.c"))
 }
 
+/// A trigger can run into a timeout, a limit or an internal error for one row and no other.
+fn may_be_one_rows_trigger(error: &ServerError) -> bool {
+    matches!(error.code().code(), "53400" | "55P03" | "57014" | "XX000")
+        && error.where_().is_some_and(|it| it.contains("PL/pgSQL"))
+}
+
 fn of_the_driver(error: &Error) -> DbError {
     match error.source() {
         Some(cause) => (cause.downcast_ref().cloned())
@@ -66,8 +72,8 @@ pub(super) fn classify_write(error: &Error) -> DbError {
     let Some(server) = error.as_db_error() else {
         return of_the_driver(error);
     };
-    let fault = fault_of_no_row(server).unwrap_or(Fault::Suspect);
-    DbError::new(fault, in_own_words(server))
+    let fault = fault_of_no_row(server).filter(|_| !may_be_one_rows_trigger(server));
+    DbError::new(fault.unwrap_or(Fault::Suspect), in_own_words(server))
 }
 
 /// For a statement that held no rows.

@@ -10,7 +10,7 @@ use nats_sink_model::sink::async_trait;
 use rusqlite::{InterruptHandle, OpenFlags, params_from_iter};
 
 use super::dialect::{self, Affinity, Parameter, SqliteDialect};
-use super::errors::{Surroundings, classify_write};
+use super::errors::{classify_write, has_trigger};
 use crate::shared::fields::Value;
 use crate::shared::sql::{
     Blocking, Connection, Database, DbError, Description, Dialect, EachRow, Fault, HeldFile,
@@ -26,6 +26,8 @@ const COLUMNS: &str = "SELECT c.name, c.type, c.\"notnull\", EXISTS (SELECT 1 \
     AND i.cid = c.cid AND upper(i.coll) <> 'BINARY'), c.dflt_value IS NOT NULL OR c.hidden \
     OR (c.pk AND NOT EXISTS (SELECT 1 FROM pragma_index_list(?1) WHERE origin = 'pk')) \
     FROM pragma_table_xinfo(?1) c";
+const IS_VIEW: &str =
+    "SELECT 1 FROM sqlite_schema WHERE type = 'view' AND name = ?1 COLLATE NOCASE";
 /// It changes with any table of the file.
 const VERSION: &str = "PRAGMA schema_version";
 const KEYS: &str = "SELECT '', name FROM pragma_table_info(?1) WHERE pk > 0 UNION ALL \
@@ -161,14 +163,11 @@ impl SqliteConnection {
         let (table, rows) = (Arc::clone(table), rows.to_vec());
         let load = move |file: &mut OpenFile| {
             let mut statement = file.driver.prepare_cached(&statement)?;
-            let surroundings = || Surroundings::of(&file.driver, &table);
+            let blame = |error| classify_write(&error, &table, has_trigger(&file.driver, &table));
             for row in &rows {
                 let values = params_from_iter(row.iter().map(Parameter));
-                let changed = statement.execute(values);
-                let changed =
-                    changed.map_err(|error| classify_write(&error, &table, surroundings()))?;
-                // The rows that a view's trigger writes are not counted.
-                if changed == 0 && !may_skip && !surroundings().is_view {
+                let changed = statement.execute(values).map_err(blame)?;
+                if changed == 0 && !may_skip {
                     let problem = format_args!("a trigger of {} dropped a row", table.name);
                     return Err(DbError::new(Fault::Suspect, problem));
                 }
@@ -227,7 +226,17 @@ impl Connection for SqliteConnection {
         let version = self.version().await?;
         let columns = Vec::from_iter(self.rows(COLUMNS, &name).await?.iter().map(column));
         let description = Description::of(columns, &self.rows(KEYS, &name).await?);
-        Ok(description.map(|it| Description { version, ..it }))
+        let is_view = !self.rows(IS_VIEW, &name).await?.is_empty();
+        let refusal = is_view.then(|| {
+            "is a view, whose trigger can drop a row unnoticed; name the table that is to hold \
+             the rows"
+                .into()
+        });
+        Ok(description.map(|it| Description {
+            refusal,
+            version,
+            ..it
+        }))
     }
 
     async fn hold_definition(

@@ -5,26 +5,12 @@ use rusqlite::{Error, ErrorCode, ffi};
 use super::dialect::stored_name;
 use crate::shared::sql::{DbError, Fault, Table};
 
-/// What else takes part in a write to a table.
-#[derive(Clone, Copy)]
-pub(super) struct Surroundings {
-    pub is_view: bool,
-    has_trigger: bool,
-}
-
-impl Surroundings {
-    pub fn of(driver: &rusqlite::Connection, table: &Table) -> Self {
-        let has = |kind: &str| {
-            let query =
-                "SELECT 1 FROM sqlite_schema WHERE type = ?1 AND tbl_name = ?2 COLLATE NOCASE";
-            let statement = driver.prepare_cached(query);
-            statement.and_then(|mut it| it.exists([kind, &stored_name(&table.name)]))
-        };
-        Self {
-            is_view: has("view").unwrap_or(false),
-            has_trigger: has("trigger").unwrap_or(true),
-        }
-    }
+pub(super) fn has_trigger(driver: &rusqlite::Connection, table: &Table) -> bool {
+    let query =
+        "SELECT 1 FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ?1 COLLATE NOCASE";
+    let statement = driver.prepare_cached(query);
+    let found = statement.and_then(|mut it| it.exists([stored_name(&table.name)]));
+    found.unwrap_or(true)
 }
 
 fn fault_of_no_row(code: ErrorCode) -> Option<Fault> {
@@ -41,7 +27,7 @@ fn fault_of_no_row(code: ErrorCode) -> Option<Fault> {
 
 /// For a statement that held a row. A trigger or a function may quote it in a message, so only the
 /// messages of constraints are read, and none is passed on.
-pub(super) fn classify_write(error: &Error, table: &Table, around: Surroundings) -> DbError {
+pub(super) fn classify_write(error: &Error, table: &Table, has_trigger: bool) -> DbError {
     let Some(cause) = error.sqlite_error() else {
         return DbError::new(Fault::Suspect, "SQLite refused a row");
     };
@@ -61,7 +47,7 @@ pub(super) fn classify_write(error: &Error, table: &Table, around: Surroundings)
     let ours = || columns().find_map(|name| table.column_named_in(name, &[]));
     match code {
         ffi::SQLITE_CONSTRAINT_PRIMARYKEY | ffi::SQLITE_CONSTRAINT_UNIQUE => {
-            let is_own_index = named.starts_with("index ") && !around.has_trigger;
+            let is_own_index = named.starts_with("index ") && !has_trigger;
             let fault = if ours().is_some() || is_own_index {
                 Fault::Conflict
             } else {
@@ -74,18 +60,18 @@ pub(super) fn classify_write(error: &Error, table: &Table, around: Surroundings)
         }
         ffi::SQLITE_CONSTRAINT_NOTNULL => {
             let problem = format_args!("SQLite: a null that {named} does not allow");
-            DbError::new(DbError::refused("", table, ours()).fault, problem)
+            DbError::new(DbError::refused("", table, ours()).fault, problem).about(ours())
         }
         ffi::SQLITE_CONSTRAINT_CHECK => {
             let words = named.split(|it: char| !it.is_alphanumeric() && it != '_');
-            let mut words = words.filter(|_| !around.has_trigger);
+            let mut words = words.filter(|_| !has_trigger);
             let column = words.find_map(|word| table.column_named_in(word, &[]));
             DbError::refused("SQLite: a row that fails a check", table, column)
         }
         ffi::SQLITE_CONSTRAINT_TRIGGER => {
             DbError::new(Fault::Suspect, "SQLite: a trigger refused a row")
         }
-        ffi::SQLITE_TOOBIG if !around.has_trigger => {
+        ffi::SQLITE_TOOBIG if !has_trigger => {
             DbError::bad_row("SQLite: a row that is too large", None)
         }
         _ => {

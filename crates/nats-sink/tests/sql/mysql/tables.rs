@@ -157,6 +157,7 @@ async fn a_refusal_that_names_none_of_our_values_is_only_suspect(store: &Store) 
     };
     for change in [
         signal("45000", 1644),
+        signal("45000", 2001),
         signal("42000", 1146),
         signal("22001", 1406),
         trigger("INSERT INTO @_audit VALUES (1, 1, '')"),

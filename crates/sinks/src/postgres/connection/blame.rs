@@ -94,7 +94,8 @@ impl PostgresConnection {
             _ => Fault::Suspect,
         };
         let problem = format_args!("{}, by the constraint {constraint}", in_own_words(server));
-        Ok(Some(DbError::new(fault, problem)))
+        let names = columns.iter().map(|(name, ..)| name);
+        Ok(Some(DbError::new(fault, problem).about(names)))
     }
 
     /// Casts each value alone, because the server does not say which column refused one.

@@ -28,6 +28,9 @@ const KEYS: &str = "SELECT indexrelid::bigint, attname FROM pg_index JOIN pg_att
     ON attrelid = indrelid AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1]) \
     WHERE indrelid = to_regclass($1) AND indisunique AND indimmediate AND indisvalid \
     AND indpred IS NULL AND indexprs IS NULL ORDER BY 1";
+/// Selects a rule that replaces an insert into `t`. The server counts its rows as if they were ours.
+const DIVERTING_RULE: &str = "SELECT min(rulename::text) FROM pg_rewrite \
+    WHERE ev_class = t.oid AND ev_type = '3' AND is_instead AND ev_enabled <> 'D'";
 
 /// Selects the name of a member of the family whose rows a crash takes.
 fn non_durable_member() -> String {
@@ -37,12 +40,15 @@ fn non_durable_member() -> String {
     )
 }
 
-/// Changes whenever the catalog's rows for the table `t` or its columns do.
+/// Changes whenever the catalog's rows for the table `t`, its columns, keys or rules do.
 fn version(has_children: bool) -> String {
     let children = has_children.then(|| format!(", ({})", non_durable_member()));
     format!(
         "concat_ws(' ', t.oid, t.xmin, \
-         (SELECT sum(xmin::text::bigint) FROM pg_attribute WHERE attrelid = t.oid){})",
+         (SELECT sum(xmin::text::bigint) FROM pg_attribute WHERE attrelid = t.oid), \
+         (SELECT sum(xmin::text::bigint) FROM pg_index \
+         WHERE indrelid = t.oid AND indisunique AND indisvalid), \
+         CASE WHEN t.relhasrules THEN ({DIVERTING_RULE}) END{})",
         children.unwrap_or_default()
     )
 }
@@ -62,7 +68,8 @@ fn facts_query() -> String {
         "SELECT CASE WHEN relhassubclass THEN {} ELSE {} END, relhassubclass, \
          relpersistence::text, ({}), relkind IN ('r', 'p', 'f'), row_security_active(t.oid), \
          EXISTS ({FAMILY} SELECT FROM family JOIN pg_trigger ON tgrelid = family.oid \
-         WHERE tgtype & 7 = 7 AND tgenabled <> 'D') FROM pg_class t WHERE t.oid = to_regclass($1)",
+         WHERE tgtype & 7 = 7 AND tgenabled <> 'D'), ({DIVERTING_RULE}) \
+         FROM pg_class t WHERE t.oid = to_regclass($1)",
         version(true),
         version(false),
         non_durable_member()
@@ -81,9 +88,15 @@ fn non_durable(persistence: &Value, member: &Value) -> Option<String> {
     })
 }
 
-fn refusal(is_table: &Value, has_row_security: &Value) -> Option<String> {
+fn refusal(is_table: &Value, has_row_security: &Value, rule: &Value) -> Option<String> {
     if !is_true(is_table) {
         return Some("is a view or the like; name the table that is to hold the rows".into());
+    }
+    if let Some(rule) = rule.as_str() {
+        return Some(format!(
+            "has the rule {rule}, which does something else instead of an insert; drop the rule, \
+             or name the table that is to hold the rows"
+        ));
     }
     is_true(has_row_security).then(|| {
         "has row-level security, which can refuse rows and hide those that are stored; write as \
@@ -109,6 +122,7 @@ impl PostgresConnection {
                 is_table,
                 is_secured,
                 has_trigger,
+                rule,
             ],
         ) = facts.first().map(Vec::as_slice)
         else {
@@ -135,7 +149,7 @@ impl PostgresConnection {
         Ok(description.map(|description| {
             let description = Description {
                 non_durable: non_durable(persistence, member),
-                refusal: refusal(is_table, is_secured),
+                refusal: refusal(is_table, is_secured, rule),
                 version: version.clone(),
                 ..description
             };

@@ -200,12 +200,12 @@ impl PostgresConnection {
         checked
     }
 
-    /// A trigger or rule may drop a row in silence, or move it to a child of the table.
+    /// A trigger may drop a row in silence, or move it to a child of the table.
     async fn confirm_stored(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
         if !table.key.is_empty() && table.has_all(rows, self.find(table, rows).await?) {
             return Ok(());
         }
-        let problem = format_args!("a trigger or rule of {} dropped a row", table.name);
+        let problem = format_args!("a trigger of {} dropped a row", table.name);
         Err(DbError::new(Fault::Suspect, problem))
     }
 }

@@ -5,7 +5,8 @@ use std::fmt::Display;
 use nats_sink_model::record::{ErrorType, Reason, Rejection};
 use nats_sink_model::sink::WriteError;
 
-use super::{Identifier, Table};
+use super::{Column, Identifier, Row, Table};
+use crate::shared::fields::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -30,12 +31,41 @@ pub enum Fault {
 pub struct DbError {
     pub fault: Fault,
     pub reason: Reason,
+    /// The columns whose values were refused, where that is known.
+    columns: Vec<String>,
 }
 
 impl DbError {
     pub fn new(fault: Fault, reason: impl Display) -> Self {
         let reason = Reason::new(reason);
-        Self { fault, reason }
+        Self {
+            fault,
+            reason,
+            columns: Vec::new(),
+        }
+    }
+
+    #[must_use]
+    pub fn about(mut self, columns: impl IntoIterator<Item: Display>) -> Self {
+        self.columns = columns.into_iter().map(|it| it.to_string()).collect();
+        self
+    }
+
+    /// An event column such as the priority is null in every row unless the config or the publisher
+    /// gives it a value. So a table that refuses that null may be the one at fault.
+    pub(super) fn excusing_nulls(mut self, table: &Table, rows: &[Row]) -> Self {
+        let is_left_null = |(at, column): (usize, &Column)| {
+            !column.is_field
+                && self.columns.iter().any(|name| column.name.is(name))
+                && rows.iter().any(|row| row[at] == Value::Null)
+        };
+        if self.fault == Fault::BadRow
+            && table.stamp.is_some()
+            && table.columns.iter().enumerate().any(is_left_null)
+        {
+            self.fault = Fault::Suspect;
+        }
+        self
     }
 
     /// `problem` says what is wrong with a row, without quoting it.
@@ -53,7 +83,7 @@ impl DbError {
             true => Fault::BadRow,
             false => Fault::Suspect,
         };
-        Self::new(fault, Self::bad_row(problem, column))
+        Self::new(fault, Self::bad_row(problem, column)).about(column)
     }
 
     pub fn changed(table: &Table) -> Self {

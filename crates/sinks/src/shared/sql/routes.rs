@@ -4,7 +4,7 @@ use nats_sink_model::config::NULL;
 use nats_sink_model::record::{PayloadMode, SubjectPattern};
 use nats_sink_model::{choice, section};
 
-use super::{Columns, IdempotencyConfig, Identifier, KeySource, TableName};
+use super::{Columns, FieldPath, IdempotencyConfig, Identifier, KeySource, TableName};
 use crate::shared::fields::Fields;
 
 section! {
@@ -75,5 +75,20 @@ impl Tables {
         let mut routes = self.routes.iter();
         let route = routes.find(|(pattern, _)| pattern.matches(subject));
         route.map_or(0, |(_, position)| *position)
+    }
+
+    /// The `payload_field` of a table that some of these subjects may go to.
+    pub fn payload_key_for(&self, subjects: &SubjectPattern) -> Option<&FieldPath> {
+        let key_of = |position: usize| match &self.tables[position].key_source {
+            KeySource::PayloadField(path) => Some(path),
+            _ => None,
+        };
+        for (pattern, position) in &self.routes {
+            let key = key_of(*position).filter(|_| pattern.overlaps(subjects));
+            if key.is_some() || pattern.covers(subjects) {
+                return key;
+            }
+        }
+        key_of(0)
     }
 }

@@ -171,7 +171,8 @@ impl SqlSink {
                 (Fault::Suspect, Some(row)) if look_first => {
                     let causes = connection.doubtful_rows(&tables[0].table, row).await;
                     let mut causes = causes.map_err(DbError::blaming_no_record)?;
-                    return Err(causes.pop().map_or(error, |(_, cause)| cause));
+                    let cause = causes.pop().map_or(error, |(_, cause)| cause);
+                    return Err(cause.excusing_nulls(&tables[0].table, row));
                 }
                 // No other writer can have come between the look and the insert.
                 (Fault::Conflict, _) if look_first && self.pool.database().is_embedded() => {
@@ -212,7 +213,8 @@ impl SqlSink {
             .await
             .map_err(DbError::blaming_no_record)?;
         for (share, ready) in shares.iter_mut().zip(tables) {
-            share.load(connection, ready, look_first).await?;
+            let loaded = share.load(connection, ready, look_first).await;
+            loaded.map_err(|error| error.excusing_nulls(&ready.table, &share.rows()))?;
         }
         let executed = Instant::now();
         connection.commit().await?;
