@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::suite::Destination;
-use nats_sink_model::sink::{Outcome, Sink, SinkConfig, SinkContext, WriteError, async_trait};
+use nats_sink_model::sink::{Outcome, Sink, WriteError, async_trait};
 use nats_sink_sinks::plugin::Connector;
+use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use rustix::process::{Pid, test_kill_process};
 use serde_json::json;
 

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use nats_sink_model::config::Setting;
 use nats_sink_model::record::{Record, Sha256};
-use nats_sink_model::sink::{Outcome, SinkConfig, SinkContext};
+use nats_sink_model::sink::Outcome;
 use nats_sink_net::recorder::{Recorder, Reply};
 use nats_sink_sinks::spool::SpoolConfig;
+use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use serde_json::{Value, json};
 
 use crate::support::{Command, Config, Rig, files_under, records_under, strace, wait_until};

@@ -2,6 +2,7 @@
 
 pub mod aws;
 mod client;
+pub mod endpoint;
 pub mod oci;
 #[cfg(any(test, feature = "recorder"))]
 pub mod recorder;

@@ -3,7 +3,7 @@
 use nats_sink_model::config::Setting;
 use nats_sink_model::json::{self, Json, Style, SyntaxFault, WriteJson};
 use nats_sink_model::record::{PayloadMode, Record};
-use nats_sink_sinks::shared::fields::{self, Fields, JsonPath, Step};
+use nats_sink_storage::table::fields::{self, Fields, JsonPath, Step};
 use serde_json::{Value, json};
 
 use crate::Verdict;

@@ -5,11 +5,12 @@ use std::any::Any;
 
 use nats_sink_model::config::{Document, Setting};
 use nats_sink_model::json::Json;
-use nats_sink_model::sink::SinkConfig;
+use nats_sink_storage::spec::SinkConfig;
 
-use crate::shared::endpoint::{Endpoint, TokenSource};
-use crate::shared::sql::{Field, KeySource};
-use crate::{REGISTRY, find, foundry, mysql, oracle, plugin};
+use crate::palantir::foundry;
+use crate::{REGISTRY, find, mysql, oracle, plugin};
+use nats_sink_net::endpoint::{Endpoint, TokenSource};
+use nats_sink_storage::sql::{Field, KeySource};
 
 const OAUTH2: &str = r#""auth_mode": "oauth2_client_credentials", "bearer_token_env": null,
     "oauth2_client_id_env": "ID", "oauth2_client_secret_env": "KEY",

@@ -2,27 +2,27 @@
 
 pub mod archive;
 pub mod coherence;
+mod database_url;
 pub mod duckdb;
 pub mod file;
-pub mod foundry;
-pub mod gotham;
 pub mod http;
 pub mod lineage;
 pub mod mysql;
 pub mod oracle;
 pub mod oracle_nosql;
 pub mod outline;
+pub mod palantir;
 pub mod plugin;
 pub mod postgres;
 pub mod review_package;
 pub mod s3;
-pub mod shared;
 pub mod spool;
 pub mod sqlite;
 
-use nats_sink_model::sink::SinkSpec;
+use nats_sink_storage::spec::SinkSpec;
 
-pub use self::shared::fingerprint::ORIGINAL_DIGEST_HEADER;
+pub use database_url::database_at;
+pub use nats_sink_storage::fingerprint::ORIGINAL_DIGEST_HEADER;
 
 /// Every built-in value of `sink.type`. A new sink adds its line here.
 #[rustfmt::skip]
@@ -31,12 +31,12 @@ pub const REGISTRY: &[SinkSpec] = &[
     coherence::SPEC,
     duckdb::SPEC,
     file::SPEC,
-    foundry::SPEC,
-    gotham::SPEC,
     http::SPEC,
     mysql::SPEC,
     oracle::SPEC,
     oracle_nosql::SPEC,
+    palantir::foundry::SPEC,
+    palantir::gotham::SPEC,
     postgres::SPEC,
     review_package::SPEC,
     s3::SPEC,
@@ -59,9 +59,13 @@ pub fn find(name: &str) -> Option<&'static SinkSpec> {
 #[doc(hidden)]
 pub mod probes {
     pub use crate::plugin::protocol::{BadReply, read_outcomes};
-    pub use crate::shared::sql::address::ServerUrl;
     pub use crate::spool::document::spool_file;
+    pub use nats_sink_storage::sql::address::ServerUrl;
 }
 
 #[cfg(test)]
 mod config_tests;
+#[cfg(test)]
+mod test_folder;
+#[cfg(test)]
+mod test_receiver;

@@ -3,16 +3,17 @@
 use std::any::Any;
 
 use nats_sink_model::record::SubjectPattern;
-use nats_sink_model::sink::{Gather, SinkConfig};
+use nats_sink_model::sink::Gather;
+use nats_sink_storage::spec::SinkConfig;
 
 use crate::archive::ArchiveConfig;
 use crate::duckdb::DuckdbConfig;
 use crate::mysql::MysqlConfig;
 use crate::oracle::OracleConfig;
 use crate::postgres::PostgresConfig;
-use crate::shared::fields::Fields;
-use crate::shared::sql::{FieldPath, Tables};
 use crate::sqlite::SqliteConfig;
+use nats_sink_storage::sql::{FieldPath, Tables};
+use nats_sink_storage::table::fields::Fields;
 
 fn of_type<T: Any>(config: &dyn SinkConfig) -> Option<&T> {
     (config as &dyn Any).downcast_ref()

@@ -13,6 +13,7 @@ mod permissions;
 mod reader;
 mod scalars;
 mod secret;
+pub mod setting;
 mod text;
 
 pub use collections::{List, Map, Maybe, OneOrMany};

@@ -1,13 +1,11 @@
 //! What a destination promises, and how it says what happened.
 
-mod spec;
 pub mod suite;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use async_trait::async_trait;
-pub use spec::{OptionalWait, SinkConfig, SinkContext, SinkSpec};
 
 use crate::record::{Reason, Record, Rejection};
 
@@ -125,4 +123,22 @@ pub struct SinkProfile {
 pub struct Gather {
     pub max_records: usize,
     pub max_age: Duration,
+}
+
+/// How long an ACK waits for an optional copy, and when that copy is given up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OptionalWait {
+    pub minimum: Duration,
+    pub timeout: Duration,
+}
+
+impl OptionalWait {
+    pub const LOCAL: Self = Self {
+        minimum: Duration::from_millis(100),
+        timeout: Duration::from_secs(1),
+    };
+    pub const REMOTE: Self = Self {
+        minimum: Duration::from_secs(1),
+        timeout: Duration::from_secs(5),
+    };
 }

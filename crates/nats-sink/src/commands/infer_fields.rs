@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use nats_sink_jetstream::Browser;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_model::record::Reason;
-use nats_sink_sinks::shared::fields::Inference;
-use nats_sink_sinks::shared::sql::reserved_names;
+use nats_sink_storage::sql::reserved_names;
+use nats_sink_storage::table::fields::Inference;
 use tracing::{info, warn};
 
 use super::console::{Failure, load_config, say};

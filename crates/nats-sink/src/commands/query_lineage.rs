@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use nats_sink_model::json::{Json, Style, WriteJson};
-use nats_sink_model::sink::SinkConfig;
 use nats_sink_sinks::lineage::{BIND_NAME, Lineage, Request};
+use nats_sink_storage::spec::SinkConfig;
 
 use super::console::{Failure, load_config, say};
 use super::foreground::block_on;

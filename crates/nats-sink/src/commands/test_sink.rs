@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{Ending, SinkContext};
+use nats_sink_model::sink::Ending;
+use nats_sink_storage::spec::SinkContext;
 
 use super::console::{ACK_POLICY, Failure, load_config, say};
 use super::foreground::block_on;

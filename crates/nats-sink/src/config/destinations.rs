@@ -5,10 +5,10 @@ use std::fmt;
 use nats_sink_model::config::{Map, Reader, Setting};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Reason, SubjectPattern};
-use nats_sink_model::sink::SinkConfig;
 use nats_sink_pipeline::stages::routing::{Name, Router, RoutingConfig};
 use nats_sink_sinks::outline;
-use nats_sink_sinks::shared::fields::FieldConfig;
+use nats_sink_storage::spec::SinkConfig;
+use nats_sink_storage::table::fields::FieldConfig;
 
 use super::layout::Layout;
 use super::sink_section::{AddedTypes, FANOUT, SinkSection};

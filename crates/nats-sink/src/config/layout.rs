@@ -121,7 +121,10 @@ impl<'a> Layout<'a> {
             if self.inline("target_sink_types").is_some() {
                 routing.require_declared_types(reader);
             }
-            routing.bind(&types, REGISTRY, reader);
+            let waits = REGISTRY
+                .iter()
+                .filter_map(|spec| Some((spec.name.into(), spec.optional_wait?)));
+            routing.bind(&types, &waits.collect(), reader);
             if self.fanout.is_some() {
                 reader.require(routing.enabled, "enabled", "must be true for the fan-out");
                 routing.review(consumed, reader);

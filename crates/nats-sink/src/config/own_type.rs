@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{Sink, SinkConfig, SinkContext};
+use nats_sink_model::sink::Sink;
 use nats_sink_sinks::normalise_name;
+use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use zeroize::Zeroizing;
 
 /// Makes a sink from the JSON text of its section.

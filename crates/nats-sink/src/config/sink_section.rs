@@ -2,9 +2,9 @@
 
 use nats_sink_model::config::{REDACTED, Reader, read_choice};
 use nats_sink_model::json::Json;
-use nats_sink_model::sink::SinkConfig;
 use nats_sink_sinks::plugin::Plugins;
 use nats_sink_sinks::{REGISTRY, find, normalise_name};
+use nats_sink_storage::spec::SinkConfig;
 
 use super::OwnSinkType;
 use super::redaction::redact;

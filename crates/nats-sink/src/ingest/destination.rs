@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use nats_sink_model::config::Secret;
 use nats_sink_model::record::Reason;
+use nats_sink_sinks::database_at;
 use nats_sink_sinks::duckdb::DuckdbFile;
-use nats_sink_sinks::shared::sql::{Database, Dialect, Identifier, TableName, database_at};
+use nats_sink_storage::sql::{Database, Dialect, Identifier, TableName};
 
 /// A `duckdb://`, `sqlite://`, `postgres://`, `postgresql://` or `mysql://` URI.
 #[derive(Clone, Debug)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use nats_sink_model::json::{JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{Reason, Record, Rejection, Timestamp};
 use nats_sink_sinks::postgres::Queryable;
-use nats_sink_sinks::shared::fields::{FieldType, Value};
-use nats_sink_sinks::shared::sql::{Column, Identifier, Layout, OnConflict, Row, Table, TableName};
+use nats_sink_storage::sql::{Column, Identifier, Layout, OnConflict, Row, Table, TableName};
+use nats_sink_storage::table::fields::{FieldType, Value};
 
 use super::destination::Kind;
 use super::document::{Data, Envelope, Nats, message_id};

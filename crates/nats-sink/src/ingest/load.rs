@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use nats_sink_model::record::{Origin, Reason, Record, Timestamp};
 use nats_sink_model::sink::{Ending, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait};
-use nats_sink_sinks::shared::fields::{FieldType, Value};
-use nats_sink_sinks::shared::sql::{
+use nats_sink_storage::sql::{
     Connection, DEFAULT_TIMEOUT, Database, DbError, Description, Fault, SqlSink, TableName,
     WriterOptions, with_deadlines,
 };
+use nats_sink_storage::table::fields::{FieldType, Value};
 use tokio::sync::SetOnce;
 use tracing::warn;
 

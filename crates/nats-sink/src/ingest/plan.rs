@@ -9,7 +9,7 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::{Reason, Timestamp};
 use nats_sink_model::sink::Gather;
 use nats_sink_pipeline::delivery::DeliveryConfig;
-use nats_sink_sinks::shared::sql::TableName;
+use nats_sink_storage::sql::TableName;
 
 use super::layout::Shape;
 use super::uri::read_settings;

@@ -1,7 +1,7 @@
 //! The tables that a replace fills, named so that a later run finds those of killed runs.
 
 use nats_sink_model::record::{Sha256, Timestamp};
-use nats_sink_sinks::shared::sql::{Connection, DbError, Identifier, TableName};
+use nats_sink_storage::sql::{Connection, DbError, Identifier, TableName};
 
 use super::destination::Kind;
 

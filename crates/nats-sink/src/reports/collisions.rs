@@ -6,8 +6,8 @@ use nats_sink_jetstream::survey::Finding;
 use nats_sink_jetstream::{Browser, Standing};
 use nats_sink_model::record::Reason;
 use nats_sink_sinks::lineage::database_of;
-use nats_sink_sinks::shared::fields::{FieldType, Value};
-use nats_sink_sinks::shared::sql::{self, DbError, EventTable, Field, Tables};
+use nats_sink_storage::sql::{self, DbError, EventTable, Field, Tables};
+use nats_sink_storage::table::fields::{FieldType, Value};
 
 use crate::config::{Config, Destination};
 

@@ -8,8 +8,9 @@ use nats_sink_jetstream::survey::{self, Finding, Severity};
 use nats_sink_model::encryption::Keyring;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{Ending, Examined, Sink, SinkContext, SinkProfile, WriteError};
+use nats_sink_model::sink::{Ending, Examined, Sink, SinkProfile, WriteError};
 use nats_sink_pipeline::stages::Stages;
+use nats_sink_storage::spec::SinkContext;
 
 use super::collisions::find_collision;
 use crate::config::{Config, Destination};

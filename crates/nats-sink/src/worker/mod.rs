@@ -12,10 +12,11 @@ use nats_sink_jetstream::connection::{Connection, EventSender};
 use nats_sink_jetstream::{OpenError, advisories, open_dead_letters, open_source};
 use nats_sink_model::metrics::{Freshness, Metrics};
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{Gather, SinkContext, SinkProfile};
+use nats_sink_model::sink::{Gather, SinkProfile};
 use nats_sink_observe::{Endpoint, SnapshotWriter};
 use nats_sink_pipeline::runtime::{DeadLetters, NamedSink, Pipeline, Report, Source, Until};
 use nats_sink_pipeline::stages::{Prepare, Stages};
+use nats_sink_storage::spec::SinkContext;
 use tracing::{info, warn};
 
 use self::optional_sink::OptionalSink;

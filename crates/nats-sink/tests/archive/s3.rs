@@ -1,9 +1,10 @@
 use nats_sink_model::json::Json;
 use nats_sink_model::sink::suite::{self, Destination};
-use nats_sink_model::sink::{Sink, SinkConfig, SinkContext, WriteError, async_trait};
+use nats_sink_model::sink::{Sink, WriteError, async_trait};
 use nats_sink_net::http::HeaderMap;
 use nats_sink_net::recorder::{Recorder, Reply};
 use nats_sink_net::s3::{Bucket, Condition};
+use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use serde_json::{Value, json};
 
 use super::exactly_once::{

@@ -1,5 +1,5 @@
 use nats_sink_model::record::Sha256;
-use nats_sink_sinks::shared::sql::database_at;
+use nats_sink_sinks::database_at;
 
 use super::{IDS, Lab};
 use crate::sql::servers::{self, Server};

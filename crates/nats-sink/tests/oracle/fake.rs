@@ -7,10 +7,11 @@ use std::sync::{Arc, Mutex};
 
 use nats_sink_model::json::Json;
 use nats_sink_model::sink::suite::Destination;
-use nats_sink_model::sink::{Sink, SinkContext, async_trait};
+use nats_sink_model::sink::{Sink, async_trait};
 use nats_sink_sinks::oracle::{Bind, Driver, DriverError, Session};
-use nats_sink_sinks::shared::fields::Value;
-use nats_sink_sinks::shared::sql::EachRow;
+use nats_sink_storage::spec::SinkContext;
+use nats_sink_storage::sql::EachRow;
+use nats_sink_storage::table::fields::Value;
 use rusqlite::params_from_iter;
 use rusqlite::types::Value as Cell;
 use serde_json::json;

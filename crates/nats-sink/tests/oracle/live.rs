@@ -2,8 +2,8 @@
 
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
-use nats_sink_model::sink::{SinkConfig, SinkContext};
 use nats_sink_sinks::lineage::{Lineage, Request};
+use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use serde_json::{Value, json};
 
 use super::{changed, section};

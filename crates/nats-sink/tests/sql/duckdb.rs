@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use nats_sink_sinks::duckdb::{DuckdbFile, use_library};
-use nats_sink_sinks::shared::sql::Database;
+use nats_sink_storage::sql::Database;
 use serde_json::json;
 use tempfile::TempDir;
 

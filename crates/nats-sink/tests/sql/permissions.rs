@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use nats_sink_sinks::duckdb::DuckdbFile;
-use nats_sink_sinks::shared::sql::Database;
+use nats_sink_storage::sql::Database;
 use serde_json::json;
 
 use super::store::{Store, records, write};

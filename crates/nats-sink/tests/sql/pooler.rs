@@ -1,6 +1,6 @@
 //! PostgreSQL behind PgBouncer in transaction mode, where all clients share one session.
 
-use nats_sink_sinks::shared::sql::database_at;
+use nats_sink_sinks::database_at;
 use serde_json::json;
 
 use super::blame::{KEY, create_with};

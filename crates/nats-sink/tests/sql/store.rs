@@ -8,8 +8,10 @@ use nats_sink_model::config::Reader;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::suite::{self, Destination};
-use nats_sink_model::sink::{Outcome, Sink, SinkContext, async_trait};
-use nats_sink_sinks::shared::sql::{Database, DbError, database_at};
+use nats_sink_model::sink::{Outcome, Sink, async_trait};
+use nats_sink_sinks::database_at;
+use nats_sink_storage::spec::SinkContext;
+use nats_sink_storage::sql::{Database, DbError};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -160,7 +162,7 @@ impl Store {
         let mut connection = self.database.connect().await.unwrap();
         let rows = connection.rows(&statement, &[]).await;
         connection.close().await;
-        let spell = |row: Vec<nats_sink_sinks::shared::fields::Value>| {
+        let spell = |row: Vec<nats_sink_storage::table::fields::Value>| {
             let values = row
                 .iter()
                 .map(|value| value.to_text().unwrap_or("NULL".into()));

@@ -9,8 +9,9 @@ use std::time::Duration;
 use nats_sink_model::config::Document;
 use nats_sink_model::json::Json;
 use nats_sink_model::sink::suite::Destination;
-use nats_sink_model::sink::{Sink, SinkContext, async_trait};
+use nats_sink_model::sink::{Sink, async_trait};
 use nats_sink_net::{Client, ClientOptions, http};
+use nats_sink_storage::spec::SinkContext;
 use serde_json::{Value, json};
 
 use crate::support::{Command, Process, obtain, project_root};

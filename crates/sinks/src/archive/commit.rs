@@ -16,7 +16,7 @@ use super::index::{Entry, Identity, Listing};
 use super::log::{self, FILES_AT_ONCE, Log, STAGED_LIFETIME_COMMITS};
 use super::schema::Schema;
 use super::store::Claim;
-use crate::shared::token::token;
+use nats_sink_storage::token::token;
 
 /// Each lost race is another writer's commit, so this many in a row means far too many writers.
 const MOST_ATTEMPTS: usize = 100;

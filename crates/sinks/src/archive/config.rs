@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use nats_sink_model::config::{EMPTY_LIST, FilePermissions, Int, NULL, PositiveFloat, Reader};
 use nats_sink_model::record::{PayloadMode, Reason, Timestamp};
-use nats_sink_model::sink::{Gather, Sink, SinkConfig, SinkContext};
+use nats_sink_model::sink::{Gather, Sink};
 use nats_sink_model::{choice, section};
+use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use tokio::sync::OnceCell;
 
 use super::format::COLUMNS;
@@ -15,10 +16,10 @@ use super::log::Log;
 use super::store::{BucketStore, FolderStore, Store};
 use super::writer::ArchiveSink;
 use crate::s3::{Access, CredentialMode, KmsKeyId, Region, ServerSideEncryption, access_of};
-use crate::shared::disk::Modes;
-use crate::shared::endpoint::BaseUrl;
-use crate::shared::fields::Fields;
-use crate::shared::setting::{ProfileName, UpperEnvName};
+use nats_sink_model::config::setting::{ProfileName, UpperEnvName};
+use nats_sink_net::endpoint::BaseUrl;
+use nats_sink_storage::disk::Modes;
+use nats_sink_storage::table::fields::Fields;
 
 section! {
     /// Writes many messages to each Parquet or JSON Lines file, in a folder or in S3.

@@ -12,7 +12,7 @@ use nats_sink_model::sink::WriteError;
 
 use super::index::{Entry, Identity, Listing};
 use super::store::{Claim, Store};
-use crate::shared::token::token;
+use nats_sink_storage::token::token;
 
 const COMMITS: &str = "_commits/";
 const STAGING: &str = "_staging/";

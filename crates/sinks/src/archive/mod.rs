@@ -16,7 +16,8 @@ mod writer;
 pub use config::ArchiveConfig;
 pub use reader::{ArchiveReader, ArchivedRecord};
 
-use nats_sink_model::sink::{OptionalWait, SinkSpec};
+use nats_sink_model::sink::OptionalWait;
+use nats_sink_storage::spec::SinkSpec;
 
 pub const SPEC: SinkSpec = SinkSpec::of::<ArchiveConfig>("archive", Some(OptionalWait::REMOTE));
 

@@ -11,7 +11,7 @@ use super::config::{ArchiveConfig, Compression, Format};
 use super::format::{self, Evidence, FileKind};
 use super::index::Entry;
 use super::log::Log;
-use crate::shared::fields::FieldConfig;
+use nats_sink_storage::table::fields::FieldConfig;
 
 /// The type of every field that the archive has had, by its name in lower case.
 pub(super) type FieldTypes = BTreeMap<String, String>;

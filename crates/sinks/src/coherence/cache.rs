@@ -12,7 +12,7 @@ use tonic::{Code, Status};
 
 use super::link::{Link, Put, error_of, error_of_put, unavailable, without_quotes};
 use super::{CoherenceConfig, serializer, v0, v1};
-use crate::shared::keyed::{Entry, Found, KeyValue, Prepared};
+use nats_sink_storage::keyed::{Entry, Found, KeyValue, Prepared};
 
 const CONNECT_PAUSE: Duration = Duration::from_millis(250);
 

@@ -4,9 +4,11 @@ use nats_sink_model::config::{Float, Int, NULL, PositiveFloat, Reader};
 use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section, text};
 
-use crate::shared::endpoint::HostPort;
-use crate::shared::keyed::{Documents, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy, Limit};
-use crate::shared::setting::{First, Mode, Shape, plain};
+use nats_sink_model::config::setting::{First, Mode, Shape, plain};
+use nats_sink_net::endpoint::HostPort;
+use nats_sink_storage::keyed::{
+    Documents, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy, Limit,
+};
 
 section! {
     /// Stores each record as an entry in an Oracle Coherence cache or map.

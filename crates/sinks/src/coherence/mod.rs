@@ -8,10 +8,11 @@ mod v0;
 mod v1;
 
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
+use nats_sink_model::sink::{OptionalWait, Sink};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 
-use crate::shared::keyed::KeyedSink;
 pub use config::*;
+use nats_sink_storage::keyed::KeyedSink;
 
 pub const SPEC: SinkSpec =
     SinkSpec::of::<CoherenceConfig>("coherence", Some(OptionalWait::REMOTE)).not_tested_for_real();

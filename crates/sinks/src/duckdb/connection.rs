@@ -10,11 +10,11 @@ use super::binding::{Cell, Error, Instance};
 use super::dialect::{BATCH, CATALOG, Duckdb, classify, held_by};
 use super::doubts;
 use super::side_files::SideFiles;
-use crate::shared::fields::{FieldType, Value};
-use crate::shared::sql::{
+use nats_sink_storage::sql::{
     Blocking, Connection, DbError, Description, Dialect, EachRow, HeldFile, Row, StoredColumn,
     Table, TableName,
 };
+use nats_sink_storage::table::fields::{FieldType, Value};
 
 /// Picks one table out of a list of the catalog, by the parameters that [`place`] gives.
 const OF_TABLE: &str = "WHERE database_name = ? AND lower(schema_name) = lower(?) \

@@ -1,8 +1,10 @@
 //! DuckDB's statements, types and errors.
 
 use super::binding::Error;
-use crate::shared::fields::FieldType;
-use crate::shared::sql::{Column, DbError, Dialect, Fault, StoredColumn, Table, TableName, join};
+use nats_sink_storage::sql::{
+    Column, DbError, Dialect, Fault, StoredColumn, Table, TableName, join,
+};
+use nats_sink_storage::table::fields::FieldType;
 
 /// The name under which the file is attached. Its own might be that of a schema, and ambiguous.
 pub(super) const CATALOG: &str = "nats_sink_file";

@@ -1,8 +1,8 @@
 //! Finds in a few queries the rows of a batch that a table would refuse.
 
 use super::dialect::{BATCH, Duckdb};
-use crate::shared::fields::Value;
-use crate::shared::sql::{DbError, Description, Dialect, Fault, OnConflict, Table, join};
+use nats_sink_storage::sql::{DbError, Description, Dialect, Fault, OnConflict, Table, join};
+use nats_sink_storage::table::fields::Value;
 
 /// A query for the positions of staged rows, and what is wrong with them.
 pub(super) struct Doubt {

@@ -19,7 +19,7 @@ use super::connection::{DuckdbConnection, Session, Shelf};
 use super::dialect::{CATALOG, classify};
 use super::library::library;
 use super::side_files::{PRIVATE_FOLDER, SideFiles, spill_folder};
-use crate::shared::sql::{
+use nats_sink_storage::sql::{
     Blocking, Connection, Database, DbError, Fault, HeldFile, create_folders, set_mode,
 };
 

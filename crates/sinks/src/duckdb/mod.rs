@@ -15,7 +15,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{Gather, OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
+use nats_sink_model::sink::{Gather, OptionalWait, Sink};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 
 pub use config::*;
 pub(crate) use dialect::Duckdb;
@@ -24,7 +25,7 @@ pub use install::install;
 pub use library::{data_folder, use_library};
 
 use self::sink::DuckdbSink;
-use crate::shared::sql::{Events, KeyRule, SqlSection, SqlSink, WriterOptions};
+use nats_sink_storage::sql::{Events, KeyRule, SqlSection, SqlSink, WriterOptions};
 
 /// Opening the file for each write takes longer than a local write is given.
 pub const SPEC: SinkSpec = SinkSpec::of::<DuckdbConfig>("duckdb", Some(OptionalWait::REMOTE));

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::shared::sql::{create_empty_file, create_folders};
+use nats_sink_storage::sql::{create_empty_file, create_folders};
 
 pub(super) const PRIVATE_FOLDER: u32 = 0o700;
 

@@ -9,7 +9,7 @@ use nats_sink_model::sink::{
     Ending, Examined, Outcome, Sink, SinkProfile, WriteError, async_trait,
 };
 
-use crate::shared::sql::SqlSink;
+use nats_sink_storage::sql::SqlSink;
 
 pub(super) struct DuckdbSink {
     writer: SqlSink,

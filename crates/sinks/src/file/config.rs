@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use nats_sink_model::config::{FilePermissions, Int, Maybe, expand_home};
 use nats_sink_model::record::{PayloadMode, Reason};
-use nats_sink_model::sink::{Sink, SinkConfig, SinkContext};
+use nats_sink_model::sink::Sink;
 use nats_sink_model::{choice, section, text};
+use nats_sink_storage::spec::{SinkConfig, SinkContext};
 
 use super::writer::FileSink;
 

@@ -9,7 +9,7 @@ use nats_sink_model::json::Style;
 use nats_sink_model::record::{Record, StoredPayload};
 
 use super::config::{Compression, FileConfig};
-use crate::shared::document::{Extra, Layout, Metadata, Storage, fits_a_line};
+use nats_sink_storage::document::{Extra, Layout, Metadata, Storage, fits_a_line};
 
 pub(super) fn encode(
     config: &FileConfig,

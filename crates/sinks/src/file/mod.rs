@@ -8,7 +8,8 @@ mod writer;
 pub use config::{Directory, FileConfig, FilenameStrategy};
 pub use document::default_document;
 
-use nats_sink_model::sink::{OptionalWait, SinkSpec};
+use nats_sink_model::sink::OptionalWait;
+use nats_sink_storage::spec::SinkSpec;
 
 pub const SPEC: SinkSpec = SinkSpec::of::<config::FileConfig>("file", Some(OptionalWait::LOCAL));
 

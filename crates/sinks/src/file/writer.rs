@@ -10,11 +10,11 @@ use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, as
 
 use super::config::{DuplicatePolicy, FileConfig, FilenameStrategy};
 use super::{document, names};
-use crate::shared::disk::{
+use nats_sink_storage::disk::{
     Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for, unkeyed_stem_for,
 };
-use crate::shared::document::stored;
-use crate::shared::fingerprint::{Fingerprint, KeyMeaning};
+use nats_sink_storage::document::stored;
+use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
 
 pub(super) struct FileSink {
     config: Arc<FileConfig>,

@@ -6,11 +6,11 @@ use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section};
 
 use super::RetryStatuses;
-use crate::shared::endpoint::{
+use nats_sink_model::config::setting::{Set, UpperEnvName, trim};
+use nats_sink_net::endpoint::{
     AllowedHost, Endpoint, EndpointPolicy, HeaderMap, HeaderValue, RequestHeader, RetryConfig,
 };
-use crate::shared::keyed::{BodyFormat, KeyStrategy};
-use crate::shared::setting::{Set, UpperEnvName, trim};
+use nats_sink_storage::keyed::{BodyFormat, KeyStrategy};
 
 section! {
     /// Sends each record as a JSON request to one URL.

@@ -6,9 +6,9 @@ use nats_sink_net::http::{HeaderName, Method, Request, Uri};
 use nats_sink_net::{Bytes, secret_header};
 
 use super::HttpConfig;
-use crate::shared::document::{Layout, Metadata};
-use crate::shared::endpoint::{header_text, json_request};
-use crate::shared::keyed::BodyFormat;
+use nats_sink_net::endpoint::{header_text, json_request};
+use nats_sink_storage::document::{Layout, Metadata};
+use nats_sink_storage::keyed::BodyFormat;
 
 pub(super) type Encoded = Result<Request<Bytes>, Rejection>;
 

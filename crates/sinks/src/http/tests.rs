@@ -6,7 +6,7 @@ use nats_sink_model::record::Record;
 use nats_sink_model::sink::Sink;
 use nats_sink_net::recorder::{Recorded, Recorder, Reply};
 
-use crate::shared::endpoint::receiver::{Receiver, fates, numbered, open};
+use crate::test_receiver::{Receiver, fates, numbered, open};
 
 fn settings(server: &Recorder, more: &str) -> String {
     let url = server.url("/secret-hook");

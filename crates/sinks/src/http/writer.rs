@@ -10,9 +10,9 @@ use nats_sink_net::{Bytes, Client, ClientOptions};
 use super::HttpConfig;
 use super::request::{Encoded, Encoder};
 use super::status::Verdict;
-use crate::shared::endpoint::{Retrier, Setback};
-use crate::shared::foresight::Foresight;
-use crate::shared::keyed::Lanes;
+use nats_sink_net::endpoint::{Retrier, Setback};
+use nats_sink_storage::encode_ahead::Foresight;
+use nats_sink_storage::keyed::Lanes;
 
 pub(super) struct HttpSink {
     config: HttpConfig,

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::SinkConfig;
+use nats_sink_storage::spec::SinkConfig;
 
 use self::stores::Store;
-use crate::shared::fields::Value;
-use crate::shared::setting::trim;
-use crate::shared::sql::{Connection, Database, DbError, Fault, Field, TableName, Tables, join};
+use nats_sink_model::config::setting::trim;
+use nats_sink_storage::sql::{
+    Connection, Database, DbError, Fault, Field, TableName, Tables, join,
+};
+use nats_sink_storage::table::fields::Value;
 
 /// What the query calls its one bind, where the database takes names.
 pub const BIND_NAME: &str = "lineage_value";

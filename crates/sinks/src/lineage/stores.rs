@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::SinkConfig;
+use nats_sink_storage::spec::SinkConfig;
 
 use crate::duckdb::{Duckdb, DuckdbConfig};
 use crate::mysql::{Mysql, MysqlConfig, MysqlDialect};
 use crate::oracle::OracleConfig;
 use crate::postgres::{Postgres, PostgresConfig, PostgresDialect};
-use crate::shared::fields::FieldType;
-use crate::shared::sql::{Database, Dialect, Field, TableName, Tables, join, with_deadlines};
 use crate::sqlite::{Sqlite, SqliteConfig, SqliteDialect};
+use nats_sink_storage::sql::{Database, Dialect, Field, TableName, Tables, join, with_deadlines};
+use nats_sink_storage::table::fields::FieldType;
 
 type Open<'a> = Box<dyn Fn() -> Result<Arc<dyn Database>, Reason> + Send + Sync + 'a>;
 

@@ -4,8 +4,8 @@ use mysql_async::Error;
 
 use super::dialect::{self, MysqlDialect};
 use super::session::{Rows, Session};
-use crate::shared::fields::Value;
-use crate::shared::sql::{Description, Dialect, StoredColumn, TableName};
+use nats_sink_storage::sql::{Description, Dialect, StoredColumn, TableName};
+use nats_sink_storage::table::fields::Value;
 
 const NO_SUCH_DATABASE: u16 = 1049;
 const NO_SUCH_TABLE: u16 = 1146;

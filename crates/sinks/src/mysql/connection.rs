@@ -10,13 +10,13 @@ use nats_sink_model::sink::async_trait;
 use super::blame::Refused;
 use super::catalog::{self, is_missing};
 use super::dialect::{ANOTHER_KEYS_ROW, MysqlDialect, parameter};
-use super::errors::{DATA_TRUNCATED, ROW_TOO_WIDE, of_write, too_large};
+use super::errors::{DATA_TRUNCATED, ROW_TOO_WIDE, of_query, of_write, too_large};
 use super::exact::Limits;
 use super::session::{Session, values};
-use crate::shared::fields::Value;
-use crate::shared::sql::{
+use nats_sink_storage::sql::{
     Connection, DbError, Description, Dialect, EachRow, Row, SessionId, Table, TableName,
 };
+use nats_sink_storage::table::fields::Value;
 
 const MAX_PLACEHOLDERS: usize = 65_535;
 /// Longer statements are no faster, and the server keeps each that is prepared.
@@ -45,7 +45,7 @@ impl MysqlConnection {
         if let Some((_, limits)) = self.limits.get(&table.name) {
             limits.check(table, rows)?;
         }
-        self.session.enter().await?;
+        self.session.enter().await.map_err(of_query)?;
         let most = MAX_ROWS.min(MAX_PLACEHOLDERS / table.columns.len());
         while !rows.is_empty() {
             let mut bytes = 0;
@@ -125,7 +125,8 @@ impl MysqlConnection {
         if driver.get_warnings() == 0 {
             return Ok(());
         }
-        let notes: Vec<(String, u16, Vec<u8>)> = driver.query("SHOW WARNINGS").await?;
+        let notes: Vec<(String, u16, Vec<u8>)> =
+            driver.query("SHOW WARNINGS").await.map_err(of_query)?;
         match notes.iter().find(|(_, code, _)| *code == DATA_TRUNCATED) {
             Some((.., note)) => {
                 let column = table.column_named_in(&String::from_utf8_lossy(note), &['\'']);
@@ -174,7 +175,7 @@ impl Connection for MysqlConnection {
     }
 
     async fn execute(&mut self, statement: &str) -> Result<(), DbError> {
-        let is_own = self.session.enter().await?;
+        let is_own = self.session.enter().await.map_err(of_query)?;
         let statement = [statement, if is_own { "; COMMIT" } else { "" }].concat();
         let mut result = self.session.run(&statement).await;
         if matches!(&result, Err(Error::Server(error)) if error.code == ROW_TOO_WIDE) {
@@ -183,7 +184,11 @@ impl Connection for MysqlConnection {
             result = self.session.run(&lenient).await.or(result);
             drop(self.session.run("SET innodb_strict_mode = DEFAULT").await);
         }
-        Ok(self.session.leave(is_own, result).await.map(drop)?)
+        self.session
+            .leave(is_own, result)
+            .await
+            .map(drop)
+            .map_err(of_query)
     }
 
     async fn query(
@@ -192,17 +197,17 @@ impl Connection for MysqlConnection {
         parameters: &[Value],
         each: &mut EachRow<'_>,
     ) -> Result<(), DbError> {
-        let is_own = self.session.enter().await?;
+        let is_own = self.session.enter().await.map_err(of_query)?;
         let result = self.read(statement, parameters, each).await;
-        Ok(self.session.leave(is_own, result).await?)
+        self.session.leave(is_own, result).await.map_err(of_query)
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError> {
-        let is_own = self.session.enter().await?;
+        let is_own = self.session.enter().await.map_err(of_query)?;
         let result = catalog::describe(&mut self.session, self.dialect, table).await;
         match self.session.leave(is_own, result).await {
             Err(error) if is_missing(&error) => Ok(None),
-            found => Ok(Some(found?)),
+            found => Ok(Some(found.map_err(of_query)?)),
         }
     }
 
@@ -214,7 +219,7 @@ impl Connection for MysqlConnection {
         let is_unchanged =
             match catalog::hold(&mut self.session, self.dialect, &table.name, known).await {
                 Err(error) if is_missing(&error) => false,
-                held => held?,
+                held => held.map_err(of_query)?,
             };
         if !is_unchanged {
             return Err(DbError::changed(table));
@@ -239,11 +244,11 @@ impl Connection for MysqlConnection {
     }
 
     async fn is_at_work(&mut self, other: SessionId) -> Result<bool, DbError> {
-        Ok(self.session.is_at_work(other).await?)
+        self.session.is_at_work(other).await.map_err(of_query)
     }
 
     async fn end_session(&mut self, other: SessionId) -> Result<(), DbError> {
-        Ok(self.session.kill(other).await?)
+        self.session.kill(other).await.map_err(of_query)
     }
 
     /// Without `IGNORE`, MariaDB refuses the probe over a column that a trigger would fill.
@@ -263,7 +268,7 @@ impl Connection for MysqlConnection {
     }
 
     async fn rollback(&mut self) -> Result<(), DbError> {
-        Ok(self.session.end("ROLLBACK").await?)
+        self.session.end("ROLLBACK").await.map_err(of_query)
     }
 
     async fn close(self: Box<Self>) {

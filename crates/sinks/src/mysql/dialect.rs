@@ -4,8 +4,8 @@ use chrono::{Datelike, NaiveDateTime, NaiveTime, Timelike};
 use mysql_async::Value as Wire;
 use mysql_async::consts::ColumnType;
 
-use crate::shared::fields::{FieldType, Value};
-use crate::shared::sql::{Column, Dialect, Identifier, StoredColumn, Table, join};
+use nats_sink_storage::sql::{Column, Dialect, Identifier, StoredColumn, Table, join};
+use nats_sink_storage::table::fields::{FieldType, Value};
 
 /// An index takes 3072 bytes, and a character up to four.
 const KEY_CHARS: usize = 768;

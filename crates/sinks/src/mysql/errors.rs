@@ -2,7 +2,7 @@
 
 use mysql_async::{DriverError, Error, ServerError};
 
-use crate::shared::sql::{DbError, Fault};
+use nats_sink_storage::sql::{DbError, Fault};
 
 pub(super) const COLUMN_IS_NULL: u16 = 1048;
 pub(super) const ROW_TOO_WIDE: u16 = 1118;
@@ -70,7 +70,7 @@ pub(super) fn too_large() -> DbError {
 /// For a statement that held rows or a commit, where nothing more is known.
 pub(super) fn of_write(error: Error) -> DbError {
     let Error::Server(error) = error else {
-        return error.into();
+        return of_query(error);
     };
     let suspicion = match error.code {
         1062 | 1586 => {
@@ -86,25 +86,23 @@ pub(super) fn of_write(error: Error) -> DbError {
 }
 
 /// For a statement that wrote no row, and so ran no trigger. It may have held keys to look for.
-impl From<Error> for DbError {
-    fn from(error: Error) -> Self {
-        let error = match error {
-            Error::Server(error) => error,
-            Error::Driver(DriverError::PacketTooLarge) => return too_large(),
-            other => return Self::new(Fault::Unavailable, other),
-        };
-        if let Some(problem) = value_problem(&error) {
-            return in_our_words(Fault::Suspect, &error, problem);
-        }
-        let fault = match (known_fault(&error), error.state.get(..2)) {
-            (_, Some("23")) => return of_write(error.into()),
-            (Some((fault, _)), _) => fault,
-            (None, Some("28" | "42")) => Fault::Misconfigured,
-            (None, _) => Fault::Unavailable,
-        };
-        Self::new(
-            fault,
-            format_args!("MySQL error {}: {}", error.code, error.message),
-        )
+pub(super) fn of_query(error: Error) -> DbError {
+    let error = match error {
+        Error::Server(error) => error,
+        Error::Driver(DriverError::PacketTooLarge) => return too_large(),
+        other => return DbError::new(Fault::Unavailable, other),
+    };
+    if let Some(problem) = value_problem(&error) {
+        return in_our_words(Fault::Suspect, &error, problem);
     }
+    let fault = match (known_fault(&error), error.state.get(..2)) {
+        (_, Some("23")) => return of_write(error.into()),
+        (Some((fault, _)), _) => fault,
+        (None, Some("28" | "42")) => Fault::Misconfigured,
+        (None, _) => Fault::Unavailable,
+    };
+    DbError::new(
+        fault,
+        format_args!("MySQL error {}: {}", error.code, error.message),
+    )
 }

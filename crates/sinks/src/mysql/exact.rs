@@ -1,7 +1,7 @@
 //! Values that a column would change with neither an error nor a note, even in strict mode.
 
-use crate::shared::fields::{Digits, Value};
-use crate::shared::sql::{DbError, Description, Row, Table};
+use nats_sink_storage::sql::{DbError, Description, Row, Table};
+use nats_sink_storage::table::fields::{Digits, Value};
 
 enum Limit {
     /// An `ENUM` takes a number for a position, and ignores case and trailing spaces.

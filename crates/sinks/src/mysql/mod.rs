@@ -16,13 +16,14 @@ use std::sync::Arc;
 
 use nats_sink_model::metrics::{Counter, Observation};
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
+use nats_sink_model::sink::{OptionalWait, Sink};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 
 pub use config::*;
 pub(crate) use dialect::MysqlDialect;
 pub(crate) use server::Mysql;
 
-use crate::shared::sql::{Events, KeyRule, Meters, SqlSection, SqlSink, WriterOptions};
+use nats_sink_storage::sql::{Events, KeyRule, Meters, SqlSection, SqlSink, WriterOptions};
 
 pub const SPEC: SinkSpec = SinkSpec::of::<MysqlConfig>("mysql", Some(OptionalWait::REMOTE));
 

@@ -11,10 +11,11 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::async_trait;
 
 use super::connection::MysqlConnection;
+use super::errors::of_query;
 use super::session::Session;
 use super::tls::{LESS, Tls};
 use super::{MysqlSection, sha256_login};
-use crate::shared::sql::{Connection, Database, DbError, Fault, Password, ServerUrl, log_in};
+use nats_sink_storage::sql::{Connection, Database, DbError, Fault, Password, ServerUrl, log_in};
 
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
@@ -128,7 +129,9 @@ impl Mysql {
             let tls = tls.transpose().map_err(misconfigured)?;
             driver = sha256_login::open(self.options.clone(), tls).await;
         }
-        let session = Session::new(driver.map_err(with_advice)?, self.is_in_utc).await?;
+        let session = Session::new(driver.map_err(with_advice)?, self.is_in_utc)
+            .await
+            .map_err(of_query)?;
         Ok(MysqlConnection::new(session))
     }
 }
@@ -156,7 +159,7 @@ fn with_advice(error: Error) -> DbError {
         Error::Driver(DriverError::UnknownAuthPlugin { name }) => unknown_plugin(name),
         Error::Driver(DriverError::CleartextPluginDisabled) => unknown_plugin("a clear password"),
         Error::Driver(DriverError::MysqlOldPasswordDisabled) => unknown_plugin("an old password"),
-        _ => error.into(),
+        _ => of_query(error),
     }
 }
 

@@ -4,8 +4,8 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Error, Params};
 
 use super::dialect;
-use crate::shared::fields::Value;
-use crate::shared::sql::SessionId;
+use nats_sink_storage::sql::SessionId;
+use nats_sink_storage::table::fields::Value;
 
 pub(super) type Rows = Vec<Vec<Value>>;
 

@@ -9,7 +9,7 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 
-use crate::shared::sql::address::is_loopback;
+use nats_sink_storage::sql::address::is_loopback;
 
 /// In place of a file of authorities.
 const SYSTEM: &str = "system";

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use super::Bind;
-use crate::shared::fields::{FieldType, Value};
-use crate::shared::sql::{Row, Table};
+use nats_sink_storage::sql::{Row, Table};
+use nats_sink_storage::table::fields::{FieldType, Value};
 
 const SHORT_BYTES: usize = 4000;
 

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use super::{Bind, DriverError, Session, dialect};
-use crate::shared::fields::{FieldType, Value};
-use crate::shared::sql::{Description, StoredColumn, TableName};
+use nats_sink_storage::sql::{Description, StoredColumn, TableName};
+use nats_sink_storage::table::fields::{FieldType, Value};
 
 /// From constraints, and from unique indexes that have none.
 const KEYS: &str = "SELECT c.constraint_name, k.column_name \

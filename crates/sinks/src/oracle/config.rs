@@ -6,9 +6,9 @@ use nats_sink_model::config::{
 use nats_sink_model::record::SubjectPattern;
 use nats_sink_model::{choice, section};
 
-use crate::shared::setting::{First, Shape};
-use crate::shared::sql::{
-    Case, IdempotencyConfig, Identifier, NameRules, SqlConfig, TableName, WriteMode, sql_section,
+use nats_sink_model::config::setting::{First, Shape};
+use nats_sink_storage::sql::{
+    Case, IdempotencyConfig, Identifier, NameRules, TableName, WriteMode, sql_config, sql_section,
 };
 
 const NAMES: NameRules = NameRules {
@@ -17,7 +17,7 @@ const NAMES: NameRules = NameRules {
     lenient: true,
 };
 
-pub type OracleConfig = SqlConfig<OracleSection>;
+sql_config!(OracleConfig, OracleSection);
 
 sql_section! {
     /// Writes each record as a row in Oracle Database.

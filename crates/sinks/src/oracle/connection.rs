@@ -9,10 +9,10 @@ use nats_sink_model::sink::async_trait;
 use super::binds::{Binder, Storage};
 use super::errors::{DUPLICATE_KEY, conflict, is_of_a_trigger, of_write};
 use super::{Bind, DriverError, OracleDialect, Session, Staging, catalog};
-use crate::shared::fields::{FieldType, Value};
-use crate::shared::sql::{
+use nats_sink_storage::sql::{
     Blocking, Connection, DbError, Description, Dialect, EachRow, Fault, Row, Table, TableName,
 };
+use nats_sink_storage::table::fields::{FieldType, Value};
 
 const NO_SUCH_TABLE: usize = 942;
 /// Another worker has just created the table, or added the column.

@@ -1,7 +1,7 @@
 //! The statements and types of Oracle Database.
 
-use crate::shared::fields::FieldType;
-use crate::shared::sql::{Column, Dialect, Identifier, StoredColumn, Table, join};
+use nats_sink_storage::sql::{Column, Dialect, Identifier, StoredColumn, Table, join};
+use nats_sink_storage::table::fields::FieldType;
 
 /// As many characters as always fit in the 4,000 bytes of a `VARCHAR2`.
 pub(super) const TEXT_KEY_CHARS: u16 = 1000;

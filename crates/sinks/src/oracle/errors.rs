@@ -1,7 +1,7 @@
 //! Whose fault an error of Oracle is.
 
 use super::DriverError;
-use crate::shared::sql::{DbError, Fault, Table};
+use nats_sink_storage::sql::{DbError, Fault, Table};
 
 pub(super) const DUPLICATE_KEY: usize = 1;
 /// A deferred constraint failed the commit. The next line has the constraint's own code.

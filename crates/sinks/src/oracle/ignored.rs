@@ -7,7 +7,7 @@ use nats_sink_model::record::Reason;
 use oracledb::ErrorKind;
 
 use super::OracleSection;
-use crate::shared::sql::address::is_loopback;
+use nats_sink_storage::sql::address::is_loopback;
 
 const CERTIFICATE: &str = "the driver cannot check ssl_server_cert_dn. Remove it; the certificate \
                            is still checked against the host's name";

@@ -16,7 +16,8 @@ use std::sync::Arc;
 
 use nats_sink_model::metrics::{Counter, Observation};
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
+use nats_sink_model::sink::{OptionalWait, Sink};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 
 pub use config::*;
 #[doc(hidden)]
@@ -26,7 +27,7 @@ use self::dialect::OracleDialect;
 use self::server::Oracle;
 use self::staging::Staging;
 use self::thin::Thin;
-use crate::shared::sql::{
+use nats_sink_storage::sql::{
     Database, Events, KeyRule, Layout, Meters, SqlSection, SqlSink, WriterOptions,
 };
 

@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 
 use super::connection::{Link, OracleConnection};
 use super::{Driver, OracleSection, Staging};
-use crate::shared::sql::{Blocking, Connection, Database, DbError, Fault};
+use nats_sink_storage::sql::{Blocking, Connection, Database, DbError, Fault};
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A login that gets no answer keeps its thread until the other side hangs up.

@@ -1,7 +1,7 @@
 //! The little that the sink needs of a driver, so that tests can stand in for a server.
 
-use crate::shared::fields::{FieldType, Value};
-use crate::shared::sql::EachRow;
+use nats_sink_storage::sql::EachRow;
+use nats_sink_storage::table::fields::{FieldType, Value};
 
 pub trait Driver: Send + Sync {
     fn connect(&self) -> Result<Box<dyn Session>, DriverError>;

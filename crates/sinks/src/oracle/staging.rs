@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::dialect::TEXT_KEY_CHARS;
 use super::{OracleDialect, StagingCleanup, StagingConfig};
-use crate::shared::fields::{FieldType, Value};
-use crate::shared::sql::{Column, Dialect, OnConflict, Row, Table, join};
+use nats_sink_storage::sql::{Column, Dialect, OnConflict, Row, Table, join};
+use nats_sink_storage::table::fields::{FieldType, Value};
 
 #[derive(Clone)]
 pub(super) struct Staging {

@@ -5,7 +5,7 @@ use nats_sink_model::record::{ErrorType, Rejection};
 use nats_sink_model::sink::WriteError;
 use serde::Deserialize;
 
-use crate::shared::keyed::Entry;
+use nats_sink_storage::keyed::Entry;
 
 #[derive(Clone, Copy)]
 pub(super) enum Call<'a> {

@@ -5,9 +5,13 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::{PayloadMode, Reason};
 use nats_sink_model::{choice, section, text};
 
-use crate::shared::endpoint::{BaseUrl, HostPort};
-use crate::shared::keyed::{Documents, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy, Limit};
-use crate::shared::setting::{First, Plain, ProfileName, Shape, UpperEnvName, require_distinct};
+use nats_sink_model::config::setting::{
+    First, Plain, ProfileName, Shape, UpperEnvName, require_distinct,
+};
+use nats_sink_net::endpoint::{BaseUrl, HostPort};
+use nats_sink_storage::keyed::{
+    Documents, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy, Limit,
+};
 
 const CLOUD_KEY_BYTES: usize = 64;
 const CLOUD_ROW_BYTES: usize = 512 << 10;

@@ -6,10 +6,11 @@ mod connector;
 mod table;
 
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
+use nats_sink_model::sink::{OptionalWait, Sink};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 
-use crate::shared::keyed::KeyedSink;
 pub use config::*;
+use nats_sink_storage::keyed::KeyedSink;
 
 pub const SPEC: SinkSpec =
     SinkSpec::of::<OracleNosqlConfig>("oracle_nosql", Some(OptionalWait::REMOTE))

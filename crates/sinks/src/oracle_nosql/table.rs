@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::calls::{Answer, Call, TableFacts};
 use super::connector::Sdk;
 use super::{Deployment, OracleNosqlConfig};
-use crate::shared::keyed::{Entry, Found, KeyValue, Prepared};
+use nats_sink_storage::keyed::{Entry, Found, KeyValue, Prepared};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);

@@ -3,7 +3,7 @@
 use nats_sink_model::config::{EMPTY_LIST, Int, Reader};
 use nats_sink_model::{section, text};
 
-use crate::shared::setting::{First, Letters, Set, Shape};
+use nats_sink_model::config::setting::{First, Letters, Set, Shape};
 
 text! {
     /// The `sink.type` of a plugin, trimmed and in lower case.

@@ -8,7 +8,8 @@ use std::time::Duration;
 use nats_sink_model::config::Reader;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{Sink, SinkConfig, SinkContext, WriteError};
+use nats_sink_model::sink::{Sink, WriteError};
+use nats_sink_storage::spec::{SinkConfig, SinkContext};
 
 use super::protocol::{Description, Request, Validated};
 use super::session::{Fault, Session};

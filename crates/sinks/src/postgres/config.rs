@@ -4,8 +4,8 @@ use nats_sink_model::choice;
 use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDED};
 
 use super::url::PostgresUrl;
-use crate::shared::setting::{First, Plain, Shape, UpperEnvName};
-use crate::shared::sql::{Case, NameRules, Password, SqlConfig, Trimmed, sql_section};
+use nats_sink_model::config::setting::{First, Plain, Shape, UpperEnvName};
+use nats_sink_storage::sql::{Case, NameRules, Password, Trimmed, sql_config, sql_section};
 
 const NAMES: NameRules = NameRules {
     shape: Shape::new(First::LetterOrUnderscore, "_$", 63),
@@ -13,7 +13,7 @@ const NAMES: NameRules = NameRules {
     lenient: false,
 };
 
-pub type PostgresConfig = SqlConfig<PostgresSection>;
+sql_config!(PostgresConfig, PostgresSection);
 
 sql_section! {
     /// Writes each record as a row in PostgreSQL. Names of tables and columns go to lower case.

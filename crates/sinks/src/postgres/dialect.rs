@@ -1,7 +1,7 @@
 //! The statements and types of PostgreSQL.
 
-use crate::shared::fields::FieldType;
-use crate::shared::sql::{Column, Dialect, Identifier, StoredColumn, Table, join};
+use nats_sink_storage::sql::{Column, Dialect, Identifier, StoredColumn, Table, join};
+use nats_sink_storage::table::fields::FieldType;
 
 pub(crate) struct PostgresDialect;
 

@@ -5,7 +5,7 @@ use std::error::Error as _;
 use tokio_postgres::Error;
 use tokio_postgres::error::DbError as ServerError;
 
-use crate::shared::sql::{DbError, Fault};
+use nats_sink_storage::sql::{DbError, Fault};
 
 /// In place of the server's message, which may quote a row.
 pub(super) fn in_own_words(error: &ServerError) -> String {
@@ -77,25 +77,23 @@ pub(super) fn classify_write(error: &Error) -> DbError {
 }
 
 /// For a statement that held no rows.
-impl From<Error> for DbError {
-    fn from(error: Error) -> Self {
-        let Some(server) = error.as_db_error() else {
-            return of_the_driver(&error);
-        };
-        let code = server.code().code();
-        let is_about_data = code.starts_with("22") || code.starts_with("23");
-        // Even here a statement's trigger, or a cast of a stored value, can quote a row.
-        let may_quote = is_about_data || server.where_().is_some();
-        let fault = fault_of_no_row(server).unwrap_or(match may_quote {
-            true => Fault::Misconfigured,
-            false => Fault::Unavailable,
-        });
-        match may_quote {
-            true => Self::new(fault, in_own_words(server)),
-            false => Self::new(
-                fault,
-                format_args!("PostgreSQL error {code}: {}", server.message()),
-            ),
-        }
+pub(super) fn of_query(error: Error) -> DbError {
+    let Some(server) = error.as_db_error() else {
+        return of_the_driver(&error);
+    };
+    let code = server.code().code();
+    let is_about_data = code.starts_with("22") || code.starts_with("23");
+    // Even here a statement's trigger, or a cast of a stored value, can quote a row.
+    let may_quote = is_about_data || server.where_().is_some();
+    let fault = fault_of_no_row(server).unwrap_or(match may_quote {
+        true => Fault::Misconfigured,
+        false => Fault::Unavailable,
+    });
+    match may_quote {
+        true => DbError::new(fault, in_own_words(server)),
+        false => DbError::new(
+            fault,
+            format_args!("PostgreSQL error {code}: {}", server.message()),
+        ),
     }
 }

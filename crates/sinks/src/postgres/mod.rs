@@ -13,14 +13,15 @@ mod wire;
 use std::sync::Arc;
 
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
+use nats_sink_model::sink::{OptionalWait, Sink};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 
 pub use config::*;
 pub(crate) use dialect::PostgresDialect;
 pub use queryable::Queryable;
 pub(crate) use server::Postgres;
 
-use crate::shared::sql::{Events, Field, KeyRule, SqlSection, SqlSink};
+use nats_sink_storage::sql::{Events, Field, KeyRule, SqlSection, SqlSink};
 
 pub const SPEC: SinkSpec = SinkSpec::of::<PostgresConfig>("postgres", Some(OptionalWait::REMOTE));
 

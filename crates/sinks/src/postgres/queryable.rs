@@ -6,8 +6,8 @@ use std::sync::Arc;
 use nats_sink_model::json::{Style, WriteJson, has_escaped_nul};
 use nats_sink_model::record::{Payload, Record, Rejection, StoredPayload, Timestamp};
 
-use crate::shared::fields::Value;
-use crate::shared::sql::{Layout, Row, Table};
+use nats_sink_storage::sql::{Layout, Row, Table};
+use nats_sink_storage::table::fields::Value;
 
 /// The rows of another layout, in which each JSON value that has a NUL is wrapped.
 pub struct Queryable<L> {

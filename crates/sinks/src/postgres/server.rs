@@ -10,10 +10,11 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::PostgresSection;
 use super::connection::{PostgresConnection, Socket};
+use super::errors::of_query;
 use super::tls::{LESS, Tls};
 use super::url::{DEFAULT_HOST, DEFAULT_PORT, Host, PostgresUrl, Role};
-use crate::shared::setting::Plain;
-use crate::shared::sql::{Connection, Database, DbError, Fault, Password, join, log_in};
+use nats_sink_model::config::setting::Plain;
+use nats_sink_storage::sql::{Connection, Database, DbError, Fault, Password, join, log_in};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(30);
@@ -102,7 +103,7 @@ fn url_of(settings: &PostgresSection) -> PostgresUrl {
 fn with_advice(error: tokio_postgres::Error) -> DbError {
     // The driver shows the kind of its errors only in their words.
     let is_of_tls = error.to_string().contains("TLS handshake");
-    let error = DbError::from(error);
+    let error = of_query(error);
     match is_of_tls {
         true => DbError::new(error.fault, format_args!("{error}. {LESS}")),
         false => error,
@@ -119,7 +120,10 @@ async fn check_role(client: &Client, role: Role) -> Result<(), DbError> {
         Role::Primary => (STANDBY, "f", "it is a standby"),
         Role::Standby => (STANDBY, "t", "it is no standby"),
     };
-    let answer = client.simple_query(&format!("SELECT {fact}")).await?;
+    let answer = client
+        .simple_query(&format!("SELECT {fact}"))
+        .await
+        .map_err(of_query)?;
     let fits = |it: &_| matches!(it, SimpleQueryMessage::Row(row) if row.get(0) == Some(wanted));
     match answer.iter().any(fits) {
         true => Ok(()),

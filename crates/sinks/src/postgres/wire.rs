@@ -6,8 +6,8 @@ use bytes::{BufMut, BytesMut};
 use nats_sink_model::record::Timestamp;
 use tokio_postgres::types::{FromSql, IsNull, Kind, ToSql, Type, to_sql_checked};
 
-use crate::shared::fields::{Date, Decimal, Value};
-use crate::shared::sql::{DbError, Fault};
+use nats_sink_storage::sql::{DbError, Fault};
+use nats_sink_storage::table::fields::{Date, Decimal, Value};
 
 /// PostgreSQL counts from 2000-01-01.
 const EPOCH_DAYS: i32 = 10_957;

@@ -4,7 +4,7 @@ use nats_sink_model::config::{FilePermissions, Int, Reader};
 use nats_sink_model::{choice, section};
 
 use crate::file::Directory;
-use crate::shared::keyed::SkipOrFail;
+use nats_sink_storage::keyed::SkipOrFail;
 
 section! {
     /// Writes a folder of evidence for each record, for a person to review.

@@ -7,7 +7,7 @@ use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{Record, Sha256, Timestamp};
 
 use super::ReviewPackageConfig;
-use crate::shared::document::Storage;
+use nats_sink_storage::document::Storage;
 
 pub(super) const HASHES: &str = "hashes.json";
 pub(super) const METADATA: &str = "metadata.json";

@@ -6,7 +6,8 @@ mod stored;
 mod writer;
 
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{Sink, SinkConfig, SinkContext, SinkSpec};
+use nats_sink_model::sink::Sink;
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 
 pub use config::*;
 

@@ -8,9 +8,9 @@ use nats_sink_model::record::{Sha256, Timestamp};
 use serde::Deserialize;
 
 use super::contents::{HASHES, METADATA, PAYLOAD};
-use crate::shared::body_print::BodyPrint;
-use crate::shared::disk::Earlier;
-use crate::shared::fingerprint::Fingerprint;
+use nats_sink_storage::body_print::BodyPrint;
+use nats_sink_storage::disk::Earlier;
+use nats_sink_storage::fingerprint::Fingerprint;
 
 #[derive(Deserialize)]
 struct Hashes {

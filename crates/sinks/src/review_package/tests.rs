@@ -5,10 +5,11 @@ use std::sync::Arc;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Record, Timestamp};
 use nats_sink_model::sink::suite::{Destination, SUBJECT};
-use nats_sink_model::sink::{Outcome, Sink, SinkConfig, SinkContext, async_trait};
+use nats_sink_model::sink::{Outcome, Sink, async_trait};
+use nats_sink_storage::spec::{SinkConfig, SinkContext};
 
 use super::ReviewPackageConfig;
-use crate::shared::disk::scratch::Scratch;
+use crate::test_folder::Scratch;
 
 struct Packages(Scratch);
 

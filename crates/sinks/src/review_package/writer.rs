@@ -9,9 +9,9 @@ use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
 use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
 
 use super::{ReviewPackageConfig, contents, stored};
-use crate::shared::body_print::BodyPrint;
-use crate::shared::disk::{Answers, Bundle, Store, StoreOptions, stem_for, unkeyed_stem_for};
-use crate::shared::fingerprint::KeyMeaning;
+use nats_sink_storage::body_print::BodyPrint;
+use nats_sink_storage::disk::{Answers, Bundle, Store, StoreOptions, stem_for, unkeyed_stem_for};
+use nats_sink_storage::fingerprint::KeyMeaning;
 
 pub(super) struct PackageSink {
     config: Arc<ReviewPackageConfig>,

@@ -9,8 +9,8 @@ use nats_sink_net::http::{HeaderMap, HeaderValue};
 use nats_sink_net::s3::{Bucket, BucketSettings};
 
 use super::{CredentialMode, KmsKeyId, Region, ServerSideEncryption};
-use crate::shared::endpoint::BaseUrl;
-use crate::shared::setting::{Mode, ProfileName, UpperEnvName};
+use nats_sink_model::config::setting::{Mode, ProfileName, UpperEnvName};
+use nats_sink_net::endpoint::BaseUrl;
 
 /// The fields of a config that have these names.
 pub(crate) struct Access<'a> {

@@ -11,9 +11,9 @@ use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section, text};
 
 use super::{Access, access_of};
-use crate::shared::endpoint::{BaseUrl, HeaderMap, RetryConfig};
-use crate::shared::keyed::{BodyFormat, DuplicatePolicy, Durability, KeyStrategy};
-use crate::shared::setting::{First, Letters, Plain, ProfileName, Shape, UpperEnvName};
+use nats_sink_model::config::setting::{First, Letters, Plain, ProfileName, Shape, UpperEnvName};
+use nats_sink_net::endpoint::{BaseUrl, HeaderMap, RetryConfig};
+use nats_sink_storage::keyed::{BodyFormat, DuplicatePolicy, Durability, KeyStrategy};
 
 section! {
     /// Stores each record as an object in S3, or in a store that speaks its protocol.

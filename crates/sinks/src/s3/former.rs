@@ -9,7 +9,7 @@ use nats_sink_net::s3::{Bucket, S3Error, S3Fault};
 use tokio::sync::Mutex;
 
 use super::S3Config;
-use crate::shared::fingerprint::{Fingerprint, KeyMeaning};
+use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
 
 /// Starts a keyed digest. It sorts after every hex digit, so a listing can stop at it.
 pub(super) const KEYED_MARK: &str = "keyed-";

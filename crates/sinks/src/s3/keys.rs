@@ -5,7 +5,7 @@ use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
 use super::former::KEYED_MARK;
 use super::{MetadataMode, S3Config};
-use crate::shared::keyed::KeyStrategy;
+use nats_sink_storage::keyed::KeyStrategy;
 
 const PUNCTUATION: [char; 3] = ['.', '_', '-'];
 

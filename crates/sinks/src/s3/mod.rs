@@ -10,11 +10,12 @@ mod store;
 mod tests;
 
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
+use nats_sink_model::sink::{OptionalWait, Sink};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 
-use crate::shared::keyed::KeyedSink;
 pub(crate) use access::{Access, access_of};
 pub use config::*;
+use nats_sink_storage::keyed::KeyedSink;
 
 pub const SPEC: SinkSpec = SinkSpec::of::<S3Config>("s3", Some(OptionalWait::REMOTE));
 

@@ -13,9 +13,9 @@ use nats_sink_net::http::{HeaderMap, HeaderName, HeaderValue};
 use nats_sink_net::s3::Object;
 
 use super::{Compression, MetadataMode, S3Config};
-use crate::shared::document::{Extra, Layout, Metadata, Storage, fits_a_line, stored};
-use crate::shared::fingerprint::{Fingerprint, KeyMeaning};
-use crate::shared::keyed::{BodyFormat, Occupant, Twin};
+use nats_sink_storage::document::{Extra, Layout, Metadata, Storage, fits_a_line, stored};
+use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
+use nats_sink_storage::keyed::{BodyFormat, Occupant, Twin};
 
 const OBJECT: Layout = Layout {
     metadata: Metadata::WithCustody,

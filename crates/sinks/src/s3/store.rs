@@ -10,8 +10,8 @@ use nats_sink_net::s3::{Bucket, Condition, Put, S3Error, S3Fault};
 use super::S3Config;
 use super::former::FormerKeys;
 use super::objects::{Objects, Upload};
-use crate::shared::endpoint::{Retrier, Setback};
-use crate::shared::keyed::{DuplicatePolicy, Failure, KeyedStore, Occupant, Prepared};
+use nats_sink_net::endpoint::{Retrier, Setback};
+use nats_sink_storage::keyed::{DuplicatePolicy, Failure, KeyedStore, Occupant, Prepared};
 
 /// An object that was stored under a higher `max_object_bytes` must still be readable.
 const LEAST_READ_LIMIT_BYTES: usize = 128 << 20;

@@ -7,7 +7,7 @@ use nats_sink_model::record::{Payload, Record};
 use nats_sink_model::sink::Sink;
 use nats_sink_net::recorder::{Recorded, Recorder, Reply};
 
-use crate::shared::endpoint::receiver::{SECRET_VARIABLE, fates, numbered, open};
+use crate::test_receiver::{SECRET_VARIABLE, fates, numbered, open};
 
 const KEY: &str = "/events/idempotency-key/stream-sequence_EVENTS_1.json";
 

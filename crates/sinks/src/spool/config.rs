@@ -8,7 +8,7 @@ use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section};
 
 use crate::file::Directory;
-use crate::shared::keyed::SkipOrFail;
+use nats_sink_storage::keyed::SkipOrFail;
 
 section! {
     /// Keeps each record as an encrypted local file, until it is forwarded to another sink.

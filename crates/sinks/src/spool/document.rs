@@ -7,7 +7,7 @@ use nats_sink_model::json::{JsonWriter, Style};
 use nats_sink_model::record::{Reason, Record, Sha256, StoredPayload, Timestamp};
 
 use super::{SpoolConfig, SpoolReader};
-use crate::shared::document::Storage;
+use nats_sink_storage::document::Storage;
 
 pub(super) const WRAPPER_SCHEMA: &str = "nats_sinks.spool.wrapper.v1";
 pub(super) const RECORD_SCHEMA: &str = "nats_sinks.spool.record.v1";

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::document::{RECORD_SCHEMA, WRAPPER_SCHEMA};
 use super::{DrainOrdering, SpoolConfig};
-use crate::shared::members::Members;
+use nats_sink_storage::members::Members;
 
 /// More than the file of the largest message that a server can carry.
 const LARGEST_FILE_BYTES: u64 = 1 << 30;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::record::{Labels, Record};
 use nats_sink_model::sink::suite::Destination;
-use nats_sink_model::sink::{Outcome, Sink, SinkConfig, SinkContext, async_trait};
+use nats_sink_model::sink::{Outcome, Sink, async_trait};
+use nats_sink_storage::spec::{SinkConfig, SinkContext};
 
 use super::{ReadError, SpoolConfig, SpoolReader};
-use crate::shared::disk::scratch::Scratch;
+use crate::test_folder::Scratch;
 
 const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
 const NEXT_KEY: &str = "bmV4dG5leHRuZXh0bmV4dG5leHRuZXh0bmV4dG5leHQ=";

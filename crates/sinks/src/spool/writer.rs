@@ -13,9 +13,9 @@ use super::listing::EXTENSION;
 use super::reader::read_bounded;
 use super::usage::{Amount, Usage};
 use super::{SpoolConfig, SpoolReader};
-use crate::shared::body_print::BodyPrint;
-use crate::shared::disk::{Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for};
-use crate::shared::fingerprint::{Fingerprint, KeyMeaning};
+use nats_sink_storage::body_print::BodyPrint;
+use nats_sink_storage::disk::{Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for};
+use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
 
 pub(super) struct SpoolSink {
     spool: Arc<Spool>,

@@ -10,12 +10,12 @@ use nats_sink_model::sink::async_trait;
 use rusqlite::{InterruptHandle, OpenFlags, params_from_iter};
 
 use super::dialect::{self, Affinity, Parameter, SqliteDialect};
-use super::errors::{classify_write, has_trigger};
-use crate::shared::fields::Value;
-use crate::shared::sql::{
+use super::errors::{classify_write, has_trigger, of_query};
+use nats_sink_storage::sql::{
     Blocking, Connection, Database, DbError, Description, Dialect, EachRow, Fault, HeldFile,
     OnConflict, Row, StoredColumn, Table, TableName, create_empty_file, create_folders,
 };
+use nats_sink_storage::table::fields::Value;
 
 /// How long a write waits for another program's lock before it is retried like any failure.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
@@ -97,13 +97,17 @@ impl OpenFile {
                 .map_err(|error| DbError::new(Fault::Misconfigured, error))?;
         }
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let driver = rusqlite::Connection::open_with_flags(&path, flags)?;
-        driver.busy_timeout(LOCK_WAIT)?;
+        let driver = rusqlite::Connection::open_with_flags(&path, flags).map_err(of_query)?;
+        driver.busy_timeout(LOCK_WAIT).map_err(of_query)?;
         if is_new {
             // One sync for each commit, and readers never wait. A file that exists keeps its mode.
-            driver.pragma_update(None, "journal_mode", "WAL")?;
+            driver
+                .pragma_update(None, "journal_mode", "WAL")
+                .map_err(of_query)?;
         }
-        driver.execute_batch("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")?;
+        driver
+            .execute_batch("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
+            .map_err(of_query)?;
         Ok(Self {
             driver,
             held: HeldFile::at(path),
@@ -130,9 +134,10 @@ struct SqliteConnection {
 impl SqliteConnection {
     async fn version(&self) -> Result<String, DbError> {
         let read = |file: &mut OpenFile| {
-            let mut statement = file.driver.prepare_cached(VERSION)?;
+            let mut statement = file.driver.prepare_cached(VERSION).map_err(of_query)?;
             Ok(statement
-                .query_row([], |row| row.get::<_, i64>(0))?
+                .query_row([], |row| row.get::<_, i64>(0))
+                .map_err(of_query)?
                 .to_string())
         };
         self.file.run(read).await
@@ -162,7 +167,7 @@ impl SqliteConnection {
         let may_skip = !ending.is_empty() && table.on_conflict == OnConflict::Keep;
         let (table, rows) = (Arc::clone(table), rows.to_vec());
         let load = move |file: &mut OpenFile| {
-            let mut statement = file.driver.prepare_cached(&statement)?;
+            let mut statement = file.driver.prepare_cached(&statement).map_err(of_query)?;
             let blame = |error| classify_write(&error, &table, has_trigger(&file.driver, &table));
             for row in &rows {
                 let values = params_from_iter(row.iter().map(Parameter));
@@ -188,7 +193,7 @@ impl Connection for SqliteConnection {
         let statement = statement.to_owned();
         (self
             .file
-            .run(move |file| Ok(file.driver.execute_batch(&statement)?)))
+            .run(move |file| file.driver.execute_batch(&statement).map_err(of_query)))
         .await
     }
 
@@ -200,12 +205,14 @@ impl Connection for SqliteConnection {
     ) -> Result<(), DbError> {
         let (statement, parameters) = (statement.to_owned(), parameters.to_vec());
         let query = move |file: &mut OpenFile, each: &mut EachRow<'_>| {
-            let mut statement = file.driver.prepare_cached(&statement)?;
+            let mut statement = file.driver.prepare_cached(&statement).map_err(of_query)?;
             let width = statement.column_count();
-            let mut rows = statement.query(params_from_iter(parameters.iter().map(Parameter)))?;
-            while let Some(row) = rows.next()? {
+            let mut rows = statement
+                .query(params_from_iter(parameters.iter().map(Parameter)))
+                .map_err(of_query)?;
+            while let Some(row) = rows.next().map_err(of_query)? {
                 let values = (0..width).map(|at| row.get_ref(at).map(dialect::value));
-                if each(values.collect::<Result<_, _>>()?).is_break() {
+                if each(values.collect::<Result<_, _>>().map_err(of_query)?).is_break() {
                     break;
                 }
             }
@@ -265,7 +272,7 @@ impl Connection for SqliteConnection {
 
     async fn commit(&mut self) -> Result<(), DbError> {
         let commit = |file: &mut OpenFile| {
-            file.driver.execute_batch("COMMIT")?;
+            file.driver.execute_batch("COMMIT").map_err(of_query)?;
             file.held.check_still_there()
         };
         self.file.run(commit).await
@@ -275,7 +282,7 @@ impl Connection for SqliteConnection {
         // Some errors end the transaction themselves.
         let rollback = |file: &mut OpenFile| match file.driver.is_autocommit() {
             true => Ok(()),
-            false => Ok(file.driver.execute_batch("ROLLBACK")?),
+            false => file.driver.execute_batch("ROLLBACK").map_err(of_query),
         };
         self.file.run(rollback).await
     }

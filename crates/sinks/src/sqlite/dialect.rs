@@ -2,8 +2,8 @@
 
 use rusqlite::types::{Assign, Null, ToSql, ValueRef};
 
-use crate::shared::fields::{FieldType, Value};
-use crate::shared::sql::{Column, Dialect, Identifier, StoredColumn, Table, TableName};
+use nats_sink_storage::sql::{Column, Dialect, Identifier, StoredColumn, Table, TableName};
+use nats_sink_storage::table::fields::{FieldType, Value};
 
 /// How many digits of a number SQLite keeps.
 const EXACT_DIGITS: u8 = 15;

@@ -3,7 +3,7 @@
 use rusqlite::{Error, ErrorCode, ffi};
 
 use super::dialect::stored_name;
-use crate::shared::sql::{DbError, Fault, Table};
+use nats_sink_storage::sql::{DbError, Fault, Table};
 
 pub(super) fn has_trigger(driver: &rusqlite::Connection, table: &Table) -> bool {
     let query =
@@ -82,17 +82,15 @@ pub(super) fn classify_write(error: &Error, table: &Table, has_trigger: bool) ->
 }
 
 /// For a statement that held no row. A deferred constraint fails the commit.
-impl From<Error> for DbError {
-    fn from(error: Error) -> Self {
-        let fault = match error.sqlite_error_code() {
-            Some(ErrorCode::ConstraintViolation) => {
-                return Self::new(
-                    Fault::Suspect,
-                    "SQLite: a constraint or a trigger refused a row",
-                );
-            }
-            code => code.and_then(fault_of_no_row).unwrap_or(Fault::Unavailable),
-        };
-        Self::new(fault, format_args!("SQLite: {error}"))
-    }
+pub(super) fn of_query(error: Error) -> DbError {
+    let fault = match error.sqlite_error_code() {
+        Some(ErrorCode::ConstraintViolation) => {
+            return DbError::new(
+                Fault::Suspect,
+                "SQLite: a constraint or a trigger refused a row",
+            );
+        }
+        code => code.and_then(fault_of_no_row).unwrap_or(Fault::Unavailable),
+    };
+    DbError::new(fault, format_args!("SQLite: {error}"))
 }

@@ -8,13 +8,14 @@ mod errors;
 use std::sync::Arc;
 
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{OptionalWait, Sink, SinkConfig, SinkContext, SinkSpec};
+use nats_sink_model::sink::{OptionalWait, Sink};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 
 pub use config::*;
 pub use connection::Sqlite;
 pub(crate) use dialect::SqliteDialect;
 
-use crate::shared::sql::{Events, KeyRule, SqlSection, SqlSink};
+use nats_sink_storage::sql::{Events, KeyRule, SqlSection, SqlSink};
 
 pub const SPEC: SinkSpec = SinkSpec::of::<SqliteConfig>("sqlite", Some(OptionalWait::LOCAL));
 

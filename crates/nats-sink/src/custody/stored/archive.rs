@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Reason, Timestamp};
 use nats_sink_sinks::archive::{ArchiveConfig, ArchiveReader, ArchivedRecord};
-use nats_sink_sinks::shared::fields::{Fields, Value};
+use nats_sink_storage::table::fields::{Fields, Value};
 
 use super::{Store, StoredRecord, Unread, Visit, document};
 use crate::custody::decrypt::Keys;

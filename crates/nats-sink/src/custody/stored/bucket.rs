@@ -6,7 +6,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_net::Bytes;
 use nats_sink_net::s3::Bucket;
 use nats_sink_sinks::s3::{MetadataMode, S3Config};
-use nats_sink_sinks::shared::keyed::{BodyFormat, KeyStrategy};
+use nats_sink_storage::keyed::{BodyFormat, KeyStrategy};
 
 use super::{Sharing, Store, StoredRecord, Unread, Visit, document};
 

@@ -6,7 +6,7 @@ use std::io::Read;
 use flate2::read::MultiGzDecoder;
 use nats_sink_model::json::{Json, Object, restore_white_space};
 use nats_sink_model::record::Payload;
-use nats_sink_sinks::shared::members::Members;
+use nats_sink_storage::members::Members;
 
 use super::{StoredRecord, Unread, find, integer};
 use crate::custody::content::{Body, Digest, Fidelity};

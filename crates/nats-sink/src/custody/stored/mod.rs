@@ -20,8 +20,8 @@ use nats_sink_sinks::file::FileConfig;
 use nats_sink_sinks::lineage::database_of;
 use nats_sink_sinks::review_package::ReviewPackageConfig;
 use nats_sink_sinks::s3::S3Config;
-use nats_sink_sinks::shared::fields::{FieldType, Fields, Value};
 use nats_sink_sinks::spool::SpoolConfig;
+use nats_sink_storage::table::fields::{FieldType, Fields, Value};
 
 use self::row_keys::RowKeys;
 use self::tables::SqlTables;

@@ -3,8 +3,8 @@
 use std::hash::{BuildHasher, RandomState};
 
 use nats_sink_model::record::{Record, Timestamp};
-use nats_sink_sinks::shared::fields::{FieldType, Value};
-use nats_sink_sinks::shared::sql::{Events, Field, KeyRule, KeySource, Layout, Tables};
+use nats_sink_storage::sql::{Events, Field, KeyRule, KeySource, Layout, Tables};
+use nats_sink_storage::table::fields::{FieldType, Value};
 
 use super::Sharing;
 

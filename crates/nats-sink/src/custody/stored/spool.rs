@@ -5,8 +5,8 @@ use std::path::Path;
 use nats_sink_model::encryption::{Envelope, decode_base64};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
-use nats_sink_sinks::shared::members::Members;
 use nats_sink_sinks::spool::{SpoolConfig, SpoolReader};
+use nats_sink_storage::members::Members;
 
 use super::folder::{Folder, load};
 use super::{Sharing, StoredRecord, Unread, document};

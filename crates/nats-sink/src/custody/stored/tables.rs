@@ -6,10 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use nats_sink_model::json::{Json, Object, has_escaped_nul};
 use nats_sink_model::record::{Reason, Record};
-use nats_sink_sinks::shared::fields::Value;
-use nats_sink_sinks::shared::sql::{
-    Connection, Database, DbError, EventTable, Field, KeySource, Tables,
-};
+use nats_sink_storage::sql::{Connection, Database, DbError, EventTable, Field, KeySource, Tables};
+use nats_sink_storage::table::fields::Value;
 
 use super::row_keys::RowKeys;
 use super::{Sharing, Store, StoredRecord, Unread, Visit, find, integer};

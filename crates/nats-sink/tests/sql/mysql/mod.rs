@@ -4,7 +4,7 @@ mod tables;
 
 use nats_sink_model::metrics::{Counter, Observation};
 use nats_sink_model::record::Record;
-use nats_sink_model::sink::SinkContext;
+use nats_sink_storage::spec::SinkContext;
 use serde_json::{Value, json};
 
 use super::servers::PACKET_BYTES;

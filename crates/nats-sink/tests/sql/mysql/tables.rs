@@ -1,6 +1,7 @@
 //! MySQL and MariaDB tables that someone else designed, or changes while the sink runs.
 
-use nats_sink_sinks::shared::sql::{database_at, reserved_names};
+use nats_sink_sinks::database_at;
+use nats_sink_storage::sql::reserved_names;
 use serde_json::{Value, json};
 
 use crate::sql::store::{Store, field, records, write};

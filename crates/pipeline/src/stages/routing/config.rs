@@ -2,7 +2,7 @@
 
 use nats_sink_model::config::{EMPTY_LIST, List, Map, Reader, empty_object, nearest, trim};
 use nats_sink_model::record::SubjectPattern;
-use nats_sink_model::sink::SinkSpec;
+use nats_sink_model::sink::OptionalWait;
 use nats_sink_model::{choice, section};
 
 use super::{Criteria, Name, Target, Targets, refuse_repeats};
@@ -76,16 +76,14 @@ impl RoutingConfig {
     /// Checks the targets against the named sinks, and fills in their types and default waits.
     ///
     /// `sinks` gives the type of each named sink. Routes may be drafted before there are any.
-    pub fn bind(&mut self, sinks: &Map<String>, registry: &[SinkSpec], reader: &mut Reader) {
-        let waits_of = |kind: &str| {
-            let spec = registry.iter().find(|spec| spec.name == kind);
-            spec.and_then(|spec| spec.optional_wait)
-        };
+    /// `waits` has the default waits of each type that can be an optional target.
+    pub fn bind(&mut self, sinks: &Map<String>, waits: &Map<OptionalWait>, reader: &mut Reader) {
+        let waits_of = |kind: &str| waits.get(kind).copied();
         let mut types = self.target_sink_types.take().unwrap_or_default();
         reader.at("target_sink_types", |reader| {
             for (name, kind) in &mut types {
                 *kind = trim(kind).to_lowercase();
-                if let Err(problem) = check_declared_type(name, kind, sinks, registry) {
+                if let Err(problem) = check_declared_type(name, kind, sinks, waits) {
                     reader.at(name.as_str(), |reader| reader.refuse::<()>(problem));
                 }
             }
@@ -183,11 +181,10 @@ fn check_declared_type(
     name: &str,
     kind: &str,
     sinks: &Map<String>,
-    registry: &[SinkSpec],
+    waits: &Map<OptionalWait>,
 ) -> Result<(), String> {
     Name::new(name).map_err(|allowed| format!("this key {allowed}"))?;
-    let with_waits = registry.iter().filter(|spec| spec.optional_wait.is_some());
-    let allowed: Vec<_> = with_waits.map(|spec| spec.name).collect();
+    let allowed: Vec<_> = waits.keys().map(String::as_str).collect();
     if !allowed.contains(&kind) {
         return Err(format!("must be one of \"{}\"", allowed.join("\", \"")));
     }

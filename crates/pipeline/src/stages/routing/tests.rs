@@ -1,9 +1,8 @@
 use std::sync::Arc;
 
 use nats_sink_model::config::{Document, Map, Setting};
-use nats_sink_model::json::Json;
 use nats_sink_model::record::{ErrorType, Headers, Labels, Record, SubjectPattern};
-use nats_sink_model::sink::{OptionalWait, SinkSpec};
+use nats_sink_model::sink::OptionalWait;
 
 use super::*;
 use crate::engine::{Leg, Route, Verdict};
@@ -12,19 +11,13 @@ const SINKS: [&str; 3] = ["audit", "bulk", "cache"];
 
 /// The config with its warnings, or its faults. All sinks are local, and `ev.>` is consumed.
 fn read(fields: &str) -> Result<(RoutingConfig, Vec<String>), Vec<String>> {
-    let local = SinkSpec {
-        name: "local",
-        read: |_, _| None,
-        schema: Json::schema,
-        optional_wait: Some(OptionalWait::LOCAL),
-        is_tested_for_real: true,
-    };
+    let waits: Map<_> = [("local".into(), OptionalWait::LOCAL)].into();
     let sinks: Map<String> = SINKS.map(|name| (name.into(), "local".into())).into();
     let text = format!(r#"{{"enabled": true, {fields}}}"#).replace('\n', " ");
     let document = Document::parse("c", text.as_bytes()).unwrap();
     let read = document.read_with(|value, reader| {
         let mut config = RoutingConfig::read(value, reader)?;
-        config.bind(&sinks, &[local], reader);
+        config.bind(&sinks, &waits, reader);
         config.review(&[SubjectPattern::new("ev.>").unwrap()], reader);
         Some(config)
     });

@@ -24,7 +24,7 @@ use parquet::file::properties::WriterProperties;
 use super::Rows;
 use super::row::{COLUMNS, Cell, Kind, Row};
 use crate::archive::config::ArchiveConfig;
-use crate::shared::fields::{Date, Decimal, FieldType};
+use nats_sink_storage::table::fields::{Date, Decimal, FieldType};
 
 /// Rows go to the writer in pieces, so that few are in memory both as records and as arrays.
 const PIECE_ROWS: usize = 4096;

@@ -5,8 +5,8 @@ use nats_sink_model::record::{Record, Rejection, StoredPayload, Timestamp};
 
 use super::FileKind;
 use crate::archive::config::ArchiveConfig;
-use crate::shared::document::fits_a_line;
-use crate::shared::fields::{Date, Decimal, FieldType, Value};
+use nats_sink_storage::document::fits_a_line;
+use nats_sink_storage::table::fields::{Date, Decimal, FieldType, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::archive) enum Kind {

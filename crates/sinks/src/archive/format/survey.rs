@@ -4,7 +4,7 @@ use bytes::Bytes;
 use nats_sink_model::json::Json;
 
 use super::{FileKind, jsonl, parquet};
-use crate::shared::fields::{FieldConfig, FieldType, Value};
+use nats_sink_storage::table::fields::{FieldConfig, FieldType, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(in crate::archive) enum Evidence {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use nats_sink_model::sink::{Examined, WriteError, async_trait};
 
 use super::{Claim, Store};
-use crate::shared::disk::{DiskError, Linked, Modes, Tree};
+use nats_sink_storage::disk::{DiskError, Linked, Modes, Tree};
 
 pub(in crate::archive) struct FolderStore(Arc<Tree>);
 

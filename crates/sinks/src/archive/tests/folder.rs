@@ -9,11 +9,12 @@ use nats_sink_model::config::Setting;
 use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::record::{Labels, Record};
 use nats_sink_model::sink::suite::Destination;
-use nats_sink_model::sink::{Outcome, Sink, SinkConfig, SinkContext, WriteError, async_trait};
+use nats_sink_model::sink::{Outcome, Sink, WriteError, async_trait};
+use nats_sink_storage::spec::{SinkConfig, SinkContext};
 
 use crate::archive::{ArchiveConfig, ArchiveReader, ArchivedRecord};
-use crate::shared::disk::scratch::Scratch;
-use crate::shared::disk::{Modes, Tree};
+use crate::test_folder::Scratch;
+use nats_sink_storage::disk::{Modes, Tree};
 
 const FORMATS: [&str; 4] = [
     r#""format": "jsonl""#,

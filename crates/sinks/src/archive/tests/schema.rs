@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use nats_sink_model::config::Setting;
 use nats_sink_model::record::Record;
-use nats_sink_model::sink::{Outcome, SinkConfig, SinkContext, WriteError};
+use nats_sink_model::sink::{Outcome, WriteError};
+use nats_sink_storage::spec::{SinkConfig, SinkContext};
 
 use crate::archive::ArchiveConfig;
-use crate::shared::disk::scratch::Scratch;
-use crate::shared::disk::{Modes, Tree};
+use crate::test_folder::Scratch;
+use nats_sink_storage::disk::{Modes, Tree};
 
 struct Archive {
     scratch: Scratch,

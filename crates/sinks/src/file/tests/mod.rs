@@ -10,10 +10,11 @@ use std::sync::Arc;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::suite::Destination;
-use nats_sink_model::sink::{Outcome, Sink, SinkConfig, SinkContext, async_trait};
+use nats_sink_model::sink::{Outcome, Sink, async_trait};
+use nats_sink_storage::spec::{SinkConfig, SinkContext};
 
 use super::config::FileConfig;
-use crate::shared::disk::scratch::Scratch;
+use crate::test_folder::Scratch;
 
 /// An output directory that does not exist yet, and the settings of a sink on it.
 struct Output {

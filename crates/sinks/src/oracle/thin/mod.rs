@@ -10,7 +10,7 @@ use nats_sink_model::record::Reason;
 use oracledb::{BindParameters, ErrorKind, ToDbValue};
 
 use super::{Bind, Driver, DriverError, OracleSection, Session};
-use crate::shared::sql::EachRow;
+use nats_sink_storage::sql::EachRow;
 
 /// So that the search for a batch's keys takes one round trip.
 const PREFETCHED_ROWS: u32 = 129;

@@ -8,7 +8,7 @@ use nats_sink_model::record::Timestamp;
 use oracledb::{JsonValue, OracleNumber, OracleTimestamp, ToDbValue};
 
 use crate::oracle::{Bind, DriverError};
-use crate::shared::fields::{Digits, FieldType, Value};
+use nats_sink_storage::table::fields::{Digits, FieldType, Value};
 
 /// The limit of release 21. The driver panics on a key that is far longer.
 const JSON_KEY_BYTES: usize = 255;
@@ -151,7 +151,7 @@ pub(super) fn read(row: &oracledb::Row) -> Result<Vec<Value>, oracledb::Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::shared::fields::{Date, Decimal};
+    use nats_sink_storage::table::fields::{Date, Decimal};
 
     #[test]
     fn binary_json_keeps_every_value() {

@@ -10,8 +10,8 @@ use super::catalog::is_true;
 use super::shape::{Arrays, Shape};
 use crate::postgres::dialect::PostgresDialect;
 use crate::postgres::errors::{classify_write, in_own_words};
-use crate::shared::fields::Value;
-use crate::shared::sql::{Connection, DbError, Dialect, Fault, Row, Table};
+use nats_sink_storage::sql::{Connection, DbError, Dialect, Fault, Row, Table};
+use nats_sink_storage::table::fields::Value;
 
 /// The columns of the constraint or index `$4` of the table `$2.$3`, if that is `$1` or a partition
 /// of it; and whether each is generated from others, or filled by a sequence.

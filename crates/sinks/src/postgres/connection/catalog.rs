@@ -3,8 +3,8 @@
 use super::PostgresConnection;
 use super::shape::{Shape, Slot};
 use crate::postgres::dialect::{self, PostgresDialect};
-use crate::shared::fields::{FieldType, Value};
-use crate::shared::sql::{Connection, DbError, Description, Dialect, StoredColumn, TableName};
+use nats_sink_storage::sql::{Connection, DbError, Description, Dialect, StoredColumn, TableName};
+use nats_sink_storage::table::fields::{FieldType, Value};
 
 /// The table `t`, with its partitions and other heirs.
 const FAMILY: &str = "WITH RECURSIVE family(oid) AS (SELECT t.oid UNION \

@@ -23,12 +23,13 @@ use tokio_postgres::{Client, Error, SimpleQueryMessage};
 
 use self::shape::{Arrays, Shape};
 use super::dialect::PostgresDialect;
+use super::errors::of_query;
 use super::wire::{Incoming, Outgoing, type_of};
-use crate::shared::fields::Value;
-use crate::shared::sql::{
+use nats_sink_storage::sql::{
     Connection, DbError, Description, Dialect, EachRow, Fault, OnConflict, Row, SessionId, Table,
     TableName,
 };
+use nats_sink_storage::table::fields::Value;
 
 /// At a stricter level, a statement that has waited for a lock would see the old definition.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL read committed; SET LOCAL search_path TO DEFAULT";
@@ -93,7 +94,7 @@ impl Prelude {
         let text = connection.tagged(&self.statements.join("; "));
         // Both are sent, in this order, before either is answered.
         let (answers, result) = join(connection.client.simple_query(&text), call).await;
-        let answers = answers.map_err(|error| DbError::from(error).blaming_no_record())?;
+        let answers = answers.map_err(|error| of_query(error).blaming_no_record())?;
         let mut found = answers.iter().filter_map(|answer| match answer {
             SimpleQueryMessage::Row(row) => row.try_get("version").ok(),
             _ => None,
@@ -195,7 +196,7 @@ impl PostgresConnection {
     /// A value that does not fit its column is refused only if the column is still as we know it.
     async fn once_confirmed<T: Send>(&mut self, checked: Result<T, DbError>) -> Result<T, DbError> {
         if checked.is_err() {
-            self.run("").await??;
+            self.run("").await?.map_err(of_query)?;
         }
         checked
     }
@@ -218,11 +219,11 @@ impl Connection for PostgresConnection {
 
     async fn execute(&mut self, statement: &str) -> Result<(), DbError> {
         if self.is_in_transaction {
-            return Ok(self.run(statement).await??);
+            return self.run(statement).await?.map_err(of_query);
         }
         // Statements that are sent as one share a transaction.
         let statements = format!("SET LOCAL search_path TO DEFAULT; {statement}");
-        Ok(self.run(&statements).await??)
+        self.run(&statements).await?.map_err(of_query)
     }
 
     async fn query(
@@ -233,7 +234,9 @@ impl Connection for PostgresConnection {
     ) -> Result<(), DbError> {
         let values: Vec<_> = parameters.iter().map(Outgoing).collect();
         let typed = values.iter().map(|it| (it as _, type_of(it.0)));
-        Ok(self.select(statement, typed.collect(), each).await??)
+        self.select(statement, typed.collect(), each)
+            .await?
+            .map_err(of_query)
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError> {
@@ -329,13 +332,13 @@ impl Connection for PostgresConnection {
     async fn commit(&mut self) -> Result<(), DbError> {
         // A check that is still to be sent must be answered before the commit is.
         if !self.prelude.versions.is_empty() {
-            self.run("").await??;
+            self.run("").await?.map_err(of_query)?;
         }
         let committed = self.run("COMMIT").await?;
         self.is_in_transaction = false;
         match (committed, self.written.take()) {
             (Err(error), Some(table)) => Err(self.blame(&error, &table, &[]).await),
-            (committed, _) => Ok(committed?),
+            (committed, _) => committed.map_err(of_query),
         }
     }
 
@@ -343,7 +346,7 @@ impl Connection for PostgresConnection {
         let unsent = std::mem::take(&mut self.prelude).statements;
         let has_begun = unsent.first().is_none_or(|first| first != BEGIN);
         if std::mem::take(&mut self.is_in_transaction) && has_begun {
-            self.run("ROLLBACK").await??;
+            self.run("ROLLBACK").await?.map_err(of_query)?;
         }
         Ok(())
     }

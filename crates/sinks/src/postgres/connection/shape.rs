@@ -3,8 +3,8 @@
 use tokio_postgres::types::{ToSql, Type};
 
 use crate::postgres::wire::Outgoing;
-use crate::shared::fields::Value;
-use crate::shared::sql::{DbError, Row, StoredColumn, Table};
+use nats_sink_storage::sql::{DbError, Row, StoredColumn, Table};
+use nats_sink_storage::table::fields::Value;
 
 /// What a connection must know of a table to send it rows.
 pub(super) struct Shape {

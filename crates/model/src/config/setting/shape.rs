@@ -1,0 +1,87 @@
+//! Rules for names, which explain themselves when they are broken.
+
+#[derive(Clone, Copy, Debug)]
+pub enum Letters {
+    AnyCase,
+    Upper,
+    Lower,
+}
+
+/// What a name may start with.
+#[derive(Clone, Copy, Debug)]
+pub enum First {
+    Letter,
+    LetterOrDigit,
+    LetterOrUnderscore,
+    Any,
+}
+
+/// A name of ASCII letters, digits and a few marks.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    first: First,
+    letters: Letters,
+    marks: &'static str,
+    longest: usize,
+}
+
+impl Shape {
+    pub const fn new(first: First, marks: &'static str, longest: usize) -> Self {
+        Self {
+            first,
+            letters: Letters::AnyCase,
+            marks,
+            longest,
+        }
+    }
+
+    pub const fn with(self, letters: Letters) -> Self {
+        Self { letters, ..self }
+    }
+
+    pub fn fits(&self, text: &str) -> bool {
+        let is_letter = |c: char| match self.letters {
+            Letters::AnyCase => c.is_ascii_alphabetic(),
+            Letters::Upper => c.is_ascii_uppercase(),
+            Letters::Lower => c.is_ascii_lowercase(),
+        };
+        let may_start = |c: char| match self.first {
+            First::Letter => is_letter(c),
+            First::LetterOrDigit => is_letter(c) || c.is_ascii_digit(),
+            First::LetterOrUnderscore => is_letter(c) || c == '_',
+            First::Any => true,
+        };
+        let is_allowed = |c: char| is_letter(c) || c.is_ascii_digit() || self.marks.contains(c);
+        text.len() <= self.longest && text.starts_with(may_start) && text.chars().all(is_allowed)
+    }
+
+    /// A rule for `text!`.
+    pub fn check(&self, text: &str) -> Result<String, String> {
+        match self.fits(text) {
+            true => Ok(text.to_owned()),
+            false => Err(format!("must be {self}")),
+        }
+    }
+}
+
+impl std::fmt::Display for Shape {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.longest {
+            usize::MAX => formatter.write_str("one or more")?,
+            longest => write!(formatter, "1 to {longest}")?,
+        }
+        let letters = match self.letters {
+            Letters::AnyCase => "A-Z, a-z",
+            Letters::Upper => "A-Z",
+            Letters::Lower => "a-z",
+        };
+        let start = match self.first {
+            First::Letter => ", starting with a letter",
+            First::LetterOrDigit => ", starting with a letter or a digit",
+            First::LetterOrUnderscore => ", starting with a letter or `_`",
+            First::Any => "",
+        };
+        let marks = self.marks;
+        write!(formatter, " of {letters}, 0-9 and \"{marks}\"{start}")
+    }
+}

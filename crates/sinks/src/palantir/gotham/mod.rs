@@ -1,0 +1,18 @@
+//! Objects in Palantir Gotham.
+
+mod config;
+mod writer;
+
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::Sink;
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+
+pub use config::*;
+
+pub const SPEC: SinkSpec = SinkSpec::of::<GothamConfig>("gotham", None).not_tested_for_real();
+
+impl SinkConfig for GothamConfig {
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        Ok(Box::new(writer::open(self)?))
+    }
+}

@@ -1,0 +1,19 @@
+//! What sinks that store one object for each record have in common.
+//!
+//! Such a sink implements `KeyedStore` and opens as a `KeyedSink`. For a plain store of JSON
+//! documents, the smaller `KeyValue` is enough.
+
+mod config;
+mod documents;
+mod key;
+mod lanes;
+mod prepared;
+mod sink;
+mod store;
+
+pub use config::{BodyFormat, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy, SkipOrFail};
+pub use documents::{Documents, Entry, Found, KeyValue, Limit};
+pub use lanes::Lanes;
+pub use prepared::Prepared;
+pub use sink::KeyedSink;
+pub use store::{Failure, KeyedStore, Occupant, Twin};

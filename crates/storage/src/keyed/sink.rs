@@ -1,0 +1,167 @@
+//! The duplicate policies, and keeping both messages of a clash.
+
+use std::sync::{Arc, Once};
+
+use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
+use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
+
+use super::{DuplicatePolicy, Failure, KeyStrategy, KeyedStore, Lanes, Occupant, Twin};
+use crate::fingerprint::Fingerprint;
+
+pub struct KeyedSink<S> {
+    store: S,
+    strategy: KeyStrategy,
+    policy: DuplicatePolicy,
+    lanes: Lanes,
+    clash_warning: Once,
+    blindness_warning: Once,
+}
+
+impl<S: KeyedStore> KeyedSink<S> {
+    pub fn new(store: S, strategy: KeyStrategy, policy: DuplicatePolicy, width: usize) -> Self {
+        Self {
+            store,
+            strategy,
+            policy,
+            lanes: Lanes::new(width),
+            clash_warning: Once::new(),
+            blindness_warning: Once::new(),
+        }
+    }
+
+    async fn outcome(&self, key: &Result<String, Rejection>, record: &Record) -> Outcome {
+        let placed = match key {
+            Ok(key) => self.place(key, record).await,
+            Err(rejection) => Err(rejection.clone().into()),
+        };
+        match placed {
+            Ok(outcome) => outcome,
+            Err(Failure::Rejected(rejection)) => Outcome::Rejected(rejection),
+            Err(Failure::Suspect(rejection)) => Outcome::Suspect(rejection),
+            Err(Failure::Retry(reason)) => Outcome::Retry(reason),
+        }
+    }
+
+    async fn place(&self, usual: &str, record: &Record) -> Result<Outcome, Failure> {
+        match self.claim(usual, record).await? {
+            Occupant::Nothing => return Ok(Outcome::Stored),
+            Occupant::Twin(twin) => return self.apply_policy(usual, record, twin).await,
+            Occupant::Stranger => self.clash_warning.call_once(|| warn_of_clash(record)),
+            Occupant::Hidden(why) => {
+                self.blindness_warning
+                    .call_once(|| self.warn_of_blindness(&why));
+                // Without proof that it is a duplicate, a second copy is better than none.
+                let needs_no_proof = match self.policy {
+                    DuplicatePolicy::Replace => true,
+                    DuplicatePolicy::FailExisting => !record.origin.is_redelivery(),
+                    DuplicatePolicy::SkipExisting => false,
+                };
+                if needs_no_proof {
+                    return self.apply_policy(usual, record, Twin::default()).await;
+                }
+            }
+        }
+        let tag = Fingerprint::of(record).tag(self.strategy.meaning());
+        let second = self.store.second_key(usual, &tag);
+        let twin = match self.claim(&second, record).await? {
+            Occupant::Nothing => return Ok(Outcome::Stored),
+            Occupant::Twin(twin) => twin,
+            Occupant::Stranger | Occupant::Hidden(_) => Twin {
+                is_another_attempt: record.origin.is_redelivery(),
+                is_better: false,
+            },
+        };
+        self.apply_policy(&second, record, twin).await
+    }
+
+    /// Stores the record if the key is free, and says what was there before.
+    async fn claim(&self, key: &str, record: &Record) -> Result<Occupant, Failure> {
+        // `replace` must work with a store that has no conditional put.
+        if self.policy == DuplicatePolicy::Replace {
+            let occupant = self.store.find(key, record).await?;
+            if matches!(occupant, Occupant::Nothing) {
+                self.store.put(key, record, false).await?;
+            }
+            return Ok(occupant);
+        }
+        if self.store.put(key, record, true).await? {
+            return Ok(Occupant::Nothing);
+        }
+        match self.store.find(key, record).await? {
+            Occupant::Nothing => Err(Reason::new("a key was taken, and then held nothing").into()),
+            occupant => Ok(occupant),
+        }
+    }
+
+    async fn apply_policy(
+        &self,
+        key: &str,
+        record: &Record,
+        twin: Twin,
+    ) -> Result<Outcome, Failure> {
+        match self.policy {
+            DuplicatePolicy::Replace if !twin.is_better => {
+                self.store.put(key, record, false).await?;
+                Ok(Outcome::Stored)
+            }
+            DuplicatePolicy::FailExisting if !twin.is_another_attempt => {
+                let reason = format!(
+                    "duplicate_policy is fail_existing, and a message with the same {} is stored",
+                    self.strategy
+                );
+                Err(Rejection::new(ErrorType::PermanentSink, reason).into())
+            }
+            _ => {
+                self.store.complete(key, record).await?;
+                Ok(Outcome::Duplicate)
+            }
+        }
+    }
+
+    fn warn_of_blindness(&self, why: &Reason) {
+        let consequence = match self.policy {
+            DuplicatePolicy::Replace => "whatever a key holds is overwritten",
+            _ => "a message that comes again is stored once more, under a longer key",
+        };
+        tracing::warn!(
+            "cannot read what is stored, to tell a duplicate from a clash, so {consequence}: {why}"
+        );
+    }
+}
+
+fn warn_of_clash(record: &Record) {
+    tracing::warn!(
+        "the key for {} is taken by another message, as after a stream is re-created; both are \
+         kept, the new one under a longer key. Further clashes are not logged",
+        record.idempotency_key().to_string().escape_debug()
+    );
+}
+
+#[async_trait]
+impl<S: KeyedStore> Sink for KeyedSink<S> {
+    async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
+        let keys: Vec<_> = batch.iter().map(|record| self.store.key(record)).collect();
+        let lanes: Vec<_> = keys.iter().map(|key| key.as_deref().ok()).collect();
+        let write = |position: usize| self.outcome(&keys[position], &batch[position]);
+        self.lanes.run(&lanes, write).await
+    }
+
+    async fn check(&self) -> Result<(), WriteError> {
+        self.store.check().await
+    }
+
+    async fn examine(&self) -> Result<Examined, WriteError> {
+        self.store.examine().await
+    }
+
+    async fn test(&self) -> Result<(), WriteError> {
+        self.store.test().await
+    }
+
+    fn profile(&self) -> SinkProfile {
+        SinkProfile {
+            order_free: self.strategy.is_unique_to_a_message(),
+            ..SinkProfile::default()
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! The parts that sinks are built from, and how a sink describes itself.
+//!
+//! This crate knows no sink and no driver.
+
+pub mod body_print;
+pub mod disk;
+pub mod document;
+pub mod encode_ahead;
+pub mod fingerprint;
+pub mod keyed;
+pub mod members;
+pub mod spec;
+pub mod sql;
+pub mod table;
+pub mod token;

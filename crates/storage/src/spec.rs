@@ -1,0 +1,61 @@
+//! How a kind of sink presents itself to the registry.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use nats_sink_model::config::{Reader, Setting};
+use nats_sink_model::json::Json;
+use nats_sink_model::metrics::Metrics;
+use nats_sink_model::record::Reason;
+use nats_sink_model::sink::{OptionalWait, Sink};
+
+/// What the program lends to a sink.
+#[derive(Clone, Debug, Default)]
+pub struct SinkContext {
+    pub metrics: Arc<Metrics>,
+}
+
+/// The valid config of one sink.
+pub trait SinkConfig: Any + Debug + Send + Sync {
+    /// Makes the sink without touching the destination, which may be down.
+    ///
+    /// Fails only for what waiting cannot mend, such as a secret that is not in the environment.
+    fn open(&self, context: &SinkContext) -> Result<Box<dyn Sink>, Reason>;
+}
+
+/// One value of `sink.type`.
+#[derive(Clone, Copy, Debug)]
+pub struct SinkSpec {
+    pub name: &'static str,
+    /// Reads the whole sink object, `type` included.
+    pub read: fn(&Json, &mut Reader) -> Option<Box<dyn SinkConfig>>,
+    pub schema: fn() -> Json,
+    /// The default for an optional route to it. `None` if it cannot be an optional target.
+    pub optional_wait: Option<OptionalWait>,
+    /// False if our tests have only a stand-in for its service. `validate` and `run` say so.
+    pub is_tested_for_real: bool,
+}
+
+impl SinkSpec {
+    pub const fn of<C: Setting + SinkConfig>(
+        name: &'static str,
+        optional_wait: Option<OptionalWait>,
+    ) -> Self {
+        Self {
+            name,
+            read: |value, reader| Some(Box::new(C::read(value, reader)?)),
+            schema: C::schema,
+            optional_wait,
+            is_tested_for_real: true,
+        }
+    }
+
+    #[must_use]
+    pub const fn not_tested_for_real(self) -> Self {
+        Self {
+            is_tested_for_real: false,
+            ..self
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The columns of the event table.
+
+use nats_sink_model::config::Reader;
+
+use super::{Identifier, NameRules};
+use crate::table::fields::{FieldType, Fields};
+
+/// Declares each column once: as a setting, and as a [`Field`].
+macro_rules! event_columns {
+    ($($(#[doc = $doc:literal])* $variant:ident, $setting:ident = $default:literal;)*) => {
+        nats_sink_model::section! {
+            /// The column that receives each part of a record.
+            pub struct ColumnNames {
+                $($(#[doc = $doc])* $setting: String = $default,)*
+            }
+        }
+
+        /// The part of a record that a column holds.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Field {
+            $($(#[doc = $doc])* $variant,)*
+        }
+
+        /// The names that the event table takes by default.
+        pub fn reserved_names() -> impl Iterator<Item = String> {
+            [$($default),*].into_iter().map(str::to_owned)
+        }
+
+        impl ColumnNames {
+            /// Each field, the path of its setting, and its column.
+            pub(super) fn entries(&self) -> Vec<(Field, &'static str, &str)> {
+                vec![$((
+                    Field::$variant,
+                    concat!("columns.", stringify!($setting)),
+                    self.$setting.as_str(),
+                )),*]
+            }
+        }
+    };
+}
+
+event_columns! {
+    /// The stream's name.
+    StreamName, stream_name = "STREAM_NAME";
+    /// The message's sequence number in the stream.
+    StreamSequence, stream_sequence = "STREAM_SEQUENCE";
+    /// The subject.
+    Subject, subject = "SUBJECT";
+    /// The message's id, or the key that `idempotency.payload_field` finds.
+    MessageId, message_id = "MESSAGE_ID";
+    /// The priority.
+    Priority, priority = "PRIORITY";
+    /// The classification.
+    Classification, classification = "CLASSIFICATION";
+    /// The labels, joined by semicolons.
+    Labels, labels = "LABELS";
+    /// When the publisher made the message, or else when the stream stored it.
+    MessageCreatedAt, message_created_at_epoch_ns = "MESSAGE_CREATED_AT_EPOCH_NS";
+    /// When the stream stored the message.
+    JetStreamTimestamp, jetstream_timestamp_epoch_ns = "JETSTREAM_TIMESTAMP_EPOCH_NS";
+    /// When the worker received the message.
+    ReceivedAt, received_at_epoch_ns = "RECEIVED_AT_EPOCH_NS";
+    /// When the worker wrote the row.
+    StoredAt, stored_at_epoch_ns = "STORED_AT_EPOCH_NS";
+    /// The payload, as JSON.
+    Payload, payload = "PAYLOAD_JSON";
+    /// The headers, as JSON.
+    Headers, headers = "HEADERS_JSON";
+    /// The metadata document.
+    Metadata, metadata = "METADATA_JSON";
+    /// The mission metadata, as JSON.
+    MissionMetadata, mission_metadata = "MISSION_METADATA_JSON";
+    /// The security labels, as JSON.
+    SecurityLabels, security_labels = "SECURITY_LABELS_JSON";
+}
+
+impl Field {
+    pub fn kind(self) -> FieldType {
+        match self {
+            Self::StreamName
+            | Self::Subject
+            | Self::MessageId
+            | Self::Priority
+            | Self::Classification
+            | Self::Labels => FieldType::Text,
+            Self::StreamSequence
+            | Self::MessageCreatedAt
+            | Self::JetStreamTimestamp
+            | Self::ReceivedAt
+            | Self::StoredAt => FieldType::Integer,
+            Self::Payload
+            | Self::Headers
+            | Self::Metadata
+            | Self::MissionMetadata
+            | Self::SecurityLabels => FieldType::Json,
+        }
+    }
+}
+
+/// The columns that a sink writes: one for each [`Field`], in that order, and then the typed ones.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Columns {
+    event: Vec<(Field, Identifier)>,
+    typed: Vec<Identifier>,
+}
+
+impl Columns {
+    pub(super) fn resolve(
+        entries: &[(Field, &str, &str)],
+        fields: &Fields,
+        rules: &NameRules,
+        reader: &mut Reader,
+    ) -> Option<Self> {
+        let read = |&(field, path, text): &_| Some((field, rules.column(path, text, reader)?));
+        let columns: Vec<_> = entries.iter().map(read).collect();
+        let columns = Self {
+            event: columns.into_iter().collect::<Option<_>>()?,
+            typed: fields.iter().map(|field| rules.fold(&field.name)).collect(),
+        };
+        for (index, name) in columns.typed.iter().enumerate() {
+            if let Some(owner) = columns.field_in(name) {
+                let (_, other, _) = entries[owner as usize];
+                let problem = format!("must differ from {other}; rename one of the two");
+                reader.at("fields", |r| r.at(index, |r| r.fault("name", problem)));
+            }
+        }
+        for ((field, name), (_, path, _)) in columns.iter().zip(entries) {
+            if let Some(owner) = columns.field_in(name).filter(|owner| *owner != field) {
+                let (_, other, _) = entries[owner as usize];
+                rules.object_to(path, format!("must differ from {other}"), reader);
+            }
+        }
+        Some(columns)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Field, &Identifier)> {
+        self.event.iter().map(|(field, name)| (*field, name))
+    }
+
+    pub fn name_of(&self, field: Field) -> &Identifier {
+        &self.event[field as usize].1
+    }
+
+    pub fn typed(&self) -> &[Identifier] {
+        &self.typed
+    }
+
+    /// Where this column stands in a row, if the sink writes it.
+    pub fn position(&self, column: &Identifier) -> Option<usize> {
+        let mut names = self.iter().map(|(_, name)| name).chain(&self.typed);
+        names.position(|name| name.same_column(column))
+    }
+
+    fn field_in(&self, column: &Identifier) -> Option<Field> {
+        let found = self.iter().find(|(_, name)| name.same_column(column));
+        found.map(|(field, _)| field)
+    }
+}

@@ -1,0 +1,171 @@
+//! The settings that all SQL sinks have.
+
+mod resolve;
+
+use nats_sink_model::config::{Reader, Setting};
+
+pub use self::resolve::{SharedFields, TableFields};
+use super::{Tables, WriterOptions};
+
+/// Declares a SQL sink's section: its own fields, and then those that all of them have. A sink that
+/// gives `update_columns` declares that field, `mode` and `table_routes` itself.
+#[macro_export]
+macro_rules! sql_section {
+    (
+        $(#[doc = $doc:literal])*
+        pub struct $name:ident { $($own:tt)* }
+        $(check = $check:expr,)?
+        names = $rules:expr
+    ) => {
+        $crate::sql::sql_section! {
+            $(#[doc = $doc])*
+            pub struct $name {
+                $($own)*
+                /// What happens when another message holds the key: `upsert` updates the row,
+                /// `insert_ignore` keeps it, and `insert` and `append` refuse the message.
+                mode: $crate::sql::WriteMode = "upsert",
+                /// The columns that an upsert changes. Null is all outside the key, and `[]` is
+                /// none.
+                upsert_update_columns: Option<Vec<String>> = nats_sink_model::config::NULL,
+                /// Other tables, chosen by subject. The first route that matches wins.
+                table_routes: Vec<$crate::sql::TableRoute> = nats_sink_model::config::EMPTY_LIST,
+            }
+            $(check = $check,)?
+            names = $rules,
+            update_columns = upsert_update_columns
+        }
+    };
+    (
+        $(#[doc = $doc:literal])*
+        pub struct $name:ident { $($own:tt)* }
+        $(check = $check:expr,)?
+        names = $rules:expr,
+        update_columns = $update:ident
+    ) => {
+        nats_sink_model::section! {
+            $(#[doc = $doc])*
+            pub struct $name {
+                $($own)*
+                /// The table for subjects that match no route, as `table` or `schema.table`.
+                table: String = "NATS_SINK_EVENTS",
+                /// Creates the tables that are missing, and the columns of new `fields`.
+                auto_create: bool = false,
+                /// Writes to a table whose committed rows a crash can take, such as an `UNLOGGED`
+                /// one.
+                allow_non_durable: bool = false,
+                /// How long a call may go without an answer before the connection is replaced. A
+                /// write that the database is still working on gets twenty times as long.
+                timeout_seconds: nats_sink_model::config::PositiveFloat<86_400> =
+                    $crate::sql::DEFAULT_TIMEOUT.as_secs_f64(),
+                /// How a payload that is not JSON is stored.
+                payload_mode: nats_sink_model::record::PayloadMode = "json_or_envelope",
+                /// Short for `columns.payload`, which it overrides.
+                payload_column: Option<String> = nats_sink_model::config::NULL,
+                /// Short for `columns.headers`, which it overrides.
+                headers_column: Option<String> = nats_sink_model::config::NULL,
+                /// The column that receives each part of a record.
+                columns: $crate::sql::ColumnNames = nats_sink_model::config::empty_object(),
+                /// The key by which a redelivered message finds its row.
+                idempotency: $crate::sql::IdempotencyConfig =
+                    nats_sink_model::config::empty_object(),
+                /// More columns, each with a type, filled from the payload, a header or the subject.
+                fields: $crate::table::fields::Fields = nats_sink_model::config::EMPTY_LIST,
+                /// The names of the `fields` that identify a row, which then holds the newest
+                /// message with those values. With none, each message is a row.
+                upsert_key: Vec<String> = nats_sink_model::config::EMPTY_LIST,
+            }
+            $(check = $check)?
+        }
+
+        impl $crate::sql::SqlSection for $name {
+            fn writer_options(&self) -> $crate::sql::WriterOptions {
+                $crate::sql::WriterOptions {
+                    auto_create: self.auto_create,
+                    allow_non_durable: self.allow_non_durable,
+                    timeout: Some(self.timeout_seconds.seconds()),
+                    gather: None,
+                    meters: None,
+                }
+            }
+
+            fn tables(
+                &self,
+                reader: &mut nats_sink_model::config::Reader,
+            ) -> Option<$crate::sql::Tables> {
+                let routes = self.table_routes.iter().map(|route| {
+                    let table = $crate::sql::TableFields {
+                        table: &route.table,
+                        idempotency: route.idempotency.as_ref().unwrap_or(&self.idempotency),
+                        update_columns: route.$update.as_deref().or(self.$update.as_deref()),
+                    };
+                    (&route.subject, table)
+                });
+                let shared = $crate::sql::SharedFields {
+                    rules: $rules,
+                    mode: self.mode.into(),
+                    update_setting: stringify!($update),
+                    columns: &self.columns,
+                    fields: &self.fields,
+                    upsert_key: &self.upsert_key,
+                    payload_mode: self.payload_mode,
+                    payload_column: self.payload_column.as_deref(),
+                    headers_column: self.headers_column.as_deref(),
+                };
+                let default = $crate::sql::TableFields {
+                    table: &self.table,
+                    idempotency: &self.idempotency,
+                    update_columns: self.$update.as_deref(),
+                };
+                shared.resolve(default, routes, reader)
+            }
+        }
+    };
+}
+
+/// A section declared with `sql_section!`.
+pub trait SqlSection: Setting {
+    fn writer_options(&self) -> WriterOptions;
+
+    /// `None` only after reporting a fault.
+    fn tables(&self, reader: &mut Reader) -> Option<Tables>;
+}
+
+/// Declares a SQL sink's config: its section, and the tables that this describes.
+#[macro_export]
+macro_rules! sql_config {
+    ($name:ident, $section:ty) => {
+        /// Statements take their names from `tables`, never from the settings' text.
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct $name {
+            section: $section,
+            pub tables: $crate::sql::Tables,
+        }
+
+        impl std::ops::Deref for $name {
+            type Target = $section;
+
+            fn deref(&self) -> &$section {
+                &self.section
+            }
+        }
+
+        impl nats_sink_model::config::Setting for $name {
+            fn read(
+                value: &nats_sink_model::json::Json,
+                reader: &mut nats_sink_model::config::Reader,
+            ) -> Option<Self> {
+                let section = <$section>::read(value, reader)?;
+                let tables = $crate::sql::SqlSection::tables(&section, reader)?;
+                Some(Self { section, tables })
+            }
+
+            fn effective(&self) -> nats_sink_model::json::Json {
+                self.section.effective()
+            }
+
+            fn schema() -> nats_sink_model::json::Json {
+                <$section>::schema()
+            }
+        }
+    };
+}

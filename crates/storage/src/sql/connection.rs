@@ -1,0 +1,178 @@
+//! What the writer needs of a driver.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+
+use nats_sink_model::sink::async_trait;
+
+use super::{DbError, Description, Dialect, Row, Table, TableName};
+use crate::table::fields::Value;
+
+/// A database that may be down.
+#[async_trait]
+pub trait Database: Send + Sync {
+    async fn connect(&self) -> Result<Box<dyn Connection>, DbError>;
+
+    /// How many connections may write at once.
+    fn max_connections(&self) -> usize {
+        1
+    }
+
+    /// How many connections to have once all that are open are busy. The limit still holds.
+    fn pool_size_after(&self, open: usize) -> usize {
+        open + 1
+    }
+
+    /// The file that [`Self::connect`] makes if it is missing.
+    fn file_to_create(&self) -> Option<&Path> {
+        None
+    }
+
+    /// It runs in this process, so no call to it can be lost on the way.
+    fn is_embedded(&self) -> bool {
+        false
+    }
+
+    /// False closes the connection after each write, for a file that others must be able to open.
+    fn keeps_connections(&self) -> bool {
+        true
+    }
+
+    /// While `stays` holds, a file that is costly to close stays open between connections.
+    async fn stay_open(&self, _stays: bool) {}
+}
+
+/// Takes each row of a query as it arrives.
+pub type EachRow<'a> = dyn FnMut(Vec<Value>) -> ControlFlow<()> + Send + 'a;
+
+/// By which one connection names another's work to the server.
+pub type SessionId = i64;
+
+/// One session. Dropping it rolls back what is not committed.
+#[async_trait]
+pub trait Connection: Send {
+    fn dialect(&self) -> &'static dyn Dialect;
+
+    /// Runs one statement that has no parameters.
+    async fn execute(&mut self, statement: &str) -> Result<(), DbError>;
+
+    /// Holds only a few rows at a time. Values come in the type that the driver sees, which
+    /// `FieldType::restore` turns back into a column's own.
+    async fn query(
+        &mut self,
+        statement: &str,
+        parameters: &[Value],
+        each: &mut EachRow<'_>,
+    ) -> Result<(), DbError>;
+
+    /// `None` if there is no such table.
+    async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError>;
+
+    /// Called in each write's transaction, before the table's rows. No write may commit unless the
+    /// table is still as `known`, so this, or a later call in the transaction, fails with
+    /// [`DbError::changed`]. The default suits a database whose transaction keeps out all others.
+    async fn hold_definition(
+        &mut self,
+        table: &Arc<Table>,
+        known: &Arc<Description>,
+    ) -> Result<(), DbError> {
+        match self.describe(&table.name).await?.as_ref() == Some(known) {
+            true => Ok(()),
+            false => Err(DbError::changed(table)),
+        }
+    }
+
+    /// Adds any number of rows by the fastest means. A key that exists is a conflict.
+    async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError>;
+
+    /// Like `insert`, but where a key exists only [`Table::updated`] changes. No key comes twice.
+    async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError>;
+
+    /// [`Table::identity`] of the stored rows that have the key of one of `rows`.
+    async fn find(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<Vec<Vec<Value>>, DbError> {
+        const KEYS_PER_QUERY: usize = 128;
+        let mut found = Vec::new();
+        for chunk in rows.chunks(KEYS_PER_QUERY) {
+            // Padded with repeats, so that a few prepared statements serve every batch.
+            let keys = chunk.len().next_power_of_two();
+            let padded = chunk.iter().cycle().take(keys);
+            let key_of = |row: &Row| Vec::from_iter(table.key.iter().map(|at| row[*at].clone()));
+            let parameters: Vec<_> = padded.flat_map(key_of).collect();
+            let mut keep = |row| {
+                found.push(row);
+                ControlFlow::Continue(())
+            };
+            let statement = self.dialect().find(table, keys);
+            self.query(&statement, &parameters, &mut keep).await?;
+        }
+        Ok(found)
+    }
+
+    /// After a write was refused and rolled back: the positions of the rows that the table would
+    /// probably refuse, each with the cause. It explains a refusal that names no column, and spares
+    /// an embedded database the halving. Each such row is still tried alone.
+    async fn doubtful_rows(
+        &mut self,
+        _table: &Arc<Table>,
+        _rows: &[Row],
+    ) -> Result<Vec<(usize, DbError)>, DbError> {
+        Ok(Vec::new())
+    }
+
+    /// With `None`, a call that outlasts its deadline is given up without asking the server.
+    fn session(&self) -> Option<SessionId> {
+        None
+    }
+
+    /// Whether another session is running a statement, and waits for neither a lock nor its client.
+    async fn is_at_work(&mut self, _other: SessionId) -> Result<bool, DbError> {
+        Ok(false)
+    }
+
+    /// Ends another session, which we have given up, so that its locks are released.
+    async fn end_session(&mut self, _other: SessionId) -> Result<(), DbError> {
+        Ok(())
+    }
+
+    /// A table through which all rows go, and which must be ready like their own.
+    fn staging_table(&self) -> Option<Arc<Table>> {
+        None
+    }
+
+    /// Statements that change no row, and need the same rights as a write.
+    fn probes(&self, table: &Table) -> Vec<String> {
+        self.dialect().probes(table)
+    }
+
+    /// Every row of a small result.
+    async fn rows(
+        &mut self,
+        statement: &str,
+        parameters: &[Value],
+    ) -> Result<Vec<Vec<Value>>, DbError> {
+        let mut rows = Vec::new();
+        let mut keep = |row| {
+            rows.push(row);
+            ControlFlow::Continue(())
+        };
+        self.query(statement, parameters, &mut keep).await?;
+        Ok(rows)
+    }
+
+    async fn begin(&mut self) -> Result<(), DbError> {
+        self.execute("BEGIN").await
+    }
+
+    /// The transaction is durable once this succeeds.
+    async fn commit(&mut self) -> Result<(), DbError> {
+        self.execute("COMMIT").await
+    }
+
+    async fn rollback(&mut self) -> Result<(), DbError> {
+        self.execute("ROLLBACK").await
+    }
+
+    /// Returns once the database is let go.
+    async fn close(self: Box<Self>) {}
+}

@@ -1,0 +1,198 @@
+//! How one database spells statements. The defaults are standard SQL.
+
+use super::{Column, Identifier, StoredColumn, Table, TableName};
+use crate::table::fields::FieldType;
+
+pub trait Dialect: Send + Sync {
+    /// The column's type. Text in a key must compare as bytes.
+    fn column_type(&self, column: &Column, table: &Table) -> String;
+
+    /// The type and default of [`Table::inserted_at`].
+    fn inserted_at_type(&self) -> &'static str;
+
+    fn quote(&self, name: &Identifier) -> String {
+        format!("\"{}\"", name.as_str().replace('"', "\"\""))
+    }
+
+    fn table_name(&self, table: &TableName) -> String {
+        match &table.schema {
+            Some(schema) => format!("{}.{}", self.quote(schema), self.quote(&table.name)),
+            None => self.quote(&table.name),
+        }
+    }
+
+    /// How a query selects a column of this type.
+    fn selected(&self, name: &Identifier, _kind: FieldType) -> String {
+        self.quote(name)
+    }
+
+    /// The marker of a parameter. `number` counts from 1.
+    fn placeholder(&self, _number: usize) -> String {
+        "?".into()
+    }
+
+    /// What ends a `SELECT` whose rows no other writer may change until we commit.
+    fn lock_clause(&self) -> &'static str {
+        " FOR UPDATE"
+    }
+
+    /// What follows the list of columns in `CREATE TABLE`.
+    fn table_options(&self) -> &'static str {
+        ""
+    }
+
+    /// False where [`Connection::upsert`](super::Connection::upsert) runs without a unique key.
+    fn upsert_needs_unique_key(&self) -> bool {
+        true
+    }
+
+    /// True where nats-sinks finds rows by the configured key even if no constraint guards it.
+    fn matches_any_key(&self) -> bool {
+        false
+    }
+
+    /// Whether `stored` keeps the values of a column that is no typed field, or else refuses them.
+    fn keeps_values(&self, _column: &Column, _stored: &StoredColumn) -> bool {
+        true
+    }
+
+    fn create_table_words(&self) -> &'static str {
+        "CREATE TABLE IF NOT EXISTS"
+    }
+
+    /// The largest integer that a column takes, if that is less than 64 bits hold.
+    fn largest_integer(&self, column: &StoredColumn) -> Option<i64> {
+        if let Some(FieldType::Decimal { precision, scale }) = column.holds {
+            let bound = 10_i64.checked_pow(precision.saturating_sub(scale).into());
+            return bound.map(|bound| bound - 1);
+        }
+        let declared = column.type_name.to_ascii_lowercase();
+        let name = declared.split(['(', ' ']).next()?;
+        let bits = match name.trim_start_matches('u') {
+            "tinyint" => 8,
+            "smallint" => 16,
+            "mediumint" => 24,
+            "int" | "integer" => 32,
+            _ => return None,
+        };
+        let is_signed = !name.starts_with('u') && !declared.contains("unsigned");
+        Some((1 << (bits - u32::from(is_signed))) - 1)
+    }
+
+    fn create_schema(&self, schema: &Identifier) -> Option<String> {
+        Some(format!(
+            "CREATE SCHEMA IF NOT EXISTS {}",
+            self.quote(schema)
+        ))
+    }
+
+    fn create_table(&self, table: &Table) -> String {
+        let define = |column: &Column| {
+            let (name, kind) = (self.quote(&column.name), self.column_type(column, table));
+            let null = if column.not_null { " NOT NULL" } else { "" };
+            format!("{name} {kind}{null}")
+        };
+        let mut parts: Vec<_> = table.columns.iter().map(define).collect();
+        if let Some(name) = &table.inserted_at {
+            parts.push(format!("{} {}", self.quote(name), self.inserted_at_type()));
+        }
+        if !table.key.is_empty() {
+            parts.push(format!("PRIMARY KEY ({})", self.names(table, &table.key)));
+        }
+        let (name, options) = (self.table_name(&table.name), self.table_options());
+        let words = self.create_table_words();
+        format!("{words} {name} ({}){options}", parts.join(", "))
+    }
+
+    /// The column may be null, as it is in the rows that are there.
+    fn add_column(&self, table: &Table, column: &Column) -> String {
+        let (name, kind) = (self.quote(&column.name), self.column_type(column, table));
+        format!(
+            "ALTER TABLE {} ADD COLUMN {name} {kind}",
+            self.table_name(&table.name)
+        )
+    }
+
+    /// The quoted names of the columns at these positions, with commas.
+    fn names(&self, table: &Table, positions: &[usize]) -> String {
+        join(positions, ", ", |at| self.quote(&table.columns[*at].name))
+    }
+
+    fn all_names(&self, table: &Table) -> String {
+        join(&table.columns, ", ", |column| self.quote(&column.name))
+    }
+
+    /// Takes the values of this many rows.
+    fn insert(&self, table: &Table, rows: usize) -> String {
+        let width = table.columns.len();
+        let row = |row: usize| {
+            let markers = join(1..=width, ",", |at| self.placeholder(row * width + at));
+            format!("({markers})")
+        };
+        let (name, columns) = (self.table_name(&table.name), self.all_names(table));
+        format!(
+            "INSERT INTO {name} ({columns}) VALUES {}",
+            join(0..rows, ",", row)
+        )
+    }
+
+    /// What makes an upsert of [`insert`](Self::insert).
+    fn conflict_clause(&self, table: &Table) -> String {
+        let assign = |at: &usize| {
+            let name = self.quote(&table.columns[*at].name);
+            format!("{name} = excluded.{name}")
+        };
+        let action = match table.updated() {
+            [] => "NOTHING".into(),
+            updated => format!("UPDATE SET {}", join(updated, ", ", assign)),
+        };
+        format!(
+            " ON CONFLICT ({}) DO {action}",
+            self.names(table, &table.key)
+        )
+    }
+
+    /// Takes the values of this many keys, and selects [`Table::identity`].
+    fn find(&self, table: &Table, keys: usize) -> String {
+        let width = table.key.len();
+        let matches = |key: usize| {
+            let equals = |(index, at): (usize, &usize)| {
+                let name = self.quote(&table.columns[*at].name);
+                format!("{name} = {}", self.placeholder(key * width + index + 1))
+            };
+            format!("({})", join(table.key.iter().enumerate(), " AND ", equals))
+        };
+        let lock = match table.newest_wins() {
+            true => self.lock_clause(),
+            false => "",
+        };
+        format!(
+            "SELECT {} FROM {} WHERE {}{lock}",
+            self.names(table, &table.identity()),
+            self.table_name(&table.name),
+            join(0..keys, " OR ", matches)
+        )
+    }
+
+    /// Statements that change no row, and need the same rights as a write.
+    fn probes(&self, table: &Table) -> Vec<String> {
+        let (name, columns) = (self.table_name(&table.name), self.all_names(table));
+        let insert =
+            format!("INSERT INTO {name} ({columns}) SELECT {columns} FROM {name} WHERE 1 = 0");
+        let update = table.updated().first().map(|at| {
+            let column = self.quote(&table.columns[*at].name);
+            format!("UPDATE {name} SET {column} = {column} WHERE 1 = 0")
+        });
+        [insert].into_iter().chain(update).collect()
+    }
+}
+
+/// Spells each item, with `separator` between them.
+pub fn join<T>(
+    items: impl IntoIterator<Item = T>,
+    separator: &str,
+    spell: impl FnMut(T) -> String,
+) -> String {
+    let parts: Vec<_> = items.into_iter().map(spell).collect();
+    parts.join(separator)
+}

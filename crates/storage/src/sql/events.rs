@@ -1,0 +1,279 @@
+//! The event table of nats-sinks, with a column more for each typed field.
+
+use std::sync::Arc;
+
+use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
+use nats_sink_model::record::{ErrorType, PayloadFormat, Record, Rejection, Timestamp};
+
+use super::{
+    Column, EventTable, Field, FieldPath, Identifier, KeyRule, KeySource, Layout, OnConflict, Row,
+    Stamp, Table, Tables, WriteMode,
+};
+use crate::document::Storage;
+use crate::table::fields::{FieldType, Fields, JsonPath, Scanner, Step, Unreadable, Value};
+use nats_sink_model::config::setting::trim;
+
+const STAMP: [Field; 3] = [
+    Field::StreamName,
+    Field::StreamSequence,
+    Field::JetStreamTimestamp,
+];
+
+/// The [`Layout`] that a sink's config describes.
+pub struct Events {
+    config: Tables,
+    tables: Vec<Arc<Table>>,
+    /// For each table, what finds its `idempotency.payload_field`.
+    key_scanners: Vec<Scanner>,
+    /// For each table, the text of its `storage` member.
+    storage: Vec<String>,
+}
+
+impl Events {
+    /// `shared_keys` is the rule for a key that is a message id or a `payload_field`.
+    pub fn new(config: &Tables, shared_keys: KeyRule) -> Self {
+        let table = |settings| Arc::new(table(config, settings, shared_keys));
+        let tables: Vec<_> = config.all().iter().map(table).collect();
+        let storage = (config.all().iter().zip(&tables))
+            .map(|(settings, table)| storage(config.mode, &settings.key_source, table));
+        Self {
+            config: config.clone(),
+            storage: storage.collect(),
+            tables,
+            key_scanners: config.all().iter().map(key_scanner).collect(),
+        }
+    }
+
+    fn message_id(&self, record: &Record, table: usize) -> Result<Value, Rejection> {
+        let id = record.message_id();
+        let problem = match &self.config.all()[table].key_source {
+            KeySource::MessageId if id.is_none() => {
+                "idempotency.strategy is message_id, but the message has no Nats-Msg-Id".into()
+            }
+            KeySource::PayloadField(path) => match key_in(record, &self.key_scanners[table]) {
+                Ok(Some(key)) => return Ok(key.into()),
+                Ok(None) => no_key_at(path),
+                Err(why) => format!("idempotency.payload_field {path} cannot be read: {why}"),
+            },
+            _ => return Ok(id.into()),
+        };
+        Err(Rejection::new(ErrorType::Validation, problem))
+    }
+}
+
+fn no_key_at(path: &FieldPath) -> String {
+    format!("the payload has no text, number or boolean at {path}, the idempotency.payload_field")
+}
+
+fn key_scanner(table: &EventTable) -> Scanner {
+    let mut scanner = Scanner::default();
+    if let KeySource::PayloadField(path) = &table.key_source {
+        let steps = path.split('.').map(|key| Step::Key(key.to_owned()));
+        scanner.add(&JsonPath(steps.collect()), 0);
+    }
+    scanner
+}
+
+fn key_in(record: &Record, scanner: &Scanner) -> Result<Option<String>, Unreadable> {
+    // A key has no `in_clear`, so it must not use the plaintext that is kept for fields.
+    if record.is_sealed() {
+        return Err(Unreadable::Encrypted);
+    }
+    let mut found = [None];
+    scanner.scan(record, &mut found)?;
+    Ok(found[0].and_then(spell_key))
+}
+
+/// Spelt as Python does, so that it matches the keys that nats-sinks has stored.
+fn spell_key(json: &str) -> Option<String> {
+    match Json::parse(json.as_bytes()).ok()? {
+        Json::String(text) => Some(trim(&text).to_owned()).filter(|key| !key.is_empty()),
+        Json::Number(number) => Some(number.canonical().to_string()),
+        Json::Bool(truth) => Some(if truth { "True" } else { "False" }.into()),
+        _ => None,
+    }
+}
+
+fn event_column((field, name): (Field, &Identifier)) -> Column {
+    let (not_null, max_chars) = match field {
+        Field::StreamName => (true, Some(255)),
+        Field::MessageId => (false, Some(512)),
+        Field::Subject | Field::StreamSequence | Field::ReceivedAt | Field::StoredAt => {
+            (true, None)
+        }
+        _ => (false, None),
+    };
+    let kind = field.kind();
+    let is_alike_for_all =
+        kind == FieldType::Integer || matches!(field, Field::StreamName | Field::Metadata);
+    Column {
+        not_null,
+        max_chars,
+        is_from_message: !is_alike_for_all,
+        ..Column::new(name.clone(), kind)
+    }
+}
+
+fn table(config: &Tables, settings: &EventTable, shared_keys: KeyRule) -> Table {
+    let mut columns: Vec<_> = config.columns.iter().map(event_column).collect();
+    let typed = config.fields.iter().zip(config.columns.typed());
+    columns.extend(typed.map(|(field, name)| Column {
+        not_null: field.required,
+        is_field: true,
+        ..Column::new(name.clone(), field.r#type)
+    }));
+    let positions = |names: &[Identifier]| -> Vec<usize> {
+        let position = |name| config.columns.position(name);
+        names.iter().filter_map(position).collect()
+    };
+    let [stream, sequence, time_ns] = STAMP.map(|field| field as usize);
+    let mut key = positions(&settings.key_columns);
+    if key.is_empty() {
+        key = vec![stream, sequence];
+    }
+    let rule = match settings.key_source {
+        KeySource::Fields => KeyRule::NewestWins,
+        _ if key.contains(&sequence) => KeyRule::Position,
+        _ => shared_keys,
+    };
+    let chosen = settings.update_columns.as_deref().map(positions);
+    let is_updated = |at: &usize| match &chosen {
+        _ if key.contains(at) => false,
+        None => true,
+        Some(chosen) if chosen.is_empty() => false,
+        // The stamp says which message is the newest so far.
+        Some(_) if rule != KeyRule::Position && [stream, sequence, time_ns].contains(at) => true,
+        Some(chosen) => chosen.contains(at),
+    };
+    let updated: Vec<_> = (0..columns.len()).filter(is_updated).collect();
+    Table {
+        name: settings.name.clone(),
+        on_conflict: match config.mode {
+            WriteMode::Upsert if !updated.is_empty() => OnConflict::Update(updated),
+            WriteMode::Upsert | WriteMode::InsertIgnore => OnConflict::Keep,
+            WriteMode::Insert | WriteMode::Append => OnConflict::Refuse,
+        },
+        stamp: Some(Stamp {
+            stream,
+            sequence,
+            time_ns,
+            rule,
+            reads_values: false,
+        }),
+        inserted_at: config.inserted_at.clone(),
+        columns,
+        key,
+    }
+}
+
+fn storage(mode: WriteMode, key: &KeySource, table: &Table) -> String {
+    let storage = Storage {
+        duplicate_policy: match table.on_conflict {
+            OnConflict::Update(_) => "overwrite",
+            OnConflict::Keep => "skip_existing",
+            OnConflict::Refuse => "fail",
+        },
+        key_strategy: match key {
+            KeySource::StreamSequence => "stream_sequence",
+            KeySource::MessageId => "message_id",
+            KeySource::PayloadField(_) => "payload_field",
+            KeySource::Fields => "upsert_key",
+        },
+        mode: mode.as_str(),
+        payload_exact: None,
+    };
+    storage.to_json(Style::CANONICAL_ASCII)
+}
+
+/// `storage` goes into the custody block. The table of nats-sinks has no column for it, and any
+/// other place in this one is under `metadata_hash`.
+fn metadata(record: &Record, now: Timestamp, storage: &str) -> Value {
+    const USUAL_BYTES: usize = 2048;
+    let Some(Json::Object(custody)) = &record.custody else {
+        return json(record.metadata(now).with_custody(), USUAL_BYTES);
+    };
+    let mut text = String::with_capacity(2 * USUAL_BYTES);
+    text.push_str(r#"{"custody":"#);
+    JsonWriter::new(&mut text, Style::CANONICAL_ASCII).object(|block| {
+        for (key, value) in custody {
+            block.field(key, value);
+        }
+        block.key("storage").publisher_json(storage);
+    });
+    let opening_brace = text.len();
+    (record.metadata(now)).write_json(&mut JsonWriter::new(&mut text, Style::CANONICAL_ASCII));
+    text.replace_range(opening_brace..=opening_brace, ",");
+    Value::Json(text)
+}
+
+fn json(value: impl WriteJson, usual_bytes: usize) -> Value {
+    let mut text = String::with_capacity(usual_bytes);
+    value.write_json(&mut JsonWriter::new(&mut text, Style::CANONICAL_ASCII));
+    Value::Json(text)
+}
+
+/// Null for a time that 64 bits cannot hold. The metadata document still has it.
+fn nanos(time: Timestamp) -> Value {
+    i64::try_from(time.epoch_nanos()).ok().into()
+}
+
+impl Layout for Events {
+    fn tables(&self) -> &[Arc<Table>] {
+        &self.tables
+    }
+
+    fn table_of(&self, record: &Record) -> usize {
+        self.config.position_for(&record.subject)
+    }
+
+    fn row(&self, record: &Record, now: Timestamp) -> Result<(usize, Row), Rejection> {
+        self.row_with(record, now, |fields| fields.extract(record))
+    }
+
+    /// A payload that fields cannot read may have been stored before they were added, or by 0.1.0.
+    fn row_to_find(&self, record: &Record) -> Option<Row> {
+        if record.payload().format() == PayloadFormat::Json && !record.is_sealed() {
+            return None;
+        }
+        let row = self.row_with(record, Timestamp::now(), |fields| {
+            let values = fields.extract_leniently(record).into_iter();
+            Ok(values.map(Value::from).collect())
+        });
+        row.ok().map(|(_, row)| row)
+    }
+}
+
+impl Events {
+    fn row_with(
+        &self,
+        record: &Record,
+        now: Timestamp,
+        typed: impl FnOnce(&Fields) -> Result<Vec<Value>, Rejection>,
+    ) -> Result<(usize, Row), Rejection> {
+        let table = self.table_of(record);
+        let payload = self.config.payload_mode.apply(record.payload())?;
+        let id = self.message_id(record, table)?;
+        let origin = &record.origin;
+        let value = |(field, _)| match field {
+            Field::StreamName => Value::from(&*origin.stream),
+            Field::StreamSequence => i64::try_from(origin.stream_sequence).ok().into(),
+            Field::Subject => record.subject.as_str().into(),
+            Field::MessageId => id.clone(),
+            Field::Priority => record.priority.as_deref().into(),
+            Field::Classification => record.classification.as_deref().into(),
+            Field::Labels => record.labels.joined().into(),
+            Field::MessageCreatedAt => nanos(record.created().at),
+            Field::JetStreamTimestamp => nanos(origin.timestamp()),
+            Field::ReceivedAt => nanos(record.received_at),
+            Field::StoredAt => nanos(now),
+            Field::Payload => json(payload, record.payload().len()),
+            Field::Headers => json(&record.headers, 128),
+            Field::Metadata => metadata(record, now, &self.storage[table]),
+            Field::MissionMetadata => json(&record.mission_metadata, 0),
+            Field::SecurityLabels => json(&record.security_labels, 0),
+        };
+        let typed = typed(&self.config.fields)?;
+        let row = self.config.columns.iter().map(value).chain(typed);
+        Ok((table, row.collect()))
+    }
+}

@@ -1,0 +1,50 @@
+//! What the SQL sinks have in common: a model of tables, and one writer for it.
+//!
+//! A database joins with a [`Dialect`], a [`Connection`] and a [`Database`]. A kind of table joins
+//! with a [`Layout`], of which [`Events`] is the one that sinks' configs describe.
+
+pub mod address;
+mod blocking;
+mod columns;
+mod config;
+mod connection;
+mod deadline;
+mod description;
+mod dialect;
+mod error;
+mod events;
+mod held_file;
+mod idempotency;
+mod meters;
+mod names;
+mod plan;
+mod pool;
+mod private_file;
+mod routes;
+mod schema;
+mod share;
+mod table;
+mod writer;
+
+pub use crate::{sql_config, sql_section};
+pub use address::{DatabasePath, Trimmed};
+pub use address::{Password, ServerUrl, log_in};
+pub use blocking::Blocking;
+pub use columns::{ColumnNames, Columns, Field, reserved_names};
+pub use config::SqlSection;
+pub use config::{SharedFields, TableFields};
+pub use connection::{Connection, Database, EachRow, SessionId};
+pub use deadline::{DEFAULT_TIMEOUT, with_deadlines};
+pub use description::{Description, StoredColumn};
+pub use dialect::{Dialect, join};
+pub use error::{DbError, Fault};
+pub use events::Events;
+pub use held_file::HeldFile;
+pub use idempotency::{FieldPath, IdempotencyConfig, KeySource, KeyStrategy};
+pub use meters::Meters;
+pub use names::{Case, NameRules};
+pub use names::{Identifier, TableName};
+pub use private_file::{create_empty_file, create_folders, set_mode};
+pub use routes::{EventTable, TableRoute, Tables, WriteMode};
+pub use table::{Column, KeyRule, Layout, OnConflict, Row, Stamp, Table};
+pub use writer::{SqlSink, WriterOptions};

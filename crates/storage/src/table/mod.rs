@@ -1,0 +1,3 @@
+//! The model of a table, whatever stores it.
+
+pub mod fields;
