@@ -1,5 +1,6 @@
 //! NATS JetStream as a source of messages and a home for dead letters.
 
+mod ack_subject;
 pub mod advisories;
 mod api;
 mod browse;
@@ -7,15 +8,17 @@ pub mod config;
 pub mod connection;
 mod consumer;
 mod dead_letters;
+mod finding;
+pub mod inspect;
 mod leader;
 mod source;
 mod stream;
-pub mod survey;
 
 pub use browse::Browser;
-pub use consumer::{Label, OpenError, Standing, Usage};
+pub use consumer::ConsumerCoverage;
 pub use dead_letters::{DeadLetter, browse_dead_letters, open_dead_letters};
-pub use source::{Bookmark, open_source, reading};
+pub use finding::OpenError;
+pub use source::{Bookmark, Label, Usage, open_source, reading};
 
 /// Private parsers, for the property tests and the fuzzer. No part of the API.
 #[doc(hidden)]

@@ -80,7 +80,7 @@ pub(crate) fn parse_time_ns(text: &str) -> Option<i64> {
 }
 
 impl StreamInfo {
-    /// When this life of the stream began.
+    /// When this incarnation of the stream began.
     pub fn created_ns(&self) -> Option<i64> {
         parse_time_ns(&self.created)
     }

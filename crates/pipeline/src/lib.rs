@@ -4,7 +4,9 @@
 
 pub mod delivery;
 pub mod engine;
+pub mod ports;
 pub mod runtime;
 #[cfg(test)]
 mod sim;
 pub mod stages;
+mod values;

@@ -57,7 +57,7 @@ impl Browser {
         &self.info.config.name
     }
 
-    /// When this life of the stream began.
+    /// When this incarnation of the stream began.
     pub fn created_ns(&self) -> Option<i64> {
         self.info.created_ns()
     }

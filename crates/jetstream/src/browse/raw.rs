@@ -7,10 +7,10 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::timeout;
 
+use crate::ack_subject::AckSubject;
 use crate::api::{Api, ApiError, REQUEST_TIMEOUT};
 use crate::connection::TolerantReader;
 use crate::consumer::Consumer;
-use crate::source::ack_subject::AckSubject;
 use crate::stream::StreamInfo;
 
 /// A batch starts at one message, and grows by this factor while the reader goes straight on.

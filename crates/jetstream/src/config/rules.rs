@@ -8,7 +8,7 @@ use nats_sink_pipeline::delivery::DeliveryConfig;
 
 use super::{ConsumerConfig, ConsumerMode, DeadLetterConfig, PushConfig};
 use crate::connection::NatsConfig;
-use crate::consumer::OpenError;
+use crate::finding::OpenError;
 
 /// The sections that together describe a source.
 #[derive(Clone, Copy, Debug)]
@@ -23,7 +23,7 @@ pub struct Sections<'a> {
 }
 
 /// The dotted path of a field, and what is wrong with it.
-type Obstacle = (&'static str, &'static str);
+type FieldFault = (&'static str, &'static str);
 
 impl Sections<'_> {
     /// `reader` must stand at the root of the config.
@@ -52,7 +52,7 @@ impl Sections<'_> {
     }
 
     /// What no run can work with. `validate` only warns of these, because nats-sinks passes them.
-    fn obstacles(&self) -> Vec<Obstacle> {
+    fn obstacles(&self) -> Vec<FieldFault> {
         let Self { consumer, push, .. } = self;
         let is_outside = |filter| !self.nats.subject.covers(filter);
         let queue_limit = push.pending_msgs_limit;

@@ -17,11 +17,11 @@ const PUBLISH_MEMORY: Duration = Duration::from_secs(1);
 pub(super) struct Denials {
     /// With its final dot.
     inbox: String,
-    seen: watch::Sender<Seen>,
+    seen: watch::Sender<RecentDenials>,
 }
 
 #[derive(Default)]
-struct Seen {
+struct RecentDenials {
     publishes: VecDeque<Denial>,
     subscriptions: VecDeque<Denial>,
 }
@@ -81,7 +81,7 @@ impl Denials {
 
     /// The client subscribes again on a new connection, and the server decides again.
     pub fn forget(&self) {
-        self.seen.send_replace(Seen::default());
+        self.seen.send_replace(RecentDenials::default());
     }
 
     pub async fn wait_for(&self, subject: &str) -> Reason {
@@ -93,7 +93,7 @@ impl Denials {
                     .as_ref()
                     .is_some_and(|pattern| pattern.matches(&denial.subject))
         };
-        let find = |seen: &Seen| {
+        let find = |seen: &RecentDenials| {
             let recent = seen
                 .publishes
                 .iter()

@@ -4,8 +4,8 @@ pub mod config;
 mod denials;
 mod dialer;
 mod event;
+mod event_log;
 mod failure;
-mod journal;
 mod login;
 mod monitor;
 mod routes;
@@ -30,7 +30,7 @@ pub use event::{ConnectionEvent, EventSender};
 use login::Login;
 use monitor::Monitor;
 use routes::Routes;
-use silence::Silence;
+use silence::SilenceTimer;
 use tolerant::Access;
 pub(crate) use tolerant::{Incoming, TolerantReader};
 
@@ -58,7 +58,7 @@ struct Shared {
     monitor: Arc<Monitor>,
     dialer: Arc<Dialer>,
     access: Access,
-    silence: Silence,
+    silence: SilenceTimer,
     api_prefix: String,
     is_clustered: AtomicBool,
     drain_timeout: Duration,
@@ -110,7 +110,7 @@ impl Connection {
             monitor,
             dialer,
             access,
-            silence: Silence::default(),
+            silence: SilenceTimer::default(),
             api_prefix: config.api_prefix(),
             is_clustered: AtomicBool::default(),
             drain_timeout: config.drain_timeout_seconds.seconds(),

@@ -11,7 +11,7 @@ use nats_sink_model::record::Reason;
 use tokio::sync::watch;
 
 use super::denials::Denials;
-use super::journal::{Journal, Topic};
+use super::event_log::{EventLog, Topic};
 use super::{ConnectionEvent, EventSender, Link, NatsConfig};
 
 pub(super) struct Monitor {
@@ -19,7 +19,7 @@ pub(super) struct Monitor {
     link: watch::Sender<Link>,
     generation: AtomicU64,
     servers: Mutex<Servers>,
-    journal: Journal,
+    event_log: EventLog,
     metrics: Arc<Metrics>,
     events: Option<EventSender>,
 }
@@ -38,7 +38,7 @@ impl Monitor {
             link: watch::Sender::new(Link::Down),
             generation: AtomicU64::new(0),
             servers: Mutex::default(),
-            journal: Journal::default(),
+            event_log: EventLog::default(),
             metrics,
             events,
         }
@@ -111,7 +111,7 @@ impl Monitor {
             Event::Closed => self.close_on_request(),
             Event::LameDuckMode => {
                 let line = format_args!("the NATS server is about to shut down (lame duck mode)");
-                self.journal.warn(Topic::Server, line);
+                self.event_log.warn(Topic::Server, line);
                 self.tell(ConnectionEvent::LameDuck);
             }
             Event::SlowConsumer(_) => {
@@ -134,7 +134,7 @@ impl Monitor {
             self.tell(ConnectionEvent::Connected { server });
         } else {
             self.metrics.add(Counter::NatsConnectionReconnected, 1);
-            self.journal.info(
+            self.event_log.info(
                 Topic::Regained,
                 format_args!("reconnected to NATS at {server}"),
             );
@@ -147,7 +147,7 @@ impl Monitor {
         let server = self.servers().connected.clone();
         if self.enter(Link::Down) {
             self.metrics.add(Counter::NatsConnectionDisconnected, 1);
-            self.journal.warn(
+            self.event_log.warn(
                 Topic::Lost,
                 format_args!("lost the connection to NATS at {server}"),
             );
@@ -171,7 +171,7 @@ impl Monitor {
 
     fn error(&self, topic: Topic, line: std::fmt::Arguments<'_>) {
         self.metrics.add(Counter::NatsAsyncErrors, 1);
-        self.journal.warn(topic, line);
+        self.event_log.warn(topic, line);
         let reason = line.to_string();
         self.tell(ConnectionEvent::Error { reason });
     }

@@ -43,7 +43,7 @@ impl Routes {
         fastrand::shuffle(&mut servers);
         let mut tunnels = Vec::new();
         if config.has_websocket_headers() {
-            let headers = tunnel::header_lines(config)?;
+            let headers = tunnel::handshake_headers(config)?;
             let tls = tls.filter(|_| config.requires_tls());
             for server in &servers {
                 tunnels.push(Tunnel::open(server, &headers, tls, tasks).await?);

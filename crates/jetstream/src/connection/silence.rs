@@ -10,9 +10,9 @@ const PATIENCE: Duration = Duration::from_secs(9);
 
 /// When a request first timed out with so many bytes received.
 #[derive(Default)]
-pub(super) struct Silence(Mutex<Option<(Instant, u64)>>);
+pub(super) struct SilenceTimer(Mutex<Option<(Instant, u64)>>);
 
-impl Silence {
+impl SilenceTimer {
     /// Notes that a request has timed out. True if they have done so for too long, with not a byte
     /// from the server in between.
     pub fn is_too_long(&self, bytes_received: u64) -> bool {

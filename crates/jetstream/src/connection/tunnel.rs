@@ -29,11 +29,11 @@ const REQUEST_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_REQUEST_BYTES: usize = 2048;
 const COPY_BUFFER_BYTES: usize = 64 * 1024;
 
-/// The configured headers as they go on the wire.
-pub(super) fn header_lines(config: &NatsConfig) -> Result<Secret, Reason> {
-    let mut lines = String::new();
+/// The configured headers, with their values, some of which come from the environment.
+pub(super) fn handshake_headers(config: &NatsConfig) -> Result<Vec<(String, Secret)>, Reason> {
+    let mut headers = Vec::new();
     for (name, Hidden(value)) in config.websocket_headers.iter() {
-        lines.extend([name, ": ", value.as_str(), "\r\n"]);
+        headers.push((name.to_string(), Secret::new(value.to_string())));
     }
     for (name, Hidden(variable)) in config.websocket_headers_env.iter() {
         let field = format!("nats.websocket_headers_env.{name}");
@@ -43,9 +43,9 @@ pub(super) fn header_lines(config: &NatsConfig) -> Result<Secret, Reason> {
         if value.contains(|character: char| character.is_ascii_control()) {
             return Err(format!("the variable that {field} names must hold one line").into());
         }
-        lines.extend([name, ": ", value, "\r\n"]);
+        headers.push((name.to_string(), Secret::new(value.into())));
     }
-    Ok(Secret::new(lines))
+    Ok(headers)
 }
 
 pub(super) struct Tunnel {
@@ -65,7 +65,7 @@ struct Exit {
 impl Tunnel {
     pub async fn open(
         server: &ServerAddr,
-        headers: &Secret,
+        headers: &[(String, Secret)],
         tls: Option<&ClientConfig>,
         tasks: &mut JoinSet<()>,
     ) -> Result<Self, Reason> {
@@ -98,13 +98,14 @@ impl Tunnel {
     }
 }
 
-fn request_start(url: &Url, headers: &Secret) -> Secret {
+fn request_start(url: &Url, headers: &[(String, Secret)]) -> Secret {
     let target = &url[Position::BeforePath..Position::AfterQuery];
     let host = &url[Position::BeforeHost..Position::AfterPort];
-    Secret::new(format!(
-        "GET {target} HTTP/1.1\r\nHost: {host}\r\n{}",
-        headers.expose()
-    ))
+    let mut start = format!("GET {target} HTTP/1.1\r\nHost: {host}\r\n");
+    for (name, value) in headers {
+        start.extend([name, ": ", value.expose(), "\r\n"]);
+    }
+    Secret::new(start)
 }
 
 impl Exit {
@@ -209,7 +210,7 @@ mod tests {
         let url = format!("ws://{}", server.local_addr().unwrap())
             .parse()
             .unwrap();
-        let (headers, mut tasks) = (Secret::new("X-A: b\r\n".into()), JoinSet::new());
+        let (headers, mut tasks) = ([("X-A".into(), Secret::new("b".into()))], JoinSet::new());
         let tunnel = Tunnel::open(&url, &headers, None, &mut tasks)
             .await
             .unwrap();

@@ -8,8 +8,8 @@ use super::definition::Drift;
 use super::{Consumer, ConsumerInfo, Definition, Settings};
 use crate::api::{ApiError, code};
 use crate::config::{ConsumerMode, Sections};
+use crate::finding::Finding;
 use crate::stream::StreamInfo;
-use crate::survey::Finding;
 
 const SECOND_LOOK_PAUSE: Duration = Duration::from_millis(500);
 

@@ -1,12 +1,11 @@
 //! Which consumer to read: what we want of it, how it is found or made, and where it stands.
 
+pub(crate) mod ack_probe;
 pub(crate) mod checks;
+mod coverage;
 mod definition;
 mod info;
-mod label;
 mod provision;
-pub(crate) mod roll_call;
-mod standing;
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,25 +15,14 @@ use async_nats::Request;
 use nats_sink_model::record::Reason;
 use serde::de::IgnoredAny;
 
+pub use coverage::ConsumerCoverage;
 pub(crate) use definition::Definition;
 pub(crate) use info::{ConsumerInfo, Position, Settings};
-pub use label::{Label, Usage};
-pub(crate) use provision::{Provisioned, provision};
-pub use standing::Standing;
+pub(crate) use provision::{Provisioned, provision, submit};
 
 use crate::api::{Api, ApiError, REQUEST_TIMEOUT, code, read_answer};
+use crate::finding::Finding;
 use crate::leader::from_leader;
-use crate::survey::Finding;
-
-/// Why a source or the dead letters could not be opened.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum OpenError {
-    /// The config is at fault, whatever the server holds.
-    #[error("{0}")]
-    Config(Reason),
-    #[error("{0}")]
-    Failure(Reason),
-}
 
 /// A consumer on the server, by name. Prints as a phrase that names it and its stream.
 #[derive(Clone)]

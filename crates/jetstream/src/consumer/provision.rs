@@ -7,11 +7,11 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::checks::{self, list};
-use super::{Consumer, ConsumerInfo, Definition, OpenError, Settings};
+use super::{Consumer, ConsumerInfo, Definition, Settings};
 use crate::api::{ApiError, code};
 use crate::config::ConsumerMode;
+use crate::finding::{Finding, OpenError};
 use crate::stream::StreamInfo;
-use crate::survey::Finding;
 
 /// How long a server may take to start JetStream or elect a leader.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -35,7 +35,7 @@ pub(crate) async fn provision(
     let stream = inspect_stream(consumer).await?;
     // Before a consumer is made, so that a mistyped subject leaves none behind.
     if let Some(stream) = &stream {
-        heed(checks::filters(consumer, definition, stream).await)?;
+        enforce(checks::filters(consumer, definition, stream).await)?;
     }
     let info = match found {
         Some(found) => adopt(consumer, definition, mode, found).await?,
@@ -49,9 +49,9 @@ pub(crate) async fn provision(
         }
     }
     if let Some(stream) = &stream {
-        heed(checks::position(consumer, &info, stream).await)?;
+        enforce(checks::position(consumer, &info, stream).await)?;
     }
-    heed(checks::lost_payloads(
+    enforce(checks::lost_payloads(
         consumer,
         &info.config,
         stream.as_ref(),
@@ -59,8 +59,8 @@ pub(crate) async fn provision(
     Ok(Provisioned { info, stream })
 }
 
-fn heed(finding: Option<Finding>) -> Result<(), OpenError> {
-    finding.map_or(Ok(()), Finding::heed)
+fn enforce(finding: Option<Finding>) -> Result<(), OpenError> {
+    finding.map_or(Ok(()), Finding::enforce)
 }
 
 fn explain(consumer: &Consumer, action: &str, error: &ApiError) -> OpenError {
@@ -109,7 +109,7 @@ async fn adopt(
     found: ConsumerInfo,
 ) -> Result<ConsumerInfo, OpenError> {
     let drift = definition.drift(&found.config);
-    heed(checks::drift(consumer, &drift, mode))?;
+    enforce(checks::drift(consumer, &drift, mode))?;
     if drift.is_empty() {
         return Ok(found);
     }
@@ -129,7 +129,7 @@ async fn create(
     mode: ConsumerMode,
 ) -> Result<ConsumerInfo, OpenError> {
     // Asked first, because we may lack the permission to delete what an old server makes.
-    heed(checks::creation(consumer, definition, mode))?;
+    enforce(checks::creation(consumer, definition, mode))?;
     let created = match submit(consumer, "create", definition.for_creation(&consumer.name)).await {
         Ok(created) => created,
         Err(error) => {
@@ -181,7 +181,7 @@ fn check_kept(
 }
 
 /// A durable can be made on two subjects, and accounts are commonly allowed only one of them.
-pub(super) async fn submit(
+pub(crate) async fn submit(
     consumer: &Consumer,
     action: &str,
     settings: Settings,

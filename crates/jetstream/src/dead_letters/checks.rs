@@ -3,13 +3,13 @@
 use nats_sink_model::record::SubjectPattern;
 
 use super::publisher::OVERHEAD_BYTES;
-use super::retention::{Demands, OR_ALLOW};
+use super::retention::{OR_ALLOW, Requirements};
 use super::subjects::stored_subject;
 use crate::api::{Api, ApiError};
 use crate::config::Sections;
 use crate::consumer::Definition;
+use crate::finding::{Finding, Severity};
 use crate::stream::StreamInfo;
-use crate::survey::{Finding, Severity};
 
 /// Adds what it finds, and returns the stream that takes the letters.
 pub(crate) async fn check_capture(
@@ -32,9 +32,9 @@ pub(crate) async fn check_capture(
             "Choose a subject outside the filter",
         ));
     }
-    let demands = Demands::new(subject, sections);
+    let requirements = Requirements::new(subject, sections);
     let examined = match holder {
-        Ok(Some(name)) => examine(api, &name, &demands, findings).await,
+        Ok(Some(name)) => examine(api, &name, &requirements, findings).await,
         Ok(None) => {
             findings.push(Finding::error(
                 format_args!(
@@ -53,23 +53,23 @@ pub(crate) async fn check_capture(
         }
     };
     examined
-        .inspect_err(|error| findings.push(unexamined(error, &demands)))
+        .inspect_err(|error| findings.push(unexamined(error, &requirements)))
         .ok()
 }
 
 async fn examine(
     api: &Api,
     name: &str,
-    demands: &Demands,
+    requirements: &Requirements,
     findings: &mut Vec<Finding>,
 ) -> Result<StreamInfo, ApiError> {
     let stream = api.stream_info(name).await?;
-    if let Some(hazard) = demands.unmet_by(api, &stream).await? {
+    if let Some(hazard) = requirements.unmet_by(api, &stream).await? {
         findings.push(Finding {
             message: format!("{}. Rejected messages stay unacknowledged", hazard.message).into(),
             ..hazard
         });
-    } else if let Some(limit) = reached_limit(api, &stream, &demands.subject).await? {
+    } else if let Some(limit) = reached_limit(api, &stream, &requirements.subject).await? {
         let full = format!("The dead-letter stream \"{name}\" is full, at its {limit}");
         findings.push(match discards_new(&stream, limit) {
             true => Finding::error(
@@ -123,9 +123,9 @@ fn discards_new(stream: &StreamInfo, limit: &str) -> bool {
     }
 }
 
-fn unexamined(error: &ApiError, demands: &Demands) -> Finding {
+fn unexamined(error: &ApiError, requirements: &Requirements) -> Finding {
     match error {
-        ApiError::Denied(_) if !demands.allows_eviction => Finding::error(
+        ApiError::Denied(_) if !requirements.allows_eviction => Finding::error(
             format_args!(
                 "The dead-letter stream cannot be checked, so rejected messages stay \
                  unacknowledged: {error}"

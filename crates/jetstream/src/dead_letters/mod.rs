@@ -2,10 +2,10 @@
 
 mod checks;
 pub(crate) mod letter;
-mod lookout;
 mod parsed;
 mod publisher;
 mod retention;
+mod stream_check;
 mod subjects;
 
 use std::sync::Arc;
@@ -15,13 +15,13 @@ use nats_sink_pipeline::runtime::DeadLetters;
 pub(crate) use self::checks::check_capture;
 pub use self::parsed::DeadLetter;
 use self::publisher::Publisher;
-use self::retention::Demands;
+use self::retention::Requirements;
 pub(crate) use self::subjects::letter_filters;
 use crate::api::Api;
 use crate::browse::Browser;
 use crate::config::{DeadLetterConfig, Sections};
 use crate::connection::Connection;
-use crate::consumer::OpenError;
+use crate::finding::OpenError;
 
 const NO_STREAM: &str = "no stream holds that subject";
 
@@ -61,10 +61,10 @@ pub async fn open_dead_letters(
     for finding in findings {
         tracing::warn!("{finding}");
     }
-    let demands = Demands::new(&subject, &sections);
+    let requirements = Requirements::new(&subject, &sections);
     Ok(Some(Arc::new(Publisher::new(
         api,
-        demands,
+        requirements,
         sections.dead_letter,
     ))))
 }

@@ -10,8 +10,8 @@ use nats_sink_pipeline::runtime::DeadLetters;
 use serde::Deserialize;
 
 use super::letter::{self, Letter};
-use super::lookout::Lookout;
-use super::retention::Demands;
+use super::retention::Requirements;
+use super::stream_check::StreamCheck;
 use crate::api::{Api, ApiError, REQUEST_TIMEOUT, code, read_answer};
 use crate::config::DeadLetterConfig;
 
@@ -22,7 +22,7 @@ pub(super) struct Publisher {
     api: Api,
     subject: SubjectPattern,
     config: DeadLetterConfig,
-    lookout: Lookout,
+    stream_check: StreamCheck,
     bytes_in_flight: AtomicUsize,
 }
 
@@ -47,11 +47,11 @@ impl Drop for InFlight<'_> {
 }
 
 impl Publisher {
-    pub fn new(api: Api, demands: Demands, config: &DeadLetterConfig) -> Self {
+    pub fn new(api: Api, requirements: Requirements, config: &DeadLetterConfig) -> Self {
         Self {
-            subject: demands.subject.clone(),
+            subject: requirements.subject.clone(),
             config: config.clone(),
-            lookout: Lookout::new(api.clone(), demands),
+            stream_check: StreamCheck::new(api.clone(), requirements),
             bytes_in_flight: AtomicUsize::default(),
             api,
         }
@@ -70,21 +70,22 @@ impl Publisher {
         let total = &self.bytes_in_flight;
         let ahead = total.fetch_add(bytes, Ordering::Relaxed);
         let in_flight = InFlight { total, bytes };
-        let clearance = self.lookout.look().await.map_err(ApiError::Other)?;
+        let checked = self.stream_check.look().await.map_err(ApiError::Other)?;
         // Older servers admit a message that only just fits, and then evict for its overhead.
-        if clearance
-            .room_bytes
-            .is_some_and(|room| ahead + bytes > room)
-        {
+        if checked.room_bytes.is_some_and(|room| ahead + bytes > room) {
             let problem = "its stream has reached max_bytes. Raise that, or redrive its letters";
             return Err(ApiError::Other(problem.into()));
         }
-        let receipt = self.store(letter, body, clearance.stream.is_some()).await?;
+        let receipt = self.store(letter, body, checked.stream.is_some()).await?;
         drop(in_flight);
-        if clearance.stream.is_some_and(|name| name != receipt.stream) {
-            self.lookout.turn_to(&receipt.stream).await;
+        if checked.stream.is_some_and(|name| name != receipt.stream) {
+            self.stream_check.turn_to(&receipt.stream).await;
         }
-        self.lookout.look().await.map(drop).map_err(ApiError::Other)
+        self.stream_check
+            .look()
+            .await
+            .map(drop)
+            .map_err(ApiError::Other)
     }
 
     /// A stream remembers an id after its letter has gone, so that letter is sent under another.

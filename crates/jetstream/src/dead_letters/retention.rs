@@ -8,13 +8,13 @@ use serde_json::json;
 use super::subjects::stored_subject;
 use crate::api::{Api, ApiError};
 use crate::config::Sections;
+use crate::finding::Finding;
 use crate::stream::{StreamInfo, StreamSettings};
-use crate::survey::Finding;
 
 pub(super) const OR_ALLOW: &str = "or set dead_letter.allow_eviction to accept the loss of letters";
 
 /// What the config asks of the dead-letter stream.
-pub(super) struct Demands {
+pub(super) struct Requirements {
     pub subject: SubjectPattern,
     pub allows_eviction: bool,
     /// The stream whose messages become letters.
@@ -24,7 +24,7 @@ pub(super) struct Demands {
 /// A setting that can cost a letter, and how to change it.
 type Hazard = (String, String);
 
-impl Demands {
+impl Requirements {
     pub fn new(subject: &SubjectPattern, sections: &Sections<'_>) -> Self {
         Self {
             subject: subject.clone(),

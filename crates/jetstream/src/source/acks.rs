@@ -12,8 +12,8 @@ use nats_sink_pipeline::engine::{Proof, Settled, Ticket};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::ack_subject::AckSubject;
-use super::clearance::Clearance;
+use super::ack_guard::AckGuard;
+use crate::ack_subject::AckSubject;
 use crate::api::{ApiError, REQUEST_TIMEOUT};
 use crate::config::Sections;
 use crate::consumer::{Consumer, Settings};
@@ -25,7 +25,7 @@ const PROGRESS: Bytes = Bytes::from_static(b"+WPI");
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(100);
 const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(2);
-/// ACKs that have no clearance by then are left to the checkpoints.
+/// ACKs that the guard has not let through by then are left to the checkpoints.
 const CLEARANCE_WAIT: Duration = Duration::from_secs(2);
 /// Reached only if messages keep coming while no checkpoint is ever answered.
 const MOST_UNCONFIRMED: usize = 500_000;
@@ -44,7 +44,7 @@ struct Unconfirmed {
 
 pub(super) struct Acks {
     consumer: Consumer,
-    clearance: Clearance,
+    ack_guard: AckGuard,
     backoff: Vec<Duration>,
     confirmation_timeout: Option<Duration>,
     terminates_dead_letters: bool,
@@ -59,13 +59,13 @@ impl Acks {
         consumer: &Consumer,
         settings: &Settings,
         sections: &Sections<'_>,
-        clearance: Clearance,
+        ack_guard: AckGuard,
         metrics: Arc<Metrics>,
     ) -> Self {
         let confirmation = &sections.delivery.ack_confirmation;
         Self {
             consumer: consumer.clone(),
-            clearance,
+            ack_guard,
             backoff: settings.backoff(),
             confirmation_timeout: (confirmation.enabled).then(|| confirmation.timeout_ms.millis()),
             terminates_dead_letters: sections.dead_letter.ack_term_after_publish,
@@ -137,7 +137,7 @@ impl Acks {
         let attempts = async {
             while let Err(error) = self.checkpoint().await {
                 last_error = error;
-                let is_refused = self.clearance.check_not_refused().is_err();
+                let is_refused = self.ack_guard.check_not_refused().is_err();
                 if is_refused || matches!(last_error, ApiError::Denied(_)) {
                     return false;
                 }
@@ -160,7 +160,7 @@ impl Acks {
     }
 
     fn generation(&self) -> Result<u64, ApiError> {
-        self.clearance.check_not_refused()?;
+        self.ack_guard.check_not_refused()?;
         self.consumer.api.live_generation()
     }
 
@@ -196,7 +196,7 @@ impl Acks {
     }
 
     async fn send_unconfirmed(&self, answers: Vec<Answer>) -> Result<(), ApiError> {
-        let sent = match timeout(CLEARANCE_WAIT, self.clearance.obtain(&answers)).await {
+        let sent = match timeout(CLEARANCE_WAIT, self.ack_guard.obtain(&answers)).await {
             Ok(Ok(())) => self.send(&answers).await.map(Some),
             Ok(Err(error)) => Err(error),
             Err(_) => Ok(None),
@@ -206,7 +206,7 @@ impl Acks {
     }
 
     async fn send_confirmed(&self, answers: Vec<Answer>, limit: Duration) -> Result<(), ApiError> {
-        let cleared = timeout(CLEARANCE_WAIT, self.clearance.obtain(&answers)).await;
+        let cleared = timeout(CLEARANCE_WAIT, self.ack_guard.obtain(&answers)).await;
         let cleared = cleared.unwrap_or(Err(ApiError::TimedOut));
         let confirm = async |answer: Answer| {
             let started = Instant::now();
@@ -261,7 +261,7 @@ impl Acks {
             let generation = match sent_on {
                 Some(generation) if generation == self.generation()? => generation,
                 _ => {
-                    self.clearance.obtain(&answers).await?;
+                    self.ack_guard.obtain(&answers).await?;
                     self.send(&answers).await?
                 }
             };

@@ -9,7 +9,8 @@ use super::reading::Reading;
 use crate::api::{Api, code};
 use crate::config::ConsumerMode;
 use crate::connection::Connection;
-use crate::consumer::{Consumer, OpenError, provision};
+use crate::consumer::{Consumer, provision};
+use crate::finding::OpenError;
 
 /// The server has no setting for a consumer's end, so its description holds it.
 const END_NOTE: &str = "nats-sink reads through sequence ";

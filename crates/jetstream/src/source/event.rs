@@ -4,8 +4,8 @@ use nats_sink_model::record::{Origin, Record};
 use nats_sink_pipeline::engine::Ticket;
 use nats_sink_pipeline::runtime::Delivery;
 
-use super::ack_subject::AckSubject;
 use super::priority::take_pin;
+use crate::ack_subject::AckSubject;
 use crate::connection::Incoming;
 use crate::consumer::{Consumer, Settings};
 

@@ -7,9 +7,10 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::task::coop::unconstrained;
 
-use super::courier::{Courier, Subscription};
 use super::event::Event;
-use crate::consumer::{Consumer, ConsumerInfo, OpenError};
+use super::subscription::{Subscription, SubscriptionSpec};
+use crate::consumer::{Consumer, ConsumerInfo};
+use crate::finding::OpenError;
 
 pub(super) struct Feed {
     pub consumer: Consumer,
@@ -18,9 +19,9 @@ pub(super) struct Feed {
     /// Bounded by the size of a pull, or by `max_ack_pending`.
     events: mpsc::UnboundedReceiver<Vec<Event>>,
     received: vec::IntoIter<Event>,
-    /// Dropping it tells the courier to finish.
+    /// Dropping it tells the subscription to finish.
     keep_going: Option<oneshot::Sender<()>>,
-    courier: JoinSet<()>,
+    subscription: JoinSet<()>,
 }
 
 impl Feed {
@@ -40,26 +41,26 @@ impl Feed {
         info: &ConsumerInfo,
         subject: String,
     ) -> Result<Self, OpenError> {
-        let subscription = Subscription {
+        let spec = SubscriptionSpec {
             consumer: consumer.clone(),
             subject: subject.clone(),
             group: info.config.text("deliver_group").map(Into::into),
         };
         let (sender, events) = mpsc::unbounded_channel();
-        let subscribed = Courier::subscribe(subscription, info, sender).await;
+        let subscribed = Subscription::subscribe(spec, info, sender).await;
         let subscribed = subscribed.map_err(|error| {
             OpenError::Failure(format!("cannot subscribe to {consumer}: {error}").into())
         })?;
         let (keep_going, stop) = oneshot::channel();
-        let mut courier = JoinSet::new();
-        courier.spawn(subscribed.run(stop));
+        let mut subscription = JoinSet::new();
+        subscription.spawn(subscribed.run(stop));
         Ok(Self {
             consumer: consumer.clone(),
             subject,
             events,
             received: vec::IntoIter::default(),
             keep_going: Some(keep_going),
-            courier,
+            subscription,
         })
     }
 
@@ -85,6 +86,6 @@ impl Feed {
     /// Makes the server stop sending, and waits a bounded time for what it had sent.
     pub async fn stop(&mut self) {
         self.keep_going = None;
-        self.courier.join_next().await;
+        self.subscription.join_next().await;
     }
 }

@@ -37,7 +37,7 @@ impl Health {
     }
 
     /// Tells readiness why the consumer delivers nothing, or that it delivers again.
-    pub fn hindered(&self, problem: Option<&'static str>) {
+    pub fn stalled(&self, problem: Option<&'static str>) {
         self.metrics.readiness.set(Part::Consumer, problem);
     }
 
@@ -51,7 +51,7 @@ impl Health {
 
     /// Ends the source. The first reason stands.
     pub fn fail(&self, reason: impl Into<Reason>) {
-        self.hindered(Some("cannot be read"));
+        self.stalled(Some("cannot be read"));
         self.state.send_modify(|state| {
             state.fault.get_or_insert(SourceError(reason.into()));
         });

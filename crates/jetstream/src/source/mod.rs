@@ -1,24 +1,24 @@
 //! How messages are taken from a consumer, and how they are answered.
 
-pub(crate) mod ack_subject;
+mod ack_guard;
 mod acks;
 mod batch;
 mod bookmark;
 mod bounded;
-mod clearance;
-mod courier;
 mod event;
 mod feed;
 mod health;
-mod life;
+mod identity;
+mod label;
 mod monitor;
-mod namesakes;
+mod name_clash;
 mod open;
 mod priority;
 mod pull;
 mod push;
 pub mod reading;
 mod retention;
+mod subscription;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,12 +34,13 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 pub use bookmark::Bookmark;
+pub use label::{Label, Usage};
 pub(crate) use open::choose_consumer;
 pub use open::open_source;
 
+use self::ack_guard::AckGuard;
 use self::acks::Acks;
 use self::batch::Batch;
-use self::clearance::Clearance;
 use self::health::Health;
 use self::retention::Retention;
 use crate::consumer::Consumer;
@@ -65,7 +66,7 @@ struct ConsumerSource {
     limits: SourceLimits,
     intake: Mutex<Box<dyn Intake>>,
     acks: Arc<Acks>,
-    clearance: Clearance,
+    ack_guard: AckGuard,
     retention: Arc<Mutex<Retention>>,
     health: Arc<Health>,
     /// Dropping it ends them.
@@ -96,7 +97,7 @@ impl ConsumerSource {
             false => return None,
         };
         let info = self.consumer.info().await.ok()?;
-        self.clearance.life.recognise(&info).ok()?;
+        self.ack_guard.identity.recognise(&info).ok()?;
         (self.health).note_left_unread(retention.look(Some(&stream), &info));
         Some(())
     }
@@ -113,7 +114,7 @@ impl Source for ConsumerSource {
         self.health.note_waiting();
         let ended = self.intake.lock().await.fill(&mut batch).await;
         let mut deliveries = batch.into_deliveries();
-        self.clearance.admit(&mut deliveries).await;
+        self.ack_guard.admit(&mut deliveries).await;
         if !deliveries.is_empty() {
             self.health.note_delivery();
         } else if let Some(fault) = self.health.state().fault {
@@ -144,7 +145,7 @@ impl Source for ConsumerSource {
 
     async fn backlog(&self) -> Result<Backlog, Reason> {
         match self.consumer.info().await {
-            Ok(info) => (self.clearance.life.recognise(&info)).map(|()| info.backlog()),
+            Ok(info) => (self.ack_guard.identity.recognise(&info)).map(|()| info.backlog()),
             Err(error) => Err(format!("cannot look up {}: {error}", self.consumer).into()),
         }
     }

@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::health::Health;
-use super::life::Life;
+use super::identity::IdentityCheck;
 use super::retention::Retention;
 use crate::api::{ApiError, code};
 use crate::connection::Link;
@@ -20,14 +20,14 @@ const RECHECK_PAUSE: Duration = Duration::from_millis(500);
 
 /// Why deliveries have stopped, where that may pass.
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Hindrance {
+enum StallCause {
     Unreachable,
     Paused,
     AtPendingLimit,
     Stalled,
 }
 
-enum Finding {
+enum ConsumerCheck {
     Present(Box<ConsumerInfo>, Option<Box<StreamInfo>>),
     Unreachable(ApiError),
     Broken(Reason),
@@ -41,8 +41,8 @@ pub(super) struct Monitor {
     may_inspect_stream: bool,
     health: Arc<Health>,
     /// The one that the log last told of.
-    hindrance: Option<Hindrance>,
-    life: Arc<Life>,
+    stall: Option<StallCause>,
+    identity: Arc<IdentityCheck>,
     retention: Arc<Mutex<Retention>>,
 }
 
@@ -52,7 +52,7 @@ impl Monitor {
         consumer: &Consumer,
         definition: Definition,
         found: &Provisioned,
-        life: Arc<Life>,
+        identity: Arc<IdentityCheck>,
         health: &Arc<Health>,
     ) -> Self {
         let retention = Retention::new(consumer, &found.info, found.stream.as_ref());
@@ -61,8 +61,8 @@ impl Monitor {
             definition,
             may_inspect_stream: found.stream.is_some(),
             health: health.clone(),
-            hindrance: None,
-            life,
+            stall: None,
+            identity,
             retention: Arc::new(Mutex::new(retention)),
         };
         // What was found of the consumer is older than what was found of the stream.
@@ -91,7 +91,7 @@ impl Monitor {
         let mut link = self.consumer.api.connection().link();
         let (mut batches, mut due) = (self.health.batches(), Instant::now() + CHECK_INTERVAL);
         loop {
-            let is_unreachable = self.hindrance == Some(Hindrance::Unreachable);
+            let is_unreachable = self.stall == Some(StallCause::Unreachable);
             let (is_routine, starts_interval) = tokio::select! {
                 Ok(()) = link.changed() => (false, true),
                 // Pulls that keep failing must not put off the check that finds the stall.
@@ -108,18 +108,18 @@ impl Monitor {
                 Link::Down => continue,
                 Link::Closed(reason) => return reason,
             }
-            match self.examine_twice().await {
-                Finding::Broken(reason) => return reason,
-                Finding::Foreign(reason) => {
+            match self.check_twice().await {
+                ConsumerCheck::Broken(reason) => return reason,
+                ConsumerCheck::Foreign(reason) => {
                     self.health.disown(reason.clone());
                     return reason;
                 }
                 // A busy server can be slow to answer while it delivers.
-                Finding::Unreachable(_) if is_routine && !is_starved => {}
-                Finding::Unreachable(error) => self.tell(Hindrance::Unreachable, &error),
-                Finding::Present(info, stream) => {
+                ConsumerCheck::Unreachable(_) if is_routine && !is_starved => {}
+                ConsumerCheck::Unreachable(error) => self.tell(StallCause::Unreachable, &error),
+                ConsumerCheck::Present(info, stream) => {
                     self.record(&info, stream.as_deref()).await;
-                    let is_still_stalled = self.hindrance == Some(Hindrance::Stalled);
+                    let is_still_stalled = self.stall == Some(StallCause::Stalled);
                     self.diagnose(&info, (is_starved || is_still_stalled).then_some(&last));
                     self.health.note_check_passed();
                     if starts_interval {
@@ -131,32 +131,32 @@ impl Monitor {
     }
 
     /// A cluster that is changing leaders can give one wrong answer.
-    async fn examine_twice(&self) -> Finding {
-        match self.examine().await {
-            Finding::Broken(_) | Finding::Foreign(_) => sleep(RECHECK_PAUSE).await,
+    async fn check_twice(&self) -> ConsumerCheck {
+        match self.check().await {
+            ConsumerCheck::Broken(_) | ConsumerCheck::Foreign(_) => sleep(RECHECK_PAUSE).await,
             finding => return finding,
         }
-        self.examine().await
+        self.check().await
     }
 
-    async fn examine(&self) -> Finding {
+    async fn check(&self) -> ConsumerCheck {
         let consumer = &self.consumer;
-        let broken = |problem: String| Finding::Broken(problem.into());
+        let broken = |problem: String| ConsumerCheck::Broken(problem.into());
         let stream = self.stream().await;
         let info = match consumer.info().await {
             Ok(info) => info,
             Err(error) => {
                 return match error.code() {
-                    Some(code::NO_CONSUMER | code::NO_STREAM) => Finding::Foreign(gone(consumer)),
+                    Some(code::NO_CONSUMER | code::NO_STREAM) => ConsumerCheck::Foreign(gone(consumer)),
                     _ if matches!(error, ApiError::Denied(_)) => {
                         broken(format!("cannot look up {consumer}: {error}"))
                     }
-                    _ => Finding::Unreachable(error),
+                    _ => ConsumerCheck::Unreachable(error),
                 };
             }
         };
-        if let Err(reason) = self.life.recognise(&info) {
-            return Finding::Broken(reason);
+        if let Err(reason) = self.identity.recognise(&info) {
+            return ConsumerCheck::Broken(reason);
         }
         let drift = self.definition.drift(&info.config);
         if let Some(drift) = drift.iter().find(|drift| drift.is_unsafe()) {
@@ -169,9 +169,9 @@ impl Monitor {
             && let Some(stream) = self.stream().await.filter(is_behind)
         {
             let ahead = consumer.ahead_of_stream(position, stream.state.last_seq);
-            return Finding::Foreign(Reason::new(ahead));
+            return ConsumerCheck::Foreign(Reason::new(ahead));
         }
-        Finding::Present(Box::new(info), stream.map(Box::new))
+        ConsumerCheck::Present(Box::new(info), stream.map(Box::new))
     }
 
     async fn stream(&self) -> Option<StreamInfo> {
@@ -197,7 +197,7 @@ impl Monitor {
         if info.paused {
             let until = info.config.text("pause_until").unwrap_or("further notice");
             self.tell(
-                Hindrance::Paused,
+                StallCause::Paused,
                 &format_args!("it is paused until {until}"),
             );
         } else if is_stuck && limit.is_some_and(|limit| unacknowledged >= limit) {
@@ -205,27 +205,27 @@ impl Monitor {
                 "its {unacknowledged} unacknowledged messages fill max_ack_pending, and {waiting} \
                  more are waiting"
             );
-            self.tell(Hindrance::AtPendingLimit, &cause);
+            self.tell(StallCause::AtPendingLimit, &cause);
         } else if is_stuck && info.config.text("replay_policy") != Some("original") {
             let cause = format_args!("{waiting} are waiting, but the server sends none");
-            self.tell(Hindrance::Stalled, &cause);
-        } else if self.hindrance.take().is_some() {
-            self.health.hindered(None);
+            self.tell(StallCause::Stalled, &cause);
+        } else if self.stall.take().is_some() {
+            self.health.stalled(None);
             tracing::info!("The {} can deliver again", self.consumer);
         }
     }
 
-    fn tell(&mut self, hindrance: Hindrance, cause: &dyn std::fmt::Display) {
-        if self.hindrance.as_ref() != Some(&hindrance) {
+    fn tell(&mut self, stall: StallCause, cause: &dyn std::fmt::Display) {
+        if self.stall.as_ref() != Some(&stall) {
             tracing::warn!("No messages come from {}: {cause}", self.consumer);
         }
-        self.health.hindered(Some(match hindrance {
-            Hindrance::Unreachable => "does not answer",
-            Hindrance::Paused => "paused",
-            Hindrance::AtPendingLimit => "unacknowledged messages fill max_ack_pending",
-            Hindrance::Stalled => "messages wait, but the server sends none",
+        self.health.stalled(Some(match stall {
+            StallCause::Unreachable => "does not answer",
+            StallCause::Paused => "paused",
+            StallCause::AtPendingLimit => "unacknowledged messages fill max_ack_pending",
+            StallCause::Stalled => "messages wait, but the server sends none",
         }));
-        self.hindrance = Some(hindrance);
+        self.stall = Some(stall);
     }
 }
 

@@ -8,22 +8,21 @@ use nats_sink_pipeline::runtime::{Source, SourceLimits};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
+use super::ack_guard::AckGuard;
 use super::acks::Acks;
-use super::clearance::Clearance;
 use super::feed::Feed;
 use super::health::Health;
-use super::life::Life;
+use super::identity::IdentityCheck;
 use super::monitor::Monitor;
-use super::namesakes::Namesakes;
+use super::name_clash::NameClashCheck;
 use super::pull::Pull;
 use super::push::Push;
 use super::{ConsumerSource, Intake};
 use crate::api::Api;
 use crate::config::{ConsumerMode, Sections};
 use crate::connection::Connection;
-use crate::consumer::{
-    Consumer, ConsumerInfo, Definition, OpenError, Provisioned, checks, provision,
-};
+use crate::consumer::{Consumer, ConsumerInfo, Definition, Provisioned, checks, provision};
+use crate::finding::OpenError;
 
 /// How long a consumer that is not durable outlives a worker that was killed.
 pub(super) const TEMPORARY_LIFETIME: Duration = Duration::from_secs(300);
@@ -58,21 +57,21 @@ pub(super) async fn assemble(
     let health = Arc::new(Health::new(metrics.clone()));
     let is_temporary = definition.is_temporary();
     let mut tasks = JoinSet::new();
-    let life = Arc::new(Life::new(&consumer, &found, &health));
+    let identity = Arc::new(IdentityCheck::new(&consumer, &found, &health));
     // A temporary consumer has a random name, which no other shares.
-    let namesakes = (!is_temporary).then(|| Arc::new(Namesakes::new(&consumer, &health)));
-    if let Some(namesakes) = &namesakes {
-        tasks.spawn(namesakes.clone().run());
+    let name_clash = (!is_temporary).then(|| Arc::new(NameClashCheck::new(&consumer, &health)));
+    if let Some(name_clash) = &name_clash {
+        tasks.spawn(name_clash.clone().run());
     }
-    let clearance = Clearance {
+    let ack_guard = AckGuard {
         connection: consumer.api.connection().clone(),
-        life: life.clone(),
-        namesakes,
+        identity: identity.clone(),
+        name_clash,
         health: health.clone(),
     };
-    let acks = Acks::new(&consumer, settings, &sections, clearance.clone(), metrics);
+    let acks = Acks::new(&consumer, settings, &sections, ack_guard.clone(), metrics);
     let acks = Arc::new(acks);
-    let monitor = Monitor::start(&consumer, definition, &found, life, &health).await;
+    let monitor = Monitor::start(&consumer, definition, &found, identity, &health).await;
     let retention = monitor.retention();
     let intake: Box<dyn Intake> = if sections.push.enabled {
         check_unbound(&consumer, &found.info)?;
@@ -98,7 +97,7 @@ pub(super) async fn assemble(
         may_inspect_stream: found.stream.is_some(),
         intake: Mutex::new(intake),
         acks,
-        clearance,
+        ack_guard,
         retention,
         health,
         _tasks: tasks,

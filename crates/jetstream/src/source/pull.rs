@@ -290,15 +290,15 @@ impl Pull {
         };
         let consumer = &self.feed.consumer;
         let Status { code, .. } = status;
-        match Meaning::of(status) {
-            Meaning::Alive => {}
-            Meaning::Ended => self.finish(),
-            Meaning::MessageTooLarge => {
+        match PullStatus::of(status) {
+            PullStatus::Alive => {}
+            PullStatus::Ended => self.finish(),
+            PullStatus::MessageTooLarge => {
                 // Only a pull with no byte limit gets past a message that exceeds a whole one.
                 self.next_message_is_oversized = !pull.has_delivered && batch.is_empty();
                 self.finish();
             }
-            Meaning::OverCap(cap) => {
+            PullStatus::OverCap(cap) => {
                 tracing::warn!(
                     "Pulling less, because {consumer} now says: {}",
                     status.description
@@ -306,17 +306,17 @@ impl Pull {
                 self.caps.lower(cap);
                 self.open = None;
             }
-            Meaning::Unpinned => {
+            PullStatus::Unpinned => {
                 self.set_pin(None);
                 self.finish();
             }
-            Meaning::Deleted => self.health.disown(gone(consumer)),
-            Meaning::Refused => self.health.fail(format!(
+            PullStatus::Deleted => self.health.disown(gone(consumer)),
+            PullStatus::Refused => self.health.fail(format!(
                 "{consumer} refuses pulls: {code} {}",
                 status.description
             )),
-            Meaning::NoResponders => self.hold_off("no server has the consumer now".into()),
-            Meaning::TryLater => self.hold_off(format!("{code} {}", status.description)),
+            PullStatus::NoResponders => self.hold_off("no server has the consumer now".into()),
+            PullStatus::TryLater => self.hold_off(format!("{code} {}", status.description)),
         }
     }
 }
@@ -340,7 +340,7 @@ impl Caps {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Meaning {
+enum PullStatus {
     Alive,
     Ended,
     MessageTooLarge,
@@ -352,7 +352,7 @@ enum Meaning {
     TryLater,
 }
 
-impl Meaning {
+impl PullStatus {
     fn of(status: &Status) -> Self {
         let text = status.description.to_ascii_lowercase();
         let (words, number) = text.split_once(" of ").unwrap_or((&text, ""));
@@ -380,25 +380,25 @@ mod tests {
     #[test]
     fn statuses_with_one_code_are_told_apart_by_their_text() {
         let cases = [
-            ("Batch Completed", Meaning::Ended),
-            ("Leadership Change", Meaning::TryLater),
-            ("Server Shutdown", Meaning::TryLater),
-            ("Exceeded MaxWaiting", Meaning::TryLater),
+            ("Batch Completed", PullStatus::Ended),
+            ("Leadership Change", PullStatus::TryLater),
+            ("Server Shutdown", PullStatus::TryLater),
+            ("Exceeded MaxWaiting", PullStatus::TryLater),
             (
                 "Exceeded MaxRequestBatch of 7",
-                Meaning::OverCap(Cap::Messages(7)),
+                PullStatus::OverCap(Cap::Messages(7)),
             ),
             (
                 "Exceeded MaxRequestMaxBytes of 9",
-                Meaning::OverCap(Cap::Bytes(9)),
+                PullStatus::OverCap(Cap::Bytes(9)),
             ),
             (
                 "Exceeded MaxRequestExpires of 1s",
-                Meaning::OverCap(Cap::Lifetime),
+                PullStatus::OverCap(Cap::Lifetime),
             ),
-            ("Message Size Exceeds MaxBytes", Meaning::MessageTooLarge),
-            ("Consumer Deleted", Meaning::Deleted),
-            ("Consumer is push based", Meaning::Refused),
+            ("Message Size Exceeds MaxBytes", PullStatus::MessageTooLarge),
+            ("Consumer Deleted", PullStatus::Deleted),
+            ("Consumer is push based", PullStatus::Refused),
         ];
         for (description, meaning) in cases {
             let status = Status {
@@ -407,7 +407,7 @@ mod tests {
                 subject: "inbox.1".into(),
                 resume_subject: None,
             };
-            assert_eq!(Meaning::of(&status), meaning, "{description}");
+            assert_eq!(PullStatus::of(&status), meaning, "{description}");
         }
     }
 }

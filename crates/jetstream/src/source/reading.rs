@@ -15,7 +15,8 @@ use super::open::{TEMPORARY_LIFETIME, assemble, temporary_name};
 use crate::api::{Api, code};
 use crate::config::{ConsumerMode, Sections};
 use crate::connection::{Connection, NatsConfig};
-use crate::consumer::{Consumer, Definition, OpenError, Settings, provision};
+use crate::consumer::{Consumer, Definition, Settings, provision};
+use crate::finding::OpenError;
 
 /// Which messages of a stream to read, and through which consumer.
 #[derive(Clone, Debug)]

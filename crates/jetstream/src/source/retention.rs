@@ -8,20 +8,20 @@ use crate::stream::StreamInfo;
 /// Compares each look at a consumer with the one before. It can miss a loss, but invents none.
 pub(super) struct Retention {
     consumer: Consumer,
-    last: Look,
+    last: Sample,
     method: Method,
 }
 
 #[derive(Clone, Copy)]
-struct Look {
+struct Sample {
     delivered: Position,
     pending: u64,
     /// As it was last seen, or all zeros if we may not ask.
-    stream: Extent,
+    stream: StreamExtent,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Extent {
+struct StreamExtent {
     removed_through: u64,
     last_sequence: u64,
     messages: u64,
@@ -29,9 +29,9 @@ struct Extent {
     loses_from_the_middle: bool,
 }
 
-impl Look {
+impl Sample {
     fn of(info: &ConsumerInfo, stream: Option<&StreamInfo>) -> Self {
-        let extent = |stream: &StreamInfo| Extent {
+        let extent = |stream: &StreamInfo| StreamExtent {
             removed_through: stream.removed_through(),
             last_sequence: stream.state.last_seq,
             messages: stream.state.messages.unsigned_abs(),
@@ -60,7 +60,7 @@ enum Method {
 
 impl Method {
     /// How many were lost in between.
-    fn count(&mut self, before: Look, now: Look) -> u64 {
+    fn count(&mut self, before: Sample, now: Sample) -> u64 {
         let read = now.delivered.first_deliveries_since(before.delivered);
         let shortfall = before.pending.saturating_sub(read + now.pending);
         let confirm = |suspected: &mut u64| {
@@ -98,7 +98,7 @@ impl Retention {
         let kept = stream.filter(|stream| stream.keeps_acknowledged_messages());
         Self {
             consumer: consumer.clone(),
-            last: Look::of(info, stream),
+            last: Sample::of(info, stream),
             method: kept.map_or(Method::Backlog { suspected: 0 }, |stream| {
                 choose_method(consumer, info, stream)
             }),
@@ -108,7 +108,7 @@ impl Retention {
     /// Logs and returns how many have left unread since the last look. `stream` must have been
     /// read before `info`.
     pub fn look(&mut self, stream: Option<&StreamInfo>, info: &ConsumerInfo) -> u64 {
-        let mut now = Look::of(info, stream);
+        let mut now = Sample::of(info, stream);
         if stream.is_none() {
             now.stream = self.last.stream;
         }
@@ -172,10 +172,10 @@ mod tests {
     /// Each step is the count of deliveries, the position, the backlog and a figure of the stream.
     fn losses_of(
         mut method: Method,
-        extent: fn(u64) -> Extent,
+        extent: fn(u64) -> StreamExtent,
         steps: &[(u64, u64, u64, u64)],
     ) -> Vec<u64> {
-        let look = |(consumer_seq, stream_seq, pending, figure)| Look {
+        let look = |(consumer_seq, stream_seq, pending, figure)| Sample {
             delivered: Position {
                 consumer_seq,
                 stream_seq,
@@ -189,19 +189,19 @@ mod tests {
 
     /// The figure is the last sequence that was removed.
     fn losses(method: Method, steps: &[(u64, u64, u64, u64)]) -> Vec<u64> {
-        let extent = |removed_through| Extent {
+        let extent = |removed_through| StreamExtent {
             removed_through,
-            ..Extent::default()
+            ..StreamExtent::default()
         };
         losses_of(method, extent, steps)
     }
 
     #[test]
     fn gaps_count_where_limits_make_them_unless_they_are_older_than_the_consumer() {
-        let ending_at = |last_sequence| Extent {
+        let ending_at = |last_sequence| StreamExtent {
             last_sequence,
             loses_from_the_middle: true,
-            ..Extent::default()
+            ..StreamExtent::default()
         };
         let method = Method::Sequences {
             passed: 0,
@@ -220,9 +220,9 @@ mod tests {
 
     #[test]
     fn a_bucket_has_lost_only_as_many_values_as_it_has_shrunk_by() {
-        let holding = |messages| Extent {
+        let holding = |messages| StreamExtent {
             messages,
-            ..Extent::default()
+            ..StreamExtent::default()
         };
         let losses = |left| {
             let (suspected, held) = (0, 0);

@@ -6,7 +6,7 @@ use nats_sink_model::record::{Reason, Rejection};
 use nats_sink_model::sink::{Outcome, WriteError};
 
 use super::blame::Judgement;
-use super::target::{Need, Outage, Parcel, count_required};
+use super::target::{Need, Outage, PendingCopy, count_required};
 use super::{Engine, Notice, WriteId, retry};
 
 /// So many records failing in a row show that the sink is down.
@@ -31,12 +31,12 @@ enum Scope {
 /// The records of one write, sorted by what becomes of them.
 #[derive(Default)]
 struct Sorted {
-    answers: Vec<(Parcel, Outcome)>,
+    answers: Vec<(PendingCopy, Outcome)>,
     /// Refused alone, and to be tried again at once.
-    again: Vec<Parcel>,
+    again: Vec<PendingCopy>,
     /// Refused alone by a table that has stored nothing yet.
-    unproven: Vec<(Parcel, Reason)>,
-    untried: Vec<Parcel>,
+    unproven: Vec<(PendingCopy, Reason)>,
+    untried: Vec<PendingCopy>,
     is_working: bool,
     last_cause: Option<Reason>,
     has_retry: bool,
@@ -50,31 +50,31 @@ impl Engine {
         tables: &[usize],
     ) {
         let target = write.target;
-        let parcels = self.targets[target].finish(write);
+        let copies = self.targets[target].finish(write);
         let outcomes = match result {
             Ok(outcomes) => outcomes,
             Err(WriteError::BadRecordWithin(_) | WriteError::SuspectWithin(_))
-                if parcels.len() > 1 =>
+                if copies.len() > 1 =>
             {
-                return self.targets[target].split(parcels);
+                return self.targets[target].split(copies);
             }
             Err(WriteError::BadRecordWithin(rejection)) => vec![Outcome::Rejected(rejection)],
             Err(WriteError::SuspectWithin(rejection)) => vec![Outcome::Suspect(rejection)],
             Err(WriteError::Unavailable(cause)) => {
-                return self.on_unavailable(target, parcels, tables, cause);
+                return self.on_unavailable(target, copies, tables, cause);
             }
             Err(WriteError::Misconfigured(cause)) => {
-                return self.failed_wholly(target, parcels, &cause, Scope::Sink);
+                return self.failed_wholly(target, copies, &cause, Scope::Sink);
             }
         };
-        let (given, owed) = (outcomes.len(), parcels.len());
+        let (given, owed) = (outcomes.len(), copies.len());
         if given != owed || outcomes.iter().all(|outcome| *outcome == Outcome::Untried) {
             let cause = format!("it gave {given} outcomes for {owed} records, or tried none");
-            return self.failed_wholly(target, parcels, &cause.into(), Scope::Sink);
+            return self.failed_wholly(target, copies, &cause.into(), Scope::Sink);
         }
         let mut sorted = Sorted::default();
-        for ((parcel, outcome), table) in parcels.into_iter().zip(outcomes).zip(tables) {
-            self.sort(target, parcel, outcome, *table, &mut sorted);
+        for ((copy, outcome), table) in copies.into_iter().zip(outcomes).zip(tables) {
+            self.sort(target, copy, outcome, *table, &mut sorted);
         }
         self.answered(target, sorted);
     }
@@ -84,93 +84,93 @@ impl Engine {
     fn on_unavailable(
         &mut self,
         target: usize,
-        mut parcels: Vec<Parcel>,
+        mut copies: Vec<PendingCopy>,
         tables: &[usize],
         cause: Reason,
     ) {
         let (now, queue) = (self.now, &mut self.targets[target]);
-        if self.stopping || queue.gathers() || count_required(&parcels) == 0 {
-            return self.failed_wholly(target, parcels, &cause, Scope::Sink);
+        if self.stopping || queue.gathers() || count_required(&copies) == 0 {
+            return self.failed_wholly(target, copies, &cause, Scope::Sink);
         }
-        let is_passed = |it: &Parcel| queue.blame.failing_alone_for(&it.record, now).is_some();
-        if parcels.iter().any(is_passed) && queue.blame.streak() < RETRIES_IN_AN_OUTAGE {
-            if parcels.len() > 1 {
-                return queue.split(parcels);
+        let is_passed = |it: &PendingCopy| queue.blame.failing_alone_for(&it.record, now).is_some();
+        if copies.iter().any(is_passed) && queue.blame.streak() < RETRIES_IN_AN_OUTAGE {
+            if copies.len() > 1 {
+                return queue.split(copies);
             }
             if queue.has_waiting() {
                 queue.blame.extend_streak();
             }
-            let retry = |parcel| (parcel, Outcome::Retry(cause.clone()));
-            let answers = Vec::from_iter(parcels.into_iter().map(retry));
+            let retry = |copy| (copy, Outcome::Retry(cause.clone()));
+            let answers = Vec::from_iter(copies.into_iter().map(retry));
             if let Some(outage) = &mut queue.outage {
                 outage.is_total = false;
             }
             self.note_waiting(target, &answers, cause, true);
             return self.apply(target, answers.into_iter());
         }
-        for (parcel, table) in parcels.iter().zip(tables) {
-            queue.blame.forget(&parcel.record);
-            queue.blame.failed(&parcel.record, *table, now);
+        for (copy, table) in copies.iter().zip(tables) {
+            queue.blame.forget(&copy.record);
+            queue.blame.failed(&copy.record, *table, now);
         }
         queue.blame.end_streak();
         let attempts = queue.failed_attempts() as usize;
-        let is_due = attempts >= RETRIES_IN_AN_OUTAGE && parcels.len() > 1;
-        let ahead = is_due.then(|| parcels.remove(attempts % parcels.len()));
-        self.failed_wholly(target, parcels, &cause, Scope::Sink);
+        let is_due = attempts >= RETRIES_IN_AN_OUTAGE && copies.len() > 1;
+        let ahead = is_due.then(|| copies.remove(attempts % copies.len()));
+        self.failed_wholly(target, copies, &cause, Scope::Sink);
         self.targets[target].put_first(Vec::from_iter(ahead));
     }
 
     fn sort(
         &mut self,
         target: usize,
-        parcel: Parcel,
+        copy: PendingCopy,
         outcome: Outcome,
         table: usize,
         sorted: &mut Sorted,
     ) {
         let blame = &mut self.targets[target].blame;
         match &outcome {
-            Outcome::Untried => return sorted.untried.push(parcel),
+            Outcome::Untried => return sorted.untried.push(copy),
             Outcome::Suspect(rejection) => {
-                return self.weigh(target, parcel, rejection, table, sorted);
+                return self.weigh(target, copy, rejection, table, sorted);
             }
             Outcome::Retry(cause) => {
-                blame.failed(&parcel.record, table, self.now);
+                blame.failed(&copy.record, table, self.now);
                 (sorted.last_cause, sorted.has_retry) = (Some(cause.clone()), true);
-                return sorted.answers.push((parcel, outcome));
+                return sorted.answers.push((copy, outcome));
             }
-            Outcome::Stored => blame.stored(&parcel.record, table),
-            Outcome::Duplicate | Outcome::Rejected(_) => drop(blame.forget(&parcel.record)),
+            Outcome::Stored => blame.stored(&copy.record, table),
+            Outcome::Duplicate | Outcome::Rejected(_) => drop(blame.forget(&copy.record)),
         }
         blame.end_streak();
         sorted.is_working = true;
-        sorted.answers.push((parcel, outcome));
+        sorted.answers.push((copy, outcome));
     }
 
     fn weigh(
         &mut self,
         target: usize,
-        parcel: Parcel,
+        copy: PendingCopy,
         refusal: &Rejection,
         table: usize,
         sorted: &mut Sorted,
     ) {
         let target = &mut self.targets[target];
-        target.blame.failed(&parcel.record, table, self.now);
-        let is_evidence = parcel.need == Need::Required
+        target.blame.failed(&copy.record, table, self.now);
+        let is_evidence = copy.need == Need::Required
             && !self.stopping
             && (sorted.is_working || target.slowing_outage().is_none());
         let cause = refusal.reason.clone();
         sorted.last_cause = Some(cause.clone());
-        match is_evidence.then(|| target.blame.judge(&parcel.record, table)) {
-            Some(Judgement::TryAgain) => sorted.again.push(parcel),
-            Some(Judgement::TryAnother) => sorted.unproven.push((parcel, cause)),
+        match is_evidence.then(|| target.blame.judge(&copy.record, table)) {
+            Some(Judgement::TryAgain) => sorted.again.push(copy),
+            Some(Judgement::TryAnother) => sorted.unproven.push((copy, cause)),
             Some(Judgement::Reject) => {
                 let reason = format!("{cause}; it failed again and again while others were stored");
                 let rejection = Rejection::new(refusal.error_type, reason);
-                sorted.answers.push((parcel, Outcome::Rejected(rejection)));
+                sorted.answers.push((copy, Outcome::Rejected(rejection)));
             }
-            Some(Judgement::Wait) | None => sorted.answers.push((parcel, Outcome::Retry(cause))),
+            Some(Judgement::Wait) | None => sorted.answers.push((copy, Outcome::Retry(cause))),
         }
     }
 
@@ -186,14 +186,14 @@ impl Engine {
         }
         queue.put_first(sorted.untried);
         queue.put_first(Vec::from_iter(ahead));
-        for parcel in sorted.again.into_iter().rev() {
-            queue.put_first(vec![parcel]);
+        for copy in sorted.again.into_iter().rev() {
+            queue.put_first(vec![copy]);
         }
-        for (parcel, cause) in sorted.unproven {
-            let left = queue.put_behind_a_new_record(parcel).err();
+        for (copy, cause) in sorted.unproven {
+            let left = queue.put_behind_a_new_record(copy).err();
             sorted
                 .answers
-                .extend(left.map(|parcel| (parcel, Outcome::Retry(cause))));
+                .extend(left.map(|copy| (copy, Outcome::Retry(cause))));
         }
         match sorted.last_cause {
             Some(cause) if is_shared => {
@@ -215,7 +215,7 @@ impl Engine {
     }
 
     /// Records that fail come in runs, so the last try before an outage is made far from them.
-    fn pick_from_the_end(&mut self, target: usize, sorted: &mut Sorted) -> Option<Parcel> {
+    fn pick_from_the_end(&mut self, target: usize, sorted: &mut Sorted) -> Option<PendingCopy> {
         let blame = &mut self.targets[target].blame;
         let is_due =
             sorted.has_retry && !self.stopping && blame.streak() + 1 >= RETRIES_IN_AN_OUTAGE;
@@ -246,28 +246,28 @@ impl Engine {
     fn note_waiting(
         &mut self,
         target: usize,
-        answers: &[(Parcel, Outcome)],
+        answers: &[(PendingCopy, Outcome)],
         cause: Reason,
         goes_on: bool,
     ) {
         let (mut records, mut may_be_down) = (0, false);
-        for (parcel, _) in answers.iter().filter(|answer| is_required_retry(answer)) {
+        for (copy, _) in answers.iter().filter(|answer| is_required_retry(answer)) {
             records += 1;
             let blame = &self.targets[target].blame;
-            let Some(failing_for) = blame.failing_alone_for(&parcel.record, self.now) else {
+            let Some(failing_for) = blame.failing_alone_for(&copy.record, self.now) else {
                 may_be_down = !goes_on;
                 continue;
             };
-            if blame.is_near_rejection(&parcel.record) {
+            if blame.is_near_rejection(&copy.record) {
                 continue;
             }
             let attempts = self
-                .ledger
-                .get(parcel.id)
+                .in_flight
+                .get(copy.id)
                 .map_or(0, |entry| entry.attempts());
             let is_spent = attempts > self.settings.delivery.max_retries.u64();
             if is_spent && failing_for >= SHORTEST_STRANDING {
-                self.strand(parcel.record.origin.stream_sequence);
+                self.strand(copy.record.origin.stream_sequence);
             }
         }
         if may_be_down {
@@ -285,16 +285,16 @@ impl Engine {
     fn failed_wholly(
         &mut self,
         target: usize,
-        mut parcels: Vec<Parcel>,
+        mut copies: Vec<PendingCopy>,
         cause: &Reason,
         scope: Scope,
     ) {
-        parcels.extend(self.targets[target].take_waiting());
-        if count_required(&parcels) > 0 {
+        copies.extend(self.targets[target].take_waiting());
+        if count_required(&copies) > 0 {
             self.note_outage(target, cause.clone(), scope);
         }
-        let retry = |parcel| (parcel, Outcome::Retry(cause.clone()));
-        self.apply(target, parcels.into_iter().map(retry));
+        let retry = |copy| (copy, Outcome::Retry(cause.clone()));
+        self.apply(target, copies.into_iter().map(retry));
     }
 
     fn note_outage(&mut self, target: usize, cause: Reason, scope: Scope) {
@@ -325,31 +325,31 @@ impl Engine {
         }
     }
 
-    fn apply(&mut self, target: usize, answers: impl Iterator<Item = (Parcel, Outcome)>) {
+    fn apply(&mut self, target: usize, answers: impl Iterator<Item = (PendingCopy, Outcome)>) {
         let (mut missed, mut last_cause) = (0, None);
         let (mut required, mut failures, mut optional) = (0, 0, 0);
-        for (parcel, outcome) in answers {
-            self.targets[target].let_go(&parcel);
-            match parcel.need {
+        for (copy, outcome) in answers {
+            self.targets[target].let_go(&copy);
+            match copy.need {
                 Need::Required => {
                     required += 1;
                     failures += usize::from(failure(&outcome).is_some());
-                    if let Some(entry) = self.ledger.get(parcel.id) {
+                    if let Some(entry) = self.in_flight.get(copy.id) {
                         entry.required_target_answered(target, outcome);
                     }
-                    self.conclude(parcel.id);
+                    self.conclude(copy.id);
                 }
                 Need::Optional { .. } => {
                     optional += 1;
                     if let Some(cause) = failure(&outcome) {
                         (missed, last_cause) = (missed + 1, Some(cause));
                         if matches!(outcome, Outcome::Rejected(_)) {
-                            self.drop_alternative(parcel.id, target);
+                            self.drop_alternative(copy.id, target);
                         }
                     } else {
-                        self.optional_copy_stored(parcel.id, target, outcome);
+                        self.optional_copy_stored(copy.id, target, outcome);
                     }
-                    self.optional_copy_ended(parcel.id);
+                    self.optional_copy_ended(copy.id);
                 }
                 Need::GivenUp => {}
             }
@@ -371,8 +371,8 @@ impl Engine {
     }
 }
 
-fn is_required_retry((parcel, outcome): &(Parcel, Outcome)) -> bool {
-    parcel.need == Need::Required && matches!(outcome, Outcome::Retry(_))
+fn is_required_retry((copy, outcome): &(PendingCopy, Outcome)) -> bool {
+    copy.need == Need::Required && matches!(outcome, Outcome::Retry(_))
 }
 
 fn failure(outcome: &Outcome) -> Option<Reason> {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use nats_sink_model::record::Record;
 
-use super::ledger::{MessageKey, message_key};
+use super::in_flight::{MessageKey, message_key};
 
 const STRIKES: u8 = 3;
 /// The strikes come back to back, so one bad moment of an overloaded endpoint can give all three.

@@ -9,7 +9,11 @@ use super::{Engine, Leg, Notice, RecordId};
 
 impl Engine {
     pub(super) fn optional_copy_stored(&mut self, id: RecordId, target: usize, outcome: Outcome) {
-        let Some(entry) = self.ledger.get(id).filter(|entry| entry.lacks_first_copy()) else {
+        let Some(entry) = self
+            .in_flight
+            .get(id)
+            .filter(|entry| entry.lacks_first_copy())
+        else {
             return;
         };
         entry.routed(1);
@@ -19,7 +23,7 @@ impl Engine {
 
     /// A target that rejects the record must not speak for the others, which may only be down.
     pub(super) fn drop_alternative(&mut self, id: RecordId, target: usize) {
-        if let Some(entry) = self.ledger.get(id)
+        if let Some(entry) = self.in_flight.get(id)
             && let Some(route) = entry.alternatives.as_mut().filter(|route| route.len() > 1)
         {
             *route = (route.iter().copied().filter(|leg| leg.target != target)).collect();
@@ -28,7 +32,7 @@ impl Engine {
 
     /// Makes one target required, if all optional copies have been missed.
     pub(super) fn fall_back(&mut self, id: RecordId) {
-        let Some(entry) = self.ledger.get(id) else {
+        let Some(entry) = self.in_flight.get(id) else {
             return;
         };
         if entry.lacks_first_copy() && entry.optional_open == 0 {
@@ -41,7 +45,7 @@ impl Engine {
 
     /// Failures make a target less attractive, so each gets its turn while all are down.
     pub(super) fn healthiest_alternative(&mut self, id: RecordId) -> Option<usize> {
-        let route = self.ledger.get(id)?.alternatives.as_ref()?;
+        let route = self.in_flight.get(id)?.alternatives.as_ref()?;
         let targets = route.iter().map(|leg| leg.target);
         targets.min_by_key(|target| self.targets[*target].failed_attempts())
     }
@@ -49,7 +53,7 @@ impl Engine {
     /// Once one alternative stores records again, the others may be down without slowing intake.
     pub(super) fn excuse_alternatives(&mut self, id: RecordId) {
         let Some(route) = self
-            .ledger
+            .in_flight
             .get(id)
             .and_then(|entry| entry.alternatives.take())
         else {

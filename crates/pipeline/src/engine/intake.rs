@@ -1,30 +1,27 @@
-//! When to fetch, how much, and the hand-over to the stages.
+//! What is known of the source, and the records that have not been through the stages yet.
 
 use std::collections::VecDeque;
 
 use nats_sink_model::record::Record;
 
-use super::target::Target;
-use super::{Action, Engine, RecordId};
-use crate::runtime::{Delivery, FetchRequest, Fetched};
-use crate::stages::Prepared;
+use super::RecordId;
 
 #[derive(Debug, Default)]
 pub(super) struct Intake {
-    fetching: bool,
-    ended: bool,
+    pub fetching: bool,
+    pub ended: bool,
     /// What the source last said was waiting behind a message.
-    pending: u64,
-    last_fetch_was_empty: bool,
-    backlog: Backlog,
-    unprepared: VecDeque<(RecordId, Record)>,
+    pub pending: u64,
+    pub last_fetch_was_empty: bool,
+    pub backlog: Backlog,
+    pub unprepared: VecDeque<(RecordId, Record)>,
     /// The batch that is in the stages. One at a time keeps the order.
-    preparing: Vec<RecordId>,
+    pub preparing: Vec<RecordId>,
 }
 
 /// What waited in the stream at the start. It has waited long enough, so its last commit does not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Backlog {
+pub(super) enum Backlog {
     #[default]
     Unknown,
     Arriving,
@@ -33,169 +30,14 @@ enum Backlog {
 }
 
 impl Intake {
-    pub fn has_ended(&self) -> bool {
-        self.ended
-    }
-
-    fn on_the_way(&self) -> usize {
+    pub fn on_the_way(&self) -> usize {
         self.unprepared.len() + self.preparing.len()
     }
 }
 
 /// Why a gathered commit should not wait to grow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Hurry {
+pub(super) enum FlushReason {
     NoMoreComing,
     NoRoom,
-}
-
-impl Engine {
-    pub(super) fn on_fetched(&mut self, fetched: Fetched) {
-        self.intake.fetching = false;
-        self.intake.ended |= fetched.ended;
-        self.intake.last_fetch_was_empty = fetched.deliveries.is_empty();
-        let is_old = |it: &Delivery| it.record.origin.timestamp() < self.settings.started_at;
-        let has_waited = fetched.deliveries.first().is_some_and(is_old);
-        for Delivery { record, ticket } in fetched.deliveries {
-            self.tally.fetched += 1;
-            self.intake.pending = record.origin.pending;
-            if let Some(id) = self.ledger.admit(&record, ticket, self.now) {
-                self.intake.unprepared.push_back((id, record));
-            }
-        }
-        self.intake.backlog = match (self.intake.backlog, self.intake.pending) {
-            (Backlog::Unknown, 0) if !has_waited => Backlog::Over,
-            (Backlog::Unknown | Backlog::Arriving, 0) => Backlog::Arrived,
-            (Backlog::Unknown, _) => Backlog::Arriving,
-            (unchanged, _) => unchanged,
-        };
-    }
-
-    pub(super) fn note_end_of_backlog(&mut self) {
-        if self.intake.backlog == Backlog::Arrived
-            && self.intake.on_the_way() == 0
-            && !self.targets.iter().any(Target::has_gathered)
-        {
-            self.intake.backlog = Backlog::Over;
-        }
-    }
-
-    pub(super) fn start_prepare(&mut self) {
-        let intake = &mut self.intake;
-        if intake.preparing.is_empty() && !intake.unprepared.is_empty() {
-            let count = intake.unprepared.len().min(self.settings.batch_records());
-            let (ids, records) = intake.unprepared.drain(..count).unzip();
-            intake.preparing = ids;
-            self.actions.push_back(Action::Prepare(records));
-        }
-    }
-
-    pub(super) fn on_prepared(&mut self, batch: Vec<Prepared>) {
-        let mut ids: Vec<_> = self.intake.preparing.drain(..).map(Some).collect();
-        for Prepared {
-            position,
-            record,
-            verdict,
-        } in batch
-        {
-            if let Some(id) = ids.get_mut(position).and_then(Option::take) {
-                self.route(id, record, verdict);
-            }
-        }
-        for id in ids.into_iter().flatten() {
-            self.refuse(id, "the stages returned no verdict on it".into());
-        }
-    }
-
-    pub(super) fn start_fetch(&mut self) {
-        if self.intake.fetching || self.intake.ended {
-            return;
-        }
-        let batch = self.settings.batch_records();
-        let on_the_way = self.intake.on_the_way();
-        let is_wanted = self.dead_letter_queue.len() < batch
-            && !self.breaker.is_tripped
-            && self
-                .targets
-                .iter()
-                .all(|target| target.wants_more(on_the_way, batch));
-        let request = match self.room() {
-            // What the source has already been sent must be collected, room or not.
-            _ if self.stopping => self.request(batch, 0),
-            Some(request) if is_wanted && self.may_probe() => request,
-            _ => return,
-        };
-        self.intake.fetching = true;
-        self.actions.push_back(Action::Fetch(request));
-    }
-
-    /// The largest fetch that the byte budget, the pending limit and the ACK wait allow.
-    fn room(&self) -> Option<FetchRequest> {
-        let source = self.settings.source;
-        let places = source
-            .max_unacknowledged
-            .unwrap_or(usize::MAX)
-            .saturating_sub(self.ledger.len());
-        let held = self.held_bytes();
-        let free_bytes = self.settings.holding_bytes().saturating_sub(held);
-        let takes_largest = held + source.max_message_bytes <= self.settings.budget_bytes();
-        // An empty ledger always fetches, or a budget below the largest message would stall.
-        let fits =
-            (free_bytes >= self.smallest_fetch_bytes() && takes_largest) || self.ledger.len() == 0;
-        if places == 0 || !fits || self.ledger.has_stale() {
-            return None;
-        }
-        // One fetch leaves most of the budget to the batches that it overlaps with.
-        let bytes = free_bytes.min(self.settings.holding_bytes() / 3);
-        let affordable = (bytes / 2 / Record::FIXED_WEIGHT_BYTES).max(1);
-        let count = self.settings.batch_records().min(places).min(affordable);
-        Some(self.request(
-            count,
-            bytes.saturating_sub(count * Record::FIXED_WEIGHT_BYTES),
-        ))
-    }
-
-    /// A fetch may always bring the server's largest message, so it waits for room for one, unless
-    /// that is so large that the wait would keep small messages from overlapping.
-    fn smallest_fetch_bytes(&self) -> usize {
-        let largest = self.settings.source.max_message_bytes;
-        largest.min(self.settings.holding_bytes() / 8)
-    }
-
-    fn request(&self, max_messages: usize, bytes: usize) -> FetchRequest {
-        FetchRequest {
-            max_messages,
-            max_bytes: bytes.max(self.settings.source.max_message_bytes),
-            max_wait: self.settings.delivery.batch_timeout_ms.millis(),
-        }
-    }
-
-    /// While a required target is down, one batch is fetched for each step of the back-off, which
-    /// spares delivery counts. Parked records are probe enough for a sink that is wholly down.
-    fn may_probe(&self) -> bool {
-        let is_all_parked = self.ledger.len() == self.ledger.parked_count();
-        self.targets.iter().enumerate().all(|(index, target)| {
-            target.slowing_outage().is_none_or(|outage| {
-                let is_due = outage.probe_at <= Some(self.now) && is_all_parked;
-                is_due && !(outage.is_total && self.ledger.has_parked_for(index))
-            })
-        })
-    }
-
-    pub(super) fn hurry(&self) -> Option<Hurry> {
-        let intake = &self.intake;
-        let is_dry = intake.pending == 0 || intake.last_fetch_was_empty;
-        // Messages wait but none came: other workers, or stranded messages, fill the pending limit.
-        let is_starved = intake.pending > 0 && intake.last_fetch_was_empty;
-        let is_down =
-            self.breaker.is_tripped || self.targets.iter().any(|target| target.outage.is_some());
-        let is_caught_up = intake.backlog == Backlog::Arrived || (self.settings.finite && is_dry);
-        if intake.on_the_way() > 0 {
-            None
-        } else if self.stopping || intake.ended || is_down || is_caught_up {
-            Some(Hurry::NoMoreComing)
-        } else {
-            (is_starved || self.room().is_none()).then_some(Hurry::NoRoom)
-        }
-    }
 }

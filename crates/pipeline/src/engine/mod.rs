@@ -7,30 +7,33 @@ mod answers;
 mod blame;
 mod breaker;
 mod fallback;
+mod fetch;
+mod fetching;
+mod in_flight;
 mod intake;
-mod ledger;
 mod protocol;
 mod retry;
 mod route;
 mod settings;
 mod settling;
 mod stranded;
+mod sweep;
 mod target;
-mod upkeep;
 mod writing;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-pub use ledger::{Commits, Proof, RecordId, Settled, Ticket};
+pub use fetch::{Delivery, FetchRequest, Fetched, SourceLimits};
+pub use in_flight::{Commits, Proof, RecordId, Settled, Ticket};
 pub use protocol::{Action, Event, Notice, Status, Tally, Writes};
-pub use route::{Leg, Route, Verdict};
+pub use route::{Leg, Prepared, Route, Verdict};
 pub use settings::Settings;
 pub use target::WriteId;
 
 use breaker::Breaker;
+use in_flight::InFlight;
 use intake::Intake;
-use ledger::Ledger;
 use stranded::Stranded;
 use target::Target;
 
@@ -43,7 +46,7 @@ pub struct Engine {
     jitter_draw: f64,
     stopping: bool,
     intake: Intake,
-    ledger: Ledger,
+    in_flight: InFlight,
     targets: Vec<Target>,
     /// Rejected records that wait for a turn to be published.
     dead_letter_queue: VecDeque<RecordId>,
@@ -52,7 +55,7 @@ pub struct Engine {
     stranded: Stranded,
     /// When to look at a record again: its wait for optional copies is over, or its retry is due.
     timers: BTreeSet<(Instant, RecordId)>,
-    next_upkeep: Option<Instant>,
+    next_sweep: Option<Instant>,
     tally: Tally,
     latest_wait: Duration,
     acks: Vec<Settled>,
@@ -72,14 +75,14 @@ impl Engine {
             jitter_draw: 0.0,
             stopping: false,
             intake: Intake::default(),
-            ledger: Ledger::default(),
+            in_flight: InFlight::default(),
             targets: targets.collect(),
             dead_letter_queue: VecDeque::new(),
             dead_letters_in_flight: 0,
             breaker: Breaker::new(settings.dead_letters_per_minute),
             stranded: Stranded::new(settings.source.max_unacknowledged),
             timers: BTreeSet::new(),
-            next_upkeep: None,
+            next_sweep: None,
             tally: Tally::default(),
             latest_wait: Duration::ZERO,
             acks: Vec::new(),
@@ -117,22 +120,22 @@ impl Engine {
     pub fn poll_deadline(&self) -> Option<Instant> {
         let of_targets = self.targets.iter().flat_map(Target::deadlines);
         let record_timer = self.timers.first().map(|(at, _)| *at);
-        let own = [record_timer, self.next_upkeep, self.breaker.next_turn()];
+        let own = [record_timer, self.next_sweep, self.breaker.next_turn()];
         let deadlines = of_targets.chain(own.into_iter().flatten());
         deadlines.filter(|at| *at > self.now).min()
     }
 
     /// Nothing more will come, and nothing is left that is worth waiting for.
     pub fn is_finished(&self) -> bool {
-        self.intake.has_ended() && self.is_idle()
+        self.intake.ended && self.is_idle()
     }
 
     pub fn status(&self) -> Status {
         Status {
             tally: self.tally,
-            oldest_held: self.ledger.oldest(),
+            oldest_held: self.in_flight.oldest(),
             latest_wait: self.latest_wait,
-            held: self.ledger.len(),
+            held: self.in_flight.len(),
             held_bytes: self.held_bytes(),
             stranded: self.stranded.len(),
             first_stranded: self.stranded.first(),
@@ -147,11 +150,11 @@ impl Engine {
     }
 
     fn is_idle(&self) -> bool {
-        self.ledger.len() == 0 && self.targets.iter().all(Target::is_idle)
+        self.in_flight.len() == 0 && self.targets.iter().all(Target::is_idle)
     }
 
     fn held_bytes(&self) -> usize {
-        self.ledger.bytes() + self.optional_bytes()
+        self.in_flight.bytes() + self.optional_bytes()
     }
 
     fn optional_bytes(&self) -> usize {
@@ -162,7 +165,7 @@ impl Engine {
         if !std::mem::replace(&mut self.stopping, true) {
             self.actions.push_back(Action::StopIntake);
             // A parked record gets one more try, and is then let go.
-            for id in self.ledger.parked() {
+            for id in self.in_flight.parked() {
                 self.timers.insert((self.now, id));
             }
         }
@@ -174,7 +177,7 @@ impl Engine {
             self.timers.remove(&(at, id));
             self.on_record_timer(id);
         }
-        self.keep_up();
+        self.sweep_if_due();
         self.start_dead_letters();
         self.start_writes();
         self.note_end_of_backlog();

@@ -6,9 +6,7 @@ use std::time::Duration;
 use nats_sink_model::record::{Reason, Record, Rejection};
 use nats_sink_model::sink::{Outcome, WriteError};
 
-use super::{RecordId, Settled, Ticket, WriteId};
-use crate::runtime::{FetchRequest, Fetched};
-use crate::stages::Prepared;
+use super::{FetchRequest, Fetched, Prepared, RecordId, Settled, Ticket, WriteId};
 
 #[derive(Debug)]
 pub enum Event {

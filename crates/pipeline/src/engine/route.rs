@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nats_sink_model::record::{Reason, Rejection};
+use nats_sink_model::record::{Reason, Record, Rejection};
 use nats_sink_model::sink::OptionalWait;
 
 /// One copy of a record.
@@ -34,4 +34,13 @@ pub enum Verdict {
     Reject(Rejection),
     /// It may be neither stored nor dead-lettered, as when it cannot be encrypted.
     Withhold(Reason),
+}
+
+/// A record after the stages.
+#[derive(Debug)]
+pub struct Prepared {
+    /// Its place in the batch that was given.
+    pub position: usize,
+    pub record: Arc<Record>,
+    pub verdict: Verdict,
 }

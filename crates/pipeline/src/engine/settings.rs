@@ -3,8 +3,8 @@
 use nats_sink_model::record::Timestamp;
 use nats_sink_model::sink::SinkProfile;
 
+use super::SourceLimits;
 use crate::delivery::DeliveryConfig;
-use crate::runtime::SourceLimits;
 
 #[derive(Clone, Debug)]
 pub struct Settings {

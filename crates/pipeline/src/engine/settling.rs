@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nats_sink_model::record::Reason;
 
-use super::ledger::Next;
+use super::in_flight::Next;
 use super::{Action, Engine, Leg, Notice, Proof, RecordId, retry};
 use crate::delivery::FailureAction;
 
@@ -13,7 +13,7 @@ const MAX_DEAD_LETTERS_IN_FLIGHT: usize = 64;
 impl Engine {
     /// Acts on a record if all its required targets have now answered.
     pub(super) fn conclude(&mut self, id: RecordId) {
-        let Some(entry) = self.ledger.get(id) else {
+        let Some(entry) = self.in_flight.get(id) else {
             return;
         };
         let next = entry.next();
@@ -47,7 +47,7 @@ impl Engine {
     }
 
     pub(super) fn optional_copy_ended(&mut self, id: RecordId) {
-        let Some(entry) = self.ledger.get(id) else {
+        let Some(entry) = self.in_flight.get(id) else {
             return;
         };
         entry.optional_open -= 1;
@@ -59,13 +59,13 @@ impl Engine {
     }
 
     pub(super) fn on_record_timer(&mut self, id: RecordId) {
-        let Some(entry) = self.ledger.get(id) else {
+        let Some(entry) = self.in_flight.get(id) else {
             return;
         };
         if entry.is_parked() {
             entry.local_retries += 1;
             let failed_targets = entry.take_failed_targets();
-            self.ledger.set_parked(id, false);
+            self.in_flight.set_parked(id, false);
             for target in failed_targets {
                 let target = self.healthiest_alternative(id).unwrap_or(target);
                 self.enqueue(id, Leg::required(target));
@@ -77,7 +77,7 @@ impl Engine {
     }
 
     fn settle(&mut self, id: RecordId) {
-        let Some(entry) = self.ledger.get(id) else {
+        let Some(entry) = self.in_flight.get(id) else {
             return;
         };
         let is_new = entry.is_newly_stored();
@@ -86,7 +86,7 @@ impl Engine {
         if entry.alternatives.is_some() && entry.is_committed() {
             self.excuse_alternatives(id);
         }
-        let Some(settled) = self.ledger.settle(id) else {
+        let Some(settled) = self.in_flight.settle(id) else {
             return;
         };
         *match settled.proof() {
@@ -110,7 +110,7 @@ impl Engine {
             }
             self.dead_letter_queue.pop_front();
             // Going past the limit is better than letting a message go for good.
-            let deliveries = self.ledger.get(id).map_or(0, |entry| entry.deliveries);
+            let deliveries = self.in_flight.get(id).map_or(0, |entry| entry.deliveries);
             if may_send || self.settings.is_last_delivery(deliveries) {
                 self.send_dead_letter(id);
             } else {
@@ -129,7 +129,7 @@ impl Engine {
     }
 
     fn send_dead_letter(&mut self, id: RecordId) {
-        if let Some(entry) = self.ledger.get(id)
+        if let Some(entry) = self.in_flight.get(id)
             && let (Some(record), Next::DeadLetter(rejection)) =
                 (entry.record.clone(), entry.next())
         {
@@ -144,7 +144,7 @@ impl Engine {
 
     pub(super) fn on_dead_lettered(&mut self, id: RecordId, result: Result<(), Reason>) {
         self.dead_letters_in_flight -= 1;
-        let Some(entry) = self.ledger.get(id) else {
+        let Some(entry) = self.in_flight.get(id) else {
             return;
         };
         let Next::DeadLetter(rejection) = entry.next() else {
@@ -179,12 +179,12 @@ impl Engine {
 
     /// Leaves a record unacknowledged, to come round again when its ACK wait runs out.
     pub(super) fn refuse(&mut self, id: RecordId, reason: Reason) {
-        let Some(entry) = self.ledger.get(id) else {
+        let Some(entry) = self.in_flight.get(id) else {
             return;
         };
         let (sequence, deliveries) = (entry.sequence(), entry.deliveries);
         self.tally.failed += 1;
-        self.ledger.release(id);
+        self.in_flight.release(id);
         self.report(Notice::Refused {
             sequence,
             reason,
@@ -199,7 +199,7 @@ impl Engine {
 
     /// After a failure that is not the message's own.
     fn try_later(&mut self, id: RecordId) {
-        let Some(entry) = self.ledger.get(id) else {
+        let Some(entry) = self.in_flight.get(id) else {
             return;
         };
         let (sequence, deliveries, attempts) =
@@ -210,9 +210,9 @@ impl Engine {
                 self.now + retry::pause(policy, attempts, self.jitter_draw),
                 id,
             ));
-            return self.ledger.set_parked(id, true);
+            return self.in_flight.set_parked(id, true);
         }
-        let Some(ticket) = self.ledger.release(id) else {
+        let Some(ticket) = self.in_flight.release(id) else {
             return;
         };
         if self.settings.is_last_delivery(deliveries) {

@@ -28,7 +28,7 @@ pub(super) enum Need {
 
 /// One record on its way to one target.
 #[derive(Debug)]
-pub(super) struct Parcel {
+pub(super) struct PendingCopy {
     pub id: RecordId,
     pub record: Arc<Record>,
     /// The weight of the record, which has usually left the processor's cache when this is needed.
@@ -37,7 +37,7 @@ pub(super) struct Parcel {
     pub queued_at: Instant,
 }
 
-impl Parcel {
+impl PendingCopy {
     fn has_expired(&self, now: Instant) -> bool {
         matches!(self.need, Need::Optional { until } if until <= now)
     }
@@ -46,7 +46,7 @@ impl Parcel {
 #[derive(Debug)]
 struct Write {
     serial: u64,
-    parcels: Vec<Parcel>,
+    copies: Vec<PendingCopy>,
     bytes: usize,
     started_at: Instant,
     warnings: u32,
@@ -71,10 +71,10 @@ pub(super) struct Target {
     writing_bytes: usize,
     max_age: Option<Duration>,
     slots: usize,
-    queue: VecDeque<Parcel>,
+    queue: VecDeque<PendingCopy>,
     queued_bytes: usize,
     /// What is left of a batch that held a bad record. These parts go before the queue.
-    halves: VecDeque<Vec<Parcel>>,
+    halves: VecDeque<Vec<PendingCopy>>,
     writes: Vec<Write>,
     next_serial: u64,
     required_waiting: usize,
@@ -138,15 +138,15 @@ impl Target {
 
     /// Every record that it has, in a write or waiting for one.
     pub fn records(&self) -> impl Iterator<Item = RecordId> {
-        let writing = self.writes.iter().flat_map(|write| &write.parcels);
+        let writing = self.writes.iter().flat_map(|write| &write.copies);
         let waiting = self.halves.iter().flatten().chain(&self.queue);
-        writing.chain(waiting).map(|parcel| parcel.id)
+        writing.chain(waiting).map(|copy| copy.id)
     }
 
     /// A write that was given up may run on, but nobody waits for it.
     pub fn is_idle(&self) -> bool {
-        let mut writing = self.writes.iter().flat_map(|write| &write.parcels);
-        !self.has_waiting() && writing.all(|parcel| parcel.need == Need::GivenUp)
+        let mut writing = self.writes.iter().flat_map(|write| &write.copies);
+        !self.has_waiting() && writing.all(|copy| copy.need == Need::GivenUp)
     }
 
     /// Enough is fetched ahead to keep every slot busy. More would only use up ACK waits.
@@ -173,13 +173,13 @@ impl Target {
         Some(first.queued_at + patience)
     }
 
-    pub fn push(&mut self, parcel: Parcel) {
-        match parcel.need {
+    pub fn push(&mut self, copy: PendingCopy) {
+        match copy.need {
             Need::Required => self.required_waiting += 1,
-            _ => self.optional_bytes += parcel.bytes,
+            _ => self.optional_bytes += copy.bytes,
         }
-        self.queued_bytes += parcel.bytes;
-        self.queue.push_back(parcel);
+        self.queued_bytes += copy.bytes;
+        self.queue.push_back(copy);
     }
 
     fn has_free_slot(&self) -> bool {
@@ -203,107 +203,104 @@ impl Target {
     }
 
     /// What a write would take from the queue now. That is at least one record, however large.
-    fn front(&self) -> impl Iterator<Item = &Parcel> {
-        let (parcels, mut bytes) = (self.queue.iter().take(self.write_records), 0);
-        parcels.take_while(move |parcel| {
+    fn front(&self) -> impl Iterator<Item = &PendingCopy> {
+        let (copies, mut bytes) = (self.queue.iter().take(self.write_records), 0);
+        copies.take_while(move |copy| {
             let is_first = bytes == 0;
-            bytes += parcel.bytes;
+            bytes += copy.bytes;
             is_first || bytes <= self.write_bytes
         })
     }
 
     /// The start of the write after this one, for a sink that would otherwise stand idle while
     /// that is encoded. It is kept small, because the sink will hold it encoded meanwhile.
-    pub fn foreseen(&self) -> Vec<Arc<Record>> {
+    pub fn next_up(&self) -> Vec<Arc<Record>> {
         if self.gathers() || self.slots > 1 || !self.halves.is_empty() {
             return Vec::new();
         }
         let mut bytes = 0;
-        let is_light = |parcel: &&Parcel| {
-            bytes += parcel.bytes;
+        let is_light = |copy: &&PendingCopy| {
+            bytes += copy.bytes;
             bytes <= self.write_bytes / 2
         };
         let light = self.front().take_while(is_light);
-        light.map(|parcel| Arc::clone(&parcel.record)).collect()
+        light.map(|copy| Arc::clone(&copy.record)).collect()
     }
 
-    /// Starts a write if one can start. `hurry` ends the wait for a large commit.
+    /// Starts a write if one can start. `flush` ends the wait for a large commit.
     pub fn start(
         &mut self,
         target: usize,
         now: Instant,
-        hurry: bool,
+        flush: bool,
     ) -> Option<(WriteId, Vec<Arc<Record>>)> {
         if !self.has_free_slot() {
             return None;
         }
-        let parcels = match self.halves.pop_front() {
+        let copies = match self.halves.pop_front() {
             Some(half) => half,
-            None if self.queue.is_empty() || (self.is_gathering(now) && !hurry) => return None,
+            None if self.queue.is_empty() || (self.is_gathering(now) && !flush) => return None,
             None => {
-                let parcels: Vec<_> = self.queue.drain(..self.front().count()).collect();
-                self.queued_bytes -= weigh(&parcels);
-                parcels
+                let copies: Vec<_> = self.queue.drain(..self.front().count()).collect();
+                self.queued_bytes -= weigh(&copies);
+                copies
             }
         };
-        self.required_waiting -= count_required(&parcels);
-        let batch = parcels
-            .iter()
-            .map(|parcel| Arc::clone(&parcel.record))
-            .collect();
+        self.required_waiting -= count_required(&copies);
+        let batch = copies.iter().map(|copy| Arc::clone(&copy.record)).collect();
         let serial = self.next_serial;
         self.next_serial += 1;
         self.writes.push(Write {
             serial,
-            bytes: weigh(&parcels),
-            parcels,
+            bytes: weigh(&copies),
+            copies,
             started_at: now,
             warnings: 0,
         });
         Some((WriteId { target, serial }, batch))
     }
 
-    /// Frees the write's slot. Each parcel must then be split again or [`let_go`](Self::let_go).
-    pub fn finish(&mut self, write: WriteId) -> Vec<Parcel> {
+    /// Frees the write's slot. Each copy must then be split again or [`let_go`](Self::let_go).
+    pub fn finish(&mut self, write: WriteId) -> Vec<PendingCopy> {
         let position = self
             .writes
             .iter()
             .position(|running| running.serial == write.serial);
         position
-            .map(|position| self.writes.remove(position).parcels)
+            .map(|position| self.writes.remove(position).copies)
             .unwrap_or_default()
     }
 
     /// The left half goes first, which keeps the order.
-    pub fn split(&mut self, mut parcels: Vec<Parcel>) {
-        self.put_first(parcels.split_off(parcels.len() / 2));
-        self.put_first(parcels);
+    pub fn split(&mut self, mut copies: Vec<PendingCopy>) {
+        self.put_first(copies.split_off(copies.len() / 2));
+        self.put_first(copies);
     }
 
     /// Makes these the next write.
-    pub fn put_first(&mut self, parcels: Vec<Parcel>) {
-        if !parcels.is_empty() {
-            self.required_waiting += count_required(&parcels);
-            self.halves.push_front(parcels);
+    pub fn put_first(&mut self, copies: Vec<PendingCopy>) {
+        if !copies.is_empty() {
+            self.required_waiting += count_required(&copies);
+            self.halves.push_front(copies);
         }
     }
 
     /// Has one record that has never failed written just before this one, if there is any.
-    pub fn put_behind_a_new_record(&mut self, parcel: Parcel) -> Result<(), Parcel> {
-        let is_new = |other: &Parcel| !self.blame.has_failed(&other.record);
+    pub fn put_behind_a_new_record(&mut self, copy: PendingCopy) -> Result<(), PendingCopy> {
+        let is_new = |other: &PendingCopy| !self.blame.has_failed(&other.record);
         let found = (self.halves.iter_mut())
             .find_map(|part| Some(part.remove(part.iter().position(is_new)?)));
         let Some(new) = found else {
-            return Err(parcel);
+            return Err(copy);
         };
         self.halves.retain(|part| !part.is_empty());
-        self.put_first(vec![parcel]);
+        self.put_first(vec![copy]);
         self.halves.push_front(vec![new]);
         Ok(())
     }
 
-    /// Everything that is not in a write. Each parcel must then be [`let_go`](Self::let_go).
-    pub fn take_waiting(&mut self) -> Vec<Parcel> {
+    /// Everything that is not in a write. Each copy must then be [`let_go`](Self::let_go).
+    pub fn take_waiting(&mut self) -> Vec<PendingCopy> {
         (self.required_waiting, self.queued_bytes) = (0, 0);
         self.halves
             .drain(..)
@@ -312,9 +309,9 @@ impl Target {
             .collect()
     }
 
-    pub fn let_go(&mut self, parcel: &Parcel) {
-        if parcel.need != Need::Required {
-            self.optional_bytes -= parcel.bytes;
+    pub fn let_go(&mut self, copy: &PendingCopy) {
+        if copy.need != Need::Required {
+            self.optional_bytes -= copy.bytes;
         }
     }
 
@@ -324,13 +321,13 @@ impl Target {
         if self.optional_bytes == 0 {
             return expired;
         }
-        let mut keep = |parcel: &Parcel| {
-            if parcel.has_expired(now) {
-                expired.push(parcel.id);
-            } else if parcel.need != Need::GivenUp {
+        let mut keep = |copy: &PendingCopy| {
+            if copy.has_expired(now) {
+                expired.push(copy.id);
+            } else if copy.need != Need::GivenUp {
                 return true;
             }
-            self.optional_bytes -= parcel.bytes;
+            self.optional_bytes -= copy.bytes;
             false
         };
         self.queue.retain(&mut keep);
@@ -339,10 +336,10 @@ impl Target {
             .iter_mut()
             .for_each(|half| half.retain(&mut keep));
         self.halves.retain(|half| !half.is_empty());
-        let writing = self.writes.iter_mut().flat_map(|write| &mut write.parcels);
-        for parcel in writing.filter(|parcel| parcel.has_expired(now)) {
-            parcel.need = Need::GivenUp;
-            expired.push(parcel.id);
+        let writing = self.writes.iter_mut().flat_map(|write| &mut write.copies);
+        for copy in writing.filter(|copy| copy.has_expired(now)) {
+            copy.need = Need::GivenUp;
+            expired.push(copy.id);
         }
         expired
     }
@@ -357,13 +354,13 @@ impl Target {
     }
 }
 
-fn weigh<'a>(parcels: impl IntoIterator<Item = &'a Parcel>) -> usize {
-    parcels.into_iter().map(|parcel| parcel.bytes).sum()
+fn weigh<'a>(copies: impl IntoIterator<Item = &'a PendingCopy>) -> usize {
+    copies.into_iter().map(|copy| copy.bytes).sum()
 }
 
-pub(super) fn count_required(parcels: &[Parcel]) -> usize {
-    parcels
+pub(super) fn count_required(copies: &[PendingCopy]) -> usize {
+    copies
         .iter()
-        .filter(|parcel| parcel.need == Need::Required)
+        .filter(|copy| copy.need == Need::Required)
         .count()
 }

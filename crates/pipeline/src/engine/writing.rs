@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use nats_sink_model::record::Record;
 
-use super::intake::Hurry;
-use super::target::{Need, Parcel};
+use super::intake::FlushReason;
+use super::target::{Need, PendingCopy};
 use super::{Action, Engine, Leg, Notice, RecordId, Route, Verdict};
 
 impl Engine {
     pub(super) fn route(&mut self, id: RecordId, record: Arc<Record>, verdict: Verdict) {
-        let Some(entry) = self.ledger.prepared(id, record) else {
+        let Some(entry) = self.in_flight.prepared(id, record) else {
             return;
         };
         entry.routed_at = self.now;
@@ -27,7 +27,7 @@ impl Engine {
     }
 
     fn deliver(&mut self, id: RecordId, route: &Route) {
-        let Some(entry) = self.ledger.get(id) else {
+        let Some(entry) = self.in_flight.get(id) else {
             return;
         };
         // With no other copy, the only target is required whatever the config calls it.
@@ -55,7 +55,7 @@ impl Engine {
         if is_over_share {
             return self.missed(leg.target, 1, "it is too far behind".into());
         }
-        let Some(entry) = self.ledger.get(id) else {
+        let Some(entry) = self.in_flight.get(id) else {
             return;
         };
         let Some(record) = entry.record.clone() else {
@@ -72,7 +72,7 @@ impl Engine {
             entry.lease.held_back |= target.gathers();
             Need::Required
         };
-        target.push(Parcel {
+        target.push(PendingCopy {
             id,
             bytes: record.weight_bytes(),
             record,
@@ -83,24 +83,26 @@ impl Engine {
 
     pub(super) fn start_writes(&mut self) {
         for target in 0..self.targets.len() {
-            let mut hurry = self.targets[target]
+            let mut flush = self.targets[target]
                 .is_gathering(self.now)
-                .then(|| self.hurry())
+                .then(|| self.flush_reason())
                 .flatten();
             loop {
                 let is_cut_short = self.targets[target].is_cut_short();
-                let started = self.targets[target].start(target, self.now, hurry.is_some());
+                let started = self.targets[target].start(target, self.now, flush.is_some());
                 let Some((write, batch)) = started else { break };
-                if is_cut_short || hurry == Some(Hurry::NoRoom) {
+                if is_cut_short || flush == Some(FlushReason::NoRoom) {
                     self.report(Notice::GatherCutShort {
                         target,
                         records: batch.len(),
                     });
                 }
-                let next = self.targets[target].foreseen();
+                let next = self.targets[target].next_up();
                 self.actions.push_back(Action::Write { write, batch, next });
                 // What a full write leaves behind cannot grow either. Room comes with its commit.
-                hurry = self.hurry().filter(|why| *why == Hurry::NoMoreComing);
+                flush = self
+                    .flush_reason()
+                    .filter(|why| *why == FlushReason::NoMoreComing);
             }
         }
     }

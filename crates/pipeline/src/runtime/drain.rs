@@ -10,8 +10,9 @@ use tokio::sync::watch::Receiver;
 use tokio::time::{sleep, timeout};
 use tracing::debug;
 
-use super::{Backlog, OnProgress, Pipeline, SourceLimits};
+use super::{OnProgress, Pipeline};
 use crate::engine::Status;
+use crate::ports::{Backlog, SourceLimits};
 
 /// However quickly the retries are used up, an outage this short does not end the run.
 const SHORTEST_OUTAGE: Duration = Duration::from_secs(10);

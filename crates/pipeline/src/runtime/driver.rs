@@ -12,11 +12,12 @@ use tokio::sync::{RwLock, watch};
 use tokio::time::{sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
-use super::journal::Journal;
+use super::health::Health;
 use super::meters::Meters;
-use super::vitals::Vitals;
-use super::{FetchRequest, Fetched, Pipeline, Report, Until, drain};
-use crate::engine::{Action, Engine, Event, Proof, Settings, Settled, Status, WriteId};
+use super::notice_log::NoticeLog;
+use super::{Pipeline, Report, Until, drain};
+use crate::engine::{Action, Engine, Event, Settings, Status, WriteId};
+use crate::ports::{FetchRequest, Fetched, Proof, Settled};
 
 /// How a piece of work ended.
 enum Done {
@@ -31,7 +32,7 @@ enum Done {
 struct Shared<'a> {
     pipeline: &'a Pipeline,
     meters: Meters,
-    vitals: Vitals<'a>,
+    health: Health<'a>,
     /// Held for reading while progress signals are sent, so that an ACK can wait for them.
     signalling: RwLock<()>,
 }
@@ -39,74 +40,74 @@ struct Shared<'a> {
 struct Driver<'a> {
     shared: &'a Shared<'a>,
     engine: Engine,
-    journal: Journal,
+    notice_log: NoticeLog,
     work: FuturesUnordered<BoxFuture<'a, Done>>,
     answers_in_flight: usize,
     abandoned_before_stop: u64,
     failure: Option<Reason>,
 }
 
-pub(super) async fn run(
-    pipeline: &Pipeline,
-    until: Until,
-    stop: impl Future<Output = ()>,
-) -> Report {
-    let started = Instant::now();
-    let finite = matches!(until, Until::Drained(_));
-    let settings = Settings {
-        delivery: pipeline.delivery.clone(),
-        max_batch_records: pipeline.stages.max_batch_records(),
-        source: pipeline.source.limits(),
-        targets: pipeline
-            .targets
-            .iter()
-            .map(|target| target.sink.profile())
-            .collect(),
-        has_dead_letters: pipeline.dead_letters.is_some(),
-        dead_letters_per_minute: (pipeline.dead_letters.as_ref())
-            .and_then(|letters| letters.max_per_minute()),
-        finite,
-        started_at: Timestamp::now(),
-    };
-    let shared = Shared {
-        pipeline,
-        meters: Meters::new(pipeline),
-        vitals: Vitals::new(pipeline),
-        signalling: RwLock::new(()),
-    };
-    let mut driver = Driver {
-        shared: &shared,
-        engine: Engine::new(settings, started, fastrand::u64(..)),
-        journal: Journal::new(pipeline),
-        work: FuturesUnordered::new(),
-        answers_in_flight: 0,
-        abandoned_before_stop: 0,
-        failure: None,
-    };
-    let (status, watched) = watch::channel(Status::default());
-    tokio::select! {
-        () = driver.drive(reason_to_end(pipeline, until, watched, stop), &status) => {}
-        never = shared.vitals.watch() => match never {},
-    }
-    let tally = driver.engine.status().tally;
-    // A service has logged its earlier losses as they came, and answers only for those of its stop.
-    let count = tally.abandoned
-        - if finite {
-            0
-        } else {
-            driver.abandoned_before_stop
+impl Pipeline {
+    /// Runs until `stop` resolves, the source ends or `until` is met. It then finishes what it
+    /// holds, confirms its ACKs and closes the sinks. Dropping the future loses nothing.
+    pub async fn run(self, until: Until, stop: impl Future<Output = ()>) -> Report {
+        let started = Instant::now();
+        let finite = matches!(until, Until::Drained(_));
+        let settings = Settings {
+            delivery: self.delivery.clone(),
+            max_batch_records: self.stages.max_batch_records(),
+            source: self.source.limits(),
+            targets: self
+                .targets
+                .iter()
+                .map(|target| target.sink.profile())
+                .collect(),
+            has_dead_letters: self.dead_letters.is_some(),
+            dead_letters_per_minute: (self.dead_letters.as_ref())
+                .and_then(|letters| letters.max_per_minute()),
+            finite,
+            started_at: Timestamp::now(),
         };
-    if count > 0 {
-        driver.fail(format!(
+        let shared = Shared {
+            pipeline: &self,
+            meters: Meters::new(&self),
+            health: Health::new(&self),
+            signalling: RwLock::new(()),
+        };
+        let mut driver = Driver {
+            shared: &shared,
+            engine: Engine::new(settings, started, fastrand::u64(..)),
+            notice_log: NoticeLog::new(&self),
+            work: FuturesUnordered::new(),
+            answers_in_flight: 0,
+            abandoned_before_stop: 0,
+            failure: None,
+        };
+        let (status, watched) = watch::channel(Status::default());
+        tokio::select! {
+            () = driver.drive(reason_to_end(&self, until, watched, stop), &status) => {}
+            never = shared.health.watch() => match never {},
+        }
+        let tally = driver.engine.status().tally;
+        // A service has logged its earlier losses as they came, and answers only for those of its stop.
+        let count = tally.abandoned
+            - if finite {
+                0
+            } else {
+                driver.abandoned_before_stop
+            };
+        if count > 0 {
+            driver.fail(format!(
             "{count} message(s) used their last delivery without being stored; the log names them"
         ));
-    }
-    driver.work.clear();
-    let failure = close(pipeline, driver.failure).await;
-    Report {
-        tally,
-        elapsed: started.elapsed(),
-        failure,
+        }
+        driver.work.clear();
+        let failure = close(&self, driver.failure).await;
+        Report {
+            tally,
+            elapsed: started.elapsed(),
+            failure,
+        }
     }
 }
 
@@ -167,7 +168,7 @@ impl<'a> Driver<'a> {
             let now = self.engine.status();
             let before = status.send_replace(now);
             self.shared.meters.tallied(before.tally, &now);
-            self.shared.vitals.update(&before, &now);
+            self.shared.health.update(&before, &now);
             if self.engine.is_finished() && self.answers_in_flight == 0 {
                 return;
             }
@@ -193,7 +194,7 @@ impl<'a> Driver<'a> {
                     "stopping, with {} message(s) in hand",
                     self.engine.status().held
                 );
-                self.shared.vitals.stopping();
+                self.shared.health.stopping();
                 self.abandoned_before_stop = now.tally.abandoned;
                 overdue.set(sleep(patience).fuse());
                 self.engine.handle(Instant::now(), Event::Stop);
@@ -210,7 +211,7 @@ impl<'a> Driver<'a> {
             Done::Event(event) => event,
             Done::Answer(kind, result) => {
                 self.answers_in_flight -= 1;
-                result.unwrap_or_else(|cause| self.journal.answer_failed(kind, &cause));
+                result.unwrap_or_else(|cause| self.notice_log.answer_failed(kind, &cause));
                 Event::Timer
             }
             Done::Fatal(reason, event) => {
@@ -252,8 +253,8 @@ impl<'a> Driver<'a> {
             Action::Extend(addresses) => self.answer("progress signals", shared.extend(addresses)),
             Action::Report(notice) => {
                 meters.noticed(&notice);
-                shared.vitals.noticed(&notice);
-                self.journal.record(notice);
+                shared.health.noticed(&notice);
+                self.notice_log.record(notice);
             }
         }
     }
@@ -311,7 +312,7 @@ impl Shared<'_> {
     async fn write(&self, write: WriteId, batch: Vec<Arc<Record>>) -> Done {
         let sink = Arc::clone(&self.pipeline.targets[write.target].sink);
         let meters = self.meters.clone();
-        let _writing = self.vitals.writing(write.target);
+        let _writing = self.health.writing(write.target);
         let tables = batch.iter().map(|record| sink.table_of(record)).collect();
         let task = tokio::spawn(async move {
             let (result, took) = timed(sink.write(&batch)).await;

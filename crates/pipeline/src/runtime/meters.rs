@@ -7,9 +7,9 @@ use nats_sink_model::metrics::{Counter, Freshness, Gauge, Metrics, Observation};
 use nats_sink_model::record::{Record, Timestamp};
 use nats_sink_model::sink::{Outcome, WriteError};
 
-use super::{Delivery, Pipeline};
-use crate::engine::{Notice, Status, Tally, Ticket, Verdict};
-use crate::stages::Prepared;
+use super::Pipeline;
+use crate::engine::{Notice, Status, Tally};
+use crate::ports::{Delivery, Prepared, Ticket, Verdict};
 
 #[derive(Clone)]
 pub(super) struct Meters {

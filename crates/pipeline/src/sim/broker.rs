@@ -7,8 +7,7 @@ use bytes::Bytes;
 use nats_sink_model::record::Record;
 
 use super::scenario::{LARGEST_MESSAGE_BYTES, Message};
-use crate::engine::Ticket;
-use crate::runtime::{Delivery, FetchRequest, SourceLimits};
+use crate::ports::{Delivery, FetchRequest, SourceLimits, Ticket};
 
 static FILLER: [u8; LARGEST_MESSAGE_BYTES] = [0; LARGEST_MESSAGE_BYTES];
 

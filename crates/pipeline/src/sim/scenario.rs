@@ -8,8 +8,8 @@ use nats_sink_model::record::Timestamp;
 use nats_sink_model::sink::{Gather, OptionalWait, SinkProfile};
 
 use crate::delivery::DeliveryConfig;
-use crate::engine::{Leg, Route, Settings};
-use crate::runtime::SourceLimits;
+use crate::engine::Settings;
+use crate::ports::{Leg, Route, SourceLimits};
 use crate::stages::Stages;
 use crate::stages::tests::Bench;
 

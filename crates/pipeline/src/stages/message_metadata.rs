@@ -4,7 +4,7 @@ use nats_sink_model::config::{EMPTY_LIST, NULL, Reader, empty_object};
 use nats_sink_model::record::{Labels, Record, SubjectPattern};
 use nats_sink_model::section;
 
-use super::values::{LabelList, OptionalText, Override, Plain};
+use crate::values::{LabelList, OptionalText, Override, Plain};
 
 section! {
     /// Where each record's priority, classification and labels come from. A header wins over a

@@ -7,7 +7,7 @@ use nats_sink_model::record::{ErrorType, Record, Rejection, SubjectPattern};
 use nats_sink_model::section;
 
 use super::mission_metadata::bounds::KeyName;
-use super::values::{Distinct, LabelList, UnmatchedSubjectAction, is_longer_than};
+use crate::values::{Distinct, LabelList, UnmatchedSubjectAction, is_longer_than};
 
 const STAGE: &str = "pre_sink_policy";
 const MAX_LABEL_CHARACTERS: usize = 128;

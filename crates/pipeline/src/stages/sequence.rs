@@ -1,10 +1,13 @@
 //! The stages, in the order in which a record meets them.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::thread::available_parallelism;
 
 use nats_sink_model::encryption::{EncryptionConfig, Keyring};
 use nats_sink_model::metrics::{Gauge, Metrics};
 use nats_sink_model::record::{Reason, Record, Rejection};
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::authenticity::Authenticity;
 use super::lanes::Lanes;
@@ -13,10 +16,21 @@ use super::spooled::Spooled;
 use super::tally::Tally;
 use super::{
     CustodyConfig, MessageAuthenticityConfig, MessageMetadataConfig, MissionMetadataConfig,
-    PreSinkPolicyConfig, Prepare, Prepared, PriorityLanesConfig, SecurityLabelsConfig,
-    SizePolicyConfig, parallel,
+    PreSinkPolicyConfig, SecurityLabelsConfig, SizePolicyConfig,
 };
-use crate::engine::Verdict;
+use crate::delivery::PriorityLanesConfig;
+use crate::ports::{Fanout, Prepare, Prepared, Verdict};
+
+/// Less work than this does not pay for waking a thread.
+const RECORDS_AT_A_TIME: usize = 32;
+const MOST_THREADS: usize = 8;
+
+/// Started by the first batch that is worth sharing, and asleep between batches. It is `None` with
+/// one core, or if the system gives no threads.
+static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+    let cores = available_parallelism().ok().filter(|cores| cores.get() > 1)?;
+    ThreadPoolBuilder::new().num_threads(cores.get().min(MOST_THREADS)).thread_name(|_| "stages".into()).build().ok()
+});
 
 /// The config sections that the stages read.
 #[derive(Clone, Copy, Debug)]
@@ -48,8 +62,8 @@ pub struct Stages {
     lanes: Option<Lanes>,
     router: Router,
     metrics: Arc<Metrics>,
-    /// More than one only where a stage hashes or encrypts.
-    threads: usize,
+    /// Some stage hashes or encrypts, so that it pays to share a batch among threads.
+    is_costly: bool,
     is_after_spool: bool,
 }
 
@@ -74,11 +88,7 @@ impl Stages {
         } = settings;
         let is_costly = message_authenticity.enabled || encryption.enabled || custody.enabled;
         Ok(Self {
-            threads: if is_costly {
-                parallel::available_threads()
-            } else {
-                1
-            },
+            is_costly,
             message_metadata: message_metadata.clone(),
             mission_metadata: mission_metadata.enabled.then(|| mission_metadata.clone()),
             security_labels: security_labels.enabled.then(|| security_labels.clone()),
@@ -203,7 +213,14 @@ impl Stages {
 impl Prepare for Stages {
     fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
         let mut tally = Tally::default();
-        let parts = parallel::map_parts(batch, self.threads, |part| self.judge_all(part));
+        let is_worth_sharing = self.is_costly && batch.len() >= 2 * RECORDS_AT_A_TIME;
+        let parts = if is_worth_sharing && let Some(pool) = &*POOL {
+            let parts = batch.into_par_iter().enumerate().chunks(RECORDS_AT_A_TIME);
+            // With one part to a job, a thread that waits for a core holds up little.
+            pool.install(|| parts.with_max_len(1).map(|part| self.judge_all(part)).collect())
+        } else {
+            vec![self.judge_all(batch.into_iter().enumerate().collect())]
+        };
         let judged = parts.into_iter().flat_map(|(judged, of_part)| {
             tally.add(&of_part);
             judged
@@ -224,7 +241,7 @@ impl Prepare for Stages {
         ordered
     }
 
-    fn fanout(&self) -> Option<&Router> {
+    fn fanout(&self) -> Option<&dyn Fanout> {
         self.router.is_fanout().then_some(&self.router)
     }
 

@@ -5,12 +5,12 @@ use nats_sink_model::record::Rejection;
 
 /// The verdicts of one stage that passes or refuses records.
 #[derive(Default)]
-pub(super) struct Gate {
+pub(super) struct PassCount {
     passed: u64,
     rejected: u64,
 }
 
-impl Gate {
+impl PassCount {
     pub fn count<T>(&mut self, verdict: Result<T, Rejection>) -> Result<T, Rejection> {
         self.passed += u64::from(verdict.is_ok());
         self.rejected += u64::from(verdict.is_err());
@@ -25,10 +25,10 @@ impl Gate {
 
 #[derive(Default)]
 pub(super) struct Tally {
-    pub authenticity: Gate,
-    pub size_policy: Gate,
-    pub pre_sink_policy: Gate,
-    pub lanes: Gate,
+    pub authenticity: PassCount,
+    pub size_policy: PassCount,
+    pub pre_sink_policy: PassCount,
+    pub lanes: PassCount,
     pub defaulted_lanes: u64,
     pub encryption_errors: u64,
 }

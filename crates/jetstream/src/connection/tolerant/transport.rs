@@ -53,11 +53,9 @@ impl Transport {
         let url = server.clone().into_inner();
         let builder = ClientBuilder::new().limits(Limits::unlimited());
         let mut builder = builder.uri(url.as_str()).map_err(Reason::new)?;
-        let headers = tunnel::header_lines(config)?;
-        let lines = headers.expose().lines();
-        for (name, value) in lines.filter_map(|line| line.split_once(": ")) {
+        for (name, value) in tunnel::handshake_headers(config)? {
             let name = HeaderName::try_from(name).map_err(Reason::new)?;
-            let value = HeaderValue::from_bytes(value.as_bytes()).map_err(Reason::new)?;
+            let value = HeaderValue::from_bytes(value.expose().as_bytes()).map_err(Reason::new)?;
             builder = builder.add_header(name, value).map_err(Reason::new)?;
         }
         let upgraded = builder.connect_on(self.into_socket()?).await;

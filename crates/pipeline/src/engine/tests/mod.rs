@@ -11,8 +11,6 @@ use nats_sink_model::sink::{Gather, OptionalWait, Outcome, SinkProfile, WriteErr
 
 use super::*;
 use crate::delivery::DeliveryConfig;
-use crate::runtime::{Delivery, FetchRequest, Fetched, SourceLimits};
-use crate::stages::Prepared;
 
 type Written = Result<Vec<Outcome>, WriteError>;
 
@@ -68,7 +66,7 @@ struct Bench {
     /// What deliveries say is waiting behind them.
     pending: u64,
     payload: String,
-    foreseen: Vec<u64>,
+    next_up: Vec<u64>,
     writes: VecDeque<(WriteId, Vec<u64>)>,
     dead_letters: VecDeque<RecordId>,
     acks: Vec<u64>,
@@ -87,7 +85,7 @@ impl Bench {
             fetch: None,
             pending: 0,
             payload: "{}".into(),
-            foreseen: Vec::new(),
+            next_up: Vec::new(),
             writes: VecDeque::new(),
             dead_letters: VecDeque::new(),
             acks: Vec::new(),
@@ -116,7 +114,7 @@ impl Bench {
                     self.engine.handle(self.now, Event::Prepared(prepared));
                 }
                 Action::Write { write, batch, next } => {
-                    self.foreseen = next.iter().map(|r| r.origin.stream_sequence).collect();
+                    self.next_up = next.iter().map(|r| r.origin.stream_sequence).collect();
                     self.writes.push_back((
                         write,
                         batch.iter().map(|r| r.origin.stream_sequence).collect(),
@@ -207,7 +205,7 @@ fn fetching_overlaps_a_write_but_runs_only_so_far_ahead() {
         (&bench.acks, &bench.writes[0].1),
         (&vec![1, 2], &vec![3, 4])
     );
-    assert_eq!(bench.foreseen, [5, 6]);
+    assert_eq!(bench.next_up, [5, 6]);
     assert!(bench.fetch.is_some());
 }
 
@@ -230,7 +228,7 @@ fn large_messages_leave_half_the_budget_to_the_copies_that_a_write_makes() {
         assert_eq!(bench.writes.len(), 1);
         assert_eq!(bench.writes[0].1.len(), in_a_write);
         bench.commit();
-        assert_eq!(bench.foreseen.len(), if gather.is_some() { 0 } else { 4 });
+        assert_eq!(bench.next_up.len(), if gather.is_some() { 0 } else { 4 });
         let is_told = |notice: &Notice| matches!(notice, Notice::GatherCutShort { .. });
         assert_eq!(bench.notices.iter().any(is_told), gather.is_some());
     }

@@ -20,9 +20,9 @@ use nats_sink_model::record::Record;
 use super::broker::Broker;
 use super::scenario::{FAULTS_END, Faults, LANES, LARGEST_MESSAGE_BYTES, Nature, Scenario};
 use super::store::{Store, position, rejection};
-use crate::engine::{Action, Engine, Event, RecordId, Verdict, WriteId};
-use crate::runtime::{FetchRequest, Fetched};
-use crate::stages::{Prepare, Prepared, Stages};
+use crate::engine::{Action, Engine, Event, RecordId, WriteId};
+use crate::ports::{FetchRequest, Fetched, Prepare, Prepared, Verdict};
+use crate::stages::Stages;
 
 /// Far more than the slowest scenario needs: single messages, each waiting out a gathered commit.
 const TIME_LIMIT: Duration = Duration::from_secs(6000);

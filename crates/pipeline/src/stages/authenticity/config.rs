@@ -8,7 +8,7 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::SubjectPattern;
 use nats_sink_model::{choice, section, text};
 
-use crate::stages::values::{Distinct, Plain, UnmatchedSubjectAction, plain};
+use crate::values::{Distinct, Plain, UnmatchedSubjectAction, plain};
 
 section! {
     /// Checks each publisher's signature before its message is stored.

@@ -11,7 +11,7 @@ use nats_sink_model::record::{ErrorType, Reason, Record, Rejection, SubjectPatte
 
 pub use self::config::MessageAuthenticityConfig;
 use self::config::{AuthenticityRule, SignatureAlgorithm, SignedField};
-use super::values::{Plain, UnmatchedSubjectAction};
+use crate::values::{Plain, UnmatchedSubjectAction};
 
 const STAGE: &str = "message_authenticity";
 

@@ -6,7 +6,7 @@ use nats_sink_model::config::trim;
 use nats_sink_model::json::{Json, Number, Style, WriteJson};
 use nats_sink_model::text;
 
-use crate::stages::values::{has_controls, is_longer_than};
+use crate::values::{has_controls, is_longer_than};
 
 const MAX_DEPTH: usize = 8;
 const MAX_KEYS: usize = 128;

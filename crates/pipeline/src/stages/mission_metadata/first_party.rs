@@ -7,7 +7,7 @@ use self::Kind::{
     Between, Boolean, Digest, LooseObject, NotNegative, Object, OneOf, SizeBytes, Text, TextList,
     Time, Uri,
 };
-use crate::stages::values::is_longer_than;
+use crate::values::is_longer_than;
 
 /// The values of `profile` that select the profiles of nats-sinks.
 pub mod profiles {

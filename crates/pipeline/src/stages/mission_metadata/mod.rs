@@ -13,7 +13,7 @@ use nats_sink_model::record::{ErrorType, Record, Rejection, SubjectPattern};
 use nats_sink_model::section;
 
 use self::profile::Profile;
-use super::values::{Distinct, OneLineName, Plain, check_each};
+use crate::values::{Distinct, OneLineName, Plain, check_each};
 
 section! {
     /// A JSON object of context, checked and stored beside each payload.

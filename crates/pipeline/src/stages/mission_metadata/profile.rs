@@ -7,7 +7,7 @@ use nats_sink_model::json::Json;
 use nats_sink_model::{choice, section, text};
 
 use super::bounds::{KeyName, check_name};
-use crate::stages::values::{is_longer_than, plain};
+use crate::values::{is_longer_than, plain};
 
 const MAX_FIELD_RULES: usize = 128;
 

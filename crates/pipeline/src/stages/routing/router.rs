@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
 
 use super::{Criteria, MatchMode, NoMatch, RoutingConfig, Target};
-use crate::engine::{Leg, Route, Verdict};
+use crate::ports::{Fanout, Leg, Route, Verdict};
 
 /// Publishers choose which routes match together, so what we remember of that is bounded.
 const MOST_UNIONS_KEPT: usize = 1024;
@@ -81,22 +81,6 @@ impl Router {
         self.is_fanout
     }
 
-    /// Whether some record's ACK can depend on this target.
-    pub fn requires(&self, target: usize) -> bool {
-        let by_default = match &self.unmatched {
-            Verdict::Deliver(route) => &route[..],
-            _ => &[],
-        };
-        let legs = self.routes.iter().flat_map(|(_, route)| route.iter());
-        legs.chain(by_default)
-            .any(|leg| leg.target == target && leg.optional.is_none())
-    }
-
-    /// How often a route has matched since the last call.
-    pub fn take_matches(&self) -> u64 {
-        self.matches.swap(0, Relaxed)
-    }
-
     pub fn route(&self, record: &Record) -> Verdict {
         let routes = self.routes.iter().enumerate();
         let mut matches = routes.filter(|(_, (criteria, _))| criteria.matches(record));
@@ -136,5 +120,21 @@ impl Router {
             unions.insert(set, route.clone());
         }
         route
+    }
+}
+
+impl Fanout for Router {
+    fn requires(&self, target: usize) -> bool {
+        let by_default = match &self.unmatched {
+            Verdict::Deliver(route) => &route[..],
+            _ => &[],
+        };
+        let legs = self.routes.iter().flat_map(|(_, route)| route.iter());
+        legs.chain(by_default)
+            .any(|leg| leg.target == target && leg.optional.is_none())
+    }
+
+    fn take_matches(&self) -> u64 {
+        self.matches.swap(0, Relaxed)
     }
 }

@@ -87,9 +87,9 @@ impl Target {
 
 /// A target, or just the name of a required one.
 #[derive(Clone, Debug, PartialEq)]
-struct Entry(Target);
+struct TargetOrName(Target);
 
-impl Setting for Entry {
+impl Setting for TargetOrName {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
         match value {
             Json::Object(_) => {
@@ -150,8 +150,8 @@ impl Setting for Targets {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
         let entries = match value {
             Json::Null => Vec::new(),
-            Json::Array(_) => List::<Entry, 0, 64>::read(value, reader)?.to_vec(),
-            _ => vec![Entry::read(value, reader)?],
+            Json::Array(_) => List::<TargetOrName, 0, 64>::read(value, reader)?.to_vec(),
+            _ => vec![TargetOrName::read(value, reader)?],
         };
         let targets: Vec<_> = entries.into_iter().map(|entry| entry.0).collect();
         let sinks: Vec<_> = targets.iter().map(|target| &target.sink).collect();
@@ -164,6 +164,6 @@ impl Setting for Targets {
     }
 
     fn schema() -> Json {
-        OneOrMany::<Entry>::schema()
+        OneOrMany::<TargetOrName>::schema()
     }
 }

@@ -5,7 +5,7 @@ use nats_sink_model::record::{ErrorType, Headers, Labels, Record, SubjectPattern
 use nats_sink_model::sink::OptionalWait;
 
 use super::*;
-use crate::engine::{Leg, Route, Verdict};
+use crate::ports::{Leg, Route, Verdict};
 
 const SINKS: [&str; 3] = ["audit", "bulk", "cache"];
 

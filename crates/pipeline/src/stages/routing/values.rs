@@ -6,7 +6,7 @@ use nats_sink_model::config::{OneOrMany, Reader, Setting, trim};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Labels;
 
-use crate::stages::values::{plain, spell};
+use crate::values::{plain, spell};
 
 const MOST_VALUES: usize = 64;
 

@@ -11,7 +11,7 @@ use nats_sink_model::section;
 
 use self::profile::LabelProfile;
 use super::mission_metadata::bounds;
-use super::values::{Distinct, OneLineName, Plain, check_each};
+use crate::values::{Distinct, OneLineName, Plain, check_each};
 
 section! {
     /// A security label profile, checked and stored beside each payload. It describes a record,

@@ -5,7 +5,7 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::{Labels, Record};
 
 use crate::stages::mission_metadata::{bounds, first_party};
-use crate::stages::values::plain;
+use crate::values::plain;
 
 const PROFILE_NAME: &str = "nats-sinks.security-label.v1";
 const MAX_CHARACTERS: usize = 512;

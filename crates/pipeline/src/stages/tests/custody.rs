@@ -87,3 +87,15 @@ fn an_envelope_is_hashed_in_canonical_form_whatever_its_key_id() {
         assert_eq!(custody(&record, "payload_hash"), Some(&*expected));
     }
 }
+
+#[test]
+fn a_batch_that_threads_share_comes_back_whole_and_in_order() {
+    let bench = Bench::new(r#""custody": {"enabled": true}"#);
+    for count in [0, 63, 64, 1001] {
+        let batch = (0..count).map(|sequence| Record::sample(sequence, "a", b"{}".to_vec()));
+        let prepared = bench.stages.prepare(batch.collect());
+        assert!(prepared.iter().all(|one| one.record.custody.is_some()));
+        let places = prepared.iter().map(|one| (one.position as u64, one.record.origin.stream_sequence));
+        assert!(places.eq((0..count).zip(0..count)), "{count}");
+    }
+}

@@ -16,6 +16,8 @@ use nats_sink_model::record::{ErrorType, Record, Rejection};
 
 use super::routing::Router;
 use super::*;
+use crate::delivery::PriorityLanesConfig;
+use crate::ports::{Prepare, Prepared, Verdict};
 
 const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
 

@@ -17,15 +17,15 @@ pub(super) enum Topic {
     Server,
 }
 
-pub(super) struct Journal(LogRate<Topic>);
+pub(super) struct EventLog(LogRate<Topic>);
 
-impl Default for Journal {
+impl Default for EventLog {
     fn default() -> Self {
         Self(LogRate::new(LINES_PER_MINUTE, ""))
     }
 }
 
-impl Journal {
+impl EventLog {
     pub fn info(&self, topic: Topic, line: Arguments<'_>) {
         if let Some(note) = self.0.admit(topic, Instant::now()) {
             tracing::info!("{line}{note}");

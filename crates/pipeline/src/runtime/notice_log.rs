@@ -11,13 +11,13 @@ use crate::engine::Notice;
 
 const QUIET_FOR: Duration = Duration::from_secs(10);
 
-pub(super) struct Journal {
+pub(super) struct NoticeLog {
     target_names: Vec<String>,
     /// When a kind of line was last written about a target.
     last_said: HashMap<(&'static str, usize), Instant>,
 }
 
-impl Journal {
+impl NoticeLog {
     pub fn new(pipeline: &Pipeline) -> Self {
         let target_names = pipeline
             .targets

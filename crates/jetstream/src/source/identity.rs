@@ -32,7 +32,7 @@ const CREATION_JITTER: Duration = Duration::from_secs(10);
 /// A follower makes its files a little after the leader has answered.
 const FOLLOWER_LAG_MICROS: i64 = 1_000_000;
 
-pub(super) struct Life {
+pub(super) struct IdentityCheck {
     consumer: Consumer,
     health: Arc<Health>,
     opened: Opened,
@@ -88,7 +88,7 @@ impl Opened {
     }
 }
 
-impl Life {
+impl IdentityCheck {
     pub fn new(consumer: &Consumer, found: &Provisioned, health: &Arc<Health>) -> Self {
         Self {
             consumer: consumer.clone(),
@@ -152,7 +152,7 @@ impl Life {
         }
     }
 
-    /// Tells each delivery which life of the stream it is from, and takes out those that must not
+    /// Tells each delivery which incarnation of the stream it is from, and takes out those that must not
     /// be stored. The server delivers those again.
     pub async fn vouch_for(&self, deliveries: &mut Vec<Delivery>) {
         let origins = || deliveries.iter().map(|delivery| &delivery.record.origin);

@@ -17,7 +17,7 @@ use crate::engine::{Notice, Status};
 const LOOK_INTERVAL: Duration = Duration::from_secs(5);
 const CHECK_PATIENCE: Duration = Duration::from_secs(10);
 
-pub(super) struct Vitals<'a> {
+pub(super) struct Health<'a> {
     pipeline: &'a Pipeline,
     /// A sink that gathers large commits settles nothing for this long, and is well.
     longest_gather: Duration,
@@ -43,7 +43,7 @@ struct WriteCount {
 }
 
 /// Counts as a running write until it is dropped.
-pub(super) struct Writing<'a>(&'a Vitals<'a>, usize);
+pub(super) struct Writing<'a>(&'a Health<'a>, usize);
 
 impl Drop for Writing<'_> {
     fn drop(&mut self) {
@@ -51,7 +51,7 @@ impl Drop for Writing<'_> {
     }
 }
 
-impl<'a> Vitals<'a> {
+impl<'a> Health<'a> {
     pub fn new(pipeline: &'a Pipeline) -> Self {
         let gathers = (pipeline.targets.iter()).filter_map(|target| target.sink.profile().gather);
         pipeline.metrics.readiness.set(Part::Worker, None);

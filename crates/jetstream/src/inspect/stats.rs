@@ -10,15 +10,16 @@ use crate::api::{Api, ApiError};
 use crate::browse::Browser;
 use crate::config::Sections;
 use crate::connection::Connection;
-use crate::consumer::{Consumer, ConsumerInfo, OpenError, checks};
+use crate::consumer::{Consumer, ConsumerInfo, checks};
 use crate::dead_letters::letter_filters;
+use crate::finding::OpenError;
 use crate::source::choose_consumer;
 
 /// Rates are taken over up to this long, which evens out large commits.
 const WINDOW: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
-pub struct Standing {
+pub struct ConsumerStats {
     /// Not delivered yet.
     pub pending: u64,
     pub unacknowledged: u64,
@@ -26,7 +27,7 @@ pub struct Standing {
     pub redelivered: u64,
     pub is_paused: bool,
     /// `Ok(None)` if nothing waits.
-    pub oldest: Result<Option<Waiting>, Reason>,
+    pub oldest: Result<Option<WaitingMessage>, Reason>,
     pub settled_per_second: f64,
     /// `None` while the lag does not shrink.
     pub time_to_catch_up: Option<Duration>,
@@ -34,7 +35,7 @@ pub struct Standing {
     pub dead_letters: Result<Option<u64>, Reason>,
 }
 
-impl Standing {
+impl ConsumerStats {
     /// The messages that are not settled.
     pub fn lag(&self) -> u64 {
         self.pending + self.unacknowledged
@@ -42,19 +43,19 @@ impl Standing {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Waiting {
+pub struct WaitingMessage {
     pub sequence: u64,
     pub stored_at: Timestamp,
 }
 
 /// Compares each look at the configured consumer with earlier ones.
-pub struct Gauge {
+pub struct StatsReader {
     consumer: Consumer,
     letters: Option<SubjectPattern>,
     looks: VecDeque<(Instant, ConsumerInfo)>,
 }
 
-impl Gauge {
+impl StatsReader {
     /// Takes the first look.
     pub async fn start(connection: &Connection, sections: Sections<'_>) -> Result<Self, OpenError> {
         if !sections.nats.durable {
@@ -70,7 +71,7 @@ impl Gauge {
         })
     }
 
-    pub async fn read(&mut self) -> Result<Standing, OpenError> {
+    pub async fn read(&mut self) -> Result<ConsumerStats, OpenError> {
         let (info, now) = (look(&self.consumer).await?, Instant::now());
         while self.looks.len() > 1 && now - self.looks[0].0 > WINDOW {
             self.looks.pop_front();
@@ -80,7 +81,7 @@ impl Gauge {
         let delivered = info.delivered.first_deliveries_since(before.delivered);
         let settled = (delivered + before.num_ack_pending).saturating_sub(info.num_ack_pending);
         let gained = lag(before).saturating_sub(lag(&info));
-        let standing = Standing {
+        let stats = ConsumerStats {
             pending: info.num_pending,
             unacknowledged: info.num_ack_pending,
             redelivered: info.num_redelivered,
@@ -94,10 +95,10 @@ impl Gauge {
             dead_letters: self.dead_letters().await.map_err(Reason::new),
         };
         self.looks.push_back((now, info));
-        Ok(standing)
+        Ok(stats)
     }
 
-    async fn oldest(&self, info: &ConsumerInfo) -> Result<Option<Waiting>, Reason> {
+    async fn oldest(&self, info: &ConsumerInfo) -> Result<Option<WaitingMessage>, Reason> {
         let settled_through = match (info.num_ack_pending, info.num_pending) {
             (0, 0) => return Ok(None),
             (0, _) => info.delivered.stream_seq,
@@ -116,13 +117,13 @@ impl Gauge {
             && patterns.any(|filter| stream.lies_within(&filter))
             && let Some(time) = stream.first_time_ns()
         {
-            return Ok(Some(Waiting {
+            return Ok(Some(WaitingMessage {
                 sequence: first,
                 stored_at: Timestamp::from_nanos(time),
             }));
         }
         browser.select(settled_through + 1..=*browser.held().end(), &filters);
-        Ok(browser.next().await?.map(|record| Waiting {
+        Ok(browser.next().await?.map(|record| WaitingMessage {
             sequence: record.origin.stream_sequence,
             stored_at: Timestamp::from_nanos(record.origin.timestamp_ns),
         }))

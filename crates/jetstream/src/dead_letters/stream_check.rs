@@ -7,53 +7,53 @@ use nats_sink_model::record::{Reason, SubjectPattern};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
-use super::retention::{Demands, OR_ALLOW};
+use super::retention::{OR_ALLOW, Requirements};
 use crate::api::{Api, ApiError, REQUEST_TIMEOUT, code};
 use crate::stream::StreamInfo;
 
 /// What a look found of a stream that may be given letters.
 #[derive(Clone, Default)]
-pub(super) struct Clearance {
+pub(super) struct CheckedStream {
     /// `None` if it could not be examined, which `allow_eviction` permits.
     pub stream: Option<String>,
     /// What is left of its `max_bytes`.
     pub room_bytes: Option<usize>,
 }
 
-pub(super) struct Lookout {
+pub(super) struct StreamCheck {
     api: Api,
-    demands: Demands,
+    requirements: Requirements,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
     /// With the time at which it began.
-    latest: Option<(Instant, Result<Clearance, Reason>)>,
-    stream: Option<Holder>,
+    latest: Option<(Instant, Result<CheckedStream, Reason>)>,
+    stream: Option<KnownStream>,
     /// The server logs each denied request, so one that we can do without is not repeated.
     has_given_up: bool,
 }
 
 /// The stream that takes the letters.
-struct Holder {
+struct KnownStream {
     name: String,
     /// False where the server maps the subject to one of the stream's.
     lists_subject: bool,
 }
 
-impl Lookout {
-    pub fn new(api: Api, demands: Demands) -> Self {
+impl StreamCheck {
+    pub fn new(api: Api, requirements: Requirements) -> Self {
         let state = Mutex::default();
         Self {
             api,
-            demands,
+            requirements,
             state,
         }
     }
 
     /// The result of a look that begins after this call. Calls that overlap share one.
-    pub async fn look(&self) -> Result<Clearance, Reason> {
+    pub async fn look(&self) -> Result<CheckedStream, Reason> {
         let asked = Instant::now();
         let mut state = self.state.lock().await;
         match &state.latest {
@@ -61,11 +61,11 @@ impl Lookout {
             _ => {}
         }
         let began = Instant::now();
-        let found = match self.examine(&mut state.stream).await {
+        let found = match self.check(&mut state.stream).await {
             Ok(found) => found,
-            Err(error) if self.demands.allows_eviction => {
+            Err(error) if self.requirements.allows_eviction => {
                 state.has_given_up = matches!(error, ApiError::Denied(_));
-                Ok(Clearance::default())
+                Ok(CheckedStream::default())
             }
             Err(error @ ApiError::Denied(_)) => Err(Reason::new(format_args!(
                 "its stream cannot be checked: {error}. Grant that permission, {OR_ALLOW}"
@@ -80,39 +80,41 @@ impl Lookout {
     pub async fn turn_to(&self, stream: &str) {
         let mut state = self.state.lock().await;
         state.latest = None;
-        state.stream = Some(Holder {
+        state.stream = Some(KnownStream {
             name: stream.to_owned(),
             lists_subject: false,
         });
     }
 
     /// `known` keeps the stream's name only while it passes, so that a replacement is found.
-    async fn examine(
+    async fn check(
         &self,
-        known: &mut Option<Holder>,
-    ) -> Result<Result<Clearance, Reason>, ApiError> {
-        let Self { api, demands, .. } = self;
+        known: &mut Option<KnownStream>,
+    ) -> Result<Result<CheckedStream, Reason>, ApiError> {
+        let Self {
+            api, requirements, ..
+        } = self;
         let Some(stream) = self.holder(known.take()).await? else {
             return Ok(Err(super::NO_STREAM.into()));
         };
-        if let Some(hazard) = demands.unmet_by(api, &stream).await? {
+        if let Some(hazard) = requirements.unmet_by(api, &stream).await? {
             return Ok(Err(Reason::new(hazard)));
         }
         let (limit, used) = (stream.config.max_bytes, stream.state.bytes);
-        let is_limited = limit > 0 && !demands.allows_eviction;
+        let is_limited = limit > 0 && !requirements.allows_eviction;
         let name = stream.config.name.clone();
-        *known = Some(Holder {
+        *known = Some(KnownStream {
             name: name.clone(),
-            lists_subject: lists(&stream, &demands.subject),
+            lists_subject: lists(&stream, &requirements.subject),
         });
-        Ok(Ok(Clearance {
+        Ok(Ok(CheckedStream {
             stream: Some(name),
             room_bytes: is_limited.then(|| usize::try_from(limit - used).unwrap_or(0)),
         }))
     }
 
-    async fn holder(&self, known: Option<Holder>) -> Result<Option<StreamInfo>, ApiError> {
-        let (api, subject) = (&self.api, &self.demands.subject);
+    async fn holder(&self, known: Option<KnownStream>) -> Result<Option<StreamInfo>, ApiError> {
+        let (api, subject) = (&self.api, &self.requirements.subject);
         if let Some(known) = known {
             match api.stream_info(&known.name).await {
                 // The subject has moved to another stream.

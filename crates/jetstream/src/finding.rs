@@ -5,7 +5,16 @@ use std::fmt::{self, Display};
 use nats_sink_model::record::Reason;
 
 use crate::api::ApiError;
-use crate::consumer::OpenError;
+
+/// Why a source or the dead letters could not be opened.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum OpenError {
+    /// The config is at fault, whatever the server holds.
+    #[error("{0}")]
+    Config(Reason),
+    #[error("{0}")]
+    Failure(Reason),
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -84,7 +93,7 @@ impl Finding {
     }
 
     /// What a worker does with it: an error ends the start, and anything else is logged.
-    pub(crate) fn heed(self) -> Result<(), OpenError> {
+    pub(crate) fn enforce(self) -> Result<(), OpenError> {
         if self.severity == Severity::Error {
             return Err(self.refusal());
         }

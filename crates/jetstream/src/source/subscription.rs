@@ -22,7 +22,7 @@ const MOST_AT_A_TIME: usize = 64;
 const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
-pub(super) struct Subscription {
+pub(super) struct SubscriptionSpec {
     pub consumer: Consumer,
     pub subject: String,
     pub group: Option<String>,
@@ -33,7 +33,7 @@ enum Route {
     Reader(TolerantReader),
 }
 
-impl Subscription {
+impl SubscriptionSpec {
     async fn on_client(&self) -> Result<Route, Reason> {
         let (client, subject) = (self.consumer.api.client(), self.subject.clone());
         let subscriber = match &self.group {
@@ -102,21 +102,21 @@ impl Route {
     }
 }
 
-pub(super) struct Courier {
-    subscription: Subscription,
+pub(super) struct Subscription {
+    spec: SubscriptionSpec,
     route: Route,
-    outlet: Outlet,
+    forwarder: Forwarder,
     link: watch::Receiver<Link>,
 }
 
-struct Outlet {
+struct Forwarder {
     interpreter: Interpreter,
     events: mpsc::UnboundedSender<Vec<Event>>,
     /// Where the consumer's count of deliveries stands if every one has reached us.
     deliveries: u64,
 }
 
-impl Outlet {
+impl Forwarder {
     /// Passes on `first`, and some of what is ready behind it.
     fn pass(&mut self, first: Incoming, route: &mut Route) {
         let messages = iter::once(first).chain(iter::from_fn(|| route.next_ready()));
@@ -145,27 +145,27 @@ impl Outlet {
     }
 }
 
-impl Courier {
+impl Subscription {
     pub async fn subscribe(
-        subscription: Subscription,
+        spec: SubscriptionSpec,
         info: &ConsumerInfo,
         events: mpsc::UnboundedSender<Vec<Event>>,
     ) -> Result<Self, Reason> {
-        let connection = subscription.consumer.api.connection();
+        let connection = spec.consumer.api.connection();
         let link = connection.link();
         // There would be no second chance.
         let reader = match info.config.limit("max_deliver") == Some(1) || !connection.reconnects() {
-            true => subscription.open_reader().await,
+            true => spec.open_reader().await,
             false => None,
         };
         Ok(Self {
-            route: subscription.on(reader).await?,
-            outlet: Outlet {
+            route: spec.on(reader).await?,
+            forwarder: Forwarder {
                 interpreter: Interpreter::new(&subscription.consumer, &info.config),
                 events,
                 deliveries: info.delivered.consumer_seq,
             },
-            subscription,
+            spec,
             link,
         })
     }
@@ -183,12 +183,12 @@ impl Courier {
     async fn carry(&mut self) -> Result<(), Reason> {
         loop {
             if let Link::Up { generation } = *self.link.borrow_and_update() {
-                self.outlet.send(vec![Event::Listening { generation }]);
+                self.forwarder.send(vec![Event::Listening { generation }]);
             }
             let loss = tokio::select! {
                 biased;
                 () = reconnected(&mut self.link) => None,
-                reason = self.outlet.pass_all(&mut self.route) => Some(reason),
+                reason = self.forwarder.pass_all(&mut self.route) => Some(reason),
             };
             match (loss, &self.route) {
                 (Some(reason), _) => self.reopen_reader(&reason).await?,
@@ -200,15 +200,15 @@ impl Courier {
 
     async fn change_route_if_in_doubt(&mut self) -> Result<(), Reason> {
         if self.have_deliveries_gone_missing().await
-            && let Some(reader) = self.subscription.open_reader().await
+            && let Some(reader) = self.spec.open_reader().await
         {
             self.leave_route().await;
-            self.route = self.subscription.on(Some(reader)).await?;
+            self.route = self.spec.on(Some(reader)).await?;
             tracing::info!(
                 "Deliveries of {} were lost with the connection, and come again after their ACK \
                  wait. As a malformed subject or header has that effect, they are now read on a \
                  second connection",
-                self.subscription.consumer
+                self.spec.consumer
             );
         }
         Ok(())
@@ -222,29 +222,29 @@ impl Courier {
             lost = link.wait_for(|link| !matches!(link, Link::Up { .. })) => {
                 return lost.is_ok_and(|link| *link == Link::Down);
             }
-            info = self.subscription.consumer.info() => info,
+            info = self.spec.consumer.info() => info,
         };
         self.pass_ready();
         info.is_ok_and(|info| {
             let made = info.delivered.consumer_seq;
-            let received = std::mem::replace(&mut self.outlet.deliveries, made);
+            let received = std::mem::replace(&mut self.forwarder.deliveries, made);
             made > received && info.num_ack_pending > 0
         })
     }
 
     async fn reopen_reader(&mut self, cause: &Reason) -> Result<(), Reason> {
-        let consumer = &self.subscription.consumer;
+        let consumer = &self.spec.consumer;
         tracing::warn!("Lost the second connection for {consumer}: {cause}");
         sleep(RETRY_PAUSE).await;
         let is_up = |link: &Link| matches!(link, Link::Up { .. });
         drop(self.link.wait_for(is_up).await.map_err(Reason::new)?);
-        let reader = self.subscription.open_reader().await;
-        self.route = self.subscription.on(reader).await?;
+        let reader = self.spec.open_reader().await;
+        self.route = self.spec.on(reader).await?;
         Ok(())
     }
 
     async fn leave_route(&mut self) {
-        let unsubscribed = self.route.unsubscribe(&self.subscription.consumer);
+        let unsubscribed = self.route.unsubscribe(&self.spec.consumer);
         if !matches!(timeout(STOP_TIMEOUT, unsubscribed).await, Ok(Some(()))) {
             tracing::debug!("The server did not confirm the end of deliveries");
         }
@@ -253,14 +253,14 @@ impl Courier {
 
     fn pass_ready(&mut self) {
         while let Some(message) = self.route.next_ready() {
-            self.outlet.pass(message, &mut self.route);
+            self.forwarder.pass(message, &mut self.route);
         }
     }
 }
 
 /// Ends once the link has come back, even if it is already down again.
 async fn reconnected(link: &mut watch::Receiver<Link>) {
-    // The sender lives as long as the connection, which the courier holds.
+    // The sender lives as long as the connection, which the subscription holds.
     let _ = link.changed().await;
     if *link.borrow_and_update() == Link::Down {
         let _ = link.changed().await;

@@ -1,11 +1,13 @@
 //! The `delivery` section of the config.
 
+pub(crate) mod lanes;
+
 use nats_sink_model::backoff::{BackoffMode, Jitter};
 use nats_sink_model::config::{Float, Int, Reader, UNBOUNDED, empty_object};
 use nats_sink_model::sink::SinkProfile;
 use nats_sink_model::{choice, section};
 
-use crate::stages::PriorityLanesConfig;
+pub use self::lanes::PriorityLanesConfig;
 
 const LARGE_BUDGET_BYTES: i64 = 256 << 20;
 

@@ -1,4 +1,4 @@
-//! Holds ACKs back until a roll call has shown that only our consumer hears them.
+//! Holds ACKs back until a probe has shown that only our consumer hears them.
 //!
 //! The calls go on for as long as ACKs do, because a leaf can join at any time.
 
@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::health::Health;
 use crate::api::ApiError;
 use crate::consumer::Consumer;
-use crate::consumer::roll_call::{DISTANT_ANSWER_WAIT, Heard, RollCall};
+use crate::consumer::ack_probe::{AckProbe, DISTANT_ANSWER_WAIT, ProbeReply};
 
 /// The wait for a second answer before the first ACK, where there is no sign of another domain.
 const FIRST_WAIT: Duration = Duration::from_millis(100);
@@ -25,7 +25,7 @@ const REPEAT_INTERVAL: Duration = Duration::from_secs(1);
 const HANDOVER_PAUSE: Duration = Duration::from_millis(500);
 const RECOUNT_WAIT: Duration = Duration::from_secs(3);
 
-pub(super) struct Namesakes {
+pub(super) struct NameClashCheck {
     consumer: Consumer,
     health: Arc<Health>,
     /// The ACK subjects up to the consumer's name, which only a delivery shows.
@@ -35,7 +35,7 @@ pub(super) struct Namesakes {
     result: watch::Sender<Option<Result<Instant, ApiError>>>,
 }
 
-impl Namesakes {
+impl NameClashCheck {
     pub fn new(consumer: &Consumer, health: &Arc<Health>) -> Self {
         Self {
             consumer: consumer.clone(),
@@ -50,7 +50,7 @@ impl Namesakes {
         matches!(*self.result.borrow(), Some(Ok(at)) if at.elapsed() < age)
     }
 
-    /// Starts a roll call if one is due, so that it can run while the messages are written.
+    /// Starts a probe if one is due, so that it can run while the messages are written.
     pub fn prepare(&self, ack_subject: &str) {
         self.prefix.get_or_init(|| {
             let is_short = ack_subject.split('.').count() == 9;
@@ -106,11 +106,11 @@ impl Namesakes {
     async fn find(&self, wait: &mut Duration) -> Result<(), ApiError> {
         let prefix = self.prefix.get().map_or("", String::as_str);
         loop {
-            let mut roll_call = RollCall::open(&self.consumer, prefix).await?;
-            self.until_second_answer(&mut roll_call, wait).await?;
+            let mut ack_probe = AckProbe::open(&self.consumer, prefix).await?;
+            self.until_second_answer(&mut ack_probe, wait).await?;
             self.result.send_replace(None);
             sleep(HANDOVER_PAUSE).await;
-            let recount = RollCall::open(&self.consumer, prefix).await?;
+            let recount = AckProbe::open(&self.consumer, prefix).await?;
             if recount.count(RECOUNT_WAIT).await? > 1 {
                 return Ok(());
             }
@@ -119,20 +119,20 @@ impl Namesakes {
 
     async fn until_second_answer(
         &self,
-        roll_call: &mut RollCall,
+        ack_probe: &mut AckProbe,
         wait: &mut Duration,
     ) -> Result<(), ApiError> {
         loop {
-            let first = roll_call.call().await?;
+            let first = ack_probe.call().await?;
             loop {
-                match timeout(REPEAT_INTERVAL, roll_call.hear()).await {
-                    Ok(Heard::First(call)) if call >= first => break,
-                    Ok(Heard::First(_)) => {}
-                    Ok(Heard::Another) => return Ok(()),
-                    Ok(Heard::Nobody) => {
+                match timeout(REPEAT_INTERVAL, ack_probe.hear()).await {
+                    Ok(ProbeReply::First(call)) if call >= first => break,
+                    Ok(ProbeReply::First(_)) => {}
+                    Ok(ProbeReply::Another) => return Ok(()),
+                    Ok(ProbeReply::Nobody) => {
                         return Err(ApiError::Other("no server has the consumer now".into()));
                     }
-                    Err(_) => drop(roll_call.call().await?),
+                    Err(_) => drop(ack_probe.call().await?),
                 }
             }
             let until_next_call = async {
@@ -145,7 +145,7 @@ impl Namesakes {
             };
             tokio::select! {
                 biased;
-                () = async { while roll_call.hear().await != Heard::Another {} } => return Ok(()),
+                () = async { while ack_probe.hear().await != ProbeReply::Another {} } => return Ok(()),
                 () = until_next_call => {}
             }
         }

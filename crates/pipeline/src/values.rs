@@ -1,4 +1,4 @@
-//! Kinds of config value that several stages share.
+//! Kinds of config value that the stages and the priority lanes share.
 
 use std::ops::Deref;
 

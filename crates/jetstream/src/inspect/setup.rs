@@ -13,7 +13,7 @@ use crate::source::choose_consumer;
 use crate::stream::StreamInfo;
 
 /// The findings of each check, under its name. It asks questions, and makes or moves no consumer.
-pub async fn examine(
+pub async fn check_setup(
     connection: &Connection,
     sections: Sections<'_>,
 ) -> Vec<(&'static str, Vec<Finding>)> {
@@ -134,7 +134,7 @@ impl Setup {
         let mut findings = vec![self.agreement(found)];
         findings.extend(checks::lost_payloads(consumer, settings, stream));
         if !self.definition.is_temporary() {
-            findings.extend(consumer.find_namesake(found.is_some()).await);
+            findings.extend(consumer.find_name_clash(found.is_some()).await);
         }
         let Some(found) = found else {
             return findings;

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::Consumer;
 use crate::api::ApiError;
-use crate::survey::{Finding, Severity};
+use crate::finding::{Finding, Severity};
 
 /// The numbers of an ACK subject, with a sequence that no message has. For 0 there is no answer.
 const NO_MESSAGE: &str = "1.9000000000000000000.1.1.0";
@@ -23,14 +23,14 @@ const WORD: &str = "?";
 pub(crate) const DISTANT_ANSWER_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Heard {
+pub(crate) enum ProbeReply {
     /// The first answer to the call with this number.
     First(u64),
     Another,
     Nobody,
 }
 
-pub(crate) struct RollCall {
+pub(crate) struct AckProbe {
     consumer: Consumer,
     subject: String,
     inbox: String,
@@ -39,7 +39,7 @@ pub(crate) struct RollCall {
     answered: u64,
 }
 
-impl RollCall {
+impl AckProbe {
     /// `prefix` is an ACK subject up to the consumer's name.
     pub async fn open(consumer: &Consumer, prefix: &str) -> Result<Self, ApiError> {
         let inbox = consumer.api.client().new_inbox();
@@ -68,7 +68,7 @@ impl RollCall {
     }
 
     /// One consumer answers in order, so an answer that is not the newest is another's.
-    pub async fn hear(&mut self) -> Heard {
+    pub async fn hear(&mut self) -> ProbeReply {
         let Some(answer) = self.answers.next().await else {
             // The connection has closed, which the caller learns of elsewhere.
             return std::future::pending().await;
@@ -76,12 +76,12 @@ impl RollCall {
         let number = answer.subject.rsplit('.').next();
         let number = number.and_then(|number| number.parse().ok()).unwrap_or(0);
         if answer.status.is_some_and(|status| !status.is_success()) {
-            Heard::Nobody
+            ProbeReply::Nobody
         } else if number > self.answered {
             self.answered = number;
-            Heard::First(number)
+            ProbeReply::First(number)
         } else {
-            Heard::Another
+            ProbeReply::Another
         }
     }
 
@@ -90,7 +90,7 @@ impl RollCall {
         self.call().await?;
         let mut count = 0;
         while count < 2
-            && let Ok(Heard::First(_) | Heard::Another) = timeout(wait, self.hear()).await
+            && let Ok(ProbeReply::First(_) | ProbeReply::Another) = timeout(wait, self.hear()).await
         {
             count += 1;
         }
@@ -113,10 +113,10 @@ impl Consumer {
 
     /// For `doctor`, which has no delivery to show it the form of the ACK subject. Every consumer
     /// hears the short form.
-    pub async fn find_namesake(&self, exists: bool) -> Option<Finding> {
+    pub async fn find_name_clash(&self, exists: bool) -> Option<Finding> {
         let prefix = format!("$JS.ACK.{}.{}", self.stream, self.name);
-        let roll_call = RollCall::open(self, &prefix).await.ok()?;
-        let count = roll_call.count(DISTANT_ANSWER_WAIT).await.ok()?;
+        let ack_probe = AckProbe::open(self, &prefix).await.ok()?;
+        let count = ack_probe.count(DISTANT_ANSWER_WAIT).await.ok()?;
         let finding = (count > usize::from(exists)).then(|| self.shares_its_acks())?;
         if !self.api.client().is_server_compatible(2, 14, 0) {
             return Some(finding);

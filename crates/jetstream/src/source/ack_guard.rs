@@ -4,28 +4,28 @@ use std::sync::Arc;
 
 use nats_sink_pipeline::runtime::Delivery;
 
-use super::ack_subject::AckSubject;
 use super::acks::Answer;
 use super::health::Health;
-use super::life::Life;
-use super::namesakes::Namesakes;
+use super::identity::IdentityCheck;
+use super::name_clash::NameClashCheck;
+use crate::ack_subject::AckSubject;
 use crate::api::ApiError;
 use crate::connection::Connection;
 
 #[derive(Clone)]
-pub(super) struct Clearance {
+pub(super) struct AckGuard {
     pub connection: Connection,
-    pub life: Arc<Life>,
-    pub namesakes: Option<Arc<Namesakes>>,
+    pub identity: Arc<IdentityCheck>,
+    pub name_clash: Option<Arc<NameClashCheck>>,
     pub health: Arc<Health>,
 }
 
-impl Clearance {
+impl AckGuard {
     pub async fn admit(&self, deliveries: &mut Vec<Delivery>) {
-        if let Some((namesakes, first)) = self.namesakes.as_ref().zip(deliveries.first()) {
-            namesakes.prepare(first.ticket.address());
+        if let Some((name_clash, first)) = self.name_clash.as_ref().zip(deliveries.first()) {
+            name_clash.prepare(first.ticket.address());
         }
-        self.life.vouch_for(deliveries).await;
+        self.identity.vouch_for(deliveries).await;
     }
 
     /// Fails once the ACK subjects are known to reach another consumer.
@@ -46,10 +46,10 @@ impl Clearance {
             return Ok(());
         };
         let checks = async {
-            if let Some(namesakes) = &self.namesakes {
-                namesakes.rule_out(subject).await?;
+            if let Some(name_clash) = &self.name_clash {
+                name_clash.rule_out(subject).await?;
             }
-            self.life.confirm(sequence).await
+            self.identity.confirm(sequence).await
         };
         tokio::select! {
             biased;

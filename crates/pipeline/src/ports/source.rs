@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nats_sink_model::record::{Reason, Record, Rejection};
+use nats_sink_model::record::Reason;
 
-use crate::engine::{Settled, Ticket};
+use crate::engine::{FetchRequest, Fetched, Settled, SourceLimits, Ticket};
 
 /// Where messages come from, and where their ACKs go.
 ///
@@ -47,37 +47,6 @@ pub trait Source: Send + Sync {
     async fn close(&self) -> Result<(), Reason>;
 }
 
-/// As the broker enforces them, whatever the config asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SourceLimits {
-    /// The shortest time after which an unanswered delivery is made again.
-    pub ack_wait: Duration,
-    pub max_deliveries: Option<u64>,
-    pub max_unacknowledged: Option<usize>,
-    /// The smallest `max_bytes` that is sure to fit any one message.
-    pub max_message_bytes: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FetchRequest {
-    pub max_messages: usize,
-    pub max_bytes: usize,
-    pub max_wait: Duration,
-}
-
-#[derive(Debug, Default)]
-pub struct Fetched {
-    pub deliveries: Vec<Delivery>,
-    /// Nothing more will ever come.
-    pub ended: bool,
-}
-
-#[derive(Debug)]
-pub struct Delivery {
-    pub record: Record,
-    pub ticket: Ticket,
-}
-
 /// The source cannot go on. Names the stream or consumer, the cause and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -92,17 +61,4 @@ pub struct Backlog {
     pub delivered_through: u64,
     /// Every message up to this stream sequence is acknowledged, or has no deliveries left.
     pub acknowledged_through: u64,
-}
-
-/// Where rejected messages go.
-#[async_trait]
-pub trait DeadLetters: Send + Sync {
-    /// Succeeds only once the dead-letter stream has confirmed that it holds the message. Calls
-    /// overlap, and each ends in bounded time.
-    async fn publish(&self, record: &Record, rejection: &Rejection) -> Result<(), Reason>;
-
-    /// The most letters that may be published in any one minute.
-    fn max_per_minute(&self) -> Option<usize> {
-        None
-    }
 }

@@ -8,7 +8,7 @@ use crate::api::Api;
 use crate::connection::Connection;
 
 #[derive(Clone, Debug)]
-pub struct Standing {
+pub struct ConsumerCoverage {
     pub backlog: Backlog,
     /// Never empty.
     pub filters: Vec<String>,
@@ -19,7 +19,7 @@ pub struct Standing {
     pub is_headers_only: bool,
 }
 
-impl Standing {
+impl ConsumerCoverage {
     pub fn matches(&self, subject: &str) -> bool {
         let mut filters = self.filters.iter().flat_map(|it| SubjectPattern::new(it));
         filters.any(|filter| filter.matches(subject))

@@ -4,27 +4,27 @@
 
 use std::time::Duration;
 
-use super::ledger::Entry;
+use super::in_flight::HeldRecord;
 use super::{Action, Engine, Notice, Settings};
 
 const SLOW_WRITE: Duration = Duration::from_secs(15);
 const HUNG_WRITE: Duration = Duration::from_secs(60);
 
 impl Engine {
-    pub(super) fn keep_up(&mut self) {
-        if self.next_upkeep.take_if(|due| *due <= self.now).is_some() {
+    pub(super) fn sweep_if_due(&mut self) {
+        if self.next_sweep.take_if(|due| *due <= self.now).is_some() {
             self.renew_leases();
             self.review_targets();
         }
         if self.is_idle() {
-            self.next_upkeep = None;
+            self.next_sweep = None;
         } else {
-            let due = self.now + self.upkeep_period();
-            self.next_upkeep = Some(self.next_upkeep.map_or(due, |planned| planned.min(due)));
+            let due = self.now + self.sweep_period();
+            self.next_sweep = Some(self.next_sweep.map_or(due, |planned| planned.min(due)));
         }
     }
 
-    fn upkeep_period(&self) -> Duration {
+    fn sweep_period(&self) -> Duration {
         let in_progress = &self.settings.delivery.in_progress;
         let mut period = self.settings.source.ack_wait / 10;
         if in_progress.enabled {
@@ -37,10 +37,10 @@ impl Engine {
     }
 
     fn renew_leases(&mut self) {
-        let (now, period, settings) = (self.now, self.upkeep_period(), &self.settings);
+        let (now, period, settings) = (self.now, self.sweep_period(), &self.settings);
         let in_progress = &settings.delivery.in_progress;
         let (mut addresses, mut is_at_limit) = (Vec::new(), false);
-        self.ledger.review(|entry| {
+        self.in_flight.review(|entry| {
             // Rather early than late: by the next sweep it would be overdue.
             let age_at_next_sweep = now - entry.lease.renewed_at + period;
             if signal_interval(settings, entry).is_some_and(|interval| age_at_next_sweep > interval)
@@ -80,7 +80,7 @@ impl Engine {
     /// Lets the ACK waits of a hung sink's records run out, so that another worker gets them.
     fn stop_holding(&mut self, target: usize) {
         for id in self.targets[target].records() {
-            if let Some(entry) = self.ledger.get(id) {
+            if let Some(entry) = self.in_flight.get(id) {
                 entry.lease.held_back = false;
             }
         }
@@ -89,7 +89,7 @@ impl Engine {
 
 /// Records that the engine chooses to hold, or cannot afford to lose, are always kept alive. The
 /// others only if the config asks, since a redelivery lets another worker take over from a stuck one.
-fn signal_interval(settings: &Settings, entry: &Entry) -> Option<Duration> {
+fn signal_interval(settings: &Settings, entry: &HeldRecord) -> Option<Duration> {
     let in_progress = &settings.delivery.in_progress;
     let is_kept = entry.lease.held_back || settings.is_short_of_deliveries(entry.deliveries);
     let is_asked =

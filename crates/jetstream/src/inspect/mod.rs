@@ -1,19 +1,18 @@
 //! Looks at a server and changes nothing on it: what `status`, `doctor` and `init` ask.
 
-mod examination;
-mod finding;
 mod permissions;
-mod standing;
+mod setup;
+mod stats;
 mod timing;
 
 use nats_sink_model::record::Reason;
 
-pub use examination::examine;
-pub use finding::{Finding, Severity};
-pub use standing::{Gauge, Standing, Waiting};
+pub use setup::check_setup;
+pub use stats::{ConsumerStats, StatsReader, WaitingMessage};
 
 use crate::api::Api;
 use crate::connection::Connection;
+pub use crate::finding::{Finding, Severity};
 
 /// One subject filter that matches every message of the stream.
 pub async fn whole_stream_filter(connection: &Connection, stream: &str) -> Result<String, Reason> {

@@ -3,12 +3,12 @@
 use nats_sink_model::record::Reason;
 use nats_sink_pipeline::delivery::DeliveryConfig;
 
-use super::provision::submit;
-use super::{Consumer, ConsumerInfo, OpenError, Settings, provision};
+use super::reading::Reading;
 use crate::api::Api;
 use crate::config::ConsumerMode;
 use crate::connection::Connection;
-use crate::source::reading::Reading;
+use crate::consumer::{Consumer, ConsumerInfo, Settings, provision, submit};
+use crate::finding::OpenError;
 
 /// It comes after whatever else the description says.
 const OWNER_NOTE: &str = "nats-sink loads into ";

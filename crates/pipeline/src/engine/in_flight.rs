@@ -14,7 +14,7 @@ use super::Route;
 /// There is only ever one:
 ///
 /// ```compile_fail,E0599
-/// let ticket = nats_sink_pipeline::engine::Ticket::new("address".into());
+/// let ticket = nats_sink_pipeline::ports::Ticket::new("address".into());
 /// let second = ticket.clone();
 /// ```
 #[derive(Debug)]
@@ -45,7 +45,7 @@ pub enum Proof {
 /// A ticket with its proof, which is all that a source accepts for an ACK.
 ///
 /// ```
-/// # use nats_sink_pipeline::{engine::*, runtime::Source};
+/// # use nats_sink_pipeline::ports::*;
 /// async fn acknowledge(source: &dyn Source, message: Settled) {
 ///     let _ = source.ack(vec![message]).await;
 /// }
@@ -54,16 +54,16 @@ pub enum Proof {
 /// A ticket alone will not do:
 ///
 /// ```compile_fail,E0308
-/// # use nats_sink_pipeline::{engine::*, runtime::Source};
+/// # use nats_sink_pipeline::ports::*;
 /// async fn acknowledge(source: &dyn Source, message: Ticket) {
 ///     let _ = source.ack(vec![message]).await;
 /// }
 /// ```
 ///
-/// And only the ledger can put the two together:
+/// And only the engine can put the two together:
 ///
 /// ```compile_fail,E0451
-/// # use nats_sink_pipeline::engine::*;
+/// # use nats_sink_pipeline::ports::*;
 /// fn forge(ticket: Ticket) -> Settled {
 ///     Settled { ticket, proof: Proof::Committed, record: None, commits: Commits::default() }
 /// }
@@ -110,7 +110,7 @@ impl Settled {
     }
 }
 
-/// One stay of a message in the ledger. Ids grow in the order of arrival and are never reused.
+/// One stay of a message in the engine. Ids grow in the order of arrival and are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RecordId(u64);
 
@@ -155,7 +155,7 @@ pub(super) struct Lease {
 }
 
 #[derive(Debug)]
-pub(super) struct Entry {
+pub(super) struct HeldRecord {
     ticket: Ticket,
     key: MessageKey,
     bytes: usize,
@@ -176,7 +176,7 @@ pub(super) struct Entry {
     pub optional_wait: Duration,
 }
 
-impl Entry {
+impl HeldRecord {
     pub fn sequence(&self) -> u64 {
         self.key.0
     }
@@ -267,9 +267,9 @@ impl Entry {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Ledger {
+pub(super) struct InFlight {
     /// Boxed, because ids that only grow leave each node of the tree half empty.
-    entries: BTreeMap<RecordId, Box<Entry>>,
+    entries: BTreeMap<RecordId, Box<HeldRecord>>,
     /// A tree, whose ends stay in the cache while keys come and go in order.
     by_key: BTreeMap<MessageKey, RecordId>,
     next_id: u64,
@@ -278,7 +278,7 @@ pub(super) struct Ledger {
     stale: usize,
 }
 
-impl Ledger {
+impl InFlight {
     pub fn len(&self) -> usize {
         self.entries.len()
     }
@@ -324,7 +324,7 @@ impl Ledger {
         };
         self.next_id += 1;
         self.bytes += record.weight_bytes();
-        let entry = Entry {
+        let entry = HeldRecord {
             ticket,
             key,
             bytes: record.weight_bytes(),
@@ -349,7 +349,7 @@ impl Ledger {
     }
 
     /// Stores the record as the stages left it, which encryption may have made larger.
-    pub fn prepared(&mut self, id: RecordId, record: Arc<Record>) -> Option<&mut Entry> {
+    pub fn prepared(&mut self, id: RecordId, record: Arc<Record>) -> Option<&mut HeldRecord> {
         let entry = self.entries.get_mut(&id)?;
         self.bytes = self.bytes - entry.bytes + record.weight_bytes();
         entry.bytes = record.weight_bytes();
@@ -357,7 +357,7 @@ impl Ledger {
         Some(entry)
     }
 
-    pub fn get(&mut self, id: RecordId) -> Option<&mut Entry> {
+    pub fn get(&mut self, id: RecordId) -> Option<&mut HeldRecord> {
         self.entries.get_mut(&id).map(Box::as_mut)
     }
 
@@ -369,7 +369,7 @@ impl Ledger {
     }
 
     /// Visits every entry. `is_stale` says whether it has used too much of its ACK wait.
-    pub fn review(&mut self, mut is_stale: impl FnMut(&mut Entry) -> bool) {
+    pub fn review(&mut self, mut is_stale: impl FnMut(&mut HeldRecord) -> bool) {
         self.stale = 0;
         for entry in self.entries.values_mut() {
             entry.stale = is_stale(entry);
@@ -395,7 +395,7 @@ impl Ledger {
         self.remove(id).map(|entry| entry.ticket)
     }
 
-    fn remove(&mut self, id: RecordId) -> Option<Box<Entry>> {
+    fn remove(&mut self, id: RecordId) -> Option<Box<HeldRecord>> {
         let entry = self.entries.remove(&id)?;
         self.by_key.remove(&entry.key);
         self.bytes -= entry.bytes;
