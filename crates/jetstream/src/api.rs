@@ -86,7 +86,8 @@ impl Api {
     }
 
     pub fn live_generation(&self) -> Result<u64, ApiError> {
-        (self.generation()).ok_or_else(|| ApiError::Other("the connection is down".into()))
+        self.generation()
+            .ok_or_else(|| ApiError::Other("the connection is down".into()))
     }
 
     pub fn subject(&self, endpoint: &str) -> String {

@@ -105,6 +105,8 @@ impl Finding {
 impl Display for Finding {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}", self.message)?;
-        (self.fix.iter()).try_for_each(|fix| write!(formatter, ". {fix}"))
+        self.fix
+            .iter()
+            .try_for_each(|fix| write!(formatter, ". {fix}"))
     }
 }

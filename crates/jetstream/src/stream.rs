@@ -92,7 +92,9 @@ impl StreamInfo {
 
     /// True if it is held by a cluster that `server` is no member of.
     pub fn is_in_another_cluster(&self, server: &ServerInfo) -> bool {
-        (self.cluster.as_ref()).is_some_and(|cluster| cluster.excludes(server))
+        self.cluster
+            .as_ref()
+            .is_some_and(|cluster| cluster.excludes(server))
     }
 
     /// A member that has not yet joined the others calls itself the leader, of nobody.
@@ -191,7 +193,9 @@ impl Api {
             if info.config.num_replicas > 1 {
                 self.connection().note_clustered();
             }
-            (info.is_from_leader().then_some(info)).ok_or(ApiError::NoLeader)
+            info.is_from_leader()
+                .then_some(info)
+                .ok_or(ApiError::NoLeader)
         })
         .await
     }

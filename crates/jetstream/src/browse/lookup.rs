@@ -82,9 +82,10 @@ impl Lookup {
         if among.is_empty() {
             return Ok(None);
         }
-        let found = match self.is_narrow {
-            true => self.across_a_leaf(filter, *among.start()).await?,
-            false => self.get(filter, *among.start()).await?,
+        let found = if self.is_narrow {
+            self.across_a_leaf(filter, *among.start()).await?
+        } else {
+            self.get(filter, *among.start()).await?
         };
         Ok(found.filter(|record| among.contains(&record.origin.stream_sequence)))
     }

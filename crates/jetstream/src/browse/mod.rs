@@ -173,7 +173,11 @@ impl Browser {
     /// Starts again, over these sequences and the same filters.
     pub fn narrow(&mut self, sequences: RangeInclusive<u64>) {
         let (first, last) = sequences.into_inner();
-        self.to_ask = (self.filters.iter().map(|it| (it.clone(), first.max(1)))).collect();
+        self.to_ask = self
+            .filters
+            .iter()
+            .map(|it| (it.clone(), first.max(1)))
+            .collect();
         self.last = last;
         self.upcoming.clear();
     }

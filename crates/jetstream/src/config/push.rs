@@ -60,12 +60,13 @@ text! {
 }
 
 text! {
-    pub struct DeliverGroup = |text| match super::is_label(text, u8::is_ascii_alphanumeric) {
-        true => Ok(text.to_owned()),
-        false => Err(
+    pub struct DeliverGroup = |text| if super::is_label(text, u8::is_ascii_alphanumeric) {
+Ok(text.to_owned())
+} else {
+Err(
             "must start with a letter or digit, and be at most 128 letters, digits and ._:/-".into()
-        ),
-    }
+        )
+}
 }
 
 choice! {

@@ -45,9 +45,10 @@ impl Sections<'_> {
     pub fn refuse_obstacles(&self) -> Result<(), OpenError> {
         let told = |(field, problem)| format!("{field} {problem}");
         let obstacles: Vec<_> = self.obstacles().into_iter().map(told).collect();
-        match obstacles.is_empty() {
-            true => Ok(()),
-            false => Err(OpenError::Config(obstacles.join("; ").into())),
+        if obstacles.is_empty() {
+            Ok(())
+        } else {
+            Err(OpenError::Config(obstacles.join("; ").into()))
         }
     }
 

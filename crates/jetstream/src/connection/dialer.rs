@@ -50,9 +50,10 @@ impl Dialer {
             routes,
             monitor,
             allow_reconnect: config.allow_reconnect,
-            attempts_per_server: match config.allow_reconnect {
-                true => config.max_reconnect_attempts.get().try_into().ok(),
-                false => Some(0),
+            attempts_per_server: if config.allow_reconnect {
+                config.max_reconnect_attempts.get().try_into().ok()
+            } else {
+                Some(0)
             },
             wait: config
                 .reconnect_time_wait_seconds

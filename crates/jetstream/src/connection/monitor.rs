@@ -97,7 +97,9 @@ impl Monitor {
             let changes = *link != next && !matches!(link, Link::Closed(_));
             if changes {
                 let is_down = !matches!(next, Link::Up { .. });
-                (self.metrics.readiness).set(Part::Nats, is_down.then_some("not connected"));
+                self.metrics
+                    .readiness
+                    .set(Part::Nats, is_down.then_some("not connected"));
                 *link = next;
             }
             changes

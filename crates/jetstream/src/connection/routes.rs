@@ -82,9 +82,10 @@ impl Routes {
         if is_private && self.servers.iter().all(is_unnamed) {
             options = options.verify_discovered_servers_by_ip();
         }
-        match config.requires_tls() {
-            true => options,
-            false => options.tls_optional(),
+        if config.requires_tls() {
+            options
+        } else {
+            options.tls_optional()
         }
     }
 
@@ -102,7 +103,10 @@ impl Routes {
     pub fn target(&self, dialled: &ServerAddr) -> Target {
         let server = self.server_at(dialled);
         let is_announced = is_unnamed(server) && !self.servers.contains(server);
-        let named = (self.servers.iter()).filter(|seed| is_announced && !is_unnamed(seed));
+        let named = self
+            .servers
+            .iter()
+            .filter(|seed| is_announced && !is_unnamed(seed));
         let mut tls_names: Vec<_> = named.map(|seed| seed.host().to_owned()).collect();
         if tls_names.is_empty() {
             tls_names.push(server.host().to_owned());

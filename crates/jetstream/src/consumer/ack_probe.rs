@@ -63,7 +63,8 @@ impl AckProbe {
             format!("{}.{}", self.inbox, self.calls),
         );
         let sent = client.publish_with_reply(self.subject.clone(), reply, WORD.into());
-        (sent.await).map_err(|error| ApiError::Other(Reason::new(error)))?;
+        sent.await
+            .map_err(|error| ApiError::Other(Reason::new(error)))?;
         Ok(self.calls)
     }
 

@@ -55,9 +55,10 @@ pub(crate) async fn filters(
         let leftovers = consumer.api.count_messages(&consumer.stream, filter);
         has_work = has_work || leftovers.await != Ok(0);
     }
-    Some(match has_work {
-        true => Finding::warning(format!("No new message can match a filter: {problem}"), FIX),
-        false => Finding::error(problem, FIX),
+    Some(if has_work {
+        Finding::warning(format!("No new message can match a filter: {problem}"), FIX)
+    } else {
+        Finding::error(problem, FIX)
     })
 }
 

@@ -32,7 +32,9 @@ impl ConsumerCoverage {
             stream: stream.into(),
             name: name.into(),
         };
-        let info = (consumer.first_info().await)
+        let info = consumer
+            .first_info()
+            .await
             .map_err(|error| format!("cannot ask what {consumer} has acknowledged: {error}"))?;
         let first_time = match info.config.text("deliver_policy") {
             Some("by_start_time") => info

@@ -187,9 +187,14 @@ impl Definition {
             [] => vec![subject],
             filters => filters.iter().map(|filter| filter.as_str()).collect(),
         };
-        let backoff = (config.backoff_seconds.as_ref())
+        let backoff = config
+            .backoff_seconds
+            .as_ref()
             .map(|steps| Value::from_iter(steps.iter().map(|step| nanos(step.duration()))));
-        let metadata = (config.metadata.as_ref().filter(|notes| !notes.is_empty()))
+        let metadata = config
+            .metadata
+            .as_ref()
+            .filter(|notes| !notes.is_empty())
             .map(|notes| Value::from_iter(notes.iter().map(|(key, note)| (key, note.as_str()))));
         let settings = json!({
             "ack_policy": "explicit",
@@ -314,9 +319,9 @@ impl Definition {
             "deliver_policy" => {
                 wanted == "all" && (found == "by_start_sequence" || found == "by_start_time")
             }
-            "max_ack_pending" if self.takes_lower_pending_limit => {
-                (found.as_u64()).is_some_and(|found| found > 0 && Some(found) < wanted.as_u64())
-            }
+            "max_ack_pending" if self.takes_lower_pending_limit => found
+                .as_u64()
+                .is_some_and(|found| found > 0 && Some(found) < wanted.as_u64()),
             _ => false,
         }
     }

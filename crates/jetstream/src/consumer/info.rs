@@ -46,7 +46,8 @@ pub(crate) struct Position {
 impl Position {
     /// At most this many messages were delivered for the first time in between.
     pub fn first_deliveries_since(self, before: Self) -> u64 {
-        (self.consumer_seq.saturating_sub(before.consumer_seq))
+        self.consumer_seq
+            .saturating_sub(before.consumer_seq)
             .min(self.stream_seq.saturating_sub(before.stream_seq))
     }
 }
@@ -122,7 +123,9 @@ impl Settings {
     pub fn ack_wait(&self) -> Duration {
         const SERVER_DEFAULT: Duration = Duration::from_secs(30);
         let shortest_step = self.backoff().into_iter().min();
-        (shortest_step.or(self.duration("ack_wait"))).unwrap_or(SERVER_DEFAULT)
+        shortest_step
+            .or(self.duration("ack_wait"))
+            .unwrap_or(SERVER_DEFAULT)
     }
 
     /// Without the keys that newer servers add.

@@ -28,9 +28,10 @@ pub(crate) async fn provision(
     definition: &mut Definition,
     mode: ConsumerMode,
 ) -> Result<Provisioned, OpenError> {
-    let found = match definition.is_temporary() {
-        true => None,
-        false => find(consumer).await?,
+    let found = if definition.is_temporary() {
+        None
+    } else {
+        find(consumer).await?
     };
     let stream = inspect_stream(consumer).await?;
     // Before a consumer is made, so that a mistyped subject leaves none behind.
@@ -114,7 +115,10 @@ async fn adopt(
         return Ok(found);
     }
     let updated = submit(consumer, "update", definition.for_update(&found.config)).await;
-    if (updated.as_ref()).is_err_and(|error| gives_way(definition, error)) {
+    if updated
+        .as_ref()
+        .is_err_and(|error| gives_way(definition, error))
+    {
         return Box::pin(adopt(consumer, definition, mode, found)).await;
     }
     let updated = updated.map_err(|error| explain(consumer, "update", &error))?;

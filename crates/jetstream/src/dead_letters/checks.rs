@@ -71,15 +71,16 @@ async fn examine(
         });
     } else if let Some(limit) = reached_limit(api, &stream, &requirements.subject).await? {
         let full = format!("The dead-letter stream \"{name}\" is full, at its {limit}");
-        findings.push(match discards_new(&stream, limit) {
-            true => Finding::error(
+        findings.push(if discards_new(&stream, limit) {
+            Finding::error(
                 format_args!("{full}. Until it has room, rejected messages stay unacknowledged"),
                 "Raise its limits, or redrive its letters",
-            ),
-            false => Finding::warning(
+            )
+        } else {
+            Finding::warning(
                 format_args!("{full}, so each new letter deletes an old one"),
                 "Raise its limits, or set its discard policy to new",
-            ),
+            )
         });
     }
     if stream.config.allow_rollup_hdrs {

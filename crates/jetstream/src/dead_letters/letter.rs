@@ -144,7 +144,9 @@ pub fn letter_as_delivered(
         .then(|| gzip(record.payload().bytes()))
         .transpose()?;
     let mut message = Record::sample(3, "dead", letter.body(gzipped.as_deref()));
-    message.headers = (letter.headers(None).iter())
+    message.headers = letter
+        .headers(None)
+        .iter()
         .map(|(name, values)| (name.to_string(), values[0].to_string()))
         .collect();
     Ok(message)

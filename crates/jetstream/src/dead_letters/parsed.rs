@@ -71,7 +71,9 @@ impl DeadLetter {
             payload: body.payload()?,
             subject: body.subject,
             message_id: body.message_id,
-            error_type: (body.error_type).or_else(|| header(ERROR_TYPE_HEADER).map(Into::into)),
+            error_type: body
+                .error_type
+                .or_else(|| header(ERROR_TYPE_HEADER).map(Into::into)),
             error: body.error,
             refused_by: header(REFUSED_BY_HEADER).map(Into::into),
             is_sealed: header(SEALED_HEADER).and_then(|text| text.parse().ok()),

@@ -117,9 +117,10 @@ impl Publisher {
             {
                 return Ok(receipt);
             }
-            edition = Some(match attempt < FORESEEABLE_IDS {
-                true => receipt.seq,
-                false => Timestamp::now().epoch_micros().unsigned_abs(),
+            edition = Some(if attempt < FORESEEABLE_IDS {
+                receipt.seq
+            } else {
+                Timestamp::now().epoch_micros().unsigned_abs()
             });
         }
         Err(ApiError::Other("its stream has not stored it yet".into()))

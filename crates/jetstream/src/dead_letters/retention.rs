@@ -99,19 +99,20 @@ impl Requirements {
             offset += consumers.len() as u64;
         }
         let fix = format!("Give it limits retention, or a durable consumer of {stored}");
-        Ok(Some(match is_passing {
-            true => (
+        Ok(Some(if is_passing {
+            (
                 "interest retention, and the letters' consumers are ephemeral or have an \
                  inactive_threshold, so unread letters go when they do"
                     .into(),
                 format!("{fix} without that threshold, {OR_ALLOW}"),
-            ),
-            false => (
+            )
+        } else {
+            (
                 format!(
                     "interest retention and no consumer of {stored}, so it discards each letter"
                 ),
                 fix,
-            ),
+            )
         }))
     }
 }

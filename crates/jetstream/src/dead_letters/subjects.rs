@@ -8,7 +8,9 @@ use crate::stream::{StreamInfo, SubjectTransform};
 /// tokens, as `partition` does.
 pub(super) fn stored_subject(stream: &StreamInfo, subject: &SubjectPattern) -> SubjectPattern {
     let transform = stream.config.subject_transform.as_ref();
-    (transform.and_then(|it| transformed(it, subject))).unwrap_or_else(|| subject.clone())
+    transform
+        .and_then(|it| transformed(it, subject))
+        .unwrap_or_else(|| subject.clone())
 }
 
 /// Filters for all the letters on `subject`, those from before the transform too. No two overlap.

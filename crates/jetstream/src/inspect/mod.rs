@@ -35,7 +35,9 @@ fn covering(subjects: &[String]) -> String {
     });
     let shared = leading_tokens.reduce(|one, other| {
         let pairs = one.into_iter().zip(other);
-        (pairs.map_while(|(one, other)| (one == other).then_some(one))).collect()
+        pairs
+            .map_while(|(one, other)| (one == other).then_some(one))
+            .collect()
     });
     let mut tokens = shared.unwrap_or_default();
     tokens.push(">");

@@ -36,9 +36,10 @@ impl Needs<'_> {
         if let Some(settings) = &self.submission
             && let Some(denial) = self.api_denial(&consumer.create_endpoint(settings)).await
         {
-            denials.extend(match self.sections.nats.durable {
-                true => self.api_denial(&consumer.endpoint("DURABLE.CREATE")).await,
-                false => Some(denial),
+            denials.extend(if self.sections.nats.durable {
+                self.api_denial(&consumer.endpoint("DURABLE.CREATE")).await
+            } else {
+                Some(denial)
             });
         }
         // A denied inbox is the answer to every request.
@@ -59,14 +60,20 @@ impl Needs<'_> {
 
     async fn denial(&self, subject: &str, body: &'static str) -> Option<Reason> {
         let request = Request::new().payload(body.into());
-        match (self.consumer.api.request(subject, request, REQUEST_TIMEOUT)).await {
+        match self
+            .consumer
+            .api
+            .request(subject, request, REQUEST_TIMEOUT)
+            .await
+        {
             Err(ApiError::Denied(reason)) => Some(reason),
             _ => None,
         }
     }
 
     async fn api_denial(&self, endpoint: &str) -> Option<Reason> {
-        (self.denial(&self.consumer.api.subject(endpoint), BROKEN_JSON)).await
+        self.denial(&self.consumer.api.subject(endpoint), BROKEN_JSON)
+            .await
     }
 
     async fn acks(&self) -> Option<Finding> {
@@ -138,10 +145,14 @@ struct Rules {
 
 impl UserInfo {
     fn may(&self, verb: &str, subject: &str) -> bool {
-        let rules = (self.data.permissions.as_ref()).and_then(|permissions| match verb {
-            "publish" => permissions.publish.as_ref(),
-            _ => permissions.subscribe.as_ref(),
-        });
+        let rules = self
+            .data
+            .permissions
+            .as_ref()
+            .and_then(|permissions| match verb {
+                "publish" => permissions.publish.as_ref(),
+                _ => permissions.subscribe.as_ref(),
+            });
         let matches = |rule: &str| SubjectPattern::new(rule).is_ok_and(|it| it.matches(subject));
         // A rule may name a queue group after its subject.
         let allows = |rule: &String| rule.split(' ').next().is_some_and(matches);

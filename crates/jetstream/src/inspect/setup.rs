@@ -19,9 +19,10 @@ pub async fn check_setup(
 ) -> Vec<(&'static str, Vec<Finding>)> {
     let (consumer, definition, mode) = choose_consumer(Api::new(connection), &sections);
     let stream = consumer.api.stream_info(&consumer.stream).await;
-    let found = match definition.is_temporary() {
-        true => Ok(None),
-        false => consumer.find().await,
+    let found = if definition.is_temporary() {
+        Ok(None)
+    } else {
+        consumer.find().await
     };
     let mut errors = stream
         .as_ref()
@@ -105,9 +106,10 @@ impl Setup {
             .filter(|subject| !SubjectPattern::new(subject).is_ok_and(|it| is_read(&it)))
             .collect();
         let (filters, unread) = (filters.join(", "), unread.join(", "));
-        Some(Finding::ok(match unread.is_empty() {
-            true => format!("{filters} covers every subject that the stream lists"),
-            false => format!("{filters} is in the stream, and leaves out some or all of {unread}"),
+        Some(Finding::ok(if unread.is_empty() {
+            format!("{filters} covers every subject that the stream lists")
+        } else {
+            format!("{filters} is in the stream, and leaves out some or all of {unread}")
         }))
     }
 
@@ -148,7 +150,10 @@ impl Setup {
                 "Resume it with `nats consumer resume`",
             ));
         }
-        if (settings.limit("max_ack_pending")).is_some_and(|most| found.num_ack_pending >= most) {
+        if settings
+            .limit("max_ack_pending")
+            .is_some_and(|most| found.num_ack_pending >= most)
+        {
             findings.push(Finding::warning(
                 format_args!("{consumer} is at max_ack_pending, so no new message is delivered"),
                 "If that lasts, see the worker's log for why it cannot settle its messages",
@@ -216,9 +221,10 @@ impl Setup {
              stream takes up to {largest}"
         );
         // Every server with default settings has this gap, so it is worth no warning there.
-        match limit < server_limit {
-            true => Finding::warning(message, format_args!("Raise max_msg_size of \"{name}\"")),
-            false => Finding::ok(message),
+        if limit < server_limit {
+            Finding::warning(message, format_args!("Raise max_msg_size of \"{name}\""))
+        } else {
+            Finding::ok(message)
         }
     }
 }

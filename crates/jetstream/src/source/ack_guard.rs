@@ -30,7 +30,9 @@ impl AckGuard {
 
     /// Fails once the ACK subjects are known to reach another consumer.
     pub fn check_not_refused(&self) -> Result<(), ApiError> {
-        (self.health.disowned()).map_or(Ok(()), |reason| Err(ApiError::Other(reason)))
+        self.health
+            .disowned()
+            .map_or(Ok(()), |reason| Err(ApiError::Other(reason)))
     }
 
     /// Succeeds once these answers can settle only the messages that they are meant for.

@@ -67,7 +67,9 @@ impl Acks {
             consumer: consumer.clone(),
             ack_guard,
             backoff: settings.backoff(),
-            confirmation_timeout: (confirmation.enabled).then(|| confirmation.timeout_ms.millis()),
+            confirmation_timeout: confirmation
+                .enabled
+                .then(|| confirmation.timeout_ms.millis()),
             terminates_dead_letters: sections.dead_letter.ack_term_after_publish,
             metrics,
             unconfirmed: Mutex::default(),
@@ -99,7 +101,8 @@ impl Acks {
             };
             self.metrics.add(counter, terms);
             let seconds = started.elapsed().as_secs_f64();
-            (self.metrics).observe(Observation::MessageTermSeconds, seconds);
+            self.metrics
+                .observe(Observation::MessageTermSeconds, seconds);
         }
         result.map_err(|error| self.explain("acknowledge", &error))
     }
@@ -156,7 +159,9 @@ impl Acks {
     }
 
     fn unconfirmed(&self) -> MutexGuard<'_, Unconfirmed> {
-        (self.unconfirmed.lock()).unwrap_or_else(PoisonError::into_inner)
+        self.unconfirmed
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn generation(&self) -> Result<u64, ApiError> {
@@ -222,7 +227,8 @@ impl Acks {
             self.metrics.add(Counter::AckConfirmationAttempts, 1);
             self.metrics.add(outcome, 1);
             let seconds = started.elapsed().as_secs_f64();
-            (self.metrics).observe(Observation::AckConfirmationSeconds, seconds);
+            self.metrics
+                .observe(Observation::AckConfirmationSeconds, seconds);
             result.err().map(|error| (answer, error))
         };
         let failures = join_all(answers.into_iter().map(confirm)).await;
@@ -267,9 +273,10 @@ impl Acks {
             };
             self.request(&(last.clone(), PROGRESS), CHECKPOINT_TIMEOUT)
                 .await?;
-            match self.generation()? == generation {
-                true => Ok(()),
-                false => Err(ApiError::Other("the connection was replaced".into())),
+            if self.generation()? == generation {
+                Ok(())
+            } else {
+                Err(ApiError::Other("the connection was replaced".into()))
             }
         };
         let result = confirm.await;

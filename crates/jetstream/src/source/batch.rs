@@ -30,7 +30,9 @@ impl Batch {
         let latest = Instant::now() + max_wait.max(SHORTEST_EMPTY_WAIT);
         Self {
             deliveries: Vec::new(),
-            messages_left: (request.max_messages).min(max_unacknowledged.unwrap_or(usize::MAX)),
+            messages_left: request
+                .max_messages
+                .min(max_unacknowledged.unwrap_or(usize::MAX)),
             bytes_left: request.max_bytes,
             max_wait,
             latest,
@@ -71,13 +73,15 @@ impl Batch {
         if self.is_empty() {
             self.latest = self.latest.min(now + self.max_wait);
             let waiting = origin.pending.min(MOST_RESERVED) as usize;
-            (self.deliveries).reserve_exact(self.messages_left.min(waiting + 1));
+            self.deliveries
+                .reserve_exact(self.messages_left.min(waiting + 1));
         }
         // The count leaves out messages that wait to be delivered again.
         let is_the_last = origin.pending == 0 && !origin.is_redelivery();
-        self.due = match is_the_last {
-            true => now,
-            false => self.latest.min(now + QUIET_GAP),
+        self.due = if is_the_last {
+            now
+        } else {
+            self.latest.min(now + QUIET_GAP)
         };
         self.messages_left -= 1;
         self.bytes_left = self.bytes_left.saturating_sub(arrival.size_bytes);

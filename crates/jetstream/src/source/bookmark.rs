@@ -35,7 +35,10 @@ impl Bookmark {
         };
         let note = info.config.text("description");
         let last = note.and_then(|note| note.strip_prefix(END_NOTE)?.parse().ok());
-        let (first, last) = (info.config.limit("opt_start_seq").zip(last))
+        let (first, last) = info
+            .config
+            .limit("opt_start_seq")
+            .zip(last)
             .ok_or_else(|| format!("{} is not one that nats-sink made", self.0))?;
         Ok(Some((first..=last, info.ack_floor.stream_seq)))
     }
@@ -47,8 +50,9 @@ impl Bookmark {
         last: u64,
         delivery: &DeliveryConfig,
     ) -> Result<(), OpenError> {
-        let mut definition =
-            (reading.definition(delivery)).initially("description", format!("{END_NOTE}{last}"));
+        let mut definition = reading
+            .definition(delivery)
+            .initially("description", format!("{END_NOTE}{last}"));
         provision(&self.0, &mut definition, ConsumerMode::Reconcile).await?;
         Ok(())
     }

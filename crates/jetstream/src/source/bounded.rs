@@ -47,7 +47,9 @@ impl Bounded {
     }
 
     fn overshoot(&self) -> MutexGuard<'_, Overshoot> {
-        (self.overshoot.lock()).unwrap_or_else(PoisonError::into_inner)
+        self.overshoot
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn is_past_the_end(&self, origin: &Origin) -> bool {
@@ -74,7 +76,9 @@ impl Source for Bounded {
         let mut overshoot = self.overshoot();
         overshoot.is_in_last_fetch = false;
         for Delivery { record, ticket } in fetched.deliveries.extract_if(.., is_late) {
-            (overshoot.tickets).insert(record.origin.stream_sequence, ticket);
+            overshoot
+                .tickets
+                .insert(record.origin.stream_sequence, ticket);
             overshoot.is_in_last_fetch = true;
         }
         Ok(fetched)

@@ -60,7 +60,10 @@ impl Interpreter {
             let pin = self.pins_a_client.then(|| take_pin(&mut message.headers));
             return Some(Event::Arrival(arrival(message, origin, pin.flatten())));
         }
-        let is_delivery = (message.reply.as_deref()).is_some_and(|to| to.starts_with("$JS.ACK."));
+        let is_delivery = message
+            .reply
+            .as_deref()
+            .is_some_and(|to| to.starts_with("$JS.ACK."));
         if !is_delivery && let Some((code, description)) = message.status.take() {
             return Some(Event::Status(status(message, code, description)));
         }

@@ -58,9 +58,10 @@ impl Opened {
         let cluster = info.cluster.as_ref();
         let raft_group = cluster.and_then(|cluster| cluster.raft_group.clone());
         let now = info.answered_at().unwrap_or_else(Timestamp::now);
-        let lag = match raft_group.is_none() && cluster.is_some_and(Cluster::has_followers) {
-            true => FOLLOWER_LAG_MICROS,
-            false => 0,
+        let lag = if raft_group.is_none() && cluster.is_some_and(Cluster::has_followers) {
+            FOLLOWER_LAG_MICROS
+        } else {
+            0
         };
         Self {
             created: info.created(),
@@ -161,7 +162,9 @@ impl IdentityCheck {
         };
         let before = self.last_delivery.load(Relaxed);
         let is_unbroken = before > 0
-            && (origins().zip(before + 1..)).all(|(it, next)| it.consumer_sequence == next);
+            && origins()
+                .zip(before + 1..)
+                .all(|(it, next)| it.consumer_sequence == next);
         let question = if deliveries.iter().any(|it| self.may_lack_its_payload(it)) {
             Some(0)
         } else if is_unbroken {

@@ -92,13 +92,15 @@ impl ConsumerSource {
     async fn count_last_losses(&self) -> Option<()> {
         let Consumer { api, stream, .. } = &self.consumer;
         let mut retention = self.retention.lock().await;
-        let stream = match self.may_inspect_stream {
-            true => api.stream_info(stream).await.ok()?,
-            false => return None,
+        let stream = if self.may_inspect_stream {
+            api.stream_info(stream).await.ok()?
+        } else {
+            return None;
         };
         let info = self.consumer.info().await.ok()?;
         self.ack_guard.identity.recognise(&info).ok()?;
-        (self.health).note_left_unread(retention.look(Some(&stream), &info));
+        self.health
+            .note_left_unread(retention.look(Some(&stream), &info));
         Some(())
     }
 }
@@ -145,7 +147,11 @@ impl Source for ConsumerSource {
 
     async fn backlog(&self) -> Result<Backlog, Reason> {
         match self.consumer.info().await {
-            Ok(info) => (self.ack_guard.identity.recognise(&info)).map(|()| info.backlog()),
+            Ok(info) => self
+                .ack_guard
+                .identity
+                .recognise(&info)
+                .map(|()| info.backlog()),
             Err(error) => Err(format!("cannot look up {}: {error}", self.consumer).into()),
         }
     }

@@ -147,7 +147,9 @@ impl Monitor {
             Ok(info) => info,
             Err(error) => {
                 return match error.code() {
-                    Some(code::NO_CONSUMER | code::NO_STREAM) => ConsumerCheck::Foreign(gone(consumer)),
+                    Some(code::NO_CONSUMER | code::NO_STREAM) => {
+                        ConsumerCheck::Foreign(gone(consumer))
+                    }
                     _ if matches!(error, ApiError::Denied(_)) => {
                         broken(format!("cannot look up {consumer}: {error}"))
                     }
@@ -176,9 +178,10 @@ impl Monitor {
 
     async fn stream(&self) -> Option<StreamInfo> {
         let Consumer { api, stream, .. } = &self.consumer;
-        match self.may_inspect_stream {
-            true => api.stream_info(stream).await.ok(),
-            false => None,
+        if self.may_inspect_stream {
+            api.stream_info(stream).await.ok()
+        } else {
+            None
         }
     }
 

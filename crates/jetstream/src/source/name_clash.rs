@@ -82,9 +82,10 @@ impl NameClashCheck {
         let api = &self.consumer.api;
         let has_domain = api.client().server_info().domain.is_some()
             || api.connection().api_prefix() != "$JS.API";
-        let mut wait = match has_domain {
-            true => DISTANT_ANSWER_WAIT,
-            false => FIRST_WAIT,
+        let mut wait = if has_domain {
+            DISTANT_ANSWER_WAIT
+        } else {
+            FIRST_WAIT
         };
         loop {
             self.wanted.notified().await;

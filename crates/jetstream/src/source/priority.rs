@@ -40,7 +40,10 @@ impl PriorityGroup {
             .any(|group| group.pinned_client_id == self.pin)
         {
             let (endpoint, body) = (consumer.endpoint("UNPIN"), json!({"group": self.name}));
-            (consumer.api.call::<IgnoredAny>(&endpoint, Some(&body))).await?;
+            consumer
+                .api
+                .call::<IgnoredAny>(&endpoint, Some(&body))
+                .await?;
         }
         Ok(())
     }

@@ -119,8 +119,11 @@ impl Pull {
             request_subject: api.subject(&feed.consumer.endpoint("MSG.NEXT")),
             caps: Caps {
                 messages: settings.size_limit("max_batch").unwrap_or(usize::MAX),
-                bytes: (settings.size_limit("max_bytes")).unwrap_or(i32::MAX as usize),
-                lifetime: (settings.duration("max_expires"))
+                bytes: settings
+                    .size_limit("max_bytes")
+                    .unwrap_or(i32::MAX as usize),
+                lifetime: settings
+                    .duration("max_expires")
                     .map_or(LIFETIME, |cap| cap.min(LIFETIME)),
             },
             group: PriorityGroup::of(settings),
@@ -167,7 +170,10 @@ impl Pull {
 
     async fn wait(&mut self, batch: &mut Batch) {
         let lost_at = self.open.as_ref().map(|pull| pull.lost_at);
-        let hold_ends = (self.hold.map(|(until, _)| until)).filter(|until| *until > Instant::now());
+        let hold_ends = self
+            .hold
+            .map(|(until, _)| until)
+            .filter(|until| *until > Instant::now());
         let alarm = [lost_at, hold_ends].into_iter().flatten();
         tokio::select! {
             biased;
@@ -208,12 +214,13 @@ impl Pull {
 
     async fn send(&mut self, batch: &Batch, generation: u64) {
         let room = batch.room();
-        let (messages, bytes) = match std::mem::take(&mut self.next_message_is_oversized) {
-            true => (1, None),
-            false => (
+        let (messages, bytes) = if std::mem::take(&mut self.next_message_is_oversized) {
+            (1, None)
+        } else {
+            (
                 room.0.min(self.caps.messages),
                 Some(room.1.min(self.caps.bytes)),
-            ),
+            )
         };
         self.pulls_sent += 1;
         let inbox = self.feed.subject.trim_end_matches('*');
@@ -233,7 +240,7 @@ impl Pull {
         if let Some(group) = &self.group {
             group.add_to(&mut body);
         }
-        let sent = (self.feed.consumer.api.client()).publish_with_reply(
+        let sent = self.feed.consumer.api.client().publish_with_reply(
             self.request_subject.clone(),
             reply_subject,
             body.to_string().into(),

@@ -116,7 +116,8 @@ impl Push {
             max_deliveries: settings.limit("max_deliver"),
             progress_interval: (settings.ack_wait() / 3).max(SHORTEST_PROGRESS_INTERVAL),
             // Each heartbeat goes to only one member of a group.
-            longest_silence: (settings.duration("idle_heartbeat"))
+            longest_silence: settings
+                .duration("idle_heartbeat")
                 .filter(|_| config.deliver_group.is_none())
                 .map(|heartbeat| heartbeat * 2 + HEARTBEAT_GRACE),
             warned_of_overflow_at: None,
@@ -135,12 +136,15 @@ impl Intake for Push {
     async fn fill(&mut self, batch: &mut Batch) -> bool {
         loop {
             let state = self.state.borrow_and_update().clone();
-            let is_late = (state.stopped_at).is_some_and(|at| at.elapsed() >= self.drain_timeout);
+            let is_late = state
+                .stopped_at
+                .is_some_and(|at| at.elapsed() >= self.drain_timeout);
             let (is_closed, is_empty, left_over) = {
                 let mut queue = self.shared.queue();
-                let left_over = match is_late {
-                    true => std::mem::take(&mut queue.arrivals),
-                    false => VecDeque::new(),
+                let left_over = if is_late {
+                    std::mem::take(&mut queue.arrivals)
+                } else {
+                    VecDeque::new()
                 };
                 queue.move_into(batch);
                 (queue.is_closed, queue.arrivals.is_empty(), left_over)
@@ -276,7 +280,11 @@ impl Pump {
     /// Otherwise a slow sink would use up the deliveries of messages that only wait their turn.
     async fn keep_queued_messages(&self) {
         let address = |Delivery { ticket, .. }: &Delivery| ticket.address().to_owned();
-        let addresses = (self.shared.queue().arrivals.iter())
+        let addresses = self
+            .shared
+            .queue()
+            .arrivals
+            .iter()
             .map(|arrival| address(&arrival.delivery))
             .collect();
         if let Err(reason) = self.shared.acks.extend(addresses).await {

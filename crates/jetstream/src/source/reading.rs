@@ -169,7 +169,8 @@ impl Reading {
 
 fn start_of(settings: &Settings) -> Option<Position> {
     let time = settings.text("opt_start_time").and_then(Timestamp::parse);
-    (time.map(Position::Time)).or(settings.limit("opt_start_seq").map(Position::Sequence))
+    time.map(Position::Time)
+        .or(settings.limit("opt_start_seq").map(Position::Sequence))
 }
 
 fn defaults<S: Setting>() -> Result<S, OpenError> {

@@ -148,12 +148,13 @@ fn choose_method(consumer: &Consumer, info: &ConsumerInfo, stream: &StreamInfo) 
             stream.removed_through()
         );
     }
-    match is_bucket {
-        true => Method::Bucket {
+    if is_bucket {
+        Method::Bucket {
             suspected: 0,
             held: 0,
-        },
-        false => Method::Backlog { suspected: 0 },
+        }
+    } else {
+        Method::Backlog { suspected: 0 }
     }
 }
 

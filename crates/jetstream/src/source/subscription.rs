@@ -58,7 +58,10 @@ impl SubscriptionSpec {
     /// On the client if the reader fails.
     async fn on(&self, reader: Option<TolerantReader>) -> Result<Route, Reason> {
         if let Some(mut reader) = reader
-            && (reader.subscribe(&self.subject, self.group.as_deref()).await).is_ok()
+            && reader
+                .subscribe(&self.subject, self.group.as_deref())
+                .await
+                .is_ok()
         {
             return Ok(Route::Reader(reader));
         }
@@ -121,7 +124,11 @@ impl Forwarder {
     fn pass(&mut self, first: Incoming, route: &mut Route) {
         let messages = iter::once(first).chain(iter::from_fn(|| route.next_ready()));
         let mut events = Vec::with_capacity(MOST_AT_A_TIME);
-        events.extend((messages.take(MOST_AT_A_TIME)).filter_map(|it| self.interpreter.read(it)));
+        events.extend(
+            messages
+                .take(MOST_AT_A_TIME)
+                .filter_map(|it| self.interpreter.read(it)),
+        );
         // Push deliveries can wait in the feed one by one, and must not each hold room for more.
         events.shrink_to_fit();
         let arrivals = events.iter().filter(|it| matches!(it, Event::Arrival(_)));
@@ -154,9 +161,10 @@ impl Subscription {
         let connection = spec.consumer.api.connection();
         let link = connection.link();
         // There would be no second chance.
-        let reader = match info.config.limit("max_deliver") == Some(1) || !connection.reconnects() {
-            true => spec.open_reader().await,
-            false => None,
+        let reader = if info.config.limit("max_deliver") == Some(1) || !connection.reconnects() {
+            spec.open_reader().await
+        } else {
+            None
         };
         Ok(Self {
             route: spec.on(reader).await?,

@@ -222,7 +222,10 @@ impl Engine {
         if !is_due || blame.has_looked_ahead {
             return None;
         }
-        let last = (sorted.untried.iter()).rposition(|it| !blame.has_failed(&it.record))?;
+        let last = sorted
+            .untried
+            .iter()
+            .rposition(|it| !blame.has_failed(&it.record))?;
         blame.has_looked_ahead = true;
         Some(sorted.untried.remove(last))
     }

@@ -72,7 +72,10 @@ impl Blame {
         }
         self.successes[table] += 1;
         // If three failures were not this record's fault, those of the others prove nothing either.
-        if (self.forget(record)).is_some_and(|strikes| strikes >= STRIKES) {
+        if self
+            .forget(record)
+            .is_some_and(|strikes| strikes >= STRIKES)
+        {
             self.drop_strikes();
         }
     }
@@ -123,7 +126,9 @@ impl Blame {
 
     /// True if it needs no further success of others to be rejected.
     pub fn is_near_rejection(&self, record: &Record) -> bool {
-        (self.failing.get(&message_key(record))).is_some_and(|history| history.strikes > STRIKES)
+        self.failing
+            .get(&message_key(record))
+            .is_some_and(|history| history.strikes > STRIKES)
     }
 
     /// Weighs a refusal that [`Self::failed`] has been told of.

@@ -26,7 +26,11 @@ impl Engine {
         if let Some(entry) = self.in_flight.get(id)
             && let Some(route) = entry.alternatives.as_mut().filter(|route| route.len() > 1)
         {
-            *route = (route.iter().copied().filter(|leg| leg.target != target)).collect();
+            *route = route
+                .iter()
+                .copied()
+                .filter(|leg| leg.target != target)
+                .collect();
         }
     }
 

@@ -121,9 +121,10 @@ impl Engine {
         if std::mem::replace(&mut self.breaker.is_tripped, is_tripped) != is_tripped
             && !self.stopping
         {
-            self.report(match is_tripped {
-                true => Notice::Paused,
-                false => Notice::Resumed,
+            self.report(if is_tripped {
+                Notice::Paused
+            } else {
+                Notice::Resumed
             });
         }
     }

@@ -288,7 +288,9 @@ impl Target {
     /// Has one record that has never failed written just before this one, if there is any.
     pub fn put_behind_a_new_record(&mut self, copy: PendingCopy) -> Result<(), PendingCopy> {
         let is_new = |other: &PendingCopy| !self.blame.has_failed(&other.record);
-        let found = (self.halves.iter_mut())
+        let found = self
+            .halves
+            .iter_mut()
             .find_map(|part| Some(part.remove(part.iter().position(is_new)?)));
         let Some(new) = found else {
             return Err(copy);

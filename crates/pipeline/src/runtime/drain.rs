@@ -102,7 +102,8 @@ impl Judge {
             }
         }
         let left = backlog.unacknowledged + backlog.undelivered;
-        let cause = (status.is_paused)
+        let cause = status
+            .is_paused
             .then(|| "dead letters have reached dead_letter.max_rate".to_owned())
             .or_else(|| self.outage(now, status))
             .or_else(|| self.deadlock(now, backlog, status))?;

@@ -63,7 +63,9 @@ impl Pipeline {
                 .map(|target| target.sink.profile())
                 .collect(),
             has_dead_letters: self.dead_letters.is_some(),
-            dead_letters_per_minute: (self.dead_letters.as_ref())
+            dead_letters_per_minute: self
+                .dead_letters
+                .as_ref()
                 .and_then(|letters| letters.max_per_minute()),
             finite,
             started_at: Timestamp::now(),
@@ -339,7 +341,9 @@ impl Shared<'_> {
         drop(timeout(patience, self.signalling.write()).await);
         let source = &self.pipeline.source;
         let count = settled.iter().filter(|one| !source.terminates(one)).count();
-        let has_commit = (settled.iter()).any(|message| message.proof() == Proof::Committed);
+        let has_commit = settled
+            .iter()
+            .any(|message| message.proof() == Proof::Committed);
         let (result, took) = timed(source.ack(settled)).await;
         if count > 0 {
             self.meters.acked(count, has_commit, result.is_ok(), took);

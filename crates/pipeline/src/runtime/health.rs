@@ -53,9 +53,12 @@ impl Drop for Writing<'_> {
 
 impl<'a> Health<'a> {
     pub fn new(pipeline: &'a Pipeline) -> Self {
-        let gathers = (pipeline.targets.iter()).filter_map(|target| target.sink.profile().gather);
+        let gathers = pipeline
+            .targets
+            .iter()
+            .filter_map(|target| target.sink.profile().gather);
         pipeline.metrics.readiness.set(Part::Worker, None);
-        (pipeline.metrics).set_age(Gauge::BacklogStalledSeconds, None);
+        pipeline.metrics.set_age(Gauge::BacklogStalledSeconds, None);
         let pending_limit = pipeline.source.limits().max_unacknowledged;
         Self {
             pipeline,
@@ -115,7 +118,9 @@ impl<'a> Health<'a> {
         change(&mut writes[target]);
         if self.pipeline.delivery.in_progress.enabled {
             let running: u64 = writes.iter().map(|count| count.running).sum();
-            (self.pipeline.metrics).set(Gauge::CurrentInProgressBatchesActive, running as f64);
+            self.pipeline
+                .metrics
+                .set(Gauge::CurrentInProgressBatchesActive, running as f64);
         }
     }
 
@@ -125,7 +130,9 @@ impl<'a> Health<'a> {
         metrics.set(Gauge::HeldBytes, now.held_bytes as f64);
         metrics.set(Gauge::StrandedMessages, now.stranded as f64);
         if now.stranded != before.stranded {
-            let is_near = (self.stranded_limit).is_some_and(|limit| now.stranded >= limit);
+            let is_near = self
+                .stranded_limit
+                .is_some_and(|limit| now.stranded >= limit);
             let problem =
                 "messages that can be neither stored nor dead-lettered are filling max_ack_pending";
             self.report(Part::Stranded, is_near.then_some(problem));
@@ -189,7 +196,9 @@ impl<'a> Health<'a> {
                 metrics.set(Gauge::ConsumerUnacknowledgedMessages, unacknowledged as f64);
                 let is_settled =
                     |sequence| unacknowledged == 0 || sequence <= backlog.acknowledged_through;
-                (state.oldest_returned).take_if(|(sequence, _)| is_settled(*sequence));
+                state
+                    .oldest_returned
+                    .take_if(|(sequence, _)| is_settled(*sequence));
                 // Another worker may have settled it, or a later attempt may have stored it.
                 if state.failed_letter.take_if(|it| is_settled(*it)).is_some() {
                     self.report(Part::DeadLetterStream, None);

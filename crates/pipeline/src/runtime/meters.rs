@@ -26,8 +26,12 @@ impl Meters {
         for name in target_names.iter() {
             pipeline.metrics.observe_write(name, None);
         }
-        (pipeline.metrics).set_age(Gauge::LastCommitAgeSeconds, Some(0.0));
-        (pipeline.metrics).set(Gauge::StartEpochSeconds, epoch_seconds());
+        pipeline
+            .metrics
+            .set_age(Gauge::LastCommitAgeSeconds, Some(0.0));
+        pipeline
+            .metrics
+            .set(Gauge::StartEpochSeconds, epoch_seconds());
         Self {
             target_names,
             is_fanout: pipeline.stages.fanout().is_some(),
@@ -77,7 +81,8 @@ impl Meters {
         self.count(Counter::FanoutMessagesNoRoute, unrouted);
         self.count(Counter::FanoutChildSinksSelected, chosen().sum::<usize>());
         if let Some(latest) = chosen().next_back() {
-            (self.metrics).set(Gauge::CurrentFanoutChildSinksSelected, latest as f64);
+            self.metrics
+                .set(Gauge::CurrentFanoutChildSinksSelected, latest as f64);
         }
     }
 
@@ -88,9 +93,12 @@ impl Meters {
         result: &Result<Vec<Outcome>, WriteError>,
         took: Duration,
     ) {
-        (self.metrics).observe_write(&self.target_names[target], Some(took.as_secs_f64()));
+        self.metrics
+            .observe_write(&self.target_names[target], Some(took.as_secs_f64()));
         let outcomes = result.as_deref().unwrap_or_default();
-        let committed: Vec<_> = (batch.iter().zip(outcomes))
+        let committed: Vec<_> = batch
+            .iter()
+            .zip(outcomes)
             .filter(|(_, outcome)| matches!(outcome, Outcome::Stored | Outcome::Duplicate))
             .map(|(record, _)| Arc::clone(record))
             .collect();
@@ -105,7 +113,8 @@ impl Meters {
 
     pub fn acked(&self, messages: usize, has_commit: bool, succeeded: bool, took: Duration) {
         if has_commit && succeeded {
-            (self.metrics).set(Gauge::LastSinkSuccessEpochSeconds, epoch_seconds());
+            self.metrics
+                .set(Gauge::LastSinkSuccessEpochSeconds, epoch_seconds());
         }
         self.count(
             if succeeded {

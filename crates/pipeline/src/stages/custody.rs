@@ -55,7 +55,11 @@ impl CustodyConfig {
         );
         let advice = "needs custody.enabled to be true";
         reader.require(self.enabled || self.in_flight.is_none(), "ledger", advice);
-        let is_long = (self.key_id.0.as_ref()).is_some_and(|id| is_longer_than(id, 128));
+        let is_long = self
+            .key_id
+            .0
+            .as_ref()
+            .is_some_and(|id| is_longer_than(id, 128));
         reader.require(!is_long, "key_id", "must be at most 128 characters");
     }
 

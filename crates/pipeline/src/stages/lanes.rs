@@ -27,7 +27,10 @@ impl Lanes {
     pub fn new(config: &PriorityLanesConfig) -> Self {
         let lanes = || config.lanes.iter();
         let by_priority = lanes().enumerate().flat_map(|(index, lane)| {
-            (lane.priorities.0.iter()).map(move |priority| (priority.0.clone(), index))
+            lane.priorities
+                .0
+                .iter()
+                .map(move |priority| (priority.0.clone(), index))
         });
         let default_lane = lanes().position(|lane| lane.name == config.default_lane);
         Self {

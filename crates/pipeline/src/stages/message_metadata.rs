@@ -83,7 +83,9 @@ impl MessageMetadataConfig {
             None => OptionalText::clone(self.by_rule(subject, field).unwrap_or(default)).0,
         };
         let (priority, classification) = (&self.priority, &self.classification);
-        record.priority = (record.priority.take())
+        record.priority = record
+            .priority
+            .take()
             .or_else(|| text(&priority.header, &priority.default, |rule| &rule.priority));
         record.classification = record.classification.take().or_else(|| {
             text(&classification.header, &classification.default, |rule| {

@@ -78,7 +78,10 @@ impl PreSinkPolicyConfig {
 impl PolicyRule {
     fn check(&mut self, reader: &mut Reader) {
         let labels = &self.required_labels.0;
-        if (labels.iter()).any(|label| is_longer_than(label, MAX_LABEL_CHARACTERS)) {
+        if labels
+            .iter()
+            .any(|label| is_longer_than(label, MAX_LABEL_CHARACTERS))
+        {
             let rule = format!("must hold labels of at most {MAX_LABEL_CHARACTERS} characters");
             reader.fault("required_labels", rule);
         }
@@ -100,7 +103,10 @@ impl PolicyRule {
         let mission = record.mission_metadata.as_deref().and_then(Json::as_object);
         let mut required_labels = self.required_labels.0.iter();
         let is_encrypted = || record.is_sealed() || Envelope::parse(payload.bytes()).is_ok();
-        let has_other_key = (self.allowed_mission_metadata_keys.as_ref().zip(mission))
+        let has_other_key = self
+            .allowed_mission_metadata_keys
+            .as_ref()
+            .zip(mission)
             .is_some_and(|(allowed, object)| !object.keys().all(|key| allowed.has(key)));
         [
             (

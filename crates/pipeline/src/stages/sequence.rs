@@ -28,8 +28,14 @@ const MOST_THREADS: usize = 8;
 /// Started by the first batch that is worth sharing, and asleep between batches. It is `None` with
 /// one core, or if the system gives no threads.
 static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
-    let cores = available_parallelism().ok().filter(|cores| cores.get() > 1)?;
-    ThreadPoolBuilder::new().num_threads(cores.get().min(MOST_THREADS)).thread_name(|_| "stages".into()).build().ok()
+    let cores = available_parallelism()
+        .ok()
+        .filter(|cores| cores.get() > 1)?;
+    ThreadPoolBuilder::new()
+        .num_threads(cores.get().min(MOST_THREADS))
+        .thread_name(|_| "stages".into())
+        .build()
+        .ok()
 });
 
 /// The config sections that the stages read.
@@ -124,7 +130,9 @@ impl Stages {
         tally: &mut Tally,
         scratch: &mut String,
     ) -> (Verdict, Option<usize>) {
-        let spooled = (self.is_after_spool).then(|| Spooled::reopen(record, &self.keyring));
+        let spooled = self
+            .is_after_spool
+            .then(|| Spooled::reopen(record, &self.keyring));
         let early = self.before_encryption(record, tally);
         if self.has_fields_in_clear && !record.is_sealed() {
             record.keep_unsealed();
@@ -217,7 +225,12 @@ impl Prepare for Stages {
         let parts = if is_worth_sharing && let Some(pool) = &*POOL {
             let parts = batch.into_par_iter().enumerate().chunks(RECORDS_AT_A_TIME);
             // With one part to a job, a thread that waits for a core holds up little.
-            pool.install(|| parts.with_max_len(1).map(|part| self.judge_all(part)).collect())
+            pool.install(|| {
+                parts
+                    .with_max_len(1)
+                    .map(|part| self.judge_all(part))
+                    .collect()
+            })
         } else {
             vec![self.judge_all(batch.into_iter().enumerate().collect())]
         };

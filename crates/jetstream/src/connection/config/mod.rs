@@ -170,9 +170,10 @@ impl NatsConfig {
             );
         }
         if websockets == 0 && self.has_websocket_headers() {
-            let field = match self.websocket_headers.is_empty() {
-                true => "websocket_headers_env",
-                false => "websocket_headers",
+            let field = if self.websocket_headers.is_empty() {
+                "websocket_headers_env"
+            } else {
+                "websocket_headers"
             };
             reader.fault(field, "needs a ws:// or wss:// URL");
         }

@@ -6,9 +6,12 @@ type AnySink = dyn Fn(&[u64]) -> Written;
 
 /// Answers as a database does, which rolls back the whole batch.
 fn table(refuses: impl Fn(u64) -> bool) -> impl Fn(&[u64]) -> Written {
-    move |batch| match batch.iter().any(|sequence| refuses(*sequence)) {
-        true => Err(WriteError::SuspectWithin(bad())),
-        false => Ok(vec![Outcome::Stored; batch.len()]),
+    move |batch| {
+        if batch.iter().any(|sequence| refuses(*sequence)) {
+            Err(WriteError::SuspectWithin(bad()))
+        } else {
+            Ok(vec![Outcome::Stored; batch.len()])
+        }
     }
 }
 
@@ -165,9 +168,12 @@ fn an_endpoint_that_is_down_gets_three_requests_and_then_a_pause() {
 
 #[test]
 fn a_record_that_looks_like_an_outage_is_left_waiting_alone() {
-    let sink = |batch: &[u64]| match batch.contains(&11) {
-        true => down(),
-        false => Ok(vec![Outcome::Stored; batch.len()]),
+    let sink = |batch: &[u64]| {
+        if batch.contains(&11) {
+            down()
+        } else {
+            Ok(vec![Outcome::Stored; batch.len()])
+        }
     };
     let (mut bench, mut waiting) = (bench(), Vec::from_iter(1..=20));
     for _ in 0..5 {

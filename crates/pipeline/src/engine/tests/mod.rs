@@ -262,9 +262,12 @@ fn one_bad_record_in_a_hundred_costs_at_most_fourteen_more_writes() {
         let mut writes = 0;
         while !bench.writes.is_empty() {
             writes += 1;
-            bench.finish_write(|batch| match batch.contains(&culprit) {
-                true => Err(WriteError::BadRecordWithin(bad())),
-                false => Ok(vec![Outcome::Stored; batch.len()]),
+            bench.finish_write(|batch| {
+                if batch.contains(&culprit) {
+                    Err(WriteError::BadRecordWithin(bad()))
+                } else {
+                    Ok(vec![Outcome::Stored; batch.len()])
+                }
             });
         }
         assert!(writes <= 15, "{writes}");

@@ -41,9 +41,10 @@ impl World {
             settings.targets[target],
             settings.delivery.batch_size.usize(),
         );
-        let slots = match profile.order_free {
-            true => settings.delivery.max_in_flight_batches.usize(),
-            false => 1,
+        let slots = if profile.order_free {
+            settings.delivery.max_in_flight_batches.usize()
+        } else {
+            1
         };
         check!(
             self.stores[target].writes_in_flight <= slots,

@@ -79,11 +79,14 @@ impl Authenticity {
             Key::Shared(key) => hmac::verify(key, document.as_bytes(), &signature),
             Key::Public(key) => key.verify_sig(document.as_bytes(), &signature),
         }
-        .map_err(|_| match record.is_sealed() {
-            true => "its payload was spooled encrypted, so its signature cannot be checked; give \
+        .map_err(|_| {
+            if record.is_sealed() {
+                "its payload was spooled encrypted, so its signature cannot be checked; give \
                      this config's encryption the same key"
-                .into(),
-            false => "its signature does not match its payload and signed fields".into(),
+                    .into()
+            } else {
+                "its signature does not match its payload and signed fields".into()
+            }
         })
     }
 }
@@ -104,7 +107,9 @@ struct Verifier {
 
 impl Verifier {
     fn new(rule: &AuthenticityRule, path: &str) -> Result<Self, Reason> {
-        let (source, key_id) = (rule.key().zip(rule.key_id.as_ref()))
+        let (source, key_id) = rule
+            .key()
+            .zip(rule.key_id.as_ref())
             .ok_or_else(|| format!("{path} needs a key and its key_id"))?;
         let bytes = source.load(rule.algorithm.key_bytes(), path)?;
         let key = match rule.algorithm {

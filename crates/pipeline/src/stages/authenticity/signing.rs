@@ -14,10 +14,13 @@ impl MessageAuthenticityConfig {
     pub fn sign(&self, record: &Record, key: Option<&[u8]>) -> Result<[(&str, String); 3], Reason> {
         let mut rules = self.rules.iter().enumerate();
         let found = rules.find(|(_, rule)| rule.subject.matches(&record.subject));
-        let (index, rule) = (found.filter(|(_, rule)| rule.enabled))
+        let (index, rule) = found
+            .filter(|(_, rule)| rule.enabled)
             .ok_or_else(|| format!("no rule of {STAGE} asks for a signature on this subject"))?;
         let path = format!("{STAGE}.rules[{index}]");
-        let (source, key_id) = (rule.key().zip(rule.key_id.as_ref()))
+        let (source, key_id) = rule
+            .key()
+            .zip(rule.key_id.as_ref())
             .ok_or_else(|| format!("{path} needs a key and its key_id"))?;
         let mut fields = rule.signed_fields.0.to_vec();
         fields.sort_unstable();

@@ -219,7 +219,8 @@ impl Kind {
             }
             (SizeBytes, Json::Number(number)) => {
                 number.is_integer()
-                    && (number.as_i64())
+                    && number
+                        .as_i64()
                         .is_some_and(|size| (0..=MAX_ARTIFACT_BYTES).contains(&size))
             }
             (NotNegative, Json::Number(number)) => number.as_f64() >= 0.0,

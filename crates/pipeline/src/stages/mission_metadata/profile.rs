@@ -143,7 +143,9 @@ impl Profile {
 
     fn first_fault(&self, document: &Json) -> Result<(), String> {
         if let Some(Version(wanted)) = &self.version
-            && !(document.get("profile_version")).is_some_and(|found| is_same(found, wanted))
+            && !document
+                .get("profile_version")
+                .is_some_and(|found| is_same(found, wanted))
         {
             return Err(format!("profile_version must be {wanted}"));
         }

@@ -33,10 +33,15 @@ impl Criteria {
         let allows = |allowed: &Values, value: &Option<String>| {
             allowed.is_empty() || value.as_deref().is_some_and(|value| allowed.holds(value))
         };
-        (self.subject.as_ref()).is_none_or(|subject| subject.matches(&record.subject))
+        self.subject
+            .as_ref()
+            .is_none_or(|subject| subject.matches(&record.subject))
             && allows(&self.priority, &record.priority)
             && allows(&self.classification, &record.classification)
-            && (self.labels_all.iter()).all(|label| record.labels.contains(label))
+            && self
+                .labels_all
+                .iter()
+                .all(|label| record.labels.contains(label))
             && (self.labels_any.is_empty() || self.labels_any.holds_any(&record.labels))
             && !self.labels_none.holds_any(&record.labels)
             && self.headers.iter().all(|header| header.matches(record))

@@ -54,7 +54,9 @@ impl Router {
             })
         };
         let legs = |targets: &[Target]| targets.iter().map(leg).collect::<Result<Route, Reason>>();
-        let routes = (config.routes.iter())
+        let routes = config
+            .routes
+            .iter()
             .map(|route| Ok((route.r#match.clone(), legs(&route.targets)?)))
             .collect::<Result<_, Reason>>()?;
         let unmatched = match config.no_match {

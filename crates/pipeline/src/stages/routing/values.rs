@@ -59,10 +59,13 @@ impl<const LABELS: bool> Setting for ValueSet<LABELS> {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
         let items: Vec<_> = match value {
             Json::Null => Vec::new(),
-            Json::Array(items) => (items.iter().enumerate())
+            Json::Array(items) => items
+                .iter()
+                .enumerate()
                 .map(|(index, item)| reader.at(index, |reader| Self::read_item(item, reader)))
                 .collect(),
-            Json::String(text) if LABELS => (text.split(';'))
+            Json::String(text) if LABELS => text
+                .split(';')
                 .map(|label| Self::read_item(&label.into(), reader))
                 .collect(),
             _ if LABELS || value.as_str().is_some() => vec![Self::read_item(value, reader)],

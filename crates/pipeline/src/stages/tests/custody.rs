@@ -95,7 +95,9 @@ fn a_batch_that_threads_share_comes_back_whole_and_in_order() {
         let batch = (0..count).map(|sequence| Record::sample(sequence, "a", b"{}".to_vec()));
         let prepared = bench.stages.prepare(batch.collect());
         assert!(prepared.iter().all(|one| one.record.custody.is_some()));
-        let places = prepared.iter().map(|one| (one.position as u64, one.record.origin.stream_sequence));
+        let places = prepared
+            .iter()
+            .map(|one| (one.position as u64, one.record.origin.stream_sequence));
         assert!(places.eq((0..count).zip(0..count)), "{count}");
     }
 }
