@@ -100,10 +100,12 @@ pub(crate) fn drift(consumer: &Consumer, drift: &[Drift], mode: ConsumerMode) ->
              consumer_management.headers_only to true",
         ));
     }
-    let fix = match drift.iter().all(Drift::can_be_reconciled) {
-        true if drift.is_empty() || mode == ConsumerMode::Reconcile => return None,
-        true => "Change the config, or set consumer_management.mode to reconcile",
-        false => "That cannot be updated: change the config, or use a new consumer",
+    let fix = if !drift.iter().all(Drift::can_be_reconciled) {
+        "That cannot be updated: change the config, or use a new consumer"
+    } else if drift.is_empty() || mode == ConsumerMode::Reconcile {
+        return None;
+    } else {
+        "Change the config, or set consumer_management.mode to reconcile"
     };
     let problem = format!("{consumer} differs from the config in {}", list(drift));
     Some(Finding::error(problem, fix))

@@ -294,11 +294,13 @@ impl Definition {
 
     pub fn drift(&self, found: &Settings) -> Vec<Drift> {
         let compare = |field: Field| {
-            let wanted = match self.required.0.contains_key(field.key) {
-                true => field.read(&self.required),
+            let wanted = if self.required.0.contains_key(field.key) {
+                field.read(&self.required)
+            } else if field.key == "headers_only" && found.flag(field.key) {
                 // Payloads are left out only where the config asks for that.
-                false if field.key == "headers_only" && found.flag(field.key) => Value::Null,
-                false => return None,
+                Value::Null
+            } else {
+                return None;
             };
             let found = field.read(found);
             Some(Drift {

@@ -11,10 +11,15 @@ use nats_sink_pipeline::runtime::{
     Backlog, Delivery, FetchRequest, Fetched, Source, SourceError, SourceLimits,
 };
 
-use super::reading::Position;
-
 /// Past the end only redeliveries are of use, and each look for one may bring a later message.
 const PAUSE_PAST_THE_END: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Position {
+    Sequence(u64),
+    /// When the stream stored the message.
+    Time(Timestamp),
+}
 
 pub(super) struct Bounded {
     source: Arc<dyn Source>,

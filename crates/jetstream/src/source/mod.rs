@@ -92,11 +92,10 @@ impl ConsumerSource {
     async fn count_last_losses(&self) -> Option<()> {
         let Consumer { api, stream, .. } = &self.consumer;
         let mut retention = self.retention.lock().await;
-        let stream = if self.may_inspect_stream {
-            api.stream_info(stream).await.ok()?
-        } else {
+        if !self.may_inspect_stream {
             return None;
-        };
+        }
+        let stream = api.stream_info(stream).await.ok()?;
         let info = self.consumer.info().await.ok()?;
         self.ack_guard.identity.recognise(&info).ok()?;
         self.health

@@ -11,6 +11,7 @@ use nats_sink_pipeline::runtime::Source;
 use serde_json::{Map, Value};
 
 use super::bounded::Bounded;
+pub use super::bounded::Position;
 use super::open::{TEMPORARY_LIFETIME, assemble, temporary_name};
 use crate::api::{Api, code};
 use crate::config::{ConsumerMode, Sections};
@@ -43,13 +44,6 @@ pub enum ConsumerChoice {
     Durable(String),
     /// Read as it is, with its own ACK wait and pending limit.
     Existing(String),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Position {
-    Sequence(u64),
-    /// When the stream stored the message.
-    Time(Timestamp),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
