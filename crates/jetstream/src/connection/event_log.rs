@@ -4,6 +4,7 @@ use std::fmt::Arguments;
 use std::time::Instant;
 
 use nats_sink_model::rate::LogRate;
+use tracing::Span;
 
 const LINES_PER_MINUTE: u64 = 5;
 
@@ -17,24 +18,31 @@ pub(super) enum Topic {
     Server,
 }
 
-pub(super) struct EventLog(LogRate<Topic>);
+pub(super) struct EventLog {
+    rate: LogRate<Topic>,
+    /// Of whoever opened the connection, because the client reports from a task of its own.
+    span: Span,
+}
 
 impl Default for EventLog {
     fn default() -> Self {
-        Self(LogRate::new(LINES_PER_MINUTE, ""))
+        Self {
+            rate: LogRate::new(LINES_PER_MINUTE, ""),
+            span: Span::current(),
+        }
     }
 }
 
 impl EventLog {
     pub fn info(&self, topic: Topic, line: Arguments<'_>) {
-        if let Some(note) = self.0.admit(topic, Instant::now()) {
-            tracing::info!("{line}{note}");
+        if let Some(note) = self.rate.admit(topic, Instant::now()) {
+            self.span.in_scope(|| tracing::info!("{line}{note}"));
         }
     }
 
     pub fn warn(&self, topic: Topic, line: Arguments<'_>) {
-        if let Some(note) = self.0.admit(topic, Instant::now()) {
-            tracing::warn!("{line}{note}");
+        if let Some(note) = self.rate.admit(topic, Instant::now()) {
+            self.span.in_scope(|| tracing::warn!("{line}{note}"));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nats_sink_model::record::{Origin, Reason};
+use nats_sink_model::record::{Origin, Reason, Timestamp};
 use nats_sink_pipeline::engine::{Settled, Ticket};
 use nats_sink_pipeline::runtime::{
     Backlog, Delivery, FetchRequest, Fetched, Source, SourceError, SourceLimits,

@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::task::coop::unconstrained;
+use tracing::Instrument;
 
 use super::event::Event;
 use super::subscription::{Subscription, SubscriptionSpec};
@@ -53,7 +54,7 @@ impl Feed {
         })?;
         let (keep_going, stop) = oneshot::channel();
         let mut subscription = JoinSet::new();
-        subscription.spawn(subscribed.run(stop));
+        subscription.spawn(subscribed.run(stop).in_current_span());
         Ok(Self {
             consumer: consumer.clone(),
             subject,

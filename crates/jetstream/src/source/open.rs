@@ -7,6 +7,7 @@ use nats_sink_model::metrics::Metrics;
 use nats_sink_pipeline::runtime::{Source, SourceLimits};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
+use tracing::Instrument;
 
 use super::ack_guard::AckGuard;
 use super::acks::Acks;
@@ -61,7 +62,7 @@ pub(super) async fn assemble(
     // A temporary consumer has a random name, which no other shares.
     let name_clash = (!is_temporary).then(|| Arc::new(NameClashCheck::new(&consumer, &health)));
     if let Some(name_clash) = &name_clash {
-        tasks.spawn(name_clash.clone().run());
+        tasks.spawn(name_clash.clone().run().in_current_span());
     }
     let ack_guard = AckGuard {
         connection: consumer.api.connection().clone(),
@@ -77,14 +78,14 @@ pub(super) async fn assemble(
         check_unbound(&consumer, &found.info)?;
         let feed = Feed::pushed(&consumer, &found.info).await?;
         let (push, pump) = Push::new(feed, settings, &sections, &acks, &health);
-        tasks.spawn(pump.run());
+        tasks.spawn(pump.run().in_current_span());
         Box::new(push)
     } else {
         let feed = Feed::pulled(&consumer, &found.info).await?;
         Box::new(Pull::new(feed, settings, &health))
     };
-    tasks.spawn(monitor.run(found.info.clone()));
-    tasks.spawn(acks.clone().keep_confirming());
+    tasks.spawn(monitor.run(found.info.clone()).in_current_span());
+    tasks.spawn(acks.clone().keep_confirming().in_current_span());
     Ok(Arc::new(ConsumerSource {
         limits: SourceLimits {
             ack_wait: settings.ack_wait(),

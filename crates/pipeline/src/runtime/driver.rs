@@ -10,7 +10,7 @@ use nats_sink_model::record::{Reason, Record, Timestamp};
 use nats_sink_model::sink::{Ending, WriteError};
 use tokio::sync::{RwLock, watch};
 use tokio::time::{sleep, sleep_until, timeout};
-use tracing::{info, warn};
+use tracing::{Instrument, Span, info, warn};
 
 use super::health::Health;
 use super::meters::Meters;
@@ -295,7 +295,9 @@ impl Shared<'_> {
 
     async fn prepare(&self, batch: Vec<Record>) -> Done {
         let stages = Arc::clone(&self.pipeline.stages);
-        match timed(tokio::task::spawn_blocking(move || stages.prepare(batch))).await {
+        let span = Span::current();
+        let work = move || span.in_scope(|| stages.prepare(batch));
+        match timed(tokio::task::spawn_blocking(work)).await {
             (Ok(prepared), took) => {
                 self.meters.prepared(&prepared, took);
                 if let Some(router) = self.pipeline.stages.fanout() {
@@ -316,11 +318,14 @@ impl Shared<'_> {
         let meters = self.meters.clone();
         let _writing = self.health.writing(write.target);
         let tables = batch.iter().map(|record| sink.table_of(record)).collect();
-        let task = tokio::spawn(async move {
-            let (result, took) = timed(sink.write(&batch)).await;
-            meters.written(write.target, &batch, &result, took);
-            result
-        });
+        let task = tokio::spawn(
+            async move {
+                let (result, took) = timed(sink.write(&batch)).await;
+                meters.written(write.target, &batch, &result, took);
+                result
+            }
+            .in_current_span(),
+        );
         let result = task
             .await
             .unwrap_or_else(|_| Err(WriteError::Unavailable("the sink panicked".into())));

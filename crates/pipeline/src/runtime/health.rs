@@ -9,7 +9,7 @@ use futures_util::future::{join, join_all};
 use nats_sink_model::metrics::{Gauge, Part};
 use nats_sink_model::record::Timestamp;
 use tokio::time::{sleep, timeout};
-use tracing::warn;
+use tracing::{Instrument, warn};
 
 use super::Pipeline;
 use crate::engine::{Notice, Status};
@@ -218,7 +218,7 @@ impl<'a> Health<'a> {
             let writes = self.state().writes[target];
             if std::mem::replace(&mut seen, writes) == writes && writes.running == 0 {
                 let sink = Arc::clone(&self.pipeline.targets[target].sink);
-                let mut check = tokio::spawn(async move { sink.check().await });
+                let mut check = tokio::spawn(async move { sink.check().await }.in_current_span());
                 let ended = match timeout(CHECK_PATIENCE, &mut check).await {
                     Ok(ended) => ended,
                     Err(_) => {
