@@ -12,7 +12,7 @@ const LONGEST_WAIT: Duration = Duration::from_millis(250);
 
 type Encode<T> = dyn Fn(&Record, Timestamp) -> T + Send + Sync;
 
-pub struct Foresight<T> {
+pub struct EncodeAhead<T> {
     encode: Arc<Encode<T>>,
     /// For the write that is about to start, and for the one after it.
     begun: Mutex<VecDeque<Begun<T>>>,
@@ -24,7 +24,7 @@ struct Begun<T> {
     encoded: JoinHandle<Vec<T>>,
 }
 
-impl<T: Send + 'static> Foresight<T> {
+impl<T: Send + 'static> EncodeAhead<T> {
     pub fn new(encode: impl Fn(&Record, Timestamp) -> T + Send + Sync + 'static) -> Self {
         Self {
             encode: Arc::new(encode),
@@ -89,30 +89,30 @@ mod tests {
         let records = Vec::from_iter((0..6).map(|n| Arc::new(Record::sample(n, "s", "{}"))));
         let pick =
             |places: &[u64]| Vec::from_iter(places.iter().map(|n| records[*n as usize].clone()));
-        let foresight = Foresight::new(|record, _| record.origin.stream_sequence);
+        let ahead = EncodeAhead::new(|record, _| record.origin.stream_sequence);
         let cases: [&[u64]; 6] = [&[1, 2, 3], &[1], &[1, 2, 3, 4], &[1, 3, 2], &[2, 3], &[]];
         for batch in cases {
-            foresight.begin(pick(&[1, 2, 3]));
-            foresight.begin(pick(&[5]));
+            ahead.begin(pick(&[1, 2, 3]));
+            ahead.begin(pick(&[5]));
             let given = pick(batch);
-            assert_eq!(Vec::from_iter(foresight.encoded(&given).await), batch);
+            assert_eq!(Vec::from_iter(ahead.encoded(&given).await), batch);
         }
     }
 
     #[tokio::test]
     async fn an_encoding_serves_once_and_only_while_it_is_fresh() {
         let batch = vec![Arc::new(Record::sample(1, "s", "{}"))];
-        let foresight = Foresight::new(|_, _| ());
+        let ahead = EncodeAhead::new(|_, _| ());
         for (is_fresh, first_time) in [(true, 1), (false, 0)] {
-            foresight.begin(batch.clone());
+            ahead.begin(batch.clone());
             let (now, margin) = (Instant::now(), LONGEST_WAIT * 100);
-            foresight.begun()[0].at = if is_fresh {
+            ahead.begun()[0].at = if is_fresh {
                 now + margin
             } else {
                 now - LONGEST_WAIT
             };
-            assert_eq!(foresight.ready(&batch).await.len(), first_time);
-            assert_eq!(foresight.ready(&batch).await.len(), 0);
+            assert_eq!(ahead.ready(&batch).await.len(), first_time);
+            assert_eq!(ahead.ready(&batch).await.len(), 0);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Which messages a consumer has been through, for those who check its work.
 
 use nats_sink_model::record::{Reason, SubjectPattern, Timestamp};
-use nats_sink_pipeline::runtime::Backlog;
+use nats_sink_pipeline::ports::Backlog;
 
 use super::Consumer;
 use crate::api::Api;

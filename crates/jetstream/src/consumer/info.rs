@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nats_sink_model::record::Timestamp;
-use nats_sink_pipeline::runtime::Backlog;
+use nats_sink_pipeline::ports::Backlog;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

@@ -10,7 +10,7 @@ mod subjects;
 
 use std::sync::Arc;
 
-use nats_sink_pipeline::runtime::DeadLetters;
+use nats_sink_pipeline::ports::DeadLetters;
 
 pub(crate) use self::checks::check_capture;
 pub use self::parsed::DeadLetter;

@@ -6,7 +6,7 @@ use async_nats::Request;
 use async_trait::async_trait;
 use bytes::Bytes;
 use nats_sink_model::record::{Reason, Record, Rejection, SubjectPattern, Timestamp};
-use nats_sink_pipeline::runtime::DeadLetters;
+use nats_sink_pipeline::ports::DeadLetters;
 use serde::Deserialize;
 
 use super::letter::{self, Letter};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nats_sink_pipeline::runtime::Delivery;
+use nats_sink_pipeline::ports::Delivery;
 
 use super::acks::Answer;
 use super::health::Health;

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use nats_sink_model::metrics::{Counter, Metrics, Observation};
 use nats_sink_model::record::Reason;
-use nats_sink_pipeline::engine::{Proof, Settled, Ticket};
+use nats_sink_pipeline::ports::{Proof, Settled, Ticket};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nats_sink_pipeline::runtime::{Delivery, FetchRequest};
+use nats_sink_pipeline::ports::{Delivery, FetchRequest};
 use tokio::time::Instant;
 
 use super::event::Arrival;
@@ -97,7 +97,7 @@ impl Batch {
 #[cfg(test)]
 mod tests {
     use nats_sink_model::record::Record;
-    use nats_sink_pipeline::engine::Ticket;
+    use nats_sink_pipeline::ports::Ticket;
 
     use super::*;
 

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use nats_sink_model::record::{Origin, Reason, Timestamp};
-use nats_sink_pipeline::engine::{Settled, Ticket};
-use nats_sink_pipeline::runtime::{
-    Backlog, Delivery, FetchRequest, Fetched, Source, SourceError, SourceLimits,
+use nats_sink_pipeline::ports::{
+    Backlog, Delivery, FetchRequest, Fetched, Settled, Source, SourceError, SourceLimits, Ticket,
 };
 
 /// Past the end only redeliveries are of use, and each look for one may bring a later message.

@@ -1,8 +1,7 @@
 //! What a message on a consumer's subscription means.
 
 use nats_sink_model::record::{Origin, Record};
-use nats_sink_pipeline::engine::Ticket;
-use nats_sink_pipeline::runtime::Delivery;
+use nats_sink_pipeline::ports::{Delivery, Ticket};
 
 use super::priority::take_pin;
 use crate::ack_subject::AckSubject;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use nats_sink_model::metrics::{Counter, Metrics, Part};
 use nats_sink_model::record::Reason;
-use nats_sink_pipeline::runtime::SourceError;
+use nats_sink_pipeline::ports::SourceError;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 

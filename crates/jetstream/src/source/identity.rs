@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use nats_sink_model::record::{Reason, Timestamp};
-use nats_sink_pipeline::runtime::Delivery;
+use nats_sink_pipeline::ports::Delivery;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 

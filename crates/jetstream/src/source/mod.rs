@@ -25,9 +25,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use nats_sink_model::record::Reason;
-use nats_sink_pipeline::engine::{Settled, Ticket};
-use nats_sink_pipeline::runtime::{
-    Backlog, FetchRequest, Fetched, Source, SourceError, SourceLimits,
+use nats_sink_pipeline::ports::{
+    Backlog, FetchRequest, Fetched, Settled, Source, SourceError, SourceLimits, Ticket,
 };
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;

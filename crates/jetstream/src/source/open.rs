@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_model::metrics::Metrics;
-use nats_sink_pipeline::runtime::{Source, SourceLimits};
+use nats_sink_pipeline::ports::{Source, SourceLimits};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tracing::Instrument;

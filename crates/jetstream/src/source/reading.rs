@@ -7,7 +7,7 @@ use nats_sink_model::config::Setting;
 use nats_sink_model::metrics::Metrics;
 use nats_sink_model::record::{SubjectPattern, Timestamp};
 use nats_sink_pipeline::delivery::DeliveryConfig;
-use nats_sink_pipeline::runtime::Source;
+use nats_sink_pipeline::ports::Source;
 use serde_json::{Map, Value};
 
 use super::bounded::Bounded;

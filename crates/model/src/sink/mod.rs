@@ -24,7 +24,7 @@ pub trait Sink: Send + Sync {
 
     /// Says, just before a write, how the one after it will probably begin. A sink may start to
     /// encode these records on another thread. It must store none of them, and must not block.
-    fn foresee(&self, _next: Vec<Arc<Record>>) {}
+    fn encode_ahead(&self, _next: Vec<Arc<Record>>) {}
 
     /// Which of the sink's tables takes this record. A success at one table says nothing about
     /// a failure at another.
@@ -42,8 +42,8 @@ pub trait Sink: Send + Sync {
     }
 
     /// What `doctor` runs: as much of [`Self::check`] as creates and changes nothing.
-    async fn examine(&self) -> Result<Examined, WriteError> {
-        Ok(Examined::Unknown)
+    async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
+        Ok(CheckOutcome::Unknown)
     }
 
     /// Called once, after the last write.
@@ -76,7 +76,7 @@ pub enum Outcome {
 
 /// What a sink can say of its destination from only looking at it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Examined {
+pub enum CheckOutcome {
     Ready,
     /// A write would first create this, such as `the table orders`.
     WillCreate(Reason),

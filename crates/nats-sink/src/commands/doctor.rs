@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use nats_sink_jetstream::survey::Severity;
+use nats_sink_jetstream::inspect::Severity;
 
 use super::console::{Failure, say};
 use super::foreground::block_on;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use nats_sink_jetstream::connection::{Connection, NatsConfig};
-use nats_sink_jetstream::survey::whole_stream_filter;
+use nats_sink_jetstream::inspect::whole_stream_filter;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 

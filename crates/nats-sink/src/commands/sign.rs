@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Origin, Record};
-use nats_sink_pipeline::engine::Verdict;
-use nats_sink_pipeline::stages::Prepare;
+use nats_sink_pipeline::ports::{Prepare, Verdict};
 use nats_sink_pipeline::stages::routing::Router;
 
 use super::console::{Failure, load_config, read_input, say};

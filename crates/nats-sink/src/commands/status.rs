@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use nats_sink_jetstream::OpenError;
 use nats_sink_jetstream::connection::{Connection, Link};
-use nats_sink_jetstream::survey::Gauge;
+use nats_sink_jetstream::inspect::StatsReader;
 use nats_sink_model::record::Timestamp;
 
 use super::console::{Failure, is_heard, load_config_quietly, say};
@@ -35,7 +35,7 @@ struct Session<'a> {
     arguments: &'a Arguments,
     config: &'a Config,
     connection: Connection,
-    gauge: Gauge,
+    reader: StatsReader,
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
@@ -46,7 +46,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
         let mut session = Session {
             arguments: &arguments,
             config: &config,
-            gauge: Gauge::start(&connection, config.source()).await?,
+            reader: StatsReader::start(&connection, config.source()).await?,
             connection,
         };
         if !arguments.watch {
@@ -65,7 +65,7 @@ impl<'a> Session<'a> {
         tokio::time::sleep(Duration::from_secs(self.arguments.interval)).await;
         Ok(Status {
             nats: &self.config.nats,
-            standing: self.gauge.read().await?,
+            stats: self.reader.read().await?,
             at: Timestamp::now(),
         })
     }
@@ -76,7 +76,7 @@ impl<'a> Session<'a> {
             true => say(format_args!("{:#}", status.to_json()))?,
             false => say(status.to_text())?,
         }
-        let lag = status.standing.lag();
+        let lag = status.stats.lag();
         match self.arguments.max_lag {
             Some(most) if lag > most => Err(Failure::work(format_args!(
                 "The lag is {lag} message(s), and --max-lag is {most}."

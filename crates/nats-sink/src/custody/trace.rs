@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use anyhow::Result;
 use nats_sink_jetstream::connection::Connection;
-use nats_sink_jetstream::{Browser, DeadLetter, Standing};
+use nats_sink_jetstream::{Browser, ConsumerCoverage, DeadLetter};
 use nats_sink_model::record::{Reason, Record};
 
 use super::decrypt::Keys;
@@ -178,14 +178,14 @@ impl<'a> Story<'a> {
             Query::MessageId(_) if self.is_empty() => vec![browser.held()],
             Query::MessageId(_) => self.sequences.iter().map(|at| *at..=*at).collect(),
         };
-        let standing = Standing::of(connection, stream, consumer).await;
+        let coverage = ConsumerCoverage::of(connection, stream, consumer).await;
         for range in ranges {
             browser.select(range, &[">"]);
             while let Some(message) = browser.next().await? {
                 let sequence = message.origin.stream_sequence;
                 if self.query.matches(sequence, message.message_id()) {
                     self.sequences.insert(sequence);
-                    let delivery = standing.as_ref().map(|it| tell_delivery(it, &message));
+                    let delivery = coverage.as_ref().map(|it| tell_delivery(it, &message));
                     let delivery = delivery.unwrap_or_else(Reason::as_str);
                     self.in_stream.push(tell_message(self.config, &message));
                     self.in_stream
@@ -234,13 +234,13 @@ fn tell_message(config: &Config, message: &Record) -> String {
     )
 }
 
-fn tell_delivery(standing: &Standing, message: &Record) -> &'static str {
-    let (backlog, origin) = (standing.backlog, &message.origin);
+fn tell_delivery(coverage: &ConsumerCoverage, message: &Record) -> &'static str {
+    let (backlog, origin) = (coverage.backlog, &message.origin);
     match origin.stream_sequence {
-        _ if !standing.matches(&message.subject) => "its subject is outside the filter",
-        sequence if sequence < standing.first_sequence => "it lies before the consumer's start",
+        _ if !coverage.matches(&message.subject) => "its subject is outside the filter",
+        sequence if sequence < coverage.first_sequence => "it lies before the consumer's start",
         sequence if sequence > backlog.delivered_through => "not delivered yet",
-        _ if standing.first_time > Some(origin.timestamp()) => {
+        _ if coverage.first_time > Some(origin.timestamp()) => {
             "it lies before the consumer's start"
         }
         sequence if sequence <= backlog.acknowledged_through || backlog.unacknowledged == 0 => {

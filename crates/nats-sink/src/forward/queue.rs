@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, fs, io};
 
 use nats_sink_model::record::{Reason, Record, Rejection, Timestamp};
-use nats_sink_pipeline::engine::Ticket;
-use nats_sink_pipeline::runtime::{Delivery, FetchRequest, Fetched};
+use nats_sink_pipeline::ports::{Delivery, FetchRequest, Fetched, Ticket};
 use nats_sink_sinks::spool::{ReadError, SpoolReader, Turn, file_names};
 use tracing::error;
 

@@ -8,9 +8,8 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use nats_sink_model::record::{Reason, Record, Rejection};
-use nats_sink_pipeline::engine::{Settled, Ticket};
-use nats_sink_pipeline::runtime::{
-    Backlog, DeadLetters, FetchRequest, Fetched, Source, SourceError, SourceLimits,
+use nats_sink_pipeline::ports::{
+    Backlog, DeadLetters, FetchRequest, Fetched, Settled, Source, SourceError, SourceLimits, Ticket,
 };
 use tokio::sync::{Mutex, Notify};
 use tokio::task::spawn_blocking;

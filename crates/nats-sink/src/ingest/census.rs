@@ -10,7 +10,7 @@ use std::sync::Arc;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::reading::{ConsumerChoice, Position, Reading, StreamFacts};
 use nats_sink_model::record::{Origin, Reason, Timestamp};
-use nats_sink_pipeline::runtime::Source;
+use nats_sink_pipeline::ports::Source;
 
 use super::IngestError;
 use super::plan::Plan;

@@ -6,7 +6,7 @@ use nats_sink_jetstream::Browser;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::reading::{Reading, StreamFacts, describe_stream};
 use nats_sink_model::record::Reason;
-use nats_sink_pipeline::runtime::Source;
+use nats_sink_pipeline::ports::Source;
 
 use super::census::{Census, count_past_the_end, count_unread, tolerance};
 use super::load::Load;

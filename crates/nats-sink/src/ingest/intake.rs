@@ -3,8 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use nats_sink_model::record::Record;
-use nats_sink_pipeline::engine::{Leg, Route, Verdict};
-use nats_sink_pipeline::stages::{Prepare, Prepared};
+use nats_sink_pipeline::ports::{Leg, Prepare, Prepared, Route, Verdict};
 
 use super::census::Census;
 

@@ -24,7 +24,8 @@ use nats_sink_jetstream::reading::describe_stream;
 use nats_sink_model::metrics::{Freshness, Metrics, MetricsConfig};
 use nats_sink_model::record::Timestamp;
 use nats_sink_model::sink::Gather;
-use nats_sink_pipeline::runtime::{NamedSink, Pipeline, Source, Until};
+use nats_sink_pipeline::ports::Source;
+use nats_sink_pipeline::runtime::{NamedSink, Pipeline, Until};
 use tracing::{info, warn};
 
 pub use self::destination::Destination;

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use futures_util::stream::{self, StreamExt};
 use nats_sink_model::record::{Reason, Record};
-use nats_sink_pipeline::engine::{Proof, Settled, Ticket};
-use nats_sink_pipeline::runtime::{
-    Backlog, Delivery, FetchRequest, Fetched, Source, SourceError, SourceLimits,
+use nats_sink_pipeline::ports::{
+    Backlog, Delivery, FetchRequest, Fetched, Proof, Settled, Source, SourceError, SourceLimits,
+    Ticket,
 };
 use tokio::time::sleep;
 

@@ -2,8 +2,8 @@
 //! after the stream was re-created or restored.
 
 use nats_sink_jetstream::connection::Connection;
-use nats_sink_jetstream::survey::Finding;
-use nats_sink_jetstream::{Browser, Standing};
+use nats_sink_jetstream::inspect::Finding;
+use nats_sink_jetstream::{Browser, ConsumerCoverage};
 use nats_sink_model::record::Reason;
 use nats_sink_sinks::lineage::database_of;
 use nats_sink_storage::sql::{self, DbError, EventTable, Field, Tables};
@@ -33,8 +33,8 @@ pub(super) async fn find_collision(
     let Ok(before) = Browser::open(nats, stream).await else {
         return Ok(None);
     };
-    let standing = Standing::of(nats, stream, &config.nats.consumer).await;
-    let settled = standing.map_or(0, |it| it.backlog.acknowledged_through);
+    let coverage = ConsumerCoverage::of(nats, stream, &config.nats.consumer).await;
+    let settled = coverage.map_or(0, |it| it.backlog.acknowledged_through);
     let from = (settled + 1).max(*before.held().start());
     let mut connection = database.connect().await.map_err(Reason::new)?;
     let mut rows = Vec::new();

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use nats_sink_jetstream::connection::Connection;
-use nats_sink_jetstream::survey::{self, Finding, Severity};
+use nats_sink_jetstream::inspect::{self, Finding, Severity};
 use nats_sink_model::encryption::Keyring;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{Ending, Examined, Sink, SinkProfile, WriteError};
+use nats_sink_model::sink::{CheckOutcome, Ending, Sink, SinkProfile, WriteError};
 use nats_sink_pipeline::stages::Stages;
 use nats_sink_storage::spec::SinkContext;
 
@@ -27,8 +27,8 @@ impl Diagnosis {
         let open = |sink: &Destination<'_>| sink.config.open(&SinkContext::default());
         let sinks: Vec<_> = destinations.iter().map(open).collect();
         let profiles = Vec::from_iter(sinks.iter().flatten().map(|sink| sink.profile()));
-        let examine = |(sink, opened)| check_sink(config, sink, opened);
-        let sinks = join_all(destinations.iter().copied().zip(sinks).map(examine));
+        let check = |(sink, opened)| check_sink(config, sink, opened);
+        let sinks = join_all(destinations.iter().copied().zip(sinks).map(check));
         let ((nats, connection), mut sinks) = tokio::join!(check_nats(config, &profiles), sinks);
         if let Some(connection) = connection {
             for (sink, (finding, exists)) in destinations.into_iter().zip(&mut sinks) {
@@ -156,7 +156,7 @@ async fn check_nats(config: &Config, sinks: &[SinkProfile]) -> (Checks, Option<C
     let mut sections = config.source();
     (sections.delivery, sections.gather) = (&delivery, largest_gather(sinks));
     let mut checks = vec![("connection", vec![connected])];
-    checks.extend(survey::examine(&connection, sections).await);
+    checks.extend(inspect::check_setup(&connection, sections).await);
     (checks, Some(connection))
 }
 
@@ -210,22 +210,22 @@ async fn check_sink(
             );
         }
     };
-    let examined = tokio::time::timeout(SINK_WAIT, async {
-        let examined = sink.examine().await;
+    let checked = tokio::time::timeout(SINK_WAIT, async {
+        let checked = sink.check_read_only().await;
         // Nothing was written, so a failure to close loses nothing.
         drop(sink.close(Ending::Aborted).await);
-        examined
+        checked
     });
     let silence = |_| WriteError::Unavailable(format!("no answer in {SINK_WAIT:?}").into());
-    let fault = match examined.await.map_err(silence).flatten() {
-        Ok(Examined::Ready) => return (Finding::ok(format_args!("{name}: ready")), true),
-        Ok(Examined::WillCreate(what)) => {
+    let fault = match checked.await.map_err(silence).flatten() {
+        Ok(CheckOutcome::Ready) => return (Finding::ok(format_args!("{name}: ready")), true),
+        Ok(CheckOutcome::WillCreate(what)) => {
             return (
                 Finding::ok(format_args!("{name}: `run` will create {what}")),
                 false,
             );
         }
-        Ok(Examined::Unknown) => {
+        Ok(CheckOutcome::Unknown) => {
             let finding = Finding::skipped(
                 format_args!("{name}: it cannot be checked without the risk of a change"),
                 "Run `nats-sink test-sink`, which may create what the config says to create",

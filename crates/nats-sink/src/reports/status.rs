@@ -1,15 +1,15 @@
-//! A consumer's standing, for people and for scripts.
+//! A consumer's statistics, for people and for scripts.
 
 use std::time::Duration;
 
 use nats_sink_jetstream::connection::NatsConfig;
-use nats_sink_jetstream::survey::{Standing, Waiting};
+use nats_sink_jetstream::inspect::{ConsumerStats, WaitingMessage};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Reason, Timestamp};
 
 pub struct Status<'a> {
     pub nats: &'a NatsConfig,
-    pub standing: Standing,
+    pub stats: ConsumerStats,
     pub at: Timestamp,
 }
 
@@ -32,18 +32,18 @@ impl Status<'_> {
     }
 
     pub fn to_json(&self) -> Json {
-        let standing = &self.standing;
-        let oldest = standing.oldest.clone().ok().flatten().map(|oldest| {
+        let stats = &self.stats;
+        let oldest = stats.oldest.clone().ok().flatten().map(|oldest| {
             Json::object([
                 ("sequence", oldest.sequence.into()),
                 ("time", oldest.stored_at.to_string().into()),
                 ("age_seconds", tenths(self.age(oldest).as_secs_f64())),
             ])
         });
-        let catch_up = standing.time_to_catch_up.map(|it| tenths(it.as_secs_f64()));
+        let catch_up = stats.time_to_catch_up.map(|it| tenths(it.as_secs_f64()));
         let unknown = [
-            ("oldest_waiting", standing.oldest.as_ref().err()),
-            ("dead_letters", standing.dead_letters.as_ref().err()),
+            ("oldest_waiting", stats.oldest.as_ref().err()),
+            ("dead_letters", stats.dead_letters.as_ref().err()),
         ];
         let unknown =
             (unknown.into_iter()).flat_map(|(key, why)| Some((key, why?.as_str().into())));
@@ -51,52 +51,52 @@ impl Status<'_> {
             ("time", self.at.to_string().into()),
             ("stream", self.nats.stream.as_str().into()),
             ("consumer", self.nats.consumer.as_str().into()),
-            ("lag", standing.lag().into()),
-            ("pending", standing.pending.into()),
-            ("unacknowledged", standing.unacknowledged.into()),
-            ("redelivered", standing.redelivered.into()),
-            ("paused", standing.is_paused.into()),
+            ("lag", stats.lag().into()),
+            ("pending", stats.pending.into()),
+            ("unacknowledged", stats.unacknowledged.into()),
+            ("redelivered", stats.redelivered.into()),
+            ("paused", stats.is_paused.into()),
             ("oldest_waiting", oldest.into()),
-            ("settled_per_second", tenths(standing.settled_per_second)),
+            ("settled_per_second", tenths(stats.settled_per_second)),
             ("catch_up_seconds", catch_up.into()),
             (
                 "dead_letters",
-                standing.dead_letters.clone().ok().flatten().into(),
+                stats.dead_letters.clone().ok().flatten().into(),
             ),
             ("unknown", Json::object(unknown)),
         ])
     }
 
-    fn age(&self, waiting: Waiting) -> Duration {
+    fn age(&self, waiting: WaitingMessage) -> Duration {
         // The server's clock may be ahead of ours.
         Duration::try_from_secs_f64(self.at.seconds_since(waiting.stored_at)).unwrap_or_default()
     }
 
     fn rows(&self) -> [(&'static str, String); 7] {
-        let standing = &self.standing;
-        let oldest = told(&standing.oldest, "none", |oldest| {
+        let stats = &self.stats;
+        let oldest = told(&stats.oldest, "none", |oldest| {
             format!(
                 "{} old, sequence {}",
                 span(self.age(oldest)),
                 oldest.sequence
             )
         });
-        let catch_up = match standing.time_to_catch_up {
-            _ if standing.lag() == 0 => "done".into(),
-            _ if standing.is_paused => "paused".into(),
+        let catch_up = match stats.time_to_catch_up {
+            _ if stats.lag() == 0 => "done".into(),
+            _ if stats.is_paused => "paused".into(),
             Some(time) => format!("in {}", span(time)),
             None => "not gaining".into(),
         };
         [
-            ("pending", standing.pending.to_string()),
-            ("unacknowledged", standing.unacknowledged.to_string()),
-            ("redelivered", standing.redelivered.to_string()),
+            ("pending", stats.pending.to_string()),
+            ("unacknowledged", stats.unacknowledged.to_string()),
+            ("redelivered", stats.redelivered.to_string()),
             ("oldest waiting", oldest),
-            ("rate", format!("{:.1}/s", standing.settled_per_second)),
+            ("rate", format!("{:.1}/s", stats.settled_per_second)),
             ("catching up", catch_up),
             (
                 "dead letters",
-                told(&standing.dead_letters, "off", |it| it.to_string()),
+                told(&stats.dead_letters, "off", |it| it.to_string()),
             ),
         ]
     }

@@ -14,8 +14,9 @@ use nats_sink_model::metrics::{Freshness, Metrics};
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, SinkProfile};
 use nats_sink_observe::{Endpoint, SnapshotWriter};
-use nats_sink_pipeline::runtime::{DeadLetters, NamedSink, Pipeline, Report, Source, Until};
-use nats_sink_pipeline::stages::{Prepare, Stages};
+use nats_sink_pipeline::ports::{DeadLetters, Prepare, Source};
+use nats_sink_pipeline::runtime::{NamedSink, Pipeline, Report, Until};
+use nats_sink_pipeline::stages::Stages;
 use nats_sink_storage::spec::SinkContext;
 use tracing::{info, warn};
 

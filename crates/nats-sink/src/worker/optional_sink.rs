@@ -25,8 +25,8 @@ impl Sink for OptionalSink {
         self.sink.table_of(record)
     }
 
-    fn foresee(&self, next: Vec<Arc<Record>>) {
-        self.sink.foresee(next);
+    fn encode_ahead(&self, next: Vec<Arc<Record>>) {
+        self.sink.encode_ahead(next);
     }
 
     async fn check(&self) -> Result<(), WriteError> {

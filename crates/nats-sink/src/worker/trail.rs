@@ -7,8 +7,7 @@ use std::time::Duration;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::reading::describe_stream;
 use nats_sink_model::record::{Origin, Reason, Record};
-use nats_sink_pipeline::stages::routing::Router;
-use nats_sink_pipeline::stages::{Prepare, Prepared};
+use nats_sink_pipeline::ports::{Fanout, Prepare, Prepared};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -106,7 +105,7 @@ impl Prepare for Watched {
         self.stages.max_batch_records()
     }
 
-    fn fanout(&self) -> Option<&Router> {
+    fn fanout(&self) -> Option<&dyn Fanout> {
         self.stages.fanout()
     }
 }

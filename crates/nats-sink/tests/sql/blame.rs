@@ -58,7 +58,7 @@ pub async fn a_required_column_that_is_not_filled_is_found_before_a_write(store:
     assert_eq!(store.sink(json!({})).test().await, Ok(()));
     create_with(store, &format!("tenant int NOT NULL, {KEY}")).await;
     assert_test_sink_says(store, json!({}), "its column tenant is NOT NULL").await;
-    assert!(store.sink(json!({})).examine().await.is_err());
+    assert!(store.sink(json!({})).check_read_only().await.is_err());
 }
 
 pub async fn a_sequence_that_lags_or_outgrows_its_column_rejects_nothing(store: &Store) {

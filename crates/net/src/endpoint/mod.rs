@@ -16,7 +16,7 @@ pub use headers::{HeaderMap, HeaderValue, RequestHeader};
 pub use policy::AllowedHost;
 pub use policy::EndpointPolicy;
 pub use request::{header_text, json_request};
-pub use retrier::{Retrier, Setback};
+pub use retrier::{Retrier, Retryable};
 pub use retry::RetryConfig;
 pub use token::TokenFields;
 pub use token::{AuthMode, TokenSource};

@@ -14,12 +14,12 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 const LONGEST_WAIT_IN_HAND: Duration = Duration::from_secs(10);
 
 /// A failure that the same request may not meet again. `E` is what it comes to if it does.
-pub struct Setback<E = Reason> {
+pub struct Retryable<E = Reason> {
     pub reason: E,
     pub retry_after: Option<Duration>,
 }
 
-impl<E: From<Reason>> From<Reason> for Setback<E> {
+impl<E: From<Reason>> From<Reason> for Retryable<E> {
     fn from(reason: Reason) -> Self {
         Self {
             reason: reason.into(),
@@ -46,18 +46,18 @@ impl Retrier {
     pub async fn run<T, E, F>(&self, attempt: impl Fn() -> F) -> Result<T, E>
     where
         E: From<Reason>,
-        F: Future<Output = Result<T, Setback<E>>>,
+        F: Future<Output = Result<T, Retryable<E>>>,
     {
         let mut retries = 0;
         loop {
             self.keep_quiet().await?;
-            let setback = match attempt().await {
+            let failure = match attempt().await {
                 Ok(done) => return Ok(done),
-                Err(setback) => setback,
+                Err(failure) => failure,
             };
-            self.note(setback.retry_after);
+            self.note(failure.retry_after);
             if retries == self.config.max_retries.u64() {
-                return Err(setback.reason);
+                return Err(failure.reason);
             }
             retries += 1;
             tokio::time::sleep(delay(&self.config, retries, fastrand::f64())).await;

@@ -232,7 +232,7 @@ impl<'a> Driver<'a> {
             Action::Prepare(batch) => self.work.push(shared.prepare(batch).boxed()),
             Action::Write { write, batch, next } => {
                 if !next.is_empty() {
-                    pipeline.targets[write.target].sink.foresee(next);
+                    pipeline.targets[write.target].sink.encode_ahead(next);
                 }
                 self.work.push(shared.write(write, batch).boxed());
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use nats_sink_model::record::Record;
-use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, WriteError, async_trait};
 use tokio::sync::OnceCell;
 
 use super::commit::{Encoded, Encoder, commit};
@@ -47,10 +47,10 @@ impl Sink for ArchiveSink {
         self.log.newest_number().await.map(drop)
     }
 
-    async fn examine(&self) -> Result<Examined, WriteError> {
-        let examined = self.log.store.examine().await?;
+    async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
+        let checked = self.log.store.check_read_only().await?;
         self.check_schema().await?;
-        Ok(examined)
+        Ok(checked)
     }
 
     fn profile(&self) -> SinkProfile {

@@ -12,14 +12,14 @@ use tonic::{Code, Status};
 
 use super::link::{Link, Put, error_of, error_of_put, unavailable, without_quotes};
 use super::{CoherenceConfig, serializer, v0, v1};
-use nats_sink_storage::keyed::{Entry, Found, KeyValue, Prepared};
+use nats_sink_storage::keyed::{KeyValue, KeyedDocument, Lookup, OnDemand};
 
 const CONNECT_PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) struct Cache {
     config: CoherenceConfig,
     endpoint: Endpoint,
-    link: Prepared<Box<dyn Link>>,
+    link: OnDemand<Box<dyn Link>>,
     has_connected: AtomicBool,
 }
 
@@ -29,7 +29,7 @@ impl Cache {
         Ok(Self {
             endpoint: endpoint.map_err(|_| "address is not a host and a port")?,
             config: config.clone(),
-            link: Prepared::default(),
+            link: OnDemand::default(),
             has_connected: AtomicBool::new(false),
         })
     }
@@ -102,7 +102,11 @@ fn is_outage(status: &Status) -> bool {
 
 #[async_trait]
 impl KeyValue for Cache {
-    async fn put(&self, entry: Entry<'_>, only_if_absent: bool) -> Result<bool, WriteError> {
+    async fn put(
+        &self,
+        entry: KeyedDocument<'_>,
+        only_if_absent: bool,
+    ) -> Result<bool, WriteError> {
         let put = Put {
             key: serializer::key(entry.key),
             value: serializer::value(&entry.document),
@@ -116,12 +120,12 @@ impl KeyValue for Cache {
         answer.map_err(|status| error_of_put(&status))
     }
 
-    async fn get(&self, key: &str) -> Result<Found, WriteError> {
+    async fn get(&self, key: &str) -> Result<Lookup, WriteError> {
         let link = self.link().await?;
         let value = self.request(&link, link.get(serializer::key(key))).await;
         let value = value.map_err(|status| error_of(&status))?;
-        Ok(value.map_or(Found::Nothing, |value| {
-            Found::Document(serializer::json_of(&value).to_vec())
+        Ok(value.map_or(Lookup::Nothing, |value| {
+            Lookup::Document(serializer::json_of(&value).to_vec())
         }))
     }
 

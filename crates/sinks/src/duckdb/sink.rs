@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::{
-    Ending, Examined, Outcome, Sink, SinkProfile, WriteError, async_trait,
+    CheckOutcome, Ending, Outcome, Sink, SinkProfile, WriteError, async_trait,
 };
 
 use nats_sink_storage::sql::SqlSink;
@@ -55,8 +55,8 @@ impl Sink for DuckdbSink {
         self.noting(self.writer.check().await)
     }
 
-    async fn examine(&self) -> Result<Examined, WriteError> {
-        self.writer.examine().await
+    async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
+        self.writer.check_read_only().await
     }
 
     async fn close(&self, ending: Ending) -> Result<(), WriteError> {

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use nats_sink_model::record::{ErrorType, Record, Rejection};
-use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, WriteError, async_trait};
 
 use super::config::{DuplicatePolicy, FileConfig, FilenameStrategy};
 use super::{document, names};
 use nats_sink_storage::disk::{
-    Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for, unkeyed_stem_for,
+    Earlier, ExistingFile, NewFile, RecordOutcomes, Store, StoreOptions, stem_for, unkeyed_stem_for,
 };
 use nats_sink_storage::document::stored;
 use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
@@ -19,7 +19,7 @@ use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
 pub(super) struct FileSink {
     config: Arc<FileConfig>,
     store: Arc<Store>,
-    answers: Answers,
+    outcomes: RecordOutcomes,
 }
 
 impl FileSink {
@@ -34,7 +34,7 @@ impl FileSink {
         Self {
             config: Arc::new(config),
             store: Arc::new(store),
-            answers: Answers::default(),
+            outcomes: RecordOutcomes::default(),
         }
     }
 
@@ -59,15 +59,15 @@ impl Sink for FileSink {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
         let entries = batch.iter().map(|record| self.entry(record));
         let place = |entries| self.store.place(entries);
-        self.answers.write(batch, entries.collect(), place).await
+        self.outcomes.write(batch, entries.collect(), place).await
     }
 
     async fn check(&self) -> Result<(), WriteError> {
         Ok(self.store.check().await?)
     }
 
-    async fn examine(&self) -> Result<Examined, WriteError> {
-        Ok(self.store.examine().await?)
+    async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
+        Ok(self.store.check_read_only().await?)
     }
 
     fn profile(&self) -> SinkProfile {
@@ -113,8 +113,8 @@ impl MessageFile {
     }
 }
 
-impl Entry for MessageFile {
-    type Found = Outcome;
+impl NewFile for MessageFile {
+    type Kept = Outcome;
 
     fn folder(&self) -> &str {
         &self.folder
@@ -135,28 +135,28 @@ impl Entry for MessageFile {
         )
     }
 
-    fn judge(&self, occupant: &File) -> io::Result<Occupant<Outcome>> {
+    fn judge(&self, existing: &File) -> io::Result<ExistingFile<Outcome>> {
         let ours = Fingerprint::of(&self.record);
         let is_ours =
             |stored: &Earlier| ours.is_duplicate_of(&stored.fingerprint, self.key_meaning());
-        let Some(stored) = stored::read(occupant)?.filter(is_ours) else {
-            return Ok(Occupant::Unrelated);
+        let Some(stored) = stored::read(existing)?.filter(is_ours) else {
+            return Ok(ExistingFile::Unrelated);
         };
         Ok(match self.config.duplicate_policy {
             DuplicatePolicy::Overwrite if !stored.fingerprint.is_better_than(&self.record) => {
-                Occupant::Replace
+                ExistingFile::Replace
             }
             DuplicatePolicy::Fail if !stored.is_another_attempt_at(&self.record) => {
                 let reason = format!(
                     "duplicate_policy is fail, and sequence {} is already stored under the same {}",
                     stored.fingerprint.stream_sequence, self.config.filename_strategy
                 );
-                Occupant::Keep(Outcome::Rejected(Rejection::new(
+                ExistingFile::Keep(Outcome::Rejected(Rejection::new(
                     ErrorType::PermanentSink,
                     reason,
                 )))
             }
-            _ => Occupant::Keep(Outcome::Duplicate),
+            _ => ExistingFile::Keep(Outcome::Duplicate),
         })
     }
 }

@@ -3,21 +3,21 @@
 use std::sync::Arc;
 
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
-use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, WriteError, async_trait};
 use nats_sink_net::http::Request;
 use nats_sink_net::{Bytes, Client, ClientOptions};
 
 use super::HttpConfig;
 use super::request::{Encoded, Encoder};
 use super::status::Verdict;
-use nats_sink_net::endpoint::{Retrier, Setback};
-use nats_sink_storage::encode_ahead::Foresight;
+use nats_sink_net::endpoint::{Retrier, Retryable};
+use nats_sink_storage::encode_ahead::EncodeAhead;
 use nats_sink_storage::keyed::Lanes;
 
 pub(super) struct HttpSink {
     config: HttpConfig,
     encoder: Arc<Encoder>,
-    foresight: Foresight<Encoded>,
+    ahead: EncodeAhead<Encoded>,
     client: Client,
     retrier: Retrier,
     lanes: Lanes,
@@ -31,7 +31,7 @@ impl HttpSink {
         let encoder = Arc::new(Encoder::new(config)?);
         Ok(Self {
             encoder: Arc::clone(&encoder),
-            foresight: Foresight::new(move |record, _| encoder.request(record)),
+            ahead: EncodeAhead::new(move |record, _| encoder.request(record)),
             client: Client::new(ClientOptions {
                 timeout: config.request_timeout_seconds.seconds(),
                 max_response_bytes: config.max_response_bytes.usize(),
@@ -52,13 +52,13 @@ impl HttpSink {
         delivered.unwrap_or_else(|Undelivered(outcome)| outcome)
     }
 
-    async fn attempt(&self, request: &Request<Bytes>) -> Result<Outcome, Setback<Undelivered>> {
+    async fn attempt(&self, request: &Request<Bytes>) -> Result<Outcome, Retryable<Undelivered>> {
         let response = self.client.send(request).await?;
         let (status, retry_after) = (response.status.as_u16(), response.retry_after());
         let answered =
             |advice| Reason::from(format!("the endpoint answered HTTP {status}{advice}"));
         let refusal = || Rejection::new(ErrorType::PermanentSink, answered(""));
-        let again = |outcome| Setback {
+        let again = |outcome| Retryable {
             reason: Undelivered(outcome),
             retry_after,
         };
@@ -91,18 +91,18 @@ impl From<Reason> for Undelivered {
 #[async_trait]
 impl Sink for HttpSink {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
-        let foreseen = self.foresight.ready(batch).await;
+        let encoded_ahead = self.ahead.ready(batch).await;
         let keys: Vec<_> = batch.iter().map(|it| self.encoder.key(it).ok()?).collect();
         let keys: Vec<_> = keys.iter().map(Option::as_deref).collect();
-        let write = async |position: usize| match foreseen.get(position) {
+        let write = async |position: usize| match encoded_ahead.get(position) {
             Some(request) => self.deliver(request).await,
             None => self.deliver(&self.encoder.request(&batch[position])).await,
         };
         self.lanes.run(&keys, write).await
     }
 
-    fn foresee(&self, next: Vec<Arc<Record>>) {
-        self.foresight.begin(next);
+    fn encode_ahead(&self, next: Vec<Arc<Record>>) {
+        self.ahead.begin(next);
     }
 
     /// Any request could be taken for a record, so this only connects.
@@ -111,8 +111,8 @@ impl Sink for HttpSink {
         reached.map_err(WriteError::Unavailable)
     }
 
-    async fn examine(&self) -> Result<Examined, WriteError> {
-        self.check().await.map(|()| Examined::Ready)
+    async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
+        self.check().await.map(|()| CheckOutcome::Ready)
     }
 
     fn profile(&self) -> SinkProfile {

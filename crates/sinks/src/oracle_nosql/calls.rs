@@ -5,12 +5,12 @@ use nats_sink_model::record::{ErrorType, Rejection};
 use nats_sink_model::sink::WriteError;
 use serde::Deserialize;
 
-use nats_sink_storage::keyed::Entry;
+use nats_sink_storage::keyed::KeyedDocument;
 
 #[derive(Clone, Copy)]
 pub(super) enum Call<'a> {
     Put {
-        entry: &'a Entry<'a>,
+        entry: &'a KeyedDocument<'a>,
         if_absent: bool,
     },
     Get(&'a str),

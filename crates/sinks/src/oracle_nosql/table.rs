@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::calls::{Answer, Call, TableFacts};
 use super::connector::Sdk;
 use super::{Deployment, OracleNosqlConfig};
-use nats_sink_storage::keyed::{Entry, Found, KeyValue, Prepared};
+use nats_sink_storage::keyed::{KeyValue, KeyedDocument, Lookup, OnDemand};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -21,7 +21,7 @@ pub(super) struct Table {
     config: OracleNosqlConfig,
     sdk: Sdk,
     /// When its definition was last found to fit.
-    checked: Prepared<Instant>,
+    checked: OnDemand<Instant>,
 }
 
 impl Table {
@@ -29,7 +29,7 @@ impl Table {
         Ok(Self {
             sdk: Sdk::new(config)?,
             config: config.clone(),
-            checked: Prepared::default(),
+            checked: OnDemand::default(),
         })
     }
 
@@ -170,7 +170,7 @@ fn error_of(answer: Answer, call: Call<'_>) -> WriteError {
 
 #[async_trait]
 impl KeyValue for Table {
-    async fn put(&self, entry: Entry<'_>, if_absent: bool) -> Result<bool, WriteError> {
+    async fn put(&self, entry: KeyedDocument<'_>, if_absent: bool) -> Result<bool, WriteError> {
         let entry = &entry;
         let call = Call::Put { entry, if_absent };
         match self.ask_of_rows(call).await? {
@@ -189,13 +189,13 @@ impl KeyValue for Table {
         }
     }
 
-    async fn get(&self, key: &str) -> Result<Found, WriteError> {
+    async fn get(&self, key: &str) -> Result<Lookup, WriteError> {
         let call = Call::Get(key);
         match self.ask_of_rows(call).await? {
-            Answer::Document(None) => Ok(Found::Nothing),
-            Answer::Document(Some(text)) => Ok(Found::Document(text.into_bytes())),
+            Answer::Document(None) => Ok(Lookup::Nothing),
+            Answer::Document(Some(text)) => Ok(Lookup::Document(text.into_bytes())),
             Answer::Failure(why) if why.is_denial() => {
-                Ok(Found::Denied(Reason::new(why.into_error(call))))
+                Ok(Lookup::Denied(Reason::new(why.into_error(call))))
             }
             other => Err(error_of(other, call)),
         }

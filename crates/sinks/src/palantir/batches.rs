@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use nats_sink_model::record::{ErrorType, Record, Rejection};
-use nats_sink_model::sink::{Examined, Outcome, Sink, WriteError, async_trait};
+use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, WriteError, async_trait};
 
 use super::Service;
 
@@ -110,7 +110,7 @@ impl<P: Product> Sink for PalantirSink<P> {
         self.service.check().await.map_err(WriteError::Unavailable)
     }
 
-    async fn examine(&self) -> Result<Examined, WriteError> {
-        self.check().await.map(|()| Examined::Ready)
+    async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
+        self.check().await.map(|()| CheckOutcome::Ready)
     }
 }

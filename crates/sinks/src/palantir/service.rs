@@ -9,7 +9,7 @@ use nats_sink_net::http::{Method, Request};
 use nats_sink_net::{Bytes, Client, ClientOptions, Response};
 use url::Url;
 
-use nats_sink_net::endpoint::{Bearer, Retrier, RetryConfig, Setback, TokenSource, json_request};
+use nats_sink_net::endpoint::{Bearer, Retrier, RetryConfig, Retryable, TokenSource, json_request};
 
 pub(crate) struct ServiceSettings<'a> {
     pub token: TokenSource<'a>,
@@ -78,7 +78,7 @@ impl Service {
         answer.unwrap_or_else(|last| last)
     }
 
-    async fn attempt(&self, body: &Bytes) -> Result<Answer, Setback<Answer>> {
+    async fn attempt(&self, body: &Bytes) -> Result<Answer, Retryable<Answer>> {
         let mut response = self.send(body).await?;
         if response.status == 401 && self.bearer.forget().await {
             response = self.send(body).await?;
@@ -104,7 +104,7 @@ impl Service {
                     (500, None) => Answer::Unexplained(refusal()),
                     _ => Answer::Failed(answered("").into()),
                 };
-                return Err(Setback {
+                return Err(Retryable {
                     reason,
                     retry_after,
                 });

@@ -6,17 +6,19 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
-use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, WriteError, async_trait};
 
 use super::{ReviewPackageConfig, contents, stored};
 use nats_sink_storage::body_print::BodyPrint;
-use nats_sink_storage::disk::{Answers, Bundle, Store, StoreOptions, stem_for, unkeyed_stem_for};
+use nats_sink_storage::disk::{
+    Bundle, RecordOutcomes, Store, StoreOptions, stem_for, unkeyed_stem_for,
+};
 use nats_sink_storage::fingerprint::KeyMeaning;
 
 pub(super) struct PackageSink {
     config: Arc<ReviewPackageConfig>,
     store: Arc<Store>,
-    answers: Answers,
+    outcomes: RecordOutcomes,
 }
 
 impl PackageSink {
@@ -31,7 +33,7 @@ impl PackageSink {
         Ok(Self {
             config: Arc::new(config.clone()),
             store: Arc::new(store),
-            answers: Answers::default(),
+            outcomes: RecordOutcomes::default(),
         })
     }
 
@@ -56,15 +58,15 @@ impl Sink for PackageSink {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
         let packages = batch.iter().map(|record| self.package(record)).collect();
         let place = |packages| self.store.place_bundles(packages);
-        self.answers.write(batch, packages, place).await
+        self.outcomes.write(batch, packages, place).await
     }
 
     async fn check(&self) -> Result<(), WriteError> {
         Ok(self.store.check().await?)
     }
 
-    async fn examine(&self) -> Result<Examined, WriteError> {
-        Ok(self.store.examine().await?)
+    async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
+        Ok(self.store.check_read_only().await?)
     }
 
     fn profile(&self) -> SinkProfile {
@@ -81,7 +83,7 @@ struct Package {
 }
 
 impl Bundle for Package {
-    type Found = Outcome;
+    type Kept = Outcome;
 
     fn name(&self, choice: usize) -> String {
         let id = contents::package_id(&self.record);
@@ -100,8 +102,8 @@ impl Bundle for Package {
         contents::files(&self.config, &self.record)
     }
 
-    fn judge(&self, occupant: &Path) -> io::Result<Option<Outcome>> {
-        let Some(mut earlier) = stored::read(occupant)? else {
+    fn judge(&self, existing: &Path) -> io::Result<Option<Outcome>> {
+        let Some(mut earlier) = stored::read(existing)? else {
             return Ok(None);
         };
         // A package without its payload stands only for another without.

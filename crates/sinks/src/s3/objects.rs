@@ -15,7 +15,7 @@ use nats_sink_net::s3::Object;
 use super::{Compression, MetadataMode, S3Config};
 use nats_sink_storage::document::{Extra, Layout, Metadata, Storage, fits_a_line, stored};
 use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
-use nats_sink_storage::keyed::{BodyFormat, Occupant, Twin};
+use nats_sink_storage::keyed::{BodyFormat, Existing, StoredCopy};
 
 const OBJECT: Layout = Layout {
     metadata: Metadata::WithCustody,
@@ -144,10 +144,10 @@ impl Objects {
         Ok(upload)
     }
 
-    pub fn judge(&self, found: &Object, record: &Record) -> Occupant {
+    pub fn judge(&self, found: &Object, record: &Record) -> Existing {
         let meaning = self.config.key_strategy.meaning();
         if self.config.object_format == BodyFormat::Envelope {
-            return Occupant::of_document(&found.body, record, meaning);
+            return Existing::of_document(&found.body, record, meaning);
         }
         let meta = |name: &str| found.headers.get(name)?.to_str().ok();
         let (is_twin, is_another_attempt) = match meta(IDENTITY).and_then(|id| id.split_once('.')) {
@@ -176,11 +176,11 @@ impl Objects {
             }
         };
         match is_twin {
-            true => Occupant::Twin(Twin {
+            true => Existing::SameMessage(StoredCopy {
                 is_another_attempt,
                 is_better: false,
             }),
-            false => Occupant::Stranger,
+            false => Existing::OtherMessage,
         }
     }
 

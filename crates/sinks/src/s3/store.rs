@@ -4,14 +4,14 @@ use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
-use nats_sink_model::sink::{Examined, WriteError, async_trait};
+use nats_sink_model::sink::{CheckOutcome, WriteError, async_trait};
 use nats_sink_net::s3::{Bucket, Condition, Put, S3Error, S3Fault};
 
 use super::S3Config;
 use super::former::FormerKeys;
 use super::objects::{Objects, Upload};
 use nats_sink_net::endpoint::{Retrier, Setback};
-use nats_sink_storage::keyed::{DuplicatePolicy, Failure, KeyedStore, Occupant, Prepared};
+use nats_sink_storage::keyed::{DuplicatePolicy, Existing, Failure, KeyedStore, Prepared};
 
 /// An object that was stored under a higher `max_object_bytes` must still be readable.
 const LEAST_READ_LIMIT_BYTES: usize = 128 << 20;
@@ -159,14 +159,14 @@ impl KeyedStore for S3Store {
         Ok(is_stored)
     }
 
-    async fn find(&self, key: &str, record: &Record) -> Result<Occupant, Failure> {
+    async fn find(&self, key: &str, record: &Record) -> Result<Existing, Failure> {
         self.check_key(key)?;
         let key = &*self.locate(key, record).await?;
         let limit = (self.objects.config.max_object_bytes.usize()).max(LEAST_READ_LIMIT_BYTES);
         match self.retried(|| self.bucket.get(key, limit)).await? {
             Ok(Some(object)) => Ok(self.objects.judge(&object, record)),
-            Ok(None) => Ok(Occupant::Nothing),
-            Err(error) if error.fault == S3Fault::Denied => Ok(Occupant::Hidden(error.reason)),
+            Ok(None) => Ok(Existing::Nothing),
+            Err(error) if error.fault == S3Fault::Denied => Ok(Existing::Unreadable(error.reason)),
             Err(error) => Err(self.blame(error)),
         }
     }
@@ -189,10 +189,10 @@ impl KeyedStore for S3Store {
         }
     }
 
-    async fn examine(&self) -> Result<Examined, WriteError> {
+    async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
         match self.bucket.get(&self.probe_key(), 0).await {
-            Ok(_) => Ok(Examined::Ready),
-            Err(error) if error.fault == S3Fault::Denied => Ok(Examined::Unknown),
+            Ok(_) => Ok(CheckOutcome::Ready),
+            Err(error) if error.fault == S3Fault::Denied => Ok(CheckOutcome::Unknown),
             Err(error) => Err(error.into()),
         }
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use nats_sink_model::record::{Reason, Record, Rejection, Sha256, Timestamp};
-use nats_sink_model::sink::{Examined, Outcome, Sink, WriteError, async_trait};
+use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, WriteError, async_trait};
 
 use super::document::Document;
 use super::listing::EXTENSION;
@@ -14,13 +14,15 @@ use super::reader::read_bounded;
 use super::usage::{Amount, Usage};
 use super::{SpoolConfig, SpoolReader};
 use nats_sink_storage::body_print::BodyPrint;
-use nats_sink_storage::disk::{Answers, Earlier, Entry, Occupant, Store, StoreOptions, stem_for};
+use nats_sink_storage::disk::{
+    Earlier, ExistingFile, NewFile, RecordOutcomes, Store, StoreOptions, stem_for,
+};
 use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
 
 pub(super) struct SpoolSink {
     spool: Arc<Spool>,
     store: Arc<Store>,
-    answers: Answers,
+    outcomes: RecordOutcomes,
     /// Held for a whole write. Each file gets a later time, so that forwarding keeps the order.
     last_time_ns: tokio::sync::Mutex<i64>,
 }
@@ -56,7 +58,7 @@ impl SpoolSink {
         Ok(Self {
             spool: Arc::new(spool),
             store: Arc::new(store),
-            answers: Answers::default(),
+            outcomes: RecordOutcomes::default(),
             last_time_ns: tokio::sync::Mutex::new(0),
         })
     }
@@ -106,15 +108,15 @@ impl Sink for SpoolSink {
         };
         let entries = batch.iter().map(entry).collect();
         let place = |entries| self.store.place(entries);
-        self.answers.write(batch, entries, place).await
+        self.outcomes.write(batch, entries, place).await
     }
 
     async fn check(&self) -> Result<(), WriteError> {
         Ok(self.store.check().await?)
     }
 
-    async fn examine(&self) -> Result<Examined, WriteError> {
-        Ok(self.store.examine().await?)
+    async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
+        Ok(self.store.check_read_only().await?)
     }
 }
 
@@ -125,8 +127,8 @@ struct SpoolFile {
     spooled_at_ns: i64,
 }
 
-impl Entry for SpoolFile {
-    type Found = Outcome;
+impl NewFile for SpoolFile {
+    type Kept = Outcome;
 
     fn folder(&self) -> &str {
         ""
@@ -155,9 +157,9 @@ impl Entry for SpoolFile {
         self.spool.usage().reserve(size_bytes as u64)
     }
 
-    fn judge(&self, occupant: &File) -> io::Result<Occupant<Outcome>> {
-        let Ok(stored) = self.spool.keys.parse(&read_bounded(occupant)?) else {
-            return Ok(Occupant::Unrelated);
+    fn judge(&self, existing: &File) -> io::Result<ExistingFile<Outcome>> {
+        let Ok(stored) = self.spool.keys.parse(&read_bounded(existing)?) else {
+            return Ok(ExistingFile::Unrelated);
         };
         let earlier = Earlier {
             fingerprint: Fingerprint {
@@ -167,6 +169,6 @@ impl Entry for SpoolFile {
             received_at: Some(stored.received_at),
         };
         let outcome = earlier.outcome_for(&self.record, self.spool.config.duplicate_policy);
-        Ok(outcome.map_or(Occupant::Unrelated, Occupant::Keep))
+        Ok(outcome.map_or(ExistingFile::Unrelated, ExistingFile::Keep))
     }
 }

@@ -11,11 +11,11 @@ use super::folder::Folder;
 use super::group::{MOST_DESCRIPTORS, settle_folders};
 use super::slot::MOST_NAMES;
 use super::syncs::Syncer;
-use super::{Placed, Placement, Store, litter};
+use super::{Placed, Placement, Store, temporary};
 
 /// A directory of a few files, to be placed in the root. It never replaces one that holds anything.
 pub trait Bundle: Send + Sync + 'static {
-    type Found: Send + 'static;
+    type Kept: Send + 'static;
 
     /// Choice 0 is the usual name, and each later one serves if those before are taken.
     fn name(&self, choice: usize) -> String;
@@ -23,7 +23,7 @@ pub trait Bundle: Send + Sync + 'static {
     fn files(&self) -> Vec<(&'static str, Bytes)>;
 
     /// Reads a directory that has one of its names. `None` unless that is whole and stands for it.
-    fn judge(&self, occupant: &Path) -> io::Result<Option<Self::Found>>;
+    fn judge(&self, existing: &Path) -> io::Result<Option<Self::Kept>>;
 }
 
 /// A directory, and the files in it.
@@ -33,15 +33,15 @@ struct Handles {
 }
 
 enum State<T> {
-    Staged(Hidden),
+    Staged(TemporaryFolder),
     /// Whoever wrote it may have died before syncing.
-    Found(T),
+    Kept(T),
 }
 
 /// Removes a directory that did not get its real name.
-struct Hidden(Option<PathBuf>);
+struct TemporaryFolder(Option<PathBuf>);
 
-impl Drop for Hidden {
+impl Drop for TemporaryFolder {
     fn drop(&mut self) {
         // If this fails, the next sweep finds it.
         let _ = self.0.take().map(fs::remove_dir_all);
@@ -49,7 +49,7 @@ impl Drop for Hidden {
 }
 
 /// Commits as many of the first bundles as fit in one group.
-pub(super) fn commit<B: Bundle>(store: &Store, bundles: &[B]) -> Vec<Placement<B::Found>> {
+pub(super) fn commit<B: Bundle>(store: &Store, bundles: &[B]) -> Vec<Placement<B::Kept>> {
     let root = match Folder::open(&store.options, "") {
         Ok(root) => root,
         Err(error) => return bundles.iter().map(|_| Err(error.clone())).collect(),
@@ -70,7 +70,7 @@ pub(super) fn commit<B: Bundle>(store: &Store, bundles: &[B]) -> Vec<Placement<B
         let state = state.map_err(root.failed("write a directory in"))?;
         synced.clone()?;
         match state {
-            State::Found(found) => Ok(Placed::Found(found)),
+            State::Kept(found) => Ok(Placed::Kept(found)),
             State::Staged(hidden) => publish(&root.path, bundle, hidden, store.syncer)
                 .map_err(root.failed("name a directory in")),
         }
@@ -81,13 +81,13 @@ pub(super) fn commit<B: Bundle>(store: &Store, bundles: &[B]) -> Vec<Placement<B
     named.into_iter().map(confirm).collect()
 }
 
-fn stage<B: Bundle>(root: &Folder, bundle: &B) -> io::Result<(State<B::Found>, Handles)> {
+fn stage<B: Bundle>(root: &Folder, bundle: &B) -> io::Result<(State<B::Kept>, Handles)> {
     if let Some((found, handles)) = find(&root.path.join(bundle.name(0)), bundle)? {
-        return Ok((State::Found(found), handles));
+        return Ok((State::Kept(found), handles));
     }
-    let path = root.path.join(litter::hidden_name());
+    let path = root.path.join(temporary::hidden_name());
     root.modes.create_directory(&path)?;
-    let hidden = Hidden(Some(path.clone()));
+    let hidden = TemporaryFolder(Some(path.clone()));
     let write = |(name, content): (&str, Bytes)| {
         let mut file = root.modes.create_file(&path.join(name))?;
         file.write_all(&content)?;
@@ -101,7 +101,7 @@ fn stage<B: Bundle>(root: &Folder, bundle: &B) -> io::Result<(State<B::Found>, H
 }
 
 /// A link, or another user's directory, proves nothing.
-fn find<B: Bundle>(path: &Path, bundle: &B) -> io::Result<Option<(B::Found, Handles)>> {
+fn find<B: Bundle>(path: &Path, bundle: &B) -> io::Result<Option<(B::Kept, Handles)>> {
     let look = || -> io::Result<_> {
         if !path.symlink_metadata()?.is_dir() {
             return Ok(None);
@@ -137,9 +137,9 @@ fn sync(syncer: Option<Syncer>, handles: Vec<Handles>) -> io::Result<()> {
 fn publish<B: Bundle>(
     root: &Path,
     bundle: &B,
-    mut hidden: Hidden,
+    mut hidden: TemporaryFolder,
     syncer: Option<Syncer>,
-) -> io::Result<Placed<B::Found>> {
+) -> io::Result<Placed<B::Kept>> {
     use ErrorKind::{AlreadyExists, DirectoryNotEmpty, NotADirectory};
     for choice in 0..MOST_NAMES {
         let path = root.join(bundle.name(choice));
@@ -154,7 +154,7 @@ fn publish<B: Bundle>(
             },
         }
         if let Some((found, handles)) = find(&path, bundle)? {
-            return sync(syncer, vec![handles]).map(|()| Placed::Found(found));
+            return sync(syncer, vec![handles]).map(|()| Placed::Kept(found));
         }
     }
     Err(io::Error::other(format!(
@@ -171,7 +171,7 @@ mod tests {
     struct Note;
 
     impl Bundle for Note {
-        type Found = ();
+        type Kept = ();
 
         fn name(&self, choice: usize) -> String {
             format!("note{choice}")

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, mpsc};
 use std::{mem, panic, thread};
 
-use super::Entry;
+use super::NewFile;
 use super::syncs::start_write_back;
 
 /// Handed over together, so that the threads seldom wake each other.
@@ -17,7 +17,7 @@ const AT_A_TIME: usize = 8;
 pub(super) type Fill<'f, 'e, E> = dyn FnMut(&'e E, Arc<File>) + 'f;
 
 /// Fills each file that `create` hands over, in order, and returns a result for each.
-pub(super) fn alongside<'e, E: Entry>(
+pub(super) fn alongside<'e, E: NewFile>(
     most_files: usize,
     will_sync: bool,
     create: impl FnOnce(&mut Fill<'_, 'e, E>),
@@ -49,7 +49,7 @@ pub(super) fn alongside<'e, E: Entry>(
     })
 }
 
-fn fill(entry: &impl Entry, mut file: &File, writes_back: bool) -> io::Result<()> {
+fn fill(entry: &impl NewFile, mut file: &File, writes_back: bool) -> io::Result<()> {
     let content = entry.content()?;
     entry.admit(content.len())?;
     file.write_all(&content)?;

@@ -117,9 +117,9 @@ fn refuse_escape(root: &Path, path: &Path) -> Result<(), DiskError> {
 ///
 /// That a directory exists proves nothing: whoever made it may have died before syncing.
 #[derive(Default)]
-pub(super) struct Anchored(Mutex<HashSet<Inode>>);
+pub(super) struct SyncedFolders(Mutex<HashSet<Inode>>);
 
-impl Anchored {
+impl SyncedFolders {
     /// The directories above `folder`, nearest first, that must be synced before it is anchored.
     pub fn parents_to_sync(&self, folder: &Folder) -> io::Result<Vec<(Arc<File>, Inode)>> {
         let mut parents = Vec::new();

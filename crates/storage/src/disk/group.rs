@@ -10,43 +10,43 @@ use super::folder::{Folder, Inode};
 use super::slot::{self, Slot, Target};
 use super::staged::Staged;
 use super::syncs::Syncer;
-use super::{DiskError, Entry, Placed, Placement, Store};
+use super::{DiskError, NewFile, Placed, Placement, Store};
 
 /// Files stay open until they are synced. Larger groups are no faster.
 pub(super) const MOST_DESCRIPTORS: usize = 128;
 /// How often a name may change hands between our look at it and our rename.
 const MOST_RACES: usize = 8;
 
-pub(super) struct Group<'a, E: Entry> {
+pub(super) struct Group<'a, E: NewFile> {
     store: &'a Store,
     folders: HashMap<&'a str, Result<Arc<Folder>, DiskError>>,
     members: Vec<Result<Member<'a, E>, DiskError>>,
 }
 
-struct Member<'a, E: Entry> {
+struct Member<'a, E: NewFile> {
     entry: &'a E,
     folder: Arc<Folder>,
-    state: State<E::Found>,
+    state: State<E::Kept>,
 }
 
 enum State<T> {
     Staged(Staged, Target),
     /// Whoever wrote it may have died before syncing, or never have meant to.
-    Found(Arc<File>, T),
+    Kept(Arc<File>, T),
 }
 
 impl<T> State<T> {
     fn file(&self) -> Arc<File> {
         Arc::clone(match self {
             Self::Staged(staged, _) => staged.file(),
-            Self::Found(file, _) => file,
+            Self::Kept(file, _) => file,
         })
     }
 }
 
-impl<'a, E: Entry> Group<'a, E> {
+impl<'a, E: NewFile> Group<'a, E> {
     /// Commits as many of the first entries as fit in one group.
-    pub fn commit(store: &'a Store, entries: &'a [E]) -> Vec<Placement<E::Found>> {
+    pub fn commit(store: &'a Store, entries: &'a [E]) -> Vec<Placement<E::Kept>> {
         let mut group = Self {
             store,
             folders: HashMap::new(),
@@ -88,7 +88,7 @@ impl<'a, E: Entry> Group<'a, E> {
             .or_insert_with(open)
             .clone()?;
         let state = match slot::find(&folder, entry).map_err(folder.failed("look for a file in"))? {
-            Slot::Filled(file, found) => State::Found(file, found),
+            Slot::Filled(file, found) => State::Kept(file, found),
             Slot::Open(target) => {
                 let staged = Staged::create(&folder).map_err(folder.failed("write a file in"))?;
                 fill(entry, Arc::clone(staged.file()));
@@ -130,10 +130,10 @@ impl<'a, E: Entry> Group<'a, E> {
     }
 }
 
-impl<E: Entry> Member<'_, E> {
-    fn name(self, syncer: Option<Syncer>) -> Result<(Inode, Placed<E::Found>), DiskError> {
+impl<E: NewFile> Member<'_, E> {
+    fn name(self, syncer: Option<Syncer>) -> Result<(Inode, Placed<E::Kept>), DiskError> {
         let placed = match self.state {
-            State::Found(_, found) => Ok(Placed::Found(found)),
+            State::Kept(_, found) => Ok(Placed::Kept(found)),
             State::Staged(staged, target) => {
                 publish(self.entry, &self.folder, staged, target, syncer)
             }
@@ -144,13 +144,13 @@ impl<E: Entry> Member<'_, E> {
 }
 
 /// Another worker, or an earlier entry of this group, may have taken the name since we looked.
-fn publish<E: Entry>(
+fn publish<E: NewFile>(
     entry: &E,
     folder: &Folder,
     mut staged: Staged,
     mut target: Target,
     syncer: Option<Syncer>,
-) -> io::Result<Placed<E::Found>> {
+) -> io::Result<Placed<E::Kept>> {
     for _ in 0..MOST_RACES {
         if staged.publish(&target)? {
             return Ok(Placed::Written {
@@ -161,7 +161,7 @@ fn publish<E: Entry>(
             Slot::Open(next) => target = next,
             Slot::Filled(file, found) => {
                 syncer.map_or(Ok(()), |syncer| (syncer.file)(&file))?;
-                return Ok(Placed::Found(found));
+                return Ok(Placed::Kept(found));
             }
         }
     }
@@ -193,7 +193,7 @@ fn sync_folders(
     // Folders share parents, which are synced once.
     let mut handles = HashMap::new();
     let mut list_chain = |folder: &Folder| {
-        let mut chain = store.anchored.parents_to_sync(folder)?;
+        let mut chain = store.synced_folders.parents_to_sync(folder)?;
         chain.push((Arc::clone(&folder.handle), folder.inode));
         let inodes: Vec<_> = chain.iter().map(|(_, inode)| *inode).collect();
         handles.extend(chain.into_iter().map(|(handle, inode)| (inode, handle)));
@@ -218,7 +218,7 @@ fn sync_folders(
                 DiskError::new("sync the directory", &folder.path, cause),
             );
         } else {
-            store.anchored.extend(chain.into_iter().flatten());
+            store.synced_folders.extend(chain.into_iter().flatten());
         }
     }
     faults

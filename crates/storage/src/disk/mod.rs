@@ -2,20 +2,20 @@
 //!
 //! A file is written under a hidden name, synced, renamed, and then its directory is synced, so a
 //! reader never sees part of one, even after a power cut. No file is replaced unless its
-//! [`Entry`] has read it and said so. Any number of processes may share a directory.
+//! [`NewFile`] has read it and said so. Any number of processes may share a directory.
 
 mod bundle;
+mod check;
 mod error;
-mod examine;
 mod fill;
 mod folder;
 mod group;
-mod litter;
 mod modes;
 mod outcomes;
 mod slot;
 mod staged;
 mod syncs;
+mod temporary;
 mod tree;
 
 use std::fs::File;
@@ -24,13 +24,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Once};
 
 pub use bundle::Bundle;
+pub use check::check_directory;
 pub use error::DiskError;
-pub use examine::examine_directory;
-use folder::{Anchored, Folder};
+use folder::{Folder, SyncedFolders};
 use group::Group;
 pub use modes::Modes;
-use nats_sink_model::sink::Examined;
-pub use outcomes::{Answers, Earlier, stem_for, unkeyed_stem_for};
+use nats_sink_model::sink::CheckOutcome;
+pub use outcomes::{Earlier, RecordOutcomes, stem_for, unkeyed_stem_for};
 use staged::Staged;
 use syncs::Syncer;
 use tokio::sync::Semaphore;
@@ -40,9 +40,9 @@ pub use tree::{Linked, Tree};
 const MOST_GROUPS_AT_ONCE: usize = 2;
 
 /// A file to be placed.
-pub trait Entry: Send + Sync + 'static {
+pub trait NewFile: Send + Sync + 'static {
     /// What the caller wants to know about a file that made this one unnecessary.
-    type Found: Send + 'static;
+    type Kept: Send + 'static;
 
     /// Its directory below the root, or `""` for the root itself. Must be safe as a path.
     fn folder(&self) -> &str;
@@ -59,11 +59,11 @@ pub trait Entry: Send + Sync + 'static {
     }
 
     /// Reads a file that has one of its names. An empty file is replaced without asking.
-    fn judge(&self, occupant: &File) -> io::Result<Occupant<Self::Found>>;
+    fn judge(&self, existing: &File) -> io::Result<ExistingFile<Self::Kept>>;
 }
 
 /// What to do about a file that is in the way.
-pub enum Occupant<T> {
+pub enum ExistingFile<T> {
     /// It stands for this entry: make sure that it is durable, and write nothing.
     Keep(T),
     Replace,
@@ -78,7 +78,7 @@ pub enum Placed<T> {
     Written {
         choice: usize,
     },
-    Found(T),
+    Kept(T),
 }
 
 pub type Placement<T> = Result<Placed<T>, DiskError>;
@@ -89,7 +89,7 @@ pub struct StoreOptions {
     pub create_root: bool,
     pub fsync: bool,
     pub modes: Modes,
-    /// How many directories deep entries lie below the root, which is how far litter is sought.
+    /// How many directories deep entries lie below the root, which is how far temporary files are looked for.
     pub depth: usize,
 }
 
@@ -99,7 +99,7 @@ pub struct Store {
     options: StoreOptions,
     /// `None` if nothing is to be synced.
     syncer: Option<Syncer>,
-    anchored: Anchored,
+    synced_folders: SyncedFolders,
     turns: Semaphore,
     sweep: Once,
 }
@@ -109,17 +109,17 @@ impl Store {
         Self {
             syncer: options.fsync.then(Syncer::default),
             options,
-            anchored: Anchored::default(),
+            synced_folders: SyncedFolders::default(),
             turns: Semaphore::new(MOST_GROUPS_AT_ONCE),
             sweep: Once::new(),
         }
     }
 
     /// One result for each entry, in order. Entries that share a name are placed in that order.
-    pub async fn place<E: Entry>(
+    pub async fn place<E: NewFile>(
         self: &Arc<Self>,
         entries: Vec<E>,
-    ) -> Result<Vec<Placement<E::Found>>, DiskError> {
+    ) -> Result<Vec<Placement<E::Kept>>, DiskError> {
         self.in_groups(entries, |store, rest| Group::commit(store, rest))
             .await
     }
@@ -128,7 +128,7 @@ impl Store {
     pub async fn place_bundles<B: Bundle>(
         self: &Arc<Self>,
         bundles: Vec<B>,
-    ) -> Result<Vec<Placement<B::Found>>, DiskError> {
+    ) -> Result<Vec<Placement<B::Kept>>, DiskError> {
         self.in_groups(bundles, bundle::commit).await
     }
 
@@ -142,7 +142,7 @@ impl Store {
         self.blocking(move |store| {
             store
                 .sweep
-                .call_once(|| litter::sweep_in_background(&store.options));
+                .call_once(|| temporary::sweep_in_background(&store.options));
             let mut placements = Vec::with_capacity(entries.len());
             while placements.len() < entries.len() {
                 placements.extend(commit(store, &entries[placements.len()..]));
@@ -165,8 +165,8 @@ impl Store {
         .await
     }
 
-    pub async fn examine(self: &Arc<Self>) -> Result<Examined, DiskError> {
-        self.blocking(|store| examine_directory(&store.options.root, store.options.create_root))
+    pub async fn check_read_only(self: &Arc<Self>) -> Result<CheckOutcome, DiskError> {
+        self.blocking(|store| check_directory(&store.options.root, store.options.create_root))
             .await
     }
 

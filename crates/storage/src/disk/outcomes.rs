@@ -10,11 +10,11 @@ use crate::fingerprint::{Fingerprint, KeyMeaning};
 use crate::keyed::SkipOrFail;
 
 #[derive(Debug)]
-pub struct Answers {
+pub struct RecordOutcomes {
     clash_warning: Once,
 }
 
-impl Default for Answers {
+impl Default for RecordOutcomes {
     fn default() -> Self {
         Self {
             clash_warning: Once::new(),
@@ -22,7 +22,7 @@ impl Default for Answers {
     }
 }
 
-impl Answers {
+impl RecordOutcomes {
     /// `entries` has an item for each record. Those that are not refused go to `place`.
     pub async fn write<E, F>(
         &self,
@@ -58,7 +58,7 @@ impl Answers {
                 }
                 Outcome::Stored
             }
-            Ok(Placed::Found(outcome)) => outcome,
+            Ok(Placed::Kept(outcome)) => outcome,
             Err(error) => Outcome::Retry(error.reason),
         }
     }

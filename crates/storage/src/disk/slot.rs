@@ -8,7 +8,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use super::folder::{Folder, Inode};
-use super::{Entry, Occupant};
+use super::{ExistingFile, NewFile};
 
 /// The second name is the entry's own, so only damaged copies of it can use up the later ones.
 pub(super) const MOST_NAMES: usize = 16;
@@ -26,10 +26,10 @@ pub(super) struct Target {
     pub replaces: Option<Inode>,
 }
 
-pub(super) fn find<E: Entry>(folder: &Folder, entry: &E) -> io::Result<Slot<E::Found>> {
+pub(super) fn find<E: NewFile>(folder: &Folder, entry: &E) -> io::Result<Slot<E::Kept>> {
     for choice in 0..MOST_NAMES {
         let name = entry.name(choice);
-        let replaces = match open_occupant(folder, &name) {
+        let replaces = match open_existing(folder, &name) {
             Err(Errno::NOENT) => None,
             // A link, a socket or another user's file proves nothing, and is not ours to replace.
             Err(Errno::LOOP | Errno::NXIO | Errno::ACCESS) => continue,
@@ -37,14 +37,14 @@ pub(super) fn find<E: Entry>(folder: &Folder, entry: &E) -> io::Result<Slot<E::F
             Ok(file) => {
                 let metadata = file.metadata()?;
                 let verdict = match metadata.len() {
-                    _ if !metadata.is_file() => Occupant::Unrelated,
-                    0 => Occupant::Replace,
+                    _ if !metadata.is_file() => ExistingFile::Unrelated,
+                    0 => ExistingFile::Replace,
                     _ => entry.judge(&file)?,
                 };
                 match verdict {
-                    Occupant::Keep(found) => return Ok(Slot::Filled(Arc::new(file), found)),
-                    Occupant::Replace => Some(Inode::from(&metadata)),
-                    Occupant::Unrelated => continue,
+                    ExistingFile::Keep(found) => return Ok(Slot::Filled(Arc::new(file), found)),
+                    ExistingFile::Replace => Some(Inode::from(&metadata)),
+                    ExistingFile::Unrelated => continue,
                 }
             }
         };
@@ -61,7 +61,7 @@ pub(super) fn find<E: Entry>(folder: &Folder, entry: &E) -> io::Result<Slot<E::F
 }
 
 /// Does not wait, in case it is a named pipe.
-pub(super) fn open_occupant(folder: &Folder, name: &str) -> rustix::io::Result<File> {
+pub(super) fn open_existing(folder: &Folder, name: &str) -> rustix::io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     rustix::fs::openat(&folder.handle, name, flags, Mode::empty()).map(File::from)
 }

@@ -1,6 +1,6 @@
 //! A file under a hidden name, and the ways to give it its real one.
 //!
-//! `O_TMPFILE` would leave no litter, but linking such a file changes its inode after the sync. On
+//! `O_TMPFILE` would leave no temporary file behind, but linking such a file changes its inode after the sync. On
 //! a file system with no journal, each file would need a second sync to survive a power cut.
 
 use std::fs::File;
@@ -11,8 +11,8 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::folder::{Folder, Inode};
-use super::litter;
-use super::slot::{Target, open_occupant};
+use super::slot::{Target, open_existing};
+use super::temporary;
 
 /// Removes its hidden name when it is dropped.
 pub(super) struct Staged {
@@ -24,7 +24,7 @@ pub(super) struct Staged {
 
 impl Staged {
     pub fn create(folder: &Arc<Folder>) -> io::Result<Self> {
-        let name = litter::hidden_name();
+        let name = temporary::hidden_name();
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let file = rustix::fs::openat(&folder.handle, &name, flags, Mode::RUSR | Mode::WUSR)?;
         let staged = Self {
@@ -88,11 +88,11 @@ impl Staged {
     }
 
     fn rename_if_unchanged(&mut self, target: &Target) -> io::Result<bool> {
-        let occupant = match open_occupant(&self.folder, &target.name) {
+        let existing = match open_existing(&self.folder, &target.name) {
             Err(Errno::NOENT) => None,
             file => Some(Inode::from(&file?.metadata()?)),
         };
-        if occupant == target.replaces {
+        if existing == target.replaces {
             let folder = &self.folder.handle;
             rustix::fs::renameat(folder, &self.name, folder, &target.name)?;
             self.is_renamed = true;

@@ -12,8 +12,8 @@ use super::*;
 /// Its content, which is all that identifies it, and its usual name.
 struct Note(String, String);
 
-impl Entry for Note {
-    type Found = ();
+impl NewFile for Note {
+    type Kept = ();
 
     fn folder(&self) -> &str {
         "a/b"
@@ -27,13 +27,13 @@ impl Entry for Note {
         Ok(self.0.clone().into_bytes())
     }
 
-    fn judge(&self, mut occupant: &File) -> io::Result<Occupant<()>> {
+    fn judge(&self, mut existing: &File) -> io::Result<ExistingFile<()>> {
         let mut text = String::new();
-        occupant.read_to_string(&mut text)?;
+        existing.read_to_string(&mut text)?;
         Ok(if text == self.0 {
-            Occupant::Keep(())
+            ExistingFile::Keep(())
         } else {
-            Occupant::Unrelated
+            ExistingFile::Unrelated
         })
     }
 }
@@ -119,7 +119,7 @@ async fn neither_a_new_file_nor_a_found_one_counts_unless_every_sync_worked() {
         .is_err()
     );
     assert!(place(Syncer { file: fail, ..real }).await.is_err());
-    assert_eq!(place(real).await, Ok(Placed::Found(())));
+    assert_eq!(place(real).await, Ok(Placed::Kept(())));
 }
 
 #[tokio::test]

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 
-use nats_sink_model::sink::Examined;
+use nats_sink_model::sink::CheckOutcome;
 
-use super::folder::{Anchored, Folder};
+use super::folder::{Folder, SyncedFolders};
 use super::syncs::Syncer;
 use super::{DiskError, Modes, StoreOptions};
 
@@ -24,7 +24,7 @@ pub enum Linked {
 /// Files are named by relative paths, which must be safe. Every method blocks.
 pub struct Tree {
     options: StoreOptions,
-    anchored: Anchored,
+    synced_folders: SyncedFolders,
 }
 
 impl Tree {
@@ -37,12 +37,12 @@ impl Tree {
                 modes,
                 depth: 0,
             },
-            anchored: Anchored::default(),
+            synced_folders: SyncedFolders::default(),
         }
     }
 
-    pub fn examine(&self) -> Result<Examined, DiskError> {
-        super::examine_directory(&self.options.root, true)
+    pub fn check_read_only(&self) -> Result<CheckOutcome, DiskError> {
+        super::check_directory(&self.options.root, true)
     }
 
     /// Creates a file and syncs its content, but not its name.
@@ -83,10 +83,10 @@ impl Tree {
         let sync = || {
             File::open(self.path(name))?.sync_all()?;
             sync_directory(&folder.handle)?;
-            let parents = self.anchored.parents_to_sync(&folder)?;
+            let parents = self.synced_folders.parents_to_sync(&folder)?;
             (parents.iter()).try_for_each(|(parent, _)| sync_directory(parent))?;
             let inodes = parents.into_iter().map(|(_, inode)| inode);
-            self.anchored.extend(inodes.chain([folder.inode]));
+            self.synced_folders.extend(inodes.chain([folder.inode]));
             folder.confirm_in_place()
         };
         sync().map_err(self.failed("sync", name))

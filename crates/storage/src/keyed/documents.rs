@@ -7,27 +7,28 @@ use nats_sink_model::record::{
 };
 use nats_sink_model::sink::{WriteError, async_trait};
 
-use super::{Failure, KeyPrefix, KeyStrategy, KeyedStore, Occupant};
+use super::{Existing, Failure, KeyPrefix, KeyStrategy, KeyedStore};
 use crate::document::{Extra, Layout, Metadata};
 
 /// An error that blames the document is `BadRecordWithin`.
 #[async_trait]
 pub trait KeyValue: Send + Sync {
     /// False if `only_if_absent` is set and the key is taken.
-    async fn put(&self, entry: Entry<'_>, only_if_absent: bool) -> Result<bool, WriteError>;
+    async fn put(&self, entry: KeyedDocument<'_>, only_if_absent: bool)
+    -> Result<bool, WriteError>;
 
-    async fn get(&self, key: &str) -> Result<Found, WriteError>;
+    async fn get(&self, key: &str) -> Result<Lookup, WriteError>;
 
     async fn check(&self) -> Result<(), WriteError>;
 }
 
-pub struct Entry<'a> {
+pub struct KeyedDocument<'a> {
     pub key: &'a str,
     pub document: String,
     pub stored_at: Timestamp,
 }
 
-pub enum Found {
+pub enum Lookup {
     Nothing,
     Document(Vec<u8>),
     /// We may write, but not read.
@@ -108,7 +109,7 @@ impl Documents {
         })
     }
 
-    fn entry<'a>(&self, key: &'a str, record: &Record) -> Result<Entry<'a>, Rejection> {
+    fn entry<'a>(&self, key: &'a str, record: &Record) -> Result<KeyedDocument<'a>, Rejection> {
         let payload = self.payload_mode.apply(record.payload())?;
         let stored_at = Timestamp::now();
         let [published, created, received, stored] = [
@@ -132,7 +133,7 @@ impl Documents {
         let document = layout.encode_at(stored_at, record, payload, &extras, Style::CANONICAL);
         (self.value_limit.admit("record", &document))
             .map_err(|reason| Rejection::new(ErrorType::PermanentSink, reason))?;
-        Ok(Entry {
+        Ok(KeyedDocument {
             key,
             document,
             stored_at,
@@ -192,13 +193,13 @@ impl<S: KeyValue> KeyedStore for DocumentStore<S> {
         self.store.put(entry, only_if_absent).await.map_err(failure)
     }
 
-    async fn find(&self, key: &str, record: &Record) -> Result<Occupant, Failure> {
+    async fn find(&self, key: &str, record: &Record) -> Result<Existing, Failure> {
         self.form.check_key(key)?;
         Ok(match self.store.get(key).await.map_err(failure)? {
-            Found::Nothing => Occupant::Nothing,
-            Found::Denied(reason) => Occupant::Hidden(reason),
-            Found::Document(text) => {
-                Occupant::of_document(&text, record, self.form.strategy.meaning())
+            Lookup::Nothing => Existing::Nothing,
+            Lookup::Denied(reason) => Existing::Unreadable(reason),
+            Lookup::Document(text) => {
+                Existing::of_document(&text, record, self.form.strategy.meaning())
             }
         })
     }

@@ -7,13 +7,13 @@ mod config;
 mod documents;
 mod key;
 mod lanes;
-mod prepared;
+mod on_demand;
 mod sink;
 mod store;
 
 pub use config::{BodyFormat, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy, SkipOrFail};
-pub use documents::{Documents, Entry, Found, KeyValue, Limit};
+pub use documents::{Documents, KeyValue, KeyedDocument, Limit, Lookup};
 pub use lanes::Lanes;
-pub use prepared::Prepared;
+pub use on_demand::OnDemand;
 pub use sink::KeyedSink;
-pub use store::{Failure, KeyedStore, Occupant, Twin};
+pub use store::{Existing, Failure, KeyedStore, StoredCopy};

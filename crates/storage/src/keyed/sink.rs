@@ -3,9 +3,9 @@
 use std::sync::{Arc, Once};
 
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
-use nats_sink_model::sink::{Examined, Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, WriteError, async_trait};
 
-use super::{DuplicatePolicy, Failure, KeyStrategy, KeyedStore, Lanes, Occupant, Twin};
+use super::{DuplicatePolicy, Existing, Failure, KeyStrategy, KeyedStore, Lanes, StoredCopy};
 use crate::fingerprint::Fingerprint;
 
 pub struct KeyedSink<S> {
@@ -14,7 +14,7 @@ pub struct KeyedSink<S> {
     policy: DuplicatePolicy,
     lanes: Lanes,
     clash_warning: Once,
-    blindness_warning: Once,
+    unreadable_warning: Once,
 }
 
 impl<S: KeyedStore> KeyedSink<S> {
@@ -25,7 +25,7 @@ impl<S: KeyedStore> KeyedSink<S> {
             policy,
             lanes: Lanes::new(width),
             clash_warning: Once::new(),
-            blindness_warning: Once::new(),
+            unreadable_warning: Once::new(),
         }
     }
 
@@ -44,12 +44,12 @@ impl<S: KeyedStore> KeyedSink<S> {
 
     async fn place(&self, usual: &str, record: &Record) -> Result<Outcome, Failure> {
         match self.claim(usual, record).await? {
-            Occupant::Nothing => return Ok(Outcome::Stored),
-            Occupant::Twin(twin) => return self.apply_policy(usual, record, twin).await,
-            Occupant::Stranger => self.clash_warning.call_once(|| warn_of_clash(record)),
-            Occupant::Hidden(why) => {
-                self.blindness_warning
-                    .call_once(|| self.warn_of_blindness(&why));
+            Existing::Nothing => return Ok(Outcome::Stored),
+            Existing::SameMessage(copy) => return self.apply_policy(usual, record, copy).await,
+            Existing::OtherMessage => self.clash_warning.call_once(|| warn_of_clash(record)),
+            Existing::Unreadable(why) => {
+                self.unreadable_warning
+                    .call_once(|| self.warn_of_unreadable(&why));
                 // Without proof that it is a duplicate, a second copy is better than none.
                 let needs_no_proof = match self.policy {
                     DuplicatePolicy::Replace => true,
@@ -57,39 +57,41 @@ impl<S: KeyedStore> KeyedSink<S> {
                     DuplicatePolicy::SkipExisting => false,
                 };
                 if needs_no_proof {
-                    return self.apply_policy(usual, record, Twin::default()).await;
+                    return self
+                        .apply_policy(usual, record, StoredCopy::default())
+                        .await;
                 }
             }
         }
         let tag = Fingerprint::of(record).tag(self.strategy.meaning());
         let second = self.store.second_key(usual, &tag);
-        let twin = match self.claim(&second, record).await? {
-            Occupant::Nothing => return Ok(Outcome::Stored),
-            Occupant::Twin(twin) => twin,
-            Occupant::Stranger | Occupant::Hidden(_) => Twin {
+        let copy = match self.claim(&second, record).await? {
+            Existing::Nothing => return Ok(Outcome::Stored),
+            Existing::SameMessage(copy) => copy,
+            Existing::OtherMessage | Existing::Unreadable(_) => StoredCopy {
                 is_another_attempt: record.origin.is_redelivery(),
                 is_better: false,
             },
         };
-        self.apply_policy(&second, record, twin).await
+        self.apply_policy(&second, record, copy).await
     }
 
     /// Stores the record if the key is free, and says what was there before.
-    async fn claim(&self, key: &str, record: &Record) -> Result<Occupant, Failure> {
+    async fn claim(&self, key: &str, record: &Record) -> Result<Existing, Failure> {
         // `replace` must work with a store that has no conditional put.
         if self.policy == DuplicatePolicy::Replace {
-            let occupant = self.store.find(key, record).await?;
-            if matches!(occupant, Occupant::Nothing) {
+            let existing = self.store.find(key, record).await?;
+            if matches!(existing, Existing::Nothing) {
                 self.store.put(key, record, false).await?;
             }
-            return Ok(occupant);
+            return Ok(existing);
         }
         if self.store.put(key, record, true).await? {
-            return Ok(Occupant::Nothing);
+            return Ok(Existing::Nothing);
         }
         match self.store.find(key, record).await? {
-            Occupant::Nothing => Err(Reason::new("a key was taken, and then held nothing").into()),
-            occupant => Ok(occupant),
+            Existing::Nothing => Err(Reason::new("a key was taken, and then held nothing").into()),
+            existing => Ok(existing),
         }
     }
 
@@ -97,14 +99,14 @@ impl<S: KeyedStore> KeyedSink<S> {
         &self,
         key: &str,
         record: &Record,
-        twin: Twin,
+        copy: StoredCopy,
     ) -> Result<Outcome, Failure> {
         match self.policy {
-            DuplicatePolicy::Replace if !twin.is_better => {
+            DuplicatePolicy::Replace if !copy.is_better => {
                 self.store.put(key, record, false).await?;
                 Ok(Outcome::Stored)
             }
-            DuplicatePolicy::FailExisting if !twin.is_another_attempt => {
+            DuplicatePolicy::FailExisting if !copy.is_another_attempt => {
                 let reason = format!(
                     "duplicate_policy is fail_existing, and a message with the same {} is stored",
                     self.strategy
@@ -118,7 +120,7 @@ impl<S: KeyedStore> KeyedSink<S> {
         }
     }
 
-    fn warn_of_blindness(&self, why: &Reason) {
+    fn warn_of_unreadable(&self, why: &Reason) {
         let consequence = match self.policy {
             DuplicatePolicy::Replace => "whatever a key holds is overwritten",
             _ => "a message that comes again is stored once more, under a longer key",
@@ -150,8 +152,8 @@ impl<S: KeyedStore> Sink for KeyedSink<S> {
         self.store.check().await
     }
 
-    async fn examine(&self) -> Result<Examined, WriteError> {
-        self.store.examine().await
+    async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
+        self.store.check_read_only().await
     }
 
     async fn test(&self) -> Result<(), WriteError> {

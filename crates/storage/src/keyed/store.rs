@@ -1,7 +1,7 @@
 //! What a store of one object for each key must do for [`KeyedSink`](super::KeyedSink).
 
 use nats_sink_model::record::{Reason, Record, Rejection};
-use nats_sink_model::sink::{Examined, WriteError, async_trait};
+use nats_sink_model::sink::{CheckOutcome, WriteError, async_trait};
 
 use crate::document::stored;
 use crate::fingerprint::{Fingerprint, KeyMeaning};
@@ -19,7 +19,7 @@ pub trait KeyedStore: Send + Sync {
     /// False if `only_if_absent` is set and the key is known to be taken.
     async fn put(&self, key: &str, record: &Record, only_if_absent: bool) -> Result<bool, Failure>;
 
-    async fn find(&self, key: &str, record: &Record) -> Result<Occupant, Failure>;
+    async fn find(&self, key: &str, record: &Record) -> Result<Existing, Failure>;
 
     /// Adds what an interrupted put may have left out beside an object that is kept.
     async fn complete(&self, _key: &str, _record: &Record) -> Result<(), Failure> {
@@ -29,9 +29,9 @@ pub trait KeyedStore: Send + Sync {
     /// As [`Sink::check`](nats_sink_model::sink::Sink::check).
     async fn check(&self) -> Result<(), WriteError>;
 
-    /// As [`Sink::examine`](nats_sink_model::sink::Sink::examine).
-    async fn examine(&self) -> Result<Examined, WriteError> {
-        Ok(Examined::Unknown)
+    /// As [`Sink::check_read_only`](nats_sink_model::sink::Sink::check_read_only).
+    async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
+        Ok(CheckOutcome::Unknown)
     }
 
     /// As [`Sink::test`](nats_sink_model::sink::Sink::test).
@@ -60,36 +60,36 @@ impl From<Reason> for Failure {
 }
 
 /// What a key holds, as seen by one record.
-pub enum Occupant {
+pub enum Existing {
     Nothing,
     /// The store does not let us read it.
-    Hidden(Reason),
+    Unreadable(Reason),
     /// Another message, or no record at all.
-    Stranger,
+    OtherMessage,
     /// The same message, by what the key stands for.
-    Twin(Twin),
+    SameMessage(StoredCopy),
 }
 
 #[derive(Default)]
-pub struct Twin {
+pub struct StoredCopy {
     /// It comes from another attempt to store this very message.
     pub is_another_attempt: bool,
     /// It is a later message, or has the payload that this one lacks.
     pub is_better: bool,
 }
 
-impl Occupant {
+impl Existing {
     /// Judges a stored [document](crate::document), which may be compressed.
     pub fn of_document(bytes: &[u8], record: &Record, meaning: KeyMeaning) -> Self {
         let ours = Fingerprint::of(record);
         match stored::read(bytes) {
             Ok(Some(stored)) if ours.is_duplicate_of(&stored.fingerprint, meaning) => {
-                Self::Twin(Twin {
+                Self::SameMessage(StoredCopy {
                     is_another_attempt: stored.is_another_attempt_at(record),
                     is_better: stored.fingerprint.is_better_than(record),
                 })
             }
-            _ => Self::Stranger,
+            _ => Self::OtherMessage,
         }
     }
 }

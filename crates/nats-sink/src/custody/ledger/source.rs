@@ -7,9 +7,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use nats_sink_model::config::{FilePermissions, expand_home};
 use nats_sink_model::record::Reason;
-use nats_sink_pipeline::engine::{Proof, Settled, Ticket};
-use nats_sink_pipeline::runtime::{
-    Backlog, FetchRequest, Fetched, Source, SourceError, SourceLimits,
+use nats_sink_pipeline::ports::{
+    Backlog, FetchRequest, Fetched, Proof, Settled, Source, SourceError, SourceLimits, Ticket,
 };
 use tokio::sync::{oneshot, watch};
 use tracing::info;

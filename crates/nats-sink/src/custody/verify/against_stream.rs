@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use anyhow::Result;
 use futures_util::stream::{self, StreamExt};
 use nats_sink_jetstream::connection::Connection;
-use nats_sink_jetstream::{Browser, Standing};
+use nats_sink_jetstream::{Browser, ConsumerCoverage};
 use nats_sink_model::record::Record;
-use nats_sink_pipeline::engine::Verdict;
+use nats_sink_pipeline::ports::{Prepare, Prepared, Verdict};
 use nats_sink_pipeline::runtime::OnProgress;
-use nats_sink_pipeline::stages::{Prepare, Prepared, Stages};
+use nats_sink_pipeline::stages::Stages;
 use rusqlite::params;
 
 use super::index::Held;
@@ -24,7 +24,7 @@ const STRETCHES: u64 = 16;
 pub(super) struct StreamCheck<'a> {
     config: &'a Config,
     connection: Connection,
-    standing: Standing,
+    coverage: ConsumerCoverage,
     /// The stages that decide a message's route.
     routing: Stages,
     /// Absent messages above the ACK floor, which may still be in a worker's hands.
@@ -34,12 +34,13 @@ pub(super) struct StreamCheck<'a> {
 impl<'a> StreamCheck<'a> {
     pub async fn begin(config: &'a Config) -> Result<Self> {
         let connection = connect(config).await?;
-        let standing = Standing::of(&connection, &config.nats.stream, &config.nats.consumer);
-        let standing = standing.await?;
+        let coverage =
+            ConsumerCoverage::of(&connection, &config.nats.stream, &config.nats.consumer);
+        let coverage = coverage.await?;
         Ok(Self {
             config,
             routing: labelling_stages(config, config.destinations.router()?)?,
-            standing,
+            coverage,
             connection,
             doubtful: 0,
         })
@@ -53,8 +54,8 @@ impl<'a> StreamCheck<'a> {
     ) -> Result<()> {
         self.index_dead_letters(audit).await?;
         let mut browser = self.browse().await?;
-        let (held, backlog) = (browser.held(), self.standing.backlog);
-        let first = (*held.start()).max(self.standing.first_sequence).max(1);
+        let (held, backlog) = (browser.held(), self.coverage.backlog);
+        let first = (*held.start()).max(self.coverage.first_sequence).max(1);
         let last = backlog.delivered_through.min(*held.end());
         let total = (last + 1).saturating_sub(first);
         let length = total
@@ -63,7 +64,7 @@ impl<'a> StreamCheck<'a> {
         let mut stretches = Vec::new();
         for start in (first..=last).step_by(length as usize) {
             let mut stretch = self.browse().await?;
-            stretch.select(start..=last.min(start + length - 1), &self.standing.filters);
+            stretch.select(start..=last.min(start + length - 1), &self.coverage.filters);
             stretches.push(Box::pin(stream::unfold(
                 stretch,
                 |mut stretch| async move { Some((stretch.next().await.transpose()?, stretch)) },
@@ -116,10 +117,10 @@ impl<'a> StreamCheck<'a> {
         let mut held = audit.index.held_at(&origin.stream, sequence)?;
         held.retain(|held| is_same_time(held.time_us, Some(time_us)));
         for copy in &held {
-            compare(audit, sinks, &self.standing, copy, &message, &sent)?;
+            compare(audit, sinks, &self.coverage, copy, &message, &sent)?;
         }
         let is_held = |sink| held.iter().any(|held| held.sink == sink);
-        if (0..sinks.len()).all(is_held) || self.standing.first_time > Some(time) {
+        if (0..sinks.len()).all(is_held) || self.coverage.first_time > Some(time) {
             return Ok(());
         }
         let letter = "SELECT 1 FROM letters WHERE sequence = ? AND abs(time_us - ?) <= 1";
@@ -166,7 +167,7 @@ impl<'a> StreamCheck<'a> {
             }
             Verdict::Reject(_) | Verdict::Withhold(_) => {}
         }
-        let backlog = self.standing.backlog;
+        let backlog = self.coverage.backlog;
         if sequence <= backlog.acknowledged_through || backlog.unacknowledged == 0 {
             return (missing.into_iter()).try_for_each(|finding| audit.index.report(finding));
         } else if !missing.is_empty() {
@@ -215,7 +216,7 @@ impl<'a> StreamCheck<'a> {
                 match browser.next().await? {
                     Some(message) => {
                         let sent = Body::exact(message.payload().clone()).content;
-                        compare(audit, sinks, &self.standing, held, &message, &sent)?;
+                        compare(audit, sinks, &self.coverage, held, &message, &sent)?;
                     }
                     None if retained.contains(&held.sequence) => audit.tally(Count::NotRetained),
                     None => foreign("the stream has never had this sequence")?,
@@ -235,7 +236,7 @@ fn is_stream_name(name: &str) -> bool {
 fn compare(
     audit: &Audit,
     sinks: &[Sink<'_>],
-    standing: &Standing,
+    coverage: &ConsumerCoverage,
     held: &Held,
     message: &Record,
     sent: &Content,
@@ -250,7 +251,7 @@ fn compare(
         None => Some(Count::MatchedWithoutBody),
         Some(content) if content.is_copy_of(sent) => Some(Count::Matched),
         Some(content) if content.plaintext == Some(sent.exact) => Some(Count::MatchedSealed),
-        Some(content) if standing.is_headers_only && content.is_of_nothing() => {
+        Some(content) if coverage.is_headers_only && content.is_of_nothing() => {
             Some(Count::MatchedWithoutBody)
         }
         Some(_) if held.original.is_some_and(is_of_sent) => Some(Count::Corrected),

@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use nats_sink_jetstream::{Browser, DeadLetter};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Reason, Record, Rejection};
-use nats_sink_pipeline::engine::Proof;
-use nats_sink_pipeline::runtime::{DeadLetters, OnProgress, Report, Until};
+use nats_sink_pipeline::ports::{DeadLetters, Proof};
+use nats_sink_pipeline::runtime::{OnProgress, Report, Until};
 use tokio::sync::Mutex;
 
 use super::Plan;

@@ -9,10 +9,11 @@ use nats_sink_jetstream::reading::{ConsumerChoice, Position, Reading};
 use nats_sink_jetstream::{Bookmark, Browser, open_dead_letters};
 use nats_sink_model::metrics::Metrics;
 use nats_sink_model::record::{Payload, Reason, Record};
-use nats_sink_pipeline::engine::{Leg, Route, Tally, Verdict};
-use nats_sink_pipeline::runtime::{OnProgress, Report, Source, Until};
+use nats_sink_pipeline::engine::Tally;
+use nats_sink_pipeline::ports::{Leg, Prepare, Prepared, Route, Source, Verdict};
+use nats_sink_pipeline::runtime::{OnProgress, Report, Until};
+use nats_sink_pipeline::stages::Stages;
 use nats_sink_pipeline::stages::routing::Router;
-use nats_sink_pipeline::stages::{Prepare, Prepared, Stages};
 use tokio::sync::Mutex;
 
 use super::Plan;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use nats_sink_model::sink::{Examined, WriteError, async_trait};
+use nats_sink_model::sink::{CheckOutcome, WriteError, async_trait};
 
 use super::{Claim, Store};
 use nats_sink_storage::disk::{DiskError, Linked, Modes, Tree};
@@ -64,8 +64,8 @@ impl Store for FolderStore {
         .await
     }
 
-    async fn examine(&self) -> Result<Examined, WriteError> {
-        self.blocking([], |tree, []| tree.examine()).await
+    async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
+        self.blocking([], |tree, []| tree.check_read_only()).await
     }
 
     async fn read(&self, key: &str) -> Result<Option<Bytes>, WriteError> {

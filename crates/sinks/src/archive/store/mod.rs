@@ -4,7 +4,7 @@ mod bucket;
 mod folder;
 
 use bytes::Bytes;
-use nats_sink_model::sink::{Examined, WriteError, async_trait};
+use nats_sink_model::sink::{CheckOutcome, WriteError, async_trait};
 
 pub(super) use bucket::BucketStore;
 pub(super) use folder::FolderStore;
@@ -37,8 +37,8 @@ pub(super) trait Store: Send + Sync {
     async fn publish(&self, staged: &str, key: &str) -> Result<bool, WriteError>;
 
     /// Whatever can be told of the right to write without writing.
-    async fn examine(&self) -> Result<Examined, WriteError> {
-        Ok(Examined::Ready)
+    async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
+        Ok(CheckOutcome::Ready)
     }
 
     async fn read(&self, key: &str) -> Result<Option<Bytes>, WriteError>;

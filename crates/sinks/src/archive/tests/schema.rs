@@ -39,7 +39,7 @@ impl Archive {
         let sink = config.open(&SinkContext::default()).unwrap();
         self.sequence += 1;
         let batch = [Arc::new(Record::sample(self.sequence, "a", body))];
-        match (sink.examine().await, sink.write(&batch).await) {
+        match (sink.check_read_only().await, sink.write(&batch).await) {
             (Ok(_), Ok(outcomes)) => assert_eq!(outcomes, [Outcome::Stored]),
             (Err(_), Err(WriteError::Misconfigured(reason))) => return reason.to_string(),
             other => panic!("{other:?}"),

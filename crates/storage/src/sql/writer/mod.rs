@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use nats_sink_model::record::{Reason, Record, Rejection};
 use nats_sink_model::sink::{
-    Ending, Examined, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait,
+    CheckOutcome, Ending, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait,
 };
 use tokio::sync::Mutex;
 
@@ -24,8 +24,8 @@ use super::share::Share;
 use super::{
     Connection, Database, DbError, Fault, KeyRule, Layout, Meters, Row, Table, with_deadlines,
 };
-use crate::disk::examine_directory;
-use crate::encode_ahead::Foresight;
+use crate::disk::check_directory;
+use crate::encode_ahead::EncodeAhead;
 
 /// A conflict can come from another worker's commit, which the next attempt sees.
 const ATTEMPTS: usize = 3;
@@ -43,7 +43,7 @@ pub struct WriterOptions {
 
 pub struct SqlSink {
     layout: Arc<dyn Layout>,
-    rows: Foresight<Result<(usize, Row), Rejection>>,
+    rows: EncodeAhead<Result<(usize, Row), Rejection>>,
     pool: Pool,
     options: WriterOptions,
     /// For each table. Forgotten after a failure, because someone may have changed it.
@@ -64,7 +64,7 @@ impl SqlSink {
         };
         let encoder = Arc::clone(&layout);
         Self {
-            rows: Foresight::new(move |record, now| encoder.row(record, now)),
+            rows: EncodeAhead::new(move |record, now| encoder.row(record, now)),
             ready: Mutex::new(vec![None; layout.tables().len()]),
             layout,
             pool: Pool::new(database),
@@ -237,7 +237,10 @@ impl SqlSink {
         Ok(())
     }
 
-    async fn examine_on(&self, connection: &mut dyn Connection) -> Result<Examined, DbError> {
+    async fn check_read_only_on(
+        &self,
+        connection: &mut dyn Connection,
+    ) -> Result<CheckOutcome, DbError> {
         let mut missing = Vec::new();
         for table in self.layout.tables() {
             let known = missing.len();
@@ -252,8 +255,8 @@ impl SqlSink {
             }
         }
         Ok(match missing.is_empty() {
-            true => Examined::Ready,
-            false => Examined::WillCreate(missing.join(", ").into()),
+            true => CheckOutcome::Ready,
+            false => CheckOutcome::WillCreate(missing.join(", ").into()),
         })
     }
 }
@@ -331,7 +334,7 @@ impl Sink for SqlSink {
         self.layout.table_of(record)
     }
 
-    fn foresee(&self, next: Vec<Arc<Record>>) {
+    fn encode_ahead(&self, next: Vec<Arc<Record>>) {
         self.rows.begin(next);
     }
 
@@ -350,22 +353,22 @@ impl Sink for SqlSink {
         }
     }
 
-    async fn examine(&self) -> Result<Examined, WriteError> {
+    async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
         if let Some(file) = self
             .pool
             .database()
             .file_to_create()
             .filter(|file| !file.exists())
         {
-            examine_directory(file.parent().unwrap_or(file), true)?;
-            return Ok(Examined::WillCreate(
+            check_directory(file.parent().unwrap_or(file), true)?;
+            return Ok(CheckOutcome::WillCreate(
                 format!("the file {}", file.display()).into(),
             ));
         }
         let mut lease = self.pool.lease().await?;
-        let examined = self.examine_on(&mut *lease.connection).await;
+        let checked = self.check_read_only_on(&mut *lease.connection).await;
         lease.end(false).await;
-        Ok(examined.map_err(DbError::blaming_no_record)?)
+        Ok(checked.map_err(DbError::blaming_no_record)?)
     }
 
     async fn close(&self, _: Ending) -> Result<(), WriteError> {

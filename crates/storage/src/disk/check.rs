@@ -3,16 +3,16 @@
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use nats_sink_model::sink::Examined;
+use nats_sink_model::sink::CheckOutcome;
 use rustix::fs::Access;
 
 use super::DiskError;
 
 /// A directory that is missing is judged by the nearest one above it.
-pub fn examine_directory(path: &Path, may_create: bool) -> Result<Examined, DiskError> {
+pub fn check_directory(path: &Path, may_create: bool) -> Result<CheckOutcome, DiskError> {
     for step in path.ancestors() {
         match writable(step) {
-            Ok(()) if step == path => return Ok(Examined::Ready),
+            Ok(()) if step == path => return Ok(CheckOutcome::Ready),
             Ok(()) => break,
             Err(cause) if cause.kind() != ErrorKind::NotFound => {
                 return Err(DiskError::new("write in", step, &cause));
@@ -22,7 +22,7 @@ pub fn examine_directory(path: &Path, may_create: bool) -> Result<Examined, Disk
         }
     }
     let what = format!("the directory {}", path.display());
-    Ok(Examined::WillCreate(what.into()))
+    Ok(CheckOutcome::WillCreate(what.into()))
 }
 
 fn writable(directory: &Path) -> io::Result<()> {

@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 
 /// One request makes it while the others wait. If that fails, all of them fail: were each to try
 /// in turn, an outage would hold a batch for one timeout for each record.
-pub struct Prepared<T>(Mutex<State<T>>);
+pub struct OnDemand<T>(Mutex<State<T>>);
 
 enum State<T> {
     Absent,
@@ -16,13 +16,13 @@ enum State<T> {
     Ready(Arc<T>),
 }
 
-impl<T> Default for Prepared<T> {
+impl<T> Default for OnDemand<T> {
     fn default() -> Self {
         Self(Mutex::new(State::Absent))
     }
 }
 
-impl<T> Prepared<T> {
+impl<T> OnDemand<T> {
     pub async fn get(
         &self,
         is_sound: impl FnOnce(&T) -> bool,
