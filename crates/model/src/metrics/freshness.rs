@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::{Counter, Metrics, MetricsConfig, Observation, Summary};
 use crate::record::{Record, Timestamp};
 
-#[derive(Clone, Debug)]
+/// The default measures nothing.
+#[derive(Clone, Debug, Default)]
 pub struct Freshness {
     metrics: Arc<Metrics>,
     enabled: bool,

@@ -128,7 +128,7 @@ impl Runner {
         }
         let observing = self.observers.start();
         let (metrics, events) = (observing.metrics.clone(), observing.events.clone());
-        let served = serve(&config, metrics, events, until, stop).await;
+        let served = serve(config, metrics, events, until, stop).await;
         observing.finish().await;
         served.map_err(Error::of)
     }

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use nats_sink_jetstream::OpenError;
 use nats_sink_model::config::ConfigErrors;
 
-use crate::config::Config;
+use crate::config::{Config, PipelineConfig};
 use crate::logging::{self, Level};
 use crate::repair;
 
@@ -86,7 +86,7 @@ pub fn load_config(path: &Path) -> Result<Config, Failure> {
 }
 
 /// Names, on standard error, the sinks in use that our tests have met only as stand-ins.
-pub fn note_untested_sinks(config: &Config) {
+pub fn note_untested_sinks(config: &PipelineConfig) {
     let active = config.destinations.active();
     let untested: Vec<_> = (nats_sink_sinks::REGISTRY.iter())
         .filter(|spec| !spec.is_tested_for_real)
@@ -104,13 +104,13 @@ pub fn note_untested_sinks(config: &Config) {
 }
 
 /// Loads a config and starts the log, without the routine lines, which name the server.
-pub fn load_config_quietly(path: &Path) -> Result<Config, Failure> {
+pub fn load_config_quietly(path: &Path) -> Result<PipelineConfig, Failure> {
     let config = load_config(path)?;
-    logging::start(match config.logging.level {
+    logging::start(match config.process.logging.level {
         Level::Info => Level::Warning,
         chosen => chosen,
     });
-    Ok(config)
+    Ok(config.pipeline)
 }
 
 /// All of a file, or of standard input for `-`.

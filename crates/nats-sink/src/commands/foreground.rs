@@ -8,7 +8,7 @@ use nats_sink_pipeline::runtime::{OnProgress, Report};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::console::Failure;
-use crate::config::Config;
+use crate::config::PipelineConfig;
 use crate::logging;
 
 /// Runs `work` to its end. A write that hangs on a dead disk does not keep the process alive.
@@ -22,7 +22,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, 
 
 /// Runs `work` with a connection to the config's server.
 pub fn connected<T>(
-    config: &Config,
+    config: &PipelineConfig,
     work: impl AsyncFnOnce(&Connection) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
     block_on(async {

@@ -11,7 +11,7 @@ use tracing::{info, warn};
 
 use super::console::{Failure, load_config, say};
 use super::foreground::block_on;
-use crate::config::Config;
+use crate::config::PipelineConfig;
 use crate::logging;
 
 /// The sample comes from this many stretches of the stream, so that it has old and new messages.
@@ -35,14 +35,14 @@ struct Sample {
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let config = load_config(&arguments.config)?;
-    logging::start(config.logging.level);
+    logging::start(config.process.logging.level);
     block_on(async {
-        let sample = sample(&config, arguments.sample).await;
+        let sample = sample(&config.pipeline, arguments.sample).await;
         print(&sample.map_err(Failure::runtime)?)
     })
 }
 
-async fn sample(config: &Config, size: u64) -> Result<Sample, Reason> {
+async fn sample(config: &PipelineConfig, size: u64) -> Result<Sample, Reason> {
     let connection = Connection::open(&config.nats, Default::default()).await?;
     let mut browser = Browser::open(&connection, config.nats.stream.as_str()).await?;
     let (first, last) = browser.held().into_inner();

@@ -57,7 +57,7 @@ pub struct Arguments {
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let config = load_config(&arguments.config)?;
-    logging::start(config.logging.level);
+    logging::start(config.process.logging.level);
     let as_json = match arguments.format.trim().to_lowercase().as_str() {
         "text" => false,
         "json" => true,
@@ -70,7 +70,8 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
         limit: arguments.limit,
         includes_payload: arguments.include_payload,
     };
-    let sink = select(&config.destinations, arguments.sink_name.as_deref())?;
+    let destinations = &config.pipeline.destinations;
+    let sink = select(destinations, arguments.sink_name.as_deref())?;
     let query = Lineage::new(sink, &request).map_err(Failure::config)?;
     if arguments.dry_run {
         return say(plan(&query, as_json));

@@ -8,7 +8,7 @@ use nats_sink_sinks::spool::{SpoolConfig, file_names};
 
 use super::console::{Failure, load_config, say};
 use super::foreground::{block_on, stop_signal};
-use crate::config::{Config, Destination};
+use crate::config::{Destination, PipelineConfig};
 use crate::forward::{Extent, Forwarder, require_directory};
 use crate::logging::{self, Level};
 
@@ -33,9 +33,10 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let source = load_config(&arguments.spool_config)?;
+    let source = load_config(&arguments.spool_config)?.pipeline;
     let target = load_config(&arguments.target_config)?;
-    logging::start(arguments.log_level.unwrap_or(target.logging.level));
+    logging::start(arguments.log_level.unwrap_or(target.process.logging.level));
+    let target = target.pipeline;
     let spool = (source.destinations.active().into_iter())
         .find(|sink| !sink.is_named)
         .and_then(as_spool)
@@ -72,7 +73,7 @@ fn as_spool(sink: Destination<'_>) -> Option<&SpoolConfig> {
 }
 
 /// The same spool would call each record a duplicate, and its only copy would then be deleted.
-fn refuse_loop(spool: &SpoolConfig, target: &Config) -> Result<(), Failure> {
+fn refuse_loop(spool: &SpoolConfig, target: &PipelineConfig) -> Result<(), Failure> {
     let place = |spool: &SpoolConfig| spool.directory.path().ok()?.canonicalize().ok();
     for sink in target.destinations.active() {
         match as_spool(sink) {

@@ -33,27 +33,32 @@ pub struct Arguments {
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let mut config = load_config(&arguments.config)?;
-    config.metrics.listen = arguments.listen.or(config.metrics.listen);
-    note_untested_sinks(&config);
-    logging::start(arguments.log_level.unwrap_or(config.logging.level));
+    let (process, pipeline) = (&mut config.process, &config.pipeline);
+    if arguments.listen.is_some() {
+        process.metrics.listen = arguments.listen;
+    }
+    note_untested_sinks(pipeline);
+    logging::start(arguments.log_level.unwrap_or(process.logging.level));
     if arguments.dry_run {
         say(format!(
             "Active sink: {}",
-            config.destinations.active_type()
+            pipeline.destinations.active_type()
         ))?;
         say(ACK_POLICY)?;
         return say("Dry run complete; no NATS or sink connections opened.");
     }
-    if config.delivery_in_effect().has_room_for_large_commits() {
+    if pipeline.delivery_in_effect().has_room_for_large_commits() {
         memory::keep_enough_for_large_commits();
     }
-    block_on(run(&config, arguments.until_drained))
+    block_on(run(config, arguments.until_drained))
 }
 
-async fn run(config: &Config, until_drained: bool) -> Result<(), Failure> {
+async fn run(config: Config, until_drained: bool) -> Result<(), Failure> {
     let stop = stop_signal()?;
     let progress = until_drained.then(|| Progress::start("messages"));
-    let until = (progress.as_ref()).map_or(Until::Stopped, |bar| Until::Drained(bar.updater()));
+    let until = progress
+        .as_ref()
+        .map_or(Until::Stopped, |bar| Until::Drained(bar.updater()));
     let report = serve(config, Arc::default(), None, until, stop).await?;
     drop(progress);
     let failure = match report {

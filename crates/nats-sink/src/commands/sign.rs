@@ -38,7 +38,7 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let config = load_config(&arguments.config)?;
+    let config = load_config(&arguments.config)?.pipeline;
     let key = (arguments.key_env).map(|name| from_environment(&name, "--key-env", 32..=1024));
     let key = key.transpose().map_err(Failure::config)?;
     let (headers, payload) = (

@@ -10,7 +10,7 @@ use nats_sink_model::record::Timestamp;
 
 use super::console::{Failure, is_heard, load_config_quietly, say};
 use super::foreground::{block_on, stop_signal};
-use crate::config::Config;
+use crate::config::PipelineConfig;
 use crate::reports::status::Status;
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub struct Arguments {
 
 struct Session<'a> {
     arguments: &'a Arguments,
-    config: &'a Config,
+    config: &'a PipelineConfig,
     connection: Connection,
     reader: StatsReader,
 }

@@ -44,7 +44,7 @@ enum Format {
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let plan = StreamPlan {
-        config: &load_config(&arguments.config)?,
+        config: &load_config(&arguments.config)?.pipeline,
         retention: arguments.retention,
         discard: arguments.discard,
         storage: arguments.storage,

@@ -31,8 +31,8 @@ pub struct Arguments {
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let config = load_config(&arguments.config)?;
-    logging::start(arguments.log_level.unwrap_or(config.logging.level));
-    let (heading, sinks) = select(&arguments, &config.destinations)?;
+    logging::start(arguments.log_level.unwrap_or(config.process.logging.level));
+    let (heading, sinks) = select(&arguments, &config.pipeline.destinations)?;
     say(heading)?;
     say(ACK_POLICY)?;
     if arguments.dry_run {

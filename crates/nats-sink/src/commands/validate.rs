@@ -14,7 +14,7 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let config = load_config(&arguments.config)?;
+    let config = load_config(&arguments.config)?.pipeline;
     note_untested_sinks(&config);
     let destinations = config.destinations;
     say("Configuration is valid.")?;

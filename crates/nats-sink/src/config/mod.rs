@@ -45,21 +45,61 @@ use crate::logging::LoggingConfig;
 /// Editors find the schema by this key. We ignore its value.
 const SCHEMA_KEY: &str = "$schema";
 
-/// Like `section!`, but with a draft in which some sections may be faulty, so that the rules
-/// between the others can still be checked.
+/// A config file, read and checked.
+#[derive(Debug)]
+pub struct Config {
+    pub process: ProcessConfig,
+    pub pipeline: PipelineConfig,
+    /// What is allowed, but probably not what the user wants. One line each.
+    pub warnings: Vec<String>,
+}
+
+/// Declares the two parts of a config. Faults, the schema and the effective form follow the order
+/// of the declaration, in which the process's sections stand among those of the pipeline.
 macro_rules! sections {
-    ($($key:ident: $kind:ty = $default:expr,)*) => {
+    (
+        pipeline { $($early:ident: $early_kind:ty = $early_default:expr,)* }
+        process { $($key:ident: $kind:ty = $default:expr,)* }
+        pipeline { $($late:ident: $late_kind:ty = $late_default:expr,)* }
+    ) => {
+        /// The sections of which a process has one, however many pipelines it runs.
         #[derive(Debug)]
-        pub struct Config {
+        pub struct ProcessConfig {
             $(pub $key: $kind,)*
+        }
+
+        /// The sections that describe the way from one consumer to its sinks.
+        #[derive(Debug)]
+        pub struct PipelineConfig {
+            $(pub $early: $early_kind,)*
+            $(pub $late: $late_kind,)*
             /// The sections `sink`, `sinks` and `routing`.
             pub destinations: Destinations,
-            /// What is allowed, but probably not what the user wants. One line each.
-            pub warnings: Vec<String>,
             /// The `delivery` section as it was written, without the defaults.
             written_delivery: Json,
         }
 
+        impl Draft {
+            fn finish(self, destinations: Destinations, written_delivery: Json) -> Option<Config> {
+                let process = ProcessConfig { $($key: self.$key?,)* };
+                let pipeline = PipelineConfig {
+                    $($early: self.$early?,)*
+                    $($late: self.$late?,)*
+                    destinations,
+                    written_delivery,
+                };
+                Some(Config { process, pipeline, warnings: Vec::new() })
+            }
+        }
+
+        sections! {
+            $(pipeline.$early: $early_kind = $early_default,)*
+            $(process.$key: $kind = $default,)*
+            $(pipeline.$late: $late_kind = $late_default,)*
+        }
+    };
+    ($($part:ident.$key:ident: $kind:ty = $default:expr,)*) => {
+        /// Some sections may be faulty, and the rules between the others can still be checked.
         struct Draft {
             $($key: Option<$kind>,)*
         }
@@ -70,16 +110,11 @@ macro_rules! sections {
                 let fields = Fields::open(root, &known, reader)?;
                 Some(Self { $($key: fields.read(stringify!($key), $default, reader),)* })
             }
-
-            fn finish(self, destinations: Destinations, written_delivery: Json) -> Option<Config> {
-                let warnings = Vec::new();
-                Some(Config { $($key: self.$key?,)* destinations, warnings, written_delivery })
-            }
         }
 
         impl Config {
             fn effective_sections(&self) -> Json {
-                Json::object([$((stringify!($key), self.$key.effective()),)*])
+                Json::object([$((stringify!($key), self.$part.$key.effective()),)*])
             }
 
             fn add_section_schemas(schema: &mut SectionSchema) {
@@ -96,23 +131,29 @@ fn optional() -> Option<Json> {
 }
 
 sections! {
-    nats: NatsConfig = REQUIRED,
-    consumer_management: ConsumerConfig = optional(),
-    push_consumer: PushConfig = optional(),
-    delivery: DeliveryConfig = optional(),
-    dead_letter: DeadLetterConfig = optional(),
-    logging: LoggingConfig = optional(),
-    metrics: MetricsConfig = optional(),
-    advisories: AdvisoriesConfig = optional(),
-    message_metadata: MessageMetadataConfig = optional(),
-    mission_metadata: MissionMetadataConfig = optional(),
-    security_labels: SecurityLabelsConfig = optional(),
-    encryption: EncryptionConfig = optional(),
-    message_authenticity: MessageAuthenticityConfig = optional(),
-    custody: CustodyConfig = optional(),
-    size_policy: SizePolicyConfig = optional(),
-    pre_sink_policy: PreSinkPolicyConfig = optional(),
-    plugins: PluginsConfig = optional(),
+    pipeline {
+        nats: NatsConfig = REQUIRED,
+        consumer_management: ConsumerConfig = optional(),
+        push_consumer: PushConfig = optional(),
+        delivery: DeliveryConfig = optional(),
+        dead_letter: DeadLetterConfig = optional(),
+    }
+    process {
+        logging: LoggingConfig = optional(),
+        metrics: MetricsConfig = optional(),
+    }
+    pipeline {
+        advisories: AdvisoriesConfig = optional(),
+        message_metadata: MessageMetadataConfig = optional(),
+        mission_metadata: MissionMetadataConfig = optional(),
+        security_labels: SecurityLabelsConfig = optional(),
+        encryption: EncryptionConfig = optional(),
+        message_authenticity: MessageAuthenticityConfig = optional(),
+        custody: CustodyConfig = optional(),
+        size_policy: SizePolicyConfig = optional(),
+        pre_sink_policy: PreSinkPolicyConfig = optional(),
+        plugins: PluginsConfig = optional(),
+    }
 }
 
 impl Config {
@@ -139,6 +180,35 @@ impl Config {
         Ok(Self { warnings, ..config })
     }
 
+    /// Every setting, with stars for secrets.
+    pub fn redacted(&self) -> Json {
+        let delivery = self.pipeline.delivery_in_effect().effective();
+        let sections = self.effective_sections().with("delivery", delivery);
+        let sections = redaction::redact(&sections, None);
+        self.pipeline.destinations.add_redacted(sections)
+    }
+
+    fn read(root: &Json, own: &[OwnSinkType], reader: &mut Reader) -> Option<Self> {
+        let draft = Draft::read(root, reader)?;
+        if let Some(source) = draft.source() {
+            source.check(reader);
+        }
+        let load = |config| reader.at("plugins", |reader| Plugins::load(config, reader));
+        let plugins = draft.plugins.as_ref().map(load).unwrap_or_default();
+        let added = AddedTypes { own, plugins };
+        let consumed = draft.consumed_subjects();
+        let destinations = Destinations::read(root, &consumed, &added, reader)?;
+        if let Some(encryption) = &draft.encryption {
+            encrypted_fields::check(encryption, &consumed, &destinations, reader);
+        }
+        draft.finish(
+            destinations,
+            root.get("delivery").cloned().unwrap_or_default(),
+        )
+    }
+}
+
+impl PipelineConfig {
     /// The sections that describe the source.
     pub fn source(&self) -> Sections<'_> {
         Sections {
@@ -181,32 +251,6 @@ impl Config {
         };
         let profiles: Vec<_> = self.destinations.active().iter().map(profile).collect();
         self.delivery_to(&profiles)
-    }
-
-    /// Every setting, with stars for secrets.
-    pub fn redacted(&self) -> Json {
-        let delivery = self.delivery_in_effect().effective();
-        let sections = self.effective_sections().with("delivery", delivery);
-        (self.destinations).add_redacted(redaction::redact(&sections, None))
-    }
-
-    fn read(root: &Json, own: &[OwnSinkType], reader: &mut Reader) -> Option<Self> {
-        let draft = Draft::read(root, reader)?;
-        if let Some(source) = draft.source() {
-            source.check(reader);
-        }
-        let load = |config| reader.at("plugins", |reader| Plugins::load(config, reader));
-        let plugins = draft.plugins.as_ref().map(load).unwrap_or_default();
-        let added = AddedTypes { own, plugins };
-        let consumed = draft.consumed_subjects();
-        let destinations = Destinations::read(root, &consumed, &added, reader)?;
-        if let Some(encryption) = &draft.encryption {
-            encrypted_fields::check(encryption, &consumed, &destinations, reader);
-        }
-        draft.finish(
-            destinations,
-            root.get("delivery").cloned().unwrap_or_default(),
-        )
     }
 }
 

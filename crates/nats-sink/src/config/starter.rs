@@ -3,7 +3,7 @@
 use nats_sink_model::config::{ConfigErrors, Document};
 use nats_sink_model::json::Json;
 
-use super::Config;
+use super::{Config, PipelineConfig};
 
 pub struct Starter(Document);
 
@@ -28,8 +28,8 @@ impl Starter {
         self.0.set(dotted, value.into(), source);
     }
 
-    pub fn read(&self) -> Result<Config, ConfigErrors> {
-        Config::of(&self.0, &[])
+    pub fn read(&self) -> Result<PipelineConfig, ConfigErrors> {
+        Ok(Config::of(&self.0, &[])?.pipeline)
     }
 
     pub fn to_json(&self) -> &Json {

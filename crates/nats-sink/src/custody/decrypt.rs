@@ -11,7 +11,7 @@ use super::content::{Body, Digest, ENVELOPE_KEY, Fidelity, WRAPPER_KEY};
 use super::keys::from_environment;
 use super::stored::{Unread, document, find, integer, spool};
 use super::trace::{Query, Story};
-use crate::config::Config;
+use crate::config::PipelineConfig;
 
 /// Keys of any generation, each under its `key_id`.
 #[derive(Debug, Default)]
@@ -42,7 +42,7 @@ impl Keys {
     }
 
     /// The keys of `encryption`. They need not be at hand if others were added.
-    pub fn add_configured(&mut self, config: &Config) -> Result<(), Reason> {
+    pub fn add_configured(&mut self, config: &PipelineConfig) -> Result<(), Reason> {
         match Keyring::new(&config.encryption, "encryption") {
             Ok(keyring) if config.encryption.enabled || !config.encryption.rules.is_empty() => {
                 self.0.push(keyring);
@@ -151,7 +151,11 @@ pub fn from_file(place: &str, bytes: &[u8], keys: &Keys) -> Result<Vec<u8>> {
 }
 
 /// From the config's destinations, or else from its dead letters.
-pub async fn from_destinations(config: &Config, query: &Query, keys: &Keys) -> Result<Vec<u8>> {
+pub async fn from_destinations(
+    config: &PipelineConfig,
+    query: &Query,
+    keys: &Keys,
+) -> Result<Vec<u8>> {
     let mut story = Story::new(config, query);
     story.search_sinks(keys).await;
     if story.records.is_empty() && config.dead_letter.enabled {

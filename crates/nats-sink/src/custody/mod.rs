@@ -21,7 +21,7 @@ use nats_sink_pipeline::stages::routing::Router;
 use nats_sink_pipeline::stages::{StageSettings, Stages};
 
 pub use self::hashes::Cover;
-use crate::config::Config;
+use crate::config::PipelineConfig;
 
 /// Checks the document of one record against itself.
 pub fn check_document(place: &str, bytes: &[u8]) -> Result<Cover, Reason> {
@@ -34,7 +34,7 @@ pub fn check_document(place: &str, bytes: &[u8]) -> Result<Cover, Reason> {
 
 /// Shows `visit` every letter on the config's dead-letter subject, if it has one.
 async fn each_dead_letter(
-    config: &Config,
+    config: &PipelineConfig,
     connection: &Connection,
     mut visit: impl FnMut(Result<DeadLetter, Reason>) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
@@ -54,7 +54,7 @@ fn is_same_time(one_us: Option<i64>, other_us: Option<i64>) -> bool {
 
 /// Only the stages that give a message the metadata which routes and signatures depend on. They
 /// need no key, which an auditor or a publisher may not have.
-pub(crate) fn labelling_stages(config: &Config, router: Router) -> Result<Stages, Reason> {
+pub(crate) fn labelling_stages(config: &PipelineConfig, router: Router) -> Result<Stages, Reason> {
     fn off<T: Setting>() -> Result<T, Reason> {
         T::from_json("{}").map_err(|errors| errors.0.join("; ").into())
     }
@@ -70,7 +70,7 @@ pub(crate) fn labelling_stages(config: &Config, router: Router) -> Result<Stages
 }
 
 /// A worker waits for NATS for as long as it takes; a check must come to an end.
-async fn connect(config: &Config) -> Result<Connection, Reason> {
+async fn connect(config: &PipelineConfig) -> Result<Connection, Reason> {
     const PATIENCE: Duration = Duration::from_secs(10);
     let opening = Connection::open(&config.nats, Default::default());
     let opened = tokio::time::timeout(PATIENCE, opening).await;

@@ -15,7 +15,7 @@ use super::keys::PublicKey;
 use super::ledger::{Entry, Event, Head, LedgerReader, Note, Outcome};
 use super::stored::{self, StoredRecord, Unread};
 use super::verify::ledger_directory;
-use crate::config::Config;
+use crate::config::PipelineConfig;
 
 #[derive(Clone, Debug)]
 pub enum Query {
@@ -34,7 +34,7 @@ impl Query {
 }
 
 pub struct Story<'a> {
-    config: &'a Config,
+    config: &'a PipelineConfig,
     query: &'a Query,
     /// Each with its sink's name.
     pub(super) records: Vec<(&'a str, StoredRecord)>,
@@ -48,7 +48,11 @@ pub struct Story<'a> {
 }
 
 /// Reads all of the destinations, the dead letters and the ledger, and changes nothing.
-pub async fn trace<'a>(config: &'a Config, query: &'a Query, keys: &[PublicKey]) -> Story<'a> {
+pub async fn trace<'a>(
+    config: &'a PipelineConfig,
+    query: &'a Query,
+    keys: &[PublicKey],
+) -> Story<'a> {
     let mut story = Story::new(config, query);
     story.search_sinks(&Keys::default()).await;
     let searched = story.search_ledger(keys);
@@ -62,7 +66,7 @@ pub async fn trace<'a>(config: &'a Config, query: &'a Query, keys: &[PublicKey])
 }
 
 impl<'a> Story<'a> {
-    pub(super) fn new(config: &'a Config, query: &'a Query) -> Self {
+    pub(super) fn new(config: &'a PipelineConfig, query: &'a Query) -> Self {
         Self {
             config,
             query,
@@ -216,7 +220,7 @@ fn known(value: Option<impl Display>) -> String {
     value.map_or("(not recorded)".into(), |value| value.to_string())
 }
 
-fn tell_message(config: &Config, message: &Record) -> String {
+fn tell_message(config: &PipelineConfig, message: &Record) -> String {
     let (origin, payload) = (&message.origin, message.payload());
     let id = message.message_id().map(|id| format!(", id {id}"));
     // A short payload could be guessed from its digest.

@@ -19,8 +19,8 @@ use nats_sink_sinks::spool::{SpoolConfig, SpoolReader};
 pub use self::queue::Counts;
 use self::queue::Queue;
 use self::source::SpoolSource;
-use crate::config::Config;
-use crate::worker::Worker;
+use crate::config::PipelineConfig;
+use crate::worker::PipelineBuilder;
 
 const LOCK_FILE: &str = ".forwarding.lock";
 
@@ -41,46 +41,47 @@ pub struct Forwarded {
 pub struct Forwarder<'a> {
     spool: &'a SpoolConfig,
     reader: SpoolReader,
-    target: Worker<'a>,
+    target: PipelineBuilder,
 }
 
 impl<'a> Forwarder<'a> {
     /// Reads keys and secrets from the environment, and touches neither side.
-    pub fn new(spool: &'a SpoolConfig, target: &'a Config) -> Result<Self, Reason> {
+    pub fn new(spool: &'a SpoolConfig, target: &PipelineConfig) -> Result<Self, Reason> {
         let metrics = Arc::<Metrics>::default();
         let router = target.destinations.router()?;
         let stages = Stages::new(target.stages(), router, Arc::clone(&metrics))?.after_spool();
         Ok(Self {
             spool,
             reader: SpoolReader::new(spool)?,
-            target: Worker::with_stages(target, metrics, Arc::new(stages))?,
+            target: PipelineBuilder::with_stages(target, metrics, Arc::new(stages))?,
         })
     }
 
     /// A file is deleted only after every required sink has committed its record.
     pub async fn run(
-        self,
+        mut self,
         extent: Extent,
         stop: impl Future<Output = ()>,
     ) -> Result<Forwarded, Reason> {
         let (directory, deletes) = (self.spool.directory.path()?, self.spool.delete_after_replay);
         if self.spool.create_directory {
             let mode = self.spool.file_permissions.folder_mode();
-            (fs::DirBuilder::new()
+            fs::DirBuilder::new()
                 .recursive(true)
                 .mode(mode)
-                .create(&directory))
-            .map_err(|cause| format!("cannot create {}: {cause}", directory.display()))?;
+                .create(&directory)
+                .map_err(|cause| format!("cannot create {}: {cause}", directory.display()))?;
         }
         require_directory(&directory)?;
         let _lock = deletes.then(|| lock(&directory)).transpose()?;
         let queue = Queue::new(directory, self.reader, extent);
         let source = Arc::new(SpoolSource::new(queue, deletes));
         self.target.check_sinks().await;
-        let mut pipeline = self.target.pipeline(source.clone(), Some(source.clone()));
         // A spool has no ACK wait, so every record that fails must be handed back.
-        pipeline.delivery.temporary_failure_action = FailureAction::Nak;
-        pipeline.delivery.max_retries = Int::new(1000).unwrap_or(pipeline.delivery.max_retries);
+        let delivery = &mut self.target.delivery;
+        delivery.temporary_failure_action = FailureAction::Nak;
+        delivery.max_retries = Int::new(1000).unwrap_or(delivery.max_retries);
+        let pipeline = self.target.build(source.clone(), Some(source.clone()));
         let mut cut_short = None;
         let end = async {
             cut_short = tokio::select! {

@@ -21,11 +21,11 @@ use std::time::{Duration, Instant};
 pub use nats_sink_jetstream::OpenError as IngestError;
 use nats_sink_jetstream::connection::{Connection, EventSender};
 use nats_sink_jetstream::reading::describe_stream;
-use nats_sink_model::metrics::{Freshness, Metrics, MetricsConfig};
+use nats_sink_model::metrics::Metrics;
 use nats_sink_model::record::Timestamp;
 use nats_sink_model::sink::Gather;
 use nats_sink_pipeline::ports::Source;
-use nats_sink_pipeline::runtime::{NamedSink, Pipeline, Until};
+use nats_sink_pipeline::runtime::{NamedSink, Until};
 use tracing::{info, warn};
 
 pub use self::destination::Destination;
@@ -35,6 +35,7 @@ use self::intake::Intake;
 use self::load::Load;
 use self::plan::Plan;
 pub use self::source_uri::SourceUri;
+use crate::worker::PipelineBuilder;
 
 /// When a streaming run commits, unless it is told otherwise.
 pub const DEFAULT_FLUSH: Gather = Gather {
@@ -213,18 +214,10 @@ impl Ingest {
             name: plan.table.to_string(),
             sink: load.clone(),
         };
-        let unmeasured: MetricsConfig = uri::read_settings(&plan::without_freshness())
-            .map_err(|problem| IngestError::Config(problem.into()))?;
-        let pipeline = Pipeline {
-            source: opened.source.clone(),
-            stages: intake.clone(),
-            targets: vec![sink],
-            dead_letters: None,
-            delivery: plan.delivery.clone(),
-            freshness: Freshness::new(&unmeasured, self.metrics.clone()),
-            metrics: self.metrics.clone(),
-            shutdown_timeout: plan.nats.drain_timeout_seconds.seconds(),
-        };
+        let (delivery, metrics) = (plan.delivery.clone(), self.metrics.clone());
+        let pipeline =
+            PipelineBuilder::new(&plan.nats, delivery, metrics, intake.clone(), vec![sink])
+                .build(opened.source.clone(), None);
         let on_progress = self.on_progress.clone();
         let until = match self.streaming {
             Some(_) => Until::Stopped,

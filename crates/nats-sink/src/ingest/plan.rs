@@ -5,7 +5,6 @@ use std::time::Duration;
 use nats_sink_jetstream::connection::NatsConfig;
 use nats_sink_jetstream::reading::{ConsumerChoice, Position, Reading, StreamFacts};
 use nats_sink_model::config::empty_object;
-use nats_sink_model::json::Json;
 use nats_sink_model::record::{Reason, Timestamp};
 use nats_sink_model::sink::Gather;
 use nats_sink_pipeline::delivery::DeliveryConfig;
@@ -130,9 +129,4 @@ fn delivery(ingest: &Ingest, flush: Gather) -> Result<DeliveryConfig, Reason> {
         .with("max_retries", retries)
         .with("retry_backoff_max_ms", 10_000_u64);
     Ok(read_settings(&settings)?)
-}
-
-/// Measuring the age of each event would cost time, and a backlog is old by nature.
-pub(super) fn without_freshness() -> Json {
-    empty_object().with("event_freshness_enabled", false)
 }

@@ -11,7 +11,7 @@ use nats_sink_pipeline::runtime::OnProgress;
 
 use super::Error;
 use super::inspection::Redaction;
-use crate::config::Config;
+use crate::config::PipelineConfig;
 
 /// A letter must meet each criterion that is given.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -61,7 +61,7 @@ pub struct Found {
 impl Letters {
     pub async fn open(
         connection: &Connection,
-        config: &Config,
+        config: &PipelineConfig,
         selection: &Selection,
         on_progress: OnProgress,
     ) -> Result<Self, Error> {

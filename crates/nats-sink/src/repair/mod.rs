@@ -16,8 +16,8 @@ use nats_sink_jetstream::OpenError;
 use nats_sink_model::record::{Headers, Reason};
 pub use when::When;
 
-use crate::config::Config;
-use crate::worker::Worker;
+use crate::config::PipelineConfig;
+use crate::worker::PipelineBuilder;
 
 #[derive(Debug)]
 pub enum Error {
@@ -56,10 +56,10 @@ struct Leeway {
 
 impl Leeway {
     /// The config's own ACK wait, and room for one commit to fill while another is written.
-    fn of(config: &Config, worker: &Worker<'_>) -> Self {
+    fn of(config: &PipelineConfig, builder: &PipelineBuilder) -> Self {
         const USUAL_ACK_WAIT: Duration = Duration::from_secs(30);
         const USUAL_PENDING_LIMIT: usize = 1000;
-        let (consumer, gather) = (&config.consumer_management, worker.largest_gather());
+        let (consumer, gather) = (&config.consumer_management, builder.largest_gather());
         let usual_wait = USUAL_ACK_WAIT + gather.map_or(Duration::ZERO, |it| it.max_age);
         let commit = gather.map_or(config.delivery.batch_size.usize(), |it| it.max_records);
         let usual_limit = USUAL_PENDING_LIMIT.max(commit.saturating_mul(2));

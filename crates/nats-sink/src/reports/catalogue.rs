@@ -7,13 +7,13 @@ use nats_sink_pipeline::stages::profiles;
 use nats_sink_pipeline::stages::routing::Target;
 use nats_sink_sinks::lineage;
 
-use crate::config::{Config, Destinations};
+use crate::config::{Config, Destinations, PipelineConfig};
 
 const SCHEMA: &str = "nats_sinks.catalog_manifest.v1";
 
 /// Settings are taken from the redacted config, so that no part shows what another hides.
 pub fn manifest(config: &Config, dataset_name: Option<&str>) -> Json {
-    let redacted = config.redacted();
+    let (redacted, config) = (config.redacted(), &config.pipeline);
     let setting = |path: &str| {
         let found = path.split('.').try_fold(&redacted, |at, key| at.get(key));
         found.cloned().unwrap_or_default()
@@ -74,7 +74,7 @@ fn sorted<const COUNT: usize>(mut names: [&str; COUNT]) -> Json {
     Json::array(names)
 }
 
-fn dataset(config: &Config, name: Option<&str>) -> Json {
+fn dataset(config: &PipelineConfig, name: Option<&str>) -> Json {
     let (nats, filters) = (&config.nats, config.consumer_management.filters());
     let subjects = once(&nats.subject).chain(filters);
     let name = name.filter(|name| !name.is_empty());

@@ -9,7 +9,7 @@ use nats_sink_sinks::lineage::database_of;
 use nats_sink_storage::sql::{self, DbError, EventTable, Field, Tables};
 use nats_sink_storage::table::fields::{FieldType, Value};
 
-use crate::config::{Config, Destination};
+use crate::config::{Destination, PipelineConfig};
 
 /// nats-sinks takes a message's time through a float.
 const ROUNDING_NS: u64 = 2000;
@@ -22,7 +22,7 @@ struct Row {
 
 /// `None` too where the stream may not be asked about, which another finding says.
 pub(super) async fn find_collision(
-    config: &Config,
+    config: &PipelineConfig,
     nats: &Connection,
     destination: Destination<'_>,
 ) -> Result<Option<Finding>, Reason> {

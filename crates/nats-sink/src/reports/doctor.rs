@@ -13,7 +13,7 @@ use nats_sink_pipeline::stages::Stages;
 use nats_sink_storage::spec::SinkContext;
 
 use super::collisions::find_collision;
-use crate::config::{Config, Destination};
+use crate::config::{Config, Destination, PipelineConfig};
 use crate::worker::largest_gather;
 
 const SINK_WAIT: Duration = Duration::from_secs(30);
@@ -23,6 +23,7 @@ pub struct Diagnosis(Vec<(&'static str, Finding)>);
 
 impl Diagnosis {
     pub async fn of(config: &Config) -> Self {
+        let (warnings, config) = (&config.warnings, &config.pipeline);
         let destinations = config.destinations.active();
         let open = |sink: &Destination<'_>| sink.config.open(&SinkContext::default());
         let sinks: Vec<_> = destinations.iter().map(open).collect();
@@ -39,7 +40,7 @@ impl Diagnosis {
             connection.close().await;
         }
         let own = [
-            ("config", check_config(config)),
+            ("config", check_config(config, warnings)),
             ("keys", check_keys(config)),
         ];
         let sinks = sinks.into_iter().map(|(finding, _)| finding).collect();
@@ -99,16 +100,16 @@ fn or_well(faults: Vec<Finding>, message: &str) -> Vec<Finding> {
     }
 }
 
-fn check_config(config: &Config) -> Vec<Finding> {
+fn check_config(config: &PipelineConfig, warnings: &[String]) -> Vec<Finding> {
     const FIX: &str = "Change that setting";
-    let warnings = config.warnings.iter().map(|it| Finding::warning(it, FIX));
+    let warnings = warnings.iter().map(|it| Finding::warning(it, FIX));
     let refusal = config.source().refuse_obstacles().err();
     let faults = warnings.chain(refusal.map(|it| Finding::error(it, FIX)));
     let faults = faults.chain(check_fields_have_dead_letters(config));
     or_well(faults.collect(), "the config is valid")
 }
 
-fn check_fields_have_dead_letters(config: &Config) -> Option<Finding> {
+fn check_fields_have_dead_letters(config: &PipelineConfig) -> Option<Finding> {
     let mut sinks = config.destinations.active().into_iter();
     let sink = sinks.find(|sink| sink.fields().iter().any(|field| field.reads_payload()))?;
     let message = format!(
@@ -120,7 +121,7 @@ fn check_fields_have_dead_letters(config: &Config) -> Option<Finding> {
     (!config.dead_letter.enabled).then(|| Finding::warning(message, fix))
 }
 
-fn check_keys(config: &Config) -> Vec<Finding> {
+fn check_keys(config: &PipelineConfig) -> Vec<Finding> {
     let router = config.destinations.router();
     let stages = router.and_then(|router| Stages::new(config.stages(), router, Default::default()));
     // The stages stop at the first fault, and these keys are the last that they read.
@@ -138,7 +139,10 @@ fn check_keys(config: &Config) -> Vec<Finding> {
 type Checks = Vec<(&'static str, Vec<Finding>)>;
 
 /// With the connection that it made.
-async fn check_nats(config: &Config, sinks: &[SinkProfile]) -> (Checks, Option<Connection>) {
+async fn check_nats(
+    config: &PipelineConfig,
+    sinks: &[SinkProfile],
+) -> (Checks, Option<Connection>) {
     let connection = match Connection::open_now(&config.nats).await {
         Ok(connection) => connection,
         Err(reason) => {
@@ -168,7 +172,7 @@ fn name_of(destination: Destination<'_>) -> String {
 }
 
 /// The worker runs without an optional sink.
-fn rated_for(config: &Config, destination: Destination<'_>, fault: Finding) -> Finding {
+fn rated_for(config: &PipelineConfig, destination: Destination<'_>, fault: Finding) -> Finding {
     match config.destinations.is_optional(destination) {
         true => fault.rated(Severity::Warning),
         false => fault,
@@ -176,7 +180,7 @@ fn rated_for(config: &Config, destination: Destination<'_>, fault: Finding) -> F
 }
 
 async fn check_sequences(
-    config: &Config,
+    config: &PipelineConfig,
     nats: &Connection,
     destination: Destination<'_>,
 ) -> Option<Finding> {
@@ -195,7 +199,7 @@ async fn check_sequences(
 
 /// With whether the destination exists and is ready.
 async fn check_sink(
-    config: &Config,
+    config: &PipelineConfig,
     destination: Destination<'_>,
     opened: Result<Box<dyn Sink>, Reason>,
 ) -> (Finding, bool) {

@@ -5,7 +5,7 @@ use std::iter::once;
 use clap::ValueEnum;
 use nats_sink_model::json::Json;
 
-use crate::config::Config;
+use crate::config::PipelineConfig;
 
 pub const USUAL_DUPLICATE_WINDOW_SECONDS: u32 = 120;
 
@@ -36,7 +36,7 @@ pub enum Storage {
 }
 
 pub struct StreamPlan<'a> {
-    pub config: &'a Config,
+    pub config: &'a PipelineConfig,
     pub retention: Retention,
     pub discard: Discard,
     pub storage: Storage,

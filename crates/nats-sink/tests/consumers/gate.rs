@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use nats_sink::worker::Worker;
+use nats_sink::worker::{PipelineBuilder, Worker};
 use nats_sink_model::metrics::Metrics;
 use nats_sink_model::record::{Reason, Record};
 use nats_sink_model::sink::{Outcome, Sink, WriteError, async_trait};
@@ -47,14 +47,18 @@ impl GatedWorker {
             !std::env::vars_os().any(|(name, _)| is_override(&name.to_string_lossy())),
             "unset NATS_SINKS_*, which could aim this test at a real server"
         );
-        let config = nats_sink::config::Config::load(&config.save()).unwrap();
+        let config = nats_sink::config::Config::load(&config.save())
+            .unwrap()
+            .pipeline;
         let (metrics, gate) = (Arc::<Metrics>::default(), Arc::<Gate>::default());
         let (stop, stopped) = oneshot::channel();
         let mut task = JoinSet::new();
         let (shared_metrics, sink) = (metrics.clone(), gate.clone());
         task.spawn(async move {
-            let mut worker = Worker::new(&config, shared_metrics).unwrap();
-            worker.targets[0].sink = sink;
+            let mut builder = PipelineBuilder::from_config(&config, shared_metrics).unwrap();
+            builder.delivery = config.delivery_to(&[sink.profile()]);
+            builder.targets[0].sink = sink;
+            let worker = Worker::new(config, builder, None);
             let report = worker.run(Until::Stopped, async { drop(stopped.await) });
             report.await.unwrap().unwrap()
         });

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::future::pending;
 
-use nats_sink::worker::Worker;
+use nats_sink::worker::{PipelineBuilder, Worker};
 use nats_sink_pipeline::runtime::Until;
 use serde_json::{Value, json};
 
@@ -80,10 +80,10 @@ async fn our_calls(rig: &Rig, config: &Config, fake: &Fake) -> Vec<Sent> {
         .await
         .unwrap();
     let loaded = nats_sink::config::Config::load(&config.save()).unwrap();
-    let mut worker = Worker::new(&loaded, Default::default()).unwrap();
-    worker.targets[0].sink = fake.sink(config.json["sink"].clone()).into();
+    let mut builder = PipelineBuilder::from_config(&loaded.pipeline, Default::default()).unwrap();
+    builder.targets[0].sink = fake.sink(config.json["sink"].clone()).into();
     assert!(
-        worker
+        Worker::new(loaded.pipeline, builder, None)
             .run(Until::Drained(Box::new(|_, _| ())), pending())
             .await
             .is_ok()

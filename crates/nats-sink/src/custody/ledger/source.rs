@@ -15,7 +15,7 @@ use tracing::info;
 
 use super::chain::Chain;
 use super::entry::{Note, Outcome};
-use crate::config::{Config, Destination};
+use crate::config::{Destination, PipelineConfig};
 use crate::custody::keys::SigningKey;
 
 /// Records that wait here have left the byte budget, so a slow disk must stop the intake.
@@ -43,7 +43,7 @@ type Request = (Vec<Settled>, oneshot::Sender<Vec<Settled>>);
 impl Ledger {
     /// `None` if the config has none. Reads the key from the environment, and touches no file.
     /// `sinks` are the pipeline's targets.
-    pub fn of(config: &Config, sinks: &[Destination<'_>]) -> Result<Option<Self>, Reason> {
+    pub fn of(config: &PipelineConfig, sinks: &[Destination<'_>]) -> Result<Option<Self>, Reason> {
         let Some(ledger) = &config.custody.ledger else {
             return Ok(None);
         };

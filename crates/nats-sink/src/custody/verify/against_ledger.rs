@@ -5,7 +5,7 @@ use rusqlite::params;
 
 use super::index::Held;
 use super::{Absence, Absentee, Audit, Count, Finding, Kind, Options, Sink, ledger_directory};
-use crate::config::Config;
+use crate::config::PipelineConfig;
 use crate::custody::content::Fidelity;
 use crate::custody::is_same_time;
 use crate::custody::ledger::{Event, Head, LedgerReader, Note, Outcome};
@@ -18,7 +18,11 @@ pub(super) struct LedgerCheck<'a> {
 
 impl<'a> LedgerCheck<'a> {
     /// `None` without a public key: whoever forges records can also forge unchecked entries.
-    pub fn begin(config: &Config, options: &'a Options, audit: &Audit) -> Result<Option<Self>> {
+    pub fn begin(
+        config: &PipelineConfig,
+        options: &'a Options,
+        audit: &Audit,
+    ) -> Result<Option<Self>> {
         if options.public_keys.is_empty() {
             return Ok(None);
         }

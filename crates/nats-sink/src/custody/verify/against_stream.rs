@@ -14,7 +14,7 @@ use rusqlite::params;
 
 use super::index::Held;
 use super::{Absence, Absentee, Audit, Count, Finding, Kind, Sink};
-use crate::config::Config;
+use crate::config::PipelineConfig;
 use crate::custody::content::{Body, Content, Digest};
 use crate::custody::{connect, each_dead_letter, is_same_time, labelling_stages};
 
@@ -22,7 +22,7 @@ use crate::custody::{connect, each_dead_letter, is_same_time, labelling_stages};
 const STRETCHES: u64 = 16;
 
 pub(super) struct StreamCheck<'a> {
-    config: &'a Config,
+    config: &'a PipelineConfig,
     connection: Connection,
     coverage: ConsumerCoverage,
     /// The stages that decide a message's route.
@@ -32,7 +32,7 @@ pub(super) struct StreamCheck<'a> {
 }
 
 impl<'a> StreamCheck<'a> {
-    pub async fn begin(config: &'a Config) -> Result<Self> {
+    pub async fn begin(config: &'a PipelineConfig) -> Result<Self> {
         let connection = connect(config).await?;
         let coverage =
             ConsumerCoverage::of(&connection, &config.nats.stream, &config.nats.consumer);

@@ -29,7 +29,7 @@ use super::hashes::{self, Cover};
 use super::keys::PublicKey;
 use super::ledger::Head;
 use super::stored::{self, Store, StoredRecord, Unread};
-use crate::config::Config;
+use crate::config::PipelineConfig;
 
 /// A folder that may not be read would otherwise give a line for each file.
 const MOST_OBSTACLES: usize = 100;
@@ -73,7 +73,7 @@ struct Sink<'a> {
 
 /// The ledger's folder: `given`, or else the config's.
 pub(super) fn ledger_directory(
-    config: &Config,
+    config: &PipelineConfig,
     given: Option<&PathBuf>,
 ) -> Result<Option<PathBuf>> {
     let configured = config.custody.ledger.as_ref().filter(|_| given.is_none());
@@ -83,7 +83,7 @@ pub(super) fn ledger_directory(
         .or(configured.transpose().map_err(Reason::from)?))
 }
 
-fn payload_keys(config: &Config, options: &Options) -> Result<Keys> {
+fn payload_keys(config: &PipelineConfig, options: &Options) -> Result<Keys> {
     let mut keys = Keys::default();
     if options.against_stream {
         options
@@ -97,7 +97,11 @@ fn payload_keys(config: &Config, options: &Options) -> Result<Keys> {
 }
 
 /// Changes nothing. An error means that no verdict was reached.
-pub async fn verify(config: &Config, options: &Options, progress: OnProgress) -> Result<Audit> {
+pub async fn verify(
+    config: &PipelineConfig,
+    options: &Options,
+    progress: OnProgress,
+) -> Result<Audit> {
     let mut audit = Audit {
         index: Index::new().context("cannot make a temporary file")?,
         keys: payload_keys(config, options)?,
@@ -161,7 +165,7 @@ impl Audit {
 
     async fn read_sinks<'a>(
         &mut self,
-        config: &'a Config,
+        config: &'a PipelineConfig,
         options: &Options,
         keys: &'a Keys,
         progress: &OnProgress,

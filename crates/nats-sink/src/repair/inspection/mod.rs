@@ -12,7 +12,7 @@ use nats_sink_model::record::{Reason, Record, Timestamp};
 pub use redaction::Redaction;
 
 use super::replay::Bound;
-use crate::config::Config;
+use crate::config::PipelineConfig;
 
 const POLL_PAUSE: Duration = Duration::from_millis(50);
 
@@ -24,7 +24,7 @@ pub struct Limits {
 }
 
 pub struct Inspection<'a> {
-    config: &'a Config,
+    config: &'a PipelineConfig,
     browser: Browser,
     limits: Limits,
     next_sequence: u64,
@@ -38,7 +38,7 @@ pub struct Inspection<'a> {
 impl<'a> Inspection<'a> {
     pub async fn open(
         connection: &Connection,
-        config: &'a Config,
+        config: &'a PipelineConfig,
         start: Bound,
         limits: Limits,
     ) -> Result<Self, Reason> {

@@ -3,14 +3,14 @@
 use nats_sink_jetstream::DeadLetter;
 use nats_sink_model::record::{ErrorType, Reason};
 
-use crate::config::Config;
+use crate::config::PipelineConfig;
 
 const AUTHENTICITY: &str = "message_authenticity";
 const POLICY: &str = "pre_sink_policy";
 const SIZE: &str = "size_policy";
 
 /// Why the letter must stay, if the check that refused its message would not judge it again.
-pub(super) fn why_unchecked(config: &Config, letter: &DeadLetter) -> Option<Reason> {
+pub(super) fn why_unchecked(config: &PipelineConfig, letter: &DeadLetter) -> Option<Reason> {
     let authenticity = &config.message_authenticity;
     let rule = (authenticity.rules.iter()).find(|rule| rule.subject.matches(&letter.subject));
     let checks = [

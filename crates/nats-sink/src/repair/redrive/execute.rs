@@ -18,7 +18,7 @@ use super::restore::Restorer;
 use crate::repair::duplicates::OnDuplicate;
 use crate::repair::sequential::{Sequential, Supply};
 use crate::repair::{Error, Leeway};
-use crate::worker::Worker;
+use crate::worker::PipelineBuilder;
 
 const NOT_CORRECTED: &str = "the sink kept a record that it already had under this key. Unless \
                              that is this correction, remove the record and try again";
@@ -55,8 +55,9 @@ impl Plan<'_> {
         if let Some(obstacle) = self.obstacle() {
             return Err(Error::request(obstacle));
         }
-        let worker = Worker::new(self.config, Arc::default()).map_err(Error::Request)?;
-        worker.check_sinks().await;
+        let builder = PipelineBuilder::from_config(self.config, Arc::default());
+        let builder = builder.map_err(Error::Request)?;
+        builder.check_sinks().await;
         let (is_correction, removes) = (
             self.request.correction.is_some(),
             !self.request.keep_letters,
@@ -70,8 +71,8 @@ impl Plan<'_> {
             next_job: Mutex::default(),
             fates: Mutex::default(),
         });
-        let source = Sequential::new(redrive.clone(), count, Leeway::of(self.config, &worker));
-        let pipeline = worker.pipeline(Arc::new(source), Some(redrive.clone()));
+        let source = Sequential::new(redrive.clone(), count, Leeway::of(self.config, &builder));
+        let pipeline = builder.build(Arc::new(source), Some(redrive.clone()));
         let run = pipeline.run(Until::Drained(on_progress), stop).await;
 
         // To most sinks a correction is a duplicate of the body that it corrects.

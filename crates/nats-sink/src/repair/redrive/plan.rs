@@ -12,7 +12,7 @@ use nats_sink_pipeline::runtime::OnProgress;
 use super::Request;
 use super::checks::why_unchecked;
 use super::restore::{Clock, Restorer};
-use crate::config::Config;
+use crate::config::PipelineConfig;
 use crate::repair::duplicates::SinkReview;
 use crate::repair::letters::{Found, Letters, Sequences, name_some};
 use crate::repair::{Error, replay};
@@ -69,7 +69,7 @@ impl fmt::Display for Staying {
 }
 
 pub struct Plan<'a> {
-    pub(super) config: &'a Config,
+    pub(super) config: &'a PipelineConfig,
     pub(super) request: &'a Request,
     pub(super) browser: Browser,
     pub(super) restorer: Restorer,
@@ -84,7 +84,7 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub async fn make(
         connection: &Connection,
-        config: &'a Config,
+        config: &'a PipelineConfig,
         request: &'a Request,
         on_progress: OnProgress,
     ) -> Result<Self, Error> {
@@ -237,7 +237,7 @@ impl fmt::Display for Plan<'_> {
 }
 
 /// Workers may share a subject, and another's letter is owed to another sink.
-fn why_foreign(config: &Config, request: &Request, letter: &DeadLetter) -> Option<Reason> {
+fn why_foreign(config: &PipelineConfig, request: &Request, letter: &DeadLetter) -> Option<Reason> {
     let (
         nats,
         Origin {

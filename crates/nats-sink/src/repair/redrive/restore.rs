@@ -7,7 +7,7 @@ use nats_sink_model::record::{Payload, Reason, Record};
 use nats_sink_sinks::ORIGINAL_DIGEST_HEADER;
 
 use super::{Request, Unmarked};
-use crate::config::Config;
+use crate::config::PipelineConfig;
 use crate::repair::with_header;
 
 const CORRECTED_HEADER: &str = "Nats-Sinks-Corrected";
@@ -19,7 +19,7 @@ pub(super) struct Restorer {
 }
 
 impl Restorer {
-    pub fn new(config: &Config, request: &Request) -> Result<Self, Reason> {
+    pub fn new(config: &PipelineConfig, request: &Request) -> Result<Self, Reason> {
         Ok(Self {
             keyring: Keyring::new(&config.encryption, "encryption")?,
             unmarked: request.unmarked,

@@ -17,12 +17,12 @@ use nats_sink_pipeline::stages::routing::Router;
 use tokio::sync::Mutex;
 
 use super::Plan;
+use super::gaps::GapDetector;
 use crate::repair::sequential::{Sequential, Supply};
 use crate::repair::{Error, Leeway, with_header};
-use crate::worker::Worker;
-use crate::worker::trail::Watched;
+use crate::worker::PipelineBuilder;
 
-impl<'a> Plan<'a> {
+impl Plan<'_> {
     /// The consumer stays unless nothing is left to read, so that the next run resumes.
     pub async fn execute(
         &self,
@@ -31,9 +31,9 @@ impl<'a> Plan<'a> {
         stop: impl Future<Output = ()>,
     ) -> Result<Report, Error> {
         let metrics = Arc::<Metrics>::default();
-        let mut worker = self.worker(metrics.clone()).map_err(Error::Request)?;
-        let watched = Watched::new(worker.stages.clone());
-        worker.stages = watched.clone();
+        let mut builder = self.builder(metrics.clone()).map_err(Error::Request)?;
+        let gaps = GapDetector::new(builder.stages.clone());
+        builder.stages = gaps.clone();
         if let Some(bookmark) = self.bookmark.as_ref().filter(|_| self.request.restart) {
             bookmark.remove().await;
             if bookmark.find().await?.is_some() {
@@ -49,8 +49,8 @@ impl<'a> Plan<'a> {
         };
         if self.count.messages > 0 {
             let dead_letters = open_dead_letters(connection, self.config.source()).await?;
-            worker.check_sinks().await;
-            let leeway = Leeway::of(self.config, &worker);
+            builder.check_sinks().await;
+            let leeway = Leeway::of(self.config, &builder);
             let source = match &self.bookmark {
                 Some(bookmark) => {
                     self.by_consumer(connection, bookmark, leeway, metrics)
@@ -58,11 +58,11 @@ impl<'a> Plan<'a> {
                 }
                 None => self.by_sequence(connection, leeway).await?,
             };
-            let pipeline = worker.pipeline(source, dead_letters);
+            let pipeline = builder.build(source, dead_letters);
             let stream = self.config.nats.stream.as_str();
             report = tokio::select! {
                 report = pipeline.run(Until::Drained(on_progress), stop) => report,
-                never = watched.look_on(connection, stream) => match never {},
+                never = gaps.watch_stream_start(connection, stream) => match never {},
             };
         }
         let missed = self.count.messages.saturating_sub(report.tally.settled());
@@ -79,7 +79,7 @@ impl<'a> Plan<'a> {
             Some(bookmark) => {
                 bookmark.remove().await;
                 let (stream, last) = (self.config.nats.stream.as_str(), *self.range.end());
-                let checked = watched.check_complete(connection, stream, Some(last));
+                let checked = gaps.check_complete(connection, stream, Some(last));
                 report.failure = checked.await.err();
             }
             // No failure, because here the stream's own consumers remove messages all the time.
@@ -88,12 +88,14 @@ impl<'a> Plan<'a> {
         Ok(report)
     }
 
-    fn worker(&self, metrics: Arc<Metrics>) -> Result<Worker<'a>, Reason> {
+    fn builder(&self, metrics: Arc<Metrics>) -> Result<PipelineBuilder, Reason> {
         let (config, Some(name)) = (self.config, &self.request.sink_name) else {
-            return Worker::new(self.config, metrics);
+            return PipelineBuilder::from_config(self.config, metrics);
         };
         let active = config.destinations.active();
-        let routed = (active.iter()).position(|sink| sink.is_named && sink.name == name);
+        let routed = active
+            .iter()
+            .position(|sink| sink.is_named && sink.name == name);
         let behind = |router| Stages::new(config.stages(), router, metrics.clone());
         let stages: Arc<dyn Prepare> = match routed {
             None => Arc::new(behind(Router::single())?),
@@ -102,7 +104,7 @@ impl<'a> Plan<'a> {
                 Arc::new(OneTarget { stages, target })
             }
         };
-        Worker::with_sink(config, metrics, stages, self.sinks[0])
+        PipelineBuilder::with_sinks(config, metrics, stages, &self.sinks[..1])
     }
 
     fn is_headers_only(&self) -> bool {
@@ -194,9 +196,10 @@ impl Prepare for OneTarget {
         let mut prepared = self.stages.prepare(batch);
         for Prepared { verdict, .. } in &mut prepared {
             if let Verdict::Deliver(route) = verdict {
-                *verdict = match route.iter().any(|leg| leg.target == self.target) {
-                    true => Verdict::Deliver(only.clone()),
-                    false => Verdict::Ignore,
+                *verdict = if route.iter().any(|leg| leg.target == self.target) {
+                    Verdict::Deliver(only.clone())
+                } else {
+                    Verdict::Ignore
                 };
             }
         }

@@ -1,6 +1,7 @@
 //! Stores a range of the stream again, beside the worker's own consumer.
 
 mod execute;
+mod gaps;
 mod plan;
 mod range;
 
@@ -8,7 +9,7 @@ use nats_sink_model::record::{Sha256, SubjectPattern};
 pub use plan::Plan;
 
 use super::When;
-use crate::config::{Config, Destination};
+use crate::config::{Destination, PipelineConfig};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Bound {
@@ -36,7 +37,7 @@ pub struct Request {
 
 const NAME_DIGITS: usize = 12;
 
-fn name_prefix(config: &Config) -> String {
+fn name_prefix(config: &PipelineConfig) -> String {
     format!("replay-{:.64}-", config.nats.consumer.as_str())
 }
 
@@ -44,7 +45,7 @@ impl Request {
     /// The same whenever the same messages are asked for, in the same words, for the same sinks.
     fn consumer_name(
         &self,
-        config: &Config,
+        config: &PipelineConfig,
         filters: &[SubjectPattern],
         sinks: &[Destination<'_>],
     ) -> String {
@@ -66,7 +67,7 @@ impl Request {
 }
 
 /// True for the consumer of a replay to all the sinks of this config.
-pub(super) fn stands_in_for_worker(config: &Config, consumer: &str) -> bool {
+pub(super) fn stands_in_for_worker(config: &PipelineConfig, consumer: &str) -> bool {
     let digest = consumer.strip_prefix(&name_prefix(config));
     digest.is_some_and(|it| it.len() == NAME_DIGITS && it.bytes().all(|it| it.is_ascii_hexdigit()))
 }

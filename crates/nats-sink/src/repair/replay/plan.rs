@@ -12,12 +12,12 @@ use nats_sink_pipeline::runtime::Report;
 
 use super::Request;
 use super::range::{Count, Survey};
-use crate::config::{Config, Destination};
+use crate::config::{Destination, PipelineConfig};
 use crate::repair::Error;
 use crate::repair::duplicates::SinkReview;
 
 pub struct Plan<'a> {
-    pub(super) config: &'a Config,
+    pub(super) config: &'a PipelineConfig,
     pub(super) request: &'a Request,
     pub(super) filters: Vec<SubjectPattern>,
     pub(super) sinks: Vec<Destination<'a>>,
@@ -36,7 +36,7 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub async fn make(
         connection: &Connection,
-        config: &'a Config,
+        config: &'a PipelineConfig,
         request: &'a Request,
     ) -> Result<Self, Error> {
         let stream = config.nats.stream.as_str();
@@ -190,7 +190,10 @@ fn family(filter: &SubjectPattern) -> String {
     first.map_or_else(|| ">".into(), |first| format!("{first}.>"))
 }
 
-fn choose_sinks<'a>(config: &'a Config, name: Option<&str>) -> Result<Vec<Destination<'a>>, Error> {
+fn choose_sinks<'a>(
+    config: &'a PipelineConfig,
+    name: Option<&str>,
+) -> Result<Vec<Destination<'a>>, Error> {
     let Some(name) = name else {
         return Ok(config.destinations.active());
     };
@@ -205,7 +208,7 @@ fn choose_sinks<'a>(config: &'a Config, name: Option<&str>) -> Result<Vec<Destin
 
 /// With a warning if they go beyond the config's.
 fn choose_filters(
-    config: &Config,
+    config: &PipelineConfig,
     asked: &[SubjectPattern],
 ) -> Result<(Vec<SubjectPattern>, Vec<String>), Error> {
     let configured = match config.consumer_management.filters() {

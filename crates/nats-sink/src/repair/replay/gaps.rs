@@ -1,4 +1,4 @@
-//! Notices messages that vanish unread during a finite run.
+//! Notices messages that vanish unread during a replay.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,16 +9,16 @@ use nats_sink_jetstream::reading::describe_stream;
 use nats_sink_model::record::{Origin, Reason, Record};
 use nats_sink_pipeline::ports::{Fanout, Prepare, Prepared};
 
-const LOOK_INTERVAL: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Stages that keep track of what passes through them.
-pub(crate) struct Watched {
+pub(super) struct GapDetector {
     stages: Arc<dyn Prepare>,
-    trail: Mutex<Trail>,
+    progress: Mutex<Progress>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Trail {
+struct Progress {
     last_sequence: u64,
     /// How many messages the server said were behind that one.
     pending: u64,
@@ -28,7 +28,7 @@ struct Trail {
     short_after: Option<u64>,
 }
 
-impl Trail {
+impl Progress {
     fn follow(&mut self, origin: &Origin) {
         if origin.is_redelivery() {
             return;
@@ -50,23 +50,23 @@ impl Trail {
     }
 }
 
-impl Watched {
+impl GapDetector {
     pub fn new(stages: Arc<dyn Prepare>) -> Arc<Self> {
-        let trail = Mutex::default();
-        Arc::new(Self { stages, trail })
+        let progress = Mutex::default();
+        Arc::new(Self { stages, progress })
     }
 
-    fn trail(&self) -> MutexGuard<'_, Trail> {
-        self.trail.lock().unwrap_or_else(PoisonError::into_inner)
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Follows the stream's start for as long as it is polled.
-    pub async fn look_on(&self, connection: &Connection, stream: &str) -> Infallible {
+    pub async fn watch_stream_start(&self, connection: &Connection, stream: &str) -> Infallible {
         loop {
             if let Ok(now) = describe_stream(connection, stream).await {
-                self.trail().stream_start = now.first_sequence;
+                self.progress().stream_start = now.first_sequence;
             }
-            tokio::time::sleep(LOOK_INTERVAL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
@@ -77,27 +77,29 @@ impl Watched {
         stream: &str,
         cutoff: Option<u64>,
     ) -> Result<(), Reason> {
-        let Some(sequence) = self.trail().shortfall(cutoff) else {
+        let Some(sequence) = self.progress().shortfall(cutoff) else {
             return Ok(());
         };
         let now = describe_stream(connection, stream)
             .await
             .map_err(Reason::new)?;
-        match now.keeps_acknowledged_messages && now.first_sequence > sequence + 1 {
-            true => Err(Reason::new(format_args!(
+        if now.keeps_acknowledged_messages && now.first_sequence > sequence + 1 {
+            return Err(Reason::new(format_args!(
                 "messages after sequence {sequence} were removed from stream \"{stream}\" before \
                  they were read"
-            ))),
-            false => Ok(()),
+            )));
         }
+        Ok(())
     }
 }
 
-impl Prepare for Watched {
+impl Prepare for GapDetector {
     fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
-        let mut trail = self.trail();
-        batch.iter().for_each(|record| trail.follow(&record.origin));
-        drop(trail);
+        let mut progress = self.progress();
+        batch
+            .iter()
+            .for_each(|record| progress.follow(&record.origin));
+        drop(progress);
         self.stages.prepare(batch)
     }
 
@@ -115,32 +117,32 @@ mod tests {
     use super::*;
 
     fn shortfall(deliveries: &[(u64, u64)]) -> Option<u64> {
-        let mut trail = Trail::default();
+        let mut progress = Progress::default();
         for &(stream_sequence, pending) in deliveries {
-            trail.follow(&Origin {
+            progress.follow(&Origin {
                 stream_sequence,
                 pending,
                 ..Origin::default()
             });
         }
-        trail.shortfall(Some(9))
+        progress.shortfall(Some(9))
     }
 
     #[test]
     fn a_jump_to_the_streams_start_counts_while_publishers_go_on() {
         for (stream_start, short_after) in [(3, None), (40, Some(2)), (90, None)] {
-            let mut trail = Trail {
+            let mut progress = Progress {
                 last_sequence: 2,
                 pending: 50,
                 stream_start,
                 short_after: None,
             };
-            trail.follow(&Origin {
+            progress.follow(&Origin {
                 stream_sequence: 40,
                 pending: 70,
                 ..Origin::default()
             });
-            assert_eq!(trail.short_after, short_after);
+            assert_eq!(progress.short_after, short_after);
         }
     }
 
