@@ -291,7 +291,11 @@ async fn the_targets_stages_add_what_a_record_lacks_and_encrypt_it_once() {
     let encryption = |key| json!({"encryption": {"enabled": true, "key_b64": key}});
     for edge_key in [None, Some(NEXT_KEY), Some(KEY)] {
         let rig = Rig::start().await;
-        rig.js.publish("orders.new", "4821").await;
+        let original = Sha256::of(b"1234").to_string();
+        let headers = [("Nats-Sinks-Original-Sha256", original.as_str())];
+        rig.js
+            .publish_with_headers("orders.new", &headers, "4821")
+            .await;
         let mut edge = Edge::on(rig.config().merge(json!({
             "custody": {"enabled": true},
             "message_metadata": {"classification": {"default": "edge"}},
@@ -306,8 +310,10 @@ async fn the_targets_stages_add_what_a_record_lacks_and_encrypt_it_once() {
         assert_eq!(record["priority"], "high");
         assert_eq!(record["classification"], "edge");
         assert!(record["payload"]["_nats_sinks_encryption"].is_object());
-        let digest = Sha256::of(b"4821").to_string();
-        assert!(!record.to_string().contains(&digest), "{record}");
+        assert!(record["headers"]["Nats-Sinks-Original-Sha256"].is_string());
+        for digest in [Sha256::of(b"4821").to_string(), original] {
+            assert!(!record.to_string().contains(&digest), "{record}");
+        }
         edge.target.command("verify").finish().await.expect_code(0);
         let reader = edge.target.merge(encryption(edge_key.unwrap_or(NEXT_KEY)));
         let decrypt = reader.command("decrypt").args(["--sequence", "1"]);

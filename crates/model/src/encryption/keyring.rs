@@ -5,7 +5,7 @@ use super::config::{KEY_BYTES, Suite};
 use super::derived::Derived;
 use super::{EncryptionConfig, EncryptionRule, Envelope};
 use crate::json::{JsonWriter, Style, WriteJson};
-use crate::record::{Payload, Reason, Record, Sha256, SubjectPattern};
+use crate::record::{ORIGINAL_DIGEST_HEADER, Payload, Reason, Record, Sha256, SubjectPattern};
 
 #[derive(Debug)]
 pub struct Keyring {
@@ -105,6 +105,12 @@ impl Sealer {
         let nonce = self.derived.nonce(self.suite, &record.origin, digest);
         record.seal(self.seal_under(nonce, record.payload())?);
         record.set_keyed_digest(self.keyed_digest(digest));
+        // The body that this one corrects is as secret as it is.
+        for value in record.headers.values_mut(ORIGINAL_DIGEST_HEADER) {
+            if let Ok(original) = hex::FromHex::from_hex(value.as_bytes()) {
+                *value = self.keyed_digest(Sha256(original)).to_string().into();
+            }
+        }
         Ok(())
     }
 

@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::json::{JsonWriter, WriteJson};
 
+/// On a corrected message, the digest of the body that was published. Sealing makes it a keyed one.
+pub const ORIGINAL_DIGEST_HEADER: &str = "Nats-Sinks-Original-Sha256";
+
 /// Sorted by name; the values of one name stay in the order sent.
 ///
 /// Where one value is wanted it is the last, as in nats-sinks.
@@ -44,6 +47,12 @@ impl Headers {
         self.lines()
             .map(|(name, value)| name.len() + value.len())
             .sum()
+    }
+
+    /// Every value under `name`, whatever its case.
+    pub(crate) fn values_mut(&mut self, name: &str) -> impl Iterator<Item = &mut Box<str>> {
+        let lines = self.0.iter_mut();
+        lines.filter_map(move |(sent, value)| sent.eq_ignore_ascii_case(name).then_some(value))
     }
 
     fn by_name(&self) -> impl Iterator<Item = &[Line]> {

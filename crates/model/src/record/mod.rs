@@ -16,7 +16,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use custody::{CUSTODY_SCHEMA, CustodyLink, HashAlgorithm};
-pub use headers::Headers;
+pub use headers::{Headers, ORIGINAL_DIGEST_HEADER};
 pub use keys::IdempotencyKey;
 pub use labels::Labels;
 pub use metadata::{Created, MetadataDocument, PayloadPresence};

@@ -143,7 +143,7 @@ impl Stages {
             return (Verdict::Withhold(reason), None);
         }
         if let Some(spooled) = spooled {
-            spooled.renew_custody_if_changed(record);
+            spooled.finish(record);
         }
         match early.and_then(|()| self.after_encryption(record, tally, scratch)) {
             Ok(lane) => (self.router.route(record), lane),

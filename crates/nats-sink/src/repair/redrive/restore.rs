@@ -3,8 +3,7 @@
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::{Browser, DeadLetter};
 use nats_sink_model::encryption::{Envelope, Keyring};
-use nats_sink_model::record::{Payload, Reason, Record};
-use nats_sink_sinks::ORIGINAL_DIGEST_HEADER;
+use nats_sink_model::record::{ORIGINAL_DIGEST_HEADER, Payload, Reason, Record};
 
 use super::{Request, Unmarked};
 use crate::config::PipelineConfig;
@@ -36,11 +35,8 @@ impl Restorer {
         let payload = match &self.correction {
             None => published?,
             Some(correction) => {
-                let digest = published.map(|it| match self.keyring.for_subject(&letter.subject) {
-                    Some(sealer) => sealer.keyed_digest(it.sha256()),
-                    None => it.sha256(),
-                });
-                let digest = digest.map_or("unknown".into(), |digest| digest.to_string());
+                // The stage that encrypts the correction makes this digest a keyed one.
+                let digest = published.map_or("unknown".into(), |it| it.sha256().to_string());
                 headers = with_header(&headers, CORRECTED_HEADER, "true");
                 headers = with_header(&headers, ORIGINAL_DIGEST_HEADER, &digest);
                 correction.clone()

@@ -76,3 +76,39 @@ fn a_record_that_cannot_be_sealed_is_withheld_even_if_a_stage_refused_it() {
     }
     assert_eq!(bench.metrics.counter(Counter::PayloadEncryptionErrors), 2);
 }
+
+#[test]
+fn the_digest_of_a_corrected_body_is_keyed_once_whichever_way_it_comes() {
+    use nats_sink_model::encryption::{Envelope, Keyring};
+    use nats_sink_model::json::{Style, WriteJson};
+    use nats_sink_model::record::{ORIGINAL_DIGEST_HEADER as NAME, Sha256};
+
+    let section = format!(r#"{{"enabled": true, "key_b64": "{KEY}"}}"#);
+    let keys = Keyring::new(&EncryptionConfig::from_json(&section).unwrap(), "").unwrap();
+    let original = Sha256::of(b"4821");
+    let keyed = keys.fallback().unwrap().keyed_digest(original).to_string();
+    let values = |record: &Record| Vec::from_iter(record.headers.lines().map(|it| it.1.to_owned()));
+
+    let mut clear = Record::sample(1, "a", "1");
+    let lines = [
+        (NAME.to_owned(), original.to_string()),
+        (NAME.to_owned(), "unknown".to_owned()),
+        (NAME.to_lowercase(), original.to_string().to_uppercase()),
+    ];
+    clear.headers = lines.into_iter().collect();
+    let mut bench = Bench::new(&format!(r#""encryption": {section}"#));
+    let sealed = Record::clone(&bench.passed(clear.clone()));
+    assert_eq!(values(&sealed), [&*keyed, "unknown", &*keyed]);
+
+    let mut envelope = Envelope::parse(sealed.payload().bytes()).unwrap();
+    envelope.plaintext_sha256 = Some(Sha256::of(b"1"));
+    let mut of_first_release = clear.clone();
+    of_first_release.seal(envelope.to_json(Style::CANONICAL_ASCII).into());
+    bench.stages = bench.stages.after_spool();
+    for spooled in [clear, sealed, of_first_release] {
+        assert_eq!(
+            values(&bench.passed(spooled)),
+            [&*keyed, "unknown", &*keyed]
+        );
+    }
+}
