@@ -2,8 +2,6 @@
 
 mod blame;
 
-use std::io::{self, Write};
-
 use nats_sink_model::record::Sha256;
 use nats_sink_net::recorder::{Recorder, Reply};
 use serde_json::{Value, json};
@@ -188,11 +186,7 @@ async fn validate_and_run_say_that_a_sink_is_not_tested_against_its_service() {
 
 /// `variable` holds a sink section as JSON. The variables that it names are passed on.
 async fn write_to_a_real_service(variable: &str) {
-    let Ok(section) = std::env::var(variable) else {
-        // The test runner would swallow `eprintln!` from a test that passes.
-        let notice = format!("SKIP live test: {variable} is not set\n");
-        return io::stderr().write_all(notice.as_bytes()).unwrap();
-    };
+    let section = std::env::var(variable).expect(variable);
     let sink: Value = serde_json::from_str(&section).expect("a sink section");
     let rig = Rig::start().await;
     rig.js.publish_numbered("orders.live-test", 3).await;
@@ -215,11 +209,13 @@ async fn write_to_a_real_service(variable: &str) {
 }
 
 #[tokio::test]
+#[ignore = "needs Foundry, named in NATS_SINK_LIVE_FOUNDRY"]
 async fn live_foundry_accepts_three_records() {
     write_to_a_real_service("NATS_SINK_LIVE_FOUNDRY").await;
 }
 
 #[tokio::test]
+#[ignore = "needs Gotham, named in NATS_SINK_LIVE_GOTHAM"]
 async fn live_gotham_creates_three_objects() {
     write_to_a_real_service("NATS_SINK_LIVE_GOTHAM").await;
 }

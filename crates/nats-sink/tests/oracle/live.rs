@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::{changed, section};
 use crate::sql::store::{field, records, write};
-use crate::support::skip;
 
 const VARIABLE: &str = "NATS_SINK_TEST_ORACLE";
 
@@ -56,10 +55,9 @@ async fn exercise(settings: Value) {
 }
 
 #[tokio::test]
+#[ignore = "needs an Oracle database, named in NATS_SINK_TEST_ORACLE"]
 async fn a_real_oracle_database_stores_races_and_reads_back() {
-    let Ok(connection) = std::env::var(VARIABLE) else {
-        return skip(&format!("{VARIABLE} names no Oracle database"));
-    };
+    let connection = std::env::var(VARIABLE).expect(VARIABLE);
     let mut settings: Value = connection.parse().expect("a JSON object of settings");
     if settings.get("password").is_none() {
         settings["password"] = Value::Null;

@@ -165,6 +165,7 @@ async fn the_address_comes_only_from_the_config() {
 }
 
 #[tokio::test]
+#[ignore = "needs a Coherence cluster, named in NATS_SINK_LIVE_COHERENCE"]
 async fn live_coherence_stores_a_record_and_recognises_it() {
     write_twice_to_a_real_store("NATS_SINK_LIVE_COHERENCE", || ()).await;
 }

@@ -64,9 +64,7 @@ async fn each_policy_acts_on_a_second_message_with_the_same_id(store: &Store) {
 
 /// `variable` holds a sink section as JSON. The second write reads the first back.
 async fn write_twice_to_a_real_store(variable: &str, prepare: impl FnOnce()) {
-    let Ok(section) = std::env::var(variable) else {
-        return crate::support::skip(&format!("{variable} is not set"));
-    };
+    let section = std::env::var(variable).expect(variable);
     prepare();
     let mut section: serde_json::Value = serde_json::from_str(&section).expect("a sink section");
     section["key_prefix"] = format!("live-{:08x}", fastrand::u32(..)).into();

@@ -295,6 +295,7 @@ async fn a_missing_connector_is_named_with_the_way_to_get_it() {
 }
 
 #[tokio::test]
+#[ignore = "needs an Oracle NoSQL store, named in NATS_SINK_LIVE_ORACLE_NOSQL"]
 async fn live_oracle_nosql_stores_a_record_and_recognises_it() {
     let build = || assert!(LazyLock::force(&CONNECTOR).is_dir());
     write_twice_to_a_real_store("NATS_SINK_LIVE_ORACLE_NOSQL", build).await;
