@@ -23,8 +23,12 @@ impl Ingest {
     /// Takes `--source-uri` and `--dest-uri`, and connects to nothing.
     pub fn new(source_uri: &str, destination_uri: &str) -> Result<Self, Error> {
         let refusal = |flag, problem| Error::config(format_args!("{flag}: {problem}"));
-        let source = (source_uri.parse()).map_err(|it| refusal("--source-uri", it))?;
-        let destination = (destination_uri.parse()).map_err(|it| refusal("--dest-uri", it))?;
+        let source = source_uri
+            .parse()
+            .map_err(|it| refusal("--source-uri", it))?;
+        let destination = destination_uri
+            .parse()
+            .map_err(|it| refusal("--dest-uri", it))?;
         Ok(Self {
             options: ingest::Ingest::new(source, destination),
             observers: Observers::default(),

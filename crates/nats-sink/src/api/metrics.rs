@@ -66,7 +66,10 @@ impl Metric {
 
     /// The name and value of each label. Most metrics have none.
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        (self.row.labels.iter()).map(|(name, value)| (name.as_str(), value.as_str()))
+        self.row
+            .labels
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// Always finite.

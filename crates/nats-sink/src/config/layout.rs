@@ -85,7 +85,11 @@ impl<'a> Layout<'a> {
         reader: &mut Reader,
     ) -> Option<RoutingConfig> {
         // Taken from the text, so that routes are checked even when a sink is at fault.
-        let types: Map<String> = (self.sinks().as_object().into_iter().flatten())
+        let types: Map<String> = self
+            .sinks()
+            .as_object()
+            .into_iter()
+            .flatten()
             .map(|(name, section)| (name.clone(), type_of(section).unwrap_or_default()))
             .collect();
         reader.require(
@@ -93,15 +97,16 @@ impl<'a> Layout<'a> {
             "sinks",
             "must name at least one sink for the fan-out",
         );
-        let (key, mut written) = match self.has_inline_routing() {
-            true => ("sink", self.inline_routing(reader)),
-            false => (
+        let (key, mut written) = if self.has_inline_routing() {
+            ("sink", self.inline_routing(reader))
+        } else {
+            (
                 "routing",
                 self.root
                     .get("routing")
                     .cloned()
                     .unwrap_or_else(empty_object),
-            ),
+            )
         };
         reader.at(key, |reader| {
             // Beside named sinks, nats-sinks replaces this value if it is no object.

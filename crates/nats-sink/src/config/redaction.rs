@@ -92,7 +92,9 @@ pub fn redact_if_url(text: &str) -> String {
 /// escaped would pass for a host or a path.
 fn redact_url(rest: &str) -> String {
     let end = rest.find(['?', '#']).unwrap_or(rest.len());
-    let tail = (rest.get(end..=end)).map_or_else(String::new, |mark| format!("{mark}{REDACTED}"));
+    let tail = rest
+        .get(end..=end)
+        .map_or_else(String::new, |mark| format!("{mark}{REDACTED}"));
     match rest.rfind('@') {
         Some(at) if at > end => REDACTED.to_owned(),
         Some(at) => format!("{REDACTED}{}{tail}", &rest[at..end]),

@@ -99,9 +99,10 @@ fn value_text(schema: &Json) -> String {
         .into_iter()
         .filter_map(form_text)
         .collect();
-    match texts.is_empty() {
-        true => "any JSON".to_owned(),
-        false => texts.join(" or "),
+    if texts.is_empty() {
+        "any JSON".to_owned()
+    } else {
+        texts.join(" or ")
     }
 }
 

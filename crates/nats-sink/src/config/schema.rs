@@ -22,7 +22,10 @@ impl Config {
             "description",
             "Where records are stored. Its `type` decides its other keys.",
         );
-        let properties = (root.get("properties").cloned().unwrap_or_default())
+        let properties = root
+            .get("properties")
+            .cloned()
+            .unwrap_or_default()
             .with("sinks", named_sinks())
             .with("sink", sink)
             .with(

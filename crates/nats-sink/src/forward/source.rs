@@ -90,8 +90,9 @@ impl Source for SpoolSource {
         let directory = self.delete_in.clone();
         let delete = move |message: Settled| {
             let name = message.into_address();
-            let deletion =
-                (directory.as_ref()).map(|directory| fs::remove_file(directory.join(&name)));
+            let deletion = directory
+                .as_ref()
+                .map(|directory| fs::remove_file(directory.join(&name)));
             (name, deletion)
         };
         let deleting = spawn_blocking(|| settled.into_iter().map(delete).collect::<Vec<_>>());

@@ -48,15 +48,15 @@ impl Durable {
 
     /// Fails if the durable feeds another table, and else says whether it exists.
     /// `is_named` says that the user chose its name.
-    pub async fn examine(&self, table: &Table, is_named: bool) -> Result<bool, IngestError> {
+    pub async fn check_owner(&self, table: &Table, is_named: bool) -> Result<bool, IngestError> {
         let Some(usage) = self.label.usage().await.map_err(IngestError::Failure)? else {
             return Ok(false);
         };
         let may_take = self.may_take(&usage, table, is_named).await;
-        match may_take.map_err(IngestError::Failure)? {
-            true => Ok(true),
-            false => Err(IngestError::Config(self.refusal())),
+        if !may_take.map_err(IngestError::Failure)? {
+            return Err(IngestError::Config(self.refusal()));
         }
+        Ok(true)
     }
 
     async fn may_take(&self, usage: &Usage, table: &Table, is_named: bool) -> Result<bool, Reason> {
@@ -81,7 +81,7 @@ impl Durable {
         }
     }
 
-    /// Makes the durable, or takes over the one that was examined.
+    /// Makes the durable, or takes over the one that was checked.
     pub async fn take(
         &self,
         reading: &Reading,
@@ -92,15 +92,17 @@ impl Durable {
             .label
             .place(reading, &plan.delivery, &self.owner)
             .await?;
-        match owner.as_ref() == Some(&self.owner) {
-            true => Ok(()),
-            false if exists => self.label.replace(&self.owner).await.map_err(|cause| {
-                let advice = "Allow that, or add bind=true to read the consumer as it is";
-                IngestError::Failure(format!("{cause}. {advice}").into())
-            }),
-            // Another run made it a moment ago.
-            false => Err(IngestError::Config(self.refusal())),
+        if owner.as_ref() == Some(&self.owner) {
+            return Ok(());
         }
+        if !exists {
+            // Another run made it a moment ago.
+            return Err(IngestError::Config(self.refusal()));
+        }
+        self.label.replace(&self.owner).await.map_err(|cause| {
+            let advice = "Allow that, or add bind=true to read the consumer as it is";
+            IngestError::Failure(format!("{cause}. {advice}").into())
+        })
     }
 
     /// Fails if another run has taken it since. An outage is no proof of that.

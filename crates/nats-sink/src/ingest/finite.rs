@@ -8,9 +8,9 @@ use nats_sink_jetstream::reading::{Reading, StreamFacts, describe_stream};
 use nats_sink_model::record::Reason;
 use nats_sink_pipeline::ports::Source;
 
-use super::census::{Census, count_past_the_end, count_unread, tolerance};
 use super::load::Load;
 use super::plan::Plan;
+use super::read_count::{ReadCount, count_past_the_end, count_unread, tolerance};
 use super::table::Provenance;
 use super::{Ingest, IngestError, Strategy};
 
@@ -33,7 +33,9 @@ impl Finite {
     ) -> Result<(Arc<dyn Source>, Self), IngestError> {
         let past_the_end = count_past_the_end(connection, plan, reading, &at_start).await?;
         let metrics = ingest.metrics.clone();
-        let source = (reading.open(connection, &plan.nats, &plan.delivery, metrics)).await?;
+        let source = reading
+            .open(connection, &plan.nats, &plan.delivery, metrics)
+            .await?;
         let unread = count_unread(&*source).await.map_err(IngestError::Failure)?;
         let now = describe_stream(connection, &reading.stream).await?;
         let span = at_start
@@ -55,7 +57,9 @@ impl Finite {
         let finite = Self {
             stream: reading.stream.clone(),
             at_start,
-            expected: (unread.saturating_sub(past_the_end)).saturating_sub(published),
+            expected: unread
+                .saturating_sub(past_the_end)
+                .saturating_sub(published),
             strategy: plan.strategy,
             is_strategy_asked_for: ingest.strategy.is_some(),
         };
@@ -67,10 +71,10 @@ impl Finite {
         &self,
         connection: &Connection,
         load: &Load,
-        census: &Census,
+        count: &ReadCount,
     ) -> Result<(), IngestError> {
         let incomplete = |cause| format!("the load is incomplete: {cause}").into();
-        let checked = self.check_complete(connection, census).await;
+        let checked = self.check_complete(connection, count).await;
         checked.map_err(|cause| IngestError::Failure(incomplete(cause)))?;
         if !self.is_strategy_asked_for {
             self.check_no_row_is_lost(connection, load).await?;
@@ -78,16 +82,22 @@ impl Finite {
         load.finish().await.map_err(IngestError::Failure)
     }
 
-    async fn check_complete(&self, connection: &Connection, census: &Census) -> Result<(), Reason> {
-        if census.read >= self.expected {
+    async fn check_complete(
+        &self,
+        connection: &Connection,
+        count: &ReadCount,
+    ) -> Result<(), Reason> {
+        if count.read >= self.expected {
             return Ok(());
         }
-        let now = (describe_stream(connection, &self.stream).await).map_err(Reason::new)?;
-        let missing = census.missing(self.expected, &self.at_start, &now);
+        let now = describe_stream(connection, &self.stream)
+            .await
+            .map_err(Reason::new)?;
+        let missing = count.missing(self.expected, &self.at_start, &now);
         let consequence = match self.strategy {
             _ if missing == 0 => return Ok(()),
             Strategy::Replace => "The table is left as it was",
-            _ if census.was_overtaken(&self.at_start, &now) => "The others are in the table",
+            _ if count.was_overtaken(&self.at_start, &now) => "The others are in the table",
             // The next run adds the messages that took their place.
             _ => return Ok(()),
         };
@@ -104,8 +114,9 @@ impl Finite {
         connection: &Connection,
         load: &Load,
     ) -> Result<(), IngestError> {
-        let stream =
-            (Browser::open(connection, &self.stream).await).map_err(IngestError::Failure)?;
+        let stream = Browser::open(connection, &self.stream)
+            .await
+            .map_err(IngestError::Failure)?;
         let (held, has_gaps) = (stream.held(), stream.has_gaps());
         let oldest_micros = stream.first_time_ns().map(|time| time.div_euclid(1000));
         let is_kept = |row: &Provenance| {
@@ -116,19 +127,16 @@ impl Finite {
                 && !has_gaps
                 && is_of_this_life
         };
-        match load
-            .would_lose_rows(is_kept)
-            .await
-            .map_err(IngestError::Failure)?
-        {
-            false => Ok(()),
-            true => Err(IngestError::Config(Reason::new(format_args!(
+        let would_lose_rows = load.would_lose_rows(is_kept).await;
+        if would_lose_rows.map_err(IngestError::Failure)? {
+            return Err(IngestError::Config(Reason::new(format_args!(
                 "the table {} has rows whose messages may no longer be in stream \"{}\", and a \
                  replace would delete them, so it is left as it was. Give --incremental-strategy \
                  merge to keep them, or --incremental-strategy replace to delete them",
                 load.table().name,
                 self.stream
-            )))),
+            ))));
         }
+        Ok(())
     }
 }

@@ -1,14 +1,14 @@
 //! Loads a stream into a table, as ingestr does, with no config file.
 
-mod census;
 mod destination;
 mod document;
 mod durable;
 mod finite;
-mod intake;
 mod layout;
 mod load;
+mod pass_through;
 mod plan;
+mod read_count;
 mod source_uri;
 mod staging;
 mod table;
@@ -31,8 +31,8 @@ use tracing::{info, warn};
 pub use self::destination::Destination;
 use self::durable::Durable;
 use self::finite::Finite;
-use self::intake::Intake;
 use self::load::Load;
+use self::pass_through::PassThrough;
 use self::plan::Plan;
 pub use self::source_uri::SourceUri;
 use crate::worker::PipelineBuilder;
@@ -173,7 +173,11 @@ impl Ingest {
         let reading = plan.reading(self, &stream).map_err(IngestError::Config)?;
         let durable = Durable::of(self, plan, &reading, &connection);
         let exists = match &durable {
-            Some(durable) => (durable.examine(&load.table(), self.source.names_consumer())).await?,
+            Some(durable) => {
+                durable
+                    .check_owner(&load.table(), self.source.names_consumer())
+                    .await?
+            }
             None => false,
         };
         load.inspect().await.map_err(IngestError::Failure)?;
@@ -209,14 +213,14 @@ impl Ingest {
     ) -> Result<(u64, u64), IngestError> {
         let stream = plan.nats.stream.as_str();
         info!("loading stream {stream} into {}", plan.table);
-        let intake = Arc::new(Intake::new(opened.finite.is_some()));
+        let stages = Arc::new(PassThrough::new(opened.finite.is_some()));
         let sink = NamedSink {
             name: plan.table.to_string(),
             sink: load.clone(),
         };
         let (delivery, metrics) = (plan.delivery.clone(), self.metrics.clone());
         let pipeline =
-            PipelineBuilder::new(&plan.nats, delivery, metrics, intake.clone(), vec![sink])
+            PipelineBuilder::new(&plan.nats, delivery, metrics, stages.clone(), vec![sink])
                 .build(opened.source.clone(), None);
         let on_progress = self.on_progress.clone();
         let until = match self.streaming {
@@ -233,12 +237,10 @@ impl Ingest {
         let report = pipeline.run(until, stop_or_refusal).await;
         let failure = load.refusal().or(report.failure);
         let mut result = failure.map(IngestError::Failure).map_or(Ok(()), Err);
-        let census = intake
-            .census()
-            .map(|mut census| std::mem::take(&mut *census));
-        if let (Ok(()), Some(finite), Some(census)) = (&result, &opened.finite, &census) {
+        let count = stages.count().map(|mut count| std::mem::take(&mut *count));
+        if let (Ok(()), Some(finite), Some(count)) = (&result, &opened.finite, &count) {
             result = tokio::select! {
-                finished = finite.finish(&opened.connection, load, census) => finished,
+                finished = finite.finish(&opened.connection, load, count) => finished,
                 () = stop => Err(IngestError::Failure("stopped before the load was complete".into())),
             };
         }
@@ -249,7 +251,7 @@ impl Ingest {
         load.release().await;
         // A message that was delivered twice is committed twice.
         let (committed, written) = load.counts();
-        let read = census.map_or(committed, |census| census.read);
+        let read = count.map_or(committed, |count| count.read);
         result.map(|()| (written.min(read), read.saturating_sub(written)))
     }
 }

@@ -43,7 +43,9 @@ impl Plan {
             nats: ingest.source.nats_config(stream)?,
             delivery: delivery(ingest, flush)?,
             consumer,
-            table: (ingest.destination).table_name(ingest.table.as_ref().unwrap_or(stream))?,
+            table: ingest
+                .destination
+                .table_name(ingest.table.as_ref().unwrap_or(stream))?,
             strategy,
             shape: Shape::of(ingest, strategy)?,
             flush,

@@ -74,7 +74,9 @@ impl FromStr for SourceUri {
             })?;
         let source = Self {
             server: format!("{}://{}:{}", uri.scheme, uri.host, uri.port.unwrap_or(4222)),
-            login: (login.filter_map(|(name, value)| Some((name, Secret::new(value?))))).collect(),
+            login: login
+                .filter_map(|(name, value)| Some((name, Secret::new(value?))))
+                .collect(),
             stream: uri.take(&["stream"]),
             subject: uri.read(&["subject"], "a subject, such as events.>", |text| {
                 SubjectPattern::new(text).ok()
@@ -118,9 +120,10 @@ impl SourceUri {
             None => format!("ingestr_{}", stream.replace(['.', '-', '/', '>', '*'], "_")),
         };
         JetStreamName::new(&name).map_err(|rule| format!("--source-uri: the consumer {rule}"))?;
-        Ok(match self.binds {
-            true => ConsumerChoice::Existing(name),
-            false => ConsumerChoice::Durable(name),
+        Ok(if self.binds {
+            ConsumerChoice::Existing(name)
+        } else {
+            ConsumerChoice::Durable(name)
         })
     }
 }

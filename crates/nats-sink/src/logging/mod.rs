@@ -47,7 +47,7 @@ fn chosen_format() -> Format {
 pub(crate) fn complain(level: Level, text: &str) {
     let line = match chosen_format() {
         Format::Text => format!("{}\n", OneLine(text)),
-        Format::Json => entry(Format::Json, level, "nats_sink", text),
+        Format::Json => format_line(Format::Json, level, "nats_sink", text),
     };
     // There is nowhere left to report that this failed.
     let _ = io::Write::write_all(&mut io::stderr(), line.as_bytes());
@@ -138,19 +138,20 @@ where
         // Each line about a loss names a message that somebody must go and find.
         let is_bounded =
             matches!(level, Level::Warning | Level::Error) && event.metadata().name() != "loss";
-        let note = match is_bounded {
-            true => self.rate.admit(event.metadata().callsite(), Instant::now()),
-            false => Some(String::new()),
+        let note = if is_bounded {
+            self.rate.admit(event.metadata().callsite(), Instant::now())
+        } else {
+            Some(String::new())
         };
         let Some(note) = note else { return Ok(()) };
         let mut text = String::new();
         context.format_fields(Writer::new(&mut text), event)?;
         let module = event.metadata().target();
-        writer.write_str(&entry(self.format, level, module, &(text + &note)))
+        writer.write_str(&format_line(self.format, level, module, &(text + &note)))
     }
 }
 
-fn entry(format: Format, level: Level, module: &str, text: &str) -> String {
+fn format_line(format: Format, level: Level, module: &str, text: &str) -> String {
     let mut time = String::new();
     // Writing to a string cannot fail.
     let _ = SystemTime.format_time(&mut Writer::new(&mut time));
@@ -218,6 +219,15 @@ mod tests {
             ),
             [r"WARNING nats_sink saw a\nERROR b\r\u{2028}é subject=a\nERROR b\r\u{2028}é"]
         );
+    }
+
+    #[test]
+    fn a_span_adds_nothing_to_a_line() {
+        let events = || {
+            let _span = tracing::error_span!("pipeline", stream = "ORDERS").entered();
+            tracing::warn!(target: "nats_sink", "slow");
+        };
+        assert_eq!(logged("info", events), ["WARNING nats_sink slow"]);
     }
 
     #[test]

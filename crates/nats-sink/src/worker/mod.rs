@@ -110,3 +110,34 @@ impl Worker {
         Ok(Some(report))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn what_a_worker_logs_names_its_stream_and_consumer() {
+        let silent_server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let text = serde_json::json!({
+            "nats": {
+                "url": format!("nats://{}", silent_server.local_addr().unwrap()),
+                "stream": "ORDERS", "consumer": "files", "subject": "orders.>",
+            },
+            "sink": {"type": "file", "directory": folder.path()},
+        });
+        let config = Config::parse_with(&text.to_string(), &[]).unwrap().pipeline;
+        let builder = PipelineBuilder::from_config(&config, Arc::default()).unwrap();
+        let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap());
+        let _guard = tracing::subscriber::set_default(subscriber.with_ansi(false).finish());
+        let stop = async { info!("stopping") };
+        let run = Worker::new(config, builder, None).run(Until::Stopped, stop);
+        assert!(run.await.unwrap().is_none());
+        let logged = std::fs::read_to_string(log).unwrap();
+        let span = r#"pipeline{stream="ORDERS" consumer="files"}"#;
+        assert!(logged.contains(span), "{logged}");
+    }
+}

@@ -22,7 +22,7 @@ pub(super) fn tolerance(messages: u64) -> u64 {
 
 /// The distinct messages that a run has read.
 #[derive(Default)]
-pub(super) struct Census {
+pub(super) struct ReadCount {
     pub read: u64,
     first_sequence: Option<u64>,
     last_sequence: u64,
@@ -32,17 +32,17 @@ pub(super) struct Census {
     has_missed_a_delivery: bool,
     /// Where the messages are whose first delivery was lost, and those of them that have come.
     holes: Vec<Range<u64>>,
-    latecomers: HashSet<u64>,
+    redelivered: HashSet<u64>,
 }
 
-impl Census {
-    pub fn count(&mut self, origin: &Origin) {
+impl ReadCount {
+    pub fn add(&mut self, origin: &Origin) {
         let (sequence, next) = (origin.stream_sequence, self.last_sequence + 1);
         self.has_missed_a_delivery |= origin.consumer_sequence != self.last_delivery + 1;
         self.last_delivery = origin.consumer_sequence;
         if sequence < next {
             let is_in_a_hole = self.holes.iter().any(|hole| hole.contains(&sequence));
-            self.read += u64::from(is_in_a_hole && self.latecomers.insert(sequence));
+            self.read += u64::from(is_in_a_hole && self.redelivered.insert(sequence));
             return;
         }
         if sequence > next {
@@ -120,16 +120,16 @@ mod tests {
     use super::*;
 
     /// Each delivery is its place in the stream, and its number.
-    fn census(deliveries: impl IntoIterator<Item = (u64, u64)>) -> Census {
-        let mut census = Census::default();
+    fn count_of(deliveries: impl IntoIterator<Item = (u64, u64)>) -> ReadCount {
+        let mut count = ReadCount::default();
         for (stream_sequence, consumer_sequence) in deliveries {
-            census.count(&Origin {
+            count.add(&Origin {
                 stream_sequence,
                 consumer_sequence,
                 ..Origin::default()
             });
         }
-        census
+        count
     }
 
     fn from(first_sequence: u64) -> StreamFacts {
@@ -145,13 +145,13 @@ mod tests {
     #[test]
     fn a_message_counts_once_also_if_its_first_delivery_was_lost() {
         let deliveries = [(1, 1), (4, 3), (1, 4), (2, 5), (2, 6), (4, 7), (9, 8)];
-        assert_eq!(census(deliveries).read, 4);
+        assert_eq!(count_of(deliveries).read, 4);
     }
 
     #[test]
     fn only_a_few_of_the_oldest_messages_may_expire_before_the_first_fetch() {
         let missing = |sequences: Vec<u64>| {
-            census(sequences.into_iter().zip(1..)).missing(1000, &from(1), &from(600))
+            count_of(sequences.into_iter().zip(1..)).missing(1000, &from(1), &from(600))
         };
         assert_eq!(missing((6..=1000).collect()), 0);
         assert_eq!(missing((501..=1000).collect()), 490);
@@ -165,7 +165,7 @@ mod tests {
             ..from(1)
         };
         assert_eq!(
-            census((6..=1000).zip(1..)).missing(1000, &bucket, &from(6)),
+            count_of((6..=1000).zip(1..)).missing(1000, &bucket, &from(6)),
             5
         );
     }

@@ -5,28 +5,29 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use nats_sink_model::record::Record;
 use nats_sink_pipeline::ports::{Leg, Prepare, Prepared, Route, Verdict};
 
-use super::census::Census;
+use super::read_count::ReadCount;
 
-pub(super) struct Intake {
+pub(super) struct PassThrough {
     /// A streaming run has none, because it would grow with each lost delivery.
-    census: Option<Mutex<Census>>,
+    count: Option<Mutex<ReadCount>>,
 }
 
-impl Intake {
+impl PassThrough {
     pub fn new(is_finite: bool) -> Self {
-        let census = is_finite.then(Mutex::default);
-        Self { census }
+        let count = is_finite.then(Mutex::default);
+        Self { count }
     }
 
-    pub fn census(&self) -> Option<MutexGuard<'_, Census>> {
-        Some((self.census.as_ref()?.lock()).unwrap_or_else(PoisonError::into_inner))
+    pub fn count(&self) -> Option<MutexGuard<'_, ReadCount>> {
+        let count = self.count.as_ref()?;
+        Some(count.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
-impl Prepare for Intake {
+impl Prepare for PassThrough {
     fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
-        if let Some(mut census) = self.census() {
-            batch.iter().for_each(|record| census.count(&record.origin));
+        if let Some(mut count) = self.count() {
+            batch.iter().for_each(|record| count.add(&record.origin));
         }
         let route: Route = Arc::new([Leg {
             target: 0,
