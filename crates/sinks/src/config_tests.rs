@@ -1,10 +1,9 @@
 //! The rules of every sink's config. Each verdict is the one that nats-sinks 0.4.3 gives, unless
 //! the test's name says otherwise.
 
-use std::any::Any;
-
 use nats_sink_model::config::{Document, Setting};
 use nats_sink_model::json::Json;
+use nats_sink_storage::facts::OnDuplicate::{Refuses, ReplacesUnlessNewer, Skips, Unknown};
 use nats_sink_storage::spec::SinkConfig;
 
 use crate::palantir::foundry;
@@ -24,7 +23,9 @@ fn required_fields(sink: &str) -> &'static str {
         "mysql" => r#""database": "d", "user": "u", "password_env": "PASS""#,
         "oracle" => r#""dsn": "tcps://a.invalid/d", "user": "u", "password_env": "PASS""#,
         "postgres" => r#""database": "d", "user": "u""#,
-        "sqlite" => r#""path": "a.db""#,
+        "duckdb" | "sqlite" => r#""path": "a.db""#,
+        "file" => r#""directory": "out""#,
+        "review_package" => r#""directory": "out", "enabled": true"#,
         "spool" => r#""directory": "out", "allow_unencrypted": true"#,
         "foundry" => r#""stream_push_url": "https://a.invalid/in", "bearer_token_env": "TOKEN""#,
         "gotham" => {
@@ -36,22 +37,25 @@ fn required_fields(sink: &str) -> &'static str {
     }
 }
 
-/// The config and its warnings, or its faults, for the smallest valid config with these fields set.
-fn read(sink: &str, fields: &str) -> Result<(Box<dyn SinkConfig>, Vec<String>), String> {
+/// The smallest valid config, with these fields set.
+fn document(sink: &str, fields: &str) -> Document {
     let parse = |members: &str| Json::parse(format!("{{{members}}}").as_bytes()).unwrap();
     let changes = parse(fields);
     let changes = changes.as_object().unwrap().iter();
     let config = changes.fold(parse(required_fields(sink)), |config, (key, value)| {
         config.with(key, value.clone())
     });
-    let document = Document::parse("c", config.to_string().as_bytes()).unwrap();
-    let read = document.read_with(find(sink).unwrap().read);
+    Document::parse("c", config.to_string().as_bytes()).unwrap()
+}
+
+/// The config and its warnings, or its faults.
+fn read(sink: &str, fields: &str) -> Result<(Box<dyn SinkConfig>, Vec<String>), String> {
+    let read = document(sink, fields).read_with(find(sink).unwrap().read);
     read.map_err(|errors| errors.to_string())
 }
 
-fn typed<C: SinkConfig>(sink: &str, fields: &str) -> C {
-    let config: Box<dyn Any> = read(sink, fields).unwrap().0;
-    *config.downcast().unwrap()
+fn typed<C: Setting>(sink: &str, fields: &str) -> C {
+    document(sink, fields).read_with(C::read).unwrap().0
 }
 
 /// Each line is the field to blame, or `ok`, or `warn`, and then the fields to set.
@@ -75,6 +79,36 @@ fn a_sink_is_found_whatever_the_case_and_padding() {
         assert_eq!(find(&spelling).map(|found| found.name), Some(spec.name));
     }
     assert!(find("oracle-nosql").is_none());
+}
+
+#[test]
+fn a_sink_knows_a_duplicate_unless_a_setting_says_otherwise() {
+    let facts = |sink, fields| {
+        let config = read(sink, fields).unwrap().0;
+        let facts = config.facts();
+        (facts.key.as_str(), facts.on_duplicate, facts.stores_headers)
+    };
+    for spec in REGISTRY {
+        let (_, on_duplicate, stores_headers) = facts(spec.name, "");
+        assert!(
+            ![Refuses, Unknown].contains(&on_duplicate) && stores_headers,
+            "{}",
+            spec.name
+        );
+    }
+    #[rustfmt::skip]
+    let cases = [
+        ("file", r#""duplicate_policy": "fail""#, ("stream_sequence", Refuses, true)),
+        ("file", r#""include_metadata": false"#, ("stream_sequence", Skips, false)),
+        ("s3", r#""duplicate_policy": "fail_existing""#, ("idempotency_key", Refuses, true)),
+        ("s3", r#""object_format": "payload""#, ("idempotency_key", Skips, false)),
+        ("mysql", r#""mode": "append""#, ("stream_sequence", Refuses, true)),
+        ("oracle", r#""idempotency": {"strategy": "message_id"}"#, ("message_id", ReplacesUnlessNewer, true)),
+        ("http", r#""idempotency": {"enabled": "off", "required": false}"#, ("idempotency_key", Unknown, true)),
+    ];
+    for (sink, fields, expected) in cases {
+        assert_eq!(facts(sink, fields), expected, "{sink}: {fields}");
+    }
 }
 
 #[test]

@@ -2,15 +2,12 @@
 
 pub mod archive;
 pub mod coherence;
-mod database_url;
 pub mod duckdb;
 pub mod file;
 pub mod http;
-pub mod lineage;
 pub mod mysql;
 pub mod oracle;
 pub mod oracle_nosql;
-pub mod outline;
 pub mod palantir;
 pub mod plugin;
 pub mod postgres;
@@ -21,7 +18,6 @@ pub mod sqlite;
 
 use nats_sink_storage::spec::SinkSpec;
 
-pub use database_url::database_at;
 pub use nats_sink_storage::fingerprint::ORIGINAL_DIGEST_HEADER;
 
 /// Every built-in value of `sink.type`. A new sink adds its line here.

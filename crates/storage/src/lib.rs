@@ -6,6 +6,7 @@ pub mod body_print;
 pub mod disk;
 pub mod document;
 pub mod encode_ahead;
+pub mod facts;
 pub mod fingerprint;
 pub mod keyed;
 pub mod members;

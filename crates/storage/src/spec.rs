@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt::Debug;
+use std::path::Path;
 use std::sync::Arc;
 
 use nats_sink_model::config::{Reader, Setting};
@@ -9,6 +10,9 @@ use nats_sink_model::json::Json;
 use nats_sink_model::metrics::Metrics;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink};
+
+use crate::facts::SinkFacts;
+use crate::sql::{Database, Dialect, SqlTarget};
 
 /// What the program lends to a sink.
 #[derive(Clone, Debug, Default)]
@@ -22,7 +26,35 @@ pub trait SinkConfig: Any + Debug + Send + Sync {
     ///
     /// Fails only for what waiting cannot mend, such as a secret that is not in the environment.
     fn open(&self, context: &SinkContext) -> Result<Box<dyn Sink>, Reason>;
+
+    fn facts(&self) -> SinkFacts<'_>;
+
+    /// `None` unless it writes tables that SQL can query.
+    fn sql(&self) -> Option<&dyn SqlTarget>;
 }
+
+/// The settings that let a sink work at once, for `init`. It is given a name for files and folders.
+pub type StarterSettings = fn(&str) -> Vec<(&'static str, Json)>;
+
+/// How a URL alone names one of a sink's databases, as `ingest` takes it.
+#[derive(Clone, Copy, Debug)]
+pub struct DatabaseUrls {
+    /// In lower case, and the usual one first.
+    pub schemes: &'static [&'static str],
+    pub dialect: &'static dyn Dialect,
+    pub open: OpenDatabase,
+}
+
+/// Neither kind connects to anything. A file that is missing is made by the first connection.
+#[derive(Clone, Copy, Debug)]
+pub enum OpenDatabase {
+    /// Takes the path, and a limit such as `512MB` on the memory that the database may use.
+    File(fn(&Path, Option<&str>) -> Opened),
+    /// Takes the whole URL.
+    Server(fn(&str) -> Opened),
+}
+
+type Opened = Result<Arc<dyn Database>, Reason>;
 
 /// One value of `sink.type`.
 #[derive(Clone, Copy, Debug)]
@@ -35,12 +67,15 @@ pub struct SinkSpec {
     pub optional_wait: Option<OptionalWait>,
     /// False if our tests have only a stand-in for its service. `validate` and `run` say so.
     pub is_tested_for_real: bool,
+    pub starter: StarterSettings,
+    pub urls: Option<DatabaseUrls>,
 }
 
 impl SinkSpec {
     pub const fn of<C: Setting + SinkConfig>(
         name: &'static str,
         optional_wait: Option<OptionalWait>,
+        starter: StarterSettings,
     ) -> Self {
         Self {
             name,
@@ -48,6 +83,8 @@ impl SinkSpec {
             schema: C::schema,
             optional_wait,
             is_tested_for_real: true,
+            starter,
+            urls: None,
         }
     }
 
@@ -55,6 +92,14 @@ impl SinkSpec {
     pub const fn not_tested_for_real(self) -> Self {
         Self {
             is_tested_for_real: false,
+            ..self
+        }
+    }
+
+    #[must_use]
+    pub const fn with_urls(self, urls: DatabaseUrls) -> Self {
+        Self {
+            urls: Some(urls),
             ..self
         }
     }

@@ -4,12 +4,11 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use nats_sink_model::json::{Json, Style, WriteJson};
-use nats_sink_sinks::lineage::{BIND_NAME, Lineage, Request};
-use nats_sink_storage::spec::SinkConfig;
+use nats_sink_storage::sql::lineage::{BIND_NAME, Lineage, Request};
 
 use super::console::{Failure, load_config, say};
 use super::foreground::block_on;
-use crate::config::Destinations;
+use crate::config::{Destination, Destinations};
 use crate::logging;
 
 /// Each word of a line of text, and the key of the record that it shows.
@@ -72,11 +71,16 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     };
     let destinations = &config.pipeline.destinations;
     let sink = select(destinations, arguments.sink_name.as_deref())?;
-    let query = Lineage::new(sink, &request).map_err(Failure::config)?;
+    let target = sink.config.sql().ok_or_else(|| {
+        Failure::config(format_args!(
+            "lineage queries need a SQL sink, which {sink} is not"
+        ))
+    })?;
+    let query = Lineage::new(target, &request).map_err(Failure::config)?;
     if arguments.dry_run {
         return say(plan(&query, as_json));
     }
-    let database = query.database().map_err(Failure::config)?;
+    let database = target.database().map_err(Failure::config)?;
     let failed = |error| Failure::work(format_args!("Lineage query failed: {error}"));
     let records = block_on(async { query.run(&*database).await.map_err(failed) })?;
     say(result(&query, records, as_json))
@@ -85,12 +89,12 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
 fn select<'a>(
     destinations: &'a Destinations,
     name: Option<&str>,
-) -> Result<&'a dyn SinkConfig, Failure> {
+) -> Result<Destination<'a>, Failure> {
     let sink = match name {
         Some(name) => destinations.named().find(|sink| sink.name == name),
         None => (destinations.active().into_iter()).find(|sink| !sink.is_named),
     };
-    sink.map(|sink| sink.config).ok_or_else(|| {
+    sink.ok_or_else(|| {
         let names: Vec<_> = destinations.named().map(|sink| sink.name).collect();
         let names = names.join(", ");
         Failure::config(format_args!(

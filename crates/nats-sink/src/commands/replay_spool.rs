@@ -1,10 +1,9 @@
 //! `nats-sink replay-spool`.
 
-use std::any::Any;
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use nats_sink_sinks::spool::{SpoolConfig, file_names};
+use nats_sink_sinks::spool::{SPEC, SpoolConfig, file_names};
 
 use super::console::{Failure, load_config, say};
 use super::foreground::{block_on, stop_signal};
@@ -37,7 +36,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let target = load_config(&arguments.target_config)?;
     logging::start(arguments.log_level.unwrap_or(target.process.logging.level));
     let target = target.pipeline;
-    let spool = (source.destinations.active().into_iter())
+    let spool = &(source.destinations.active().into_iter())
         .find(|sink| !sink.is_named)
         .and_then(as_spool)
         .ok_or_else(|| Failure::config("the first config must have sink.type \"spool\""))?;
@@ -68,8 +67,8 @@ fn failed(cause: impl Display) -> Failure {
     Failure::work(format_args!("Replay failed: {cause}"))
 }
 
-fn as_spool(sink: Destination<'_>) -> Option<&SpoolConfig> {
-    (sink.config as &dyn Any).downcast_ref()
+fn as_spool(sink: Destination<'_>) -> Option<SpoolConfig> {
+    sink.settings_if(&SPEC)
 }
 
 /// The same spool would call each record a duplicate, and its only copy would then be deleted.
@@ -84,7 +83,7 @@ fn refuse_loop(spool: &SpoolConfig, target: &PipelineConfig) -> Result<(), Failu
             }
             Some(other)
                 if other.directory == spool.directory
-                    || place(other).is_some_and(|other| Some(other) == place(spool)) =>
+                    || place(&other).is_some_and(|other| Some(other) == place(spool)) =>
             {
                 let problem =
                     format!("the target's sink {sink} is the spool that is to be forwarded");

@@ -4,7 +4,6 @@ use nats_sink_model::config::Reader;
 use nats_sink_model::encryption::{EncryptionConfig, EncryptionRule};
 use nats_sink_model::record::SubjectPattern;
 use nats_sink_pipeline::stages::routing::{Criteria, MatchMode, NoMatch, RoutingConfig, Target};
-use nats_sink_sinks::outline;
 
 use super::Destinations;
 
@@ -19,7 +18,8 @@ pub(super) fn check(
     for sink in sinks.active() {
         let may_get = |subjects| !sink.is_named || may_reach(&sinks.routing, subjects, sink.name);
         let mut reaching = encrypted.iter().filter(|subjects| may_get(subjects));
-        let keyed = reaching.find_map(|it| Some((it, outline::payload_key_of(sink.config, it)?)));
+        let tables = sink.config.sql().map(|target| target.tables());
+        let keyed = reaching.find_map(|it| Some((it, tables?.payload_key_for(it)?)));
         if let Some((subjects, path)) = keyed {
             let message = format!(
                 "encrypts the payloads of {subjects}, from which sink {} reads {path}, its \

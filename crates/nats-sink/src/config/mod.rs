@@ -30,7 +30,6 @@ use nats_sink_pipeline::stages::{
     CustodyConfig, MessageAuthenticityConfig, MessageMetadataConfig, MissionMetadataConfig,
     PreSinkPolicyConfig, SecurityLabelsConfig, SizePolicyConfig, StageSettings,
 };
-use nats_sink_sinks::outline;
 use nats_sink_sinks::plugin::{Plugins, PluginsConfig};
 
 pub use destinations::{Destination, Destinations};
@@ -246,7 +245,7 @@ impl PipelineConfig {
     /// The `delivery` section as a worker will have it, found without opening a sink.
     pub fn delivery_in_effect(&self) -> DeliveryConfig {
         let profile = |sink: &Destination<'_>| SinkProfile {
-            gather: outline::gather_of(sink.config),
+            gather: sink.config.facts().gather,
             ..SinkProfile::default()
         };
         let profiles: Vec<_> = self.destinations.active().iter().map(profile).collect();

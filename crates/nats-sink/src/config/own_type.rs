@@ -7,7 +7,9 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::Sink;
 use nats_sink_sinks::normalise_name;
+use nats_sink_storage::facts::SinkFacts;
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
+use nats_sink_storage::sql::SqlTarget;
 use zeroize::Zeroizing;
 
 /// Makes a sink from the JSON text of its section.
@@ -41,6 +43,14 @@ struct OwnSinkConfig {
 impl SinkConfig for OwnSinkConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         (self.open)(&self.section)
+    }
+
+    fn facts(&self) -> SinkFacts<'_> {
+        SinkFacts::UNKNOWN
+    }
+
+    fn sql(&self) -> Option<&dyn SqlTarget> {
+        None
     }
 }
 

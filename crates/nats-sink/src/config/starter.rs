@@ -17,7 +17,10 @@ impl Starter {
         starter.set("nats.consumer", format!("{sink_type}-sink"), "--sink");
         starter.set("nats.subject", ">", "the stream's subjects");
         starter.set("sink.type", sink_type.as_str(), "--sink");
-        for (key, value) in sink_defaults(&sink_type, &file_stem(stream)) {
+        // An unknown type is refused when the config is read.
+        let spec = nats_sink_sinks::find(&sink_type);
+        let settings = spec.map(|spec| (spec.starter)(&file_stem(stream)));
+        for (key, value) in settings.unwrap_or_default() {
             starter.set(&format!("sink.{key}"), value, "the default of --sink");
         }
         Ok(starter)
@@ -38,26 +41,6 @@ impl Starter {
 }
 
 fn file_stem(stream: &str) -> String {
-    let plain = |letter: char| match letter.is_ascii_alphanumeric() {
-        true => letter.to_ascii_lowercase(),
-        false => '_',
-    };
-    stream.chars().map(plain).collect()
-}
-
-fn sink_defaults(sink_type: &str, stem: &str) -> Vec<(&'static str, Json)> {
-    let creates = ("auto_create", true.into());
-    match sink_type {
-        "file" | "spool" => vec![("directory", stem.into())],
-        "review_package" => vec![("enabled", true.into()), ("directory", stem.into())],
-        "duckdb" | "sqlite" => vec![("path", format!("{stem}.{sink_type}").into()), creates],
-        "mysql" | "oracle" | "postgres" => vec![creates],
-        "archive" => {
-            let folder = std::path::absolute(stem).ok();
-            let url =
-                folder.and_then(|it| Some(format!("file://{}", it.to_str()?.replace('%', "%25"))));
-            Vec::from_iter(url.map(|url| ("url", url.into())))
-        }
-        _ => Vec::new(),
-    }
+    let plain = stream.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+    plain.to_ascii_lowercase()
 }

@@ -1,4 +1,4 @@
-//! `--dest-uri` and `--dest-table`, and the little that a load must know of each database.
+//! `--dest-uri` and `--dest-table`.
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -6,31 +6,20 @@ use std::sync::Arc;
 
 use nats_sink_model::config::Secret;
 use nats_sink_model::record::Reason;
-use nats_sink_sinks::database_at;
-use nats_sink_sinks::duckdb::DuckdbFile;
-use nats_sink_storage::sql::{Database, Dialect, Identifier, TableName};
+use nats_sink_sinks::REGISTRY;
+use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase};
+use nats_sink_storage::sql::{Database, Dialect, Identifier, TableName, join};
 
-/// A `duckdb://`, `sqlite://`, `postgres://`, `postgresql://` or `mysql://` URI.
+/// The URI of a database, in a scheme that one of the sinks takes.
 #[derive(Clone, Debug)]
 pub struct Destination {
-    kind: Kind,
-    place: Place,
-    /// Such as `512MB`.
-    pub duckdb_memory_limit: Option<String>,
-}
-
-#[derive(Clone, Debug)]
-enum Place {
-    File(PathBuf),
-    Server(Secret),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Duckdb,
-    Sqlite,
-    Postgres,
-    Mysql,
+    sink_type: &'static str,
+    urls: DatabaseUrls,
+    uri: Secret,
+    /// `None` for a server.
+    file: Option<PathBuf>,
+    /// For a database that runs in this process. Such as `512MB`.
+    pub memory_limit: Option<String>,
 }
 
 impl FromStr for Destination {
@@ -39,23 +28,27 @@ impl FromStr for Destination {
     fn from_str(uri: &str) -> Result<Self, Reason> {
         let (scheme, rest) = uri.split_once("://").unwrap_or_default();
         // What follows a plus names a Python driver.
-        let kind = match scheme.to_lowercase().split('+').next() {
-            Some("duckdb") => Kind::Duckdb,
-            Some("sqlite") => Kind::Sqlite,
-            Some("postgres" | "postgresql") => Kind::Postgres,
-            Some("mysql" | "mariadb") => Kind::Mysql,
-            _ => {
-                return Err("must start with duckdb://, sqlite://, postgres:// or mysql://".into());
-            }
+        let scheme = scheme.split('+').next().unwrap_or_default().to_lowercase();
+        let known = || {
+            REGISTRY
+                .iter()
+                .filter_map(|spec| Some((spec.name, spec.urls?)))
         };
-        let place = match kind {
-            Kind::Duckdb | Kind::Sqlite => Place::File(file_in(rest)?),
-            _ => database_at(uri).map(|_| Place::Server(Secret::new(uri.to_owned())))?,
+        let Some((sink_type, urls)) = known().find(|(_, urls)| urls.schemes.contains(&&*scheme))
+        else {
+            let starts = join(known(), ", ", |(_, urls)| format!("{}://", urls.schemes[0]));
+            return Err(format!("must start with one of {starts}").into());
+        };
+        let file = match urls.open {
+            OpenDatabase::File(_) => Some(file_in(rest)?),
+            OpenDatabase::Server(open) => open(uri).map(|_| None)?,
         };
         Ok(Self {
-            kind,
-            place,
-            duckdb_memory_limit: None,
+            sink_type,
+            urls,
+            uri: Secret::new(uri.to_owned()),
+            file,
+            memory_limit: None,
         })
     }
 }
@@ -84,57 +77,53 @@ fn address_in(uri: &str) -> String {
         "options=",
         "socket=",
     ];
-    let places = (query.split('&')).filter(|it| names.iter().any(|name| it.starts_with(name)));
+    let places = query
+        .split('&')
+        .filter(|it| names.iter().any(|name| it.starts_with(name)));
     let parts: Vec<_> = base.rsplit('@').take(1).chain(places).collect();
     parts.join("&")
 }
 
 impl Destination {
-    pub(super) fn kind(&self) -> Kind {
-        self.kind
+    pub(super) fn dialect(&self) -> &'static dyn Dialect {
+        self.urls.dialect
     }
 
     /// Where the database is, without the login, and the machine if that place is local to it.
+    /// Durable consumers hold a hash of these texts, so their spelling must not change.
     pub(super) fn whereabouts(&self) -> (String, String) {
-        let (place, is_local) = match &self.place {
-            Place::File(path) => {
+        let (place, is_local) = match &self.file {
+            Some(path) => {
                 let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
                 (path.display().to_string(), true)
             }
-            Place::Server(uri) => {
-                let address = address_in(uri.expose());
+            None => {
+                let address = address_in(self.uri.expose());
                 let local = ["localhost", "127.", "[::1]", "/", "%2F"];
                 let is_local = local.iter().any(|start| address.starts_with(start));
                 (address, is_local)
             }
         };
         let machine = is_local.then(nats_sink_net::machine_name);
-        (
-            format!("{:?} {place}", self.kind),
-            machine.unwrap_or_default(),
-        )
+        let (initial, rest) = self.sink_type.split_at(1);
+        let place = format!("{}{rest} {place}", initial.to_uppercase());
+        (place, machine.unwrap_or_default())
     }
 
-    /// Connects to nothing.
-    pub(super) fn open(&self) -> Result<Arc<dyn Database>, Reason> {
-        match &self.place {
-            Place::File(path) if self.kind == Kind::Duckdb => {
-                let mut file = DuckdbFile::new(path)?;
-                file.memory_limit.clone_from(&self.duckdb_memory_limit);
-                Ok(Arc::new(file))
+    /// Connects to nothing. Its calls have no deadlines yet.
+    pub fn open(&self) -> Result<Arc<dyn Database>, Reason> {
+        match self.urls.open {
+            OpenDatabase::File(open) => {
+                let path = self.file.as_deref().ok_or("the URI names no file")?;
+                open(path, self.memory_limit.as_deref())
             }
-            Place::File(path) => database_at(&format!("sqlite:///{}", path.display())),
-            Place::Server(uri) => database_at(uri.expose()),
+            OpenDatabase::Server(open) => open(self.uri.expose()),
         }
     }
 
     pub(super) fn table_name(&self, text: &str) -> Result<TableName, Reason> {
-        let is_the_file = |catalog: &str| match &self.place {
-            Place::File(path) => path
-                .file_stem()
-                .is_some_and(|stem| stem.eq_ignore_ascii_case(catalog)),
-            Place::Server(_) => false,
-        };
+        let stem = self.file.as_deref().and_then(Path::file_stem);
+        let is_the_file = |catalog| stem.is_some_and(|stem| stem.eq_ignore_ascii_case(catalog));
         let parts: Vec<_> = text.split('.').collect();
         let (schema, name) = match parts[..] {
             _ if parts.contains(&"") => None,
@@ -144,9 +133,11 @@ impl Destination {
             _ => None,
         }
         .ok_or("--dest-table must be table or schema.table, which may follow the file's name")?;
-        // PostgreSQL would cut a longer name in silence.
-        if self.kind == Kind::Postgres && parts.iter().any(|part| part.len() > 63) {
-            return Err("--dest-table: PostgreSQL allows 63 bytes in a name".into());
+        if let Some(most) = self.dialect().longest_name_bytes()
+            && parts.iter().any(|part| part.len() > most)
+        {
+            let product = self.dialect().product();
+            return Err(format!("--dest-table: {product} allows {most} bytes in a name").into());
         }
         Ok(TableName {
             schema: schema.map(Identifier::new),
@@ -155,66 +146,15 @@ impl Destination {
     }
 }
 
-impl Kind {
-    /// The expression for the text at a path in a JSON column. All names are our own.
-    pub fn json_text(self, column: &str, keys: &[&str]) -> String {
-        match self {
-            Self::Duckdb | Self::Sqlite => format!("({column}->>'$.{}')", keys.join(".")),
-            Self::Postgres => format!("({column}::json#>>'{{{}}}')", keys.join(",")),
-            Self::Mysql => format!(
-                "JSON_UNQUOTE(JSON_EXTRACT({column}, '$.{}'))",
-                keys.join(".")
-            ),
-        }
-    }
-
-    /// The statements of a transaction after which `staging` is `target`.
-    pub fn swap(
-        self,
-        dialect: &dyn Dialect,
-        staging: &TableName,
-        target: &TableName,
-    ) -> Vec<String> {
-        let (from, to) = (dialect.table_name(staging), dialect.table_name(target));
-        let drop_target = format!("DROP TABLE IF EXISTS {to}");
-        match self {
-            Self::Duckdb | Self::Postgres => {
-                vec![
-                    drop_target,
-                    format!(
-                        "ALTER TABLE {from} RENAME TO {}",
-                        dialect.quote(&target.name)
-                    ),
-                ]
-            }
-            Self::Sqlite => vec![
-                // Without it, a view of the table fails the rename.
-                "PRAGMA legacy_alter_table = ON".into(),
-                drop_target,
-                format!("ALTER TABLE {from} RENAME TO {to}"),
-            ],
-            // MySQL commits each of these, so the swap must be one of them.
-            Self::Mysql => {
-                let old = dialect.table_name(&TableName {
-                    name: Identifier::new(format!("{}_old", staging.name)),
-                    ..staging.clone()
-                });
-                vec![
-                    format!("CREATE TABLE IF NOT EXISTS {to} LIKE {from}"),
-                    format!("RENAME TABLE {to} TO {old}, {from} TO {to}"),
-                    format!("DROP TABLE {old}"),
-                ]
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_servers_address_leaves_out_the_login() {
+    fn a_servers_whereabouts_keep_their_spelling_and_leave_out_the_login() {
+        let uri = "postgresql://me:secret@db:5/app?password=a%40b&sslmode=disable&options=x";
+        let (place, machine) = uri.parse::<Destination>().unwrap().whereabouts();
+        assert_eq!((&*place, &*machine), ("Postgres db:5/app&options=x", ""));
         let uri = "postgres://me:secret@db:5/app?password=a@b&sslmode=require&host=other";
         assert_eq!(address_in(uri), "db:5/app&host=other");
     }

@@ -8,7 +8,6 @@ use nats_sink_sinks::postgres::Queryable;
 use nats_sink_storage::sql::{Column, Identifier, Layout, OnConflict, Row, Table, TableName};
 use nats_sink_storage::table::fields::{FieldType, Value};
 
-use super::destination::Kind;
 use super::document::{Data, Envelope, Nats, message_id};
 use super::{Ingest, Strategy};
 
@@ -56,7 +55,7 @@ pub(super) struct Shape {
     pub parts: Vec<Part>,
     pub key: Vec<Part>,
     keeps_stored_rows: bool,
-    is_for_postgres: bool,
+    wraps_nul: bool,
     /// A finite run has one time for all its rows, and a streaming run one for each flush.
     loaded_at: Option<Timestamp>,
 }
@@ -95,7 +94,7 @@ impl Shape {
             parts,
             key,
             keeps_stored_rows: strategy == Strategy::Append,
-            is_for_postgres: ingest.destination.kind() == Kind::Postgres,
+            wraps_nul: !ingest.destination.dialect().takes_nul_in_json(),
             loaded_at: (!is_streaming).then(Timestamp::now),
         })
     }
@@ -130,7 +129,7 @@ impl Shape {
             shape: self.clone(),
             table: [Arc::new(table)],
         };
-        match self.is_for_postgres {
+        match self.wraps_nul {
             // A header may have a NUL too.
             true => Arc::new(Queryable {
                 layout,
@@ -161,7 +160,7 @@ impl Layout for Rows {
         let (data_bytes, nats_bytes) = (record.payload().len() + 2, record.subject.len() + 224);
         let data = Data {
             record,
-            may_escape_nul: !self.shape.is_for_postgres,
+            may_escape_nul: !self.shape.wraps_nul,
         };
         let value = |part: &Part| match part {
             Part::Data => json(data, data_bytes),

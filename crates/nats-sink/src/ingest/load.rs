@@ -7,14 +7,13 @@ use std::time::Duration;
 use nats_sink_model::record::{Origin, Reason, Record, Timestamp};
 use nats_sink_model::sink::{Ending, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait};
 use nats_sink_storage::sql::{
-    Connection, DEFAULT_TIMEOUT, Database, DbError, Description, Fault, SqlSink, TableName,
-    WriterOptions, with_deadlines,
+    Connection, DEFAULT_TIMEOUT, Database, DbError, Description, Dialect, Fault, SqlSink,
+    TableName, WriterOptions, with_deadlines,
 };
 use nats_sink_storage::table::fields::{FieldType, Value};
 use tokio::sync::SetOnce;
 use tracing::warn;
 
-use super::destination::Kind;
 use super::durable::Durable;
 use super::layout::{Part, Shape};
 use super::plan::Plan;
@@ -26,7 +25,7 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Load {
     database: Arc<dyn Database>,
-    kind: Kind,
+    dialect: &'static dyn Dialect,
     shape: Shape,
     target: TableName,
     /// What a replace fills.
@@ -50,23 +49,23 @@ pub(super) struct Load {
 impl Load {
     pub fn new(ingest: &Ingest, plan: &Plan, database: Arc<dyn Database>) -> Self {
         let database = with_deadlines(database, DEFAULT_TIMEOUT);
-        let (kind, shape) = (ingest.destination.kind(), plan.shape.clone());
+        let (dialect, shape) = (ingest.destination.dialect(), plan.shape.clone());
         let staging = (plan.strategy == Strategy::Replace).then(|| staging::new_table(&plan.table));
         let writer = |key: &[Part]| {
             let layout = shape.layout(staging.as_ref().unwrap_or(&plan.table), key);
             SqlSink::new(database.clone(), layout, WriterOptions::default())
         };
         let mut key = shape.key.clone();
-        if kind == Kind::Duckdb && key == [Part::StreamingId] {
-            // The id implies it, and DuckDB skips the blocks that are outside a batch's range.
+        if dialect.is_columnar() && key == [Part::StreamingId] {
+            // The id implies it, and the database skips the blocks that are outside a batch's range.
             key.push(Part::Order);
         }
-        let may_be_blind = kind == Kind::Duckdb && staging.is_some() && shape.is_keyed_by_place();
+        let may_be_blind = dialect.is_columnar() && staging.is_some() && shape.is_keyed_by_place();
         Self {
             writer: writer(&key),
             blind_writer: may_be_blind.then(|| writer(&[])),
             database,
-            kind,
+            dialect,
             shape,
             target: plan.table.clone(),
             staging,
@@ -85,7 +84,7 @@ impl Load {
     pub fn table(&self) -> Table {
         Table {
             database: self.database.clone(),
-            kind: self.kind,
+
             name: self.target.clone(),
         }
     }
@@ -137,18 +136,19 @@ impl Load {
     fn check_columns(&self, found: &Description) -> Result<(), Reason> {
         for part in &self.shape.parts {
             let (table, column) = (&self.target, part.column());
-            // The other databases have no type for JSON, or more than one.
-            let must_be_json = self.kind == Kind::Duckdb && column.kind == FieldType::Json;
+            let conversion = self.dialect.convert_to_json(table, &column.name);
+            let conversion = conversion.filter(|_| column.kind == FieldType::Json);
             let problem = match (found.column(&column.name), part) {
                 (None, Part::LoadedAt) if self.evolves_schema => continue,
                 (None, Part::LoadedAt) => "is missing, and --schema-contract forbids adding it. Give --no-load-timestamp".into(),
                 (None, _) => "is missing. Runs with and without --stream lay out their tables differently; name another --dest-table".into(),
-                (Some(stored), _) if must_be_json && stored.holds != Some(FieldType::Json) => format!(
-                    "is {0}, not JSON. Name another --dest-table, or run: ALTER TABLE {table} \
-                     ALTER {1} TYPE JSON USING to_json({1})",
-                    stored.type_name, column.name
-                ),
-                (Some(_), _) => continue,
+                (Some(stored), _) => match conversion {
+                    Some(statement) if stored.holds != Some(FieldType::Json) => format!(
+                        "is {}, not JSON. Name another --dest-table, or run: {statement}",
+                        stored.type_name
+                    ),
+                    _ => continue,
+                },
             };
             return Err(
                 format!("the column {} of the table {table} {problem}", column.name).into(),
@@ -159,10 +159,10 @@ impl Load {
 
     /// Makes the table, or the column that an older one lacks.
     async fn create(&self, connection: &mut dyn Connection) -> Result<(), DbError> {
-        // DuckDB holds an index in memory, and rewrites most of one on hashes at each flush.
-        let key = match self.kind {
-            Kind::Duckdb => &[],
-            _ => self.shape.key.as_slice(),
+        let key = if self.dialect.is_columnar() {
+            &[]
+        } else {
+            self.shape.key.as_slice()
         };
         let layout = self
             .shape
@@ -200,8 +200,8 @@ impl Load {
     ) -> Result<(), DbError> {
         let dialect = connection.dialect();
         let nats = |key| match self.shape.is_streaming() {
-            true => self.kind.json_text("data", &["nats", key]),
-            false => self.kind.json_text("nats", &[key]),
+            true => dialect.json_text("data", &["nats", key]),
+            false => dialect.json_text("nats", &[key]),
         };
         let sequence = match self.shape.is_streaming() {
             true => Part::Order.name().to_owned(),
@@ -268,7 +268,7 @@ impl Load {
         let Some(staging) = &self.staging else {
             return Ok(());
         };
-        let swapped = self.run(|connection| self.kind.swap(connection.dialect(), staging, target));
+        let swapped = self.run(|connection| connection.dialect().swap_tables(staging, target));
         (swapped.await)
             .map_err(|error| format!("cannot replace the table {target}: {error}").into())
     }
@@ -282,7 +282,7 @@ impl Load {
         };
         let swept = async {
             let mut connection = self.database.connect().await?;
-            let dropped = staging::drop_older(&mut *connection, self.kind, target, staging).await;
+            let dropped = staging::drop_older(&mut *connection, target, staging).await;
             connection.close().await;
             dropped
         };
@@ -378,10 +378,11 @@ impl Sink for Load {
     }
 
     async fn check(&self) -> Result<(), WriteError> {
-        match self.kind {
-            // It is repeated while the run is idle, and would take the file from its readers.
-            Kind::Duckdb => Ok(()),
-            _ => self.writer.check().await,
+        // It is repeated while the run is idle, and must not take a file from its readers.
+        if self.database.keeps_connections() {
+            self.writer.check().await
+        } else {
+            Ok(())
         }
     }
 

@@ -3,8 +3,6 @@
 use nats_sink_model::record::{Sha256, Timestamp};
 use nats_sink_storage::sql::{Connection, DbError, Identifier, TableName};
 
-use super::destination::Kind;
-
 fn prefix(target: &TableName) -> String {
     let digest = Sha256::of(target.to_string().as_bytes());
     format!("nats_sink_staging_{digest:.8}_")
@@ -27,16 +25,12 @@ pub(super) fn new_table(target: &TableName) -> TableName {
 /// fails, where it would have replaced newer rows with older ones.
 pub(super) async fn drop_older(
     connection: &mut dyn Connection,
-    kind: Kind,
+
     target: &TableName,
     ours: &TableName,
 ) -> Result<(), DbError> {
-    let (column, catalogue) = match kind {
-        Kind::Sqlite => ("name", "sqlite_master"),
-        _ => ("table_name", "information_schema.tables"),
-    };
     let prefix = prefix(target);
-    let query = format!("SELECT {column} FROM {catalogue} WHERE {column} LIKE '%{prefix}%'");
+    let query = connection.dialect().tables_like(&format!("%{prefix}%"));
     let rows = connection.rows(&query, &[]).await?;
     for found in rows.iter().filter_map(|row| row[0].as_str()) {
         // In SQLite the schema is a part of the name.

@@ -7,13 +7,12 @@ use nats_sink_model::record::{Reason, Timestamp};
 use nats_sink_storage::sql::{Database, DbError, Dialect, TableName};
 use nats_sink_storage::table::fields::Value;
 
-use super::destination::Kind;
 use super::layout::Part;
 
 #[derive(Clone)]
 pub(super) struct Table {
     pub database: Arc<dyn Database>,
-    pub kind: Kind,
+
     pub name: TableName,
 }
 
@@ -48,8 +47,8 @@ impl Table {
         number: u64,
         least_sequence: u64,
     ) -> Result<bool, Reason> {
-        let nats = |key| self.kind.json_text("data", &["nats", key]);
         let query = |dialect: &dyn Dialect, table: &str| {
+            let nats = |key| dialect.json_text("data", &["nats", key]);
             format!(
                 "SELECT 1 FROM {table} WHERE {} >= {least_sequence} AND {} = {} AND {} = {} \
                  AND CAST({} AS DECIMAL(20,0)) >= {number} LIMIT 1",
@@ -74,9 +73,9 @@ impl Table {
         staging: &TableName,
         is_kept: impl Fn(&Provenance) -> bool + Send + Sync,
     ) -> Result<bool, Reason> {
-        let nats = |side: &str, key| self.kind.json_text(&format!("{side}.nats"), &[key]);
         // A stream that was made anew repeats its ids, so the times must agree too.
         let query = |dialect: &dyn Dialect, table: &str| {
+            let nats = |side: &str, key| dialect.json_text(&format!("{side}.nats"), &[key]);
             format!(
                 "SELECT {}, {}, {time} FROM {table} stale WHERE NOT EXISTS (SELECT 1 FROM {} fresh \
                  WHERE fresh.{id} = stale.{id} AND {} = {time})",

@@ -5,7 +5,7 @@ use std::iter::once;
 use nats_sink_model::json::Json;
 use nats_sink_pipeline::stages::profiles;
 use nats_sink_pipeline::stages::routing::Target;
-use nats_sink_sinks::lineage;
+use nats_sink_storage::sql::lineage;
 
 use crate::config::{Config, Destinations, PipelineConfig};
 

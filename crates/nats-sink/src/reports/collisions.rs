@@ -5,7 +5,6 @@ use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::inspect::Finding;
 use nats_sink_jetstream::{Browser, ConsumerCoverage};
 use nats_sink_model::record::Reason;
-use nats_sink_sinks::lineage::database_of;
 use nats_sink_storage::sql::{self, DbError, EventTable, Field, Tables};
 use nats_sink_storage::table::fields::{FieldType, Value};
 
@@ -26,9 +25,10 @@ pub(super) async fn find_collision(
     nats: &Connection,
     destination: Destination<'_>,
 ) -> Result<Option<Finding>, Reason> {
-    let Some((database, tables)) = database_of(destination.config)? else {
+    let Some(target) = destination.config.sql() else {
         return Ok(None);
     };
+    let (database, tables) = (target.database()?, target.tables());
     let stream = config.nats.stream.as_str();
     let Ok(before) = Browser::open(nats, stream).await else {
         return Ok(None);

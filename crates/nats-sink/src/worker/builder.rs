@@ -9,8 +9,9 @@ use nats_sink_model::metrics::{Freshness, Metrics};
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, SinkProfile};
 use nats_sink_pipeline::delivery::DeliveryConfig;
-use nats_sink_pipeline::runtime::{DeadLetters, NamedSink, Pipeline, Source};
-use nats_sink_pipeline::stages::{Prepare, Stages};
+use nats_sink_pipeline::ports::{DeadLetters, Prepare, Source};
+use nats_sink_pipeline::runtime::{NamedSink, Pipeline};
+use nats_sink_pipeline::stages::Stages;
 use nats_sink_storage::spec::SinkContext;
 use tracing::{Instrument, warn};
 

@@ -1,13 +1,12 @@
 use nats_sink_model::record::Sha256;
-use nats_sink_sinks::database_at;
 
 use super::{IDS, Lab};
 use crate::sql::servers::{self, Server};
-use crate::support::{assert_says, wait_until};
+use crate::support::{assert_says, database_at, wait_until};
 
 /// `table` is how a query names `dest.TABLE`.
 async fn every_strategy_works(lab: &Lab, uri: &str, table: fn(&str) -> String) {
-    let database = database_at(uri).unwrap();
+    let database = database_at(uri);
     wait_until("the database", async || database.connect().await.is_ok()).await;
     let column = async |name: &str, of: &str| {
         let query = format!("SELECT {name} FROM {}", table(of));
@@ -127,7 +126,7 @@ async fn a_trigger_that_refuses_one_row_or_all_fails_the_run_and_loses_nothing()
             "CREATE TRIGGER guard BEFORE INSERT ON t WHEN NEW.data->>'id' {refused} \
              BEGIN SELECT RAISE(ABORT, 'no'); END"
         );
-        let mut connection = database_at(&uri).unwrap().connect().await.unwrap();
+        let mut connection = database_at(&uri).connect().await.unwrap();
         connection.execute(&trigger).await.unwrap();
         lab.js.publish_numbered("events.a", 9).await;
 

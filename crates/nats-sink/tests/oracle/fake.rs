@@ -67,7 +67,8 @@ impl Fake {
     }
 
     pub fn sink_with(&self, settings: serde_json::Value, context: &SinkContext) -> Box<dyn Sink> {
-        super::section(settings).sink_on(Arc::new(self.clone()), context)
+        let config = super::section(settings);
+        config.sink_on(Arc::new(self.clone()), &config.tables, context)
     }
 
     pub fn sink(&self, settings: serde_json::Value) -> Box<dyn Sink> {

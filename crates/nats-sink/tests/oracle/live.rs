@@ -2,8 +2,9 @@
 
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
-use nats_sink_sinks::lineage::{Lineage, Request};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
+use nats_sink_storage::sql::SqlTarget;
+use nats_sink_storage::sql::lineage::{Lineage, Request};
 use serde_json::{Value, json};
 
 use super::{changed, section};
@@ -48,7 +49,7 @@ async fn exercise(settings: Value) {
         includes_payload: true,
     };
     let lineage = Lineage::new(&section, &request).unwrap();
-    let found = lineage.run(&*lineage.database().unwrap()).await.unwrap();
+    let found = lineage.run(&*section.database().unwrap()).await.unwrap();
     let payload = |record: &Json| record.get("payload_json").unwrap().to_string();
     let stored = found.iter().map(|it| payload(it).parse::<Value>().unwrap());
     assert!(stored.eq(payloads), "the payloads come back whole");

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use nats_sink_model::metrics::{Counter, Observation};
-use nats_sink_sinks::lineage::{Lineage, Request};
 use nats_sink_storage::spec::SinkContext;
+use nats_sink_storage::sql::lineage::{Lineage, Request};
 use serde_json::{Value, json};
 
 use super::fake::{Fake, between};

@@ -146,7 +146,7 @@ async fn lineage_takes_a_named_sql_sink_and_creates_nothing() {
     let sink = json!({"type": "sqlite", "path": "new.db", "auto_create": true});
     let config = Config::new("nats://nats.invalid:4222").merge(json!({"sinks": {"db": sink}}));
     for (flags, code, words) in [
-        ("", 2, "need a sink of type"),
+        ("", 2, "need a SQL sink, which file (file) is not"),
         (" --sink-name other", 2, "named sinks: [db]"),
         (" --sink-name db", 1, "Lineage query failed"),
     ] {

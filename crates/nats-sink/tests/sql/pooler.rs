@@ -1,11 +1,10 @@
 //! PostgreSQL behind PgBouncer in transaction mode, where all clients share one session.
 
-use nats_sink_sinks::database_at;
 use serde_json::json;
 
 use super::blame::{KEY, create_with};
 use super::store::{Store, field, records, write};
-use crate::support::{obtain_or_skip, wait_until};
+use crate::support::{database_at, obtain_or_skip, wait_until};
 
 pub async fn clients_that_share_a_session_each_fill_their_own_table(store: &Store) {
     let Some(program) = obtain_or_skip(&["pgbouncer"]) else {
@@ -16,7 +15,7 @@ pub async fn clients_that_share_a_session_each_fill_their_own_table(store: &Stor
         "SET synchronous_commit = off; SET search_path = nowhere; PREPARE s0 AS SELECT 1";
     let pooler = store.server().behind_pooler(&program, leftovers);
     let url = format!("postgres://sink@127.0.0.1:{}/postgres", pooler.port);
-    let direct = database_at(&url).unwrap();
+    let direct = database_at(&url);
     wait_until("the pooler", async || direct.connect().await.is_ok()).await;
     store.execute("CREATE TYPE @_state AS ENUM ('new')").await;
     let setting = "setting text DEFAULT current_setting('synchronous_commit')";

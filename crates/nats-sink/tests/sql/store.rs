@@ -9,7 +9,6 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::suite::{self, Destination};
 use nats_sink_model::sink::{Outcome, Sink, async_trait};
-use nats_sink_sinks::database_at;
 use nats_sink_storage::spec::SinkContext;
 use nats_sink_storage::sql::{Database, DbError};
 use serde_json::{Value, json};
@@ -17,7 +16,7 @@ use tempfile::TempDir;
 
 use super::cable::Cable;
 use super::servers::{PASSWORD, Server};
-use crate::support::{Config, Rig, wait_until};
+use crate::support::{Config, Rig, database_at, wait_until};
 
 pub struct Store {
     /// The sink's section, as far as it says where the database is.
@@ -44,7 +43,7 @@ impl Store {
     pub fn sqlite() -> Self {
         let folder = TempDir::new().unwrap();
         let path = folder.path().join("new folder/events.db");
-        let database = database_at(&format!("sqlite:///{}", path.display())).unwrap();
+        let database = database_at(&format!("sqlite:///{}", path.display()));
         Self::embedded(json!({"type": "sqlite", "path": path}), database, folder)
     }
 
@@ -56,7 +55,7 @@ impl Store {
             "{kind}://sink:dummy%20p%40ss%2Fword@127.0.0.1:{}/{name}",
             server.port
         );
-        let database = database_at(&url).unwrap();
+        let database = database_at(&url);
         let what = format!("the database's start. Its log so far: {}", server.log());
         wait_until(&what, async || database.connect().await.is_ok()).await;
         let cable = Cable::to(server.port).await;

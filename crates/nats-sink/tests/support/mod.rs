@@ -14,6 +14,7 @@
 
 mod command;
 mod config;
+mod database;
 pub mod duckdb;
 mod jetstream;
 mod minio;
@@ -27,6 +28,7 @@ mod wait;
 
 pub use command::{Command, Finished, assert_says, nats_sink, strace};
 pub use config::{CONSUMER, Config, DLQ_STREAM, DLQ_SUBJECT, STREAM, SUBJECTS};
+pub use database::database_at;
 pub use jetstream::JetStream;
 pub use minio::Minio;
 pub use plugin::ExamplePlugin;

@@ -7,7 +7,9 @@ use nats_sink_model::config::{EMPTY_LIST, FilePermissions, Int, NULL, PositiveFl
 use nats_sink_model::record::{PayloadMode, Reason, Timestamp};
 use nats_sink_model::sink::{Gather, Sink};
 use nats_sink_model::{choice, section};
+use nats_sink_storage::facts::{KeyKind, OnDuplicate, SinkFacts};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
+use nats_sink_storage::sql::SqlTarget;
 use tokio::sync::OnceCell;
 
 use super::format::COLUMNS;
@@ -211,5 +213,19 @@ impl SinkConfig for ArchiveConfig {
             log: Log { store },
             checked: OnceCell::new(),
         }))
+    }
+
+    fn facts(&self) -> SinkFacts<'_> {
+        SinkFacts {
+            gather: Some(self.gather()),
+            key: KeyKind::StreamSequence,
+            on_duplicate: OnDuplicate::Skips,
+            fields: &self.fields,
+            stores_headers: true,
+        }
+    }
+
+    fn sql(&self) -> Option<&dyn SqlTarget> {
+        None
     }
 }

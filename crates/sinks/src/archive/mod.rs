@@ -16,10 +16,21 @@ mod writer;
 pub use config::ArchiveConfig;
 pub use reader::{ArchiveReader, ArchivedRecord};
 
+use std::path::Path;
+
+use nats_sink_model::json::Json;
 use nats_sink_model::sink::OptionalWait;
 use nats_sink_storage::spec::SinkSpec;
 
-pub const SPEC: SinkSpec = SinkSpec::of::<ArchiveConfig>("archive", Some(OptionalWait::REMOTE));
+pub const SPEC: SinkSpec =
+    SinkSpec::of::<ArchiveConfig>("archive", Some(OptionalWait::REMOTE), starter);
+
+fn starter(name: &str) -> Vec<(&'static str, Json)> {
+    let folder = std::path::absolute(name).ok();
+    let folder = folder.as_deref().and_then(Path::to_str);
+    let url = folder.map(|folder| format!("file://{}", folder.replace('%', "%25")));
+    Vec::from_iter(url.map(|url| ("url", url.into())))
+}
 
 #[cfg(test)]
 mod tests;

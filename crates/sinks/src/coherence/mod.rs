@@ -9,13 +9,16 @@ mod v1;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink};
+use nats_sink_storage::facts::SinkFacts;
 use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_storage::sql::SqlTarget;
 
 pub use config::*;
 use nats_sink_storage::keyed::KeyedSink;
 
 pub const SPEC: SinkSpec =
-    SinkSpec::of::<CoherenceConfig>("coherence", Some(OptionalWait::REMOTE)).not_tested_for_real();
+    SinkSpec::of::<CoherenceConfig>("coherence", Some(OptionalWait::REMOTE), |_| Vec::new())
+        .not_tested_for_real();
 
 const CONCURRENT_REQUESTS: usize = 32;
 
@@ -25,5 +28,19 @@ impl SinkConfig for CoherenceConfig {
         let (strategy, policy) = (self.key_strategy, self.duplicate_policy);
         let sink = KeyedSink::new(store, strategy, policy, CONCURRENT_REQUESTS);
         Ok(Box::new(sink))
+    }
+
+    fn facts(&self) -> SinkFacts<'_> {
+        SinkFacts {
+            gather: None,
+            key: self.key_strategy.into(),
+            on_duplicate: self.duplicate_policy.into(),
+            fields: &[],
+            stores_headers: true,
+        }
+    }
+
+    fn sql(&self) -> Option<&dyn SqlTarget> {
+        None
     }
 }

@@ -4,9 +4,9 @@ use nats_sink_model::choice;
 use nats_sink_model::config::{FilePermissions, Int, NULL};
 
 use crate::sqlite::NAMES;
-use nats_sink_storage::sql::{DatabasePath, Trimmed, sql_config, sql_section};
+use nats_sink_storage::sql::{DatabasePath, SqlConfig, Trimmed, sql_section};
 
-sql_config!(DuckdbConfig, DuckdbSection);
+pub type DuckdbConfig = SqlConfig<DuckdbSection>;
 
 sql_section! {
     /// Writes each record as a row in a DuckDB file, which others can open between commits.

@@ -2,7 +2,7 @@
 
 use super::binding::Error;
 use nats_sink_storage::sql::{
-    Column, DbError, Dialect, Fault, StoredColumn, Table, TableName, join,
+    Column, DbError, Dialect, Fault, Identifier, StoredColumn, Table, TableName, join,
 };
 use nats_sink_storage::table::fields::FieldType;
 
@@ -14,6 +14,19 @@ pub(super) const BATCH: &str = "nats_sink_batch";
 pub(crate) struct Duckdb;
 
 impl Dialect for Duckdb {
+    fn product(&self) -> &'static str {
+        "DuckDB"
+    }
+
+    fn json_text(&self, column: &str, keys: &[&str]) -> String {
+        let path = keys.join(".");
+        format!("json_extract_string({column}, '$.{path}')")
+    }
+
+    fn normalising_json_type(&self) -> Option<&'static str> {
+        None
+    }
+
     fn column_type(&self, column: &Column, _: &Table) -> String {
         match column.kind {
             FieldType::Text => "VARCHAR".into(),
@@ -49,6 +62,17 @@ impl Dialect for Duckdb {
             FieldType::Timestamp if !column.is_field => true,
             kind => stored.holds_every(kind),
         }
+    }
+
+    fn convert_to_json(&self, table: &TableName, column: &Identifier) -> Option<String> {
+        Some(format!(
+            "ALTER TABLE {table} ALTER {column} TYPE JSON USING to_json({column})"
+        ))
+    }
+
+    /// DuckDB holds an index in memory, and rewrites most of one on hashes at each commit.
+    fn is_columnar(&self) -> bool {
+        true
     }
 }
 

@@ -14,34 +14,48 @@ mod sink;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
-use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
+use nats_sink_storage::sql::{
+    Database, Dialect, Events, KeyRule, SqlDriver, SqlSection, SqlSink, Tables, WriterOptions,
+};
 
 pub use config::*;
-pub(crate) use dialect::Duckdb;
 pub use file::DuckdbFile;
 pub use install::install;
 pub use library::{data_folder, use_library};
 
+use self::dialect::Duckdb;
 use self::sink::DuckdbSink;
-use nats_sink_storage::sql::{Events, KeyRule, SqlSection, SqlSink, WriterOptions};
 
 /// Opening the file for each write takes longer than a local write is given.
-pub const SPEC: SinkSpec = SinkSpec::of::<DuckdbConfig>("duckdb", Some(OptionalWait::REMOTE));
+pub const SPEC: SinkSpec =
+    SinkSpec::of::<DuckdbConfig>("duckdb", Some(OptionalWait::REMOTE), starter).with_urls(URLS);
+
+const URLS: DatabaseUrls = DatabaseUrls {
+    schemes: &["duckdb"],
+    dialect: DuckdbSection::DIALECT,
+    open: OpenDatabase::File(|path, memory_limit| {
+        let mut file = DuckdbFile::new(path)?;
+        file.memory_limit = memory_limit.map(str::to_owned);
+        Ok(Arc::new(file))
+    }),
+};
+
+fn starter(name: &str) -> Vec<(&'static str, Json)> {
+    vec![
+        ("path", format!("{name}.duckdb").into()),
+        ("auto_create", true.into()),
+    ]
+}
 
 /// After this the write fails, which shows in readiness, and the engine tries again.
 const LOCK_WAIT: Duration = Duration::from_secs(10);
 
-impl DuckdbConfig {
-    pub(crate) fn gather(&self) -> Gather {
-        Gather {
-            max_records: self.flush_records.usize(),
-            max_age: self.flush_interval_ms.millis(),
-        }
-    }
-
-    pub(crate) fn file(&self, creates: bool) -> Result<DuckdbFile, Reason> {
+impl DuckdbSection {
+    fn file(&self, creates: bool) -> Result<DuckdbFile, Reason> {
         let mut file = DuckdbFile::new(&self.path.resolve()?)?;
         file.memory_limit = self.memory_limit.as_ref().map(ToString::to_string);
         file.lock_wait = LOCK_WAIT;
@@ -51,15 +65,28 @@ impl DuckdbConfig {
     }
 }
 
-impl SinkConfig for DuckdbConfig {
-    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+impl SqlDriver for DuckdbSection {
+    const DIALECT: &dyn Dialect = &Duckdb;
+
+    fn open(&self, tables: &Tables, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         let file = self.file(self.auto_create)?;
-        let layout = Arc::new(Events::new(&self.tables, KeyRule::NewestWins));
+        let layout = Arc::new(Events::new(tables, KeyRule::NewestWins));
         let options = WriterOptions {
-            gather: Some(self.gather()),
+            gather: self.gather(),
             ..self.writer_options()
         };
         let writer = SqlSink::new(Arc::new(file), layout, options);
         Ok(Box::new(DuckdbSink::new(writer, self.path.resolve()?)))
+    }
+
+    fn database(&self) -> Result<Arc<dyn Database>, Reason> {
+        Ok(Arc::new(self.file(false)?))
+    }
+
+    fn gather(&self) -> Option<Gather> {
+        Some(Gather {
+            max_records: self.flush_records.usize(),
+            max_age: self.flush_interval_ms.millis(),
+        })
     }
 }

@@ -6,7 +6,9 @@ use nats_sink_model::config::{FilePermissions, Int, Maybe, expand_home};
 use nats_sink_model::record::{PayloadMode, Reason};
 use nats_sink_model::sink::Sink;
 use nats_sink_model::{choice, section, text};
+use nats_sink_storage::facts::{KeyKind, OnDuplicate, SinkFacts};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
+use nats_sink_storage::sql::SqlTarget;
 
 use super::writer::FileSink;
 
@@ -127,5 +129,27 @@ impl SinkConfig for FileConfig {
             self.clone(),
             self.directory.path()?,
         )))
+    }
+
+    fn facts(&self) -> SinkFacts<'_> {
+        SinkFacts {
+            gather: None,
+            key: match self.filename_strategy {
+                FilenameStrategy::StreamSequence => KeyKind::StreamSequence,
+                FilenameStrategy::MessageId => KeyKind::MessageId,
+                FilenameStrategy::PayloadSha256 => KeyKind::PayloadSha256,
+            },
+            on_duplicate: match self.duplicate_policy {
+                DuplicatePolicy::SkipExisting => OnDuplicate::Skips,
+                DuplicatePolicy::Overwrite => OnDuplicate::Replaces,
+                DuplicatePolicy::Fail => OnDuplicate::Refuses,
+            },
+            fields: &[],
+            stores_headers: self.include_metadata,
+        }
+    }
+
+    fn sql(&self) -> Option<&dyn SqlTarget> {
+        None
     }
 }

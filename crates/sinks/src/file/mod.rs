@@ -8,10 +8,16 @@ mod writer;
 pub use config::{Directory, FileConfig, FilenameStrategy};
 pub use document::default_document;
 
+use nats_sink_model::json::Json;
 use nats_sink_model::sink::OptionalWait;
 use nats_sink_storage::spec::SinkSpec;
 
-pub const SPEC: SinkSpec = SinkSpec::of::<config::FileConfig>("file", Some(OptionalWait::LOCAL));
+pub const SPEC: SinkSpec =
+    SinkSpec::of::<config::FileConfig>("file", Some(OptionalWait::LOCAL), starter);
+
+fn starter(name: &str) -> Vec<(&'static str, Json)> {
+    vec![("directory", name.into())]
+}
 
 #[cfg(test)]
 mod tests;

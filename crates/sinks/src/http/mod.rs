@@ -9,15 +9,37 @@ mod writer;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink};
+use nats_sink_storage::facts::{OnDuplicate, SinkFacts};
+use nats_sink_storage::keyed::BodyFormat;
 use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_storage::sql::SqlTarget;
 
 pub use config::*;
 pub use status::RetryStatuses;
 
-pub const SPEC: SinkSpec = SinkSpec::of::<HttpConfig>("http", Some(OptionalWait::REMOTE));
+pub const SPEC: SinkSpec =
+    SinkSpec::of::<HttpConfig>("http", Some(OptionalWait::REMOTE), |_| Vec::new());
 
 impl SinkConfig for HttpConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         Ok(Box::new(writer::HttpSink::new(self)?))
+    }
+
+    fn facts(&self) -> SinkFacts<'_> {
+        SinkFacts {
+            gather: None,
+            key: self.idempotency.strategy.into(),
+            on_duplicate: if self.idempotency.enabled {
+                OnDuplicate::Delegates
+            } else {
+                OnDuplicate::Unknown
+            },
+            fields: &[],
+            stores_headers: self.include_metadata && self.body_format == BodyFormat::Envelope,
+        }
+    }
+
+    fn sql(&self) -> Option<&dyn SqlTarget> {
+        None
     }
 }

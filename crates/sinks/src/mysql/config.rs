@@ -4,7 +4,7 @@ use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDE
 use nats_sink_model::{choice, text};
 
 use nats_sink_model::config::setting::{First, Plain, Shape, UpperEnvName};
-use nats_sink_storage::sql::{Case, NameRules, Password, Trimmed, sql_config, sql_section};
+use nats_sink_storage::sql::{Case, NameRules, Password, SqlConfig, Trimmed, sql_section};
 
 const NAMES: NameRules = NameRules {
     shape: Shape::new(First::LetterOrUnderscore, "_$", 64),
@@ -12,7 +12,7 @@ const NAMES: NameRules = NameRules {
     lenient: false,
 };
 
-sql_config!(MysqlConfig, MysqlSection);
+pub type MysqlConfig = SqlConfig<MysqlSection>;
 
 sql_section! {
     /// Writes each record as a row in MySQL.

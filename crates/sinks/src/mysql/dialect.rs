@@ -4,7 +4,7 @@ use chrono::{Datelike, NaiveDateTime, NaiveTime, Timelike};
 use mysql_async::Value as Wire;
 use mysql_async::consts::ColumnType;
 
-use nats_sink_storage::sql::{Column, Dialect, Identifier, StoredColumn, Table, join};
+use nats_sink_storage::sql::{Column, Dialect, Identifier, StoredColumn, Table, TableName, join};
 use nats_sink_storage::table::fields::{FieldType, Value};
 
 /// An index takes 3072 bytes, and a character up to four.
@@ -23,6 +23,11 @@ pub(crate) struct MysqlDialect {
 }
 
 impl MysqlDialect {
+    pub const LATEST: &Self = &Self {
+        key_collation: "utf8mb4_0900_bin",
+        exact_json: "longtext",
+    };
+
     pub fn of(version: &str) -> &'static Self {
         if version.contains("MariaDB") {
             &Self {
@@ -35,10 +40,7 @@ impl MysqlDialect {
                 exact_json: "longtext",
             }
         } else {
-            &Self {
-                key_collation: "utf8mb4_0900_bin",
-                exact_json: "longtext",
-            }
+            Self::LATEST
         }
     }
 
@@ -60,6 +62,19 @@ impl MysqlDialect {
 }
 
 impl Dialect for MysqlDialect {
+    fn product(&self) -> &'static str {
+        "MySQL"
+    }
+
+    fn json_text(&self, column: &str, keys: &[&str]) -> String {
+        let path = keys.join(".");
+        format!("json_unquote(json_extract({column}, '$.{path}'))")
+    }
+
+    fn normalising_json_type(&self) -> Option<&'static str> {
+        Some("json")
+    }
+
     fn column_type(&self, column: &Column, table: &Table) -> String {
         let key = || table.key.iter().map(|at| &table.columns[*at]);
         let chars = column.max_chars.map(usize::from);
@@ -132,6 +147,25 @@ impl Dialect for MysqlDialect {
             format!(", {0} = VALUES({0})", name(at))
         });
         format!(" ON DUPLICATE KEY UPDATE {guard}{changes}")
+    }
+
+    fn equals_text(&self, value: &str, _: Option<&StoredColumn>) -> (String, String) {
+        let comparison = "= convert(? using utf8mb4) collate utf8mb4_bin";
+        (comparison.into(), value.to_owned())
+    }
+
+    /// MySQL commits each of these statements, so the swap must be a single one.
+    fn swap_tables(&self, staging: &TableName, target: &TableName) -> Vec<String> {
+        let (from, to) = (self.table_name(staging), self.table_name(target));
+        let old = self.table_name(&TableName {
+            name: Identifier::new(format!("{}_old", staging.name)),
+            ..staging.clone()
+        });
+        vec![
+            format!("CREATE TABLE IF NOT EXISTS {to} LIKE {from}"),
+            format!("RENAME TABLE {to} TO {old}, {from} TO {to}"),
+            format!("DROP TABLE {old}"),
+        ]
     }
 }
 

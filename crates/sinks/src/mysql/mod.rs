@@ -14,21 +14,41 @@ mod tls;
 
 use std::sync::Arc;
 
+use nats_sink_model::json::Json;
 use nats_sink_model::metrics::{Counter, Observation};
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{OptionalWait, Sink};
-use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_model::sink::{Gather, OptionalWait, Sink};
+use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
+use nats_sink_storage::sql::{
+    Database, Dialect, Events, KeyRule, Meters, SqlDriver, SqlSection, SqlSink, Tables,
+    WriterOptions,
+};
 
 pub use config::*;
-pub(crate) use dialect::MysqlDialect;
-pub(crate) use server::Mysql;
 
-use nats_sink_storage::sql::{Events, KeyRule, Meters, SqlSection, SqlSink, WriterOptions};
+use self::dialect::MysqlDialect;
+use self::server::Mysql;
 
-pub const SPEC: SinkSpec = SinkSpec::of::<MysqlConfig>("mysql", Some(OptionalWait::REMOTE));
+pub const SPEC: SinkSpec =
+    SinkSpec::of::<MysqlConfig>("mysql", Some(OptionalWait::REMOTE), starter).with_urls(URLS);
 
-impl SinkConfig for MysqlConfig {
-    fn open(&self, context: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+const URLS: DatabaseUrls = DatabaseUrls {
+    schemes: &["mysql", "mariadb"],
+    dialect: MysqlSection::DIALECT,
+    open: OpenDatabase::Server(|url| {
+        let server = Mysql::at(url).map_err(|problem| format!("the URL {problem}"))?;
+        Ok(Arc::new(server))
+    }),
+};
+
+fn starter(_: &str) -> Vec<(&'static str, Json)> {
+    vec![("auto_create", true.into())]
+}
+
+impl SqlDriver for MysqlSection {
+    const DIALECT: &dyn Dialect = MysqlDialect::LATEST;
+
+    fn open(&self, tables: &Tables, context: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         let meters = Meters {
             metrics: Arc::clone(&context.metrics),
             mode: self.mode,
@@ -46,7 +66,15 @@ impl SinkConfig for MysqlConfig {
             ..self.writer_options()
         };
         let database = Arc::new(Mysql::new(self)?);
-        let layout = Arc::new(Events::new(&self.tables, KeyRule::PeerId));
+        let layout = Arc::new(Events::new(tables, KeyRule::PeerId));
         Ok(Box::new(SqlSink::new(database, layout, options)))
+    }
+
+    fn database(&self) -> Result<Arc<dyn Database>, Reason> {
+        Ok(Arc::new(Mysql::new(self)?))
+    }
+
+    fn gather(&self) -> Option<Gather> {
+        None
     }
 }

@@ -8,7 +8,7 @@ use nats_sink_model::{choice, section};
 
 use nats_sink_model::config::setting::{First, Shape};
 use nats_sink_storage::sql::{
-    Case, IdempotencyConfig, Identifier, NameRules, TableName, WriteMode, sql_config, sql_section,
+    Case, IdempotencyConfig, Identifier, NameRules, SqlConfig, TableName, WriteMode, sql_section,
 };
 
 const NAMES: NameRules = NameRules {
@@ -17,7 +17,7 @@ const NAMES: NameRules = NameRules {
     lenient: true,
 };
 
-sql_config!(OracleConfig, OracleSection);
+pub type OracleConfig = SqlConfig<OracleSection>;
 
 sql_section! {
     /// Writes each record as a row in Oracle Database.

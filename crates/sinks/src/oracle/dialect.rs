@@ -1,5 +1,6 @@
 //! The statements and types of Oracle Database.
 
+use nats_sink_storage::sql::lineage::BIND_NAME;
 use nats_sink_storage::sql::{Column, Dialect, Identifier, StoredColumn, Table, join};
 use nats_sink_storage::table::fields::FieldType;
 
@@ -47,6 +48,19 @@ impl OracleDialect {
 }
 
 impl Dialect for OracleDialect {
+    fn product(&self) -> &'static str {
+        "Oracle"
+    }
+
+    fn json_text(&self, column: &str, keys: &[&str]) -> String {
+        let path = keys.join(".");
+        format!("json_value({column}, '$.{path}')")
+    }
+
+    fn normalising_json_type(&self) -> Option<&'static str> {
+        Some("json")
+    }
+
     fn column_type(&self, column: &Column, table: &Table) -> String {
         let key = || table.key.iter().map(|at| &table.columns[*at]);
         match (column.kind, column.max_chars) {
@@ -111,6 +125,28 @@ impl Dialect for OracleDialect {
         let (name, kind) = (self.quote(&column.name), self.column_type(column, table));
         let table = self.table_name(&table.name);
         format!("ALTER TABLE {table} ADD ({name} {kind})")
+    }
+
+    /// `=` refuses a CLOB, so one is compared by a `LIKE` that has no wildcards.
+    fn equals_text(&self, value: &str, stored: Option<&StoredColumn>) -> (String, String) {
+        if stored.is_some_and(|column| column.type_name.ends_with("CLOB")) {
+            let pattern = value
+                .replace('!', "!!")
+                .replace('%', "!%")
+                .replace('_', "!_");
+            (format!("like :{BIND_NAME} escape '!'"), pattern)
+        } else {
+            (format!("= :{BIND_NAME}"), value.to_owned())
+        }
+    }
+
+    fn first_rows(&self, order: &[String], limit: i64) -> String {
+        let order = join(order, ", ", |column| format!("{column} nulls last"));
+        format!("order by {order} fetch first {limit} rows only")
+    }
+
+    fn quotes_lineage_names(&self) -> bool {
+        false
     }
 }
 

@@ -14,10 +14,15 @@ mod thin;
 
 use std::sync::Arc;
 
+use nats_sink_model::json::Json;
 use nats_sink_model::metrics::{Counter, Observation};
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{OptionalWait, Sink};
-use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_model::sink::{Gather, OptionalWait, Sink};
+use nats_sink_storage::spec::{SinkContext, SinkSpec};
+use nats_sink_storage::sql::{
+    Database, Dialect, Events, KeyRule, Layout, Meters, SqlDriver, SqlSection, SqlSink, Tables,
+    WriterOptions,
+};
 
 pub use config::*;
 #[doc(hidden)]
@@ -27,32 +32,45 @@ use self::dialect::OracleDialect;
 use self::server::Oracle;
 use self::staging::Staging;
 use self::thin::Thin;
-use nats_sink_storage::sql::{
-    Database, Events, KeyRule, Layout, Meters, SqlSection, SqlSink, WriterOptions,
-};
 
 pub const SPEC: SinkSpec =
-    SinkSpec::of::<OracleConfig>("oracle", Some(OptionalWait::REMOTE)).not_tested_for_real();
+    SinkSpec::of::<OracleConfig>("oracle", Some(OptionalWait::REMOTE), starter)
+        .not_tested_for_real();
 
-impl SinkConfig for OracleConfig {
-    fn open(&self, context: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        let driver = Thin::new(self)?;
-        Ok(self.sink_on(Arc::new(driver), context))
-    }
+fn starter(_: &str) -> Vec<(&'static str, Json)> {
+    vec![("auto_create", true.into())]
 }
 
-impl OracleConfig {
-    pub(crate) fn reader(&self) -> Result<Arc<dyn Database>, Reason> {
+impl SqlDriver for OracleSection {
+    const DIALECT: &dyn Dialect = &OracleDialect { has_json: true };
+
+    fn open(&self, tables: &Tables, context: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+        let driver = Thin::new(self)?;
+        Ok(self.sink_on(Arc::new(driver), tables, context))
+    }
+
+    fn database(&self) -> Result<Arc<dyn Database>, Reason> {
         Ok(self.reader_on(Arc::new(Thin::new(self)?)))
     }
 
+    fn gather(&self) -> Option<Gather> {
+        None
+    }
+}
+
+impl OracleSection {
     #[doc(hidden)]
     pub fn reader_on(&self, driver: Arc<dyn Driver>) -> Arc<dyn Database> {
         Arc::new(Oracle::new(self, driver, None))
     }
 
     #[doc(hidden)]
-    pub fn sink_on(&self, driver: Arc<dyn Driver>, context: &SinkContext) -> Box<dyn Sink> {
+    pub fn sink_on(
+        &self,
+        driver: Arc<dyn Driver>,
+        tables: &Tables,
+        context: &SinkContext,
+    ) -> Box<dyn Sink> {
         let meters = Meters {
             metrics: Arc::clone(&context.metrics),
             mode: self.mode.into(),
@@ -65,7 +83,7 @@ impl OracleConfig {
             execute_seconds: Observation::OracleExecuteSeconds,
             commit_seconds: Observation::OracleCommitSeconds,
         };
-        let layout = Arc::new(Events::new(&self.tables, KeyRule::PeerId));
+        let layout = Arc::new(Events::new(tables, KeyRule::PeerId));
         let staging = Staging::new(&self.staging, layout.tables());
         let options = WriterOptions {
             meters: Some(meters),

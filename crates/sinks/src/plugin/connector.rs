@@ -9,7 +9,9 @@ use nats_sink_model::config::Reader;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Sink, WriteError};
+use nats_sink_storage::facts::SinkFacts;
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
+use nats_sink_storage::sql::SqlTarget;
 
 use super::protocol::{Description, Request, Validated};
 use super::session::{Fault, Session};
@@ -100,5 +102,13 @@ impl fmt::Debug for ConnectorConfig {
 impl SinkConfig for ConnectorConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         Ok(Box::new(ConnectorSink::new(self.clone())))
+    }
+
+    fn facts(&self) -> SinkFacts<'_> {
+        SinkFacts::UNKNOWN
+    }
+
+    fn sql(&self) -> Option<&dyn SqlTarget> {
+        None
     }
 }

@@ -5,7 +5,7 @@ use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDE
 
 use super::url::PostgresUrl;
 use nats_sink_model::config::setting::{First, Plain, Shape, UpperEnvName};
-use nats_sink_storage::sql::{Case, NameRules, Password, Trimmed, sql_config, sql_section};
+use nats_sink_storage::sql::{Case, NameRules, Password, SqlConfig, Trimmed, sql_section};
 
 const NAMES: NameRules = NameRules {
     shape: Shape::new(First::LetterOrUnderscore, "_$", 63),
@@ -13,7 +13,7 @@ const NAMES: NameRules = NameRules {
     lenient: false,
 };
 
-sql_config!(PostgresConfig, PostgresSection);
+pub type PostgresConfig = SqlConfig<PostgresSection>;
 
 sql_section! {
     /// Writes each record as a row in PostgreSQL. Names of tables and columns go to lower case.

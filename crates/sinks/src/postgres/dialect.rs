@@ -6,6 +6,21 @@ use nats_sink_storage::table::fields::FieldType;
 pub(crate) struct PostgresDialect;
 
 impl Dialect for PostgresDialect {
+    fn product(&self) -> &'static str {
+        "PostgreSQL"
+    }
+
+    fn json_text(&self, column: &str, keys: &[&str]) -> String {
+        match keys {
+            [key] => format!("{column}::json ->> '{key}'"),
+            _ => format!("{column}::json #>> '{{{}}}'", keys.join(",")),
+        }
+    }
+
+    fn normalising_json_type(&self) -> Option<&'static str> {
+        Some("jsonb")
+    }
+
     fn column_type(&self, column: &Column, table: &Table) -> String {
         let is_key = (table.key.iter()).any(|at| table.columns[*at].name == column.name);
         match column.kind {
@@ -41,6 +56,14 @@ impl Dialect for PostgresDialect {
             FieldType::Timestamp if !column.is_field => true,
             kind => stored.holds_every(kind),
         }
+    }
+
+    fn longest_name_bytes(&self) -> Option<usize> {
+        Some(63)
+    }
+
+    fn takes_nul_in_json(&self) -> bool {
+        false
     }
 }
 

@@ -12,27 +12,51 @@ mod wire;
 
 use std::sync::Arc;
 
+use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{OptionalWait, Sink};
-use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_model::sink::{Gather, OptionalWait, Sink};
+use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
+use nats_sink_storage::sql::{
+    Database, Dialect, Events, Field, KeyRule, SqlDriver, SqlSection, SqlSink, Tables,
+};
 
 pub use config::*;
-pub(crate) use dialect::PostgresDialect;
 pub use queryable::Queryable;
-pub(crate) use server::Postgres;
 
-use nats_sink_storage::sql::{Events, Field, KeyRule, SqlSection, SqlSink};
+use self::dialect::PostgresDialect;
+use self::server::Postgres;
 
-pub const SPEC: SinkSpec = SinkSpec::of::<PostgresConfig>("postgres", Some(OptionalWait::REMOTE));
+pub const SPEC: SinkSpec =
+    SinkSpec::of::<PostgresConfig>("postgres", Some(OptionalWait::REMOTE), starter).with_urls(URLS);
 
-impl SinkConfig for PostgresConfig {
-    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+const URLS: DatabaseUrls = DatabaseUrls {
+    schemes: &["postgres", "postgresql"],
+    dialect: PostgresSection::DIALECT,
+    open: OpenDatabase::Server(|url| Ok(Arc::new(Postgres::at(url)?))),
+};
+
+fn starter(_: &str) -> Vec<(&'static str, Json)> {
+    vec![("auto_create", true.into())]
+}
+
+impl SqlDriver for PostgresSection {
+    const DIALECT: &dyn Dialect = &PostgresDialect;
+
+    fn open(&self, tables: &Tables, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         let database = Arc::new(Postgres::new(self)?);
         let layout = Arc::new(Queryable {
-            layout: Events::new(&self.tables, KeyRule::NewestWins),
+            layout: Events::new(tables, KeyRule::NewestWins),
             payload_column: Some(Field::Payload as usize),
         });
         let options = self.writer_options();
         Ok(Box::new(SqlSink::new(database, layout, options)))
+    }
+
+    fn database(&self) -> Result<Arc<dyn Database>, Reason> {
+        Ok(Arc::new(Postgres::new(self)?))
+    }
+
+    fn gather(&self) -> Option<Gather> {
+        None
     }
 }

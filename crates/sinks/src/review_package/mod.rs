@@ -5,17 +5,38 @@ mod contents;
 mod stored;
 mod writer;
 
+use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::Sink;
+use nats_sink_storage::facts::{KeyKind, SinkFacts};
 use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_storage::sql::SqlTarget;
 
 pub use config::*;
 
-pub const SPEC: SinkSpec = SinkSpec::of::<ReviewPackageConfig>("review_package", None);
+pub const SPEC: SinkSpec = SinkSpec::of::<ReviewPackageConfig>("review_package", None, starter);
+
+fn starter(name: &str) -> Vec<(&'static str, Json)> {
+    vec![("enabled", true.into()), ("directory", name.into())]
+}
 
 impl SinkConfig for ReviewPackageConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         Ok(Box::new(writer::PackageSink::new(self)?))
+    }
+
+    fn facts(&self) -> SinkFacts<'_> {
+        SinkFacts {
+            gather: None,
+            key: KeyKind::StreamSequence,
+            on_duplicate: self.duplicate_policy.into(),
+            fields: &[],
+            stores_headers: true,
+        }
+    }
+
+    fn sql(&self) -> Option<&dyn SqlTarget> {
+        None
     }
 }
 

@@ -11,13 +11,16 @@ mod tests;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink};
+use nats_sink_storage::facts::SinkFacts;
 use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_storage::sql::SqlTarget;
 
 pub(crate) use access::{Access, access_of};
 pub use config::*;
-use nats_sink_storage::keyed::KeyedSink;
+use nats_sink_storage::keyed::{BodyFormat, KeyedSink};
 
-pub const SPEC: SinkSpec = SinkSpec::of::<S3Config>("s3", Some(OptionalWait::REMOTE));
+pub const SPEC: SinkSpec =
+    SinkSpec::of::<S3Config>("s3", Some(OptionalWait::REMOTE), |_| Vec::new());
 
 impl SinkConfig for S3Config {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
@@ -31,6 +34,20 @@ impl SinkConfig for S3Config {
             self.duplicate_policy,
             width,
         )))
+    }
+
+    fn facts(&self) -> SinkFacts<'_> {
+        SinkFacts {
+            gather: None,
+            key: self.key_strategy.into(),
+            on_duplicate: self.duplicate_policy.into(),
+            fields: &[],
+            stores_headers: self.object_format == BodyFormat::Envelope,
+        }
+    }
+
+    fn sql(&self) -> Option<&dyn SqlTarget> {
+        None
     }
 }
 

@@ -4,7 +4,7 @@ use nats_sink_model::choice;
 use nats_sink_model::config::FilePermissions;
 
 use nats_sink_model::config::setting::{First, Shape};
-use nats_sink_storage::sql::{Case, DatabasePath, NameRules, sql_config, sql_section};
+use nats_sink_storage::sql::{Case, DatabasePath, NameRules, SqlConfig, sql_section};
 
 pub(crate) const NAMES: NameRules = NameRules {
     shape: Shape::new(First::LetterOrUnderscore, "_$", 128),
@@ -12,7 +12,7 @@ pub(crate) const NAMES: NameRules = NameRules {
     lenient: false,
 };
 
-sql_config!(SqliteConfig, SqliteSection);
+pub type SqliteConfig = SqlConfig<SqliteSection>;
 
 sql_section! {
     /// Writes each record as a row in a SQLite file.

@@ -11,6 +11,19 @@ const EXACT_DIGITS: u8 = 15;
 pub(crate) struct SqliteDialect;
 
 impl Dialect for SqliteDialect {
+    fn product(&self) -> &'static str {
+        "SQLite"
+    }
+
+    fn json_text(&self, column: &str, keys: &[&str]) -> String {
+        let path = keys.join(".");
+        format!("cast(json_extract({column}, '$.{path}') as text)")
+    }
+
+    fn normalising_json_type(&self) -> Option<&'static str> {
+        None
+    }
+
     fn column_type(&self, column: &Column, _: &Table) -> String {
         match column.kind {
             // A column declared as JSON would round a payload that is a bare number.
@@ -47,6 +60,20 @@ impl Dialect for SqliteDialect {
 
     fn create_schema(&self, _: &Identifier) -> Option<String> {
         None
+    }
+
+    fn tables_like(&self, pattern: &str) -> String {
+        format!("SELECT name FROM sqlite_master WHERE name LIKE '{pattern}'")
+    }
+
+    fn swap_tables(&self, staging: &TableName, target: &TableName) -> Vec<String> {
+        let (from, to) = (self.table_name(staging), self.table_name(target));
+        vec![
+            // Without this, a view of the table makes the rename fail.
+            "PRAGMA legacy_alter_table = ON".into(),
+            format!("DROP TABLE IF EXISTS {to}"),
+            format!("ALTER TABLE {from} RENAME TO {to}"),
+        ]
     }
 }
 

@@ -7,25 +7,56 @@ mod errors;
 
 use std::sync::Arc;
 
+use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
-use nats_sink_model::sink::{OptionalWait, Sink};
-use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_model::sink::{Gather, OptionalWait, Sink};
+use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
+use nats_sink_storage::sql::{
+    Database, DatabasePath, Dialect, Events, KeyRule, SqlDriver, SqlSection, SqlSink, Tables,
+};
 
 pub use config::*;
 pub use connection::Sqlite;
-pub(crate) use dialect::SqliteDialect;
 
-use nats_sink_storage::sql::{Events, KeyRule, SqlSection, SqlSink};
+use self::dialect::SqliteDialect;
 
-pub const SPEC: SinkSpec = SinkSpec::of::<SqliteConfig>("sqlite", Some(OptionalWait::LOCAL));
+pub const SPEC: SinkSpec =
+    SinkSpec::of::<SqliteConfig>("sqlite", Some(OptionalWait::LOCAL), starter).with_urls(URLS);
 
-impl SinkConfig for SqliteConfig {
-    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+const URLS: DatabaseUrls = DatabaseUrls {
+    schemes: &["sqlite"],
+    dialect: SqliteSection::DIALECT,
+    open: OpenDatabase::File(|path, _| {
+        let path = DatabasePath::new(&path.to_string_lossy());
+        let path = path.map_err(|problem| format!("the URL {problem}"))?;
+        Ok(Arc::new(Sqlite::new(path.resolve()?, true)))
+    }),
+};
+
+fn starter(name: &str) -> Vec<(&'static str, Json)> {
+    vec![
+        ("path", format!("{name}.sqlite").into()),
+        ("auto_create", true.into()),
+    ]
+}
+
+impl SqlDriver for SqliteSection {
+    const DIALECT: &dyn Dialect = &SqliteDialect;
+
+    fn open(&self, tables: &Tables, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         let mut file = Sqlite::new(self.path.resolve()?, self.auto_create);
         file.permissions = self.file_permissions.clone();
         let database = Arc::new(file);
-        let layout = Arc::new(Events::new(&self.tables, KeyRule::NewestWins));
+        let layout = Arc::new(Events::new(tables, KeyRule::NewestWins));
         let options = self.writer_options();
         Ok(Box::new(SqlSink::new(database, layout, options)))
+    }
+
+    fn database(&self) -> Result<Arc<dyn Database>, Reason> {
+        Ok(Arc::new(Sqlite::new(self.path.resolve()?, false)))
+    }
+
+    fn gather(&self) -> Option<Gather> {
+        None
     }
 }

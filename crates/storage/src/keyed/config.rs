@@ -4,6 +4,8 @@ use nats_sink_model::{choice, text};
 
 use nats_sink_model::config::setting::{First, Shape};
 
+use crate::facts::{KeyKind, OnDuplicate};
+
 choice! {
     /// What a record's key stands for.
     pub enum KeyStrategy {
@@ -40,4 +42,34 @@ choice! {
 text! {
     /// The start of every key in a key-value store.
     pub struct KeyPrefix = |text| Shape::new(First::LetterOrDigit, "._:-", 128).check(text)
+}
+
+impl From<KeyStrategy> for KeyKind {
+    fn from(strategy: KeyStrategy) -> Self {
+        match strategy {
+            KeyStrategy::IdempotencyKey => Self::IdempotencyKey,
+            KeyStrategy::StreamSequence => Self::StreamSequence,
+            KeyStrategy::MessageId => Self::MessageId,
+            KeyStrategy::PayloadSha256 => Self::PayloadSha256,
+        }
+    }
+}
+
+impl From<DuplicatePolicy> for OnDuplicate {
+    fn from(policy: DuplicatePolicy) -> Self {
+        match policy {
+            DuplicatePolicy::SkipExisting => Self::Skips,
+            DuplicatePolicy::Replace => Self::Replaces,
+            DuplicatePolicy::FailExisting => Self::Refuses,
+        }
+    }
+}
+
+impl From<SkipOrFail> for OnDuplicate {
+    fn from(policy: SkipOrFail) -> Self {
+        match policy {
+            SkipOrFail::SkipExisting => Self::Skips,
+            SkipOrFail::Fail => Self::Refuses,
+        }
+    }
 }

@@ -1,9 +1,20 @@
 //! How one database spells statements. The defaults are standard SQL.
 
+use std::fmt;
+
 use super::{Column, Identifier, StoredColumn, Table, TableName};
 use crate::table::fields::FieldType;
 
 pub trait Dialect: Send + Sync {
+    /// The database's name, such as `PostgreSQL`.
+    fn product(&self) -> &'static str;
+
+    /// The text that lies under these keys of a JSON column. The keys are our own, and plain words.
+    fn json_text(&self, column: &str, keys: &[&str]) -> String;
+
+    /// The type of column in which this database rewrites JSON, if it has one.
+    fn normalising_json_type(&self) -> Option<&'static str>;
+
     /// The column's type. Text in a key must compare as bytes.
     fn column_type(&self, column: &Column, table: &Table) -> String;
 
@@ -184,6 +195,64 @@ pub trait Dialect: Send + Sync {
             format!("UPDATE {name} SET {column} = {column} WHERE 1 = 0")
         });
         [insert].into_iter().chain(update).collect()
+    }
+
+    /// What follows a text to compare it exactly with the one parameter, and the value to bind for
+    /// `value`. `stored` is the text's column, where that is known.
+    fn equals_text(&self, value: &str, _stored: Option<&StoredColumn>) -> (String, String) {
+        (format!("= {}", self.placeholder(1)), value.to_owned())
+    }
+
+    /// What ends a query of the first rows in the order of these columns.
+    fn first_rows(&self, order: &[String], limit: i64) -> String {
+        format!("order by {} limit {limit}", order.join(", "))
+    }
+
+    /// False where the lineage query must be that of nats-sinks to the letter.
+    fn quotes_lineage_names(&self) -> bool {
+        true
+    }
+
+    /// Selects the names of the tables that match a `LIKE` pattern of our own.
+    fn tables_like(&self, pattern: &str) -> String {
+        format!(
+            "SELECT table_name FROM information_schema.tables WHERE table_name LIKE '{pattern}'"
+        )
+    }
+
+    /// The statements of a transaction after which `staging` is `target`.
+    fn swap_tables(&self, staging: &TableName, target: &TableName) -> Vec<String> {
+        let (from, to) = (self.table_name(staging), self.table_name(target));
+        vec![
+            format!("DROP TABLE IF EXISTS {to}"),
+            format!("ALTER TABLE {from} RENAME TO {}", self.quote(&target.name)),
+        ]
+    }
+
+    /// The statement that makes a column JSON, where the database has exactly one type for that.
+    fn convert_to_json(&self, _table: &TableName, _column: &Identifier) -> Option<String> {
+        None
+    }
+
+    /// The most bytes in a name, where the database cuts a longer one in silence.
+    fn longest_name_bytes(&self) -> Option<usize> {
+        None
+    }
+
+    /// False where an escaped NUL in a JSON column makes the queries over that column fail.
+    fn takes_nul_in_json(&self) -> bool {
+        true
+    }
+
+    /// True where an index is costly to keep, and a search skips blocks by their range instead.
+    fn is_columnar(&self) -> bool {
+        false
+    }
+}
+
+impl fmt::Debug for dyn Dialect {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.product())
     }
 }
 

@@ -73,7 +73,7 @@ fn options(arguments: &Arguments) -> Result<Ingest, Failure> {
     let source = arguments.required("source-uri", str::parse)?;
     let mut destination: Destination = arguments.required("dest-uri", str::parse)?;
     let memory_limit = std::env::var("INGESTR_DUCKDB_MEMORY_LIMIT").ok();
-    destination.duckdb_memory_limit = memory_limit.filter(|limit| !limit.is_empty());
+    destination.memory_limit = memory_limit.filter(|limit| !limit.is_empty());
     let mut ingest = Ingest::new(source, destination);
     ingest.stream = Some(arguments.required("source-table", str::parse)?);
     ingest.table = arguments.text("dest-table");

@@ -17,7 +17,6 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::{Origin, Reason, Record, Timestamp};
 use nats_sink_sinks::archive::ArchiveConfig;
 use nats_sink_sinks::file::FileConfig;
-use nats_sink_sinks::lineage::database_of;
 use nats_sink_sinks::review_package::ReviewPackageConfig;
 use nats_sink_sinks::s3::S3Config;
 use nats_sink_sinks::spool::SpoolConfig;
@@ -231,16 +230,12 @@ pub(super) fn open<'a>(
         Box::new(spool::files(config, keys)?)
     } else if let Some(config) = any.downcast_ref::<ReviewPackageConfig>() {
         Box::new(package::folders(config)?)
-    } else if let Some((database, tables)) = database_of(destination.config)? {
-        let normalising_type = match destination.sink_type {
-            "postgres" => Some("jsonb"),
-            "mysql" | "oracle" => Some("json"),
-            _ => None,
-        };
+    } else if let Some(target) = destination.config.sql() {
+        let tables = target.tables();
         Box::new(SqlTables {
-            database,
+            database: target.database()?,
             tables,
-            normalising_type,
+            normalising_type: target.dialect().normalising_json_type(),
             keys,
             row_keys: RowKeys::new(tables),
         })

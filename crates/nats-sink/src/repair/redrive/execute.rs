@@ -15,7 +15,6 @@ use tokio::sync::Mutex;
 use super::Plan;
 use super::plan::{Job, MessageKey, Staying, key_of};
 use super::restore::Restorer;
-use crate::repair::duplicates::OnDuplicate;
 use crate::repair::sequential::{Sequential, Supply};
 use crate::repair::{Error, Leeway};
 use crate::worker::PipelineBuilder;
@@ -76,8 +75,11 @@ impl Plan<'_> {
         let run = pipeline.run(Until::Drained(on_progress), stop).await;
 
         // To most sinks a correction is a duplicate of the body that it corrects.
-        let is_lost = run.tally.stored == 0
-            && (self.reviews.iter()).any(|sink| sink.on_duplicate != OnDuplicate::Replaces);
+        let all_replace = self
+            .reviews
+            .iter()
+            .all(|it| it.facts.on_duplicate.replaces());
+        let is_lost = run.tally.stored == 0 && !all_replace;
         let mut outcome = Outcome {
             run,
             removed: 0,

@@ -76,7 +76,7 @@ pub struct Plan<'a> {
     /// In the order of the original stream.
     pub(super) jobs: Vec<Job>,
     pub(super) held_back: Staying,
-    pub(super) reviews: Vec<SinkReview>,
+    pub(super) reviews: Vec<SinkReview<'a>>,
     /// Letters on the same subject that another worker wrote.
     foreign: u64,
 }
@@ -170,11 +170,11 @@ impl<'a> Plan<'a> {
             ));
         }
         if self.request.correction.is_some() {
-            let bare = self.reviews.iter().filter(|sink| !sink.stores_headers);
-            warnings.extend(bare.map(|sink| {
+            let bare = self.reviews.iter().filter(|it| !it.facts.stores_headers);
+            warnings.extend(bare.map(|review| {
                 format!(
                     "sink {} stores no headers, so its record will not say that it was corrected",
-                    sink.label
+                    review.sink
                 )
             }));
             if self.reviews.len() > 1 {

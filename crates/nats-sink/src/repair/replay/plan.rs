@@ -29,7 +29,7 @@ pub struct Plan<'a> {
     pub(super) resumes_at: Option<u64>,
     /// Of the messages that are still to do.
     pub(super) count: Count,
-    reviews: Vec<SinkReview>,
+    reviews: Vec<SinkReview<'a>>,
     warnings: Vec<String>,
 }
 
@@ -102,9 +102,9 @@ impl<'a> Plan<'a> {
     }
 
     /// The first sink that is not safe against duplicates.
-    pub fn unsafe_sink(&self) -> Option<&str> {
-        let found = self.reviews.iter().find(|sink| !sink.is_safe());
-        found.map(|sink| sink.label.as_str())
+    pub fn unsafe_sink(&self) -> Option<Destination<'a>> {
+        let found = self.reviews.iter().find(|review| !review.is_safe());
+        found.map(|review| review.sink)
     }
 
     /// The messages that were due, and that the run did not settle.

@@ -1,11 +1,10 @@
 //! MySQL and MariaDB tables that someone else designed, or changes while the sink runs.
 
-use nats_sink_sinks::database_at;
 use nats_sink_storage::sql::reserved_names;
 use serde_json::{Value, json};
 
 use crate::sql::store::{Store, field, records, write};
-use crate::support::{Config, assert_says};
+use crate::support::{Config, assert_says, database_at};
 
 /// Declares each test for both servers.
 macro_rules! on_both {
@@ -238,7 +237,7 @@ async fn no_write_rests_on_the_state_of_its_session(store: &Store) {
     sink.check().await.unwrap();
     store.execute("ALTER TABLE @ MODIFY v varchar(2)").await;
     let (account, port) = (crate::sql::logins::ACCOUNT, store.server().port);
-    let database = database_at(&format!("mysql://{account}@127.0.0.1:{port}/events")).unwrap();
+    let database = database_at(&format!("mysql://{account}@127.0.0.1:{port}/events"));
     let mut connection = database.connect().await.unwrap();
     let lax = "SET NAMES latin1, autocommit = 1, sql_mode = ''";
     let insert = |id, value| {

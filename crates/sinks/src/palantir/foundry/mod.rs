@@ -5,14 +5,31 @@ mod writer;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::Sink;
+use nats_sink_storage::facts::{OnDuplicate, SinkFacts};
 use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_storage::sql::SqlTarget;
 
 pub use config::*;
 
-pub const SPEC: SinkSpec = SinkSpec::of::<FoundryConfig>("foundry", None).not_tested_for_real();
+pub const SPEC: SinkSpec =
+    SinkSpec::of::<FoundryConfig>("foundry", None, |_| Vec::new()).not_tested_for_real();
 
 impl SinkConfig for FoundryConfig {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         Ok(Box::new(writer::open(self)?))
+    }
+
+    fn facts(&self) -> SinkFacts<'_> {
+        SinkFacts {
+            gather: None,
+            key: self.record_key_strategy.into(),
+            on_duplicate: OnDuplicate::Delegates,
+            fields: &[],
+            stores_headers: self.include_metadata,
+        }
+    }
+
+    fn sql(&self) -> Option<&dyn SqlTarget> {
+        None
     }
 }

@@ -2,7 +2,10 @@
 
 mod resolve;
 
+use std::ops::Deref;
+
 use nats_sink_model::config::{Reader, Setting};
+use nats_sink_model::json::Json;
 
 pub use self::resolve::{SharedFields, TableFields};
 use super::{Tables, WriterOptions};
@@ -130,42 +133,33 @@ pub trait SqlSection: Setting {
     fn tables(&self, reader: &mut Reader) -> Option<Tables>;
 }
 
-/// Declares a SQL sink's config: its section, and the tables that this describes.
-#[macro_export]
-macro_rules! sql_config {
-    ($name:ident, $section:ty) => {
-        /// Statements take their names from `tables`, never from the settings' text.
-        #[derive(Clone, Debug, PartialEq)]
-        pub struct $name {
-            section: $section,
-            pub tables: $crate::sql::Tables,
-        }
+/// A SQL sink's settings. Statements take their names from `tables`, never from the settings' text.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SqlConfig<S> {
+    pub(super) section: S,
+    pub tables: Tables,
+}
 
-        impl std::ops::Deref for $name {
-            type Target = $section;
+impl<S> Deref for SqlConfig<S> {
+    type Target = S;
 
-            fn deref(&self) -> &$section {
-                &self.section
-            }
-        }
+    fn deref(&self) -> &S {
+        &self.section
+    }
+}
 
-        impl nats_sink_model::config::Setting for $name {
-            fn read(
-                value: &nats_sink_model::json::Json,
-                reader: &mut nats_sink_model::config::Reader,
-            ) -> Option<Self> {
-                let section = <$section>::read(value, reader)?;
-                let tables = $crate::sql::SqlSection::tables(&section, reader)?;
-                Some(Self { section, tables })
-            }
+impl<S: SqlSection> Setting for SqlConfig<S> {
+    fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
+        let section = S::read(value, reader)?;
+        let tables = section.tables(reader)?;
+        Some(Self { section, tables })
+    }
 
-            fn effective(&self) -> nats_sink_model::json::Json {
-                self.section.effective()
-            }
+    fn effective(&self) -> Json {
+        self.section.effective()
+    }
 
-            fn schema() -> nats_sink_model::json::Json {
-                <$section>::schema()
-            }
-        }
-    };
+    fn schema() -> Json {
+        S::schema()
+    }
 }

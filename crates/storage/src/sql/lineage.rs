@@ -1,19 +1,10 @@
 //! Finds the stored events that have one value in their mission metadata, id or subject.
 
-mod stores;
-
-use std::sync::Arc;
-
-use nats_sink_model::json::Json;
-use nats_sink_model::record::Reason;
-use nats_sink_storage::spec::SinkConfig;
-
-use self::stores::Store;
 use nats_sink_model::config::setting::trim;
-use nats_sink_storage::sql::{
-    Connection, Database, DbError, Fault, Field, TableName, Tables, join,
-};
-use nats_sink_storage::table::fields::Value;
+use nats_sink_model::json::Json;
+
+use super::{Connection, Database, DbError, Fault, Field, Identifier, SqlTarget, TableName, join};
+use crate::table::fields::Value;
 
 /// What the query calls its one bind, where the database takes names.
 pub const BIND_NAME: &str = "lineage_value";
@@ -62,7 +53,7 @@ pub struct Lineage<'a> {
     pub limit: i64,
     pub includes_payload: bool,
     value: String,
-    store: Store<'a>,
+    target: &'a dyn SqlTarget,
 }
 
 fn checked_value(text: &str) -> Result<String, String> {
@@ -81,8 +72,7 @@ fn checked_value(text: &str) -> Result<String, String> {
 
 impl<'a> Lineage<'a> {
     /// Reads no secret and connects to nothing.
-    pub fn new(sink: &'a dyn SinkConfig, request: &Request<'_>) -> Result<Self, String> {
-        let store = Store::of(sink)?;
+    pub fn new(target: &'a dyn SqlTarget, request: &Request<'_>) -> Result<Self, String> {
         let wanted = trim(request.field).to_lowercase().replace('-', "_");
         let field = FIELDS.into_iter().find(|field| *field == wanted);
         let field = field.ok_or(format!(
@@ -92,11 +82,12 @@ impl<'a> Lineage<'a> {
         if !(1..=MOST_ROWS).contains(&request.limit) {
             return Err(format!("lineage limit must be between 1 and {MOST_ROWS}"));
         }
-        let names = || store.tables.all().iter().map(|table| &table.name);
+        let names = || target.tables().all().iter().map(|table| &table.name);
         let table = match request.table {
             None => names().next(),
             // In some databases two tables can differ only in case.
-            Some(wanted) => (names().find(|name| name.to_string() == wanted))
+            Some(wanted) => names()
+                .find(|name| name.to_string() == wanted)
                 .or_else(|| names().find(|name| name.to_string().eq_ignore_ascii_case(wanted))),
         };
         let problem = "lineage table must be the configured sink.table or one of \
@@ -107,13 +98,13 @@ impl<'a> Lineage<'a> {
             limit: request.limit,
             includes_payload: request.includes_payload,
             value: checked_value(request.value)?,
-            store,
+            target,
         })
     }
 
     /// The database's name, such as `Oracle`.
     pub fn product(&self) -> &'static str {
-        self.store.product
+        self.target.dialect().product()
     }
 
     /// The column that is compared as a whole, if one is.
@@ -123,28 +114,52 @@ impl<'a> Lineage<'a> {
     }
 
     pub fn statement(&self) -> String {
-        self.statement_with(self.store.equals)
+        let (comparison, _) = self.target.dialect().equals_text(&self.value, None);
+        self.statement_with(&comparison)
     }
 
     fn statement_with(&self, comparison: &str) -> String {
-        let store = &self.store;
+        let dialect = self.target.dialect();
         let sought = match self.own_column() {
-            Some(field) => store.value(field),
-            None => (store.json_text)(&store.column(Field::MissionMetadata), self.field),
+            Some(field) => self.selected(field),
+            None => dialect.json_text(&self.column(Field::MissionMetadata), &[self.field]),
         };
         let selected = &SELECTED[..SELECTED.len() - usize::from(!self.includes_payload)];
-        let select = |(field, name): &(Field, &str)| format!("{} as {name}", store.value(*field));
+        let select = |(field, name): &(Field, &str)| format!("{} as {name}", self.selected(*field));
+        let table = if dialect.quotes_lineage_names() {
+            dialect.table_name(self.table)
+        } else {
+            self.table.to_string()
+        };
+        let order = [Field::ReceivedAt, Field::StreamSequence].map(|field| self.column(field));
         format!(
-            "select {} from {} where {sought} {comparison} {}",
+            "select {} from {table} where {sought} {comparison} {}",
             join(selected, ", ", select),
-            store.table(self.table),
-            store.first(&[Field::ReceivedAt, Field::StreamSequence], self.limit)
+            dialect.first_rows(&order, self.limit)
         )
     }
 
-    /// Reads the sink's secrets, and connects to nothing.
-    pub fn database(&self) -> Result<Arc<dyn Database>, Reason> {
-        self.store.open()
+    fn name_of(&self, field: Field) -> &Identifier {
+        self.target.tables().columns.name_of(field)
+    }
+
+    fn column(&self, field: Field) -> String {
+        let dialect = self.target.dialect();
+        if dialect.quotes_lineage_names() {
+            dialect.quote(self.name_of(field))
+        } else {
+            self.name_of(field).to_string()
+        }
+    }
+
+    /// The column as the query selects or compares it.
+    fn selected(&self, field: Field) -> String {
+        let dialect = self.target.dialect();
+        if dialect.quotes_lineage_names() {
+            dialect.selected(self.name_of(field), field.kind())
+        } else {
+            self.column(field)
+        }
     }
 
     /// One object for each event, in the order of their arrival.
@@ -160,16 +175,11 @@ impl<'a> Lineage<'a> {
         let missing = format!("the table {name} does not exist, or this account cannot see it");
         let found = connection.describe(name).await?;
         let found = found.ok_or_else(|| DbError::new(Fault::Misconfigured, missing))?;
-        let column = (self.own_column())
-            .and_then(|field| found.column(self.store.tables.columns.name_of(field)));
-        let is_lob = column.is_some_and(|column| column.type_name.ends_with("CLOB"));
-        let (statement, value) = match self.store.lob_equals.filter(|_| is_lob) {
-            Some(like) => {
-                let pattern = self.value.replace('!', "!!").replace('%', "!%");
-                (self.statement_with(like), pattern.replace('_', "!_"))
-            }
-            None => (self.statement(), self.value.clone()),
-        };
+        let column = self
+            .own_column()
+            .and_then(|field| found.column(self.name_of(field)));
+        let (comparison, value) = self.target.dialect().equals_text(&self.value, column);
+        let statement = self.statement_with(&comparison);
         connection.rows(&statement, &[value.into()]).await
     }
 
@@ -184,7 +194,8 @@ impl<'a> Lineage<'a> {
                     let members = metadata.as_object().into_iter().flatten();
                     let mut keys: Vec<_> = members.map(|(key, _)| key.as_str()).collect();
                     keys.sort_unstable();
-                    (record.with("mission_metadata_keys", Json::array(keys)))
+                    record
+                        .with("mission_metadata_keys", Json::array(keys))
                         .with("payload_included", self.includes_payload)
                 }
                 (Field::Payload, _) => {
@@ -198,14 +209,4 @@ impl<'a> Lineage<'a> {
         }
         record
     }
-}
-
-pub type TablesIn<'a> = (Arc<dyn Database>, &'a Tables);
-
-/// The database of a SQL sink, for reading, and its tables. `None` for any other sink.
-pub fn database_of(sink: &dyn SinkConfig) -> Result<Option<TablesIn<'_>>, Reason> {
-    let Ok(store) = Store::of(sink) else {
-        return Ok(None);
-    };
-    Ok(Some((store.open()?, store.tables)))
 }

@@ -1,0 +1,76 @@
+//! What a config says of its sink, for commands that must not open it.
+
+use nats_sink_model::sink::Gather;
+
+use crate::table::fields::FieldConfig;
+
+#[derive(Clone, Copy, Debug)]
+pub struct SinkFacts<'a> {
+    /// The size of commit that the sink will ask for, if it gathers.
+    pub gather: Option<Gather>,
+    pub key: KeyKind,
+    pub on_duplicate: OnDuplicate,
+    /// The values that it takes out of each message into columns of their own.
+    pub fields: &'a [FieldConfig],
+    pub stores_headers: bool,
+}
+
+impl SinkFacts<'_> {
+    /// For a plugin or an embedding program's sink, whose settings mean nothing to us.
+    pub const UNKNOWN: Self = Self {
+        gather: None,
+        key: KeyKind::StreamSequence,
+        on_duplicate: OnDuplicate::Unknown,
+        fields: &[],
+        stores_headers: true,
+    };
+}
+
+/// What a sink recognises a message by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyKind {
+    StreamSequence,
+    IdempotencyKey,
+    MessageId,
+    PayloadSha256,
+    PayloadField,
+    UpsertKey,
+}
+
+impl KeyKind {
+    /// The word by which a config chooses it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::StreamSequence => "stream_sequence",
+            Self::IdempotencyKey => "idempotency_key",
+            Self::MessageId => "message_id",
+            Self::PayloadSha256 => "payload_sha256",
+            Self::PayloadField => "payload_field",
+            Self::UpsertKey => "upsert_key",
+        }
+    }
+
+    /// Whether two messages of one stream can have the same key.
+    pub fn can_be_shared(self) -> bool {
+        !matches!(self, Self::StreamSequence | Self::IdempotencyKey)
+    }
+}
+
+/// What a sink does with a message whose key it has already.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnDuplicate {
+    Skips,
+    Replaces,
+    /// It replaces what it has unless that came later in the stream.
+    ReplacesUnlessNewer,
+    /// It sends the same key again, and the receiver must recognise it.
+    Delegates,
+    Refuses,
+    Unknown,
+}
+
+impl OnDuplicate {
+    pub fn replaces(self) -> bool {
+        matches!(self, Self::Replaces | Self::ReplacesUnlessNewer)
+    }
+}
