@@ -12,7 +12,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::Request;
-use nats_sink_model::record::Reason;
 use serde::de::IgnoredAny;
 
 pub use coverage::ConsumerCoverage;

@@ -169,7 +169,7 @@ impl Subscription {
         Ok(Self {
             route: spec.on(reader).await?,
             forwarder: Forwarder {
-                interpreter: Interpreter::new(&subscription.consumer, &info.config),
+                interpreter: Interpreter::new(&spec.consumer, &info.config),
                 events,
                 deliveries: info.delivered.consumer_seq,
             },

@@ -29,7 +29,7 @@ section! {
         /// A message is refused if any text to hash is larger.
         max_hash_input_bytes: Int<1024, { 1 << 30 }> = 16 << 20,
         /// Signs a note of every message before its ACK, so that `verify` can find any change.
-        in_flight: Option<LedgerConfig> = NULL,
+        ledger: Option<LedgerConfig> = NULL,
     }
     check = CustodyConfig::check
 }
@@ -54,7 +54,7 @@ impl CustodyConfig {
             "must be true unless hash_metadata is",
         );
         let advice = "needs custody.enabled to be true";
-        reader.require(self.enabled || self.in_flight.is_none(), "ledger", advice);
+        reader.require(self.enabled || self.ledger.is_none(), "ledger", advice);
         let is_long = self
             .key_id
             .0

@@ -10,8 +10,8 @@ use nats_sink_net::s3::{Bucket, Condition, Put, S3Error, S3Fault};
 use super::S3Config;
 use super::former::FormerKeys;
 use super::objects::{Objects, Upload};
-use nats_sink_net::endpoint::{Retrier, Setback};
-use nats_sink_storage::keyed::{DuplicatePolicy, Existing, Failure, KeyedStore, Prepared};
+use nats_sink_net::endpoint::{Retrier, Retryable};
+use nats_sink_storage::keyed::{DuplicatePolicy, Existing, Failure, KeyedStore, OnDemand};
 
 /// An object that was stored under a higher `max_object_bytes` must still be readable.
 const LEAST_READ_LIMIT_BYTES: usize = 128 << 20;
@@ -21,7 +21,7 @@ pub(super) struct S3Store {
     objects: Objects,
     retrier: Retrier,
     /// Ready once the store has refused to create an object that exists.
-    probed: Prepared<()>,
+    probed: OnDemand<()>,
     former_keys: FormerKeys,
 }
 
@@ -31,7 +31,7 @@ impl S3Store {
             objects: Objects::new(config.clone())?,
             retrier: Retrier::new(config.retry()),
             bucket: config.open_bucket()?,
-            probed: Prepared::default(),
+            probed: OnDemand::default(),
             former_keys: FormerKeys::default(),
         })
     }
@@ -46,7 +46,7 @@ impl S3Store {
             match call().await {
                 Err(error) if error.fault == S3Fault::Unavailable => {
                     is_unexplained.store(error.is_unexplained, Relaxed);
-                    Err(Setback {
+                    Err(Retryable {
                         reason: error.reason,
                         retry_after: error.retry_after,
                     })
