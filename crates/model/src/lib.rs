@@ -3,6 +3,7 @@
 pub mod backoff;
 pub mod config;
 pub mod encryption;
+pub mod gzip;
 pub mod json;
 pub mod metrics;
 pub mod rate;

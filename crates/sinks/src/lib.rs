@@ -18,8 +18,6 @@ pub mod sqlite;
 
 use nats_sink_storage::spec::SinkSpec;
 
-pub use nats_sink_storage::fingerprint::ORIGINAL_DIGEST_HEADER;
-
 /// Every built-in value of `sink.type`. A new sink adds its line here.
 #[rustfmt::skip]
 pub const REGISTRY: &[SinkSpec] = &[

@@ -2,10 +2,8 @@
 
 use bytes::Bytes;
 use nats_sink_model::encryption::Envelope;
-use nats_sink_model::record::{Record, Sha256};
+use nats_sink_model::record::{ORIGINAL_DIGEST_HEADER, Record, Sha256};
 use serde::Deserialize;
-
-use super::fingerprint::ORIGINAL_DIGEST_HEADER;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BodyPrint {

@@ -2,6 +2,7 @@
 
 use nats_sink_model::sink::Gather;
 
+use crate::spool::Spool;
 use crate::table::fields::FieldConfig;
 
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +14,8 @@ pub struct SinkFacts<'a> {
     /// The values that it takes out of each message into columns of their own.
     pub fields: &'a [FieldConfig],
     pub stores_headers: bool,
+    /// `None` unless `replay-spool` can forward what it stores.
+    pub spool: Option<&'a dyn Spool>,
 }
 
 impl SinkFacts<'_> {
@@ -23,6 +26,7 @@ impl SinkFacts<'_> {
         on_duplicate: OnDuplicate::Unknown,
         fields: &[],
         stores_headers: true,
+        spool: None,
     };
 }
 

@@ -1,12 +1,9 @@
 //! Tells a duplicate from a clash: is what a destination holds under a key this same message?
 
 use nats_sink_model::json::{Json, Style, WriteJson};
-use nats_sink_model::record::{Record, Sha256, Timestamp};
+use nats_sink_model::record::{MessageIdentity, Record, Sha256, Timestamp};
 
 use super::body_print::BodyPrint;
-
-/// On a corrected message, the digest of the body that was published, keyed if it is encrypted.
-pub const ORIGINAL_DIGEST_HEADER: &str = "Nats-Sinks-Original-Sha256";
 
 /// What a key stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,20 +64,19 @@ impl Fingerprint {
 
     /// True if this stored duplicate is of a later message, or has the payload that `record` lacks.
     pub fn is_better_than(&self, record: &Record) -> bool {
-        let time_ns = (self.stream_time).and_then(|time| time.epoch_nanos().try_into().ok());
-        let is_later = (record.origin).gives_way_to(&self.stream, self.stream_sequence, time_ns);
+        let is_later = record.origin.identity().gives_way_to(self.identity());
         is_later || (record.payload_presence().is_omitted() && !self.body_is_omitted)
     }
 
+    fn identity(&self) -> MessageIdentity<'_> {
+        MessageIdentity::stored(&self.stream, self.stream_sequence, self.stream_time)
+    }
+
     fn is_same_stream_message(&self, stored: &Self) -> bool {
-        // nats-sinks rounds the time through a float.
-        let times = self.stream_time.zip(stored.stream_time);
-        let same_time = times.is_none_or(|(a, b)| a.epoch_micros().abs_diff(b.epoch_micros()) <= 1);
+        let has_times = self.stream_time.is_some() && stored.stream_time.is_some();
         let same_body = self.body.is_same_as(&stored.body)
-            || (times.is_some() && self.body.may_be_hidden_in(&stored.body));
-        same_time
-            && self.stream == stored.stream
-            && self.stream_sequence == stored.stream_sequence
+            || (has_times && self.body.may_be_hidden_in(&stored.body));
+        self.identity().is_same_message(stored.identity())
             && self.subject == stored.subject
             && self.message_id == stored.message_id
             && same_body

@@ -2,6 +2,7 @@
 //!
 //! A record holds a copy of the payload, which may be large, and nested too deeply for a tree.
 
+use nats_sink_model::json::{Json, Object, SyntaxError};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 pub struct Members<'a>(Vec<(String, &'a [u8])>);
@@ -33,6 +34,13 @@ impl<'a> Members<'a> {
     pub fn text(&self, key: &str) -> Option<&'a [u8]> {
         let member = self.0.iter().find(|(name, _)| name == key);
         member.map(|(_, text)| *text)
+    }
+
+    /// Every member as a tree, but for the one that holds the payload.
+    pub fn trees_except(&self, key: &str) -> Result<Object, SyntaxError> {
+        let others = self.iter().filter(|(name, _)| *name != key);
+        let trees = others.map(|(name, text)| Ok((name.to_owned(), Json::parse(text)?)));
+        trees.collect()
     }
 
     /// An absent member reads as null.

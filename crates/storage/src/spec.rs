@@ -1,6 +1,5 @@
 //! How a kind of sink presents itself to the registry.
 
-use std::any::Any;
 use std::fmt::Debug;
 use std::path::Path;
 use std::sync::Arc;
@@ -12,6 +11,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink};
 
 use crate::facts::SinkFacts;
+use crate::read_back::{Keys, OpenedReader, ReadError, StoredRecord};
 use crate::sql::{Database, Dialect, SqlTarget};
 
 /// What the program lends to a sink.
@@ -21,7 +21,7 @@ pub struct SinkContext {
 }
 
 /// The valid config of one sink.
-pub trait SinkConfig: Any + Debug + Send + Sync {
+pub trait SinkConfig: Debug + Send + Sync + 'static {
     /// Makes the sink without touching the destination, which may be down.
     ///
     /// Fails only for what waiting cannot mend, such as a secret that is not in the environment.
@@ -29,12 +29,19 @@ pub trait SinkConfig: Any + Debug + Send + Sync {
 
     fn facts(&self) -> SinkFacts<'_>;
 
+    /// `None` if what it stores cannot be read back. It reads secrets from the environment, and
+    /// touches nothing. `keys` open what is encrypted, where the reader must see inside.
+    fn read_back<'a>(&'a self, keys: &'a Keys) -> Option<OpenedReader<'a>>;
+
     /// `None` unless it writes tables that SQL can query.
     fn sql(&self) -> Option<&dyn SqlTarget>;
 }
 
 /// The settings that let a sink work at once, for `init`. It is given a name for files and folders.
 pub type StarterSettings = fn(&str) -> Vec<(&'static str, Json)>;
+
+/// Reads one of a sink's files with no config, for `decrypt`. `None` if the file is not one of them.
+pub type ReadFile = fn(&[u8], &Keys) -> Option<Result<StoredRecord, ReadError>>;
 
 /// How a URL alone names one of a sink's databases, as `ingest` takes it.
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +76,8 @@ pub struct SinkSpec {
     pub is_tested_for_real: bool,
     pub starter: StarterSettings,
     pub urls: Option<DatabaseUrls>,
+    /// `None` where its files are [documents](crate::document), or it has none.
+    pub read_file: Option<ReadFile>,
 }
 
 impl SinkSpec {
@@ -85,6 +94,7 @@ impl SinkSpec {
             is_tested_for_real: true,
             starter,
             urls: None,
+            read_file: None,
         }
     }
 

@@ -1,12 +1,9 @@
 //! The body and headers of a dead letter.
 
-use std::io::Write;
-
 use async_nats::{HeaderMap, HeaderValue};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use flate2::Compression;
-use flate2::write::GzEncoder;
+use nats_sink_model::gzip;
 use nats_sink_model::json::{JsonWriter, Style};
 use nats_sink_model::record::{Origin, Record, Rejection};
 
@@ -35,10 +32,8 @@ pub(super) fn has_come_back(record: &Record, subject: &str) -> bool {
         && (record.subject == subject || record.headers.get(ID_HEADER).is_some_and(is_ours))
 }
 
-pub(super) fn gzip(payload: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-    encoder.write_all(payload)?;
-    encoder.finish()
+pub(super) fn gzip(payload: &[u8]) -> Vec<u8> {
+    gzip::compress(payload, gzip::USUAL_LEVEL)
 }
 
 impl Letter<'_> {
@@ -140,9 +135,7 @@ pub fn letter_as_delivered(
         rejection,
         config,
     };
-    let gzipped = is_gzipped
-        .then(|| gzip(record.payload().bytes()))
-        .transpose()?;
+    let gzipped = is_gzipped.then(|| gzip(record.payload().bytes()));
     let mut message = Record::sample(3, "dead", letter.body(gzipped.as_deref()));
     message.headers = letter
         .headers(None)

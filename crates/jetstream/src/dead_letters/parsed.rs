@@ -1,11 +1,10 @@
 //! Reads a dead letter back, whether we wrote it or nats-sinks did.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use flate2::read::GzDecoder;
+use nats_sink_model::gzip;
 use nats_sink_model::record::{Headers, Origin, Payload, Reason, Record, Timestamp};
 use serde::Deserialize;
 
@@ -114,18 +113,12 @@ impl Body {
     }
 
     fn payload(&self) -> Result<Option<Payload>, Reason> {
+        let gunzip = |gzipped: Vec<u8>| gzip::decompress(&gzipped, LARGEST_PAYLOAD_BYTES).ok();
         let bytes = match (&self.payload_base64, &self.payload_gzip_base64) {
             (Some(text), _) => BASE64.decode(text).ok(),
-            (None, Some(text)) => BASE64.decode(text).ok().and_then(|it| gunzip(&it)),
+            (None, Some(text)) => BASE64.decode(text).ok().and_then(gunzip),
             (None, None) => return Ok(None),
         };
         Ok(Some(bytes.ok_or("its payload is damaged")?.into()))
     }
-}
-
-fn gunzip(gzipped: &[u8]) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let mut reader = GzDecoder::new(gzipped).take(LARGEST_PAYLOAD_BYTES);
-    reader.read_to_end(&mut bytes).ok()?;
-    (reader.limit() > 0).then_some(bytes)
 }

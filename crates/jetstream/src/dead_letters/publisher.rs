@@ -131,8 +131,8 @@ impl Publisher {
             Err(error) if is_too_large(&error) && letter.holds_payload() => {
                 let payload = letter.record.payload().bytes().clone();
                 match tokio::task::spawn_blocking(move || letter::gzip(&payload)).await {
-                    Ok(Ok(gzipped)) => self.send(letter, Some(&gzipped)).await,
-                    _ => Err(error),
+                    Ok(gzipped) => self.send(letter, Some(&gzipped)).await,
+                    Err(_) => Err(error),
                 }
             }
             result => result,

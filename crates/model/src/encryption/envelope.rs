@@ -9,7 +9,7 @@ use crate::config::{Reader, Setting};
 use crate::json::{Json, JsonWriter, WriteJson};
 use crate::record::{Reason, Sha256};
 
-const ROOT_KEY: &str = "_nats_sinks_encryption";
+pub const ENVELOPE_KEY: &str = "_nats_sinks_encryption";
 const DIGEST_KEY: &str = "plaintext_sha256";
 const SCHEMA: &str = "nats_sinks.encrypted_payload.v1";
 
@@ -33,11 +33,16 @@ impl Envelope {
         Self::from_tree(&json)
     }
 
+    /// True if it names the schema of envelopes. A publisher's own JSON may have only their key.
+    pub fn is_claimed_by(json: &Json) -> bool {
+        json.at(&[ENVELOPE_KEY, "schema"]).and_then(Json::as_str) == Some(SCHEMA)
+    }
+
     /// From the object that has the `_nats_sinks_encryption` key.
     pub fn from_tree(json: &Json) -> Result<Self, Reason> {
         let body = json
-            .get(ROOT_KEY)
-            .ok_or_else(|| format!("not an encryption envelope: it has no {ROOT_KEY}"))?;
+            .get(ENVELOPE_KEY)
+            .ok_or_else(|| format!("not an encryption envelope: it has no {ENVELOPE_KEY}"))?;
         let size = |value: &Json| usize::try_from(value.as_number()?.as_i64()?).ok();
         let bytes = |value: &Json| decode_base64(value.as_str()?);
         let is = |wanted: Json| move |value: &Json| (*value == wanted).then_some(());
@@ -46,7 +51,7 @@ impl Envelope {
         field(body, "ciphertext_encoding", is("base64".into()))?;
         let nonce = field(body, "nonce", bytes)?;
         field(body, "nonce_size_bytes", is(nonce.len().into()))?;
-        let digest = |value: &Json| hex::FromHex::from_hex(value.as_str()?).ok().map(Sha256);
+        let digest = |value: &Json| Sha256::parse(value.as_str()?);
         let stated = (body.get(DIGEST_KEY)).map(|_| field(body, DIGEST_KEY, digest));
         Ok(Self {
             key_id: field(body, "key_id", |value| Some(value.as_str()?.to_owned()))?,
@@ -73,7 +78,7 @@ fn field<T>(body: &Json, name: &str, read: impl Fn(&Json) -> Option<T>) -> Resul
 impl WriteJson for Envelope {
     fn write_json(&self, writer: &mut JsonWriter<'_>) {
         writer.object(|root| {
-            root.key(ROOT_KEY).object(|body| {
+            root.key(ENVELOPE_KEY).object(|body| {
                 body.field("algorithm", self.suite.algorithm.as_str());
                 body.field("ciphertext", BASE64_STANDARD.encode(&self.ciphertext));
                 body.field("ciphertext_encoding", "base64");

@@ -107,8 +107,8 @@ impl Sealer {
         record.set_keyed_digest(self.keyed_digest(digest));
         // The body that this one corrects is as secret as it is.
         for value in record.headers.values_mut(ORIGINAL_DIGEST_HEADER) {
-            if let Ok(original) = hex::FromHex::from_hex(value.as_bytes()) {
-                *value = self.keyed_digest(Sha256(original)).to_string().into();
+            if let Some(original) = Sha256::parse(value) {
+                *value = self.keyed_digest(original).to_string().into();
             }
         }
         Ok(())

@@ -19,7 +19,7 @@ mod key;
 mod keyring;
 
 pub use config::{Algorithm, EncryptionConfig, EncryptionRule, KeyId, KeyVariable};
-pub use envelope::Envelope;
+pub use envelope::{ENVELOPE_KEY, Envelope};
 pub use key::{KeySource, decode_base64};
 pub use keyring::{Keyring, Sealer};
 

@@ -34,6 +34,11 @@ impl Json {
         self.as_object()?.get(key)
     }
 
+    /// The value under these keys, each within the one before.
+    pub fn at(&self, path: &[&str]) -> Option<&Json> {
+        path.iter().try_fold(self, |json, key| json.get(key))
+    }
+
     /// Adds or replaces a member. Anything but an object is returned unchanged.
     #[must_use]
     pub fn with(mut self, key: &str, value: impl Into<Json>) -> Self {
@@ -80,6 +85,10 @@ impl Json {
             Self::Number(number) => Some(number),
             _ => None,
         }
+    }
+
+    pub fn as_i64(&self) -> Option<i64> {
+        self.as_number()?.as_i64()
     }
 
     pub fn as_str(&self) -> Option<&str> {

@@ -4,6 +4,7 @@
 //! white space for itself. The rest of the stored JSON follows. So `{"a":1}` with a line break
 //! after it has the note `"7\n"`.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use super::validate;
@@ -37,7 +38,7 @@ pub fn restore_white_space(stored: &str, mut note: &str) -> Option<String> {
     let tokens = compact(stored);
     // Only an indented document has line breaks, and none of its white space is the publisher's.
     let mut rest = if stored.contains('\n') {
-        &tokens
+        &*tokens
     } else {
         stored
     };
@@ -59,19 +60,31 @@ pub fn restore_white_space(stored: &str, mut note: &str) -> Option<String> {
 /// Valid JSON as a document of one line holds it.
 pub fn on_one_line(text: &str) -> String {
     match text.trim_ascii() {
-        broken if broken.contains(['\r', '\n']) => compact(broken),
+        broken if broken.contains(['\r', '\n']) => compact(broken).into_owned(),
         line => line.to_owned(),
     }
 }
 
-fn compact(text: &str) -> String {
-    let (mut tokens, mut rest) = (String::with_capacity(text.len()), text.trim_ascii());
-    while !rest.is_empty() {
-        let (token, after) = rest.split_at(token_length(rest.as_bytes()));
-        tokens.push_str(token);
-        rest = after.trim_ascii_start();
+/// Valid JSON without the white space between its tokens. It is borrowed if it has none.
+pub fn compact(text: &str) -> Cow<'_, str> {
+    let (mut kept, mut start) = (String::new(), 0);
+    let (mut in_text, mut is_escaped) = (false, false);
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => in_text = !in_text,
+            b' ' | b'\t' | b'\r' | b'\n' if !in_text => {
+                kept.push_str(&text[start..at]);
+                start = at + 1;
+            }
+            _ => {}
+        }
     }
-    tokens
+    if start == 0 {
+        return text.into();
+    }
+    Cow::Owned(kept + &text[start..])
 }
 
 /// The length of the string, literal or punctuation mark that valid JSON text starts with.

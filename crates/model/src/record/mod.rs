@@ -2,6 +2,7 @@
 
 mod custody;
 mod headers;
+mod identity;
 mod keys;
 mod labels;
 mod metadata;
@@ -17,10 +18,10 @@ use std::sync::Arc;
 
 pub use custody::{CUSTODY_SCHEMA, CustodyLink, HashAlgorithm};
 pub use headers::{Headers, ORIGINAL_DIGEST_HEADER};
+pub use identity::MessageIdentity;
 pub use keys::IdempotencyKey;
 pub use labels::Labels;
 pub use metadata::{Created, MetadataDocument, PayloadPresence};
-pub use order::Mark;
 pub use payload::{Payload, PayloadFormat, Sha256};
 pub use payload_mode::{PayloadMode, StoredPayload};
 pub use rejection::{ErrorType, Reason, Rejection};

@@ -1,62 +1,25 @@
 //! Which of two messages with the same key is the later.
 
-use super::Origin;
+use super::{MessageIdentity, Timestamp};
 
-/// nats-sinks takes the time through a float twice, and can be over a microsecond off.
-const ROUNDING_NS: u64 = 2000;
-
-/// A message's place in its stream, as far as it is known.
-#[derive(Clone, Copy, Debug)]
-pub struct Mark<'a> {
-    pub stream: Option<&'a str>,
-    pub sequence: Option<i64>,
-    pub time_ns: Option<i64>,
-    /// When its stream was created. What is stored does not say.
-    pub life_ns: Option<i64>,
-}
-
-impl Origin {
-    /// Whether the stored message at this place is later than this one.
-    pub fn gives_way_to(&self, stream: &str, sequence: u64, time_ns: Option<i64>) -> bool {
-        let ours = Mark {
-            stream: Some(&self.stream),
-            sequence: self.stream_sequence.try_into().ok(),
-            time_ns: Some(self.timestamp_ns),
-            life_ns: self.stream_created_ns,
-        };
-        ours.gives_way_to(Mark {
-            stream: Some(stream),
-            sequence: sequence.try_into().ok(),
-            time_ns,
-            life_ns: None,
-        })
-    }
-}
-
-impl Mark<'_> {
-    fn has_same_time(self, other: Self) -> bool {
-        let times = self.time_ns.zip(other.time_ns);
-        times.is_none_or(|(ours, theirs)| ours.abs_diff(theirs) < ROUNDING_NS)
-    }
-
-    pub fn is_same_message(self, other: Self) -> bool {
-        self.stream == other.stream && self.sequence == other.sequence && self.has_same_time(other)
-    }
-
+impl MessageIdentity<'_> {
     /// Within one life of a stream the sequence decides, because a clock can step back. A stream
     /// that is created again counts from 1, so a later life wins. Failing both, the time decides.
     pub fn gives_way_to(self, held: Self) -> bool {
         let by_sequence = held.sequence > self.sequence;
-        let by_time = match held.time_ns.is_some() && self.has_same_time(held) {
-            true => by_sequence,
-            false => held.time_ns > self.time_ns,
+        let by_time = if held.time_ns.is_some() && self.has_same_time(held) {
+            by_sequence
+        } else {
+            held.time_ns > self.time_ns
         };
         let is_comparable = self.stream == held.stream && self.sequence != held.sequence;
         let Some(life) = self.life_ns.filter(|_| is_comparable) else {
             return by_time;
         };
-        let is_of_this_life =
-            |mark: Self| mark.time_ns >= Some(life.saturating_sub_unsigned(ROUNDING_NS));
+        let is_of_this_life = |message: Self| {
+            let time = message.time_ns.map(Timestamp::from_nanos);
+            time.is_some_and(|time| !time.is_surely_before(Timestamp::from_nanos(life)))
+        };
         match held.life_ns {
             Some(other) if other == life => by_sequence,
             // A server that restarts may give the same life another time.
@@ -72,6 +35,7 @@ impl Mark<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::record::Origin;
 
     #[test]
     fn the_sequence_decides_within_a_life_and_a_later_life_wins() {
@@ -115,13 +79,17 @@ mod tests {
             ),
             ("no life is known", (9, 10, None), (1, 20, None), true),
         ] {
-            let mark = |(sequence, time, life_ns)| Mark {
+            let identity = |(sequence, time, life_ns)| MessageIdentity {
                 stream: Some("S"),
                 sequence: Some(sequence),
                 time_ns: Some(time * MS),
                 life_ns,
             };
-            assert_eq!(mark(ours).gives_way_to(mark(held)), gives_way, "{what}");
+            assert_eq!(
+                identity(ours).gives_way_to(identity(held)),
+                gives_way,
+                "{what}"
+            );
         }
     }
 
@@ -133,7 +101,8 @@ mod tests {
             timestamp_ns: 4500,
             ..Origin::default()
         };
-        assert!(!second.gives_way_to("S", 1, Some(5000)));
-        assert!(second.gives_way_to("S", 1, Some(9000)));
+        let first = |micros| MessageIdentity::stored("S", 1, Some(Timestamp::from_micros(micros)));
+        assert!(!second.identity().gives_way_to(first(5)));
+        assert!(second.identity().gives_way_to(first(9)));
     }
 }

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use aws_lc_rs::digest;
 use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::json::{self, JsonWriter, WriteJson};
 
@@ -17,6 +18,10 @@ impl Sha256 {
         let mut value = [0; 32];
         value.copy_from_slice(digest::digest(&digest::SHA256, bytes).as_ref());
         Self(value)
+    }
+
+    pub fn parse(digits: &str) -> Option<Self> {
+        hex::FromHex::from_hex(digits).ok().map(Self)
     }
 
     fn with_hex<T>(&self, then: impl FnOnce(&str) -> T) -> T {
@@ -35,6 +40,19 @@ impl fmt::Display for Sha256 {
 impl fmt::Debug for Sha256 {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, formatter)
+    }
+}
+
+impl Serialize for Sha256 {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.with_hex(|digits| serializer.serialize_str(digits))
+    }
+}
+
+impl<'de> Deserialize<'de> for Sha256 {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let digits = String::deserialize(deserializer)?;
+        Self::parse(&digits).ok_or_else(|| de::Error::custom("not 64 hex digits"))
     }
 }
 

@@ -1,14 +1,17 @@
 use std::fmt;
 
+use nats_sink_storage::read_back;
+
 use super::error::Error;
-use crate::custody::{Cover, check_document, decrypt};
+use crate::custody::decrypt;
+use crate::custody::hashes::{Coverage, check_document};
 
 /// How errors refer to the bytes that they were given.
 const PLACE: &str = "the record";
 
 /// The keys that decrypt stored payloads, of any number of generations.
 #[derive(Default)]
-pub struct Keys(decrypt::Keys);
+pub struct Keys(read_back::Keys);
 
 impl Keys {
     /// No keys.
@@ -18,17 +21,15 @@ impl Keys {
 
     /// Adds a key as `encryption` gives it: its `key_id`, and the base64 of its 32 bytes.
     pub fn add(&mut self, key_id: &str, key_b64: &str) -> Result<(), Error> {
-        let added = self.0.add_section(key_id, "key_b64", key_b64.trim());
+        let added = self.0.add(key_id, "key_b64", key_b64.trim());
         added.map_err(Error::config)
     }
 
     /// The bytes that the publisher sent, as `nats-sink decrypt` restores them from a record, a
     /// line of an archive, a spool file, the body of a dead letter or a bare envelope.
     pub fn decrypt(&self, stored: &[u8]) -> Result<Vec<u8>, Error> {
-        decrypt::from_file(PLACE, stored, &self.0).map_err(|cause| {
-            let text = format!("{cause:#}").replace("give its key as --key", "add the key");
-            Error::failure(text.replace("=ENV_NAME", ""))
-        })
+        let restored = decrypt::from_file(PLACE, stored, &self.0);
+        restored.map_err(|cause| Error::failure(format!("{cause:#}")))
     }
 }
 
@@ -55,9 +56,9 @@ pub enum Verified {
 /// stream, shows that or a removal.
 pub fn verify_record(stored: &[u8]) -> Result<Verified, Error> {
     match check_document(PLACE, stored).map_err(Error::failure)? {
-        Cover::Whole => Ok(Verified::Whole),
-        Cover::Part => Ok(Verified::Part),
-        Cover::None => Err(Error::failure(
+        Coverage::Whole => Ok(Verified::Whole),
+        Coverage::Part => Ok(Verified::Part),
+        Coverage::None => Err(Error::failure(
             "the record has no custody data; a worker adds that with custody.enabled",
         )),
     }

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use super::console::{Failure, load_config_quietly, read_input};
 use super::foreground::block_on;
 use super::trace::Which;
-use crate::custody::decrypt::{Keys, from_destinations, from_file};
+use crate::custody::decrypt::{from_destinations, from_file};
+use crate::custody::keys::encryption_keys;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,12 +22,12 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let mut keys = Keys::default();
-    (arguments.key.iter().try_for_each(|option| keys.add(option))).map_err(Failure::config)?;
+    let mut keys = encryption_keys(&arguments.key).map_err(Failure::config)?;
     let restored = match arguments.which.query() {
         Some(query) => {
             let config = load_config_quietly(&arguments.file)?;
-            keys.add_configured(&config).map_err(Failure::config)?;
+            keys.add_configured(&config.encryption)
+                .map_err(Failure::config)?;
             block_on(async { Ok(from_destinations(&config, &query, &keys).await) })?
         }
         None => {

@@ -3,11 +3,11 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use nats_sink_sinks::spool::{SPEC, SpoolConfig, file_names};
+use nats_sink_storage::spool::{Spool, file_names};
 
 use super::console::{Failure, load_config, say};
 use super::foreground::{block_on, stop_signal};
-use crate::config::{Destination, PipelineConfig};
+use crate::config::PipelineConfig;
 use crate::forward::{Extent, Forwarder, require_directory};
 use crate::logging::{self, Level};
 
@@ -36,9 +36,11 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let target = load_config(&arguments.target_config)?;
     logging::start(arguments.log_level.unwrap_or(target.process.logging.level));
     let target = target.pipeline;
-    let spool = &(source.destinations.active().into_iter())
+    let sinks = source.destinations.active();
+    let spool = sinks
+        .iter()
         .find(|sink| !sink.is_named)
-        .and_then(as_spool)
+        .and_then(|sink| sink.config.facts().spool)
         .ok_or_else(|| Failure::config("the first config must have sink.type \"spool\""))?;
     refuse_loop(spool, &target)?;
     let max_records = arguments.max_records.unwrap_or(u64::MAX);
@@ -48,9 +50,10 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
             "Dry run complete; {count} committed spool record(s) eligible."
         ));
     }
-    let extent = match arguments.follow {
-        true => Extent::Follow,
-        false => Extent::Present { max_records },
+    let extent = if arguments.follow {
+        Extent::Follow
+    } else {
+        Extent::Present { max_records }
     };
     block_on(async {
         let stop = stop_signal()?;
@@ -67,24 +70,20 @@ fn failed(cause: impl Display) -> Failure {
     Failure::work(format_args!("Replay failed: {cause}"))
 }
 
-fn as_spool(sink: Destination<'_>) -> Option<SpoolConfig> {
-    sink.settings_if(&SPEC)
-}
-
 /// The same spool would call each record a duplicate, and its only copy would then be deleted.
-fn refuse_loop(spool: &SpoolConfig, target: &PipelineConfig) -> Result<(), Failure> {
-    let place = |spool: &SpoolConfig| spool.directory.path().ok()?.canonicalize().ok();
+fn refuse_loop(spool: &dyn Spool, target: &PipelineConfig) -> Result<(), Failure> {
+    let place = |spool: &dyn Spool| {
+        let directory = spool.directory().ok()?;
+        Some(directory.canonicalize().unwrap_or(directory))
+    };
     for sink in target.destinations.active() {
-        match as_spool(sink) {
+        match sink.config.facts().spool {
             Some(_) if !sink.is_named => {
                 return Err(Failure::config(
                     "the target config must not have sink.type \"spool\"",
                 ));
             }
-            Some(other)
-                if other.directory == spool.directory
-                    || place(&other).is_some_and(|other| Some(other) == place(spool)) =>
-            {
+            Some(other) if place(other) == place(spool) => {
                 let problem =
                     format!("the target's sink {sink} is the spool that is to be forwarded");
                 return Err(Failure::config(problem));
@@ -95,9 +94,9 @@ fn refuse_loop(spool: &SpoolConfig, target: &PipelineConfig) -> Result<(), Failu
     Ok(())
 }
 
-fn count_files(spool: &SpoolConfig) -> Result<u64, Failure> {
-    let directory = spool.directory.path().map_err(Failure::config)?;
-    if !spool.create_directory {
+fn count_files(spool: &dyn Spool) -> Result<u64, Failure> {
+    let directory = spool.directory().map_err(Failure::config)?;
+    if spool.new_directory_mode().is_none() {
         require_directory(&directory).map_err(failed)?;
     }
     let unlisted = |cause| failed(format_args!("cannot list {}: {cause}", directory.display()));

@@ -9,7 +9,7 @@ use nats_sink_pipeline::stages::routing::Router;
 
 use super::console::{Failure, load_config, read_input, say};
 use crate::custody::keys::from_environment;
-use crate::custody::labelling_stages;
+use crate::custody::sources::labelling_stages;
 
 #[derive(clap::Args)]
 pub struct Arguments {

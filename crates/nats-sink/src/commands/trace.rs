@@ -31,7 +31,8 @@ pub struct Which {
 
 impl Which {
     pub fn query(self) -> Option<Query> {
-        (self.sequence.map(Query::Sequence)).or(self.message_id.map(Query::MessageId))
+        let by_sequence = self.sequence.map(Query::Sequence);
+        by_sequence.or(self.message_id.map(Query::MessageId))
     }
 }
 
@@ -39,13 +40,13 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let config = load_config_quietly(&arguments.config)?;
     let query = arguments.which.query();
     let query = query.ok_or_else(|| Failure::config("give --sequence or --message-id"))?;
-    let story = block_on(async { Ok(trace(&config, &query, &arguments.public_key).await) })?;
-    story.lines().iter().try_for_each(say)?;
-    for obstacle in &story.obstacles {
+    let trace = block_on(async { Ok(trace(&config, &query, &arguments.public_key).await) })?;
+    trace.lines().iter().try_for_each(say)?;
+    for obstacle in &trace.obstacles {
         say(format_args!("Not checked: {obstacle}"))?;
     }
-    match story.is_empty() {
-        true => Err(Failure::work("The message was not found.")),
-        false => Ok(()),
+    if trace.is_empty() {
+        return Err(Failure::work("The message was not found."));
     }
+    Ok(())
 }

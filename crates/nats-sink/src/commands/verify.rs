@@ -8,7 +8,6 @@ use nats_sink_model::record::Reason;
 
 use super::console::{Failure, load_config_quietly, say};
 use super::foreground::{Progress, block_on};
-use crate::custody::keys::PublicKey;
 use crate::custody::ledger::Head;
 use crate::custody::verify::{Audit, Count, Options, verify};
 
@@ -16,24 +15,8 @@ use crate::custody::verify::{Audit, Count, Options, verify};
 pub struct Arguments {
     /// The JSON config file with which the records were stored.
     config: PathBuf,
-    /// Also check that each acknowledged message of the stream is stored or dead-lettered.
-    #[arg(long)]
-    against_stream: bool,
-    /// An earlier key_id, and the environment variable that holds its key. Repeatable.
-    #[arg(long, value_name = "ID=ENV_NAME", requires = "against_stream")]
-    key: Vec<String>,
-    /// Also check the signed ledger, with this Ed25519 public key. Repeat it for older keys.
-    #[arg(long, value_name = "B64")]
-    public_key: Vec<PublicKey>,
-    /// A head that an earlier run printed, which the ledger must still hold. Repeatable.
-    #[arg(long, value_name = "CHAIN:NUMBER:HASH", requires = "public_key")]
-    expect_head: Vec<Head>,
-    /// The ledger's folder, in place of the config's.
-    #[arg(long, value_name = "FOLDER", requires = "public_key")]
-    ledger: Option<PathBuf>,
-    /// Check only this sink of a fan-out.
-    #[arg(long, value_name = "NAME")]
-    sink_name: Option<String>,
+    #[command(flatten)]
+    options: Options,
     /// Print one JSON object.
     #[arg(long)]
     json: bool,
@@ -41,30 +24,25 @@ pub struct Arguments {
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let config = load_config_quietly(&arguments.config)?;
-    let options = Options {
-        sink_name: arguments.sink_name,
-        against_stream: arguments.against_stream,
-        public_keys: arguments.public_key,
-        expected_heads: arguments.expect_head,
-        ledger_directory: arguments.ledger,
-        keys: arguments.key,
-    };
-    if config.custody.ledger.is_some() && options.public_keys.is_empty() {
+    let options = arguments.options;
+    if config.custody.ledger.is_some() && options.public_key.is_empty() {
         tracing::warn!("the ledger is not checked without --public-key");
     }
     let progress = Progress::start("records");
     let audit = block_on(async { Ok(verify(&config, &options, progress.counter()).await) });
     drop(progress);
     let mut audit = audit?.map_err(unchecked)?;
-    let is_only_check = !options.against_stream && options.public_keys.is_empty();
+    let is_only_check = !options.against_stream && options.public_key.is_empty();
     if is_only_check && audit.count(Count::WithoutCustody) > 0 {
         let advice = "records without custody data can be checked only with --against-stream";
         audit.obstacles.push(advice.into());
     }
-    let findings = match arguments.json {
-        true => print_json(&audit)?,
-        false => print_text(&audit)?,
+    let print = if arguments.json {
+        print_json
+    } else {
+        print_text
     };
+    let findings = print(&audit)?;
     let obstacles = audit.obstacles.iter();
     let mut lines: Vec<_> = obstacles
         .map(|it| format!("Could not check: {it}"))
@@ -140,7 +118,9 @@ fn print_json(audit: &Audit) -> Result<u64, Failure> {
         0 => "unchecked",
         _ => "failed",
     };
-    let counts = (Count::ALL.iter()).map(|count| (count.names().0, audit.count(*count).into()));
+    let counts = Count::ALL
+        .iter()
+        .map(|count| (count.names().0, audit.count(*count).into()));
     let range = |range: &Option<RangeInclusive<u64>>| {
         Json::from(
             range

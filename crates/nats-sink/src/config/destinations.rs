@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use nats_sink_model::config::{Map, Reader, Secret, Setting};
+use nats_sink_model::config::{Map, Reader, Setting};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Reason, SubjectPattern};
 use nats_sink_pipeline::stages::routing::{Name, Router, RoutingConfig};
-use nats_sink_storage::spec::{SinkConfig, SinkSpec};
+use nats_sink_storage::spec::SinkConfig;
 use nats_sink_storage::table::fields::FieldConfig;
 
 use super::layout::Layout;
@@ -32,7 +32,6 @@ pub struct Destination<'a> {
     pub config: &'a dyn SinkConfig,
     /// Its section as it was written, less the secrets.
     pub written: &'a Json,
-    text: &'a Secret,
 }
 
 impl<'a> Destination<'a> {
@@ -43,17 +42,7 @@ impl<'a> Destination<'a> {
             sink_type: &section.sink_type,
             config: section.config.as_ref(),
             written: &section.redacted,
-            text: &section.text,
         }
-    }
-
-    /// Its settings, for a command that belongs to sinks of one type. `None` for any other type.
-    pub fn settings_if<C: Setting>(&self, spec: &SinkSpec) -> Option<C> {
-        if self.sink_type != spec.name {
-            return None;
-        }
-        let section = Json::parse(self.text.expose().as_bytes()).ok()?;
-        C::read(&section, &mut Reader::default())
     }
 
     /// Its typed fields, if it has any.

@@ -8,6 +8,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::Sink;
 use nats_sink_sinks::normalise_name;
 use nats_sink_storage::facts::SinkFacts;
+use nats_sink_storage::read_back::{Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use nats_sink_storage::sql::SqlTarget;
 use zeroize::Zeroizing;
@@ -47,6 +48,10 @@ impl SinkConfig for OwnSinkConfig {
 
     fn facts(&self) -> SinkFacts<'_> {
         SinkFacts::UNKNOWN
+    }
+
+    fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {
+        None
     }
 
     fn sql(&self) -> Option<&dyn SqlTarget> {

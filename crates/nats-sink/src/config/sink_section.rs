@@ -1,6 +1,6 @@
 //! One sink's section, read by the rules of its `type`.
 
-use nats_sink_model::config::{REDACTED, Reader, Secret, read_choice};
+use nats_sink_model::config::{REDACTED, Reader, read_choice};
 use nats_sink_model::json::Json;
 use nats_sink_sinks::plugin::Plugins;
 use nats_sink_sinks::{REGISTRY, find, normalise_name};
@@ -30,8 +30,6 @@ pub struct SinkSection {
     pub config: Box<dyn SinkConfig>,
     /// The section as it was written, less its secrets.
     pub redacted: Json,
-    /// The section as JSON text, with its secrets.
-    pub text: Secret,
 }
 
 impl SinkSection {
@@ -67,7 +65,6 @@ impl SinkSection {
             sink_type: name.to_owned(),
             config,
             redacted,
-            text: Secret::new(section.to_string()),
         })
     }
 

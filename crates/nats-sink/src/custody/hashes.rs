@@ -2,9 +2,9 @@
 
 use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::json::{Json, Style, WriteJson};
-use nats_sink_model::record::{CustodyLink, HashAlgorithm};
-
-use super::stored::{StoredRecord, find, integer};
+use nats_sink_model::record::{CustodyLink, HashAlgorithm, Reason};
+use nats_sink_storage::document::read;
+use nats_sink_storage::read_back::StoredRecord;
 
 /// The fields that repeat a part of the metadata, and that part.
 const COPIES: [(&str, &[&str]); 12] = [
@@ -31,18 +31,27 @@ const TIMES: [&str; 3] = [
 
 /// How much of a record its custody hashes were checked against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cover {
+pub enum Coverage {
     Whole,
     /// The payload or the metadata was not hashed, or not stored.
     Part,
     None,
 }
 
+/// Checks the document of one record against itself.
+pub fn check_document(place: &str, bytes: &[u8]) -> Result<Coverage, Reason> {
+    let record = read::record(bytes, None).map_err(|error| error.at(place).into_reason())?;
+    match check(&record) {
+        (coverage, faults) if faults.is_empty() => Ok(coverage),
+        (_, faults) => Err(format!("{place} is altered: {}", faults.join("; ")).into()),
+    }
+}
+
 /// What is wrong with the record, if anything.
-pub(super) fn check(record: &StoredRecord) -> (Cover, Vec<String>) {
+pub(super) fn check(record: &StoredRecord) -> (Coverage, Vec<String>) {
     let mut faults = record.faults.clone();
     if let Some(metadata) = record.at(&["metadata"]) {
-        let fields = disagreeing_fields(record, metadata);
+        let fields = disagreeing_fields(record, metadata).into_iter();
         faults.extend(fields.map(|name| format!("its {name} differs from that in its metadata")));
     }
     // In a request to an endpoint, the stream's time follows the sequence.
@@ -52,53 +61,56 @@ pub(super) fn check(record: &StoredRecord) -> (Cover, Vec<String>) {
     {
         faults.push("its idempotency_key is not that of its stream and sequence".into());
     }
-    let cover = match record.at(&["custody"]) {
+    let coverage = match record.at(&["custody"]) {
         Some(custody) => check_custody(record, custody, &mut faults),
-        None => Cover::None,
+        None => Coverage::None,
     };
-    (cover, faults)
+    (coverage, faults)
 }
 
-fn disagreeing_fields<'a>(
-    record: &'a StoredRecord,
-    metadata: &'a Json,
-) -> impl Iterator<Item = &'static str> + 'a {
-    // A database may respell numbers.
-    let is_same = |one: &Json, other: &Json| {
-        one == other || one.to_json(Style::CANONICAL) == other.to_json(Style::CANONICAL)
-    };
-    let copies = COPIES.into_iter().filter(move |(name, path)| {
-        let original = find(metadata, path).unwrap_or(&Json::Null);
-        (record.fields.get(name)).is_some_and(|copy| !is_same(copy, original))
-    });
-    let times = TIMES.into_iter().filter(move |name| {
-        let original = find(metadata, &["timestamps", name]).and_then(integer);
-        let pair = record.fields.get(name).map(integer).zip(original);
-        // The times of nats-sinks carry float noise.
-        pair.is_some_and(|(copy, original)| copy.is_none_or(|ns| ns.abs_diff(original) > 1000))
-    });
-    let labels = find(metadata, &["message_metadata", "labels"]).and_then(Json::as_array);
-    let labels: Vec<_> = labels
-        .into_iter()
-        .flatten()
-        .filter_map(Json::as_str)
-        .collect();
+fn disagreeing_fields(record: &StoredRecord, metadata: &Json) -> Vec<&'static str> {
+    let mut names = Vec::new();
+    for (name, path) in COPIES {
+        let original = metadata.at(path).unwrap_or(&Json::Null);
+        // A database may respell numbers.
+        if let Some(copy) = record.fields.get(name)
+            && copy != original
+            && copy.to_json(Style::CANONICAL) != original.to_json(Style::CANONICAL)
+        {
+            names.push(name);
+        }
+    }
+    for name in TIMES {
+        if let Some(original) = record.time(&["metadata", "timestamps", name])
+            && record.fields.get(name).is_some()
+            && !record
+                .time(&[name])
+                .is_some_and(|copy| copy.is_same_time(original))
+        {
+            names.push(name);
+        }
+    }
+    let labels = metadata.at(&["message_metadata", "labels"]);
+    let labels = labels.and_then(Json::as_array).unwrap_or_default();
+    let labels: Vec<_> = labels.iter().filter_map(Json::as_str).collect();
     let joined = record.fields.get("labels");
-    let joined = joined.filter(|text| text.as_str().unwrap_or_default() != labels.join(";"));
+    if joined.is_some_and(|text| text.as_str().unwrap_or_default() != labels.join(";")) {
+        names.push("labels");
+    }
     let inner = metadata.get("custody");
-    let custody = inner.filter(|inner| Some(*inner) != record.fields.get("custody"));
-    (copies.map(|(name, _)| name).chain(times))
-        .chain(joined.map(|_| "labels"))
-        .chain(custody.map(|_| "custody"))
+    if inner.is_some() && inner != record.fields.get("custody") {
+        names.push("custody");
+    }
+    names
 }
 
-fn check_custody(record: &StoredRecord, custody: &Json, faults: &mut Vec<String>) -> Cover {
+fn check_custody(record: &StoredRecord, custody: &Json, faults: &mut Vec<String>) -> Coverage {
     let text = |key| custody.get(key).and_then(Json::as_str);
     let algorithm = custody.get("algorithm");
     let algorithm = algorithm.and_then(|name| HashAlgorithm::read(name, &mut Reader::default()));
     let Some(algorithm) = algorithm else {
         faults.push("its custody block names no known algorithm".into());
-        return Cover::Part;
+        return Coverage::Part;
     };
     let link = CustodyLink {
         algorithm,
@@ -130,9 +142,10 @@ fn check_custody(record: &StoredRecord, custody: &Json, faults: &mut Vec<String>
     }
     let fault = "its subject, stream, sequence, id or hashes do not match record_hash";
     compare(text("record_hash"), &link.to_json(Style::CANONICAL), fault);
-    match payload.is_some() && is_checked {
-        true => Cover::Whole,
-        false => Cover::Part,
+    if payload.is_some() && is_checked {
+        Coverage::Whole
+    } else {
+        Coverage::Part
     }
 }
 

@@ -9,6 +9,7 @@ use nats_sink_model::config::EnvName;
 use nats_sink_model::encryption::decode_base64;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
+use nats_sink_storage::read_back::Keys;
 use zeroize::Zeroizing;
 
 const KEY_BYTES: usize = 32;
@@ -47,8 +48,22 @@ pub fn from_environment(
     let text = EnvName::new(name)?.secret(setting)?;
     let key = decode_base64(text.expose().trim()).map(Zeroizing::new);
     let advice = "does not hold a key; `nats-sink keygen` prints one as key_b64";
-    (key.filter(|key| size_bytes.contains(&key.len())))
+    key.filter(|key| size_bytes.contains(&key.len()))
         .ok_or_else(|| format!("the environment variable that {setting} names {advice}").into())
+}
+
+/// From each `--key ID=ENV_NAME`.
+pub fn encryption_keys(options: &[String]) -> Result<Keys, Reason> {
+    const ADVICE: &str = "--key must be ID=ENV_NAME: a key_id, and the variable that holds its key";
+    let mut keys = Keys::default();
+    keys.flag = Some("--key");
+    for option in options {
+        let pair = option.rsplit_once('=').filter(|(_, name)| !name.is_empty());
+        let (id, variable) = pair.ok_or(ADVICE)?;
+        from_environment(variable, "--key", KEY_BYTES..=KEY_BYTES)?;
+        keys.add(id, "key_b64_env", variable).map_err(|_| ADVICE)?;
+    }
+    Ok(keys)
 }
 
 pub struct SigningKey(Ed25519KeyPair);
@@ -85,8 +100,8 @@ impl PublicKey {
 
     pub(super) fn has_signed(&self, message: &[u8], signature_b64: &str) -> bool {
         let key = UnparsedPublicKey::new(&ED25519, self.0);
-        (BASE64_STANDARD.decode(signature_b64))
-            .is_ok_and(|signature| key.verify(message, &signature).is_ok())
+        let signature = BASE64_STANDARD.decode(signature_b64);
+        signature.is_ok_and(|signature| key.verify(message, &signature).is_ok())
     }
 }
 
@@ -95,6 +110,7 @@ impl FromStr for PublicKey {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let key = decode_base64(text.trim()).and_then(|bytes| bytes.try_into().ok());
-        (key.map(Self)).ok_or("it must be the base64 of 32 bytes: the public_key_b64 of keygen")
+        key.map(Self)
+            .ok_or("it must be the base64 of 32 bytes: the public_key_b64 of keygen")
     }
 }

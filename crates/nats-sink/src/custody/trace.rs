@@ -1,4 +1,4 @@
-//! Tells one message's story.
+//! Finds one message wherever it has been.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -6,15 +6,14 @@ use std::fmt::Display;
 use anyhow::Result;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::{Browser, ConsumerCoverage, DeadLetter};
+use nats_sink_model::json::Json;
 use nats_sink_model::record::{Reason, Record};
+use nats_sink_storage::read_back::{Keys, ReadError, StoredRecord};
 
-use super::decrypt::Keys;
-use super::each_dead_letter;
-use super::hashes::{self, Cover};
+use super::hashes::{self, Coverage};
 use super::keys::PublicKey;
-use super::ledger::{Entry, Event, Head, LedgerReader, Note, Outcome};
-use super::stored::{self, StoredRecord, Unread};
-use super::verify::ledger_directory;
+use super::ledger::{Event, Head, LedgerEntry, LedgerReader, Note, Outcome, ledger_directory};
+use super::sources::{connect, each_dead_letter, open_reader};
 use crate::config::PipelineConfig;
 
 #[derive(Clone, Debug)]
@@ -33,7 +32,7 @@ impl Query {
     }
 }
 
-pub struct Story<'a> {
+pub struct Trace<'a> {
     config: &'a PipelineConfig,
     query: &'a Query,
     /// Each with its sink's name.
@@ -52,20 +51,20 @@ pub async fn trace<'a>(
     config: &'a PipelineConfig,
     query: &'a Query,
     keys: &[PublicKey],
-) -> Story<'a> {
-    let mut story = Story::new(config, query);
-    story.search_sinks(&Keys::default()).await;
-    let searched = story.search_ledger(keys);
-    story.note_failure("ledger", searched);
-    if let Some(connection) = story.search_dead_letters().await {
-        let searched = story.search_stream(&connection).await;
-        story.note_failure("stream", searched);
+) -> Trace<'a> {
+    let mut trace = Trace::new(config, query);
+    trace.search_sinks(&Keys::default()).await;
+    let searched = trace.search_ledger(keys);
+    trace.note_failure("ledger", searched);
+    if let Some(connection) = trace.search_dead_letters().await {
+        let searched = trace.search_stream(&connection).await;
+        trace.note_failure("stream", searched);
         connection.close().await;
     }
-    story
+    trace
 }
 
-impl<'a> Story<'a> {
+impl<'a> Trace<'a> {
     pub(super) fn new(config: &'a PipelineConfig, query: &'a Query) -> Self {
         Self {
             config,
@@ -85,11 +84,13 @@ impl<'a> Story<'a> {
 
     /// They quote no payload.
     pub fn lines(&self) -> Vec<Reason> {
-        let stored = (self.records.iter()).flat_map(|(sink, record)| tell_record(sink, record));
-        let lines = (self.in_stream.iter().cloned().chain(stored))
-            .chain(self.letters.iter().map(|letter| self.tell_letter(letter)))
-            .chain(self.in_ledger.iter().cloned());
-        lines.map(Reason::new).collect()
+        let mut lines = self.in_stream.clone();
+        for (sink, record) in &self.records {
+            lines.extend(tell_record(sink, record));
+        }
+        lines.extend(self.letters.iter().map(|letter| self.tell_letter(letter)));
+        lines.extend_from_slice(&self.in_ledger);
+        lines.into_iter().map(Reason::new).collect()
     }
 
     fn note_failure<T>(&mut self, place: &str, result: Result<T, impl Display>) -> Option<T> {
@@ -102,35 +103,30 @@ impl<'a> Story<'a> {
 
     pub(super) async fn search_sinks(&mut self, keys: &Keys) {
         let (stream, query): (&str, _) = (&self.config.nats.stream, self.query);
+        let is_wanted = |record: &StoredRecord| {
+            record.stream == stream && query.matches(record.sequence, record.text(&["message_id"]))
+        };
         for destination in self.config.destinations.active() {
-            let (records, mut closed) = (&mut self.records, None);
-            let name = destination.name;
-            let mut visit = |found: Result<StoredRecord, Unread>| match found {
-                Ok(it)
-                    if it.stream == stream
-                        && query.matches(it.sequence, it.text(&["message_id"])) =>
-                {
-                    records.push((name, it));
-                }
+            let (name, mut unread) = (destination.name, Ok(()));
+            let mut visit = |read: Result<StoredRecord, ReadError>| match read {
+                Ok(record) if is_wanted(&record) => self.records.push((name, record)),
                 Ok(_) => {}
-                Err(unread) => closed = Some(unread.into_reason()),
+                Err(error) => unread = Err(error.into_reason()),
             };
-            let read = match stored::open(destination, keys) {
-                Ok(store) => store.read(&mut visit).await,
+            let read = match open_reader(destination, keys) {
+                Ok(reader) => reader.read(&mut visit).await,
                 Err(cause) => Err(cause),
             };
-            self.note_failure(
-                &format!("sink {name}"),
-                read.and(closed.map_or(Ok(()), Err)),
-            );
+            self.note_failure(&format!("sink {name}"), read.and(unread));
         }
-        (self.sequences).extend(self.records.iter().map(|(_, record)| record.sequence));
+        self.sequences
+            .extend(self.records.iter().map(|(_, record)| record.sequence));
     }
 
     /// Returns the connection that it made.
     pub(super) async fn search_dead_letters(&mut self) -> Option<Connection> {
         let (config, query) = (self.config, self.query);
-        let connection = super::connect(config).await;
+        let connection = connect(config).await;
         let connection = self.note_failure("NATS", connection)?;
         let is_wanted = |letter: &DeadLetter| {
             *letter.origin.stream == *config.nats.stream
@@ -142,12 +138,13 @@ impl<'a> Story<'a> {
         });
         let searched = searched.await;
         self.note_failure("dead letters", searched);
-        (self.sequences).extend(self.letters.iter().map(|it| it.origin.stream_sequence));
+        self.sequences
+            .extend(self.letters.iter().map(|it| it.origin.stream_sequence));
         Some(connection)
     }
 
     fn search_ledger(&mut self, keys: &[PublicKey]) -> Result<()> {
-        let Some(directory) = ledger_directory(self.config, None)? else {
+        let Some(directory) = ledger_directory(self.config)? else {
             return Ok(());
         };
         let mut fault = None;
@@ -198,7 +195,8 @@ impl<'a> Story<'a> {
             }
         }
         if self.in_stream.is_empty() {
-            (self.in_stream).push(format!("Stream:      {stream} does not hold it"));
+            self.in_stream
+                .push(format!("Stream:      {stream} does not hold it"));
         }
         Ok(())
     }
@@ -257,19 +255,16 @@ fn tell_delivery(coverage: &ConsumerCoverage, message: &Record) -> &'static str 
 fn tell_record(sink: &str, record: &StoredRecord) -> [String; 5] {
     let time = |key| known(record.time(&["metadata", "timestamps", key]));
     let delivery = |key| {
-        known(
-            record
-                .at(&["metadata", "jetstream", key])
-                .or(record.at(&[key])),
-        )
+        let in_metadata = record.at(&["metadata", "jetstream", key]);
+        in_metadata.or(record.at(&[key]))
     };
     let hash = |key| known(record.text(&["custody", key]));
     let verdict = match hashes::check(record) {
         (_, faults) if !faults.is_empty() => format!("ALTERED: {}", faults.join("; ")),
-        (Cover::None, _) => "none: it was stored without custody".into(),
-        (cover, _) => format!(
+        (Coverage::None, _) => "none: it was stored without custody".into(),
+        (coverage, _) => format!(
             "{}: record {}, payload {}, metadata {}",
-            if cover == Cover::Whole {
+            if coverage == Coverage::Whole {
                 "match"
             } else {
                 "match, as far as they can be checked"
@@ -290,13 +285,9 @@ fn tell_record(sink: &str, record: &StoredRecord) -> [String; 5] {
         format!(
             "Delivered:   {} to {}, as delivery {}, redelivered: {}",
             time("received_at_epoch_ns"),
-            known(
-                record
-                    .text(&["metadata", "jetstream", "consumer"])
-                    .or(record.text(&["consumer"]))
-            ),
-            delivery("consumer_sequence"),
-            delivery("redelivered"),
+            known(delivery("consumer").and_then(Json::as_str)),
+            known(delivery("consumer_sequence")),
+            known(delivery("redelivered")),
         ),
         format!(
             "Stored:      {} in sink {sink}, {}, as {}:{}",
@@ -315,7 +306,7 @@ fn tell_record(sink: &str, record: &StoredRecord) -> [String; 5] {
     ]
 }
 
-fn tell_note(head: &Head, entry: &Entry, note: &Note, is_checked: bool) -> String {
+fn tell_note(head: &Head, entry: &LedgerEntry, note: &Note, is_checked: bool) -> String {
     let outcome = match note.outcome {
         Outcome::Stored => "stored",
         Outcome::Duplicate => "duplicate",

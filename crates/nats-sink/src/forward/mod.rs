@@ -14,7 +14,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_pipeline::delivery::FailureAction;
 use nats_sink_pipeline::runtime::Until;
 use nats_sink_pipeline::stages::Stages;
-use nats_sink_sinks::spool::{SpoolConfig, SpoolReader};
+use nats_sink_storage::spool::{Spool, SpoolFiles};
 
 pub use self::queue::Counts;
 use self::queue::Queue;
@@ -39,20 +39,20 @@ pub struct Forwarded {
 }
 
 pub struct Forwarder<'a> {
-    spool: &'a SpoolConfig,
-    reader: SpoolReader,
+    spool: &'a dyn Spool,
+    reader: Box<dyn SpoolFiles>,
     target: PipelineBuilder,
 }
 
 impl<'a> Forwarder<'a> {
     /// Reads keys and secrets from the environment, and touches neither side.
-    pub fn new(spool: &'a SpoolConfig, target: &PipelineConfig) -> Result<Self, Reason> {
+    pub fn new(spool: &'a dyn Spool, target: &PipelineConfig) -> Result<Self, Reason> {
         let metrics = Arc::<Metrics>::default();
         let router = target.destinations.router()?;
         let stages = Stages::new(target.stages(), router, Arc::clone(&metrics))?.after_spool();
         Ok(Self {
             spool,
-            reader: SpoolReader::new(spool)?,
+            reader: spool.files()?,
             target: PipelineBuilder::with_stages(target, metrics, Arc::new(stages))?,
         })
     }
@@ -63,9 +63,9 @@ impl<'a> Forwarder<'a> {
         extent: Extent,
         stop: impl Future<Output = ()>,
     ) -> Result<Forwarded, Reason> {
-        let (directory, deletes) = (self.spool.directory.path()?, self.spool.delete_after_replay);
-        if self.spool.create_directory {
-            let mode = self.spool.file_permissions.folder_mode();
+        let directory = self.spool.directory()?;
+        let deletes = self.spool.deletes_forwarded_files();
+        if let Some(mode) = self.spool.new_directory_mode() {
             fs::DirBuilder::new()
                 .recursive(true)
                 .mode(mode)

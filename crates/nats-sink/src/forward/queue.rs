@@ -8,7 +8,8 @@ use std::{fmt, fs, io};
 
 use nats_sink_model::record::{Reason, Record, Rejection, Timestamp};
 use nats_sink_pipeline::ports::{Delivery, FetchRequest, Fetched, Ticket};
-use nats_sink_sinks::spool::{ReadError, SpoolReader, Turn, file_names};
+use nats_sink_storage::read_back::ReadError;
+use nats_sink_storage::spool::{SpoolFiles, Turn, file_names};
 use tracing::error;
 
 use super::Extent;
@@ -50,7 +51,7 @@ fn key_of(record: &Record) -> MessageKey {
     (record.origin.stream_sequence, record.origin.timestamp_ns)
 }
 
-struct Held {
+struct InHand {
     turn: Turn,
     key: MessageKey,
     is_rejected: bool,
@@ -58,7 +59,7 @@ struct Held {
 
 pub(super) struct Queue {
     directory: PathBuf,
-    reader: SpoolReader,
+    reader: Box<dyn SpoolFiles>,
     extent: Extent,
     /// `None` once no more scans are to come.
     next_scan: Option<Instant>,
@@ -66,7 +67,7 @@ pub(super) struct Queue {
     known: HashSet<String>,
     waiting: BTreeSet<(Turn, String)>,
     delayed: Vec<(Instant, Turn, String)>,
-    in_hand: HashMap<String, Held>,
+    in_hand: HashMap<String, InHand>,
     names_in_hand: HashMap<MessageKey, String>,
     handed_out: u64,
     counts: Counts,
@@ -77,7 +78,7 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub fn new(directory: PathBuf, reader: SpoolReader, extent: Extent) -> Self {
+    pub fn new(directory: PathBuf, reader: Box<dyn SpoolFiles>, extent: Extent) -> Self {
         Self {
             directory,
             reader,
@@ -169,14 +170,12 @@ impl Queue {
         self.handed_out += 1;
         self.counts.scanned += 1;
         self.names_in_hand.insert(key, name.clone());
-        self.in_hand.insert(
-            name.clone(),
-            Held {
-                turn,
-                key,
-                is_rejected,
-            },
-        );
+        let file = InHand {
+            turn,
+            key,
+            is_rejected,
+        };
+        self.in_hand.insert(name.clone(), file);
         let ticket = Ticket::new(name);
         Delivery { record, ticket }
     }
@@ -219,10 +218,10 @@ impl Queue {
         self.first_fault.get_or_insert(fault);
     }
 
-    fn release(&mut self, name: &str) -> Option<Held> {
-        let held = self.in_hand.remove(name)?;
-        self.names_in_hand.remove(&held.key);
-        Some(held)
+    fn release(&mut self, name: &str) -> Option<InHand> {
+        let file = self.in_hand.remove(name)?;
+        self.names_in_hand.remove(&file.key);
+        Some(file)
     }
 
     /// `deletion` is `None` where files are kept.
@@ -248,22 +247,22 @@ impl Queue {
     /// It is not offered again in this run.
     pub fn rejected(&mut self, record: &Record, rejection: &Rejection) {
         if let Some(name) = self.names_in_hand.get(&key_of(record)).cloned()
-            && let Some(held) = self.in_hand.get_mut(&name)
+            && let Some(file) = self.in_hand.get_mut(&name)
         {
-            held.is_rejected = true;
+            file.is_rejected = true;
             self.stays(&name, format!("the target refuses it: {rejection}"));
         }
     }
 
     /// Takes back a record that was not stored. False if that ends the run.
     pub fn give_back(&mut self, name: &str, delay: Duration) -> bool {
-        let Some(held) = self.release(name).filter(|held| !held.is_rejected) else {
+        let Some(file) = self.release(name).filter(|file| !file.is_rejected) else {
             return true;
         };
         if self.extent == Extent::Follow {
             self.counts.scanned -= 1;
             self.delayed
-                .push((Instant::now() + delay, held.turn, name.to_owned()));
+                .push((Instant::now() + delay, file.turn, name.to_owned()));
             return true;
         }
         let fault = "the target cannot store, and the log says why; the rest stays in the spool";

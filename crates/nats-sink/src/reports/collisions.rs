@@ -4,19 +4,16 @@
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::inspect::Finding;
 use nats_sink_jetstream::{Browser, ConsumerCoverage};
-use nats_sink_model::record::Reason;
+use nats_sink_model::record::{Reason, Timestamp};
 use nats_sink_storage::sql::{self, DbError, EventTable, Field, Tables};
 use nats_sink_storage::table::fields::{FieldType, Value};
 
 use crate::config::{Destination, PipelineConfig};
 
-/// nats-sinks takes a message's time through a float.
-const ROUNDING_NS: u64 = 2000;
-
 #[derive(Clone, Copy)]
 struct Row {
     sequence: u64,
-    time_ns: Option<i64>,
+    time: Option<Timestamp>,
 }
 
 /// `None` too where the stream may not be asked about, which another finding says.
@@ -39,13 +36,10 @@ pub(super) async fn find_collision(
     let mut connection = database.connect().await.map_err(Reason::new)?;
     let mut rows = Vec::new();
     for table in tables.all() {
-        let found = outer_rows(connection.as_mut(), tables, table, stream, from).await;
-        rows.extend(
-            found
-                .map_err(Reason::new)?
-                .into_iter()
-                .map(|row| (&table.name, row)),
-        );
+        let outer = outer_rows(connection.as_mut(), tables, table, stream, from).await;
+        for row in outer.map_err(Reason::new)? {
+            rows.push((&table.name, row));
+        }
     }
     connection.close().await;
     // Opened after the tables were read, so that a running worker cannot be ahead of it.
@@ -109,7 +103,7 @@ async fn outer_rows(
             let query = format!("SELECT {time} {of_stream} AND {sequence} = {found}");
             rows.push(Row {
                 sequence: found.unsigned_abs(),
-                time_ns: integer(query).await?,
+                time: integer(query).await?.map(Timestamp::from_nanos),
             });
         }
     }
@@ -120,21 +114,16 @@ async fn is_of_another_life(stream: &Browser, row: Row) -> bool {
     if row.sequence > *stream.held().end() {
         return true;
     }
-    let Some(time_ns) = row
-        .time_ns
-        .filter(|_| stream.held().contains(&row.sequence))
-    else {
+    let Some(time) = row.time.filter(|_| stream.held().contains(&row.sequence)) else {
         return false;
     };
+    let is_before = |start_ns| time.is_surely_before(Timestamp::from_nanos(start_ns));
     match stream.get(row.sequence).await {
-        Ok(found) => {
-            found.is_some_and(|it| it.origin.timestamp_ns.abs_diff(time_ns) >= ROUNDING_NS)
-        }
+        Ok(message) => message.is_some_and(|it| !it.origin.timestamp().is_same_time(time)),
         // A worker's user may not read messages. A mirror's can be older than the mirror.
-        Err(_) => [stream.created_ns(), stream.first_time_ns()]
-            .into_iter()
-            .all(|start| {
-                start.is_some_and(|start| time_ns.saturating_add_unsigned(ROUNDING_NS) < start)
-            }),
+        Err(_) => {
+            stream.created_ns().is_some_and(is_before)
+                && stream.first_time_ns().is_some_and(is_before)
+        }
     }
 }

@@ -6,7 +6,7 @@ mod readers;
 mod s3;
 
 use nats_sink_model::config::Setting;
-use nats_sink_sinks::archive::{ArchiveConfig, ArchiveReader, ArchivedRecord};
+use nats_sink_sinks::archive::{ArchiveConfig, ArchivedRecord, read_rows};
 use serde_json::{Value, json};
 
 use crate::support::{Config, Rig, files_under};
@@ -24,11 +24,9 @@ fn parse(sink: &Value) -> ArchiveConfig {
 }
 
 pub async fn read(sink: &Value) -> Vec<ArchivedRecord> {
-    let mut reader = ArchiveReader::new(&parse(sink)).unwrap();
-    let mut records = Vec::new();
-    while let Some(record) = reader.next().await {
-        records.push(record.unwrap());
-    }
+    let (config, mut records) = (parse(sink), Vec::new());
+    let read = read_rows(&config, |row| records.push(row.unwrap()));
+    read.await.unwrap();
     records
 }
 

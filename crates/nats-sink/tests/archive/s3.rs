@@ -5,6 +5,7 @@ use nats_sink_net::http::HeaderMap;
 use nats_sink_net::recorder::{Recorder, Reply};
 use nats_sink_net::s3::{Bucket, Condition};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
+use nats_sink_storage::suite::read_back;
 use serde_json::{Value, json};
 
 use super::exactly_once::{
@@ -33,9 +34,7 @@ impl Destination for InBucket<'_> {
     }
 
     async fn read_back(&self) -> Vec<(u64, Json)> {
-        let records = read(&self.sink).await.into_iter();
-        let pairs = records.map(|r| (sequence(&r), Json::parse(r.payload.as_bytes()).unwrap()));
-        pairs.collect()
+        read_back(&parse(&self.sink)).await
     }
 
     async fn break_down(&self) {

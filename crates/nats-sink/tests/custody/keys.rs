@@ -83,6 +83,49 @@ async fn decrypt_restores_the_exact_bytes_across_key_generations() {
     assert_eq!(decrypted(&spool, &[file.to_str().unwrap()]).await, sent[2]);
 }
 
+#[tokio::test]
+async fn decrypt_prints_a_clear_body_that_only_looks_like_an_envelope_and_no_damaged_envelope() {
+    let rig = Rig::start().await;
+    let sent = r#"{"_nats_sinks_encryption":{"x":1}}"#;
+    rig.js.publish("orders.new", sent).await;
+    let archive = |config: &Config| {
+        // A spool file has a member of this name too.
+        let field = json!({"name": "priority_rank", "from": "$.rank", "type": "integer"});
+        let url = format!("file://{}", config.output().display());
+        json!({"type": "archive", "directory": null, "url": url, "format": "jsonl", "fields": [field]})
+    };
+    let [file, wrapped, spool, lines] = [(); 4].map(|()| rig.config());
+    let sinks = [
+        (json!({}), file),
+        (json!({"payload_mode": "text_envelope"}), wrapped),
+        (json!({"type": "spool", "allow_unencrypted": true}), spool),
+        (archive(&lines), lines),
+    ];
+    for (number, (sink, config)) in sinks.into_iter().enumerate() {
+        let config =
+            config.merge(json!({"nats": {"consumer": format!("c{number}")}, "sink": sink}));
+        drain(&config).await;
+        let file = files_under(&config.output()).pop().unwrap();
+        let saved = config.save().display().to_string();
+        for options in [&[file.to_str().unwrap()][..], &[&saved, "--sequence", "1"]] {
+            assert_eq!(decrypted(&config, options).await, sent.as_bytes(), "{sink}");
+        }
+    }
+
+    let encryption = json!({"enabled": true, "key_b64": KEY});
+    let sealed = rig.config().merge(json!({ "encryption": encryption }));
+    drain(&sealed).await;
+    let file = files_under(&sealed.output()).pop().unwrap();
+    let text = fs::read_to_string(&file).unwrap();
+    fs::write(&file, text.replace(r#""nonce":"#, r#""other":"#)).unwrap();
+    let refusal = nats_sink(["decrypt"])
+        .arg(&file)
+        .finish()
+        .await
+        .expect_code(1);
+    assert!(refusal.stdout.is_empty() && refusal.stderr.contains("nonce is missing"));
+}
+
 fn requiring(config: Config, algorithm: &str, key: &str) -> Config {
     let rule =
         json!({"subject": "orders.>", "algorithm": algorithm, "key_id": "k1", "key_b64": key});

@@ -1,6 +1,6 @@
 //! What `verify`, `doctor` and `replay` say of a table.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::store::{Store, field};
 use crate::consumers::api;
@@ -42,8 +42,12 @@ pub async fn verify_finds_a_lost_row_where_messages_share_keys(store: &Store) {
 }
 
 pub async fn doctor_finds_sequences_that_collide_with_a_re_created_streams(store: &Store) {
+    assert_doctor_finds_collisions(store, json!({})).await;
+}
+
+pub async fn assert_doctor_finds_collisions(store: &Store, settings: Value) {
     let rig = Rig::start().await;
-    let config = store.worker_config(&rig, json!({}));
+    let config = store.worker_config(&rig, settings);
     rig.js.publish_numbered("orders.new", 3).await;
     drain(&config).await;
     let newcomer = config.clone().merge(json!({"nats": {"consumer": "other"}}));

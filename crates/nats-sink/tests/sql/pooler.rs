@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::audits::assert_doctor_finds_collisions;
 use super::blame::{KEY, create_with};
 use super::store::{Store, field, records, write};
 use crate::support::{database_at, obtain_or_skip, wait_until};
@@ -40,6 +41,8 @@ pub async fn clients_that_share_a_session_each_fill_their_own_table(store: &Stor
         Vec::from_iter((1..=5).chain(11..=15))
     );
     assert_eq!(store.select("setting").await, ["on"; 10]);
+    let audited = json!({"port": pooler.port, "table": format!("{table}_audited")});
+    assert_doctor_finds_collisions(store, audited).await;
     let mut connection = direct.connect().await.unwrap();
     let named = connection
         .rows("SELECT name FROM pg_prepared_statements", &[])

@@ -9,8 +9,9 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::suite::{self, Destination};
 use nats_sink_model::sink::{Outcome, Sink, async_trait};
-use nats_sink_storage::spec::SinkContext;
+use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use nats_sink_storage::sql::{Database, DbError};
+use nats_sink_storage::suite::read_back;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -112,7 +113,7 @@ impl Store {
         self.config(rig.config().with_dead_letters(), settings)
     }
 
-    pub fn sink_with(&self, settings: Value, context: &SinkContext) -> Box<dyn Sink> {
+    fn sink_config(&self, settings: Value) -> Box<dyn SinkConfig> {
         let section = &self.config(Config::new(""), settings).json["sink"];
         let spec = nats_sink_sinks::find(section["type"].as_str().unwrap()).unwrap();
         let mut reader = Reader::default();
@@ -120,8 +121,11 @@ impl Store {
             &Json::parse(section.to_string().as_bytes()).unwrap(),
             &mut reader,
         );
-        let config = config.unwrap_or_else(|| panic!("{:?}", reader.faults));
-        config.open(context).unwrap()
+        config.unwrap_or_else(|| panic!("{:?}", reader.faults))
+    }
+
+    pub fn sink_with(&self, settings: Value, context: &SinkContext) -> Box<dyn Sink> {
+        self.sink_config(settings).open(context).unwrap()
     }
 
     pub fn sink(&self, settings: Value) -> Box<dyn Sink> {
@@ -183,19 +187,7 @@ impl Destination for Store {
     }
 
     async fn read_back(&self) -> Vec<(u64, Json)> {
-        let read = |row: &String| {
-            let (sequence, payload) = row.split_once('|').unwrap();
-            (
-                sequence.parse().unwrap(),
-                Json::parse(payload.as_bytes()).unwrap(),
-            )
-        };
-        (self
-            .select("stream_sequence, payload_json")
-            .await
-            .iter()
-            .map(read))
-        .collect()
+        read_back(&*self.sink_config(json!({}))).await
     }
 
     async fn break_down(&self) {

@@ -8,6 +8,7 @@ use nats_sink_model::record::{PayloadMode, Reason, Timestamp};
 use nats_sink_model::sink::{Gather, Sink};
 use nats_sink_model::{choice, section};
 use nats_sink_storage::facts::{KeyKind, OnDuplicate, SinkFacts};
+use nats_sink_storage::read_back::{Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use nats_sink_storage::sql::SqlTarget;
 use tokio::sync::OnceCell;
@@ -15,6 +16,7 @@ use tokio::sync::OnceCell;
 use super::format::COLUMNS;
 use super::location::Location;
 use super::log::Log;
+use super::reader::ArchiveReader;
 use super::store::{BucketStore, FolderStore, Store};
 use super::writer::ArchiveSink;
 use crate::s3::{Access, CredentialMode, KmsKeyId, Region, ServerSideEncryption, access_of};
@@ -222,7 +224,12 @@ impl SinkConfig for ArchiveConfig {
             on_duplicate: OnDuplicate::Skips,
             fields: &self.fields,
             stores_headers: true,
+            spool: None,
         }
+    }
+
+    fn read_back<'a>(&'a self, keys: &'a Keys) -> Option<OpenedReader<'a>> {
+        Some(Ok(Box::new(ArchiveReader { config: self, keys })))
     }
 
     fn sql(&self) -> Option<&dyn SqlTarget> {

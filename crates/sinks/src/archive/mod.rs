@@ -14,7 +14,7 @@ mod store;
 mod writer;
 
 pub use config::ArchiveConfig;
-pub use reader::{ArchiveReader, ArchivedRecord};
+pub use reader::{ArchivedRecord, read_rows};
 
 use std::path::Path;
 

@@ -1,14 +1,14 @@
-//! Reads an archive back, for commands that check it.
-
-use std::sync::Arc;
-use std::vec;
+//! Reads an archive back.
 
 use nats_sink_model::json::Json;
-use nats_sink_model::record::Reason;
+use nats_sink_model::record::{Reason, Timestamp};
+use nats_sink_model::sink::async_trait;
+use nats_sink_storage::document::read;
+use nats_sink_storage::read_back::{Keys, ReadBack, ReadError, Sharing, StoredRecord, Visit};
+use nats_sink_storage::table::fields::{FieldConfig, Value};
 
 use super::config::ArchiveConfig;
-use super::format::{self, FileKind, Rows};
-use super::store::Store;
+use super::format::{self, FileKind};
 
 /// Sorts after the hidden folders, which start with `_`, and before all data.
 const START_OF_DATA: &str = "a";
@@ -18,7 +18,7 @@ const NAMES_AT_ONCE: usize = 10_000;
 #[derive(Clone, PartialEq, Eq)]
 pub struct ArchivedRecord {
     /// The path of its file below the archive's URL.
-    pub file: Arc<str>,
+    pub file: String,
     /// An object of every column but `payload`, as a JSON Lines file has them. Of a Parquet file,
     /// a `json` field is its text.
     pub columns: Json,
@@ -26,85 +26,82 @@ pub struct ArchivedRecord {
     pub payload: String,
 }
 
-/// Yields every record, file by file in the order of their paths, whatever their format. It writes
-/// nothing, and holds one file as stored and one page of names.
-pub struct ArchiveReader {
-    store: Arc<dyn Store>,
-    names: vec::IntoIter<String>,
-    /// `None` once the listing has ended or failed.
-    listed_through: Option<String>,
-    rows: Option<(Arc<str>, Rows)>,
-    has_met_damage: bool,
-}
-
-impl ArchiveReader {
-    /// Does not touch the archive.
-    pub fn new(config: &ArchiveConfig) -> Result<Self, Reason> {
-        Ok(Self {
-            store: config.store()?,
-            names: vec::IntoIter::default(),
-            listed_through: Some(START_OF_DATA.into()),
-            rows: None,
-            has_met_damage: false,
-        })
-    }
-
-    /// True if the last error was in a file's content, and not in reaching it.
-    pub fn has_met_damage(&self) -> bool {
-        self.has_met_damage
-    }
-
-    /// `None` at the end. An error names what cannot be read, and the next call goes on after it.
-    pub async fn next(&mut self) -> Option<Result<ArchivedRecord, Reason>> {
-        loop {
-            if let Some((file, rows)) = &mut self.rows
-                && let Some(row) = rows.next()
-            {
-                self.has_met_damage = row.is_err();
-                let record = row.map(|(columns, payload)| ArchivedRecord {
-                    file: Arc::clone(file),
-                    columns,
-                    payload,
-                });
-                return Some(record.map_err(|cause| format!("{file}: {cause}").into()));
-            }
-            (self.rows, self.has_met_damage) = (None, false);
-            let step = match self.names.next() {
-                Some(name) => self.open(name).await,
-                None => {
-                    let after = self.listed_through.take()?;
-                    self.list(&after).await
-                }
+/// Shows `visit` every row, file by file in the order of their paths, and all damage that it meets.
+/// It holds one file as stored and one page of names.
+pub async fn read_rows(
+    config: &ArchiveConfig,
+    mut visit: impl FnMut(Result<ArchivedRecord, ReadError>) + Send,
+) -> Result<(), Reason> {
+    let (store, mut after) = (config.store()?, START_OF_DATA.to_owned());
+    loop {
+        let names = store.list("", &after, NAMES_AT_ONCE).await;
+        let names = names.map_err(Reason::new)?;
+        match names.last() {
+            Some(last) => after.clone_from(last),
+            None => return Ok(()),
+        }
+        for name in names {
+            let last_part = name.rsplit('/').next().unwrap_or_default();
+            let Some(kind) = FileKind::of(&name).filter(|_| last_part.starts_with("part-")) else {
+                continue;
             };
-            if let Err(reason) = step {
-                return Some(Err(reason));
+            let content = store.read(&name).await;
+            let content = content.map_err(|cause| format!("{name}: {cause}"))?;
+            let removed = || format!("{name}: it was removed after it was listed");
+            let rows = format::decode(kind, content.ok_or_else(removed)?);
+            for row in rows.unwrap_or_else(|cause| Box::new([Err(cause)].into_iter())) {
+                visit(match row {
+                    Ok((columns, payload)) => Ok(ArchivedRecord {
+                        file: name.clone(),
+                        columns,
+                        payload,
+                    }),
+                    Err(cause) => Err(ReadError::damaged(cause).at(&name)),
+                });
             }
         }
     }
+}
 
-    async fn list(&mut self, after: &str) -> Result<(), Reason> {
-        let names = self.store.list("", after, NAMES_AT_ONCE).await;
-        let names = names.map_err(Reason::new)?;
-        self.listed_through = names.last().cloned();
-        self.names = names.into_iter();
-        Ok(())
+pub(super) struct ArchiveReader<'a> {
+    pub config: &'a ArchiveConfig,
+    pub keys: &'a Keys,
+}
+
+impl ArchiveReader<'_> {
+    fn record(&self, columns: Json, payload: &str) -> Result<StoredRecord, ReadError> {
+        let body = read::body(&columns, payload.as_bytes())?;
+        let Json::Object(mut fields) = columns else {
+            return Err(ReadError::damaged("it has a row that is no object"));
+        };
+        let take = |field: &FieldConfig| match fields.swap_remove(field.name.as_str()) {
+            None | Some(Json::Null) => Value::Null,
+            Some(Json::String(text)) => Value::Text(text),
+            Some(other) => Value::Text(other.to_string()),
+        };
+        let typed: Vec<_> = self.config.fields.iter().map(take).collect();
+        let labels = fields.swap_remove("labels");
+        fields.insert("labels_list".into(), labels.unwrap_or_default());
+        let time = fields.swap_remove("timestamp");
+        let time = time.and_then(|time| Timestamp::parse(time.as_str()?));
+        let nanos = time.map_or(0, Timestamp::epoch_nanos);
+        fields.insert("jetstream_timestamp_epoch_ns".into(), nanos.into());
+        let mut record = StoredRecord::new(fields.into(), Some(body))?;
+        record.check_typed(&self.config.fields, self.keys, typed);
+        Ok(record)
+    }
+}
+
+#[async_trait]
+impl ReadBack for ArchiveReader<'_> {
+    async fn read(&self, visit: &mut Visit<'_>) -> Result<(), Reason> {
+        let record = |row: ArchivedRecord| {
+            StoredRecord::located(row.file, self.record(row.columns, &row.payload))
+        };
+        read_rows(self.config, |row| visit(row.and_then(record))).await
     }
 
-    async fn open(&mut self, name: String) -> Result<(), Reason> {
-        let is_ours = (name.rsplit('/').next()).is_some_and(|last| last.starts_with("part-"));
-        let Some(kind) = FileKind::of(&name).filter(|_| is_ours) else {
-            return Ok(());
-        };
-        let rows = match self.store.read(&name).await {
-            Ok(Some(content)) => {
-                self.has_met_damage = true;
-                format::decode(kind, content).map_err(Reason::new)
-            }
-            Ok(None) => Err("it was removed after it was listed".into()),
-            Err(cause) => Err(Reason::new(cause)),
-        };
-        let rows = rows.map_err(|cause| format!("{name}: {cause}"))?;
-        self.rows = Some((name.into(), rows));
-        Ok(())
+    fn sharing(&self, _: &str) -> Sharing {
+        Sharing::None
     }
 }

@@ -1,12 +1,13 @@
 //! Installs DuckDB's own build of its library, which its makers publish on npm.
 
+use std::borrow::Cow;
 use std::env::consts::{ARCH, OS};
 use std::fs;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use flate2::read::GzDecoder;
+use nats_sink_model::gzip::decompress_if_gzipped;
 use nats_sink_model::record::{Reason, Sha256};
 
 use super::library::{file_name, load};
@@ -97,13 +98,12 @@ impl Build {
 }
 
 fn read_library(file: &Path) -> io::Result<Vec<u8>> {
-    const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
     let content = read_bounded(fs::File::open(file)?)?;
-    if !content.starts_with(&GZIP_MAGIC) {
+    let Cow::Owned(package) = decompress_if_gzipped(&content, LARGEST_BYTES)? else {
         return Ok(content);
-    }
+    };
     let wanted = Path::new("package").join(file_name());
-    let mut archive = tar::Archive::new(GzDecoder::new(&content[..]).take(LARGEST_BYTES));
+    let mut archive = tar::Archive::new(&package[..]);
     for entry in archive.entries()? {
         let entry = entry?;
         if entry.path()? == wanted {

@@ -7,6 +7,7 @@ use nats_sink_model::record::{PayloadMode, Reason};
 use nats_sink_model::sink::Sink;
 use nats_sink_model::{choice, section, text};
 use nats_sink_storage::facts::{KeyKind, OnDuplicate, SinkFacts};
+use nats_sink_storage::read_back::{FolderReader, Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use nats_sink_storage::sql::SqlTarget;
 
@@ -146,7 +147,12 @@ impl SinkConfig for FileConfig {
             },
             fields: &[],
             stores_headers: self.include_metadata,
+            spool: None,
         }
+    }
+
+    fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {
+        Some(FolderReader::open(self.directory.path(), self))
     }
 
     fn sql(&self) -> Option<&dyn SqlTarget> {

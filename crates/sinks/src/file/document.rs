@@ -1,21 +1,16 @@
 //! The content of a file: the record `nats_sinks.file.message.v1`.
 
-use std::io::{self, Write};
 use std::sync::LazyLock;
 
-use flate2::write::GzEncoder;
 use nats_sink_model::config::Setting;
+use nats_sink_model::gzip;
 use nats_sink_model::json::Style;
 use nats_sink_model::record::{Record, StoredPayload};
 
 use super::config::{Compression, FileConfig};
 use nats_sink_storage::document::{Extra, Layout, Metadata, Storage, fits_a_line};
 
-pub(super) fn encode(
-    config: &FileConfig,
-    record: &Record,
-    payload: StoredPayload<'_>,
-) -> io::Result<Vec<u8>> {
+pub(super) fn encode(config: &FileConfig, record: &Record, payload: StoredPayload<'_>) -> Vec<u8> {
     let layout = Layout {
         metadata: match config.include_metadata {
             true => Metadata::Whole,
@@ -41,13 +36,8 @@ pub(super) fn encode(
     );
     text.push('\n');
     match config.compression {
-        Compression::None => Ok(text.into_bytes()),
-        Compression::Gzip => {
-            let level = flate2::Compression::new(config.compression_level.u64() as u32);
-            let mut encoder = GzEncoder::new(Vec::new(), level);
-            encoder.write_all(text.as_bytes())?;
-            encoder.finish()
-        }
+        Compression::None => text.into_bytes(),
+        Compression::Gzip => gzip::compress(text.as_bytes(), config.compression_level.u64() as u32),
     }
 }
 
@@ -59,5 +49,5 @@ pub fn default_document(record: &Record) -> Vec<u8> {
     });
     let payload = DEFAULTS.payload_mode.apply(record.payload());
     let payload = payload.expect("the default mode takes any payload");
-    encode(&DEFAULTS, record, payload).expect("only compression can fail")
+    encode(&DEFAULTS, record, payload)
 }

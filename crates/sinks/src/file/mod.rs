@@ -3,6 +3,7 @@
 mod config;
 mod document;
 mod names;
+mod reader;
 mod writer;
 
 pub use config::{Directory, FileConfig, FilenameStrategy};

@@ -13,8 +13,9 @@ use super::{document, names};
 use nats_sink_storage::disk::{
     Earlier, ExistingFile, NewFile, RecordOutcomes, Store, StoreOptions, stem_for, unkeyed_stem_for,
 };
-use nats_sink_storage::document::stored;
+use nats_sink_storage::document::read;
 use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
+use nats_sink_storage::read_back::read_bounded;
 
 pub(super) struct FileSink {
     config: Arc<FileConfig>,
@@ -128,18 +129,15 @@ impl NewFile for MessageFile {
 
     fn content(&self) -> io::Result<Vec<u8>> {
         let payload = self.config.payload_mode.apply(self.record.payload());
-        document::encode(
-            &self.config,
-            &self.record,
-            payload.map_err(io::Error::other)?,
-        )
+        let payload = payload.map_err(io::Error::other)?;
+        Ok(document::encode(&self.config, &self.record, payload))
     }
 
     fn judge(&self, existing: &File) -> io::Result<ExistingFile<Outcome>> {
         let ours = Fingerprint::of(&self.record);
         let is_ours =
             |stored: &Earlier| ours.is_duplicate_of(&stored.fingerprint, self.key_meaning());
-        let Some(stored) = stored::read(existing)?.filter(is_ours) else {
+        let Some(stored) = read::earlier(&read_bounded(existing)?).filter(is_ours) else {
             return Ok(ExistingFile::Unrelated);
         };
         Ok(match self.config.duplicate_policy {

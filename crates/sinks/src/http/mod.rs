@@ -11,6 +11,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink};
 use nats_sink_storage::facts::{OnDuplicate, SinkFacts};
 use nats_sink_storage::keyed::BodyFormat;
+use nats_sink_storage::read_back::{Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 use nats_sink_storage::sql::SqlTarget;
 
@@ -36,7 +37,12 @@ impl SinkConfig for HttpConfig {
             },
             fields: &[],
             stores_headers: self.include_metadata && self.body_format == BodyFormat::Envelope,
+            spool: None,
         }
+    }
+
+    fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {
+        None
     }
 
     fn sql(&self) -> Option<&dyn SqlTarget> {

@@ -8,6 +8,7 @@ mod table;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink};
 use nats_sink_storage::facts::SinkFacts;
+use nats_sink_storage::read_back::{Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 use nats_sink_storage::sql::SqlTarget;
 
@@ -38,7 +39,12 @@ impl SinkConfig for OracleNosqlConfig {
             on_duplicate: self.duplicate_policy.into(),
             fields: &[],
             stores_headers: true,
+            spool: None,
         }
+    }
+
+    fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {
+        None
     }
 
     fn sql(&self) -> Option<&dyn SqlTarget> {

@@ -10,6 +10,7 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Sink, WriteError};
 use nats_sink_storage::facts::SinkFacts;
+use nats_sink_storage::read_back::{Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use nats_sink_storage::sql::SqlTarget;
 
@@ -106,6 +107,10 @@ impl SinkConfig for ConnectorConfig {
 
     fn facts(&self) -> SinkFacts<'_> {
         SinkFacts::UNKNOWN
+    }
+
+    fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {
+        None
     }
 
     fn sql(&self) -> Option<&dyn SqlTarget> {

@@ -10,7 +10,7 @@ use super::ReviewPackageConfig;
 use nats_sink_storage::document::Storage;
 
 pub(super) const HASHES: &str = "hashes.json";
-pub(super) const METADATA: &str = "metadata.json";
+const METADATA: &str = "metadata.json";
 pub(super) const PAYLOAD: &str = "payload.bin";
 
 pub(super) fn package_id(record: &Record) -> String {
@@ -74,16 +74,17 @@ pub(super) fn files(config: &ReviewPackageConfig, record: &Record) -> Vec<(&'sta
         hashes.field("files", &files);
         hashes.field("schema", "nats_sinks.review_package.hashes.v1");
     });
-    let listed = (files.by_name.into_iter()).map(|(name, (content, _))| (name, content));
+    let listed = files.by_name.into_iter();
+    let listed = listed.map(|(name, (content, _))| (name, content));
     listed.chain([(HASHES, hashes)]).collect()
 }
 
 /// All of the mission metadata if it has this profile, or else what it holds under this key.
 fn mission_part<'a>(mission: &'a Json, profile: &str, key: &str) -> Option<&'a Json> {
-    match mission.get("profile").and_then(Json::as_str) == Some(profile) {
-        true => Some(mission),
-        false => mission.get(key),
+    if mission.get("profile").and_then(Json::as_str) == Some(profile) {
+        return Some(mission);
     }
+    mission.get(key)
 }
 
 /// Writes as the digest and size of each.

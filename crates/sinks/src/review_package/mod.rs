@@ -2,13 +2,14 @@
 
 mod config;
 mod contents;
-mod stored;
+mod reader;
 mod writer;
 
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::Sink;
 use nats_sink_storage::facts::{KeyKind, SinkFacts};
+use nats_sink_storage::read_back::{FolderReader, Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 use nats_sink_storage::sql::SqlTarget;
 
@@ -32,7 +33,12 @@ impl SinkConfig for ReviewPackageConfig {
             on_duplicate: self.duplicate_policy.into(),
             fields: &[],
             stores_headers: true,
+            spool: None,
         }
+    }
+
+    fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {
+        Some(FolderReader::open(self.directory.path(), self))
     }
 
     fn sql(&self) -> Option<&dyn SqlTarget> {

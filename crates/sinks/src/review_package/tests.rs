@@ -7,6 +7,7 @@ use nats_sink_model::record::{Record, Timestamp};
 use nats_sink_model::sink::suite::{Destination, SUBJECT};
 use nats_sink_model::sink::{Outcome, Sink, async_trait};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
+use nats_sink_storage::suite::read_back;
 
 use super::ReviewPackageConfig;
 use crate::test_folder::Scratch;
@@ -14,20 +15,19 @@ use crate::test_folder::Scratch;
 struct Packages(Scratch);
 
 impl Packages {
+    fn config(&self, settings: &str) -> ReviewPackageConfig {
+        self.0
+            .config(&format!(r#"{{"enabled": true, {settings}}}"#))
+    }
+
     fn sink(&self, settings: &str) -> Box<dyn Sink> {
-        let config: ReviewPackageConfig =
-            (self.0).config(&format!(r#"{{"enabled": true, {settings}}}"#));
-        config.open(&SinkContext::default()).unwrap()
+        self.config(settings).open(&SinkContext::default()).unwrap()
     }
 
     async fn write(&self, settings: &str, record: &Record) -> Outcome {
         let batch = [Arc::new(record.clone())];
         self.sink(settings).write(&batch).await.unwrap().remove(0)
     }
-}
-
-fn parse(path: &Path) -> Json {
-    Json::parse(&fs::read(path).unwrap()).unwrap()
 }
 
 #[async_trait]
@@ -37,15 +37,7 @@ impl Destination for Packages {
     }
 
     async fn read_back(&self) -> Vec<(u64, Json)> {
-        let copy = |package: std::path::PathBuf| {
-            let manifest = parse(&package.join("manifest.json"));
-            let sequence = manifest.get("stream_sequence").unwrap().to_string();
-            (
-                sequence.parse().unwrap(),
-                parse(&package.join("payload.bin")),
-            )
-        };
-        self.0.entries().into_iter().map(copy).collect()
+        read_back(&self.config(WITH_PAYLOAD)).await
     }
 
     fn bad_record(&self, sequence: u64) -> Record {
@@ -92,6 +84,7 @@ async fn a_package_without_its_payload_stands_only_for_another_without() {
     let (packages, record) = (Packages(Scratch::new()), Record::sample(1, "a", "1"));
     let without = r#""include_payload": false, "max_payload_bytes": 0"#;
     assert_eq!(packages.write(without, &record).await, Outcome::Stored);
+    fs::write(packages.0.entries()[0].join("notes.txt"), "reviewed").unwrap();
     assert_eq!(packages.write(without, &record).await, Outcome::Duplicate);
     assert_eq!(packages.write(WITH_PAYLOAD, &record).await, Outcome::Stored);
 }

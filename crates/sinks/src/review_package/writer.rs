@@ -8,12 +8,13 @@ use bytes::Bytes;
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
 use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, WriteError, async_trait};
 
-use super::{ReviewPackageConfig, contents, stored};
+use super::{ReviewPackageConfig, contents, reader};
 use nats_sink_storage::body_print::BodyPrint;
 use nats_sink_storage::disk::{
     Bundle, RecordOutcomes, Store, StoreOptions, stem_for, unkeyed_stem_for,
 };
 use nats_sink_storage::fingerprint::KeyMeaning;
+use nats_sink_storage::read_back::ReadError;
 
 pub(super) struct PackageSink {
     config: Arc<ReviewPackageConfig>,
@@ -103,8 +104,10 @@ impl Bundle for Package {
     }
 
     fn judge(&self, existing: &Path) -> io::Result<Option<Outcome>> {
-        let Some(mut earlier) = stored::read(existing)? else {
-            return Ok(None);
+        let mut earlier = match reader::earlier(existing) {
+            Ok(Some(earlier)) => earlier,
+            Err(ReadError::Io(cause)) => return Err(cause),
+            _ => return Ok(None),
         };
         // A package without its payload stands only for another without.
         let body = &mut earlier.fingerprint.body;

@@ -5,6 +5,7 @@ mod config;
 mod former;
 mod keys;
 mod objects;
+mod reader;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ mod tests;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink};
 use nats_sink_storage::facts::SinkFacts;
+use nats_sink_storage::read_back::{Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 use nats_sink_storage::sql::SqlTarget;
 
@@ -43,7 +45,12 @@ impl SinkConfig for S3Config {
             on_duplicate: self.duplicate_policy.into(),
             fields: &[],
             stores_headers: self.object_format == BodyFormat::Envelope,
+            spool: None,
         }
+    }
+
+    fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {
+        Some(reader::open(self))
     }
 
     fn sql(&self) -> Option<&dyn SqlTarget> {

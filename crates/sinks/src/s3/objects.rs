@@ -1,8 +1,6 @@
 //! The bodies and metadata of objects, and recognising a record in one that is read back.
 
-use std::io::Write;
-
-use flate2::write::GzEncoder;
+use nats_sink_model::gzip;
 use nats_sink_model::json::{Style, WriteJson};
 use nats_sink_model::record::{
     ErrorType, Reason, Record, Rejection, Sha256, StoredPayload, Timestamp,
@@ -13,7 +11,7 @@ use nats_sink_net::http::{HeaderMap, HeaderName, HeaderValue};
 use nats_sink_net::s3::Object;
 
 use super::{Compression, MetadataMode, S3Config};
-use nats_sink_storage::document::{Extra, Layout, Metadata, Storage, fits_a_line, stored};
+use nats_sink_storage::document::{Extra, Layout, Metadata, Storage, fits_a_line, read};
 use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
 use nats_sink_storage::keyed::{BodyFormat, Existing, StoredCopy};
 
@@ -73,7 +71,7 @@ impl Objects {
         };
         let body = match self.config.compression {
             Compression::None => text.into(),
-            Compression::Gzip => gzip(&text).into(),
+            Compression::Gzip => gzip::compress(text.as_bytes(), gzip::USUAL_LEVEL).into(),
         };
         self.within_limits(Upload {
             key: key.to_owned(),
@@ -186,7 +184,7 @@ impl Objects {
 
     fn holds_the_payload(&self, found: &Object, record: &Record) -> bool {
         let payload = self.config.payload_mode.apply(record.payload());
-        payload.is_ok_and(|payload| stored::is_payload_of(&found.body, record, payload))
+        payload.is_ok_and(|payload| read::is_payload_of(&found.body, record, payload))
     }
 }
 
@@ -255,10 +253,4 @@ fn metadata_bytes(headers: &HeaderMap) -> usize {
 
 fn id_digest(record: &Record) -> Option<String> {
     Some(Sha256::of(record.message_id()?.as_bytes()).to_string())
-}
-
-fn gzip(text: &str) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
-    let written = encoder.write_all(text.as_bytes());
-    (written.and_then(|()| encoder.finish())).expect("writing to memory does not fail")
 }

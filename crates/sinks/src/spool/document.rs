@@ -6,11 +6,9 @@ use nats_sink_model::encryption::Sealer;
 use nats_sink_model::json::{JsonWriter, Style};
 use nats_sink_model::record::{Reason, Record, Sha256, StoredPayload, Timestamp};
 
+use super::parse::{RECORD_SCHEMA, WRAPPER_SCHEMA};
 use super::{SpoolConfig, SpoolReader};
 use nats_sink_storage::document::Storage;
-
-pub(super) const WRAPPER_SCHEMA: &str = "nats_sinks.spool.wrapper.v1";
-pub(super) const RECORD_SCHEMA: &str = "nats_sinks.spool.record.v1";
 
 /// Enough for all but the payload of most records.
 const USUAL_OVERHEAD_BYTES: usize = 4096;

@@ -2,23 +2,29 @@
 
 mod config;
 pub(crate) mod document;
-mod listing;
+mod parse;
 mod reader;
 mod usage;
 mod writer;
+
+use std::path::PathBuf;
 
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink};
 use nats_sink_storage::facts::{KeyKind, SinkFacts};
+use nats_sink_storage::read_back::{Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_storage::spool::{Spool, SpoolFiles};
 use nats_sink_storage::sql::SqlTarget;
 
 pub use config::*;
-pub use listing::file_names;
-pub use reader::{ReadError, SpoolReader, Turn};
+pub use reader::SpoolReader;
 
-pub const SPEC: SinkSpec = SinkSpec::of::<SpoolConfig>("spool", Some(OptionalWait::LOCAL), starter);
+pub const SPEC: SinkSpec = SinkSpec {
+    read_file: Some(reader::read_file),
+    ..SinkSpec::of::<SpoolConfig>("spool", Some(OptionalWait::LOCAL), starter)
+};
 
 fn starter(name: &str) -> Vec<(&'static str, Json)> {
     vec![("directory", name.into())]
@@ -36,11 +42,35 @@ impl SinkConfig for SpoolConfig {
             on_duplicate: self.duplicate_policy.into(),
             fields: &[],
             stores_headers: self.include_metadata,
+            spool: Some(self),
         }
+    }
+
+    fn read_back<'a>(&'a self, keys: &'a Keys) -> Option<OpenedReader<'a>> {
+        Some(reader::open(self, keys))
     }
 
     fn sql(&self) -> Option<&dyn SqlTarget> {
         None
+    }
+}
+
+impl Spool for SpoolConfig {
+    fn directory(&self) -> Result<PathBuf, Reason> {
+        self.directory.path()
+    }
+
+    fn new_directory_mode(&self) -> Option<u32> {
+        let mode = self.file_permissions.folder_mode();
+        self.create_directory.then_some(mode)
+    }
+
+    fn deletes_forwarded_files(&self) -> bool {
+        self.delete_after_replay
+    }
+
+    fn files(&self) -> Result<Box<dyn SpoolFiles>, Reason> {
+        Ok(Box::new(SpoolReader::new(self)?))
     }
 }
 

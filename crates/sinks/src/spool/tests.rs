@@ -6,9 +6,12 @@ use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::record::{Labels, Record};
 use nats_sink_model::sink::suite::Destination;
 use nats_sink_model::sink::{Outcome, Sink, async_trait};
+use nats_sink_storage::read_back::ReadError;
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
+use nats_sink_storage::spool::SpoolFiles;
+use nats_sink_storage::suite::read_back;
 
-use super::{ReadError, SpoolConfig, SpoolReader};
+use super::{SpoolConfig, SpoolReader};
 use crate::test_folder::Scratch;
 
 const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
@@ -52,10 +55,7 @@ impl Destination for Spool {
     }
 
     async fn read_back(&self) -> Vec<(u64, Json)> {
-        let (reader, paths) = (self.reader(), self.scratch.entries());
-        let records = paths.iter().map(|path| reader.read(path).unwrap());
-        let payload = |record: &Record| Json::parse(record.payload().bytes()).unwrap();
-        (records.map(|record| (record.origin.stream_sequence, payload(&record)))).collect()
+        read_back(&self.config).await
     }
 
     async fn break_down(&self) {

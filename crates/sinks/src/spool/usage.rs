@@ -7,8 +7,9 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use nats_sink_storage::spool::for_each_file;
+
 use super::SpoolConfig;
-use super::listing::for_each_file;
 
 /// Listing so few files costs less than a commit.
 const FEW_FILES: u64 = 1000;
@@ -67,9 +68,10 @@ impl Usage {
     /// Takes the room for one file.
     pub fn reserve(&mut self, bytes: u64) -> io::Result<()> {
         if let Some((setting, limit)) = self.excess(Amount { records: 1, bytes }) {
-            let advice = match bytes > self.limit.bytes {
-                true => format!("one record needs {bytes} bytes, so raise the limit"),
-                false => "forward it with replay-spool, or raise the limit".to_owned(),
+            let advice = if bytes > self.limit.bytes {
+                format!("one record needs {bytes} bytes, so raise the limit")
+            } else {
+                "forward it with replay-spool, or raise the limit".to_owned()
             };
             let problem = format!("the spool is full ({setting} is {limit}); {advice}");
             return Err(io::Error::other(problem));

@@ -9,8 +9,6 @@ use nats_sink_model::record::{Reason, Record, Rejection, Sha256, Timestamp};
 use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, WriteError, async_trait};
 
 use super::document::Document;
-use super::listing::EXTENSION;
-use super::reader::read_bounded;
 use super::usage::{Amount, Usage};
 use super::{SpoolConfig, SpoolReader};
 use nats_sink_storage::body_print::BodyPrint;
@@ -18,6 +16,8 @@ use nats_sink_storage::disk::{
     Earlier, ExistingFile, NewFile, RecordOutcomes, Store, StoreOptions, stem_for,
 };
 use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
+use nats_sink_storage::read_back::read_bounded;
+use nats_sink_storage::spool::EXTENSION;
 
 pub(super) struct SpoolSink {
     spool: Arc<Spool>,
@@ -149,7 +149,8 @@ impl NewFile for SpoolFile {
             key_sha256: self.key_sha256,
             spooled_at_ns: self.spooled_at_ns,
         };
-        (document.encode(self.spool.keys.sealer())).map_err(io::Error::other)
+        let content = document.encode(self.spool.keys.sealer());
+        content.map_err(io::Error::other)
     }
 
     /// Not in `content`, so that a full spool still recognises a duplicate.

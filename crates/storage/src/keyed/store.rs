@@ -3,7 +3,7 @@
 use nats_sink_model::record::{Reason, Record, Rejection};
 use nats_sink_model::sink::{CheckOutcome, WriteError, async_trait};
 
-use crate::document::stored;
+use crate::document::read;
 use crate::fingerprint::{Fingerprint, KeyMeaning};
 
 /// Each put must be atomic, and durable when it returns.
@@ -82,8 +82,8 @@ impl Existing {
     /// Judges a stored [document](crate::document), which may be compressed.
     pub fn of_document(bytes: &[u8], record: &Record, meaning: KeyMeaning) -> Self {
         let ours = Fingerprint::of(record);
-        match stored::read(bytes) {
-            Ok(Some(stored)) if ours.is_duplicate_of(&stored.fingerprint, meaning) => {
+        match read::earlier(bytes) {
+            Some(stored) if ours.is_duplicate_of(&stored.fingerprint, meaning) => {
                 Self::SameMessage(StoredCopy {
                     is_another_attempt: stored.is_another_attempt_at(record),
                     is_better: stored.fingerprint.is_better_than(record),

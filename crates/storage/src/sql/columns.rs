@@ -21,6 +21,13 @@ macro_rules! event_columns {
             $($(#[doc = $doc])* $variant,)*
         }
 
+        impl Field {
+            /// Its key in `columns`.
+            pub(super) fn setting(self) -> &'static str {
+                match self { $(Self::$variant => stringify!($setting),)* }
+            }
+        }
+
         /// The names that the event table takes by default.
         pub fn reserved_names() -> impl Iterator<Item = String> {
             [$($default),*].into_iter().map(str::to_owned)

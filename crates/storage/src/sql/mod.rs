@@ -21,6 +21,7 @@ mod names;
 mod plan;
 mod pool;
 mod private_file;
+mod reader;
 mod routes;
 mod schema;
 mod share;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use nats_sink_model::record::Mark;
+use nats_sink_model::record::MessageIdentity;
 
 use super::{KeyRule, OnConflict, Row, Table};
 use crate::table::fields::Value;
@@ -38,8 +38,8 @@ pub(super) struct Plan {
     pub verdicts: Vec<Verdict>,
 }
 
-fn mark_of([stream, sequence, time_ns]: [&Value; 3], life_ns: Option<i64>) -> Mark<'_> {
-    Mark {
+fn mark_of([stream, sequence, time_ns]: [&Value; 3], life_ns: Option<i64>) -> MessageIdentity<'_> {
+    MessageIdentity {
         stream: stream.as_str(),
         sequence: sequence.as_i64(),
         time_ns: time_ns.as_i64(),
@@ -58,7 +58,7 @@ enum Place {
 struct Holder<'a> {
     place: Place,
     /// Several only where the table allows a key twice.
-    marks: Vec<Mark<'a>>,
+    marks: Vec<MessageIdentity<'a>>,
 }
 
 /// `stored` holds [`Table::identity`] of the rows known to exist. Keys compare as bytes.
@@ -99,7 +99,7 @@ impl Plan {
         &mut self,
         table: &Table,
         entry: &Entry,
-        mark: Option<Mark<'a>>,
+        mark: Option<MessageIdentity<'a>>,
         holder: &mut Holder<'a>,
         unique: bool,
     ) -> Verdict {

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, Sink};
 
+use super::reader::SqlReader;
 use super::{
     DEFAULT_TIMEOUT, Database, Dialect, KeySource, SqlConfig, SqlSection, Tables, WriteMode,
     with_deadlines,
 };
 use crate::facts::{KeyKind, OnDuplicate, SinkFacts};
+use crate::read_back::{Keys, OpenedReader};
 use crate::spec::{SinkConfig, SinkContext};
 
 pub trait SqlTarget: Send + Sync {
@@ -75,7 +77,14 @@ impl<S: SqlDriver> SinkConfig for SqlConfig<S> {
             },
             fields: &self.tables.fields,
             stores_headers: true,
+            spool: None,
         }
+    }
+
+    fn read_back<'a>(&'a self, keys: &'a Keys) -> Option<OpenedReader<'a>> {
+        Some(self.database().map(|database| {
+            Box::new(SqlReader::new(database, S::DIALECT, &self.tables, keys)) as _
+        }))
     }
 
     fn sql(&self) -> Option<&dyn SqlTarget> {

@@ -9,9 +9,8 @@ use nats_sink_model::config::FilePermissions;
 use nats_sink_model::record::Timestamp;
 use tracing::warn;
 
-use super::EXTENSION;
-use super::entry::{Entry, Head, Line, Note, SCHEMA};
-use super::reader::chain_files;
+use super::entry::{Head, LedgerEntry, Line, Note, SCHEMA};
+use super::files::{EXTENSION, chain_files, name_of};
 use crate::custody::keys::SigningKey;
 
 /// Bounds the line that a reader must hold.
@@ -65,16 +64,19 @@ impl<'a> Chain<'a> {
             let mut name = [0; 8];
             aws_lc_rs::rand::fill(&mut name).map_err(|_| io::Error::other("no random bytes"))?;
             let path = directory.join(hex::encode(name)).with_extension(EXTENSION);
-            let file = (File::options().append(true).create_new(true).mode(0o600)).open(&path)?;
+            let file = File::options()
+                .append(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(&path)?;
             // Another worker may have taken it meanwhile. With no locks at all, none ever will.
             let is_taken = matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
             if !is_taken && file.metadata()?.len() == 0 {
-                let head = None;
                 return Ok(Self {
                     key,
                     path,
                     file,
-                    head,
+                    head: None,
                 });
             }
         }
@@ -122,7 +124,7 @@ impl<'a> Chain<'a> {
         while notes.peek().is_some() {
             let (chain, head) = (name_of(&self.path), self.head.as_ref());
             let number = head.map_or(1, |head| head.number + 1);
-            let entry = Entry {
+            let entry = LedgerEntry {
                 schema: SCHEMA.into(),
                 chain: chain.clone(),
                 number,
@@ -144,10 +146,6 @@ impl<'a> Chain<'a> {
             _ => Ok(()),
         }
     }
-}
-
-pub(super) fn name_of(path: &Path) -> String {
-    path.file_stem().unwrap_or_default().display().to_string()
 }
 
 /// The offset after the last newline before `end`, or 0.

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use nats_sink_model::json::Json;
-use nats_sink_model::record::{Record, Timestamp};
+use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
+use nats_sink_model::record::{MessageIdentity, Record, Sha256, Timestamp};
+use nats_sink_storage::read_back::{Body, compact_digest};
 use serde::{Deserialize, Serialize};
 
-use crate::custody::content::{Body, Digest, compact_digest, context_digest};
 use crate::custody::keys::{PublicKey, SigningKey};
 
 pub(super) const SCHEMA: &str = "nats_sinks.ledger.v1";
@@ -39,19 +39,19 @@ pub struct Note {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sinks: Option<Vec<String>>,
     pub record_hash: Option<String>,
-    pub payload_sha256: Digest,
+    pub payload_sha256: Sha256,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub compact_sha256: Option<Digest>,
+    pub compact_sha256: Option<Sha256>,
     /// With those that follow, what another delivery of the message shares with this one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub context_sha256: Option<Digest>,
+    pub context_sha256: Option<Sha256>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub canonical_sha256: Option<Digest>,
+    pub canonical_sha256: Option<Sha256>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plaintext_size_bytes: Option<u32>,
     /// 0.1.0 noted it in place of the size.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub plaintext_sha256: Option<Digest>,
+    pub plaintext_sha256: Option<Sha256>,
 }
 
 impl Note {
@@ -70,7 +70,7 @@ impl Note {
                 &record.security_labels,
             ])
         });
-        let content = may_be_stored_already.then(|| Body::exact(record.payload().clone()).content);
+        let digests = may_be_stored_already.then(|| Body::exact(record.payload().clone()).digests);
         Self {
             stream: record.origin.stream.to_string(),
             sequence: record.origin.stream_sequence,
@@ -80,52 +80,76 @@ impl Note {
             outcome,
             sinks,
             record_hash: custody("record_hash").map(Into::into),
-            payload_sha256: record.payload().sha256().into(),
+            payload_sha256: record.payload().sha256(),
             compact_sha256: compact_digest(record.payload()),
             context_sha256: context,
-            canonical_sha256: content.map(|content| content.canonical),
-            plaintext_size_bytes: content.and_then(|content| content.sealed_bytes),
+            canonical_sha256: digests.map(|digests| digests.canonical),
+            plaintext_size_bytes: digests.and_then(|digests| digests.sealed_bytes),
             plaintext_sha256: None,
         }
     }
 
-    pub fn time_us(&self) -> i64 {
-        Timestamp::from_nanos(self.timestamp_ns).epoch_micros()
+    pub fn time(&self) -> Timestamp {
+        Timestamp::from_nanos(self.timestamp_ns)
     }
 
-    pub fn compact(&self) -> Digest {
+    pub fn identity(&self) -> MessageIdentity<'_> {
+        MessageIdentity::stored(&self.stream, self.sequence, Some(self.time()))
+    }
+
+    pub fn compact(&self) -> Sha256 {
         self.compact_sha256.unwrap_or(self.payload_sha256)
     }
 }
 
+/// The parts of a record that every delivery of its message shares, in key order.
+const CONTEXT: [&str; 6] = [
+    "classification",
+    "headers",
+    "labels",
+    "mission_metadata",
+    "priority",
+    "security_labels",
+];
+
+pub fn context_digest(values: [&dyn WriteJson; CONTEXT.len()]) -> Sha256 {
+    let mut text = String::new();
+    JsonWriter::new(&mut text, Style::CANONICAL).object(|context| {
+        for (key, value) in CONTEXT.into_iter().zip(values) {
+            context.field(key, value);
+        }
+    });
+    Sha256::of(text.as_bytes())
+}
+
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct LedgerEntry {
     pub schema: String,
     pub chain: String,
     /// From 1.
     pub number: u64,
-    pub previous: Option<Digest>,
+    pub previous: Option<Sha256>,
     pub written_at: String,
     pub messages: Vec<Note>,
 }
 
 /// A line of a chain, which is not yet known to be genuine.
 pub(super) struct Line<'a> {
-    pub entry: Entry,
-    pub hash: Digest,
+    pub entry: LedgerEntry,
+    pub hash: Sha256,
     stated_hash: &'a str,
     signature: &'a str,
 }
 
-fn signed_text(hash: Digest) -> String {
+fn signed_text(hash: Sha256) -> String {
     format!("{SCHEMA} {hash}")
 }
 
-impl Entry {
+impl LedgerEntry {
     /// Its hash, and its line.
-    pub(super) fn sign(&self, key: &SigningKey) -> serde_json::Result<(Digest, String)> {
+    pub(super) fn sign(&self, key: &SigningKey) -> serde_json::Result<(Sha256, String)> {
         let text = serde_json::to_string(self)?;
-        let hash = Digest::of(text.as_bytes());
+        let hash = Sha256::of(text.as_bytes());
         let signature = key.sign(signed_text(hash).as_bytes());
         let line = format!("{START}{text}{BEFORE_HASH}{hash}{BEFORE_SIGNATURE}{signature}{END}");
         Ok((hash, line))
@@ -139,10 +163,10 @@ impl<'a> Line<'a> {
         let inside = line.strip_prefix(START)?.strip_suffix(END)?;
         let (rest, signature) = inside.rsplit_once(BEFORE_SIGNATURE)?;
         let (text, stated_hash) = rest.rsplit_once(BEFORE_HASH)?;
-        let entry: Entry = serde_json::from_str(text).ok()?;
+        let entry: LedgerEntry = serde_json::from_str(text).ok()?;
         (entry.schema == SCHEMA).then(|| Self {
             entry,
-            hash: Digest::of(text.as_bytes()),
+            hash: Sha256::of(text.as_bytes()),
             stated_hash,
             signature,
         })
@@ -167,7 +191,7 @@ impl<'a> Line<'a> {
 pub struct Head {
     pub(in crate::custody) chain: String,
     pub(in crate::custody) number: u64,
-    pub(super) hash: Digest,
+    pub(super) hash: Sha256,
 }
 
 impl fmt::Display for Head {
@@ -185,7 +209,7 @@ impl FromStr for Head {
             Some(Self {
                 chain: parts.next()?.to_owned(),
                 number: parts.next()?.parse().ok()?,
-                hash: Digest::parse(parts.next()?)?,
+                hash: Sha256::parse(parts.next()?)?,
             })
         };
         parse().ok_or("it must be CHAIN:NUMBER:HASH, as verify prints it")

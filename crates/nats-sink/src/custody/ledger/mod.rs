@@ -2,13 +2,13 @@
 
 mod chain;
 mod entry;
+mod files;
 pub(crate) mod probe;
 mod reader;
 mod source;
 
 pub use entry::Head;
-pub(super) use entry::{Entry, Note, Outcome};
+pub(super) use entry::{LedgerEntry, Note, Outcome, context_digest};
+pub(super) use files::ledger_directory;
 pub(super) use reader::{Event, LedgerReader};
 pub use source::Ledger;
-
-const EXTENSION: &str = "ledger";

@@ -5,7 +5,7 @@ use std::path::Path;
 use nats_sink_model::record::Record;
 
 use super::entry::SCHEMA;
-use super::{Entry, Event, LedgerReader, Note, Outcome};
+use super::{Event, LedgerEntry, LedgerReader, Note, Outcome};
 use crate::custody::keys::SigningKey;
 
 const KEY_SEED: [u8; 32] = [7; 32];
@@ -16,7 +16,7 @@ pub fn signed_chain(name: &str, batches: &[Vec<Record>]) -> anyhow::Result<Vec<S
     let (mut lines, mut previous) = (Vec::new(), None);
     for (number, batch) in (1..).zip(batches) {
         let note = |record| Note::new(record, Outcome::Stored, None);
-        let entry = Entry {
+        let entry = LedgerEntry {
             schema: SCHEMA.into(),
             chain: name.into(),
             number,

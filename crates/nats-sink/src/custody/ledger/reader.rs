@@ -1,20 +1,19 @@
 //! Reads every chain of a ledger, and checks its signatures and links.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Seek, SeekFrom};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use super::EXTENSION;
-use super::chain::name_of;
-use super::entry::{Entry, Head, Line};
+use super::entry::{Head, LedgerEntry, Line};
+use super::files::{chain_files, name_of};
 use crate::custody::keys::PublicKey;
 
 pub enum Event {
     /// Its signature holds, unless no key was given.
-    Entry(Head, Entry),
+    Entry(Head, LedgerEntry),
     /// The place, and what is wrong there.
     Fault(String, String),
 }
@@ -32,19 +31,6 @@ pub struct LedgerReader<'a> {
     directory: PathBuf,
     keys: &'a [PublicKey],
     chains: BTreeMap<PathBuf, Position>,
-}
-
-/// Sorted. A folder that does not exist has none.
-pub(super) fn chain_files(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    let entries = match fs::read_dir(directory) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries?,
-    };
-    let paths = entries.map(|entry| Ok(entry?.path()));
-    let mut paths = paths.collect::<io::Result<Vec<_>>>()?;
-    paths.retain(|path| path.extension().is_some_and(|end| end == EXTENSION) && path.is_file());
-    paths.sort();
-    Ok(paths)
 }
 
 impl<'a> LedgerReader<'a> {
@@ -114,10 +100,8 @@ impl Position {
         }
         self.follows_fault = false;
         let before = self.head.replace(line.head());
-        let (expected, found) = (
-            before.as_ref().map_or(1, |it| it.number.saturating_add(1)),
-            line.entry.number,
-        );
+        let expected = before.as_ref().map_or(1, |it| it.number.saturating_add(1));
+        let found = line.entry.number;
         let fault = if line.entry.chain != chain {
             Some(format!(
                 "it belongs to the chain {}",
@@ -129,9 +113,12 @@ impl Position {
             Some(format!(
                 "entry {found} is out of order: entry {expected} belongs here"
             ))
+        } else if line.entry.previous != before.map(|head| head.hash) {
+            Some(format!(
+                "entry {found} does not follow from the entry before it"
+            ))
         } else {
-            (line.entry.previous != before.map(|head| head.hash))
-                .then(|| format!("entry {found} does not follow from the entry before it"))
+            None
         };
         (fault, Some(line))
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nats_sink_model::config::{FilePermissions, expand_home};
+use nats_sink_model::config::FilePermissions;
 use nats_sink_model::record::Reason;
 use nats_sink_pipeline::ports::{
     Backlog, FetchRequest, Fetched, Proof, Settled, Source, SourceError, SourceLimits, Ticket,
@@ -15,6 +15,7 @@ use tracing::info;
 
 use super::chain::Chain;
 use super::entry::{Note, Outcome};
+use super::files::ledger_directory;
 use crate::config::{Destination, PipelineConfig};
 use crate::custody::keys::SigningKey;
 
@@ -44,13 +45,16 @@ impl Ledger {
     /// `None` if the config has none. Reads the key from the environment, and touches no file.
     /// `sinks` are the pipeline's targets.
     pub fn of(config: &PipelineConfig, sinks: &[Destination<'_>]) -> Result<Option<Self>, Reason> {
-        let Some(ledger) = &config.custody.ledger else {
+        let (Some(ledger), Some(directory)) = (&config.custody.ledger, ledger_directory(config)?)
+        else {
             return Ok(None);
         };
         let variable = &ledger.signing_key_b64_env;
-        let names = (sinks.iter()).map(|sink| sink.is_named.then(|| sink.name.to_owned()));
+        let names = sinks
+            .iter()
+            .map(|sink| sink.is_named.then(|| sink.name.to_owned()));
         Ok(Some(Self {
-            directory: expand_home(&ledger.directory, "custody.ledger.directory")?,
+            directory,
             permissions: ledger.file_permissions.clone(),
             key: SigningKey::from_environment(variable, "custody.ledger.signing_key_b64_env")?,
             sinks: names.collect(),
@@ -67,7 +71,8 @@ impl Ledger {
                 shared.send_modify(|state| state.failure = Some(failure));
             }
         };
-        if let Err(cause) = (std::thread::Builder::new().name("ledger".into())).spawn(work) {
+        let thread = std::thread::Builder::new().name("ledger".into());
+        if let Err(cause) = thread.spawn(work) {
             let failure = format!("cannot start the ledger's thread: {cause}");
             state.send_modify(|state| state.failure = Some(failure.into()));
         }
@@ -93,7 +98,8 @@ impl Ledger {
         while let Ok(first) = queue.recv() {
             let group: Vec<_> = [first].into_iter().chain(queue.try_iter()).collect();
             let settled = group.iter().flat_map(|(settled, _)| settled);
-            (chain.append(settled.map(|message| self.note(message)))).map_err(|cause| {
+            let notes = settled.map(|message| self.note(message));
+            chain.append(notes).map_err(|cause| {
                 format!("cannot append to the ledger {path}, so no more is acknowledged: {cause}")
             })?;
             state.send_modify(|state| state.waiting_commits -= group.len());

@@ -1,23 +1,22 @@
 //! Whether a message that has no record of its own is stood for by another's.
 
 use anyhow::Result;
-use nats_sink_model::record::Record;
+use nats_sink_model::record::{Record, Sha256, Timestamp};
+use nats_sink_storage::read_back::{ReadBack, Sharing};
 use rusqlite::params;
 
-use super::Audit;
-use crate::custody::content::Digest;
-use crate::custody::stored::{Sharing, Store};
+use super::audit::Audit;
 
 /// What may stand in for a message that has no record of its own.
-pub(super) struct Absentee<'a> {
+pub(super) struct AbsentMessage<'a> {
     pub sequence: u64,
-    pub time_us: i64,
+    pub time: Timestamp,
     /// The ledger knows only its digests.
     pub message: Option<&'a Record>,
     pub subject: &'a str,
     pub message_id: Option<&'a str>,
     /// Candidates for the digest of its body.
-    pub digests: [Option<Digest>; 3],
+    pub digests: [Option<Sha256>; 3],
     /// The size of its body, which is all that an envelope tells.
     pub size_bytes: Option<u32>,
 }
@@ -31,19 +30,19 @@ pub(super) enum Absence {
 impl Audit {
     pub(super) fn explain(
         &self,
-        sink: usize,
-        store: &dyn Store,
-        absent: &Absentee<'_>,
+        sink: &str,
+        reader: &dyn ReadBack,
+        absent: &AbsentMessage<'_>,
     ) -> Result<Absence> {
-        let (index, sink) = (&self.index, sink as i64);
-        let twin = match store.sharing(absent.subject) {
+        let index = &self.index;
+        let stand_in = match reader.sharing(absent.subject) {
             Sharing::None => None,
             Sharing::Unknown => return Ok(Absence::Unjudged),
             Sharing::RowKey {
                 by_newer,
                 is_message_id,
             } if absent.message.is_some() || !is_message_id => {
-                let key = absent.message.and_then(|message| store.row_key(message));
+                let key = absent.message.and_then(|message| reader.row_key(message));
                 return self.explain_row(sink, key, by_newer, absent);
             }
             Sharing::MessageId | Sharing::RowKey { .. } => {
@@ -61,18 +60,18 @@ impl Audit {
                 let query = format!(
                     "SELECT 1 FROM stored WHERE {BODY} IN (?,?,?) AND subject = ? AND sink = ? LIMIT 1"
                 );
-                let twin = index.number(&query, params![a, b, c, absent.subject, sink])?;
-                if twin.is_none() && self.may_have_sealed_twin(sink, absent)? {
+                let stand_in = index.number(&query, params![a, b, c, absent.subject, sink])?;
+                if stand_in.is_none() && self.may_be_sealed_in_another(sink, absent)? {
                     return Ok(Absence::Unjudged);
                 }
-                twin
+                stand_in
             }
         };
-        Ok(twin.map_or(Absence::Unexplained, |_| Absence::Shared))
+        Ok(stand_in.map_or(Absence::Unexplained, |_| Absence::Shared))
     }
 
     /// True if an encrypted record could hold the same body, and no digest says that it does not.
-    fn may_have_sealed_twin(&self, sink: i64, absent: &Absentee<'_>) -> Result<bool> {
+    fn may_be_sealed_in_another(&self, sink: &str, absent: &AbsentMessage<'_>) -> Result<bool> {
         let by_size = "CREATE INDEX IF NOT EXISTS size ON stored (sealed_bytes, subject)";
         self.index.execute(by_size, [])?;
         let query = "SELECT 1 FROM stored WHERE sealed_bytes = ? AND subject = ? AND sink = ? \
@@ -85,15 +84,15 @@ impl Audit {
     /// Without the message's key, all that can be shown is that no row can have replaced it.
     fn explain_row(
         &self,
-        sink: i64,
+        sink: &str,
         key: Option<i64>,
         by_newer: bool,
-        absent: &Absentee<'_>,
+        absent: &AbsentMessage<'_>,
     ) -> Result<Absence> {
         // A later life of the stream has lower sequences, and a clock can step back.
         const STANDS_IN: &str = "+sink = ?1 AND (NOT ?2 OR sequence > ?3 OR time_us > ?4)";
-        let (index, sequence, time_us) =
-            (&self.index, absent.sequence.cast_signed(), absent.time_us);
+        let (index, sequence) = (&self.index, absent.sequence.cast_signed());
+        let time_us = absent.time.epoch_micros();
         let (found, verdict) = if let Some(key) = key {
             index.execute("CREATE INDEX IF NOT EXISTS keyed ON stored (row_key)", [])?;
             let query = format!("SELECT 1 FROM stored WHERE row_key = ?5 AND {STANDS_IN} LIMIT 1");

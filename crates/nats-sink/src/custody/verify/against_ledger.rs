@@ -1,14 +1,15 @@
 //! Compares the stored records with the signed ledger, in both directions.
 
 use anyhow::{Context, Result};
+use nats_sink_storage::read_back::Fidelity;
 use rusqlite::params;
 
-use super::index::Held;
-use super::{Absence, Absentee, Audit, Count, Finding, Kind, Options, Sink, ledger_directory};
+use super::absence::{Absence, AbsentMessage};
+use super::audit::{Audit, AuditedSink, Options};
+use super::findings::{Count, Finding, Kind};
+use super::index::IndexedRecord;
 use crate::config::PipelineConfig;
-use crate::custody::content::Fidelity;
-use crate::custody::is_same_time;
-use crate::custody::ledger::{Event, Head, LedgerReader, Note, Outcome};
+use crate::custody::ledger::{Event, Head, LedgerReader, Note, Outcome, ledger_directory};
 
 pub(super) struct LedgerCheck<'a> {
     reader: LedgerReader<'a>,
@@ -23,34 +24,40 @@ impl<'a> LedgerCheck<'a> {
         options: &'a Options,
         audit: &Audit,
     ) -> Result<Option<Self>> {
-        if options.public_keys.is_empty() {
+        if options.public_key.is_empty() {
             return Ok(None);
         }
-        let directory = ledger_directory(config, options.ledger_directory.as_ref())?
-            .context("the config has no custody.ledger; name the ledger's folder with --ledger")?;
+        let directory = match &options.ledger {
+            Some(given) => given.clone(),
+            None => ledger_directory(config)?.context(
+                "the config has no custody.ledger; name the ledger's folder with --ledger",
+            )?,
+        };
         let mut check = Self {
-            reader: LedgerReader::new(directory, &options.public_keys),
-            awaited: options.expected_heads.clone(),
+            reader: LedgerReader::new(directory, &options.public_key),
+            awaited: options.expect_head.clone(),
         };
         check.read(audit, false)?;
         Ok(Some(check))
     }
 
     pub fn read(&mut self, audit: &Audit, is_late: bool) -> Result<()> {
+        let index = &audit.index;
         self.reader.read(|event| match event {
             Event::Fault(place, problem) => {
-                (audit.index).report(Finding::new(Kind::Ledger, problem).at(&place))
+                index.report(Finding::new(Kind::Ledger, problem).at(&place))
             }
             Event::Entry(head, entry) => {
                 audit.tally(Count::LedgerEntries);
                 self.awaited.retain(|awaited| *awaited != head);
-                (entry.messages.iter()).try_for_each(|note| audit.index.add_note(note, is_late))
+                let mut notes = entry.messages.iter();
+                notes.try_for_each(|note| index.add_note(note, is_late))
             }
         })
     }
 
     /// Returns the heads.
-    pub fn finish(self, audit: &Audit, sinks: &[Sink<'_>]) -> Result<Vec<Head>> {
+    pub fn finish(self, audit: &Audit, sinks: &[AuditedSink<'_>]) -> Result<Vec<Head>> {
         let (heads, index) = (self.reader.heads(), &audit.index);
         for Head { chain, number, .. } in &self.awaited {
             let problem = match heads.iter().find(|head| head.chain == *chain) {
@@ -66,80 +73,83 @@ impl<'a> LedgerCheck<'a> {
             index.report(Finding::new(Kind::Ledger, problem).at(&format!("chain {chain}")))?;
         }
         index.execute("CREATE INDEX noted ON notes (stream, sequence)", [])?;
-        index.each_held("1", [], |held| vouch(audit, sinks, &held))?;
+        for sink in sinks {
+            index.each_record("sink = ?", [sink.name], |it| vouch(audit, sink, &it))?;
+        }
         index.each_note("NOT is_late", [], |note| look_for(audit, sinks, &note))?;
         Ok(heads)
     }
 }
 
-fn says_committed(note: &Note, sink: &Sink<'_>) -> bool {
+fn says_committed(note: &Note, sink: &AuditedSink<'_>) -> bool {
     match &note.sinks {
         Some(names) => names.iter().any(|name| name == sink.name),
         None => !sink.is_optional && matches!(note.outcome, Outcome::Stored | Outcome::Duplicate),
     }
 }
 
-fn has_payload_of(held: &Held, note: &Note) -> bool {
-    held.content.is_none_or(|content| match content.fidelity {
-        Fidelity::Exact => content.exact == note.payload_sha256,
-        Fidelity::Tokens | Fidelity::Canonical => content.compact == note.compact(),
+fn has_payload_of(stored: &IndexedRecord, note: &Note) -> bool {
+    stored.body.is_none_or(|body| match body.fidelity {
+        Fidelity::Exact => body.exact == note.payload_sha256,
+        Fidelity::Tokens | Fidelity::Canonical => body.compact == note.compact(),
         // Only `payload_hash`, under the record hash, speaks for it.
         Fidelity::Normalised => true,
     })
 }
 
-fn has_context_of(held: &Held, note: &Note) -> bool {
-    let contexts = held.context.zip(note.context_sha256);
-    (held.subject == note.subject && held.message_id == note.message_id)
-        && is_same_time(held.time_us, Some(note.time_us()))
+fn has_context_of(stored: &IndexedRecord, note: &Note) -> bool {
+    let contexts = stored.context.zip(note.context_sha256);
+    stored.subject == note.subject
+        && stored.message_id == note.message_id
+        && stored.identity().is_same_message(note.identity())
         && contexts.is_none_or(|(stored, noted)| stored == noted)
 }
 
 /// An earlier delivery has another record hash, and under another key another ciphertext.
-fn is_other_delivery(held: &Held, note: &Note) -> bool {
-    let has_content = held.content.is_none_or(|content| match content.fidelity {
-        _ if content.plaintext.is_some() && note.plaintext_sha256.is_some() => {
-            content.plaintext == note.plaintext_sha256
+fn is_other_delivery(stored: &IndexedRecord, note: &Note) -> bool {
+    let has_body = stored.body.is_none_or(|body| match body.fidelity {
+        _ if body.plaintext.is_some() && note.plaintext_sha256.is_some() => {
+            body.plaintext == note.plaintext_sha256
         }
-        _ if content.sealed_bytes.is_some() && note.plaintext_size_bytes.is_some() => {
-            content.sealed_bytes == note.plaintext_size_bytes
+        _ if body.sealed_bytes.is_some() && note.plaintext_size_bytes.is_some() => {
+            body.sealed_bytes == note.plaintext_size_bytes
         }
-        Fidelity::Exact | Fidelity::Tokens => has_payload_of(held, note),
-        _ => Some(content.canonical) == note.canonical_sha256,
+        Fidelity::Exact | Fidelity::Tokens => has_payload_of(stored, note),
+        _ => Some(body.canonical) == note.canonical_sha256,
     });
-    note.canonical_sha256.is_some() && has_content && has_context_of(held, note)
+    note.canonical_sha256.is_some() && has_body && has_context_of(stored, note)
 }
 
-fn vouch(audit: &Audit, sinks: &[Sink<'_>], held: &Held) -> Result<()> {
-    let (index, sequence) = (&audit.index, held.sequence.cast_signed());
+fn vouch(audit: &Audit, sink: &AuditedSink<'_>, stored: &IndexedRecord) -> Result<()> {
+    let (index, sequence) = (&audit.index, stored.sequence.cast_signed());
     let mut notes = Vec::new();
     index.each_note(
         "stream = ? AND sequence = ?",
-        params![held.stream, sequence],
+        params![stored.stream, sequence],
         |note| {
             notes.push(note);
             Ok(())
         },
     )?;
-    let report = |kind, problem: &str| audit.report(sinks, held, kind, problem);
+    let report = |kind, problem: &str| index.report_on(stored, kind, problem);
     let is_this = |note: &Note| {
-        held.record_hash == note.record_hash
-            && has_payload_of(held, note)
-            && has_context_of(held, note)
+        stored.record_hash == note.record_hash
+            && has_payload_of(stored, note)
+            && has_context_of(stored, note)
     };
     let saw_it_stored = |note: &Note| {
         note.outcome == Outcome::Stored
-            && says_committed(note, &sinks[held.sink])
-            && is_same_time(held.time_us, Some(note.time_us()))
+            && says_committed(note, sink)
+            && stored.identity().is_same_message(note.identity())
     };
     let original = "SELECT 1 FROM stored WHERE stream = ? AND sequence = ? AND sink = ? \
         AND record_hash = ? AND rowid < ?";
     let values = params![
-        held.stream,
+        stored.stream,
         sequence,
-        held.sink as i64,
-        held.record_hash,
-        held.id
+        stored.sink,
+        stored.record_hash,
+        stored.id
     ];
     if notes.is_empty() {
         return report(Kind::Added, "no signed entry of the ledger names it");
@@ -148,20 +158,19 @@ fn vouch(audit: &Audit, sinks: &[Sink<'_>], held: &Held) -> Result<()> {
     } else if notes.iter().any(is_this) {
         audit.tally(Count::Signed);
         return Ok(());
-    } else if !notes.iter().any(saw_it_stored) && notes.iter().any(|it| is_other_delivery(held, it))
+    } else if !notes.iter().any(saw_it_stored)
+        && notes.iter().any(|it| is_other_delivery(stored, it))
     {
         audit.tally(Count::SignedAsDuplicate);
         return Ok(());
     }
-    let strange = held
-        .content
-        .filter(|_| !notes.iter().any(|note| has_payload_of(held, note)));
-    let Some(content) = strange else {
+    let has_signed_payload = notes.iter().any(|note| has_payload_of(stored, note));
+    let Some(body) = stored.body.filter(|_| !has_signed_payload) else {
         return report(Kind::Altered, "it is not the record that the ledger signed");
     };
     index.execute("CREATE INDEX IF NOT EXISTS payload ON notes (compact)", [])?;
     let owner = "SELECT sequence FROM notes WHERE compact = ? AND sequence != ? LIMIT 1";
-    match index.number(owner, params![content.compact.0, sequence])? {
+    match index.number(owner, params![body.compact.0, sequence])? {
         Some(owner) => {
             let problem =
                 format!("it holds the payload that the ledger signed for sequence {owner}");
@@ -174,20 +183,18 @@ fn vouch(audit: &Audit, sinks: &[Sink<'_>], held: &Held) -> Result<()> {
     }
 }
 
-fn look_for(audit: &Audit, sinks: &[Sink<'_>], note: &Note) -> Result<()> {
-    let held = audit.index.held_at(&note.stream, note.sequence)?;
-    let is_there = |sink| {
-        let is_it = |it: &Held| it.sink == sink && is_same_time(it.time_us, Some(note.time_us()));
-        held.iter().any(is_it)
-    };
-    for (position, sink) in sinks.iter().enumerate() {
-        let is_owed = says_committed(note, sink) && !is_there(position);
-        let Some(store) = sink.store.as_deref().filter(|_| is_owed) else {
+fn look_for(audit: &Audit, sinks: &[AuditedSink<'_>], note: &Note) -> Result<()> {
+    let copies = audit.index.records_at(&note.stream, note.sequence)?;
+    for sink in sinks {
+        let mut copies = copies.iter().filter(|copy| copy.sink == sink.name);
+        let is_there = copies.any(|copy| copy.identity().is_same_message(note.identity()));
+        let is_owed = says_committed(note, sink) && !is_there;
+        let Some(reader) = sink.reader.as_deref().filter(|_| is_owed) else {
             continue;
         };
-        let absent = Absentee {
+        let absent = AbsentMessage {
             sequence: note.sequence,
-            time_us: note.time_us(),
+            time: note.time(),
             message: None,
             subject: &note.subject,
             message_id: note.message_id.as_deref(),
@@ -198,13 +205,14 @@ fn look_for(audit: &Audit, sinks: &[Sink<'_>], note: &Note) -> Result<()> {
             ],
             size_bytes: note.plaintext_size_bytes,
         };
-        match audit.explain(position, store, &absent)? {
+        match audit.explain(sink.name, reader, &absent)? {
             Absence::Shared => {}
             Absence::Unjudged => audit.tally(Count::LedgerUnjudged),
             Absence::Unexplained => {
                 let problem = "the ledger says that it was committed, but there is no such record";
                 let finding = Finding::new(Kind::Removed, problem).within(sink.name);
-                (audit.index).report(finding.about(&note.stream, note.sequence))?;
+                let finding = finding.about(&note.stream, note.sequence);
+                audit.index.report(finding)?;
             }
         }
     }

@@ -2,35 +2,21 @@
 
 use std::fmt;
 
+use nats_sink_model::choice;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Added,
-    Altered,
-    BrokenLink,
-    Damaged,
-    Foreign,
-    Ledger,
-    Missing,
-    Removed,
-    Swapped,
-}
-
-impl Kind {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Added => "added",
-            Self::Altered => "altered",
-            Self::BrokenLink => "broken_link",
-            Self::Damaged => "damaged",
-            Self::Foreign => "foreign",
-            Self::Ledger => "ledger",
-            Self::Missing => "missing",
-            Self::Removed => "removed",
-            Self::Swapped => "swapped",
-        }
+choice! {
+    pub enum Kind {
+        Added = "added",
+        Altered = "altered",
+        BrokenLink = "broken_link",
+        Damaged = "damaged",
+        Foreign = "foreign",
+        Ledger = "ledger",
+        Missing = "missing",
+        Removed = "removed",
+        Swapped = "swapped",
     }
 }
 

@@ -1,14 +1,15 @@
 //! What has been read so far, in a temporary database, so that memory does not grow with it.
 
 use anyhow::Result;
-use nats_sink_model::json::{Json, WriteJson};
-use nats_sink_sinks::ORIGINAL_DIGEST_HEADER;
+use nats_sink_model::json::{Json, Style, WriteJson};
+use nats_sink_model::record::{
+    Headers, MessageIdentity, ORIGINAL_DIGEST_HEADER, Origin, Sha256, Timestamp,
+};
+use nats_sink_storage::read_back::{BodyDigests, Fidelity, StoredRecord};
 use rusqlite::{Connection, Params, Row, params};
 
-use super::Finding;
-use crate::custody::content::{Content, Digest, Fidelity, context_digest};
-use crate::custody::ledger::Note;
-use crate::custody::stored::{StoredRecord, find};
+use super::findings::{Finding, Kind};
+use crate::custody::ledger::{Note, context_digest};
 
 const SCHEMA: &str = "
     PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16384;
@@ -29,22 +30,32 @@ const FIDELITIES: [Fidelity; 4] = [
 ];
 
 /// What is remembered of a stored record.
-pub(super) struct Held {
+pub(super) struct IndexedRecord {
     pub id: i64,
-    pub sink: usize,
+    pub sink: String,
     pub stream: String,
     pub sequence: u64,
-    pub time_us: Option<i64>,
+    pub time: Option<Timestamp>,
     pub subject: String,
     pub message_id: Option<String>,
     pub place: String,
     pub record_hash: Option<String>,
     /// `None` where the config leaves the payload out.
-    pub content: Option<Content>,
+    pub body: Option<BodyDigests>,
     /// The digest of the body that a redrive replaced.
-    pub original: Option<Digest>,
-    pub headers: Option<Digest>,
-    pub context: Option<Digest>,
+    pub original: Option<Sha256>,
+    pub headers: Option<Sha256>,
+    pub context: Option<Sha256>,
+}
+
+impl IndexedRecord {
+    pub fn identity(&self) -> MessageIdentity<'_> {
+        MessageIdentity::stored(&self.stream, self.sequence, self.time)
+    }
+
+    pub fn may_have_headers(&self, headers: &Headers) -> bool {
+        self.headers.is_none_or(|it| it == digest_of(headers))
+    }
 }
 
 pub(super) struct Index(Connection);
@@ -87,76 +98,89 @@ impl Index {
         Ok(())
     }
 
-    pub fn add_record(&self, sink: usize, record: &StoredRecord) -> Result<()> {
-        let is_true = |path: &[&str]| record.at(path).and_then(Json::as_bool) == Some(true);
-        let is_omitted = is_true(&["metadata", "payload", "omitted"])
-            || is_true(&["identity", "payload_omitted"]);
-        let content = record.body.as_ref().map(|body| body.content);
-        let is_omitted = is_omitted && content.is_none_or(|content| content.is_of_nothing());
+    pub fn add_record(&self, sink: &str, record: &StoredRecord) -> Result<()> {
+        let body = record.body.as_ref().map(|body| body.digests);
+        let is_omitted = record.is_body_omitted() && body.is_none_or(|body| body.is_of_nothing());
         let original = record
             .headers()
             .and_then(|all| all.get(ORIGINAL_DIGEST_HEADER));
-        let original = original.and_then(Json::as_str).and_then(Digest::parse);
+        let original = original.and_then(Json::as_str).and_then(Sha256::parse);
         // The server adds a header in place of the body, and a redrive adds its own.
         let headers = record
             .headers()
             .filter(|_| !is_omitted && original.is_none());
         let previous = record.text(&["custody", "previous_record_hash"]);
-        let bytes = |digest: Option<Digest>| digest.map(|digest| digest.0);
-        let exact = content.map(|content| content.exact);
-        let unless_exact = |digest: Option<Digest>| bytes(digest.filter(|_| digest != exact));
+        let bytes = |digest: Option<Sha256>| digest.map(|digest| digest.0);
+        let exact = body.map(|body| body.exact);
+        let unless_exact = |digest: Option<Sha256>| bytes(digest.filter(|_| digest != exact));
         self.execute(
             "INSERT INTO stored VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             params![
-                sink as i64,
+                sink,
                 record.stream,
                 record.sequence.cast_signed(),
-                record.stream_time().map(|time| time.epoch_micros()),
+                record.stream_time().map(Timestamp::epoch_micros),
                 record.subject,
                 record.text(&["message_id"]),
                 record.place,
                 record.text(&["custody", "record_hash"]),
                 // All zeros is the usual way to begin a chain.
                 previous.filter(|hash| hash.bytes().any(|digit| digit != b'0')),
-                content.map(|content| content.fidelity as i64),
+                body.map(|body| body.fidelity as i64),
                 bytes(exact),
-                unless_exact(content.map(|content| content.compact)),
-                unless_exact(content.map(|content| content.canonical)),
-                bytes(content.and_then(|content| content.plaintext)),
+                unless_exact(body.map(|body| body.compact)),
+                unless_exact(body.map(|body| body.canonical)),
+                bytes(body.and_then(|body| body.plaintext)),
                 bytes(original),
-                bytes(headers.map(Digest::of_canonical)),
+                bytes(headers.map(digest_of)),
                 bytes(context_of(record)),
-                content.and_then(|content| content.sealed_bytes),
+                body.and_then(|body| body.sealed_bytes),
                 record.row_key,
             ],
         )
     }
 
     /// `condition` is the SQL that follows `WHERE`.
-    pub fn each_held(
+    pub fn each_record(
         &self,
         condition: &str,
         parameters: impl Params,
-        mut visit: impl FnMut(Held) -> Result<()>,
+        mut visit: impl FnMut(IndexedRecord) -> Result<()>,
     ) -> Result<()> {
         let query = format!("SELECT *, rowid FROM stored WHERE {condition}");
-        self.each(&query, parameters, |row| visit(held(row)?))
+        self.each(&query, parameters, |row| visit(record_in(row)?))
     }
 
-    pub fn held(&self, condition: &str, parameters: impl Params) -> Result<Vec<Held>> {
+    pub fn records(&self, condition: &str, parameters: impl Params) -> Result<Vec<IndexedRecord>> {
         let mut all = Vec::new();
-        self.each_held(condition, parameters, |held| {
-            all.push(held);
+        self.each_record(condition, parameters, |stored| {
+            all.push(stored);
             Ok(())
         })?;
         Ok(all)
     }
 
-    pub fn held_at(&self, stream: &str, sequence: u64) -> Result<Vec<Held>> {
-        self.held(
+    pub fn records_at(&self, stream: &str, sequence: u64) -> Result<Vec<IndexedRecord>> {
+        self.records(
             "stream = ? AND sequence = ?",
             params![stream, sequence.cast_signed()],
         )
+    }
+
+    pub fn add_letter(&self, origin: &Origin) -> Result<()> {
+        let time_us = origin.timestamp().epoch_micros();
+        let values = [origin.stream_sequence.cast_signed(), time_us];
+        self.execute("INSERT OR IGNORE INTO letters VALUES (?,?)", values)
+    }
+
+    pub fn has_letter(&self, origin: &Origin) -> Result<bool> {
+        let query = "SELECT time_us FROM letters WHERE sequence = ?";
+        let mut has_letter = false;
+        self.each(query, [origin.stream_sequence.cast_signed()], |row| {
+            has_letter |= Timestamp::from_micros(row.get(0)?).is_same_time(origin.timestamp());
+            Ok(())
+        })?;
+        Ok(has_letter)
     }
 
     /// A late note was written while the destinations were being read.
@@ -178,19 +202,24 @@ impl Index {
         })
     }
 
-    pub fn report(&self, found: Finding) -> Result<()> {
-        let sequence = found.sequence.map(u64::cast_signed);
+    pub fn report(&self, finding: Finding) -> Result<()> {
+        let sequence = finding.sequence.map(u64::cast_signed);
         self.execute(
             "INSERT INTO findings VALUES (?,?,?,?,?,?)",
             params![
-                found.kind,
-                found.sink,
-                found.stream,
+                finding.kind,
+                finding.sink,
+                finding.stream,
                 sequence,
-                found.place,
-                found.problem
+                finding.place,
+                finding.problem
             ],
         )
+    }
+
+    pub fn report_on(&self, stored: &IndexedRecord, kind: Kind, problem: &str) -> Result<()> {
+        let finding = Finding::new(kind, problem).about(&stored.stream, stored.sequence);
+        self.report(finding.within(&stored.sink).at(&stored.place))
     }
 
     /// Each once, in the order of the stream.
@@ -209,13 +238,17 @@ impl Index {
     }
 }
 
+fn digest_of(value: &impl WriteJson) -> Sha256 {
+    Sha256::of(value.to_json(Style::CANONICAL).as_bytes())
+}
+
 /// `None` only where the config leaves the headers out: removing them must not lift the check.
-fn context_of(record: &StoredRecord) -> Option<Digest> {
+fn context_of(record: &StoredRecord) -> Option<Sha256> {
     if record.may_lack_metadata && record.headers().is_none() {
         return None;
     }
     let part = |path: &[&str], own| match record.at(&["metadata"]) {
-        Some(metadata) => find(metadata, path),
+        Some(metadata) => metadata.at(path),
         None => record.fields.get(own),
     };
     let parts = [
@@ -231,10 +264,10 @@ fn context_of(record: &StoredRecord) -> Option<Digest> {
     ))
 }
 
-fn held(row: &Row<'_>) -> rusqlite::Result<Held> {
-    let digest = |at: usize| (row.get::<_, Option<[u8; 32]>>(at)).map(|bytes| bytes.map(Digest));
-    let content = match digest(10)? {
-        Some(exact) => Some(Content {
+fn record_in(row: &Row<'_>) -> rusqlite::Result<IndexedRecord> {
+    let digest = |at: usize| row.get::<_, Option<_>>(at).map(|bytes| bytes.map(Sha256));
+    let body = match digest(10)? {
+        Some(exact) => Some(BodyDigests {
             fidelity: FIDELITIES[row.get::<_, i64>(9)? as usize],
             exact,
             compact: digest(11)?.unwrap_or(exact),
@@ -244,16 +277,16 @@ fn held(row: &Row<'_>) -> rusqlite::Result<Held> {
         }),
         None => None,
     };
-    Ok(Held {
-        sink: row.get::<_, i64>(0)? as usize,
+    Ok(IndexedRecord {
+        sink: row.get(0)?,
         stream: row.get(1)?,
         sequence: row.get::<_, i64>(2)?.cast_unsigned(),
-        time_us: row.get(3)?,
+        time: row.get::<_, Option<i64>>(3)?.map(Timestamp::from_micros),
         subject: row.get(4)?,
         message_id: row.get(5)?,
         place: row.get(6)?,
         record_hash: row.get(7)?,
-        content,
+        body,
         original: digest(14)?,
         headers: digest(15)?,
         context: digest(16)?,

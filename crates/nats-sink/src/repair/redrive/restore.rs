@@ -99,7 +99,6 @@ impl<'a> Clock<'a> {
 
     /// Leaves the time as it is if the message is gone, or may not be read.
     pub async fn correct(&mut self, letter: &mut DeadLetter) {
-        const ROUNDING_NS: u64 = 2000;
         let origin = &mut letter.origin;
         if origin.stream_created_ns.is_some() || *origin.stream != *self.stream {
             return;
@@ -114,9 +113,7 @@ impl<'a> Clock<'a> {
             return;
         }
         match browser.get(origin.stream_sequence).await {
-            Ok(Some(found))
-                if found.origin.timestamp_ns.abs_diff(origin.timestamp_ns) <= ROUNDING_NS =>
-            {
+            Ok(Some(found)) if found.origin.identity().is_same_message(origin.identity()) => {
                 origin.timestamp_ns = found.origin.timestamp_ns;
                 origin.stream_created_ns = created_ns;
             }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
+use nats_sink_storage::read_back::LARGEST_BYTES;
 use serde::de::IgnoredAny;
 
 use super::Rows;
@@ -79,7 +80,10 @@ pub(super) fn decode(compression: Compression, content: Bytes) -> io::Result<Row
         Compression::Gzip => Box::new(MultiGzDecoder::new(content)),
         Compression::Zstd => Box::new(zstd::Decoder::with_buffer(content)?),
     };
-    let lines = BufReader::new(text).split(b'\n').zip(1_u64..);
+    let mut text = BufReader::new(text);
+    // A line that is too long to be a row is cut, so that a small file cannot fill the memory.
+    let next_line = move || text.by_ref().take(LARGEST_BYTES).split(b'\n').next();
+    let lines = std::iter::from_fn(next_line).zip(1_u64..);
     // A damaged line costs only itself, but a decompressor would repeat its error for ever.
     let rows = lines.scan(false, |has_failed, (line, number)| {
         if std::mem::replace(has_failed, line.is_err()) {

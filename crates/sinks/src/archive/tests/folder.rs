@@ -11,8 +11,9 @@ use nats_sink_model::record::{Labels, Record};
 use nats_sink_model::sink::suite::Destination;
 use nats_sink_model::sink::{Outcome, Sink, WriteError, async_trait};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
+use nats_sink_storage::suite::read_back;
 
-use crate::archive::{ArchiveConfig, ArchiveReader, ArchivedRecord};
+use crate::archive::{ArchiveConfig, ArchivedRecord, read_rows};
 use crate::test_folder::Scratch;
 use nats_sink_storage::disk::{Modes, Tree};
 
@@ -54,14 +55,12 @@ impl Folder {
     }
 
     async fn read(&self) -> (Vec<ArchivedRecord>, Vec<String>) {
-        let mut reader = ArchiveReader::new(&self.config).unwrap();
         let (mut records, mut errors) = (Vec::new(), Vec::new());
-        while let Some(next) = reader.next().await {
-            match next {
-                Ok(record) => records.push(record),
-                Err(reason) => errors.push(reason.to_string()),
-            }
-        }
+        let read = read_rows(&self.config, |row| match row {
+            Ok(record) => records.push(record),
+            Err(error) => errors.push(error.into_reason().to_string()),
+        });
+        read.await.unwrap();
         (records, errors)
     }
 }
@@ -73,14 +72,7 @@ impl Destination for Folder {
     }
 
     async fn read_back(&self) -> Vec<(u64, Json)> {
-        let (records, errors) = self.read().await;
-        assert_eq!(errors, [""; 0]);
-        let pair = |record: &ArchivedRecord| {
-            let sequence = record.columns.get("stream_sequence").unwrap().to_string();
-            let payload = Json::parse(record.payload.as_bytes()).unwrap();
-            (sequence.parse().unwrap(), payload)
-        };
-        records.iter().map(pair).collect()
+        read_back(&self.config).await
     }
 
     async fn break_down(&self) {

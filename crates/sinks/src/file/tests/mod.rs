@@ -12,6 +12,7 @@ use nats_sink_model::record::Record;
 use nats_sink_model::sink::suite::Destination;
 use nats_sink_model::sink::{Outcome, Sink, async_trait};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
+use nats_sink_storage::suite::read_back;
 
 use super::config::FileConfig;
 use crate::test_folder::Scratch;
@@ -71,14 +72,7 @@ impl Destination for Output {
     }
 
     async fn read_back(&self) -> Vec<(u64, Json)> {
-        let copy = |document: Json| {
-            let sequence = document.get("stream_sequence").unwrap().to_string();
-            (
-                sequence.parse().unwrap(),
-                document.get("payload").unwrap().clone(),
-            )
-        };
-        self.documents().into_iter().map(copy).collect()
+        read_back(&self.config).await
     }
 
     async fn break_down(&self) {

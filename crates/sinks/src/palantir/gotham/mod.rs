@@ -6,6 +6,7 @@ mod writer;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::Sink;
 use nats_sink_storage::facts::{OnDuplicate, SinkFacts};
+use nats_sink_storage::read_back::{Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 use nats_sink_storage::sql::SqlTarget;
 
@@ -26,7 +27,12 @@ impl SinkConfig for GothamConfig {
             on_duplicate: OnDuplicate::Delegates,
             fields: &[],
             stores_headers: self.include_metadata,
+            spool: None,
         }
+    }
+
+    fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {
+        None
     }
 
     fn sql(&self) -> Option<&dyn SqlTarget> {

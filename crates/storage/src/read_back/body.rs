@@ -1,60 +1,16 @@
 //! A payload as a destination gives it back, and the digests by which it is compared.
 
-use std::fmt;
+use std::borrow::Cow;
 
 use nats_sink_model::encryption::{Envelope, decode_base64};
-use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
+use nats_sink_model::json::{Json, Style, WriteJson, compact};
 use nats_sink_model::record::{Payload, PayloadFormat, PayloadMode, Sha256};
-use serde::{Deserialize, Serialize};
 
-/// A SHA-256, which is lower-case hex as text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Digest(pub [u8; 32]);
-
-impl Digest {
-    pub fn of(bytes: &[u8]) -> Self {
-        Sha256::of(bytes).into()
-    }
-
-    pub fn of_canonical(value: &impl WriteJson) -> Self {
-        Self::of(value.to_json(Style::CANONICAL).as_bytes())
-    }
-
-    pub fn parse(text: &str) -> Option<Self> {
-        hex::FromHex::from_hex(text).ok().map(Self)
-    }
-}
-
-impl From<Sha256> for Digest {
-    fn from(digest: Sha256) -> Self {
-        Self(digest.0)
-    }
-}
-
-impl TryFrom<String> for Digest {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        Self::parse(&text).ok_or("not 64 hex digits")
-    }
-}
-
-impl From<Digest> for String {
-    fn from(digest: Digest) -> Self {
-        digest.to_string()
-    }
-}
-
-impl fmt::Display for Digest {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Sha256(self.0).fmt(formatter)
-    }
-}
+pub const WRAPPER_KEY: &str = "_nats_sinks";
 
 /// How much of the bytes that a sink was given its destination has kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fidelity {
+pub enum Fidelity {
     Exact,
     /// Every JSON token, but perhaps not the white space between them.
     Tokens,
@@ -65,21 +21,21 @@ pub(super) enum Fidelity {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Content {
+pub struct BodyDigests {
     pub fidelity: Fidelity,
-    pub exact: Digest,
-    pub compact: Digest,
-    pub canonical: Digest,
+    pub exact: Sha256,
+    pub compact: Sha256,
+    pub canonical: Sha256,
     /// The digest of an envelope's plaintext, if the envelope states it or has been decrypted.
-    pub plaintext: Option<Digest>,
+    pub plaintext: Option<Sha256>,
     /// The size of an envelope's plaintext.
     pub sealed_bytes: Option<u32>,
 }
 
-impl Content {
+impl BodyDigests {
     /// True for what stands in a record whose body a headers-only consumer left out.
     pub fn is_of_nothing(&self) -> bool {
-        self.sealed_bytes == Some(0) || self.exact == Digest::of(b"")
+        self.sealed_bytes == Some(0) || self.exact == Sha256::of(b"")
     }
 
     /// True if this is what storing `sent` in clear could have left.
@@ -92,11 +48,11 @@ impl Content {
     }
 }
 
-pub(super) struct Body {
+pub struct Body {
     pub payload: Payload,
     /// What `payload_hash` covers.
     pub canonical: String,
-    pub content: Content,
+    pub digests: BodyDigests,
 }
 
 impl Body {
@@ -108,37 +64,37 @@ impl Body {
         let tree = Json::parse(payload.bytes()).ok();
         let canonical = match &tree {
             Some(tree) => tree.to_json(Style::CANONICAL),
-            None => (PayloadMode::JsonOrEnvelope.apply(&payload))
+            None => PayloadMode::JsonOrEnvelope
+                .apply(&payload)
                 .map(|wrapped| wrapped.to_json(Style::CANONICAL))
                 .unwrap_or_default(),
         };
-        let exact = payload.sha256().into();
-        let compact = tree.as_ref().and_then(|_| compact_json(payload.bytes()));
-        let compact = compact.unwrap_or(exact);
-        let canonical_digest = Digest::of(canonical.as_bytes());
+        let exact = payload.sha256();
+        let compact = compact_digest(&payload).unwrap_or(exact);
+        let canonical_digest = Sha256::of(canonical.as_bytes());
         let is_escaped_canonical = |tree: &Json| {
             canonical.bytes().any(|byte| byte >= 0x7f)
-                && compact == Digest::of(tree.to_json(Style::CANONICAL_ASCII).as_bytes())
+                && compact == Sha256::of(tree.to_json(Style::CANONICAL_ASCII).as_bytes())
         };
         if fidelity == Fidelity::Tokens
             && (compact == canonical_digest || tree.as_ref().is_some_and(is_escaped_canonical))
         {
             fidelity = Fidelity::Canonical;
         }
-        let sealed = tree.filter(|tree| tree.get(ENVELOPE_KEY).is_some());
-        let envelope = sealed.and_then(|tree| Envelope::from_tree(&tree).ok());
-        let content = Content {
+        let claimed = tree.filter(Envelope::is_claimed_by);
+        let envelope = claimed.and_then(|tree| Envelope::from_tree(&tree).ok());
+        let digests = BodyDigests {
             fidelity,
             exact,
             compact,
             canonical: canonical_digest,
-            plaintext: (envelope.as_ref()).and_then(|it| Some(it.plaintext_sha256?.into())),
+            plaintext: envelope.as_ref().and_then(|it| it.plaintext_sha256),
             sealed_bytes: envelope.and_then(|it| it.plaintext_size_bytes.try_into().ok()),
         };
         Self {
             payload,
             canonical,
-            content,
+            digests,
         }
     }
 
@@ -157,53 +113,13 @@ impl Body {
     }
 }
 
-pub(super) const ENVELOPE_KEY: &str = "_nats_sinks_encryption";
-pub(super) const WRAPPER_KEY: &str = "_nats_sinks";
-
 /// The digest of a JSON payload without the white space between its tokens, if it has any.
-pub(super) fn compact_digest(payload: &Payload) -> Option<Digest> {
-    (payload.format() == PayloadFormat::Json).then(|| compact_json(payload.bytes()))?
-}
-
-fn compact_json(json: &[u8]) -> Option<Digest> {
-    let (mut kept, mut start) = (Vec::new(), 0);
-    let (mut in_text, mut is_escaped) = (false, false);
-    for (at, byte) in json.iter().enumerate() {
-        match byte {
-            _ if is_escaped => is_escaped = false,
-            b'\\' => is_escaped = true,
-            b'"' => in_text = !in_text,
-            b' ' | b'\t' | b'\r' | b'\n' if !in_text => {
-                kept.extend_from_slice(&json[start..at]);
-                start = at + 1;
-            }
-            _ => {}
-        }
+pub fn compact_digest(payload: &Payload) -> Option<Sha256> {
+    let is_json = payload.format() == PayloadFormat::Json;
+    match compact(payload.text().filter(|_| is_json)?) {
+        Cow::Owned(tokens) => Some(Sha256::of(tokens.as_bytes())),
+        Cow::Borrowed(_) => None,
     }
-    (start > 0).then(|| {
-        kept.extend_from_slice(&json[start..]);
-        Digest::of(&kept)
-    })
-}
-
-/// The parts of a record that every delivery of its message shares, in key order.
-pub(super) const CONTEXT: [&str; 6] = [
-    "classification",
-    "headers",
-    "labels",
-    "mission_metadata",
-    "priority",
-    "security_labels",
-];
-
-pub(super) fn context_digest(values: [&dyn WriteJson; CONTEXT.len()]) -> Digest {
-    let mut text = String::new();
-    JsonWriter::new(&mut text, Style::CANONICAL).object(|context| {
-        for (key, value) in CONTEXT.into_iter().zip(values) {
-            context.field(key, value);
-        }
-    });
-    Digest::of(text.as_bytes())
 }
 
 #[cfg(test)]
@@ -211,8 +127,8 @@ mod tests {
     use super::*;
 
     fn is_copy(stored: &'static str, fidelity: Fidelity, sent: &'static str) -> bool {
-        let stored = Body::new(stored.into(), fidelity).content;
-        stored.is_copy_of(&Body::exact(sent.into()).content)
+        let stored = Body::new(stored.into(), fidelity).digests;
+        stored.is_copy_of(&Body::exact(sent.into()).digests)
     }
 
     #[test]

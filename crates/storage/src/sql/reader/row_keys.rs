@@ -3,10 +3,10 @@
 use std::hash::{BuildHasher, RandomState};
 
 use nats_sink_model::record::{Record, Timestamp};
-use nats_sink_storage::sql::{Events, Field, KeyRule, KeySource, Layout, Tables};
-use nats_sink_storage::table::fields::{FieldType, Value};
 
-use super::Sharing;
+use crate::read_back::Sharing;
+use crate::sql::{Events, Field, KeyRule, KeySource, Layout, Tables};
+use crate::table::fields::{FieldType, Value};
 
 pub(super) struct RowKeys {
     /// The sink's own, so that a message has the key that the sink would give it.
