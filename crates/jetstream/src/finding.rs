@@ -6,14 +6,14 @@ use nats_sink_model::record::Reason;
 
 use crate::api::ApiError;
 
-/// Why a source or the dead letters could not be opened.
+/// Why a run, or a part of it such as its source, could not be opened or carried out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum OpenError {
-    /// The config is at fault, whatever the server holds.
+    /// The config or the command line is at fault, whatever the server holds.
     #[error("{0}")]
     Config(Reason),
-    #[error("{0}")]
-    Failure(Reason),
+    #[error(transparent)]
+    Failure(#[from] Reason),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +43,8 @@ pub struct Finding {
     pub message: Reason,
     /// `None` only if all is well.
     pub fix: Option<Reason>,
+    /// The setting that the fix is about, where a command may take that under another name.
+    pub setting: Option<&'static str>,
 }
 
 impl Finding {
@@ -51,6 +53,7 @@ impl Finding {
             severity: Severity::Ok,
             message: Reason::new(message),
             fix: None,
+            setting: None,
         }
     }
 
@@ -67,12 +70,19 @@ impl Finding {
             severity: Severity::Error,
             message: Reason::new(message),
             fix: Some(Reason::new(fix)),
+            setting: None,
         }
     }
 
     #[must_use]
     pub fn rated(self, severity: Severity) -> Self {
         Self { severity, ..self }
+    }
+
+    #[must_use]
+    pub(crate) fn about(mut self, setting: &'static str) -> Self {
+        self.setting = Some(setting);
+        self
     }
 
     /// For a request that failed. `action` is such as `look up stream "ORDERS"`.
@@ -82,14 +92,17 @@ impl Finding {
             ApiError::NoResponders(_) => {
                 "Enable JetStream on the server, or check nats.jetstream_domain"
             }
-            ApiError::Refused { .. } if !error.may_pass() => "Change the config or the stream",
+            ApiError::Refused { .. } if !error.may_pass() => "Change our settings or the stream",
             _ => "See the server's log, and try again",
         };
         Self::error(format_args!("cannot {action}: {error}"), fix)
     }
 
     pub(crate) fn refusal(self) -> OpenError {
-        OpenError::Failure(Reason::new(self))
+        OpenError::Failure(match (self.setting, &self.fix) {
+            (Some(setting), Some(fix)) => Reason::with_advice(&self.message, setting, fix.as_str()),
+            _ => Reason::new(self),
+        })
     }
 
     /// What a worker does with it: an error ends the start, and anything else is logged.

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 const PERIOD: Duration = Duration::from_secs(60);
 
@@ -27,7 +28,7 @@ impl<Kind: Eq + Hash> LogRate<Kind> {
 
     /// What to add to the line, unless it is to be left out.
     pub fn admit(&self, kind: Kind, now: Instant) -> Option<String> {
-        let mut periods = self.periods.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut periods = self.periods.lock();
         let (start, events) = periods.entry(kind).or_insert((now, 0));
         let mut left_out = 0;
         if now - *start >= PERIOD {

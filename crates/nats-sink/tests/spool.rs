@@ -174,9 +174,9 @@ async fn a_record_that_the_target_refuses_stays_and_holds_up_no_other() {
 #[tokio::test]
 async fn two_records_with_one_sequence_and_time_both_arrive() {
     let edge = Edge::holding(1..=1).await;
-    let mut twin = Record::sample(1, "a", "2");
-    twin.origin.stream = "OTHER".into();
-    edge.add([twin]).await;
+    let mut same_sequence = Record::sample(1, "a", "2");
+    same_sequence.origin.stream = "OTHER".into();
+    edge.add([same_sequence]).await;
     edge.replay().finish().await.expect_code(0);
     assert_eq!((edge.arrived(), edge.waiting()), (vec![1, 1], 0));
 }

@@ -20,7 +20,7 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 /// A hung disk must not keep the worker from exiting.
 const LAST_WRITE_WAIT: Duration = Duration::from_secs(5);
 
-/// Dropping it does what [`finish`](Self::finish) does, so a run that fails leaves its figures too.
+/// Dropping it writes the file once more, so a run that fails leaves its figures too.
 #[derive(Debug)]
 pub struct SnapshotWriter {
     // Each channel signals by closing.
@@ -55,11 +55,6 @@ impl SnapshotWriter {
             stop: Some(stop),
             ended,
         }))
-    }
-
-    /// Writes the file once more, and blocks until that is done or five seconds have passed.
-    pub fn finish(self) {
-        drop(self);
     }
 }
 
@@ -187,7 +182,7 @@ mod tests {
             }
         }
         metrics.add(Counter::MessagesAcked, 1);
-        writer.unwrap().finish();
+        drop(writer.unwrap());
         assert_eq!(first_value(&path), Some(3.0));
     }
 

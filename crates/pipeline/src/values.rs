@@ -1,7 +1,6 @@
 //! Kinds of config value that the stages and the priority lanes share.
 
-use std::ops::Deref;
-
+use derive_more::Deref;
 use indexmap::IndexSet;
 use nats_sink_model::config::{OneOrMany, Reader, Setting, schema_of_type, trim};
 use nats_sink_model::json::Json;
@@ -112,18 +111,11 @@ impl<const SPLIT_ITEMS: bool> Setting for LabelList<SPLIT_ITEMS> {
 }
 
 /// A list without its repeats. One item stands for a list of one, and null for an empty list.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deref)]
+#[deref(forward)]
 pub struct Distinct<T>(Vec<T>);
 
-impl<T> Deref for Distinct<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.0
-    }
-}
-
-impl<T: Deref<Target = str>> Distinct<T> {
+impl<T: std::ops::Deref<Target = str>> Distinct<T> {
     pub fn has(&self, text: &str) -> bool {
         self.iter().any(|item| **item == *text)
     }

@@ -1,10 +1,11 @@
 //! Encodes the next batch on another thread, while the destination is busy with this one.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nats_sink_model::record::{Record, Timestamp};
+use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
 /// A record says when it was stored, so one that has waited behind a slow write is encoded again.
@@ -42,21 +43,21 @@ impl<T: Send + 'static> EncodeAhead<T> {
                 records.iter().map(|record| encode(record, now)).collect()
             }),
         };
-        let mut begun = self.begun();
+        let mut begun = self.begun.lock();
         if begun.len() == 2 {
             begun.pop_front();
         }
         begun.push_back(next);
     }
 
-    /// Each record of the batch, encoded. Those that were not foreseen are encoded on demand.
+    /// Each record of the batch, encoded. Those that were not announced are encoded on demand.
     pub async fn encoded<'a>(&'a self, batch: &'a [Arc<Record>]) -> impl Iterator<Item = T> + 'a {
         let (ready, now) = (self.ready(batch).await, Timestamp::now());
         let rest = batch[ready.len()..].iter();
         (ready.into_iter()).chain(rest.map(move |record| (self.encode)(record, now)))
     }
 
-    /// As many of the batch's first records as were foreseen.
+    /// As many of the batch's first records as were announced.
     pub async fn ready(&self, batch: &[Arc<Record>]) -> Vec<T> {
         let Some(begun) = self.take(batch).filter(|it| it.at.elapsed() < LONGEST_WAIT) else {
             return Vec::new();
@@ -69,14 +70,10 @@ impl<T: Send + 'static> EncodeAhead<T> {
     }
 
     fn take(&self, batch: &[Arc<Record>]) -> Option<Begun<T>> {
-        let (mut begun, first) = (self.begun(), batch.first()?);
+        let (mut begun, first) = (self.begun.lock(), batch.first()?);
         let is_ours = |it: &Begun<T>| it.records.first().is_some_and(|it| Arc::ptr_eq(it, first));
         let place = begun.iter().position(is_ours)?;
         begun.drain(..=place).next_back()
-    }
-
-    fn begun(&self) -> MutexGuard<'_, VecDeque<Begun<T>>> {
-        self.begun.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -85,7 +82,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn each_record_gets_its_own_encoding_whatever_was_foreseen() {
+    async fn each_record_gets_its_own_encoding_whatever_was_announced() {
         let records = Vec::from_iter((0..6).map(|n| Arc::new(Record::sample(n, "s", "{}"))));
         let pick =
             |places: &[u64]| Vec::from_iter(places.iter().map(|n| records[*n as usize].clone()));
@@ -106,7 +103,7 @@ mod tests {
         for (is_fresh, first_time) in [(true, 1), (false, 0)] {
             ahead.begin(batch.clone());
             let (now, margin) = (Instant::now(), LONGEST_WAIT * 100);
-            ahead.begun()[0].at = if is_fresh {
+            ahead.begun.lock()[0].at = if is_fresh {
                 now + margin
             } else {
                 now - LONGEST_WAIT

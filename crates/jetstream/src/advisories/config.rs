@@ -1,7 +1,6 @@
 //! The `advisories` section of the config.
 
-use std::ops::Deref;
-
+use derive_more::Deref;
 use nats_sink_model::config::{Int, List, Reader, Setting};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::SubjectPattern;
@@ -45,18 +44,11 @@ fn default_subjects() -> Json {
 }
 
 /// Null stands for the default list.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deref)]
+#[deref(forward)]
 pub struct AdvisorySubjects(Subjects);
 
 type Subjects = List<SubjectPattern, 1, 32>;
-
-impl Deref for AdvisorySubjects {
-    type Target = [SubjectPattern];
-
-    fn deref(&self) -> &[SubjectPattern] {
-        &self.0
-    }
-}
 
 impl Setting for AdvisorySubjects {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {

@@ -5,13 +5,15 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_nats::{Client, ConnectOptions, ReconnectToServer, Server, ServerAddr, Statistics};
 use nats_sink_model::record::Reason;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::failure::LOGIN_ADVICE;
 use super::monitor::Monitor;
 use super::routes::{Routes, Target};
 use super::{Link, NatsConfig};
@@ -64,17 +66,13 @@ impl Dialer {
         })
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn reconnects(&self) -> bool {
         self.allows(0)
     }
 
     /// The server that we are connected to, or last tried.
     pub fn latest(&self) -> Option<Target> {
-        let latest = self.state().latest.clone()?;
+        let latest = self.state.lock().latest.clone()?;
         Some(self.routes.target(&latest))
     }
 
@@ -97,7 +95,7 @@ impl Dialer {
         loop {
             let mut failures = Vec::new();
             for seed in &seeds {
-                self.state().seed_to_try = Some(seed.clone());
+                self.state.lock().seed_to_try = Some(seed.clone());
                 match options.clone().connect(&seeds).await {
                     Ok(client) => {
                         self.statistics.get_or_init(|| client.statistics());
@@ -111,10 +109,13 @@ impl Dialer {
                 .map(|failure| failure.reason.as_str())
                 .collect();
             let causes = causes.join("; ");
-            if !waits || failures.iter().any(|failure| failure.is_refusal) {
-                return Err(format!("cannot connect to NATS at {causes}").into());
+            let problem = format!("cannot connect to NATS at {causes}");
+            if failures.iter().any(|failure| failure.is_about_login) {
+                return Err(Reason::with_advice(problem, "nats", LOGIN_ADVICE));
+            } else if !waits || failures.iter().any(|failure| failure.is_refusal) {
+                return Err(problem.into());
             } else if !self.allows(retries) {
-                return Err(format!("cannot connect to NATS at {causes}; {}", self.limit()).into());
+                return Err(format!("{problem}; {}", self.limit()).into());
             }
             self.monitor.attempt_failed(&causes.into());
             tokio::time::sleep(self.wait).await;
@@ -130,13 +131,13 @@ impl Dialer {
     }
 
     async fn choose(self: Arc<Self>, pool: Vec<Server>) -> Option<ReconnectToServer> {
-        let seed = self.state().seed_to_try.take();
+        let seed = self.state.lock().seed_to_try.take();
         let addr = match seed {
             Some(seed) => seed,
             None => self.wait_for_a_turn(&pool).await,
         };
         self.monitor.dialling(self.routes.name(&addr));
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.last_tried.insert(addr.clone(), Instant::now());
         state.latest = Some(addr.clone());
         let delay = Some(Duration::ZERO);
@@ -163,7 +164,7 @@ impl Dialer {
     fn plan(&self, pool: &[Server]) -> Result<(ServerAddr, Instant), Reason> {
         let counted = self.statistics.get();
         let generation = counted.map_or(1, |counted| counted.connects.load(Ordering::Relaxed));
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if state.outage != generation {
             state.outage = generation;
             state.attempts.clear();

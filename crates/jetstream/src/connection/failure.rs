@@ -5,6 +5,7 @@
 
 use nats_sink_model::record::Reason;
 
+const LOGIN_REFUSED: &str = "it refused our login";
 const UNTRUSTED: &str = "its certificate is not signed by anyone we trust; put its CA's certificate in nats.tls_ca_file";
 const WRONG_NAME: &str = "its certificate is for another name; connect by a name or address that \
                           the certificate lists as a subjectAltName";
@@ -15,11 +16,7 @@ const HANDSHAKE_REFUSED: &str = "the WebSocket handshake was refused (HTTP 401 o
 
 /// What the error holds, in lower case, and what it means. Waiting mends none of these.
 const REFUSALS: [(&str, &str); 14] = [
-    (
-        "authorization violation",
-        "it refused our login; check the user and password, token, creds_file or nkey_seed_file \
-         in the nats section",
-    ),
+    ("authorization violation", LOGIN_REFUSED),
     ("authentication expired", "our credentials have expired"),
     ("authentication revoked", "our credentials are revoked"),
     ("unknownissuer", UNTRUSTED),
@@ -41,6 +38,9 @@ const REFUSALS: [(&str, &str); 14] = [
     ("status code 403", HANDSHAKE_REFUSED),
 ];
 
+pub(super) const LOGIN_ADVICE: &str =
+    "Check the user and password, token, creds_file or nkey_seed_file in the nats section";
+
 /// The TLS alerts with which a server turns down a client's certificate, or the lack of one.
 const CERTIFICATE_ALERTS: [&str; 4] = [
     "alert: badcertificate",
@@ -54,6 +54,7 @@ pub(super) struct Failure {
     pub reason: Reason,
     /// The server is there, and one of us will not have the other.
     pub is_refusal: bool,
+    pub is_about_login: bool,
 }
 
 impl Failure {
@@ -67,6 +68,7 @@ impl Failure {
         Self {
             reason: format!("{server}: {cause}").into(),
             is_refusal: refusal.is_some(),
+            is_about_login: refusal == Some(LOGIN_REFUSED),
         }
     }
 }

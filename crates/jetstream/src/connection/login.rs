@@ -47,7 +47,7 @@ impl Login {
         })
     }
 
-    pub async fn answer(&self, nonce: &[u8]) -> Result<Auth, String> {
+    pub async fn answer(&self, nonce: &[u8]) -> Result<Auth, Reason> {
         let mut auth = Auth::new();
         match self {
             Self::Anonymous => {}
@@ -89,9 +89,9 @@ struct KeyFile {
 }
 
 impl KeyFile {
-    async fn read(path: &FilePath, field: &'static str) -> Result<Self, String> {
+    async fn read(path: &FilePath, field: &'static str) -> Result<Self, Reason> {
         let text = tokio::fs::read_to_string(path.as_str()).await;
-        let text = text.map_err(|error| format!("cannot read the file in {field}: {error}"))?;
+        let text = text.map_err(|error| fault(field, format!("cannot be read: {error}")))?;
         let text = Zeroizing::new(text);
         Ok(Self { text, field })
     }
@@ -103,23 +103,27 @@ impl KeyFile {
             .map(str::trim)
     }
 
-    fn jwt(&self) -> Result<&str, String> {
+    fn jwt(&self) -> Result<&str, Reason> {
+        const ADVICE: &str =
+            "Check nats.creds_file; a file with only a seed belongs in nats.nkey_seed_file";
         // Base64 of `{"`.
         let jwt = self.lines().find(|line| line.starts_with("eyJ"));
         jwt.ok_or_else(|| {
-            let advice = "a file with only a seed belongs in nats.nkey_seed_file";
-            format!("the file in {} holds no user JWT; {advice}", self.field)
+            Reason::with_advice("the login's file holds no user JWT", self.field, ADVICE)
         })
     }
 
     /// The public key and its signature.
-    fn sign(&self, nonce: &[u8]) -> Result<(String, Vec<u8>), String> {
+    fn sign(&self, nonce: &[u8]) -> Result<(String, Vec<u8>), Reason> {
+        const NO_SEED: &str = "holds no user seed, which is a line that starts with SU";
         let mut seeds = self.lines().filter(|line| line.starts_with("SU"));
         let key = seeds.find_map(|seed| KeyPair::from_seed(seed).ok());
         let signed = key.and_then(|key| Some((key.public_key(), key.sign(nonce).ok()?)));
-        signed.ok_or_else(|| {
-            let field = self.field;
-            format!("the file in {field} holds no user seed, which is a line that starts with SU")
-        })
+        signed.ok_or_else(|| fault(self.field, NO_SEED))
     }
+}
+
+fn fault(field: &'static str, problem: impl std::fmt::Display) -> Reason {
+    let cause = format!("the login's file {problem}");
+    Reason::with_advice(cause, field, &format!("Check {field}"))
 }

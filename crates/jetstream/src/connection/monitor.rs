@@ -1,13 +1,14 @@
 //! Turns the client's events into the state of the link, counters and log lines.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_nats::{Client, ConnectOptions, Event};
 use nats_sink_model::metrics::{Counter, Metrics, Part};
 use nats_sink_model::record::Reason;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::denials::Denials;
@@ -62,12 +63,8 @@ impl Monitor {
         self.link.subscribe()
     }
 
-    fn servers(&self) -> MutexGuard<'_, Servers> {
-        self.servers.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn dialling(&self, server: String) {
-        self.servers().dialled = server;
+        self.servers.lock().dialled = server;
     }
 
     pub fn attempt_failed(&self, reason: &Reason) {
@@ -129,8 +126,8 @@ impl Monitor {
     fn connected(&self) {
         self.denials.forget();
         let generation = self.generation.fetch_add(1, Ordering::AcqRel) + 1;
-        let server = self.servers().dialled.clone();
-        self.servers().connected.clone_from(&server);
+        let server = self.servers.lock().dialled.clone();
+        self.servers.lock().connected.clone_from(&server);
         if generation == 1 {
             tracing::info!("connected to NATS at {server}");
             self.tell(ConnectionEvent::Connected { server });
@@ -146,7 +143,7 @@ impl Monitor {
     }
 
     fn disconnected(&self) {
-        let server = self.servers().connected.clone();
+        let server = self.servers.lock().connected.clone();
         if self.enter(Link::Down) {
             self.metrics.add(Counter::NatsConnectionDisconnected, 1);
             self.event_log.warn(

@@ -77,7 +77,7 @@ impl Routes {
         };
         let mut options = options.tls_client_config(tls);
         // Seeds with no name leave the rest of the cluster none to be checked against. An address
-        // will do, unless the authorities are public: those vouch for strangers' addresses too.
+        // will do, unless the authorities are public: those vouch for other people's addresses too.
         let is_private = config.tls_ca_file.is_some() || !config.tls_verify;
         if is_private && self.servers.iter().all(is_unnamed) {
             options = options.verify_discovered_servers_by_ip();

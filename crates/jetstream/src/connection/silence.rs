@@ -1,8 +1,8 @@
 //! Tells a dead link from a slow answer, long before the pings would.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// Longer than a cluster takes to elect a leader, during which requests get no answer.
@@ -16,7 +16,7 @@ impl SilenceTimer {
     /// Notes that a request has timed out. True if they have done so for too long, with not a byte
     /// from the server in between.
     pub fn is_too_long(&self, bytes_received: u64) -> bool {
-        let mut start = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut start = self.0.lock();
         start.take_if(|(_, bytes)| *bytes != bytes_received);
         let (since, _) = *start.get_or_insert((Instant::now(), bytes_received));
         start.take_if(|_| since.elapsed() >= PATIENCE).is_some()

@@ -6,12 +6,13 @@
 
 use std::io;
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::ServerAddr;
 use nats_sink_model::config::{EnvName, Secret};
 use nats_sink_model::record::Reason;
+use parking_lot::Mutex;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -110,7 +111,7 @@ fn request_start(url: &Url, headers: &[(String, Secret)]) -> Secret {
 
 impl Exit {
     fn replace_error(&self, error: Option<String>) -> Option<String> {
-        let mut last = self.error.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = self.error.lock();
         std::mem::replace(&mut last, error)
     }
 
@@ -222,8 +223,8 @@ mod tests {
             caller
         };
 
-        let mut stranger = call("/", "stranger").await;
-        let hung_up = tokio::time::timeout(Duration::from_secs(60), stranger.read_u8());
+        let mut outsider = call("/", "outsider").await;
+        let hung_up = tokio::time::timeout(Duration::from_secs(60), outsider.read_u8());
         assert!(hung_up.await.unwrap().is_err());
         let _ours = call(&tunnel.exit.secret_path, "ours").await;
         let mut first_request = Vec::with_capacity(1024);

@@ -19,6 +19,7 @@ pub(crate) fn no_stream(consumer: &Consumer) -> Finding {
         format_args!("there is no stream \"{stream}\" for consumer \"{name}\""),
         "Create it, or check nats.stream, whose case matters",
     )
+    .about("nats.stream")
 }
 
 /// For a request about the consumer that failed. `action` is a verb.
@@ -58,7 +59,7 @@ pub(crate) async fn filters(
     Some(if has_work {
         Finding::warning(format!("No new message can match a filter: {problem}"), FIX)
     } else {
-        Finding::error(problem, FIX)
+        Finding::error(problem, FIX).about("nats.subject")
     })
 }
 
@@ -69,10 +70,10 @@ pub(crate) fn creation(
     mode: ConsumerMode,
 ) -> Option<Finding> {
     if mode == ConsumerMode::BindOnly {
-        return Some(Finding::error(
-            format_args!("{consumer} does not exist"),
-            "Create it, check nats.consumer, or set consumer_management.mode to create_if_missing",
-        ));
+        let fix =
+            "Create it, check nats.consumer, or set consumer_management.mode to create_if_missing";
+        let missing = Finding::error(format_args!("{consumer} does not exist"), fix);
+        return Some(missing.about("nats.consumer"));
     }
     let (client, setting) = (consumer.api.client(), definition.needs_server_2_10()?);
     (!client.is_server_compatible(2, 10, 0)).then(|| {
@@ -107,8 +108,11 @@ pub(crate) fn drift(consumer: &Consumer, drift: &[Drift], mode: ConsumerMode) ->
     } else {
         "Change the config, or set consumer_management.mode to reconcile"
     };
-    let problem = format!("{consumer} differs from the config in {}", list(drift));
-    Some(Finding::error(problem, fix))
+    let problem = format!(
+        "{consumer} differs from what is asked for in {}",
+        list(drift)
+    );
+    Some(Finding::error(problem, fix).about("consumer_management"))
 }
 
 pub(crate) async fn position(

@@ -4,7 +4,6 @@ use nats_sink_model::record::{Reason, SubjectPattern, Timestamp};
 use nats_sink_pipeline::ports::Backlog;
 
 use super::Consumer;
-use crate::api::Api;
 use crate::connection::Connection;
 
 #[derive(Clone, Debug)]
@@ -27,11 +26,7 @@ impl ConsumerCoverage {
 
     /// Changes nothing. It needs the right to `CONSUMER.INFO`.
     pub async fn of(connection: &Connection, stream: &str, name: &str) -> Result<Self, Reason> {
-        let consumer = Consumer {
-            api: Api::new(connection),
-            stream: stream.into(),
-            name: name.into(),
-        };
+        let consumer = Consumer::new(connection, stream, name);
         let info = consumer
             .first_info()
             .await

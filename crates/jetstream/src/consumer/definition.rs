@@ -1,6 +1,5 @@
 //! What we want of a consumer, and how one that exists differs from that.
 
-use std::fmt;
 use std::time::Duration;
 
 use nats_sink_model::sink::Gather;
@@ -29,7 +28,8 @@ pub(crate) struct Definition {
 }
 
 /// One setting in which a consumer differs, in the units of the config.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{} (wanted {wanted}, found {found})", field.name)]
 pub(crate) struct Drift {
     field: Field,
     wanted: Value,
@@ -52,14 +52,6 @@ impl Drift {
             self.field.key,
             "ack_policy" | "filter_subjects" | "deliver_subject"
         )
-    }
-}
-
-impl fmt::Display for Drift {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { wanted, found, .. } = self;
-        let name = self.field.name;
-        write!(formatter, "{name} (wanted {wanted}, found {found})")
     }
 }
 

@@ -7,7 +7,6 @@ mod definition;
 mod info;
 mod provision;
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,25 +19,28 @@ pub(crate) use info::{ConsumerInfo, Position, Settings};
 pub(crate) use provision::{Provisioned, provision, submit};
 
 use crate::api::{Api, ApiError, REQUEST_TIMEOUT, code, read_answer};
+use crate::connection::Connection;
 use crate::finding::Finding;
 use crate::leader::from_leader;
 
 /// A consumer on the server, by name. Prints as a phrase that names it and its stream.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
+#[display("consumer \"{name}\" of stream \"{stream}\"")]
 pub(crate) struct Consumer {
     pub api: Api,
     pub stream: Arc<str>,
     pub name: Arc<str>,
 }
 
-impl fmt::Display for Consumer {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { stream, name, .. } = self;
-        write!(formatter, "consumer \"{name}\" of stream \"{stream}\"")
-    }
-}
-
 impl Consumer {
+    pub fn new(connection: &Connection, stream: &str, name: &str) -> Self {
+        Self {
+            api: Api::new(connection),
+            stream: stream.into(),
+            name: name.into(),
+        }
+    }
+
     /// `verb` is such as `INFO` or `MSG.NEXT`.
     pub fn endpoint(&self, verb: &str) -> String {
         format!("CONSUMER.{verb}.{}.{}", self.stream, self.name)

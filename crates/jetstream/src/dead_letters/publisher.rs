@@ -96,9 +96,9 @@ impl Publisher {
         may_ask: bool,
     ) -> Result<Receipt, ApiError> {
         /// Each of these ids follows from the receipt before it, so a repeat finds its letter.
-        const FORESEEABLE_IDS: usize = 3;
+        const DERIVED_IDS: usize = 3;
         let mut edition = None;
-        for attempt in 1..=FORESEEABLE_IDS + 1 {
+        for attempt in 1..=DERIVED_IDS + 1 {
             let request = Request::new()
                 .headers(letter.headers(edition))
                 .payload(body.clone());
@@ -117,7 +117,7 @@ impl Publisher {
             {
                 return Ok(receipt);
             }
-            edition = Some(if attempt < FORESEEABLE_IDS {
+            edition = Some(if attempt < DERIVED_IDS {
                 receipt.seq
             } else {
                 Timestamp::now().epoch_micros().unsigned_abs()

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use async_nats::Subject;
+use bytes::Bytes;
 use nats_sink_pipeline::ports::Delivery;
 
-use super::acks::Answer;
 use super::health::Health;
 use super::identity::IdentityCheck;
 use super::name_clash::NameClashCheck;
 use crate::ack_subject::AckSubject;
 use crate::api::ApiError;
 use crate::connection::Connection;
+
+/// An ACK subject, and what to send to it.
+pub(super) type Answer = (Subject, Bytes);
 
 #[derive(Clone)]
 pub(super) struct AckGuard {

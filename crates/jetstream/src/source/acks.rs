@@ -1,6 +1,6 @@
 //! Every answer to a delivery: ACK, TERM, NAK and progress. No other file sends one.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::{Request, Subject};
@@ -9,10 +9,11 @@ use futures_util::future::join_all;
 use nats_sink_model::metrics::{Counter, Metrics, Observation};
 use nats_sink_model::record::Reason;
 use nats_sink_pipeline::ports::{Proof, Settled, Ticket};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::ack_guard::AckGuard;
+use super::ack_guard::{AckGuard, Answer};
 use crate::ack_subject::AckSubject;
 use crate::api::{ApiError, REQUEST_TIMEOUT};
 use crate::config::Sections;
@@ -26,12 +27,9 @@ const PROGRESS: Bytes = Bytes::from_static(b"+WPI");
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(100);
 const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(2);
 /// ACKs that the guard has not let through by then are left to the checkpoints.
-const CLEARANCE_WAIT: Duration = Duration::from_secs(2);
+const GUARD_WAIT: Duration = Duration::from_secs(2);
 /// Reached only if messages keep coming while no checkpoint is ever answered.
 const MOST_UNCONFIRMED: usize = 500_000;
-
-/// An ACK subject, and what to send to it.
-pub(super) type Answer = (Subject, Bytes);
 
 /// The ACKs and TERMs that the server is not yet known to have.
 #[derive(Default)]
@@ -159,9 +157,7 @@ impl Acks {
     }
 
     fn unconfirmed(&self) -> MutexGuard<'_, Unconfirmed> {
-        self.unconfirmed
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        self.unconfirmed.lock()
     }
 
     fn generation(&self) -> Result<u64, ApiError> {
@@ -201,7 +197,7 @@ impl Acks {
     }
 
     async fn send_unconfirmed(&self, answers: Vec<Answer>) -> Result<(), ApiError> {
-        let sent = match timeout(CLEARANCE_WAIT, self.ack_guard.obtain(&answers)).await {
+        let sent = match timeout(GUARD_WAIT, self.ack_guard.obtain(&answers)).await {
             Ok(Ok(())) => self.send(&answers).await.map(Some),
             Ok(Err(error)) => Err(error),
             Err(_) => Ok(None),
@@ -211,11 +207,11 @@ impl Acks {
     }
 
     async fn send_confirmed(&self, answers: Vec<Answer>, limit: Duration) -> Result<(), ApiError> {
-        let cleared = timeout(CLEARANCE_WAIT, self.ack_guard.obtain(&answers)).await;
-        let cleared = cleared.unwrap_or(Err(ApiError::TimedOut));
+        let allowed = timeout(GUARD_WAIT, self.ack_guard.obtain(&answers)).await;
+        let allowed = allowed.unwrap_or(Err(ApiError::TimedOut));
         let confirm = async |answer: Answer| {
             let started = Instant::now();
-            let result = match &cleared {
+            let result = match &allowed {
                 Ok(()) => self.request(&answer, limit).await,
                 Err(error) => Err(error.clone()),
             };

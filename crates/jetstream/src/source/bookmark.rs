@@ -6,7 +6,6 @@ use nats_sink_model::record::Reason;
 use nats_sink_pipeline::delivery::DeliveryConfig;
 
 use super::reading::Reading;
-use crate::api::{Api, code};
 use crate::config::ConsumerMode;
 use crate::connection::Connection;
 use crate::consumer::{Consumer, provision};
@@ -19,19 +18,15 @@ pub struct Bookmark(Consumer);
 
 impl Bookmark {
     pub fn new(connection: &Connection, stream: &str, name: &str) -> Self {
-        Self(Consumer {
-            api: Api::new(connection),
-            stream: stream.into(),
-            name: name.into(),
-        })
+        Self(Consumer::new(connection, stream, name))
     }
 
     /// Its range, and the sequence up to which all is acknowledged. `None` if it is not placed.
     pub async fn find(&self) -> Result<Option<(RangeInclusive<u64>, u64)>, Reason> {
-        let info = match self.0.first_info().await {
-            Ok(info) => info,
-            Err(error) if error.code() == Some(code::NO_CONSUMER) => return Ok(None),
-            Err(error) => return Err(format!("cannot look up {}: {error}", self.0).into()),
+        let found = self.0.find().await;
+        let Some(info) = found.map_err(|error| format!("cannot look up {}: {error}", self.0))?
+        else {
+            return Ok(None);
         };
         let note = info.config.text("description");
         let last = note.and_then(|note| note.strip_prefix(END_NOTE)?.parse().ok());

@@ -1,7 +1,7 @@
 //! Ends a source at a sequence or a time. The server has no such setting.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -9,6 +9,7 @@ use nats_sink_model::record::{Origin, Reason, Timestamp};
 use nats_sink_pipeline::ports::{
     Backlog, Delivery, FetchRequest, Fetched, Settled, Source, SourceError, SourceLimits, Ticket,
 };
+use parking_lot::{Mutex, MutexGuard};
 
 /// Past the end only redeliveries are of use, and each look for one may bring a later message.
 const PAUSE_PAST_THE_END: Duration = Duration::from_millis(100);
@@ -51,9 +52,7 @@ impl Bounded {
     }
 
     fn overshoot(&self) -> MutexGuard<'_, Overshoot> {
-        self.overshoot
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        self.overshoot.lock()
     }
 
     fn is_past_the_end(&self, origin: &Origin) -> bool {

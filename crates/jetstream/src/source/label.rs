@@ -4,7 +4,6 @@ use nats_sink_model::record::Reason;
 use nats_sink_pipeline::delivery::DeliveryConfig;
 
 use super::reading::Reading;
-use crate::api::Api;
 use crate::config::ConsumerMode;
 use crate::connection::Connection;
 use crate::consumer::{Consumer, ConsumerInfo, Settings, provision, submit};
@@ -36,11 +35,7 @@ fn description(settings: &Settings) -> (&str, Option<String>) {
 
 impl Label {
     pub fn new(connection: &Connection, stream: &str, name: &str) -> Self {
-        Self(Consumer {
-            api: Api::new(connection),
-            stream: stream.into(),
-            name: name.into(),
-        })
+        Self(Consumer::new(connection, stream, name))
     }
 
     /// `None` if there is no such consumer.

@@ -119,11 +119,7 @@ pub(crate) fn choose_consumer(
         definition = definition.temporary(TEMPORARY_LIFETIME + longest_pause);
         (temporary_name(&api), ConsumerMode::CreateIfMissing)
     };
-    let consumer = Consumer {
-        api,
-        stream: nats.stream.as_str().into(),
-        name: name.into(),
-    };
+    let consumer = Consumer::new(api.connection(), &nats.stream, &name);
     (consumer, definition, mode)
 }
 

@@ -1,11 +1,12 @@
 //! Takes pushed messages into a bounded queue, from which fetches are served.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use nats_sink_pipeline::ports::Delivery;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -58,13 +59,9 @@ struct Shared {
 }
 
 impl Shared {
-    fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Lets the server go on, once all that it sent before it paused has been fetched.
     async fn resume_if_due(&self) {
-        let due = self.queue().paused.take_if(|(_, ahead)| *ahead == 0);
+        let due = self.queue.lock().paused.take_if(|(_, ahead)| *ahead == 0);
         if let Some((subject, _)) = due {
             // If this is lost, the next heartbeat asks again.
             let answer = self.api.client().publish(subject, Default::default());
@@ -140,7 +137,7 @@ impl Intake for Push {
                 .stopped_at
                 .is_some_and(|at| at.elapsed() >= self.drain_timeout);
             let (is_closed, is_empty, left_over) = {
-                let mut queue = self.shared.queue();
+                let mut queue = self.shared.queue.lock();
                 let left_over = if is_late {
                     std::mem::take(&mut queue.arrivals)
                 } else {
@@ -213,13 +210,13 @@ impl Pump {
                     silent_at = None;
                 }
             }
-            if progress_at.is_none() && !self.shared.queue().arrivals.is_empty() {
+            if progress_at.is_none() && !self.shared.queue.lock().arrivals.is_empty() {
                 progress_at = Some(Instant::now() + self.progress_interval);
             }
         }
         self.feed.stop().await;
         self.take(None).await;
-        self.shared.queue().is_closed = true;
+        self.shared.queue.lock().is_closed = true;
         self.shared.changed.notify_one();
     }
 
@@ -231,7 +228,7 @@ impl Pump {
     async fn take(&mut self, mut first: Option<Event>) {
         let mut overflow = Vec::new();
         while let Some(event) = first.take().or_else(|| self.feed.next_ready()) {
-            let mut queue = self.shared.queue();
+            let mut queue = self.shared.queue.lock();
             match event {
                 Event::Arrival(arrival) if self.has_room(&queue, &arrival) => {
                     queue.size_bytes += arrival.size_bytes;
@@ -282,7 +279,8 @@ impl Pump {
         let address = |Delivery { ticket, .. }: &Delivery| ticket.address().to_owned();
         let addresses = self
             .shared
-            .queue()
+            .queue
+            .lock()
             .arrivals
             .iter()
             .map(|arrival| address(&arrival.delivery))

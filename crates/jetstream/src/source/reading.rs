@@ -94,11 +94,7 @@ impl Reading {
             ConsumerChoice::Durable(name) => (name.clone(), ConsumerMode::Reconcile),
             ConsumerChoice::Existing(name) => (name.clone(), ConsumerMode::BindOnly),
         };
-        let consumer = Consumer {
-            api,
-            stream: self.stream.as_str().into(),
-            name: name.into(),
-        };
+        let consumer = Consumer::new(connection, &self.stream, &name);
         let mut definition = self.definition(delivery);
         let found = provision(&consumer, &mut definition, mode).await?;
         if self.start.is_some() && start_of(&found.info.config) != self.start {

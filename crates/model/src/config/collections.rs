@@ -1,7 +1,6 @@
 //! Settings that hold other settings.
 
-use std::ops::{Deref, DerefMut};
-
+use derive_more::{Deref, DerefMut};
 use indexmap::IndexMap;
 
 use super::{Reader, Setting, schema_of_type};
@@ -72,22 +71,10 @@ impl<T: Setting> Setting for Vec<T> {
 }
 
 /// A list of `MIN` to `MAX` items.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deref, DerefMut)]
+#[deref_mut(forward)]
+#[deref(forward)]
 pub struct List<T, const MIN: usize, const MAX: usize>(Vec<T>);
-
-impl<T, const MIN: usize, const MAX: usize> Deref for List<T, MIN, MAX> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.0
-    }
-}
-
-impl<T, const MIN: usize, const MAX: usize> DerefMut for List<T, MIN, MAX> {
-    fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.0
-    }
-}
 
 impl<T: Setting, const MIN: usize, const MAX: usize> Setting for List<T, MIN, MAX> {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
@@ -115,16 +102,9 @@ impl<T: Setting, const MIN: usize, const MAX: usize> Setting for List<T, MIN, MA
 }
 
 /// A list, or one item standing for a list of one.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deref)]
+#[deref(forward)]
 pub struct OneOrMany<T>(pub Vec<T>);
-
-impl<T> Deref for OneOrMany<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.0
-    }
-}
 
 impl<T: Setting> Setting for OneOrMany<T> {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {

@@ -198,22 +198,6 @@ macro_rules! text {
             }
         }
 
-        impl $crate::config::Setting for $name {
-            fn read(
-                value: &$crate::json::Json,
-                reader: &mut $crate::config::Reader,
-            ) -> Option<Self> {
-                let text = <String as $crate::config::Setting>::read(value, reader)?;
-                Self::new(&text).map_or_else(|allowed| reader.refuse(allowed), Some)
-            }
-
-            fn effective(&self) -> $crate::json::Json {
-                self.as_str().into()
-            }
-
-            fn schema() -> $crate::json::Json {
-                $crate::config::schema_of_type("string")
-            }
-        }
+        $crate::spelt_as_text!($name, Self::new);
     };
 }

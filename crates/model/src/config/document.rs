@@ -1,7 +1,5 @@
 //! A config file's text and tree, and the way back from a fault to its line and column.
 
-use std::fmt;
-
 use jiter::{Jiter, Peek};
 use zeroize::{Zeroize, Zeroizing};
 
@@ -32,16 +30,9 @@ impl Position {
 }
 
 /// Everything that is wrong with a config, one line each: `FILE:LINE:COLUMN: PATH: what to do`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", .0.join("\n"))]
 pub struct ConfigErrors(pub Vec<String>);
-
-impl fmt::Display for ConfigErrors {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0.join("\n"))
-    }
-}
-
-impl std::error::Error for ConfigErrors {}
 
 /// May hold secrets, so it has no `Debug` and is wiped when dropped.
 pub struct Document {

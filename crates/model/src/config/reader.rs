@@ -5,22 +5,12 @@ use std::fmt;
 use super::Setting;
 use crate::json::Json;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::From)]
 pub enum Step {
+    #[from(&str)]
     Key(String),
+    #[from]
     Index(usize),
-}
-
-impl From<&str> for Step {
-    fn from(key: &str) -> Self {
-        Self::Key(key.to_owned())
-    }
-}
-
-impl From<usize> for Step {
-    fn from(index: usize) -> Self {
-        Self::Index(index)
-    }
 }
 
 /// Prints as `routing.routes[0].name`.

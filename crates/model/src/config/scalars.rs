@@ -1,6 +1,5 @@
 //! Booleans, bounded numbers and plain text, with the coercions that nats-sinks allows.
 
-use std::fmt;
 use std::time::Duration;
 
 use super::{Reader, Setting, schema_of_type};
@@ -121,7 +120,7 @@ fn range_schema(kind: &str, lower_keyword: &str, minimum: i64, maximum: i64) -> 
 const LONGEST_WAIT: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// An integer from `MIN` to `MAX`, both included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
 pub struct Int<const MIN: i64, const MAX: i64>(i64);
 
 impl<const MIN: i64, const MAX: i64> Int<MIN, MAX> {
@@ -149,12 +148,6 @@ impl<const MIN: i64, const MAX: i64> Int<MIN, MAX> {
 
     pub fn seconds(self) -> Duration {
         Duration::from_secs(self.u64()).min(LONGEST_WAIT)
-    }
-}
-
-impl<const MIN: i64, const MAX: i64> fmt::Display for Int<MIN, MAX> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
     }
 }
 

@@ -1,7 +1,5 @@
 //! Text that must never be printed.
 
-use std::fmt;
-
 use zeroize::Zeroizing;
 
 use super::{Reader, Setting, schema_of_type};
@@ -10,7 +8,8 @@ use crate::json::Json;
 pub const REDACTED: &str = "********";
 
 /// Prints as stars, and is wiped from memory when dropped.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, derive_more::Debug)]
+#[debug("{REDACTED}")]
 pub struct Secret(Zeroizing<String>);
 
 impl Secret {
@@ -20,12 +19,6 @@ impl Secret {
 
     pub fn expose(&self) -> &str {
         &self.0
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(REDACTED)
     }
 }
 

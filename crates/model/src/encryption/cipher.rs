@@ -1,7 +1,5 @@
 //! AES-256 in GCM or CCM mode, at sizes that are known only at run time.
 
-use std::fmt;
-
 use aes::Aes256;
 use aes_gcm::{AeadInOut, AesGcm, KeyInit};
 use ccm::Ccm;
@@ -16,6 +14,8 @@ pub(super) enum Direction {
 }
 
 /// The round keys, which are wiped on drop. Boxed, so that a move leaves no copy behind.
+#[derive(derive_more::Debug)]
+#[debug("{}", crate::config::REDACTED)]
 pub(super) struct Cipher(Box<Aes256>);
 
 /// The crates take sizes as types: this runs `$body` with `$name` as the type for `$size`.
@@ -76,11 +76,5 @@ fn run(
     match direction {
         Direction::Seal => mode.encrypt_in_place(nonce, &[], text).ok(),
         Direction::Open => mode.decrypt_in_place(nonce, &[], text).ok(),
-    }
-}
-
-impl fmt::Debug for Cipher {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(crate::config::REDACTED)
     }
 }

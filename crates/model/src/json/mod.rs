@@ -13,4 +13,4 @@ pub use number::Number;
 pub use parse::{MAX_DEPTH, SyntaxError, SyntaxFault, has_escaped_nul, validate};
 pub use value::{Json, Object};
 pub use white_space::{compact, on_one_line, restore_white_space};
-pub use writer::{JsonWriter, Style, WriteJson};
+pub use writer::{JsonWriter, Style, WriteJson, push_escape};

@@ -1,9 +1,9 @@
 //! JSON numbers, and the way Python prints them.
 
-use std::fmt::{self, Write};
+use std::fmt::Write;
 
 /// A JSON number as it was spelt. Two numbers are equal when their spelling is.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, derive_more::Display)]
 pub struct Number(Box<str>);
 
 impl Number {
@@ -45,12 +45,6 @@ impl Number {
             _ if self.is_integer() => self.clone(),
             _ => Self::from_f64(self.as_f64()).unwrap_or_else(|| self.clone()),
         }
-    }
-}
-
-impl fmt::Display for Number {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
     }
 }
 

@@ -9,14 +9,17 @@ use super::{Number, Style, WriteJson};
 /// Members in the order in which they were written.
 pub type Object = IndexMap<String, Json>;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, derive_more::From)]
 pub enum Json {
     #[default]
     Null,
+    #[from]
     Bool(bool),
     Number(Number),
+    #[from(String, &str)]
     String(String),
     Array(Vec<Json>),
+    #[from]
     Object(Object),
 }
 
@@ -130,30 +133,6 @@ impl fmt::Display for Json {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let style = Style::AS_WRITTEN.pretty(formatter.alternate());
         formatter.write_str(&self.to_json(style))
-    }
-}
-
-impl From<bool> for Json {
-    fn from(value: bool) -> Self {
-        Self::Bool(value)
-    }
-}
-
-impl From<&str> for Json {
-    fn from(text: &str) -> Self {
-        Self::String(text.to_owned())
-    }
-}
-
-impl From<String> for Json {
-    fn from(text: String) -> Self {
-        Self::String(text)
-    }
-}
-
-impl From<Object> for Json {
-    fn from(members: Object) -> Self {
-        Self::Object(members)
     }
 }
 

@@ -35,6 +35,12 @@ impl Style {
         ..Self::CANONICAL
     };
 
+    /// The same, with everything from U+007F up escaped.
+    pub const AS_WRITTEN_ASCII: Self = Self {
+        ascii: true,
+        ..Self::AS_WRITTEN
+    };
+
     /// Indent by two spaces.
     #[must_use]
     pub const fn pretty(self, pretty: bool) -> Self {
@@ -212,30 +218,30 @@ impl<'a> JsonWriter<'a> {
             while let Some(at) = rest.bytes().position(|byte| is_special(byte, last_plain)) {
                 self.out.push_str(&rest[..at]);
                 let mut characters = rest[at..].chars();
-                characters
-                    .next()
-                    .into_iter()
-                    .for_each(|special| self.escape(special));
+                if let Some(special) = characters.next() {
+                    push_escape(self.out, special);
+                }
                 rest = characters.as_str();
             }
         }
         self.out.push_str(rest);
         self.out.push('"');
     }
+}
 
-    fn escape(&mut self, character: char) {
-        match character {
-            '"' => self.out.push_str("\\\""),
-            '\\' => self.out.push_str("\\\\"),
-            '\n' => self.out.push_str("\\n"),
-            '\r' => self.out.push_str("\\r"),
-            '\t' => self.out.push_str("\\t"),
-            '\u{8}' => self.out.push_str("\\b"),
-            '\u{c}' => self.out.push_str("\\f"),
-            _ => {
-                for unit in character.encode_utf16(&mut [0; 2]) {
-                    let _ = write!(self.out, "\\u{unit:04x}");
-                }
+/// Appends the escape that JSON reads as `character`.
+pub fn push_escape(out: &mut String, character: char) {
+    match character {
+        '"' => out.push_str("\\\""),
+        '\\' => out.push_str("\\\\"),
+        '\n' => out.push_str("\\n"),
+        '\r' => out.push_str("\\r"),
+        '\t' => out.push_str("\\t"),
+        '\u{8}' => out.push_str("\\b"),
+        '\u{c}' => out.push_str("\\f"),
+        _ => {
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                let _ = write!(out, "\\u{unit:04x}");
             }
         }
     }

@@ -2,11 +2,11 @@
 
 use std::array;
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
+
+use parking_lot::Mutex;
 
 use super::{Counter, Gauge, Histogram, Observation, Readiness, Summary};
 use crate::record::Rejection;
@@ -48,6 +48,8 @@ struct Labelled {
 }
 
 /// Shared as `Arc<Metrics>`. A metric has no value, and is in no snapshot, until it is touched.
+#[derive(derive_more::Debug)]
+#[debug("Metrics {{ .. }}")]
 pub struct Metrics {
     counters: [AtomicU64; Counter::ALL.len()],
     touched: [AtomicBool; Counter::ALL.len()],
@@ -81,12 +83,6 @@ impl Default for Metrics {
     }
 }
 
-impl fmt::Debug for Metrics {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Metrics").finish_non_exhaustive()
-    }
-}
-
 impl Metrics {
     /// Adding zero touches the counter too.
     pub fn add(&self, counter: Counter, count: u64) {
@@ -108,23 +104,19 @@ impl Metrics {
         self.gauges[gauge as usize].set(seconds.map_or(f64::INFINITY, began));
     }
 
-    fn labelled(&self) -> MutexGuard<'_, Labelled> {
-        self.labelled.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn count_dead_letter(&self, rejection: &Rejection) {
         let reason = (rejection.stage, rejection.error_type.as_str());
-        *self.labelled().dead_letters.entry(reason).or_default() += 1;
+        *self.labelled.lock().dead_letters.entry(reason).or_default() += 1;
     }
 
     /// The count for each stage and error type.
     pub fn dead_letters(&self) -> BTreeMap<(&'static str, &'static str), u64> {
-        self.labelled().dead_letters.clone()
+        self.labelled.lock().dead_letters.clone()
     }
 
     /// With `None`, the sink only gets its empty histogram.
     pub fn observe_write(&self, sink: &str, seconds: Option<f64>) {
-        let mut labelled = self.labelled();
+        let mut labelled = self.labelled.lock();
         let histogram = labelled.sink_writes.entry(sink.to_owned()).or_default();
         if let Some(seconds) = seconds {
             histogram.observe(seconds);
@@ -132,7 +124,7 @@ impl Metrics {
     }
 
     pub fn sink_writes(&self) -> BTreeMap<String, Histogram> {
-        self.labelled().sink_writes.clone()
+        self.labelled.lock().sink_writes.clone()
     }
 
     /// Says that the figures have a reader, which makes it worth asking the server for the backlog.

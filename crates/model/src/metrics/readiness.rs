@@ -1,37 +1,33 @@
 //! Whether the worker can do its job, as each of its parts last said.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 /// Something that can stand in the way of delivery.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum Part {
+    #[display("worker")]
     Worker,
+    #[display("nats")]
     Nats,
+    #[display("consumer")]
     Consumer,
     /// The writes of the required sink with this name.
+    #[display("sink {_0}")]
     Sink(String),
     /// The checks that are made of that sink while it is idle.
+    #[display("sink {_0}")]
     IdleSink(String),
     /// Messages that can be neither stored nor dead-lettered.
+    #[display("consumer")]
     Stranded,
     /// Their rate.
+    #[display("dead letters")]
     DeadLetters,
+    #[display("dead letters")]
     DeadLetterStream,
-}
-
-impl fmt::Display for Part {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Worker => formatter.write_str("worker"),
-            Self::Nats => formatter.write_str("nats"),
-            Self::Consumer | Self::Stranded => formatter.write_str("consumer"),
-            Self::Sink(name) | Self::IdleSink(name) => write!(formatter, "sink {name}"),
-            Self::DeadLetters | Self::DeadLetterStream => formatter.write_str("dead letters"),
-        }
-    }
 }
 
 #[derive(Debug)]
@@ -53,7 +49,7 @@ impl Readiness {
     /// `None` says that the part is well. The words are fixed, because anyone who can reach the
     /// port reads them: a cause could hold a subject or an address, and belongs in the log.
     pub fn set(&self, part: Part, problem: Option<&'static str>) {
-        let mut problems = self.problems.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut problems = self.problems.lock();
         match problem {
             Some(problem) => problems.insert(part, problem),
             None => problems.remove(&part),
@@ -62,7 +58,7 @@ impl Readiness {
 
     /// Such as `nats: not connected`. Empty when all is well.
     pub fn problems(&self) -> Vec<String> {
-        let problems = self.problems.lock().unwrap_or_else(PoisonError::into_inner);
+        let problems = self.problems.lock();
         let line = |(part, problem)| format!("{part}: {problem}");
         problems.iter().map(line).collect()
     }

@@ -1,12 +1,11 @@
 //! The key by which destinations recognise a message that they already have.
 
-use std::fmt;
-
 use super::{Origin, Record};
 use crate::json::{JsonWriter, WriteJson};
 
 /// Prints as `stream-sequence:<stream>:<n>`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, derive_more::Display)]
+#[display("stream-sequence:{}:{}", _0.stream, _0.stream_sequence)]
 pub struct IdempotencyKey<'a>(&'a Origin);
 
 impl Record {
@@ -18,16 +17,6 @@ impl Record {
     /// stored the message, because a re-created stream repeats its sequences.
     pub fn lasting_key(&self) -> String {
         format!("{}:{}", self.idempotency_key(), self.origin.timestamp_ns)
-    }
-}
-
-impl fmt::Display for IdempotencyKey<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            formatter,
-            "stream-sequence:{}:{}",
-            self.0.stream, self.0.stream_sequence
-        )
     }
 }
 

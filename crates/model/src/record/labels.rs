@@ -1,10 +1,10 @@
 //! Labels: trimmed, without blanks or repeats, in the order given.
 
-use std::ops::Deref;
-
+use derive_more::Deref;
 use indexmap::IndexSet;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deref)]
+#[deref(forward)]
 pub struct Labels(Vec<String>);
 
 impl Labels {
@@ -32,14 +32,6 @@ impl<'a> FromIterator<&'a str> for Labels {
                 .map(str::to_owned)
                 .collect(),
         )
-    }
-}
-
-impl Deref for Labels {
-    type Target = [String];
-
-    fn deref(&self) -> &[String] {
-        &self.0
     }
 }
 

@@ -13,7 +13,6 @@ mod rejection;
 mod subject;
 mod timestamp;
 
-use std::fmt;
 use std::sync::Arc;
 
 pub use custody::{CUSTODY_SCHEMA, CustodyLink, HashAlgorithm};
@@ -82,18 +81,13 @@ pub struct Record {
 }
 
 /// All that is kept of a payload once it is encrypted.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug)]
+// A short plaintext could be guessed from its digest.
+#[debug("Plaintext({size_bytes} bytes)")]
 struct Plaintext {
     sha256: Sha256,
     keyed_digest: Option<Sha256>,
     size_bytes: usize,
-}
-
-/// A short plaintext could be guessed from its digest.
-impl fmt::Debug for Plaintext {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Plaintext({} bytes)", self.size_bytes)
-    }
 }
 
 impl Record {

@@ -10,7 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use crate::json::{self, JsonWriter, WriteJson};
 
 /// Prints as lower-case hex.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, derive_more::Debug)]
+#[debug("{self}")]
 pub struct Sha256(pub [u8; 32]);
 
 impl Sha256 {
@@ -34,12 +35,6 @@ impl Sha256 {
 impl fmt::Display for Sha256 {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.with_hex(|digits| formatter.pad(digits))
-    }
-}
-
-impl fmt::Debug for Sha256 {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, formatter)
     }
 }
 
@@ -80,7 +75,8 @@ impl PayloadFormat {
 }
 
 /// The bytes may pin the client's read buffer: copy them if they must outlive their batch.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("Payload({} bytes)", bytes.len())]
 pub struct Payload {
     bytes: Bytes,
     sha256: OnceLock<Sha256>,
@@ -133,11 +129,5 @@ impl<T: Into<Bytes>> From<T> for Payload {
             bytes: bytes.into(),
             ..Self::default()
         }
-    }
-}
-
-impl fmt::Debug for Payload {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Payload({} bytes)", self.len())
     }
 }

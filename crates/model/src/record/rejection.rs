@@ -4,30 +4,59 @@ use std::fmt;
 use std::sync::Arc;
 
 /// One bounded line. Whoever makes one keeps payloads and secrets out of it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reason(Arc<str>);
+#[derive(Clone, PartialEq, Eq, derive_more::Debug, thiserror::Error)]
+#[debug("{:?}", _0.text)]
+#[error("{}", .0.text)]
+pub struct Reason(Arc<Line>);
+
+#[derive(PartialEq, Eq)]
+struct Line {
+    text: String,
+    /// The setting that the text's advice is about, and where that advice begins.
+    advice: Option<(&'static str, usize)>,
+}
 
 impl Reason {
     /// Control characters are escaped, so that text from outside cannot forge a log line.
     pub fn new(text: impl fmt::Display) -> Self {
-        const LONGEST_BYTES: usize = 2048;
-        let mut line = String::new();
-        for character in text.to_string().chars() {
-            if line.len() >= LONGEST_BYTES {
-                line.push_str("...");
-                break;
-            } else if character.is_control() {
-                line.extend(character.escape_debug());
-            } else {
-                line.push(character);
-            }
-        }
-        Self(line.into())
+        let text = one_line(text);
+        Self(Arc::new(Line { text, advice: None }))
+    }
+
+    /// A cause, and a sentence that tells how to mend it through the config's `setting`.
+    pub fn with_advice(cause: impl fmt::Display, setting: &'static str, advice: &str) -> Self {
+        let cause = one_line(cause);
+        Self(Arc::new(Line {
+            text: format!("{cause}. {}", one_line(advice)),
+            advice: Some((setting, cause.len())),
+        }))
     }
 
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.0.text
     }
+
+    /// The cause alone, and the setting, for a caller whose users give that under another name.
+    pub fn cause_and_setting(&self) -> Option<(&str, &'static str)> {
+        let (setting, end) = self.0.advice?;
+        Some((&self.0.text[..end], setting))
+    }
+}
+
+fn one_line(text: impl fmt::Display) -> String {
+    const LONGEST_BYTES: usize = 2048;
+    let mut line = String::new();
+    for character in text.to_string().chars() {
+        if line.len() >= LONGEST_BYTES {
+            line.push_str("...");
+            break;
+        } else if character.is_control() {
+            line.extend(character.escape_debug());
+        } else {
+            line.push(character);
+        }
+    }
+    line
 }
 
 impl From<&str> for Reason {
@@ -41,14 +70,6 @@ impl From<String> for Reason {
         Self::new(text)
     }
 }
-
-impl fmt::Display for Reason {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Reason {}
 
 crate::choice! {
     /// The `error_type` of a dead letter, under the names that nats-sinks gives them.

@@ -3,7 +3,8 @@ use std::fmt;
 use nats_sink_jetstream::OpenError;
 
 /// Why a call failed. Its text is for people: it holds no secret or payload, and may be reworded.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{text}")]
 pub struct Error {
     kind: ErrorKind,
     text: String,
@@ -40,12 +41,6 @@ impl Error {
             OpenError::Config(reason) => Self::config(reason),
             OpenError::Failure(reason) => Self::failure(reason),
         }
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.text)
     }
 }
 

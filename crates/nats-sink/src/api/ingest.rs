@@ -1,4 +1,3 @@
-use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -12,7 +11,9 @@ use super::observers::Observers;
 use crate::ingest::{self, Loaded, Strategy};
 
 /// What `nats-sink ingest` does, inside your program. Errors name the flags of that command.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+// Shows neither URI, which may hold a password.
+#[debug("Ingest {{ .. }}")]
 #[must_use]
 pub struct Ingest {
     options: ingest::Ingest,
@@ -107,13 +108,6 @@ impl Ingest {
         let loaded = options.run(stop).await;
         observing.finish().await;
         loaded.map_err(Error::of)
-    }
-}
-
-/// Shows neither URI, which may hold a password.
-impl fmt::Debug for Ingest {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Ingest").finish_non_exhaustive()
     }
 }
 

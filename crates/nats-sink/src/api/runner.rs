@@ -1,4 +1,3 @@
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +15,9 @@ use crate::config::{Config, OwnSinkType};
 use crate::worker::{STOPPED_EARLY, serve};
 
 /// What `nats-sink run` does, inside your program. The config is read when a run starts.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+// Shows nothing of the config, which may hold secrets.
+#[debug("Runner {{ .. }}")]
 #[must_use]
 pub struct Runner {
     config: ConfigSource,
@@ -141,13 +142,6 @@ impl Runner {
             ConfigSource::Text(text) => Config::parse_with(&text, &sink_types),
         });
         read.await.map_err(Error::failure)?.map_err(Error::config)
-    }
-}
-
-/// Shows nothing of the config, which may hold secrets.
-impl fmt::Debug for Runner {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Runner").finish_non_exhaustive()
     }
 }
 

@@ -7,10 +7,10 @@ use std::process::ExitCode;
 
 use nats_sink_jetstream::OpenError;
 use nats_sink_model::config::ConfigErrors;
+use nats_sink_model::json::push_escape;
 
 use crate::config::{Config, PipelineConfig};
 use crate::logging::{self, Level};
-use crate::repair;
 
 /// The line that nats-sinks prints under the name of the sink; scripts look for it.
 pub const ACK_POLICY: &str = "ACK policy: commit-then-acknowledge";
@@ -65,15 +65,6 @@ impl From<OpenError> for Failure {
         match error {
             OpenError::Config(reason) => Self::config(reason),
             OpenError::Failure(reason) => Self::runtime(reason),
-        }
-    }
-}
-
-impl From<repair::Error> for Failure {
-    fn from(error: repair::Error) -> Self {
-        match error {
-            repair::Error::Request(reason) => Self::config(reason),
-            repair::Error::Work(reason) => Self::runtime(reason),
         }
     }
 }
@@ -144,7 +135,7 @@ fn defused(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         match !character.is_ascii() && logging::breaks_a_line(character) {
-            true => shown += &format!("\\u{:04x}", u32::from(character)),
+            true => push_escape(&mut shown, character),
             false => shown.push(character),
         }
     }

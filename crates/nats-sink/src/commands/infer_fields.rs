@@ -76,7 +76,7 @@ fn print(sample: &Sample) -> Result<(), Failure> {
     let (fields, left_out) = sample.inference.fields(reserved_names());
     if fields.is_empty() {
         return Err(Failure::work(format_args!(
-            "Found no fields: of {messages} messages that match the config's subjects, none has a \
+            "StoredLetter no fields: of {messages} messages that match the config's subjects, none has a \
              value in JSON."
         )));
     }

@@ -122,7 +122,7 @@ fn plan(query: &Lineage<'_>, as_json: bool) -> String {
             .with("payload_included", query.includes_payload)
             .with("binds", Json::array([BIND_NAME]))
             .with("sql", query.statement());
-        return ascii_json(&plan);
+        return plan.to_json(Style::AS_WRITTEN_ASCII.pretty(true));
     }
     format!(
         "{} lineage query dry run\n{}\npayload_included={}\nbinds={BIND_NAME}\n{}",
@@ -144,7 +144,7 @@ fn result(query: &Lineage<'_>, records: Vec<Json>, as_json: bool) -> String {
             .with("record_count", count)
             .with("payload_included", query.includes_payload)
             .with("records", Json::Array(records));
-        return ascii_json(&result);
+        return result.to_json(Style::AS_WRITTEN_ASCII.pretty(true));
     }
     let mut text = format!(
         "Lineage query result\n{}\nrecords={count}",
@@ -179,16 +179,4 @@ fn shown(value: Option<&Json>) -> String {
         true => "-".into(),
         false => text.chars().map(safe).collect(),
     }
-}
-
-/// As Python prints it: keys in their order, and everything from U+007F up escaped.
-fn ascii_json(value: &Json) -> String {
-    let mut ascii = String::new();
-    for unit in value.to_json(Style::AS_WRITTEN.pretty(true)).encode_utf16() {
-        match u8::try_from(unit) {
-            Ok(byte @ ..0x7f) => ascii.push(byte.into()),
-            _ => ascii.push_str(&format!("\\u{unit:04x}")),
-        }
-    }
-    ascii
 }

@@ -1,7 +1,5 @@
 //! The sections `sink`, `sinks` and `routing`, which together say where records go.
 
-use std::fmt;
-
 use nats_sink_model::config::{Map, Reader, Setting};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Reason, SubjectPattern};
@@ -23,7 +21,8 @@ pub struct Destinations {
 }
 
 /// A sink that can be opened. It prints as `audit (file)`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, derive_more::Display)]
+#[display("{name} ({sink_type})")]
 pub struct Destination<'a> {
     /// Its key in `sinks`, or else its type.
     pub name: &'a str,
@@ -48,12 +47,6 @@ impl<'a> Destination<'a> {
     /// Its typed fields, if it has any.
     pub fn fields(&self) -> &'a [FieldConfig] {
         self.config.facts().fields
-    }
-}
-
-impl fmt::Display for Destination<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} ({})", self.name, self.sink_type)
     }
 }
 

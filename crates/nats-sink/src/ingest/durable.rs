@@ -49,11 +49,11 @@ impl Durable {
     /// Fails if the durable feeds another table, and else says whether it exists.
     /// `is_named` says that the user chose its name.
     pub async fn check_owner(&self, table: &Table, is_named: bool) -> Result<bool, IngestError> {
-        let Some(usage) = self.label.usage().await.map_err(IngestError::Failure)? else {
+        let Some(usage) = self.label.usage().await? else {
             return Ok(false);
         };
         let may_take = self.may_take(&usage, table, is_named).await;
-        if !may_take.map_err(IngestError::Failure)? {
+        if !may_take? {
             return Err(IngestError::Config(self.refusal()));
         }
         Ok(true)

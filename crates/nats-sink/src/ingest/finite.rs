@@ -36,7 +36,7 @@ impl Finite {
         let source = reading
             .open(connection, &plan.nats, &plan.delivery, metrics)
             .await?;
-        let unread = count_unread(&*source).await.map_err(IngestError::Failure)?;
+        let unread = count_unread(&*source).await?;
         let now = describe_stream(connection, &reading.stream).await?;
         let span = at_start
             .last_sequence
@@ -114,9 +114,7 @@ impl Finite {
         connection: &Connection,
         load: &Load,
     ) -> Result<(), IngestError> {
-        let stream = Browser::open(connection, &self.stream)
-            .await
-            .map_err(IngestError::Failure)?;
+        let stream = Browser::open(connection, &self.stream).await?;
         let (held, has_gaps) = (stream.held(), stream.has_gaps());
         let oldest_micros = stream.first_time_ns().map(|time| time.div_euclid(1000));
         let is_kept = |row: &Provenance| {
@@ -128,7 +126,7 @@ impl Finite {
                 && is_of_this_life
         };
         let would_lose_rows = load.would_lose_rows(is_kept).await;
-        if would_lose_rows.map_err(IngestError::Failure)? {
+        if would_lose_rows? {
             return Err(IngestError::Config(Reason::new(format_args!(
                 "the table {} has rows whose messages may no longer be in stream \"{}\", and a \
                  replace would delete them, so it is left as it was. Give --incremental-strategy \

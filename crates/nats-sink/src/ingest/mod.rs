@@ -136,7 +136,7 @@ impl Ingest {
         if self.streaming.is_none() && self.source.names_consumer() {
             warn!("ignoring the consumer in --source-uri, which only --stream reads from");
         }
-        let database = self.destination.open().map_err(IngestError::Failure)?;
+        let database = self.destination.open()?;
         let load = Arc::new(Load::new(self, &plan, database));
         let mut stop = pin!(stop);
         let opened = tokio::select! {
@@ -168,7 +168,7 @@ impl Ingest {
     async fn open(&self, plan: &Plan, load: &Load) -> Result<Opened, IngestError> {
         let (metrics, events) = (self.metrics.clone(), self.events.clone());
         let connection = Connection::open_observed(&plan.nats, metrics, events).await;
-        let connection = connection.map_err(in_the_words_of_the_command)?;
+        let connection = connection.map_err(with_advice_on_flags)?;
         let stream = describe_stream(&connection, &plan.nats.stream).await?;
         let reading = plan.reading(self, &stream).map_err(IngestError::Config)?;
         let durable = Durable::of(self, plan, &reading, &connection);
@@ -180,10 +180,10 @@ impl Ingest {
             }
             None => false,
         };
-        load.inspect().await.map_err(IngestError::Failure)?;
+        load.inspect().await?;
         if let Some(durable) = durable {
             let taken = durable.take(&reading, plan, exists).await;
-            taken.map_err(in_the_words_of_the_command)?;
+            taken.map_err(with_advice_on_flags)?;
             load.feed_from(durable);
         }
         let opening = async {
@@ -195,7 +195,7 @@ impl Ingest {
             let (source, finite) = Finite::open(self, plan, &connection, &reading, stream).await?;
             Ok::<_, IngestError>((source, Some(finite)))
         };
-        let (source, finite) = opening.await.map_err(in_the_words_of_the_command)?;
+        let (source, finite) = opening.await.map_err(with_advice_on_flags)?;
         Ok(Opened {
             connection,
             source,
@@ -256,21 +256,20 @@ impl Ingest {
     }
 }
 
-/// The errors of the connection and the consumer name the settings of a config file.
-fn in_the_words_of_the_command(error: impl ToString) -> IngestError {
-    let words = [
-        ("creds_file or nkey_seed_file", "or credentials"),
-        ("nats.creds_file", "the credentials file"),
-        ("the nats section", "--source-uri"),
-        ("nats.subject", "the subject in --source-uri"),
-        ("nats.stream", "--source-table"),
-        ("nats.consumer", "its name"),
-        (
-            "set consumer_management.mode to create_if_missing",
-            "give it as durable, without bind",
-        ),
-        ("the config", "--source-uri"),
-    ];
-    let reword = |text: String, (theirs, ours)| text.replace(theirs, ours);
-    IngestError::Failure(words.into_iter().fold(error.to_string(), reword).into())
+/// Advice about a setting of a config file gives way to advice about the flag that stands for it.
+fn with_advice_on_flags(error: impl Into<IngestError>) -> IngestError {
+    let (IngestError::Config(reason) | IngestError::Failure(reason)) = error.into();
+    let reworded = reason.cause_and_setting().and_then(|(cause, setting)| {
+        let advice = match setting {
+            "nats" => "Check the user and password, token or credentials in --source-uri",
+            "nats.creds_file" => "Check the credentials in --source-uri",
+            "nats.stream" => "Create it, or check --source-table, whose case matters",
+            "nats.subject" => "Check --source-table, and the subject in --source-uri",
+            "nats.consumer" => "Create it, check its name, or give it as durable, without bind",
+            "consumer_management" => "Change --source-uri, or use a new consumer",
+            _ => return None,
+        };
+        Some(format!("{cause}. {advice}").into())
+    });
+    IngestError::Failure(reworded.unwrap_or(reason))
 }

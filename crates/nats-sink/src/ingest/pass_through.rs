@@ -1,9 +1,10 @@
 //! Stands in for the stages, counts the records, and passes every one on.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use nats_sink_model::record::Record;
 use nats_sink_pipeline::ports::{Leg, Prepare, Prepared, Route, Verdict};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::read_count::ReadCount;
 
@@ -20,7 +21,7 @@ impl PassThrough {
 
     pub fn count(&self) -> Option<MutexGuard<'_, ReadCount>> {
         let count = self.count.as_ref()?;
-        Some(count.lock().unwrap_or_else(PoisonError::into_inner))
+        Some(count.lock())
     }
 }
 

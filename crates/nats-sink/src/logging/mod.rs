@@ -4,12 +4,13 @@ mod config;
 
 use std::fmt::{self, Write};
 use std::io;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use indicatif::ProgressBar;
 use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::rate::LogRate;
+use parking_lot::Mutex;
 use tracing::callsite::Identifier;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Subscriber};
@@ -62,7 +63,7 @@ static PROGRESS_BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 /// Keeps log lines from running into a progress bar.
 pub(crate) fn write_above(bar: Option<ProgressBar>) {
-    *PROGRESS_BAR.lock().unwrap_or_else(PoisonError::into_inner) = bar;
+    *PROGRESS_BAR.lock() = bar;
 }
 
 struct StandardError;
@@ -70,7 +71,7 @@ struct StandardError;
 impl io::Write for StandardError {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let write = || io::stderr().write_all(line).map(|()| line.len());
-        match &*PROGRESS_BAR.lock().unwrap_or_else(PoisonError::into_inner) {
+        match &*PROGRESS_BAR.lock() {
             Some(bar) => bar.suspend(write),
             None => write(),
         }

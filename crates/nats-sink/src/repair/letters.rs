@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use nats_sink_jetstream::connection::Connection;
-use nats_sink_jetstream::{Browser, DeadLetter, browse_dead_letters};
+use nats_sink_jetstream::{Browser, DeadLetter, OpenError, browse_dead_letters};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Reason, Record};
 use nats_sink_pipeline::runtime::OnProgress;
 
-use super::Error;
 use super::inspection::Redaction;
 use crate::config::PipelineConfig;
 
@@ -53,7 +52,7 @@ pub struct Letters {
 }
 
 /// A message of the dead-letter stream, and what it says.
-pub struct Found {
+pub struct StoredLetter {
     pub message: Record,
     pub letter: DeadLetter,
 }
@@ -64,7 +63,7 @@ impl Letters {
         config: &PipelineConfig,
         selection: &Selection,
         on_progress: OnProgress,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, OpenError> {
         Ok(Self {
             browser: browse_dead_letters(connection, &config.dead_letter).await?,
             on_progress,
@@ -82,7 +81,7 @@ impl Letters {
         }
     }
 
-    pub async fn next_selected(&mut self) -> Result<Option<Found>, Error> {
+    pub async fn next_selected(&mut self) -> Result<Option<StoredLetter>, OpenError> {
         while let Some(found) = self.next().await? {
             if self.selection.takes(&found.letter) {
                 return Ok(Some(found));
@@ -92,7 +91,7 @@ impl Letters {
     }
 
     /// Selected or not. At the end, it fails if a sequence that was named has no letter.
-    pub(super) async fn next(&mut self) -> Result<Option<Found>, Error> {
+    pub(super) async fn next(&mut self) -> Result<Option<StoredLetter>, OpenError> {
         let (first, last) = self.browser.held().into_inner();
         while let Some(message) = self.browser.next().await? {
             let sequence = message.origin.stream_sequence;
@@ -102,7 +101,7 @@ impl Letters {
                     let (missing, original) = (&mut self.missing, letter.origin.stream_sequence);
                     missing.sequences.retain(|it| *it != sequence);
                     missing.original_sequences.retain(|it| *it != original);
-                    return Ok(Some(Found { message, letter }));
+                    return Ok(Some(StoredLetter { message, letter }));
                 }
                 Err(cause) => {
                     self.unreadable += 1;
@@ -117,7 +116,7 @@ impl Letters {
         };
         let problem =
             format!("no dead letter has the {kind} {sequence}; it may have been redriven");
-        Err(Error::Work(problem.into()))
+        Err(OpenError::Failure(problem.into()))
     }
 }
 
@@ -125,7 +124,7 @@ pub(super) fn error_type(letter: &DeadLetter) -> &str {
     letter.error_type.as_deref().unwrap_or("unknown")
 }
 
-impl Found {
+impl StoredLetter {
     /// What the letter says, with its headers and payload redacted.
     pub fn describe(&self, redaction: &Redaction) -> Json {
         let (letter, origin) = (&self.letter, &self.letter.origin);
@@ -190,9 +189,9 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub async fn of(mut letters: Letters) -> Result<Self, Error> {
+    pub async fn of(mut letters: Letters) -> Result<Self, OpenError> {
         let mut listing = Self::default();
-        while let Some(Found { letter, .. }) = letters.next_selected().await? {
+        while let Some(StoredLetter { letter, .. }) = letters.next_selected().await? {
             let reason = (error_type(&letter).to_owned(), letter.error);
             let group = listing.groups.entry(reason).or_default();
             group.push((letter.sequence, letter.origin.stream_sequence));

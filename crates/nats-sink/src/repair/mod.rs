@@ -9,52 +9,22 @@ pub mod replay;
 mod sequential;
 mod when;
 
-use std::fmt::Display;
 use std::time::Duration;
 
-use nats_sink_jetstream::OpenError;
-use nats_sink_model::record::{Headers, Reason};
+use nats_sink_model::record::Headers;
 pub use when::When;
 
 use crate::config::PipelineConfig;
 use crate::worker::PipelineBuilder;
 
-#[derive(Debug)]
-pub enum Error {
-    /// The command line or the config must change.
-    Request(Reason),
-    Work(Reason),
-}
-
-impl Error {
-    fn request(problem: impl Display) -> Self {
-        Self::Request(Reason::new(problem))
-    }
-}
-
-impl From<Reason> for Error {
-    fn from(reason: Reason) -> Self {
-        Self::Work(reason)
-    }
-}
-
-impl From<OpenError> for Error {
-    fn from(error: OpenError) -> Self {
-        match error {
-            OpenError::Config(reason) => Self::Request(reason),
-            OpenError::Failure(reason) => Self::Work(reason),
-        }
-    }
-}
-
 /// How long, and how many, messages may be unacknowledged.
 #[derive(Clone, Copy)]
-struct Leeway {
+struct AckLimits {
     ack_wait: Duration,
     max_unacknowledged: usize,
 }
 
-impl Leeway {
+impl AckLimits {
     /// The config's own ACK wait, and room for one commit to fill while another is written.
     fn of(config: &PipelineConfig, builder: &PipelineBuilder) -> Self {
         const USUAL_ACK_WAIT: Duration = Duration::from_secs(30);

@@ -1,7 +1,7 @@
 //! A source without a consumer. It reads messages one by one, and redelivers them as a server would.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -11,9 +11,10 @@ use nats_sink_pipeline::ports::{
     Backlog, Delivery, FetchRequest, Fetched, Proof, Settled, Source, SourceError, SourceLimits,
     Ticket,
 };
+use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::Leeway;
+use super::AckLimits;
 
 const IDLE_PAUSE: Duration = Duration::from_millis(20);
 const SETTLED_AT_ONCE: usize = 32;
@@ -22,7 +23,7 @@ const READ_RETRIES: usize = 10;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 #[async_trait]
-pub(super) trait Supply: Send + Sync {
+pub(super) trait RecordReader: Send + Sync {
     /// The next record, under a number of its own. It may be asked again after an error.
     async fn next(&self) -> Result<Option<(u64, Record)>, Reason>;
 
@@ -31,8 +32,8 @@ pub(super) trait Supply: Send + Sync {
 }
 
 pub(super) struct Sequential {
-    supply: Arc<dyn Supply>,
-    leeway: Leeway,
+    reader: Arc<dyn RecordReader>,
+    limits: AckLimits,
     state: Mutex<State>,
 }
 
@@ -40,34 +41,30 @@ pub(super) struct Sequential {
 struct State {
     /// Each with the time of its next delivery.
     unsettled: BTreeMap<u64, (Record, Instant)>,
-    /// An estimate, until the supply has ended.
+    /// An estimate, until the reader has ended.
     unread: u64,
     is_exhausted: bool,
     is_stopped: bool,
 }
 
 impl Sequential {
-    pub fn new(supply: Arc<dyn Supply>, expected: u64, leeway: Leeway) -> Self {
+    pub fn new(reader: Arc<dyn RecordReader>, expected: u64, limits: AckLimits) -> Self {
         let state = State {
             unread: expected,
             ..State::default()
         };
         Self {
-            supply,
-            leeway,
+            reader,
+            limits,
             state: Mutex::new(state),
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn overdue(&self, most: usize) -> Vec<Delivery> {
-        let (now, mut state) = (Instant::now(), self.state());
+        let (now, mut state) = (Instant::now(), self.state.lock());
         let overdue = (state.unsettled.iter_mut()).filter(|(_, (_, due))| *due <= now);
         let again = overdue.take(most).map(|(number, (record, due))| {
-            *due = now + self.leeway.ack_wait;
+            *due = now + self.limits.ack_wait;
             record.origin.deliveries += 1;
             delivery(*number, record)
         });
@@ -75,20 +72,20 @@ impl Sequential {
     }
 
     fn may_read(&self) -> bool {
-        let state = self.state();
-        let has_room = state.unsettled.len() < self.leeway.max_unacknowledged;
+        let state = self.state.lock();
+        let has_room = state.unsettled.len() < self.limits.max_unacknowledged;
         has_room && !state.is_exhausted && !state.is_stopped
     }
 
     async fn read(&self) -> Result<Option<Delivery>, Reason> {
-        let mut next = self.supply.next().await;
+        let mut next = self.reader.next().await;
         for _ in 0..READ_RETRIES {
             if next.is_err() && self.may_read() {
                 sleep(RETRY_PAUSE).await;
-                next = self.supply.next().await;
+                next = self.reader.next().await;
             }
         }
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let Some((number, mut record)) = next? else {
             state.is_exhausted = true;
             return Ok(None);
@@ -96,14 +93,14 @@ impl Sequential {
         state.unread = state.unread.saturating_sub(1);
         record.origin.pending = state.unread;
         let first = delivery(number, &record);
-        let due = Instant::now() + self.leeway.ack_wait;
+        let due = Instant::now() + self.limits.ack_wait;
         state.unsettled.insert(number, (record, due));
         Ok(Some(first))
     }
 
     fn postpone(&self, address: &str, delay: Duration) {
         if let Ok(number) = address.parse()
-            && let Some((_, due)) = self.state().unsettled.get_mut(&number)
+            && let Some((_, due)) = self.state.lock().unsettled.get_mut(&number)
         {
             *due = Instant::now() + delay;
         }
@@ -121,9 +118,9 @@ fn delivery(number: u64, record: &Record) -> Delivery {
 impl Source for Sequential {
     fn limits(&self) -> SourceLimits {
         SourceLimits {
-            ack_wait: self.leeway.ack_wait,
+            ack_wait: self.limits.ack_wait,
             max_deliveries: None,
-            max_unacknowledged: Some(self.leeway.max_unacknowledged),
+            max_unacknowledged: Some(self.limits.max_unacknowledged),
             // A fetch always takes one message, however large.
             max_message_bytes: Record::FIXED_WEIGHT_BYTES,
         }
@@ -132,7 +129,7 @@ impl Source for Sequential {
     async fn fetch(&self, request: FetchRequest) -> Result<Fetched, SourceError> {
         let mut fetched = Fetched {
             deliveries: Vec::new(),
-            ended: self.state().is_stopped,
+            ended: self.state.lock().is_stopped,
         };
         if fetched.ended {
             return Ok(fetched);
@@ -159,15 +156,15 @@ impl Source for Sequential {
     }
 
     fn stop_intake(&self) {
-        self.state().is_stopped = true;
+        self.state.lock().is_stopped = true;
     }
 
     async fn ack(&self, settled: Vec<Settled>) -> Result<(), Reason> {
         let settle = |message: Settled| async move {
             let (proof, number) = (message.proof(), message.into_address().parse().ok());
-            let first_time = number.filter(|it| self.state().unsettled.remove(it).is_some());
+            let first_time = number.filter(|it| self.state.lock().unsettled.remove(it).is_some());
             if let Some(number) = first_time {
-                self.supply.settled(number, proof).await;
+                self.reader.settled(number, proof).await;
             }
         };
         let messages = stream::iter(settled);
@@ -184,13 +181,13 @@ impl Source for Sequential {
 
     async fn extend(&self, addresses: Vec<String>) -> Result<(), Reason> {
         for address in addresses {
-            self.postpone(&address, self.leeway.ack_wait);
+            self.postpone(&address, self.limits.ack_wait);
         }
         Ok(())
     }
 
     async fn backlog(&self) -> Result<Backlog, Reason> {
-        let state = self.state();
+        let state = self.state.lock();
         let (undelivered, delivered_through) = match state.is_exhausted {
             true => (0, u64::MAX),
             false => (state.unread.max(1), 0),

@@ -33,7 +33,7 @@ pub(crate) async fn serve(
     let builder = PipelineBuilder::from_config(&config, metrics.clone());
     let mut builder = builder.map_err(OpenError::Config)?;
     builder.freshness = Freshness::new(settings, metrics.clone());
-    let _endpoint = Endpoint::start(settings, metrics.clone()).map_err(OpenError::Failure)?;
+    let _endpoint = Endpoint::start(settings, metrics.clone())?;
     let _snapshots = SnapshotWriter::start(settings, metrics).map_err(OpenError::Config)?;
     Worker::new(config, builder, events).run(until, stop).await
 }
@@ -82,9 +82,8 @@ impl Worker {
         let (config, builder) = (self.config, self.builder);
         let metrics = &builder.metrics;
         let open = async {
-            let connection = Connection::open_observed(&config.nats, metrics.clone(), self.events)
-                .await
-                .map_err(OpenError::Failure)?;
+            let connection =
+                Connection::open_observed(&config.nats, metrics.clone(), self.events).await?;
             let observer =
                 advisories::observe(&connection, &config.advisories, metrics.clone()).await;
             let dead_letters = open_dead_letters(&connection, config.source()).await?;

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::operator::Operator;
 use super::{ORDERS, assert_hides, assert_refused, assert_stores, config, drain, stock};
-use crate::support::{Config, JetStream, Server, wait_for, wait_until};
+use crate::support::{Config, JetStream, Server, assert_says, wait_for, wait_until};
 
 const RIGHT: &str = "dummy-s3cret-right";
 const WRONG: &str = "dummy-s3cret-wrong";
@@ -72,11 +72,8 @@ async fn an_nkey_seed_logs_in_and_another_users_is_refused() {
     stock(&server.url(), ConnectOptions::with_nkey(seed.clone())).await;
 
     let config = config(&server.url(), json!({"nkey_seed_file": "user.nk"}));
-    let mut log = assert_refused(
-        drain(&config),
-        "cannot read the file in nats.nkey_seed_file",
-    )
-    .await;
+    let mut log = assert_refused(drain(&config), "cannot be read").await;
+    assert_says(&log, &["Check nats.nkey_seed_file"]);
     write(&config, "user.nk", &user.public_key());
     log += &assert_refused(drain(&config), "holds no user seed").await;
     write(&config, "user.nk", &other_seed);

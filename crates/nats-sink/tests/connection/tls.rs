@@ -26,14 +26,14 @@ async fn serve(certificate: &Certificate, clients: Option<&Certificate>) -> (Ser
 
 #[tokio::test]
 async fn a_private_authority_is_trusted_only_when_named() {
-    let (authority, stranger) = (Certificate::authority(), Certificate::authority());
+    let (authority, other_authority) = (Certificate::authority(), Certificate::authority());
     let certificate = authority.issue(for_loopback());
     let (server, url) = serve(&certificate, None).await;
 
     for url in [url, server.url()] {
         let trusting = config(&url, json!({"tls_ca_file": authority.file()}));
         assert_stores(&trusting, drain(&trusting)).await;
-        let mistaken = config(&url, json!({"tls_ca_file": stranger.file()}));
+        let mistaken = config(&url, json!({"tls_ca_file": other_authority.file()}));
         // The file replaces the system's authorities, and does not add to them.
         assert_refused(
             drain(&mistaken).env("SSL_CERT_FILE", authority.file()),
@@ -42,7 +42,7 @@ async fn a_private_authority_is_trusted_only_when_named() {
         .await;
         let by_system = config(&url, json!({}));
         assert_refused(
-            drain(&by_system).env("SSL_CERT_FILE", stranger.file()),
+            drain(&by_system).env("SSL_CERT_FILE", other_authority.file()),
             UNTRUSTED,
         )
         .await;

@@ -31,7 +31,7 @@ async fn ws_carries_the_orders() {
 
 #[tokio::test]
 async fn wss_checks_the_certificate_with_headers_and_without() {
-    let (authority, stranger) = (Certificate::authority(), Certificate::authority());
+    let (authority, other_authority) = (Certificate::authority(), Certificate::authority());
     let certificate = authority.issue(for_loopback());
     let (_server, url) = serve_securely(&certificate).await;
     for headers in [json!({}), json!({"Origin": ORIGIN})] {
@@ -42,7 +42,7 @@ async fn wss_checks_the_certificate_with_headers_and_without() {
             )
         };
         assert_refused(
-            drain(&trusting(&url, &stranger)),
+            drain(&trusting(&url, &other_authority)),
             "not signed by anyone we trust",
         )
         .await;

@@ -20,6 +20,8 @@ use crate::client::with_causes;
 const USUAL_SESSION_NAME: &str = "nats-sink";
 const LONGEST_ROLE_CHAIN: usize = 16;
 
+#[derive(derive_more::Display)]
+#[display("{source}")]
 pub(super) struct Identity {
     source: Source,
     /// Assumed in turn, each with the credentials of the one before.
@@ -178,12 +180,6 @@ impl Identity {
             credential = role.assume(&credential, login).await?;
         }
         Ok(credential)
-    }
-}
-
-impl fmt::Display for Identity {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.source.fmt(formatter)
     }
 }
 

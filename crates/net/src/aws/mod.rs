@@ -1,13 +1,11 @@
 //! AWS credentials and Signature Version 4.
 
+mod cache;
 mod host;
 mod identity;
-mod keeper;
 mod profiles;
 #[cfg(test)]
 mod tests;
-
-use std::fmt;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Request};
@@ -16,7 +14,7 @@ use nats_sink_model::record::{Reason, Sha256};
 use reqsign_aws_v4::{Credential, RequestSigner};
 use reqsign_core::{Context, SignRequest, StaticEnv};
 
-use self::keeper::Keeper;
+use self::cache::CredentialCache;
 use self::profiles::Profiles;
 use crate::tls::Trust;
 
@@ -59,18 +57,14 @@ impl AwsCredentials {
 }
 
 /// An identity, with the settings that AWS's own tools read from the environment and `~/.aws`.
+#[derive(derive_more::Debug)]
+#[debug("Aws {{ .. }}")]
 pub struct Aws {
     context: Context,
-    keeper: Keeper,
+    cache: CredentialCache,
     /// As they were at the start.
     profiles: Profiles,
     trust: Trust,
-}
-
-impl fmt::Debug for Aws {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Aws").finish_non_exhaustive()
-    }
 }
 
 impl Aws {
@@ -88,7 +82,7 @@ impl Aws {
         };
         let context = host::with_network(local, &trust);
         Ok(Self {
-            keeper: Keeper::new(credentials.clone(), context.clone()),
+            cache: CredentialCache::new(credentials.clone(), context.clone()),
             context,
             profiles,
             trust,
@@ -108,7 +102,7 @@ impl Aws {
 
     /// Says that a service refused the credentials, so that they are sought again.
     pub(crate) fn doubt_credentials(&self) {
-        self.keeper.doubt();
+        self.cache.doubt();
     }
 
     /// Follows `AWS_CA_BUNDLE`.
@@ -127,7 +121,7 @@ impl Aws {
         region: &str,
         request: Request<Bytes>,
     ) -> Result<Request<Bytes>, Reason> {
-        let credential = self.keeper.credential(region).await?;
+        let credential = self.cache.credential(region).await?;
         let (mut head, body) = request.into_parts();
         let digest = HeaderValue::try_from(Sha256::of(&body).to_string()).map_err(Reason::new)?;
         head.headers.insert("x-amz-content-sha256", digest);

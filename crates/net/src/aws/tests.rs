@@ -74,7 +74,7 @@ impl Machine {
 }
 
 async fn signer(aws: &Aws) -> Result<String, Reason> {
-    let credential = aws.keeper.credential("us-east-1").await?;
+    let credential = aws.cache.credential("us-east-1").await?;
     Ok(credential.access_key_id.clone())
 }
 
@@ -83,7 +83,7 @@ fn keys(profile: &str, id: &str) -> String {
 }
 
 async fn a_while_later() {
-    tokio::time::sleep(keeper::SHORTEST_USE).await;
+    tokio::time::sleep(cache::SHORTEST_USE).await;
 }
 
 #[tokio::test]
@@ -183,7 +183,7 @@ async fn a_credential_process_that_hangs_is_given_up_once_for_all_who_wait() {
     let machine = Machine::start();
     machine.write("config", "[default]\ncredential_process = sleep 600\n");
     let mut aws = machine.aws(&[]).unwrap();
-    aws.keeper.longest_login = Duration::from_millis(200);
+    aws.cache.longest_login = Duration::from_millis(200);
     let first = async {
         let failure = signer(&aws).await;
         machine.write("credentials", &keys("default", "MENDED"));

@@ -5,10 +5,11 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 pub(super) struct Driver {
@@ -53,7 +54,7 @@ impl Driver {
         let mut alarm = (self.longest_silence).map(|limit| (limit, Box::pin(sleep(limit))));
         poll_fn(|task| {
             if let Some((limit, alarm)) = &mut alarm {
-                if matches!(*self.relay.state(), State::Woken) {
+                if matches!(*self.relay.0.lock(), State::Woken) {
                     alarm.as_mut().reset(Instant::now() + *limit);
                 }
                 if alarm.as_mut().poll(task).is_ready() {
@@ -62,13 +63,13 @@ impl Driver {
             }
             let mut context = Context::from_waker(&waker);
             for _ in 0..MOST_ROUNDS {
-                *self.relay.state() = State::Polling;
+                *self.relay.0.lock() = State::Polling;
                 // Its error reaches `work` too, at the latest when it is dropped here.
                 (self.socket).take_if(|socket| socket.as_mut().poll(&mut context).is_ready());
                 if let ready @ Poll::Ready(_) = work.as_mut().poll(&mut context) {
                     return ready;
                 }
-                let mut state = self.relay.state();
+                let mut state = self.relay.0.lock();
                 if matches!(*state, State::Polling) {
                     *state = State::Waiting(task.waker().clone());
                     return Poll::Pending;
@@ -81,15 +82,11 @@ impl Driver {
     }
 }
 
-impl Relay {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+impl Relay {}
 
 impl Wake for Relay {
     fn wake(self: Arc<Self>) {
-        let before = std::mem::take(&mut *self.state());
+        let before = std::mem::take(&mut *self.0.lock());
         if let State::Waiting(task) = before {
             task.wake();
         }

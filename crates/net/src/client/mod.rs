@@ -9,8 +9,6 @@ mod response;
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -24,6 +22,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::tls::Trust;
 use connection::Connection;
 use dialer::Dialer;
+use parking_lot::Mutex;
 pub use response::Response;
 
 /// A firewall may forget an older connection without telling either end.
@@ -49,6 +48,8 @@ impl Default for ClientOptions {
 
 /// Opens one connection for each request in flight. `https` goes through `HTTPS_PROXY`, except to
 /// loopback and to the hosts in `NO_PROXY`.
+#[derive(derive_more::Debug)]
+#[debug("Client {{ .. }}")]
 pub struct Client {
     timeout: Duration,
     longest_silence: Option<Duration>,
@@ -63,7 +64,8 @@ struct Idle {
     since: Instant,
 }
 
-#[derive(PartialEq)]
+#[derive(PartialEq, derive_more::Display)]
+#[display("{authority}")]
 struct Origin {
     is_https: bool,
     authority: Authority,
@@ -116,7 +118,7 @@ impl Client {
             Err(_) => Err(self.late(&origin)),
         };
         if body.is_ok() && connection.is_open() {
-            let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut idle = self.idle.lock();
             idle.push(Idle {
                 origin,
                 connection,
@@ -165,22 +167,16 @@ impl Client {
 
     /// Also drops the kept connections, because what silenced one has probably silenced them all.
     fn late(&self, origin: &Origin) -> Reason {
-        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut idle = self.idle.lock();
         idle.retain(|kept| kept.origin != *origin);
         format!("{origin} did not answer within {:?}", self.timeout).into()
     }
 
     fn take_idle(&self, origin: &Origin, now: Instant) -> Option<Connection> {
-        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut idle = self.idle.lock();
         idle.retain(|kept| now.duration_since(kept.since) < LONGEST_IDLE);
         let newest = idle.iter().rposition(|kept| kept.origin == *origin)?;
         Some(idle.remove(newest).connection)
-    }
-}
-
-impl fmt::Debug for Client {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Client").finish_non_exhaustive()
     }
 }
 
@@ -222,12 +218,6 @@ impl Origin {
             wire.headers_mut().insert(CONTENT_LENGTH, 0.into());
         }
         Ok(wire)
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.authority.fmt(formatter)
     }
 }
 

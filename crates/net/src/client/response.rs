@@ -1,12 +1,14 @@
 //! What a server answered.
 
-use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use nats_sink_model::record::Reason;
 
+#[derive(derive_more::Debug)]
+// Leaves out the headers and the body, which may hold a token.
+#[debug("Response({status})")]
 pub struct Response {
     pub status: StatusCode,
     pub headers: HeaderMap,
@@ -30,12 +32,5 @@ impl Response {
         let now = self.header("date").and_then(date);
         let wait = date(text)?.duration_since(now.unwrap_or_else(SystemTime::now));
         Some(wait.unwrap_or_default())
-    }
-}
-
-/// Leaves out the headers and the body, which may hold a token.
-impl fmt::Debug for Response {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Response({})", self.status)
     }
 }

@@ -1,11 +1,10 @@
 //! `host:port`.
 
-use std::fmt;
-
 use nats_sink_model::config::setting::{First, Shape, spelt_as_text};
 
 /// A host name or an IPv4 address, and a port.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{host}:{port}")]
 pub struct HostPort {
     host: String,
     port: u16,
@@ -36,12 +35,6 @@ pub(super) fn parse_port(digits: &str) -> Result<u16, String> {
     match digits.parse() {
         Ok(port @ 1..) if !digits.starts_with('+') => Ok(port),
         _ => Err("must have a port from 1 to 65535".into()),
-    }
-}
-
-impl fmt::Display for HostPort {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}:{}", self.host, self.port)
     }
 }
 

@@ -1,11 +1,10 @@
 //! Headers that a config adds to a request.
 
-use std::ops::Deref;
-
 use nats_sink_model::config::{Map, Reader, Setting};
 use nats_sink_model::json::Json;
 use nats_sink_model::text;
 
+use derive_more::Deref;
 use nats_sink_model::config::setting::{First, Plain, Shape, has_repeats};
 
 const SET_BY_THE_SINK: [&str; 9] = [
@@ -45,18 +44,11 @@ impl RequestHeader {
 pub type HeaderValue = Plain<2048>;
 
 /// Up to 32 names, which differ in more than case, and their values. Null stands for none.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deref)]
+#[deref(forward)]
 pub struct HeaderMap<V, N = RequestHeader>(Vec<(N, V)>);
 
-impl<V, N> Deref for HeaderMap<V, N> {
-    type Target = [(N, V)];
-
-    fn deref(&self) -> &[(N, V)] {
-        &self.0
-    }
-}
-
-impl<V: Setting, N: Setting + Deref<Target = str>> Setting for HeaderMap<V, N> {
+impl<V: Setting, N: Setting + std::ops::Deref<Target = str>> Setting for HeaderMap<V, N> {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
         let members = match value {
             Json::Null => return Some(Self(Vec::new())),

@@ -1,10 +1,10 @@
 //! Repeats a request within one write, and keeps to `Retry-After` across writes.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use nats_sink_model::backoff::Backoff;
 use nats_sink_model::record::Reason;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::RetryConfig;
@@ -67,13 +67,13 @@ impl Retrier {
     /// Holds back every request for as long as a `Retry-After` asks.
     pub fn note(&self, retry_after: Option<Duration>) {
         if let Some(wait) = retry_after {
-            let mut not_before = self.not_before();
+            let mut not_before = self.not_before.lock();
             *not_before = not_before.max(Some(Instant::now() + wait.min(LONGEST_RETRY_AFTER)));
         }
     }
 
     async fn keep_quiet(&self) -> Result<(), Reason> {
-        let Some(until) = *self.not_before() else {
+        let Some(until) = *self.not_before.lock() else {
             return Ok(());
         };
         let left = until.saturating_duration_since(Instant::now());
@@ -85,10 +85,6 @@ impl Retrier {
             tokio::time::sleep(left).await;
         }
         Ok(())
-    }
-
-    fn not_before(&self) -> MutexGuard<'_, Option<Instant>> {
-        (self.not_before.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -3,9 +3,7 @@
 //! The text is split here, because a browser's parser mends what must be refused: it reads
 //! `https:host` as a URL and `http://2130706433` as loopback.
 
-use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
-use std::ops::Deref;
 
 use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::json::Json;
@@ -13,12 +11,15 @@ use nats_sink_model::record::Reason;
 use url::Url;
 
 use super::address::parse_port;
+use derive_more::Deref;
 use nats_sink_model::config::setting::{plain, read_text};
 
 const UNREACHABLE: &str = "has a host that is neither a valid name nor an IP address";
 
 /// An `http` or `https` URL with no user, query or fragment.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, derive_more::Debug)]
+// Leaves out the path, which is the secret in many a webhook.
+#[debug("Endpoint({host})")]
 pub struct Endpoint {
     text: String,
     is_https: bool,
@@ -113,13 +114,6 @@ fn host_of(address: &str) -> Result<String, String> {
     Ok(host.to_lowercase())
 }
 
-/// Leaves out the path, which is the secret in many a webhook.
-impl fmt::Debug for Endpoint {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Endpoint({})", self.host)
-    }
-}
-
 impl Setting for Endpoint {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
         read_text(value, reader, Self::new)
@@ -135,16 +129,8 @@ impl Setting for Endpoint {
 }
 
 /// An endpoint that is only a scheme, a host and perhaps a port.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deref)]
 pub struct BaseUrl(Endpoint);
-
-impl Deref for BaseUrl {
-    type Target = Endpoint;
-
-    fn deref(&self) -> &Endpoint {
-        &self.0
-    }
-}
 
 impl Setting for BaseUrl {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::net::{UdpSocket, UnixDatagram, lookup_host};
 
-use super::{Patience, Sent, Verdict, send_each};
+use super::{SendLimits, Sent, Verdict, send_each};
 
 nats_sink_model::choice! { pub enum Transport { Udp = "udp", Unixgram = "unixgram" } }
 
@@ -67,10 +67,10 @@ impl Socket {
 }
 
 impl Datagrams {
-    pub(super) async fn send(&self, patience: Patience) -> Sent {
+    pub(super) async fn send(&self, limits: SendLimits) -> Sent {
         let mut kept = None;
         let send = async |line: &String| {
-            let sending = tokio::time::timeout(patience.timeout, self.socket.send(&mut kept, line));
+            let sending = tokio::time::timeout(limits.timeout, self.socket.send(&mut kept, line));
             match sending
                 .await
                 .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
@@ -81,6 +81,6 @@ impl Datagrams {
                 }
             }
         };
-        send_each(&self.lines, patience, send).await
+        send_each(&self.lines, limits, send).await
     }
 }

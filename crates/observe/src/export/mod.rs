@@ -28,11 +28,11 @@ pub trait Exporter {
 pub trait Common {
     fn is_enabled(&self) -> bool;
     fn stale_after_seconds(&self) -> Option<f64>;
-    fn patience(&self) -> Patience;
+    fn limits(&self) -> SendLimits;
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct SendLimits {
     pub timeout: Duration,
     pub retries: u64,
     pub backoff: Duration,
@@ -92,10 +92,10 @@ impl Plan {
     }
 
     /// An error means that it could not begin, as when a token is not set.
-    pub async fn send(&self, patience: Patience) -> Result<Sent, Reason> {
+    pub async fn send(&self, limits: SendLimits) -> Result<Sent, Reason> {
         match self {
-            Self::Posts(posts) => posts.send(patience).await,
-            Self::Datagrams(datagrams) => Ok(datagrams.send(patience).await),
+            Self::Posts(posts) => posts.send(limits).await,
+            Self::Datagrams(datagrams) => Ok(datagrams.send(limits).await),
         }
     }
 
@@ -112,7 +112,7 @@ impl Plan {
 /// up its points would count the earlier ones twice.
 async fn send_each<T>(
     items: &[T],
-    patience: Patience,
+    limits: SendLimits,
     mut send: impl AsyncFnMut(&T) -> Verdict,
 ) -> Sent {
     let mut sent = Sent {
@@ -123,9 +123,9 @@ async fn send_each<T>(
         loop {
             match send(item).await {
                 Verdict::Accepted => break,
-                Verdict::Retry(_, wait) if sent.attempts <= patience.retries => {
+                Verdict::Retry(_, wait) if sent.attempts <= limits.retries => {
                     sent.attempts += 1;
-                    tokio::time::sleep(wait.max(patience.backoff)).await;
+                    tokio::time::sleep(wait.max(limits.backoff)).await;
                 }
                 Verdict::Retry(reason, _) | Verdict::Refused(reason) => {
                     return Sent {

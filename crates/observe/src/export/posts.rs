@@ -10,7 +10,7 @@ use nats_sink_net::http::{HeaderMap, HeaderName, HeaderValue, Request};
 use nats_sink_net::oci::{Oci, OciCredentials};
 use nats_sink_net::{Bytes, Client, ClientOptions, Response, secret_header};
 
-use super::{Patience, Plan, Sent, Verdict, by_status, send_each};
+use super::{Plan, SendLimits, Sent, Verdict, by_status, send_each};
 use crate::policy::text::secret;
 
 pub struct Posts {
@@ -164,8 +164,8 @@ impl Posts {
         }
     }
 
-    pub(super) async fn send(&self, patience: Patience) -> Result<Sent, Reason> {
-        let sender = Sender::new(self, patience.timeout)?;
+    pub(super) async fn send(&self, limits: SendLimits) -> Result<Sent, Reason> {
+        let sender = Sender::new(self, limits.timeout)?;
         if let Some(problem) = self.window.as_ref().and_then(Window::problem) {
             return Ok(Sent {
                 failure: Some(problem),
@@ -184,7 +184,7 @@ impl Posts {
                 |response| (self.judge)(&response),
             )
         };
-        let sent = send_each(&self.bodies, patience, send).await;
+        let sent = send_each(&self.bodies, limits, send).await;
         Ok(Sent { status, ..sent })
     }
 }

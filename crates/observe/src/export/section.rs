@@ -24,8 +24,8 @@ macro_rules! exporter_section {
                 self.stale_after_seconds.map(|limit| limit.get())
             }
 
-            fn patience(&self) -> $crate::export::Patience {
-                $crate::export::Patience {
+            fn limits(&self) -> $crate::export::SendLimits {
+                $crate::export::SendLimits {
                     timeout: self.timeout_seconds.seconds(),
                     retries: self.max_retries.u64(),
                     backoff: self.retry_backoff_seconds.seconds(),

@@ -69,17 +69,13 @@ impl Failure {
             Self::NotFound(_) => 4,
         }
     }
-
-    fn report(&self) {
-        console::complain(self);
-    }
 }
 
 pub fn main() -> ExitCode {
     match run(Arguments::parse()).and_then(print) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
-            failure.report();
+            console::complain(&failure);
             failure.exit_code().into()
         }
     }

@@ -111,7 +111,7 @@ impl Show {
             if !self.allow_stale {
                 return Err(stale);
             }
-            stale.report();
+            crate::console::complain(stale);
         }
         Ok(())
     }

@@ -41,7 +41,7 @@ impl Export {
         }
         let sent = match plan.is_empty() {
             true => Sent::default(),
-            false => block_on(plan.send(exporter.patience()))
+            false => block_on(plan.send(exporter.limits()))
                 .map_err(|reason| Failure::new(&export, reason))?,
         };
         let message = match &sent.failure {

@@ -23,7 +23,7 @@ pub(super) async fn watch(
     on_progress: OnProgress,
 ) -> Result<(), Reason> {
     let source = &pipeline.source;
-    let mut judge = Judge::new(
+    let mut judge = DrainCheck::new(
         source.limits(),
         pipeline.delivery.max_retries.u64(),
         source.last_sequence().await,
@@ -56,7 +56,7 @@ pub(super) async fn watch(
     }
 }
 
-struct Judge {
+struct DrainCheck {
     limits: SourceLimits,
     max_retries: u64,
     /// The last sequence that counts. Without leave to ask, it is found by catching up.
@@ -67,7 +67,7 @@ struct Judge {
     failing_since: Option<Instant>,
 }
 
-impl Judge {
+impl DrainCheck {
     fn new(limits: SourceLimits, max_retries: u64, bound: Option<u64>) -> Self {
         Self {
             limits,
@@ -150,14 +150,14 @@ impl Judge {
 mod tests {
     use super::*;
 
-    fn judge(bound: Option<u64>) -> Judge {
+    fn judge(bound: Option<u64>) -> DrainCheck {
         let limits = SourceLimits {
             ack_wait: Duration::from_secs(30),
             max_deliveries: None,
             max_unacknowledged: Some(3),
             max_message_bytes: 1024,
         };
-        Judge::new(limits, 2, bound)
+        DrainCheck::new(limits, 2, bound)
     }
 
     fn backlog(

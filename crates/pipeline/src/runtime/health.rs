@@ -2,12 +2,13 @@
 
 use std::convert::Infallible;
 use std::future::pending;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
 use nats_sink_model::metrics::{Gauge, Part};
 use nats_sink_model::record::Timestamp;
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tracing::{Instrument, warn};
 
@@ -74,10 +75,6 @@ impl<'a> Health<'a> {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn report(&self, part: Part, problem: Option<&'static str>) {
         self.pipeline.metrics.readiness.set(part, problem);
     }
@@ -94,11 +91,11 @@ impl<'a> Health<'a> {
                 self.report(part(target), None);
             }
             Notice::DeadLetterFailed { sequence, .. } => {
-                self.state().failed_letter = Some(*sequence);
+                self.state.lock().failed_letter = Some(*sequence);
                 self.report(Part::DeadLetterStream, Some("cannot be stored"));
             }
             Notice::DeadLettered { .. } => {
-                self.state().failed_letter = None;
+                self.state.lock().failed_letter = None;
                 self.report(Part::DeadLetterStream, None);
             }
             _ => {}
@@ -114,7 +111,7 @@ impl<'a> Health<'a> {
     }
 
     fn change_writes(&self, target: usize, change: impl FnOnce(&mut WriteCount)) {
-        let writes = &mut self.state().writes;
+        let writes = &mut self.state.lock().writes;
         change(&mut writes[target]);
         if self.pipeline.delivery.in_progress.enabled {
             let running: u64 = writes.iter().map(|count| count.running).sum();
@@ -141,7 +138,7 @@ impl<'a> Health<'a> {
             let problem = "at dead_letter.max_rate, so nothing is fetched";
             self.report(Part::DeadLetters, now.is_paused.then_some(problem));
         }
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let settled = now.tally.settled() - before.tally.settled();
         if before.held as u64 > now.held as u64 + settled {
             state.oldest_returned = older(state.oldest_returned, before.oldest_held);
@@ -184,10 +181,10 @@ impl<'a> Health<'a> {
     async fn watch_backlog(&self) {
         let metrics = &self.pipeline.metrics;
         loop {
-            let fetched_before = self.state().status.tally.fetched;
+            let fetched_before = self.state.lock().status.tally.fetched;
             // The source itself says so when the consumer does not answer.
             if let Ok(backlog) = self.pipeline.source.backlog().await {
-                let mut state = self.state();
+                let mut state = self.state.lock();
                 // A fetch brings a newer figure.
                 if state.status.tally.fetched == fetched_before {
                     metrics.set(Gauge::ConsumerPendingMessages, backlog.undelivered as f64);
@@ -215,7 +212,7 @@ impl<'a> Health<'a> {
         let report = |problem| self.report(Part::IdleSink(name.clone()), problem);
         let (mut seen, mut was_failing) = (WriteCount::default(), false);
         loop {
-            let writes = self.state().writes[target];
+            let writes = self.state.lock().writes[target];
             if std::mem::replace(&mut seen, writes) == writes && writes.running == 0 {
                 let sink = Arc::clone(&self.pipeline.targets[target].sink);
                 let mut check = tokio::spawn(async move { sink.check().await }.in_current_span());

@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 use std::env;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::WriteError;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::calls::{Answer, Call};
@@ -52,7 +52,7 @@ impl Sdk {
 
     pub async fn call(&self, call: Call<'_>) -> Result<Answer, WriteError> {
         let (answer, mut answered) = oneshot::channel();
-        self.waiting().push_back(Waiting {
+        self.waiting.lock().push_back(Waiting {
             call: call.to_json(),
             is_get: matches!(call, Call::Get(_)),
             answer,
@@ -81,7 +81,7 @@ impl Sdk {
     }
 
     fn next_round(&self) -> (Vec<Json>, Vec<oneshot::Sender<Result<Answer, WriteError>>>) {
-        let (mut waiting, mut gets) = (self.waiting(), 0);
+        let (mut waiting, mut gets) = (self.waiting.lock(), 0);
         let fitting = waiting.iter().take_while(|next| {
             gets += usize::from(next.is_get);
             gets <= self.gets_per_round
@@ -89,10 +89,6 @@ impl Sdk {
         let count = fitting.count();
         let round = waiting.drain(..count);
         round.map(|next| (next.call, next.answer)).unzip()
-    }
-
-    fn waiting(&self) -> MutexGuard<'_, VecDeque<Waiting>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -229,8 +229,8 @@ async fn foundry_sends_both_of_two_records_with_one_key() {
         &server,
         r#", "record_key_strategy": "payload_sha256""#,
     );
-    let twins = [1, 2].map(|sequence| Arc::new(Record::sample(sequence, "a", r#"{"n":0}"#)));
-    assert_eq!(fates(&*sink, &twins).await, "SS");
+    let alike = [1, 2].map(|sequence| Arc::new(Record::sample(sequence, "a", r#"{"n":0}"#)));
+    assert_eq!(fates(&*sink, &alike).await, "SS");
     assert_eq!(publish_records(&server.requests()[0]).unwrap().0.len(), 2);
 }
 

@@ -5,9 +5,10 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::SystemTime;
 
+use parking_lot::Mutex;
 use rustix::fd::AsFd;
 use rustix::fs::{CWD, Mode, OFlags};
 
@@ -124,7 +125,7 @@ impl SyncedFolders {
     pub fn parents_to_sync(&self, folder: &Folder) -> io::Result<Vec<(Arc<File>, Inode)>> {
         let mut parents = Vec::new();
         let (mut handle, mut inode) = (Arc::clone(&folder.handle), folder.inode);
-        while !self.lock().contains(&inode) {
+        while !self.0.lock().contains(&inode) {
             let child = inode;
             (handle, inode) = match open_directory(&handle, Path::new("..")) {
                 // Syncing needs the right to read, so this is as far as we can go.
@@ -142,14 +143,10 @@ impl SyncedFolders {
     pub fn extend(&self, inodes: impl IntoIterator<Item = Inode>) {
         // Subjects may be countless. Forgetting costs only a few more syncs.
         const MOST_REMEMBERED: usize = 14_000;
-        let mut known = self.lock();
+        let mut known = self.0.lock();
         if known.len() >= MOST_REMEMBERED {
             known.clear();
         }
         known.extend(inodes);
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashSet<Inode>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

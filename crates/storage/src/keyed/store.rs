@@ -40,23 +40,14 @@ pub trait KeyedStore: Send + Sync {
     }
 }
 
+#[derive(derive_more::From)]
 pub enum Failure {
+    #[from]
     Rejected(Rejection),
     /// The store refused it, and either may be at fault.
     Suspect(Rejection),
+    #[from]
     Retry(Reason),
-}
-
-impl From<Rejection> for Failure {
-    fn from(rejection: Rejection) -> Self {
-        Self::Rejected(rejection)
-    }
-}
-
-impl From<Reason> for Failure {
-    fn from(reason: Reason) -> Self {
-        Self::Retry(reason)
-    }
 }
 
 /// What a key holds, as seen by one record.

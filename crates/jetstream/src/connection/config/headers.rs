@@ -1,7 +1,6 @@
 //! The headers that a user adds to the WebSocket handshake.
 
-use std::ops::Deref;
-
+use derive_more::Deref;
 use nats_sink_model::config::{Map, Reader, Setting};
 use nats_sink_model::json::Json;
 use nats_sink_model::text;
@@ -66,16 +65,8 @@ impl HeaderSource for HeaderVariable {
 }
 
 /// Headers by name. Null stands for none.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deref)]
 pub struct WebsocketHeaders<T>(Map<Hidden<T>>);
-
-impl<T> Deref for WebsocketHeaders<T> {
-    type Target = Map<Hidden<T>>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
-    }
-}
 
 impl<T> WebsocketHeaders<T> {
     pub(super) fn names(&self, header: &str) -> bool {

@@ -190,14 +190,9 @@ impl NatsConfig {
 }
 
 /// Leads to a secret or tells who we are, so it prints as stars.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, derive_more::Debug)]
+#[debug("{REDACTED}")]
 pub struct Hidden<T>(pub T);
-
-impl<T> std::fmt::Debug for Hidden<T> {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(REDACTED)
-    }
-}
 
 impl<T: Setting> Setting for Hidden<T> {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {

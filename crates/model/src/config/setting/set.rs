@@ -2,22 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
-use std::ops::Deref;
+
+use derive_more::Deref;
 
 use crate::config::{EMPTY_LIST, List, Reader, Setting};
 use crate::json::Json;
 
 /// A list of up to `MAX` different items, in the order written. Null stands for none.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deref)]
+#[deref(forward)]
 pub struct Set<T, const MAX: usize = { usize::MAX }>(List<T, 0, MAX>);
-
-impl<T, const MAX: usize> Deref for Set<T, MAX> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.0
-    }
-}
 
 impl<T: Setting + Eq + Hash, const MAX: usize> Setting for Set<T, MAX> {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {

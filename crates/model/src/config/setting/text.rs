@@ -1,6 +1,6 @@
 //! Free text, variable names and paths.
 
-use std::ops::Deref;
+use derive_more::Deref;
 
 use crate::config::{EnvName, Reader, Setting};
 use crate::json::Json;
@@ -60,16 +60,9 @@ pub fn plain(text: &str, longest: usize) -> Result<String, String> {
 }
 
 /// One line of 1 to `MAX` characters, with no padding.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deref)]
+#[deref(forward)]
 pub struct Plain<const MAX: usize = { usize::MAX }>(String);
-
-impl<const MAX: usize> Deref for Plain<MAX> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
 
 impl<const MAX: usize> Setting for Plain<MAX> {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
@@ -89,16 +82,8 @@ impl<const MAX: usize> Setting for Plain<MAX> {
 }
 
 /// An environment variable's name in capitals. The rule also catches most secrets pasted there.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deref)]
 pub struct UpperEnvName(EnvName);
-
-impl Deref for UpperEnvName {
-    type Target = EnvName;
-
-    fn deref(&self) -> &EnvName {
-        &self.0
-    }
-}
 
 impl Setting for UpperEnvName {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {

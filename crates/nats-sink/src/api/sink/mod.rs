@@ -59,7 +59,7 @@ pub enum Outcome {
 }
 
 /// The whole batch failed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 #[non_exhaustive]
 pub enum WriteError {
     /// The destination is down, full or slow, or the error is not recognised.
@@ -72,16 +72,6 @@ pub enum WriteError {
     /// Rolled back by an error that a record or the destination may have caused. The batch is
     /// halved, and a record that fails alone is an [`Outcome::Suspect`].
     SuspectWithin(String),
-}
-
-impl std::fmt::Display for WriteError {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (Self::Unavailable(text)
-        | Self::Misconfigured(text)
-        | Self::BadRecordWithin(text)
-        | Self::SuspectWithin(text)) = self;
-        formatter.write_str(text)
-    }
 }
 
 impl std::error::Error for WriteError {}

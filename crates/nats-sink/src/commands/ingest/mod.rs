@@ -2,7 +2,7 @@
 
 mod flags;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_model::config::Setting;
@@ -10,6 +10,7 @@ use nats_sink_model::metrics::MetricsConfig;
 use nats_sink_model::record::Timestamp;
 use nats_sink_model::sink::Gather;
 use nats_sink_observe::Endpoint;
+use parking_lot::Mutex;
 
 pub use self::flags::Arguments;
 use self::flags::go_duration;
@@ -138,7 +139,7 @@ fn flush(arguments: &Arguments) -> Result<Option<Gather>, Failure> {
 fn progress_lines(style: ProgressStyle) -> OnProgress {
     let shown = Mutex::new(0);
     Arc::new(move |done: u64, total: Option<u64>| {
-        let mut shown = shown.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shown = shown.lock();
         if std::mem::replace(&mut *shown, done) == done {
             return;
         }

@@ -8,13 +8,13 @@ use super::Redaction;
 /// Where nats-sinks gives the random name of its consumer.
 const CONSUMER: &str = "_ordered";
 
-pub struct Seen {
+pub struct InspectedMessage {
     pub(super) record: Record,
     /// The config encrypts its payload, which could be guessed from a digest.
     pub(super) is_secret: bool,
 }
 
-impl Seen {
+impl InspectedMessage {
     pub fn text(&self, redaction: &Redaction) -> String {
         let (record, origin) = (&self.record, &self.record.origin);
         let bare = |value: &Option<String>| printable(value.as_deref().unwrap_or("null"));

@@ -5,7 +5,7 @@ mod redaction;
 
 use std::time::{Duration, Instant};
 
-pub use layout::Seen;
+pub use layout::InspectedMessage;
 use nats_sink_jetstream::Browser;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_model::record::{Reason, Record, Timestamp};
@@ -63,7 +63,7 @@ impl<'a> Inspection<'a> {
     }
 
     /// `None` once a limit is reached.
-    pub async fn next(&mut self) -> Result<Option<Seen>, Reason> {
+    pub async fn next(&mut self) -> Result<Option<InspectedMessage>, Reason> {
         let room = self.limits.max_payload_bytes - self.payload_bytes;
         self.stopped_reason = if self.messages == self.limits.max_messages {
             "max_messages"
@@ -77,7 +77,7 @@ impl<'a> Inspection<'a> {
                     record.origin.consumer_sequence = self.messages;
                     self.config.message_metadata.apply(&mut record);
                     let is_secret = self.config.encryption.covers(&record.subject);
-                    return Ok(Some(Seen { record, is_secret }));
+                    return Ok(Some(InspectedMessage { record, is_secret }));
                 }
             }
         };

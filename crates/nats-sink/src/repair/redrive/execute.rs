@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use nats_sink_jetstream::{Browser, DeadLetter};
+use nats_sink_jetstream::{Browser, DeadLetter, OpenError};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Reason, Record, Rejection};
 use nats_sink_pipeline::ports::{DeadLetters, Proof};
@@ -13,10 +13,10 @@ use nats_sink_pipeline::runtime::{OnProgress, Report, Until};
 use tokio::sync::Mutex;
 
 use super::Plan;
-use super::plan::{Job, MessageKey, Staying, key_of};
+use super::plan::{Job, KeptLetters, MessageKey, key_of};
 use super::restore::Restorer;
-use crate::repair::sequential::{Sequential, Supply};
-use crate::repair::{Error, Leeway};
+use crate::repair::AckLimits;
+use crate::repair::sequential::{RecordReader, Sequential};
 use crate::worker::PipelineBuilder;
 
 const NOT_CORRECTED: &str = "the sink kept a record that it already had under this key. Unless \
@@ -25,12 +25,12 @@ const NOT_CORRECTED: &str = "the sink kept a record that it already had under th
 pub struct Outcome {
     run: Report,
     removed: usize,
-    staying: Staying,
+    staying: KeptLetters,
     held_back: usize,
 }
 
 /// What became of a job. One that has none was not settled.
-enum Fate {
+enum JobOutcome {
     /// With how many letters were removed.
     Done(usize),
     Stays(Reason),
@@ -42,7 +42,7 @@ struct Redrive {
     jobs: Vec<Job>,
     removes_at_once: bool,
     next_job: Mutex<usize>,
-    fates: Mutex<HashMap<MessageKey, Fate>>,
+    outcomes: Mutex<HashMap<MessageKey, JobOutcome>>,
 }
 
 impl Plan<'_> {
@@ -50,12 +50,12 @@ impl Plan<'_> {
         self,
         on_progress: OnProgress,
         stop: impl Future<Output = ()>,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<Outcome, OpenError> {
         if let Some(obstacle) = self.obstacle() {
-            return Err(Error::request(obstacle));
+            return Err(OpenError::Config(obstacle.into()));
         }
         let builder = PipelineBuilder::from_config(self.config, Arc::default());
-        let builder = builder.map_err(Error::Request)?;
+        let builder = builder.map_err(OpenError::Config)?;
         builder.check_sinks().await;
         let (is_correction, removes) = (
             self.request.correction.is_some(),
@@ -68,9 +68,9 @@ impl Plan<'_> {
             jobs: self.jobs,
             removes_at_once: removes && !is_correction,
             next_job: Mutex::default(),
-            fates: Mutex::default(),
+            outcomes: Mutex::default(),
         });
-        let source = Sequential::new(redrive.clone(), count, Leeway::of(self.config, &builder));
+        let source = Sequential::new(redrive.clone(), count, AckLimits::of(self.config, &builder));
         let pipeline = builder.build(Arc::new(source), Some(redrive.clone()));
         let run = pipeline.run(Until::Drained(on_progress), stop).await;
 
@@ -84,21 +84,21 @@ impl Plan<'_> {
             run,
             removed: 0,
             held_back: self.held_back.count(),
-            staying: Staying::default(),
+            staying: KeptLetters::default(),
         };
-        let mut fates = std::mem::take(&mut *redrive.fates.lock().await);
+        let mut outcomes = std::mem::take(&mut *redrive.outcomes.lock().await);
         for job in &redrive.jobs {
-            let fate = match fates.remove(&job.key) {
-                Some(Fate::Done(_)) if is_correction && is_lost => {
-                    Fate::Stays(NOT_CORRECTED.into())
+            let ended = match outcomes.remove(&job.key) {
+                Some(JobOutcome::Done(_)) if is_correction && is_lost => {
+                    JobOutcome::Stays(NOT_CORRECTED.into())
                 }
-                Some(Fate::Done(_)) if is_correction && removes => redrive.remove(job).await,
-                Some(fate) => fate,
-                None => Fate::Stays("the run ended before it was stored".into()),
+                Some(JobOutcome::Done(_)) if is_correction && removes => redrive.remove(job).await,
+                Some(ended) => ended,
+                None => JobOutcome::Stays("the run ended before it was stored".into()),
             };
-            match fate {
-                Fate::Done(removed) => outcome.removed += removed,
-                Fate::Stays(reason) => outcome.staying.add(reason, job.letter, job.key.0),
+            match ended {
+                JobOutcome::Done(removed) => outcome.removed += removed,
+                JobOutcome::Stays(reason) => outcome.staying.add(reason, job.letter, job.key.0),
             }
         }
         Ok(outcome)
@@ -106,22 +106,22 @@ impl Plan<'_> {
 }
 
 impl Redrive {
-    async fn remove(&self, job: &Job) -> Fate {
-        for letter in job.twins.iter().chain([&job.letter]) {
+    async fn remove(&self, job: &Job) -> JobOutcome {
+        for letter in job.other_letters.iter().chain([&job.letter]) {
             if let Err(cause) = self.browser.delete(*letter).await {
-                return Fate::Stays(format!("its message is stored; {cause}").into());
+                return JobOutcome::Stays(format!("its message is stored; {cause}").into());
             }
         }
-        Fate::Done(job.twins.len() + 1)
+        JobOutcome::Done(job.other_letters.len() + 1)
     }
 
-    async fn note(&self, key: MessageKey, fate: Fate) {
-        self.fates.lock().await.insert(key, fate);
+    async fn note(&self, key: MessageKey, ended: JobOutcome) {
+        self.outcomes.lock().await.insert(key, ended);
     }
 }
 
 #[async_trait]
-impl Supply for Redrive {
+impl RecordReader for Redrive {
     async fn next(&self) -> Result<Option<(u64, Record)>, Reason> {
         let mut next = self.next_job.lock().await;
         while let Some(job) = self.jobs.get(*next) {
@@ -138,7 +138,7 @@ impl Supply for Redrive {
                     record.origin.stream_created_ns = job.origin.stream_created_ns;
                     return Ok(Some((number, record)));
                 }
-                Err(reason) => self.note(job.key, Fate::Stays(reason)).await,
+                Err(reason) => self.note(job.key, JobOutcome::Stays(reason)).await,
             }
         }
         Ok(None)
@@ -146,13 +146,13 @@ impl Supply for Redrive {
 
     async fn settled(&self, number: u64, proof: Proof) {
         let job = &self.jobs[number as usize];
-        let fate = match proof {
+        let ended = match proof {
             Proof::Committed if self.removes_at_once => self.remove(job).await,
-            Proof::Committed => Fate::Done(0),
-            Proof::Ignored => Fate::Stays("routing sends it to no required sink".into()),
+            Proof::Committed => JobOutcome::Done(0),
+            Proof::Ignored => JobOutcome::Stays("routing sends it to no required sink".into()),
             Proof::DeadLettered => return,
         };
-        self.note(job.key, fate).await;
+        self.note(job.key, ended).await;
     }
 }
 
@@ -160,8 +160,8 @@ impl Supply for Redrive {
 #[async_trait]
 impl DeadLetters for Redrive {
     async fn publish(&self, record: &Record, rejection: &Rejection) -> Result<(), Reason> {
-        let fate = Fate::Stays(Reason::new(rejection));
-        self.note(key_of(&record.origin), fate).await;
+        let ended = JobOutcome::Stays(Reason::new(rejection));
+        self.note(key_of(&record.origin), ended).await;
         Ok(())
     }
 }

@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use nats_sink_jetstream::connection::Connection;
-use nats_sink_jetstream::{Browser, DeadLetter};
+use nats_sink_jetstream::{Browser, DeadLetter, OpenError};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Origin, Reason};
 use nats_sink_pipeline::runtime::OnProgress;
 
 use super::Request;
 use super::checks::why_unchecked;
-use super::restore::{Clock, Restorer};
+use super::restore::{OriginLookup, Restorer};
 use crate::config::PipelineConfig;
 use crate::repair::duplicates::SinkReview;
-use crate::repair::letters::{Found, Letters, Sequences, name_some};
-use crate::repair::{Error, replay};
+use crate::repair::letters::{Letters, Sequences, StoredLetter, name_some};
+use crate::repair::replay;
 
 /// A message's sequence, and its time in microseconds.
 pub(super) type MessageKey = (u64, i64);
@@ -32,14 +32,14 @@ pub(super) struct Job {
     /// The letter to read it from.
     pub letter: u64,
     /// Its other letters, which go when it does.
-    pub twins: Vec<u64>,
+    pub other_letters: Vec<u64>,
 }
 
 /// Letters that stay, by the reason.
 #[derive(Default)]
-pub(super) struct Staying(BTreeMap<String, Vec<Sequences>>);
+pub(super) struct KeptLetters(BTreeMap<String, Vec<Sequences>>);
 
-impl Staying {
+impl KeptLetters {
     pub fn add(&mut self, reason: impl ToString, letter: u64, original: u64) {
         self.0
             .entry(reason.to_string())
@@ -60,7 +60,7 @@ impl Staying {
 }
 
 /// Each line comes after a line break.
-impl fmt::Display for Staying {
+impl fmt::Display for KeptLetters {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         (self.0.iter()).try_for_each(|(reason, letters)| {
             write!(out, "\nStays:     {}: {reason}", name_some(letters))
@@ -75,7 +75,7 @@ pub struct Plan<'a> {
     pub(super) restorer: Restorer,
     /// In the order of the original stream.
     pub(super) jobs: Vec<Job>,
-    pub(super) held_back: Staying,
+    pub(super) held_back: KeptLetters,
     pub(super) reviews: Vec<SinkReview<'a>>,
     /// Letters on the same subject that another worker wrote.
     foreign: u64,
@@ -87,18 +87,18 @@ impl<'a> Plan<'a> {
         config: &'a PipelineConfig,
         request: &'a Request,
         on_progress: OnProgress,
-    ) -> Result<Self, Error> {
-        let restorer = Restorer::new(config, request).map_err(Error::Request)?;
+    ) -> Result<Self, OpenError> {
+        let restorer = Restorer::new(config, request).map_err(OpenError::Config)?;
         let mut letters =
             Letters::open(connection, config, &request.selection, on_progress).await?;
-        let mut clock = Clock::new(connection, &config.nats.stream);
+        let mut origins = OriginLookup::new(connection, &config.nats.stream);
         let mut all = BTreeMap::<MessageKey, Vec<u64>>::new();
         let mut chosen = BTreeMap::<MessageKey, Result<(u64, Origin), (u64, Reason)>>::new();
         // By message, because any one of its letters may be the one that is selected.
         let mut unchecked = BTreeMap::<MessageKey, Reason>::new();
-        let (mut held_back, mut foreign) = (Staying::default(), 0);
-        while let Some(Found { mut letter, .. }) = letters.next().await? {
-            clock.correct(&mut letter).await;
+        let (mut held_back, mut foreign) = (KeptLetters::default(), 0);
+        while let Some(StoredLetter { mut letter, .. }) = letters.next().await? {
+            origins.correct(&mut letter).await;
             let (key, is_selected) = (key_of(&letter.origin), request.selection.takes(&letter));
             match why_foreign(config, request, &letter) {
                 Some(reason) if is_selected && request.selection.names_letters() => {
@@ -118,21 +118,21 @@ impl<'a> Plan<'a> {
         }
         if request.correction.is_some() && chosen.len() > 1 {
             let count = chosen.len();
-            return Err(Error::request(format!(
-                "--payload is for one message, but {count} are selected"
-            )));
+            return Err(OpenError::Config(
+                format!("--payload is for one message, but {count} are selected").into(),
+            ));
         }
         let mut jobs = Vec::new();
         for (key, choice) in chosen {
             match (choice, unchecked.remove(&key)) {
                 (Ok((letter, origin)), None) => {
-                    let mut twins = all.remove(&key).unwrap_or_default();
-                    twins.retain(|twin| *twin != letter);
+                    let mut other_letters = all.remove(&key).unwrap_or_default();
+                    other_letters.retain(|other| *other != letter);
                     jobs.push(Job {
                         key,
                         origin,
                         letter,
-                        twins,
+                        other_letters,
                     });
                 }
                 (Ok((letter, _)), Some(reason)) | (Err((letter, reason)), _) => {

@@ -81,14 +81,14 @@ impl Restorer {
 
 /// Looks up what an older letter lacks: the life of the stream that its message came from, and the
 /// message's exact time, which nats-sinks rounds and by which some sinks know a message.
-pub(super) struct Clock<'a> {
+pub(super) struct OriginLookup<'a> {
     /// Until the first look.
     unopened: Option<&'a Connection>,
     stream: &'a str,
     browser: Option<Browser>,
 }
 
-impl<'a> Clock<'a> {
+impl<'a> OriginLookup<'a> {
     pub fn new(connection: &'a Connection, stream: &'a str) -> Self {
         Self {
             unopened: Some(connection),

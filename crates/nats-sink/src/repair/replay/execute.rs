@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::reading::{ConsumerChoice, Position, Reading};
-use nats_sink_jetstream::{Bookmark, Browser, open_dead_letters};
+use nats_sink_jetstream::{Bookmark, Browser, OpenError, open_dead_letters};
 use nats_sink_model::metrics::Metrics;
 use nats_sink_model::record::{Payload, Reason, Record};
 use nats_sink_pipeline::engine::Tally;
@@ -18,8 +18,8 @@ use tokio::sync::Mutex;
 
 use super::Plan;
 use super::gaps::GapDetector;
-use crate::repair::sequential::{Sequential, Supply};
-use crate::repair::{Error, Leeway, with_header};
+use crate::repair::sequential::{RecordReader, Sequential};
+use crate::repair::{AckLimits, with_header};
 use crate::worker::PipelineBuilder;
 
 impl Plan<'_> {
@@ -29,15 +29,15 @@ impl Plan<'_> {
         connection: &Connection,
         on_progress: OnProgress,
         stop: impl Future<Output = ()>,
-    ) -> Result<Report, Error> {
+    ) -> Result<Report, OpenError> {
         let metrics = Arc::<Metrics>::default();
-        let mut builder = self.builder(metrics.clone()).map_err(Error::Request)?;
+        let mut builder = self.builder(metrics.clone()).map_err(OpenError::Config)?;
         let gaps = GapDetector::new(builder.stages.clone());
         builder.stages = gaps.clone();
         if let Some(bookmark) = self.bookmark.as_ref().filter(|_| self.request.restart) {
             bookmark.remove().await;
             if bookmark.find().await?.is_some() {
-                return Err(Error::Work(
+                return Err(OpenError::Failure(
                     "cannot restart while the earlier consumer is there".into(),
                 ));
             }
@@ -50,13 +50,13 @@ impl Plan<'_> {
         if self.count.messages > 0 {
             let dead_letters = open_dead_letters(connection, self.config.source()).await?;
             builder.check_sinks().await;
-            let leeway = Leeway::of(self.config, &builder);
+            let limits = AckLimits::of(self.config, &builder);
             let source = match &self.bookmark {
                 Some(bookmark) => {
-                    self.by_consumer(connection, bookmark, leeway, metrics)
+                    self.by_consumer(connection, bookmark, limits, metrics)
                         .await?
                 }
-                None => self.by_sequence(connection, leeway).await?,
+                None => self.by_sequence(connection, limits).await?,
             };
             let pipeline = builder.build(source, dead_letters);
             let stream = self.config.nats.stream.as_str();
@@ -115,9 +115,9 @@ impl Plan<'_> {
         &self,
         connection: &Connection,
         bookmark: &Bookmark,
-        leeway: Leeway,
+        limits: AckLimits,
         metrics: Arc<Metrics>,
-    ) -> Result<Arc<dyn Source>, Error> {
+    ) -> Result<Arc<dyn Source>, OpenError> {
         let (nats, delivery) = (&self.config.nats, &self.config.delivery);
         let (first, last) = self.range.clone().into_inner();
         let reading = Reading {
@@ -126,13 +126,13 @@ impl Plan<'_> {
             filters: self.filters.clone(),
             start: Some(Position::Sequence(first)),
             end: Some(Position::Sequence(last)),
-            ack_wait: leeway.ack_wait,
-            max_unacknowledged: leeway.max_unacknowledged,
+            ack_wait: limits.ack_wait,
+            max_unacknowledged: limits.max_unacknowledged,
             headers_only: self.is_headers_only(),
         };
         bookmark.place(&reading, last, delivery).await?;
         if self.resumes_at.is_some() {
-            let seconds = leeway.ack_wait.as_secs();
+            let seconds = limits.ack_wait.as_secs();
             tracing::warn!("resuming; what a killed run held comes again within {seconds} s");
         }
         Ok(reading.open(connection, nats, delivery, metrics).await?)
@@ -141,19 +141,19 @@ impl Plan<'_> {
     async fn by_sequence(
         &self,
         connection: &Connection,
-        leeway: Leeway,
+        limits: AckLimits,
     ) -> Result<Arc<dyn Source>, Reason> {
         let mut browser = Browser::open(connection, &self.config.nats.stream).await?;
         browser.select(self.range.clone(), &self.filters);
-        let supply = Arc::new(Browsed {
+        let reader = Arc::new(Browsed {
             browser: Mutex::new(browser),
             consumer: self.name.as_str().into(),
             is_headers_only: self.is_headers_only(),
         });
         Ok(Arc::new(Sequential::new(
-            supply,
+            reader,
             self.count.messages,
-            leeway,
+            limits,
         )))
     }
 }
@@ -166,7 +166,7 @@ struct Browsed {
 }
 
 #[async_trait]
-impl Supply for Browsed {
+impl RecordReader for Browsed {
     async fn next(&self) -> Result<Option<(u64, Record)>, Reason> {
         let Some(mut record) = self.browser.lock().await.next().await? else {
             return Ok(None);

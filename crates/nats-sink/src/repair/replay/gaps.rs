@@ -1,13 +1,14 @@
 //! Notices messages that vanish unread during a replay.
 
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::reading::describe_stream;
 use nats_sink_model::record::{Origin, Reason, Record};
 use nats_sink_pipeline::ports::{Fanout, Prepare, Prepared};
+use parking_lot::Mutex;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -56,15 +57,11 @@ impl GapDetector {
         Arc::new(Self { stages, progress })
     }
 
-    fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Follows the stream's start for as long as it is polled.
     pub async fn watch_stream_start(&self, connection: &Connection, stream: &str) -> Infallible {
         loop {
             if let Ok(now) = describe_stream(connection, stream).await {
-                self.progress().stream_start = now.first_sequence;
+                self.progress.lock().stream_start = now.first_sequence;
             }
             tokio::time::sleep(POLL_INTERVAL).await;
         }
@@ -77,7 +74,7 @@ impl GapDetector {
         stream: &str,
         cutoff: Option<u64>,
     ) -> Result<(), Reason> {
-        let Some(sequence) = self.progress().shortfall(cutoff) else {
+        let Some(sequence) = self.progress.lock().shortfall(cutoff) else {
             return Ok(());
         };
         let now = describe_stream(connection, stream)
@@ -95,7 +92,7 @@ impl GapDetector {
 
 impl Prepare for GapDetector {
     fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
-        let mut progress = self.progress();
+        let mut progress = self.progress.lock();
         batch
             .iter()
             .for_each(|record| progress.follow(&record.origin));

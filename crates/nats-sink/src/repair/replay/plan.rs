@@ -5,15 +5,14 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use nats_sink_jetstream::connection::Connection;
-use nats_sink_jetstream::{Bookmark, Browser};
+use nats_sink_jetstream::{Bookmark, Browser, OpenError};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::SubjectPattern;
 use nats_sink_pipeline::runtime::Report;
 
 use super::Request;
-use super::range::{Count, Survey};
+use super::range::{Count, RangeFinder};
 use crate::config::{Destination, PipelineConfig};
-use crate::repair::Error;
 use crate::repair::duplicates::SinkReview;
 
 pub struct Plan<'a> {
@@ -38,7 +37,7 @@ impl<'a> Plan<'a> {
         connection: &Connection,
         config: &'a PipelineConfig,
         request: &'a Request,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, OpenError> {
         let stream = config.nats.stream.as_str();
         let sinks = choose_sinks(config, request.sink_name.as_deref())?;
         let (filters, warnings) = choose_filters(config, &request.subjects)?;
@@ -50,21 +49,21 @@ impl<'a> Plan<'a> {
             Some(bookmark) if !request.restart => bookmark.find().await?,
             _ => None,
         };
-        let mut survey = Survey {
+        let mut finder = RangeFinder {
             browser,
             filters: &filters,
             warnings,
         };
         let (range, resumes_at) = match earlier {
             Some((range, done)) => (range.clone(), Some((done + 1).max(*range.start()))),
-            None => (survey.resolve(request).await?, None),
+            None => (finder.resolve(request).await?, None),
         };
-        let to_do = survey.still_held(resumes_at.unwrap_or(*range.start())..=*range.end());
-        let count = survey.count(to_do).await?;
+        let to_do = finder.still_held(resumes_at.unwrap_or(*range.start())..=*range.end());
+        let count = finder.count(to_do).await?;
         let mut plan = Self {
             config,
             request,
-            warnings: survey.warnings,
+            warnings: finder.warnings,
             reviews: sinks.iter().map(SinkReview::of).collect(),
             filters,
             sinks,
@@ -193,16 +192,16 @@ fn family(filter: &SubjectPattern) -> String {
 fn choose_sinks<'a>(
     config: &'a PipelineConfig,
     name: Option<&str>,
-) -> Result<Vec<Destination<'a>>, Error> {
+) -> Result<Vec<Destination<'a>>, OpenError> {
     let Some(name) = name else {
         return Ok(config.destinations.active());
     };
     let found = config.destinations.named().find(|sink| sink.name == name);
     found.map(|sink| vec![sink]).ok_or_else(|| {
         let names: Vec<_> = config.destinations.named().map(|sink| sink.name).collect();
-        Error::request(format!(
-            "--sink-name must be one of the config's named sinks: {names:?}"
-        ))
+        OpenError::Config(
+            format!("--sink-name must be one of the config's named sinks: {names:?}").into(),
+        )
     })
 }
 
@@ -210,11 +209,11 @@ fn choose_sinks<'a>(
 fn choose_filters(
     config: &PipelineConfig,
     asked: &[SubjectPattern],
-) -> Result<(Vec<SubjectPattern>, Vec<String>), Error> {
+) -> Result<(Vec<SubjectPattern>, Vec<String>), OpenError> {
     let configured = match config.consumer_management.filters() {
         [] => {
             let subject = SubjectPattern::new(&config.nats.subject);
-            vec![subject.map_err(|rule| Error::request(format!("nats.subject {rule}")))?]
+            vec![subject.map_err(|rule| OpenError::Config(format!("nats.subject {rule}").into()))?]
         }
         several => several.to_vec(),
     };

@@ -1,46 +1,38 @@
 //! Turns the bounds of a request into sequences, and counts the messages between them.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 
-use nats_sink_jetstream::Browser;
+use nats_sink_jetstream::{Browser, OpenError};
 use nats_sink_model::record::{Reason, SubjectPattern, Timestamp};
 
 use super::{Bound, Request};
-use crate::repair::Error;
 
 /// How many messages are read before the rest of a count is estimated.
 const SAMPLE: u64 = 2000;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, derive_more::Display)]
+#[display("{}{messages}", if *is_exact { "" } else { "about " })]
 pub(super) struct Count {
     pub messages: u64,
     pub is_exact: bool,
 }
 
-impl fmt::Display for Count {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let about = if self.is_exact { "" } else { "about " };
-        write!(formatter, "{about}{}", self.messages)
-    }
-}
-
-pub(super) struct Survey<'a> {
+pub(super) struct RangeFinder<'a> {
     pub browser: Browser,
     pub filters: &'a [SubjectPattern],
     pub warnings: Vec<String>,
 }
 
-impl Survey<'_> {
+impl RangeFinder<'_> {
     /// Empty if the stream holds none of what is asked for.
-    pub async fn resolve(&mut self, request: &Request) -> Result<RangeInclusive<u64>, Error> {
+    pub async fn resolve(&mut self, request: &Request) -> Result<RangeInclusive<u64>, OpenError> {
         let now = Timestamp::now();
         if request
             .end
             .is_some_and(|end| is_reversed(request.start, end, now))
         {
-            return Err(Error::request(
-                "the end of the replay lies before its start",
+            return Err(OpenError::Config(
+                "the end of the replay lies before its start".into(),
             ));
         }
         let (oldest, newest) = self.browser.held().into_inner();

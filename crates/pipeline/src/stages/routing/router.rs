@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
+use parking_lot::Mutex;
 
 use super::{Criteria, MatchMode, NoMatch, RoutingConfig, Target};
 use crate::ports::{Fanout, Leg, Route, Verdict};
@@ -103,7 +103,7 @@ impl Router {
 
     /// One leg for each target of these routes. A copy that any of them requires is required.
     fn union(&self, set: RouteSet) -> Route {
-        let mut unions = self.unions.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut unions = self.unions.lock();
         if let Some(known) = unions.get(&set) {
             return known.clone();
         }

@@ -1,7 +1,6 @@
 //! Where a route sends its records, and how long an ACK waits for each copy.
 
-use std::ops::{Deref, DerefMut};
-
+use derive_more::{Deref, DerefMut};
 use nats_sink_model::config::{Int, List, NULL, OneOrMany, Reader, Setting, schema_of_type};
 use nats_sink_model::json::{Json, Number};
 use nats_sink_model::sink::OptionalWait;
@@ -129,22 +128,10 @@ fn require_plain_waits(target: &Json, reader: &mut Reader) {
 }
 
 /// One target or a list of them, with no sink twice.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deref, DerefMut)]
+#[deref_mut(forward)]
+#[deref(forward)]
 pub struct Targets(Vec<Target>);
-
-impl Deref for Targets {
-    type Target = [Target];
-
-    fn deref(&self) -> &[Target] {
-        &self.0
-    }
-}
-
-impl DerefMut for Targets {
-    fn deref_mut(&mut self) -> &mut [Target] {
-        &mut self.0
-    }
-}
 
 impl Setting for Targets {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {

@@ -1,7 +1,6 @@
 //! The sets of text that a route compares with.
 
-use std::ops::Deref;
-
+use derive_more::Deref;
 use nats_sink_model::config::{OneOrMany, Reader, Setting, trim};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Labels;
@@ -11,7 +10,8 @@ use crate::values::{plain, spell};
 const MOST_VALUES: usize = 64;
 
 /// Exact values, or labels if `LABELS` is set: trimmed, without repeats, in the order written.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deref)]
+#[deref(forward)]
 pub struct ValueSet<const LABELS: bool>(Labels);
 
 /// One value, or a list.
@@ -44,14 +44,6 @@ impl<const LABELS: bool> ValueSet<LABELS> {
                 plain(text, Self::LONGEST_CHARS).map_or_else(|allowed| reader.refuse(allowed), Some)
             }
         }
-    }
-}
-
-impl<const LABELS: bool> Deref for ValueSet<LABELS> {
-    type Target = [String];
-
-    fn deref(&self) -> &[String] {
-        &self.0
     }
 }
 

@@ -1,9 +1,10 @@
 //! Keeps the credentials, and finds them again when they expire, change or are refused.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_model::record::Reason;
+use parking_lot::Mutex;
 use reqsign_aws_v4::{Credential, SSOCredentialProvider};
 use reqsign_core::{Context, SigningCredential};
 use tokio::time::{Instant, timeout};
@@ -17,7 +18,7 @@ const LONGEST_LOGIN: Duration = Duration::from_secs(30);
 pub(super) const SHORTEST_USE: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
-pub(super) struct Keeper {
+pub(super) struct CredentialCache {
     credentials: AwsCredentials,
     context: Context,
     sso: SSOCredentialProvider,
@@ -43,7 +44,7 @@ struct Logins {
     was_configured: bool,
 }
 
-impl Keeper {
+impl CredentialCache {
     pub fn new(credentials: AwsCredentials, context: Context) -> Self {
         Self {
             credentials,
@@ -72,21 +73,17 @@ impl Keeper {
         let found = found.map_err(|cause| Reason::from(format!("no AWS credentials: {cause}")));
         logins.last_failure = (found.as_ref().err()).map(|why| (Instant::now(), why.clone()));
         let held = found?;
-        Ok(Arc::clone(&self.held().insert(held).credential))
+        Ok(Arc::clone(&self.held.lock().insert(held).credential))
     }
 
     pub fn doubt(&self) {
-        if let Some(held) = &mut *self.held() {
+        if let Some(held) = &mut *self.held.lock() {
             held.is_in_doubt = true;
         }
     }
 
-    fn held(&self) -> MutexGuard<'_, Option<Held>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn fresh(&self) -> Option<Arc<Credential>> {
-        let held = self.held();
+        let held = self.held.lock();
         let held = held.as_ref()?;
         let is_sound = !held.is_in_doubt && held.credential.is_valid();
         (is_sound || held.since.elapsed() < SHORTEST_USE).then(|| Arc::clone(&held.credential))
