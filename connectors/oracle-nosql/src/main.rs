@@ -96,7 +96,7 @@ async fn main() -> io::Result<()> {
             ))
         })?;
         let id = request.id;
-        let mut reply = (connector.answer(request).await).unwrap_or_else(
+        let mut reply = connector.answer(request).await.unwrap_or_else(
             |message| json!({"error": {"kind": "misconfigured", "message": message}}),
         );
         reply["id"] = id.into();

@@ -58,15 +58,16 @@ fn number(text: &str) -> Option<FieldValue> {
     let float: f64 = text.parse().ok()?;
     let shortest = format!("{float:e}").parse::<BigDecimal>();
     let is_double = text.contains(['.', 'e', 'E']) && shortest.is_ok_and(|near| near == exact);
-    Some(match is_double {
-        true => FieldValue::Double(float),
-        false => FieldValue::Number(exact),
+    Some(if is_double {
+        FieldValue::Double(float)
+    } else {
+        FieldValue::Number(exact)
     })
 }
 
 pub fn to_json(value: &FieldValue) -> Value {
     match value {
-        FieldValue::Map(map) => (map.iter())
+        FieldValue::Map(map) => map.iter()
             .map(|(key, value)| (key.clone(), to_json(value)))
             .collect(),
         FieldValue::Array(items) => items.iter().map(to_json).collect(),

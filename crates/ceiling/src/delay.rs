@@ -19,9 +19,10 @@ fn carry(mut from: &TcpStream, mut to: &TcpStream, delay: Duration) -> io::Resul
         threads.spawn(move || {
             let mut buffer = vec![0; 1 << 16];
             while let Ok(length @ 1..) = from.read(&mut buffer)
-                && (sender.send((Instant::now() + delay, buffer[..length].to_vec()))).is_ok()
-            {
-            }
+                && sender
+                    .send((Instant::now() + delay, buffer[..length].to_vec()))
+                    .is_ok()
+            {}
         });
         for (due, bytes) in on_the_way {
             thread::sleep(due.saturating_duration_since(Instant::now()));

@@ -81,6 +81,8 @@ fn side_by_side(count: usize, work: impl Fn(usize) -> io::Result<()> + Sync) -> 
         let started: Vec<_> = (0..count)
             .map(|number| threads.spawn(move || work(number)))
             .collect();
-        (started.into_iter()).try_for_each(|thread| thread.join().expect("a thread panicked"))
+        started
+            .into_iter()
+            .try_for_each(|thread| thread.join().expect("a thread panicked"))
     })
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Command, Config, files_under, nats_sink, project_root};
+use crate::support::{Command, Config, assert_says, files_under, nats_sink, project_root};
 
 fn single() -> Config {
     Config::new("nats://127.0.0.1:1")
@@ -28,7 +28,7 @@ fn fanout() -> Config {
 }
 
 async fn json_from(command: Command) -> Value {
-    serde_json::from_str(&command.finish().await.expect_code(0).stdout).unwrap()
+    command.exits_with(0).await.json()
 }
 
 /// A shell script in which `$0` is the executable and `$1` the config.
@@ -39,7 +39,7 @@ fn script(text: &str, config: &Config) -> Command {
 
 #[tokio::test]
 async fn the_version_is_printed_alone() {
-    let version = nats_sink(["--version"]).finish().await.expect_code(0);
+    let version = nats_sink(["--version"]).exits_with(0).await;
     assert_eq!(version.stdout, concat!(env!("CARGO_PKG_VERSION"), "\n"));
 }
 
@@ -52,7 +52,7 @@ async fn the_completion_script_knows_the_commands() {
 #[tokio::test]
 async fn validate_reports_the_sinks_and_routes_and_creates_nothing() {
     let config = fanout();
-    let report = config.command("validate").finish().await.expect_code(0);
+    let report = config.command("validate").exits_with(0).await;
     assert_eq!(
         report.stdout,
         "Configuration is valid.
@@ -75,27 +75,11 @@ Route target references:
 
 #[tokio::test]
 async fn validate_warns_of_routes_beside_a_single_sink() {
-    assert_eq!(
-        single()
-            .command("validate")
-            .finish()
-            .await
-            .expect_code(0)
-            .stderr,
-        ""
-    );
+    assert_eq!(single().command("validate").exits_with(0).await.stderr, "");
     let route = json!({"name": "r", "match": {"subject": ">"}, "targets": "a"});
     let config = single().merge(json!({"routing": {"enabled": true, "routes": [route]}}));
-    let warning = config
-        .command("validate")
-        .finish()
-        .await
-        .expect_code(0)
-        .stderr;
-    assert!(
-        warning.contains("routing.routes: have no effect"),
-        "{warning}"
-    );
+    let warning = config.command("validate").exits_with(0).await.stderr;
+    assert_says(&warning, &["routing.routes: have no effect"]);
 }
 
 #[tokio::test]
@@ -114,7 +98,9 @@ async fn inline_sinks_give_default_waits_to_top_level_routes() {
 }
 
 fn with_sink(sink: serde_json::Value) -> Config {
-    (single().merge(json!({"sink": null}))).merge(json!({"sink": sink}))
+    single()
+        .merge(json!({"sink": null}))
+        .merge(json!({"sink": sink}))
 }
 
 #[tokio::test]
@@ -155,13 +141,13 @@ async fn the_effective_config_has_overrides_and_defaults_but_no_secrets() {
 async fn test_sink_prepares_the_directory_and_stores_nothing() {
     let config = single();
     let dry_run = config.command("test-sink").arg("--dry-run");
-    let stdout = dry_run.finish().await.expect_code(0).stdout;
+    let stdout = dry_run.exits_with(0).await.stdout;
     assert!(stdout.ends_with("Dry run complete; sink was not opened.\n"));
     assert!(!config.output().exists());
 
     let test = config.command("test-sink").args(["--log-level", "Debug"]);
     assert_eq!(
-        test.finish().await.expect_code(0).stdout,
+        test.exits_with(0).await.stdout,
         "Active sink: file\nACK policy: commit-then-acknowledge\nSink test succeeded.\n"
     );
     assert!(config.output().is_dir() && files_under(&config.output()).is_empty());
@@ -171,7 +157,7 @@ async fn test_sink_prepares_the_directory_and_stores_nothing() {
 async fn test_sink_tests_the_routed_sinks_of_a_fanout_or_the_one_named() {
     let config = fanout();
     let exists = |name| config.directory().join(name).exists();
-    config.command("test-sink").finish().await.expect_code(0);
+    config.command("test-sink").exits_with(0).await;
     assert!(exists("main") && exists("copy") && !exists("idle"));
 
     let named = |name| {
@@ -183,10 +169,7 @@ async fn test_sink_tests_the_routed_sinks_of_a_fanout_or_the_one_named() {
     let stdout = named("idle").await.expect_code(0).stdout;
     assert!(stdout.starts_with("Named sink selected: idle (file)\n") && exists("idle"));
     let stderr = named("other").await.expect_code(2).stderr;
-    assert!(
-        stderr.contains("no sink is named `other`; the named sinks are "),
-        "{stderr}"
-    );
+    assert_says(&stderr, &["no sink is named `other`; the named sinks are "]);
 }
 
 #[tokio::test]
@@ -196,7 +179,7 @@ async fn test_sink_goes_on_after_a_failure_and_exits_1() {
         fs::write(config.directory().join(blocked), "").unwrap();
     }
     let test = config.command("test-sink").arg("--all-named-sinks");
-    let failed = test.finish().await.expect_code(1);
+    let failed = test.exits_with(1).await;
     assert!(failed.stdout.ends_with("Sink test succeeded for idle.\n"));
     for blocked in ["copy", "main"] {
         let line = format!("Sink test failed: {blocked} (file): ");
@@ -210,9 +193,8 @@ async fn a_config_may_come_through_a_pipe() {
     let piped = script(r#"cat "$1" | "$0" validate /dev/stdin"#, &config);
     assert!(
         piped
-            .finish()
+            .exits_with(0)
             .await
-            .expect_code(0)
             .stdout
             .starts_with("Configuration is valid.")
     );
@@ -232,7 +214,7 @@ fn a_reader_that_has_left_is_no_failure() {
 async fn output_that_cannot_be_saved_is_a_failure() {
     let config = single();
     let full = script(r#""$0" show-effective-config "$1" >/dev/full"#, &config);
-    let stderr = full.finish().await.expect_code(1).stderr;
+    let stderr = full.exits_with(1).await.stderr;
     assert!(
         stderr.starts_with("Cannot write to standard output"),
         "{stderr}"
@@ -242,7 +224,7 @@ async fn output_that_cannot_be_saved_is_a_failure() {
 #[tokio::test]
 async fn a_config_may_name_its_schema() {
     let config = single().merge(json!({"$schema": "./nats-sink.schema.json"}));
-    config.command("validate").finish().await.expect_code(0);
+    config.command("validate").exits_with(0).await;
 }
 
 #[tokio::test]
@@ -261,9 +243,8 @@ async fn the_schema_chooses_the_keys_of_a_sink_by_its_type() {
 #[tokio::test]
 async fn the_reference_page_is_up_to_date() {
     let page = nats_sink(["schema", "--markdown"])
-        .finish()
+        .exits_with(0)
         .await
-        .expect_code(0)
         .stdout;
     assert!(page.contains("| `batch_size` | integer from 1 up to 10000 | `100` |"));
     assert!(
@@ -276,7 +257,7 @@ async fn the_reference_page_is_up_to_date() {
 async fn a_usage_error_shows_no_password_of_a_misplaced_url() {
     let url = "nats://user:hunter2@127.0.0.1:1?token=hunter2";
     for words in [&[url][..], &["ingest", url], &["run", "--log-level", url]] {
-        let run = nats_sink(words).finish().await.expect_code(2);
+        let run = nats_sink(words).exits_with(2).await;
         assert!(run.stderr.contains("127.0.0.1:1"), "{}", run.stderr);
         assert!(!run.stderr.contains("hunter2"), "{}", run.stderr);
     }

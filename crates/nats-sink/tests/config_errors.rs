@@ -124,7 +124,7 @@ async fn no_command_shows_a_secret_that_is_mistyped_or_misplaced() {
     ] {
         let config = Config::new("nats://127.0.0.1:1").merge(sections);
         for command in ["validate", "show-effective-config", "test-sink"] {
-            let log = config.command(command).finish().await.expect_code(2).log();
+            let log = config.command(command).exits_with(2).await.log();
             assert!(log.starts_with("Configuration error: "), "{log}");
             assert!(!log.contains("hunter2"), "{log}");
         }
@@ -160,7 +160,7 @@ async fn what_is_not_a_config_file_is_named_for_what_it_is() {
     let huge = fs::File::create(directory.path().join("huge.json")).unwrap();
     huge.set_len(1 << 32).unwrap();
     let mkfifo = Command::new("mkfifo").arg(directory.path().join("pipe"));
-    mkfifo.finish().await.expect_code(0);
+    mkfifo.exits_with(0).await;
     fs::write(directory.path().join("list.json"), "[]").unwrap();
     for (path, expected) in [
         ("missing.json", "missing.json: there is no such file"),
@@ -171,7 +171,7 @@ async fn what_is_not_a_config_file_is_named_for_what_it_is() {
         ("list.json", "list.json:1:1: must be an object, not a list"),
     ] {
         let validate = nats_sink(["validate", path]).current_dir(&directory);
-        let stderr = validate.finish().await.expect_code(2).stderr;
+        let stderr = validate.exits_with(2).await.stderr;
         assert!(stderr.contains(expected), "{stderr}");
     }
 }

@@ -131,9 +131,9 @@ async fn a_null_among_target_types_is_dropped_only_beside_named_sinks() {
     let types = json!({"a": null, "unknown": null});
     let mut config = Config::new("nats://127.0.0.1:1").merge(routed_to("a".into()));
     config.json["routing"]["target_sink_types"] = types.clone();
-    config.command("validate").finish().await.expect_code(0);
+    config.command("validate").exits_with(0).await;
     let mut alone = Config::new("nats://127.0.0.1:1");
     alone.json["routing"] = json!({"target_sink_types": types});
-    let refused = alone.command("validate").finish().await.expect_code(2);
+    let refused = alone.command("validate").exits_with(2).await;
     assert!(refused.log().contains("target_sink_types.unknown"));
 }

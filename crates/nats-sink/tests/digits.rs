@@ -58,12 +58,14 @@ async fn long_numbers_reach_files_with_their_digits() {
         spool.clone(),
     ] {
         let target = rig.config();
-        let mut config = (target.clone()).merge(json!({"nats": {"consumer": sink["type"]}}));
+        let mut config = target
+            .clone()
+            .merge(json!({"nats": {"consumer": sink["type"]}}));
         config.json["sink"] = sink;
         config.drain().await.expect_code(0);
         if config.json["sink"] == spool {
             let replay = config.command("replay-spool").arg(target.save());
-            replay.finish().await.expect_code(0);
+            replay.exits_with(0).await;
         }
         assert_has_digits(&text_under(&target.output()));
     }
@@ -95,11 +97,11 @@ async fn long_numbers_reach_services_with_their_digits() {
                "object_type": "a.b", "external_id_property_type": "p.id",
                "subject_property_type": "p.subject", "payload_property_type": "p.payload"}),
     ] {
-        let mut config = (rig.config()).merge(json!({"nats": {"consumer": sink["type"]}}));
+        let mut config = rig.config_with(json!({"nats": {"consumer": sink["type"]}}));
         sink["allow_http_for_local_testing"] = true.into();
         config.json["sink"] = sink;
         let run = config.command("run").arg("--until-drained");
-        run.env("TOKEN", "dummy").finish().await.expect_code(0);
+        run.env("TOKEN", "dummy").exits_with(0).await;
         assert_has_digits(server.take().last().unwrap().text());
     }
 }

@@ -61,8 +61,7 @@ fn first_call<'a>(calls: &'a [Call], from_line: usize, name: &str, part: &str) -
 
 #[tokio::test]
 async fn data_is_synced_then_named_then_its_directory_synced_and_only_then_acknowledged() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 20).await;
+    let rig = Rig::with_orders(20).await;
     let config = rig.config();
     let Some(worker) = traced_worker(&config, &[]).await else {
         return;
@@ -127,11 +126,11 @@ async fn no_ack_follows_a_failed_sync() {
         ("fdatasync", true),
         ("fsync", true),
     ] {
-        let rig = Rig::start().await;
-        rig.js.publish_numbered("orders.new", 5).await;
-        let config = match is_archive {
-            true => in_folder(&rig, json!({"max_records": 5})).with_dead_letters(),
-            false => rig.config().with_dead_letters(),
+        let rig = Rig::with_orders(5).await;
+        let config = if is_archive {
+            in_folder(&rig, json!({"max_records": 5})).with_dead_letters()
+        } else {
+            rig.config().with_dead_letters()
         };
         let failure = format!("inject={call}:error=EIO");
         let Some(mut worker) = traced_worker(&config, &["-e", &failure]).await else {

@@ -160,7 +160,9 @@ impl Sink for Unsteady {
 async fn an_own_sink_in_a_fanout_is_retried_until_it_stores_whatever_callbacks_do() {
     let rig = Rig::start().await;
     let headers = [("Nats-Msg-Id", "id-1")];
-    (rig.js.publish_with_headers("orders.new", &headers, "text")).await;
+    rig.js
+        .publish_with_headers("orders.new", &headers, "text")
+        .await;
     let config = rig.config();
     let sinks = json!({"copy": config.json["sink"], "mine": {"type": "s3"}});
     let route = json!({"name": "all", "match": {"subject": ">"}, "targets": ["copy", "mine"]});
@@ -208,8 +210,7 @@ impl Sink for CannotClose {
 
 #[tokio::test]
 async fn a_failed_close_is_reported_and_takes_back_no_commit() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 3).await;
+    let rig = Rig::with_orders(3).await;
     let config = with_sink(rig.config().with_dead_letters(), json!({"type": "mine"}));
     let runner = runner(&config).sink_type("mine", |_| Ok(CannotClose));
     let failure = runner.drain(pending()).await.unwrap_err().to_string();
@@ -220,11 +221,8 @@ async fn a_failed_close_is_reported_and_takes_back_no_commit() {
 
 #[tokio::test]
 async fn a_spawned_run_tells_of_its_metrics_and_its_connection_until_it_is_stopped() {
-    let mut rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 3).await;
-    let config = rig
-        .config()
-        .merge(json!({"nats": {"reconnect_time_wait_seconds": 1}}));
+    let mut rig = Rig::with_orders(3).await;
+    let config = rig.config_with(json!({"nats": {"reconnect_time_wait_seconds": 1}}));
     let (metrics, events) = (Seen::new(), Seen::new());
     let runner = runner(&config)
         .on_metrics(Duration::from_millis(20), metrics.callback())
@@ -280,8 +278,7 @@ async fn a_fault_of_the_config_or_of_an_own_section_is_named() {
 
 #[tokio::test]
 async fn a_spawned_ingest_takes_its_options_and_tells_its_observers() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 3).await;
+    let rig = Rig::with_orders(3).await;
     let (config, metrics, events) = (rig.config(), Seen::new(), Seen::new());
     let file = config.directory().join("a.db");
     let source = format!("{}?stream={STREAM}", rig.server.url());
@@ -299,7 +296,8 @@ async fn a_spawned_ingest_takes_its_options_and_tells_its_observers() {
         ErrorKind::Config
     );
 
-    let streaming = (ingest.interval_start(SystemTime::now() - hour))
+    let streaming = ingest
+        .interval_start(SystemTime::now() - hour)
         .streaming(3, Duration::from_millis(100))
         .on_metrics(Duration::ZERO, metrics.callback())
         .on_connection_event(events.callback());

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::support::{CONSUMER, Config, Process, Rig, STREAM, wait_until};
+use crate::support::{CONSUMER, Config, Process, Rig, STREAM, assert_says, wait_until};
 
 pub struct Served {
     pub worker: Process,
@@ -68,8 +68,10 @@ async fn the_endpoint_counts_what_was_stored_and_refused_and_shows_none_of_it() 
     let rig = Rig::start().await;
     rig.js.publish("orders.hush", r#"{"hush": 1}"#).await;
     rig.js.publish("orders.hush", "hush").await;
-    let config =
-        (rig.config().with_dead_letters()).merge(json!({"sink": {"payload_mode": "json_only"}}));
+    let config = rig
+        .config()
+        .with_dead_letters()
+        .merge(json!({"sink": {"payload_mode": "json_only"}}));
     let served = Served::start(&config).await;
     served.wait_for_readiness(200, "ready").await;
     for (series, value) in [
@@ -107,9 +109,8 @@ async fn readiness_fails_while_nats_is_down_and_liveness_does_not() {
 
 #[tokio::test]
 async fn a_sink_that_cannot_store_shows_in_readiness_lag_and_age() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 50).await;
-    let config = rig.config().merge(json!({
+    let rig = Rig::with_orders(50).await;
+    let config = rig.config_with(json!({
         "delivery": {"batch_size": 1, "retry_backoff_ms": 200, "retry_backoff_max_ms": 200},
         "metrics": {"stalled_after_seconds": 0.3},
     }));
@@ -155,9 +156,7 @@ async fn messages_that_fill_the_pending_limit_fail_readiness() {
     for _ in 0..3 {
         rig.js.publish("orders.new", "not JSON").await;
     }
-    let config = rig
-        .config()
-        .merge(json!({"sink": {"payload_mode": "json_only"}}));
+    let config = rig.config_with(json!({"sink": {"payload_mode": "json_only"}}));
     let served = Served::start(&config).await;
     served
         .wait_for_readiness(503, "neither stored nor dead-lettered")
@@ -186,13 +185,11 @@ async fn an_address_that_is_taken_ends_the_run_and_idle_clients_block_no_probe()
     let rig = Rig::start().await;
     let config = rig.config();
     let mut served = Served::start(&config).await;
-    let second = (config.clone()).merge(json!({"metrics": {"listen": served.address}}));
-    let refused = second.command("run").finish().await.expect_code(1);
-    assert!(
-        refused.stderr.contains("cannot serve metrics at"),
-        "{}",
-        refused.stderr
-    );
+    let second = config
+        .clone()
+        .merge(json!({"metrics": {"listen": served.address}}));
+    let refused = second.command("run").exits_with(1).await;
+    assert_says(&refused.stderr, &["cannot serve metrics at"]);
     let mut idle = Vec::new();
     for _ in 0..100 {
         idle.push(TcpStream::connect(&served.address).await.unwrap());
@@ -208,7 +205,7 @@ async fn a_fan_out_counts_routes_copies_and_the_writes_of_each_kind_of_target() 
         rig.js.publish(subject, "{}").await;
     }
     let targets = json!(["main", {"sink": "spare", "required": false, "minimum_wait_ms": 20000, "timeout_ms": 20000}]);
-    let config = rig.config().merge(json!({
+    let config = rig.config_with(json!({
         "delivery": {"batch_size": 1, "in_progress": {"enabled": true}},
         "consumer_management": {"ack_wait_seconds": 60},
         "metrics": {"enabled": true, "snapshot_file": "m.json"},
@@ -249,13 +246,15 @@ async fn with_the_json_format_every_line_is_json_and_a_flood_is_cut_short() {
     for _ in 0..120 {
         rig.js.publish("orders.new", "x\nERROR forged").await;
     }
-    let config =
-        (rig.config().with_dead_letters()).merge(json!({"sink": {"payload_mode": "json_only"}}));
+    let config = rig
+        .config()
+        .with_dead_letters()
+        .merge(json!({"sink": {"payload_mode": "json_only"}}));
     let as_json = async |config: &Config, code| -> Vec<Value> {
         let run = config
             .command("run")
             .args(["--until-drained", "--log-format", "json"]);
-        let log = run.finish().await.expect_code(code).stderr;
+        let log = run.exits_with(code).await.stderr;
         log.lines()
             .map(|line| serde_json::from_str(line).unwrap())
             .collect()

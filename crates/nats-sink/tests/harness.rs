@@ -46,7 +46,7 @@ async fn a_server_has_the_version_that_was_asked_for() {
 
 #[tokio::test]
 async fn a_command_inherits_no_environment() {
-    let printed = Command::new("/usr/bin/env").finish().await.expect_code(0);
+    let printed = Command::new("/usr/bin/env").exits_with(0).await;
 
     assert_eq!(printed.stdout, "AWS_EC2_METADATA_DISABLED=true\n");
 }

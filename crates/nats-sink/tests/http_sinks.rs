@@ -45,10 +45,8 @@ async fn while_an_endpoint_answers_404_nothing_is_acknowledged_or_dead_lettered(
 #[tokio::test]
 async fn a_status_that_every_message_gets_rejects_none_and_one_bad_message_is_rejected_alone() {
     for status in [400, 415, 500] {
-        let (rig, server) = (
-            Rig::start().await,
-            Recorder::scripted([Reply::status(status)]),
-        );
+        let rig = Rig::start().await;
+        let server = Recorder::scripted([Reply::status(status)]);
         rig.js.publish("orders.bad", "{}").await;
         rig.js.publish_numbered("orders.new", 5).await;
         let sink =
@@ -88,8 +86,7 @@ async fn each_delivery_of_a_message_is_the_same_request_and_no_other_message_has
         sink["allow_http_for_local_testing"] = true.into();
         let rig = Rig::start().await;
         let config = with_sink(rig.config(), sink).merge(stages.clone());
-        let succeed =
-            async |command: Command| command.env("T", "dummy").finish().await.expect_code(0);
+        let succeed = async |command: Command| command.env("T", "dummy").exits_with(0).await;
         let drain = async |config: &Config, consumer: &str| {
             let config = config
                 .clone()
@@ -102,7 +99,7 @@ async fn each_delivery_of_a_message_is_the_same_request_and_no_other_message_has
         let replay = config.command("replay");
         succeed(replay.args(["--start-sequence", "1", "--execute"])).await;
         let spool = json!({"sink": {"type": "spool", "allow_unencrypted": true}});
-        for edge in [rig.config().merge(stages.clone()), rig.config()] {
+        for edge in [rig.config_with(stages.clone()), rig.config()] {
             let edge = edge.merge(spool.clone());
             drain(&edge, &format!("edge-{}", server.requests().len())).await;
             succeed(edge.command("replay-spool").arg(config.save())).await;
@@ -155,12 +152,12 @@ async fn a_private_certificate_is_trusted_through_ssl_cert_file() {
     let server = Recorder::start_tls(tls, |_| Reply::status(200));
     let sink = json!({"type": "http", "url": server.url("/in")});
     let config = with_sink(Config::new("nats://127.0.0.1:1"), sink);
-    let refused = config.command("test-sink").finish().await.expect_code(1);
+    let refused = config.command("test-sink").exits_with(1).await;
     assert!(refused.stderr.contains("certificate"), "{}", refused.stderr);
     let file = config.directory().join("ca.pem");
     std::fs::write(&file, made.cert.pem()).unwrap();
     let test = config.command("test-sink").env("SSL_CERT_FILE", &file);
-    test.finish().await.expect_code(0);
+    test.exits_with(0).await;
 }
 
 #[tokio::test]
@@ -173,13 +170,13 @@ async fn validate_and_run_say_that_a_sink_is_not_tested_against_its_service() {
         json!({"type": "foundry", "stream_push_url": server.url("/push"),
                "bearer_token_env": "TOKEN", "allow_http_for_local_testing": true}),
     );
-    let validated = config.command("validate").finish().await.expect_code(0);
+    let validated = config.command("validate").exits_with(0).await;
     assert_eq!(validated.stderr, NOTE);
     let run = config
         .command("run")
         .arg("--until-drained")
         .env("TOKEN", "dummy");
-    assert!(run.finish().await.expect_code(0).stderr.starts_with(NOTE));
+    assert!(run.exits_with(0).await.stderr.starts_with(NOTE));
     assert_eq!(server.requests().len(), 1);
     assert_eq!(rig.config().command("validate").finish().await.stderr, "");
 }
@@ -204,7 +201,7 @@ async fn write_to_a_real_service(variable: &str) {
             run = run.env(name, value);
         }
     }
-    let log = run.finish().await.expect_code(0).log();
+    let log = run.exits_with(0).await.log();
     assert!(rig.dead_letters().await.is_empty(), "{log}");
 }
 

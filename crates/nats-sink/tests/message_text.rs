@@ -40,7 +40,7 @@ async fn rig_with_messages() -> (Rig, Config) {
     publish(&rig, &MESSAGES, "a\nforged").await;
     let last: Odd = (MESSAGES[2].0, b"NATS/1.0\r\nNats-Msg-Id: /forged\r\n\r\n");
     publish(&rig, &[last], r#"{"a\n\u2028forged":"../forged"}"#).await;
-    let config = (config_for(&rig, CONSUMER).with_dead_letters()).merge(json!({
+    let config = config_for(&rig, CONSUMER).with_dead_letters().merge(json!({
         "sink": {"payload_mode": "json_only"},
         "logging": {"level": "DEBUG"},
         "metrics": {"enabled": true, "snapshot_file": "metrics.json"},
@@ -51,7 +51,7 @@ async fn rig_with_messages() -> (Rig, Config) {
 /// With a single delivery, odd headers are read at once and not after an ACK wait.
 fn config_for(rig: &Rig, consumer: &str) -> Config {
     let once = json!({"nats": {"consumer": consumer}, "consumer_management": {"max_deliver": 1}});
-    rig.config().merge(once)
+    rig.config_with(once)
 }
 
 fn with_sink(rig: &Rig, consumer: &str, sink: Value) -> Config {
@@ -145,7 +145,7 @@ async fn it_never_starts_a_line_of_the_log_or_of_a_report() {
         ("infer-fields", ""),
     ] {
         let command = config.command(command).args(flags.split_whitespace());
-        text += &command.finish().await.expect_code(0).log();
+        text += &command.exits_with(0).await.log();
     }
     assert!(text.contains("forged"), "{text}");
     for line in text.split('\n') {

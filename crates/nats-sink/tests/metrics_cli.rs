@@ -186,7 +186,7 @@ async fn a_snapshot_that_was_just_written_is_read_and_is_not_stale() {
     metrics.add(Counter::MessagesAcked, 3);
     let writer =
         SnapshotWriter::start(&MetricsConfig::from_json(&section).unwrap(), metrics.into());
-    writer.unwrap().unwrap().finish();
+    drop(writer.unwrap().unwrap());
     let line = "show m.json -f shell --stale-after-seconds 3600";
     let shown = run_on(fs::read_to_string(path).unwrap(), line).await;
     assert_eq!(shown.expect_code(0).log(), "MESSAGES_ACKED_TOTAL=3\n");

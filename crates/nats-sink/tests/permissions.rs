@@ -30,9 +30,8 @@ async fn files_and_folders_are_private_unless_widened_whatever_the_umask() {
         for config in [
             in_folder(&rig, json!({"partition": "hour"})),
             rig.config(),
-            rig.config()
-                .merge(json!({"sink": {"type": "spool", "encryption": key}})),
-            rig.config().merge(json!({ "sink": package })),
+            rig.config_with(json!({"sink": {"type": "spool", "encryption": key}})),
+            rig.config_with(json!({ "sink": package })),
         ] {
             let name = format!("{}{umask}", config.json["sink"]["type"].as_str().unwrap());
             let sink = json!({ "file_permissions": permissions });
@@ -40,7 +39,7 @@ async fn files_and_folders_are_private_unless_widened_whatever_the_umask() {
             let script = format!("umask {umask}; exec \"$0\" run --until-drained \"$1\"");
             let run =
                 Command::new("/bin/sh").args(["-c", &script, env!("CARGO_BIN_EXE_nats-sink")]);
-            run.arg(config.save()).finish().await.expect_code(0);
+            run.arg(config.save()).exits_with(0).await;
             let modes = Vec::from_iter(modes_under(&config.output()));
             assert_eq!(modes, expected, "{name}");
         }

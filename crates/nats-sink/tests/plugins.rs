@@ -14,7 +14,7 @@ use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use rustix::process::{Pid, test_kill_process};
 use serde_json::json;
 
-use crate::support::{Config, ExamplePlugin, Rig, files_under, wait_until};
+use crate::support::{Config, ExamplePlugin, Rig, assert_says, files_under, wait_until};
 
 struct JsonDir(ExamplePlugin);
 
@@ -180,23 +180,15 @@ async fn the_plugin_validates_its_own_settings_and_test_sink_checks_it() {
     let valid = plugin.command(&config, "validate").finish().await;
     assert!(valid.expect_code(0).stdout.contains("Active sink: jsondir"));
     assert!(!config.output().exists());
-    plugin
-        .command(&config, "test-sink")
-        .finish()
-        .await
-        .expect_code(0);
+    plugin.command(&config, "test-sink").exits_with(0).await;
     assert!(config.output().is_dir());
     let config = config.merge(json!({"sink": {"colour": 1}}));
     let faults = plugin
         .command(&config, "validate")
-        .finish()
+        .exits_with(2)
         .await
-        .expect_code(2)
         .stderr;
-    assert!(
-        faults.contains("sink.colour") && faults.contains("not a setting"),
-        "{faults}"
-    );
+    assert_says(&faults, &["sink.colour", "not a setting"]);
 }
 
 #[tokio::test]
@@ -216,10 +208,10 @@ async fn a_plugin_is_started_only_if_it_is_allowed_and_on_an_absolute_path() {
         .command("validate")
         .current_dir(plugin.directory())
         .env("PATH", ".:");
-    let faults = from_here.finish().await.expect_code(2).stderr;
-    assert!(
-        faults.contains("no executable nats-sink-plugin-jsondir is on PATH"),
-        "{faults}"
+    let faults = from_here.exits_with(2).await.stderr;
+    assert_says(
+        &faults,
+        &["no executable nats-sink-plugin-jsondir is on PATH"],
     );
     assert!(plugin.offenders().is_empty());
 }
@@ -238,9 +230,8 @@ async fn a_plugin_must_give_its_name_our_protocol_and_its_readiness() {
         plugin.misbehave("describe", &format!("echo '{said}'"));
         let faults = plugin
             .command(&config, "validate")
-            .finish()
+            .exits_with(2)
             .await
-            .expect_code(2)
             .stderr;
         assert!(
             faults.contains("plugins.allowed_sinks[0]") && faults.contains(words),

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Config, ExamplePlugin, Rig, sequences_under, wait_until};
+use crate::support::{Config, ExamplePlugin, Rig, assert_says, sequences_under, wait_until};
 
 fn file(directory: &str) -> Value {
     json!({"type": "file", "directory": directory, "fsync": false})
@@ -21,9 +21,7 @@ fn everything_to(targets: Value) -> Value {
 /// The long form, with the sinks and the routes at the top level.
 fn fanout(rig: &Rig, sinks: Value, routing: Value) -> Config {
     let sink = json!({"type": "fanout", "directory": null});
-    let config = rig
-        .config()
-        .merge(json!({"sink": sink, "sinks": sinks, "routing": routing}));
+    let config = rig.config_with(json!({"sink": sink, "sinks": sinks, "routing": routing}));
     config.merge(json!({"routing": {"enabled": true}}))
 }
 
@@ -85,7 +83,7 @@ async fn each_match_field_selects_its_messages_in_both_config_forms() {
         sinks.clone(),
         json!({"mode": "all", "routes": routes}),
     );
-    let inline = rig.config().merge(json!({
+    let inline = rig.config_with(json!({
         "nats": {"consumer": "inline"},
         "sink": {"type": "fanout", "directory": null, "route_match_mode": "all", "sinks": sinks, "routes": routes},
     }));
@@ -179,10 +177,8 @@ async fn an_optional_target_that_is_down_at_the_start_or_later_stops_nothing() {
     );
     let config =
         config.merge(json!({"metrics": {"enabled": true, "snapshot_file": "metrics.json"}}));
-    let (side, aside) = (
-        config.directory().join("side"),
-        config.directory().join("aside"),
-    );
+    let side = config.directory().join("side");
+    let aside = config.directory().join("aside");
     let deliver = async |count| {
         let last = ack_floor(&rig).await + count;
         rig.js.publish_numbered("orders.new", count).await;
@@ -216,11 +212,8 @@ async fn an_optional_target_that_hangs_is_given_up_and_counted() {
     plugin.misbehave("write", "read -r never");
     let config = beside_plugin(&rig, optional(50, 200));
     let run = plugin.command(&config, "run").arg("--until-drained");
-    let said = run.finish().await.expect_code(0).stdout;
-    assert!(
-        said.contains("Stored 250,") && said.contains("optional copies missed 250"),
-        "{said}"
-    );
+    let said = run.exits_with(0).await.stdout;
+    assert_says(&said, &["Stored 250,", "optional copies missed 250"]);
 }
 
 #[tokio::test]
@@ -231,7 +224,7 @@ async fn an_optional_target_that_cannot_close_fails_no_run() {
     // The check at the start is what starts the plugin.
     wait_until("a run that starts the plugin", async || {
         let run = plugin.command(&config, "run").arg("--until-drained");
-        let log = run.finish().await.expect_code(0).stderr;
+        let log = run.exits_with(0).await.stderr;
         log.contains("optional sink side did not close")
     })
     .await;
@@ -279,7 +272,7 @@ async fn a_required_target_that_hangs_holds_every_ack_across_a_kill() {
     assert_eq!(consumer.num_pending + consumer.num_ack_pending as u64, 20);
     plugin.behave();
     let run = plugin.command(&config, "run").arg("--until-drained");
-    run.finish().await.expect_code(0);
+    run.exits_with(0).await;
     let all: Vec<_> = (1..=20).collect();
     assert_eq!(
         (sequences(&config, "main"), sequences(&config, "side")),

@@ -15,12 +15,12 @@ fn json_only(config: Config) -> Config {
 
 #[tokio::test]
 async fn a_finite_run_stores_everything_and_sums_it_up() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 150).await;
+    let rig = Rig::with_orders(150).await;
     let config = rig.config();
     let run = config.drain().await.expect_code(0);
     assert!(
-        (run.stdout).starts_with("Stored 150, duplicates 0, dead-lettered 0 in "),
+        run.stdout
+            .starts_with("Stored 150, duplicates 0, dead-lettered 0 in "),
         "{}",
         run.stdout
     );
@@ -48,7 +48,10 @@ async fn one_bad_message_is_dead_lettered_alone_and_named_in_the_log() {
     }
     let config = json_only(rig.config().with_dead_letters());
     let run = config.drain().await.expect_code(0);
-    assert!((run.stdout).starts_with("Stored 2, duplicates 0, dead-lettered 1 "));
+    assert!(
+        run.stdout
+            .starts_with("Stored 2, duplicates 0, dead-lettered 1 ")
+    );
     assert_eq!(rig.dead_letters().await.len(), 1);
     let line = run.stderr.lines().find(|line| line.contains("sequence 2"));
     assert!(line.unwrap().contains("JSON"), "{}", run.stderr);
@@ -86,8 +89,7 @@ async fn a_bad_deploy_cannot_drain_the_stream_into_dead_letters() {
 #[tokio::test]
 async fn a_signal_finishes_what_is_held_and_exits_0() {
     for signal in [Signal::TERM, Signal::INT] {
-        let rig = Rig::start().await;
-        rig.js.publish_numbered("orders.new", 1500).await;
+        let rig = Rig::with_orders(1500).await;
         let config = rig.config();
         let mut worker = config.worker();
         wait_until("a file", async || config.output().exists()).await;
@@ -142,8 +144,7 @@ async fn sigterm_stops_a_worker_that_has_pid_1() {
 
 #[tokio::test]
 async fn a_sink_that_is_down_at_the_start_is_waited_for() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 3).await;
+    let rig = Rig::with_orders(3).await;
     let quick = json!({"delivery": {"retry_backoff_ms": 20, "retry_backoff_max_ms": 100,
                                     "max_retries": 10_000}});
     let config = rig.config().with_dead_letters().merge(quick);
@@ -173,7 +174,7 @@ async fn a_dry_run_connects_to_nothing_and_reads_no_secret() {
 #[tokio::test]
 async fn the_log_level_flag_overrides_the_config() {
     let rig = Rig::start().await;
-    let config = rig.config().merge(json!({"logging": {"level": "DEBUG"}}));
+    let config = rig.config_with(json!({"logging": {"level": "DEBUG"}}));
     let flags = ["--until-drained", "--log-level", "error"];
     let run = config.command("run").args(flags).finish().await;
     assert_eq!(run.expect_code(0).stderr, "");

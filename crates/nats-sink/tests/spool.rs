@@ -13,7 +13,9 @@ use nats_sink_sinks::spool::SpoolConfig;
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use serde_json::{Value, json};
 
-use crate::support::{Command, Config, Rig, files_under, records_under, strace, wait_until};
+use crate::support::{
+    Command, Config, Rig, assert_says, files_under, records_under, strace, wait_until,
+};
 
 const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
 const NEXT_KEY: &str = "bmV4dG5leHRuZXh0bmV4dG5leHRuZXh0bmV4dG5leHQ=";
@@ -97,7 +99,7 @@ async fn a_record_arrives_with_all_its_metadata_and_is_known_when_it_comes_again
         .await;
     let stages =
         json!({"custody": {"enabled": true}, "encryption": {"enabled": true, "key_b64": NEXT_KEY}});
-    let edge = Edge::on(rig.config().merge(stages));
+    let edge = Edge::on(rig.config_with(stages));
     // The second consumer encrypts the same message to other bytes.
     for consumer in ["first", "second"] {
         let spool = edge
@@ -105,7 +107,7 @@ async fn a_record_arrives_with_all_its_metadata_and_is_known_when_it_comes_again
             .clone()
             .merge(json!({"nats": {"consumer": consumer}}));
         spool.drain().await.expect_code(0);
-        let said = edge.replay().finish().await.expect_code(0).stdout;
+        let said = edge.replay().exits_with(0).await.stdout;
         assert_eq!(
             said,
             "Replay complete: scanned=1 replayed=1 deleted=1 failed=0\n"
@@ -125,16 +127,12 @@ async fn a_record_arrives_with_all_its_metadata_and_is_known_when_it_comes_again
 async fn a_damaged_file_is_set_aside_and_the_rest_go_on() {
     let edge = Edge::holding(1..=3).await;
     let half = edge.add_cut_off_file();
-    let run = edge.replay().finish().await.expect_code(0);
+    let run = edge.replay().exits_with(0).await;
     assert_eq!(
         run.stdout,
         "Replay complete: scanned=4 replayed=3 deleted=3 failed=1\n"
     );
-    assert!(
-        run.stderr.contains("cut.spool.json is set aside"),
-        "{}",
-        run.stderr
-    );
+    assert_says(&run.stderr, &["cut.spool.json is set aside"]);
     assert_eq!(fs::read(&edge.files(".damaged")[0]).unwrap(), half);
     assert_eq!((edge.arrived(), edge.waiting()), (vec![1, 2, 3], 0));
 }
@@ -144,15 +142,11 @@ async fn a_file_that_does_not_decrypt_stays_and_fails_the_run_until_its_key_is_l
     let mut edge = Edge::holding(1..=1).await;
     edge.change_spool(json!({"encryption": {"key_id": "next", "key_b64": NEXT_KEY}}));
     edge.add([Record::sample(2, "a", "1")]).await;
-    let log = edge.replay().finish().await.expect_code(1).stderr;
+    let log = edge.replay().exits_with(1).await.stderr;
     assert!(log.contains("needs the key \"default\""), "{log}");
     assert_eq!((edge.arrived(), edge.waiting()), (vec![2], 1));
     edge.change_spool(json!({"previous_keys": [{"key_b64_env": "OLD_KEY"}]}));
-    edge.replay()
-        .env("OLD_KEY", KEY)
-        .finish()
-        .await
-        .expect_code(0);
+    edge.replay().env("OLD_KEY", KEY).exits_with(0).await;
     assert_eq!((edge.arrived(), edge.waiting()), (vec![1, 2], 0));
 }
 
@@ -163,11 +157,8 @@ async fn a_record_that_the_target_refuses_stays_and_holds_up_no_other() {
         .await;
     let strict = json!({"sink": {"payload_mode": "json_only"}, "delivery": {"batch_size": 1}});
     edge.target = edge.target.merge(strict);
-    let log = edge.replay().finish().await.expect_code(1).stderr;
-    assert!(
-        log.contains("the target refuses it") && log.contains("failed=1"),
-        "{log}"
-    );
+    let log = edge.replay().exits_with(1).await.stderr;
+    assert_says(&log, &["the target refuses it", "failed=1"]);
     assert_eq!((edge.arrived(), edge.waiting()), (vec![1, 3], 1));
 }
 
@@ -177,7 +168,7 @@ async fn two_records_with_one_sequence_and_time_both_arrive() {
     let mut same_sequence = Record::sample(1, "a", "2");
     same_sequence.origin.stream = "OTHER".into();
     edge.add([same_sequence]).await;
-    edge.replay().finish().await.expect_code(0);
+    edge.replay().exits_with(0).await;
     assert_eq!((edge.arrived(), edge.waiting()), (vec![1, 1], 0));
 }
 
@@ -185,10 +176,10 @@ async fn two_records_with_one_sequence_and_time_both_arrive() {
 async fn a_target_that_is_down_ends_a_replay_but_is_waited_for_by_follow() {
     let edge = Edge::holding(1..=150).await;
     fs::write(edge.target.output(), "").unwrap();
-    edge.replay().finish().await.expect_code(1);
+    edge.replay().exits_with(1).await;
     let mut forwarder = edge.replay().arg("--follow").spawn();
     forwarder.wait_for_log("cannot store").await;
-    let second = edge.replay().finish().await.expect_code(1).stderr;
+    let second = edge.replay().exits_with(1).await.stderr;
     assert!(second.contains("another replay-spool"), "{second}");
     assert_eq!(edge.waiting(), 150);
     fs::remove_file(edge.target.output()).unwrap();
@@ -206,8 +197,7 @@ async fn a_target_that_is_down_ends_a_replay_but_is_waited_for_by_follow() {
 
 #[tokio::test]
 async fn a_full_spool_leaves_messages_in_the_stream_until_a_forwarder_makes_room() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 12).await;
+    let rig = Rig::with_orders(12).await;
     let retries = json!({"retry_backoff_ms": 50, "retry_backoff_max_ms": 200, "max_retries": 1000});
     let small = json!({"sink": {"max_records": 5}, "delivery": retries});
     let edge = Edge::on(rig.config().with_dead_letters().merge(small));
@@ -233,9 +223,9 @@ async fn a_fanout_routes_the_records_but_never_back_into_their_spool() {
     edge.target = edge
         .target
         .merge(json!({"sink": {"sinks": {"y": edge.spool.json["sink"]}}}));
-    edge.replay().finish().await.expect_code(2);
+    edge.replay().exits_with(2).await;
     edge.target = routed;
-    edge.replay().finish().await.expect_code(0);
+    edge.replay().exits_with(0).await;
     for name in ["x", "y"] {
         assert_eq!(records_under(&edge.target.output().join(name)).len(), 2);
     }
@@ -266,7 +256,7 @@ async fn a_kill_before_any_file_operation_loses_nothing() {
                 .args([edge.spool.save(), edge.target.save()]);
             let first = traced.finish().await;
             assert!(edge.arrived().len() + edge.waiting() >= 3, "{call} {nth}");
-            let second = edge.replay().finish().await.expect_code(0);
+            let second = edge.replay().exits_with(0).await;
             assert_eq!(
                 (edge.arrived(), edge.waiting()),
                 (vec![1, 2, 3], 0),
@@ -296,16 +286,18 @@ async fn the_targets_stages_add_what_a_record_lacks_and_encrypt_it_once() {
         rig.js
             .publish_with_headers("orders.new", &headers, "4821")
             .await;
-        let mut edge = Edge::on(rig.config().merge(json!({
+        let mut edge = Edge::on(rig.config_with(json!({
             "custody": {"enabled": true},
             "message_metadata": {"classification": {"default": "edge"}},
         })));
         edge.spool = edge.spool.merge(edge_key.map_or(json!({}), encryption));
         edge.spool.drain().await.expect_code(0);
         let defaults = json!({"priority": {"default": "high"}, "classification": {"default": "x"}});
-        edge.target = (edge.target.merge(encryption(NEXT_KEY)))
+        edge.target = edge
+            .target
+            .merge(encryption(NEXT_KEY))
             .merge(json!({ "message_metadata": defaults }));
-        edge.replay().finish().await.expect_code(0);
+        edge.replay().exits_with(0).await;
         let record = edge.target.stored().remove(0);
         assert_eq!(record["priority"], "high");
         assert_eq!(record["classification"], "edge");
@@ -314,10 +306,10 @@ async fn the_targets_stages_add_what_a_record_lacks_and_encrypt_it_once() {
         for digest in [Sha256::of(b"4821").to_string(), original] {
             assert!(!record.to_string().contains(&digest), "{record}");
         }
-        edge.target.command("verify").finish().await.expect_code(0);
+        edge.target.command("verify").exits_with(0).await;
         let reader = edge.target.merge(encryption(edge_key.unwrap_or(NEXT_KEY)));
         let decrypt = reader.command("decrypt").args(["--sequence", "1"]);
-        assert_eq!(decrypt.finish().await.expect_code(0).stdout, "4821");
+        assert_eq!(decrypt.exits_with(0).await.stdout, "4821");
     }
 }
 
@@ -325,9 +317,10 @@ async fn the_targets_stages_add_what_a_record_lacks_and_encrypt_it_once() {
 async fn a_record_that_fails_the_targets_policy_stays_in_the_spool() {
     let mut edge = Edge::holding(1..=2).await;
     let rules = json!([{"require_encrypted_payload": true}]);
-    edge.target =
-        (edge.target).merge(json!({"pre_sink_policy": {"enabled": true, "rules": rules}}));
-    let log = edge.replay().finish().await.expect_code(1).log();
+    edge.target = edge
+        .target
+        .merge(json!({"pre_sink_policy": {"enabled": true, "rules": rules}}));
+    let log = edge.replay().exits_with(1).await.log();
     assert!(log.contains("require_encrypted_payload"), "{log}");
     assert_eq!((edge.waiting(), edge.target.stored().len()), (2, 0));
 }
@@ -342,6 +335,6 @@ async fn a_record_that_an_endpoint_keeps_failing_holds_up_no_other() {
     edge.target = edge.target.merge(json!({"delivery": {"batch_size": 4}}));
     edge.target.json["sink"] =
         json!({"type": "http", "url": server.url("/in"), "allow_http_for_local_testing": true});
-    let log = edge.replay().finish().await.expect_code(1).log();
+    let log = edge.replay().exits_with(1).await.log();
     assert_eq!(edge.waiting(), 1, "{log}");
 }

@@ -73,12 +73,14 @@ async fn each_stage_refuses_only_its_own_record_and_nothing_leaves_in_clear() {
     for (_, subject, header) in REFUSED {
         rig.js.publish("orders.new", PLAINTEXT).await;
         let headers = [header];
-        (rig.js.publish_with_headers(subject, &headers, PLAINTEXT)).await;
+        rig.js
+            .publish_with_headers(subject, &headers, PLAINTEXT)
+            .await;
     }
     let config = rig.config().with_dead_letters().merge(every_stage());
     let run = config.command("run").env("PAYLOAD_KEY", KEY);
     let run = run.args(["--until-drained", "--log-level", "DEBUG"]);
-    let log = run.finish().await.expect_code(0).log();
+    let log = run.exits_with(0).await.log();
     assert!(
         !log.contains(&KEY[..16]) && !log.contains("hunter2"),
         "{log}"
@@ -125,7 +127,7 @@ async fn a_message_that_cannot_be_encrypted_is_neither_acked_nor_dead_lettered()
 #[tokio::test]
 async fn an_unusable_key_stops_the_run_before_any_fetch_and_is_not_shown() {
     let rig = Rig::start().await;
-    let config = rig.config().merge(every_stage());
+    let config = rig.config_with(every_stage());
     let run = config.command("run").env("PAYLOAD_KEY", &KEY[4..]);
     let failed = run.finish().await;
     let log = failed.log();
@@ -137,8 +139,7 @@ async fn an_unusable_key_stops_the_run_before_any_fetch_and_is_not_shown() {
 
 #[tokio::test]
 async fn max_batch_messages_caps_batches_and_refuses_nothing() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 20).await;
+    let rig = Rig::with_orders(20).await;
     let config = rig.config().with_dead_letters().merge(json!({
         "size_policy": {"enabled": true, "max_batch_messages": 2},
         "metrics": {"enabled": true, "snapshot_file": "metrics.json"},
@@ -159,7 +160,7 @@ async fn json_is_stored_as_sent_and_as_text_if_too_deep_or_with_a_lone_surrogate
     for payload in [exact, &deep, r#""\ud800""#] {
         rig.js.publish("orders.new", payload.to_owned()).await;
     }
-    let config = rig.config().merge(json!({"custody": {"enabled": true}}));
+    let config = rig.config_with(json!({"custody": {"enabled": true}}));
     config.drain().await.expect_code(0);
     let read = |path| fs::read_to_string(path).unwrap();
     let files: Vec<_> = files_under(&config.output()).iter().map(read).collect();

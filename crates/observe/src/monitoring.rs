@@ -8,7 +8,7 @@ use nats_sink_model::config::{EMPTY_LIST, Int, NULL, PositiveFloat, Reader, expa
 use nats_sink_model::json::Json;
 use nats_sink_model::metrics::{MAX_SNAPSHOT_BYTES, Namespace};
 use nats_sink_model::record::{Reason, Timestamp};
-use nats_sink_model::{choice, section, text};
+use nats_sink_model::{choice, json_object, section, text};
 use nats_sink_net::http::Request;
 use nats_sink_net::tls::Trust;
 use nats_sink_net::{Bytes, Client, ClientOptions};
@@ -76,9 +76,10 @@ pub fn read_snapshot(path: &Path) -> Result<Json, Reason> {
     let snapshot =
         Json::parse(&text).map_err(|error| fault(&format_args!("not valid JSON: {error}")))?;
     let has_schema = snapshot.get("schema").and_then(Json::as_str) == Some(SCHEMA);
-    match has_schema && snapshot.get("endpoints").and_then(Json::as_array).is_some() {
-        true => Ok(snapshot),
-        false => Err(fault(&"this is not a file that nats-monitoring-poll wrote")),
+    if has_schema && snapshot.get("endpoints").and_then(Json::as_array).is_some() {
+        Ok(snapshot)
+    } else {
+        Err(fault(&"this is not a file that nats-monitoring-poll wrote"))
     }
 }
 
@@ -101,10 +102,10 @@ impl Monitoring {
             let read = self.read(&client, base, *page).await;
             endpoints.push(read.map_err(|problem| format!("{page}: {problem}"))?);
         }
-        Ok(Json::object([
-            ("schema", SCHEMA.into()),
-            ("endpoints", Json::Array(endpoints)),
-        ])
+        Ok(json_object! {
+            "schema": SCHEMA,
+            "endpoints": Json::Array(endpoints),
+        }
         .with(
             "generated_at_epoch_seconds",
             Timestamp::now().epoch_micros() as f64 / 1e6,
@@ -140,14 +141,11 @@ impl Monitoring {
             let plain = found.filter(|value| !matches!(value, Json::Array(_) | Json::Object(_)));
             (path.to_string(), plain.cloned().unwrap_or_default())
         };
-        Ok(Json::object([
-            ("endpoint", page.as_str().into()),
-            ("status_code", u64::from(status).into()),
-            (
-                "fields",
-                Json::object(self.allowed_fields.iter().map(field)),
-            ),
-        ]))
+        Ok(json_object! {
+            "endpoint": page.as_str(),
+            "status_code": u64::from(status),
+            "fields": Json::object(self.allowed_fields.iter().map(field)),
+        })
     }
 
     /// The policy is applied again, since it may have narrowed since the poll.
@@ -189,11 +187,10 @@ impl Monitoring {
                 );
             }
         }
-        Ok(match names.is_empty() {
-            true => {
-                "# nats-sinks NATS server monitoring export produced no numeric values\n".into()
-            }
-            false => text.to_string(),
+        Ok(if names.is_empty() {
+            "# nats-sinks NATS server monitoring export produced no numeric values\n".into()
+        } else {
+            text.to_string()
         })
     }
 }

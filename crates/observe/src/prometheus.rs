@@ -40,9 +40,10 @@ impl<'a> Exposition<'a> {
 
     /// A summary has only a count and a sum, so the other figures are gauges.
     pub fn add_row(&mut self, row: &Row) {
-        let help = match row.is_legacy() {
-            true => "An old name of another metric.",
-            false => row.description(),
+        let help = if row.is_legacy() {
+            "An old name of another metric."
+        } else {
+            row.description()
         };
         match row.stat {
             Some(stat @ ("min" | "max" | "last")) => {

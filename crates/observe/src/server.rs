@@ -141,7 +141,8 @@ fn respond(method: &Method, path: &str, site: &Site) -> Response<Full<Bytes>> {
         (CACHE_CONTROL, "no-store"),
         (ALLOW, "GET, HEAD"),
     ];
-    (response.headers_mut())
+    response
+        .headers_mut()
         .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }

@@ -42,7 +42,9 @@ fn restore_secrets(shown: &mut Value, written: &Value) {
     match shown {
         Value::String(text) if text.contains(REDACTED) => *shown = written.clone(),
         Value::Array(items) => {
-            (items.iter_mut().enumerate())
+            items
+                .iter_mut()
+                .enumerate()
                 .for_each(|(at, item)| restore_secrets(item, &written[at]));
         }
         Value::Object(members) => members.retain(|key, member| {

@@ -20,10 +20,8 @@ pub fn check(input: &[u8]) -> Verdict {
         ..DeadLetterConfig::from_json("{}").unwrap()
     };
     let is_gzipped = draw.one_in(4);
-    let (record, rejection) = (
-        draw.record(),
-        Rejection::new(ErrorType::Validation, draw.text()),
-    );
+    let record = draw.record();
+    let rejection = Rejection::new(ErrorType::Validation, draw.text());
     let message = letter_as_delivered(&record, &rejection, &config, is_gzipped).unwrap();
 
     let letter = DeadLetter::parse(&message).unwrap();

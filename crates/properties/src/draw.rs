@@ -51,9 +51,10 @@ impl<'a> Draw<'a> {
 
     /// One byte, or one of the words to which some parser gives a meaning.
     fn word(&mut self) -> Vec<u8> {
-        match self.one_in(4) {
-            true => vec![self.any()],
-            false => self.pick(WORDS).into(),
+        if self.one_in(4) {
+            vec![self.any()]
+        } else {
+            self.pick(WORDS).into()
         }
     }
 
@@ -62,9 +63,12 @@ impl<'a> Draw<'a> {
     }
 
     pub fn text(&mut self) -> String {
-        let piece = |draw: &mut Self| match draw.one_in(8) {
-            true => draw.any::<char>().to_string(),
-            false => draw.pick(WORDS).to_owned(),
+        let piece = |draw: &mut Self| {
+            if draw.one_in(8) {
+                draw.any::<char>().to_string()
+            } else {
+                draw.pick(WORDS).to_owned()
+            }
         };
         let most = self.pick(&[1, 3, 20]);
         self.up_to(most, piece).concat()
@@ -127,9 +131,10 @@ impl<'a> Draw<'a> {
 
     /// As the stages might hand it to a sink. It holds [`SECRET`].
     pub fn record(&mut self) -> Record {
-        let payload = match self.one_in(4) {
-            true => SECRET.into(),
-            false => self.payload(),
+        let payload = if self.one_in(4) {
+            SECRET.into()
+        } else {
+            self.payload()
         };
         let mut record = Record::sample(self.any(), &self.text(), payload);
         let header = |draw: &mut Self| match draw.below(4) {

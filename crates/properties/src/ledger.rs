@@ -32,7 +32,11 @@ pub fn check(input: &[u8]) -> Verdict {
     fs::write(folder.path().join("c.ledger"), &text).unwrap();
     let [with_key, without] = [true, false].map(|knows| read_chains(folder.path(), knows).unwrap());
     let shown = text.escape_ascii();
-    (with_key.faults.iter().chain(&without.faults)).for_each(|fault| assert_fit_for_a_log(fault));
+    with_key
+        .faults
+        .iter()
+        .chain(&without.faults)
+        .for_each(|fault| assert_fit_for_a_log(fault));
     assert!(
         with_key.entries.iter().all(|entry| entries.contains(entry)),
         "{shown}"

@@ -28,9 +28,10 @@ pub fn check(input: &[u8]) -> Verdict {
     let is_escaped = draw.one_in(2);
     // A % or an = would make it another URI that is just as sound.
     let mark = |draw: &mut Draw<'_>| draw.pick(&["1", "a", "/", "?", "#", "@", ":", "&", "[", "é"]);
-    let start = match is_escaped {
-        true => draw.text(),
-        false => draw.up_to(4, mark).concat(),
+    let start = if is_escaped {
+        draw.text()
+    } else {
+        draw.up_to(4, mark).concat()
     };
     let parts = Parts {
         user: format!("u{}", draw.text()),
@@ -52,16 +53,17 @@ pub fn check(input: &[u8]) -> Verdict {
         parts.port
     );
     let is_source = draw.one_in(2);
-    let uri = match is_source {
-        true => format!(
+    let uri = if is_source {
+        format!(
             "nats://{server}?stream={}&batch_size=7",
             escaped(&parts.name)
-        ),
-        false => format!(
+        )
+    } else {
+        format!(
             "{}://{server}/{}",
             draw.pick(&["postgres", "mysql+pymysql"]),
             escaped(&parts.name)
-        ),
+        )
     };
     check_errors(&String::from_utf8_lossy(&draw.damaged(uri.as_bytes())));
     check_errors(&String::from_utf8_lossy(input));

@@ -62,10 +62,8 @@ impl Receiver {
         settings: impl FnOnce(&Recorder) -> String,
         take: fn(&Recorded) -> Taken,
     ) -> Self {
-        let (payloads, is_down) = (
-            Arc::<Mutex<Vec<_>>>::default(),
-            Arc::<AtomicBool>::default(),
-        );
+        let payloads = Arc::<Mutex<Vec<_>>>::default();
+        let is_down = Arc::<AtomicBool>::default();
         let (kept, down) = (Arc::clone(&payloads), Arc::clone(&is_down));
         let server = Recorder::start(move |request| match take(request) {
             _ if down.load(SeqCst) => Reply::hang_up(),

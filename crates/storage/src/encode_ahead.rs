@@ -54,7 +54,9 @@ impl<T: Send + 'static> EncodeAhead<T> {
     pub async fn encoded<'a>(&'a self, batch: &'a [Arc<Record>]) -> impl Iterator<Item = T> + 'a {
         let (ready, now) = (self.ready(batch).await, Timestamp::now());
         let rest = batch[ready.len()..].iter();
-        (ready.into_iter()).chain(rest.map(move |record| (self.encode)(record, now)))
+        ready
+            .into_iter()
+            .chain(rest.map(move |record| (self.encode)(record, now)))
     }
 
     /// As many of the batch's first records as were announced.

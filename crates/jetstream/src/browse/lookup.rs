@@ -95,10 +95,8 @@ impl Lookup {
         if let Some(record) = raw.read_already(filter, from) {
             return Ok(Some(record));
         }
-        let (stream, largest) = (
-            self.api.stream_info(&self.origin.stream).await?,
-            largest_safe(&self.api),
-        );
+        let stream = self.api.stream_info(&self.origin.stream).await?;
+        let largest = largest_safe(&self.api);
         if from > stream.state.last_seq {
             return Ok(None);
         } else if usize::try_from(stream.state.bytes).is_ok_and(|all| all <= largest) {

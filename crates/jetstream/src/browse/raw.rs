@@ -99,10 +99,8 @@ impl RawReader {
     ) -> Result<VecDeque<Record>, ApiError> {
         // The client would drop its connection on a subject or header that is not UTF-8.
         let reader = self.api.connection().open_tolerant_reader().await;
-        let (mut reader, inbox) = (
-            reader.map_err(ApiError::Other)?,
-            self.api.client().new_inbox(),
-        );
+        let mut reader = reader.map_err(ApiError::Other)?;
+        let inbox = self.api.client().new_inbox();
         reader
             .subscribe(&inbox, None)
             .await
@@ -144,10 +142,8 @@ impl RawReader {
         inbox: String,
         batch_size: usize,
     ) -> Result<VecDeque<Record>, ApiError> {
-        let (client, subject) = (
-            self.api.client(),
-            self.api.subject(&consumer.endpoint("MSG.NEXT")),
-        );
+        let client = self.api.client();
+        let subject = self.api.subject(&consumer.endpoint("MSG.NEXT"));
         let mut room_bytes = client.max_payload() + FRAMING_BYTES;
         let pull = json!({"batch": batch_size, "max_bytes": room_bytes, "no_wait": true});
         let sent = client.publish_with_reply(subject.clone(), inbox, pull.to_string().into());

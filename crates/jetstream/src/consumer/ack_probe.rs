@@ -58,10 +58,8 @@ impl AckProbe {
     pub async fn call(&mut self) -> Result<u64, ApiError> {
         self.consumer.api.live_generation()?;
         self.calls += 1;
-        let (client, reply) = (
-            self.consumer.api.client(),
-            format!("{}.{}", self.inbox, self.calls),
-        );
+        let client = self.consumer.api.client();
+        let reply = format!("{}.{}", self.inbox, self.calls);
         let sent = client.publish_with_reply(self.subject.clone(), reply, WORD.into());
         sent.await
             .map_err(|error| ApiError::Other(Reason::new(error)))?;

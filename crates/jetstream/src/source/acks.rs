@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_nats::{Request, Subject};
+use async_nats::Request;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use nats_sink_model::metrics::{Counter, Metrics, Observation};

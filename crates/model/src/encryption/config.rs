@@ -64,9 +64,10 @@ choice! {
 
 text! {
     /// Kept as written, because envelopes are matched to keys by it.
-    pub struct KeyId = |text| match trim(text).is_empty() || text.chars().count() > 128 {
-        true => Err("must be 1 to 128 characters, and not blank".into()),
-        false => Ok(text.to_owned()),
+    pub struct KeyId = |text| if trim(text).is_empty() || text.chars().count() > 128 {
+        Err("must be 1 to 128 characters, and not blank".into())
+    } else {
+        Ok(text.to_owned())
     }
 }
 

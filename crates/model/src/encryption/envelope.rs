@@ -52,7 +52,9 @@ impl Envelope {
         let nonce = field(body, "nonce", bytes)?;
         field(body, "nonce_size_bytes", is(nonce.len().into()))?;
         let digest = |value: &Json| Sha256::parse(value.as_str()?);
-        let stated = (body.get(DIGEST_KEY)).map(|_| field(body, DIGEST_KEY, digest));
+        let stated = body
+            .get(DIGEST_KEY)
+            .map(|_| field(body, DIGEST_KEY, digest));
         Ok(Self {
             key_id: field(body, "key_id", |value| Some(value.as_str()?.to_owned()))?,
             plaintext_sha256: stated.transpose()?,

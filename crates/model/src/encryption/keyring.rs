@@ -161,7 +161,9 @@ impl Sealer {
         self.cipher
             .apply(Direction::Open, envelope.suite, &envelope.nonce, &mut text)?;
         let is_as_stated = text.len() == envelope.plaintext_size_bytes
-            && (envelope.plaintext_sha256).is_none_or(|stated| stated == Sha256::of(&text));
+            && envelope
+                .plaintext_sha256
+                .is_none_or(|stated| stated == Sha256::of(&text));
         is_as_stated.then_some(text)
     }
 }

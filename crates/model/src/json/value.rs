@@ -23,6 +23,14 @@ pub enum Json {
     Object(Object),
 }
 
+/// An object of these members, in this order. A value is anything that converts into [`Json`].
+#[macro_export]
+macro_rules! json_object {
+    ($($key:literal: $value:expr),+ $(,)?) => {
+        $crate::json::Json::object([$(($key, $crate::json::Json::from($value))),+])
+    };
+}
+
 impl Json {
     pub fn object<K: Into<String>>(members: impl IntoIterator<Item = (K, Json)>) -> Self {
         Self::Object(members.into_iter().map(|(k, v)| (k.into(), v)).collect())

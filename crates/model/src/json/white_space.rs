@@ -22,9 +22,10 @@ pub(super) fn note(text: &str, is_respaced: bool) -> String {
             let _ = write!(note, "{}", std::mem::take(&mut kept_bytes));
         }
         note.push_str(space);
-        let length = match is_respaced && !after.is_empty() {
-            true => token_length(after.as_bytes()),
-            false => after.trim_ascii_end().len(),
+        let length = if is_respaced && !after.is_empty() {
+            token_length(after.as_bytes())
+        } else {
+            after.trim_ascii_end().len()
         };
         kept_bytes += length;
         rest = &after[length..];

@@ -208,9 +208,10 @@ impl<'a> JsonWriter<'a> {
     }
 
     fn string(&mut self, text: &str) {
-        let last_plain = match self.style.ascii {
-            true => LAST_PLAIN_ASCII,
-            false => u8::MAX,
+        let last_plain = if self.style.ascii {
+            LAST_PLAIN_ASCII
+        } else {
+            u8::MAX
         };
         self.out.push('"');
         let mut rest = text;
@@ -257,7 +258,9 @@ fn is_special(byte: u8, last_plain: u8) -> bool {
 fn has_special(text: &str, last_plain: u8) -> bool {
     #[inline]
     fn within(block: &[u8], last_plain: u8) -> bool {
-        (block.iter()).fold(false, |found, byte| found | is_special(*byte, last_plain))
+        block
+            .iter()
+            .fold(false, |found, byte| found | is_special(*byte, last_plain))
     }
     let bytes = text.as_bytes();
     if let Some(last) = bytes.last_chunk::<16>() {

@@ -8,9 +8,10 @@ crate::text! {
         let text = text.trim();
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_:".contains(&byte);
         let starts_well = text.starts_with(|first: char| !first.is_ascii_digit());
-        match starts_well && text.bytes().all(is_allowed) {
-            true => Ok(text.to_owned()),
-            false => Err("must be letters, digits, `_` and `:`, and not start with a digit".into()),
+        if starts_well && text.bytes().all(is_allowed) {
+            Ok(text.to_owned())
+        } else {
+            Err("must be letters, digits, `_` and `:`, and not start with a digit".into())
         }
     }
 }

@@ -165,9 +165,10 @@ impl Metrics {
 
     pub fn gauge(&self, gauge: Gauge) -> Option<f64> {
         let kept = Some(self.gauges[gauge as usize].get()).filter(|value| !value.is_nan())?;
-        Some(match Gauge::AGES.contains(&gauge) {
-            true => (self.origin.elapsed().as_secs_f64() - kept).max(0.0),
-            false => kept,
+        Some(if Gauge::AGES.contains(&gauge) {
+            (self.origin.elapsed().as_secs_f64() - kept).max(0.0)
+        } else {
+            kept
         })
     }
 

@@ -96,7 +96,9 @@ impl Record {
             message_id: self.message_id(),
         };
         let record_hash = hash(link.to_json(Style::CANONICAL));
-        let renewed = (block.clone().with("metadata_hash", metadata_hash))
+        let renewed = block
+            .clone()
+            .with("metadata_hash", metadata_hash)
             .with("payload_hash", payload_hash)
             .with("record_hash", record_hash);
         Some(renewed)

@@ -179,9 +179,10 @@ impl Record {
 
     /// The bytes as sent, unless they are encrypted and were not kept. Only typed fields read it.
     pub fn unsealed_payload(&self) -> Option<&Payload> {
-        match self.is_sealed() {
-            true => self.unsealed.as_ref(),
-            false => Some(&self.payload),
+        if self.is_sealed() {
+            self.unsealed.as_ref()
+        } else {
+            Some(&self.payload)
         }
     }
 
@@ -198,7 +199,11 @@ impl Record {
             + self.subject.len()
             + self.headers.size_bytes()
             + self.payload.len()
-            + (self.unsealed.as_ref().filter(|_| self.is_sealed())).map_or(0, Payload::len)
+            + self
+                .unsealed
+                .as_ref()
+                .filter(|_| self.is_sealed())
+                .map_or(0, Payload::len)
     }
 
     /// A first delivery from the stream `EVENTS`, for tests and examples.

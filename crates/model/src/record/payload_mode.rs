@@ -50,9 +50,10 @@ pub struct StoredPayload<'a> {
 impl<'a> StoredPayload<'a> {
     /// Wrapped so that no string of the JSON holds a NUL: as text if that will do, or as base64.
     pub fn wrapped_without_nul(payload: &'a Payload) -> Self {
-        let format = match payload.text().is_some_and(|text| !text.contains('\0')) {
-            true => PayloadFormat::Text,
-            false => PayloadFormat::Bytes,
+        let format = if payload.text().is_some_and(|text| !text.contains('\0')) {
+            PayloadFormat::Text
+        } else {
+            PayloadFormat::Bytes
         };
         Self { payload, format }
     }

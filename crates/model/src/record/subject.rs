@@ -65,7 +65,9 @@ impl SubjectPattern {
                 ("*", narrower) | (narrower, _) => tokens.push(narrower),
             }
         }
-        (Self::new(&tokens.join(".")).ok()).filter(|_| self.overlaps(other))
+        Self::new(&tokens.join("."))
+            .ok()
+            .filter(|_| self.overlaps(other))
     }
 
     fn agrees_with(

@@ -115,7 +115,8 @@ async fn assert_holds<D: Destination>(destination: &D, records: &[Arc<Record>]) 
         |(sequence, payload): &(u64, Json)| (*sequence, payload.get("text").map(Json::to_string));
     let parse =
         |record: &Record| Json::parse(record.payload().bytes()).expect("the suite sends JSON");
-    let mut expected: Vec<_> = (records.iter())
+    let mut expected: Vec<_> = records
+        .iter()
         .map(|record| (record.origin.stream_sequence, parse(record)))
         .collect();
     let mut found = destination.read_back().await;
@@ -128,9 +129,10 @@ async fn assert_holds<D: Destination>(destination: &D, records: &[Arc<Record>]) 
 }
 
 fn second_outcome<D: Destination>() -> Outcome {
-    match D::RECOGNISES_DUPLICATES {
-        true => Outcome::Duplicate,
-        false => Outcome::Stored,
+    if D::RECOGNISES_DUPLICATES {
+        Outcome::Duplicate
+    } else {
+        Outcome::Stored
     }
 }
 

@@ -79,7 +79,8 @@ pub fn load_config(path: &Path) -> Result<Config, Failure> {
 /// Names, on standard error, the sinks in use that our tests have met only as stand-ins.
 pub fn note_untested_sinks(config: &PipelineConfig) {
     let active = config.destinations.active();
-    let untested: Vec<_> = (nats_sink_sinks::REGISTRY.iter())
+    let untested: Vec<_> = nats_sink_sinks::REGISTRY
+        .iter()
         .filter(|spec| !spec.is_tested_for_real)
         .filter(|spec| active.iter().any(|sink| sink.sink_type == spec.name))
         .map(|spec| spec.name)
@@ -107,9 +108,10 @@ pub fn load_config_quietly(path: &Path) -> Result<PipelineConfig, Failure> {
 /// All of a file, or of standard input for `-`.
 pub fn read_input(path: &Path) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
-    let read = match path == Path::new("-") {
-        true => io::stdin().read_to_end(&mut bytes).map(|_| bytes),
-        false => std::fs::read(path),
+    let read = if path == Path::new("-") {
+        io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+    } else {
+        std::fs::read(path)
     };
     read.map_err(|cause| Failure::config(format_args!("cannot read {}: {cause}", path.display())))
 }
@@ -134,9 +136,10 @@ pub fn is_heard(line: impl Display) -> Result<bool, Failure> {
 fn defused(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        match !character.is_ascii() && logging::breaks_a_line(character) {
-            true => push_escape(&mut shown, character),
-            false => shown.push(character),
+        if !character.is_ascii() && logging::breaks_a_line(character) {
+            push_escape(&mut shown, character)
+        } else {
+            shown.push(character)
         }
     }
     shown

@@ -185,9 +185,10 @@ async fn export(
         count += 1;
     }
     file.sync_all().map_err(unwritable)?;
-    Ok(Some(match json {
-        true => Json::object([("exported", count.into())]).to_string(),
-        false => format!("Exported {count} letter(s) to {}.", path.display()),
+    Ok(Some(if json {
+        Json::object([("exported", count.into())]).to_string()
+    } else {
+        format!("Exported {count} letter(s) to {}.", path.display())
     }))
 }
 
@@ -223,11 +224,12 @@ fn redrive(arguments: &Redrive) -> Result<(), Failure> {
         let progress = Progress::start("messages");
         let outcome = plan.execute(progress.updater(), stop_signal()?).await?;
         drop(progress);
-        match json {
-            true => say(report
+        if json {
+            say(report
                 .with("dry_run", false)
-                .with("result", outcome.to_json()))?,
-            false => say(&outcome)?,
+                .with("result", outcome.to_json()))?
+        } else {
+            say(&outcome)?
         }
         outcome
             .failure()

@@ -24,9 +24,10 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let config = Config::load(&arguments.config)?;
     logging::start(Level::Warning);
     let diagnosis = block_on(async { Ok(Diagnosis::of(&config).await) })?;
-    match arguments.json {
-        true => say(format_args!("{:#}", diagnosis.to_json()))?,
-        false => say(diagnosis.to_text())?,
+    if arguments.json {
+        say(format_args!("{:#}", diagnosis.to_json()))?
+    } else {
+        say(diagnosis.to_text())?
     }
     match diagnosis.count(Severity::Error) {
         0 => Ok(()),

@@ -56,9 +56,10 @@ async fn sample(config: &PipelineConfig, size: u64) -> Result<Sample, Reason> {
         let start = first + stretch * length;
         browser.select(start..=last.min(start + length - 1), filters);
         // What a stretch leaves of its share goes to the next. All of a small stream is read.
-        let quota = match last.saturating_sub(first) < size {
-            true => size,
-            false => size.saturating_mul(stretch + 1).div_ceil(STRETCHES),
+        let quota = if last.saturating_sub(first) < size {
+            size
+        } else {
+            size.saturating_mul(stretch + 1).div_ceil(STRETCHES)
         };
         while sample.messages < quota
             && let Some(record) = browser.next().await?

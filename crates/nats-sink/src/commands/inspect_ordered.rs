@@ -132,11 +132,12 @@ fn within<T: PartialOrd + Display>(
     range: RangeInclusive<T>,
 ) -> Result<T, Failure> {
     let (least, most) = (range.start(), range.end());
-    match range.contains(&value) {
-        true => Ok(value),
-        false => Err(refusal(format!(
+    if range.contains(&value) {
+        Ok(value)
+    } else {
+        Err(refusal(format!(
             "{name} must be between {least} and {most}"
-        ))),
+        )))
     }
 }
 

@@ -17,7 +17,9 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let folder = (arguments.to.or_else(data_folder))
+    let folder = arguments
+        .to
+        .or_else(data_folder)
         .ok_or_else(|| Failure::config("HOME is not set, so name a folder with --to"))?;
     let installed = install(arguments.from.as_deref(), &folder).map_err(Failure::work)?;
     say(format_args!("Installed DuckDB as {}", installed.display()))

@@ -18,12 +18,16 @@ pub enum Readers {
 pub fn save(path: &Path, text: &str, overwrite: bool, readers: Readers) -> Result<(), Failure> {
     let shown = path.display();
     let failed = |error| Failure::work(format_args!("Cannot write {shown}: {error}"));
-    (path.parent().map_or(Ok(()), fs::create_dir_all)).map_err(failed)?;
+    path.parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .map_err(failed)?;
     match create(path, overwrite, readers) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(Failure::Usage(format!(
             "Output file already exists: {shown}; --overwrite replaces it"
         ))),
-        opened => (opened.and_then(|mut file| writeln!(file, "{text}"))).map_err(failed),
+        opened => opened
+            .and_then(|mut file| writeln!(file, "{text}"))
+            .map_err(failed),
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use nats_sink_model::json::{Json, Style, WriteJson};
+use nats_sink_model::json_object;
 use nats_sink_storage::sql::lineage::{BIND_NAME, Lineage, Request};
 
 use super::console::{Failure, load_config, say};
@@ -92,7 +93,10 @@ fn select<'a>(
 ) -> Result<Destination<'a>, Failure> {
     let sink = match name {
         Some(name) => destinations.named().find(|sink| sink.name == name),
-        None => (destinations.active().into_iter()).find(|sink| !sink.is_named),
+        None => destinations
+            .active()
+            .into_iter()
+            .find(|sink| !sink.is_named),
     };
     sink.ok_or_else(|| {
         let names: Vec<_> = destinations.named().map(|sink| sink.name).collect();
@@ -104,11 +108,11 @@ fn select<'a>(
 }
 
 fn json_heading(query: &Lineage<'_>) -> Json {
-    Json::object([
-        ("field", query.field.into()),
-        ("table", query.table.to_string().into()),
-        ("limit", query.limit.into()),
-    ])
+    json_object! {
+        "field": query.field,
+        "table": query.table.to_string(),
+        "limit": query.limit,
+    }
 }
 
 fn text_heading(query: &Lineage<'_>) -> String {
@@ -171,12 +175,16 @@ fn shown(value: Option<&Json>) -> String {
         Some(Json::Array(keys)) => Vec::from_iter(keys.iter().filter_map(Json::as_str)).join(","),
         _ => String::new(),
     };
-    let safe = |character: char| match character.is_control() {
-        true => character.escape_default().to_string(),
-        false => character.to_string(),
+    let safe = |character: char| {
+        if character.is_control() {
+            character.escape_default().to_string()
+        } else {
+            character.to_string()
+        }
     };
-    match text.is_empty() {
-        true => "-".into(),
-        false => text.chars().map(safe).collect(),
+    if text.is_empty() {
+        "-".into()
+    } else {
+        text.chars().map(safe).collect()
     }
 }

@@ -68,9 +68,10 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
         // Now, so that a run that is killed leaves its plan, and a bad path costs no run.
         save(report_path.as_deref(), &plan.report(None))?;
         if !arguments.execute {
-            return match arguments.json {
-                true => say(plan.report(None)),
-                false => say("Nothing was written. Add --execute to run this plan."),
+            return if arguments.json {
+                say(plan.report(None))
+            } else {
+                say("Nothing was written. Add --execute to run this plan.")
             };
         }
         if let Some(sink) = plan.unsafe_sink().filter(|_| !arguments.accept_duplicates) {
@@ -84,16 +85,17 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
             .await?;
         drop(progress);
         let (report, tally) = (plan.report(Some(&run)), run.tally);
-        match arguments.json {
-            true => say(&report)?,
-            false => say(format!(
+        if arguments.json {
+            say(&report)?
+        } else {
+            say(format!(
                 "Written {}, duplicate {}, dead-lettered {}, skipped {}, failed {}.",
                 tally.stored,
                 tally.duplicates,
                 tally.dead_lettered,
                 tally.ignored,
                 plan.failed(&run)
-            ))?,
+            ))?
         }
         save(report_path.as_deref(), &report)?;
         run.failure.map_or(Ok(()), |cause| {

@@ -39,12 +39,12 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let config = load_config(&arguments.config)?.pipeline;
-    let key = (arguments.key_env).map(|name| from_environment(&name, "--key-env", 32..=1024));
+    let key = arguments
+        .key_env
+        .map(|name| from_environment(&name, "--key-env", 32..=1024));
     let key = key.transpose().map_err(Failure::config)?;
-    let (headers, payload) = (
-        arguments.header.into_iter(),
-        read_input(&arguments.payload)?,
-    );
+    let headers = arguments.header.into_iter();
+    let payload = read_input(&arguments.payload)?;
     let message = Record::new(
         arguments.subject,
         headers.collect(),
@@ -57,15 +57,17 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     if let Verdict::Reject(rejection) = prepared.verdict {
         return Err(Failure::work(format_args!("Cannot sign: {rejection}")));
     }
-    let signed =
-        (config.message_authenticity).sign(&prepared.record, key.as_ref().map(|it| &it[..]));
+    let signed = config
+        .message_authenticity
+        .sign(&prepared.record, key.as_ref().map(|it| &it[..]));
     let headers = signed.map_err(Failure::config)?;
-    match arguments.json {
-        true => say(Json::object(
+    if arguments.json {
+        say(Json::object(
             headers.map(|(name, value)| (name, value.into())),
-        )),
-        false => {
-            (headers.iter()).try_for_each(|(name, value)| say(format_args!("{name}: {value}")))
-        }
+        ))
+    } else {
+        headers
+            .iter()
+            .try_for_each(|(name, value)| say(format_args!("{name}: {value}")))
     }
 }

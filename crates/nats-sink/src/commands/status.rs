@@ -72,9 +72,10 @@ impl<'a> Session<'a> {
 
     async fn report(&mut self) -> Result<(), Failure> {
         let status = self.next().await?;
-        match self.arguments.json {
-            true => say(format_args!("{:#}", status.to_json()))?,
-            false => say(status.to_text())?,
+        if self.arguments.json {
+            say(format_args!("{:#}", status.to_json()))?
+        } else {
+            say(status.to_text())?
         }
         let lag = status.stats.lag();
         match self.arguments.max_lag {

@@ -51,8 +51,9 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
         replicas: arguments.replicas,
         duplicate_window_seconds: arguments.duplicate_window_seconds,
     };
-    match arguments.json || arguments.format == Format::Json {
-        true => say(format_args!("{:#}", plan.to_json())),
-        false => say(plan.to_text()),
+    if arguments.json || arguments.format == Format::Json {
+        say(format_args!("{:#}", plan.to_json()))
+    } else {
+        say(plan.to_text())
     }
 }

@@ -60,7 +60,8 @@ impl Destinations {
     pub fn active(&self) -> Vec<Destination<'_>> {
         match &self.single {
             Some(sink) => vec![Destination::new(None, sink)],
-            None => (self.named())
+            None => self
+                .named()
                 .filter(|sink| is_routed(&self.routing, sink.name))
                 .collect(),
         }
@@ -75,7 +76,9 @@ impl Destinations {
     /// A sink that no route names counts too, because a replay may fill it.
     pub(super) fn has_fields_in_clear(&self) -> bool {
         let sinks = self.active().into_iter().chain(self.named());
-        (sinks.flat_map(|sink| sink.fields())).any(|field| field.in_clear)
+        sinks
+            .flat_map(|sink| sink.fields())
+            .any(|field| field.in_clear)
     }
 
     /// Its legs count positions in [`Self::active`].
@@ -89,12 +92,17 @@ impl Destinations {
 
     /// Every named sink, in the order of the file.
     pub fn named(&self) -> impl Iterator<Item = Destination<'_>> {
-        (self.named.iter()).map(|(name, section)| Destination::new(Some(name), section))
+        self.named
+            .iter()
+            .map(|(name, section)| Destination::new(Some(name), section))
     }
 
     /// Adds the three sections to `root`, in the long form.
     pub(super) fn add_redacted(&self, root: Json) -> Json {
-        let named = (self.named.iter()).map(|(name, section)| (name, section.redacted()));
+        let named = self
+            .named
+            .iter()
+            .map(|(name, section)| (name, section.redacted()));
         let fanout = || Json::object([("type", FANOUT.into())]);
         root.with("routing", self.routing.effective())
             .with("sinks", Json::object(named))

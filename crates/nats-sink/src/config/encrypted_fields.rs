@@ -32,7 +32,10 @@ pub(super) fn check(
         let Some(subjects) = encrypted.iter().find(|subjects| may_get(subjects)) else {
             continue;
         };
-        let hidden = (sink.fields().iter()).filter(|it| it.reads_payload() && !it.in_clear);
+        let hidden = sink
+            .fields()
+            .iter()
+            .filter(|it| it.reads_payload() && !it.in_clear);
         let names: Vec<_> = hidden.map(|field| field.name.as_str()).collect();
         if !names.is_empty() {
             let message = format!(
@@ -86,5 +89,5 @@ fn may_reach(routing: &RoutingConfig, subjects: &SubjectPattern, sink: &str) -> 
 }
 
 fn takes_all(criteria: &Criteria, subjects: &SubjectPattern) -> bool {
-    !criteria.looks_beyond_subject() && (criteria.subject.iter()).all(|it| it.covers(subjects))
+    !criteria.looks_beyond_subject() && criteria.subject.iter().all(|it| it.covers(subjects))
 }

@@ -2,6 +2,7 @@
 
 use nats_sink_model::config::{SectionSchema, Setting, schema_of_type};
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_pipeline::stages::routing::RoutingConfig;
 use nats_sink_sinks::REGISTRY;
 
@@ -73,10 +74,10 @@ fn one_of_types(names: impl Iterator<Item = &'static str>) -> Json {
     let names: Vec<_> = names.collect();
     let branch = |name: &&str| {
         let definition = Json::object([("$ref", format!("#/definitions/{name}").into())]);
-        Json::object([
-            ("if", with_type(Json::array([*name]))),
-            ("then", definition),
-        ])
+        json_object! {
+            "if": with_type(Json::array([*name])),
+            "then": definition,
+        }
     };
     with_type(Json::array(names.clone())).with("allOf", Json::array(names.iter().map(branch)))
 }

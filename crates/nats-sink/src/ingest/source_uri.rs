@@ -48,10 +48,8 @@ impl FromStr for SourceUri {
         };
         let creds_file = uri.take(&["credentials", "creds", "credentials_file"]);
         let login = login.into_iter().chain([("creds_file", creds_file)]);
-        let (durable, consumer) = (
-            uri.take(&["durable"]),
-            uri.take(&["consumer", "consumer_name"]),
-        );
+        let durable = uri.take(&["durable"]);
+        let consumer = uri.take(&["consumer", "consumer_name"]);
         let binds = uri.read(
             &["bind", "bind_consumer"],
             "true or false",

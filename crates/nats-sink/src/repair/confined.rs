@@ -32,7 +32,8 @@ fn follow_links(path: &Path) -> Option<PathBuf> {
 pub fn create(path: &Path) -> Result<File, Reason> {
     let mut options = File::options();
     options.write(true).create(true).truncate(true).mode(0o600);
-    (path.parent().map_or(Ok(()), fs::create_dir_all))
+    path.parent()
+        .map_or(Ok(()), fs::create_dir_all)
         .and_then(|()| options.open(path))
         .map_err(|error| unwritable(path, &error))
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_storage::facts::{OnDuplicate, SinkFacts};
 
 use crate::config::Destination;
@@ -44,13 +45,13 @@ impl<'a> SinkReview<'a> {
     }
 
     pub fn to_json(&self) -> Json {
-        Json::object([
-            ("name", self.sink.name.into()),
-            ("type", self.sink.sink_type.into()),
-            ("key", self.facts.key.as_str().into()),
-            ("on_duplicate", self.duplicate_handling().into()),
-            ("safe_against_duplicates", self.is_safe().into()),
-        ])
+        json_object! {
+            "name": self.sink.name,
+            "type": self.sink.sink_type,
+            "key": self.facts.key.as_str(),
+            "on_duplicate": self.duplicate_handling(),
+            "safe_against_duplicates": self.is_safe(),
+        }
     }
 
     fn duplicate_handling(&self) -> &'static str {
@@ -91,10 +92,8 @@ mod tests {
             let config = starter.read().unwrap();
             SinkReview::of(&config.destinations.active()[0]).warning()
         };
-        let (overwrites, by_id) = (
-            ("duplicate_policy", "overwrite"),
-            ("filename_strategy", "message_id"),
-        );
+        let overwrites = ("duplicate_policy", "overwrite");
+        let by_id = ("filename_strategy", "message_id");
         assert!(
             warning("file", &[overwrites, by_id])
                 .unwrap()

@@ -6,6 +6,7 @@ use std::fmt;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::{Browser, DeadLetter, OpenError, browse_dead_letters};
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_model::record::{Reason, Record};
 use nats_sink_pipeline::runtime::OnProgress;
 
@@ -128,36 +129,22 @@ impl StoredLetter {
     /// What the letter says, with its headers and payload redacted.
     pub fn describe(&self, redaction: &Redaction) -> Json {
         let (letter, origin) = (&self.letter, &self.letter.origin);
-        Json::object([
-            ("sequence", letter.sequence.into()),
-            ("written_at", letter.written_at.to_string().into()),
-            ("error_type", letter.error_type.as_deref().into()),
-            ("error", letter.error.as_deref().into()),
-            ("refused_by", letter.refused_by.as_deref().into()),
-            ("stream", (*origin.stream).into()),
-            ("original_sequence", origin.stream_sequence.into()),
-            ("timestamp", origin.timestamp().to_string().into()),
-            ("consumer", (*origin.consumer).into()),
-            ("subject", letter.subject.as_str().into()),
-            ("message_id", letter.message_id.as_deref().into()),
-            (
-                "headers",
-                letter
-                    .headers
-                    .as_ref()
-                    .map(|it| redaction.headers(it))
-                    .into(),
-            ),
-            ("payload_sealed", letter.is_sealed.into()),
-            (
-                "payload",
-                letter
-                    .payload
-                    .as_ref()
-                    .map(|it| redaction.payload(it))
-                    .into(),
-            ),
-        ])
+        json_object! {
+            "sequence": letter.sequence,
+            "written_at": letter.written_at.to_string(),
+            "error_type": letter.error_type.as_deref(),
+            "error": letter.error.as_deref(),
+            "refused_by": letter.refused_by.as_deref(),
+            "stream": &*origin.stream,
+            "original_sequence": origin.stream_sequence,
+            "timestamp": origin.timestamp().to_string(),
+            "consumer": &*origin.consumer,
+            "subject": letter.subject.as_str(),
+            "message_id": letter.message_id.as_deref(),
+            "headers": letter.headers.as_ref().map(|it| redaction.headers(it)),
+            "payload_sealed": letter.is_sealed,
+            "payload": letter.payload.as_ref().map(|it| redaction.payload(it)),
+        }
     }
 
     /// The whole letter on one line.
@@ -169,12 +156,12 @@ impl StoredLetter {
             .map(|(name, value)| (name, value.into()));
         let body = Json::parse(message.payload().bytes())
             .map_err(|_| format!("letter {} is not plain JSON", letter.sequence))?;
-        Ok(Json::object([
-            ("sequence", letter.sequence.into()),
-            ("written_at", letter.written_at.to_string().into()),
-            ("headers", Json::object(headers)),
-            ("letter", body),
-        ]))
+        Ok(json_object! {
+            "sequence": letter.sequence,
+            "written_at": letter.written_at.to_string(),
+            "headers": Json::object(headers),
+            "letter": body,
+        })
     }
 }
 
@@ -218,22 +205,19 @@ impl Listing {
             .largest_first()
             .into_iter()
             .map(|(kind, error, letters)| {
-                Json::object([
-                    ("error_type", kind.into()),
-                    ("error", error.into()),
-                    ("count", letters.len().into()),
-                    ("sequences", Json::array(letters.iter().map(|it| it.0))),
-                    (
-                        "original_sequences",
-                        Json::array(letters.iter().map(|it| it.1)),
-                    ),
-                ])
+                json_object! {
+                    "error_type": kind,
+                    "error": error,
+                    "count": letters.len(),
+                    "sequences": Json::array(letters.iter().map(|it| it.0)),
+                    "original_sequences": Json::array(letters.iter().map(|it| it.1)),
+                }
             });
-        Json::object([
-            ("letters", self.total().into()),
-            ("unreadable", self.unreadable.into()),
-            ("groups", Json::array(groups)),
-        ])
+        json_object! {
+            "letters": self.total(),
+            "unreadable": self.unreadable,
+            "groups": Json::array(groups),
+        }
     }
 }
 

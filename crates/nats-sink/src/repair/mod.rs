@@ -34,14 +34,20 @@ impl AckLimits {
         let commit = gather.map_or(config.delivery.batch_size.usize(), |it| it.max_records);
         let usual_limit = USUAL_PENDING_LIMIT.max(commit.saturating_mul(2));
         Self {
-            ack_wait: (consumer.ack_wait_seconds).map_or(usual_wait, |wait| wait.seconds()),
-            max_unacknowledged: (consumer.max_ack_pending).map_or(usual_limit, |it| it.usize()),
+            ack_wait: consumer
+                .ack_wait_seconds
+                .map_or(usual_wait, |wait| wait.seconds()),
+            max_unacknowledged: consumer
+                .max_ack_pending
+                .map_or(usual_limit, |it| it.usize()),
         }
     }
 }
 
 /// `headers` with this one value under `name`.
 fn with_header(headers: &Headers, name: &str, value: &str) -> Headers {
-    let others = (headers.lines()).filter(|(sent, _)| !sent.eq_ignore_ascii_case(name));
+    let others = headers
+        .lines()
+        .filter(|(sent, _)| !sent.eq_ignore_ascii_case(name));
     others.chain([(name, value)]).collect()
 }

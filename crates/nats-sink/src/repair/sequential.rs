@@ -62,7 +62,10 @@ impl Sequential {
 
     fn overdue(&self, most: usize) -> Vec<Delivery> {
         let (now, mut state) = (Instant::now(), self.state.lock());
-        let overdue = (state.unsettled.iter_mut()).filter(|(_, (_, due))| *due <= now);
+        let overdue = state
+            .unsettled
+            .iter_mut()
+            .filter(|(_, (_, due))| *due <= now);
         let again = overdue.take(most).map(|(number, (record, due))| {
             *due = now + self.limits.ack_wait;
             record.origin.deliveries += 1;
@@ -168,7 +171,7 @@ impl Source for Sequential {
             }
         };
         let messages = stream::iter(settled);
-        (messages.for_each_concurrent(SETTLED_AT_ONCE, settle)).await;
+        messages.for_each_concurrent(SETTLED_AT_ONCE, settle).await;
         Ok(())
     }
 
@@ -188,9 +191,10 @@ impl Source for Sequential {
 
     async fn backlog(&self) -> Result<Backlog, Reason> {
         let state = self.state.lock();
-        let (undelivered, delivered_through) = match state.is_exhausted {
-            true => (0, u64::MAX),
-            false => (state.unread.max(1), 0),
+        let (undelivered, delivered_through) = if state.is_exhausted {
+            (0, u64::MAX)
+        } else {
+            (state.unread.max(1), 0)
         };
         Ok(Backlog {
             undelivered,

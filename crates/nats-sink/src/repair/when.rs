@@ -52,7 +52,7 @@ impl FromStr for When {
                 Self::At(time)
             })
         };
-        (seconds_in(text).map(Self::SecondsAgo).or_else(absolute)).ok_or(
+        seconds_in(text).map(Self::SecondsAgo).or_else(absolute).ok_or(
             "give a time such as 2026-01-31T14:00:00Z, a date such as 2026-01-31, or an age such \
              as 90s, 15m, 2h, 1d12h or 1w",
         )

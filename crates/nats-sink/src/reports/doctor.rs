@@ -7,6 +7,7 @@ use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::inspect::{self, Finding, Severity};
 use nats_sink_model::encryption::Keyring;
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{CheckOutcome, Ending, Sink, SinkProfile, WriteError};
 use nats_sink_pipeline::stages::Stages;
@@ -77,26 +78,27 @@ impl Diagnosis {
 
     pub fn to_json(&self) -> Json {
         let findings = self.0.iter().map(|(check, finding)| {
-            Json::object([
-                ("check", (*check).into()),
-                ("severity", finding.severity.as_str().into()),
-                ("message", finding.message.as_str().into()),
-                ("fix", finding.fix.as_ref().map(Reason::as_str).into()),
-            ])
+            json_object! {
+                "check": *check,
+                "severity": finding.severity.as_str(),
+                "message": finding.message.as_str(),
+                "fix": finding.fix.as_ref().map(Reason::as_str),
+            }
         });
-        Json::object([
-            ("errors", self.count(Severity::Error).into()),
-            ("warnings", self.count(Severity::Warning).into()),
-            ("skipped", self.count(Severity::Skipped).into()),
-            ("findings", Json::array(findings)),
-        ])
+        json_object! {
+            "errors": self.count(Severity::Error),
+            "warnings": self.count(Severity::Warning),
+            "skipped": self.count(Severity::Skipped),
+            "findings": Json::array(findings),
+        }
     }
 }
 
 fn or_well(faults: Vec<Finding>, message: &str) -> Vec<Finding> {
-    match faults.is_empty() {
-        true => vec![Finding::ok(message)],
-        false => faults,
+    if faults.is_empty() {
+        vec![Finding::ok(message)]
+    } else {
+        faults
     }
 }
 
@@ -165,17 +167,19 @@ async fn check_nats(
 }
 
 fn name_of(destination: Destination<'_>) -> String {
-    match destination.is_named {
-        true => destination.to_string(),
-        false => destination.name.to_owned(),
+    if destination.is_named {
+        destination.to_string()
+    } else {
+        destination.name.to_owned()
     }
 }
 
 /// The worker runs without an optional sink.
 fn rated_for(config: &PipelineConfig, destination: Destination<'_>, fault: Finding) -> Finding {
-    match config.destinations.is_optional(destination) {
-        true => fault.rated(Severity::Warning),
-        false => fault,
+    if config.destinations.is_optional(destination) {
+        fault.rated(Severity::Warning)
+    } else {
+        fault
     }
 }
 

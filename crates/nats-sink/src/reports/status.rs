@@ -5,6 +5,7 @@ use std::time::Duration;
 use nats_sink_jetstream::connection::NatsConfig;
 use nats_sink_jetstream::inspect::{ConsumerStats, WaitingMessage};
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_model::record::{Reason, Timestamp};
 
 pub struct Status<'a> {
@@ -34,37 +35,35 @@ impl Status<'_> {
     pub fn to_json(&self) -> Json {
         let stats = &self.stats;
         let oldest = stats.oldest.clone().ok().flatten().map(|oldest| {
-            Json::object([
-                ("sequence", oldest.sequence.into()),
-                ("time", oldest.stored_at.to_string().into()),
-                ("age_seconds", tenths(self.age(oldest).as_secs_f64())),
-            ])
+            json_object! {
+                "sequence": oldest.sequence,
+                "time": oldest.stored_at.to_string(),
+                "age_seconds": tenths(self.age(oldest).as_secs_f64()),
+            }
         });
         let catch_up = stats.time_to_catch_up.map(|it| tenths(it.as_secs_f64()));
         let unknown = [
             ("oldest_waiting", stats.oldest.as_ref().err()),
             ("dead_letters", stats.dead_letters.as_ref().err()),
         ];
-        let unknown =
-            (unknown.into_iter()).flat_map(|(key, why)| Some((key, why?.as_str().into())));
-        Json::object([
-            ("time", self.at.to_string().into()),
-            ("stream", self.nats.stream.as_str().into()),
-            ("consumer", self.nats.consumer.as_str().into()),
-            ("lag", stats.lag().into()),
-            ("pending", stats.pending.into()),
-            ("unacknowledged", stats.unacknowledged.into()),
-            ("redelivered", stats.redelivered.into()),
-            ("paused", stats.is_paused.into()),
-            ("oldest_waiting", oldest.into()),
-            ("settled_per_second", tenths(stats.settled_per_second)),
-            ("catch_up_seconds", catch_up.into()),
-            (
-                "dead_letters",
-                stats.dead_letters.clone().ok().flatten().into(),
-            ),
-            ("unknown", Json::object(unknown)),
-        ])
+        let unknown = unknown
+            .into_iter()
+            .flat_map(|(key, why)| Some((key, why?.as_str().into())));
+        json_object! {
+            "time": self.at.to_string(),
+            "stream": self.nats.stream.as_str(),
+            "consumer": self.nats.consumer.as_str(),
+            "lag": stats.lag(),
+            "pending": stats.pending,
+            "unacknowledged": stats.unacknowledged,
+            "redelivered": stats.redelivered,
+            "paused": stats.is_paused,
+            "oldest_waiting": oldest,
+            "settled_per_second": tenths(stats.settled_per_second),
+            "catch_up_seconds": catch_up,
+            "dead_letters": stats.dead_letters.clone().ok().flatten(),
+            "unknown": Json::object(unknown),
+        }
     }
 
     fn age(&self, waiting: WaitingMessage) -> Duration {

@@ -4,6 +4,7 @@ use std::iter::once;
 
 use clap::ValueEnum;
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 
 use crate::config::PipelineConfig;
 
@@ -47,20 +48,17 @@ pub struct StreamPlan<'a> {
 impl StreamPlan<'_> {
     pub fn to_json(&self) -> Json {
         let nats = &self.config.nats;
-        Json::object([
-            ("stream", nats.stream.as_str().into()),
-            ("subjects", Json::array(self.subjects())),
-            ("durable_consumer", nats.consumer.as_str().into()),
-            ("recommended_stream_settings", Json::object(self.settings())),
-            ("runtime_permissions", Json::array(self.runtime())),
-            (
-                "administration_permissions",
-                Json::array(self.administration()),
-            ),
-            ("nats_cli_example", self.command_line().into()),
-            ("notes", Json::array(NOTES)),
-            ("warnings", Json::array(self.warnings())),
-        ])
+        json_object! {
+            "stream": nats.stream.as_str(),
+            "subjects": Json::array(self.subjects()),
+            "durable_consumer": nats.consumer.as_str(),
+            "recommended_stream_settings": Json::object(self.settings()),
+            "runtime_permissions": Json::array(self.runtime()),
+            "administration_permissions": Json::array(self.administration()),
+            "nats_cli_example": self.command_line(),
+            "notes": Json::array(NOTES),
+            "warnings": Json::array(self.warnings()),
+        }
     }
 
     /// The headings are those of nats-sinks, which scripts look for.
@@ -191,8 +189,9 @@ fn list(heading: &str, items: &[impl AsRef<str>]) -> String {
 /// Quoted if a POSIX shell could read anything into it.
 fn shell_word(text: &str) -> String {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(&byte);
-    match text.bytes().all(is_plain) {
-        true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r#"'"'"'"#)),
+    if text.bytes().all(is_plain) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r#"'"'"'"#))
     }
 }

@@ -92,7 +92,7 @@ impl Worker {
             let mut sections = config.source();
             sections.gather = builder.largest_gather();
             let source = open_source(&connection, sections, metrics.clone()).await?;
-            Ok((connection, observer, source, dead_letters))
+            Ok::<_, OpenError>((connection, observer, source, dead_letters))
         };
         let mut stop = pin!(stop);
         let (connection, _observer, source, dead_letters) = tokio::select! {

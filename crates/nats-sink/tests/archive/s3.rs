@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::exactly_once::{
     survive_a_commit_after_redelivery, survive_kills_beside_a_second_worker,
 };
-use super::{in_folder, parse, read, sequence};
+use super::{in_folder, parse};
 use crate::support::{Minio, Rig};
 
 fn settings(minio: &Minio, prefix: &str) -> Value {

@@ -51,14 +51,14 @@ fn drain(config: &Config) -> Command {
 
 /// Returns the log.
 async fn assert_stores(config: &Config, drain: Command) -> String {
-    let log = drain.finish().await.expect_code(0).log();
+    let log = drain.exits_with(0).await.log();
     assert_eq!(config.stored().len(), ORDERS, "{log}");
     log
 }
 
 /// Asserts that the run fails, without waiting for the server to change its mind. Returns the log.
 async fn assert_refused(drain: Command, words: &str) -> String {
-    let log = drain.finish().await.expect_code(1).log();
+    let log = drain.exits_with(1).await.log();
     assert!(log.contains(words), "no {words:?} in {log}");
     assert!(!log.contains("max_reconnect_attempts"), "{log}");
     log

@@ -50,10 +50,8 @@ impl Operator {
     pub fn credentials_until(&self, expiry: u64) -> String {
         let user = KeyPair::new_user();
         let claims = json!({"type": "user", "subs": -1, "data": -1, "payload": -1});
-        let (jwt, seed) = (
-            expiring_jwt(&self.account, &user, claims, expiry),
-            user.seed().unwrap(),
-        );
+        let jwt = expiring_jwt(&self.account, &user, claims, expiry);
+        let seed = user.seed().unwrap();
         format!(
             "-----BEGIN NATS USER JWT-----\n{jwt}\n------END NATS USER JWT------\n\n\
              **** IMPORTANT ****\nKeep the seed secret.\n\n\

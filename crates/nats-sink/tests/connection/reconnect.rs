@@ -9,7 +9,7 @@ use super::proxy::{Mode, Proxy};
 use super::{
     ORDERS, assert_refused, assert_stores, config, drain, open, round_trip, stock, wait_for_link,
 };
-use crate::support::{JetStream, Server, wait_until};
+use crate::support::{JetStream, Server, assert_says, wait_until};
 
 /// A stocked server with two ways in, as a cluster has.
 async fn server_behind_two_proxies() -> (Server, JetStream, [Proxy; 2]) {
@@ -111,15 +111,14 @@ async fn exhausted_reconnects_end_the_run_after_that_many_attempts_on_each_serve
     let before = attempts();
     proxies.iter().for_each(|proxy| proxy.set(Mode::Cut));
     assert_eq!(worker.wait_for_exit().await, Some(1));
-    assert!(
-        worker
-            .log()
-            .contains("gave up after nats.max_reconnect_attempts (3)")
+    assert_says(
+        &worker.log(),
+        &["gave up after nats.max_reconnect_attempts (3)"],
     );
     assert_eq!(attempts(), before.map(|count| count + 3));
 
     // At the start, the first attempt is no reconnect.
-    drain(&config).finish().await.expect_code(1);
+    drain(&config).exits_with(1).await;
     assert_eq!(attempts(), before.map(|count| count + 3 + 4));
 }
 

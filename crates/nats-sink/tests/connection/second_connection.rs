@@ -24,7 +24,7 @@ fn wary(url: &str, nats: Value) -> Config {
 }
 
 async fn assert_reads_all(config: &Config) {
-    drain(config).finish().await.expect_code(0);
+    drain(config).exits_with(0).await;
     assert_eq!(config.stored().len(), ORDERS + 1);
 }
 

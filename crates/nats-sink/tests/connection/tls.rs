@@ -76,10 +76,8 @@ async fn a_trusted_certificate_must_still_be_current_and_for_this_host() {
         (named("elsewhere", &[]), WRONG_NAME),
         (named("localhost", &["elsewhere.invalid"]), WRONG_NAME),
     ] {
-        let (issued, own) = (
-            authority.issue(params.clone()),
-            Certificate::self_signed(params),
-        );
+        let issued = authority.issue(params.clone());
+        let own = Certificate::self_signed(params);
         for (certificate, trusted) in [(&issued, &authority), (&own, &own)] {
             let (_server, url) = serve(certificate, None).await;
             let config = config(&url, json!({"tls_ca_file": trusted.file()}));

@@ -83,8 +83,7 @@ fn confirming(config: Config, timeout_ms: u64) -> Config {
 
 #[tokio::test]
 async fn each_confirmed_ack_is_counted_and_timed() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 5).await;
+    let rig = Rig::with_orders(5).await;
     let config = confirming(measured(rig.config()), 60_000);
     config.drain().await.expect_code(0);
     let snapshot = snapshot(&config);
@@ -120,8 +119,7 @@ async fn an_ack_that_is_not_confirmed_in_time_is_counted_and_sent_again() {
 #[tokio::test]
 async fn only_a_dead_letter_is_ended_with_a_term_which_can_be_confirmed_too() {
     for is_confirmed in [false, true] {
-        let rig = Rig::start().await;
-        rig.js.publish_numbered("orders.new", 2).await;
+        let rig = Rig::with_orders(2).await;
         rig.js.publish("orders.new", "not JSON").await;
         let mut answers = Tap::on(&rig, "$JS.ACK.>").await;
         let mut advisories = Tap::on(&rig, "$JS.EVENT.ADVISORY.CONSUMER.MSG_TERMINATED.>").await;
@@ -171,8 +169,9 @@ async fn both_forms_of_the_ack_subject_are_understood() {
             json!({}),
             json!({"nats": {"consumer": "pushed"}, "push_consumer": push}),
         ] {
-            let config =
-                (rig.config().merge(sections)).merge(json!({"nats": {"jetstream_domain": "hub"}}));
+            let config = rig
+                .config_with(sections)
+                .merge(json!({"nats": {"jetstream_domain": "hub"}}));
             config.drain().await.expect_code(0);
             let last = &config.stored()[3];
             assert_eq!(last["stream"], STREAM);

@@ -39,9 +39,9 @@ async fn a_letter_holds_the_message_but_does_not_obey_its_headers() {
         ("X-Tag", "a"),
         ("X-Tag", "b"),
     ];
-    (rig.js
-        .publish_with_headers("orders.bad", &headers, "not JSON"))
-    .await;
+    rig.js
+        .publish_with_headers("orders.bad", &headers, "not JSON")
+        .await;
     strict(rig.config()).drain().await.expect_code(0);
     let letter = &rig.dead_letters().await[0];
     assert_eq!(header(letter, "Nats-Sinks-Original-Subject"), "orders.bad");
@@ -140,7 +140,7 @@ async fn a_letter_within_our_own_filter_comes_back_once_and_does_not_breed() {
         let stream = json!({"subjects": ["jobs.>"], "retention": retention});
         rig.js.create_stream_with("JOBS", stream).await;
         rig.js.publish("jobs.new", "{}").await;
-        let config = rig.config().merge(json!({
+        let config = rig.config_with(json!({
             "nats": {"stream": "JOBS", "subject": "jobs.>"},
             "dead_letter": {"enabled": true, "subject": "jobs.dead"},
             "size_policy": {"enabled": true, "max_payload_bytes": 1},
@@ -149,9 +149,10 @@ async fn a_letter_within_our_own_filter_comes_back_once_and_does_not_breed() {
         worker
             .wait_for_log("within the consumer's own filter")
             .await;
-        let outcome = match is_acknowledged {
-            true => "sequence 2 was dead-lettered",
-            false => "an ACK might delete it",
+        let outcome = if is_acknowledged {
+            "sequence 2 was dead-lettered"
+        } else {
+            "an ACK might delete it"
         };
         worker.wait_for_log(outcome).await;
         assert_eq!(worker.terminate().await, Some(0));
@@ -180,7 +181,9 @@ async fn a_subject_that_is_to_be_encrypted_is_never_dead_lettered_in_clear() {
             rig.js.publish_with_headers(subject, &headers, SECRET).await;
         }
         let rules = json!([{"subject": "orders.secret", "key_b64": key}]);
-        let config = (rig.config().with_dead_letters())
+        let config = rig
+            .config()
+            .with_dead_letters()
             .merge(json!({"encryption": {"rules": rules}, stage: refusing}));
         let log = config.drain().await.expect_code(0).log();
         assert!(!log.contains(SECRET));

@@ -48,8 +48,7 @@ async fn proxy(
 }
 
 async fn backlog() -> Rig {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 100).await;
+    let rig = Rig::with_orders(100).await;
     let consumer = json!({"filter_subject": SUBJECTS, "max_ack_pending": 10});
     rig.js.create_consumer(STREAM, CONSUMER, consumer).await;
     rig
@@ -105,6 +104,6 @@ async fn status_believes_only_a_leader() {
     })
     .await;
     let status = config.command("status").arg("--json").finish().await;
-    let status: Value = serde_json::from_str(&status.expect_code(0).stdout).unwrap();
+    let status: Value = status.expect_code(0).json();
     assert_eq!(status["pending"], 100, "{status}");
 }

@@ -41,7 +41,7 @@ async fn what_the_limits_removed_between_two_runs_is_counted() {
 #[tokio::test]
 async fn with_a_filter_the_sequences_that_may_have_been_ours_are_named() {
     let rig = keeping_five(Server::start().await).await;
-    let config = rig.config().merge(json!({"nats": {"subject": "orders.a"}}));
+    let config = rig.config_with(json!({"nats": {"subject": "orders.a"}}));
     rig.js.publish("orders.a", "{}").await;
     config.drain().await.expect_code(0);
     rig.js.publish("orders.a", "{}").await;
@@ -55,7 +55,7 @@ async fn what_is_removed_while_the_sink_is_stuck_is_counted_with_a_filter_or_wit
     let run = async |subject: &str| {
         let rig = Rig::start().await;
         rig.js.publish_numbered("orders.a", 10).await;
-        let config = rig.config().merge(json!({
+        let config = rig.config_with(json!({
             "nats": {"subject": subject},
             "consumer_management": {"max_ack_pending": 1, "ack_wait_seconds": 600},
         }));
@@ -72,8 +72,7 @@ async fn what_is_removed_while_the_sink_is_stuck_is_counted_with_a_filter_or_wit
 
 #[tokio::test]
 async fn a_consumer_that_is_ahead_of_a_restored_stream_ends_the_run() {
-    let mut rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 2).await;
+    let mut rig = Rig::with_orders(2).await;
     rig.server.stop().await;
     let messages = rig.server.stream_folder(STREAM).join("msgs");
     let backup = files_under(&messages).into_iter();
@@ -134,7 +133,7 @@ async fn a_limit_for_each_subject_is_a_loss_except_in_a_key_value_bucket() {
         let (subjects, key) = (format!("{prefix}.>"), format!("{prefix}.key"));
         let settings = json!({"subjects": [subjects], "max_msgs_per_subject": 1});
         rig.js.create_stream_with(stream, settings).await;
-        let config = (rig.config()).merge(json!({"nats": {"stream": stream, "subject": subjects}}));
+        let config = rig.config_with(json!({"nats": {"stream": stream, "subject": subjects}}));
         let overwrite = async || rig.js.publish_numbered(&key, 50).await;
         let log = log_after(&rig, &config, &key, overwrite).await;
         assert_eq!(log.contains("At least 49 message(s)"), is_loss, "{log}");
@@ -147,7 +146,7 @@ async fn what_a_mirror_does_not_copy_is_no_loss() {
     let rig = Rig::start().await;
     let mirror = json!({"mirror": {"name": STREAM, "filter_subject": "orders.eu"}});
     rig.js.create_stream_with("EU", mirror).await;
-    let config = (rig.config()).merge(json!({"nats": {"stream": "EU", "subject": ">"}}));
+    let config = rig.config_with(json!({"nats": {"stream": "EU", "subject": ">"}}));
     let mut worker = config.worker();
     worker.wait_for_log("draining stream").await;
     rig.js.publish_numbered("orders.us", 50).await;

@@ -9,8 +9,7 @@ const SECOND: u64 = 1_000_000_000;
 
 #[tokio::test]
 async fn bind_only_makes_no_consumer_and_reads_one_that_exists() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 3).await;
+    let rig = Rig::with_orders(3).await;
     let config = managed(&rig, json!({"mode": "bind_only"}));
     assert_refused(&config, &[CONSUMER, "does not exist", "create_if_missing"]).await;
     assert!(rig.consumer().await.is_none());
@@ -82,7 +81,9 @@ fn changed_limits() -> Value {
 }
 
 fn in_mode(config: &Config, mode: &str) -> Config {
-    (config.clone()).merge(json!({"consumer_management": {"mode": mode}}))
+    config
+        .clone()
+        .merge(json!({"consumer_management": {"mode": mode}}))
 }
 
 #[tokio::test]
@@ -187,7 +188,9 @@ async fn a_backoff_paces_redeliveries_and_reconcile_can_replace_it() {
     let config = strict(managed(&rig, backoff)).merge(json!({"dead_letter": null}));
     let mut worker = config.worker();
     wait_until("the second delivery", async || {
-        (rig.consumer().await).is_some_and(|info| info.delivered.consumer_sequence == 2)
+        rig.consumer()
+            .await
+            .is_some_and(|info| info.delivered.consumer_sequence == 2)
     })
     .await;
     assert_eq!(worker.terminate().await, Some(0));
@@ -205,9 +208,9 @@ async fn a_backoff_paces_redeliveries_and_reconcile_can_replace_it() {
 async fn headers_only_records_that_the_body_was_left_out() {
     let rig = Rig::start().await;
     let headers = [("X-Site", "north")];
-    (rig.js
-        .publish_with_headers("orders.new", &headers, "secret"))
-    .await;
+    rig.js
+        .publish_with_headers("orders.new", &headers, "secret")
+        .await;
     let config = managed(&rig, json!({"headers_only": true}));
     config.drain().await.expect_code(0);
     let record = &config.stored()[0];
@@ -231,10 +234,9 @@ async fn headers_only_warns_where_an_ack_deletes_the_body() {
 
 #[tokio::test]
 async fn a_consumer_that_is_not_durable_reads_afresh_and_leaves_nothing_behind() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 3).await;
+    let rig = Rig::with_orders(3).await;
     for _ in 0..2 {
-        let config = rig.config().merge(json!({"nats": {"durable": false}}));
+        let config = rig.config_with(json!({"nats": {"durable": false}}));
         config.drain().await.expect_code(0);
         assert_eq!(config.stored_sequences(), [1, 2, 3]);
         let stream = api(&rig, &format!("STREAM.INFO.{STREAM}"), json!({})).await;

@@ -26,8 +26,7 @@ use crate::support::{CONSUMER, Config, JetStream, Rig, STREAM, assert_says, wait
 const METRICS_FILE: &str = "metrics.json";
 
 fn managed(rig: &Rig, consumer_management: Value) -> Config {
-    rig.config()
-        .merge(json!({"consumer_management": consumer_management}))
+    rig.config_with(json!({"consumer_management": consumer_management}))
 }
 
 /// Rejects whatever is not JSON, and retries soon.

@@ -33,7 +33,7 @@ async fn a_headers_only_consumer_is_refused_unless_the_config_asks_for_one() {
             "--stream",
         ])
         .current_dir(config.directory());
-    assert_says(&ingest.finish().await.expect_code(1).log(), &words);
+    assert_says(&ingest.exits_with(1).await.log(), &words);
     assert_eq!(settings(&rig).await["headers_only"], true);
     let asked = managed(&rig, json!({"headers_only": true}));
     asked.drain().await.expect_code(0);
@@ -49,7 +49,7 @@ async fn a_priority_group_is_read_under_each_policy() {
         let rig = Rig::on(server).await;
         let group = json!({"priority_groups": ["g"], "priority_policy": policy});
         theirs(&rig, group).await;
-        let config = rig.config().merge(json!({"delivery": {"batch_size": 2}}));
+        let config = rig.config_with(json!({"delivery": {"batch_size": 2}}));
         // A pin that the first run kept would hold up the second for two minutes.
         for total in [5, 10] {
             rig.js.publish_numbered("orders.new", 5).await;
@@ -86,8 +86,7 @@ async fn a_consumer_is_read_from_its_own_start() {
     let timed =
         json!({"deliver_policy": "by_start_time", "opt_start_time": "2020-01-01T00:00:00Z"});
     for (start, stored) in [(from(2), &[2, 3][..]), (from(9), &[]), (timed, &[1, 2, 3])] {
-        let rig = Rig::start().await;
-        rig.js.publish_numbered("orders.new", 3).await;
+        let rig = Rig::with_orders(3).await;
         theirs(&rig, start).await;
         let config = rig.config();
         assert_says(&config.drain().await.expect_code(0).log(), &["starts at"]);
@@ -109,7 +108,7 @@ async fn the_consumers_that_we_make_keep_within_the_streams_consumer_limits() {
         json!({"nats": {"durable": false}}),
         json!({"push_consumer": push}),
     ] {
-        let config = rig.config().merge(sections);
+        let config = rig.config_with(sections);
         // The second run finds what the first has made.
         for _ in 0..2 {
             config.drain().await.expect_code(0);

@@ -59,7 +59,7 @@ async fn a_permission_that_the_run_cannot_do_without_ends_it_by_name() {
     for missing in needed {
         let others: Vec<_> = needed.into_iter().filter(|one| *one != missing).collect();
         let (_rig, config) = restricted(&others, &[INBOX]).await;
-        let run = config.command("run").finish().await.expect_code(1);
+        let run = config.command("run").exits_with(1).await;
         let last_line = run.stderr.lines().last().unwrap();
         assert_says(last_line, &[&lacks("publish", missing)]);
     }
@@ -92,7 +92,7 @@ async fn a_term_that_fails_is_counted() {
         "dead_letter": {"ack_term_after_publish": true},
         "delivery": {"ack_confirmation": {"enabled": true, "timeout_ms": 60_000}},
     }));
-    config.command("run").finish().await.expect_code(1);
+    config.command("run").exits_with(1).await;
     assert_eq!(rig.dead_letters().await.len(), 1);
     let counters = &snapshot(&config)["counters"];
     assert_eq!(counters["term_errors_total"], 1);

@@ -6,9 +6,10 @@ use super::{Tap, settings, strict};
 use crate::support::{Config, Rig, assert_says, wait_until};
 
 fn pushed(rig: &Rig, push_consumer: Value) -> Config {
-    rig.config()
-        .merge(json!({"push_consumer": {"enabled": true, "deliver_subject": "deliver.orders"}}))
-        .merge(json!({"push_consumer": push_consumer}))
+    rig.config_with(
+        json!({"push_consumer": {"enabled": true, "deliver_subject": "deliver.orders"}}),
+    )
+    .merge(json!({"push_consumer": push_consumer}))
 }
 
 async fn publish_padded(rig: &Rig, count: u64, size_bytes: usize) {
@@ -20,8 +21,7 @@ async fn publish_padded(rig: &Rig, count: u64, size_bytes: usize) {
 
 #[tokio::test]
 async fn pushed_messages_are_stored_or_dead_lettered_within_the_queues_limit() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 30).await;
+    let rig = Rig::with_orders(30).await;
     rig.js.publish("orders.new", "not JSON").await;
     let config = strict(pushed(&rig, json!({"pending_msgs_limit": 7})));
     config.drain().await.expect_code(0);
@@ -132,8 +132,7 @@ async fn what_overflows_the_queue_comes_again_with_a_nak_or_without() {
 async fn a_stop_stores_what_is_queued_unless_the_drain_timeout_hands_it_back() {
     const COUNT: u64 = 20;
     for (drain_timeout_ms, stores_all) in [(30_000, true), (0, false)] {
-        let rig = Rig::start().await;
-        rig.js.publish_numbered("orders.new", COUNT).await;
+        let rig = Rig::with_orders(COUNT).await;
         let mut answers = Tap::on(&rig, "$JS.ACK.>").await;
         let config = pushed(&rig, json!({"drain_timeout_ms": drain_timeout_ms}))
             .merge(json!({"delivery": {"batch_size": 1}}));

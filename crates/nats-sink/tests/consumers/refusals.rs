@@ -24,7 +24,7 @@ async fn a_consumer_whose_acks_are_absent_or_cumulative_is_refused_in_every_mode
 #[tokio::test]
 async fn a_wrong_stream_or_a_subject_that_it_does_not_hold_is_named() {
     let rig = Rig::start().await;
-    let with = |nats| rig.config().merge(json!({"nats": nats}));
+    let with = |nats| rig.config_with(json!({"nats": nats}));
     for durable in [true, false] {
         let wrong_case = with(json!({"stream": "orders", "durable": durable}));
         assert_refused(&wrong_case, &[r#"there is no stream "orders""#]).await;
@@ -54,7 +54,7 @@ async fn settings_that_no_server_could_run_are_a_config_error() {
     let config = managed(&rig, json!({"filter_subjects": ["sales.>"]}))
         .merge(json!({"dead_letter": {"enabled": true, "subject": "dead.*"}}));
     let words = ["must all lie within nats.subject", "with no wildcard"];
-    let warned = config.command("validate").finish().await.expect_code(0);
+    let warned = config.command("validate").exits_with(0).await;
     assert_says(&warned.log(), &words);
     assert_says(&config.drain().await.expect_code(2).log(), &words);
 }
@@ -83,7 +83,7 @@ async fn a_consumer_that_a_restart_has_lost_ends_the_run_by_name() {
     let in_memory = json!({"subjects": ["jobs"], "storage": "memory"});
     rig.js.create_stream_with("JOBS", in_memory).await;
     let nats = json!({"stream": "JOBS", "subject": "jobs", "reconnect_time_wait_seconds": 1});
-    let config = rig.config().merge(json!({"nats": nats}));
+    let config = rig.config_with(json!({"nats": nats}));
     let mut worker = config.worker();
     worker.wait_for_log("draining stream").await;
     rig.restart_server().await;
@@ -110,7 +110,7 @@ async fn a_pull_config_and_a_push_consumer_refuse_each_other() {
     let words = r#"deliver_subject (wanted "deliver", found null)"#;
     assert_refused(&pushed(rig.config()), &[words]).await;
 
-    let other = || rig.config().merge(json!({"nats": {"consumer": "pushed"}}));
+    let other = || rig.config_with(json!({"nats": {"consumer": "pushed"}}));
     pushed(other()).drain().await.expect_code(0);
     let words = r#"deliver_subject (wanted null, found "deliver")"#;
     assert_refused(&other(), &[words]).await;

@@ -11,7 +11,9 @@ async fn work_queue(rig: &Rig, messages: u64, consumer: &Value) {
     let settings = json!({"subjects": [SUBJECTS], "retention": "workqueue"});
     rig.js.create_stream_with(STREAM, settings).await;
     rig.js.publish_numbered("orders.new", messages).await;
-    (rig.js.create_consumer(STREAM, CONSUMER, consumer.clone())).await;
+    rig.js
+        .create_consumer(STREAM, CONSUMER, consumer.clone())
+        .await;
 }
 
 #[tokio::test]
@@ -20,7 +22,7 @@ async fn acks_for_a_deleted_stream_settle_nothing_of_its_successor() {
         let (rig, consumer) = (Rig::start().await, json!({"filter_subject": SUBJECTS}));
         work_queue(&rig, 40, &consumer).await;
         // With no room for more, the worker has no pull open that could tell it of the deletion.
-        let config = rig.config().merge(json!({"delivery": {
+        let config = rig.config_with(json!({"delivery": {
             "batch_size": 5, "max_in_flight_batches": 1,
             "ack_confirmation": {"enabled": is_confirmed},
         }}));
@@ -38,11 +40,10 @@ async fn acks_for_a_deleted_stream_settle_nothing_of_its_successor() {
 async fn each_delivery_names_the_life_of_its_stream_and_a_successors_are_not_taken() {
     let push = json!({"enabled": true, "deliver_subject": "deliver"});
     for sections in [json!({}), json!({"push_consumer": push})] {
-        let rig = Rig::start().await;
-        rig.js.publish_numbered("orders.new", 3).await;
+        let rig = Rig::with_orders(3).await;
         let stream = rig.js.context.get_stream(STREAM).await.unwrap();
         let created = stream.cached_info().created.unix_timestamp_nanos();
-        let worker = GatedWorker::start(&rig.config().merge(sections)).await;
+        let worker = GatedWorker::start(&rig.config_with(sections)).await;
         worker.open();
         rig.wait_until_settled().await;
 

@@ -81,7 +81,9 @@ async fn a_route_with_only_optional_targets_needs_one_of_them_to_store() {
     rig.js.publish_numbered("orders.new", 5).await;
     let _worker = config.worker();
     wait_until("redeliveries", async || {
-        (rig.consumer().await).is_some_and(|info| info.num_redelivered == 5)
+        rig.consumer()
+            .await
+            .is_some_and(|info| info.num_redelivered == 5)
     })
     .await;
     assert_eq!(rig.consumer().await.unwrap().num_ack_pending, 5);

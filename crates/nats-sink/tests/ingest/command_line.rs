@@ -61,7 +61,7 @@ async fn what_would_change_the_result_is_refused_by_name_before_anything_is_open
         ("--dest-uri duckdb://", "in memory"),
         ("--dest-table other.dest.events", "--dest-table"),
     ] {
-        let run = lab.ingest("", flags).finish().await.expect_code(2);
+        let run = lab.ingest("", flags).exits_with(2).await;
         assert!(
             run.stderr.contains(words) && !run.log().contains("hunter2"),
             "{run:?}"
@@ -92,7 +92,7 @@ async fn variables_stand_in_for_flags_and_flags_that_mean_nothing_are_accepted()
         .env("PROGRESS", "loses")
         .env("FULL_REFRESH", "")
         .current_dir(lab.folder.path());
-    let run = run.finish().await.expect_code(0);
+    let run = run.exits_with(0).await;
 
     let lines: Vec<Value> = run
         .stdout

@@ -11,13 +11,17 @@ async fn every_strategy_works(lab: &Lab, uri: &str, table: fn(&str) -> String) {
     let column = async |name: &str, of: &str| {
         let query = format!("SELECT {name} FROM {}", table(of));
         let rows = database.connect().await.unwrap().rows(&query, &[]).await;
-        let mut values: Vec<_> = (rows.unwrap().iter().flat_map(|row| row[0].to_text())).collect();
+        let mut values: Vec<_> = rows
+            .unwrap()
+            .iter()
+            .flat_map(|row| row[0].to_text())
+            .collect();
         values.sort();
         values
     };
     let ingest = |flags: &str| lab.ingest("", flags).args(["--dest-uri", uri]);
     lab.js.publish("events.a", r#"{"id":1}"#).await;
-    ingest("").finish().await.expect_code(0);
+    ingest("").exits_with(0).await;
     lab.js.publish("events.a", &b"a\0"[..]).await;
     let on_staging = async |statement: &str, target: &str, began: &str| {
         let digest = Sha256::of(target.as_bytes());
@@ -41,14 +45,14 @@ async fn every_strategy_works(lab: &Lab, uri: &str, table: fn(&str) -> String) {
     assert_says(&appended.stdout, &["Loaded 1 messages", "Skipped 1 "]);
     for strategy in ["merge", "append", "replace"] {
         let run = ingest(&format!("--incremental-strategy {strategy}"));
-        run.finish().await.expect_code(0);
+        run.exits_with(0).await;
         assert_eq!(column("nats_msg_id", "events").await, [IDS[1], IDS[0]]);
         assert_eq!(column("data", "events").await, [r#""YQA=""#, r#"{"id":1}"#]);
     }
     for (target, began, stays) in staged {
         assert_eq!(on_staging("DROP TABLE ?", target, began).await, stays);
     }
-    ingest("").finish().await.expect_code(0);
+    ingest("").exits_with(0).await;
     let streaming = "--stream --flush-interval 50ms --dest-table dest.live";
     let mut run = ingest(streaming).spawn();
     lab.wait_until_acknowledged("ingestr_EVENTS", 2).await;
@@ -66,7 +70,7 @@ async fn every_strategy_works(lab: &Lab, uri: &str, table: fn(&str) -> String) {
 
     lab.recreate_stream().await;
     lab.js.publish("events.a", "{}").await;
-    let refused = ingest("").finish().await.expect_code(2);
+    let refused = ingest("").exits_with(2).await;
     assert!(refused.stderr.contains("would delete them"), "{refused:?}");
     for flags in ["--incremental-strategy merge", streaming] {
         let run = ingest(flags).finish().await;
@@ -85,7 +89,7 @@ async fn on(server: Option<&Server>, scheme: &str) {
     let run = lab
         .ingest("", "--dest-uri")
         .arg(uri.replace("word", "wrong"));
-    let log = run.finish().await.expect_code(1).log();
+    let log = run.exits_with(1).await.log();
     assert!(
         log.contains("cannot connect") && !log.contains("dummy"),
         "{log}"
@@ -130,7 +134,7 @@ async fn a_trigger_that_refuses_one_row_or_all_fails_the_run_and_loses_nothing()
         connection.execute(&trigger).await.unwrap();
         lab.js.publish_numbered("events.a", 9).await;
 
-        lab.ingest("", &flags).finish().await.expect_code(1);
+        lab.ingest("", &flags).exits_with(1).await;
         assert_eq!(lab.stream_state().await.messages, left);
     }
 }

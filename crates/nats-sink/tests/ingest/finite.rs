@@ -13,9 +13,9 @@ const TABLES: &str = "SELECT list(table_name) FROM duckdb_tables()";
 async fn the_sample_command_gives_ingestrs_columns_and_ids_to_duckdb_1_and_2() {
     let lab = Lab::start().await;
     let headers = [("X-Tag", "a"), ("X-Tag", "b")];
-    (lab.js
-        .publish_with_headers("events.a", &headers, r#"{"id":1}"#))
-    .await;
+    lab.js
+        .publish_with_headers("events.a", &headers, r#"{"id":1}"#)
+        .await;
     lab.js.publish("events.b", r#"{"id":1}"#).await;
 
     let log = lab.load("subject=events.>", "").await;
@@ -142,7 +142,7 @@ async fn a_table_that_ingestr_filled_is_continued_unless_its_data_is_not_json() 
     )).await;
     let merge = "--incremental-strategy merge";
 
-    let refused = lab.ingest("", merge).finish().await.expect_code(1);
+    let refused = lab.ingest("", merge).exits_with(1).await;
     let (_, advice) = refused
         .stderr
         .split_once("or run: ")
@@ -151,9 +151,8 @@ async fn a_table_that_ingestr_filled_is_continued_unless_its_data_is_not_json() 
     let frozen = lab.ingest("", merge).args(["--schema-contract", "freeze"]);
     assert!(
         frozen
-            .finish()
+            .exits_with(1)
             .await
-            .expect_code(1)
             .stderr
             .contains("forbids adding it")
     );
@@ -217,7 +216,7 @@ pub(super) async fn held_up(lab: &Lab, flags: &str) -> (Process, Process) {
 async fn a_work_queue_loses_nothing_before_the_commit_and_keeps_what_came_after_the_cutoff() {
     let lab = Lab::with_retention("workqueue").await;
     lab.js.publish_numbered("events.a", 499).await;
-    let refused = lab.ingest("", "").finish().await.expect_code(2);
+    let refused = lab.ingest("", "").exits_with(2).await;
     assert!(refused.stderr.contains("has workqueue retention"));
 
     let (mut run, analyst) = held_up(&lab, "--incremental-strategy append").await;

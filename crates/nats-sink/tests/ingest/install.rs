@@ -17,10 +17,10 @@ async fn the_error_names_the_command_that_mends_it() {
             .env("DUCKDB_LIBRARY", "")
             .env("HOME", home)
     };
-    let missing = ingest().finish().await.expect_code(1);
+    let missing = ingest().exits_with(1).await;
     assert!(missing.stderr.contains("Run `nats-sink install-duckdb`"));
     let install = || nats_sink(["install-duckdb"]).env("HOME", home);
-    let no_npm = install().env("PATH", home).finish().await.expect_code(1);
+    let no_npm = install().env("PATH", home).exits_with(1).await;
     assert!(no_npm.stderr.contains("--from FILE"));
 
     // Stands in for npm, with the bare library: a debug build is slow to unpack it.
@@ -31,9 +31,9 @@ async fn the_error_names_the_command_that_mends_it() {
     );
     fs::write(home.join("npm"), script).unwrap();
     fs::set_permissions(home.join("npm"), fs::Permissions::from_mode(0o755)).unwrap();
-    install().env("PATH", home).finish().await.expect_code(0);
+    install().env("PATH", home).exits_with(0).await;
 
-    ingest().finish().await.expect_code(0);
+    ingest().exits_with(0).await;
     assert_eq!(
         fs::read_dir(home.join(".local/share/nats-sink"))
             .unwrap()
@@ -63,15 +63,12 @@ async fn only_the_pinned_build_is_installed_from_a_file() {
     .unwrap();
     let tar = Command::new("tar").args(["-czf", "other.tgz", "package"]);
     let tar = tar.env("PATH", "/usr/bin:/bin").current_dir(&source);
-    tar.finish().await.expect_code(0);
+    tar.exits_with(0).await;
     let other = install(source.path().join("other.tgz")).finish().await;
     let words = format!("has the checksum {}", Sha256::of(b"other"));
     assert!(other.expect_code(1).stderr.contains(&words));
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
-    install(duckdb::library().into())
-        .finish()
-        .await
-        .expect_code(0);
+    install(duckdb::library().into()).exits_with(0).await;
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
 }
 
@@ -83,7 +80,7 @@ async fn the_library_of_duckdb_1_works_too() {
         let run = lab
             .ingest("", flags)
             .env("DUCKDB_LIBRARY", obtain(&["duckdb", "1.5.6-r.1"]));
-        run.finish().await.expect_code(0);
+        run.exits_with(0).await;
     }
     let file = lab.file();
     let rows = duckdb::query_with_version_2(&file, "SELECT count(*) FROM dest.events");

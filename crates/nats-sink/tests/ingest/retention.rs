@@ -56,7 +56,7 @@ async fn rows_whose_messages_are_gone_are_deleted_only_by_a_replace_that_was_ask
             _ => drop(lab.sql("ALTER TABLE dest.events DROP nats").await),
         }
 
-        let refused = lab.ingest("", "").finish().await.expect_code(2);
+        let refused = lab.ingest("", "").exits_with(2).await;
         assert_says(&refused.stderr, &["--incremental-strategy merge"]);
         assert_eq!(lab.sql(NUMBERS).await, json!([[[1, 2, 3]]]), "{removal}");
         lab.load("", "--full-refresh").await;

@@ -36,10 +36,8 @@ async fn each_login_works_and_a_refused_one_is_not_printed() {
         let js = JetStream::connect(&server.url(), options).await;
         js.create_stream("EVENTS", &["events.>"]).await;
         js.publish("events.a", "{}").await;
-        let (host, folder) = (
-            format!("127.0.0.1:{}", server.port()),
-            TempDir::new().unwrap(),
-        );
+        let host = format!("127.0.0.1:{}", server.port());
+        let folder = TempDir::new().unwrap();
         std::fs::write(folder.path().join("user.creds"), &credentials).unwrap();
         let lab = Lab { server, js, folder };
         let flags = |login: &str| {
@@ -49,12 +47,7 @@ async fn each_login_works_and_a_refused_one_is_not_printed() {
             )
         };
         assert_says(&lab.load("", &flags(right)).await, &["Loaded 1 "]);
-        let log = lab
-            .ingest("", &flags(wrong))
-            .finish()
-            .await
-            .expect_code(1)
-            .log();
+        let log = lab.ingest("", &flags(wrong)).exits_with(1).await.log();
         assert!(
             log.contains("in --source-uri") && !log.contains("hunter2"),
             "{log}"
@@ -98,7 +91,7 @@ async fn a_parameter_that_would_be_passed_over_is_refused_before_anything_is_rea
         ),
     ] {
         let run = lab.ingest(parameters, &format!("--incremental-strategy merge {flags}"));
-        assert_says(&run.finish().await.expect_code(2).stderr, &[words]);
+        assert_says(&run.exits_with(2).await.stderr, &[words]);
     }
     assert_eq!(lab.stream_state().await.messages, 1);
     let source = format!("{}?subjects=events.a", lab.server.url());
@@ -109,4 +102,24 @@ async fn a_parameter_that_would_be_passed_over_is_refused_before_anything_is_rea
 async fn a_consumer_that_a_finite_run_does_not_read_is_named() {
     let log = Lab::start().await.load("consumer=mine", "").await;
     assert_says(&log, &["ignoring the consumer"]);
+}
+
+#[tokio::test]
+async fn advice_names_a_flag_and_leaves_the_users_own_words_alone() {
+    let lab = Lab::start().await;
+    for (parameters, cause, advice) in [
+        (
+            "subject=nats.stream",
+            "the subject nats.stream;",
+            "the subject in --source-uri",
+        ),
+        (
+            "creds=absent",
+            "cannot be read",
+            "the credentials in --source-uri",
+        ),
+    ] {
+        let run = lab.ingest(parameters, "--dest-uri sqlite:///db");
+        assert_says(&run.exits_with(1).await.log(), &[cause, advice]);
+    }
 }

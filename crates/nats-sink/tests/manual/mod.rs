@@ -8,7 +8,7 @@ use std::path::Path;
 
 use self::shown::{Shown, pages};
 use self::workshop::{Workshop, why_not_run};
-use crate::support::{Command, skip};
+use crate::support::{Command, assert_says, skip};
 
 const PROGRAMS: [&str; 3] = ["nats-sink", "nats-sink-metrics", "nats-sink-observe"];
 
@@ -77,8 +77,5 @@ async fn each_program_writes_a_man_page_for_each_command() {
     }
     let refused = write("nats-sink", &folder.join("nats-sink.1")).await;
     let complaint = refused.expect_code(1).stderr;
-    assert!(
-        complaint.contains("cannot write the man pages"),
-        "{complaint}"
-    );
+    assert_says(&complaint, &["cannot write the man pages"]);
 }

@@ -23,7 +23,9 @@ const SECRETS: [&str; 5] = [
 /// No example may reach a host that the test did not start.
 pub fn why_not_run(line: &str) -> Option<&'static str> {
     let redirected = [SHOWN_SERVER, SHOWN_LISTENER, "duckdb:///", "sqlite:///"];
-    let rest = (redirected.iter()).fold(line.to_owned(), |line, known| line.replace(known, ""));
+    let rest = redirected
+        .iter()
+        .fold(line.to_owned(), |line, known| line.replace(known, ""));
     if rest.contains("://") || rest.contains("--listen") || rest.contains("--metrics-addr") {
         Some("it names an address")
     } else if line.starts_with("nats-sink init") && !line.contains(SHOWN_SERVER) {
@@ -84,13 +86,13 @@ impl Workshop {
             }
             "docs/repair.md" => save("fixed.json", &json!({"id": 201})),
             "docs/sinks/spool.md" => {
-                let spool = self.rig.config().merge(json!({
+                let spool = self.rig.config_with(json!({
                     "nats": {"consumer": "to-spool"},
                     "sink": {"type": "spool", "directory": "spool", "encryption": key("SPOOL_KEY")},
                 }));
                 save("spool.json", &spool.json);
                 let target = json!({"sink": {"directory": "forwarded"}});
-                save("target.json", &self.rig.config().merge(target).json);
+                save("target.json", &self.rig.config_with(target).json);
                 self.run("nats-sink run --until-drained spool.json").await;
             }
             _ => {}
@@ -99,7 +101,8 @@ impl Workshop {
 
     /// It must exit with 0. One that runs until it is stopped is stopped once it is at work.
     pub async fn run(&self, line: &str) {
-        let typed = (line.trim_end_matches(" &"))
+        let typed = line
+            .trim_end_matches(" &")
             .replace(SHOWN_SERVER, &self.rig.server.url())
             .replace(SHOWN_LISTENER, "--listen 127.0.0.1:0");
         let home = self.config.directory();

@@ -13,15 +13,9 @@ async fn doctor(config: &Config, changes: Value, code: i32) -> Value {
 
 #[tokio::test]
 async fn a_sound_setup_passes_and_nothing_is_made_or_moved() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 3).await;
+    let rig = Rig::with_orders(3).await;
     let config = rig.config().with_dead_letters();
-    let text = config
-        .command("doctor")
-        .finish()
-        .await
-        .expect_code(0)
-        .stdout;
+    let text = config.command("doctor").exits_with(0).await.stdout;
     assert!(text.contains("`run` will create consumer"), "{text}");
     assert!(text.contains("`run` will create the directory"), "{text}");
     assert!(
@@ -110,7 +104,7 @@ async fn what_stops_a_worker_is_an_error_with_a_fix() {
             check,
             words,
         );
-        assert_ne!(rig.config().merge(changes).drain().await.code, Some(0));
+        assert_ne!(rig.config_with(changes).drain().await.code, Some(0));
     }
 }
 
@@ -118,18 +112,11 @@ async fn what_stops_a_worker_is_an_error_with_a_fix() {
 async fn a_server_that_is_down_is_not_waited_for_and_hides_no_other_check() {
     let mut rig = Rig::start().await;
     rig.server.stop().await;
-    let config = rig
-        .config()
-        .merge(json!({"nats": {"max_reconnect_attempts": -1}}));
+    let config = rig.config_with(json!({"nats": {"max_reconnect_attempts": -1}}));
     let found = doctor(&config, json!({"sink": {"create_directory": false}}), 1).await;
     assert_found(&found, "error", "connection", "cannot connect");
     assert_found(&found, "error", "sink", "set create_directory");
-    let text = config
-        .command("doctor")
-        .finish()
-        .await
-        .expect_code(1)
-        .stdout;
+    let text = config.command("doctor").exits_with(1).await.stdout;
     assert!(text.contains("Fix: Check that the server runs"), "{text}");
 }
 

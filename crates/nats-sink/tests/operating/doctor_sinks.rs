@@ -9,7 +9,7 @@ use super::{assert_found, report};
 use crate::support::{Config, ExamplePlugin, Minio, Rig};
 
 fn with_sink(rig: &Rig, sink: Value) -> Config {
-    let bare = rig.config().merge(json!({"sink": null}));
+    let bare = rig.config_with(json!({"sink": null}));
     bare.merge(json!({"sink": sink}))
 }
 
@@ -98,7 +98,7 @@ async fn each_sink_of_a_fanout_is_judged_and_an_optional_one_only_warns() {
 #[tokio::test]
 async fn a_plugin_is_left_to_test_sink_because_its_check_may_create_things() {
     let (rig, plugin) = (Rig::start().await, ExamplePlugin::install());
-    let config = rig.config().merge(ExamplePlugin::allowance());
+    let config = rig.config_with(ExamplePlugin::allowance());
     let config = config.merge(json!({"sink": {"type": "jsondir"}}));
     let found = report(plugin.command(&config, "doctor"), 0).await;
     assert_found(&found, "skipped", "sink", "test-sink");

@@ -24,7 +24,7 @@ const EXPORTERS: [&str; 10] = [
 async fn run(rig: &Rig, config: &Config) -> String {
     rig.js.publish("orders.new", "{}").await;
     let run = config.command("run").arg("--until-drained");
-    run.finish().await.expect_code(0);
+    run.exits_with(0).await;
     let text = fs::read(config.json["metrics"]["snapshot_file"].as_str().unwrap()).unwrap();
     Snapshot::parse(&text).unwrap().worker_id.unwrap()
 }
@@ -60,7 +60,7 @@ async fn every_exporter_names_the_worker_by_an_id_that_is_its_own_and_survives_a
                 .arg(format!("{exporter}-export"))
                 .args(["metrics.json", "policy.json", "--dry-run"])
                 .current_dir(first.directory());
-            let shown = export.finish().await.expect_code(0).stdout;
+            let shown = export.exits_with(0).await.stdout;
             assert_eq!(shown.contains(&id), is_included, "{exporter}: {shown}");
         }
         policy["include_worker_id"] = false.into();

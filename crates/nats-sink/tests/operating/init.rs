@@ -14,8 +14,7 @@ fn init(rig: &Rig, stream: &str, folder: &Path) -> Command {
 
 #[tokio::test]
 async fn the_config_for_each_local_sink_drains_the_stream_as_it_is() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 3).await;
+    let rig = Rig::with_orders(3).await;
     for (sink, made) in [
         ("file", "orders"),
         ("archive", "orders"),
@@ -29,7 +28,7 @@ async fn the_config_for_each_local_sink_drains_the_stream_as_it_is() {
             .unwrap();
         let command =
             init(&rig, STREAM, folder.path()).args(["--sink", sink, "--output", "c.json"]);
-        command.finish().await.expect_code(0);
+        command.exits_with(0).await;
         let with_config = |line: &[&str]| {
             let command = nats_sink(line).arg("c.json").current_dir(&folder);
             command.env("DUCKDB_LIBRARY", duckdb::library()).finish()
@@ -59,10 +58,7 @@ async fn the_subject_covers_the_whole_stream() {
         ("COPY", json!({"mirror": {"name": STREAM}}), ">"),
     ] {
         rig.js.create_stream_with(stream, settings).await;
-        let printed = init(&rig, stream, folder.path())
-            .finish()
-            .await
-            .expect_code(0);
+        let printed = init(&rig, stream, folder.path()).exits_with(0).await;
         let config: Value = serde_json::from_str(&printed.stdout).unwrap();
         assert_eq!(config["nats"]["subject"], subject);
     }
@@ -80,7 +76,7 @@ async fn set_gives_a_login_and_other_settings_and_no_secret_is_written() {
     ];
     let command = init(&rig, STREAM, folder.path()).env("PASSWORD", "dummy");
     let command = command.args(settings.into_iter().flat_map(|it| ["--set", it]));
-    let printed = command.finish().await.expect_code(0).stdout;
+    let printed = command.exits_with(0).await.stdout;
     let expected = json!({
         "nats": {"url": rig.server.url(), "stream": STREAM, "consumer": "file-sink",
             "subject": "orders.new", "user": "app", "password_env": "PASSWORD"},
@@ -102,7 +98,7 @@ async fn what_cannot_work_is_named_and_replaces_no_file() {
         (STREAM, &["--overwrite", "--sink", "s3"], 2, "sink.bucket"),
     ] {
         let command = init(&rig, stream, folder.path()).args(["--output", "c.json"]);
-        let log = command.args(flags).finish().await.expect_code(code).log();
+        let log = command.args(flags).exits_with(code).await.log();
         assert!(log.contains(words), "{log}");
         assert_eq!(fs::read_to_string(&file).unwrap(), "mine");
     }
@@ -114,11 +110,7 @@ async fn each_shell_gets_a_script_and_bash_completes_with_its_own() {
         ("zsh", "#compdef nats-sink"),
         ("fish", "complete -c nats-sink"),
     ] {
-        let script = nats_sink(["completions", shell])
-            .finish()
-            .await
-            .expect_code(0)
-            .stdout;
+        let script = nats_sink(["completions", shell]).exits_with(0).await.stdout;
         assert!(
             script.contains(start) && script.contains("max-lag"),
             "{shell}"
@@ -128,10 +120,6 @@ async fn each_shell_gets_a_script_and_bash_completes_with_its_own() {
         COMP_CWORD=2; $(complete -p nats-sink | sed 's/.*-F //; s/ .*//') nats-sink --max status
         echo "${COMPREPLY[@]}""#;
     let bash = Command::new("/bin/bash").args(["-c", typing, env!("CARGO_BIN_EXE_nats-sink")]);
-    let typed = bash
-        .env("PATH", "/usr/bin:/bin")
-        .finish()
-        .await
-        .expect_code(0);
+    let typed = bash.env("PATH", "/usr/bin:/bin").exits_with(0).await;
     assert_eq!(typed.log(), "--max-lag\n");
 }

@@ -31,7 +31,7 @@ async fn take(rig: &Rig, answer: &'static str) {
 
 /// What the command prints with `--json`.
 async fn report(command: Command, code: i32) -> Value {
-    let finished = command.arg("--json").finish().await.expect_code(code);
+    let finished = command.arg("--json").exits_with(code).await;
     serde_json::from_str(&finished.stdout).unwrap()
 }
 

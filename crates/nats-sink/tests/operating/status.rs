@@ -46,7 +46,7 @@ async fn the_backlog_is_reported_and_max_lag_sets_the_exit_code() {
     assert_eq!(status["settled_per_second"], 0.0);
     assert_eq!(status["catch_up_seconds"], Value::Null);
 
-    let text = with_lag("4").finish().await.expect_code(1).log();
+    let text = with_lag("4").exits_with(1).await.log();
     for words in [
         "The lag is 5",
         "pending         3",
@@ -110,15 +110,9 @@ async fn consumer_info_alone_gives_the_lag_and_the_rest_is_called_unknown() {
 #[tokio::test]
 async fn without_a_consumer_there_is_no_status_and_none_is_made() {
     let rig = Rig::start().await;
-    let log = rig
-        .config()
-        .command("status")
-        .finish()
-        .await
-        .expect_code(1)
-        .log();
+    let log = rig.config().command("status").exits_with(1).await.log();
     assert!(log.contains("does not exist. Start a worker"), "{log}");
     assert!(rig.consumer().await.is_none());
-    let passing = rig.config().merge(json!({"nats": {"durable": false}}));
-    passing.command("status").finish().await.expect_code(2);
+    let passing = rig.config_with(json!({"nats": {"durable": false}}));
+    passing.command("status").exits_with(2).await;
 }

@@ -15,9 +15,9 @@ async fn drain(rig: &Rig, config: &Config, payloads: &[&'static str]) {
     for (index, payload) in payloads.iter().enumerate() {
         let id = format!("id-{index}");
         let headers = [("Nats-Msg-Id", &*id), ("Authorization", "sesame")];
-        (rig.js
-            .publish_with_headers("orders.new", &headers, *payload))
-        .await;
+        rig.js
+            .publish_with_headers("orders.new", &headers, *payload)
+            .await;
     }
     config.drain().await.expect_code(0);
     fs::write(config.directory().join("fixed.json"), r#"{"fixed":1}"#).unwrap();

@@ -44,8 +44,7 @@ async fn it_starts_at_a_sequence_or_at_a_time_that_it_has_printed() {
 
 #[tokio::test]
 async fn follow_prints_messages_as_they_come_until_it_is_stopped() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 11).await;
+    let rig = Rig::with_orders(11).await;
     let config = rig.config();
     let mut follower = command(&config, "inspect-ordered --follow").spawn();
     follower.wait_for_log("stream_sequence=11 ").await;
@@ -63,7 +62,9 @@ async fn unlike_in_nats_sinks_api_keys_are_hidden_and_control_characters_escaped
         ("Partition-Key", "7"),
         ("Nats-Sinks-Priority", "a\u{1b}[2J"),
     ];
-    (rig.js.publish_with_headers("orders.new", &headers, "{}")).await;
+    rig.js
+        .publish_with_headers("orders.new", &headers, "{}")
+        .await;
     let (config, words) = (rig.config(), "inspect-ordered --max-messages 1");
     let shown = report(&config, words, 0).await["headers"].take();
     assert_eq!(

@@ -13,7 +13,7 @@ use crate::support::{Command, Config, Finished, Rig, STREAM, SUBJECTS, Server};
 
 /// Runs `nats-sink WORDS CONFIG`, and returns its output if it has this exit code.
 pub async fn run(config: &Config, words: &str, code: i32) -> Finished {
-    command(config, words).finish().await.expect_code(code)
+    command(config, words).exits_with(code).await
 }
 
 fn command(config: &Config, words: &str) -> Command {

@@ -13,8 +13,7 @@ async fn delete(rig: &Rig, sequence: u64) {
 
 #[tokio::test]
 async fn a_range_is_stored_exactly_and_the_workers_consumer_is_left_as_it_was() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 150).await;
+    let rig = Rig::with_orders(150).await;
     strict(rig.config()).drain().await.expect_code(0);
     rig.js.publish_numbered("orders.new", 150).await;
     let state = async || {
@@ -156,7 +155,7 @@ async fn a_stream_that_removes_what_is_acknowledged_loses_nothing() {
     for retention in ["workqueue", "interest"] {
         let rig = retaining(retention).await;
         rig.js.publish_numbered("orders.new", 250).await;
-        let config = rig.config().merge(json!({"sink": {"fsync": false}}));
+        let config = rig.config_with(json!({"sink": {"fsync": false}}));
         let words = "replay --start-sequence 11 --max-messages 230 --execute";
         assert_says(&run(&config, words, 0).await.stdout, &["read by sequence"]);
         assert_eq!(config.stored_sequences(), Vec::from_iter(11..=240));
@@ -168,7 +167,7 @@ async fn a_stream_that_removes_what_is_acknowledged_loses_nothing() {
 async fn reading_by_sequence_retries_what_a_sink_could_not_store() {
     let rig = retaining("workqueue").await;
     rig.js.publish_numbered("orders.new", 5).await;
-    let config = rig.config().merge(json!({
+    let config = rig.config_with(json!({
         "sink": {"create_directory": false},
         "delivery": {"max_retries": 1000, "retry_backoff_ms": 50, "retry_backoff_max_ms": 50},
     }));
@@ -184,9 +183,7 @@ async fn a_config_that_stores_only_headers_gets_no_payload_from_a_replay() {
     for retention in ["limits", "workqueue"] {
         let rig = retaining(retention).await;
         rig.js.publish("orders.new", "hunter2").await;
-        let config = rig
-            .config()
-            .merge(json!({"consumer_management": {"headers_only": true}}));
+        let config = rig.config_with(json!({"consumer_management": {"headers_only": true}}));
         run(&config, "replay --start-sequence 1 --execute", 0).await;
         let record = &config.stored()[0];
         assert_eq!(record["metadata"]["payload"]["original_size_bytes"], 7);
@@ -196,8 +193,7 @@ async fn a_config_that_stores_only_headers_gets_no_payload_from_a_replay() {
 
 #[tokio::test]
 async fn it_says_what_retention_has_removed() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 10).await;
+    let rig = Rig::with_orders(10).await;
     api(&rig, &format!("STREAM.PURGE.{STREAM}"), json!({"seq": 6})).await;
     let config = rig.config();
     let output = run(&config, "replay --start-sequence 3 --execute", 0)
@@ -249,7 +245,7 @@ async fn one_named_sink_gets_only_what_its_routes_send_it() {
     }
     let sink = |name| json!({"type": "file", "directory": name});
     let route = |name| json!({"name": name, "match": {"subject": format!("orders.{name}")}, "targets": [name]});
-    let config = rig.config().merge(json!({
+    let config = rig.config_with(json!({
         "sink": {"type": "fanout", "directory": null},
         "sinks": {"a": sink("a"), "b": sink("b"), "spare": sink("spare")},
         "routing": {"enabled": true, "routes": [route("a"), route("b")]},
@@ -268,9 +264,7 @@ async fn one_named_sink_gets_only_what_its_routes_send_it() {
 async fn a_mistaken_or_unsafe_request_is_refused_before_anything_is_written() {
     let rig = Rig::start().await;
     rig.js.publish("orders.new", "{}").await;
-    let config = rig
-        .config()
-        .merge(json!({"sink": {"duplicate_policy": "fail"}}));
+    let config = rig.config_with(json!({"sink": {"duplicate_policy": "fail"}}));
     for (flags, words) in [
         ("", "--start-sequence"),
         ("--start-sequence 1 --start-time 1h", "cannot be used with"),
@@ -303,8 +297,7 @@ async fn a_mistaken_or_unsafe_request_is_refused_before_anything_is_written() {
 
 #[tokio::test]
 async fn a_replay_fails_if_its_range_is_purged_while_it_runs() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 3000).await;
+    let rig = Rig::with_orders(3000).await;
     let config = strict(rig.config()).merge(json!({
         "sink": {"directory": "late", "create_directory": false},
         "delivery": {"batch_size": 10},

@@ -92,9 +92,10 @@ async fn no_error_of_the_proxy_rejects_a_message_and_each_heals() {
                     .inject(json!({"op": op, "answer": answer, "times": 1}))
                     .await;
                 let unexplained = ["INTERNAL", "RESOURCE_EXHAUSTED", "error", "silence"];
-                let kind = match op != "get" && unexplained.contains(answer) {
-                    true => "suspect",
-                    false => "waits",
+                let kind = if op != "get" && unexplained.contains(answer) {
+                    "suspect"
+                } else {
+                    "waits"
                 };
                 assert_fate(&fate(&*sink, message(sequence, "1")).await, kind, why);
                 assert_eq!(fate(&*sink, message(sequence, "1")).await, then);
@@ -160,7 +161,7 @@ async fn the_address_comes_only_from_the_config() {
     config.json["sink"] = store.section(json!({}));
     let test = config.command("test-sink");
     let test = test.env("COHERENCE_SERVER_ADDRESS", "127.0.0.1:1");
-    let log = test.finish().await.expect_code(0).log();
+    let log = test.exits_with(0).await.log();
     assert_eq!(store.look().await.of("get").len(), 1, "{log}");
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::peer::compare;
 use super::store::CONNECTOR;
 use super::*;
-use crate::support::{Config, Rig};
+use crate::support::{Config, Rig, assert_says};
 
 const KEY: &str = "stream-sequence:EVENTS:1";
 
@@ -231,10 +231,7 @@ async fn in_the_cloud_requests_are_signed_and_keys_and_rows_are_held_to_its_limi
     }
 
     let run = command("run", "dummy-passphräse").arg("--until-drained");
-    run.env("SSL_CERT_FILE", certificate)
-        .finish()
-        .await
-        .expect_code(0);
+    run.env("SSL_CERT_FILE", certificate).exits_with(0).await;
     rig.wait_until_settled().await;
     assert_eq!(rig.dead_letters().await.len(), 2);
     let seen = store.look().await;
@@ -267,7 +264,7 @@ async fn what_can_never_work_is_named_by_validate_and_refused_at_the_start() {
             name: value,
         });
         let config = config_with(sink);
-        let validated = config.command("validate").finish().await.expect_code(0);
+        let validated = config.command("validate").exits_with(0).await;
         assert!(validated.log().contains(why), "{}", validated.log());
         let refused = config.command("test-sink").finish().await;
         assert!(refused.code != Some(0), "{}", refused.log());
@@ -282,11 +279,10 @@ async fn what_can_never_work_is_named_by_validate_and_refused_at_the_start() {
 #[tokio::test]
 async fn a_missing_connector_is_named_with_the_way_to_get_it() {
     let config = config_with(json!({"type": "oracle_nosql", "endpoint": "127.0.0.1:1"}));
-    let validated = config.command("validate").finish().await.expect_code(0);
-    assert!(
-        validated
-            .stderr
-            .contains("not tested against the real service: oracle_nosql")
+    let validated = config.command("validate").exits_with(0).await;
+    assert_says(
+        &validated.stderr,
+        &["not tested against the real service: oracle_nosql"],
     );
     let refused = config.command("run").finish().await;
     assert_ne!(refused.code, Some(0));

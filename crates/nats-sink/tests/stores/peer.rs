@@ -41,9 +41,10 @@ const VOLATILE: [&str; 8] = [
 pub async fn compare(store: &Store, settings: Value) -> (Seen, Seen) {
     let rig = Rig::start().await;
     // Oracle's Python SDK for NoSQL cuts an integer down to 64 bits.
-    let integers: &[u8] = match store.section(json!({}))["type"] == "coherence" {
-        true => b"[9223372036854775808, -123456789012345678901234567890]",
-        false => b"[120, 121, -119, -120]",
+    let integers: &[u8] = if store.section(json!({}))["type"] == "coherence" {
+        b"[9223372036854775808, -123456789012345678901234567890]"
+    } else {
+        b"[120, 121, -119, -120]"
     };
     for (id, body) in MESSAGES.into_iter().chain([("integers", integers)]) {
         let headers = [("Nats-Msg-Id", id), ("X-Trace", "7")];
@@ -52,7 +53,7 @@ pub async fn compare(store: &Store, settings: Value) -> (Seen, Seen) {
             .await;
     }
     let config = |consumer: &str| {
-        let mut config = rig.config().merge(json!({"nats": {"consumer": consumer}}));
+        let mut config = rig.config_with(json!({"nats": {"consumer": consumer}}));
         config.json["sink"] = store.section(settings.clone());
         config
     };
@@ -107,7 +108,9 @@ fn assert_same(name: &str, ours: &Value, theirs: &Value) {
             Vec::from_iter(theirs.keys()),
             "{name}"
         );
-        return (ours.iter()).for_each(|(name, ours)| assert_same(name, ours, &theirs[name]));
+        return ours
+            .iter()
+            .for_each(|(name, ours)| assert_same(name, ours, &theirs[name]));
     }
     let (our_time, their_time) = (nanoseconds(ours), nanoseconds(theirs));
     if VOLATILE.contains(&name) {

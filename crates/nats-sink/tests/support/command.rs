@@ -1,5 +1,8 @@
 use std::ffi::OsStr;
+use std::panic::Location;
 use std::path::Path;
+
+use serde_json::Value;
 
 use super::{Process, obtain_or_skip, skip};
 
@@ -70,6 +73,17 @@ impl Command {
             stderr: process.stderr(),
         }
     }
+
+    /// Runs the command to its end, and asserts the exit code.
+    #[track_caller]
+    pub fn exits_with(self, code: i32) -> impl Future<Output = Finished> {
+        let caller = Location::caller();
+        async move {
+            let finished = self.finish().await;
+            assert_eq!(finished.code, Some(code), "{caller}: {}", finished.log());
+            finished
+        }
+    }
 }
 
 impl Finished {
@@ -78,6 +92,12 @@ impl Finished {
     pub fn expect_code(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "{}", self.log());
         self
+    }
+
+    /// Standard output, parsed.
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
     }
 
     /// Standard error, then standard output.

@@ -85,9 +85,10 @@ impl Config {
         let command = nats_sink(subcommand.split_whitespace())
             .arg(self.save())
             .current_dir(self.directory());
-        match self.json["sink"]["type"] == "duckdb" {
-            true => command.env("DUCKDB_LIBRARY", super::duckdb::library()),
-            false => command,
+        if self.json["sink"]["type"] == "duckdb" {
+            command.env("DUCKDB_LIBRARY", super::duckdb::library())
+        } else {
+            command
         }
     }
 

@@ -18,6 +18,13 @@ impl Rig {
         Self::on(Server::start().await).await
     }
 
+    /// With `{"id":1}` to `{"id":count}` on `orders.new`.
+    pub async fn with_orders(count: u64) -> Self {
+        let rig = Self::start().await;
+        rig.js.publish_numbered("orders.new", count).await;
+        rig
+    }
+
     pub async fn on(server: Server) -> Self {
         let js = server.jetstream().await;
         Self::with_streams(server, js).await
@@ -43,6 +50,11 @@ impl Rig {
     /// A config for this server, with an output directory of its own.
     pub fn config(&self) -> Config {
         Config::new(&self.server.url())
+    }
+
+    /// The same, with these sections merged in.
+    pub fn config_with(&self, sections: Value) -> Config {
+        self.config().merge(sections)
     }
 
     /// Restarts the server and connects afresh, so that no request is lost to a dead socket.

@@ -71,7 +71,10 @@ impl CredentialCache {
         // Boxed, so that the rare login does not weigh on the future of every request.
         let found = Box::pin(self.log_in(region, &mut logins)).await;
         let found = found.map_err(|cause| Reason::from(format!("no AWS credentials: {cause}")));
-        logins.last_failure = (found.as_ref().err()).map(|why| (Instant::now(), why.clone()));
+        logins.last_failure = found
+            .as_ref()
+            .err()
+            .map(|why| (Instant::now(), why.clone()));
         let held = found?;
         Ok(Arc::clone(&self.held.lock().insert(held).credential))
     }

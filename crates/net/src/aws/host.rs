@@ -81,7 +81,10 @@ impl CommandExecute for Machine {
     ) -> Result<CommandOutput> {
         let mut command = tokio::process::Command::new(program);
         command.args(arguments).stdin(Stdio::null());
-        let output = (command.kill_on_drop(true).output().await)
+        let output = command
+            .kill_on_drop(true)
+            .output()
+            .await
             .map_err(|error| Error::unexpected(format!("cannot run {program}: {error}")))?;
         Ok(CommandOutput {
             status: output.status.code().unwrap_or(-1),

@@ -87,9 +87,10 @@ impl Identity {
     /// The container's role where there is one, and else the instance's.
     pub fn of_machine(profiles: &Profiles) -> Self {
         let names = ["relative_uri", "full_uri"].map(|end| format!("container_credentials_{end}"));
-        match names.iter().any(|name| profiles.variable(name).is_some()) {
-            true => Source::Container.into(),
-            false => Source::Instance.into(),
+        if names.iter().any(|name| profiles.variable(name).is_some()) {
+            Source::Container.into()
+        } else {
+            Source::Instance.into()
         }
     }
 

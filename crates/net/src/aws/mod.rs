@@ -128,7 +128,9 @@ impl Aws {
         let spaced = collapse_spaces(&mut head.headers);
         let signer = RequestSigner::new(service, region);
         let signing = signer.sign_request(&self.context, &mut head, Some(&*credential), None);
-        (signing.await).map_err(|error| format!("cannot sign the request: {error}"))?;
+        signing
+            .await
+            .map_err(|error| format!("cannot sign the request: {error}"))?;
         head.headers.extend(spaced);
         Ok(Request::from_parts(head, body))
     }

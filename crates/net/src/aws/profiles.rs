@@ -21,7 +21,8 @@ impl Profiles {
     /// Fails if the profile that `name` or `AWS_PROFILE` asks for is in neither file.
     pub fn read(context: &Context, name: Option<&str>) -> Result<Self, Reason> {
         let variable = |name| context.env_var(name);
-        let asked = (name.map(str::to_owned))
+        let asked = name
+            .map(str::to_owned)
             .or_else(|| variable("AWS_PROFILE"))
             .or_else(|| variable("AWS_DEFAULT_PROFILE"));
         let profiles = Self {
@@ -50,7 +51,7 @@ impl Profiles {
     }
 
     pub fn region(&self) -> Option<String> {
-        (self.variable("region"))
+        self.variable("region")
             .or_else(|| self.variable("default_region"))
             .or_else(|| self.entry("region"))
     }
@@ -61,7 +62,8 @@ impl Profiles {
         if ignored.is_some_and(|flag| flag.eq_ignore_ascii_case("true")) {
             return Ok(None);
         }
-        let from_variable = (self.variable(&format!("endpoint_url_{service_id}")))
+        let from_variable = self
+            .variable(&format!("endpoint_url_{service_id}"))
             .or_else(|| self.variable("endpoint_url"));
         let (None, Some(name)) = (&from_variable, self.entry("services")) else {
             return Ok(from_variable.or_else(|| self.entry("endpoint_url")));
@@ -79,7 +81,8 @@ impl Profiles {
     }
 
     pub fn variable(&self, name: &str) -> Option<String> {
-        (self.context).env_var(&format!("AWS_{}", name.to_uppercase()))
+        self.context
+            .env_var(&format!("AWS_{}", name.to_uppercase()))
     }
 
     fn entry(&self, name: &str) -> Option<String> {

@@ -26,9 +26,10 @@ impl Machine {
         );
         let sts = Recorder::start(|request| {
             let is_web = request.text().contains("WithWebIdentity");
-            let (action, id) = match is_web {
-                true => ("AssumeRoleWithWebIdentity", "WEB"),
-                false => ("AssumeRole", "ASIAASSUMED0000000000"),
+            let (action, id) = if is_web {
+                ("AssumeRoleWithWebIdentity", "WEB")
+            } else {
+                ("AssumeRole", "ASIAASSUMED0000000000")
             };
             Reply::status(200).body(format!(
                 "<{action}Response><{action}Result><Credentials><AccessKeyId>{id}</AccessKeyId>\
@@ -63,7 +64,9 @@ impl Machine {
         let pairs = usual.iter().chain(variables);
         let environment = StaticEnv {
             home_dir: Some(self.home.path().into()),
-            envs: (pairs.map(|(name, value)| ((*name).into(), (*value).into()))).collect(),
+            envs: pairs
+                .map(|(name, value)| ((*name).into(), (*value).into()))
+                .collect(),
         };
         Aws::in_environment(&AwsCredentials::DefaultChain, environment)
     }
@@ -90,7 +93,9 @@ async fn a_while_later() {
 async fn an_identity_that_fails_is_not_replaced_by_the_next() {
     let machine = Machine::start();
     let refusal = "<E><Error><Code>AccessDenied</Code><Message>no</Message></Error></E>";
-    (machine.sts).answer(move |_| Reply::status(403).body(refusal));
+    machine
+        .sts
+        .answer(move |_| Reply::status(403).body(refusal));
     machine.write("credentials", &keys("base", "BASE"));
     let role = |more: &str| format!("role_arn = {ROLE}\n{more}");
     let sso = "sso_start_url = https://sso.invalid\nsso_region = us-east-1\n\

@@ -37,9 +37,10 @@ impl Connection {
 
     /// Why a request failed.
     pub fn explain(&self, error: &hyper::Error) -> String {
-        match self.driver.fell_silent {
-            true => "the connection fell silent".into(),
-            false => with_causes(error),
+        if self.driver.fell_silent {
+            "the connection fell silent".into()
+        } else {
+            with_causes(error)
         }
     }
 

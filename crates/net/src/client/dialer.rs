@@ -38,7 +38,8 @@ impl Dialer {
         let tls = tls.as_ref().map_err(Reason::to_string)?;
         let name = ServerName::try_from(origin.host().to_owned()).map_err(|e| e.to_string())?;
         let stream = match self.proxy_for(origin) {
-            Some(proxy) => (tunnel(&proxy, origin).await)
+            Some(proxy) => tunnel(&proxy, origin)
+                .await
                 .map_err(|why| format!("the proxy in HTTPS_PROXY failed: {why}"))?,
             None => connect(origin).await?,
         };
@@ -83,7 +84,10 @@ pub(super) async fn tunnel(proxy: &Intercept, origin: &Origin) -> Result<TcpStre
     let login = login.map(|login| format!("Proxy-Authorization: {login}\r\n"));
     let login = login.unwrap_or_default();
     let request = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{login}\r\n");
-    (stream.write_all(request.as_bytes()).await).map_err(|error| error.to_string())?;
+    stream
+        .write_all(request.as_bytes())
+        .await
+        .map_err(|error| error.to_string())?;
     // A byte at a time, so that nothing of the tunnel's own traffic is taken.
     let mut answer = Vec::new();
     while !answer.ends_with(b"\r\n\r\n") && answer.len() < LONGEST_ANSWER_BYTES {

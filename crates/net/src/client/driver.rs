@@ -51,7 +51,9 @@ impl Driver {
     pub async fn drive<T>(&mut self, work: impl Future<Output = T>) -> T {
         const MOST_ROUNDS: usize = 8;
         let (mut work, waker) = (pin!(work), Waker::from(Arc::clone(&self.relay)));
-        let mut alarm = (self.longest_silence).map(|limit| (limit, Box::pin(sleep(limit))));
+        let mut alarm = self
+            .longest_silence
+            .map(|limit| (limit, Box::pin(sleep(limit))));
         poll_fn(|task| {
             if let Some((limit, alarm)) = &mut alarm {
                 if matches!(*self.relay.0.lock(), State::Woken) {
@@ -65,7 +67,8 @@ impl Driver {
             for _ in 0..MOST_ROUNDS {
                 *self.relay.0.lock() = State::Polling;
                 // Its error reaches `work` too, at the latest when it is dropped here.
-                (self.socket).take_if(|socket| socket.as_mut().poll(&mut context).is_ready());
+                self.socket
+                    .take_if(|socket| socket.as_mut().poll(&mut context).is_ready());
                 if let ready @ Poll::Ready(_) = work.as_mut().poll(&mut context) {
                     return ready;
                 }

@@ -156,7 +156,8 @@ impl Client {
         // Boxed, so that the rare handshake does not weigh on the future of every request.
         let dialling = Box::pin(self.dialer.dial(origin));
         let dialled = match self.longest_silence {
-            Some(limit) => (tokio::time::timeout(limit, dialling).await)
+            Some(limit) => tokio::time::timeout(limit, dialling)
+                .await
                 .unwrap_or_else(|_| Err(format!("no answer within {limit:?}"))),
             None => dialling.await,
         };

@@ -75,7 +75,10 @@ impl Bearer {
         let is_fresh = |token: &Token| token.renew_at.is_none_or(|at| Instant::now() < at);
         let token = match kept.take().filter(is_fresh) {
             Some(token) => token,
-            None => (oauth2.client.send(&oauth2.request).await)
+            None => oauth2
+                .client
+                .send(&oauth2.request)
+                .await
                 .and_then(Token::granted_by)
                 .map_err(|why| format!("cannot get an OAuth2 token: {why}"))?,
         };
@@ -95,9 +98,10 @@ impl Token {
     fn granted_by(response: Response) -> Result<Self, Reason> {
         if !response.status.is_success() {
             let status = response.status;
-            let advice = match status.is_client_error() {
-                true => "; check the client's id, secret and scope",
-                false => "",
+            let advice = if status.is_client_error() {
+                "; check the client's id, secret and scope"
+            } else {
+                ""
             };
             return Err(format!("oauth2_token_url answered HTTP {status}{advice}").into());
         }

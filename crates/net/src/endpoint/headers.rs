@@ -29,9 +29,10 @@ const CARRY_SECRETS: [&str; 5] = [
 
 text! {
     /// The name of an HTTP header that the sink does not set itself.
-    pub struct RequestHeader = |text| match SET_BY_THE_SINK.contains(&&*text.to_lowercase()) {
-        true => Err("must not be a header that the sink sets itself".into()),
-        false => Shape::new(First::Any, "!#$%&'*+-.^_`|~", 128).check(text),
+    pub struct RequestHeader = |text| if SET_BY_THE_SINK.contains(&&*text.to_lowercase()) {
+        Err("must not be a header that the sink sets itself".into())
+    } else {
+        Shape::new(First::Any, "!#$%&'*+-.^_`|~", 128).check(text)
     }
 }
 

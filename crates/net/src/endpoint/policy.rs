@@ -8,9 +8,10 @@ use nats_sink_model::config::setting::plain;
 
 text! {
     /// An entry of `endpoint_allowed_hosts`, in lower case.
-    pub struct AllowedHost = |text| match plain(text, usize::MAX)?.contains(['/', '@']) {
-        true => Err("must be only a host name, with no scheme, user or path".into()),
-        false => Ok(text.to_lowercase()),
+    pub struct AllowedHost = |text| if plain(text, usize::MAX)?.contains(['/', '@']) {
+        Err("must be only a host name, with no scheme, user or path".into())
+    } else {
+        Ok(text.to_lowercase())
     }
 }
 

@@ -135,9 +135,10 @@ pub struct BaseUrl(Endpoint);
 impl Setting for BaseUrl {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
         let endpoint = Endpoint::read(value, reader)?;
-        match endpoint.has_path || endpoint.text.contains('@') {
-            true => reader.refuse("must be only a scheme, a host and a port, with no path"),
-            false => Some(Self(endpoint)),
+        if endpoint.has_path || endpoint.text.contains('@') {
+            reader.refuse("must be only a scheme, a host and a port, with no path")
+        } else {
+            Some(Self(endpoint))
         }
     }
 

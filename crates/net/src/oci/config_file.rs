@@ -16,20 +16,23 @@ pub(super) fn key(path: &Path, profile: &str) -> Result<Key, Reason> {
     let mut settings = section(&text, "DEFAULT").unwrap_or_default();
     settings.extend(own);
     let get = |name: &str| {
-        (settings.get(name)).ok_or_else(|| format!("profile {profile} of {shown} has no {name}"))
+        settings
+            .get(name)
+            .ok_or_else(|| format!("profile {profile} of {shown} has no {name}"))
     };
     let read = |name| {
         let file = fs::read_to_string(expand_home(get(name)?, name)?);
         file.map_err(|error| format!("cannot read the {name} of profile {profile}: {error}"))
     };
-    let id = match settings.contains_key("security_token_file") {
-        true => Key::session_id(&read("security_token_file")?),
-        false => format!(
+    let id = if settings.contains_key("security_token_file") {
+        Key::session_id(&read("security_token_file")?)
+    } else {
+        format!(
             "{}/{}/{}",
             get("tenancy")?,
             get("user")?,
             get("fingerprint")?
-        ),
+        )
     };
     Key::from_pem(
         id,

@@ -81,14 +81,15 @@ async fn metadata(client: &Client, path: &str) -> Result<Bytes, Reason> {
 
 async fn fetch(client: &Client, request: &Request<Bytes>) -> Result<Bytes, Reason> {
     let response = client.send(request).await?;
-    match response.status.is_success() {
-        true => response.body,
-        false => Err(format!(
+    if response.status.is_success() {
+        response.body
+    } else {
+        Err(format!(
             "{} returned HTTP status {}",
             request.uri().path(),
             response.status.as_u16()
         )
-        .into()),
+        .into())
     }
 }
 

@@ -89,13 +89,14 @@ impl Key {
             .collect();
         let names: Vec<_> = signed.iter().map(|(name, _)| *name).collect();
         let mut signature = vec![0; self.pair.public_modulus_len()];
-        (self.pair.sign(
-            &RSA_PKCS1_SHA256,
-            &SystemRandom::new(),
-            lines.join("\n").as_bytes(),
-            &mut signature,
-        ))
-        .map_err(|_| "cannot sign with the OCI key")?;
+        self.pair
+            .sign(
+                &RSA_PKCS1_SHA256,
+                &SystemRandom::new(),
+                lines.join("\n").as_bytes(),
+                &mut signature,
+            )
+            .map_err(|_| "cannot sign with the OCI key")?;
         let (names, signature) = (names.join(" "), BASE64_STANDARD.encode(signature));
         let authorization = format!(
             r#"Signature algorithm="rsa-sha256",headers="{names}",keyId="{}",signature="{signature}",version="1""#,

@@ -37,9 +37,10 @@ impl Socket {
                 let found = lookup_host((host.trim_matches(['[', ']']), *port)).await?;
                 let address = found.min_by_key(|address| address.is_ipv6());
                 let address = address.ok_or_else(|| io::Error::other("the host has no address"))?;
-                let any: IpAddr = match address.is_ipv6() {
-                    true => Ipv6Addr::UNSPECIFIED.into(),
-                    false => Ipv4Addr::UNSPECIFIED.into(),
+                let any: IpAddr = if address.is_ipv6() {
+                    Ipv6Addr::UNSPECIFIED.into()
+                } else {
+                    Ipv4Addr::UNSPECIFIED.into()
                 };
                 Ok(Open::Udp(UdpSocket::bind((any, 0)).await?, address))
             }

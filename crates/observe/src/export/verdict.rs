@@ -20,9 +20,10 @@ pub fn is_passing(response: &Response) -> bool {
 }
 
 pub fn by_status(response: &Response) -> Verdict {
-    match response.status.is_success() {
-        true => Verdict::Accepted,
-        false => http_error(response, is_passing(response), ""),
+    if response.status.is_success() {
+        Verdict::Accepted
+    } else {
+        http_error(response, is_passing(response), "")
     }
 }
 
@@ -37,14 +38,15 @@ pub fn http_error(response: &Response, may_pass: bool, detail: &str) -> Verdict 
         "the service returned HTTP status {}{detail}{advice}",
         response.status.as_u16()
     );
-    match may_pass {
-        true => Verdict::Retry(
+    if may_pass {
+        Verdict::Retry(
             reason.into(),
             response
                 .retry_after()
                 .unwrap_or_default()
                 .min(LONGEST_RETRY_AFTER),
-        ),
-        false => Verdict::Refused(reason.into()),
+        )
+    } else {
+        Verdict::Refused(reason.into())
     }
 }

@@ -62,7 +62,9 @@ impl Exporter for Alloy {
 
 impl Alloy {
     fn login(&self) -> Option<(&Variable, &Variable)> {
-        let login = (self.upstream_auth_username_env.as_ref())
+        let login = self
+            .upstream_auth_username_env
+            .as_ref()
             .zip(self.upstream_auth_password_env.as_ref());
         login.filter(|_| self.upstream_auth_mode == UpstreamAuth::Basic)
     }
@@ -70,10 +72,8 @@ impl Alloy {
     /// In Alloy's own language. It names variables, and holds no secret.
     pub fn config_text(&self) -> Result<String, Reason> {
         let url = safe_url(self.endpoint.as_deref().unwrap_or_default())?;
-        let (host, port) = (
-            url.host_str().unwrap_or_default(),
-            url.port_or_known_default().unwrap_or_default(),
-        );
+        let host = url.host_str().unwrap_or_default();
+        let port = url.port_or_known_default().unwrap_or_default();
         let Self {
             receiver_label,
             batch_label,

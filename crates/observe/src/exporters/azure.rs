@@ -4,7 +4,7 @@ use nats_sink_model::config::{Int, Map, NULL, Reader, empty_object};
 use nats_sink_model::json::Json;
 use nats_sink_model::metrics::Row;
 use nats_sink_model::record::Reason;
-use nats_sink_model::text;
+use nats_sink_model::{json_object, text};
 
 use super::{Dimensions, require_set, with_dimensions};
 use crate::export::{Exporter, Header, Plan, Posts, Summary, Window, exporter_section};
@@ -124,10 +124,10 @@ impl Azure {
             .with("namespace", self.metric_namespace.as_str())
             .with("dimNames", Json::array(dimensions.keys().copied()))
             .with("series", Json::array([series]));
-        Json::object([
-            ("time", approved.time_text().into()),
-            ("data", Json::object([("baseData", base)])),
-        ])
+        json_object! {
+            "time": approved.time_text(),
+            "data": Json::object([("baseData", base)]),
+        }
     }
 }
 

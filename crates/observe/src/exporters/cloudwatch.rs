@@ -122,9 +122,10 @@ impl CloudWatch {
         let pair = |(name, value): (&&str, &&str)| {
             Json::object([("Name", (*name).into()), ("Value", (*value).into())])
         };
-        match dimensions.is_empty() {
-            true => datum,
-            false => datum.with("Dimensions", Json::array(dimensions.iter().map(pair))),
+        if dimensions.is_empty() {
+            datum
+        } else {
+            datum.with("Dimensions", Json::array(dimensions.iter().map(pair)))
         }
     }
 }

@@ -66,13 +66,14 @@ fn with_dimensions<'a>(
         let pairs = pairs.map(|(name, value)| (&**name, &**value));
         let worker = approved.worker_id.as_deref().map(|id| (WORKER_ID, id));
         let dimensions: Dimensions<'a> = worker.into_iter().chain(pairs).collect();
-        match dimensions.len() <= most {
-            true => Ok((row, dimensions)),
-            false => Err(format!(
+        if dimensions.len() <= most {
+            Ok((row, dimensions))
+        } else {
+            Err(format!(
                 "{} has more than {most} dimensions with its labels and {WORKER_ID}",
                 row.metric
             )
-            .into()),
+            .into())
         }
     };
     rows.map(describe).collect()

@@ -82,8 +82,10 @@ impl Syslog {
         let (metric, kind, value) = (row.name(), row.kind, number_text(row.value));
         // A parameter's name may have 32 characters.
         let label = |(name, value)| format!(" label_{name:.26}=\"{value}\"");
-        let worker =
-            (approved.worker_id.iter()).map(|id| format!(" {}=\"{id}\"", super::WORKER_ID));
+        let worker = approved
+            .worker_id
+            .iter()
+            .map(|id| format!(" {}=\"{id}\"", super::WORKER_ID));
         let labels: String = worker.chain(row.labels.iter().map(label)).collect();
         format!(
             "<{priority}>1 {time} {hostname} {app_name} {procid} {msgid} [{structured_data_id} \

@@ -1,4 +1,5 @@
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_model::metrics::{Kind, Row, Spec};
 
 use super::formats;
@@ -43,9 +44,9 @@ pub fn catalogue_kind(spec: Spec) -> &'static str {
 }
 
 pub fn spec_json(spec: Spec) -> Json {
-    Json::object([
-        ("description", spec.description.into()),
-        ("kind", catalogue_kind(spec).into()),
-        ("name", spec.name.into()),
-    ])
+    json_object! {
+        "description": spec.description,
+        "kind": catalogue_kind(spec),
+        "name": spec.name,
+    }
 }

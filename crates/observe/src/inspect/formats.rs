@@ -3,6 +3,7 @@
 use std::iter;
 
 use nats_sink_model::json::{Json, Style, WriteJson};
+use nats_sink_model::json_object;
 use nats_sink_model::metrics::{Row, SNAPSHOT_SCHEMA, Snapshot};
 
 use crate::number::number_text;
@@ -58,15 +59,12 @@ pub fn shell_line(row: &Row) -> String {
 }
 
 pub fn json(snapshot: &Snapshot) -> String {
-    Json::object([
-        ("schema", SNAPSHOT_SCHEMA.into()),
-        ("namespace", snapshot.namespace.as_str().into()),
-        (
-            "generated_at_epoch_seconds",
-            snapshot.generated_at_epoch_seconds.into(),
-        ),
-        ("metrics", Json::array(snapshot.rows.iter().map(row_json))),
-    ])
+    json_object! {
+        "schema": SNAPSHOT_SCHEMA,
+        "namespace": snapshot.namespace.as_str(),
+        "generated_at_epoch_seconds": snapshot.generated_at_epoch_seconds,
+        "metrics": Json::array(snapshot.rows.iter().map(row_json)),
+    }
     .to_json(Style::CANONICAL_ASCII.pretty(true))
 }
 
@@ -76,12 +74,12 @@ pub fn json_line(row: &Row) -> String {
 
 /// In key order.
 fn row_json(row: &Row) -> Json {
-    Json::object([
-        ("description", row.description().into()),
-        ("kind", row.kind.as_str().into()),
-        ("labels", row.labels_json()),
-        ("name", row.name().into()),
-        ("stat", row.stat.into()),
-        ("value", row.value.into()),
-    ])
+    json_object! {
+        "description": row.description(),
+        "kind": row.kind.as_str(),
+        "labels": row.labels_json(),
+        "name": row.name(),
+        "stat": row.stat,
+        "value": row.value,
+    }
 }

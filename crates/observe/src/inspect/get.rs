@@ -23,9 +23,12 @@ impl Get {
         let rows = load(&self.snapshot_file, self.include_legacy)?.rows;
         let mut found = rows.iter().filter(|row| row.name() == self.metric_name);
         // An extra metric with labels has no row for its total.
-        let value = found.next().map(|first| match first.is_extra() {
-            true => first.value + found.map(|row| row.value).sum::<f64>(),
-            false => first.value,
+        let value = found.next().map(|first| {
+            if first.is_extra() {
+                first.value + found.map(|row| row.value).sum::<f64>()
+            } else {
+                first.value
+            }
         });
         let text = value.map(number_text).or(self.default);
         text.ok_or_else(|| Failure::NotFound(self.metric_name.into()))

@@ -121,7 +121,9 @@ impl Policy {
             namespace: self.namespace.clone(),
             taken_at: time(snapshot.generated_at_epoch_seconds),
             started_at,
-            worker_id: (snapshot.worker_id).filter(|_| self.include_worker_id != Some(false)),
+            worker_id: snapshot
+                .worker_id
+                .filter(|_| self.include_worker_id != Some(false)),
             rows,
         })
     }

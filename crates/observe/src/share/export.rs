@@ -39,10 +39,11 @@ impl Export {
         if self.dry_run {
             return say(plan.shown().unwrap_or(nothing));
         }
-        let sent = match plan.is_empty() {
-            true => Sent::default(),
-            false => block_on(plan.send(exporter.limits()))
-                .map_err(|reason| Failure::new(&export, reason))?,
+        let sent = if plan.is_empty() {
+            Sent::default()
+        } else {
+            block_on(plan.send(exporter.limits()))
+                .map_err(|reason| Failure::new(&export, reason))?
         };
         let message = match &sent.failure {
             Some(reason) => reason.to_string(),

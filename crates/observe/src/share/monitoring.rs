@@ -22,13 +22,14 @@ impl Poll {
     pub(super) fn run(self) -> Result<(), Failure> {
         let policy = self.policy.load()?;
         let settings = &policy.nats_server_monitoring;
-        let polled = match policy.enabled && settings.enabled {
-            true => block_on(settings.poll()),
-            false => Err("NATS server monitoring is disabled by observability policy".into()),
+        let polled = if policy.enabled && settings.enabled {
+            block_on(settings.poll())
+        } else {
+            Err("NATS server monitoring is disabled by observability policy".into())
         };
         let snapshot = polled.map_err(|reason| Failure::new("NATS monitoring", reason))?;
         let text = snapshot.to_json(Style::CANONICAL_ASCII.pretty(true)) + "\n";
-        (self.output).deliver(
+        self.output.deliver(
             &text,
             self.dry_run,
             "NATS monitoring snapshot",
@@ -54,14 +55,12 @@ impl Render {
         } = self.rest;
         let policy = policy.load()?;
         let settings = &policy.nats_server_monitoring;
-        let text = match policy.enabled && settings.enabled && settings.prometheus_enabled {
-            true => monitoring::read_snapshot(&self.snapshot_file)
+        let text = if policy.enabled && settings.enabled && settings.prometheus_enabled {
+            monitoring::read_snapshot(&self.snapshot_file)
                 .and_then(|snapshot| settings.prometheus_text(&policy.namespace, &snapshot))
-                .map_err(|reason| Failure::new("NATS monitoring snapshot", reason))?,
-            false => {
-                "# nats-sinks NATS server monitoring export disabled by observability policy\n"
-                    .into()
-            }
+                .map_err(|reason| Failure::new("NATS monitoring snapshot", reason))?
+        } else {
+            "# nats-sinks NATS server monitoring export disabled by observability policy\n".into()
         };
         output.deliver(
             &text,

@@ -106,9 +106,10 @@ fn summary(policy: &Policy) -> String {
 }
 
 pub(super) fn alloy_config(policy: &Policy) -> Result<(), Failure> {
-    let text = match policy.enabled && policy.grafana_alloy.enabled {
-        true => policy.grafana_alloy.config_text(),
-        false => Err("Grafana Alloy export is disabled by observability policy".into()),
+    let text = if policy.enabled && policy.grafana_alloy.enabled {
+        policy.grafana_alloy.config_text()
+    } else {
+        Err("Grafana Alloy export is disabled by observability policy".into())
     };
     say(text.map_err(|reason| Failure::new("Grafana Alloy config", reason))?)
 }
@@ -230,7 +231,9 @@ fn table_line(hint: &SubjectHint) -> String {
 }
 
 fn shell_line((number, hint): (usize, &SubjectHint)) -> String {
-    let name = (hint.subject).replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let name = hint
+        .subject
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     let name = match name.trim_matches('_') {
         "" => "SUBJECT".into(),
         name => name.to_uppercase(),
@@ -240,9 +243,10 @@ fn shell_line((number, hint): (usize, &SubjectHint)) -> String {
         .subject
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || "-._*".contains(c));
-    let value = match is_plain {
-        true => hint.subject.to_string(),
-        false => format!("'{}'", hint.subject.replace('\'', r"'\''")),
+    let value = if is_plain {
+        hint.subject.to_string()
+    } else {
+        format!("'{}'", hint.subject.replace('\'', r"'\''"))
     };
     format!("NATS_SINKS_SUBJECT_{number}_{name}={value}")
 }

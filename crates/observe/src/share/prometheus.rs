@@ -27,15 +27,17 @@ impl Textfile {
     pub(super) fn run(mut self) -> Result<(), Failure> {
         let policy = self.export.policy.load()?;
         // The file is written even so, to take back what it shared before.
-        let text = match policy.enabled && policy.prometheus.enabled {
-            true => render(&self.export, &policy)?,
-            false => "# nats-sinks Prometheus export disabled by observability policy\n".into(),
+        let text = if policy.enabled && policy.prometheus.enabled {
+            render(&self.export, &policy)?
+        } else {
+            "# nats-sinks Prometheus export disabled by observability policy\n".into()
         };
         if let (None, Some(path)) = (&self.output.output, &policy.prometheus.output_file) {
             let path = expand_home(path, "prometheus.output_file");
             self.output.output = Some(path.map_err(|problem| Failure::new(TEXTFILE, problem))?);
         }
-        (self.output).deliver(&text, self.export.dry_run, TEXTFILE, files::EVERYONE)
+        self.output
+            .deliver(&text, self.export.dry_run, TEXTFILE, files::EVERYONE)
     }
 }
 
@@ -101,14 +103,10 @@ pub(super) fn serve(export: Export) -> Result<(), Failure> {
     };
     let serve = async {
         let catch = |kind| signal(kind).map_err(Reason::new);
-        let (mut terminate, mut interrupt) = (
-            catch(SignalKind::terminate())?,
-            catch(SignalKind::interrupt())?,
-        );
-        let (host, port) = (
-            settings.host.trim_matches(['[', ']']),
-            settings.port.get() as u16,
-        );
+        let mut terminate = catch(SignalKind::terminate())?;
+        let mut interrupt = catch(SignalKind::interrupt())?;
+        let host = settings.host.trim_matches(['[', ']']);
+        let port = settings.port.get() as u16;
         let server = Server::start(
             (host, port),
             settings.request_timeout_seconds.seconds(),

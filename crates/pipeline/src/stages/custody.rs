@@ -5,7 +5,7 @@ use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{
     CUSTODY_SCHEMA, CustodyLink, ErrorType, HashAlgorithm, Payload, PayloadMode, Record, Rejection,
 };
-use nats_sink_model::section;
+use nats_sink_model::{json_object, section};
 
 use crate::values::{OneLineName, OptionalText, is_longer_than};
 
@@ -86,20 +86,20 @@ impl CustodyConfig {
             message_id: record.message_id(),
         };
         let record_hash = self.hash("record", &link, scratch)?;
-        Ok(Json::object([
-            ("algorithm", self.algorithm.as_str().into()),
-            ("hash_input_format", "canonical-json".into()),
-            ("hash_metadata", self.hash_metadata.into()),
-            ("hash_payload", self.hash_payload.into()),
-            ("key_id", link.key_id.into()),
-            ("metadata_hash", metadata_hash.into()),
-            ("payload_hash", payload_hash.into()),
-            ("previous_record_hash", previous_hash.into()),
-            ("privacy", "hashes_are_not_encryption".into()),
-            ("record_hash", record_hash.into()),
-            ("schema", CUSTODY_SCHEMA.into()),
-            ("schema_version", 1.into()),
-        ]))
+        Ok(json_object! {
+            "algorithm": self.algorithm.as_str(),
+            "hash_input_format": "canonical-json",
+            "hash_metadata": self.hash_metadata,
+            "hash_payload": self.hash_payload,
+            "key_id": link.key_id,
+            "metadata_hash": metadata_hash,
+            "payload_hash": payload_hash,
+            "previous_record_hash": previous_hash,
+            "privacy": "hashes_are_not_encryption",
+            "record_hash": record_hash,
+            "schema": CUSTODY_SCHEMA,
+            "schema_version": 1,
+        })
     }
 
     fn previous_hash(&self, record: &Record) -> Result<Option<String>, Rejection> {

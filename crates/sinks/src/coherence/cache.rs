@@ -40,9 +40,10 @@ impl Cache {
     }
 
     async fn connect_patiently(&self) -> Result<Box<dyn Link>, WriteError> {
-        let patience = match self.has_connected.load(Ordering::Relaxed) {
-            true => self.config.session_disconnect_seconds.seconds(),
-            false => self.config.ready_timeout_seconds.seconds(),
+        let patience = if self.has_connected.load(Ordering::Relaxed) {
+            self.config.session_disconnect_seconds.seconds()
+        } else {
+            self.config.ready_timeout_seconds.seconds()
         };
         let deadline = Instant::now() + patience;
         loop {
@@ -113,9 +114,10 @@ impl KeyValue for Cache {
             ttl_ms: self.config.ttl_seconds.map_or(0, |ttl| ttl.get() * 1000),
         };
         let link = self.link().await?;
-        let answer = match only_if_absent {
-            true => self.request(&link, link.put_if_absent(put)).await,
-            false => self.request(&link, link.put(put)).await.map(|()| true),
+        let answer = if only_if_absent {
+            self.request(&link, link.put_if_absent(put)).await
+        } else {
+            self.request(&link, link.put(put)).await.map(|()| true)
         };
         answer.map_err(|status| error_of_put(&status))
     }

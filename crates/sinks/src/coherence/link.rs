@@ -70,7 +70,9 @@ pub(super) fn without_quotes(status: &Status) -> Status {
     if status.source().is_some() {
         return unavailable(status);
     }
-    let mut words = (status.message()).split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
+    let mut words = status
+        .message()
+        .split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
     let class = words.next().filter(|word| word.ends_with("Exception"));
     Status::new(
         status.code(),

@@ -20,9 +20,10 @@ pub(super) fn value(mut json: &str) -> Bytes {
     while let Some(start) = json.find(|c: char| c == '"' || c == '-' || c.is_ascii_digit()) {
         out.push_str(&json[..start]);
         json = &json[start..];
-        json = match json.starts_with('"') {
-            true => copy_string(json, &mut out),
-            false => copy_number(json, &mut out),
+        json = if json.starts_with('"') {
+            copy_string(json, &mut out)
+        } else {
+            copy_number(json, &mut out)
         };
     }
     out.push_str(json);

@@ -56,10 +56,8 @@ impl Calls {
             value: put.value,
             ttl: put.ttl_ms,
         });
-        let (mut client, path) = (
-            client(&self.channel).await?,
-            PathAndQuery::from_static(path),
-        );
+        let mut client = client(&self.channel).await?;
+        let path = PathAndQuery::from_static(path);
         let response = client.unary(request, path, ProstCodec::default()).await?;
         Ok(response.into_inner())
     }

@@ -85,9 +85,10 @@ text! {
         let is_blank = !text.starts_with('/')
             && steps.next().is_some_and(|first| first.trim().is_empty())
             && steps.next().is_none();
-        match is_blank {
-            true => Err("must be the path of a directory, not blank".into()),
-            false => Ok(text.to_owned()),
+        if is_blank {
+            Err("must be the path of a directory, not blank".into())
+        } else {
+            Ok(text.to_owned())
         }
     }
 }

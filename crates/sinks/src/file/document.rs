@@ -12,9 +12,10 @@ use nats_sink_storage::document::{Extra, Layout, Metadata, Storage, fits_a_line}
 
 pub(super) fn encode(config: &FileConfig, record: &Record, payload: StoredPayload<'_>) -> Vec<u8> {
     let layout = Layout {
-        metadata: match config.include_metadata {
-            true => Metadata::Whole,
-            false => Metadata::Identity,
+        metadata: if config.include_metadata {
+            Metadata::Whole
+        } else {
+            Metadata::Identity
         },
         ..Layout::whole("nats_sinks.file.message.v1")
     };

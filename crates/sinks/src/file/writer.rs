@@ -42,9 +42,10 @@ impl FileSink {
     fn entry(&self, record: &Arc<Record>) -> Result<MessageFile, Rejection> {
         let stem = names::stem(record, self.config.filename_strategy)?;
         self.config.payload_mode.apply(record.payload())?;
-        let folder = match self.config.partition_by_subject {
-            true => names::partition(&record.subject).into_owned(),
-            false => String::new(),
+        let folder = if self.config.partition_by_subject {
+            names::partition(&record.subject).into_owned()
+        } else {
+            String::new()
         };
         Ok(MessageFile {
             config: Arc::clone(&self.config),

@@ -24,9 +24,10 @@ impl Encoder {
         Ok(Self {
             layout: Layout {
                 label_separator: ",",
-                metadata: match config.include_metadata {
-                    true => Metadata::Whole,
-                    false => Metadata::Omitted,
+                metadata: if config.include_metadata {
+                    Metadata::Whole
+                } else {
+                    Metadata::Omitted
                 },
                 mission_metadata: config.include_mission_metadata,
                 security_labels: config.include_security_labels,
@@ -60,7 +61,7 @@ impl Encoder {
         let payload = self.config.payload_mode.apply(record.payload())?;
         let body = match self.config.body_format {
             BodyFormat::Payload => payload.to_json(Style::CANONICAL),
-            BodyFormat::Envelope => (self.layout).encode(
+            BodyFormat::Envelope => self.layout.encode(
                 record,
                 payload,
                 &[("idempotency_key", key)],

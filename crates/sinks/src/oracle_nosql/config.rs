@@ -92,11 +92,12 @@ impl OracleNosqlConfig {
     }
 
     pub(super) fn documents(&self) -> Documents {
-        let limit = |bytes, name, cloud_bytes| match self.deployment_mode == Deployment::Cloud
-            && bytes > cloud_bytes
-        {
-            true => Limit::new(cloud_bytes, "the cloud service's limit"),
-            false => Limit::new(bytes, name),
+        let limit = |bytes, name, cloud_bytes| {
+            if self.deployment_mode == Deployment::Cloud && bytes > cloud_bytes {
+                Limit::new(cloud_bytes, "the cloud service's limit")
+            } else {
+                Limit::new(bytes, name)
+            }
         };
         Documents {
             schema: "nats_sinks.oracle_nosql.event.v1",
@@ -172,9 +173,10 @@ text! {
 }
 
 text! {
-    pub struct TableName = |text| match text.splitn(2, '.').all(|part| IDENTIFIER.fits(part)) {
-        true => Ok(text.to_owned()),
-        false => Err(format!("must be one name or two joined by a dot, each {IDENTIFIER}")),
+    pub struct TableName = |text| if text.splitn(2, '.').all(|part| IDENTIFIER.fits(part)) {
+        Ok(text.to_owned())
+    } else {
+        Err(format!("must be one name or two joined by a dot, each {IDENTIFIER}"))
     }
 }
 
@@ -198,9 +200,10 @@ impl ServiceAddress {
                 let names_port = after_host.is_some_and(|(_, end)| {
                     end.trim_end_matches(['/', '?', '#']).parse::<u16>().is_ok()
                 });
-                match url.is_https() || names_port {
-                    true => origin,
-                    false => format!("{origin}:8080"),
+                if url.is_https() || names_port {
+                    origin
+                } else {
+                    format!("{origin}:8080")
                 }
             }
         })

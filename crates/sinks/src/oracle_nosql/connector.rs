@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::WriteError;
 use parking_lot::Mutex;
@@ -74,9 +75,13 @@ impl Sdk {
     async fn send_round(&self, process: &ConnectorSink) {
         let (calls, senders) = self.next_round();
         match process.call(&calls).await {
-            Ok(answers) => (senders.into_iter().zip(answers))
+            Ok(answers) => senders
+                .into_iter()
+                .zip(answers)
                 .for_each(|(sender, answer)| drop(sender.send(Ok(answer)))),
-            Err(error) => (senders.into_iter()).for_each(|to| drop(to.send(Err(error.clone())))),
+            Err(error) => senders
+                .into_iter()
+                .for_each(|to| drop(to.send(Err(error.clone())))),
         }
     }
 
@@ -112,25 +117,19 @@ fn settings(config: &OracleNosqlConfig) -> Result<Json, Reason> {
     }
     let oci_file = config.oci_config_file.as_deref();
     let timeout = config.request_timeout_seconds.seconds();
-    Ok(Json::object([
-        ("url", config.endpoint.url()?.into()),
-        ("auth_mode", config.login().as_str().into()),
-        ("timeout_ms", (timeout.as_millis().max(1) as u64).into()),
-        ("namespace", config.namespace.as_deref().into()),
-        ("compartment_id", config.compartment_id.as_deref().into()),
-        ("cloudsim_tenant_id", (&*config.cloudsim_tenant_id).into()),
-        (
-            "oci_config_file",
-            oci_file.unwrap_or("~/.oci/config").into(),
-        ),
-        ("oci_profile", config.oci_profile.as_str().into()),
-        (
-            "oci_private_key_passphrase_env",
-            passphrase.map(|variable| variable.as_str()).into(),
-        ),
-        ("table_name", config.table_name.as_str().into()),
-        ("key_field", config.key_field.as_str().into()),
-        ("value_field", config.value_field.as_str().into()),
-        ("stored_at_field", config.stored_at_field.as_str().into()),
-    ]))
+    Ok(json_object! {
+        "url": config.endpoint.url()?,
+        "auth_mode": config.login().as_str(),
+        "timeout_ms": timeout.as_millis().max(1) as u64,
+        "namespace": config.namespace.as_deref(),
+        "compartment_id": config.compartment_id.as_deref(),
+        "cloudsim_tenant_id": &*config.cloudsim_tenant_id,
+        "oci_config_file": oci_file.unwrap_or("~/.oci/config"),
+        "oci_profile": config.oci_profile.as_str(),
+        "oci_private_key_passphrase_env": passphrase.map(|variable| variable.as_str()),
+        "table_name": config.table_name.as_str(),
+        "key_field": config.key_field.as_str(),
+        "value_field": config.value_field.as_str(),
+        "stored_at_field": config.stored_at_field.as_str(),
+    })
 }

@@ -21,9 +21,10 @@ fn settings(product: &str, server: &Recorder, more: &str) -> String {
             server.url("")
         ),
     };
-    let login = match more.contains("auth_mode") {
-        true => String::new(),
-        false => format!(r#", "bearer_token_env": "{SECRET_VARIABLE}""#),
+    let login = if more.contains("auth_mode") {
+        String::new()
+    } else {
+        format!(r#", "bearer_token_env": "{SECRET_VARIABLE}""#)
     };
     format!("{own}, {QUICK} {login} {more}")
 }

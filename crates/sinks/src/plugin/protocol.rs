@@ -170,11 +170,10 @@ pub(super) struct Written {
 
 impl Written {
     pub fn into_outcomes(self) -> Vec<Outcome> {
-        (self
-            .outcomes
+        self.outcomes
             .into_iter()
-            .map(|Object(answer)| answer.into()))
-        .collect()
+            .map(|Object(answer)| answer.into())
+            .collect()
     }
 }
 

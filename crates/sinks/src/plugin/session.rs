@@ -48,7 +48,11 @@ struct Process(Child);
 impl Drop for Process {
     fn drop(&mut self) {
         // There is an id only until it is waited for, so the group cannot be another's.
-        if let Some(group) = (self.0.id()).and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        if let Some(group) = self
+            .0
+            .id()
+            .and_then(|id| Pid::from_raw(id.try_into().ok()?))
+        {
             let _ = kill_process_group(group, Signal::KILL);
         }
     }

@@ -54,9 +54,12 @@ impl ConnectorSink {
 
     /// One result for each call, in order.
     pub async fn call<T: DeserializeOwned>(&self, calls: &[Json]) -> Result<Vec<T>, WriteError> {
-        let accept = |Called { results }: Called<T>| match results.len() == calls.len() {
-            true => Ok(results),
-            false => Err(self.config.connector.broken("did not answer every call")),
+        let accept = |Called { results }: Called<T>| {
+            if results.len() == calls.len() {
+                Ok(results)
+            } else {
+                Err(self.config.connector.broken("did not answer every call"))
+            }
         };
         self.ask(Request::Calls(calls), accept).await
     }

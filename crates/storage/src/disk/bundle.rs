@@ -94,7 +94,11 @@ fn stage<B: Bundle>(root: &Folder, bundle: &B) -> io::Result<(State<B::Kept>, Ha
         Ok(Arc::new(file))
     };
     let handles = Handles {
-        files: (bundle.files().into_iter().map(write)).collect::<io::Result<_>>()?,
+        files: bundle
+            .files()
+            .into_iter()
+            .map(write)
+            .collect::<io::Result<_>>()?,
         directory: Arc::new(File::open(&path)?),
     };
     Ok((State::Staged(hidden), handles))

@@ -33,8 +33,9 @@ fn writable(directory: &Path) -> io::Result<()> {
         Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK,
     )?;
     let space = rustix::fs::statvfs(&directory)?;
-    match space.f_blocks > 0 && space.f_bavail == 0 {
-        true => Err(ErrorKind::StorageFull.into()),
-        false => Ok(()),
+    if space.f_blocks > 0 && space.f_bavail == 0 {
+        Err(ErrorKind::StorageFull.into())
+    } else {
+        Ok(())
     }
 }

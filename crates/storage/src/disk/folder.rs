@@ -91,7 +91,9 @@ fn create(options: &StoreOptions, path: &Path) -> Result<(), DiskError> {
     if !options.create_root && !options.root.exists() {
         return Err(DiskError::no_root(&options.root));
     }
-    (options.modes.create_directories(&options.root, path))
+    options
+        .modes
+        .create_directories(&options.root, path)
         .map_err(|cause| DiskError::new("create the directory", path, &cause))
 }
 

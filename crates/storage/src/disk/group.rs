@@ -67,7 +67,9 @@ impl<'a, E: NewFile> Group<'a, E> {
         if let Some(syncer) = store.syncer {
             group.sync_files(syncer);
         }
-        let named: Vec<_> = (group.members.into_iter())
+        let named: Vec<_> = group
+            .members
+            .into_iter()
             .map(|member| member?.name(store.syncer))
             .collect();
         let folders: Vec<_> = group.folders.into_values().flatten().collect();

@@ -31,25 +31,28 @@ impl Modes {
 
     pub(super) fn create_file(self, path: &Path) -> io::Result<File> {
         let mut options = File::options();
-        let file = (options
+        let file = options
             .write(true)
             .create_new(true)
-            .mode(Self::PRIVATE.file))
-        .open(path)?;
+            .mode(Self::PRIVATE.file)
+            .open(path)?;
         self.widen_file(&file)?;
         Ok(file)
     }
 
     pub(super) fn widen_file(self, file: &File) -> io::Result<()> {
-        match self == Self::PRIVATE {
-            true => Ok(()),
-            false => file.set_permissions(Permissions::from_mode(self.file)),
+        if self == Self::PRIVATE {
+            Ok(())
+        } else {
+            file.set_permissions(Permissions::from_mode(self.file))
         }
     }
 
     pub(super) fn create_directory(self, path: &Path) -> io::Result<()> {
         const SET_GROUP_ID: u32 = 0o2000;
-        (DirBuilder::new().mode(Self::PRIVATE.directory)).create(path)?;
+        DirBuilder::new()
+            .mode(Self::PRIVATE.directory)
+            .create(path)?;
         if self == Self::PRIVATE {
             return Ok(());
         }

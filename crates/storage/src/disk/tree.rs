@@ -48,10 +48,14 @@ impl Tree {
     /// Creates a file and syncs its content, but not its name.
     pub fn write(&self, name: &str, content: &[u8]) -> Result<(), DiskError> {
         self.folder_of(name)?;
-        let written = (self.options.modes.create_file(&self.path(name))).and_then(|mut file| {
-            file.write_all(content)?;
-            file.sync_data()
-        });
+        let written = self
+            .options
+            .modes
+            .create_file(&self.path(name))
+            .and_then(|mut file| {
+                file.write_all(content)?;
+                file.sync_data()
+            });
         written.map_err(self.failed("write", name))
     }
 
@@ -84,7 +88,9 @@ impl Tree {
             File::open(self.path(name))?.sync_all()?;
             sync_directory(&folder.handle)?;
             let parents = self.synced_folders.parents_to_sync(&folder)?;
-            (parents.iter()).try_for_each(|(parent, _)| sync_directory(parent))?;
+            parents
+                .iter()
+                .try_for_each(|(parent, _)| sync_directory(parent))?;
             let inodes = parents.into_iter().map(|(_, inode)| inode);
             self.synced_folders.extend(inodes.chain([folder.inode]));
             folder.confirm_in_place()
@@ -97,7 +103,9 @@ impl Tree {
     }
 
     pub fn exists(&self, name: &str) -> Result<bool, DiskError> {
-        (self.path(name).try_exists()).map_err(self.failed("look for", name))
+        self.path(name)
+            .try_exists()
+            .map_err(self.failed("look for", name))
     }
 
     pub fn remove(&self, name: &str) -> Result<(), DiskError> {

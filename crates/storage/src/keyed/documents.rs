@@ -103,9 +103,10 @@ impl Documents {
             return Ok(());
         };
         // No publisher chooses a stream's name or a sequence, and all later messages would follow.
-        Err(match self.strategy.is_unique_to_a_message() {
-            true => Reason::from(format!("{reason}; shorten key_prefix")).into(),
-            false => Rejection::new(ErrorType::PermanentSink, reason).into(),
+        Err(if self.strategy.is_unique_to_a_message() {
+            Reason::from(format!("{reason}; shorten key_prefix")).into()
+        } else {
+            Rejection::new(ErrorType::PermanentSink, reason).into()
         })
     }
 
@@ -131,7 +132,8 @@ impl Documents {
             ..Layout::whole(self.schema)
         };
         let document = layout.encode_at(stored_at, record, payload, &extras, Style::CANONICAL);
-        (self.value_limit.admit("record", &document))
+        self.value_limit
+            .admit("record", &document)
             .map_err(|reason| Rejection::new(ErrorType::PermanentSink, reason))?;
         Ok(KeyedDocument {
             key,
@@ -148,11 +150,12 @@ impl Limit {
 
     fn admit(self, what: &str, text: &str) -> Result<(), String> {
         let (Self { bytes, name }, size) = (self, text.len());
-        match size <= bytes {
-            true => Ok(()),
-            false => Err(format!(
+        if size <= bytes {
+            Ok(())
+        } else {
+            Err(format!(
                 "the {what} has {size} bytes, and {name} is {bytes}"
-            )),
+            ))
         }
     }
 }
@@ -180,10 +183,11 @@ impl<S: KeyValue> KeyedStore for DocumentStore<S> {
     fn second_key(&self, usual: &str, tag: &str) -> String {
         let (prefix, rest) = usual.split_at(self.form.prefixed("").len());
         let readable = format!("{prefix}clash:{rest}:{tag}");
-        match readable.len() <= self.form.key_limit.bytes {
-            true => readable,
+        if readable.len() <= self.form.key_limit.bytes {
+            readable
+        } else {
             // 55 bytes, which fit the lowest limit.
-            false => format!("clash:{:.32}:{tag}", Sha256::of(usual.as_bytes())),
+            format!("clash:{:.32}:{tag}", Sha256::of(usual.as_bytes()))
         }
     }
 

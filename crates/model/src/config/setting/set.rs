@@ -17,9 +17,10 @@ impl<T: Setting + Eq + Hash, const MAX: usize> Setting for Set<T, MAX> {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
         let none = EMPTY_LIST;
         let items = List::read(if value.is_null() { &none } else { value }, reader)?;
-        match has_repeats(items.iter()) {
-            true => reader.refuse("must not hold the same item twice"),
-            false => Some(Self(items)),
+        if has_repeats(items.iter()) {
+            reader.refuse("must not hold the same item twice")
+        } else {
+            Some(Self(items))
         }
     }
 

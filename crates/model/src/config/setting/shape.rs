@@ -57,9 +57,10 @@ impl Shape {
 
     /// A rule for `text!`.
     pub fn check(&self, text: &str) -> Result<String, String> {
-        match self.fits(text) {
-            true => Ok(text.to_owned()),
-            false => Err(format!("must be {self}")),
+        if self.fits(text) {
+            Ok(text.to_owned())
+        } else {
+            Err(format!("must be {self}"))
         }
     }
 }

@@ -88,9 +88,12 @@ pub struct UpperEnvName(EnvName);
 impl Setting for UpperEnvName {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
         const NAME: Shape = Shape::new(First::LetterOrUnderscore, "_", 128).with(Letters::Upper);
-        read_text(value, reader, |text| match NAME.fits(text) {
-            true => EnvName::new(text).map(Self),
-            false => Err(format!("must be an environment variable's name: {NAME}")),
+        read_text(value, reader, |text| {
+            if NAME.fits(text) {
+                EnvName::new(text).map(Self)
+            } else {
+                Err(format!("must be an environment variable's name: {NAME}"))
+            }
         })
     }
 

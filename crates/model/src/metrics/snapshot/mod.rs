@@ -52,7 +52,9 @@ fn touched_rows(metrics: &Metrics) -> Vec<Row> {
     for ((stage, error_type), count) in metrics.dead_letters() {
         let labels = [("stage", stage), ("error_type", error_type)];
         rows.push(Row {
-            labels: (labels.map(|(name, value)| (name.into(), value.into()))).into(),
+            labels: labels
+                .map(|(name, value)| (name.into(), value.into()))
+                .into(),
             ..Row::new(
                 Kind::Counter,
                 Counter::DeadLetters.name(),

@@ -47,9 +47,10 @@ fn worker_id(document: &Json) -> Result<Option<String>, &'static str> {
     let row = extra.and_then(|rows| rows.iter().find(|row| text_at(row, "name") == WORKER_ROW));
     let labels = row.and_then(|row| row.get("labels"));
     let id = labels.map_or("", |labels| text_at(labels, "worker_id"));
-    match id.len() <= MAX_LABEL_BYTES && id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-        true => Ok((!id.is_empty()).then(|| id.to_owned())),
-        false => Err("`worker_id` must be at most 64 letters and digits"),
+    if id.len() <= MAX_LABEL_BYTES && id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        Ok((!id.is_empty()).then(|| id.to_owned()))
+    } else {
+        Err("`worker_id` must be at most 64 letters and digits")
     }
 }
 

@@ -87,7 +87,9 @@ impl Flag {
     fn argument(&self) -> Arg {
         let argument = Arg::new(self.name).long(self.name).value_name("VALUE");
         let argument = match self.kind {
-            Kind::Switch => (argument.value_name("BOOL").num_args(0..=1))
+            Kind::Switch => argument
+                .value_name("BOOL")
+                .num_args(0..=1)
                 .require_equals(true)
                 .default_missing_value("true"),
             Kind::Value => argument.allow_negative_numbers(true),

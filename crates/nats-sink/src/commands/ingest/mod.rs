@@ -113,8 +113,9 @@ fn options(arguments: &Arguments) -> Result<Ingest, Failure> {
         .and_then(|size| size.try_into().ok())
         .filter(|size| *size > 0);
     ingest.load_timestamp = !arguments.is_on("no-load-timestamp")?;
-    ingest.evolves_schema =
-        (arguments.text("schema-contract")).is_none_or(|contract| contract == "evolve");
+    ingest.evolves_schema = arguments
+        .text("schema-contract")
+        .is_none_or(|contract| contract == "evolve");
     Ok(ingest)
 }
 

@@ -63,9 +63,10 @@ impl InspectedMessage {
 /// As Python quotes a string.
 fn quoted(text: &str) -> String {
     let text = printable(&text.replace('\\', r"\\"));
-    match text.contains('\'') && !text.contains('"') {
-        true => format!("\"{text}\""),
-        false => format!("'{}'", text.replace('\'', r"\'")),
+    if text.contains('\'') && !text.contains('"') {
+        format!("\"{text}\"")
+    } else {
+        format!("'{}'", text.replace('\'', r"\'"))
     }
 }
 

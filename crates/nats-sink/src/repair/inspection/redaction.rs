@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_model::record::{Headers, Payload};
 
 /// A header whose name holds one of these, once `-` and `_` are dropped, is hidden.
@@ -54,15 +55,16 @@ impl Redaction {
     }
 
     pub fn payload(&self, payload: &Payload) -> Json {
-        let facts = Json::object([
-            ("redacted", (!self.include_payload).into()),
-            ("bytes", payload.len().into()),
-            ("sha256", payload.sha256().to_string().into()),
-        ]);
+        let facts = json_object! {
+            "redacted": !self.include_payload,
+            "bytes": payload.len(),
+            "sha256": payload.sha256().to_string(),
+        };
         match payload.text() {
             _ if !self.include_payload => facts,
             Some(text) => facts.with("encoding", "utf-8").with("data", text),
-            None => (facts.with("encoding", "base64"))
+            None => facts
+                .with("encoding", "base64")
                 .with("data", BASE64_STANDARD.encode(payload.bytes())),
         }
     }

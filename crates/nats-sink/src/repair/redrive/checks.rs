@@ -12,7 +12,10 @@ const SIZE: &str = "size_policy";
 /// Why the letter must stay, if the check that refused its message would not judge it again.
 pub(super) fn why_unchecked(config: &PipelineConfig, letter: &DeadLetter) -> Option<Reason> {
     let authenticity = &config.message_authenticity;
-    let rule = (authenticity.rules.iter()).find(|rule| rule.subject.matches(&letter.subject));
+    let rule = authenticity
+        .rules
+        .iter()
+        .find(|rule| rule.subject.matches(&letter.subject));
     let checks = [
         (
             AUTHENTICITY,
@@ -22,8 +25,9 @@ pub(super) fn why_unchecked(config: &PipelineConfig, letter: &DeadLetter) -> Opt
         (SIZE, config.size_policy.enabled),
     ];
     let suspects = refusers(letter);
-    let (check, _) =
-        (checks.into_iter()).find(|(check, is_on)| !is_on && suspects.contains(check))?;
+    let (check, _) = checks
+        .into_iter()
+        .find(|(check, is_on)| !is_on && suspects.contains(check))?;
     Some(Reason::new(format_args!(
         "it has not passed {check}, which this config does not apply to it. Enable that check, or \
          store the message with replay"

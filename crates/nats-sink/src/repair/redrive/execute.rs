@@ -7,6 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use nats_sink_jetstream::{Browser, DeadLetter, OpenError};
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_model::record::{Reason, Record, Rejection};
 use nats_sink_pipeline::ports::{DeadLetters, Proof};
 use nats_sink_pipeline::runtime::{OnProgress, Report, Until};
@@ -57,10 +58,8 @@ impl Plan<'_> {
         let builder = PipelineBuilder::from_config(self.config, Arc::default());
         let builder = builder.map_err(OpenError::Config)?;
         builder.check_sinks().await;
-        let (is_correction, removes) = (
-            self.request.correction.is_some(),
-            !self.request.keep_letters,
-        );
+        let is_correction = self.request.correction.is_some();
+        let removes = !self.request.keep_letters;
         let count = self.jobs.len() as u64;
         let redrive = Arc::new(Redrive {
             browser: self.browser,
@@ -175,14 +174,14 @@ impl Outcome {
     }
 
     pub fn to_json(&self) -> Json {
-        Json::object([
-            ("complete", self.failure().is_none().into()),
-            ("written", self.run.tally.stored.into()),
-            ("duplicate", self.run.tally.duplicates.into()),
-            ("failed", self.staying.count().into()),
-            ("letters_removed", self.removed.into()),
-            ("staying", self.staying.to_json()),
-        ])
+        json_object! {
+            "complete": self.failure().is_none(),
+            "written": self.run.tally.stored,
+            "duplicate": self.run.tally.duplicates,
+            "failed": self.staying.count(),
+            "letters_removed": self.removed,
+            "staying": self.staying.to_json(),
+        }
     }
 }
 

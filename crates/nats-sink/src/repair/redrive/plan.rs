@@ -6,6 +6,7 @@ use std::fmt;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::{Browser, DeadLetter, OpenError};
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_model::record::{Origin, Reason};
 use nats_sink_pipeline::runtime::OnProgress;
 
@@ -62,7 +63,7 @@ impl KeptLetters {
 /// Each line comes after a line break.
 impl fmt::Display for KeptLetters {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (self.0.iter()).try_for_each(|(reason, letters)| {
+        self.0.iter().try_for_each(|(reason, letters)| {
             write!(out, "\nStays:     {}: {reason}", name_some(letters))
         })
     }
@@ -196,23 +197,17 @@ impl<'a> Plan<'a> {
     }
 
     pub fn to_json(&self) -> Json {
-        Json::object([
-            ("dry_run", true.into()),
-            ("dead_letter_stream", self.browser.stream().into()),
-            ("messages", self.jobs.len().into()),
-            (
-                "sequences",
-                Json::array(self.jobs.iter().map(|job| job.letter)),
-            ),
-            ("corrected", self.request.correction.is_some().into()),
-            (
-                "sinks",
-                Json::array(self.reviews.iter().map(SinkReview::to_json)),
-            ),
-            ("held_back", self.held_back.to_json()),
-            ("warnings", Json::array(self.warnings())),
-            ("result", Json::Null),
-        ])
+        json_object! {
+            "dry_run": true,
+            "dead_letter_stream": self.browser.stream(),
+            "messages": self.jobs.len(),
+            "sequences": Json::array(self.jobs.iter().map(|job| job.letter)),
+            "corrected": self.request.correction.is_some(),
+            "sinks": Json::array(self.reviews.iter().map(SinkReview::to_json)),
+            "held_back": self.held_back.to_json(),
+            "warnings": Json::array(self.warnings()),
+            "result": Json::Null,
+        }
     }
 }
 
@@ -230,9 +225,13 @@ impl fmt::Display for Plan<'_> {
         if let Some(correction) = &self.request.correction {
             write!(out, "\nPayload:   corrected, {} bytes", correction.len())?;
         }
-        (self.reviews.iter()).try_for_each(|sink| write!(out, "\nSink:      {sink}"))?;
+        self.reviews
+            .iter()
+            .try_for_each(|sink| write!(out, "\nSink:      {sink}"))?;
         write!(out, "{}", self.held_back)?;
-        (self.warnings().iter()).try_for_each(|text| write!(out, "\nWarning:   {text}"))
+        self.warnings()
+            .iter()
+            .try_for_each(|text| write!(out, "\nWarning:   {text}"))
     }
 }
 

@@ -54,7 +54,9 @@ impl Restorer {
     }
 
     fn published_body(&self, letter: &DeadLetter) -> Result<Payload, Reason> {
-        let payload = (letter.payload.as_ref())
+        let payload = letter
+            .payload
+            .as_ref()
             .ok_or("it was saved without its payload; use replay, or give one with --payload")?;
         // Never told from the payload, which a publisher can make look like an envelope.
         let is_sealed = match (letter.is_sealed, self.unmarked) {

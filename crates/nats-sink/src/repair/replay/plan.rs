@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::{Bookmark, Browser, OpenError};
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_model::record::SubjectPattern;
 use nats_sink_pipeline::runtime::Report;
 
@@ -43,7 +44,8 @@ impl<'a> Plan<'a> {
         let (filters, warnings) = choose_filters(config, &request.subjects)?;
         let name = request.consumer_name(config, &filters, &sinks);
         let browser = Browser::open(connection, stream).await?;
-        let bookmark = (browser.keeps_acknowledged_messages())
+        let bookmark = browser
+            .keeps_acknowledged_messages()
             .then(|| Bookmark::new(connection, stream, &name));
         let earlier = match &bookmark {
             Some(bookmark) if !request.restart => bookmark.find().await?,
@@ -117,17 +119,17 @@ impl<'a> Plan<'a> {
         let families: BTreeSet<_> = self.filters.iter().map(family).collect();
         let bound = |sequence: &u64| (!self.range.is_empty()).then_some(*sequence).into();
         let result = run.map(|run| {
-            Json::object([
-                ("complete", run.failure.is_none().into()),
-                ("written", run.tally.stored.into()),
-                ("duplicate", run.tally.duplicates.into()),
-                ("dead_lettered", run.tally.dead_lettered.into()),
-                ("skipped", run.tally.ignored.into()),
-                ("acknowledged", run.tally.settled().into()),
-                ("failed", self.failed(run).into()),
-                ("optional_copies_missed", run.tally.copies_missed.into()),
-                ("seconds", run.elapsed.as_secs_f64().into()),
-            ])
+            json_object! {
+                "complete": run.failure.is_none(),
+                "written": run.tally.stored,
+                "duplicate": run.tally.duplicates,
+                "dead_lettered": run.tally.dead_lettered,
+                "skipped": run.tally.ignored,
+                "acknowledged": run.tally.settled(),
+                "failed": self.failed(run),
+                "optional_copies_missed": run.tally.copies_missed,
+                "seconds": run.elapsed.as_secs_f64(),
+            }
         });
         Json::object([
             ("dry_run", run.is_none().into()),
@@ -160,14 +162,15 @@ impl fmt::Display for Plan<'_> {
         let filters: Vec<_> = self.filters.iter().map(SubjectPattern::as_str).collect();
         writeln!(out, "Stream:    {}", self.config.nats.stream)?;
         writeln!(out, "Subjects:  {}", filters.join(", "))?;
-        match self.range.is_empty() {
-            true => writeln!(out, "Sequences: none")?,
-            false => writeln!(
+        if self.range.is_empty() {
+            writeln!(out, "Sequences: none")?
+        } else {
+            writeln!(
                 out,
                 "Sequences: {} to {}",
                 self.range.start(),
                 self.range.end()
-            )?,
+            )?
         }
         if let Some(sequence) = self.resumes_at {
             writeln!(
@@ -178,8 +181,12 @@ impl fmt::Display for Plan<'_> {
         writeln!(out, "Messages:  {}", self.count)?;
         let consumer = self.bookmark.as_ref().map_or("none", |_| &self.name);
         write!(out, "Consumer:  {consumer}")?;
-        (self.reviews.iter()).try_for_each(|sink| write!(out, "\nSink:      {sink}"))?;
-        (self.warnings.iter()).try_for_each(|text| write!(out, "\nWarning:   {text}"))
+        self.reviews
+            .iter()
+            .try_for_each(|sink| write!(out, "\nSink:      {sink}"))?;
+        self.warnings
+            .iter()
+            .try_for_each(|text| write!(out, "\nWarning:   {text}"))
     }
 }
 
@@ -225,7 +232,9 @@ fn choose_filters(
         .filter(is_needed)
         .map(|it| (*it).clone())
         .collect();
-    let is_wider = (filters.iter()).any(|it| !configured.iter().any(|by| by.covers(it)));
+    let is_wider = filters
+        .iter()
+        .any(|it| !configured.iter().any(|by| by.covers(it)));
     let warning =
         is_wider.then(|| "--subject takes in subjects that the worker does not read".into());
     Ok((filters, Vec::from_iter(warning)))

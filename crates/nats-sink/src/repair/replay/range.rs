@@ -85,16 +85,14 @@ impl RangeFinder<'_> {
             is_exact: reached == *range.end(),
         };
         if self.browser.has_gaps() && count.messages < span {
-            self.warnings
-                .push(match count.is_exact && self.takes_all() {
-                    true => format!(
-                        "{} message(s) inside the range have been removed",
-                        span - found
-                    ),
-                    false => {
-                        "messages inside the stream have been removed, perhaps in the range".into()
-                    }
-                });
+            self.warnings.push(if count.is_exact && self.takes_all() {
+                format!(
+                    "{} message(s) inside the range have been removed",
+                    span - found
+                )
+            } else {
+                "messages inside the stream have been removed, perhaps in the range".into()
+            });
         }
         Ok(count)
     }

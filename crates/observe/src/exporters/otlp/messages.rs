@@ -1,6 +1,7 @@
 //! The part of OTLP's metrics service that we use. The tags are those of its `.proto` files.
 
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_model::metrics::{Kind, Row};
 use nats_sink_model::record::Timestamp;
 use prost::Message;
@@ -138,23 +139,14 @@ impl Request {
             resource,
             scope_metrics,
         } = &self.resource_metrics;
-        let scope = Json::object([
-            (
-                "scope",
-                Json::object([("name", scope_metrics.scope.text.as_str().into())]),
-            ),
-            (
-                "metrics",
-                Json::array(scope_metrics.metrics.iter().map(Metric::to_json)),
-            ),
-        ]);
-        let resource = Json::object([
-            (
-                "resource",
-                Json::object([("attributes", attributes_json(&resource.attributes))]),
-            ),
-            ("scopeMetrics", Json::array([scope])),
-        ]);
+        let scope = json_object! {
+            "scope": Json::object([("name", scope_metrics.scope.text.as_str().into())]),
+            "metrics": Json::array(scope_metrics.metrics.iter().map(Metric::to_json)),
+        };
+        let resource = json_object! {
+            "resource": Json::object([("attributes", attributes_json(&resource.attributes))]),
+            "scopeMetrics": Json::array([scope]),
+        };
         Json::object([("resourceMetrics", Json::array([resource]))])
     }
 }
@@ -227,10 +219,10 @@ impl Metric {
 
 impl Point {
     fn to_json(&self) -> Json {
-        let mut point = Json::object([
-            ("asDouble", self.value.into()),
-            ("timeUnixNano", self.time_nanos.to_string().into()),
-        ]);
+        let mut point = json_object! {
+            "asDouble": self.value,
+            "timeUnixNano": self.time_nanos.to_string(),
+        };
         if self.start_nanos > 0 {
             point = point.with("startTimeUnixNano", self.start_nanos.to_string());
         }

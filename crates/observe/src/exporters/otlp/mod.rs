@@ -72,14 +72,17 @@ impl Profile<'_> {
             ("service.name", "nats-sinks"),
             ("nats_sinks.namespace", &approved.namespace),
         ];
-        own.extend((approved.worker_id.as_deref()).map(|id| ("service.instance.id", id)));
+        own.extend(
+            approved
+                .worker_id
+                .as_deref()
+                .map(|id| ("service.instance.id", id)),
+        );
         let scope = format!("nats-sinks.observability.{}", self.name);
         let request =
             messages::Request::new(approved, &[&own[..], self.attributes].concat(), scope);
-        let (url, document) = (
-            self.endpoint.unwrap_or_default().into(),
-            [request.to_json()],
-        );
+        let url = self.endpoint.unwrap_or_default().into();
+        let document = [request.to_json()];
         let mut posts = Posts::json(
             url,
             &document,
@@ -106,7 +109,8 @@ fn judge(response: &Response) -> Verdict {
     }
     let rejected = match (response.header("content-type"), &response.body) {
         (Some(kind), Ok(body)) if kind.starts_with(PROTOBUF) => messages::rejected_points(body),
-        _ => (answer_json(response).get("partialSuccess"))
+        _ => answer_json(response)
+            .get("partialSuccess")
             .and_then(|partial| count_at(partial, "rejectedDataPoints")),
     };
     match rejected {

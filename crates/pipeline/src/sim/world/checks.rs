@@ -37,10 +37,8 @@ impl World {
 
     pub(super) fn check_write_size(&mut self, target: usize, batch: &[Arc<Record>]) -> Checked {
         let settings = &self.scenario.settings;
-        let (profile, batch_size) = (
-            settings.targets[target],
-            settings.delivery.batch_size.usize(),
-        );
+        let profile = settings.targets[target];
+        let batch_size = settings.delivery.batch_size.usize();
         let slots = if profile.order_free {
             settings.delivery.max_in_flight_batches.usize()
         } else {

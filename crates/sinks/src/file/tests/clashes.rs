@@ -83,10 +83,8 @@ async fn a_time_that_nats_sinks_rounded_the_other_way_is_the_same() {
 
 #[tokio::test]
 async fn a_record_that_gives_no_time_is_judged_by_the_rest() {
-    let (output, record) = (
-        Output::new(r#"{"include_metadata": false}"#),
-        Record::sample(1, "a", "1"),
-    );
+    let output = Output::new(r#"{"include_metadata": false}"#);
+    let record = Record::sample(1, "a", "1");
     output.write([&record]).await;
     let mut members = output.documents()[0].as_object().unwrap().clone();
     members.shift_remove("identity").unwrap();

@@ -37,9 +37,10 @@ pub(super) fn open(config: &FoundryConfig) -> Result<PalantirSink<Foundry>, Reas
 
 impl Foundry {
     fn body(&self, items: &[String]) -> String {
-        match self.is_public {
-            true => format!(r#"{{"records":[{}]}}"#, items.join(",")),
-            false => format!("[{}]", items.join(",")),
+        if self.is_public {
+            format!(r#"{{"records":[{}]}}"#, items.join(","))
+        } else {
+            format!("[{}]", items.join(","))
         }
     }
 
@@ -79,12 +80,17 @@ impl Product for Foundry {
     fn encode(&self, record: &Record) -> Result<String, Rejection> {
         let config = &self.config;
         let payload = config.payload_mode.apply(record.payload())?;
-        let key = (config.record_key_strategy).sent_key(record, "record_key_strategy")?;
+        let key = config
+            .record_key_strategy
+            .sent_key(record, "record_key_strategy")?;
         let fields = |row: &mut JsonWriter<'_>| self.write(row, &key, record, payload);
         let mut text = String::new();
-        JsonWriter::new(&mut text, Style::CANONICAL).object(|item| match self.is_public {
-            true => fields(item),
-            false => item.key(config.record_wrapper.as_str()).object(fields),
+        JsonWriter::new(&mut text, Style::CANONICAL).object(|item| {
+            if self.is_public {
+                fields(item)
+            } else {
+                item.key(config.record_wrapper.as_str()).object(fields)
+            }
         });
         Ok(text)
     }
@@ -121,10 +127,8 @@ fn by_receipt(receipt: Option<&Json>, sent: usize) -> Outcome {
         Some(count) => usize::try_from(count.as_number()?.as_i64()?).ok(),
         None => Some(unsaid),
     };
-    let (accepted, duplicates) = (
-        count("accepted_records", sent),
-        count("duplicate_records", 0),
-    );
+    let accepted = count("accepted_records", sent);
+    let duplicates = count("duplicate_records", 0);
     match (accepted, duplicates, count("rejected_records", 0)) {
         (_, _, Some(1..)) => {
             let reason = "Foundry counted the record as rejected";

@@ -124,9 +124,10 @@ text! {
     /// The name of a type of object or property in Gotham's API.
     pub struct TypeName = |text| {
         const PART: Shape = Shape::new(First::Letter, "_-", usize::MAX);
-        match text.contains('.') && text.split('.').all(|part| PART.fits(part)) {
-            true => Ok(text.to_owned()),
-            false => Err(format!("must be two or more names joined by dots, each {PART}")),
+        if text.contains('.') && text.split('.').all(|part| PART.fits(part)) {
+            Ok(text.to_owned())
+        } else {
+            Err(format!("must be two or more names joined by dots, each {PART}"))
         }
     }
 }

@@ -58,7 +58,11 @@ impl Gotham {
             return title;
         }
         let end = format!("-{:.16}", Sha256::of(id.as_bytes()));
-        (title.chars().take(longest - end.len()).chain(end.chars())).collect()
+        title
+            .chars()
+            .take(longest - end.len())
+            .chain(end.chars())
+            .collect()
     }
 
     fn outcome(&self, answer: Answer) -> Outcome {
@@ -86,10 +90,12 @@ impl Product for Gotham {
     fn encode(&self, record: &Record) -> Result<String, Rejection> {
         let config = &self.0;
         let payload = config.payload_mode.apply(record.payload())?;
-        let id = (config.external_id_strategy).sent_key(record, "external_id_strategy")?;
+        let id = config
+            .external_id_strategy
+            .sent_key(record, "external_id_strategy")?;
         let (info, labels) = (payload.info(), joined_labels(record, ","));
         let label_list = labels.as_ref().map(|_| &*record.labels);
-        let metadata = (config.include_metadata).then(|| record.constant_metadata());
+        let metadata = config.include_metadata.then(|| record.constant_metadata());
         let mission = record
             .mission_metadata
             .as_ref()
@@ -98,7 +104,8 @@ impl Product for Gotham {
             .security_labels
             .as_ref()
             .filter(|_| config.include_security_labels);
-        let custody = (config.include_custody)
+        let custody = config
+            .include_custody
             .then(|| record.constant_custody())
             .flatten();
         let properties = [
