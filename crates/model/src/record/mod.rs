@@ -177,8 +177,8 @@ impl Record {
         self.unsealed = Some(self.payload.clone());
     }
 
-    /// The bytes as sent, unless they are encrypted and were not kept. Only typed fields read it.
-    pub fn unsealed_payload(&self) -> Option<&Payload> {
+    /// What typed fields read: the bytes as sent, unless they are encrypted and were not kept.
+    pub fn body(&self) -> Option<&Payload> {
         if self.is_sealed() {
             self.unsealed.as_ref()
         } else {

@@ -8,7 +8,8 @@ use nats_sink_model::config::Secret;
 use nats_sink_model::record::Reason;
 use nats_sink_sinks::REGISTRY;
 use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase};
-use nats_sink_storage::sql::{Database, Dialect, Identifier, TableName, join};
+use nats_sink_storage::sql::{Database, Dialect, join};
+use nats_sink_storage::table::{Identifier, TableName};
 
 /// The URI of a database, in a scheme that one of the sinks takes.
 #[derive(Clone, Debug)]

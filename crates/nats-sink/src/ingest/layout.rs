@@ -1,12 +1,13 @@
-//! ingestr's two tables, as layouts of the SQL writer.
+//! ingestr's two tables, and their rows.
 
 use std::sync::Arc;
 
-use nats_sink_model::json::{JsonWriter, Style, WriteJson};
+use nats_sink_model::json::Style;
 use nats_sink_model::record::{Reason, Record, Rejection, Timestamp};
-use nats_sink_sinks::postgres::Queryable;
-use nats_sink_storage::sql::{Column, Identifier, Layout, OnConflict, Row, Table, TableName};
-use nats_sink_storage::table::fields::{FieldType, Value};
+use nats_sink_storage::table::fields::FieldType;
+use nats_sink_storage::table::{
+    Cell, Change, Column, Identifier, OnConflict, Projection, Role, RowWriter, Table, TableName,
+};
 
 use super::document::{Data, Envelope, Nats, message_id};
 use super::{Ingest, Strategy};
@@ -42,9 +43,13 @@ impl Part {
             Self::Order => (FieldType::Integer, None),
             Self::LoadedAt => (FieldType::Timestamp, None),
         };
+        let role = match self {
+            Self::LoadedAt => Role::LoadTime,
+            _ => Role::Message,
+        };
         Column {
             max_chars,
-            ..Column::new(Identifier::new(self.name()), kind)
+            ..Column::new(Identifier::new(self.name()), kind, role)
         }
     }
 }
@@ -55,7 +60,7 @@ pub(super) struct Shape {
     pub parts: Vec<Part>,
     pub key: Vec<Part>,
     keeps_stored_rows: bool,
-    wraps_nul: bool,
+    pub wraps_nul: bool,
     /// A finite run has one time for all its rows, and a streaming run one for each flush.
     loaded_at: Option<Timestamp>,
 }
@@ -63,12 +68,13 @@ pub(super) struct Shape {
 impl Shape {
     pub fn of(ingest: &Ingest, strategy: Strategy) -> Result<Self, Reason> {
         let is_streaming = ingest.streaming.is_some();
-        let (mut parts, id) = match is_streaming {
-            true => (
+        let (mut parts, id) = if is_streaming {
+            (
                 vec![Part::StreamingId, Part::Envelope, Part::Order],
                 Part::StreamingId,
-            ),
-            false => (vec![Part::Data, Part::Nats, Part::Id], Part::Id),
+            )
+        } else {
+            (vec![Part::Data, Part::Nats, Part::Id], Part::Id)
         };
         let is_named = |part: &Part, name: &str| part.name().eq_ignore_ascii_case(name.trim());
         let names = &ingest.primary_key;
@@ -110,66 +116,59 @@ impl Shape {
     }
 
     /// `key` may differ from the shape's own in ways that make a write cheaper.
-    pub fn layout(&self, name: &TableName, key: &[Part]) -> Arc<dyn Layout> {
+    pub fn projection(&self, name: &TableName, key: &[Part]) -> Arc<dyn Projection> {
         let positions = 0..self.parts.len();
         let (key, others): (Vec<_>, Vec<_>) =
             positions.partition(|at| key.contains(&self.parts[*at]));
-        let table = Table {
-            name: name.clone(),
-            columns: self.parts.iter().map(|part| part.column()).collect(),
-            on_conflict: match self.keeps_stored_rows || others.is_empty() {
-                true => OnConflict::Keep,
-                false => OnConflict::Update(others),
-            },
-            key,
-            stamp: None,
-            inserted_at: None,
+        let mut table = Table::new(
+            name.clone(),
+            self.parts.iter().map(|it| it.column()).collect(),
+        );
+        table.key = key;
+        table.on_conflict = if self.keeps_stored_rows || others.is_empty() {
+            OnConflict::Keep
+        } else {
+            OnConflict::Update(others)
         };
-        let layout = Rows {
+        Arc::new(IngestRows {
             shape: self.clone(),
             table: [Arc::new(table)],
-        };
-        match self.wraps_nul {
-            // A header may have a NUL too.
-            true => Arc::new(Queryable {
-                layout,
-                payload_column: None,
-            }),
-            false => Arc::new(layout),
-        }
+        })
     }
 }
 
-struct Rows {
+/// One row for each record.
+struct IngestRows {
     shape: Shape,
     table: [Arc<Table>; 1],
 }
 
-fn json(value: impl WriteJson, usual_bytes: usize) -> Value {
-    let mut text = String::with_capacity(usual_bytes);
-    value.write_json(&mut JsonWriter::new(&mut text, Style::AS_WRITTEN));
-    Value::Json(text)
-}
-
-impl Layout for Rows {
+impl Projection for IngestRows {
     fn tables(&self) -> &[Arc<Table>] {
         &self.table
     }
 
-    fn row(&self, record: &Record, now: Timestamp) -> Result<(usize, Row), Rejection> {
+    fn project(
+        &self,
+        record: &Record,
+        now: Timestamp,
+        out: &mut dyn RowWriter,
+    ) -> Result<(), Rejection> {
+        const STYLE: Style = Style::AS_WRITTEN;
         let (data_bytes, nats_bytes) = (record.payload().len() + 2, record.subject.len() + 224);
         let data = Data {
             record,
             may_escape_nul: !self.shape.wraps_nul,
         };
-        let value = |part: &Part| match part {
-            Part::Data => json(data, data_bytes),
-            Part::Nats => json(Nats(record), nats_bytes),
-            Part::Envelope => json(Envelope(data), data_bytes + nats_bytes + 16),
-            Part::Id | Part::StreamingId => message_id(&record.origin).into(),
+        let cell = |part: &Part| match part {
+            Part::Data => Cell::json_in(STYLE, data, data_bytes),
+            Part::Nats => Cell::json_in(STYLE, Nats(record), nats_bytes),
+            Part::Envelope => Cell::json_in(STYLE, Envelope(data), data_bytes + nats_bytes + 16),
+            Part::Id | Part::StreamingId => Cell::Text(message_id(&record.origin).into()),
             Part::Order => i64::try_from(record.origin.stream_sequence).ok().into(),
-            Part::LoadedAt => Value::Timestamp(self.shape.loaded_at.unwrap_or(now)),
+            Part::LoadedAt => Cell::Timestamp(self.shape.loaded_at.unwrap_or(now)),
         };
-        Ok((0, self.shape.parts.iter().map(value).collect()))
+        out.row(0, Change::Put, &mut self.shape.parts.iter().map(cell));
+        Ok(())
     }
 }

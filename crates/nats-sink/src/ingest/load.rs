@@ -8,8 +8,9 @@ use nats_sink_model::record::{Origin, Reason, Record, Timestamp};
 use nats_sink_model::sink::{Ending, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait};
 use nats_sink_storage::sql::{
     Connection, DEFAULT_TIMEOUT, Database, DbError, Description, Dialect, Fault, SqlSink,
-    TableName, WriterOptions, with_deadlines,
+    WriterOptions, create_missing, with_deadlines,
 };
+use nats_sink_storage::table::TableName;
 use nats_sink_storage::table::fields::{FieldType, Value};
 use tokio::sync::SetOnce;
 use tracing::warn;
@@ -52,8 +53,12 @@ impl Load {
         let (dialect, shape) = (ingest.destination.dialect(), plan.shape.clone());
         let staging = (plan.strategy == Strategy::Replace).then(|| staging::new_table(&plan.table));
         let writer = |key: &[Part]| {
-            let layout = shape.layout(staging.as_ref().unwrap_or(&plan.table), key);
-            SqlSink::new(database.clone(), layout, WriterOptions::default())
+            let projection = shape.projection(staging.as_ref().unwrap_or(&plan.table), key);
+            let options = WriterOptions {
+                wraps_nul: shape.wraps_nul,
+                ..WriterOptions::default()
+            };
+            SqlSink::new(database.clone(), projection, options)
         };
         let mut key = shape.key.clone();
         if dialect.is_columnar() && key == [Part::StreamingId] {
@@ -164,30 +169,16 @@ impl Load {
         } else {
             self.shape.key.as_slice()
         };
-        let layout = self
-            .shape
-            .layout(self.staging.as_ref().unwrap_or(&self.target), key);
-        let (table, dialect) = (&layout.tables()[0], connection.dialect());
-        let Some(found) = connection.describe(&table.name).await? else {
-            if !self.shape.is_streaming() && self.committed.load(Relaxed) > 0 {
-                return Err(self.refuse(format_args!(
-                    "the table {} or its file was deleted, with the rows that this run had loaded",
-                    self.target
-                )));
-            }
-            let schema = table.name.schema.as_ref();
-            if let Some(statement) = schema.and_then(|schema| dialect.create_schema(schema)) {
-                // An account may lack the right to this even where the schema exists.
-                drop(connection.execute(&statement).await);
-            }
-            return connection.execute(&dialect.create_table(table)).await;
-        };
-        let column = Part::LoadedAt.column();
-        if self.shape.parts.contains(&Part::LoadedAt) && found.column(&column.name).is_none() {
-            connection
-                .execute(&dialect.add_column(table, &column))
-                .await?;
+        let name = self.staging.as_ref().unwrap_or(&self.target);
+        let found = connection.describe(name).await?;
+        if found.is_none() && !self.shape.is_streaming() && self.committed.load(Relaxed) > 0 {
+            return Err(self.refuse(format_args!(
+                "the table {} or its file was deleted, with the rows that this run had loaded",
+                self.target
+            )));
         }
+        let projection = self.shape.projection(name, key);
+        create_missing(connection, &projection.tables()[0], found.as_ref()).await?;
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use nats_sink_model::config::empty_object;
 use nats_sink_model::record::{Reason, Timestamp};
 use nats_sink_model::sink::Gather;
 use nats_sink_pipeline::delivery::DeliveryConfig;
-use nats_sink_storage::sql::TableName;
+use nats_sink_storage::table::TableName;
 
 use super::layout::Shape;
 use super::uri::read_settings;

@@ -1,7 +1,8 @@
 //! The tables that a replace fills, named so that a later run finds those of killed runs.
 
 use nats_sink_model::record::{Sha256, Timestamp};
-use nats_sink_storage::sql::{Connection, DbError, Identifier, TableName};
+use nats_sink_storage::sql::{Connection, DbError};
+use nats_sink_storage::table::{Identifier, TableName};
 
 fn prefix(target: &TableName) -> String {
     let digest = Sha256::of(target.to_string().as_bytes());

@@ -4,7 +4,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use nats_sink_model::record::{Reason, Timestamp};
-use nats_sink_storage::sql::{Database, DbError, Dialect, TableName};
+use nats_sink_storage::sql::{Database, DbError, Dialect};
+use nats_sink_storage::table::TableName;
 use nats_sink_storage::table::fields::Value;
 
 use super::layout::Part;

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use super::fake::{Fake, between};
 use super::{changed, section, staged};
-use crate::sql::store::{field, records, write};
+use crate::sql::projections;
+use crate::sql::store::{Store, field, records, write};
 
 #[tokio::test]
 async fn duplicates_are_counted_for_oracle() {
@@ -260,4 +261,14 @@ async fn lineage_finds_a_subject_in_a_clob() {
             .sql
             .contains("where SUBJECT like")
     );
+}
+
+#[tokio::test]
+async fn a_message_may_have_several_rows_and_deletes() {
+    let store = || {
+        let database = section(json!({})).reader_on(Arc::new(Fake::new(23)));
+        Store::embedded(json!({}), database, tempfile::TempDir::new().unwrap())
+    };
+    projections::the_newer_of_a_put_and_a_delete_wins(&store()).await;
+    projections::no_row_of_a_message_is_stored_unless_all_are(&store()).await;
 }

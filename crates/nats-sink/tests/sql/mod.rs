@@ -17,6 +17,7 @@ mod mysql;
 mod permissions;
 mod pooler;
 mod postgres;
+pub mod projections;
 mod repair;
 pub mod servers;
 mod sqlite;
@@ -71,6 +72,12 @@ macro_rules! database {
                 keys::keys_compare_as_bytes,
                 keys::the_newest_message_wins_in_whatever_order_they_come,
                 keys::each_mode_deals_with_a_key_that_is_taken,
+                projections::a_delete_finds_exactly_its_key_of_each_type,
+                projections::deletes_pass_the_suite,
+                projections::messages_without_rows_pass_the_suite,
+                projections::no_row_of_a_message_is_stored_unless_all_are,
+                projections::the_newer_of_a_put_and_a_delete_wins,
+                projections::three_rows_in_two_tables_pass_the_suite,
                 lineage::lineage_finds_exactly_the_rows_with_a_value,
                 repair::a_replay_and_a_correction_store_each_message_once,
                 values::a_field_that_is_added_gets_a_column_and_one_that_changes_stops_the_sink,
@@ -144,6 +151,7 @@ server! {
     definitions::row_level_security_is_found_before_a_write,
     pooler::a_stronger_synchronous_commit_is_kept,
     pooler::clients_that_share_a_session_each_fill_their_own_table,
+    projections::a_delete_that_a_trigger_skips_is_not_acknowledged,
     postgres::a_column_that_changes_its_type_under_a_running_sink_is_noticed,
     postgres::a_database_that_is_read_only_blames_no_record,
     postgres::a_sequence_that_lags_its_rows_blames_no_record,
@@ -180,5 +188,6 @@ database! {
     keys::writers_that_race_agree_on_the_newest,
     sqlite::a_file_that_is_deleted_takes_no_more_records,
     sqlite::a_full_disk_blames_no_record,
+    projections::a_delete_that_a_trigger_skips_is_not_acknowledged,
     sqlite::a_value_that_does_not_fit_is_dead_lettered_by_the_name_of_its_field,
 }

@@ -97,6 +97,10 @@ impl Store {
         &self.table
     }
 
+    pub fn database(&self) -> Arc<dyn Database> {
+        self.database.clone()
+    }
+
     pub fn path(&self) -> PathBuf {
         self.place["path"].as_str().unwrap().into()
     }

@@ -8,13 +8,13 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::binding::{Cell, Error, Instance};
 use super::dialect::{BATCH, CATALOG, Duckdb, classify, held_by};
-use super::doubts;
+use super::row_checks;
 use super::side_files::SideFiles;
 use nats_sink_storage::sql::{
-    Blocking, Connection, DbError, Description, Dialect, EachRow, HeldFile, Row, StoredColumn,
-    Table, TableName,
+    Blocking, Connection, DbError, Description, Dialect, EachRow, HeldFile, StoredColumn,
 };
 use nats_sink_storage::table::fields::{FieldType, Value};
+use nats_sink_storage::table::{Row, Table, TableName};
 
 /// Picks one table out of a list of the catalog, by the parameters that [`place`] gives.
 const OF_TABLE: &str = "WHERE database_name = ? AND lower(schema_name) = lower(?) \
@@ -243,13 +243,26 @@ impl Connection for DuckdbConnection {
         self.load(table, all(table), rows, Some(statement)).await
     }
 
-    async fn find(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<Vec<Vec<Value>>, DbError> {
+    async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
+        let count = self.find(table, &table.key, rows).await?.len();
+        let statement = Duckdb.delete_batch(table, self.has_collation(table));
+        self.load(table, table.key.clone(), rows, Some(statement))
+            .await?;
+        Ok(count)
+    }
+
+    async fn find(
+        &mut self,
+        table: &Arc<Table>,
+        columns: &[usize],
+        rows: &[Row],
+    ) -> Result<Vec<Vec<Value>>, DbError> {
         self.load(table, table.key.clone(), rows, None).await?;
-        let query = Duckdb.find_batch(table, self.has_collation(table));
+        let query = Duckdb.find_batch(table, columns, self.has_collation(table));
         self.rows(&query, &[]).await
     }
 
-    async fn doubtful_rows(
+    async fn suspect_rows(
         &mut self,
         table: &Arc<Table>,
         rows: &[Row],
@@ -257,21 +270,21 @@ impl Connection for DuckdbConnection {
         let Some(description) = self.held.get(&table.name) else {
             return Ok(Vec::new());
         };
-        let mut doubts = doubts::about_columns(table, description);
+        let mut checks = row_checks::about_columns(table, description);
         let places = [place(&table.name), place(&table.name)].concat();
         for constraint in self
-            .rows(&doubts::constraints_query(OF_TABLE), &places)
+            .rows(&row_checks::constraints_query(OF_TABLE), &places)
             .await?
         {
-            doubts.extend(doubts::about_constraint(table, &constraint));
+            checks.extend(row_checks::about_constraint(table, &constraint));
         }
         self.load(table, all(table), rows, None).await?;
         let mut found = BTreeMap::new();
-        for doubt in doubts {
+        for check in checks {
             // A rule that cannot be tried on the batch alone leaves its rows to the halving.
-            for row in self.rows(&doubt.query, &[]).await.unwrap_or_default() {
+            for row in self.rows(&check.query, &[]).await.unwrap_or_default() {
                 if let Some(at) = row[0].as_i64().and_then(|at| usize::try_from(at).ok()) {
-                    found.entry(at).or_insert_with(|| doubt.cause.clone());
+                    found.entry(at).or_insert_with(|| check.cause.clone());
                 }
             }
         }

@@ -1,10 +1,9 @@
 //! DuckDB's statements, types and errors.
 
 use super::binding::Error;
-use nats_sink_storage::sql::{
-    Column, DbError, Dialect, Fault, Identifier, StoredColumn, Table, TableName, join,
-};
+use nats_sink_storage::sql::{DbError, Dialect, Fault, StoredColumn, join};
 use nats_sink_storage::table::fields::FieldType;
+use nats_sink_storage::table::{Column, Identifier, Role, Table, TableName};
 
 /// The name under which the file is attached. Its own might be that of a schema, and ambiguous.
 pub(super) const CATALOG: &str = "nats_sink_file";
@@ -58,8 +57,7 @@ impl Dialect for Duckdb {
     fn keeps_values(&self, column: &Column, stored: &StoredColumn) -> bool {
         match column.kind {
             FieldType::Text if stored.type_name.starts_with("ENUM(") => true,
-            // It is the time of a load, and no message's.
-            FieldType::Timestamp if !column.is_field => true,
+            _ if column.role == Role::LoadTime => true,
             kind => stored.holds_every(kind),
         }
     }
@@ -121,13 +119,21 @@ impl Duckdb {
         )
     }
 
-    pub fn find_batch(&self, table: &Table, has_collation: bool) -> String {
+    pub fn find_batch(&self, table: &Table, columns: &[usize], has_collation: bool) -> String {
         format!(
             "SELECT {} FROM {} AS stored SEMI JOIN {BATCH} AS batch ON {}",
-            self.names(table, &table.identity()),
+            self.names(table, columns),
             self.table_name(&table.name),
             self.same_key(table, has_collation)
         )
+    }
+
+    pub fn delete_batch(&self, table: &Table, has_collation: bool) -> String {
+        let (name, same_key) = (
+            self.table_name(&table.name),
+            self.same_key(table, has_collation),
+        );
+        format!("DELETE FROM {name} AS stored USING {BATCH} AS batch WHERE {same_key}")
     }
 
     /// A unique key compares bytes whatever the collation, so `=` alone could match two rows.

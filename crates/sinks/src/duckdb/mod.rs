@@ -4,10 +4,10 @@ mod binding;
 mod config;
 mod connection;
 mod dialect;
-mod doubts;
 mod file;
 mod install;
 mod library;
+mod row_checks;
 mod side_files;
 mod sink;
 
@@ -19,8 +19,9 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
 use nats_sink_storage::sql::{
-    Database, Dialect, Events, KeyRule, SqlDriver, SqlSection, SqlSink, Tables, WriterOptions,
+    Database, Dialect, Events, SqlDriver, SqlSection, SqlSink, Tables, WriterOptions,
 };
+use nats_sink_storage::table::KeyRule;
 
 pub use config::*;
 pub use file::DuckdbFile;
@@ -70,12 +71,12 @@ impl SqlDriver for DuckdbSection {
 
     fn open(&self, tables: &Tables, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         let file = self.file(self.auto_create)?;
-        let layout = Arc::new(Events::new(tables, KeyRule::NewestWins));
+        let projection = Arc::new(Events::new(tables, KeyRule::NewestWins));
         let options = WriterOptions {
             gather: self.gather(),
             ..self.writer_options()
         };
-        let writer = SqlSink::new(Arc::new(file), layout, options);
+        let writer = SqlSink::new(Arc::new(file), projection, options);
         Ok(Box::new(DuckdbSink::new(writer, self.path.resolve()?)))
     }
 

@@ -9,8 +9,9 @@ use super::catalog::{Rules, UniqueKey, counter_has_run_out};
 use super::dialect::{MysqlDialect, parameter};
 use super::errors::{COLUMN_IS_NULL, TOO_LONG, in_our_words, known_fault, of_write, value_problem};
 use super::session::Session;
-use nats_sink_storage::sql::{DbError, Dialect, Fault, Row, StoredColumn, Table, join};
+use nats_sink_storage::sql::{DbError, Dialect, Fault, StoredColumn, join};
 use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::{Row, Table};
 
 const DUPLICATE: [u16; 2] = [1062, 1586];
 /// MariaDB has the first. MySQL has the second, or gives out the last number again.

@@ -4,7 +4,8 @@ use mysql_async::Error;
 
 use super::dialect::{self, MysqlDialect};
 use super::session::{Rows, Session};
-use nats_sink_storage::sql::{Description, Dialect, StoredColumn, TableName};
+use nats_sink_storage::sql::{Description, Dialect, StoredColumn};
+use nats_sink_storage::table::TableName;
 use nats_sink_storage::table::fields::Value;
 
 const NO_SUCH_DATABASE: u16 = 1049;

@@ -14,9 +14,10 @@ use super::errors::{DATA_TRUNCATED, ROW_TOO_WIDE, of_query, of_write, too_large}
 use super::exact::Limits;
 use super::session::{Session, values};
 use nats_sink_storage::sql::{
-    Connection, DbError, Description, Dialect, EachRow, Row, SessionId, Table, TableName,
+    Connection, DbError, Description, Dialect, EachRow, SessionId, key_lists,
 };
 use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::{Row, Table, TableName};
 
 const MAX_PLACEHOLDERS: usize = 65_535;
 /// Longer statements are no faster, and the server keeps each that is prepared.
@@ -237,6 +238,21 @@ impl Connection for MysqlConnection {
 
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
         self.load(table, rows, true).await
+    }
+
+    async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
+        self.session.enter().await.map_err(of_query)?;
+        let mut count = 0;
+        for (keys, values) in key_lists(table, rows) {
+            let values = Vec::from_iter(values.iter().map(parameter));
+            let (driver, statement) = (&mut self.session.driver, self.dialect.delete(table, keys));
+            driver
+                .exec_drop(statement, values)
+                .await
+                .map_err(of_write)?;
+            count += driver.affected_rows() as usize;
+        }
+        Ok(count)
     }
 
     fn session(&self) -> Option<SessionId> {

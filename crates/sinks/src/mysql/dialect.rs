@@ -4,8 +4,9 @@ use chrono::{Datelike, NaiveDateTime, NaiveTime, Timelike};
 use mysql_async::Value as Wire;
 use mysql_async::consts::ColumnType;
 
-use nats_sink_storage::sql::{Column, Dialect, Identifier, StoredColumn, Table, TableName, join};
+use nats_sink_storage::sql::{Dialect, StoredColumn, join};
 use nats_sink_storage::table::fields::{FieldType, Value};
+use nats_sink_storage::table::{Column, Identifier, Table, TableName};
 
 /// An index takes 3072 bytes, and a character up to four.
 const KEY_CHARS: usize = 768;
@@ -90,7 +91,7 @@ impl Dialect for MysqlDialect {
                 )
             }
             (FieldType::Text, Some(chars)) => format!("varchar({chars})"),
-            (FieldType::Text, None) if column.is_field => "longtext CHARACTER SET utf8mb4".into(),
+            (FieldType::Text, None) if column.is_field() => "longtext CHARACTER SET utf8mb4".into(),
             (FieldType::Text, None) => "text".into(),
             (FieldType::Integer, _) => "bigint".into(),
             (FieldType::Float, _) => "double".into(),
@@ -120,7 +121,7 @@ impl Dialect for MysqlDialect {
         use FieldType::{Decimal, Integer, Json, Text, Timestamp};
         match (column.kind, stored.holds) {
             (kind, _) if stored.type_name.starts_with("enum") => kind == Text,
-            _ if column.is_field => true,
+            _ if column.is_field() => true,
             (_, Some(Text)) | (Integer, Some(Decimal { .. })) => true,
             (Text | Json | Integer, held) => held == Some(column.kind),
             (Timestamp, _) => stored.type_name.contains("(6)"),

@@ -76,6 +76,7 @@ pub(super) fn of_write(error: Error) -> DbError {
         1062 | 1586 => {
             "a duplicate in a unique key that the sink does not fill, or in another table"
         }
+        1217 | 1451 => "another row refers to a row that was to go",
         1364 => "a column that has no default got no value",
         1526 | 1591 => "the table has no partition for a row",
         1643 | 1644 => "a trigger refused a row",

@@ -1,7 +1,8 @@
 //! Values that a column would change with neither an error nor a note, even in strict mode.
 
-use nats_sink_storage::sql::{DbError, Description, Row, Table};
+use nats_sink_storage::sql::{DbError, Description};
 use nats_sink_storage::table::fields::{Digits, Value};
+use nats_sink_storage::table::{Row, Table};
 
 enum Limit {
     /// An `ENUM` takes a number for a position, and ignores case and trailing spaces.

@@ -20,9 +20,9 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
 use nats_sink_storage::sql::{
-    Database, Dialect, Events, KeyRule, Meters, SqlDriver, SqlSection, SqlSink, Tables,
-    WriterOptions,
+    Database, Dialect, Events, Meters, SqlDriver, SqlSection, SqlSink, Tables, WriterOptions,
 };
+use nats_sink_storage::table::KeyRule;
 
 pub use config::*;
 
@@ -66,8 +66,8 @@ impl SqlDriver for MysqlSection {
             ..self.writer_options()
         };
         let database = Arc::new(Mysql::new(self)?);
-        let layout = Arc::new(Events::new(tables, KeyRule::PeerId));
-        Ok(Box::new(SqlSink::new(database, layout, options)))
+        let projection = Arc::new(Events::new(tables, KeyRule::PeerId));
+        Ok(Box::new(SqlSink::new(database, projection, options)))
     }
 
     fn database(&self) -> Result<Arc<dyn Database>, Reason> {

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use super::Bind;
-use nats_sink_storage::sql::{Row, Table};
 use nats_sink_storage::table::fields::{FieldType, Value};
+use nats_sink_storage::table::{Row, Table};
 
 const SHORT_BYTES: usize = 4000;
 

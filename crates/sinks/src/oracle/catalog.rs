@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 
 use super::{Bind, DriverError, Session, dialect};
-use nats_sink_storage::sql::{Description, StoredColumn, TableName};
+use nats_sink_storage::sql::{Description, StoredColumn};
+use nats_sink_storage::table::TableName;
 use nats_sink_storage::table::fields::{FieldType, Value};
 
 /// From constraints, and from unique indexes that have none.

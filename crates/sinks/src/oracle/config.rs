@@ -8,8 +8,9 @@ use nats_sink_model::{choice, section};
 
 use nats_sink_model::config::setting::{First, Shape};
 use nats_sink_storage::sql::{
-    Case, IdempotencyConfig, Identifier, NameRules, SqlConfig, TableName, WriteMode, sql_section,
+    Case, IdempotencyConfig, NameRules, SqlConfig, WriteMode, sql_section,
 };
+use nats_sink_storage::table::{Identifier, TableName};
 
 const NAMES: NameRules = NameRules {
     shape: Shape::new(First::Letter, "_$#", 128),

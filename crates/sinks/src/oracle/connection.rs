@@ -9,10 +9,9 @@ use nats_sink_model::sink::async_trait;
 use super::binds::{Binder, Storage};
 use super::errors::{DUPLICATE_KEY, conflict, is_of_a_trigger, of_write};
 use super::{Bind, DriverError, OracleDialect, Session, Staging, catalog};
-use nats_sink_storage::sql::{
-    Blocking, Connection, DbError, Description, Dialect, EachRow, Fault, Row, Table, TableName,
-};
+use nats_sink_storage::sql::{Blocking, Connection, DbError, Description, Dialect, EachRow, Fault};
 use nats_sink_storage::table::fields::{FieldType, Value};
+use nats_sink_storage::table::{Row, Table, TableName};
 
 const NO_SUCH_TABLE: usize = 942;
 /// Another worker has just created the table, or added the column.
@@ -21,9 +20,10 @@ const EXISTS_ALREADY: [usize; 2] = [955, 1430];
 const LOGOFF_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Change {
+enum Statement {
     Insert,
     Update,
+    Delete,
 }
 
 /// What lives on the driver's thread.
@@ -99,23 +99,24 @@ impl Link {
     }
 
     /// Gives how many rows it changed.
-    fn load(&mut self, change: Change, table: &Table, rows: &[Row]) -> Result<u64, DriverError> {
+    fn load(&mut self, kind: Statement, table: &Table, rows: &[Row]) -> Result<u64, DriverError> {
         let binder = Binder {
             table,
             storage: &self.storage(table)?,
             takes_json_null: self.dialect.has_json,
         };
-        let (statement, positions) = match change {
-            Change::Insert => {
+        let (statement, positions) = match kind {
+            Statement::Insert => {
                 let positions = binder.lobs_last(0..table.columns.len());
                 (self.dialect.insert_into(table, &positions), positions)
             }
-            Change::Update => {
+            Statement::Update => {
                 let mut positions = binder.lobs_last(table.updated().iter().copied());
                 let statement = self.dialect.update(table, &positions);
                 positions.extend(&table.key);
                 (statement, positions)
             }
+            Statement::Delete => (self.dialect.delete(table, 1), table.key.clone()),
         };
         let arrays = binder.arrays(rows, &positions);
         let execute = |array: &Vec<_>| self.session.execute(&statement, array);
@@ -125,16 +126,17 @@ impl Link {
     fn load_through(
         &mut self,
         staging: &Staging,
-        change: Change,
+        kind: Statement,
         table: &Table,
         rows: &[Row],
     ) -> Result<u64, DriverError> {
-        let (id, rows) = Staging::label(rows);
-        self.load(Change::Insert, &staging.table, &rows)?;
-        let statement = match change {
-            Change::Insert => staging.insert(self.dialect, table),
-            Change::Update => staging.merge(self.dialect, table),
+        let statement = match kind {
+            Statement::Insert => staging.insert(self.dialect, table),
+            Statement::Update => staging.merge(self.dialect, table),
+            Statement::Delete => return self.load(kind, table, rows),
         };
+        let (id, rows) = Staging::label(rows);
+        self.load(Statement::Insert, &staging.table, &rows)?;
         let batch = [vec![Bind::Value(&id)]];
         let changed = self.session.execute(&statement, &batch)?;
         if let Some(statement) = staging.delete(self.dialect) {
@@ -151,12 +153,12 @@ pub(super) struct OracleConnection {
 }
 
 impl OracleConnection {
-    async fn load(&self, change: Change, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
+    async fn load(&self, kind: Statement, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
         let (table, rows, staging) = (Arc::clone(table), rows.to_vec(), self.staging.clone());
         let load = move |link: &mut Link| {
             let changed = match &staging {
-                Some(staging) => link.load_through(staging, change, &table, &rows),
-                None => link.load(change, &table, &rows),
+                Some(staging) => link.load_through(staging, kind, &table, &rows),
+                None => link.load(kind, &table, &rows),
             };
             let changed = changed.map_err(|error| link.blame(error, &table))?;
             if changed < rows.len() as u64 {
@@ -229,13 +231,22 @@ impl Connection for OracleConnection {
     }
 
     async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        self.load(Change::Insert, table, rows).await
+        self.load(Statement::Insert, table, rows).await
     }
 
     /// An `UPDATE`, because a `MERGE` from binds takes no long text. An event table has a stamp, so
     /// the writer brings only rows that it has found.
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        self.load(Change::Update, table, rows).await
+        self.load(Statement::Update, table, rows).await
+    }
+
+    async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
+        let (table, rows) = (Arc::clone(table), rows.to_vec());
+        let delete = move |link: &mut Link| {
+            let count = link.load(Statement::Delete, &table, &rows);
+            Ok(count.map_err(|error| link.blame(error, &table))? as usize)
+        };
+        self.link.run(delete).await
     }
 
     fn staging_table(&self) -> Option<Arc<Table>> {

@@ -1,8 +1,9 @@
 //! The statements and types of Oracle Database.
 
 use nats_sink_storage::sql::lineage::BIND_NAME;
-use nats_sink_storage::sql::{Column, Dialect, Identifier, StoredColumn, Table, join};
+use nats_sink_storage::sql::{Dialect, StoredColumn, join};
 use nats_sink_storage::table::fields::FieldType;
+use nats_sink_storage::table::{Column, Identifier, Table};
 
 /// As many characters as always fit in the 4,000 bytes of a `VARCHAR2`.
 pub(super) const TEXT_KEY_CHARS: u16 = 1000;
@@ -71,8 +72,8 @@ impl Dialect for OracleDialect {
                 format!("VARCHAR2({chars} CHAR)")
             }
             // A CLOB can be neither compared nor indexed.
-            (FieldType::Text, None) if column.is_field => "VARCHAR2(4000 CHAR)".into(),
-            (FieldType::Json, _) if self.has_json && !column.is_field => "JSON".into(),
+            (FieldType::Text, None) if column.is_field() => "VARCHAR2(4000 CHAR)".into(),
+            (FieldType::Json, _) if self.has_json && !column.is_field() => "JSON".into(),
             (FieldType::Text | FieldType::Json, _) => "CLOB".into(),
             (FieldType::Integer, _) => "NUMBER(19)".into(),
             (FieldType::Float, _) => "BINARY_DOUBLE".into(),

@@ -1,7 +1,8 @@
 //! Whose fault an error of Oracle is.
 
 use super::DriverError;
-use nats_sink_storage::sql::{DbError, Fault, Table};
+use nats_sink_storage::sql::{DbError, Fault};
+use nats_sink_storage::table::Table;
 
 pub(super) const DUPLICATE_KEY: usize = 1;
 /// A deferred constraint failed the commit. The next line has the constraint's own code.
@@ -17,6 +18,7 @@ fn value_problem(code: usize) -> Option<&'static str> {
         1722 | 1841 => "a number or date that is not valid",
         2290 => "a value that fails a check",
         2291 => "a value that a foreign key does not know",
+        2292 => "another row refers to a row that was to go",
         14300 | 14400 => "the table has no partition for a row",
         20000..21000 => "a trigger refused a row",
         40441 | 40473 | 40587 => "JSON that the column does not take",

@@ -20,9 +20,9 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{SinkContext, SinkSpec};
 use nats_sink_storage::sql::{
-    Database, Dialect, Events, KeyRule, Layout, Meters, SqlDriver, SqlSection, SqlSink, Tables,
-    WriterOptions,
+    Database, Dialect, Events, Meters, SqlDriver, SqlSection, SqlSink, Tables, WriterOptions,
 };
+use nats_sink_storage::table::{KeyRule, Projection};
 
 pub use config::*;
 #[doc(hidden)]
@@ -83,13 +83,13 @@ impl OracleSection {
             execute_seconds: Observation::OracleExecuteSeconds,
             commit_seconds: Observation::OracleCommitSeconds,
         };
-        let layout = Arc::new(Events::new(tables, KeyRule::PeerId));
-        let staging = Staging::new(&self.staging, layout.tables());
+        let projection = Arc::new(Events::new(tables, KeyRule::PeerId));
+        let staging = Staging::new(&self.staging, projection.tables());
         let options = WriterOptions {
             meters: Some(meters),
             ..self.writer_options()
         };
         let database = Arc::new(Oracle::new(self, driver, staging));
-        Box::new(SqlSink::new(database, layout, options))
+        Box::new(SqlSink::new(database, projection, options))
     }
 }

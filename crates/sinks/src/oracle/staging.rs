@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::dialect::TEXT_KEY_CHARS;
 use super::{OracleDialect, StagingCleanup, StagingConfig};
-use nats_sink_storage::sql::{Column, Dialect, OnConflict, Row, Table, join};
+use nats_sink_storage::sql::{Dialect, join};
 use nats_sink_storage::table::fields::{FieldType, Value};
+use nats_sink_storage::table::{Column, Role, Row, Table};
 
 #[derive(Clone)]
 pub(super) struct Staging {
@@ -26,16 +27,12 @@ impl Staging {
         let batch_id = Column {
             not_null: true,
             max_chars: Some(64),
-            ..Column::new(names.batch_id_column, FieldType::Text)
+            ..Column::new(names.batch_id_column, FieldType::Text, Role::Bookkeeping)
         };
         columns.insert(0, batch_id);
         let table = Table {
-            name: names.name,
-            columns,
-            key: Vec::new(),
-            on_conflict: OnConflict::Refuse,
-            stamp: None,
-            ..Table::clone(first)
+            inserted_at: first.inserted_at.clone(),
+            ..Table::new(names.name, columns)
         };
         Some(Self {
             table: Arc::new(table),

@@ -1,7 +1,8 @@
 //! The statements and types of PostgreSQL.
 
-use nats_sink_storage::sql::{Column, Dialect, Identifier, StoredColumn, Table, join};
+use nats_sink_storage::sql::{Dialect, StoredColumn, join};
 use nats_sink_storage::table::fields::FieldType;
+use nats_sink_storage::table::{Column, Identifier, Role, Table};
 
 pub(crate) struct PostgresDialect;
 
@@ -52,8 +53,7 @@ impl Dialect for PostgresDialect {
     fn keeps_values(&self, column: &Column, stored: &StoredColumn) -> bool {
         match column.kind {
             FieldType::Text if stored.type_name.starts_with("character(") => true,
-            // It is the time of a load, and no message's.
-            FieldType::Timestamp if !column.is_field => true,
+            _ if column.role == Role::LoadTime => true,
             kind => stored.holds_every(kind),
         }
     }
@@ -68,20 +68,17 @@ impl Dialect for PostgresDialect {
 }
 
 impl PostgresDialect {
-    /// Selects [`Table::identity`] of the rows whose keys the select list `keys` gives.
-    pub(super) fn find_among(&self, table: &Table, keys: &str) -> String {
-        let select = |at: usize| self.selected(&table.columns[at].name, table.columns[at].kind);
-        format!(
-            "SELECT {} FROM {} WHERE ({}) IN (SELECT {keys}){}",
-            join(table.identity(), ", ", select),
-            self.table_name(&table.name),
-            self.names(table, &table.key),
-            if table.newest_wins() {
-                self.lock_clause()
-            } else {
-                ""
-            }
-        )
+    /// The end of a statement about the rows whose keys the select list `keys` gives.
+    pub(super) fn among(&self, table: &Table, keys: &str) -> String {
+        let (name, key) = (self.table_name(&table.name), self.names(table, &table.key));
+        format!("FROM {name} WHERE ({key}) IN (SELECT {keys})")
+    }
+
+    pub(super) fn find_among(&self, table: &Table, columns: &[usize], keys: &str) -> String {
+        let select = |at: &usize| self.selected(&table.columns[*at].name, table.columns[*at].kind);
+        let lock = table.newest_wins().then(|| self.lock_clause());
+        let (list, rows) = (join(columns, ", ", select), self.among(table, keys));
+        format!("SELECT {list} {rows}{}", lock.unwrap_or_default())
     }
 }
 

@@ -4,7 +4,6 @@ mod config;
 mod connection;
 mod dialect;
 mod errors;
-mod queryable;
 mod server;
 mod tls;
 mod url;
@@ -17,11 +16,11 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
 use nats_sink_storage::sql::{
-    Database, Dialect, Events, Field, KeyRule, SqlDriver, SqlSection, SqlSink, Tables,
+    Database, Dialect, Events, SqlDriver, SqlSection, SqlSink, Tables, WriterOptions,
 };
+use nats_sink_storage::table::KeyRule;
 
 pub use config::*;
-pub use queryable::Queryable;
 
 use self::dialect::PostgresDialect;
 use self::server::Postgres;
@@ -44,12 +43,12 @@ impl SqlDriver for PostgresSection {
 
     fn open(&self, tables: &Tables, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         let database = Arc::new(Postgres::new(self)?);
-        let layout = Arc::new(Queryable {
-            layout: Events::new(tables, KeyRule::NewestWins),
-            payload_column: Some(Field::Payload as usize),
-        });
-        let options = self.writer_options();
-        Ok(Box::new(SqlSink::new(database, layout, options)))
+        let projection = Arc::new(Events::new(tables, KeyRule::NewestWins));
+        let options = WriterOptions {
+            wraps_nul: true,
+            ..self.writer_options()
+        };
+        Ok(Box::new(SqlSink::new(database, projection, options)))
     }
 
     fn database(&self) -> Result<Arc<dyn Database>, Reason> {

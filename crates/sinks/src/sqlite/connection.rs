@@ -13,9 +13,10 @@ use super::dialect::{self, Affinity, Parameter, SqliteDialect};
 use super::errors::{classify_write, has_trigger, of_query};
 use nats_sink_storage::sql::{
     Blocking, Connection, Database, DbError, Description, Dialect, EachRow, Fault, HeldFile,
-    OnConflict, Row, StoredColumn, Table, TableName, create_empty_file, create_folders,
+    StoredColumn, create_empty_file, create_folders,
 };
 use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::{OnConflict, Row, Table, TableName};
 
 /// How long a write waits for another program's lock before it is retried like any failure.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
@@ -264,6 +265,21 @@ impl Connection for SqliteConnection {
 
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
         (self.load(table, rows, &SqliteDialect.conflict_clause(table))).await
+    }
+
+    async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
+        let (table, rows) = (Arc::clone(table), rows.to_vec());
+        let delete = move |file: &mut OpenFile| {
+            let statement = file.driver.prepare_cached(&SqliteDialect.delete(&table, 1));
+            let mut statement = statement.map_err(of_query)?;
+            let blame = |error| classify_write(&error, &table, has_trigger(&file.driver, &table));
+            let delete = |row: &Row| {
+                let key = table.key_of(row).into_iter().map(Parameter);
+                statement.execute(params_from_iter(key)).map_err(blame)
+            };
+            rows.iter().map(delete).sum()
+        };
+        self.file.run(delete).await
     }
 
     async fn begin(&mut self) -> Result<(), DbError> {

@@ -2,8 +2,9 @@
 
 use rusqlite::types::{Assign, Null, ToSql, ValueRef};
 
-use nats_sink_storage::sql::{Column, Dialect, Identifier, StoredColumn, Table, TableName};
+use nats_sink_storage::sql::{Dialect, StoredColumn};
 use nats_sink_storage::table::fields::{FieldType, Value};
+use nats_sink_storage::table::{Column, Identifier, Table, TableName};
 
 /// How many digits of a number SQLite keeps.
 const EXACT_DIGITS: u8 = 15;

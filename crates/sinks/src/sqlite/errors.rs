@@ -3,7 +3,8 @@
 use rusqlite::{Error, ErrorCode, ffi};
 
 use super::dialect::stored_name;
-use nats_sink_storage::sql::{DbError, Fault, Table};
+use nats_sink_storage::sql::{DbError, Fault};
+use nats_sink_storage::table::Table;
 
 pub(super) fn has_trigger(driver: &rusqlite::Connection, table: &Table) -> bool {
     let query =

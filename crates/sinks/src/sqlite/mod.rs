@@ -12,8 +12,9 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
 use nats_sink_storage::sql::{
-    Database, DatabasePath, Dialect, Events, KeyRule, SqlDriver, SqlSection, SqlSink, Tables,
+    Database, DatabasePath, Dialect, Events, SqlDriver, SqlSection, SqlSink, Tables,
 };
+use nats_sink_storage::table::KeyRule;
 
 pub use config::*;
 pub use connection::Sqlite;
@@ -47,9 +48,9 @@ impl SqlDriver for SqliteSection {
         let mut file = Sqlite::new(self.path.resolve()?, self.auto_create);
         file.permissions = self.file_permissions.clone();
         let database = Arc::new(file);
-        let layout = Arc::new(Events::new(tables, KeyRule::NewestWins));
+        let projection = Arc::new(Events::new(tables, KeyRule::NewestWins));
         let options = self.writer_options();
-        Ok(Box::new(SqlSink::new(database, layout, options)))
+        Ok(Box::new(SqlSink::new(database, projection, options)))
     }
 
     fn database(&self) -> Result<Arc<dyn Database>, Reason> {

@@ -2,7 +2,8 @@
 
 use nats_sink_model::config::Reader;
 
-use super::{Identifier, NameRules};
+use super::NameRules;
+use crate::table::Identifier;
 use crate::table::fields::{FieldType, Fields};
 
 /// Declares each column once: as a setting, and as a [`Field`].
@@ -118,6 +119,11 @@ impl Columns {
         rules: &NameRules,
         reader: &mut Reader,
     ) -> Option<Self> {
+        let setting_of = |column: &Identifier, columns: &Self| {
+            let mut names = columns.iter().zip(entries);
+            let found = names.find(|((_, name), _)| name.same_column(column));
+            found.map(|(_, (_, path, _))| *path)
+        };
         let read = |&(field, path, text): &_| Some((field, rules.column(path, text, reader)?));
         let columns: Vec<_> = entries.iter().map(read).collect();
         let columns = Self {
@@ -125,15 +131,13 @@ impl Columns {
             typed: fields.iter().map(|field| rules.fold(&field.name)).collect(),
         };
         for (index, name) in columns.typed.iter().enumerate() {
-            if let Some(owner) = columns.field_in(name) {
-                let (_, other, _) = entries[owner as usize];
+            if let Some(other) = setting_of(name, &columns) {
                 let problem = format!("must differ from {other}; rename one of the two");
                 reader.at("fields", |r| r.at(index, |r| r.fault("name", problem)));
             }
         }
-        for ((field, name), (_, path, _)) in columns.iter().zip(entries) {
-            if let Some(owner) = columns.field_in(name).filter(|owner| *owner != field) {
-                let (_, other, _) = entries[owner as usize];
+        for ((_, name), (_, path, _)) in columns.iter().zip(entries) {
+            if let Some(other) = setting_of(name, &columns).filter(|other| other != path) {
                 rules.object_to(path, format!("must differ from {other}"), reader);
             }
         }
@@ -145,7 +149,8 @@ impl Columns {
     }
 
     pub fn name_of(&self, field: Field) -> &Identifier {
-        &self.event[field as usize].1
+        let found = self.iter().find(|(other, _)| *other == field);
+        found.expect("each field has a column").1
     }
 
     pub fn typed(&self) -> &[Identifier] {
@@ -156,10 +161,5 @@ impl Columns {
     pub fn position(&self, column: &Identifier) -> Option<usize> {
         let mut names = self.iter().map(|(_, name)| name).chain(&self.typed);
         names.position(|name| name.same_column(column))
-    }
-
-    fn field_in(&self, column: &Identifier) -> Option<Field> {
-        let found = self.iter().find(|(_, name)| name.same_column(column));
-        found.map(|(field, _)| field)
     }
 }

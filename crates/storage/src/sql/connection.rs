@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use nats_sink_model::sink::async_trait;
 
-use super::{DbError, Description, Dialect, Row, Table, TableName};
+use super::{DbError, Description, Dialect};
 use crate::table::fields::Value;
+use crate::table::{Row, Table, TableName};
 
 /// A database that may be down.
 #[async_trait]
@@ -89,22 +90,20 @@ pub trait Connection: Send {
     /// Like `insert`, but where a key exists only [`Table::updated`] changes. No key comes twice.
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError>;
 
-    /// [`Table::identity`] of the stored rows that have the key of one of `rows`.
-    async fn find(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<Vec<Vec<Value>>, DbError> {
-        const KEYS_PER_QUERY: usize = 128;
+    /// Removes the stored rows that have the key of one of `rows`, and counts them.
+    async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError>;
+
+    /// These `columns` of the stored rows that have the key of one of `rows`.
+    async fn find(
+        &mut self,
+        table: &Arc<Table>,
+        columns: &[usize],
+        rows: &[Row],
+    ) -> Result<Vec<Vec<Value>>, DbError> {
         let mut found = Vec::new();
-        for chunk in rows.chunks(KEYS_PER_QUERY) {
-            // Padded with repeats, so that a few prepared statements serve every batch.
-            let keys = chunk.len().next_power_of_two();
-            let padded = chunk.iter().cycle().take(keys);
-            let key_of = |row: &Row| Vec::from_iter(table.key.iter().map(|at| row[*at].clone()));
-            let parameters: Vec<_> = padded.flat_map(key_of).collect();
-            let mut keep = |row| {
-                found.push(row);
-                ControlFlow::Continue(())
-            };
-            let statement = self.dialect().find(table, keys);
-            self.query(&statement, &parameters, &mut keep).await?;
+        for (keys, parameters) in key_lists(table, rows) {
+            let statement = self.dialect().find(table, columns, keys);
+            found.extend(self.rows(&statement, &parameters).await?);
         }
         Ok(found)
     }
@@ -112,7 +111,7 @@ pub trait Connection: Send {
     /// After a write was refused and rolled back: the positions of the rows that the table would
     /// probably refuse, each with the cause. It explains a refusal that names no column, and spares
     /// an embedded database the halving. Each such row is still tried alone.
-    async fn doubtful_rows(
+    async fn suspect_rows(
         &mut self,
         _table: &Arc<Table>,
         _rows: &[Row],
@@ -175,4 +174,32 @@ pub trait Connection: Send {
 
     /// Returns once the database is let go.
     async fn close(self: Box<Self>) {}
+}
+
+/// As [`Connection::find`], with each value in its column's type.
+pub async fn find_typed(
+    connection: &mut dyn Connection,
+    table: &Arc<Table>,
+    columns: &[usize],
+    rows: &[Row],
+) -> Result<Vec<Vec<Value>>, DbError> {
+    let found = connection.find(table, columns, rows).await?;
+    let restore = |(at, value): (&usize, Value)| table.columns[*at].kind.restore(value);
+    let typed = |row: Vec<Value>| columns.iter().zip(row).map(restore).collect();
+    Ok(found.into_iter().map(typed).collect())
+}
+
+/// The keys of `rows` for a few statements: for each, how many keys it takes and their values.
+pub fn key_lists(table: &Table, rows: &[Row]) -> Vec<(usize, Vec<Value>)> {
+    const KEYS_PER_STATEMENT: usize = 128;
+    let list = |chunk: &[Row]| {
+        // Padded with repeats, so that a few prepared statements serve every batch.
+        let keys = chunk.len().next_power_of_two();
+        let padded = chunk.iter().cycle().take(keys);
+        (
+            keys,
+            padded.flat_map(|row| table.key_of(row)).cloned().collect(),
+        )
+    };
+    rows.chunks(KEYS_PER_STATEMENT).map(list).collect()
 }

@@ -12,11 +12,9 @@ use std::time::Duration;
 use nats_sink_model::sink::async_trait;
 use tokio::time::timeout;
 
-use super::{
-    Connection, Database, DbError, Description, Dialect, EachRow, Fault, Row, SessionId, Table,
-    TableName,
-};
+use super::{Connection, Database, DbError, Description, Dialect, EachRow, Fault, SessionId};
 use crate::table::fields::Value;
+use crate::table::{Row, Table, TableName};
 
 /// With the time to ask the server and to connect again, a silent connection costs under a minute.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -212,20 +210,33 @@ impl Connection for Timed {
         Ok(())
     }
 
-    async fn find(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<Vec<Vec<Value>>, DbError> {
+    async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
+        let mut count = 0;
+        for part in self.parts(rows) {
+            count += timed!(self.delete(table, part))?;
+        }
+        Ok(count)
+    }
+
+    async fn find(
+        &mut self,
+        table: &Arc<Table>,
+        columns: &[usize],
+        rows: &[Row],
+    ) -> Result<Vec<Vec<Value>>, DbError> {
         let mut found = Vec::new();
         for part in self.parts(rows) {
-            found.extend(timed!(self.find(table, part))?);
+            found.extend(timed!(self.find(table, columns, part))?);
         }
         Ok(found)
     }
 
-    async fn doubtful_rows(
+    async fn suspect_rows(
         &mut self,
         table: &Arc<Table>,
         rows: &[Row],
     ) -> Result<Vec<(usize, DbError)>, DbError> {
-        timed!(self.doubtful_rows(table, rows))
+        timed!(self.suspect_rows(table, rows))
     }
 
     fn staging_table(&self) -> Option<Arc<Table>> {

@@ -1,6 +1,6 @@
 //! A table as the database describes it.
 
-use super::Identifier;
+use crate::table::Identifier;
 use crate::table::fields::{FieldType, Value};
 
 #[derive(Clone, Debug, Default, PartialEq)]

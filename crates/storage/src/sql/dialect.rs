@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use super::{Column, Identifier, StoredColumn, Table, TableName};
+use super::StoredColumn;
 use crate::table::fields::FieldType;
+use crate::table::{Column, Identifier, Table, TableName};
 
 pub trait Dialect: Send + Sync {
     /// The database's name, such as `PostgreSQL`.
@@ -163,8 +164,8 @@ pub trait Dialect: Send + Sync {
         )
     }
 
-    /// Takes the values of this many keys, and selects [`Table::identity`].
-    fn find(&self, table: &Table, keys: usize) -> String {
+    /// A condition that takes the values of this many keys.
+    fn has_key(&self, table: &Table, keys: usize) -> String {
         let width = table.key.len();
         let matches = |key: usize| {
             let equals = |(index, at): (usize, &usize)| {
@@ -173,16 +174,25 @@ pub trait Dialect: Send + Sync {
             };
             format!("({})", join(table.key.iter().enumerate(), " AND ", equals))
         };
-        let lock = match table.newest_wins() {
-            true => self.lock_clause(),
-            false => "",
-        };
+        join(0..keys, " OR ", matches)
+    }
+
+    /// Takes the values of this many keys, and selects these columns.
+    fn find(&self, table: &Table, columns: &[usize], keys: usize) -> String {
+        let lock = table.newest_wins().then(|| self.lock_clause());
         format!(
-            "SELECT {} FROM {} WHERE {}{lock}",
-            self.names(table, &table.identity()),
+            "SELECT {} FROM {} WHERE {}{}",
+            self.names(table, columns),
             self.table_name(&table.name),
-            join(0..keys, " OR ", matches)
+            self.has_key(table, keys),
+            lock.unwrap_or_default()
         )
+    }
+
+    /// Takes the values of this many keys.
+    fn delete(&self, table: &Table, keys: usize) -> String {
+        let name = self.table_name(&table.name);
+        format!("DELETE FROM {name} WHERE {}", self.has_key(table, keys))
     }
 
     /// Statements that change no row, and need the same rights as a write.

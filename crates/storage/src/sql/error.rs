@@ -5,8 +5,8 @@ use std::fmt::Display;
 use nats_sink_model::record::{ErrorType, Reason, Rejection};
 use nats_sink_model::sink::WriteError;
 
-use super::{Column, Identifier, Row, Table};
 use crate::table::fields::Value;
+use crate::table::{Column, Identifier, Row, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -55,12 +55,12 @@ impl DbError {
     /// gives it a value. So a table that refuses that null may be the one at fault.
     pub(super) fn excusing_nulls(mut self, table: &Table, rows: &[Row]) -> Self {
         let is_left_null = |(at, column): (usize, &Column)| {
-            !column.is_field
+            !column.is_field()
                 && self.columns.iter().any(|name| column.name.is(name))
                 && rows.iter().any(|row| row[at] == Value::Null)
         };
         if self.fault == Fault::BadRow
-            && table.stamp.is_some()
+            && table.stamp().is_some()
             && table.columns.iter().enumerate().any(is_left_null)
         {
             self.fault = Fault::Suspect;

@@ -5,21 +5,15 @@ use std::sync::Arc;
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{ErrorType, PayloadFormat, Record, Rejection, Timestamp};
 
-use super::{
-    Column, EventTable, Field, FieldPath, Identifier, KeyRule, KeySource, Layout, OnConflict, Row,
-    Stamp, Table, Tables, WriteMode,
-};
+use super::{EventTable, Field, FieldPath, KeySource, Tables, WriteMode};
 use crate::document::Storage;
-use crate::table::fields::{FieldType, Fields, JsonPath, Scanner, Step, Unreadable, Value};
+use crate::table::fields::{Fields, JsonPath, Scanner, Step, Unreadable, Value};
+use crate::table::{
+    Cell, Change, Column, Identifier, KeyRule, OnConflict, Projection, Role, RowWriter, Table,
+};
 use nats_sink_model::config::setting::trim;
 
-const STAMP: [Field; 3] = [
-    Field::StreamName,
-    Field::StreamSequence,
-    Field::JetStreamTimestamp,
-];
-
-/// The [`Layout`] that a sink's config describes.
+/// The [`Projection`] that a sink's config describes.
 pub struct Events {
     config: Tables,
     tables: Vec<Arc<Table>>,
@@ -34,8 +28,8 @@ impl Events {
     pub fn new(config: &Tables, shared_keys: KeyRule) -> Self {
         let table = |settings| Arc::new(table(config, settings, shared_keys));
         let tables: Vec<_> = config.all().iter().map(table).collect();
-        let storage = (config.all().iter().zip(&tables))
-            .map(|(settings, table)| storage(config.mode, &settings.key_source, table));
+        let pairs = config.all().iter().zip(&tables);
+        let storage = pairs.map(|(it, table)| storage(config.mode, &it.key_source, table));
         Self {
             config: config.clone(),
             storage: storage.collect(),
@@ -44,14 +38,14 @@ impl Events {
         }
     }
 
-    fn message_id(&self, record: &Record, table: usize) -> Result<Value, Rejection> {
+    fn message_id<'a>(&self, record: &'a Record, table: usize) -> Result<Cell<'a>, Rejection> {
         let id = record.message_id();
         let problem = match &self.config.all()[table].key_source {
             KeySource::MessageId if id.is_none() => {
                 "idempotency.strategy is message_id, but the message has no Nats-Msg-Id".into()
             }
             KeySource::PayloadField(path) => match key_in(record, &self.key_scanners[table]) {
-                Ok(Some(key)) => return Ok(key.into()),
+                Ok(Some(key)) => return Ok(Cell::Text(key.into())),
                 Ok(None) => no_key_at(path),
                 Err(why) => format!("idempotency.payload_field {path} cannot be read: {why}"),
             },
@@ -103,14 +97,20 @@ fn event_column((field, name): (Field, &Identifier)) -> Column {
         }
         _ => (false, None),
     };
-    let kind = field.kind();
-    let is_alike_for_all =
-        kind == FieldType::Integer || matches!(field, Field::StreamName | Field::Metadata);
+    let role = match field {
+        Field::StreamName => Role::Stream,
+        Field::StreamSequence => Role::Sequence,
+        Field::JetStreamTimestamp => Role::StreamTime,
+        Field::Payload => Role::Payload,
+        Field::MessageCreatedAt | Field::ReceivedAt | Field::StoredAt | Field::Metadata => {
+            Role::Bookkeeping
+        }
+        _ => Role::Message,
+    };
     Column {
         not_null,
         max_chars,
-        is_from_message: !is_alike_for_all,
-        ..Column::new(name.clone(), kind)
+        ..Column::new(name.clone(), field.kind(), role)
     }
 }
 
@@ -119,21 +119,21 @@ fn table(config: &Tables, settings: &EventTable, shared_keys: KeyRule) -> Table 
     let typed = config.fields.iter().zip(config.columns.typed());
     columns.extend(typed.map(|(field, name)| Column {
         not_null: field.required,
-        is_field: true,
-        ..Column::new(name.clone(), field.r#type)
+        ..Column::new(name.clone(), field.r#type, Role::Field)
     }));
+    let table = Table::new(settings.name.clone(), columns);
+    let stamp = table.stamp().expect("the event columns hold a stamp");
     let positions = |names: &[Identifier]| -> Vec<usize> {
         let position = |name| config.columns.position(name);
         names.iter().filter_map(position).collect()
     };
-    let [stream, sequence, time_ns] = STAMP.map(|field| field as usize);
     let mut key = positions(&settings.key_columns);
     if key.is_empty() {
-        key = vec![stream, sequence];
+        key = vec![stamp.stream, stamp.sequence];
     }
-    let rule = match settings.key_source {
+    let key_rule = match settings.key_source {
         KeySource::Fields => KeyRule::NewestWins,
-        _ if key.contains(&sequence) => KeyRule::Position,
+        _ if key.contains(&stamp.sequence) => KeyRule::Position,
         _ => shared_keys,
     };
     let chosen = settings.update_columns.as_deref().map(positions);
@@ -142,27 +142,20 @@ fn table(config: &Tables, settings: &EventTable, shared_keys: KeyRule) -> Table 
         None => true,
         Some(chosen) if chosen.is_empty() => false,
         // The stamp says which message is the newest so far.
-        Some(_) if rule != KeyRule::Position && [stream, sequence, time_ns].contains(at) => true,
+        Some(_) if key_rule != KeyRule::Position && stamp.positions().contains(at) => true,
         Some(chosen) => chosen.contains(at),
     };
-    let updated: Vec<_> = (0..columns.len()).filter(is_updated).collect();
+    let updated: Vec<_> = (0..table.columns.len()).filter(is_updated).collect();
     Table {
-        name: settings.name.clone(),
+        key,
+        key_rule,
         on_conflict: match config.mode {
             WriteMode::Upsert if !updated.is_empty() => OnConflict::Update(updated),
             WriteMode::Upsert | WriteMode::InsertIgnore => OnConflict::Keep,
             WriteMode::Insert | WriteMode::Append => OnConflict::Refuse,
         },
-        stamp: Some(Stamp {
-            stream,
-            sequence,
-            time_ns,
-            rule,
-            reads_values: false,
-        }),
         inserted_at: config.inserted_at.clone(),
-        columns,
-        key,
+        ..table
     }
 }
 
@@ -187,7 +180,7 @@ fn storage(mode: WriteMode, key: &KeySource, table: &Table) -> String {
 
 /// `storage` goes into the custody block. The table of nats-sinks has no column for it, and any
 /// other place in this one is under `metadata_hash`.
-fn metadata(record: &Record, now: Timestamp, storage: &str) -> Value {
+fn metadata(record: &Record, now: Timestamp, storage: &str) -> Cell<'static> {
     const USUAL_BYTES: usize = 2048;
     let Some(Json::Object(custody)) = &record.custody else {
         return json(record.metadata(now).with_custody(), USUAL_BYTES);
@@ -203,21 +196,19 @@ fn metadata(record: &Record, now: Timestamp, storage: &str) -> Value {
     let opening_brace = text.len();
     (record.metadata(now)).write_json(&mut JsonWriter::new(&mut text, Style::CANONICAL_ASCII));
     text.replace_range(opening_brace..=opening_brace, ",");
-    Value::Json(text)
+    Cell::JsonText(text.into())
 }
 
-fn json(value: impl WriteJson, usual_bytes: usize) -> Value {
-    let mut text = String::with_capacity(usual_bytes);
-    value.write_json(&mut JsonWriter::new(&mut text, Style::CANONICAL_ASCII));
-    Value::Json(text)
+fn json(value: impl WriteJson, usual_bytes: usize) -> Cell<'static> {
+    Cell::json_in(Style::CANONICAL_ASCII, value, usual_bytes)
 }
 
 /// Null for a time that 64 bits cannot hold. The metadata document still has it.
-fn nanos(time: Timestamp) -> Value {
+fn nanos(time: Timestamp) -> Cell<'static> {
     i64::try_from(time.epoch_nanos()).ok().into()
 }
 
-impl Layout for Events {
+impl Projection for Events {
     fn tables(&self) -> &[Arc<Table>] {
         &self.tables
     }
@@ -226,42 +217,49 @@ impl Layout for Events {
         self.config.position_for(&record.subject)
     }
 
-    fn row(&self, record: &Record, now: Timestamp) -> Result<(usize, Row), Rejection> {
-        self.row_with(record, now, |fields| fields.extract(record))
+    fn project(
+        &self,
+        record: &Record,
+        now: Timestamp,
+        out: &mut dyn RowWriter,
+    ) -> Result<(), Rejection> {
+        self.put(record, now, |fields| fields.extract(record), out)
     }
 
     /// A payload that fields cannot read may have been stored before they were added, or by 0.1.0.
-    fn row_to_find(&self, record: &Record) -> Option<Row> {
+    fn project_for_lookup(&self, record: &Record, out: &mut dyn RowWriter) {
         if record.payload().format() == PayloadFormat::Json && !record.is_sealed() {
-            return None;
+            return;
         }
-        let row = self.row_with(record, Timestamp::now(), |fields| {
+        let typed = |fields: &Fields| {
             let values = fields.extract_leniently(record).into_iter();
             Ok(values.map(Value::from).collect())
-        });
-        row.ok().map(|(_, row)| row)
+        };
+        drop(self.put(record, Timestamp::now(), typed, out));
     }
 }
 
 impl Events {
-    fn row_with(
+    fn put(
         &self,
         record: &Record,
         now: Timestamp,
         typed: impl FnOnce(&Fields) -> Result<Vec<Value>, Rejection>,
-    ) -> Result<(usize, Row), Rejection> {
+        out: &mut dyn RowWriter,
+    ) -> Result<(), Rejection> {
         let table = self.table_of(record);
         let payload = self.config.payload_mode.apply(record.payload())?;
-        let id = self.message_id(record, table)?;
+        let mut id = Some(self.message_id(record, table)?);
+        let typed = typed(&self.config.fields)?.into_iter().map(Cell::from);
         let origin = &record.origin;
-        let value = |(field, _)| match field {
-            Field::StreamName => Value::from(&*origin.stream),
+        let cell = |(field, _)| match field {
+            Field::StreamName => Cell::from(&*origin.stream),
             Field::StreamSequence => i64::try_from(origin.stream_sequence).ok().into(),
             Field::Subject => record.subject.as_str().into(),
-            Field::MessageId => id.clone(),
+            Field::MessageId => id.take().into(),
             Field::Priority => record.priority.as_deref().into(),
             Field::Classification => record.classification.as_deref().into(),
-            Field::Labels => record.labels.joined().into(),
+            Field::Labels => Value::from(record.labels.joined()).into(),
             Field::MessageCreatedAt => nanos(record.created().at),
             Field::JetStreamTimestamp => nanos(origin.timestamp()),
             Field::ReceivedAt => nanos(record.received_at),
@@ -272,8 +270,8 @@ impl Events {
             Field::MissionMetadata => json(&record.mission_metadata, 0),
             Field::SecurityLabels => json(&record.security_labels, 0),
         };
-        let typed = typed(&self.config.fields)?;
-        let row = self.config.columns.iter().map(value).chain(typed);
-        Ok((table, row.collect()))
+        let mut cells = self.config.columns.iter().map(cell).chain(typed);
+        out.row(table, Change::Put, &mut cells);
+        Ok(())
     }
 }

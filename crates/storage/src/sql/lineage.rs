@@ -3,8 +3,9 @@
 use nats_sink_model::config::setting::trim;
 use nats_sink_model::json::Json;
 
-use super::{Connection, Database, DbError, Fault, Field, Identifier, SqlTarget, TableName, join};
+use super::{Connection, Database, DbError, Fault, Field, SqlTarget, join};
 use crate::table::fields::Value;
+use crate::table::{Identifier, TableName};
 
 /// What the query calls its one bind, where the database takes names.
 pub const BIND_NAME: &str = "lineage_value";

@@ -1,7 +1,8 @@
-//! What the SQL sinks have in common: a model of tables, and one writer for it.
+//! What the SQL sinks have in common: one writer for the rows of any projection.
 //!
 //! A database joins with a [`Dialect`], a [`Connection`] and a [`Database`]. A kind of table joins
-//! with a [`Layout`], of which [`Events`] is the one that sinks' configs describe.
+//! with a [`Projection`](crate::table::Projection), of which [`Events`] is the one that sinks'
+//! configs describe.
 
 pub mod address;
 mod blocking;
@@ -24,9 +25,9 @@ mod private_file;
 mod reader;
 mod routes;
 mod schema;
-mod share;
-mod table;
+mod table_rows;
 mod target;
+mod transaction;
 mod writer;
 
 pub use crate::sql_section;
@@ -36,7 +37,7 @@ pub use blocking::Blocking;
 pub use columns::{ColumnNames, Columns, Field, reserved_names};
 pub use config::{SharedFields, TableFields};
 pub use config::{SqlConfig, SqlSection};
-pub use connection::{Connection, Database, EachRow, SessionId};
+pub use connection::{Connection, Database, EachRow, SessionId, find_typed, key_lists};
 pub use deadline::{DEFAULT_TIMEOUT, with_deadlines};
 pub use description::{Description, StoredColumn};
 pub use dialect::{Dialect, join};
@@ -46,9 +47,8 @@ pub use held_file::HeldFile;
 pub use idempotency::{FieldPath, IdempotencyConfig, KeySource, KeyStrategy};
 pub use meters::Meters;
 pub use names::{Case, NameRules};
-pub use names::{Identifier, TableName};
 pub use private_file::{create_empty_file, create_folders, set_mode};
 pub use routes::{EventTable, TableRoute, Tables, WriteMode};
-pub use table::{Column, KeyRule, Layout, OnConflict, Row, Stamp, Table};
+pub use schema::create_missing;
 pub use target::{SqlDriver, SqlTarget};
 pub use writer::{SqlSink, WriterOptions};

@@ -1,55 +1,9 @@
-//! The names of tables and columns.
-
-use std::fmt;
+//! How a database spells the names in a config.
 
 use nats_sink_model::config::Reader;
-
 use nats_sink_model::config::setting::Shape;
 
-/// A name, which goes into a statement only as a [`Dialect`](super::Dialect) quotes it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Identifier(String);
-
-impl Identifier {
-    pub fn new(name: impl Into<String>) -> Self {
-        Self(name.into())
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// Databases ignore case in the names of columns.
-    pub fn is(&self, column: &str) -> bool {
-        self.0.eq_ignore_ascii_case(column)
-    }
-
-    pub fn same_column(&self, other: &Self) -> bool {
-        self.is(&other.0)
-    }
-}
-
-impl fmt::Display for Identifier {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-/// `table` or `schema.table`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct TableName {
-    pub schema: Option<Identifier>,
-    pub name: Identifier,
-}
-
-impl fmt::Display for TableName {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.schema {
-            Some(schema) => write!(formatter, "{schema}.{}", self.name),
-            None => self.name.fmt(formatter),
-        }
-    }
-}
+use crate::table::{Identifier, TableName};
 
 /// The case in which a database keeps a name that is not quoted.
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +41,7 @@ impl NameRules {
             Some(TableName { schema: None, name }) => Some(name),
             Some(dotted) if self.lenient => {
                 reader.warn(field, problem());
-                Some(Identifier(dotted.to_string()))
+                Some(Identifier::new(dotted.to_string()))
             }
             _ => {
                 reader.fault(field, problem());
@@ -108,9 +62,10 @@ impl NameRules {
 
     /// Reports columns that can't work.
     pub fn object_to(&self, field: &str, message: impl Into<String>, reader: &mut Reader) {
-        match self.lenient {
-            true => reader.warn(field, message),
-            false => reader.fault(field, message),
+        if self.lenient {
+            reader.warn(field, message);
+        } else {
+            reader.fault(field, message);
         }
     }
 
@@ -128,7 +83,7 @@ impl NameRules {
     }
 
     pub fn fold(&self, text: &str) -> Identifier {
-        Identifier(match self.case {
+        Identifier::new(match self.case {
             Case::AsWritten => text.to_owned(),
             Case::Upper => text.to_ascii_uppercase(),
             Case::Lower => text.to_ascii_lowercase(),

@@ -4,8 +4,9 @@ use nats_sink_model::config::NULL;
 use nats_sink_model::record::{PayloadMode, SubjectPattern};
 use nats_sink_model::{choice, section};
 
-use super::{Columns, FieldPath, IdempotencyConfig, Identifier, KeySource, TableName};
+use super::{Columns, FieldPath, IdempotencyConfig, KeySource};
 use crate::table::fields::Fields;
+use crate::table::{Identifier, TableName};
 
 section! {
     /// A table for some subjects.

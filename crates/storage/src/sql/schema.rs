@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{
-    Column, Connection, DbError, Description, Dialect, Fault, KeyRule, OnConflict, Row, Stamp,
-    Table, join,
-};
+use super::{Connection, DbError, Description, Dialect, Fault, join};
 use crate::table::fields::{FieldType, Value};
+use crate::table::{Column, KeyRule, OnConflict, Role, Row, Table};
 
 /// What the writer must know of a table that is ready.
 #[derive(Clone, Debug)]
@@ -18,17 +16,17 @@ pub(super) struct Ready {
     pub key_is_unique: bool,
     /// No constraint sees to that, so each write must look for its keys first.
     pub key_is_unguarded: bool,
-    /// Set if the column for the stream sequence has fewer than 64 bits.
-    largest_sequence: Option<i64>,
+    /// The position and the limit of the column for the sequence, if it has fewer than 64 bits.
+    largest_sequence: Option<(usize, i64)>,
 }
 
 impl Ready {
     /// Such a column works until the stream outgrows it, and then refuses every record.
     pub fn check_sequence(&self, row: &Row) -> Result<(), DbError> {
-        if let Some((stamp, largest)) = self.table.stamp.zip(self.largest_sequence)
-            && matches!(row[stamp.sequence], Value::Integer(sequence) if sequence > largest)
+        if let Some((at, largest)) = self.largest_sequence
+            && matches!(row[at], Value::Integer(sequence) if sequence > largest)
         {
-            let name = &self.table.columns[stamp.sequence].name;
+            let name = &self.table.columns[at].name;
             let problem = format!(
                 "has a column {name} that ends at {largest}, and the stream's sequence has passed \
                  that; make it a bigint"
@@ -36,6 +34,17 @@ impl Ready {
             return Err(misconfigured(&self.table, problem));
         }
         Ok(())
+    }
+
+    /// A delete must find exactly the row that another message put.
+    pub fn check_deletes(&self) -> Result<(), DbError> {
+        let shares_keys = self.table.key_rule != KeyRule::Position
+            && self.table.on_conflict != OnConflict::Refuse;
+        if shares_keys && self.key_is_unique {
+            return Ok(());
+        }
+        let problem = "has no unique key that messages share, so none can delete a row; add one";
+        Err(misconfigured(&self.table, problem))
     }
 }
 
@@ -97,16 +106,18 @@ pub(super) async fn missing(
     };
     let mut missing = Vec::new();
     for column in &table.columns {
-        match column.is_field && found.column(&column.name).is_none() {
-            true => missing.push(format!("the column {} of {name}", column.name)),
-            false => check_column(table, column, &found, connection.dialect())?,
+        if column.may_be_added() && found.column(&column.name).is_none() {
+            missing.push(format!("the column {} of {name}", column.name));
+        } else {
+            check_column(table, column, &found, connection.dialect())?;
         }
     }
     Ok(missing)
 }
 
-/// True if it changed anything.
-async fn create_missing(
+/// Makes the table if none was `found`, or else the columns that may be added to it. True if it
+/// changed anything.
+pub async fn create_missing(
     connection: &mut dyn Connection,
     table: &Table,
     found: Option<&Description>,
@@ -123,15 +134,10 @@ async fn create_missing(
     };
     let mut changed = false;
     for column in &table.columns {
-        if column.is_field && found.column(&column.name).is_none() {
+        if column.may_be_added() && found.column(&column.name).is_none() {
             let has_it = |found: &Description| found.column(&column.name).is_some();
-            create(
-                connection,
-                &dialect.add_column(table, column),
-                table,
-                has_it,
-            )
-            .await?;
+            let statement = dialect.add_column(table, column);
+            create(connection, &statement, table, has_it).await?;
             tracing::info!("added the column {} to {}", column.name, table.name);
             changed = true;
         }
@@ -159,8 +165,8 @@ fn check_takes_rows(table: &Table, found: &Description) -> Result<(), DbError> {
     if let Some(refusal) = &found.refusal {
         return Err(misconfigured(table, refusal));
     }
-    let mut required = (found.columns.iter()).filter(|it| it.refuses_null && !it.has_default);
-    let Some(unfilled) = required.find(|it| !table.fills(&it.name)) else {
+    let mut required = found.columns.iter().filter(|it| it.refuses_null);
+    let Some(unfilled) = required.find(|it| !it.has_default && !table.fills(&it.name)) else {
         return Ok(());
     };
     let problem = format!(
@@ -179,9 +185,9 @@ fn check_column(
 ) -> Result<(), DbError> {
     let (name, kind) = (&column.name, column.kind);
     let problem = match found.column(name) {
-        None if column.is_field => format!("has no column {name}; add it, or set auto_create"),
+        None if column.is_field() => format!("has no column {name}; add it, or set auto_create"),
         None => format!("has no column {name}; add it, or name another in the config"),
-        Some(stored) if column.is_field && !stored.holds_every(kind) => {
+        Some(stored) if column.is_field() && !stored.holds_every(kind) => {
             format!(
                 "has the column {name} as {}, which cannot hold every {kind} exactly; change the \
                  column or the field's type, or give the field a new name",
@@ -198,12 +204,11 @@ fn check_column(
     Err(misconfigured(table, problem))
 }
 
-/// Beside the sequence, an event's own integers are times in nanoseconds. A column that is too
-/// narrow for them would refuse every record.
+/// A column that is too narrow for a time in nanoseconds would refuse every record.
 fn check_times(table: &Table, found: &Description, dialect: &dyn Dialect) -> Result<(), DbError> {
-    for (at, column) in table.columns.iter().enumerate() {
-        if table.stamp.is_some_and(|stamp| stamp.sequence != at)
-            && (column.kind, column.is_field) == (FieldType::Integer, false)
+    for column in &table.columns {
+        if matches!(column.role, Role::StreamTime | Role::Bookkeeping)
+            && column.kind == FieldType::Integer
             && let Some(stored) = found.column(&column.name)
             && dialect.largest_integer(stored).is_some()
         {
@@ -226,23 +231,24 @@ fn check_key(
     let is_unique = |key: &[usize]| {
         let covers =
             |unique: &Vec<String>| key.iter().all(|at| unique.iter().any(|it| name(at).is(it)));
-        (found.unique_keys.iter()).any(|unique| unique.len() == key.len() && covers(unique))
+        let mut keys = found.unique_keys.iter();
+        keys.any(|unique| unique.len() == key.len() && covers(unique))
     };
     let key = || table.key.iter().map(name);
     let key_is_unique = is_unique(&table.key);
-    let sequence = (table.stamp).and_then(|stamp| found.column(name(&stamp.sequence)));
+    let limit = |at: usize| Some((at, dialect.largest_integer(found.column(name(&at))?)?));
     let ready = Ready {
         table: Arc::clone(table),
         description: Arc::clone(found),
         key_is_unique,
         key_is_unguarded: false,
-        largest_sequence: sequence.and_then(|column| dialect.largest_integer(column)),
+        largest_sequence: table.stamp().and_then(|stamp| limit(stamp.sequence)),
     };
     if !key_is_unique && !table.key.is_empty() && table.on_conflict != OnConflict::Refuse {
         let names = join(key(), ", ", ToString::to_string);
         let problem = format!("has no primary key or unique constraint on ({names}); add one");
-        match table.rule() {
-            Some(KeyRule::Position | KeyRule::PeerId) if dialect.matches_any_key() => {
+        match table.key_rule {
+            KeyRule::Position | KeyRule::PeerId if dialect.matches_any_key() => {
                 let warning = misconfigured(table, problem);
                 tracing::warn!("{warning}, or two workers can store a key twice");
                 return Ok(Ready {
@@ -251,22 +257,21 @@ fn check_key(
                     ..ready
                 });
             }
-            rule if dialect.upsert_needs_unique_key() || rule == Some(KeyRule::NewestWins) => {
+            rule if dialect.upsert_needs_unique_key() || rule == KeyRule::NewestWins => {
                 return Err(misconfigured(table, problem));
             }
-            Some(_) => tracing::warn!("{}, or a key can come twice", misconfigured(table, problem)),
-            None => {}
+            KeyRule::WriteOrder => {}
+            _ => tracing::warn!("{}, or a key can come twice", misconfigured(table, problem)),
         }
     }
     // nats-sinks creates each table with this key, whatever the config's.
-    if let Some(stamp) = table.stamp
+    if let Some(stamp) = table.stamp()
         && !key_is_unique
         && is_unique(&[stamp.stream, stamp.sequence])
     {
-        let rule = KeyRule::Position;
         let table = Arc::new(Table {
             key: vec![stamp.stream, stamp.sequence],
-            stamp: Some(Stamp { rule, ..stamp }),
+            key_rule: KeyRule::Position,
             ..Table::clone(table)
         });
         return Ok(Ready {
@@ -277,7 +282,7 @@ fn check_key(
     }
     let is_loose = |name: &_| found.column(name).is_some_and(|it| it.compares_loosely);
     if let Some(name) = key().find(|name| is_loose(name))
-        && table.rule() != Some(KeyRule::Position)
+        && table.key_rule != KeyRule::Position
     {
         tracing::warn!(
             "the key column {name} of {} takes text that differs in case, accents, trailing spaces \

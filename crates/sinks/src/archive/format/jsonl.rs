@@ -5,12 +5,12 @@ use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
-use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
+use nats_sink_model::json::Json;
 use nats_sink_storage::read_back::LARGEST_BYTES;
+use nats_sink_storage::table::{JsonLines, RowWriter, Table};
 use serde::de::IgnoredAny;
 
 use super::Rows;
-use super::row::{Cell, Row};
 use crate::archive::config::Compression;
 
 /// Lines are compressed while they are still in the processor's cache.
@@ -18,59 +18,38 @@ const CHUNK_BYTES: usize = 128 << 10;
 /// Nearly the size of the usual level 6, in half the time.
 const GZIP_LEVEL: u32 = 3;
 
-pub(super) fn encode<'a>(
+/// `project_next` gives the rows of one more record, until it returns false.
+pub(super) fn encode(
     compression: Compression,
-    rows: impl Iterator<Item = Row<'a>>,
+    table: &Table,
+    mut project_next: impl FnMut(&mut dyn RowWriter) -> bool,
 ) -> io::Result<Vec<u8>> {
+    let mut write_lines = |out: &mut dyn Write| {
+        let mut lines = JsonLines::new(table);
+        while project_next(&mut lines) {
+            if lines.text.len() >= CHUNK_BYTES {
+                out.write_all(lines.text.as_bytes())?;
+                lines.text.clear();
+            }
+        }
+        out.write_all(lines.text.as_bytes())
+    };
     let mut content = Vec::new();
     match compression {
-        Compression::None => write_lines(rows, &mut content)?,
+        Compression::None => write_lines(&mut content)?,
         Compression::Gzip => {
             let mut encoder = GzEncoder::new(&mut content, flate2::Compression::new(GZIP_LEVEL));
-            write_lines(rows, &mut encoder)?;
+            write_lines(&mut encoder)?;
             encoder.finish()?;
         }
         Compression::Zstd => {
             let mut encoder = zstd::Encoder::new(&mut content, zstd::DEFAULT_COMPRESSION_LEVEL)?;
             encoder.include_checksum(true)?;
-            write_lines(rows, &mut encoder)?;
+            write_lines(&mut encoder)?;
             encoder.finish()?;
         }
     }
     Ok(content)
-}
-
-fn write_lines<'a>(rows: impl Iterator<Item = Row<'a>>, out: &mut impl Write) -> io::Result<()> {
-    let mut lines = String::new();
-    for row in rows {
-        JsonWriter::new(&mut lines, Style::CANONICAL)
-            .object(|line| row.for_each(|name, cell| line.field(name, cell)));
-        lines.push('\n');
-        if lines.len() >= CHUNK_BYTES {
-            out.write_all(lines.as_bytes())?;
-            lines.clear();
-        }
-    }
-    out.write_all(lines.as_bytes())
-}
-
-impl WriteJson for Cell<'_> {
-    fn write_json(&self, writer: &mut JsonWriter<'_>) {
-        match *self {
-            Self::Null => Json::Null.write_json(writer),
-            Self::Text(text) => text.write_json(writer),
-            Self::Integer(number) => number.write_json(writer),
-            Self::Float(number) => number.write_json(writer),
-            // As text, because readers take a number with a point for a float.
-            Self::Decimal(number) => number.to_string().write_json(writer),
-            Self::Date(date) => date.to_string().write_json(writer),
-            Self::Flag(flag) => flag.write_json(writer),
-            Self::Time(time) => time.write_json(writer),
-            Self::TextList(items) => writer.array(items),
-            Self::Json(value) => value.write_json(writer),
-            Self::JsonText(text) => writer.publisher_json(text),
-        }
-    }
 }
 
 pub(super) fn decode(compression: Compression, content: Bytes) -> io::Result<Rows> {

@@ -2,7 +2,7 @@
 
 mod jsonl;
 mod parquet;
-mod row;
+mod projection;
 mod survey;
 
 use std::io;
@@ -11,11 +11,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Record, Timestamp};
+use nats_sink_storage::table::{Projection, RowWriter};
 
 use super::commit::Encoded;
 use super::config::{ArchiveConfig, Compression};
-pub(super) use row::COLUMNS;
-use row::Row;
+use projection::ArchiveRows;
+pub(super) use projection::COLUMNS;
 pub(super) use survey::{Evidence, survey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,13 +51,20 @@ pub(super) fn encode(
     records: &[Arc<Record>],
 ) -> io::Result<Encoded> {
     let (mut rejections, stored_at) = (Vec::new(), Timestamp::now());
-    let rows = records.iter().enumerate().filter_map(|(place, record)| {
-        let row = Row::new(config, kind, record, stored_at);
-        row.map_err(|why| rejections.push((place, why))).ok()
-    });
+    let projection = ArchiveRows::new(config, kind);
+    let (table, mut records) = (&projection.tables()[0], records.iter().enumerate());
+    let project_next = |out: &mut dyn RowWriter| {
+        let Some((place, record)) = records.next() else {
+            return false;
+        };
+        if let Err(why) = projection.project(record, stored_at, out) {
+            rejections.push((place, why));
+        }
+        true
+    };
     let content = match kind {
-        FileKind::Jsonl(compression) => jsonl::encode(compression, rows)?,
-        FileKind::Parquet => parquet::encode(config, rows).map_err(io::Error::other)?,
+        FileKind::Jsonl(compression) => jsonl::encode(compression, table, project_next)?,
+        FileKind::Parquet => parquet::encode(table, project_next).map_err(io::Error::other)?,
     };
     Ok(Encoded {
         content: content.into(),

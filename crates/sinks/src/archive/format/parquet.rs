@@ -1,11 +1,7 @@
-//! Parquet with zstd. JSON is stored as plain strings, which every reader takes.
+//! Parquet with zstd.
 
 use std::io;
 
-use arrow_array::builder::{
-    ArrayBuilder, BooleanBuilder, Date32Builder, Decimal128Builder, Float64Builder, Int64Builder,
-    ListBuilder, StringBuilder, TimestampMicrosecondBuilder,
-};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
     Date32Type, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType,
@@ -13,7 +9,7 @@ use arrow_array::types::{
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
 use bytes::Bytes;
-use nats_sink_model::json::{Json, JsonWriter, Style};
+use nats_sink_model::json::Json;
 use nats_sink_model::record::Timestamp;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
@@ -22,9 +18,10 @@ use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
 
 use super::Rows;
-use super::row::{COLUMNS, Cell, Kind, Row};
-use crate::archive::config::ArchiveConfig;
+use super::projection::COLUMNS;
+use nats_sink_storage::table::arrow::ArrowRows;
 use nats_sink_storage::table::fields::{Date, Decimal, FieldType};
+use nats_sink_storage::table::{RowWriter, Table};
 
 /// Rows go to the writer in pieces, so that few are in memory both as records and as arrays.
 const PIECE_ROWS: usize = 4096;
@@ -33,117 +30,20 @@ const ROW_GROUP_BYTES: usize = 64 << 20;
 /// Few, because each may be as large as a message can be.
 const ROWS_READ_AT_ONCE: usize = 64;
 
-enum Column {
-    Text(StringBuilder),
-    Integer(Int64Builder),
-    Float(Float64Builder),
-    Decimal(Decimal128Builder),
-    Flag(BooleanBuilder),
-    Date(Date32Builder),
-    Time(TimestampMicrosecondBuilder),
-    TextList(ListBuilder<StringBuilder>),
-}
-
-impl Column {
-    fn new(kind: Kind) -> Self {
-        let Kind::One(kind) = kind else {
-            return Self::TextList(ListBuilder::new(StringBuilder::new()));
-        };
-        match kind {
-            FieldType::Text | FieldType::Json => Self::Text(StringBuilder::new()),
-            FieldType::Integer => Self::Integer(Int64Builder::new()),
-            FieldType::Float => Self::Float(Float64Builder::new()),
-            FieldType::Decimal { precision, scale } => {
-                let sized = DataType::Decimal128(precision, scale.cast_signed());
-                Self::Decimal(Decimal128Builder::new().with_data_type(sized))
-            }
-            FieldType::Boolean => Self::Flag(BooleanBuilder::new()),
-            FieldType::Date => Self::Date(Date32Builder::new()),
-            FieldType::Timestamp => {
-                Self::Time(TimestampMicrosecondBuilder::new().with_timezone("UTC"))
-            }
-        }
-    }
-
-    fn append(&mut self, cell: Cell<'_>, scratch: &mut String) {
-        match (self, cell) {
-            (Self::Text(column), Cell::Text(text) | Cell::JsonText(text)) => {
-                column.append_value(text);
-            }
-            (Self::Text(column), Cell::Json(value)) => {
-                scratch.clear();
-                value.write_json(&mut JsonWriter::new(scratch, Style::CANONICAL));
-                column.append_value(scratch);
-            }
-            (Self::Integer(column), Cell::Integer(number)) => column.append_value(number),
-            (Self::Float(column), Cell::Float(number)) => column.append_value(number),
-            (Self::Decimal(column), Cell::Decimal(number)) => column.append_value(number.unscaled),
-            (Self::Date(column), Cell::Date(date)) => column.append_value(date.epoch_days),
-            (Self::Flag(column), Cell::Flag(flag)) => column.append_value(flag),
-            (Self::Time(column), Cell::Time(time)) => column.append_value(time.epoch_micros()),
-            (Self::TextList(column), Cell::TextList(items)) => {
-                column.append_value(items.iter().map(Some));
-            }
-            (Self::Text(column), Cell::Null) => column.append_null(),
-            (Self::Integer(column), Cell::Null) => column.append_null(),
-            (Self::Float(column), Cell::Null) => column.append_null(),
-            (Self::Decimal(column), Cell::Null) => column.append_null(),
-            (Self::Date(column), Cell::Null) => column.append_null(),
-            (Self::Flag(column), Cell::Null) => column.append_null(),
-            (Self::Time(column), Cell::Null) => column.append_null(),
-            _ => unreachable!("a cell has the kind of its column"),
-        }
-    }
-
-    fn text_bytes(&self) -> usize {
-        match self {
-            Self::Text(column) => column.values_slice().len(),
-            _ => 0,
-        }
-    }
-
-    fn builder(&mut self) -> &mut dyn ArrayBuilder {
-        match self {
-            Self::Text(column) => column,
-            Self::Integer(column) => column,
-            Self::Float(column) => column,
-            Self::Decimal(column) => column,
-            Self::Date(column) => column,
-            Self::Flag(column) => column,
-            Self::Time(column) => column,
-            Self::TextList(column) => column,
-        }
-    }
-}
-
-pub(super) fn encode<'a>(
-    config: &ArchiveConfig,
-    rows: impl Iterator<Item = Row<'a>>,
+/// `project_next` gives the rows of one more record, until it returns false.
+pub(super) fn encode(
+    table: &Table,
+    mut project_next: impl FnMut(&mut dyn RowWriter) -> bool,
 ) -> Result<Vec<u8>> {
-    let (names, mut columns): (Vec<_>, Vec<_>) = (Row::columns(config))
-        .map(|(name, kind)| (name, Column::new(kind)))
-        .unzip();
-    let take_piece = |columns: &mut [Column]| {
-        let arrays = columns.iter_mut().map(|column| column.builder().finish());
-        let fields = (names.iter().zip(arrays)).map(|(name, array)| (name, array, true));
-        RecordBatch::try_from_iter_with_nullable(fields)
-    };
-    let schema = take_piece(&mut columns)?.schema();
-    let mut writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties()))?;
-    let mut scratch = String::new();
-    for row in rows {
-        let mut unfilled = columns.iter_mut();
-        row.for_each(|_, cell| {
-            if let Some(column) = unfilled.next() {
-                column.append(cell, &mut scratch);
-            }
-        });
-        let bytes: usize = columns.iter().map(Column::text_bytes).sum();
-        if bytes >= PIECE_BYTES || columns[0].builder().len() >= PIECE_ROWS {
-            writer.write(&take_piece(&mut columns)?)?;
+    let mut rows = ArrowRows::new(table);
+    let mut writer = ArrowWriter::try_new(Vec::new(), rows.take()?.schema(), Some(properties()))?;
+    while project_next(&mut rows) {
+        let (count, bytes) = rows.size();
+        if count >= PIECE_ROWS || bytes >= PIECE_BYTES {
+            writer.write(&rows.take()?)?;
         }
     }
-    writer.write(&take_piece(&mut columns)?)?;
+    writer.write(&rows.take()?)?;
     writer.into_inner()
 }
 
@@ -193,7 +93,7 @@ fn read_row(piece: &RecordBatch, row: usize) -> Option<(Json, String)> {
     let typed = names.zip(piece.columns());
     let typed = typed.filter(|(name, _)| COLUMNS.iter().all(|(own, _)| own != name));
     let typed = typed.map(|(name, column)| {
-        let kind = Kind::One(field_type(column.data_type())?);
+        let kind = field_type(column.data_type())?;
         Some((name, read_cell(column, kind, row)?))
     });
     let payload = piece.column_by_name("payload")?.as_string_opt::<i32>()?;
@@ -218,33 +118,33 @@ fn field_type(stored: &DataType) -> Option<FieldType> {
     })
 }
 
-fn read_cell(column: &dyn Array, kind: Kind, row: usize) -> Option<Json> {
+fn read_cell(column: &dyn Array, kind: FieldType, row: usize) -> Option<Json> {
     let text = || Some(column.as_string_opt::<i32>()?.value(row));
     Some(match kind {
         _ if column.is_null(row) => Json::Null,
-        Kind::One(FieldType::Text) => text()?.into(),
-        Kind::One(FieldType::Json) => Json::parse(text()?.as_bytes()).ok()?,
-        Kind::One(FieldType::Integer) => column.as_primitive_opt::<Int64Type>()?.value(row).into(),
-        Kind::One(FieldType::Boolean) => column.as_boolean_opt()?.value(row).into(),
-        Kind::One(FieldType::Timestamp) => {
+        FieldType::Text if matches!(column.data_type(), DataType::List(_)) => {
+            let items = column.as_list_opt::<i32>()?.value(row);
+            Json::array(items.as_string_opt::<i32>()?)
+        }
+        FieldType::Text => text()?.into(),
+        FieldType::Json => Json::parse(text()?.as_bytes()).ok()?,
+        FieldType::Integer => column.as_primitive_opt::<Int64Type>()?.value(row).into(),
+        FieldType::Boolean => column.as_boolean_opt()?.value(row).into(),
+        FieldType::Timestamp => {
             let times = column.as_primitive_opt::<TimestampMicrosecondType>()?;
             Timestamp::from_micros(times.value(row)).to_string().into()
         }
-        Kind::One(FieldType::Float) => {
+        FieldType::Float => {
             let number = column.as_primitive_opt::<Float64Type>()?.value(row);
             number.is_finite().then_some(number)?.into()
         }
-        Kind::One(FieldType::Decimal { scale, .. }) => {
+        FieldType::Decimal { scale, .. } => {
             let unscaled = column.as_primitive_opt::<Decimal128Type>()?.value(row);
             Decimal { unscaled, scale }.to_string().into()
         }
-        Kind::One(FieldType::Date) => {
+        FieldType::Date => {
             let epoch_days = column.as_primitive_opt::<Date32Type>()?.value(row);
             Date { epoch_days }.to_string().into()
-        }
-        Kind::TextList => {
-            let items = column.as_list_opt::<i32>()?.value(row);
-            Json::array(items.as_string_opt::<i32>()?)
         }
     })
 }

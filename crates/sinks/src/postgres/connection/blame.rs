@@ -10,8 +10,9 @@ use super::catalog::is_true;
 use super::shape::{Arrays, Shape};
 use crate::postgres::dialect::PostgresDialect;
 use crate::postgres::errors::{classify_write, in_own_words};
-use nats_sink_storage::sql::{Connection, DbError, Dialect, Fault, Row, Table};
+use nats_sink_storage::sql::{Connection, DbError, Dialect, Fault};
 use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::{Row, Table};
 
 /// The columns of the constraint or index `$4` of the table `$2.$3`, if that is `$1` or a partition
 /// of it; and whether each is generated from others, or filled by a sequence.

@@ -3,7 +3,8 @@
 use super::PostgresConnection;
 use super::shape::{Shape, Slot};
 use crate::postgres::dialect::{self, PostgresDialect};
-use nats_sink_storage::sql::{Connection, DbError, Description, Dialect, StoredColumn, TableName};
+use nats_sink_storage::sql::{Connection, DbError, Description, Dialect, StoredColumn};
+use nats_sink_storage::table::TableName;
 use nats_sink_storage::table::fields::{FieldType, Value};
 
 /// The table `t`, with its partitions and other heirs.

@@ -8,7 +8,7 @@ mod blame;
 mod catalog;
 mod shape;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
@@ -26,10 +26,10 @@ use super::dialect::PostgresDialect;
 use super::errors::of_query;
 use super::wire::{Incoming, Outgoing, type_of};
 use nats_sink_storage::sql::{
-    Connection, DbError, Description, Dialect, EachRow, Fault, OnConflict, Row, SessionId, Table,
-    TableName,
+    Connection, DbError, Description, Dialect, EachRow, Fault, SessionId, find_typed,
 };
 use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::{OnConflict, Row, Table, TableName};
 
 /// At a stricter level, a statement that has waited for a lock would see the old definition.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL read committed; SET LOCAL search_path TO DEFAULT";
@@ -178,16 +178,28 @@ impl PostgresConnection {
         let shape = self.shape(table).await?;
         let arrays = Arrays::of(&shape, table, 0..table.columns.len(), rows);
         let arrays = self.once_confirmed(arrays).await?;
-        let text = self.tagged(&format!(
+        let statement = format!(
             "INSERT INTO {} ({}) SELECT {}{ending}",
             PostgresDialect.table_name(&table.name),
             PostgresDialect.all_names(table),
             arrays.unnested
-        ));
+        );
+        self.change(&statement, &arrays, table, rows).await
+    }
+
+    /// Runs a statement whose `arrays` come from `rows`. Gives how many rows that changed.
+    async fn change(
+        &mut self,
+        statement: &str,
+        arrays: &Arrays<'_>,
+        table: &Arc<Table>,
+        rows: &[Row],
+    ) -> Result<usize, DbError> {
         self.written = Some(Arc::clone(table));
-        let (prelude, parameters) = (std::mem::take(&mut self.prelude), arrays.parameters());
-        let insert = self.client.execute_typed(&text, &parameters);
-        match prelude.before(self, insert).await? {
+        let (prelude, text) = (std::mem::take(&mut self.prelude), self.tagged(statement));
+        let parameters = arrays.parameters();
+        let changed = self.client.execute_typed(&text, &parameters);
+        match prelude.before(self, changed).await? {
             Ok(count) => Ok(count as usize),
             Err(error) => Err(self.blame(&error, table, rows).await),
         }
@@ -203,8 +215,14 @@ impl PostgresConnection {
 
     /// A trigger may drop a row in silence, or move it to a child of the table.
     async fn confirm_stored(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        if !table.key.is_empty() && table.has_all(rows, self.find(table, rows).await?) {
-            return Ok(());
+        if !table.key.is_empty() {
+            let mut columns = table.key.clone();
+            columns.extend(table.stamp().iter().flat_map(|it| [it.stream, it.sequence]));
+            let found = HashSet::<_>::from_iter(find_typed(self, table, &columns, rows).await?);
+            let sought = |row: &Row| Vec::from_iter(columns.iter().map(|at| row[*at].clone()));
+            if rows.iter().all(|row| found.contains(&sought(row))) {
+                return Ok(());
+            }
         }
         let problem = format_args!("a trigger of {} dropped a row", table.name);
         Err(DbError::new(Fault::Suspect, problem))
@@ -284,11 +302,25 @@ impl Connection for PostgresConnection {
         }
     }
 
-    async fn find(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<Vec<Vec<Value>>, DbError> {
+    async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
         let shape = self.shape(table).await?;
         let keys = Arrays::of(&shape, table, table.key.iter().copied(), rows);
         let keys = self.once_confirmed(keys).await?;
-        let statement = PostgresDialect.find_among(table, &keys.unnested);
+        let statement = format!("DELETE {}", PostgresDialect.among(table, &keys.unnested));
+        // The nulls in the row of a delete are no evidence, because they are not written.
+        self.change(&statement, &keys, table, &[]).await
+    }
+
+    async fn find(
+        &mut self,
+        table: &Arc<Table>,
+        columns: &[usize],
+        rows: &[Row],
+    ) -> Result<Vec<Vec<Value>>, DbError> {
+        let shape = self.shape(table).await?;
+        let keys = Arrays::of(&shape, table, table.key.iter().copied(), rows);
+        let keys = self.once_confirmed(keys).await?;
+        let statement = PostgresDialect.find_among(table, columns, &keys.unnested);
         let mut found = Vec::new();
         let mut keep = |row| {
             found.push(row);
@@ -300,14 +332,17 @@ impl Connection for PostgresConnection {
         }
     }
 
-    async fn doubtful_rows(
+    async fn suspect_rows(
         &mut self,
         table: &Arc<Table>,
         rows: &[Row],
     ) -> Result<Vec<(usize, DbError)>, DbError> {
-        let [row] = rows else { return Ok(Vec::new()) };
-        let misfit = self.misfit(table, row).await?;
-        Ok(Vec::from_iter(misfit.map(|error| (0, error))))
+        for (at, row) in rows.iter().enumerate() {
+            if let Some(cause) = self.misfit(table, row).await? {
+                return Ok(vec![(at, cause)]);
+            }
+        }
+        Ok(Vec::new())
     }
 
     fn session(&self) -> Option<SessionId> {

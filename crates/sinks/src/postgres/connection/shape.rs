@@ -3,8 +3,9 @@
 use tokio_postgres::types::{ToSql, Type};
 
 use crate::postgres::wire::Outgoing;
-use nats_sink_storage::sql::{DbError, Row, StoredColumn, Table};
+use nats_sink_storage::sql::{DbError, StoredColumn};
 use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::{Row, Table};
 
 /// What a connection must know of a table to send it rows.
 pub(super) struct Shape {

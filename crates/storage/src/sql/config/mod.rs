@@ -86,8 +86,7 @@ macro_rules! sql_section {
                     auto_create: self.auto_create,
                     allow_non_durable: self.allow_non_durable,
                     timeout: Some(self.timeout_seconds.seconds()),
-                    gather: None,
-                    meters: None,
+                    ..Default::default()
                 }
             }
 

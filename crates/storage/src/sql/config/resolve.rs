@@ -6,9 +6,10 @@ use nats_sink_model::config::Reader;
 use nats_sink_model::record::{PayloadMode, SubjectPattern};
 
 use crate::sql::{
-    ColumnNames, Columns, EventTable, Field, IdempotencyConfig, Identifier, KeySource, NameRules,
-    Tables, WriteMode,
+    ColumnNames, Columns, EventTable, Field, IdempotencyConfig, KeySource, NameRules, Tables,
+    WriteMode,
 };
+use crate::table::Identifier;
 use crate::table::fields::{FieldType, Fields};
 use nats_sink_model::config::setting::has_repeats;
 
@@ -88,8 +89,10 @@ impl SharedFields<'_> {
             (Field::Payload, "payload_column", self.payload_column),
             (Field::Headers, "headers_column", self.headers_column),
         ] {
-            if let Some(name) = name.filter(|name| !name.is_empty()) {
-                entries[field as usize] = (field, path, name);
+            if let Some(name) = name.filter(|name| !name.is_empty())
+                && let Some(entry) = entries.iter_mut().find(|entry| entry.0 == field)
+            {
+                *entry = (field, path, name);
             }
         }
         Columns::resolve(&entries, self.fields, &self.rules, reader)

@@ -5,12 +5,13 @@ use std::hash::{BuildHasher, RandomState};
 use nats_sink_model::record::{Record, Timestamp};
 
 use crate::read_back::Sharing;
-use crate::sql::{Events, Field, KeyRule, KeySource, Layout, Tables};
+use crate::sql::{Events, Field, KeySource, Tables};
 use crate::table::fields::{FieldType, Value};
+use crate::table::{KeyRule, OwnedRows, Projection};
 
 pub(super) struct RowKeys {
     /// The sink's own, so that a message has the key that the sink would give it.
-    layout: Events,
+    projection: Events,
     /// For each table.
     sharing: Vec<Sharing>,
     hasher: RandomState,
@@ -18,13 +19,13 @@ pub(super) struct RowKeys {
 
 impl RowKeys {
     pub fn new(config: &Tables) -> Self {
-        let layout = Events::new(config, KeyRule::NewestWins);
+        let projection = Events::new(config, KeyRule::NewestWins);
         let sharing = config
             .all()
             .iter()
-            .zip(layout.tables())
+            .zip(projection.tables())
             .map(|(settings, table)| {
-                if table.rule() == Some(KeyRule::Position) {
+                if table.key_rule == KeyRule::Position {
                     return Sharing::None;
                 }
                 // nats-sinks leaves the row's sequence as it is, unless that is a column to update.
@@ -39,7 +40,7 @@ impl RowKeys {
             });
         Self {
             sharing: sharing.collect(),
-            layout,
+            projection,
             hasher: RandomState::new(),
         }
     }
@@ -50,8 +51,9 @@ impl RowKeys {
 
     /// `None` if the sink would refuse the message as it is.
     pub fn of_message(&self, message: &Record) -> Option<i64> {
-        let (table, row) = self.layout.row(message, Timestamp::now()).ok()?;
-        self.of_row(table, &row)
+        let rows = OwnedRows::of(&self.projection, message, Timestamp::now()).ok()?;
+        let row = rows.0.first()?;
+        self.of_row(row.table, &row.values)
     }
 
     /// `None` if messages do not share keys, or the key holds JSON, which a database may rewrite.
@@ -59,7 +61,7 @@ impl RowKeys {
         if self.sharing[position] == Sharing::None {
             return None;
         }
-        let table = &self.layout.tables()[position];
+        let table = &self.projection.tables()[position];
         let value = |at: &usize| {
             let kind = table.columns[*at].kind;
             (kind != FieldType::Json).then(|| kind.restore(row[*at].clone()))

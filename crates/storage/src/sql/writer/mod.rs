@@ -3,6 +3,8 @@
 //! Most batches hold only new keys, so a write first tries a plain insert, which is the cheapest
 //! thing that a database does. Only when a key is taken does it read the rows in the way, to tell
 //! a redelivery from a newer message, an older one, or one of a re-created stream.
+//!
+//! The message is the unit of outcome: its rows commit together, whatever tables they go to.
 
 mod rejected;
 mod sorting;
@@ -17,15 +19,16 @@ use nats_sink_model::sink::{
 };
 use tokio::sync::Mutex;
 
-use super::plan::{Entry, Verdict};
+use super::plan::Verdict;
 use super::pool::{Lease, Pool};
 use super::schema::{self, Ready};
-use super::share::Share;
-use super::{
-    Connection, Database, DbError, Fault, KeyRule, Layout, Meters, Row, Table, with_deadlines,
-};
+use super::table_rows::TableRows;
+use super::transaction::Transaction;
+use super::{Connection, Database, DbError, Fault, Meters, with_deadlines};
 use crate::disk::check_directory;
 use crate::encode_ahead::EncodeAhead;
+use crate::table::fields::Value;
+use crate::table::{KeyRule, OwnedRow, OwnedRows, Projection, Table};
 
 /// A conflict can come from another worker's commit, which the next attempt sees.
 const ATTEMPTS: usize = 3;
@@ -35,6 +38,8 @@ pub struct WriterOptions {
     /// Creates missing schemas and tables, and the columns of typed fields.
     pub auto_create: bool,
     pub allow_non_durable: bool,
+    /// Wraps JSON that has a NUL, where [`Dialect::takes_nul_in_json`](super::Dialect) is false.
+    pub wraps_nul: bool,
     /// `None` is for a database that has its deadlines already.
     pub timeout: Option<Duration>,
     pub gather: Option<Gather>,
@@ -42,8 +47,8 @@ pub struct WriterOptions {
 }
 
 pub struct SqlSink {
-    layout: Arc<dyn Layout>,
-    rows: EncodeAhead<Result<(usize, Row), Rejection>>,
+    projection: Arc<dyn Projection>,
+    rows: EncodeAhead<Result<OwnedRows, Rejection>>,
     pool: Pool,
     options: WriterOptions,
     /// For each table. Forgotten after a failure, because someone may have changed it.
@@ -55,18 +60,25 @@ pub struct SqlSink {
 impl SqlSink {
     pub fn new(
         database: Arc<dyn Database>,
-        layout: Arc<dyn Layout>,
+        projection: Arc<dyn Projection>,
         options: WriterOptions,
     ) -> Self {
         let database = match options.timeout {
             Some(limit) => with_deadlines(database, limit),
             None => database,
         };
-        let encoder = Arc::clone(&layout);
+        let (encoder, wraps_nul) = (Arc::clone(&projection), options.wraps_nul);
+        let encode = move |record: &Record, now| {
+            let mut rows = OwnedRows::of(&*encoder, record, now)?;
+            if wraps_nul {
+                rows.wrap_nul(encoder.tables(), record);
+            }
+            Ok(rows)
+        };
         Self {
-            rows: EncodeAhead::new(move |record, now| encoder.row(record, now)),
-            ready: Mutex::new(vec![None; layout.tables().len()]),
-            layout,
+            rows: EncodeAhead::new(encode),
+            ready: Mutex::new(vec![None; projection.tables().len()]),
+            projection,
             pool: Pool::new(database),
             options,
             expects_conflicts: AtomicBool::new(false),
@@ -78,7 +90,7 @@ impl SqlSink {
         if let Some(ready) = &known[index] {
             return Ok(ready.clone());
         }
-        let table = &self.layout.tables()[index];
+        let table = &self.projection.tables()[index];
         let ready = schema::prepare(
             connection,
             table,
@@ -105,11 +117,39 @@ impl SqlSink {
         was_stale
     }
 
-    /// Commits the shares and fills in their verdicts. Entries that it leaves out of them get their
-    /// `outcomes` instead.
+    /// The rows to write, and those to look for. A record without rows gets its outcome at once.
+    async fn project<'a>(
+        &self,
+        batch: &'a [Arc<Record>],
+        outcomes: &mut [Option<Outcome>],
+    ) -> (Transaction<'a>, Transaction<'a>) {
+        let (mut transaction, mut sought) = (Transaction::default(), Transaction::default());
+        let lacks_key = |row: &OwnedRow| {
+            let key = self.projection.tables()[row.table].key_of(&row.values);
+            key.is_empty() || key.contains(&&Value::Null)
+        };
+        let projected = batch.iter().zip(self.rows.encoded(batch).await);
+        for (position, (record, rows)) in projected.enumerate() {
+            match rows {
+                // The engine would take `Stored` as proof that the table accepts rows.
+                Ok(rows) if rows.0.is_empty() => outcomes[position] = Some(Outcome::Duplicate),
+                Ok(rows) => transaction.add(position, record, rows),
+                Err(rejection) => {
+                    outcomes[position] = Some(Outcome::Rejected(rejection));
+                    let rows = OwnedRows::for_lookup(&*self.projection, record);
+                    if !rows.0.iter().any(lacks_key) {
+                        sought.add(position, record, rows);
+                    }
+                }
+            }
+        }
+        (transaction, sought)
+    }
+
+    /// Commits the rows. Unless it fails, each of their records has its outcome.
     async fn store(
         &self,
-        shares: &mut Vec<Share>,
+        transaction: &mut Transaction<'_>,
         redelivered: bool,
         outcomes: &mut [Option<Outcome>],
     ) -> Result<(), DbError> {
@@ -117,16 +157,37 @@ impl SqlSink {
             let mut lease = self.pool.lease().await?;
             let connection = &mut *lease.connection;
             let look_first = redelivered || self.expects_conflicts.load(Ordering::Relaxed);
-            let result = self.store_on(connection, shares, look_first).await;
+            let result = self.store_on(connection, transaction, look_first).await;
             let is_reopened = !self.pool.database().keeps_connections();
             if is_reopened && outcomes.len() > 1 && result.as_ref().is_err_and(DbError::is_refusal)
             {
-                let sorted = self.sort_out(connection, shares, outcomes).await;
+                let refused = std::mem::take(transaction);
+                let sorted = self.sort_out(connection, refused, outcomes).await;
                 self.end(lease, &sorted).await;
                 return Ok(());
             }
             if !self.end(lease, &result).await {
-                return result;
+                return result.map(|()| self.report(transaction, outcomes));
+            }
+        }
+    }
+
+    /// Folds the verdicts of committed rows into one outcome for each record. It is a duplicate if
+    /// none of its rows changed anything. A clash is the verdict of all its rows or of none.
+    fn report(&self, committed: &Transaction<'_>, outcomes: &mut [Option<Outcome>]) {
+        for (index, rows) in &committed.tables {
+            let table = &self.projection.tables()[*index];
+            if let Some(meters) = &self.options.meters {
+                meters.count(&rows.verdicts, !table.updated().is_empty());
+            }
+            for (row, verdict) in rows.rows.iter().zip(&rows.verdicts) {
+                let outcome = &mut outcomes[row.position];
+                *outcome = Some(match verdict {
+                    Verdict::New | Verdict::Replaces | Verdict::Deletes => Outcome::Stored,
+                    Verdict::Known | Verdict::Clash if outcome.is_some() => continue,
+                    Verdict::Known => Outcome::Duplicate,
+                    Verdict::Clash => Outcome::Retry(clash(table, row.record)),
+                });
             }
         }
     }
@@ -134,12 +195,17 @@ impl SqlSink {
     async fn prepare(
         &self,
         connection: &mut dyn Connection,
-        shares: &[Share],
+        transaction: &Transaction<'_>,
     ) -> Result<Vec<Ready>, DbError> {
         let mut tables = Vec::new();
-        for share in shares {
-            let ready = self.ready(connection, share.index).await?;
-            (share.entries.iter()).try_for_each(|entry| ready.check_sequence(&entry.row))?;
+        for (index, rows) in &transaction.tables {
+            let ready = self.ready(connection, *index).await?;
+            for row in rows.puts() {
+                ready.check_sequence(&row.values)?;
+            }
+            if rows.has_deletes() {
+                ready.check_deletes()?;
+            }
             tables.push(ready);
         }
         Ok(tables)
@@ -148,74 +214,64 @@ impl SqlSink {
     async fn store_on(
         &self,
         connection: &mut dyn Connection,
-        shares: &mut [Share],
+        transaction: &mut Transaction<'_>,
         mut look_first: bool,
     ) -> Result<(), DbError> {
-        let mut tables = self.prepare(connection, shares).await?;
-        let lone_row = match shares {
-            [share] if share.entries.len() == 1 => Some(share.rows()),
-            _ => None,
-        };
+        let mut tables = self.prepare(connection, transaction).await?;
         let mut attempts = 1;
-        while let Err(error) = self.transact(connection, shares, &tables, look_first).await {
+        while let Err(error) = self
+            .attempt(connection, transaction, &tables, look_first)
+            .await
+        {
             if matches!(error.fault, Fault::Unavailable | Fault::Misconfigured) {
                 return Err(error);
             }
-            connection
-                .rollback()
-                .await
-                .map_err(DbError::blaming_no_record)?;
-            match (error.fault, &lone_row) {
-                (Fault::BadRow, _) | (Fault::Suspect, None) => return Err(error),
+            let rolled_back = connection.rollback().await;
+            rolled_back.map_err(DbError::blaming_no_record)?;
+            match error.fault {
+                Fault::BadRow => return Err(error),
+                Fault::Suspect if transaction.positions().len() > 1 => return Err(error),
                 // Without a look, the cause may have been that the row is there already.
-                (Fault::Suspect, Some(row)) if look_first => {
-                    let causes = connection.doubtful_rows(&tables[0].table, row).await;
+                Fault::Suspect if look_first => {
+                    let causes = self.suspects(connection, transaction).await;
                     let mut causes = causes.map_err(DbError::blaming_no_record)?;
-                    let cause = causes.pop().map_or(error, |(_, cause)| cause);
-                    return Err(cause.excusing_nulls(&tables[0].table, row));
+                    return Err(causes.pop().map_or(error, |(_, cause)| cause));
                 }
                 // No other writer can have come between the look and the insert.
-                (Fault::Conflict, _) if look_first && self.pool.database().is_embedded() => {
+                Fault::Conflict if look_first && self.pool.database().is_embedded() => {
                     return Err(error);
                 }
                 _ if attempts == ATTEMPTS => return Err(error),
-                (Fault::Changed, _) => {
+                Fault::Changed => {
                     self.ready.lock().await.fill(None);
-                    tables = self.prepare(connection, shares).await?;
+                    tables = self.prepare(connection, transaction).await?;
                 }
                 _ => look_first = true,
             }
             attempts += 1;
         }
-        // Rows that are merged unread show their conflicts only as a failed attempt.
-        let met_keys = |(share, ready): (&Share, &Ready)| match ready.table.stamp.is_none()
-            && !ready.table.updated().is_empty()
-        {
-            true => look_first,
-            false => share.verdicts.iter().any(|it| *it != Verdict::New),
+        let met_keys = |(rows, ready): (&TableRows<'_>, &Ready)| match ready.table.key_rule {
+            // Rows that are merged unread show their conflicts only as a failed attempt.
+            KeyRule::WriteOrder if !ready.table.updated().is_empty() => look_first,
+            _ => rows.verdicts.iter().any(|it| *it != Verdict::New),
         };
-        let has_met_keys = shares.iter().zip(&tables).any(met_keys);
+        let has_met_keys = transaction.tables.values().zip(&tables).any(met_keys);
         self.expects_conflicts
             .store(has_met_keys, Ordering::Relaxed);
         Ok(())
     }
 
-    async fn transact(
+    async fn attempt(
         &self,
         connection: &mut dyn Connection,
-        shares: &mut [Share],
+        transaction: &mut Transaction<'_>,
         tables: &[Ready],
         look_first: bool,
     ) -> Result<(), DbError> {
         let started = Instant::now();
-        connection
-            .begin()
-            .await
-            .map_err(DbError::blaming_no_record)?;
-        for (share, ready) in shares.iter_mut().zip(tables) {
-            let loaded = share.load(connection, ready, look_first).await;
-            loaded.map_err(|error| error.excusing_nulls(&ready.table, &share.rows()))?;
-        }
+        let begun = connection.begin().await;
+        begun.map_err(DbError::blaming_no_record)?;
+        transaction.write(connection, tables, look_first).await?;
         let executed = Instant::now();
         connection.commit().await?;
         if let Some(meters) = &self.options.meters {
@@ -225,7 +281,7 @@ impl SqlSink {
     }
 
     async fn check_on(&self, connection: &mut dyn Connection) -> Result<(), DbError> {
-        for (index, table) in self.layout.tables().iter().enumerate() {
+        for (index, table) in self.projection.tables().iter().enumerate() {
             // It is looked at afresh, because it may have changed while no message came.
             let known = self.ready(connection, index).await?.description;
             if connection.describe(&table.name).await?.as_ref() != Some(&*known) {
@@ -242,7 +298,7 @@ impl SqlSink {
         connection: &mut dyn Connection,
     ) -> Result<CheckOutcome, DbError> {
         let mut missing = Vec::new();
-        for table in self.layout.tables() {
+        for table in self.projection.tables() {
             let known = missing.len();
             if self.options.auto_create {
                 for needed in connection.staging_table().iter().chain([table]) {
@@ -254,10 +310,10 @@ impl SqlSink {
                 try_rights(connection, table).await?;
             }
         }
-        Ok(match missing.is_empty() {
-            true => CheckOutcome::Ready,
-            false => CheckOutcome::WillCreate(missing.join(", ").into()),
-        })
+        if missing.is_empty() {
+            return Ok(CheckOutcome::Ready);
+        }
+        Ok(CheckOutcome::WillCreate(missing.join(", ").into()))
     }
 }
 
@@ -283,55 +339,32 @@ fn clash(table: &Table, record: &Record) -> Reason {
 #[async_trait]
 impl Sink for SqlSink {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
-        let tables = self.layout.tables();
-        let mut shares = Vec::from_iter((0..tables.len()).map(|at| Share::new(at, Vec::new())));
         let mut outcomes = vec![None; batch.len()];
-        for (position, (record, row)) in
-            batch.iter().zip(self.rows.encoded(batch).await).enumerate()
-        {
-            match row {
-                Ok((table, row)) => shares[table].entries.push(Entry {
-                    position,
-                    row,
-                    lacks_body: record.payload_presence().is_omitted(),
-                    stream_created_ns: record.origin.stream_created_ns,
-                }),
-                Err(rejection) => outcomes[position] = Some(Outcome::Rejected(rejection)),
-            }
-        }
-        shares.retain(|share| !share.entries.is_empty());
-        let rejected = self.rejected_shares(batch, &outcomes);
-        let meters = self.options.meters.as_ref();
+        let (mut transaction, sought) = self.project(batch, &mut outcomes).await;
         let redelivered = batch.iter().any(|record| record.origin.is_redelivery());
-        if !shares.is_empty()
-            && let Err(error) = self.store(&mut shares, redelivered, &mut outcomes).await
+        if !transaction.tables.is_empty()
+            && let Err(error) = self
+                .store(&mut transaction, redelivered, &mut outcomes)
+                .await
         {
-            let is_refused_key = error.fault == Fault::Conflict && batch.len() == 1;
-            meters
-                .filter(|_| is_refused_key)
-                .inspect(|it| it.refused_key());
-            if error.fault != Fault::Misconfigured || shares.len() == 1 {
+            if let Some(meters) = &self.options.meters
+                && error.fault == Fault::Conflict
+                && batch.len() == 1
+            {
+                meters.refused_key();
+            }
+            let parts = transaction.into_independent_parts();
+            if error.fault != Fault::Misconfigured || parts.len() == 1 {
                 return Err(error.into());
             }
-            self.store_apart(&mut shares, &mut outcomes).await?;
+            self.store_apart(parts, &mut outcomes).await?;
         }
-        self.recognise(&rejected, &mut outcomes).await;
-        for share in shares {
-            let table = &tables[share.index];
-            meters.inspect(|it| it.count(&share.verdicts, !table.updated().is_empty()));
-            for (entry, verdict) in share.entries.iter().zip(share.verdicts) {
-                outcomes[entry.position] = Some(match verdict {
-                    Verdict::New | Verdict::Replaces => Outcome::Stored,
-                    Verdict::Known => Outcome::Duplicate,
-                    Verdict::Clash => Outcome::Retry(clash(table, &batch[entry.position])),
-                });
-            }
-        }
+        self.recognise(sought, &mut outcomes).await;
         Ok(outcomes.into_iter().flatten().collect())
     }
 
     fn table_of(&self, record: &Record) -> usize {
-        self.layout.table_of(record)
+        self.projection.table_of(record)
     }
 
     fn encode_ahead(&self, next: Vec<Arc<Record>>) {
@@ -377,9 +410,9 @@ impl Sink for SqlSink {
     }
 
     fn profile(&self) -> SinkProfile {
-        let mut tables = self.layout.tables().iter();
+        let mut tables = self.projection.tables().iter();
         SinkProfile {
-            order_free: tables.all(|table| table.rule() == Some(KeyRule::Position)),
+            order_free: tables.all(|table| table.key_rule == KeyRule::Position),
             gather: self.options.gather,
         }
     }

@@ -5,65 +5,64 @@ use std::collections::HashSet;
 use nats_sink_model::sink::Outcome;
 
 use super::SqlSink;
-use crate::sql::share::Share;
+use crate::sql::transaction::Transaction;
 use crate::sql::{Connection, DbError, Fault};
 
 impl SqlSink {
-    /// Gives each table a transaction of its own, so that one that is missing or unfit holds up no
-    /// other. Fails if none takes its rows.
+    /// Gives each part a transaction of its own, so that a table that is missing or unfit holds up
+    /// no other. Fails if none takes its rows.
     pub(super) async fn store_apart(
         &self,
-        shares: &mut Vec<Share>,
+        parts: Vec<Transaction<'_>>,
         outcomes: &mut [Option<Outcome>],
     ) -> Result<(), DbError> {
         let mut last_error = None;
-        for share in std::mem::take(shares) {
-            let mut alone = vec![share];
-            let Err(error) = self.store(&mut alone, true, outcomes).await else {
-                shares.append(&mut alone);
+        for mut part in parts {
+            let Err(error) = self.store(&mut part, true, outcomes).await else {
                 continue;
             };
-            for share in alone {
+            if error.is_refusal() {
                 // The engine writes refused rows again, and halves them.
-                match error.is_refusal() {
-                    true => share.settle(outcomes, &Outcome::Untried),
-                    false => share.settle(outcomes, &Outcome::Retry(error.reason.clone())),
-                }
+                part.settle(outcomes, &Outcome::Untried);
+            } else {
+                part.settle(outcomes, &Outcome::Retry(error.reason.clone()));
             }
             last_error = Some(error);
         }
         let is_waiting = |it: &Option<_>| matches!(it, Some(Outcome::Retry(_)));
-        (last_error.filter(|_| outcomes.iter().all(is_waiting))).map_or(Ok(()), Err)
+        match last_error {
+            Some(error) if outcomes.iter().all(is_waiting) => Err(error),
+            _ => Ok(()),
+        }
     }
 
-    /// Finds the refused rows while the file is open. The engine's halving would open and close it
-    /// for each half.
+    /// Finds the refused records while the file is open. The engine's halving would open and close
+    /// it for each half.
     pub(super) async fn sort_out(
         &self,
         connection: &mut dyn Connection,
-        shares: &mut Vec<Share>,
+        refused: Transaction<'_>,
         outcomes: &mut [Option<Outcome>],
     ) -> Result<(), DbError> {
-        let mut pending = Vec::from_iter(shares.drain(..).rev().map(|share| (share, true)));
-        while let Some((mut share, is_whole)) = pending.pop() {
-            let part = std::slice::from_mut(&mut share);
-            let Err(error) = self.store_on(connection, part, true).await else {
-                shares.push(share);
+        let parts = refused.into_independent_parts().into_iter().rev();
+        let mut pending = Vec::from_iter(parts.map(|part| (part, true)));
+        while let Some((mut part, is_whole)) = pending.pop() {
+            let Err(error) = self.store_on(connection, &mut part, true).await else {
+                self.report(&part, outcomes);
                 continue;
             };
-            if error.is_refusal() && share.entries.len() > 1 {
-                let table = &self.layout.tables()[share.index];
-                let mut doubtful = HashSet::new();
-                if is_whole && let Ok(rows) = connection.doubtful_rows(table, &share.rows()).await {
-                    doubtful.extend(rows.into_iter().map(|(at, _)| at));
+            if error.is_refusal() && part.positions().len() > 1 {
+                let mut suspects = HashSet::new();
+                if is_whole && let Ok(found) = self.suspects(connection, &part).await {
+                    suspects.extend(found.into_iter().map(|(position, _)| position));
                 }
-                let parts = share.split(table, &doubtful).into_iter().rev();
+                let parts = part.split(&*self.projection, suspects).into_iter().rev();
                 pending.extend(parts.map(|part| (part, false)));
                 continue;
             }
             let (outcome, of_the_rest) = match error.fault {
                 Fault::BadRow | Fault::Conflict => {
-                    share.settle(outcomes, &Outcome::Rejected(error.rejection()));
+                    part.settle(outcomes, &Outcome::Rejected(error.rejection()));
                     continue;
                 }
                 // The engine weighs it, and may find that all would fail.
@@ -76,12 +75,35 @@ impl SqlSink {
                     Outcome::Retry(error.reason.clone()),
                 ),
             };
-            share.settle(outcomes, &outcome);
-            for (share, _) in &pending {
-                share.settle(outcomes, &of_the_rest);
+            part.settle(outcomes, &outcome);
+            for (part, _) in &pending {
+                part.settle(outcomes, &of_the_rest);
             }
             return Err(error);
         }
         Ok(())
+    }
+
+    /// The positions of the records whose rows the table that has just refused would probably
+    /// refuse again, each with the cause.
+    pub(super) async fn suspects(
+        &self,
+        connection: &mut dyn Connection,
+        refused: &Transaction<'_>,
+    ) -> Result<Vec<(usize, DbError)>, DbError> {
+        let Some(index) = refused.last_written else {
+            return Ok(Vec::new());
+        };
+        let (table, rows) = (
+            self.ready(connection, index).await?.table,
+            &refused.tables[&index],
+        );
+        let (puts, values) = (Vec::from_iter(rows.puts()), rows.put_values());
+        let found = connection.suspect_rows(&table, &values).await?.into_iter();
+        let explain = |(at, cause): (usize, DbError)| {
+            let cause = cause.excusing_nulls(&table, &values[at..=at]);
+            (puts[at].position, cause)
+        };
+        Ok(found.map(explain).collect())
     }
 }

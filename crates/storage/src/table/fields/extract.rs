@@ -96,7 +96,9 @@ impl FieldConfig {
 }
 
 fn has_odd_payload(record: &Record) -> bool {
-    (record.unsealed_payload()).is_some_and(|payload| payload.format() != PayloadFormat::Json)
+    record
+        .body()
+        .is_some_and(|body| body.format() != PayloadFormat::Json)
 }
 
 /// Readers of a JSON column refuse or misread an odd value, so it is wrapped as such a payload is.

@@ -67,7 +67,7 @@ impl Scanner {
         if *self == NOTHING {
             return Ok(());
         }
-        let payload = record.unsealed_payload().ok_or(Unreadable::Encrypted)?;
+        let payload = record.body().ok_or(Unreadable::Encrypted)?;
         if payload.format() != PayloadFormat::Json {
             let value = lenient::value_of(payload).map_err(Unreadable::NotJson)?;
             return self.walk_leniently(value, found);

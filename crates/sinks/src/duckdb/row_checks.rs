@@ -1,23 +1,24 @@
 //! Finds in a few queries the rows of a batch that a table would refuse.
 
 use super::dialect::{BATCH, Duckdb};
-use nats_sink_storage::sql::{DbError, Description, Dialect, Fault, OnConflict, Table, join};
+use nats_sink_storage::sql::{DbError, Description, Dialect, Fault, join};
 use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::{OnConflict, Table};
 
 /// A query for the positions of staged rows, and what is wrong with them.
-pub(super) struct Doubt {
+pub(super) struct RowCheck {
     pub query: String,
     pub cause: DbError,
 }
 
-fn doubt(condition: &str, cause: DbError) -> Doubt {
+fn check(condition: &str, cause: DbError) -> RowCheck {
     let query = format!("SELECT rowid FROM {BATCH} AS batch WHERE {condition}");
-    Doubt { query, cause }
+    RowCheck { query, cause }
 }
 
 /// Nulls that are not allowed, and values that their column's type does not take.
-pub(super) fn about_columns(table: &Table, description: &Description) -> Vec<Doubt> {
-    let mut doubts = Vec::new();
+pub(super) fn about_columns(table: &Table, description: &Description) -> Vec<RowCheck> {
+    let mut checks = Vec::new();
     for column in &table.columns {
         let Some(stored) = description.column(&column.name) else {
             continue;
@@ -25,7 +26,7 @@ pub(super) fn about_columns(table: &Table, description: &Description) -> Vec<Dou
         let name = Duckdb.quote(&column.name);
         let cause = |problem| DbError::refused(problem, table, Some(&column.name));
         if stored.refuses_null {
-            doubts.push(doubt(
+            checks.push(check(
                 &format!("{name} IS NULL"),
                 cause("a null where none is allowed"),
             ));
@@ -35,10 +36,10 @@ pub(super) fn about_columns(table: &Table, description: &Description) -> Vec<Dou
                 "{name} IS NOT NULL AND TRY_CAST({name} AS {}) IS NULL",
                 stored.type_name
             );
-            doubts.push(doubt(&misfits, cause("a value that does not fit its type")));
+            checks.push(check(&misfits, cause("a value that does not fit its type")));
         }
     }
-    doubts
+    checks
 }
 
 /// Selects each constraint's type, expression, columns, and the table and columns that it refers
@@ -58,13 +59,13 @@ pub(super) fn constraints_query(of_table: &str) -> String {
 }
 
 /// For a row of [`constraints_query`]. Its query fails if it needs a column that we do not fill.
-pub(super) fn about_constraint(table: &Table, constraint: &[Value]) -> Option<Doubt> {
+pub(super) fn about_constraint(table: &Table, constraint: &[Value]) -> Option<RowCheck> {
     let text = |at: usize| constraint.get(at)?.as_str();
     let (name, columns) = (Duckdb.table_name(&table.name), text(2)?);
     let own = || table.column_named_in(columns, &['"']);
     let cause = |problem| DbError::refused(problem, table, own());
     Some(match text(0)? {
-        "CHECK" => doubt(
+        "CHECK" => check(
             &format!("NOT ({})", text(1)?),
             cause("a row that fails a check"),
         ),
@@ -76,20 +77,22 @@ pub(super) fn about_constraint(table: &Table, constraint: &[Value]) -> Option<Do
                 .map_or("main".into(), |it| Duckdb.quote(it));
             let parent = format!("{schema}.\"{}\"", text(3)?.replace('"', "\"\""));
             let unknown = format!("({columns}) NOT IN (SELECT {} FROM {parent})", text(4)?);
-            doubt(&unknown, cause("a value that a foreign key does not know"))
+            check(&unknown, cause("a value that a foreign key does not know"))
         }
         _ => {
             // Rows with the same key are one row, unless the mode refuses the second.
-            let is_other = match table.on_conflict != OnConflict::Refuse && !table.key.is_empty() {
-                true => "ours.key IS DISTINCT FROM theirs.key",
-                false => "true",
+            let shares_keys = table.on_conflict != OnConflict::Refuse && !table.key.is_empty();
+            let is_other = if shares_keys {
+                "ours.key IS DISTINCT FROM theirs.key"
+            } else {
+                "true"
             };
             let key = join(&table.key, "", |at| {
                 format!("{}, ", Duckdb.quote(&table.columns[*at].name))
             });
             let parts = format!("row({columns}) AS value, row({key}0) AS key");
             // The first `IN` leaves out nulls, which collide with nothing.
-            Doubt {
+            RowCheck {
                 query: format!(
                     "SELECT place FROM (SELECT rowid AS place, {parts} FROM {BATCH} \
                      WHERE ({columns}) IN (SELECT {columns} FROM {BATCH})) ours SEMI JOIN \

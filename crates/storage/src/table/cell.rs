@@ -1,0 +1,88 @@
+//! A value on its way into a column.
+
+use std::borrow::Cow;
+
+use nats_sink_model::json::{JsonWriter, Style, WriteJson};
+use nats_sink_model::record::Timestamp;
+
+use super::fields::{Date, Decimal, Value};
+
+/// It borrows from the record where it can. Text that was made for it is moved, so that no writer
+/// copies it twice.
+#[derive(Clone)]
+pub enum Cell<'a> {
+    Null,
+    Text(Cow<'a, str>),
+    Integer(i64),
+    Float(f64),
+    Decimal(Decimal),
+    Boolean(bool),
+    Timestamp(Timestamp),
+    Date(Date),
+    TextList(&'a [String]),
+    /// The writer spells it in [`Style::CANONICAL`].
+    Json(&'a dyn WriteJson),
+    /// Valid JSON that is spelt already.
+    JsonText(Cow<'a, str>),
+}
+
+impl Cell<'_> {
+    /// For JSON whose stored format has a style of its own.
+    pub fn json_in(style: Style, value: impl WriteJson, usual_bytes: usize) -> Self {
+        let mut text = String::with_capacity(usual_bytes);
+        value.write_json(&mut JsonWriter::new(&mut text, style));
+        Self::JsonText(text.into())
+    }
+}
+
+impl<'a> From<&'a str> for Cell<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<i64> for Cell<'_> {
+    fn from(number: i64) -> Self {
+        Self::Integer(number)
+    }
+}
+
+impl<T: Into<Self>> From<Option<T>> for Cell<'_> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+impl From<Value> for Cell<'_> {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Text(text) => Self::Text(text.into()),
+            Value::Integer(number) => Self::Integer(number),
+            Value::Float(number) => Self::Float(number),
+            Value::Decimal(number) => Self::Decimal(number),
+            Value::Boolean(truth) => Self::Boolean(truth),
+            Value::Timestamp(time) => Self::Timestamp(time),
+            Value::Date(date) => Self::Date(date),
+            Value::Json(text) => Self::JsonText(text.into()),
+        }
+    }
+}
+
+impl From<Cell<'_>> for Value {
+    fn from(cell: Cell<'_>) -> Self {
+        match cell {
+            Cell::Null => Self::Null,
+            Cell::Text(text) => Self::Text(text.into_owned()),
+            Cell::Integer(number) => Self::Integer(number),
+            Cell::Float(number) => Self::Float(number),
+            Cell::Decimal(number) => Self::Decimal(number),
+            Cell::Boolean(truth) => Self::Boolean(truth),
+            Cell::Timestamp(time) => Self::Timestamp(time),
+            Cell::Date(date) => Self::Date(date),
+            Cell::TextList(items) => Self::Json(items.to_json(Style::CANONICAL)),
+            Cell::Json(value) => Self::Json(value.to_json(Style::CANONICAL)),
+            Cell::JsonText(text) => Self::Json(text.into_owned()),
+        }
+    }
+}

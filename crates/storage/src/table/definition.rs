@@ -1,0 +1,180 @@
+//! A table's columns, its key, and what a write does about a key that it has.
+
+use super::fields::FieldType;
+use super::{Identifier, TableName};
+
+/// What a column holds, as far as a store must know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The name of the message's stream.
+    Stream,
+    /// The message's sequence in its stream.
+    Sequence,
+    /// When the stream stored the message, in nanoseconds.
+    StreamTime,
+    /// The payload, as `payload_mode` says.
+    Payload,
+    /// A typed field. Its column must hold it exactly.
+    Field,
+    /// Any other value of the message's own.
+    Message,
+    /// What the worker adds, such as a time in nanoseconds. A column takes it in all rows or none.
+    Bookkeeping,
+    /// The time of a load, which a column may round.
+    LoadTime,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    pub name: Identifier,
+    pub kind: FieldType,
+    pub role: Role,
+    /// It holds a list of values of its kind.
+    pub is_list: bool,
+    pub not_null: bool,
+    /// The width of a text column, in databases that need one.
+    pub max_chars: Option<u16>,
+}
+
+impl Column {
+    pub fn new(name: Identifier, kind: FieldType, role: Role) -> Self {
+        Self {
+            name,
+            kind,
+            role,
+            is_list: false,
+            not_null: false,
+            max_chars: None,
+        }
+    }
+
+    pub fn is_field(&self) -> bool {
+        self.role == Role::Field
+    }
+
+    /// A refusal of its value can be the fault of one message.
+    pub fn is_from_message(&self) -> bool {
+        matches!(self.role, Role::Payload | Role::Field | Role::Message)
+    }
+
+    /// A table that lacks it may be given it.
+    pub fn may_be_added(&self) -> bool {
+        matches!(self.role, Role::Field | Role::LoadTime)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OnConflict {
+    /// The record is refused.
+    Refuse,
+    /// The stored row stays as it is.
+    Keep,
+    /// The columns at these positions, of which there is at least one, take the new values.
+    Update(Vec<usize>),
+}
+
+/// The positions of the columns that say which message a row came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub stream: usize,
+    pub sequence: usize,
+    pub time_ns: usize,
+}
+
+impl Stamp {
+    pub fn positions(self) -> [usize; 3] {
+        [self.stream, self.sequence, self.time_ns]
+    }
+}
+
+/// What it means that a key is held by another message. All but the last need a [`Stamp`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyRule {
+    /// The key is a place in a stream, so the stream was re-created. Nothing is overwritten.
+    Position,
+    /// Like `NewestWins`, for an id in a table that nats-sinks may have made without a constraint
+    /// on it.
+    PeerId,
+    /// The key is shared on purpose, and the message that the stream stored last wins.
+    NewestWins,
+    /// A row does not say which message it came from, so changes apply in the order of writing.
+    WriteOrder,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Table {
+    pub name: TableName,
+    pub columns: Vec<Column>,
+    /// Positions in `columns`. With none, each put is a new row.
+    pub key: Vec<usize>,
+    pub key_rule: KeyRule,
+    pub on_conflict: OnConflict,
+    /// One more column in a table that we create, which the database fills with the time.
+    pub inserted_at: Option<Identifier>,
+}
+
+impl Table {
+    /// A table without a key, which is only added to.
+    pub fn new(name: TableName, columns: Vec<Column>) -> Self {
+        Self {
+            name,
+            columns,
+            key: Vec::new(),
+            key_rule: KeyRule::WriteOrder,
+            on_conflict: OnConflict::Refuse,
+            inserted_at: None,
+        }
+    }
+
+    /// `None` unless it has a column for each part.
+    pub fn stamp(&self) -> Option<Stamp> {
+        let position = |role| self.columns.iter().position(|column| column.role == role);
+        Some(Stamp {
+            stream: position(Role::Stream)?,
+            sequence: position(Role::Sequence)?,
+            time_ns: position(Role::StreamTime)?,
+        })
+    }
+
+    /// Messages share keys on purpose, and the newest of them wins.
+    pub fn newest_wins(&self) -> bool {
+        matches!(self.key_rule, KeyRule::PeerId | KeyRule::NewestWins)
+    }
+
+    /// Whether we write a column of this name.
+    pub fn fills(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column.name.is(name))
+    }
+
+    /// Whether we write a column of this name, with a value that is the message's own.
+    pub fn is_from_message(&self, name: &str) -> bool {
+        let mut columns = self.columns.iter();
+        columns.any(|column| column.is_from_message() && column.name.is(name))
+    }
+
+    /// The positions of the columns that a conflict changes.
+    pub fn updated(&self) -> &[usize] {
+        match &self.on_conflict {
+            OnConflict::Update(positions) => positions,
+            _ => &[],
+        }
+    }
+
+    /// The positions of the columns that are read to recognise a row: the key, then the stamp.
+    pub fn identity(&self) -> Vec<usize> {
+        let stamp = self.stamp().into_iter().flat_map(Stamp::positions);
+        self.key.iter().copied().chain(stamp).collect()
+    }
+
+    /// A row's values in the columns of the key.
+    pub fn key_of<'a, T>(&self, row: &'a [T]) -> Vec<&'a T> {
+        self.key.iter().map(|at| &row[*at]).collect()
+    }
+
+    /// The last of our columns that a database's message names, set off by `marks`.
+    pub fn column_named_in(&self, message: &str, marks: &[char]) -> Option<&Identifier> {
+        let names = || self.columns.iter().map(|column| &column.name);
+        let mut parts = message.rsplit(marks);
+        parts.find_map(|part| names().find(|name| name.is(part)))
+    }
+}

@@ -1,0 +1,50 @@
+//! Rows as JSON Lines: one object a line, with every column in each.
+
+use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
+
+use super::{Cell, Cells, Change, RowWriter, Table};
+
+/// For a projection that only adds rows to one table.
+pub struct JsonLines<'a> {
+    table: &'a Table,
+    /// The lines so far. The caller may take them at any time.
+    pub text: String,
+}
+
+impl<'a> JsonLines<'a> {
+    pub fn new(table: &'a Table) -> Self {
+        let text = String::new();
+        Self { table, text }
+    }
+}
+
+impl RowWriter for JsonLines<'_> {
+    fn row(&mut self, table: usize, change: Change, cells: Cells<'_, '_>) {
+        assert_eq!((table, change), (0, Change::Put));
+        JsonWriter::new(&mut self.text, Style::CANONICAL).object(|line| {
+            for (column, cell) in self.table.columns.iter().zip(cells) {
+                line.field(column.name.as_str(), cell);
+            }
+        });
+        self.text.push('\n');
+    }
+}
+
+impl WriteJson for Cell<'_> {
+    fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        match self {
+            Self::Null => Json::Null.write_json(writer),
+            Self::Text(text) => text.as_ref().write_json(writer),
+            Self::Integer(number) => number.write_json(writer),
+            Self::Float(number) => number.write_json(writer),
+            // As text, because readers take a number with a point for a float.
+            Self::Decimal(number) => number.to_string().write_json(writer),
+            Self::Date(date) => date.to_string().write_json(writer),
+            Self::Boolean(truth) => truth.write_json(writer),
+            Self::Timestamp(time) => time.write_json(writer),
+            Self::TextList(items) => writer.array(*items),
+            Self::Json(value) => value.write_json(writer),
+            Self::JsonText(text) => writer.publisher_json(text),
+        }
+    }
+}
