@@ -190,13 +190,17 @@ impl Load {
         first: &Origin,
     ) -> Result<(), DbError> {
         let dialect = connection.dialect();
-        let nats = |key| match self.shape.is_streaming() {
-            true => dialect.json_text("data", &["nats", key]),
-            false => dialect.json_text("nats", &[key]),
+        let nats = |key| {
+            if self.shape.is_streaming() {
+                dialect.json_text("data", &["nats", key])
+            } else {
+                dialect.json_text("nats", &[key])
+            }
         };
-        let sequence = match self.shape.is_streaming() {
-            true => Part::Order.name().to_owned(),
-            false => format!("CAST({} AS DECIMAL(20,0))", nats("stream_sequence")),
+        let sequence = if self.shape.is_streaming() {
+            Part::Order.name().to_owned()
+        } else {
+            format!("CAST({} AS DECIMAL(20,0))", nats("stream_sequence"))
         };
         let query = format!(
             "SELECT {} FROM {} WHERE {sequence} >= {} AND {} = {} ORDER BY {sequence} LIMIT 1",
@@ -260,7 +264,8 @@ impl Load {
             return Ok(());
         };
         let swapped = self.run(|connection| connection.dialect().swap_tables(staging, target));
-        (swapped.await)
+        swapped
+            .await
             .map_err(|error| format!("cannot replace the table {target}: {error}").into())
     }
 
@@ -335,7 +340,10 @@ impl Sink for Load {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
         let origins = || batch.iter().map(|record| &record.origin);
         if let Some(durable) = self.durable.get() {
-            (durable.check_still_ours().await).map_err(|problem| self.refuse(problem))?;
+            durable
+                .check_still_ours()
+                .await
+                .map_err(|problem| self.refuse(problem))?;
         }
         if !self.is_prepared.load(Relaxed) {
             self.database.stay_open(!self.shape.is_streaming()).await;

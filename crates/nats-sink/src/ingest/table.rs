@@ -106,7 +106,11 @@ impl Table {
         parameters: &[Value],
         test: impl Fn(&[Value]) -> bool + Send + Sync,
     ) -> Result<Option<bool>, Reason> {
-        let mut connection = (self.database.connect().await).map_err(|error| error.reason)?;
+        let mut connection = self
+            .database
+            .connect()
+            .await
+            .map_err(|error| error.reason)?;
         let search = async {
             let found = connection.describe(&self.name).await?;
             if !found.is_some_and(|it| {
@@ -120,9 +124,10 @@ impl Table {
             let (query, mut is_found) = (query(dialect, &dialect.table_name(&self.name)), false);
             let mut look = |row: Vec<Value>| {
                 is_found = test(&row);
-                match is_found {
-                    true => ControlFlow::Break(()),
-                    false => ControlFlow::Continue(()),
+                if is_found {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
                 }
             };
             connection.query(&query, parameters, &mut look).await?;

@@ -95,7 +95,8 @@ async fn compare_with_files(
             continue;
         };
         let wanted: Vec<_> = fields.iter().copied().cloned().collect();
-        let reading = tokio::task::spawn_blocking(move || format::survey(kind, content, &wanted));
+        let reading =
+            tokio::task::spawn_blocking(move || format::stored_types(kind, content, &wanted));
         let evidence = reading.await;
         let evidence = evidence.map_err(|it| WriteError::Unavailable(it.to_string().into()))?;
         let mut undecided = Vec::new();

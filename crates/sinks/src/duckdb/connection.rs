@@ -89,12 +89,12 @@ fn typed(mut row: Vec<Option<String>>) -> Vec<Value> {
 /// Where a session can wait for the next connection. DuckDB rewrites the last rows of a table at
 /// each close, which takes twice as long as loading them.
 #[derive(Default)]
-pub(super) struct Shelf {
-    pub is_in_use: bool,
+pub(super) struct KeptSession {
+    pub stays_open: bool,
     pub session: Option<Blocking<Session>>,
 }
 
-impl Shelf {
+impl KeptSession {
     /// Closes a session whose file has gone. Its log is found by name, and would meet another file.
     pub async fn take(&mut self) -> Option<Blocking<Session>> {
         let session = self.session.take()?;
@@ -112,16 +112,16 @@ async fn check_still_there(session: &Blocking<Session>) -> Result<(), DbError> {
 
 pub(super) struct DuckdbConnection {
     session: Blocking<Session>,
-    shelf: OwnedMutexGuard<Shelf>,
+    kept: OwnedMutexGuard<KeptSession>,
     /// The tables that are known to be as described. No other program can change them now.
     held: HashMap<TableName, Arc<Description>>,
 }
 
 impl DuckdbConnection {
-    pub fn new(session: Blocking<Session>, shelf: OwnedMutexGuard<Shelf>) -> Self {
+    pub fn new(session: Blocking<Session>, kept: OwnedMutexGuard<KeptSession>) -> Self {
         Self {
             session,
-            shelf,
+            kept,
             held: HashMap::new(),
         }
     }
@@ -142,11 +142,16 @@ impl DuckdbConnection {
     async fn definition(&mut self, table: &TableName) -> Result<String, DbError> {
         let query = format!("SELECT sql FROM duckdb_tables() {OF_TABLE}");
         let rows = self.rows(&query, &place(table)).await?;
-        Ok((rows.first().and_then(|row| row[0].to_text())).unwrap_or_default())
+        Ok(rows
+            .first()
+            .and_then(|row| row[0].to_text())
+            .unwrap_or_default())
     }
 
     fn has_collation(&self, table: &Table) -> bool {
-        (self.held.get(&table.name)).is_none_or(|it| it.version.contains(" COLLATE "))
+        self.held
+            .get(&table.name)
+            .is_none_or(|it| it.version.contains(" COLLATE "))
     }
 
     /// Stages the columns of `rows` at these positions, and then runs `statement`, if there is one.
@@ -178,7 +183,10 @@ impl Connection for DuckdbConnection {
         let statement = statement.to_owned();
         let execute = move |session: &mut Session| {
             session.side_files.provide_log();
-            (session.instance.execute(&statement)).map_err(|error| classify(error, None))
+            session
+                .instance
+                .execute(&statement)
+                .map_err(|error| classify(error, None))
         };
         self.session.run(execute).await
     }
@@ -305,8 +313,8 @@ impl Connection for DuckdbConnection {
     }
 
     async fn close(mut self: Box<Self>) {
-        if self.shelf.is_in_use && self.tidy().await.is_ok() {
-            self.shelf.session = Some(self.session);
+        if self.kept.stays_open && self.tidy().await.is_ok() {
+            self.kept.session = Some(self.session);
         } else {
             self.session.close().await;
         }

@@ -140,9 +140,10 @@ impl Duckdb {
     fn same_key(&self, table: &Table, has_collation: bool) -> String {
         join(&table.key, " AND ", |at| {
             let name = self.quote(&table.columns[*at].name);
-            match has_collation && table.columns[*at].kind == FieldType::Text {
-                true => format!("encode(stored.{name}::VARCHAR) = encode(batch.{name})"),
-                false => format!("stored.{name} = batch.{name}"),
+            if has_collation && table.columns[*at].kind == FieldType::Text {
+                format!("encode(stored.{name}::VARCHAR) = encode(batch.{name})")
+            } else {
+                format!("stored.{name} = batch.{name}")
             }
         })
     }

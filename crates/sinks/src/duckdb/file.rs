@@ -15,7 +15,7 @@ use tempfile::TempPath;
 use tokio::sync::OwnedMutexGuard;
 
 use super::binding::{Error, Instance, Library};
-use super::connection::{DuckdbConnection, Session, Shelf};
+use super::connection::{DuckdbConnection, KeptSession, Session};
 use super::dialect::{CATALOG, classify};
 use super::library::library;
 use super::side_files::{PRIVATE_FOLDER, SideFiles, spill_folder};
@@ -37,7 +37,7 @@ pub struct DuckdbFile {
     pub creates: bool,
     /// For the file and the folders that it makes.
     pub permissions: FilePermissions,
-    shelf: Arc<tokio::sync::Mutex<Shelf>>,
+    kept: Arc<tokio::sync::Mutex<KeptSession>>,
 }
 
 impl DuckdbFile {
@@ -51,7 +51,7 @@ impl DuckdbFile {
             lock_wait: Duration::MAX,
             creates: true,
             permissions: FilePermissions::default(),
-            shelf: Arc::default(),
+            kept: Arc::default(),
         })
     }
 
@@ -101,15 +101,14 @@ impl DuckdbFile {
         if self.creates && !path.exists() {
             self.create(path)?;
         }
-        let instance =
-            self.attach(path)
-                .map_err(|error| match error.0.contains("Conflicting lock") {
-                    true => {
-                        let problem = format_args!("another program has {} open", path.display());
-                        DbError::new(Fault::Contention, problem)
-                    }
-                    false => classify(error, None),
-                })?;
+        let instance = self.attach(path).map_err(|error| {
+            if error.0.contains("Conflicting lock") {
+                let problem = format_args!("another program has {} open", path.display());
+                DbError::new(Fault::Contention, problem)
+            } else {
+                classify(error, None)
+            }
+        })?;
         let side_files = SideFiles::of(path).map_err(|error| {
             DbError::new(
                 Fault::Unavailable,
@@ -184,9 +183,9 @@ fn turns_at(path: &Path) -> Arc<tokio::sync::Mutex<()>> {
 #[async_trait]
 impl Database for DuckdbFile {
     async fn connect(&self) -> Result<Box<dyn Connection>, DbError> {
-        let mut shelf = self.shelf.clone().lock_owned().await;
-        if let Some(session) = shelf.take().await {
-            return Ok(Box::new(DuckdbConnection::new(session, shelf)));
+        let mut kept = self.kept.clone().lock_owned().await;
+        if let Some(session) = kept.take().await {
+            return Ok(Box::new(DuckdbConnection::new(session, kept)));
         }
         let mut waiting_since = None;
         loop {
@@ -201,7 +200,7 @@ impl Database for DuckdbFile {
                     }
                     tokio::time::sleep(LOCK_POLL_INTERVAL).await;
                 }
-                opened => return Ok(Box::new(DuckdbConnection::new(opened?, shelf))),
+                opened => return Ok(Box::new(DuckdbConnection::new(opened?, kept))),
             }
         }
     }
@@ -219,9 +218,9 @@ impl Database for DuckdbFile {
     }
 
     async fn stay_open(&self, stays: bool) {
-        let mut shelf = self.shelf.lock().await;
-        shelf.is_in_use = stays;
-        if let Some(session) = shelf.session.take_if(|_| !stays) {
+        let mut kept = self.kept.lock().await;
+        kept.stays_open = stays;
+        if let Some(session) = kept.session.take_if(|_| !stays) {
             session.close().await;
         }
     }

@@ -53,7 +53,9 @@ pub fn install(from: Option<&Path>, folder: &Path) -> Result<PathBuf, Reason> {
     // A rename leaves a running worker its old file.
     let (staged, installed) = (scratch.path().join(file_name()), folder.join(file_name()));
     let mut file = fs::File::create(&staged).map_err(unwritable)?;
-    (file.write_all(&content).and_then(|()| file.sync_all())).map_err(unwritable)?;
+    file.write_all(&content)
+        .and_then(|()| file.sync_all())
+        .map_err(unwritable)?;
     load(&staged).map_err(|cause| format!("DuckDB's build does not load here: {cause}"))?;
     fs::rename(staged, &installed).map_err(unwritable)?;
     Ok(installed)

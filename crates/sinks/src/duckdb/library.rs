@@ -49,10 +49,11 @@ pub(super) fn library() -> Result<&'static Library, Reason> {
 
 fn search() -> Result<Library, Reason> {
     if let Some(path) = variable(VARIABLE) {
-        let file = match path.is_dir() {
-            true => path.join(file_name()),
+        let file = if path.is_dir() {
+            path.join(file_name())
+        } else {
             // A bare name would be looked for on the system's path.
-            false => Path::new(".").join(path),
+            Path::new(".").join(path)
         };
         return load(&file).map_err(|cause| {
             format!("cannot load DuckDB from {VARIABLE}: {cause}. {ADVICE} and unset it").into()

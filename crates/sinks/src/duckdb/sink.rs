@@ -45,9 +45,10 @@ impl Sink for DuckdbSink {
 
     /// It is repeated while the worker is idle, and opening the file would lock an analyst out.
     async fn check(&self) -> Result<(), WriteError> {
-        match self.is_proven.load(Relaxed) && self.path.is_file() {
-            true => Ok(()),
-            false => self.test().await,
+        if self.is_proven.load(Relaxed) && self.path.is_file() {
+            Ok(())
+        } else {
+            self.test().await
         }
     }
 

@@ -74,7 +74,9 @@ impl Rules {
         let key = |parts: &[Vec<Value>]| UniqueKey {
             name: text(&parts[0][2]),
             columns: parts.iter().map(|part| text(&part[4])).collect(),
-            prefixed: (parts.iter().filter(|part| part[7] != Value::Null))
+            prefixed: parts
+                .iter()
+                .filter(|part| part[7] != Value::Null)
                 .map(|part| text(&part[4]))
                 .collect(),
         };
@@ -171,7 +173,10 @@ pub(super) async fn describe(
         .find(|row| text(&row[1]) != "YES")
         .map(|row| text(&row[0]));
     let is_spent = |counter: &&StoredColumn| {
-        (dialect.largest_integer(counter).zip(next_number)).is_some_and(|(last, next)| next >= last)
+        dialect
+            .largest_integer(counter)
+            .zip(next_number)
+            .is_some_and(|(last, next)| next >= last)
     };
     let refusal = match engine.as_deref() {
         Some("BLACKHOLE") => {

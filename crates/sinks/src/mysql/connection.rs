@@ -225,7 +225,11 @@ impl Connection for MysqlConnection {
         if !is_unchanged {
             return Err(DbError::changed(table));
         }
-        if !(self.limits.get(&table.name)).is_some_and(|(source, _)| Arc::ptr_eq(source, known)) {
+        if !self
+            .limits
+            .get(&table.name)
+            .is_some_and(|(source, _)| Arc::ptr_eq(source, known))
+        {
             let limits = (Arc::clone(known), Limits::of(table, known));
             self.limits.insert(table.name.clone(), limits);
         }

@@ -51,9 +51,9 @@ impl Limit {
         match self {
             Self::Members(members) => (!members.iter().any(|member| member == text))
                 .then_some("a value that is not exactly one of the ENUM's members"),
-            Self::Unpadded => {
-                (text.ends_with(' ')).then_some("a trailing space, which CHAR would drop")
-            }
+            Self::Unpadded => text
+                .ends_with(' ')
+                .then_some("a trailing space, which CHAR would drop"),
             Self::ShortNumbers => (!numbers_in(text).all(fits_64_bits))
                 .then_some("a number that the type JSON would round and LONGTEXT would keep"),
         }

@@ -39,7 +39,9 @@ pub(super) struct Session {
 pub(super) fn values(row: mysql_async::Row) -> Vec<Value> {
     let columns = row.columns();
     let cells = row.unwrap().into_iter().zip(columns.iter());
-    (cells.map(|(cell, column)| dialect::value(cell, column.column_type()))).collect()
+    cells
+        .map(|(cell, column)| dialect::value(cell, column.column_type()))
+        .collect()
 }
 
 impl Session {
@@ -67,7 +69,8 @@ impl Session {
     }
 
     pub fn id(&self) -> Option<SessionId> {
-        (self.id).filter(|_| self.is_direct || self.transaction == Transaction::Open)
+        self.id
+            .filter(|_| self.is_direct || self.transaction == Transaction::Open)
     }
 
     pub fn begin(&mut self) {
@@ -109,8 +112,10 @@ impl Session {
         const ID_AT: usize = 2;
         (self.transaction, self.id) = (Transaction::Open, self.id());
         let mut results = self.results(&[&self.opening, then].concat()).await?;
-        let id =
-            (results.get(ID_AT).and_then(|rows| rows.first())).and_then(|row| row[0].to_text());
+        let id = results
+            .get(ID_AT)
+            .and_then(|rows| rows.first())
+            .and_then(|row| row[0].to_text());
         self.id = id.and_then(|id| id.parse().ok());
         Ok(results.pop().unwrap_or_default())
     }

@@ -91,7 +91,9 @@ impl Tls {
         let key = PrivateKeyDer::from_pem_slice(&read("ssl_key", key)?)
             .map_err(|_| "the file in ssl_key holds no unencrypted key in PEM form")?;
         let chain = tls::certificates(certificate, "ssl_cert")?;
-        (builder.with_client_auth_cert(chain, key)).map_err(Reason::new)
+        builder
+            .with_client_auth_cert(chain, key)
+            .map_err(Reason::new)
     }
 
     fn identity(&self) -> Result<Option<[Vec<u8>; 2]>, Reason> {

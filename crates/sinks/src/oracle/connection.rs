@@ -49,7 +49,8 @@ impl Link {
     /// By a query, which unlike the data dictionary follows synonyms.
     fn columns(&mut self, table: &TableName) -> Result<Vec<(String, String)>, DriverError> {
         let name = self.dialect.table_name(table);
-        (self.session).columns(&format!("SELECT * FROM {name} WHERE 1 = 0"))
+        self.session
+            .columns(&format!("SELECT * FROM {name} WHERE 1 = 0"))
     }
 
     fn storage(&mut self, table: &Table) -> Result<Arc<[Storage]>, DriverError> {
@@ -250,7 +251,9 @@ impl Connection for OracleConnection {
     }
 
     fn staging_table(&self) -> Option<Arc<Table>> {
-        (self.staging.as_ref()).map(|staging| Arc::clone(&staging.table))
+        self.staging
+            .as_ref()
+            .map(|staging| Arc::clone(&staging.table))
     }
 
     fn probes(&self, table: &Table) -> Vec<String> {

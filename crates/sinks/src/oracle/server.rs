@@ -24,19 +24,24 @@ pub(super) struct Oracle {
 
 impl OracleSection {
     pub(super) fn connect_timeout(&self) -> Duration {
-        (self.tcp_connect_timeout).map_or(DEFAULT_CONNECT_TIMEOUT, |it| it.seconds())
+        self.tcp_connect_timeout
+            .map_or(DEFAULT_CONNECT_TIMEOUT, |it| it.seconds())
     }
 
     /// Leaves room to try two more addresses, and then to log in.
     fn login_limit(&self) -> Duration {
-        (self.connect_timeout().saturating_mul(3)).saturating_add(Duration::from_secs(5))
+        self.connect_timeout()
+            .saturating_mul(3)
+            .saturating_add(Duration::from_secs(5))
     }
 
     /// The driver carries out a descriptor's own retries, which win as they do in nats-sinks.
     fn retries(&self) -> usize {
         let descriptor = self.address().map(|it| it.get_connect_descriptor());
         let has_own = descriptor.is_ok_and(|it| it.contains("(RETRY_COUNT="));
-        (self.retry_count.filter(|_| !has_own)).map_or(0, |count| count.usize())
+        self.retry_count
+            .filter(|_| !has_own)
+            .map_or(0, |count| count.usize())
     }
 }
 
@@ -65,7 +70,9 @@ impl Oracle {
             staging: self.staging.clone(),
         };
         if self.config.disable_parallel_dml {
-            (connection.execute("ALTER SESSION DISABLE PARALLEL DML")).await?;
+            connection
+                .execute("ALTER SESSION DISABLE PARALLEL DML")
+                .await?;
         }
         Ok(connection)
     }
@@ -75,7 +82,10 @@ impl Oracle {
 impl Database for Oracle {
     async fn connect(&self) -> Result<Box<dyn Connection>, DbError> {
         let (limit, mut retries) = (self.config.login_limit(), self.retries);
-        let delay = (self.config.retry_delay).map_or(Duration::from_secs(1), |it| it.seconds());
+        let delay = self
+            .config
+            .retry_delay
+            .map_or(Duration::from_secs(1), |it| it.seconds());
         loop {
             let error = match tokio::time::timeout(limit, self.log_in()).await {
                 Ok(Ok(connection)) => return Ok(Box::new(connection)),

@@ -83,13 +83,17 @@ impl Staging {
     }
 
     pub fn delete(&self, dialect: &OracleDialect) -> Option<String> {
-        (self.deletes()).then(|| format!("DELETE {}", self.batch(dialect)))
+        self.deletes()
+            .then(|| format!("DELETE {}", self.batch(dialect)))
     }
 
     pub fn probes(&self, dialect: &OracleDialect) -> Vec<String> {
         let name = dialect.table_name(&self.table.name);
         let mut probes = dialect.probes(&self.table);
-        probes.extend((self.deletes()).then(|| format!("DELETE FROM {name} WHERE 1 = 0")));
+        probes.extend(
+            self.deletes()
+                .then(|| format!("DELETE FROM {name} WHERE 1 = 0")),
+        );
         probes
     }
 }

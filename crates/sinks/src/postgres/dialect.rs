@@ -23,7 +23,10 @@ impl Dialect for PostgresDialect {
     }
 
     fn column_type(&self, column: &Column, table: &Table) -> String {
-        let is_key = (table.key.iter()).any(|at| table.columns[*at].name == column.name);
+        let is_key = table
+            .key
+            .iter()
+            .any(|at| table.columns[*at].name == column.name);
         match column.kind {
             FieldType::Text if is_key => "text COLLATE \"C\"".into(),
             FieldType::Integer => "bigint".into(),

@@ -61,7 +61,9 @@ fn may_be_one_rows_trigger(error: &ServerError) -> bool {
 
 fn of_the_driver(error: &Error) -> DbError {
     match error.source() {
-        Some(cause) => (cause.downcast_ref().cloned())
+        Some(cause) => cause
+            .downcast_ref()
+            .cloned()
             .unwrap_or_else(|| DbError::new(Fault::Unavailable, format!("{error}: {cause}"))),
         None => DbError::new(Fault::Unavailable, error),
     }
@@ -85,15 +87,17 @@ pub(super) fn of_query(error: Error) -> DbError {
     let is_about_data = code.starts_with("22") || code.starts_with("23");
     // Even here a statement's trigger, or a cast of a stored value, can quote a row.
     let may_quote = is_about_data || server.where_().is_some();
-    let fault = fault_of_no_row(server).unwrap_or(match may_quote {
-        true => Fault::Misconfigured,
-        false => Fault::Unavailable,
+    let fault = fault_of_no_row(server).unwrap_or(if may_quote {
+        Fault::Misconfigured
+    } else {
+        Fault::Unavailable
     });
-    match may_quote {
-        true => DbError::new(fault, in_own_words(server)),
-        false => DbError::new(
+    if may_quote {
+        DbError::new(fault, in_own_words(server))
+    } else {
+        DbError::new(
             fault,
             format_args!("PostgreSQL error {code}: {}", server.message()),
-        ),
+        )
     }
 }

@@ -46,7 +46,10 @@ impl Postgres {
             ..Tls::default()
         };
         url.tls = tls.or(url.tls);
-        url.timeout = (settings.connection_timeout.map(|it| it.seconds())).or(url.timeout);
+        url.timeout = settings
+            .connection_timeout
+            .map(|it| it.seconds())
+            .or(url.timeout);
         Self::of(url, settings.pool_size.u64() as usize)
     }
 
@@ -104,9 +107,10 @@ fn with_advice(error: tokio_postgres::Error) -> DbError {
     // The driver shows the kind of its errors only in their words.
     let is_of_tls = error.to_string().contains("TLS handshake");
     let error = of_query(error);
-    match is_of_tls {
-        true => DbError::new(error.fault, format_args!("{error}. {LESS}")),
-        false => error,
+    if is_of_tls {
+        DbError::new(error.fault, format_args!("{error}. {LESS}"))
+    } else {
+        error
     }
 }
 
@@ -125,12 +129,13 @@ async fn check_role(client: &Client, role: Role) -> Result<(), DbError> {
         .await
         .map_err(of_query)?;
     let fits = |it: &_| matches!(it, SimpleQueryMessage::Row(row) if row.get(0) == Some(wanted));
-    match answer.iter().any(fits) {
-        true => Ok(()),
-        false => Err(DbError::new(
+    if answer.iter().any(fits) {
+        Ok(())
+    } else {
+        Err(DbError::new(
             Fault::Unavailable,
             format_args!("{problem}, which target_session_attrs rules out"),
-        )),
+        ))
     }
 }
 
@@ -158,9 +163,10 @@ impl Database for Postgres {
                 }
             }
         }
-        let fault = match failures.iter().any(|it| it.fault == Fault::Misconfigured) {
-            true => Fault::Misconfigured,
-            false => Fault::Unavailable,
+        let fault = if failures.iter().any(|it| it.fault == Fault::Misconfigured) {
+            Fault::Misconfigured
+        } else {
+            Fault::Unavailable
         };
         Err(DbError::new(
             fault,

@@ -95,11 +95,14 @@ impl Tls {
             environment.mode = Some(SslMode::Require);
         }
         for (name, variable) in PARAMETERS {
-            (environment.set(name, &read(variable).unwrap_or_default()))
+            environment
+                .set(name, &read(variable).unwrap_or_default())
                 .map_err(|problem| format!("the variable {variable} {problem}"))?;
         }
         // A variable that was set for other programs does not undo an authority that we were given.
-        (environment.mode).take_if(|mode| self.authorities.is_some() && is_optional(*mode));
+        environment
+            .mode
+            .take_if(|mode| self.authorities.is_some() && is_optional(*mode));
         let usual = read("HOME").map(|home| Path::new(&home).join(".postgresql/root.crt"));
         environment.usual_authorities = usual.filter(|file| file.exists());
         let tls = self.or(environment);
@@ -122,7 +125,10 @@ impl Tls {
 
     fn trust(&self, host: &Host) -> Result<Trust, Reason> {
         let mode = self.mode(host);
-        let usual = (self.usual_authorities.as_deref()).filter(|_| !is_optional(mode));
+        let usual = self
+            .usual_authorities
+            .as_deref()
+            .filter(|_| !is_optional(mode));
         let file = self.authorities.as_deref().or(usual);
         let is_system = file == Some(Path::new(SYSTEM));
         Ok(match (mode, file) {

@@ -102,7 +102,10 @@ impl Lists {
             let address = entry(&self.addresses);
             let port = self.ports.get(at).or(self.ports.first());
             Ok(Host {
-                address: (address.as_deref().map(str::parse).transpose())
+                address: address
+                    .as_deref()
+                    .map(str::parse)
+                    .transpose()
                     .map_err(|_| "must have IP addresses in hostaddr")?,
                 name: entry(&self.names)
                     .or(address)
@@ -128,9 +131,12 @@ fn without_hosts(url: &str) -> Option<(String, &str)> {
     let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
     let (account, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
     // To libpq a plus is no space. Tools that write `options` mean one by it all the same.
-    let escape = |part: &str| match part.starts_with("options=") {
-        true => part.to_owned(),
-        false => part.replace('+', "%2B"),
+    let escape = |part: &str| {
+        if part.starts_with("options=") {
+            part.to_owned()
+        } else {
+            part.replace('+', "%2B")
+        }
     };
     let rest: String = rest.split_inclusive(['?', '&']).map(escape).collect();
     Some((format!("{scheme}://{account}@host{rest}"), hosts))
@@ -188,7 +194,9 @@ impl PostgresUrl {
                 };
             }
             "target_session_attrs" => self.roles = Some(roles(value)?),
-            _ if tls::is_parameter(name) => (self.tls.set(name, value))
+            _ if tls::is_parameter(name) => self
+                .tls
+                .set(name, value)
                 .map_err(|allowed| format!("has a value of {name} that {allowed}"))?,
             _ => return Err(PARAMETERS.into()),
         }

@@ -119,7 +119,11 @@ fn write_numeric(number: Decimal, out: &mut BytesMut) {
     out.put_i16(if number.unscaled < 0 { NEGATIVE } else { 0 });
     out.put_i16(number.scale.into());
     for group in groups {
-        out.put_i16((group.iter()).fold(0, |sum, digit| sum * 10 + i16::from(digit - b'0')));
+        out.put_i16(
+            group
+                .iter()
+                .fold(0, |sum, digit| sum * 10 + i16::from(digit - b'0')),
+        );
     }
 }
 

@@ -192,10 +192,9 @@ impl Connection for SqliteConnection {
 
     async fn execute(&mut self, statement: &str) -> Result<(), DbError> {
         let statement = statement.to_owned();
-        (self
-            .file
-            .run(move |file| file.driver.execute_batch(&statement).map_err(of_query)))
-        .await
+        self.file
+            .run(move |file| file.driver.execute_batch(&statement).map_err(of_query))
+            .await
     }
 
     async fn query(
@@ -264,7 +263,8 @@ impl Connection for SqliteConnection {
     }
 
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        (self.load(table, rows, &SqliteDialect.conflict_clause(table))).await
+        self.load(table, rows, &SqliteDialect.conflict_clause(table))
+            .await
     }
 
     async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
@@ -296,9 +296,12 @@ impl Connection for SqliteConnection {
 
     async fn rollback(&mut self) -> Result<(), DbError> {
         // Some errors end the transaction themselves.
-        let rollback = |file: &mut OpenFile| match file.driver.is_autocommit() {
-            true => Ok(()),
-            false => file.driver.execute_batch("ROLLBACK").map_err(of_query),
+        let rollback = |file: &mut OpenFile| {
+            if file.driver.is_autocommit() {
+                Ok(())
+            } else {
+                file.driver.execute_batch("ROLLBACK").map_err(of_query)
+            }
         };
         self.file.run(rollback).await
     }

@@ -70,8 +70,11 @@ impl ServerUrl {
     /// The same, but the user and the database may be empty.
     pub fn parts(text: &str) -> Result<Self, String> {
         // After a slash in the password, a piece of that would pass for the host.
-        let is_cut =
-            |url: &Url| (url.path().split_once('@')).is_some_and(|(_, rest)| rest.contains('/'));
+        let is_cut = |url: &Url| {
+            url.path()
+                .split_once('@')
+                .is_some_and(|(_, rest)| rest.contains('/'))
+        };
         let url = Url::parse(text)
             .ok()
             .filter(|url| url.fragment().is_none() && !is_cut(url));
@@ -126,7 +129,7 @@ pub async fn log_in<T>(
 ) -> Result<T, DbError> {
     let late = || DbError::new(Fault::Unavailable, "no answer within connection_timeout");
     let result = tokio::time::timeout(timeout, login).await;
-    (result.unwrap_or_else(|_| Err(late()))).map_err(|error| {
+    result.unwrap_or_else(|_| Err(late())).map_err(|error| {
         DbError::new(
             error.fault,
             format_args!("cannot connect to {server}: {error}"),

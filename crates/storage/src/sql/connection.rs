@@ -78,9 +78,10 @@ pub trait Connection: Send {
         table: &Arc<Table>,
         known: &Arc<Description>,
     ) -> Result<(), DbError> {
-        match self.describe(&table.name).await?.as_ref() == Some(known) {
-            true => Ok(()),
-            false => Err(DbError::changed(table)),
+        if self.describe(&table.name).await?.as_ref() == Some(known) {
+            Ok(())
+        } else {
+            Err(DbError::changed(table))
         }
     }
 

@@ -95,10 +95,12 @@ impl Timer {
 impl Database for Timer {
     async fn connect(&self) -> Result<Box<dyn Connection>, DbError> {
         let connecting = self.database.connect();
-        let inner = match self.database.is_embedded() {
-            true => (self.wait(None, BUSY_ROUNDS, &AtomicBool::new(false), connecting)).await?,
+        let inner = if self.database.is_embedded() {
+            self.wait(None, BUSY_ROUNDS, &AtomicBool::new(false), connecting)
+                .await?
+        } else {
             // A login has `connection_timeout`.
-            false => connecting.await?,
+            connecting.await?
         };
         let timer = self.clone();
         Ok(Box::new(Timed { inner, timer }))
@@ -181,7 +183,9 @@ impl Connection for Timed {
             each(row)
         };
         let call = self.inner.query(statement, parameters, &mut each);
-        (self.timer.wait(session, u32::MAX, &has_advanced, call)).await
+        self.timer
+            .wait(session, u32::MAX, &has_advanced, call)
+            .await
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError> {
@@ -260,10 +264,11 @@ impl Connection for Timed {
     }
 
     async fn close(self: Box<Self>) {
-        let limit = match self.timer.database.is_embedded() {
+        let limit = if self.timer.database.is_embedded() {
             // Closing a file writes its log into it.
-            true => self.timer.limit.saturating_mul(BUSY_ROUNDS),
-            false => self.timer.limit.min(SHORT_WAIT / 2),
+            self.timer.limit.saturating_mul(BUSY_ROUNDS)
+        } else {
+            self.timer.limit.min(SHORT_WAIT / 2)
         };
         drop(timeout(limit, self.inner.close()).await);
     }

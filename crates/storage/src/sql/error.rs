@@ -79,9 +79,10 @@ impl DbError {
 
     /// A value was refused. That is the row's fault only if `column` is one that its message fills.
     pub fn refused(problem: impl Display, table: &Table, column: Option<&Identifier>) -> Self {
-        let fault = match column.is_some_and(|name| table.is_from_message(name.as_str())) {
-            true => Fault::BadRow,
-            false => Fault::Suspect,
+        let fault = if column.is_some_and(|name| table.is_from_message(name.as_str())) {
+            Fault::BadRow
+        } else {
+            Fault::Suspect
         };
         Self::new(fault, Self::bad_row(problem, column)).about(column)
     }
@@ -94,9 +95,10 @@ impl DbError {
     /// For an error of a statement that had no record in it.
     #[must_use]
     pub fn blaming_no_record(self) -> Self {
-        match self.is_refusal() {
-            true => Self::new(Fault::Misconfigured, self.reason),
-            false => self,
+        if self.is_refusal() {
+            Self::new(Fault::Misconfigured, self.reason)
+        } else {
+            self
         }
     }
 

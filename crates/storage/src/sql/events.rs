@@ -194,7 +194,9 @@ fn metadata(record: &Record, now: Timestamp, storage: &str) -> Cell<'static> {
         block.key("storage").publisher_json(storage);
     });
     let opening_brace = text.len();
-    (record.metadata(now)).write_json(&mut JsonWriter::new(&mut text, Style::CANONICAL_ASCII));
+    record
+        .metadata(now)
+        .write_json(&mut JsonWriter::new(&mut text, Style::CANONICAL_ASCII));
     text.replace_range(opening_brace..=opening_brace, ",");
     Cell::JsonText(text.into())
 }

@@ -25,8 +25,10 @@ pub struct Meters {
 
 impl Meters {
     pub(super) fn time(&self, execute: Duration, commit: Duration) {
-        (self.metrics).observe(self.execute_seconds, execute.as_secs_f64());
-        (self.metrics).observe(self.commit_seconds, commit.as_secs_f64());
+        self.metrics
+            .observe(self.execute_seconds, execute.as_secs_f64());
+        self.metrics
+            .observe(self.commit_seconds, commit.as_secs_f64());
     }
 
     pub(super) fn refused_key(&self) {

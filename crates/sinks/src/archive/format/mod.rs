@@ -3,7 +3,7 @@
 mod jsonl;
 mod parquet;
 mod projection;
-mod survey;
+mod stored_types;
 
 use std::io;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use super::commit::Encoded;
 use super::config::{ArchiveConfig, Compression};
 use projection::ArchiveRows;
 pub(super) use projection::COLUMNS;
-pub(super) use survey::{Evidence, survey};
+pub(super) use stored_types::{Evidence, stored_types};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum FileKind {

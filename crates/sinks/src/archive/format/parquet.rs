@@ -89,7 +89,11 @@ fn read_row(piece: &RecordBatch, row: usize) -> Option<(Json, String)> {
         let column = piece.column_by_name(name)?;
         Some((name, read_cell(column, kind, row)?))
     });
-    let names = (piece.schema_ref().fields().iter()).map(|field| field.name().as_str());
+    let names = piece
+        .schema_ref()
+        .fields()
+        .iter()
+        .map(|field| field.name().as_str());
     let typed = names.zip(piece.columns());
     let typed = typed.filter(|(name, _)| COLUMNS.iter().all(|(own, _)| own != name));
     let typed = typed.map(|(name, column)| {

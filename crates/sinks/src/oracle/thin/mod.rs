@@ -35,7 +35,8 @@ fn secret(
 impl Thin {
     pub fn new(section: &OracleSection) -> Result<Self, Reason> {
         section.refuse_ignored()?;
-        let mut config = (section.address())
+        let mut config = section
+            .address()
             .map_err(|problem| format!("sink.dsn: {problem}"))?
             .set_user(&section.user)
             .set_transport_connect_timeout(Some(section.connect_timeout()));
@@ -159,7 +160,9 @@ impl Session for ThinSession {
         let statement = statement.fetch_lobs().exclude_from_cache().build()?;
         let cursor = unpoisoned(|| statement.query(&[]))?;
         let columns = cursor.columns().iter();
-        Ok((columns.map(|it| (it.name().to_owned(), it.data_type()))).collect())
+        Ok(columns
+            .map(|it| (it.name().to_owned(), it.data_type()))
+            .collect())
     }
 
     fn commit(&mut self) -> Result<(), DriverError> {

@@ -64,7 +64,8 @@ impl PostgresConnection {
         let name = PostgresDialect.table_name(&table.name);
         let names = [name.as_str(), schema, owner, constraint].map(Value::from);
         let columns = self.rows(CONSTRAINED, &names).await?;
-        let columns: Vec<_> = (columns.iter())
+        let columns: Vec<_> = columns
+            .iter()
             .filter_map(|row| Some((row[0].as_str()?, is_true(&row[1]), is_true(&row[2]))))
             .collect();
         let is_unique = server.code().code() == "23505";
@@ -84,7 +85,10 @@ impl PostgresConnection {
             *is_generated || table.is_from_message(name)
         };
         let is_ours = |column: &(&str, bool, bool)| is_own(column) || table.fills(column.0);
-        let has_key = (table.key.iter().map(|at| &table.columns[*at].name))
+        let has_key = table
+            .key
+            .iter()
+            .map(|at| &table.columns[*at].name)
             .all(|key| columns.iter().any(|(name, ..)| key.is(name)));
         let fault = match is_unique {
             _ if columns.is_empty() => Fault::Suspect,

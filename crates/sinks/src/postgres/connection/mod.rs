@@ -165,7 +165,10 @@ impl PostgresConnection {
         if !self.shapes.contains_key(&table.name) {
             self.describe(&table.name).await?;
         }
-        (self.shapes.get(&table.name).cloned()).ok_or_else(|| DbError::changed(table))
+        self.shapes
+            .get(&table.name)
+            .cloned()
+            .ok_or_else(|| DbError::changed(table))
     }
 
     /// Sends an array for each column, in one statement. Gives how many rows that changed.
@@ -271,7 +274,8 @@ impl Connection for PostgresConnection {
         table: &Arc<Table>,
         known: &Arc<Description>,
     ) -> Result<(), DbError> {
-        (self.shapes).retain(|name, shape| *name != table.name || shape.version == known.version);
+        self.shapes
+            .retain(|name, shape| *name != table.name || shape.version == known.version);
         let shape = self.shape(table).await?;
         if shape.version != known.version {
             return Err(DbError::changed(table));
@@ -286,9 +290,10 @@ impl Connection for PostgresConnection {
     }
 
     async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        match self.load(table, rows, "").await? < rows.len() {
-            true => self.confirm_stored(table, rows).await,
-            false => Ok(()),
+        if self.load(table, rows, "").await? < rows.len() {
+            self.confirm_stored(table, rows).await
+        } else {
+            Ok(())
         }
     }
 
@@ -296,9 +301,10 @@ impl Connection for PostgresConnection {
         let ending = PostgresDialect.conflict_clause(table);
         let count = self.load(table, rows, &ending).await?;
         // Where a stored row is kept, it is not counted and may be of another message.
-        match count < rows.len() && table.on_conflict != OnConflict::Keep {
-            true => self.confirm_stored(table, rows).await,
-            false => Ok(()),
+        if count < rows.len() && table.on_conflict != OnConflict::Keep {
+            self.confirm_stored(table, rows).await
+        } else {
+            Ok(())
         }
     }
 
@@ -326,7 +332,10 @@ impl Connection for PostgresConnection {
             found.push(row);
             ControlFlow::Continue(())
         };
-        match (self.select(&statement, keys.parameters(), &mut keep)).await? {
+        match self
+            .select(&statement, keys.parameters(), &mut keep)
+            .await?
+        {
             Ok(()) => Ok(found),
             Err(error) => Err(self.blame(&error, table, rows).await),
         }

@@ -51,9 +51,10 @@ impl Slot {
         Self {
             name: column.name.clone(),
             declared: column.type_name.clone(),
-            cast: match array == Type::TEXT_ARRAY && !is_text {
-                true => format!("::{base}"),
-                false => String::new(),
+            cast: if array == Type::TEXT_ARRAY && !is_text {
+                format!("::{base}")
+            } else {
+                String::new()
             },
             array,
             max_chars: length.filter(|_| is_text),
@@ -84,7 +85,8 @@ impl Shape {
     /// For the column of `table` at this position.
     pub fn slot(&self, table: &Table, at: usize) -> Result<&Slot, DbError> {
         let mut slots = self.slots.iter();
-        (slots.find(|slot| table.columns[at].name.is(&slot.name)))
+        slots
+            .find(|slot| table.columns[at].name.is(&slot.name))
             .ok_or_else(|| DbError::changed(table))
     }
 }
@@ -124,6 +126,8 @@ impl<'a> Arrays<'a> {
 
     pub fn parameters(&self) -> Vec<(&(dyn ToSql + Sync), Type)> {
         let columns = self.columns.iter();
-        (columns.map(|(values, kind)| (values as _, kind.clone()))).collect()
+        columns
+            .map(|(values, kind)| (values as _, kind.clone()))
+            .collect()
     }
 }

@@ -68,7 +68,9 @@ fn number(text: &str) -> Result<Digits, Misfit> {
 fn integer(text: &str) -> Result<i64, Misfit> {
     text.parse().or_else(|_| match number(text)? {
         digits if digits.decimals() > 0 => Err("is not a whole number"),
-        digits => (digits.unscaled(0).and_then(|wide| wide.try_into().ok()))
+        digits => digits
+            .unscaled(0)
+            .and_then(|wide| wide.try_into().ok())
             .ok_or("does not fit in 64 bits"),
     })
 }

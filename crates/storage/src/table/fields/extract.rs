@@ -105,7 +105,9 @@ fn has_odd_payload(record: &Record) -> bool {
 fn strict(json: &str) -> String {
     let value = Payload::from(json.to_owned());
     let stored = PayloadMode::JsonOrEnvelope.apply(&value);
-    (stored.expect("the default mode takes any payload")).to_json(Style::CANONICAL)
+    stored
+        .expect("the default mode takes any payload")
+        .to_json(Style::CANONICAL)
 }
 
 impl Deref for Fields {

@@ -122,7 +122,9 @@ impl Inference {
     /// Returns false for a payload that is not JSON.
     pub fn observe(&mut self, payload: &Payload) -> bool {
         let value = lenient::value_of(payload);
-        (value.map(|value| self.visit(&mut JsonPath::default(), value))).is_ok()
+        value
+            .map(|value| self.visit(&mut JsonPath::default(), value))
+            .is_ok()
     }
 
     fn visit(&mut self, path: &mut JsonPath, value: &str) {
@@ -152,7 +154,10 @@ impl Inference {
     /// there were than a list may hold.
     pub fn fields(&self, reserved: impl IntoIterator<Item = String>) -> (Vec<Json>, usize) {
         let mut taken: HashSet<_> = reserved.into_iter().map(|it| it.to_lowercase()).collect();
-        let typed = (self.paths.iter()).filter_map(|(path, seen)| Some((path, seen.kind()?)));
+        let typed = self
+            .paths
+            .iter()
+            .filter_map(|(path, seen)| Some((path, seen.kind()?)));
         let entry = |(path, kind): (&JsonPath, FieldType)| {
             let stem = name_for(path);
             let numbered = (2..).map(|number| format!("{stem}_{number}"));

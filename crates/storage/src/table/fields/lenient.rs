@@ -32,12 +32,13 @@ pub(super) fn children(value: &str) -> impl Iterator<Item = (Step, &str)> {
         rest = &rest[start + length..];
         Some(taken)
     };
-    let all = (0..).map_while(move |index| match is_object {
-        true => {
+    let all = (0..).map_while(move |index| {
+        if is_object {
             let key = serde_json::from_str(take(b',')?).ok();
             Some((key.map(Step::Key), take(b':')?))
+        } else {
+            Some((Some(Step::Index(index)), take(b',')?))
         }
-        false => Some((Some(Step::Index(index)), take(b',')?)),
     });
     all.filter_map(|(step, child)| Some((step?, child)))
 }

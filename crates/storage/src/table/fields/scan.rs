@@ -73,7 +73,9 @@ impl Scanner {
             return self.walk_leniently(value, found);
         }
         let mut jiter = Jiter::new(payload.bytes());
-        let walked = (jiter.peek()).and_then(|peek| self.walk(&mut jiter, peek, found));
+        let walked = jiter
+            .peek()
+            .and_then(|peek| self.walk(&mut jiter, peek, found));
         debug_assert!(walked.is_ok(), "the payload has been validated");
         Ok(())
     }
@@ -116,7 +118,9 @@ impl Scanner {
         if let Some(slot) = self.slots.iter().find(differs) {
             return Err(Unreadable::Repeated { slot: *slot });
         }
-        (self.children.iter()).try_for_each(|(_, child)| child.compare(first, again))
+        self.children
+            .iter()
+            .try_for_each(|(_, child)| child.compare(first, again))
     }
 
     fn child(&self, is_wanted: impl Fn(&Step) -> bool) -> &Self {

@@ -15,7 +15,9 @@ fn fields(entries: &[(&str, &str)]) -> Fields {
 fn read(kind: &str, json: &str) -> Result<Option<String>, String> {
     let record = Record::sample(1, "a", format!(r#"{{"v": {json} }}"#));
     let values = fields(&[("$.v", kind)]).extract(&record);
-    (values.map(|values| values[0].to_text())).map_err(|refusal| refusal.reason.to_string())
+    values
+        .map(|values| values[0].to_text())
+        .map_err(|refusal| refusal.reason.to_string())
 }
 
 #[test]
@@ -126,7 +128,13 @@ fn a_required_field_says_why_it_is_missing() {
     let mut fields = fields(&[("$.v", "text")]);
     fields.require(0);
     let refusal = fields.extract(&Record::sample(1, "a", r#"{"v":null}"#));
-    assert!((refusal.unwrap_err().reason.as_str()).ends_with("missing or null"));
+    assert!(
+        refusal
+            .unwrap_err()
+            .reason
+            .as_str()
+            .ends_with("missing or null")
+    );
 }
 
 #[test]

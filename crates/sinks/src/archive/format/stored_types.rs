@@ -16,13 +16,17 @@ pub(in crate::archive) enum Evidence {
 }
 
 /// One answer for each of `fields`.
-pub(in crate::archive) fn survey(
+pub(in crate::archive) fn stored_types(
     kind: FileKind,
     content: Bytes,
     fields: &[FieldConfig],
 ) -> Vec<Evidence> {
     let mut evidence = vec![Evidence::None; fields.len()];
-    let position = |name: &str| (fields.iter()).position(|it| it.name.eq_ignore_ascii_case(name));
+    let position = |name: &str| {
+        fields
+            .iter()
+            .position(|it| it.name.eq_ignore_ascii_case(name))
+    };
     let FileKind::Jsonl(compression) = kind else {
         for (name, stored) in parquet::column_types(content).unwrap_or_default() {
             if let Some(at) = position(&name) {
@@ -71,10 +75,13 @@ fn of_value(ours: FieldType, stored: &Json) -> Evidence {
         (
             FieldType::Decimal { .. } | FieldType::Date | FieldType::Timestamp,
             Json::String(text),
-        ) => match is_spelt_as_ours(text) {
-            true => Evidence::Same,
-            false => Evidence::Other("text of another form".into()),
-        },
+        ) => {
+            if is_spelt_as_ours(text) {
+                Evidence::Same
+            } else {
+                Evidence::Other("text of another form".into())
+            }
+        }
         _ if ours == seen || ours == FieldType::Json => Evidence::Same,
         _ => Evidence::Other(seen.to_string()),
     }
