@@ -97,19 +97,13 @@ async fn inline_sinks_give_default_waits_to_top_level_routes() {
     );
 }
 
-fn with_sink(sink: serde_json::Value) -> Config {
-    single()
-        .merge(json!({"sink": null}))
-        .merge(json!({"sink": sink}))
-}
-
 #[tokio::test]
 async fn the_effective_config_has_the_defaults_of_a_sink_that_gathers() {
     for sink in [
         json!({"type": "archive", "url": "file:///data/orders"}),
         json!({"type": "duckdb", "path": "orders.duckdb"}),
     ] {
-        let config = with_sink(sink);
+        let config = single().with_sink(sink);
         let shown = json_from(config.command("show-effective-config")).await;
         assert_eq!(shown["delivery"]["batch_size"], 5000);
         assert_eq!(shown["delivery"]["max_in_flight_bytes"], 256 << 20);

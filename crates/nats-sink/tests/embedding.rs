@@ -29,15 +29,10 @@ fn runner(config: &Config) -> Runner {
     Runner::from_json(config.json.to_string())
 }
 
-fn with_sink(mut config: Config, sink: Value) -> Config {
-    config.json["sink"] = sink;
-    config
-}
-
 fn with_folder(config: Config) -> Config {
     fs::create_dir(config.output()).unwrap();
     let sink = json!({"type": "folder", "path": config.output()});
-    with_sink(config, sink)
+    config.with_sink(sink)
 }
 
 /// What a callback was given.
@@ -166,11 +161,9 @@ async fn an_own_sink_in_a_fanout_is_retried_until_it_stores_whatever_callbacks_d
     let config = rig.config();
     let sinks = json!({"copy": config.json["sink"], "mine": {"type": "s3"}});
     let route = json!({"name": "all", "match": {"subject": ">"}, "targets": ["copy", "mine"]});
-    let config = with_sink(
-        config,
-        json!({"type": "fanout", "sinks": sinks, "routes": [route]}),
-    )
-    .merge(json!({"delivery": {"retry_backoff_ms": 1, "max_retries": 100}}));
+    let config = config
+        .with_sink(json!({"type": "fanout", "sinks": sinks, "routes": [route]}))
+        .merge(json!({"delivery": {"retry_backoff_ms": 1, "max_retries": 100}}));
     let (sink, calls) = (Unsteady::default(), Arc::new(AtomicUsize::new(0)));
     let (opened, counted) = (sink.clone(), calls.clone());
     let runner = runner(&config)
@@ -211,7 +204,10 @@ impl Sink for CannotClose {
 #[tokio::test]
 async fn a_failed_close_is_reported_and_takes_back_no_commit() {
     let rig = Rig::with_orders(3).await;
-    let config = with_sink(rig.config().with_dead_letters(), json!({"type": "mine"}));
+    let config = rig
+        .config()
+        .with_dead_letters()
+        .with_sink(json!({"type": "mine"}));
     let runner = runner(&config).sink_type("mine", |_| Ok(CannotClose));
     let failure = runner.drain(pending()).await.unwrap_err().to_string();
     assert!(failure.contains("did not close"), "{failure}");
@@ -261,7 +257,7 @@ async fn a_spawned_run_tells_of_its_metrics_and_its_connection_until_it_is_stopp
 #[tokio::test]
 async fn a_fault_of_the_config_or_of_an_own_section_is_named() {
     let rig = Rig::start().await;
-    let of = |sink| example::equip(runner(&with_sink(rig.config(), sink)));
+    let of = |sink| example::equip(runner(&rig.config().with_sink(sink)));
     for (runner, words) in [
         (of(json!({"type": "foldr"})), "\"folder\""),
         (of(json!({"type": "folder"})), "missing field `path`"),

@@ -8,12 +8,10 @@ use serde_json::{Value, json};
 
 use crate::support::{Command, Config, Rig, wait_until};
 
-fn with_sink(mut config: Config, sink: Value) -> Config {
-    config.json["sink"] = sink;
+fn with_sink(config: Config, sink: Value) -> Config {
     let retries = json!({"retry_backoff_ms": 10, "retry_backoff_max_ms": 50, "max_retries": 1000});
-    config
-        .merge(json!({ "delivery": retries }))
-        .with_dead_letters()
+    let config = config.with_sink(sink).with_dead_letters();
+    config.merge(json!({"delivery": retries}))
 }
 
 #[tokio::test]
@@ -187,8 +185,7 @@ async fn write_to_a_real_service(variable: &str) {
     let sink: Value = serde_json::from_str(&section).expect("a sink section");
     let rig = Rig::start().await;
     rig.js.publish_numbered("orders.live-test", 3).await;
-    let mut config = rig.config().with_dead_letters();
-    config.json["sink"] = sink.clone();
+    let config = rig.config().with_dead_letters().with_sink(sink.clone());
     let mut run = config.command("run").arg("--until-drained");
     let named = sink
         .as_object()

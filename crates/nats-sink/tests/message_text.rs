@@ -55,9 +55,7 @@ fn config_for(rig: &Rig, consumer: &str) -> Config {
 }
 
 fn with_sink(rig: &Rig, consumer: &str, sink: Value) -> Config {
-    let mut config = config_for(rig, consumer);
-    config.json["sink"] = sink;
-    config
+    config_for(rig, consumer).with_sink(sink)
 }
 
 #[tokio::test]

@@ -107,10 +107,9 @@ async fn log_after(rig: &Rig, config: &Config, first: &str, publish: impl AsyncF
 
 #[tokio::test]
 async fn messages_that_their_own_ttl_removed_are_counted() {
-    let Some(server) = Server::of_version("2.15", "").await else {
+    let Some(rig) = Rig::on_version("2.15").await else {
         return;
     };
-    let rig = Rig::on(server).await;
     let settings = json!({"subjects": [SUBJECTS], "allow_msg_ttl": true});
     update_stream(&rig, STREAM, settings).await;
     let config = rig.config();

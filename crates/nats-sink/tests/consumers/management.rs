@@ -159,10 +159,9 @@ async fn several_filters_read_only_their_subjects() {
 
 #[tokio::test]
 async fn server_2_9_is_refused_what_it_would_drop_and_does_the_rest() {
-    let Some(server) = Server::of_version("2.9", "").await else {
+    let Some(rig) = Rig::on_version("2.9").await else {
         return;
     };
-    let rig = Rig::on(server).await;
     rig.js.publish("orders.a", "{}").await;
     rig.js.publish("orders.c", "{}").await;
     for (section, name) in [

@@ -6,7 +6,7 @@ mod gate;
 mod leaders;
 mod losses;
 mod management;
-mod namesakes;
+mod name_clashes;
 mod ordinary;
 mod permissions;
 mod push;

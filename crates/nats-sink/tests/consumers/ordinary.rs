@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{api, assert_refused, managed, settings, update_stream};
-use crate::support::{CONSUMER, Rig, STREAM, SUBJECTS, Server, assert_says, nats_sink};
+use crate::support::{CONSUMER, Rig, STREAM, SUBJECTS, assert_says, nats_sink};
 
 async fn theirs(rig: &Rig, mut settings: Value) {
     settings["filter_subject"] = SUBJECTS.into();
@@ -43,10 +43,9 @@ async fn a_headers_only_consumer_is_refused_unless_the_config_asks_for_one() {
 #[tokio::test]
 async fn a_priority_group_is_read_under_each_policy() {
     for policy in ["pinned_client", "overflow", "prioritized"] {
-        let Some(server) = Server::of_version("2.15", "").await else {
+        let Some(rig) = Rig::on_version("2.15").await else {
             return;
         };
-        let rig = Rig::on(server).await;
         let group = json!({"priority_groups": ["g"], "priority_policy": policy});
         theirs(&rig, group).await;
         let config = rig.config_with(json!({"delivery": {"batch_size": 2}}));
@@ -63,10 +62,9 @@ async fn a_priority_group_is_read_under_each_policy() {
 
 #[tokio::test]
 async fn a_worker_that_is_unpinned_takes_the_next_pin() {
-    let Some(server) = Server::of_version("2.15", "").await else {
+    let Some(rig) = Rig::on_version("2.15").await else {
         return;
     };
-    let rig = Rig::on(server).await;
     let group = json!({"priority_groups": ["g"], "priority_policy": "pinned_client"});
     theirs(&rig, group).await;
     let config = rig.config();

@@ -29,8 +29,7 @@ fn http(server: &Recorder) -> Value {
 }
 
 fn with_sink(rig: &Rig, sink: Value) -> Config {
-    let mut config = rig.config().with_dead_letters();
-    config.json["sink"] = sink;
+    let config = rig.config().with_dead_letters().with_sink(sink);
     config.merge(json!({"delivery": {"retry_backoff_ms": 50, "retry_backoff_max_ms": 200}}))
 }
 

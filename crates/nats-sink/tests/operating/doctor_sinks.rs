@@ -3,15 +3,10 @@
 use std::fs;
 
 use nats_sink_net::recorder::{Recorder, Reply};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{assert_found, report};
-use crate::support::{Config, ExamplePlugin, Minio, Rig};
-
-fn with_sink(rig: &Rig, sink: Value) -> Config {
-    let bare = rig.config_with(json!({"sink": null}));
-    bare.merge(json!({"sink": sink}))
-}
+use crate::support::{ExamplePlugin, Minio, Rig};
 
 #[tokio::test]
 async fn no_sink_on_disk_makes_anything_and_each_finds_a_file_in_its_way() {
@@ -29,7 +24,7 @@ async fn no_sink_on_disk_makes_anything_and_each_finds_a_file_in_its_way() {
         json!({"type": "archive", "url": format!("file://{}", place.display())}),
         json!({"type": "sqlite", "path": place, "auto_create": true}),
     ] {
-        let config = with_sink(&rig, sink);
+        let config = rig.config().with_sink(sink);
         assert_found(
             &report(config.command("doctor"), 0).await,
             "ok",
@@ -62,7 +57,10 @@ async fn a_bucket_is_looked_for_and_gets_no_object() {
             json!({"type": "s3", "bucket": name}),
             json!({"type": "archive", "url": format!("s3://{name}/orders")}),
         ] {
-            let config = with_sink(&rig, sink).merge(json!({"sink": minio.connection()}));
+            let config = rig
+                .config()
+                .with_sink(sink)
+                .merge(json!({"sink": minio.connection()}));
             let doctor = config
                 .command("doctor")
                 .env("CARGO_PKG_NAME", env!("CARGO_PKG_NAME"));
@@ -78,13 +76,10 @@ async fn each_sink_of_a_fanout_is_judged_and_an_optional_one_only_warns() {
     let receiver = Recorder::start(|_| Reply::status(200));
     let routes = json!([{"name": "all", "match": {"subject": ">"},
         "targets": ["hook", {"sink": "copy", "required": false}]}]);
-    let config = with_sink(
-        &rig,
-        json!({"type": "fanout", "routes": routes, "sinks": {
+    let config = rig.config().with_sink(json!({"type": "fanout", "routes": routes, "sinks": {
             "hook": {"type": "http", "url": receiver.url("/"), "allow_http_for_local_testing": true},
             "copy": {"type": "file", "directory": "absent", "create_directory": false},
-        }}),
-    );
+        }}));
     let found = report(config.command("doctor"), 0).await;
     assert_found(&found, "ok", "sink", "hook (http): ready");
     assert_found(&found, "warning", "sink", "copy (file)");

@@ -4,9 +4,7 @@ use serde_json::{Value, json};
 
 use super::{report, run, strict};
 use crate::consumers::api;
-use crate::support::{
-    CONSUMER, Config, DLQ_STREAM, DLQ_SUBJECT, Rig, STREAM, Server, assert_says, user,
-};
+use crate::support::{CONSUMER, Config, DLQ_STREAM, DLQ_SUBJECT, Rig, STREAM, assert_says, user};
 
 /// Three messages that will be rejected, and a dead-letter stream with these settings.
 async fn prepare(rig: &Rig, mut settings: Value) -> Config {
@@ -145,10 +143,9 @@ async fn a_subject_that_moves_to_a_stream_that_evicts_costs_no_letter() {
 
 #[tokio::test]
 async fn an_old_server_evicts_nothing_for_a_letter_that_only_just_fits() {
-    let Some(server) = Server::of_version("2.9", "").await else {
+    let Some(rig) = Rig::on_version("2.9").await else {
         return;
     };
-    let rig = Rig::on(server).await;
     prepare(&rig, json!({})).await.drain().await.expect_code(0);
     let info = api(&rig, "STREAM.INFO.DEAD", json!({})).await;
     let max_bytes = info["state"]["bytes"].as_u64().unwrap() / 3 * 4 - 15;

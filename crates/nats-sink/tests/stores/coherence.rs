@@ -157,8 +157,8 @@ async fn a_batch_waits_once_for_a_connection_and_not_once_for_each_record() {
 #[tokio::test]
 async fn the_address_comes_only_from_the_config() {
     let store = Store::coherence(V1).await;
-    let mut config = crate::support::Config::new("nats://127.0.0.1:1");
-    config.json["sink"] = store.section(json!({}));
+    let config =
+        crate::support::Config::new("nats://127.0.0.1:1").with_sink(store.section(json!({})));
     let test = config.command("test-sink");
     let test = test.env("COHERENCE_SERVER_ADDRESS", "127.0.0.1:1");
     let log = test.exits_with(0).await.log();

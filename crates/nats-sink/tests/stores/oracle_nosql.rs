@@ -13,9 +13,7 @@ const KEY: &str = "stream-sequence:EVENTS:1";
 nats_sink_model::sink_suite!(Store::nosql("exists", None).await);
 
 fn config_with(sink: Value) -> Config {
-    let mut config = Config::new("nats://127.0.0.1:1");
-    config.json["sink"] = sink;
-    config
+    Config::new("nats://127.0.0.1:1").with_sink(sink)
 }
 
 #[tokio::test]

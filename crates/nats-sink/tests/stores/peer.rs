@@ -53,9 +53,8 @@ pub async fn compare(store: &Store, settings: Value) -> (Seen, Seen) {
             .await;
     }
     let config = |consumer: &str| {
-        let mut config = rig.config_with(json!({"nats": {"consumer": consumer}}));
-        config.json["sink"] = store.section(settings.clone());
-        config
+        rig.config_with(json!({"nats": {"consumer": consumer}}))
+            .with_sink(store.section(settings.clone()))
     };
 
     let theirs = config("theirs");

@@ -38,6 +38,13 @@ impl Config {
         self
     }
 
+    /// Replaces the whole section.
+    #[must_use]
+    pub fn with_sink(mut self, sink: Value) -> Self {
+        self.json["sink"] = sink;
+        self
+    }
+
     #[must_use]
     pub fn with_dead_letters(self) -> Self {
         self.merge(json!({"dead_letter": {"enabled": true, "subject": DLQ_SUBJECT}}))

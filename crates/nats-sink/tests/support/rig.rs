@@ -25,6 +25,11 @@ impl Rig {
         rig
     }
 
+    /// As [`Server::of_version`].
+    pub async fn on_version(version: &str) -> Option<Self> {
+        Some(Self::on(Server::of_version(version, "").await?).await)
+    }
+
     pub async fn on(server: Server) -> Self {
         let js = server.jetstream().await;
         Self::with_streams(server, js).await

@@ -86,7 +86,7 @@ async fn a_namesake_that_appears_during_a_run_ends_it() {
     let config = sites.hub.config();
     let mut worker = config.worker();
     sites.hub.wait_until_settled().await;
-    // The last roll call counts for a second.
+    // The last probe counts for a second.
     tokio::time::sleep(std::time::Duration::from_millis(1100)).await;
     sites.add_namesake().await;
     sites.hub.js.publish_numbered("orders.new", 4).await;
