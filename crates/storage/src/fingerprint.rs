@@ -3,7 +3,7 @@
 use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::record::{MessageIdentity, Record, Sha256, Timestamp};
 
-use super::body_print::BodyPrint;
+use super::body_digests::BodyDigests;
 
 /// What a key stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub struct Fingerprint {
     pub stream_time: Option<Timestamp>,
     pub subject: String,
     pub message_id: Option<String>,
-    pub body: BodyPrint,
+    pub body: BodyDigests,
     /// A headers-only consumer left the body out, so its digest says nothing.
     pub body_is_omitted: bool,
 }
@@ -37,7 +37,7 @@ impl Fingerprint {
             stream_time: Some(record.origin.timestamp()),
             subject: record.subject.clone(),
             message_id: record.message_id().map(str::to_owned),
-            body: BodyPrint::of(record),
+            body: BodyDigests::of(record),
             body_is_omitted: record.payload_presence().is_omitted(),
         }
     }

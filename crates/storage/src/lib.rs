@@ -2,7 +2,7 @@
 //!
 //! This crate knows no sink and no driver.
 
-pub mod body_print;
+pub mod body_digests;
 pub mod disk;
 pub mod document;
 pub mod encode_ahead;

@@ -61,10 +61,8 @@ impl Table {
                 nats("consumer_sequence"),
             )
         };
-        let (columns, names) = (
-            [Part::Envelope, Part::Order],
-            [stream.into(), consumer.into()],
-        );
+        let columns = [Part::Envelope, Part::Order];
+        let names = [stream.into(), consumer.into()];
         Ok(self.any(&columns, query, &names, |_| true).await? == Some(true))
     }
 

@@ -18,7 +18,9 @@ fn worker(config: &Config, max_records: u64, max_age_seconds: f64) -> Process {
     });
     let command = config.clone().merge(settings).command("run");
     // MinIO's dummy login.
-    (command.env("CARGO_PKG_NAME", env!("CARGO_PKG_NAME"))).spawn()
+    command
+        .env("CARGO_PKG_NAME", env!("CARGO_PKG_NAME"))
+        .spawn()
 }
 
 async fn assert_holds_each_once(config: &Config, count: u64) {
@@ -99,7 +101,7 @@ async fn a_new_consumer_adds_nothing_and_a_recreated_stream_adds_everything() {
     let config = in_folder(&rig, json!({}));
     rig.js.publish_numbered("orders.a", 10).await;
     config.drain().await.expect_code(0);
-    let again = (config.clone()).merge(json!({"nats": {"consumer": "again"}}));
+    let again = config.clone().merge(json!({"nats": {"consumer": "again"}}));
     again.drain().await.expect_code(0);
     assert_holds_each_once(&config, 10).await;
     rig.js.context.delete_stream(STREAM).await.unwrap();

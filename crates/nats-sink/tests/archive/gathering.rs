@@ -13,7 +13,9 @@ async fn an_idle_stream_is_flushed_at_its_age_and_not_before() {
     let config = in_folder(&rig, json!({"format": "jsonl", "max_age_seconds": 2}));
     let mut worker = config.worker();
     wait_until("an open pull", async || {
-        (rig.consumer().await).is_some_and(|info| info.num_waiting > 0)
+        rig.consumer()
+            .await
+            .is_some_and(|info| info.num_waiting > 0)
     })
     .await;
     let started = Instant::now();

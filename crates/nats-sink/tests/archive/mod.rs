@@ -16,7 +16,9 @@ pub fn in_folder(rig: &Rig, settings: Value) -> Config {
     let config = rig.config();
     let url = format!("file://{}", config.output().display());
     let sink = json!({"type": "archive", "directory": null, "url": url});
-    (config.merge(json!({ "sink": sink }))).merge(json!({ "sink": settings }))
+    config
+        .merge(json!({ "sink": sink }))
+        .merge(json!({ "sink": settings }))
 }
 
 fn parse(sink: &Value) -> ArchiveConfig {

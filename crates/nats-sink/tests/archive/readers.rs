@@ -11,7 +11,9 @@ async fn duckdb_and_pyarrow_read_every_format() {
     let order = r#"{"id": 9007199254740993, "total": 12345678901234567890.25, "ratio": 0.5,
         "paid": true, "at": "2026-01-02T03:04:05.000006Z", "due": "2026-02-01", "tags": ["é"]}"#;
     let headers = [("Nats-Msg-Id", "m-1"), ("Tenant", "acme")];
-    (rig.js.publish_with_headers("orders.a", &headers, order)).await;
+    rig.js
+        .publish_with_headers("orders.a", &headers, order)
+        .await;
     // Both are wrapped, and have none of the fields.
     rig.js.publish("orders.b", "\n\n4155551234").await;
     rig.js.publish("orders.c", r#"{"a":1,"a":2}"#).await;
@@ -44,5 +46,5 @@ async fn duckdb_and_pyarrow_read_every_format() {
     let python = Command::new(obtain(&["venv"]).join("bin/python"))
         .env("PYTHONPATH", std::env::join_paths(libraries).unwrap())
         .args([script, base.output()]);
-    python.finish().await.expect_code(0);
+    python.exits_with(0).await;
 }

@@ -12,18 +12,18 @@ pub async fn rig_with_a_dated_message() -> Rig {
         ("Nats-Msg-Id", "o-1"),
         ("Nats-Time-Stamp", "2026-01-02T03:04:05Z"),
     ];
-    (rig.js
-        .publish_with_headers("orders.new", &headers, r#"{"id":1}"#))
-    .await;
+    rig.js
+        .publish_with_headers("orders.new", &headers, r#"{"id":1}"#)
+        .await;
     rig
 }
 
 /// `trace` takes all of these lines from the record, whatever the config says by then.
 pub async fn assert_evidence(config: &Config, rules: &str) {
     let drained = login(config.command("run")).arg("--until-drained");
-    drained.finish().await.expect_code(0);
+    drained.exits_with(0).await;
     let traced = login(config.command("trace")).args(["--sequence", "1"]);
-    let story = traced.finish().await.expect_code(0).stdout;
+    let story = traced.exits_with(0).await.stdout;
     let consumer = config.json["nats"]["consumer"].as_str().unwrap();
     for part in [
         "Created:     2026-01-02T03:04:05+00:00 on orders.new, id o-1\n",
@@ -70,10 +70,8 @@ async fn an_object_or_its_sidecar_keeps_all_the_evidence() {
     let Some(minio) = Minio::start().await else {
         return;
     };
-    let (rig, _) = (
-        rig_with_a_dated_message().await,
-        minio.bucket("events").await,
-    );
+    let rig = rig_with_a_dated_message().await;
+    let _ = minio.bucket("events").await;
     for (index, format) in ["envelope", "payload"].into_iter().enumerate() {
         let sink = json!({
             "type": "s3", "directory": null, "bucket": "events", "prefix": format,

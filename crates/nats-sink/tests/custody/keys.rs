@@ -10,7 +10,7 @@ use crate::support::{Command, Config, Rig, files_under, nats_sink, project_root}
 
 async fn keygen(kind: &str) -> Value {
     let printed = nats_sink(["keygen", "--type", kind]).finish().await;
-    serde_json::from_str(&printed.expect_code(0).stdout).unwrap()
+    printed.expect_code(0).json()
 }
 
 #[tokio::test]
@@ -29,11 +29,7 @@ async fn decrypted(config: &Config, options: &[&str]) -> Vec<u8> {
     let script = r#"exec "$0" decrypt --key old=OLD --key new=NEW "$@" > plain"#;
     let command = Command::new("/bin/sh").args(["-c", script, env!("CARGO_BIN_EXE_nats-sink")]);
     let command = command.args(options).env("OLD", KEY).env("NEW", OTHER_KEY);
-    command
-        .current_dir(config.directory())
-        .finish()
-        .await
-        .expect_code(0);
+    command.current_dir(config.directory()).exits_with(0).await;
     fs::read(config.directory().join("plain")).unwrap()
 }
 
@@ -70,10 +66,10 @@ async fn decrypt_restores_the_exact_bytes_across_key_generations() {
     let wrong = nats_sink(["decrypt", "--key", "old=K"])
         .arg(&files[0])
         .env("K", OTHER_KEY);
-    let refusal = wrong.finish().await.expect_code(1);
+    let refusal = wrong.exits_with(1).await;
     assert!(refusal.stdout.is_empty() && refusal.stderr.contains("--key old=ENV_NAME"));
 
-    let spool = rig.config().merge(json!({
+    let spool = rig.config_with(json!({
         "nats": {"consumer": "to-spool", "subject": "orders.vip"},
         "encryption": key("old", KEY),
         "sink": {"type": "spool", "encryption": key("new", OTHER_KEY)},
@@ -113,16 +109,12 @@ async fn decrypt_prints_a_clear_body_that_only_looks_like_an_envelope_and_no_dam
     }
 
     let encryption = json!({"enabled": true, "key_b64": KEY});
-    let sealed = rig.config().merge(json!({ "encryption": encryption }));
+    let sealed = rig.config_with(json!({ "encryption": encryption }));
     drain(&sealed).await;
     let file = files_under(&sealed.output()).pop().unwrap();
     let text = fs::read_to_string(&file).unwrap();
     fs::write(&file, text.replace(r#""nonce":"#, r#""other":"#)).unwrap();
-    let refusal = nats_sink(["decrypt"])
-        .arg(&file)
-        .finish()
-        .await
-        .expect_code(1);
+    let refusal = nats_sink(["decrypt"]).arg(&file).exits_with(1).await;
     assert!(refusal.stdout.is_empty() && refusal.stderr.contains("nonce is missing"));
 }
 
@@ -144,7 +136,7 @@ async fn sign(config: &Config, private_key: &str) -> String {
         "K",
     ];
     let command = config.command("sign").args(options).env("K", private_key);
-    command.finish().await.expect_code(0).stdout
+    command.exits_with(0).await.stdout
 }
 
 #[tokio::test]
@@ -171,7 +163,9 @@ async fn a_worker_accepts_what_a_new_key_signed_and_nothing_else() {
     let printed = sign(&config, private).await;
     let headers: Vec<_> = printed.lines().flat_map(|it| it.split_once(": ")).collect();
     for payload in [r#"{"id":1}"#, r#"{"id":2}"#] {
-        (rig.js.publish_with_headers("orders.new", &headers, payload)).await;
+        rig.js
+            .publish_with_headers("orders.new", &headers, payload)
+            .await;
     }
     drain(&config).await;
     assert_eq!(

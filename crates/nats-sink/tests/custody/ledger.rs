@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::{EVERYTHING, KEY, OTHER_KEY, SIGNED, chains, drain, run, verify, with_ledger};
 use crate::support::{
-    CONSUMER, Config, Rig, STREAM, files_under, nats_sink, project_root, strace, wait_until,
+    CONSUMER, Config, Rig, STREAM, assert_says, files_under, nats_sink, project_root, strace,
+    wait_until,
 };
 
 fn lines(config: &Config) -> Vec<String> {
@@ -76,8 +77,7 @@ async fn an_edited_reordered_cut_or_missing_chain_is_found() {
 #[tokio::test]
 async fn each_worker_has_a_chain_that_survives_kills_and_a_torn_entry() {
     const COUNT: u64 = 600;
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", COUNT).await;
+    let rig = Rig::with_orders(COUNT).await;
     let config = with_ledger(rig.config()).merge(json!({
         "delivery": {"batch_size": 10},
         "consumer_management": {"ack_wait_seconds": 2},
@@ -112,11 +112,8 @@ async fn each_worker_has_a_chain_that_survives_kills_and_a_torn_entry() {
 
 #[tokio::test]
 async fn a_record_whose_entry_was_lost_is_vouched_for_by_its_next_delivery() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 2).await;
-    let first = rig
-        .config()
-        .merge(json!({"nats": {"consumer": "a"}, "custody": {"enabled": true}}));
+    let rig = Rig::with_orders(2).await;
+    let first = rig.config_with(json!({"nats": {"consumer": "a"}, "custody": {"enabled": true}}));
     drain(&first).await;
     let config = with_ledger(first).merge(json!({"nats": {"consumer": "b"}}));
     drain(&config).await;
@@ -157,7 +154,7 @@ async fn what_a_replay_or_a_redrive_stores_is_signed_too() {
         let command = command
             .current_dir(config.directory())
             .env("LEDGER_KEY", KEY);
-        command.finish().await.expect_code(0);
+        command.exits_with(0).await;
     }
     let verdict = verify(&config, &EVERYTHING).await;
     verdict
@@ -169,8 +166,7 @@ async fn what_a_replay_or_a_redrive_stores_is_signed_too() {
 #[tokio::test]
 async fn nothing_is_acknowledged_unless_its_entry_is_synced() {
     let Some(strace) = strace().await else { return };
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 3).await;
+    let rig = Rig::with_orders(3).await;
     // The ledger's is then the only fdatasync.
     let config = with_ledger(rig.config()).merge(json!({"sink": {"fsync": false}}));
     let failed = strace
@@ -187,7 +183,7 @@ async fn nothing_is_acknowledged_unless_its_entry_is_synced() {
         .arg(config.save())
         .env("LEDGER_KEY", KEY)
         .current_dir(config.directory());
-    let log = failed.finish().await.expect_code(1).log();
+    let log = failed.exits_with(1).await.log();
     assert!(log.contains("cannot append to the ledger"), "{log}");
     let consumer = rig.js.consumer_info(STREAM, CONSUMER).await.unwrap();
     assert_eq!(consumer.ack_floor.stream_sequence, 0);
@@ -201,16 +197,16 @@ async fn a_ledger_that_cannot_be_opened_stops_the_run_before_any_delivery() {
     rig.js.publish("orders.new", "1").await;
     let config = with_ledger(rig.config());
     let log = config.drain().await.expect_code(2).log();
-    assert!(
-        log.contains("LEDGER_KEY, which custody.ledger.signing_key_b64_env"),
-        "{log}"
+    assert_says(
+        &log,
+        &["LEDGER_KEY, which custody.ledger.signing_key_b64_env"],
     );
     fs::write(config.directory().join("ledger"), "").unwrap();
-    let log = run(&config).finish().await.expect_code(1).log();
+    let log = run(&config).exits_with(1).await.log();
     assert!(log.contains("cannot open the ledger"), "{log}");
     assert_eq!(rig.consumer().await.unwrap().num_pending, 1);
     let off = config.merge(json!({"custody": {"enabled": false}}));
-    let log = off.command("validate").finish().await.expect_code(2).log();
+    let log = off.command("validate").exits_with(2).await.log();
     assert!(log.contains("needs custody.enabled"), "{log}");
 }
 

@@ -83,7 +83,9 @@ pub async fn publish_every_kind(rig: &Rig) -> u64 {
     for (index, payload) in payloads.into_iter().enumerate() {
         let id = format!("id-{}", index + 1);
         let headers = [("Nats-Msg-Id", &*id), ("Nats-Sinks-Labels", "b;a")];
-        (rig.js.publish_with_headers("orders.new", &headers, payload)).await;
+        rig.js
+            .publish_with_headers("orders.new", &headers, payload)
+            .await;
     }
     payloads.len() as u64
 }

@@ -92,7 +92,7 @@ async fn a_dead_letter_and_its_correction_hold_no_unkeyed_digest() {
     fs::write(config.directory().join("fixed.json"), "{}").unwrap();
     let words = "--sequence 1 --payload fixed.json --execute".split(' ');
     let redrive = config.command("dlq redrive").args(words);
-    redrive.finish().await.expect_code(0);
+    redrive.exits_with(0).await;
     assert_keeps_the_secret(&everything_under(&config.output()));
     let verdict = verify(&config, &STREAM_TOO).await;
     verdict.finds(&[]).counts("corrected", 1);
@@ -141,7 +141,7 @@ async fn what_was_named_by_an_unkeyed_digest_is_still_a_duplicate() {
     for (number, config) in configs.iter().enumerate() {
         let config = encrypted(as_consumer(config, &format!("new-{number}")));
         let run = login(config.command("run")).arg("--until-drained");
-        let summary = run.finish().await.expect_code(0).stdout;
+        let summary = run.exits_with(0).await.stdout;
         assert!(summary.starts_with("Stored 1,"), "{summary}");
     }
 }
@@ -163,7 +163,7 @@ async fn the_ledger_and_a_new_config_are_private_until_widened() {
     for _ in ["new", "overwritten"] {
         let init = nats_sink(["init", "--url", &rig.server.url(), "--stream", STREAM]);
         let init = init.args(["--overwrite", "--output"]).arg(&file);
-        init.finish().await.expect_code(0);
+        init.exits_with(0).await;
         assert_eq!(mode(&file), 0o600);
         fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
     }

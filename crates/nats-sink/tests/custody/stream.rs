@@ -9,8 +9,7 @@ use crate::support::{Config, DLQ_STREAM, Rig, STREAM, files_under};
 
 #[tokio::test]
 async fn each_acknowledged_message_is_stored_or_a_dead_letter_or_named() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 40).await;
+    let rig = Rig::with_orders(40).await;
     rig.js.publish("orders.new", "not JSON").await;
     rig.js.publish("orders.other", "{}").await;
     let settings =
@@ -40,9 +39,12 @@ async fn each_acknowledged_message_is_stored_or_a_dead_letter_or_named() {
         .counts("not_retained", 9);
     assert_eq!(verdict.report["expired_sequences"], json!([1, 10]));
 
-    let stranger = config.merge(json!({"nats": {"consumer": "none"}}));
+    let other_consumer = config.merge(json!({"nats": {"consumer": "none"}}));
     assert_eq!(
-        verify(&stranger, &STREAM_TOO).await.says("cannot ask").code,
+        verify(&other_consumer, &STREAM_TOO)
+            .await
+            .says("cannot ask")
+            .code,
         Some(2)
     );
 }
@@ -131,16 +133,16 @@ async fn assert_story(config: &Config, options: &[&str], parts: &[&str]) {
 async fn trace_tells_where_a_message_went_and_why() {
     let rig = Rig::start().await;
     for (id, payload) in [("good", r#""confidential""#), ("bad", "confidential")] {
-        (rig.js
-            .publish_with_headers("orders.new", &[("Nats-Msg-Id", id)], payload))
-        .await;
+        rig.js
+            .publish_with_headers("orders.new", &[("Nats-Msg-Id", id)], payload)
+            .await;
     }
     let config = with_ledger(rig.config().with_dead_letters());
     let config = config.merge(json!({"sink": {"payload_mode": "json_only"}}));
     drain(&config).await;
-    (rig.js
-        .publish_with_headers("orders.new", &[("Nats-Msg-Id", "late")], "1"))
-    .await;
+    rig.js
+        .publish_with_headers("orders.new", &[("Nats-Msg-Id", "late")], "1")
+        .await;
     let record = config.stored().remove(0);
     let hash = record["custody"]["record_hash"].as_str().unwrap();
     let stored = [
@@ -160,7 +162,7 @@ async fn trace_tells_where_a_message_went_and_why() {
     assert_story(&config, &["--message-id", "bad"], &refused).await;
     assert_story(&config, &["--message-id", "late"], &["not delivered yet"]).await;
     let absent = config.command("trace").args(["--sequence", "9"]);
-    absent.finish().await.expect_code(1);
+    absent.exits_with(1).await;
 
     assert_eq!(record["idempotency_key"], "stream-sequence:ORDERS:1");
     assert_eq!(record["storage"]["duplicate_policy"], "skip_existing");

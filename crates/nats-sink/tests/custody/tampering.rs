@@ -12,7 +12,7 @@ use crate::archive::in_folder;
 use crate::support::{Config, Rig, files_under};
 
 /// A destination as a forger sees it: records under the file sink's names, in order.
-trait Shelf {
+trait Editable {
     fn load(&self, config: &Config) -> Vec<Json>;
     fn save(&self, config: &Config, records: &[Json]);
 }
@@ -23,7 +23,7 @@ fn parse(text: &str) -> Json {
 
 struct Files;
 
-impl Shelf for Files {
+impl Editable for Files {
     fn load(&self, config: &Config) -> Vec<Json> {
         let read = |path| parse(&fs::read_to_string(path).unwrap());
         files_under(&config.output())
@@ -54,7 +54,7 @@ impl Archive {
     }
 }
 
-impl Shelf for Archive {
+impl Editable for Archive {
     fn load(&self, config: &Config) -> Vec<Json> {
         let parts = Self::parts(config).into_iter();
         let text: String = parts
@@ -88,7 +88,7 @@ impl Database {
     }
 }
 
-impl Shelf for Database {
+impl Editable for Database {
     fn load(&self, config: &Config) -> Vec<Json> {
         let (database, columns) = Self::open(config);
         let query = "SELECT * FROM nats_sink_events ORDER BY stream_sequence";
@@ -179,8 +179,8 @@ fn forge(record: &mut Json, changes: &[(&str, Json)]) {
 }
 
 /// What is found by the hashes alone, with the ledger, and against the stream.
-type Found = [&'static [&'static str]; 3];
-type Tampering = (fn(&mut Vec<Json>), Found);
+type Findings = [&'static [&'static str]; 3];
+type Tampering = (fn(&mut Vec<Json>), Findings);
 
 const ALTERED: &[&str] = &["altered 2"];
 
@@ -249,7 +249,7 @@ fn tamperings() -> [Tampering; 11] {
     ]
 }
 
-async fn each_tampering_is_found(rig: Rig, config: Config, shelf: impl Shelf) {
+async fn each_tampering_is_found(rig: Rig, config: Config, destination: impl Editable) {
     for id in 1..=4 {
         let payload = format!(r#"{{"id":{id},"price":0.1}}"#);
         let headers = [("Nats-Sinks-Classification", "secret")];
@@ -263,11 +263,11 @@ async fn each_tampering_is_found(rig: Rig, config: Config, shelf: impl Shelf) {
         .counts("verified", 4)
         .counts("signed", 4)
         .counts("matched", 4);
-    let originals = shelf.load(&config);
+    let originals = destination.load(&config);
     let tamper_with = |tamper: fn(&mut Vec<Json>)| {
         let mut records = originals.clone();
         tamper(&mut records);
-        shelf.save(&config, &records);
+        destination.save(&config, &records);
     };
     for (tamper, [by_hashes, _, by_stream]) in tamperings() {
         tamper_with(tamper);

@@ -22,12 +22,7 @@ fn packet(kind: u8, body: &[u8]) -> Vec<u8> {
 }
 
 async fn failure(config: &Config) -> String {
-    let log = config
-        .command("test-sink")
-        .finish()
-        .await
-        .expect_code(1)
-        .log();
+    let log = config.command("test-sink").exits_with(1).await.log();
     assert!(
         log.contains("Sink test failed") && !log.contains("dummy secret"),
         "{log}"
@@ -157,12 +152,7 @@ async fn a_security_setting_that_the_driver_ignores_is_a_warning_and_then_refuse
             descriptor("", "(ssl_server_cert_dn=\"CN=a\")")
         );
         fs::write(config.directory().join("tnsnames.ora"), entry).unwrap();
-        let warning = config
-            .command("validate")
-            .finish()
-            .await
-            .expect_code(0)
-            .stderr;
+        let warning = config.command("validate").exits_with(0).await.stderr;
         assert!(
             warning.contains("will not start") && warning.contains(name),
             "{warning}"
@@ -179,12 +169,7 @@ async fn a_security_setting_that_the_driver_ignores_is_a_warning_and_then_refuse
         json!({"dsn": "[::1]:1521/x"}),
     ] {
         let sound = config(sound);
-        let log = sound
-            .command("validate")
-            .finish()
-            .await
-            .expect_code(0)
-            .log();
+        let log = sound.command("validate").exits_with(0).await.log();
         assert!(!log.contains("will not start"), "{log}");
     }
 }

@@ -109,10 +109,8 @@ async fn the_check_finds_a_column_that_would_refuse_or_change_every_row() {
 async fn an_older_message_with_the_same_id_overwrites_nothing() {
     let fake = Fake::new(23);
     let by_id = json!({"strategy": "payload_field", "payload_field": "id"});
-    let (sink, records) = (
-        fake.sink(json!({"idempotency": by_id})),
-        records([r#"{"id":1}"#; 2]),
-    );
+    let sink = fake.sink(json!({"idempotency": by_id}));
+    let records = records([r#"{"id":1}"#; 2]);
     assert_eq!(write(&*sink, &records[1..]).await, "s");
     assert_eq!(write(&*sink, &records[..1]).await, "d");
     assert_eq!(fake.select("SELECT stream_sequence FROM events"), ["2"]);

@@ -125,8 +125,12 @@ impl Fake {
         };
         let rows = rows.iter().map(|row| row.iter().map(shown).collect());
         let (sql, rows) = (sql.to_owned(), rows.collect());
-        let trap =
-            (self.0.traps.lock().unwrap()).pop_front_if(|(words, _)| sql.starts_with(*words));
+        let trap = self
+            .0
+            .traps
+            .lock()
+            .unwrap()
+            .pop_front_if(|(words, _)| sql.starts_with(*words));
         self.0.calls.lock().unwrap().push(Call { sql, rows });
         if self.0.is_down.load(Ordering::SeqCst) {
             return Err(ora(3113, "end-of-file on communication channel"));
@@ -197,7 +201,8 @@ fn in_sqlites_words(sql: &str) -> String {
         Some((table, column)) => format!("{table} ADD {}", &column[..column.len() - 1]),
         None => sql.into(),
     };
-    (sql.replace(" CHAR)", ")").replace(" FOR UPDATE", ""))
+    sql.replace(" CHAR)", ")")
+        .replace(" FOR UPDATE", "")
         .replace("json_value", "json_extract")
         .replace("fetch first", "limit")
         .replace(" rows only", "")
@@ -238,7 +243,10 @@ impl Session for FakeSession {
         } else if self.1.is_autocommit() {
             self.1.execute_batch("BEGIN").unwrap();
         }
-        let mut statement = (self.1.prepare(&in_sqlites_words(sql))).map_err(in_oracles_words)?;
+        let mut statement = self
+            .1
+            .prepare(&in_sqlites_words(sql))
+            .map_err(in_oracles_words)?;
         let run = |row: &Vec<Bind<'_>>| statement.execute(params_from_iter(row.iter().map(cell)));
         let changed: Result<usize, _> = rows.iter().map(run).sum();
         Ok(changed.map_err(in_oracles_words)? as u64)
@@ -251,9 +259,14 @@ impl Session for FakeSession {
         each: &mut EachRow<'_>,
     ) -> Result<(), DriverError> {
         self.0.call(sql, &[binds.to_vec()])?;
-        let mut statement = (self.1.prepare(&in_sqlites_words(sql))).map_err(in_oracles_words)?;
+        let mut statement = self
+            .1
+            .prepare(&in_sqlites_words(sql))
+            .map_err(in_oracles_words)?;
         let width = statement.column_count();
-        let mut rows = (statement.query(params_from_iter(binds.iter().map(cell)))).unwrap();
+        let mut rows = statement
+            .query(params_from_iter(binds.iter().map(cell)))
+            .unwrap();
         while let Some(row) = rows.next().unwrap() {
             if each((0..width).map(|at| value(row.get_unwrap(at))).collect()).is_break() {
                 break;

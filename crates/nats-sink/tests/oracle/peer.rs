@@ -155,9 +155,10 @@ fn updates(calls: &[Sent]) -> BTreeMap<&str, [BTreeSet<String>; 2]> {
     };
     let mut tables = BTreeMap::new();
     for call in calls.iter().filter(|call| call.sql.contains(" SET ")) {
-        let key = match call.sql.starts_with("MERGE") {
-            true => between(&call.sql, " ON (", ")"),
-            false => between(&call.sql, " WHERE ", "\n"),
+        let key = if call.sql.starts_with("MERGE") {
+            between(&call.sql, " ON (", ")")
+        } else {
+            between(&call.sql, " WHERE ", "\n")
         };
         let changed = between(&call.sql, " SET ", " WHE");
         tables.insert(call.table(), [names(key, " AND "), names(changed, ", ")]);

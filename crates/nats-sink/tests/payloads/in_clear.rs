@@ -77,9 +77,9 @@ async fn only_the_field_that_says_in_clear_leaves_an_encrypted_payload() {
     assert!(!everything.contains("marker") && !everything.contains("eyJ2Ij"));
 
     let verify = || single.command("verify").arg("--against-stream");
-    verify().finish().await.expect_code(0);
+    verify().exits_with(0).await;
     store.commit("UPDATE @ SET v = 8").await;
-    assert_says(&verify().finish().await.expect_code(1).log(), &["field v"]);
+    assert_says(&verify().exits_with(1).await.log(), &["field v"]);
 }
 
 #[tokio::test]
@@ -103,7 +103,7 @@ async fn a_redrive_a_replay_and_a_spool_fill_a_field_in_clear() {
             "replay-spool" => spool.command(way).arg(config.save()),
             _ => config.command(way).arg("--execute"),
         };
-        command.finish().await.expect_code(0);
+        command.exits_with(0).await;
         assert_eq!(store.select("v").await, ["7", "marker"], "{way}");
         assert!(
             !store

@@ -21,7 +21,9 @@ async fn publish(rig: &Rig, bodies: &[&'static str]) {
 
 /// With MinIO's dummy login.
 fn command(config: &Config, subcommand: &str) -> Command {
-    (config.command(subcommand)).env("CARGO_PKG_NAME", env!("CARGO_PKG_NAME"))
+    config
+        .command(subcommand)
+        .env("CARGO_PKG_NAME", env!("CARGO_PKG_NAME"))
 }
 
 /// `decrypt` gives each body back, and `verify` finds nothing wrong.
@@ -33,5 +35,5 @@ async fn assert_bodies_come_back(config: &Config, bodies: &[&str]) {
         assert_eq!(restored.stdout, *body, "{sink}: {}", restored.stderr);
     }
     let verify = command(config, "verify").arg("--against-stream");
-    verify.finish().await.expect_code(0);
+    verify.exits_with(0).await;
 }

@@ -16,9 +16,9 @@ const BODIES: [&str; 5] = [
 async fn rig() -> Rig {
     let rig = Rig::start().await;
     publish(&rig, &BODIES).await;
-    (rig.js
-        .publish_with_headers("orders.new", &[("X-Tag", "a\0b")], "{}"))
-    .await;
+    rig.js
+        .publish_with_headers("orders.new", &[("X-Tag", "a\0b")], "{}")
+        .await;
     rig
 }
 
@@ -79,10 +79,14 @@ async fn a_nul_leaves_an_ingested_table_queryable() {
         "--dest-table",
         &format!("public.{table}"),
     ]);
-    ingest.finish().await.expect_code(0);
+    ingest.exits_with(0).await;
     let sequence = "coalesce((nats->>'stream_sequence')::bigint, 6)";
-    (store.execute("ALTER TABLE @ ADD stream_sequence bigint")).await;
-    (store.commit(&format!("UPDATE @ SET stream_sequence = {sequence}"))).await;
+    store
+        .execute("ALTER TABLE @ ADD stream_sequence bigint")
+        .await;
+    store
+        .commit(&format!("UPDATE @ SET stream_sequence = {sequence}"))
+        .await;
     assert_eq!(store.select("data->>'id'").await[..2], ["1", "NULL"]);
     let texts = store.select("data #>> '{}'").await;
     assert_eq!(

@@ -26,7 +26,7 @@ async fn files_and_archives_give_back_every_byte_and_keep_objects_as_json() {
     let rig = rig().await;
     let configs = [
         rig.config(),
-        rig.config().merge(json!({"sink": {"pretty": true}})),
+        rig.config_with(json!({"sink": {"pretty": true}})),
         in_folder(&rig, json!({"format": "jsonl"})),
         in_folder(&rig, json!({})),
     ];
@@ -68,10 +68,11 @@ async fn objects_give_back_every_byte() {
         minio.bucket(format).await;
         let sink = json!({"type": "s3", "directory": null, "bucket": format,
                           "object_format": format, "metadata_mode": "sidecar"});
-        let config = (rig.config().merge(json!({"sink": minio.connection()})))
+        let config = rig
+            .config_with(json!({"sink": minio.connection()}))
             .merge(json!({"sink": sink, "nats": {"consumer": format}}));
         let run = command(&config, "run").arg("--until-drained");
-        run.finish().await.expect_code(0);
+        run.exits_with(0).await;
         assert_bodies_come_back(&config, &BODIES).await;
     }
 }

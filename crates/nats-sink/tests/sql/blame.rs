@@ -94,15 +94,14 @@ pub async fn a_table_that_is_missing_holds_up_no_other_table(store: &Store) {
 async fn set_trigger(store: &Store, action: &str) {
     create_with(store, KEY).await;
     let condition = "new.payload_json LIKE '%secret%'";
-    let create = match store.is_postgres() {
-        true => format!(
+    let create = if store.is_postgres() {
+        format!(
             "CREATE OR REPLACE FUNCTION @_act() RETURNS trigger LANGUAGE plpgsql \
              AS $$ BEGIN {action}; RETURN new; END $$; CREATE TRIGGER act BEFORE INSERT ON @ \
              FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION @_act()"
-        ),
-        false => {
-            format!("CREATE TRIGGER act BEFORE INSERT ON @ WHEN {condition} BEGIN {action}; END")
-        }
+        )
+    } else {
+        format!("CREATE TRIGGER act BEFORE INSERT ON @ WHEN {condition} BEGIN {action}; END")
     };
     store.execute(&create).await;
 }
@@ -113,8 +112,8 @@ pub async fn a_row_that_a_trigger_refuses_or_drops_is_only_a_suspect(store: &Sto
         .await;
     store.execute("INSERT INTO @_audit VALUES (1)").await;
     let mut actions = vec!["INSERT INTO @_audit VALUES (1)"];
-    actions.extend(match store.is_postgres() {
-        true => &[
+    actions.extend(if store.is_postgres() {
+        &[
             "RAISE '%', new.payload_json",
             "RAISE '%', new.payload_json USING errcode = '42501'",
             "RAISE USING errcode = '23502', column = new.payload_json",
@@ -124,12 +123,13 @@ pub async fn a_row_that_a_trigger_refuses_or_drops_is_only_a_suspect(store: &Sto
             "RAISE lock_not_available",
             "RAISE query_canceled",
             "RETURN NULL",
-        ][..],
-        false => &[
+        ][..]
+    } else {
+        &[
             "SELECT raise(ABORT, new.payload_json)",
             "SELECT json_extract('{}', new.payload_json)",
             "SELECT raise(IGNORE)",
-        ],
+        ]
     });
     for action in actions {
         set_trigger(store, action).await;

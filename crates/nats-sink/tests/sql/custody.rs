@@ -35,7 +35,10 @@ pub async fn verify_finds_an_altered_and_a_deleted_row(store: &Store) {
         .commit("UPDATE @ SET price = 9 WHERE stream_sequence = 8")
         .await;
     let newer = json!({"name": "newer", "from": "$.id", "type": "integer"});
-    (config.json["sink"]["fields"].as_array_mut().unwrap()).push(newer);
+    config.json["sink"]["fields"]
+        .as_array_mut()
+        .unwrap()
+        .push(newer);
     verify(&config, &EVERYTHING)
         .await
         .finds(&["altered 1", "altered 8", "missing 2", "removed 2"]);

@@ -11,7 +11,10 @@ pub async fn a_silent_connection_is_replaced_and_its_locks_are_released(store: &
     let sink = store.sink(json!({"fields": fields, "upsert_key": ["id"], "timeout_seconds": 2}));
     let records = records([r#"{"id":1}"#; 2]);
     assert_eq!(write(&*sink, &records[..1]).await, "s");
-    (store.cable().swallows_next_commit).store(true, Ordering::SeqCst);
+    store
+        .cable()
+        .swallows_next_commit
+        .store(true, Ordering::SeqCst);
     assert_eq!(write(&*sink, &records[1..]).await, "s");
     assert!(!store.cable().swallows_next_commit.load(Ordering::SeqCst));
     assert_eq!(store.sequences().await, [2]);

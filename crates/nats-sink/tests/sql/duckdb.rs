@@ -23,8 +23,7 @@ impl Store {
 }
 
 pub async fn an_analyst_can_hold_the_file_while_the_worker_runs(store: &Store) {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 2).await;
+    let rig = Rig::with_orders(2).await;
     let config = store.worker_config(&rig, json!({"fields": [field("id", "integer")]}));
     let mut worker = config.worker();
     rig.wait_until_settled().await;

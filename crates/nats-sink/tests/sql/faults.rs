@@ -11,8 +11,7 @@ use super::store::{Store, field, records, write};
 use crate::support::{CONSUMER, Config, Rig, STREAM, wait_until};
 
 async fn rig_with(messages: u64) -> Rig {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", messages).await;
+    let rig = Rig::with_orders(messages).await;
     let two_seconds = json!({"ack_wait": 2_000_000_000u64, "filter_subject": "orders.>"});
     rig.js.create_consumer(STREAM, CONSUMER, two_seconds).await;
     rig
@@ -24,12 +23,7 @@ async fn acknowledged(rig: &Rig) -> u64 {
 
 pub async fn assert_test_sink_says(store: &Store, settings: Value, cause: &str) {
     let config = store.config(Config::new("nats://127.0.0.1:1"), settings);
-    let log = config
-        .command("test-sink")
-        .finish()
-        .await
-        .expect_code(1)
-        .log();
+    let log = config.command("test-sink").exits_with(1).await.log();
     assert!(log.contains(cause) && !log.contains("dummy"), "{log}");
 }
 
@@ -69,8 +63,7 @@ pub async fn nothing_is_acknowledged_while_the_database_is_down(store: &Store) {
 }
 
 pub async fn an_outage_that_outlasts_max_deliver_abandons_nothing(store: &Store) {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 20).await;
+    let rig = Rig::with_orders(20).await;
     store.cable().set_cut(true);
     let config = store.worker_config(&rig, json!({})).merge(json!({
         "consumer_management": {"max_deliver": 3},
@@ -95,12 +88,7 @@ pub async fn doctor_finds_what_is_missing_and_creates_none_of_it(store: &Store) 
     let rig = Rig::start().await;
     let assert_says = async |settings: Value, code: i32, words: &str| {
         let config = store.worker_config(&rig, settings);
-        let log = config
-            .command("doctor")
-            .finish()
-            .await
-            .expect_code(code)
-            .log();
+        let log = config.command("doctor").exits_with(code).await.log();
         assert!(log.contains(words), "{log}");
     };
     let fields = json!([field("id", "integer")]);
@@ -190,15 +178,16 @@ pub async fn a_counter_that_has_run_out_blames_no_record(store: &Store) {
         "{}",
     ]);
     assert_eq!(write(&*sink, &records[..1]).await, "s");
-    let (add, spend) = match store.is_postgres() {
-        true => (
+    let (add, spend) = if store.is_postgres() {
+        (
             "ALTER TABLE @ ADD id serial",
             "SELECT setval('@_id_seq', 2147483647)",
-        ),
-        false => (
+        )
+    } else {
+        (
             "ALTER TABLE @ ADD id int AUTO_INCREMENT UNIQUE",
             "UPDATE @ SET id = 2147483647 WHERE n IS NULL; ALTER TABLE @ AUTO_INCREMENT = 2147483647",
-        ),
+        )
     };
     store.execute(add).await;
     // The last number as a record's own value is that record's fault.
@@ -231,8 +220,7 @@ pub async fn a_null_that_the_table_forbids_is_one_dead_letter(store: &Store) {
     required["required"] = true.into();
     let maker = store.sink(json!({"fields": [required]}));
     maker.check().await.unwrap();
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 49).await;
+    let rig = Rig::with_orders(49).await;
     rig.js.publish("orders.new", "{}").await;
     rig.js.publish_numbered("orders.new", 50).await;
     let config = store.worker_config(&rig, json!({"fields": [field("id", "integer")]}));
@@ -257,20 +245,21 @@ pub async fn a_value_that_is_too_long_costs_only_its_row(store: &Store) {
 /// A trigger stands in for the disk, and raises the error that a full one gives.
 pub async fn a_right_or_a_disk_that_is_lost_in_mid_run_blames_no_record(store: &Store) {
     store.sink(json!({})).check().await.unwrap();
-    let (create_user, fill_disk, free_disk) = match store.is_postgres() {
-        true => (
+    let (create_user, fill_disk, free_disk) = if store.is_postgres() {
+        (
             "CREATE USER @_user PASSWORD 'dummy'",
             "CREATE FUNCTION @_full() RETURNS trigger LANGUAGE plpgsql \
              AS 'BEGIN RAISE disk_full; END'; \
              CREATE TRIGGER no_room BEFORE INSERT ON @ EXECUTE FUNCTION @_full()",
             "DROP TRIGGER no_room ON @",
-        ),
-        false => (
+        )
+    } else {
+        (
             "CREATE USER @_user IDENTIFIED BY 'dummy'",
             "CREATE TRIGGER @_full BEFORE INSERT ON @ FOR EACH ROW \
              SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1114",
             "DROP TRIGGER @_full",
-        ),
+        )
     };
     let grant = "GRANT SELECT, INSERT, UPDATE ON @ TO @_user";
     store.execute(create_user).await;
@@ -292,9 +281,10 @@ pub async fn a_right_or_a_disk_that_is_lost_in_mid_run_blames_no_record(store: &
 }
 
 pub async fn a_sequence_column_that_is_outgrown_blames_no_record(store: &Store) {
-    let change = match store.is_postgres() {
-        true => "ALTER TABLE @ ALTER stream_sequence TYPE",
-        false => "ALTER TABLE @ MODIFY STREAM_SEQUENCE",
+    let change = if store.is_postgres() {
+        "ALTER TABLE @ ALTER stream_sequence TYPE"
+    } else {
+        "ALTER TABLE @ MODIFY STREAM_SEQUENCE"
     };
     let mut types = vec![("decimal(6,0)", 999_999), ("int", (1 << 31) - 1)];
     types.extend((!store.is_postgres()).then_some(("int unsigned", (1 << 32) - 1)));

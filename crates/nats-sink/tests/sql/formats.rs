@@ -105,11 +105,7 @@ async fn an_old_table_of_ingest_gains_only_what_it_lacks() {
         let ingest = nats_sink(["ingest", "--source-uri", &rig.server.url()])
             .args(flags.split_whitespace())
             .env("DUCKDB_LIBRARY", duckdb::library());
-        ingest
-            .current_dir(folder.path())
-            .finish()
-            .await
-            .expect_code(0);
+        ingest.current_dir(folder.path()).exits_with(0).await;
         let after = duckdb::query(&file, "SELECT nats_msg_id, data FROM dest.events").await;
         let (before, after) = (before.as_array().unwrap(), after.as_array().unwrap());
         assert_eq!((before.len(), after.len()), (3, 4));

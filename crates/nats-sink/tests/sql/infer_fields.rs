@@ -20,12 +20,8 @@ async fn a_work_queue_is_sampled_untouched_and_the_fields_can_be_pasted() {
     let filters = json!({"filter_subjects": ["orders.new", "orders.paid"]});
     let config = Config::new(&server.url()).merge(json!({"consumer_management": filters}));
 
-    let printed = config.command("infer-fields").finish().await.expect_code(0);
-    assert!(
-        printed.stderr.contains("read 3 messages, of which 1"),
-        "{}",
-        printed.stderr
-    );
+    let printed = config.command("infer-fields").exits_with(0).await;
+    assert_says(&printed.stderr, &["read 3 messages, of which 1"]);
     let fields: Value = serde_json::from_str(&printed.stdout).unwrap();
     assert_eq!(js.messages(STREAM).await.len(), 4);
 
@@ -46,7 +42,7 @@ async fn a_work_queue_is_sampled_untouched_and_the_fields_can_be_pasted() {
 async fn the_sample_is_bounded_and_reaches_the_newest_part_of_the_stream() {
     let rig = Rig::start().await;
     let config = rig.config();
-    let empty = config.command("infer-fields").finish().await.expect_code(1);
+    let empty = config.command("infer-fields").exits_with(1).await;
     assert!(empty.stderr.contains("Found no fields"), "{}", empty.stderr);
     rig.js.publish_numbered("orders.new", 90).await;
     for _ in 0..10 {
@@ -57,15 +53,10 @@ async fn the_sample_is_bounded_and_reaches_the_newest_part_of_the_stream() {
         .args(["--sample", "20"])
         .finish();
     let printed = printed.await.expect_code(0);
-    assert!(
-        printed.stderr.contains("read 20 messages"),
-        "{}",
-        printed.stderr
-    );
-    assert!(
-        printed
-            .stdout
-            .contains(r#"{"name":"late","from":"$.late","type":"boolean"}"#)
+    assert_says(&printed.stderr, &["read 20 messages"]);
+    assert_says(
+        &printed.stdout,
+        &[r#"{"name":"late","from":"$.late","type":"boolean"}"#],
     );
     assert!(rig.consumer().await.is_none());
 }

@@ -24,10 +24,8 @@ pub async fn keys_compare_as_bytes(store: &Store) {
         &format!("{long}1"),
         &format!("{long}2"),
     ];
-    let (sink, records) = (
-        store.sink(by_id("text")),
-        records(ids.map(|id| json!({"id": id}))),
-    );
+    let sink = store.sink(by_id("text"));
+    let records = records(ids.map(|id| json!({"id": id})));
     for record in &records {
         assert_eq!(write(&*sink, std::slice::from_ref(record)).await, "s");
     }

@@ -118,7 +118,9 @@ async fn mysql_checks_a_certificate_against_the_systems_authorities() {
 
 async fn logs_in_with_and_without_tls(store: &Store, identified: &str) {
     let user = format!("{}_user", store.table());
-    (store.execute(&format!("CREATE USER @_user IDENTIFIED {identified}"))).await;
+    store
+        .execute(&format!("CREATE USER @_user IDENTIFIED {identified}"))
+        .await;
     store.execute("GRANT ALL ON events.* TO @_user").await;
     let verified = json!({"ssl_ca": authority(store.server()), "host": "localhost"});
     let ways = [json!({}), verified, json!({"ssl_disabled": true})];

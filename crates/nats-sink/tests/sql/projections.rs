@@ -344,10 +344,8 @@ pub async fn the_newer_of_a_put_and_a_delete_wins(store: &Store) {
 
 pub async fn a_delete_finds_exactly_its_key_of_each_type(store: &Store) {
     let tables = &Tables::of(store);
-    let (long, longer) = (
-        "123456789012345678901234.567",
-        "123456789012345678901234.568",
-    );
+    let long = "123456789012345678901234.567";
+    let longer = "123456789012345678901234.568";
     for (kind, kept, deleted) in [
         ("integer", "9007199254740992", "9007199254740993"),
         ("decimal(30,3)", long, longer),

@@ -15,7 +15,8 @@ pub const PASSWORD: &str = "dummy p@ss/word";
 pub const PACKET_BYTES: usize = 1 << 20;
 
 /// Runs a server until its own input closes, and then removes the folder.
-const KEEPER: &str = r#"signal=$1; shift; "$@" & read -r _; kill -$signal $!; wait; rm -rf "$PWD""#;
+const SUPERVISOR: &str =
+    r#"signal=$1; shift; "$@" & read -r _; kill -$signal $!; wait; rm -rf "$PWD""#;
 
 /// Has the accounts `sink`, `reader`, who may not write, and `certified`, who needs a certificate.
 /// Its own certificate is for `localhost` only.
@@ -26,7 +27,7 @@ pub struct Server {
     pub folder: PathBuf,
     /// PostgreSQL refuses to run as root.
     owner: Option<u32>,
-    keeper: Option<Child>,
+    supervisor: Option<Child>,
 }
 
 pub fn postgres() -> Option<&'static Server> {
@@ -90,7 +91,12 @@ fn start_postgres(program: &Path) -> Server {
          GRANT pg_read_all_data TO reader\nCREATE USER certified SUPERUSER\n"
     );
     let setup = File::open(server.save("setup.sql", setup)).unwrap();
-    server.run((server.command(program).stdin(setup)).args(["--single", "-D", "data", "postgres"]));
+    server.run(
+        server
+            .command(program)
+            .stdin(setup)
+            .args(["--single", "-D", "data", "postgres"]),
+    );
     let access =
         "hostssl all certified 127.0.0.1/32 cert\nhost all all 127.0.0.1/32 scram-sha-256\n";
     server.save("data/pg_hba.conf", access);
@@ -164,7 +170,7 @@ impl Server {
             port: listener.local_addr().unwrap().port(),
             folder: tempfile::tempdir().unwrap().keep(),
             owner,
-            keeper: None,
+            supervisor: None,
         };
         chown(&server.folder, owner, owner).unwrap();
         let authority = Certificate::authority();
@@ -204,10 +210,15 @@ impl Server {
     }
 
     fn keep<'a>(&mut self, signal: &str, program: &Path, options: impl Iterator<Item = &'a str>) {
-        let mut keeper = self.command(Path::new("/bin/sh"));
-        keeper.args(["-c", KEEPER, "keeper", signal]).arg(program);
-        keeper.args(options).stdin(Stdio::piped()).process_group(0);
-        self.keeper = Some(keeper.spawn().unwrap());
+        let mut supervisor = self.command(Path::new("/bin/sh"));
+        supervisor
+            .args(["-c", SUPERVISOR, "supervisor", signal])
+            .arg(program);
+        supervisor
+            .args(options)
+            .stdin(Stdio::piped())
+            .process_group(0);
+        self.supervisor = Some(supervisor.spawn().unwrap());
     }
 
     /// PgBouncer in transaction mode, with one session that has run `setup`.

@@ -46,8 +46,7 @@ pub async fn a_full_disk_blames_no_record(store: &Store) {
         return;
     };
     store.sink(json!({})).check().await.unwrap();
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 5).await;
+    let rig = Rig::with_orders(5).await;
     let two_seconds = json!({"ack_wait": 2_000_000_000u64, "filter_subject": "orders.>"});
     rig.js.create_consumer(STREAM, CONSUMER, two_seconds).await;
     let config = store.worker_config(&rig, json!({}));
@@ -56,7 +55,8 @@ pub async fn a_full_disk_blames_no_record(store: &Store) {
         log = format!("{}.wal", store.path().display());
         strace = strace.env("DUCKDB_LIBRARY", duckdb::library());
     }
-    let mut worker = (strace.args(["-D", "-f", "-o", "/dev/null", "-P", &log]))
+    let mut worker = strace
+        .args(["-D", "-f", "-o", "/dev/null", "-P", &log])
         .args(["-e", "inject=write,pwrite64:error=ENOSPC"])
         .args([env!("CARGO_BIN_EXE_nats-sink"), "run"])
         .arg(config.save())

@@ -7,7 +7,7 @@ use crate::connection::certificates::Certificate;
 
 pub async fn the_certificate_is_checked_as_far_as_the_config_asks(store: &Store) {
     let file = |name| store.server().folder.join(name);
-    let (ours, stranger) = (file("ca.pem"), Certificate::authority());
+    let (ours, other_authority) = (file("ca.pem"), Certificate::authority());
     let (certificate, key) = (file("certified.pem"), file("certified.key"));
     let any_name = |authority| match store.server().sink_type {
         "mysql" => json!({"ssl_ca": authority, "ssl_verify_identity": false}),
@@ -18,7 +18,7 @@ pub async fn the_certificate_is_checked_as_far_as_the_config_asks(store: &Store)
         (json!({"ssl_ca": ours, "host": "localhost"}), None),
         (json!({"ssl_ca": ours}), Some("not valid for name")),
         (
-            json!({"ssl_ca": stranger.file(), "host": "localhost"}),
+            json!({"ssl_ca": other_authority.file(), "host": "localhost"}),
             Some("certificate"),
         ),
         (
@@ -26,7 +26,7 @@ pub async fn the_certificate_is_checked_as_far_as_the_config_asks(store: &Store)
             Some("cannot read the file in ssl_ca"),
         ),
         (any_name(ours.clone()), None),
-        (any_name(stranger.file()), Some("certificate")),
+        (any_name(other_authority.file()), Some("certificate")),
         (json!({"user": "certified"}), Some("cannot connect")),
         (
             json!({"user": "certified", "ssl_cert": certificate, "ssl_key": key}),

@@ -31,7 +31,8 @@ pub async fn typed_values_are_stored_exactly(store: &Store) {
     // The database's own spelling, which owes nothing to our reading of its formats.
     let spelt = store.select("CONCAT(wide, ' ', seen)").await.remove(0);
     assert!(
-        (spelt.replace('T', " "))
+        spelt
+            .replace('T', " ")
             .starts_with("-12345678901234567890.1234567891 2026-01-02 02:04:05.000006"),
         "{spelt}"
     );

@@ -12,7 +12,7 @@ use nats_sink_model::sink::{Outcome, WriteError, async_trait};
 
 use super::config::Partition;
 use super::format::FileKind;
-use super::index::{Entry, Identity, Listing};
+use super::index::{Identity, Listing, LogEntry};
 use super::log::{self, FILES_AT_ONCE, Log, STAGED_LIFETIME_COMMITS};
 use super::schema::Schema;
 use super::store::Claim;
@@ -32,7 +32,7 @@ pub(super) trait Encoder: Send + Sync {
     fn partition(&self) -> Partition;
 
     /// Fails if what we would write does not suit the archive as `head` leaves it.
-    async fn schema_after(&self, head: &Entry) -> Result<Schema, WriteError>;
+    async fn schema_after(&self, head: &LogEntry) -> Result<Schema, WriteError>;
 
     async fn encode(
         &self,
@@ -46,7 +46,7 @@ pub(super) async fn commit(
     encoder: &dyn Encoder,
     batch: &[Arc<Record>],
 ) -> Result<Vec<Outcome>, WriteError> {
-    let mut sorted: Vec<_> = (batch.iter().map(|r| Identity::of(r))).zip(0..).collect();
+    let mut sorted: Vec<_> = batch.iter().map(|r| Identity::of(r)).zip(0..).collect();
     sorted.sort();
     let copies = || sorted.chunk_by(|left, right| left.0 == right.0);
     let (messages, positions) = copies().map(|copies| copies[0]).unzip();
@@ -66,7 +66,9 @@ pub(super) async fn commit(
     let mut outcomes = commit.outcomes;
     for copies in copies() {
         if let refusal @ Outcome::Rejected(_) = outcomes[copies[0].1].clone() {
-            (copies.iter()).for_each(|(_, position)| outcomes[*position] = refusal.clone());
+            copies
+                .iter()
+                .for_each(|(_, position)| outcomes[*position] = refusal.clone());
         }
     }
     Ok(outcomes)
@@ -91,7 +93,10 @@ impl Commit<'_> {
         let mut staged_kind = None;
         for _ in 0..MOST_ATTEMPTS {
             let Schema { kind, field_types } = self.encoder.schema_after(&head).await?;
-            let is_found = (self.log.find(&self.messages, searched_through + 1, &head)).await?;
+            let is_found = self
+                .log
+                .find(&self.messages, searched_through + 1, &head)
+                .await?;
             searched_through = head.number;
             let is_stale = head.number >= self.staged_after + STAGED_LIFETIME_COMMITS;
             // Of two writers that begin an archive at once, the first to commit sets its format.

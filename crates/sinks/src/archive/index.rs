@@ -125,7 +125,7 @@ pub(super) struct Block {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct LogEntry {
     version: u32,
     pub number: u64,
     pub cover: Cover,
@@ -138,7 +138,7 @@ pub(super) struct Entry {
     pub field_types: FieldTypes,
 }
 
-impl Entry {
+impl LogEntry {
     /// What stands before the first commit. It is never stored.
     pub fn origin() -> Self {
         Self {
@@ -155,9 +155,13 @@ impl Entry {
         let mut earlier = self.earlier.clone();
         if self.number > 0 {
             let (mut first, last, mut cover) = (self.number, self.number, self.cover.clone());
-            while let Some(twin) = earlier.pop_if(|block| block.last - block.first == last - first)
+            while let Some(same_size) =
+                earlier.pop_if(|block| block.last - block.first == last - first)
             {
-                (first, cover) = (twin.first, Cover::of([twin.cover.0, cover.0].concat()));
+                (first, cover) = (
+                    same_size.first,
+                    Cover::of([same_size.cover.0, cover.0].concat()),
+                );
             }
             earlier.push(Block { first, last, cover });
         }
@@ -181,8 +185,14 @@ impl Entry {
         let is_inside = |key: &str| key.split('/').all(|step| !matches!(step, "" | ".."));
         let is_sound = |entry: &Self| {
             (entry.version, entry.number) == (VERSION, number)
-                && (entry.earlier.iter()).all(|b| b.first <= b.last && b.last < number)
-                && (entry.files.iter()).all(|f| is_inside(&f.path) && is_inside(&f.staged))
+                && entry
+                    .earlier
+                    .iter()
+                    .all(|b| b.first <= b.last && b.last < number)
+                && entry
+                    .files
+                    .iter()
+                    .all(|f| is_inside(&f.path) && is_inside(&f.staged))
         };
         let entry = serde_json::from_slice(content).ok().filter(is_sound);
         entry.ok_or_else(|| match serde_json::from_slice(content) {

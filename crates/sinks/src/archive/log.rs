@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures_util::future::try_join_all;
 use nats_sink_model::sink::WriteError;
 
-use super::index::{Entry, Identity, Listing};
+use super::index::{Identity, Listing, LogEntry};
 use super::store::{Claim, Store};
 use nats_sink_storage::token::token;
 
@@ -21,7 +21,7 @@ const STAGING: &str = "_staging/";
 const HIGHEST_NUMBER: u64 = 999_999_999_999;
 
 /// A file that was staged after commit `n` may enter only the commits up to `n` plus this. After
-/// those it is litter for certain, so no clock has to judge whether its writer is dead or slow.
+/// those it is an orphan for certain, so no clock has to judge whether its writer is dead or slow.
 pub(super) const STAGED_LIFETIME_COMMITS: u64 = 64;
 
 /// How many files are encoded, staged or published at a time.
@@ -33,9 +33,9 @@ pub(super) struct Log {
 
 impl Log {
     /// The newest entry, whose files may still be staged. It changes nothing.
-    pub async fn newest(&self) -> Result<Entry, WriteError> {
+    pub async fn newest(&self) -> Result<LogEntry, WriteError> {
         let Some(number) = self.newest_number().await? else {
-            return Ok(Entry::origin());
+            return Ok(LogEntry::origin());
         };
         self.entry(number).await?.ok_or_else(|| {
             let key = entry_key(number);
@@ -44,20 +44,23 @@ impl Log {
     }
 
     /// The newest entry, once all its files are published.
-    pub async fn head(&self) -> Result<Entry, WriteError> {
+    pub async fn head(&self) -> Result<LogEntry, WriteError> {
         let head = self.newest().await?;
         let staged = self.staged_keys().await?;
-        let unfinished = (head.files.iter()).filter(|file| staged.contains(&file.staged));
+        let unfinished = head
+            .files
+            .iter()
+            .filter(|file| staged.contains(&file.staged));
         let unfinished: Vec<_> = unfinished.collect();
         if !unfinished.is_empty() {
             self.store.secure(&entry_key(head.number)).await?;
             self.publish(&unfinished).await?;
         }
-        let is_litter = |key: &&String| {
+        let is_orphan = |key: &&String| {
             staged_after(key)
                 .is_some_and(|n| n.saturating_add(STAGED_LIFETIME_COMMITS) <= head.number)
         };
-        self.discard(staged.iter().filter(is_litter).cloned().collect())
+        self.discard(staged.iter().filter(is_orphan).cloned().collect())
             .await;
         Ok(head)
     }
@@ -69,7 +72,7 @@ impl Log {
         &self,
         messages: &[Identity<'_>],
         first: u64,
-        head: &Entry,
+        head: &LogEntry,
     ) -> Result<Vec<bool>, WriteError> {
         let mut is_found = vec![false; messages.len()];
         let mut to_visit = Vec::new();
@@ -85,7 +88,9 @@ impl Log {
                     }
                 }
             }
-            let within = (entry.earlier.iter())
+            let within = entry
+                .earlier
+                .iter()
                 .filter(|block| block.first >= block_start && block.last >= first)
                 .filter(|block| block.cover.may_hold_any(messages));
             to_visit.extend(within.map(|block| (block.first, block.last)));
@@ -107,11 +112,11 @@ impl Log {
     }
 
     /// The moment of commit, if it is won.
-    pub async fn append(&self, entry: &Entry) -> Result<Claim, WriteError> {
+    pub async fn append(&self, entry: &LogEntry) -> Result<Claim, WriteError> {
         let content = serde_json::to_vec(entry)
             .map_err(|cause| WriteError::Unavailable(cause.to_string().into()))?;
         let scratch = staging_key(entry.number - 1, &token());
-        (self.store)
+        self.store
             .claim(&entry_key(entry.number), content.into(), &scratch)
             .await
     }
@@ -134,7 +139,7 @@ impl Log {
         Ok(true)
     }
 
-    /// Deletes staged files that no entry can name. One that stays becomes litter in time.
+    /// Deletes staged files that no entry can name. One that stays becomes an orphan in time.
     pub async fn discard(&self, staged: Vec<String>) {
         for key in staged {
             if let Err(cause) = self.store.delete(&key).await {
@@ -149,10 +154,9 @@ impl Log {
         let [claimed, copy] = [(); 2].map(|()| staging_key(number, &token()));
         let claim = async || {
             let scratch = staging_key(number, &token());
-            (self
-                .store
-                .claim(&claimed, Bytes::from_static(b"\n"), &scratch))
-            .await
+            self.store
+                .claim(&claimed, Bytes::from_static(b"\n"), &scratch)
+                .await
         };
         let steps = async {
             for _ in 0..2 {
@@ -174,10 +178,10 @@ impl Log {
         result
     }
 
-    pub async fn entry(&self, number: u64) -> Result<Option<Entry>, WriteError> {
+    pub async fn entry(&self, number: u64) -> Result<Option<LogEntry>, WriteError> {
         let key = entry_key(number);
         let content = self.store.read(&key).await?;
-        let entry = content.map(|content| Entry::parse(&content, number));
+        let entry = content.map(|content| LogEntry::parse(&content, number));
         entry.transpose().map_err(|problem| {
             WriteError::Misconfigured(format!("{key} in the archive {problem}").into())
         })
@@ -225,5 +229,7 @@ fn entry_key(number: u64) -> String {
 
 fn entry_number(key: &str) -> Option<u64> {
     let left = key.strip_prefix(COMMITS)?.replace('/', "").parse().ok()?;
-    (HIGHEST_NUMBER.checked_sub(left)).filter(|number| entry_key(*number) == key)
+    HIGHEST_NUMBER
+        .checked_sub(left)
+        .filter(|number| entry_key(*number) == key)
 }

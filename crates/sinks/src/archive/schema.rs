@@ -9,7 +9,7 @@ use nats_sink_model::sink::WriteError;
 
 use super::config::{ArchiveConfig, Compression, Format};
 use super::format::{self, Evidence, FileKind};
-use super::index::Entry;
+use super::index::LogEntry;
 use super::log::Log;
 use nats_sink_storage::table::fields::FieldConfig;
 
@@ -26,7 +26,7 @@ pub(super) struct Schema {
 impl Schema {
     /// For the commit after `head`. Only a config that brings something new makes it read files.
     pub async fn after(
-        head: &Entry,
+        head: &LogEntry,
         log: &Log,
         config: &ArchiveConfig,
     ) -> Result<Self, WriteError> {
@@ -85,7 +85,7 @@ fn changed_type(field: &FieldConfig, earlier: &str) -> WriteError {
 /// The log of 0.1.0 records no types, and a log may have expired. The newest file that shows a
 /// field's type decides.
 async fn compare_with_files(
-    head: &Entry,
+    head: &LogEntry,
     log: &Log,
     mut fields: Vec<&FieldConfig>,
 ) -> Result<(), WriteError> {
@@ -116,7 +116,7 @@ async fn compare_with_files(
 }
 
 /// Newest first: a file of the commits that are 0, 1, 2, 4, 8... back, and the first and last listed.
-async fn sample_of_files(head: &Entry, log: &Log) -> Result<Vec<String>, WriteError> {
+async fn sample_of_files(head: &LogEntry, log: &Log) -> Result<Vec<String>, WriteError> {
     let mut paths = Vec::from_iter(head.files.last().map(|file| file.path.clone()));
     let distances = (0..u64::BITS).map(|bits| 1 << bits);
     for distance in distances.take_while(|distance| *distance < head.number) {

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 use super::commit::{Encoded, Encoder, commit};
 use super::config::{ArchiveConfig, Partition};
 use super::format::{self, FileKind};
-use super::index::Entry;
+use super::index::LogEntry;
 use super::log::Log;
 use super::schema::Schema;
 
@@ -67,7 +67,7 @@ impl Encoder for ArchiveSink {
         self.config.partition
     }
 
-    async fn schema_after(&self, head: &Entry) -> Result<Schema, WriteError> {
+    async fn schema_after(&self, head: &LogEntry) -> Result<Schema, WriteError> {
         Schema::after(head, &self.log, &self.config).await
     }
 

@@ -129,10 +129,8 @@ impl Duckdb {
     }
 
     pub fn delete_batch(&self, table: &Table, has_collation: bool) -> String {
-        let (name, same_key) = (
-            self.table_name(&table.name),
-            self.same_key(table, has_collation),
-        );
+        let name = self.table_name(&table.name);
+        let same_key = self.same_key(table, has_collation);
         format!("DELETE FROM {name} AS stored USING {BATCH} AS batch WHERE {same_key}")
     }
 

@@ -5,7 +5,7 @@ use std::fs::{File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nats_sink_model::config::FilePermissions;
@@ -22,6 +22,7 @@ use super::side_files::{PRIVATE_FOLDER, SideFiles, spill_folder};
 use nats_sink_storage::sql::{
     Blocking, Connection, Database, DbError, Fault, HeldFile, create_folders, set_mode,
 };
+use parking_lot::Mutex;
 
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -176,7 +177,7 @@ fn threads() -> usize {
 fn turns_at(path: &Path) -> Arc<tokio::sync::Mutex<()>> {
     static FILES: Mutex<BTreeMap<PathBuf, Arc<tokio::sync::Mutex<()>>>> =
         Mutex::new(BTreeMap::new());
-    let mut files = FILES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut files = FILES.lock();
     files.entry(path.to_owned()).or_default().clone()
 }
 

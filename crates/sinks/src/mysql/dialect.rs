@@ -53,10 +53,8 @@ impl MysqlDialect {
             [] => join(table.key.first(), "", |at| format!("{0} = {0}", name(at))),
             updated => join(updated, ", ", takes),
         };
-        let (target, key) = (
-            self.table_name(&table.name),
-            join(&table.key, " AND ", takes),
-        );
+        let target = self.table_name(&table.name);
+        let key = join(&table.key, " AND ", takes);
         let statement = format!("UPDATE {target} SET {assignments} WHERE {key}");
         (statement, [table.updated(), &table.key].concat())
     }

@@ -97,7 +97,8 @@ fn numbers_in(json: &str) -> impl Iterator<Item = &str> {
 fn fits_64_bits(number: &str) -> bool {
     number.parse::<i64>().is_ok()
         || number.parse::<u64>().is_ok()
-        || (Digits::parse(number).zip(number.parse().ok()))
+        || Digits::parse(number)
+            .zip(number.parse().ok())
             .is_some_and(|(digits, double)| digits.survive_in(double))
 }
 

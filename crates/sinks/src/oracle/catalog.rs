@@ -75,10 +75,8 @@ pub(super) fn describe(
     table: &TableName,
     columns: &Columns,
 ) -> Result<Option<Description>, DriverError> {
-    let (keys, demands) = (
-        about(session, KEYS, table)?,
-        about(session, DEMANDS, table)?,
-    );
+    let keys = about(session, KEYS, table)?;
+    let demands = about(session, DEMANDS, table)?;
     let column = |(name, declared): &(String, String)| {
         let row = [name.as_str().into(), declared.as_str().into()];
         StoredColumn {

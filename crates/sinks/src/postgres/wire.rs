@@ -147,10 +147,8 @@ fn read_numeric(raw: &[u8]) -> Option<String> {
     let fraction: String = (1..=i32::from(*scale) / 4 + 1)
         .map(|at| group(-at))
         .collect();
-    let (sign, point) = (
-        if *sign == 0 { "" } else { "-" },
-        if *scale == 0 { "" } else { "." },
-    );
+    let sign = if *sign == 0 { "" } else { "-" };
+    let point = if *scale == 0 { "" } else { "." };
     let fraction = fraction.get(..usize::try_from(*scale).ok()?)?;
     Some(format!(
         "{sign}{:0>1}{point}{fraction}",

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Sha256;
-use nats_sink_storage::body_print::BodyPrint;
+use nats_sink_storage::body_digests::BodyDigests;
 use nats_sink_storage::disk::Earlier;
 use nats_sink_storage::read_back::{Body, FolderFormat, ReadError, Sharing, StoredRecord, load};
 
@@ -41,7 +41,7 @@ pub(super) fn earlier(package: &Path) -> Result<Option<Earlier>, ReadError> {
         is_listed && entry.file_type().is_ok_and(|kind| kind.is_file())
     })?;
     let record = describe(&files, false)?;
-    let body = files.get(PAYLOAD).map(|it| BodyPrint::of_stored(it));
+    let body = files.get(PAYLOAD).map(|it| BodyDigests::of_stored(it));
     let earlier = record.as_earlier(body.unwrap_or_default());
     Ok(record.faults.is_empty().then_some(earlier))
 }

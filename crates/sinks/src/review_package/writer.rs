@@ -9,7 +9,7 @@ use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
 use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, WriteError, async_trait};
 
 use super::{ReviewPackageConfig, contents, reader};
-use nats_sink_storage::body_print::BodyPrint;
+use nats_sink_storage::body_digests::BodyDigests;
 use nats_sink_storage::disk::{
     Bundle, RecordOutcomes, Store, StoreOptions, stem_for, unkeyed_stem_for,
 };
@@ -39,10 +39,8 @@ impl PackageSink {
     }
 
     fn package(&self, record: &Arc<Record>) -> Result<Package, Rejection> {
-        let (size, most) = (
-            record.payload().len(),
-            self.config.max_payload_bytes.usize(),
-        );
+        let size = record.payload().len();
+        let most = self.config.max_payload_bytes.usize();
         if self.config.include_payload && size > most {
             let reason = format!("the payload has {size} bytes, and max_payload_bytes is {most}");
             return Err(Rejection::new(ErrorType::PermanentSink, reason));
@@ -112,7 +110,7 @@ impl Bundle for Package {
         // A package without its payload stands only for another without.
         let body = &mut earlier.fingerprint.body;
         if body.is_unknown() && !self.config.include_payload {
-            *body = BodyPrint::of(&self.record);
+            *body = BodyDigests::of(&self.record);
         }
         Ok(earlier.outcome_for(&self.record, self.config.duplicate_policy))
     }

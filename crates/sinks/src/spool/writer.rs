@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use nats_sink_model::record::{Reason, Record, Rejection, Sha256, Timestamp};
 use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, WriteError, async_trait};
@@ -11,13 +11,14 @@ use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, WriteError, async_trait
 use super::document::Document;
 use super::usage::{Amount, Usage};
 use super::{SpoolConfig, SpoolReader};
-use nats_sink_storage::body_print::BodyPrint;
+use nats_sink_storage::body_digests::BodyDigests;
 use nats_sink_storage::disk::{
     Earlier, ExistingFile, NewFile, RecordOutcomes, Store, StoreOptions, stem_for,
 };
 use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
 use nats_sink_storage::read_back::read_bounded;
 use nats_sink_storage::spool::EXTENSION;
+use parking_lot::Mutex;
 
 pub(super) struct SpoolSink {
     spool: Arc<Spool>,
@@ -34,11 +35,7 @@ struct Spool {
     usage: Mutex<Usage>,
 }
 
-impl Spool {
-    fn usage(&self) -> MutexGuard<'_, Usage> {
-        self.usage.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+impl Spool {}
 
 impl SpoolSink {
     pub fn new(config: &SpoolConfig) -> Result<Self, Reason> {
@@ -74,11 +71,12 @@ impl SpoolSink {
     }
 
     async fn review_usage(&self, coming: Amount) -> Result<(), WriteError> {
-        if !self.spool.usage().needs_count(coming) {
+        if !self.spool.usage.lock().needs_count(coming) {
             return Ok(());
         }
         let spool = Arc::clone(&self.spool);
-        let counted = tokio::task::spawn_blocking(move || spool.usage().count(&spool.root)).await;
+        let counted =
+            tokio::task::spawn_blocking(move || spool.usage.lock().count(&spool.root)).await;
         let Err(cause) = counted.unwrap_or_else(|panic| Err(panic.into())) else {
             return Ok(());
         };
@@ -155,7 +153,7 @@ impl NewFile for SpoolFile {
 
     /// Not in `content`, so that a full spool still recognises a duplicate.
     fn admit(&self, size_bytes: usize) -> io::Result<()> {
-        self.spool.usage().reserve(size_bytes as u64)
+        self.spool.usage.lock().reserve(size_bytes as u64)
     }
 
     fn judge(&self, existing: &File) -> io::Result<ExistingFile<Outcome>> {
@@ -164,7 +162,7 @@ impl NewFile for SpoolFile {
         };
         let earlier = Earlier {
             fingerprint: Fingerprint {
-                body: BodyPrint::of_stored(stored.payload().bytes()),
+                body: BodyDigests::of_stored(stored.payload().bytes()),
                 ..Fingerprint::of(&stored)
             },
             received_at: Some(stored.received_at),

@@ -7,7 +7,7 @@ use nats_sink_model::gzip::decompress_if_gzipped;
 use nats_sink_model::json::{Json, Style, WriteJson, on_one_line, restore_white_space};
 use nats_sink_model::record::{Payload, PayloadFormat, Record, Sha256, StoredPayload};
 
-use crate::body_print::{BodyPrint, Stated};
+use crate::body_digests::{BodyDigests, Stated};
 use crate::disk::Earlier;
 use crate::members::Members;
 use crate::read_back::{Body, Fidelity, LARGEST_BYTES, ReadError, StoredRecord};
@@ -76,7 +76,7 @@ pub fn earlier(bytes: &[u8]) -> Option<Earlier> {
     let record = StoredRecord::new(fields, None).ok()?;
     let info = |key| record.text(&["payload_info", key]);
     let envelope = envelope_in(info("original_format")?, payload?);
-    Some(record.as_earlier(BodyPrint::of_digest(info("sha256")?.into(), envelope)))
+    Some(record.as_earlier(BodyDigests::of_digest(info("sha256")?.into(), envelope)))
 }
 
 /// `fields` are the other members of a document, or the other columns of an archive.

@@ -7,7 +7,7 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::{Origin, Record, Sha256, Timestamp};
 
 use super::{Body, Fidelity, Keys, ReadError};
-use crate::body_print::BodyPrint;
+use crate::body_digests::BodyDigests;
 use crate::disk::Earlier;
 use crate::fingerprint::Fingerprint;
 use crate::table::fields::{FieldType, Fields, Value};
@@ -95,7 +95,7 @@ impl StoredRecord {
     }
 
     /// What a writer compares with the message that it is about to store under the same name.
-    pub fn as_earlier(&self, body: BodyPrint) -> Earlier {
+    pub fn as_earlier(&self, body: BodyDigests) -> Earlier {
         Earlier {
             fingerprint: Fingerprint {
                 stream: self.stream.clone(),

@@ -88,7 +88,11 @@ impl ServerUrl {
             },
             port: url.port(),
             user: decode(url.username())?.into(),
-            password: (url.password().map(decode).transpose()?).map(|it| Secret::new(it.into())),
+            password: url
+                .password()
+                .map(decode)
+                .transpose()?
+                .map(|it| Secret::new(it.into())),
             database: decode(url.path().trim_start_matches('/'))?.into(),
             parameters: url.query_pairs().into_owned().collect(),
         })

@@ -1,7 +1,8 @@
 //! A few connections, each lent to one write at a time.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Connection, Database, DbError};
@@ -35,13 +36,9 @@ impl Pool {
         &*self.database
     }
 
-    fn idle(&self) -> MutexGuard<'_, Idle> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub async fn lease(&self) -> Result<Lease<'_>, DbError> {
         let turn = self.turns.acquire().await.ok();
-        let idle = self.idle().pop();
+        let idle = self.idle.lock().pop();
         Ok(Lease {
             was_idle: idle.is_some(),
             connection: match idle {
@@ -56,7 +53,7 @@ impl Pool {
     /// With those that are being opened for a lease.
     fn size(&self) -> usize {
         let lent = self.database.max_connections() - self.turns.available_permits();
-        lent + self.idle().len()
+        lent + self.idle.lock().len()
     }
 
     /// Opens a connection for the caller, who has a turn, and the spare ones that are due.
@@ -74,13 +71,13 @@ impl Pool {
                 spare.close().await;
                 break;
             }
-            self.idle().push(spare);
+            self.idle.lock().push(spare);
         }
         Ok(connection)
     }
 
     pub async fn close_idle(&self) {
-        let idle = std::mem::take(&mut *self.idle());
+        let idle = std::mem::take(&mut *self.idle.lock());
         for connection in idle {
             connection.close().await;
         }
@@ -91,7 +88,7 @@ impl Lease<'_> {
     /// `is_sound` says that the connection works and is in no transaction.
     pub async fn end(self, is_sound: bool) {
         if is_sound && self.pool.database.keeps_connections() {
-            self.pool.idle().push(self.connection);
+            self.pool.idle.lock().push(self.connection);
         } else {
             self.connection.close().await;
         }

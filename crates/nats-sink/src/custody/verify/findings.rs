@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use nats_sink_model::choice;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
+use nats_sink_model::{choice, json_object};
 
 choice! {
     pub enum Kind {
@@ -59,14 +59,14 @@ impl Finding {
     }
 
     pub fn to_json(&self) -> Json {
-        Json::object([
-            ("kind", self.kind.as_str().into()),
-            ("sink", self.sink.as_deref().into()),
-            ("stream", self.stream.as_deref().into()),
-            ("sequence", self.sequence.into()),
-            ("place", self.place.as_deref().into()),
-            ("problem", self.problem.as_str().into()),
-        ])
+        json_object! {
+            "kind": self.kind.as_str(),
+            "sink": self.sink.as_deref(),
+            "stream": self.stream.as_deref(),
+            "sequence": self.sequence,
+            "place": self.place.as_deref(),
+            "problem": self.problem.as_str(),
+        }
     }
 }
 

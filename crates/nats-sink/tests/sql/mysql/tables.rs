@@ -107,7 +107,9 @@ async fn a_value_that_its_column_would_change_is_refused_alone(store: &Store) {
     ] {
         let sink = store.sink(json!({"fields": [field("v", kind)]}));
         sink.check().await.unwrap();
-        (store.execute(&format!("ALTER TABLE @ MODIFY v {declared}"))).await;
+        store
+            .execute(&format!("ALTER TABLE @ MODIFY v {declared}"))
+            .await;
         let records = records(values.map(|value| format!(r#"{{"v":{value}}}"#)));
         assert_eq!(write(&*sink, &records).await, outcomes, "{declared}");
         store.execute("DROP TABLE @").await;
@@ -252,9 +254,10 @@ async fn no_write_rests_on_the_state_of_its_session(store: &Store) {
         connection.begin().await.unwrap();
         let inserted = connection.execute(&insert(id, value)).await;
         assert_eq!(inserted.is_ok(), id != 3);
-        match is_kept {
-            true => connection.commit().await.unwrap(),
-            false => connection.rollback().await.unwrap(),
+        if is_kept {
+            connection.commit().await.unwrap()
+        } else {
+            connection.rollback().await.unwrap()
         }
     }
     assert_eq!(store.select("STREAM_SEQUENCE, v").await, ["1|é"]);
@@ -271,10 +274,8 @@ async fn an_account_with_rights_on_columns_only_can_write(store: &Store) {
         .await;
     store.execute(&grant).await;
     let user = format!("{}_user", store.table());
-    let (sink, records) = (
-        store.sink(json!({"user": user, "password": "dummy"})),
-        records(1..=2),
-    );
+    let sink = store.sink(json!({"user": user, "password": "dummy"}));
+    let records = records(1..=2);
     assert_eq!(write(&*sink, &records[..1]).await, "s");
     store.execute("ALTER TABLE @ MODIFY MESSAGE_ID int").await;
     assert_eq!(write(&*sink, &records[1..]).await, "?");

@@ -167,7 +167,9 @@ async fn every_format_has_the_same_columns_and_metadata_comes_with_custody() {
         "key_strategy": "stream_sequence", "mode": "append"}}"#;
     for format in FORMATS {
         let folder = Folder::new(format);
-        (folder.write([record.clone(), Record::sample(8, "a", "1")])).await;
+        folder
+            .write([record.clone(), Record::sample(8, "a", "1")])
+            .await;
         let (rows, _) = folder.read().await;
         let times = rows[0].columns.get("metadata").unwrap().get("timestamps");
         let stored_at = times.unwrap().get("stored_at").unwrap().as_str().unwrap();

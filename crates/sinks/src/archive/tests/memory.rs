@@ -62,7 +62,7 @@ impl MemoryStore {
         }
         match fate {
             Fate::Works | Fate::IsSentTwice => return Ok(operation(&mut world.objects)),
-            Fate::ArrivesLate => (world.late).push(Box::new(move |all| drop(operation(all)))),
+            Fate::ArrivesLate => world.late.push(Box::new(move |all| drop(operation(all)))),
             Fate::Fails | Fate::AnswerIsLost => {}
         }
         Err(WriteError::Unavailable("down".into()))

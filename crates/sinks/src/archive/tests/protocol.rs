@@ -13,7 +13,7 @@ use super::memory::{Fate, MemoryStore};
 use crate::archive::commit::{Encoded, Encoder, commit};
 use crate::archive::config::Partition;
 use crate::archive::format::FileKind;
-use crate::archive::index::Entry;
+use crate::archive::index::LogEntry;
 use crate::archive::log::{Log, STAGED_LIFETIME_COMMITS};
 use crate::archive::schema::Schema;
 
@@ -37,7 +37,7 @@ impl Encoder for Ids {
         Partition::Day
     }
 
-    async fn schema_after(&self, _: &Entry) -> Result<Schema, WriteError> {
+    async fn schema_after(&self, _: &LogEntry) -> Result<Schema, WriteError> {
         Ok(Schema {
             kind: FileKind::Parquet,
             field_types: Default::default(),
@@ -112,7 +112,10 @@ impl Archive {
     /// What a glob finds, sorted. Half a file does not parse.
     fn visible(&self) -> Vec<u64> {
         let world = self.store.world();
-        let files = (world.objects.iter()).filter(|(key, _)| key.ends_with(".parquet"));
+        let files = world
+            .objects
+            .iter()
+            .filter(|(key, _)| key.ends_with(".parquet"));
         let parse = |content| serde_json::from_slice::<Vec<u64>>(content).expect(&self.case);
         let mut ids = Vec::from_iter(files.flat_map(|(_, content)| parse(content)));
         ids.sort_unstable();
@@ -129,7 +132,7 @@ impl Archive {
     }
 
     fn remove(&self, is_removed: impl Fn(&str) -> bool) {
-        (self.store.world().objects).retain(|key, _| !is_removed(key));
+        self.store.world().objects.retain(|key, _| !is_removed(key));
     }
 
     fn staged_files(&self) -> usize {
@@ -233,12 +236,13 @@ fn run_seed(seed: u64) {
         archive.advance(&mut writer, usize::MAX);
     }
     let late = std::mem::take(&mut archive.store.world().late);
-    (late.iter()).for_each(|effect| effect(&mut archive.store.world().objects));
+    late.iter()
+        .for_each(|effect| effect(&mut archive.store.world().objects));
     assert_eq!(archive.visible(), ids, "seed {seed}");
 }
 
 #[test]
-fn litter_is_removed_and_a_writer_that_slept_through_that_still_commits() {
+fn orphans_are_removed_and_a_writer_that_slept_through_that_still_commits() {
     for steps in 1.. {
         let mut archive = Archive::default();
         let (mut dead, mut sleeper) = (archive.start([1]), archive.start(2..=3));

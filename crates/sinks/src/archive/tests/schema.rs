@@ -31,7 +31,7 @@ impl Archive {
         tree.list(folder, "", usize::MAX).unwrap()
     }
 
-    /// The extension of the new file, or the refusal, which `doctor` must have foreseen.
+    /// The extension of the new file, or the refusal, which `doctor` must have predicted.
     async fn write(&mut self, settings: &str, body: &'static str) -> String {
         let url = format!("file://{}", self.scratch.root.display());
         let config = format!(r#"{{"url": "{url}", "partition": "day" {settings}}}"#);

@@ -126,10 +126,13 @@ pub(super) fn read(row: &oracledb::Row) -> Result<Vec<Value>, oracledb::Error> {
     let cell = |(at, column): (usize, &oracledb::Metadata)| {
         let declared = column.data_type();
         let value = match declared.split('(').next().unwrap_or_default() {
-            "JSON" => (row.get::<Option<_>>(at)?).map(|it| Value::Json(tree(it).to_string())),
+            "JSON" => row
+                .get::<Option<_>>(at)?
+                .map(|it| Value::Json(tree(it).to_string())),
             "BINARY_DOUBLE" => row.get::<Option<_>>(at)?.map(Value::Float),
             "BOOLEAN" => row.get::<Option<_>>(at)?.map(Value::Boolean),
-            "NUMBER" => (row.get::<Option<String>>(at)?)
+            "NUMBER" => row
+                .get::<Option<String>>(at)?
                 .map(|digits| digits.parse().map_or(Value::Text(digits), Value::Integer)),
             kind @ ("DATE" | "TIMESTAMP") => {
                 let time = row.get::<Option<OracleTimestamp>>(at)?;

@@ -2,8 +2,7 @@
 
 mod resolve;
 
-use std::ops::Deref;
-
+use derive_more::Deref;
 use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::json::Json;
 
@@ -133,18 +132,11 @@ pub trait SqlSection: Setting {
 }
 
 /// A SQL sink's settings. Statements take their names from `tables`, never from the settings' text.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deref)]
 pub struct SqlConfig<S> {
+    #[deref]
     pub(super) section: S,
     pub tables: Tables,
-}
-
-impl<S> Deref for SqlConfig<S> {
-    type Target = S;
-
-    fn deref(&self) -> &S {
-        &self.section
-    }
 }
 
 impl<S: SqlSection> Setting for SqlConfig<S> {

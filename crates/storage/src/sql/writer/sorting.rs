@@ -94,10 +94,8 @@ impl SqlSink {
         let Some(index) = refused.last_written else {
             return Ok(Vec::new());
         };
-        let (table, rows) = (
-            self.ready(connection, index).await?.table,
-            &refused.tables[&index],
-        );
+        let table = self.ready(connection, index).await?.table;
+        let rows = &refused.tables[&index];
         let (puts, values) = (Vec::from_iter(rows.puts()), rows.put_values());
         let found = connection.suspect_rows(&table, &values).await?.into_iter();
         let explain = |(at, cause): (usize, DbError)| {

@@ -53,8 +53,11 @@ impl Digits {
             return Some(0);
         }
         let shift = u32::try_from(self.exponent + i64::from(scale)).ok()?;
-        let magnitude =
-            (self.digits.parse::<i128>().ok()?).checked_mul(10i128.checked_pow(shift)?)?;
+        let magnitude = self
+            .digits
+            .parse::<i128>()
+            .ok()?
+            .checked_mul(10i128.checked_pow(shift)?)?;
         Some(if self.negative { -magnitude } else { magnitude })
     }
 

@@ -1,8 +1,8 @@
 //! A sink's `fields`, and their values in a record.
 
 use std::fmt::Display;
-use std::ops::Deref;
 
+use derive_more::Deref;
 use nats_sink_model::config::{List, Reader, Setting};
 use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::record::{ErrorType, Payload, PayloadFormat, PayloadMode, Record, Rejection};
@@ -16,8 +16,9 @@ pub(super) const MAX_FIELDS: usize = 500;
 type Configs = List<FieldConfig, 0, MAX_FIELDS>;
 
 /// A list of fields whose names differ, also when case is ignored.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Deref)]
 pub struct Fields {
+    #[deref(forward)]
     configs: Vec<FieldConfig>,
     scanner: Scanner,
 }
@@ -108,14 +109,6 @@ fn strict(json: &str) -> String {
     stored
         .expect("the default mode takes any payload")
         .to_json(Style::CANONICAL)
-}
-
-impl Deref for Fields {
-    type Target = [FieldConfig];
-
-    fn deref(&self) -> &[FieldConfig] {
-        &self.configs
-    }
 }
 
 impl Setting for Fields {

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_model::record::Payload;
 
 use super::digits::Digits;
@@ -162,11 +163,11 @@ impl Inference {
             let stem = name_for(path);
             let numbered = (2..).map(|number| format!("{stem}_{number}"));
             let mut names = std::iter::once(stem.clone()).chain(numbered);
-            Json::object([
-                ("name", names.find(|name| taken.insert(name.clone())).into()),
-                ("from", path.to_string().into()),
-                ("type", kind.to_string().into()),
-            ])
+            json_object! {
+                "name": names.find(|name| taken.insert(name.clone())),
+                "from": path.to_string(),
+                "type": kind.to_string(),
+            }
         };
         let left_out = typed.clone().count().saturating_sub(MAX_FIELDS);
         (typed.take(MAX_FIELDS).map(entry).collect(), left_out)

@@ -6,7 +6,7 @@ use nats_sink_model::record::{ORIGINAL_DIGEST_HEADER, Record, Sha256};
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct BodyPrint {
+pub struct BodyDigests {
     /// In hex, unkeyed digests: of a message, that of its body as it was sent, and of a stored
     /// body, that of its bytes.
     pub(super) digests: Vec<String>,
@@ -32,7 +32,7 @@ pub struct Stated {
     plaintext_size_bytes: Option<usize>,
 }
 
-impl BodyPrint {
+impl BodyDigests {
     pub fn of(record: &Record) -> Self {
         // A correction is the same message as its original, and no clash with it.
         let original = record.headers.get(ORIGINAL_DIGEST_HEADER);
@@ -84,16 +84,26 @@ impl BodyPrint {
 
     /// True if a digest shows it. Under one key, a message always has the same envelope.
     pub(super) fn is_same_as(&self, stored: &Self) -> bool {
-        let stated = (stored.stated.as_ref()).and_then(|it| it.plaintext_sha256.as_ref());
+        let stated = stored
+            .stated
+            .as_ref()
+            .and_then(|it| it.plaintext_sha256.as_ref());
         let is_held = |digest: &String| stored.digests.contains(digest) || stated == Some(digest);
         self.digests.iter().any(is_held)
-            || (self.sealed()).is_some_and(|(_, ours)| is_held(&Sha256::of(ours).to_string()))
+            || self
+                .sealed()
+                .is_some_and(|(_, ours)| is_held(&Sha256::of(ours).to_string()))
     }
 
     /// True if `stored` is an envelope that states this body's size.
     pub(super) fn fits_in(&self, stored: &Self) -> bool {
-        let size_bytes = (stored.stated.as_ref()).and_then(|it| it.plaintext_size_bytes);
-        (self.sent.as_ref()).is_some_and(|sent| size_bytes == Some(sent.size_bytes))
+        let size_bytes = stored
+            .stated
+            .as_ref()
+            .and_then(|it| it.plaintext_size_bytes);
+        self.sent
+            .as_ref()
+            .is_some_and(|sent| size_bytes == Some(sent.size_bytes))
     }
 
     /// True if `stored` is an envelope that may hold this body or its original, and we cannot
