@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_model::record::Reason;
 
 use super::console::{Failure, load_config_quietly, say};
@@ -78,6 +79,10 @@ fn print_findings(audit: &Audit, json: bool) -> Result<u64, Failure> {
     listed.map_err(unchecked).and(printed).map(|()| count)
 }
 
+fn ends(range: &Option<RangeInclusive<u64>>) -> Option<[u64; 2]> {
+    range.as_ref().map(|range| [*range.start(), *range.end()])
+}
+
 fn print_text(audit: &Audit) -> Result<u64, Failure> {
     let findings = print_findings(audit, false)?;
     for count in Count::ALL {
@@ -85,19 +90,13 @@ fn print_text(audit: &Audit) -> Result<u64, Failure> {
             say(format_args!("{}: {}", count.names().1, audit.count(*count)))?;
         }
     }
+    let expired = "Sequences that retention has removed, which cannot be judged";
     for (range, words) in [
         (&audit.judged, "Sequences compared with the stream"),
-        (
-            &audit.expired,
-            "Sequences that retention has removed, which cannot be judged",
-        ),
+        (&audit.expired, expired),
     ] {
-        if let Some(range) = range {
-            say(format_args!(
-                "{words}: {} to {}",
-                range.start(),
-                range.end()
-            ))?;
+        if let Some([first, last]) = ends(range) {
+            say(format_args!("{words}: {first} to {last}"))?;
         }
     }
     for head in &audit.heads {
@@ -118,30 +117,15 @@ fn print_json(audit: &Audit) -> Result<u64, Failure> {
         0 => "unchecked",
         _ => "failed",
     };
-    let counts = Count::ALL
-        .iter()
-        .map(|count| (count.names().0, audit.count(*count).into()));
-    let range = |range: &Option<RangeInclusive<u64>>| {
-        Json::from(
-            range
-                .as_ref()
-                .map(|it| Json::array([*it.start(), *it.end()])),
-        )
+    let named = |count: &Count| (count.names().0, audit.count(*count).into());
+    let rest = json_object! {
+        "status": status,
+        "counts": Json::object(Count::ALL.iter().map(named)),
+        "compared_sequences": ends(&audit.judged).map(Json::array),
+        "expired_sequences": ends(&audit.expired).map(Json::array),
+        "heads": Json::array(audit.heads.iter().map(Head::to_string)),
+        "could_not_check": Json::array(audit.obstacles.iter().map(Reason::as_str)),
     };
-    let rest = Json::object([
-        ("status", status.into()),
-        ("counts", Json::object(counts)),
-        ("compared_sequences", range(&audit.judged)),
-        ("expired_sequences", range(&audit.expired)),
-        (
-            "heads",
-            Json::array(audit.heads.iter().map(Head::to_string)),
-        ),
-        (
-            "could_not_check",
-            Json::array(audit.obstacles.iter().map(Reason::as_str)),
-        ),
-    ]);
     say(format_args!("],{}", &rest.to_string()[1..]))?;
     Ok(findings)
 }

@@ -147,21 +147,19 @@ impl<'a> Trace<'a> {
         let Some(directory) = ledger_directory(self.config)? else {
             return Ok(());
         };
+        let (stream, query): (&str, _) = (&self.config.nats.stream, self.query);
+        let is_wanted = |note: &&Note| {
+            note.stream == stream && query.matches(note.sequence, note.message_id.as_deref())
+        };
         let mut fault = None;
         LedgerReader::new(directory, keys).read(|event| {
             match event {
                 Event::Fault(place, problem) => fault = Some(format!("{place}: {problem}")),
                 Event::Entry(head, entry) => {
-                    for note in &entry.messages {
-                        if *note.stream == *self.config.nats.stream
-                            && self
-                                .query
-                                .matches(note.sequence, note.message_id.as_deref())
-                        {
-                            self.sequences.insert(note.sequence);
-                            self.in_ledger
-                                .push(tell_note(&head, &entry, note, !keys.is_empty()));
-                        }
+                    for note in entry.messages.iter().filter(is_wanted) {
+                        let line = tell_note(&head, &entry, note, !keys.is_empty());
+                        self.sequences.insert(note.sequence);
+                        self.in_ledger.push(line);
                     }
                 }
             }
@@ -259,20 +257,13 @@ fn tell_record(sink: &str, record: &StoredRecord) -> [String; 5] {
         in_metadata.or(record.at(&[key]))
     };
     let hash = |key| known(record.text(&["custody", key]));
+    let [whole, payload, metadata] = ["record_hash", "payload_hash", "metadata_hash"].map(hash);
+    let stated = format!("record {whole}, payload {payload}, metadata {metadata}");
     let verdict = match hashes::check(record) {
         (_, faults) if !faults.is_empty() => format!("ALTERED: {}", faults.join("; ")),
         (Coverage::None, _) => "none: it was stored without custody".into(),
-        (coverage, _) => format!(
-            "{}: record {}, payload {}, metadata {}",
-            if coverage == Coverage::Whole {
-                "match"
-            } else {
-                "match, as far as they can be checked"
-            },
-            hash("record_hash"),
-            hash("payload_hash"),
-            hash("metadata_hash"),
-        ),
+        (Coverage::Part, _) => format!("match, as far as they can be checked: {stated}"),
+        (Coverage::Whole, _) => format!("match: {stated}"),
     };
     let id = record.text(&["message_id"]).map(|id| format!(", id {id}"));
     [

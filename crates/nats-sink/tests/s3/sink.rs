@@ -77,6 +77,11 @@ impl Destination for Shelf {
     }
 
     async fn read_back(&self) -> Vec<(u64, Json)> {
+        if self.settings["object_format"] == "envelope" {
+            let config = S3Config::from_json(&self.settings.to_string()).unwrap();
+            return nats_sink_storage::suite::read_back(&config).await;
+        }
+        // Bare payloads without sidecars have no reader.
         let mut found = Vec::new();
         for key in keys(&self.bucket).await {
             let object = self.bucket.get(&key, 0).await.unwrap().unwrap();
