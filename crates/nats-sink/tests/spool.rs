@@ -302,7 +302,7 @@ async fn the_targets_stages_add_what_a_record_lacks_and_encrypt_it_once() {
         assert_eq!(record["priority"], "high");
         assert_eq!(record["classification"], "edge");
         assert!(record["payload"]["_nats_sinks_encryption"].is_object());
-        assert!(record["headers"]["Nats-Sinks-Original-Sha256"].is_string());
+        assert!(record["metadata"]["headers"]["Nats-Sinks-Original-Sha256"].is_string());
         for digest in [Sha256::of(b"4821").to_string(), original] {
             assert!(!record.to_string().contains(&digest), "{record}");
         }
