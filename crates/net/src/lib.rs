@@ -1,11 +1,14 @@
 //! The HTTP client, TLS trust and request signing that sinks and exporters share.
 
 pub mod aws;
+#[cfg(feature = "s3")]
+pub mod bucket;
 mod client;
 pub mod endpoint;
 pub mod oci;
 #[cfg(any(test, feature = "recorder"))]
 pub mod recorder;
+#[cfg(feature = "s3")]
 pub mod s3;
 pub mod tls;
 

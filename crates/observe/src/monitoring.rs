@@ -96,6 +96,7 @@ impl Monitoring {
             timeout: self.timeout_seconds.seconds(),
             max_response_bytes: self.max_response_bytes.usize(),
             trust: self.trust()?,
+            ..ClientOptions::default()
         });
         let mut endpoints = Vec::new();
         for page in &self.allowed_endpoints {

@@ -1,9 +1,11 @@
+use std::collections::HashSet;
+
 use nats_sink_model::json::Json;
+use nats_sink_model::record::Record;
 use nats_sink_model::sink::suite::{self, Destination};
-use nats_sink_model::sink::{Sink, WriteError, async_trait};
-use nats_sink_net::http::HeaderMap;
+use nats_sink_model::sink::{Outcome, Sink, WriteError, async_trait};
+use nats_sink_net::bucket::{Attributes, Bucket, PART_BYTES, PutMode};
 use nats_sink_net::recorder::{Recorder, Reply};
-use nats_sink_net::s3::{Bucket, Condition};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use nats_sink_storage::suite::read_back;
 use serde_json::{Value, json};
@@ -11,7 +13,7 @@ use serde_json::{Value, json};
 use super::exactly_once::{
     survive_a_commit_after_redelivery, survive_kills_beside_a_second_worker,
 };
-use super::{in_folder, parse};
+use super::{in_folder, parse, read};
 use crate::support::{Minio, Rig};
 
 fn settings(minio: &Minio, prefix: &str) -> Value {
@@ -38,8 +40,10 @@ impl Destination for InBucket<'_> {
     }
 
     async fn break_down(&self) {
-        let (key, headers) = (&self.obstacle, HeaderMap::new());
-        let put = self.bucket.put(key, "?".into(), headers, Condition::Always);
+        let (body, attributes) = ("?".into(), Attributes::new());
+        let put = self
+            .bucket
+            .put(&self.obstacle, &body, &attributes, PutMode::Overwrite);
         drop(put.await.unwrap());
     }
 
@@ -68,12 +72,32 @@ async fn pass_the_sink_suite(minio: &Minio, bucket: &Bucket) {
     suite::a_recreated_stream_is_no_duplicate_and_overwrites_nothing(&fresh("f")).await;
 
     // Two commits of one file each, and nothing left over from them or from the check.
-    let objects = bucket.list("a/", None).await.unwrap();
-    assert_eq!(objects.len(), 4, "{objects:?}");
-    for object in objects {
-        let head = bucket.head(&object.key).await.unwrap().unwrap();
-        assert_eq!(head.headers["x-amz-server-side-encryption"], "AES256");
+    let keys = bucket.list("a/", None, usize::MAX).await.unwrap();
+    assert_eq!(keys.len(), 4, "{keys:?}");
+    for key in keys {
+        let headers = minio
+            .head(&format!("archive/{}", key.replace('=', "%3D")))
+            .await;
+        assert_eq!(headers["x-amz-server-side-encryption"], "AES256");
     }
+}
+
+async fn keep_a_large_file_among_folder_markers(minio: &Minio) {
+    for marker in ["_commits/", "_staging/", "reports/"] {
+        let made = minio.send("PUT", &format!("archive/large/{marker}")).await;
+        assert_eq!(made.unwrap().status, 200);
+    }
+    let mut sink = settings(minio, "large");
+    sink["format"] = "jsonl".into();
+    sink["compression"] = "none".into();
+    sink["server_side_encryption"] = "AES256".into();
+    let payload = format!("\"{}\"", "x".repeat(PART_BYTES));
+    let batch = [Record::sample(1, "a", payload.clone()).into()];
+    let archive = parse(&sink).open(&SinkContext::default()).unwrap();
+    assert_eq!(archive.write(&batch).await.unwrap(), [Outcome::Stored]);
+    assert_eq!(archive.write(&batch).await.unwrap(), [Outcome::Duplicate]);
+    let records = read(&sink).await;
+    assert!(records.len() == 1 && records[0].payload == payload);
 }
 
 #[tokio::test]
@@ -82,10 +106,43 @@ async fn a_bucket_passes_the_sink_suite_and_holds_each_message_once_after_kills_
         return;
     };
     pass_the_sink_suite(&minio, &minio.bucket("archive").await).await;
+    keep_a_large_file_among_folder_markers(&minio).await;
     let rig = Rig::start().await;
     survive_kills_beside_a_second_worker(&rig, &in_folder(&rig, settings(&minio, "kills"))).await;
     let rig = Rig::start().await;
     survive_a_commit_after_redelivery(&rig, &in_folder(&rig, settings(&minio, "slow"))).await;
+}
+
+fn archive_in(store: &Recorder) -> Box<dyn Sink> {
+    let sink = json!({
+        "url": "s3://archive", "endpoint_url": store.url("/"), "region_name": "us-east-1",
+        "allow_http_for_local_testing": true, "credential_mode": "environment",
+        "aws_access_key_id_env": "CARGO_PKG_NAME", "aws_secret_access_key_env": "CARGO_PKG_NAME",
+        "format": "jsonl", "compression": "none",
+    });
+    parse(&sink).open(&SinkContext::default()).unwrap()
+}
+
+#[tokio::test]
+async fn a_store_that_refuses_uploads_in_parts_is_sent_the_whole_file() {
+    let mut keys = HashSet::new();
+    let store = Recorder::start(move |request| match request.method.as_str() {
+        "GET" => Reply::status(200).body("<R><IsTruncated>false</IsTruncated></R>"),
+        "POST" => Reply::status(501),
+        "PUT" if request.header("x-amz-copy-source").is_some() => {
+            Reply::status(200).body("<CopyObjectResult></CopyObjectResult>")
+        }
+        "PUT" if !keys.insert(request.target.clone()) => Reply::status(412),
+        _ => Reply::status(200).header("etag", "1"),
+    });
+    let batch = [Record::sample(1, "a", format!("\"{}\"", "x".repeat(PART_BYTES))).into()];
+    assert_eq!(
+        archive_in(&store).write(&batch).await.unwrap(),
+        [Outcome::Stored]
+    );
+    let requests = store.take();
+    let refused = requests.iter().position(|request| request.method == "POST");
+    assert!(requests[refused.unwrap() + 1].body.len() > PART_BYTES);
 }
 
 #[tokio::test]
@@ -95,13 +152,8 @@ async fn a_store_that_ignores_conditions_is_refused_before_any_commit() {
         "GET" => Reply::status(200).body(empty),
         _ => Reply::status(200).header("etag", "1"),
     });
-    let sink = json!({
-        "url": "s3://archive", "endpoint_url": store.url("/"), "region_name": "us-east-1",
-        "allow_http_for_local_testing": true, "credential_mode": "environment",
-        "aws_access_key_id_env": "CARGO_PKG_NAME", "aws_secret_access_key_env": "CARGO_PKG_NAME",
-    });
-    let sink = parse(&sink).open(&SinkContext::default()).unwrap();
-    let batch = [nats_sink_model::record::Record::sample(1, "a", "{}").into()];
+    let sink = archive_in(&store);
+    let batch = [Record::sample(1, "a", "{}").into()];
     let Err(WriteError::Misconfigured(reason)) = sink.write(&batch).await else {
         panic!("the write was not refused");
     };

@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use nats_sink_net::http::HeaderMap;
-use nats_sink_net::s3::Condition;
+use nats_sink_net::bucket::{Attributes, PutMode};
 use serde_json::{Value, json};
 
 use super::{
@@ -133,7 +132,8 @@ async fn objects_are_verified_with_and_without_sidecars() {
         let (first, second) = (key(1), key(2));
         let object = bucket.get(&first, 1 << 20).await.unwrap().unwrap();
         let altered = String::from_utf8_lossy(&object.body).replace(r#"{"id":1}"#, r#"{"id":2}"#);
-        let put = bucket.put(&first, altered.into(), HeaderMap::new(), Condition::Always);
+        let (altered, attributes) = (altered.into(), Attributes::new());
+        let put = bucket.put(&first, &altered, &attributes, PutMode::Overwrite);
         drop(put.await.unwrap());
         bucket.delete(&second).await.unwrap();
         verify()

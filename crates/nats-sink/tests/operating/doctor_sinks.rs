@@ -67,7 +67,7 @@ async fn a_bucket_is_looked_for_and_gets_no_object() {
             assert_found(&report(doctor, code).await, severity, "sink", words);
         }
     }
-    assert!(bucket.list("", None).await.unwrap().is_empty());
+    assert!(bucket.list("", None, 1).await.unwrap().is_empty());
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::suite::{self, Destination};
 use nats_sink_model::sink::{Outcome, Sink, async_trait};
-use nats_sink_net::s3::Bucket;
+use nats_sink_net::bucket::{Bucket, PART_BYTES};
 use nats_sink_sinks::s3::S3Config;
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use serde_json::{Value, json};
@@ -19,13 +19,13 @@ use crate::support::{Minio, Rig};
 const LOGIN: &str = env!("CARGO_PKG_NAME");
 
 /// A bucket that the sink reaches over a line that can be cut.
-struct Shelf {
+struct BehindLine {
     bucket: Bucket,
     settings: Value,
     line: Arc<(AtomicBool, Notify)>,
 }
 
-impl Shelf {
+impl BehindLine {
     async fn new(minio: &Minio, name: &str, more: Value) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let mut settings = settings(minio, name, more);
@@ -65,12 +65,11 @@ fn settings(minio: &Minio, bucket: &str, more: Value) -> Value {
 }
 
 async fn keys(bucket: &Bucket) -> Vec<String> {
-    let listed = bucket.list("", None).await.unwrap();
-    listed.into_iter().map(|object| object.key).collect()
+    bucket.list("", None, usize::MAX).await.unwrap()
 }
 
 #[async_trait]
-impl Destination for Shelf {
+impl Destination for BehindLine {
     fn open(&self) -> Box<dyn Sink> {
         let config = S3Config::from_json(&self.settings.to_string()).unwrap();
         config.open(&SinkContext::default()).unwrap()
@@ -110,11 +109,11 @@ async fn the_sink_suite_passes_and_ids_that_clean_to_one_key_are_both_kept() {
         return;
     };
     for format in ["envelope", "payload"] {
-        let shelf = async |name: &str, strategy: &str| {
+        let in_bucket = async |name: &str, strategy: &str| {
             let more = json!({"payload_mode": "json_only", "object_format": format, "key_strategy": strategy});
-            Shelf::new(&minio, &format!("{format}-{name}"), more).await
+            BehindLine::new(&minio, &format!("{format}-{name}"), more).await
         };
-        let fresh = async |name| shelf(name, "idempotency_key").await;
+        let fresh = async |name| in_bucket(name, "idempotency_key").await;
         if format == "envelope" {
             suite::what_is_reported_stored_can_be_read_back_at_once(&fresh("a").await).await;
             suite::one_bad_record_is_refused_alone(&fresh("b").await).await;
@@ -125,7 +124,7 @@ async fn the_sink_suite_passes_and_ids_that_clean_to_one_key_are_both_kept() {
         suite::a_record_that_comes_twice_in_a_batch_is_recognised(&fresh("e").await).await;
         suite::a_recreated_stream_is_no_duplicate_and_overwrites_nothing(&fresh("f").await).await;
 
-        let by_id = shelf("g", "message_id").await;
+        let by_id = in_bucket("g", "message_id").await;
         let batch = ["a/b", "a:b", "a_b", "a:b"].map(|id| {
             let mut record = Record::sample(1, "a", "{}");
             record.headers = [("Nats-Msg-Id", id)].into_iter().collect();
@@ -189,15 +188,61 @@ async fn a_worker_logs_in_by_each_credential_mode_and_asks_for_encryption() {
         .expect_code(0);
     let key = "idempotency-key/stream-sequence_ORDERS_1.json";
     assert_eq!(keys(&bucket).await, [key]);
-    let object = bucket.head(key).await.unwrap().unwrap();
-    assert_eq!(object.headers["x-amz-server-side-encryption"], "AES256");
+    let headers = minio.head(&format!("events/{key}")).await;
+    assert_eq!(headers["x-amz-server-side-encryption"], "AES256");
 
     rig.js.publish("orders.new", "{}").await;
     let config = configured(json!({"server_side_encryption": "aws:kms", "kms_key_id": "test"}));
     let run = config.command("run").arg("--until-drained");
     let finished = run.env("CARGO_PKG_NAME", LOGIN).finish().await;
     finished.expect_code(0);
-    let object = bucket.head(&key.replace('1', "2")).await.unwrap().unwrap();
-    let key_id = &object.headers["x-amz-server-side-encryption-aws-kms-key-id"];
+    let headers = minio
+        .head(&format!("events/{}", key.replace('1', "2")))
+        .await;
+    let key_id = &headers["x-amz-server-side-encryption-aws-kms-key-id"];
     assert_eq!(key_id, "arn:aws:kms:test");
+}
+
+#[tokio::test]
+async fn a_large_object_goes_in_parts_and_overwrites_nothing() {
+    let Some(minio) = Minio::start().await else {
+        return;
+    };
+    let bucket = minio.bucket("large").await;
+    let more = json!({
+        "max_object_bytes": 2 * PART_BYTES, "object_format": "payload", "key_strategy": "message_id",
+        "server_side_encryption": "aws:kms", "kms_key_id": "test",
+    });
+    let config = S3Config::from_json(&settings(&minio, "large", more).to_string()).unwrap();
+    let sink = config.open(&SinkContext::default()).unwrap();
+    let payload = |letter: &str| format!("\"{}\"", letter.repeat(PART_BYTES));
+    for (id, letter, outcome) in [
+        ("a/b", "x", Outcome::Stored),
+        ("a/b", "x", Outcome::Duplicate),
+        ("a:b", "y", Outcome::Stored),
+    ] {
+        let mut record = Record::sample(1, "a", payload(letter));
+        record.headers = [("Nats-Msg-Id", id)].into_iter().collect();
+        assert_eq!(sink.write(&[Arc::new(record)]).await.unwrap(), [outcome]);
+    }
+    let key = "message-id/a_b.json";
+    let first = bucket.get(key, 2 * PART_BYTES).await.unwrap().unwrap();
+    assert!(first.body == payload("x"));
+    assert_eq!(keys(&bucket).await.len(), 2);
+
+    let headers = minio.head(&format!("large/{key}")).await;
+    assert!(headers["etag"].as_bytes().ends_with(b"-2\""), "{headers:?}");
+    assert_eq!(headers["x-amz-server-side-encryption"], "aws:kms");
+    assert_eq!(headers["content-type"], "application/json");
+    let uploads = minio
+        .send("GET", "large?uploads=")
+        .await
+        .unwrap()
+        .body
+        .unwrap();
+    let uploads = str::from_utf8(&uploads).unwrap();
+    assert!(
+        uploads.contains("<ListMultipartUploadsResult") && !uploads.contains("<Upload>"),
+        "{uploads}"
+    );
 }

@@ -3,10 +3,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use nats_sink_model::config::Secret;
+use nats_sink_model::record::Reason;
 use nats_sink_net::aws::{Aws, AwsCredentials};
-use nats_sink_net::http::Request;
-use nats_sink_net::s3::{Bucket, BucketSettings};
-use nats_sink_net::{Bytes, Client, ClientOptions};
+use nats_sink_net::bucket::Bucket;
+use nats_sink_net::http::{HeaderMap, Request};
+use nats_sink_net::s3::S3Settings;
+use nats_sink_net::{Bytes, Client, ClientOptions, Response};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -51,30 +53,43 @@ impl Minio {
         })
     }
 
+    /// Sends a request that has no body, without the client that is under test.
+    pub async fn send(&self, method: &str, target: &str) -> Result<Response, Reason> {
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}/{target}", self.url));
+        let request = request.body(Bytes::new()).unwrap();
+        let signed = Aws::new(&credentials())?
+            .sign("s3", REGION, request)
+            .await?;
+        Client::new(ClientOptions::default()).send(&signed).await
+    }
+
+    /// The headers of an object that exists. `target` is the bucket and the key, as in a URL.
+    pub async fn head(&self, target: &str) -> HeaderMap {
+        let answer = self.send("HEAD", target).await.unwrap();
+        assert_eq!(answer.status, 200, "{target}");
+        answer.headers
+    }
+
     /// Creates the bucket, once the server is up, and returns a client for it.
     pub async fn bucket(&self, name: &str) -> Bucket {
-        let credentials = AwsCredentials::Keys {
-            access_key_id: Secret::new(LOGIN.into()),
-            secret_access_key: Secret::new(LOGIN.into()),
-            session_token: None,
-        };
-        let aws = Aws::new(&credentials).unwrap();
-        let client = Client::new(ClientOptions::default());
         wait_until("a bucket in MinIO", async || {
-            let create = Request::put(format!("{}/{name}", self.url)).body(Bytes::new());
-            let create = aws.sign("s3", REGION, create.unwrap()).await.unwrap();
-            let answer = client.send(&create).await;
+            let answer = self.send("PUT", name).await;
             answer.is_ok_and(|answer| matches!(answer.status.as_u16(), 200 | 409))
         })
         .await;
-        let settings = BucketSettings {
-            name: name.into(),
+        let settings = S3Settings {
+            bucket: name.into(),
             endpoint_url: Some(self.url.clone()),
             region: Some(REGION.into()),
-            credentials,
+            credentials: credentials(),
+            encryption: None,
+            kms_key_id: None,
             timeout: Duration::from_secs(60),
+            longest_silence: None,
         };
-        Bucket::new(settings).unwrap()
+        settings.open().unwrap()
     }
 
     /// The settings by which a sink reaches this server.
@@ -88,5 +103,13 @@ impl Minio {
             "aws_secret_access_key_env": LOGIN_VARIABLE,
             "request_timeout_seconds": 60,
         })
+    }
+}
+
+fn credentials() -> AwsCredentials {
+    AwsCredentials::Keys {
+        access_key_id: Secret::new(LOGIN.into()),
+        secret_access_key: Secret::new(LOGIN.into()),
+        session_token: None,
     }
 }

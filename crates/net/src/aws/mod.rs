@@ -7,8 +7,10 @@ mod profiles;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Request};
+use http::{HeaderValue, Request};
 use nats_sink_model::config::Secret;
 use nats_sink_model::record::{Reason, Sha256};
 use reqsign_aws_v4::{Credential, RequestSigner};
@@ -101,7 +103,7 @@ impl Aws {
     }
 
     /// Says that a service refused the credentials, so that they are sought again.
-    pub(crate) fn doubt_credentials(&self) {
+    pub fn doubt_credentials(&self) {
         self.cache.doubt();
     }
 
@@ -110,8 +112,13 @@ impl Aws {
         self.trust.clone()
     }
 
-    pub(crate) fn setting(&self, name: &str) -> Option<String> {
+    /// From the variable `AWS_<NAME>`, or the profile.
+    pub fn setting(&self, name: &str) -> Option<String> {
         self.profiles.setting(name)
+    }
+
+    pub(crate) async fn credential(&self, region: &str) -> Result<Arc<Credential>, Reason> {
+        self.cache.credential(region).await
     }
 
     /// Signs the method, the URL, every header and the body. Sign again for each attempt.
@@ -121,35 +128,17 @@ impl Aws {
         region: &str,
         request: Request<Bytes>,
     ) -> Result<Request<Bytes>, Reason> {
-        let credential = self.cache.credential(region).await?;
+        let credential = self.credential(region).await?;
         let (mut head, body) = request.into_parts();
         let digest = HeaderValue::try_from(Sha256::of(&body).to_string()).map_err(Reason::new)?;
         head.headers.insert("x-amz-content-sha256", digest);
-        let spaced = collapse_spaces(&mut head.headers);
         let signer = RequestSigner::new(service, region);
-        let signing = signer.sign_request(&self.context, &mut head, Some(&*credential), None);
-        signing
+        signer
+            .sign_request(&self.context, &mut head, Some(&*credential), None)
             .await
             .map_err(|error| format!("cannot sign the request: {error}"))?;
-        head.headers.extend(spaced);
         Ok(Request::from_parts(head, body))
     }
-}
-
-/// A signature covers each run of spaces in a header as one space, which reqsign does not do.
-/// Returns the headers that it changed, as they were.
-fn collapse_spaces(headers: &mut HeaderMap) -> HeaderMap {
-    let mut originals = HeaderMap::new();
-    for (name, value) in headers.iter_mut() {
-        let Some(text) = value.to_str().ok().filter(|text| text.contains("  ")) else {
-            continue;
-        };
-        let words: Vec<_> = text.split_ascii_whitespace().collect();
-        if let Ok(collapsed) = HeaderValue::try_from(words.join(" ")) {
-            originals.insert(name, std::mem::replace(value, collapsed));
-        }
-    }
-    originals
 }
 
 /// The domain under which a region's services are, such as `amazonaws.com`.

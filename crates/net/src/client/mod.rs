@@ -32,6 +32,8 @@ const LONGEST_IDLE: Duration = Duration::from_secs(30);
 pub struct ClientOptions {
     /// For a whole request, from connecting to the end of the response.
     pub timeout: Duration,
+    /// For requests that are allowed long, and must not spend that time on a dead connection.
+    pub longest_silence: Option<Duration>,
     pub max_response_bytes: usize,
     pub trust: Trust,
 }
@@ -40,6 +42,7 @@ impl Default for ClientOptions {
     fn default() -> Self {
         Self {
             timeout: Duration::from_secs(10),
+            longest_silence: None,
             max_response_bytes: 65_536,
             trust: Trust::System,
         }
@@ -75,16 +78,11 @@ impl Client {
     pub fn new(options: ClientOptions) -> Self {
         Self {
             timeout: options.timeout,
-            longest_silence: None,
+            longest_silence: options.longest_silence,
             max_response_bytes: options.max_response_bytes,
             dialer: Dialer::new(options.trust),
             idle: Mutex::default(),
         }
-    }
-
-    /// For requests that are allowed long, and must not spend that time on a dead connection.
-    pub(crate) fn give_up_after_silence(&mut self, limit: Duration) {
-        self.longest_silence = Some(limit);
     }
 
     /// Any status is `Ok`. After an error the server may or may not have acted on the request.

@@ -150,9 +150,8 @@ impl ArchiveConfig {
                 (&self.file_permissions).into(),
             )),
             Location::Bucket { name, prefix } => Arc::new(BucketStore {
-                bucket: (self.access().open(name)?).giving_up_after_silence(self.longest_silence()),
+                bucket: self.access().open(name, Some(self.longest_silence()))?,
                 prefix: prefix.clone(),
-                headers: self.access().encryption_headers()?,
             }),
         })
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use nats_sink_model::config::Reader;
 use nats_sink_model::record::Reason;
 use nats_sink_net::aws::AwsCredentials;
-use nats_sink_net::http::{HeaderMap, HeaderValue};
-use nats_sink_net::s3::{Bucket, BucketSettings};
+use nats_sink_net::bucket::Bucket;
+use nats_sink_net::s3::S3Settings;
 
 use super::{CredentialMode, KmsKeyId, Region, ServerSideEncryption};
 use nats_sink_model::config::setting::{Mode, ProfileName, UpperEnvName};
@@ -74,33 +74,24 @@ impl Access<'_> {
         );
     }
 
-    /// For each request that makes an object.
-    pub fn encryption_headers(&self) -> Result<HeaderMap, Reason> {
-        let mut headers = HeaderMap::new();
-        if self.server_side_encryption != ServerSideEncryption::None {
-            let algorithm = HeaderValue::from_static(self.server_side_encryption.as_str());
-            headers.insert("x-amz-server-side-encryption", algorithm);
-        }
-        if let Some(id) = self.kms_key_id {
-            let id = HeaderValue::from_str(id).map_err(Reason::new)?;
-            headers.insert("x-amz-server-side-encryption-aws-kms-key-id", id);
-        }
-        Ok(headers)
-    }
-
     /// Reads the secrets from the environment, and does not touch the store.
-    pub fn open(&self, bucket: &str) -> Result<Bucket, Reason> {
+    pub fn open(&self, bucket: &str, longest_silence: Option<Duration>) -> Result<Bucket, Reason> {
         let endpoint = self
             .endpoint_url
             .as_ref()
             .map(|url| url.url("endpoint_url"));
-        Bucket::new(BucketSettings {
-            name: bucket.to_owned(),
+        let encryption = self.server_side_encryption;
+        let settings = S3Settings {
+            bucket: bucket.to_owned(),
             endpoint_url: endpoint.transpose()?.map(ToString::to_string),
             region: self.region_name.as_deref().map(str::to_owned),
             credentials: self.credentials()?,
+            encryption: (encryption != ServerSideEncryption::None).then(|| encryption.as_str()),
+            kms_key_id: self.kms_key_id.as_deref().map(str::to_owned),
             timeout: self.request_timeout,
-        })
+            longest_silence,
+        };
+        settings.open()
     }
 
     fn credentials(&self) -> Result<AwsCredentials, Reason> {

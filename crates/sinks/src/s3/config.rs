@@ -215,9 +215,9 @@ text! {
     /// An extension, with its dot.
     pub struct Suffix = |text| {
         const EXTENSION: Shape = Shape::new(First::LetterOrDigit, "._-", 31);
-        match text.strip_prefix('.').is_some_and(|extension| EXTENSION.fits(extension)) {
-            true => Ok(text.to_owned()),
-            false => Err(format!("must be an extension such as .json: a dot, then {EXTENSION}")),
+        match text.strip_prefix('.') {
+            Some(extension) if EXTENSION.fits(extension) => Ok(text.to_owned()),
+            _ => Err(format!("must be an extension such as .json: a dot, then {EXTENSION}")),
         }
     }
 }

@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 
 use nats_sink_model::record::{Record, Sha256};
-use nats_sink_net::s3::{Bucket, S3Error, S3Fault};
+use nats_sink_net::bucket::{Bucket, BucketError, Fault};
 use tokio::sync::Mutex;
 
 use super::S3Config;
@@ -35,7 +35,7 @@ impl FormerKeys {
         config: &S3Config,
         key: &str,
         record: &Record,
-    ) -> Result<Option<String>, S3Error> {
+    ) -> Result<Option<String>, BucketError> {
         let Some((prefix, former)) = former_key(config, key, record) else {
             return Ok(None);
         };
@@ -51,19 +51,19 @@ impl FormerKeys {
 }
 
 impl Listing {
-    async fn complete(&mut self, bucket: &Bucket, prefix: &str) -> Result<(), S3Error> {
+    async fn complete(&mut self, bucket: &Bucket, prefix: &str) -> Result<(), BucketError> {
         let end = [prefix, KEYED_MARK].concat();
         while !self.is_whole {
-            let mut page = match (bucket.list_first(PAGE_KEYS, prefix, self.last.as_deref())).await
-            {
+            let mut page = match bucket.list(prefix, self.last.as_deref(), PAGE_KEYS).await {
                 // The message is then stored once more, which loses nothing.
-                Err(error) if error.fault != S3Fault::Unavailable => Vec::new(),
+                Err(error) if error.fault != Fault::Unavailable => Vec::new(),
                 page => page?,
             };
-            page.retain(|listed| listed.key < end);
+            page.retain(|key| *key < end);
             self.is_whole = page.len() < PAGE_KEYS;
-            (self.keys).extend(page.iter().map(|listed| Sha256::of(listed.key.as_bytes())));
-            self.last = page.pop().map(|listed| listed.key);
+            self.keys
+                .extend(page.iter().map(|key| Sha256::of(key.as_bytes())));
+            self.last = page.pop();
         }
         Ok(())
     }

@@ -60,7 +60,7 @@ impl SinkConfig for S3Config {
 
 impl S3Config {
     /// For reading the objects back. It sends no request.
-    pub fn open_bucket(&self) -> Result<nats_sink_net::s3::Bucket, Reason> {
-        self.access().open(&self.bucket)
+    pub fn open_bucket(&self) -> Result<nats_sink_net::bucket::Bucket, Reason> {
+        self.access().open(&self.bucket, None)
     }
 }

@@ -1,14 +1,14 @@
 //! The bodies and metadata of objects, and recognising a record in one that is read back.
 
+use std::borrow::Cow;
+
 use nats_sink_model::gzip;
 use nats_sink_model::json::{Style, WriteJson};
 use nats_sink_model::record::{
     ErrorType, Reason, Record, Rejection, Sha256, StoredPayload, Timestamp,
 };
 use nats_sink_net::Bytes;
-use nats_sink_net::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use nats_sink_net::http::{HeaderMap, HeaderName, HeaderValue};
-use nats_sink_net::s3::Object;
+use nats_sink_net::bucket::{Attribute, Attributes, Object};
 
 use super::{Compression, MetadataMode, S3Config};
 use nats_sink_storage::document::{Extra, Layout, Metadata, Storage, fits_a_line, read};
@@ -24,21 +24,20 @@ const SIDECAR: Layout = Layout {
     ..Layout::whole("nats_sinks.s3.sidecar.v1")
 };
 
-const META: &str = "x-amz-meta-";
-const ID_DIGEST: &str = "x-amz-meta-nats-sinks-message-id-sha256";
+const ID_DIGEST: Attribute = Attribute::Metadata(Cow::Borrowed("nats-sinks-message-id-sha256"));
 /// On an object that holds only the payload: the tags of its key and of its stream message.
-const IDENTITY: &str = "x-amz-meta-nats-sinks-identity";
+const IDENTITY: Attribute = Attribute::Metadata(Cow::Borrowed("nats-sinks-identity"));
 
 pub(super) struct Upload {
     pub key: String,
-    pub headers: HeaderMap,
+    pub attributes: Attributes,
     pub body: Bytes,
 }
 
 pub(super) struct Objects {
     pub config: S3Config,
-    object_headers: HeaderMap,
-    pub sidecar_headers: HeaderMap,
+    object_attributes: Attributes,
+    pub sidecar_attributes: Attributes,
 }
 
 impl Objects {
@@ -47,18 +46,18 @@ impl Objects {
         if config.key_start().len() + config.object_suffix.len() >= config.max_key_bytes.usize() {
             return Err("max_key_bytes leaves no room after the prefixes and the suffix".into());
         }
-        let mut object_headers = constant_headers(&config, OBJECT.schema)?;
+        let mut object_attributes = constant_attributes(&config, OBJECT.schema)?;
         if config.compression == Compression::Gzip {
-            object_headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+            object_attributes.insert(Attribute::ContentEncoding, "gzip".into());
         }
-        let size = metadata_bytes(&object_headers);
+        let size = metadata_bytes(&object_attributes);
         if size > config.max_metadata_bytes.usize() {
             let problem = format!("max_metadata_bytes is below the {size} that every object needs");
             return Err(problem.into());
         }
         Ok(Self {
-            object_headers,
-            sidecar_headers: constant_headers(&config, SIDECAR.schema)?,
+            object_attributes,
+            sidecar_attributes: constant_attributes(&config, SIDECAR.schema)?,
             config,
         })
     }
@@ -75,7 +74,7 @@ impl Objects {
         };
         self.within_limits(Upload {
             key: key.to_owned(),
-            headers: self.headers(record),
+            attributes: self.attributes(record),
             body,
         })
     }
@@ -95,31 +94,30 @@ impl Objects {
         let payload = config.payload_mode.apply(record.payload())?;
         let upload = Upload {
             key: config.sidecar_key(key),
-            headers: self.sidecar_headers.clone(),
-            body: (SIDECAR.encode(record, payload, &extras, Style::CANONICAL)).into(),
+            attributes: self.sidecar_attributes.clone(),
+            body: SIDECAR
+                .encode(record, payload, &extras, Style::CANONICAL)
+                .into(),
         };
         self.within_limits(upload).map(Some)
     }
 
-    fn headers(&self, record: &Record) -> HeaderMap {
-        let mut headers = self.object_headers.clone();
+    fn attributes(&self, record: &Record) -> Attributes {
+        let mut attributes = self.object_attributes.clone();
         if self.config.metadata_mode == MetadataMode::None {
-            return headers;
+            return attributes;
         }
-        let set = |headers: &mut HeaderMap, name: &'static str, hex: String| {
-            headers.insert(name, hex.try_into().expect("hex digits suit a header"));
-        };
         if let Some(digest) = id_digest(record) {
-            set(&mut headers, ID_DIGEST, digest);
+            attributes.insert(ID_DIGEST, digest.into());
         }
         if self.config.object_format == BodyFormat::Payload {
-            set(&mut headers, IDENTITY, self.identity(record).join("."));
+            attributes.insert(IDENTITY, self.identity(record).join(".").into());
             // A limit that suits nats-sinks must not begin to reject messages.
-            if metadata_bytes(&headers) > self.config.max_metadata_bytes.usize() {
-                headers.remove(IDENTITY);
+            if metadata_bytes(&attributes) > self.config.max_metadata_bytes.usize() {
+                attributes.remove(&IDENTITY);
             }
         }
-        headers
+        attributes
     }
 
     fn identity(&self, record: &Record) -> [String; 2] {
@@ -136,7 +134,7 @@ impl Objects {
     }
 
     fn within_limits(&self, upload: Upload) -> Result<Upload, Rejection> {
-        let (config, metadata) = (&self.config, metadata_bytes(&upload.headers));
+        let (config, metadata) = (&self.config, metadata_bytes(&upload.attributes));
         within("object", upload.body.len(), config.max_object_bytes.usize())?;
         within("metadata", metadata, config.max_metadata_bytes.usize())?;
         Ok(upload)
@@ -147,39 +145,43 @@ impl Objects {
         if self.config.object_format == BodyFormat::Envelope {
             return Existing::of_document(&found.body, record, meaning);
         }
-        let meta = |name: &str| found.headers.get(name)?.to_str().ok();
-        let (is_twin, is_another_attempt) = match meta(IDENTITY).and_then(|id| id.split_once('.')) {
-            Some((of_key, of_message)) => {
-                let ours = Fingerprint::of(record);
-                let is_ours = |tag: &str, meaning| {
-                    tag == ours.tag(meaning) || tag == ours.unkeyed_tag(meaning)
-                };
-                (
-                    is_ours(of_key, meaning),
-                    is_ours(of_message, KeyMeaning::StreamMessage),
-                )
-            }
-            None => {
-                let same_id =
-                    meta(ID_DIGEST).map(|theirs| id_digest(record).as_deref() == Some(theirs));
-                let same_payload = self.holds_the_payload(found, record);
-                let is_twin = match (meaning, same_id) {
-                    (KeyMeaning::MessageId, Some(same_id)) => same_id,
-                    (KeyMeaning::StreamMessage, Some(false)) => false,
-                    // Envelopes of equal payloads differ, and the key holds the digest.
-                    (KeyMeaning::SubjectAndPayload, _) if record.is_sealed() => true,
-                    _ => same_payload,
-                };
-                (is_twin, same_payload && record.origin.is_redelivery())
-            }
-        };
-        match is_twin {
-            true => Existing::SameMessage(StoredCopy {
-                is_another_attempt,
-                is_better: false,
-            }),
-            false => Existing::OtherMessage,
+        let meta = |name: Attribute| found.attributes.get(&name).map(|value| &**value);
+        let (is_same_message, is_another_attempt) =
+            match meta(IDENTITY).and_then(|id| id.split_once('.')) {
+                Some((of_key, of_message)) => {
+                    let ours = Fingerprint::of(record);
+                    let is_ours = |tag: &str, meaning| {
+                        tag == ours.tag(meaning) || tag == ours.unkeyed_tag(meaning)
+                    };
+                    (
+                        is_ours(of_key, meaning),
+                        is_ours(of_message, KeyMeaning::StreamMessage),
+                    )
+                }
+                None => {
+                    let same_id =
+                        meta(ID_DIGEST).map(|theirs| id_digest(record).as_deref() == Some(theirs));
+                    let same_payload = self.holds_the_payload(found, record);
+                    let is_same_message = match (meaning, same_id) {
+                        (KeyMeaning::MessageId, Some(same_id)) => same_id,
+                        (KeyMeaning::StreamMessage, Some(false)) => false,
+                        // Envelopes of equal payloads differ, and the key holds the digest.
+                        (KeyMeaning::SubjectAndPayload, _) if record.is_sealed() => true,
+                        _ => same_payload,
+                    };
+                    (
+                        is_same_message,
+                        same_payload && record.origin.is_redelivery(),
+                    )
+                }
+            };
+        if !is_same_message {
+            return Existing::OtherMessage;
         }
+        Existing::SameMessage(StoredCopy {
+            is_another_attempt,
+            is_better: false,
+        })
     }
 
     fn holds_the_payload(&self, found: &Object, record: &Record) -> bool {
@@ -221,34 +223,38 @@ fn within(part: &str, size: usize, limit: usize) -> Result<(), Rejection> {
     Err(Rejection::new(ErrorType::Serialization, reason))
 }
 
-fn constant_headers(config: &S3Config, schema: &str) -> Result<HeaderMap, Reason> {
-    let mut headers = config.access().encryption_headers()?;
-    let content_type = HeaderValue::from_static(config.content_type.as_str());
-    headers.insert(CONTENT_TYPE, content_type);
+fn constant_attributes(config: &S3Config, schema: &'static str) -> Result<Attributes, Reason> {
+    let mut attributes = Attributes::new();
+    attributes.insert(Attribute::ContentType, config.content_type.as_str().into());
     if config.metadata_mode == MetadataMode::None {
-        return Ok(headers);
+        return Ok(attributes);
     }
-    let ours = [
+    for (name, text) in [
         ("nats-sinks-schema", schema),
         ("nats-sinks-schema-version", "1"),
         ("nats-sinks-key-strategy", config.key_strategy.as_str()),
-    ];
-    let theirs = config.object_metadata.0.iter();
-    let theirs = theirs.map(|(name, text)| (name.as_str(), &**text));
-    for (name, text) in ours.into_iter().chain(theirs) {
-        let value = HeaderValue::from_str(text).ok().filter(|_| text.is_ascii());
-        let value = value.ok_or_else(|| format!("object_metadata.{name} must be ASCII"))?;
-        let name = HeaderName::try_from(format!("{META}{name}")).map_err(Reason::new)?;
-        headers.insert(name, value);
+    ] {
+        attributes.insert(Attribute::Metadata(name.into()), text.into());
     }
-    Ok(headers)
+    for (name, text) in config.object_metadata.0.iter() {
+        let (name, text) = (name.as_str(), &**text);
+        if !text.chars().all(|c| matches!(c, '\t' | ' '..='~')) {
+            return Err(format!("object_metadata.{name} must be ASCII").into());
+        }
+        attributes.insert(
+            Attribute::Metadata(name.to_lowercase().into()),
+            text.to_owned().into(),
+        );
+    }
+    Ok(attributes)
 }
 
-fn metadata_bytes(headers: &HeaderMap) -> usize {
-    let size = |(name, value): (&HeaderName, &HeaderValue)| {
-        Some(name.as_str().strip_prefix(META)?.len() + value.len())
-    };
-    headers.iter().filter_map(size).sum()
+fn metadata_bytes(attributes: &Attributes) -> usize {
+    let sizes = attributes.iter().map(|(attribute, value)| match attribute {
+        Attribute::Metadata(name) => name.len() + value.len(),
+        _ => 0,
+    });
+    sizes.sum()
 }
 
 fn id_digest(record: &Record) -> Option<String> {

@@ -4,7 +4,7 @@ use futures_util::StreamExt;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::async_trait;
 use nats_sink_net::Bytes;
-use nats_sink_net::s3::Bucket;
+use nats_sink_net::bucket::Bucket;
 use nats_sink_storage::document::read;
 use nats_sink_storage::keyed::{BodyFormat, KeyStrategy};
 use nats_sink_storage::read_back::{
@@ -71,11 +71,8 @@ impl ReadBack for S3Reader<'_> {
     async fn read(&self, visit: &mut Visit<'_>) -> Result<(), Reason> {
         let (prefix, mut after) = (self.config.key_start(), None);
         loop {
-            let page = self
-                .bucket
-                .list_first(KEYS_AT_ONCE, &prefix, after.as_deref());
-            let page = page.await.map_err(Reason::new)?;
-            let mut keys: Vec<String> = page.into_iter().map(|listed| listed.key).collect();
+            let page = self.bucket.list(&prefix, after.as_deref(), KEYS_AT_ONCE);
+            let mut keys = page.await.map_err(Reason::new)?;
             after = keys.last().cloned();
             if after.is_none() {
                 return Ok(());

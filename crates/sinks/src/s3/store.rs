@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
 use nats_sink_model::sink::{CheckOutcome, WriteError, async_trait};
-use nats_sink_net::s3::{Bucket, Condition, Put, S3Error, S3Fault};
+use nats_sink_net::bucket::{Bucket, BucketError, Fault, PART_BYTES, Put, PutMode};
+use tokio::sync::OnceCell;
 
 use super::S3Config;
 use super::former::FormerKeys;
@@ -22,6 +23,8 @@ pub(super) struct S3Store {
     retrier: Retrier,
     /// Ready once the store has refused to create an object that exists.
     probed: OnDemand<()>,
+    /// Whether it also refuses an upload in parts. The first large object asks.
+    takes_parts: OnceCell<bool>,
     former_keys: FormerKeys,
 }
 
@@ -32,19 +35,20 @@ impl S3Store {
             retrier: Retrier::new(config.retry()),
             bucket: config.open_bucket()?,
             probed: OnDemand::default(),
+            takes_parts: OnceCell::new(),
             former_keys: FormerKeys::default(),
         })
     }
 
     /// The outer error is what retries did not mend; the inner, what they cannot.
-    async fn retried<T, F>(&self, call: impl Fn() -> F) -> Result<Result<T, S3Error>, Failure>
+    async fn retried<T, F>(&self, call: impl Fn() -> F) -> Result<Result<T, BucketError>, Failure>
     where
-        F: Future<Output = Result<T, S3Error>>,
+        F: Future<Output = Result<T, BucketError>>,
     {
         let is_unexplained = AtomicBool::new(false);
         let attempt = || async {
             match call().await {
-                Err(error) if error.fault == S3Fault::Unavailable => {
+                Err(error) if error.fault == Fault::Unavailable => {
                     is_unexplained.store(error.is_unexplained, Relaxed);
                     Err(Retryable {
                         reason: error.reason,
@@ -55,16 +59,19 @@ impl S3Store {
             }
         };
         let settled = self.retrier.run(attempt).await;
-        settled.map_err(|reason| match is_unexplained.load(Relaxed) {
-            true => Failure::Suspect(refusal(reason)),
-            false => Failure::Retry(reason),
+        settled.map_err(|reason| {
+            if is_unexplained.load(Relaxed) {
+                Failure::Suspect(refusal(reason))
+            } else {
+                Failure::Retry(reason)
+            }
         })
     }
 
-    fn blame(&self, error: S3Error) -> Failure {
+    fn blame(&self, error: BucketError) -> Failure {
         match error.fault {
-            S3Fault::TooLarge => Failure::Rejected(refusal(error.reason)),
-            S3Fault::BadKey => self.blame_key(refusal(error.reason)),
+            Fault::TooLarge => Failure::Rejected(refusal(error.reason)),
+            Fault::BadKey => self.blame_key(refusal(error.reason)),
             _ if error.is_unexplained => Failure::Suspect(refusal(error.reason)),
             _ => Failure::Retry(error.reason),
         }
@@ -72,14 +79,17 @@ impl S3Store {
 
     /// No publisher chooses a stream's name or a sequence, and all later messages would follow.
     fn blame_key(&self, rejection: Rejection) -> Failure {
-        match self.objects.config.key_strategy.is_unique_to_a_message() {
-            true => Failure::Retry(rejection.reason),
-            false => Failure::Rejected(rejection),
+        if self.objects.config.key_strategy.is_unique_to_a_message() {
+            Failure::Retry(rejection.reason)
+        } else {
+            Failure::Rejected(rejection)
         }
     }
 
     fn check_key(&self, key: &str) -> Result<(), Failure> {
-        (self.objects.check_key(key)).map_err(|rejection| self.blame_key(rejection))
+        self.objects
+            .check_key(key)
+            .map_err(|rejection| self.blame_key(rejection))
     }
 
     /// Every policy but `replace` relies on the store to keep an object that exists.
@@ -88,8 +98,8 @@ impl S3Store {
             return Ok(());
         }
         let probe = async {
-            let (key, headers) = (self.probe_key(), &self.objects.sidecar_headers);
-            match Box::pin(self.bucket.honours_if_absent(&key, headers)).await {
+            let (key, attributes) = (self.probe_key(), &self.objects.sidecar_attributes);
+            match Box::pin(self.bucket.honours(PutMode::Create, &key, attributes)).await {
                 Ok(true) => Ok(()),
                 Ok(false) => Err(WriteError::Misconfigured(Reason::new(
                     "the store ignores If-None-Match, so one message could overwrite another; use a \
@@ -106,23 +116,45 @@ impl S3Store {
 
     /// `key`, unless the record's object was stored under another before digests were keyed.
     async fn locate<'a>(&self, key: &'a str, record: &Record) -> Result<Cow<'a, str>, Failure> {
-        let find = || (self.former_keys).find(&self.bucket, &self.objects.config, key, record);
-        let former = match record.is_sealed() {
-            true => (self.retried(find).await?).map_err(|error| error.reason)?,
-            false => None,
+        if !record.is_sealed() {
+            return Ok(key.into());
+        }
+        let find = || {
+            self.former_keys
+                .find(&self.bucket, &self.objects.config, key, record)
         };
+        let former = self.retried(find).await?.map_err(|error| error.reason)?;
         Ok(former.map_or(key.into(), Cow::Owned))
     }
 
-    async fn upload(&self, upload: &Upload, only_if_absent: bool) -> Result<bool, Failure> {
-        let condition = match only_if_absent {
-            true => Condition::IfAbsent,
-            false => Condition::Always,
+    /// A store that refuses uploads in parts, or lets them overwrite, is sent whole objects.
+    async fn takes_parts(&self) -> Result<bool, Failure> {
+        let (key, attributes) = (self.probe_key(), &self.objects.sidecar_attributes);
+        let probe = || {
+            self.bucket
+                .honours(PutMode::CreateInParts, &key, attributes)
         };
-        let Upload { key, headers, body } = upload;
-        let put = || (self.bucket).put(key, body.clone(), headers.clone(), condition);
-        let answer = self.retried(put).await?;
-        Ok(answer.map_err(|error| self.blame(error))? != Put::ConditionFailed)
+        let answer = || async { self.retried(probe).await.map(|honours| honours == Ok(true)) };
+        self.takes_parts.get_or_try_init(answer).await.copied()
+    }
+
+    async fn upload(&self, upload: &Upload, only_if_absent: bool) -> Result<bool, Failure> {
+        let Upload {
+            key,
+            attributes,
+            body,
+        } = upload;
+        let mode = if !only_if_absent {
+            PutMode::Overwrite
+        } else if body.len() > PART_BYTES && Box::pin(self.takes_parts()).await? {
+            PutMode::CreateInParts
+        } else {
+            PutMode::Create
+        };
+        let answer = self
+            .retried(|| self.bucket.put(key, body, attributes, mode))
+            .await?;
+        Ok(answer.map_err(|error| self.blame(error))? == Put::Stored)
     }
 
     /// Under the same prefix as the records, so that the same permissions apply.
@@ -150,7 +182,9 @@ impl KeyedStore for S3Store {
         let object = self.objects.object(key, record)?;
         let sidecar = self.objects.sidecar(key, record)?;
         self.check_key(key)?;
-        (sidecar.iter()).try_for_each(|sidecar| self.check_key(&sidecar.key))?;
+        if let Some(sidecar) = &sidecar {
+            self.check_key(&sidecar.key)?;
+        }
         self.require_conditions().await.map_err(Reason::new)?;
         let is_stored = self.upload(&object, only_if_absent).await?;
         if let Some(sidecar) = sidecar.filter(|_| is_stored) {
@@ -162,11 +196,16 @@ impl KeyedStore for S3Store {
     async fn find(&self, key: &str, record: &Record) -> Result<Existing, Failure> {
         self.check_key(key)?;
         let key = &*self.locate(key, record).await?;
-        let limit = (self.objects.config.max_object_bytes.usize()).max(LEAST_READ_LIMIT_BYTES);
+        let limit = self
+            .objects
+            .config
+            .max_object_bytes
+            .usize()
+            .max(LEAST_READ_LIMIT_BYTES);
         match self.retried(|| self.bucket.get(key, limit)).await? {
             Ok(Some(object)) => Ok(self.objects.judge(&object, record)),
             Ok(None) => Ok(Existing::Nothing),
-            Err(error) if error.fault == S3Fault::Denied => Ok(Existing::Unreadable(error.reason)),
+            Err(error) if error.fault == Fault::Denied => Ok(Existing::Unreadable(error.reason)),
             Err(error) => Err(self.blame(error)),
         }
     }
@@ -184,7 +223,7 @@ impl KeyedStore for S3Store {
     async fn check(&self) -> Result<(), WriteError> {
         match self.bucket.get(&self.probe_key(), 0).await {
             // An account that may only put is enough.
-            Err(error) if error.fault != S3Fault::Denied => Err(error.into()),
+            Err(error) if error.fault != Fault::Denied => Err(error.into()),
             _ => self.require_conditions().await,
         }
     }
@@ -192,16 +231,19 @@ impl KeyedStore for S3Store {
     async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
         match self.bucket.get(&self.probe_key(), 0).await {
             Ok(_) => Ok(CheckOutcome::Ready),
-            Err(error) if error.fault == S3Fault::Denied => Ok(CheckOutcome::Unknown),
+            Err(error) if error.fault == Fault::Denied => Ok(CheckOutcome::Unknown),
             Err(error) => Err(error.into()),
         }
     }
 
     async fn test(&self) -> Result<(), WriteError> {
-        let (key, headers) = (self.probe_key(), &self.objects.sidecar_headers);
+        let (key, attributes) = (self.probe_key(), &self.objects.sidecar_attributes);
         if self.objects.config.duplicate_policy == DuplicatePolicy::Replace {
-            let put = (self.bucket).put(&key, "{}".into(), headers.clone(), Condition::Always);
-            let _stored = put.await?;
+            let body = "{}".into();
+            let _stored = self
+                .bucket
+                .put(&key, &body, attributes, PutMode::Overwrite)
+                .await?;
             self.bucket.delete(&key).await.ok();
         }
         self.require_conditions().await

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use nats_sink_model::record::{Payload, Record};
 use nats_sink_model::sink::Sink;
+use nats_sink_net::bucket::PART_BYTES;
 use nats_sink_net::recorder::{Recorded, Recorder, Reply};
 
 use crate::test_receiver::{SECRET_VARIABLE, fates, numbered, open};
@@ -137,6 +138,25 @@ async fn a_store_that_ignores_the_condition_is_given_no_record() {
     let replacing = careless.sink(r#", "duplicate_policy": "replace""#);
     assert_eq!(replacing.test().await, Ok(()));
     assert!(sound.keys().is_empty() && careless.keys().is_empty());
+}
+
+#[tokio::test]
+async fn a_store_whose_uploads_in_parts_overwrite_is_sent_whole_objects() {
+    let store = Store::start(|request| {
+        let body = match (request.method.as_str(), request.target.split_once('?')?.1) {
+            ("POST", "uploads=") => "<R><UploadId>u</UploadId></R>",
+            ("POST", _) => {
+                "<CompleteMultipartUploadResult><ETag>1</ETag></CompleteMultipartUploadResult>"
+            }
+            _ => "",
+        };
+        Some(Reply::status(200).header("etag", "1").body(body))
+    });
+    let sink = store.sink(r#", "max_object_bytes": 33554432, "object_format": "payload""#);
+    let large = Record::sample(1, "a", format!("\"{}\"", "x".repeat(PART_BYTES)));
+    assert_eq!(fates(&*sink, &[Arc::new(large)]).await, "S");
+    let objects = store.objects.lock().unwrap();
+    assert_eq!(objects[KEY].header("if-none-match"), Some("*"));
 }
 
 #[tokio::test]

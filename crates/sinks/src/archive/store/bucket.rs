@@ -1,22 +1,19 @@
-//! An archive in S3, where a conditional put and a copy are the atomic steps.
+//! An archive in a bucket, where a conditional put and a copy are the atomic steps.
 
 use bytes::Bytes;
-use nats_sink_model::record::{ErrorType, Rejection};
+use nats_sink_model::record::{ErrorType, Reason, Rejection};
 use nats_sink_model::sink::{WriteError, async_trait};
-use nats_sink_net::http::HeaderMap;
-use nats_sink_net::s3::{Bucket, Condition, Put, S3Error, S3Fault};
+use nats_sink_net::bucket::{Attributes, Bucket, BucketError, Fault, PART_BYTES, Put, PutMode};
 
 use super::{Claim, Store};
 
-/// The most that S3 takes in one put or copy.
+/// The most that S3 takes in one copy, which is how a file is published.
 const LARGEST_OBJECT_BYTES: u64 = 5 << 30;
 
 pub(in crate::archive) struct BucketStore {
     pub bucket: Bucket,
     /// Empty, or ends in a slash.
     pub prefix: String,
-    /// For every object that is made.
-    pub headers: HeaderMap,
 }
 
 impl BucketStore {
@@ -24,37 +21,59 @@ impl BucketStore {
         format!("{}{key}", self.prefix)
     }
 
-    async fn put(&self, key: &str, content: Bytes, when: Condition) -> Result<Put, S3Error> {
-        let (name, headers) = (self.name(key), self.headers.clone());
-        self.bucket.put(&name, content, headers, when).await
+    async fn put(&self, key: &str, content: &Bytes, mode: PutMode) -> Result<Put, BucketError> {
+        self.bucket
+            .put(&self.name(key), content, &Attributes::new(), mode)
+            .await
+    }
+
+    /// A store that refuses an upload in parts, or its condition, may still take the whole file.
+    async fn upload(&self, key: &str, content: &Bytes) -> Result<Put, BucketError> {
+        if content.len() > PART_BYTES {
+            match self.put(key, content, PutMode::CreateInParts).await {
+                Err(error) if error.fault != Fault::Unavailable => {}
+                answer => return answer,
+            }
+        }
+        self.put(key, content, PutMode::Overwrite).await
     }
 }
 
 #[async_trait]
 impl Store for BucketStore {
     async fn stage(&self, key: &str, content: Bytes) -> Result<(), WriteError> {
-        match self.put(key, content, Condition::Always).await {
-            // A smaller file may pass, or one without the record that the store objects to.
-            Err(error) if error.is_unexplained || error.fault == S3Fault::TooLarge => {
-                let refusal = Rejection::new(ErrorType::PermanentSink, error.reason);
-                Err(WriteError::SuspectWithin(refusal))
+        // A smaller file may pass, or one without the record that the store objects to.
+        let suspect =
+            |reason| WriteError::SuspectWithin(Rejection::new(ErrorType::PermanentSink, reason));
+        if content.len() as u64 > LARGEST_OBJECT_BYTES {
+            return Err(suspect(Reason::new(
+                "a file in a bucket may have at most 5 GiB",
+            )));
+        }
+        match self.upload(key, &content).await {
+            // Only our own request, sent twice, can have taken the key.
+            Ok(Put::Stored | Put::KeyIsTaken) => Ok(()),
+            Err(error) if error.is_unexplained || error.fault == Fault::TooLarge => {
+                Err(suspect(error.reason))
             }
-            answer => Ok(answer.map(drop)?),
+            Err(error) => Err(error.into()),
         }
     }
 
     async fn claim(&self, key: &str, content: Bytes, _: &str) -> Result<Claim, WriteError> {
-        match self.put(key, content, Condition::IfAbsent).await {
+        match self.put(key, &content, PutMode::Create).await {
             Ok(Put::Stored) => Ok(Claim::Won),
-            Ok(Put::ConditionFailed) => Ok(Claim::Lost),
-            Err(error) if error.fault == S3Fault::Unavailable => Err(error.into()),
+            Ok(Put::KeyIsTaken) => Ok(Claim::Lost),
+            Err(error) if error.fault == Fault::Unavailable => Err(error.into()),
             Err(error) => Ok(Claim::Refused(error.into())),
         }
     }
 
     async fn publish(&self, staged: &str, key: &str) -> Result<bool, WriteError> {
-        let (source, name) = (self.name(staged), self.name(key));
-        Ok((self.bucket.copy(&source, &name, self.headers.clone())).await?)
+        Ok(self
+            .bucket
+            .copy(&self.name(staged), &self.name(key))
+            .await?)
     }
 
     async fn read(&self, key: &str) -> Result<Option<Bytes>, WriteError> {
@@ -63,8 +82,10 @@ impl Store for BucketStore {
         Ok(object.map(|object| object.body))
     }
 
+    /// The answer to a `HEAD` has no body, so it could not tell a missing key from a missing bucket.
     async fn exists(&self, key: &str) -> Result<bool, WriteError> {
-        Ok(self.bucket.head(&self.name(key)).await?.is_some())
+        let name = self.name(key);
+        Ok(self.bucket.list(&name, None, 1).await?.contains(&name))
     }
 
     async fn delete(&self, key: &str) -> Result<(), WriteError> {
@@ -78,10 +99,13 @@ impl Store for BucketStore {
         limit: usize,
     ) -> Result<Vec<String>, WriteError> {
         let after = (!after.is_empty()).then(|| self.name(after));
-        let folder = self.name(folder);
-        let listed = self.bucket.list_first(limit, &folder, after.as_deref());
-        let listed = listed.await?;
-        let keys = (listed.iter()).filter_map(|object| object.key.strip_prefix(&self.prefix));
+        let names = self
+            .bucket
+            .list(&self.name(folder), after.as_deref(), limit)
+            .await?;
+        let keys = names
+            .iter()
+            .filter_map(|name| name.strip_prefix(&self.prefix));
         Ok(keys.map(str::to_owned).collect())
     }
 }
