@@ -1,46 +1,56 @@
 //! The destinations that nats-sink writes to.
 
+#[cfg(feature = "archive")]
 pub mod archive;
+#[cfg(feature = "coherence")]
 pub mod coherence;
+#[cfg(feature = "duckdb")]
 pub mod duckdb;
 pub mod file;
 pub mod http;
+#[cfg(feature = "mysql")]
 pub mod mysql;
+#[cfg(feature = "oracle")]
 pub mod oracle;
 pub mod oracle_nosql;
 pub mod palantir;
 pub mod plugin;
+#[cfg(feature = "postgres")]
 pub mod postgres;
 pub mod review_package;
+#[cfg(feature = "s3")]
 pub mod s3;
 pub mod spool;
 pub mod sqlite;
 
-use nats_sink_storage::spec::SinkSpec;
+use nats_sink_storage::spec::{SinkSpec, normalise_name};
 
-/// Every built-in value of `sink.type`. A new sink adds its line here.
-#[rustfmt::skip]
-pub const REGISTRY: &[SinkSpec] = &[
-    archive::SPEC,
-    coherence::SPEC,
-    duckdb::SPEC,
+macro_rules! registry {
+    ($($spec:path $(where $feature:literal)?,)*) => {
+        /// Every value of `sink.type` that this build has.
+        pub const REGISTRY: &[SinkSpec] = &[$($(#[cfg(feature = $feature)])? $spec,)*];
+
+        /// The types that a build may lack. Each has a Cargo feature of its own name.
+        pub const OPTIONAL_TYPES: &[&str] = &[$($($feature,)?)*];
+    };
+}
+
+registry! {
+    archive::SPEC where "archive",
+    coherence::SPEC where "coherence",
+    duckdb::SPEC where "duckdb",
     file::SPEC,
     http::SPEC,
-    mysql::SPEC,
-    oracle::SPEC,
+    mysql::SPEC where "mysql",
+    oracle::SPEC where "oracle",
     oracle_nosql::SPEC,
     palantir::foundry::SPEC,
     palantir::gotham::SPEC,
-    postgres::SPEC,
+    postgres::SPEC where "postgres",
     review_package::SPEC,
-    s3::SPEC,
+    s3::SPEC where "s3",
     spool::SPEC,
     sqlite::SPEC,
-];
-
-/// A sink type as the registry spells it: case and padding do not count.
-pub fn normalise_name(name: &str) -> String {
-    name.trim().to_lowercase()
 }
 
 /// The sink that a config's `type` names.

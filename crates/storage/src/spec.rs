@@ -63,6 +63,11 @@ pub enum OpenDatabase {
 
 type Opened = Result<Arc<dyn Database>, Reason>;
 
+/// A sink type as the registry spells it: case and padding do not count.
+pub fn normalise_name(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
 /// One value of `sink.type`.
 #[derive(Clone, Copy, Debug)]
 pub struct SinkSpec {

@@ -11,6 +11,7 @@ mod infer_fields;
 mod ingest;
 mod init;
 mod inspect_ordered;
+#[cfg(feature = "duckdb")]
 mod install_duckdb;
 mod keygen;
 mod memory;
@@ -67,6 +68,7 @@ enum Command {
     /// Load a stream into a table, with ingestr's flags and no config.
     Ingest(ingest::Arguments),
     /// Install DuckDB's library, which `ingest` and the duckdb sink load.
+    #[cfg(feature = "duckdb")]
     InstallDuckdb(install_duckdb::Arguments),
     /// Read the stored records back, and check them against their hashes, the ledger and the stream.
     Verify(verify::Arguments),
@@ -142,6 +144,7 @@ fn execute(command: Command) -> Result<(), Failure> {
     match command {
         Command::Run(arguments) => run::execute(arguments),
         Command::Ingest(arguments) => ingest::execute(arguments),
+        #[cfg(feature = "duckdb")]
         Command::InstallDuckdb(arguments) => install_duckdb::execute(arguments),
         Command::Verify(arguments) => verify::execute(arguments),
         Command::Trace(arguments) => trace::execute(arguments),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::Sink;
-use nats_sink_sinks::normalise_name;
+use nats_sink_storage::spec::normalise_name;
 use nats_sink_storage::facts::SinkFacts;
 use nats_sink_storage::read_back::{Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};

@@ -3,8 +3,8 @@
 use nats_sink_model::config::{REDACTED, Reader, read_choice};
 use nats_sink_model::json::Json;
 use nats_sink_sinks::plugin::Plugins;
-use nats_sink_sinks::{REGISTRY, find, normalise_name};
-use nats_sink_storage::spec::SinkConfig;
+use nats_sink_sinks::{OPTIONAL_TYPES, REGISTRY, find};
+use nats_sink_storage::spec::{SinkConfig, normalise_name};
 
 use super::OwnSinkType;
 use super::redaction::redact;
@@ -88,6 +88,14 @@ fn read_type<'a>(
     let Some(written) = section.get("type") else {
         return reader.refuse(format!("is required: one of \"{}\"", names.join("\", \"")));
     };
+    if let Some(name) = type_of(section)
+        && OPTIONAL_TYPES.contains(&name.as_str())
+        && !names.contains(&name.as_str())
+    {
+        return reader.refuse(format!(
+            "names a sink that this build lacks: build nats-sink with the Cargo feature `{name}`"
+        ));
+    }
     match names[read_choice(written, &names, normalise_name, reader)?] {
         FANOUT => reader.refuse("must not be \"fanout\": only the top-level `sink` can fan out"),
         name => Some(name),

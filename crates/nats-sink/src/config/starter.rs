@@ -10,7 +10,7 @@ pub struct Starter(Document);
 impl Starter {
     /// With the settings that let a local sink work at once. It reads all of `stream`.
     pub fn new(url: &str, stream: &str, sink_type: &str) -> Result<Self, ConfigErrors> {
-        let sink_type = nats_sink_sinks::normalise_name(sink_type);
+        let sink_type = nats_sink_storage::spec::normalise_name(sink_type);
         let mut starter = Self(Document::parse("the new config", b"{}")?);
         starter.set("nats.url", url, "--url");
         starter.set("nats.stream", stream, "--stream");

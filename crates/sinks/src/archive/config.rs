@@ -87,7 +87,7 @@ const USUAL_TIMEOUT_SECONDS: f64 = 120.0;
 
 choice! {
     pub enum ArchiveType { Archive = "archive" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

@@ -70,7 +70,7 @@ impl CoherenceConfig {
 
 choice! {
     pub enum CoherenceType { Coherence = "coherence" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

@@ -30,5 +30,5 @@ sql_section! {
 
 choice! {
     pub enum DuckdbType { Duckdb = "duckdb" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }

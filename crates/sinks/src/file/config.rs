@@ -55,7 +55,7 @@ section! {
 
 choice! {
     pub enum FileType { File = "file" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

@@ -131,7 +131,7 @@ section! {
 
 choice! {
     pub enum HttpType { Http = "http" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

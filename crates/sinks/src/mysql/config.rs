@@ -75,7 +75,7 @@ impl MysqlSection {
 
 choice! {
     pub enum MysqlType { Mysql = "mysql" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }
 
 text! {

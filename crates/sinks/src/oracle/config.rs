@@ -186,7 +186,7 @@ impl StagingConfig {
 
 choice! {
     pub enum OracleType { Oracle = "oracle" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

@@ -139,7 +139,7 @@ impl OracleNosqlConfig {
 
 choice! {
     pub enum OracleNosqlType { OracleNosql = "oracle_nosql" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

@@ -8,7 +8,7 @@ use nats_sink_model::config::setting::{First, Letters, Set, Shape};
 text! {
     /// The `sink.type` of a plugin, trimmed and in lower case.
     pub struct PluginName = |text| {
-        Shape::new(First::Letter, "_-", 64).with(Letters::Lower).check(&crate::normalise_name(text))
+        Shape::new(First::Letter, "_-", 64).with(Letters::Lower).check(&nats_sink_storage::spec::normalise_name(text))
     }
 }
 

@@ -99,7 +99,7 @@ impl PostgresSection {
 
 choice! {
     pub enum PostgresType { Postgres = "postgres" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

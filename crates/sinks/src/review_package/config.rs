@@ -38,5 +38,5 @@ section! {
 
 choice! {
     pub enum ReviewPackageType { ReviewPackage = "review_package" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }

@@ -139,7 +139,7 @@ impl S3Config {
 
 choice! {
     pub enum S3Type { S3 = "s3" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

@@ -89,7 +89,7 @@ impl PreviousKey {
 
 choice! {
     pub enum SpoolType { Spool = "spool" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

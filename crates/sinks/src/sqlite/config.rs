@@ -30,5 +30,5 @@ sql_section! {
 
 choice! {
     pub enum SqliteType { Sqlite = "sqlite" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }

@@ -3,6 +3,7 @@
 //! A [`Projection`] turns a record into rows of [`Cell`]s, and a [`RowWriter`] gives those the form
 //! that a store takes: [`OwnedRows`] for a database, [`JsonLines`] or Arrow arrays for a file.
 
+#[cfg(feature = "arrow")]
 pub mod arrow;
 mod cell;
 mod definition;

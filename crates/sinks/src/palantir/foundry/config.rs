@@ -77,7 +77,7 @@ impl FoundryConfig {
 
 choice! {
     pub enum FoundryType { Foundry = "foundry" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

@@ -109,7 +109,7 @@ impl GothamConfig {
 
 choice! {
     pub enum GothamType { Gotham = "gotham" }
-    normalise = crate::normalise_name
+    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {
