@@ -1,5 +1,3 @@
-use std::fmt;
-
 use nats_sink_storage::read_back;
 
 use super::error::Error;
@@ -10,7 +8,8 @@ use crate::custody::hashes::{Coverage, check_document};
 const PLACE: &str = "the record";
 
 /// The keys that decrypt stored payloads, of any number of generations.
-#[derive(Default)]
+#[derive(Default, derive_more::Debug)]
+#[debug("Keys {{ .. }}")]
 pub struct Keys(read_back::Keys);
 
 impl Keys {
@@ -30,12 +29,6 @@ impl Keys {
     pub fn decrypt(&self, stored: &[u8]) -> Result<Vec<u8>, Error> {
         let restored = decrypt::from_file(PLACE, stored, &self.0);
         restored.map_err(|cause| Error::failure(format!("{cause:#}")))
-    }
-}
-
-impl fmt::Debug for Keys {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Keys").finish_non_exhaustive()
     }
 }
 

@@ -139,11 +139,12 @@ async fn show(
     };
     while let Some(found) = letters.next_selected().await? {
         let letter = found.describe(&redaction);
-        if !is_heard(if json {
+        let text = if json {
             letter.to_string()
         } else {
             as_lines(&letter)
-        })? {
+        };
+        if !is_heard(text)? {
             break;
         }
     }

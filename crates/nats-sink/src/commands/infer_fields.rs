@@ -47,14 +47,10 @@ async fn sample(config: &PipelineConfig, size: u64) -> Result<Sample, Reason> {
     let mut browser = Browser::open(&connection, config.nats.stream.as_str()).await?;
     let (first, last) = browser.held().into_inner();
     let length = (last + 1).saturating_sub(first).div_ceil(STRETCHES).max(1);
-    let filters = match config.source().consumer.filters() {
-        [] => std::slice::from_ref(&config.nats.subject),
-        several => several,
-    };
     let mut sample = Sample::default();
     for stretch in 0..STRETCHES {
         let start = first + stretch * length;
-        browser.select(start..=last.min(start + length - 1), filters);
+        browser.select(start..=last.min(start + length - 1), config.subjects());
         // What a stretch leaves of its share goes to the next. All of a small stream is read.
         let quota = if last.saturating_sub(first) < size {
             size
@@ -77,7 +73,7 @@ fn print(sample: &Sample) -> Result<(), Failure> {
     let (fields, left_out) = sample.inference.fields(reserved_names());
     if fields.is_empty() {
         return Err(Failure::work(format_args!(
-            "StoredLetter no fields: of {messages} messages that match the config's subjects, none has a \
+            "Found no fields: of {messages} messages that match the config's subjects, none has a \
              value in JSON."
         )));
     }

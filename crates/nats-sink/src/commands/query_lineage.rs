@@ -92,15 +92,11 @@ fn select<'a>(
     name: Option<&str>,
 ) -> Result<Destination<'a>, Failure> {
     let sink = match name {
-        Some(name) => destinations.named().find(|sink| sink.name == name),
-        None => destinations
-            .active()
-            .into_iter()
-            .find(|sink| !sink.is_named),
+        Some(name) => destinations.find(name),
+        None => destinations.single(),
     };
     sink.ok_or_else(|| {
-        let names: Vec<_> = destinations.named().map(|sink| sink.name).collect();
-        let names = names.join(", ");
+        let names = destinations.names().join(", ");
         Failure::config(format_args!(
             "--sink-name must be one of the named sinks: [{names}]"
         ))

@@ -36,10 +36,8 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let target = load_config(&arguments.target_config)?;
     logging::start(arguments.log_level.unwrap_or(target.process.logging.level));
     let target = target.pipeline;
-    let sinks = source.destinations.active();
-    let spool = sinks
-        .iter()
-        .find(|sink| !sink.is_named)
+    let sink = source.destinations.single();
+    let spool = sink
         .and_then(|sink| sink.config.facts().spool)
         .ok_or_else(|| Failure::config("the first config must have sink.type \"spool\""))?;
     refuse_loop(spool, &target)?;

@@ -10,7 +10,6 @@ use nats_sink_model::record::Timestamp;
 
 use super::console::{Failure, is_heard, load_config_quietly, say};
 use super::foreground::{block_on, stop_signal};
-use crate::config::PipelineConfig;
 use crate::reports::status::Status;
 
 #[derive(clap::Args)]
@@ -31,78 +30,67 @@ pub struct Arguments {
     json: bool,
 }
 
-struct Session<'a> {
-    arguments: &'a Arguments,
-    config: &'a PipelineConfig,
-    connection: Connection,
-    reader: StatsReader,
-}
-
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let config = load_config_quietly(&arguments.config)?;
     block_on(async {
         let connection = Connection::open_now(&config.nats).await;
         let connection = connection.map_err(Failure::runtime)?;
-        let mut session = Session {
-            arguments: &arguments,
-            config: &config,
-            reader: StatsReader::start(&connection, config.source()).await?,
-            connection,
+        let mut reader = StatsReader::start(&connection, config.source()).await?;
+        let nats = &config.nats;
+        let mut next = async || {
+            tokio::time::sleep(Duration::from_secs(arguments.interval)).await;
+            Ok::<_, OpenError>(Status {
+                nats,
+                stats: reader.read().await?,
+                at: Timestamp::now(),
+            })
         };
         if !arguments.watch {
-            return session.report().await;
+            return report(&next().await?, &arguments);
         }
         let stop = stop_signal()?;
         tokio::select! {
-            ended = session.watch() => ended,
+            ended = watch(next, &connection, arguments.json) => ended,
             () = stop => Ok(()),
         }
     })
 }
 
-impl<'a> Session<'a> {
-    async fn next(&mut self) -> Result<Status<'a>, OpenError> {
-        tokio::time::sleep(Duration::from_secs(self.arguments.interval)).await;
-        Ok(Status {
-            nats: &self.config.nats,
-            stats: self.reader.read().await?,
-            at: Timestamp::now(),
-        })
+fn report(status: &Status<'_>, arguments: &Arguments) -> Result<(), Failure> {
+    if arguments.json {
+        say(format_args!("{:#}", status.to_json()))?
+    } else {
+        say(status.to_text())?
     }
-
-    async fn report(&mut self) -> Result<(), Failure> {
-        let status = self.next().await?;
-        if self.arguments.json {
-            say(format_args!("{:#}", status.to_json()))?
-        } else {
-            say(status.to_text())?
-        }
-        let lag = status.stats.lag();
-        match self.arguments.max_lag {
-            Some(most) if lag > most => Err(Failure::work(format_args!(
-                "The lag is {lag} message(s), and --max-lag is {most}."
-            ))),
-            _ => Ok(()),
-        }
+    let lag = status.stats.lag();
+    match arguments.max_lag {
+        Some(most) if lag > most => Err(Failure::work(format_args!(
+            "The lag is {lag} message(s), and --max-lag is {most}."
+        ))),
+        _ => Ok(()),
     }
+}
 
-    /// Outlasts an outage, and ends when its reader has left.
-    async fn watch(&mut self) -> Result<(), Failure> {
-        loop {
-            let line = match self.next().await {
-                Ok(status) if self.arguments.json => status.to_json().to_string(),
-                Ok(status) => status.to_line(),
-                Err(error) => {
-                    if let Link::Closed(reason) = &*self.connection.link().borrow() {
-                        return Err(Failure::runtime(reason));
-                    }
-                    tracing::warn!("{error}");
-                    continue;
+/// Outlasts an outage, and ends when its reader has left.
+async fn watch<'a>(
+    mut next: impl AsyncFnMut() -> Result<Status<'a>, OpenError>,
+    connection: &Connection,
+    json: bool,
+) -> Result<(), Failure> {
+    loop {
+        let line = match next().await {
+            Ok(status) if json => status.to_json().to_string(),
+            Ok(status) => status.to_line(),
+            Err(error) => {
+                if let Link::Closed(reason) = &*connection.link().borrow() {
+                    return Err(Failure::runtime(reason));
                 }
-            };
-            if !is_heard(line)? {
-                return Ok(());
+                tracing::warn!("{error}");
+                continue;
             }
+        };
+        if !is_heard(line)? {
+            return Ok(());
         }
     }
 }

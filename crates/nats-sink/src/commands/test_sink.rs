@@ -67,7 +67,7 @@ fn select<'a>(
         let heading = format!("Active sink: {}", destinations.active_type());
         return Ok((heading, destinations.active()));
     }
-    let names: Vec<_> = destinations.named().map(|sink| sink.name).collect();
+    let names = destinations.names();
     if names.is_empty() {
         return Err(Failure::config(
             "the config names no sinks; they go in its `sinks` section",
@@ -80,7 +80,7 @@ fn select<'a>(
             destinations.named().collect(),
         ));
     };
-    let sink = destinations.named().find(|sink| sink.name == wanted);
+    let sink = destinations.find(wanted);
     let unknown = || format!("no sink is named `{wanted}`; the named sinks are {names}");
     let sink = sink.ok_or_else(|| Failure::config(unknown()))?;
     Ok((format!("Named sink selected: {sink}"), vec![sink]))

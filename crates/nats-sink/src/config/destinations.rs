@@ -2,6 +2,7 @@
 
 use nats_sink_model::config::{Map, Reader, Setting};
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_model::record::{Reason, SubjectPattern};
 use nats_sink_pipeline::stages::routing::{Name, Router, RoutingConfig};
 use nats_sink_storage::spec::SinkConfig;
@@ -56,10 +57,15 @@ impl Destinations {
         self.single.as_ref().map_or(FANOUT, |sink| &sink.sink_type)
     }
 
+    /// The one sink, unless there is a fan-out.
+    pub(crate) fn single(&self) -> Option<Destination<'_>> {
+        Some(Destination::new(None, self.single.as_ref()?))
+    }
+
     /// The sinks that a run writes to: the one sink, or the named sinks that some route needs.
     pub fn active(&self) -> Vec<Destination<'_>> {
-        match &self.single {
-            Some(sink) => vec![Destination::new(None, sink)],
+        match self.single() {
+            Some(sink) => vec![sink],
             None => self
                 .named()
                 .filter(|sink| is_routed(&self.routing, sink.name))
@@ -97,21 +103,24 @@ impl Destinations {
             .map(|(name, section)| Destination::new(Some(name), section))
     }
 
+    pub(crate) fn names(&self) -> Vec<&str> {
+        self.named().map(|sink| sink.name).collect()
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<Destination<'_>> {
+        self.named().find(|sink| sink.name == name)
+    }
+
     /// Adds the three sections to `root`, in the long form.
     pub(super) fn add_redacted(&self, root: Json) -> Json {
-        let named = self
-            .named
-            .iter()
-            .map(|(name, section)| (name, section.redacted()));
-        let fanout = || Json::object([("type", FANOUT.into())]);
+        let named = self.named().map(|sink| (sink.name, sink.written.clone()));
+        let sink = match self.single() {
+            Some(sink) => sink.written.clone(),
+            None => json_object! { "type": FANOUT },
+        };
         root.with("routing", self.routing.effective())
             .with("sinks", Json::object(named))
-            .with(
-                "sink",
-                self.single
-                    .as_ref()
-                    .map_or_else(fanout, SinkSection::redacted),
-            )
+            .with("sink", sink)
     }
 
     /// `consumed` holds the consumer's subject filters, for warnings about routes.

@@ -100,13 +100,8 @@ impl<'a> Layout<'a> {
         let (key, mut written) = if self.has_inline_routing() {
             ("sink", self.inline_routing(reader))
         } else {
-            (
-                "routing",
-                self.root
-                    .get("routing")
-                    .cloned()
-                    .unwrap_or_else(empty_object),
-            )
+            let section = self.root.get("routing").cloned();
+            ("routing", section.unwrap_or_else(empty_object))
         };
         reader.at(key, |reader| {
             // Beside named sinks, nats-sinks replaces this value if it is no object.

@@ -200,10 +200,8 @@ impl Config {
         if let Some(encryption) = &draft.encryption {
             encrypted_fields::check(encryption, &consumed, &destinations, reader);
         }
-        draft.finish(
-            destinations,
-            root.get("delivery").cloned().unwrap_or_default(),
-        )
+        let written_delivery = root.get("delivery").cloned().unwrap_or_default();
+        draft.finish(destinations, written_delivery)
     }
 }
 
@@ -217,6 +215,14 @@ impl PipelineConfig {
             dead_letter: &self.dead_letter,
             delivery: &self.delivery,
             gather: None,
+        }
+    }
+
+    /// The consumer's subject filters.
+    pub(crate) fn subjects(&self) -> &[SubjectPattern] {
+        match self.consumer_management.filters() {
+            [] => std::slice::from_ref(&self.nats.subject),
+            filters => filters,
         }
     }
 

@@ -1,6 +1,5 @@
 //! A type of sink that an embedding program brings.
 
-use std::fmt;
 use std::sync::Arc;
 
 use nats_sink_model::json::Json;
@@ -8,8 +7,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::Sink;
 use nats_sink_storage::facts::SinkFacts;
 use nats_sink_storage::read_back::{Keys, OpenedReader};
-use nats_sink_storage::spec::normalise_name;
-use nats_sink_storage::spec::{SinkConfig, SinkContext};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, normalise_name};
 use nats_sink_storage::sql::SqlTarget;
 use zeroize::Zeroizing;
 
@@ -36,6 +34,9 @@ impl OwnSinkType {
     }
 }
 
+#[derive(derive_more::Debug)]
+// We cannot tell which of its settings are secret.
+#[debug("OwnSinkConfig")]
 struct OwnSinkConfig {
     section: Zeroizing<String>,
     open: Open,
@@ -56,12 +57,5 @@ impl SinkConfig for OwnSinkConfig {
 
     fn sql(&self) -> Option<&dyn SqlTarget> {
         None
-    }
-}
-
-/// We cannot tell which of its settings are secret.
-impl fmt::Debug for OwnSinkConfig {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("OwnSinkConfig")
     }
 }

@@ -61,11 +61,9 @@ fn type_names() -> impl Iterator<Item = &'static str> {
 }
 
 fn with_type(allowed: Json) -> Json {
+    let properties = json_object! { "type": json_object! { "enum": allowed } };
     schema_of_type("object")
-        .with(
-            "properties",
-            Json::object([("type", Json::object([("enum", allowed)]))]),
-        )
+        .with("properties", properties)
         .with("required", Json::array(["type"]))
 }
 
@@ -73,10 +71,9 @@ fn with_type(allowed: Json) -> Json {
 fn one_of_types(names: impl Iterator<Item = &'static str>) -> Json {
     let names: Vec<_> = names.collect();
     let branch = |name: &&str| {
-        let definition = Json::object([("$ref", format!("#/definitions/{name}").into())]);
         json_object! {
             "if": with_type(Json::array([*name])),
-            "then": definition,
+            "then": json_object! { "$ref": format!("#/definitions/{name}") },
         }
     };
     with_type(Json::array(names.clone())).with("allOf", Json::array(names.iter().map(branch)))

@@ -67,10 +67,6 @@ impl SinkSection {
             redacted,
         })
     }
-
-    pub fn redacted(&self) -> Json {
-        self.redacted.clone()
-    }
 }
 
 fn read_type<'a>(

@@ -16,8 +16,7 @@ use nats_sink_pipeline::runtime::Until;
 use nats_sink_pipeline::stages::Stages;
 use nats_sink_storage::spool::{Spool, SpoolFiles};
 
-pub use self::queue::Counts;
-use self::queue::Queue;
+use self::queue::{Counts, Queue};
 use self::source::SpoolSource;
 use crate::config::PipelineConfig;
 use crate::worker::PipelineBuilder;

@@ -21,27 +21,12 @@ const MOST_FAILING_RECORDS: u64 = 256;
 /// A wrong key fails every file alike.
 const MOST_FAULTS_LOGGED: u64 = 20;
 
-/// Prints as `scanned=3 replayed=2 deleted=2 failed=1`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, derive_more::Display)]
+#[display("scanned={scanned} replayed={replayed} deleted={deleted} failed={}", scanned - replayed)]
 pub struct Counts {
     pub scanned: u64,
     pub replayed: u64,
     pub deleted: u64,
-}
-
-impl fmt::Display for Counts {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            scanned,
-            replayed,
-            deleted,
-        } = self;
-        let failed = scanned - replayed;
-        write!(
-            formatter,
-            "scanned={scanned} replayed={replayed} deleted={deleted} failed={failed}"
-        )
-    }
 }
 
 /// The engine takes two records with one key for one message, so only one is in hand at a time.

@@ -152,6 +152,7 @@ mod tests {
     use super::*;
 
     #[test]
+    #[cfg(feature = "postgres")]
     fn a_servers_whereabouts_keep_their_spelling_and_leave_out_the_login() {
         let uri = "postgresql://me:secret@db:5/app?password=a%40b&sslmode=disable&options=x";
         let (place, machine) = uri.parse::<Destination>().unwrap().whereabouts();

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::reading::{ConsumerChoice, Reading};
-use nats_sink_jetstream::{Label, Usage};
+use nats_sink_jetstream::{Label, OpenError, Usage};
 use nats_sink_model::record::{Reason, Sha256};
 
+use super::Ingest;
 use super::plan::Plan;
 use super::table::Table;
-use super::{Ingest, IngestError};
 
 const LONGEST_CHECK: Duration = Duration::from_secs(2);
 
@@ -48,13 +48,13 @@ impl Durable {
 
     /// Fails if the durable feeds another table, and else says whether it exists.
     /// `is_named` says that the user chose its name.
-    pub async fn check_owner(&self, table: &Table, is_named: bool) -> Result<bool, IngestError> {
+    pub async fn check_owner(&self, table: &Table, is_named: bool) -> Result<bool, OpenError> {
         let Some(usage) = self.label.usage().await? else {
             return Ok(false);
         };
         let may_take = self.may_take(&usage, table, is_named).await;
         if !may_take? {
-            return Err(IngestError::Config(self.refusal()));
+            return Err(OpenError::Config(self.refusal()));
         }
         Ok(true)
     }
@@ -87,7 +87,7 @@ impl Durable {
         reading: &Reading,
         plan: &Plan,
         exists: bool,
-    ) -> Result<(), IngestError> {
+    ) -> Result<(), OpenError> {
         let owner = self
             .label
             .place(reading, &plan.delivery, &self.owner)
@@ -97,11 +97,11 @@ impl Durable {
         }
         if !exists {
             // Another run made it a moment ago.
-            return Err(IngestError::Config(self.refusal()));
+            return Err(OpenError::Config(self.refusal()));
         }
         self.label.replace(&self.owner).await.map_err(|cause| {
             let advice = "Allow that, or add bind=true to read the consumer as it is";
-            IngestError::Failure(format!("{cause}. {advice}").into())
+            OpenError::Failure(format!("{cause}. {advice}").into())
         })
     }
 

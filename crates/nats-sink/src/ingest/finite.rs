@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use nats_sink_jetstream::Browser;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::reading::{Reading, StreamFacts, describe_stream};
+use nats_sink_jetstream::{Browser, OpenError};
 use nats_sink_model::record::Reason;
 use nats_sink_pipeline::ports::Source;
 
@@ -12,7 +12,7 @@ use super::load::Load;
 use super::plan::Plan;
 use super::read_count::{ReadCount, count_past_the_end, count_unread, tolerance};
 use super::table::Provenance;
-use super::{Ingest, IngestError, Strategy};
+use super::{Ingest, Strategy};
 
 pub(super) struct Finite {
     stream: String,
@@ -30,7 +30,7 @@ impl Finite {
         connection: &Connection,
         reading: &Reading,
         at_start: StreamFacts,
-    ) -> Result<(Arc<dyn Source>, Self), IngestError> {
+    ) -> Result<(Arc<dyn Source>, Self), OpenError> {
         let past_the_end = count_past_the_end(connection, plan, reading, &at_start).await?;
         let metrics = ingest.metrics.clone();
         let source = reading
@@ -50,7 +50,7 @@ impl Finite {
             drop(source.close().await);
             let problem =
                 "the stream removed its oldest messages while the load began. Run it again";
-            return Err(IngestError::Failure(problem.into()));
+            return Err(OpenError::Failure(problem.into()));
         }
         // What was published meanwhile is in that count, and is not ours to read.
         let published = now.last_sequence.saturating_sub(at_start.last_sequence);
@@ -72,14 +72,14 @@ impl Finite {
         connection: &Connection,
         load: &Load,
         count: &ReadCount,
-    ) -> Result<(), IngestError> {
+    ) -> Result<(), OpenError> {
         let incomplete = |cause| format!("the load is incomplete: {cause}").into();
         let checked = self.check_complete(connection, count).await;
-        checked.map_err(|cause| IngestError::Failure(incomplete(cause)))?;
+        checked.map_err(|cause| OpenError::Failure(incomplete(cause)))?;
         if !self.is_strategy_asked_for {
             self.check_no_row_is_lost(connection, load).await?;
         }
-        load.finish().await.map_err(IngestError::Failure)
+        load.finish().await.map_err(OpenError::Failure)
     }
 
     async fn check_complete(
@@ -113,7 +113,7 @@ impl Finite {
         &self,
         connection: &Connection,
         load: &Load,
-    ) -> Result<(), IngestError> {
+    ) -> Result<(), OpenError> {
         let stream = Browser::open(connection, &self.stream).await?;
         let (held, has_gaps) = (stream.held(), stream.has_gaps());
         let oldest_micros = stream.first_time_ns().map(|time| time.div_euclid(1000));
@@ -127,12 +127,11 @@ impl Finite {
         };
         let would_lose_rows = load.would_lose_rows(is_kept).await;
         if would_lose_rows? {
-            return Err(IngestError::Config(Reason::new(format_args!(
+            return Err(OpenError::Config(Reason::new(format_args!(
                 "the table {} has rows whose messages may no longer be in stream \"{}\", and a \
                  replace would delete them, so it is left as it was. Give --incremental-strategy \
                  merge to keep them, or --incremental-strategy replace to delete them",
-                load.table().name,
-                self.stream
+                load.target.name, self.stream
             ))));
         }
         Ok(())

@@ -13,6 +13,7 @@ use nats_sink_storage::sql::{
 use nats_sink_storage::table::TableName;
 use nats_sink_storage::table::fields::{FieldType, Value};
 use tokio::sync::SetOnce;
+use tokio::time::timeout;
 use tracing::warn;
 
 use super::durable::Durable;
@@ -25,10 +26,9 @@ const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Load {
-    database: Arc<dyn Database>,
     dialect: &'static dyn Dialect,
     shape: Shape,
-    target: TableName,
+    pub target: Table,
     /// What a replace fills.
     staging: Option<TableName>,
     writer: SqlSink,
@@ -69,10 +69,12 @@ impl Load {
         Self {
             writer: writer(&key),
             blind_writer: may_be_blind.then(|| writer(&[])),
-            database,
             dialect,
             shape,
-            target: plan.table.clone(),
+            target: Table {
+                database,
+                name: plan.table.clone(),
+            },
             staging,
             has_failed: AtomicBool::new(false),
             flush: plan.flush,
@@ -83,14 +85,6 @@ impl Load {
             durable: OnceLock::new(),
             on_progress: ingest.on_progress.clone(),
             refusal: SetOnce::new(),
-        }
-    }
-
-    pub fn table(&self) -> Table {
-        Table {
-            database: self.database.clone(),
-
-            name: self.target.clone(),
         }
     }
 
@@ -111,7 +105,7 @@ impl Load {
     ) -> Result<bool, Reason> {
         match &self.staging {
             Some(staging) if self.committed.load(Relaxed) > 0 => {
-                self.table().has_rows_beyond(staging, is_kept).await
+                self.target.has_rows_beyond(staging, is_kept).await
             }
             _ => Ok(false),
         }
@@ -119,12 +113,8 @@ impl Load {
 
     /// Fails if the database cannot be reached, or has a table that this load cannot continue.
     pub async fn inspect(&self) -> Result<(), Reason> {
-        let mut connection = self
-            .database
-            .connect()
-            .await
-            .map_err(|error| error.reason)?;
-        let found = connection.describe(&self.target).await;
+        let mut connection = self.target.connect().await?;
+        let found = connection.describe(&self.target.name).await;
         connection.close().await;
         if self.staging.is_none()
             && let Some(found) = found.map_err(|error| error.reason)?
@@ -140,7 +130,7 @@ impl Load {
 
     fn check_columns(&self, found: &Description) -> Result<(), Reason> {
         for part in &self.shape.parts {
-            let (table, column) = (&self.target, part.column());
+            let (table, column) = (&self.target.name, part.column());
             let conversion = self.dialect.convert_to_json(table, &column.name);
             let conversion = conversion.filter(|_| column.kind == FieldType::Json);
             let problem = match (found.column(&column.name), part) {
@@ -169,12 +159,12 @@ impl Load {
         } else {
             self.shape.key.as_slice()
         };
-        let name = self.staging.as_ref().unwrap_or(&self.target);
+        let name = self.staging.as_ref().unwrap_or(&self.target.name);
         let found = connection.describe(name).await?;
         if found.is_none() && !self.shape.is_streaming() && self.committed.load(Relaxed) > 0 {
             return Err(self.refuse(format_args!(
                 "the table {} or its file was deleted, with the rows that this run had loaded",
-                self.target
+                self.target.name
             )));
         }
         let projection = self.shape.projection(name, key);
@@ -205,7 +195,7 @@ impl Load {
         let query = format!(
             "SELECT {} FROM {} WHERE {sequence} >= {} AND {} = {} ORDER BY {sequence} LIMIT 1",
             nats("timestamp"),
-            dialect.table_name(&self.target),
+            dialect.table_name(&self.target.name),
             first.stream_sequence,
             nats("stream"),
             dialect.placeholder(1),
@@ -222,7 +212,7 @@ impl Load {
         Err(self.refuse(format_args!(
             "the table {} holds older messages under the ids of stream \"{}\", so the stream was \
              re-created. Nothing is overwritten: name another --dest-table",
-            self.target, first.stream
+            self.target.name, first.stream
         )))
     }
 
@@ -234,7 +224,7 @@ impl Load {
     }
 
     async fn prepare(&self, first: Option<&Origin>) -> Result<(), DbError> {
-        let mut connection = self.database.connect().await?;
+        let mut connection = self.target.database.connect().await?;
         let mut result = self.create(&mut *connection).await;
         let may_clash = self.staging.is_none() && self.shape.is_keyed_by_place();
         if let Some(first) = first.filter(|_| result.is_ok() && may_clash) {
@@ -255,7 +245,7 @@ impl Load {
 
     /// Ends a finite run that has read everything.
     pub async fn finish(&self) -> Result<(), Reason> {
-        let target = &self.target;
+        let target = &self.target.name;
         if self.committed.load(Relaxed) == 0 {
             warn!("there was no message to load, so the table {target} is left as it was");
             return Ok(());
@@ -263,65 +253,48 @@ impl Load {
         let Some(staging) = &self.staging else {
             return Ok(());
         };
-        let swapped = self.run(|connection| connection.dialect().swap_tables(staging, target));
-        swapped
-            .await
-            .map_err(|error| format!("cannot replace the table {target}: {error}").into())
+        let swapped = self.run(self.dialect.swap_tables(staging, target)).await;
+        swapped.map_err(|error| format!("cannot replace the table {target}: {error}").into())
     }
 
     /// Removes what earlier replaces left, once this one has made them pointless.
     pub async fn sweep(&self) {
         let has_swapped = self.committed.load(Relaxed) > 0;
-        let (target, Some(staging)) = (&self.target, self.staging.as_ref().filter(|_| has_swapped))
-        else {
+        let Some(staging) = self.staging.as_ref().filter(|_| has_swapped) else {
             return;
         };
         let swept = async {
-            let mut connection = self.database.connect().await?;
-            let dropped = staging::drop_older(&mut *connection, target, staging).await;
+            let mut connection = self.target.database.connect().await?;
+            let dropped = staging::drop_older(&mut *connection, &self.target.name, staging).await;
             connection.close().await;
             dropped
         };
-        if let Ok(Err(error)) = tokio::time::timeout(CLEAN_UP_TIMEOUT, swept).await {
+        if let Ok(Err(error)) = timeout(CLEAN_UP_TIMEOUT, swept).await {
             warn!("cannot drop the staging tables of earlier runs: {error}");
         }
     }
 
     /// Lets go of a file that a finite run has kept open, unless a write hangs in it.
     pub async fn release(&self) {
-        let released = self.database.stay_open(false);
-        drop(tokio::time::timeout(RELEASE_TIMEOUT, released).await);
+        let released = self.target.database.stay_open(false);
+        drop(timeout(RELEASE_TIMEOUT, released).await);
     }
 
     /// Removes what a replace has filled so far.
     pub async fn abandon(&self) {
-        let Some(staging) = self
-            .staging
-            .as_ref()
-            .filter(|_| self.is_prepared.load(Relaxed))
-        else {
+        let is_made = self.is_prepared.load(Relaxed);
+        let Some(staging) = self.staging.as_ref().filter(|_| is_made) else {
             return;
         };
-        let dropped = self.run(|connection| {
-            vec![format!(
-                "DROP TABLE IF EXISTS {}",
-                connection.dialect().table_name(staging)
-            )]
-        });
-        if !matches!(
-            tokio::time::timeout(CLEAN_UP_TIMEOUT, dropped).await,
-            Ok(Ok(()))
-        ) {
+        let statement = format!("DROP TABLE IF EXISTS {}", self.dialect.table_name(staging));
+        let dropped = timeout(CLEAN_UP_TIMEOUT, self.run(vec![statement])).await;
+        if !matches!(dropped, Ok(Ok(()))) {
             warn!("the table {staging} is left behind, and can be dropped");
         }
     }
 
-    async fn run(
-        &self,
-        statements: impl FnOnce(&dyn Connection) -> Vec<String>,
-    ) -> Result<(), DbError> {
-        let mut connection = self.database.connect().await?;
-        let statements = statements(&*connection);
+    async fn run(&self, statements: Vec<String>) -> Result<(), DbError> {
+        let mut connection = self.target.database.connect().await?;
         let transaction = async {
             connection.begin().await?;
             for statement in statements {
@@ -340,13 +313,14 @@ impl Sink for Load {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
         let origins = || batch.iter().map(|record| &record.origin);
         if let Some(durable) = self.durable.get() {
-            durable
-                .check_still_ours()
-                .await
-                .map_err(|problem| self.refuse(problem))?;
+            let checked = durable.check_still_ours().await;
+            checked.map_err(|problem| self.refuse(problem))?;
         }
         if !self.is_prepared.load(Relaxed) {
-            self.database.stay_open(!self.shape.is_streaming()).await;
+            self.target
+                .database
+                .stay_open(!self.shape.is_streaming())
+                .await;
             self.prepare(origins().min_by_key(|origin| origin.stream_sequence))
                 .await?;
             self.is_prepared.store(true, Relaxed);
@@ -378,7 +352,7 @@ impl Sink for Load {
 
     async fn check(&self) -> Result<(), WriteError> {
         // It is repeated while the run is idle, and must not take a file from its readers.
-        if self.database.keeps_connections() {
+        if self.target.database.keeps_connections() {
             self.writer.check().await
         } else {
             Ok(())

@@ -14,11 +14,12 @@ mod staging;
 mod table;
 mod uri;
 
+use std::mem::take;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use nats_sink_jetstream::OpenError as IngestError;
+use nats_sink_jetstream::OpenError;
 use nats_sink_jetstream::connection::{Connection, EventSender};
 use nats_sink_jetstream::reading::describe_stream;
 use nats_sink_model::metrics::Metrics;
@@ -26,6 +27,7 @@ use nats_sink_model::record::Timestamp;
 use nats_sink_model::sink::Gather;
 use nats_sink_pipeline::ports::Source;
 use nats_sink_pipeline::runtime::{NamedSink, Until};
+use parking_lot::Mutex;
 use tracing::{info, warn};
 
 pub use self::destination::Destination;
@@ -130,9 +132,9 @@ impl Ingest {
 
     /// Runs until everything that is in the stream now is committed or, while streaming, until
     /// `stop` resolves. A finite run that is stopped fails. Dropping the future loses nothing.
-    pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<Loaded, IngestError> {
+    pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<Loaded, OpenError> {
         let started = Instant::now();
-        let plan = Plan::of(self).map_err(IngestError::Config)?;
+        let plan = Plan::of(self).map_err(OpenError::Config)?;
         if self.streaming.is_none() && self.source.names_consumer() {
             warn!("ignoring the consumer in --source-uri, which only --stream reads from");
         }
@@ -146,15 +148,12 @@ impl Ingest {
         let (messages, skipped) = match opened {
             Some(opened) => {
                 let copied = self.copy(&plan, &load, &opened, stop).await;
-                let Opened {
-                    connection, source, ..
-                } = opened;
-                drop(source);
-                connection.close().await;
+                drop(opened.source);
+                opened.connection.close().await;
                 copied?
             }
             None if self.streaming.is_some() => (0, 0),
-            None => return Err(IngestError::Failure("stopped before the load began".into())),
+            None => return Err(OpenError::Failure("stopped before the load began".into())),
         };
         Ok(Loaded {
             table: plan.table.to_string(),
@@ -165,19 +164,16 @@ impl Ingest {
     }
 
     /// Makes the consumer last, so that a run which cannot work leaves none behind.
-    async fn open(&self, plan: &Plan, load: &Load) -> Result<Opened, IngestError> {
+    async fn open(&self, plan: &Plan, load: &Load) -> Result<Opened, OpenError> {
         let (metrics, events) = (self.metrics.clone(), self.events.clone());
         let connection = Connection::open_observed(&plan.nats, metrics, events).await;
         let connection = connection.map_err(with_advice_on_flags)?;
         let stream = describe_stream(&connection, &plan.nats.stream).await?;
-        let reading = plan.reading(self, &stream).map_err(IngestError::Config)?;
+        let reading = plan.reading(self, &stream).map_err(OpenError::Config)?;
         let durable = Durable::of(self, plan, &reading, &connection);
+        let is_named = self.source.names_consumer();
         let exists = match &durable {
-            Some(durable) => {
-                durable
-                    .check_owner(&load.table(), self.source.names_consumer())
-                    .await?
-            }
+            Some(durable) => durable.check_owner(&load.target, is_named).await?,
             None => false,
         };
         load.inspect().await?;
@@ -193,7 +189,7 @@ impl Ingest {
                 return Ok((source.await?, None));
             }
             let (source, finite) = Finite::open(self, plan, &connection, &reading, stream).await?;
-            Ok::<_, IngestError>((source, Some(finite)))
+            Ok::<_, OpenError>((source, Some(finite)))
         };
         let (source, finite) = opening.await.map_err(with_advice_on_flags)?;
         Ok(Opened {
@@ -210,10 +206,11 @@ impl Ingest {
         load: &Arc<Load>,
         opened: &Opened,
         stop: impl Future<Output = ()>,
-    ) -> Result<(u64, u64), IngestError> {
+    ) -> Result<(u64, u64), OpenError> {
         let stream = plan.nats.stream.as_str();
         info!("loading stream {stream} into {}", plan.table);
-        let stages = Arc::new(PassThrough::new(opened.finite.is_some()));
+        let count = opened.finite.is_some().then(Mutex::default);
+        let stages = Arc::new(PassThrough { count });
         let sink = NamedSink {
             name: plan.table.to_string(),
             sink: load.clone(),
@@ -236,12 +233,12 @@ impl Ingest {
         };
         let report = pipeline.run(until, stop_or_refusal).await;
         let failure = load.refusal().or(report.failure);
-        let mut result = failure.map(IngestError::Failure).map_or(Ok(()), Err);
-        let count = stages.count().map(|mut count| std::mem::take(&mut *count));
+        let mut result = failure.map(OpenError::Failure).map_or(Ok(()), Err);
+        let count = stages.count.as_ref().map(|it| take(&mut *it.lock()));
         if let (Ok(()), Some(finite), Some(count)) = (&result, &opened.finite, &count) {
             result = tokio::select! {
                 finished = finite.finish(&opened.connection, load, count) => finished,
-                () = stop => Err(IngestError::Failure("stopped before the load was complete".into())),
+                () = stop => Err(OpenError::Failure("stopped before the load was complete".into())),
             };
         }
         match result {
@@ -257,8 +254,8 @@ impl Ingest {
 }
 
 /// Advice about a setting of a config file gives way to advice about the flag that stands for it.
-fn with_advice_on_flags(error: impl Into<IngestError>) -> IngestError {
-    let (IngestError::Config(reason) | IngestError::Failure(reason)) = error.into();
+fn with_advice_on_flags(error: impl Into<OpenError>) -> OpenError {
+    let (OpenError::Config(reason) | OpenError::Failure(reason)) = error.into();
     let reworded = reason.cause_and_setting().and_then(|(cause, setting)| {
         let advice = match setting {
             "nats" => "Check the user and password, token or credentials in --source-uri",
@@ -271,5 +268,5 @@ fn with_advice_on_flags(error: impl Into<IngestError>) -> IngestError {
         };
         Some(format!("{cause}. {advice}").into())
     });
-    IngestError::Failure(reworded.unwrap_or(reason))
+    OpenError::Failure(reworded.unwrap_or(reason))
 }

@@ -7,12 +7,12 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use nats_sink_jetstream::OpenError;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::reading::{ConsumerChoice, Position, Reading, StreamFacts};
 use nats_sink_model::record::{Origin, Reason, Timestamp};
 use nats_sink_pipeline::ports::Source;
 
-use super::IngestError;
 use super::plan::Plan;
 
 /// How many of these messages may expire before the first fetch. A full stream always drops some.
@@ -87,7 +87,7 @@ pub(super) async fn count_past_the_end(
     plan: &Plan,
     reading: &Reading,
     stream: &StreamFacts,
-) -> Result<u64, IngestError> {
+) -> Result<u64, OpenError> {
     let Some(Position::Time(end)) = reading.end else {
         return Ok(0);
     };
@@ -106,7 +106,7 @@ pub(super) async fn count_past_the_end(
     let source = source.await?;
     let count = count_unread(&*source).await;
     drop(source.close().await);
-    count.map_err(IngestError::Failure)
+    count.map_err(OpenError::Failure)
 }
 
 /// For a source that has acknowledged nothing yet.

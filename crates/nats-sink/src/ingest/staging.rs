@@ -26,20 +26,17 @@ pub(super) fn new_table(target: &TableName) -> TableName {
 /// fails, where it would have replaced newer rows with older ones.
 pub(super) async fn drop_older(
     connection: &mut dyn Connection,
-
     target: &TableName,
     ours: &TableName,
 ) -> Result<(), DbError> {
-    let prefix = prefix(target);
-    let query = connection.dialect().tables_like(&format!("%{prefix}%"));
+    let (prefix, dialect) = (prefix(target), connection.dialect());
+    let query = dialect.tables_like(&format!("%{prefix}%"));
     let rows = connection.rows(&query, &[]).await?;
     for found in rows.iter().filter_map(|row| row[0].as_str()) {
         // In SQLite the schema is a part of the name.
         let name = found.find(&prefix).map(|start| &found[start..]);
         if let Some(name) = name.filter(|name| *name < ours.name.as_str()) {
-            let table = connection
-                .dialect()
-                .table_name(&beside(target, name.into()));
+            let table = dialect.table_name(&beside(target, name.into()));
             connection
                 .execute(&format!("DROP TABLE IF EXISTS {table}"))
                 .await?;

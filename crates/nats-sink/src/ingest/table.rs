@@ -4,16 +4,14 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use nats_sink_model::record::{Reason, Timestamp};
-use nats_sink_storage::sql::{Database, DbError, Dialect};
+use nats_sink_storage::sql::{Connection, Database, DbError, Description, Dialect};
 use nats_sink_storage::table::TableName;
 use nats_sink_storage::table::fields::Value;
 
 use super::layout::Part;
 
-#[derive(Clone)]
 pub(super) struct Table {
     pub database: Arc<dyn Database>,
-
     pub name: TableName,
 }
 
@@ -36,6 +34,10 @@ impl Provenance {
 }
 
 impl Table {
+    pub async fn connect(&self) -> Result<Box<dyn Connection>, Reason> {
+        self.database.connect().await.map_err(|error| error.reason)
+    }
+
     pub async fn has_rows(&self) -> Result<bool, Reason> {
         let query = |_: &dyn Dialect, table: &str| format!("SELECT 1 FROM {table} LIMIT 1");
         Ok(self.any(&[], query, &[], |_| true).await? == Some(true))
@@ -87,10 +89,8 @@ impl Table {
             )
         };
         let is_lost = |row: &[Value]| !Provenance::of(row).is_some_and(|it| is_kept(&it));
-        match self
-            .any(&[Part::Nats, Part::Id], query, &[], is_lost)
-            .await?
-        {
+        let columns = [Part::Nats, Part::Id];
+        match self.any(&columns, query, &[], is_lost).await? {
             Some(is_found) => Ok(is_found),
             None => self.has_rows().await,
         }
@@ -104,18 +104,12 @@ impl Table {
         parameters: &[Value],
         test: impl Fn(&[Value]) -> bool + Send + Sync,
     ) -> Result<Option<bool>, Reason> {
-        let mut connection = self
-            .database
-            .connect()
-            .await
-            .map_err(|error| error.reason)?;
+        let mut connection = self.connect().await?;
         let search = async {
             let found = connection.describe(&self.name).await?;
-            if !found.is_some_and(|it| {
-                columns
-                    .iter()
-                    .all(|part| it.column(&part.column().name).is_some())
-            }) {
+            let has =
+                |found: &Description, part: &Part| found.column(&part.column().name).is_some();
+            if !found.is_some_and(|found| columns.iter().all(|part| has(&found, part))) {
                 return Ok(None);
             }
             let dialect = connection.dialect();

@@ -1,83 +1,60 @@
 //! What a sink does with a message that it has already, told from its config without opening it.
 
-use std::fmt;
-
 use nats_sink_model::json::Json;
 use nats_sink_model::json_object;
-use nats_sink_storage::facts::{OnDuplicate, SinkFacts};
+use nats_sink_storage::facts::OnDuplicate;
 
 use crate::config::Destination;
 
-pub(super) struct SinkReview<'a> {
-    pub sink: Destination<'a>,
-    pub facts: SinkFacts<'a>,
+pub(super) fn is_safe(sink: &Destination<'_>) -> bool {
+    let on_duplicate = sink.config.facts().on_duplicate;
+    !matches!(on_duplicate, OnDuplicate::Refuses | OnDuplicate::Unknown)
 }
 
-impl<'a> SinkReview<'a> {
-    pub fn of(sink: &Destination<'a>) -> Self {
-        Self {
-            sink: *sink,
-            facts: sink.config.facts(),
+/// What an operator should know before old messages go to it.
+pub(super) fn warning(sink: &Destination<'_>) -> Option<String> {
+    let facts = sink.config.facts();
+    let risk = match facts.on_duplicate {
+        OnDuplicate::Replaces if facts.key.can_be_shared() => {
+            "replaces by a key that messages can share, so an old one may overwrite a newer one"
         }
-    }
-
-    pub fn is_safe(&self) -> bool {
-        !matches!(
-            self.facts.on_duplicate,
-            OnDuplicate::Refuses | OnDuplicate::Unknown
-        )
-    }
-
-    /// What an operator should know before old messages go to it.
-    pub fn warning(&self) -> Option<String> {
-        let risk = match self.facts.on_duplicate {
-            OnDuplicate::Replaces if self.facts.key.can_be_shared() => {
-                "replaces by a key that messages can share, so an old one may overwrite a newer one"
-            }
-            OnDuplicate::Skips | OnDuplicate::Replaces | OnDuplicate::ReplacesUnlessNewer => {
-                return None;
-            }
-            OnDuplicate::Delegates => "is safe only if the receiver knows a key that it has seen",
-            OnDuplicate::Refuses => "may refuse, or store again, a message that it has already",
-            OnDuplicate::Unknown => "has no known way to recognise a message that it has already",
-        };
-        Some(format!("sink {} {risk}", self.sink))
-    }
-
-    pub fn to_json(&self) -> Json {
-        json_object! {
-            "name": self.sink.name,
-            "type": self.sink.sink_type,
-            "key": self.facts.key.as_str(),
-            "on_duplicate": self.duplicate_handling(),
-            "safe_against_duplicates": self.is_safe(),
+        OnDuplicate::Skips | OnDuplicate::Replaces | OnDuplicate::ReplacesUnlessNewer => {
+            return None;
         }
-    }
+        OnDuplicate::Delegates => "is safe only if the receiver knows a key that it has seen",
+        OnDuplicate::Refuses => "may refuse, or store again, a message that it has already",
+        OnDuplicate::Unknown => "has no known way to recognise a message that it has already",
+    };
+    Some(format!("sink {sink} {risk}"))
+}
 
-    fn duplicate_handling(&self) -> &'static str {
-        match self.facts.on_duplicate {
-            OnDuplicate::Skips => "skipped",
-            OnDuplicate::Replaces | OnDuplicate::ReplacesUnlessNewer => "replaced",
-            OnDuplicate::Delegates => "left to the receiver",
-            OnDuplicate::Refuses => "refused",
-            OnDuplicate::Unknown => "unknown",
-        }
+pub(super) fn to_json(sink: &Destination<'_>) -> Json {
+    json_object! {
+        "name": sink.name,
+        "type": sink.sink_type,
+        "key": sink.config.facts().key.as_str(),
+        "on_duplicate": handling(sink),
+        "safe_against_duplicates": is_safe(sink),
     }
 }
 
-impl fmt::Display for SinkReview<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (sink, key) = (self.sink, self.facts.key.as_str());
-        let verdict = if self.is_safe() { "safe" } else { "NOT safe" };
-        let handling = self.duplicate_handling();
-        write!(
-            formatter,
-            "{sink}, keyed by {key}; {verdict} against duplicates ({handling})"
-        )
+pub(super) fn to_text(sink: &Destination<'_>) -> String {
+    let (key, handling) = (sink.config.facts().key.as_str(), handling(sink));
+    let verdict = if is_safe(sink) { "safe" } else { "NOT safe" };
+    format!("{sink}, keyed by {key}; {verdict} against duplicates ({handling})")
+}
+
+fn handling(sink: &Destination<'_>) -> &'static str {
+    match sink.config.facts().on_duplicate {
+        OnDuplicate::Skips => "skipped",
+        OnDuplicate::Replaces | OnDuplicate::ReplacesUnlessNewer => "replaced",
+        OnDuplicate::Delegates => "left to the receiver",
+        OnDuplicate::Refuses => "refused",
+        OnDuplicate::Unknown => "unknown",
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "postgres"))]
 mod tests {
     use super::*;
     use crate::config::Starter;
@@ -90,7 +67,7 @@ mod tests {
                 starter.set(&format!("sink.{path}"), *value, "the test");
             }
             let config = starter.read().unwrap();
-            SinkReview::of(&config.destinations.active()[0]).warning()
+            warning(&config.destinations.active()[0])
         };
         let overwrites = ("duplicate_policy", "overwrite");
         let by_id = ("filename_strategy", "message_id");

@@ -20,19 +20,16 @@ pub fn manifest(config: &Config, dataset_name: Option<&str>) -> Json {
         found.cloned().unwrap_or_default()
     };
     let hint = |key| match setting(&format!("mission_metadata.default.{key}")) {
-        Json::Array(_) | Json::Object(_) => (key, Json::Null),
-        plain => (key, plain),
+        Json::Array(_) | Json::Object(_) => Json::Null,
+        plain => plain,
     };
-    let governance = Json::object([
-        (
-            "artifact_reference_profile",
-            profiles::ARTIFACT_REFERENCE.into(),
-        ),
-        ("data_quality_profile", profiles::DATA_QUALITY.into()),
-        hint("retention_category"),
-        hint("schema_profile"),
-        hint("schema_version"),
-    ]);
+    let governance = json_object! {
+        "artifact_reference_profile": profiles::ARTIFACT_REFERENCE,
+        "data_quality_profile": profiles::DATA_QUALITY,
+        "retention_category": hint("retention_category"),
+        "schema_profile": hint("schema_profile"),
+        "schema_version": hint("schema_version"),
+    };
     let metadata = json_object! {
         "classification_default": setting("message_metadata.classification.default"),
         "custody_enabled": setting("custody.enabled"),

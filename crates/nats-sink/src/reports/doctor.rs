@@ -15,6 +15,7 @@ use nats_sink_storage::spec::SinkContext;
 
 use super::collisions::find_collision;
 use crate::config::{Config, Destination, PipelineConfig};
+use crate::custody::ledger::Ledger;
 use crate::worker::largest_gather;
 
 const SINK_WAIT: Duration = Duration::from_secs(30);
@@ -60,12 +61,9 @@ impl Diagnosis {
         for (check, finding) in &self.0 {
             let (severity, message) = (finding.severity.as_str(), &finding.message);
             lines.push(format!("{severity:8} {check:13} {message}"));
-            lines.extend(
-                finding
-                    .fix
-                    .iter()
-                    .map(|fix| format!("{:22} Fix: {fix}.", "")),
-            );
+            if let Some(fix) = &finding.fix {
+                lines.push(format!("{:22} Fix: {fix}.", ""));
+            }
         }
         lines.push(format!(
             "Errors {}, warnings {}, skipped {}.",
@@ -130,6 +128,7 @@ fn check_keys(config: &PipelineConfig) -> Vec<Finding> {
     let keyring = Keyring::new(&config.encryption, "encryption");
     let mut faults = Vec::from_iter(stages.err().into_iter().chain(keyring.err()));
     faults.dedup();
+    faults.extend(Ledger::of(config, &[]).err());
     let fix = "Give the worker, and this command, a usable key in that place";
     let faults = faults.into_iter().map(|it| Finding::error(it, fix));
     or_well(
@@ -250,4 +249,25 @@ async fn check_sink(
         ),
     };
     (rated_for(config, destination, fault), false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Starter;
+
+    #[test]
+    fn a_missing_signing_key_of_the_ledger_is_an_error() {
+        let mut starter = Starter::new("nats://localhost:4222", "S", "file").unwrap();
+        let severity = |starter: &Starter| check_keys(&starter.read().unwrap())[0].severity;
+        starter.set("custody.enabled", true, "the test");
+        assert_eq!(severity(&starter), Severity::Ok);
+        starter.set("custody.ledger.directory", "ledger", "the test");
+        starter.set(
+            "custody.ledger.signing_key_b64_env",
+            "NEVER_SET",
+            "the test",
+        );
+        assert_eq!(severity(&starter), Severity::Error);
+    }
 }

@@ -8,7 +8,7 @@ use nats_sink_model::json_object;
 
 use crate::config::PipelineConfig;
 
-pub const USUAL_DUPLICATE_WINDOW_SECONDS: u32 = 120;
+const USUAL_DUPLICATE_WINDOW_SECONDS: u32 = 120;
 
 const NOTES: [&str; 4] = [
     "No server was asked or changed to make this plan.",
@@ -18,31 +18,46 @@ const NOTES: [&str; 4] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Retention {
+enum Retention {
     Limits,
     Interest,
     Workqueue,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Discard {
+enum Discard {
     Old,
     New,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Storage {
+enum Storage {
     File,
     Memory,
 }
 
+#[derive(clap::Args)]
+pub struct StreamSettings {
+    /// When messages leave the stream.
+    #[arg(long, default_value = "limits", ignore_case = true)]
+    retention: Retention,
+    /// Which messages a full stream drops.
+    #[arg(long, default_value = "old", ignore_case = true)]
+    discard: Discard,
+    /// Where the server keeps messages.
+    #[arg(long, default_value = "file", ignore_case = true)]
+    storage: Storage,
+    /// How many servers keep the stream.
+    #[arg(long, value_name = "COUNT", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=5))]
+    replicas: u32,
+    /// How long the server remembers a Nats-Msg-Id.
+    #[arg(long, value_name = "SECONDS", default_value_t = USUAL_DUPLICATE_WINDOW_SECONDS, value_parser = clap::value_parser!(u32).range(1..=604_800))]
+    duplicate_window_seconds: u32,
+}
+
 pub struct StreamPlan<'a> {
     pub config: &'a PipelineConfig,
-    pub retention: Retention,
-    pub discard: Discard,
-    pub storage: Storage,
-    pub replicas: u32,
-    pub duplicate_window_seconds: u32,
+    pub stream: StreamSettings,
 }
 
 impl StreamPlan<'_> {
@@ -88,22 +103,19 @@ impl StreamPlan<'_> {
     }
 
     fn subjects(&self) -> Vec<&str> {
-        match self.config.consumer_management.filters() {
-            [] => vec![self.config.nats.subject.as_str()],
-            filters => filters.iter().map(|filter| filter.as_str()).collect(),
-        }
+        let subjects = self.config.subjects().iter();
+        subjects.map(|subject| subject.as_str()).collect()
     }
 
     fn settings(&self) -> [(&'static str, Json); 5] {
+        let stream = &self.stream;
+        let window_seconds = stream.duplicate_window_seconds;
         [
-            ("retention", word(self.retention).into()),
-            ("discard", word(self.discard).into()),
-            ("storage", word(self.storage).into()),
-            ("replicas", self.replicas.into()),
-            (
-                "duplicate_window_seconds",
-                self.duplicate_window_seconds.into(),
-            ),
+            ("retention", word(stream.retention).into()),
+            ("discard", word(stream.discard).into()),
+            ("storage", word(stream.storage).into()),
+            ("replicas", stream.replicas.into()),
+            ("duplicate_window_seconds", window_seconds.into()),
         ]
     }
 
@@ -136,38 +148,38 @@ impl StreamPlan<'_> {
              --replicas {} --dupe-window {}s",
             shell_word(self.config.nats.stream.as_str()),
             shell_word(&self.subjects().join(",")),
-            word(self.retention),
-            word(self.discard),
-            word(self.storage),
-            self.replicas,
-            self.duplicate_window_seconds
+            word(self.stream.retention),
+            word(self.stream.discard),
+            word(self.stream.storage),
+            self.stream.replicas,
+            self.stream.duplicate_window_seconds
         )
     }
 
     fn warnings(&self) -> Vec<&'static str> {
         let risks = [
             (
-                self.replicas == 1,
+                self.stream.replicas == 1,
                 "replicas=1 keeps one copy, which is lost with its server",
             ),
             (
-                self.storage == Storage::Memory,
+                self.stream.storage == Storage::Memory,
                 "memory storage loses a server's copy of the messages when it restarts",
             ),
             (
-                self.discard == Discard::New,
+                self.stream.discard == Discard::New,
                 "discard=new makes publishes fail once the stream is full, so publishers must handle that",
             ),
             (
-                self.retention == Retention::Interest,
+                self.stream.retention == Retention::Interest,
                 "interest retention deletes what every consumer has acknowledged, so that cannot be replayed",
             ),
             (
-                self.retention == Retention::Workqueue,
+                self.stream.retention == Retention::Workqueue,
                 "workqueue retention gives each message to one consumer, so no second sink can store it",
             ),
             (
-                self.duplicate_window_seconds < USUAL_DUPLICATE_WINDOW_SECONDS,
+                self.stream.duplicate_window_seconds < USUAL_DUPLICATE_WINDOW_SECONDS,
                 "duplicate_window_seconds is under the usual 120, so a publisher's late retry may be stored twice",
             ),
         ];

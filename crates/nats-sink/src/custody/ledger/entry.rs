@@ -1,6 +1,5 @@
 //! The stored format of an entry.
 
-use std::fmt;
 use std::str::FromStr;
 
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
@@ -187,17 +186,12 @@ impl<'a> Line<'a> {
 }
 
 /// One entry, which vouches for all before it. As text it is `CHAIN:NUMBER:HASH`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{chain}:{number}:{hash}")]
 pub struct Head {
     pub(in crate::custody) chain: String,
     pub(in crate::custody) number: u64,
     pub(super) hash: Sha256,
-}
-
-impl fmt::Display for Head {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}:{}:{}", self.chain, self.number, self.hash)
-    }
 }
 
 impl FromStr for Head {

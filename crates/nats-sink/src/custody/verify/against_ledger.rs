@@ -123,14 +123,11 @@ fn is_other_delivery(stored: &IndexedRecord, note: &Note) -> bool {
 fn vouch(audit: &Audit, sink: &AuditedSink<'_>, stored: &IndexedRecord) -> Result<()> {
     let (index, sequence) = (&audit.index, stored.sequence.cast_signed());
     let mut notes = Vec::new();
-    index.each_note(
-        "stream = ? AND sequence = ?",
-        params![stored.stream, sequence],
-        |note| {
-            notes.push(note);
-            Ok(())
-        },
-    )?;
+    let position = params![stored.stream, sequence];
+    index.each_note("stream = ? AND sequence = ?", position, |note| {
+        notes.push(note);
+        Ok(())
+    })?;
     let report = |kind, problem: &str| index.report_on(stored, kind, problem);
     let is_this = |note: &Note| {
         stored.record_hash == note.record_hash

@@ -6,7 +6,7 @@ use nats_sink_model::record::{
     Headers, MessageIdentity, ORIGINAL_DIGEST_HEADER, Origin, Sha256, Timestamp,
 };
 use nats_sink_storage::read_back::{BodyDigests, Fidelity, StoredRecord};
-use rusqlite::{Connection, Params, Row, params};
+use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 
 use super::findings::{Finding, Kind};
 use crate::custody::ledger::{Note, context_digest};
@@ -76,12 +76,9 @@ impl Index {
 
     /// The first column of the first row.
     pub fn number(&self, query: &str, parameters: impl Params) -> Result<Option<i64>> {
-        let mut first = None;
-        self.each(query, parameters, |row| {
-            first = first.or(row.get(0)?);
-            Ok(())
-        })?;
-        Ok(first)
+        let mut statement = self.0.prepare_cached(query)?;
+        let first = statement.query_row(parameters, |row| row.get(0));
+        Ok(first.optional()?)
     }
 
     fn each(

@@ -1,6 +1,7 @@
 //! A message's line of text and of JSON, laid out as nats-sinks lays them out.
 
 use nats_sink_model::json::Json;
+use nats_sink_model::json_object;
 use nats_sink_model::record::{Record, Timestamp};
 
 use super::Redaction;
@@ -38,25 +39,22 @@ impl InspectedMessage {
             payload = payload.with("sha256", Json::Null);
         }
         let (record, origin) = (&self.record, &self.record.origin);
-        let zulu = |time: Timestamp| time.to_string().replace("+00:00", "Z").into();
-        Json::spaced(&Json::object([
-            ("inspection_only", true.into()),
-            ("subject", record.subject.as_str().into()),
-            ("stream", (*origin.stream).into()),
-            ("consumer", CONSUMER.into()),
-            ("stream_sequence", origin.stream_sequence.into()),
-            ("consumer_sequence", origin.consumer_sequence.into()),
-            ("timestamp", zulu(origin.timestamp())),
-            ("received_at", zulu(record.received_at)),
-            ("priority", record.priority.as_deref().into()),
-            ("classification", record.classification.as_deref().into()),
-            (
-                "labels",
-                Json::array(record.labels.iter().map(String::as_str)),
-            ),
-            ("headers", redaction.headers(&record.headers)),
-            ("payload", payload),
-        ]))
+        let zulu = |time: Timestamp| time.to_string().replace("+00:00", "Z");
+        Json::spaced(&json_object! {
+            "inspection_only": true,
+            "subject": record.subject.as_str(),
+            "stream": &*origin.stream,
+            "consumer": CONSUMER,
+            "stream_sequence": origin.stream_sequence,
+            "consumer_sequence": origin.consumer_sequence,
+            "timestamp": zulu(origin.timestamp()),
+            "received_at": zulu(record.received_at),
+            "priority": record.priority.as_deref(),
+            "classification": record.classification.as_deref(),
+            "labels": Json::array(record.labels.iter().map(String::as_str)),
+            "headers": redaction.headers(&record.headers),
+            "payload": payload,
+        })
     }
 }
 

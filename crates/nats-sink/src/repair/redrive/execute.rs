@@ -16,6 +16,7 @@ use tokio::sync::Mutex;
 use super::Plan;
 use super::plan::{Job, KeptLetters, MessageKey, key_of};
 use super::restore::Restorer;
+use crate::config::Destination;
 use crate::repair::AckLimits;
 use crate::repair::sequential::{RecordReader, Sequential};
 use crate::worker::PipelineBuilder;
@@ -74,11 +75,8 @@ impl Plan<'_> {
         let run = pipeline.run(Until::Drained(on_progress), stop).await;
 
         // To most sinks a correction is a duplicate of the body that it corrects.
-        let all_replace = self
-            .reviews
-            .iter()
-            .all(|it| it.facts.on_duplicate.replaces());
-        let is_lost = run.tally.stored == 0 && !all_replace;
+        let replaces = |sink: &Destination<'_>| sink.config.facts().on_duplicate.replaces();
+        let is_lost = run.tally.stored == 0 && !self.sinks.iter().all(replaces);
         let mut outcome = Outcome {
             run,
             removed: 0,
@@ -187,12 +185,7 @@ impl Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (
-            Self {
-                removed, staying, ..
-            },
-            tally,
-        ) = (self, &self.run.tally);
+        let (tally, removed, staying) = (&self.run.tally, self.removed, &self.staying);
         let (stored, duplicates, failed) = (tally.stored, tally.duplicates, staying.count());
         write!(
             out,

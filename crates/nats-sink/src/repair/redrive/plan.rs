@@ -13,10 +13,9 @@ use nats_sink_pipeline::runtime::OnProgress;
 use super::Request;
 use super::checks::why_unchecked;
 use super::restore::{OriginLookup, Restorer};
-use crate::config::PipelineConfig;
-use crate::repair::duplicates::SinkReview;
+use crate::config::{Destination, PipelineConfig};
 use crate::repair::letters::{Letters, Sequences, StoredLetter, name_some};
-use crate::repair::replay;
+use crate::repair::{duplicates, replay};
 
 /// A message's sequence, and its time in microseconds.
 pub(super) type MessageKey = (u64, i64);
@@ -77,7 +76,7 @@ pub struct Plan<'a> {
     /// In the order of the original stream.
     pub(super) jobs: Vec<Job>,
     pub(super) held_back: KeptLetters,
-    pub(super) reviews: Vec<SinkReview<'a>>,
+    pub(super) sinks: Vec<Destination<'a>>,
     /// Letters on the same subject that another worker wrote.
     foreign: u64,
 }
@@ -148,22 +147,13 @@ impl<'a> Plan<'a> {
             restorer,
             jobs,
             held_back,
-            reviews: config
-                .destinations
-                .active()
-                .iter()
-                .map(SinkReview::of)
-                .collect(),
+            sinks: config.destinations.active(),
             foreign,
         })
     }
 
     fn warnings(&self) -> Vec<String> {
-        let mut warnings: Vec<_> = self
-            .reviews
-            .iter()
-            .filter_map(SinkReview::warning)
-            .collect();
+        let mut warnings: Vec<_> = self.sinks.iter().filter_map(duplicates::warning).collect();
         if self.foreign > 0 {
             warnings.push(format!(
                 "{} letter(s) of another stream or consumer are left alone (see --any-consumer)",
@@ -171,14 +161,16 @@ impl<'a> Plan<'a> {
             ));
         }
         if self.request.correction.is_some() {
-            let bare = self.reviews.iter().filter(|it| !it.facts.stores_headers);
-            warnings.extend(bare.map(|review| {
-                format!(
-                    "sink {} stores no headers, so its record will not say that it was corrected",
-                    review.sink
-                )
-            }));
-            if self.reviews.len() > 1 {
+            for sink in self
+                .sinks
+                .iter()
+                .filter(|it| !it.config.facts().stores_headers)
+            {
+                warnings.push(format!(
+                    "sink {sink} stores no headers, so its record will not say that it was corrected"
+                ));
+            }
+            if self.sinks.len() > 1 {
                 warnings.push("a sink that stored the original body may keep it".into());
             }
         }
@@ -203,7 +195,7 @@ impl<'a> Plan<'a> {
             "messages": self.jobs.len(),
             "sequences": Json::array(self.jobs.iter().map(|job| job.letter)),
             "corrected": self.request.correction.is_some(),
-            "sinks": Json::array(self.reviews.iter().map(SinkReview::to_json)),
+            "sinks": Json::array(self.sinks.iter().map(duplicates::to_json)),
             "held_back": self.held_back.to_json(),
             "warnings": Json::array(self.warnings()),
             "result": Json::Null,
@@ -225,9 +217,9 @@ impl fmt::Display for Plan<'_> {
         if let Some(correction) = &self.request.correction {
             write!(out, "\nPayload:   corrected, {} bytes", correction.len())?;
         }
-        self.reviews
-            .iter()
-            .try_for_each(|sink| write!(out, "\nSink:      {sink}"))?;
+        for sink in &self.sinks {
+            write!(out, "\nSink:      {}", duplicates::to_text(sink))?;
+        }
         write!(out, "{}", self.held_back)?;
         self.warnings()
             .iter()
@@ -237,12 +229,8 @@ impl fmt::Display for Plan<'_> {
 
 /// Workers may share a subject, and another's letter is owed to another sink.
 fn why_foreign(config: &PipelineConfig, request: &Request, letter: &DeadLetter) -> Option<Reason> {
-    let (
-        nats,
-        Origin {
-            stream, consumer, ..
-        },
-    ) = (&config.nats, &letter.origin);
+    let nats = &config.nats;
+    let (stream, consumer) = (&letter.origin.stream, &letter.origin.consumer);
     let is_ours = request.any_consumer
         || !nats.durable
         || **consumer == *nats.consumer

@@ -30,7 +30,7 @@ impl Plan<'_> {
         on_progress: OnProgress,
         stop: impl Future<Output = ()>,
     ) -> Result<Report, OpenError> {
-        let metrics = Arc::<Metrics>::default();
+        let (stream, metrics) = (self.config.nats.stream.as_str(), Arc::<Metrics>::default());
         let mut builder = self.builder(metrics.clone()).map_err(OpenError::Config)?;
         let gaps = GapDetector::new(builder.stages.clone());
         builder.stages = gaps.clone();
@@ -59,7 +59,6 @@ impl Plan<'_> {
                 None => self.by_sequence(connection, limits).await?,
             };
             let pipeline = builder.build(source, dead_letters);
-            let stream = self.config.nats.stream.as_str();
             report = tokio::select! {
                 report = pipeline.run(Until::Drained(on_progress), stop) => report,
                 never = gaps.watch_stream_start(connection, stream) => match never {},
@@ -74,16 +73,11 @@ impl Plan<'_> {
         {
             tracing::warn!("{missed} message(s) left the stream before they were read");
         }
-        match &self.bookmark {
-            _ if report.failure.is_some() => {}
-            Some(bookmark) => {
-                bookmark.remove().await;
-                let (stream, last) = (self.config.nats.stream.as_str(), *self.range.end());
-                let checked = gaps.check_complete(connection, stream, Some(last));
-                report.failure = checked.await.err();
-            }
-            // No failure, because here the stream's own consumers remove messages all the time.
-            None => {}
+        // Without a bookmark a gap is no failure: the stream's own consumers remove messages.
+        if let Some(bookmark) = self.bookmark.as_ref().filter(|_| report.failure.is_none()) {
+            bookmark.remove().await;
+            let checked = gaps.check_complete(connection, stream, *self.range.end());
+            report.failure = checked.await.err();
         }
         Ok(report)
     }
@@ -150,11 +144,8 @@ impl Plan<'_> {
             consumer: self.name.as_str().into(),
             is_headers_only: self.is_headers_only(),
         });
-        Ok(Arc::new(Sequential::new(
-            reader,
-            self.count.messages,
-            limits,
-        )))
+        let source = Sequential::new(reader, self.count.messages, limits);
+        Ok(Arc::new(source))
     }
 }
 
@@ -189,10 +180,7 @@ struct OneTarget {
 
 impl Prepare for OneTarget {
     fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
-        let only = Route::from([Leg {
-            target: 0,
-            optional: None,
-        }]);
+        let only = Route::from([Leg::required(0)]);
         let mut prepared = self.stages.prepare(batch);
         for Prepared { verdict, .. } in &mut prepared {
             if let Verdict::Deliver(route) = verdict {

@@ -44,8 +44,8 @@ impl Progress {
         (self.last_sequence, self.pending) = (origin.stream_sequence, origin.pending);
     }
 
-    fn shortfall(self, cutoff: Option<u64>) -> Option<u64> {
-        let ends_early = self.pending > 0 && cutoff.is_some_and(|last| self.last_sequence < last);
+    fn shortfall(self, cutoff: u64) -> Option<u64> {
+        let ends_early = self.pending > 0 && self.last_sequence < cutoff;
         self.short_after
             .or(ends_early.then_some(self.last_sequence))
     }
@@ -72,7 +72,7 @@ impl GapDetector {
         &self,
         connection: &Connection,
         stream: &str,
-        cutoff: Option<u64>,
+        cutoff: u64,
     ) -> Result<(), Reason> {
         let Some(sequence) = self.progress.lock().shortfall(cutoff) else {
             return Ok(());
@@ -122,7 +122,7 @@ mod tests {
                 ..Origin::default()
             });
         }
-        progress.shortfall(Some(9))
+        progress.shortfall(9)
     }
 
     #[test]

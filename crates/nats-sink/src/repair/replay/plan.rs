@@ -14,7 +14,7 @@ use nats_sink_pipeline::runtime::Report;
 use super::Request;
 use super::range::{Count, RangeFinder};
 use crate::config::{Destination, PipelineConfig};
-use crate::repair::duplicates::SinkReview;
+use crate::repair::duplicates;
 
 pub struct Plan<'a> {
     pub(super) config: &'a PipelineConfig,
@@ -29,7 +29,6 @@ pub struct Plan<'a> {
     pub(super) resumes_at: Option<u64>,
     /// Of the messages that are still to do.
     pub(super) count: Count,
-    reviews: Vec<SinkReview<'a>>,
     warnings: Vec<String>,
 }
 
@@ -41,7 +40,7 @@ impl<'a> Plan<'a> {
     ) -> Result<Self, OpenError> {
         let stream = config.nats.stream.as_str();
         let sinks = choose_sinks(config, request.sink_name.as_deref())?;
-        let (filters, warnings) = choose_filters(config, &request.subjects)?;
+        let (filters, warnings) = choose_filters(config, &request.subjects);
         let name = request.consumer_name(config, &filters, &sinks);
         let browser = Browser::open(connection, stream).await?;
         let bookmark = browser
@@ -66,7 +65,6 @@ impl<'a> Plan<'a> {
             config,
             request,
             warnings: finder.warnings,
-            reviews: sinks.iter().map(SinkReview::of).collect(),
             filters,
             sinks,
             name,
@@ -99,13 +97,15 @@ impl<'a> Plan<'a> {
         let due = warnings.into_iter().filter(|(is_due, _)| *is_due);
         self.warnings.extend(due.map(|(_, text)| text.to_owned()));
         self.warnings
-            .extend(self.reviews.iter().filter_map(SinkReview::warning));
+            .extend(self.sinks.iter().filter_map(duplicates::warning));
     }
 
     /// The first sink that is not safe against duplicates.
     pub fn unsafe_sink(&self) -> Option<Destination<'a>> {
-        let found = self.reviews.iter().find(|review| !review.is_safe());
-        found.map(|review| review.sink)
+        self.sinks
+            .iter()
+            .copied()
+            .find(|it| !duplicates::is_safe(it))
     }
 
     /// The messages that were due, and that the run did not settle.
@@ -117,7 +117,7 @@ impl<'a> Plan<'a> {
     /// With the run's result, if there was one. It names no subject, path, server or cause.
     pub fn report(&self, run: Option<&Report>) -> Json {
         let families: BTreeSet<_> = self.filters.iter().map(family).collect();
-        let bound = |sequence: &u64| (!self.range.is_empty()).then_some(*sequence).into();
+        let bound = |sequence: &u64| (!self.range.is_empty()).then_some(*sequence);
         let result = run.map(|run| {
             json_object! {
                 "complete": run.failure.is_none(),
@@ -131,29 +131,20 @@ impl<'a> Plan<'a> {
                 "seconds": run.elapsed.as_secs_f64(),
             }
         });
-        Json::object([
-            ("dry_run", run.is_none().into()),
-            ("stream", self.config.nats.stream.as_str().into()),
-            (
-                "consumer",
-                self.bookmark.as_ref().map(|_| &*self.name).into(),
-            ),
-            ("subject_families", Json::array(families)),
-            ("start_sequence", bound(self.range.start())),
-            ("end_sequence", bound(self.range.end())),
-            ("resumes_at", self.resumes_at.into()),
-            ("messages", self.count.messages.into()),
-            ("messages_is_exact", self.count.is_exact.into()),
-            (
-                "sinks",
-                Json::array(self.reviews.iter().map(SinkReview::to_json)),
-            ),
-            (
-                "warnings",
-                Json::array(self.warnings.iter().map(String::as_str)),
-            ),
-            ("result", result.into()),
-        ])
+        json_object! {
+            "dry_run": run.is_none(),
+            "stream": self.config.nats.stream.as_str(),
+            "consumer": self.bookmark.as_ref().map(|_| &*self.name),
+            "subject_families": Json::array(families),
+            "start_sequence": bound(self.range.start()),
+            "end_sequence": bound(self.range.end()),
+            "resumes_at": self.resumes_at,
+            "messages": self.count.messages,
+            "messages_is_exact": self.count.is_exact,
+            "sinks": Json::array(self.sinks.iter().map(duplicates::to_json)),
+            "warnings": Json::array(self.warnings.iter().map(String::as_str)),
+            "result": result,
+        }
     }
 }
 
@@ -165,12 +156,8 @@ impl fmt::Display for Plan<'_> {
         if self.range.is_empty() {
             writeln!(out, "Sequences: none")?
         } else {
-            writeln!(
-                out,
-                "Sequences: {} to {}",
-                self.range.start(),
-                self.range.end()
-            )?
+            let (first, last) = (self.range.start(), self.range.end());
+            writeln!(out, "Sequences: {first} to {last}")?
         }
         if let Some(sequence) = self.resumes_at {
             writeln!(
@@ -181,9 +168,9 @@ impl fmt::Display for Plan<'_> {
         writeln!(out, "Messages:  {}", self.count)?;
         let consumer = self.bookmark.as_ref().map_or("none", |_| &self.name);
         write!(out, "Consumer:  {consumer}")?;
-        self.reviews
-            .iter()
-            .try_for_each(|sink| write!(out, "\nSink:      {sink}"))?;
+        for sink in &self.sinks {
+            write!(out, "\nSink:      {}", duplicates::to_text(sink))?;
+        }
         self.warnings
             .iter()
             .try_for_each(|text| write!(out, "\nWarning:   {text}"))
@@ -203,9 +190,9 @@ fn choose_sinks<'a>(
     let Some(name) = name else {
         return Ok(config.destinations.active());
     };
-    let found = config.destinations.named().find(|sink| sink.name == name);
+    let found = config.destinations.find(name);
     found.map(|sink| vec![sink]).ok_or_else(|| {
-        let names: Vec<_> = config.destinations.named().map(|sink| sink.name).collect();
+        let names = config.destinations.names();
         OpenError::Config(
             format!("--sink-name must be one of the config's named sinks: {names:?}").into(),
         )
@@ -216,15 +203,9 @@ fn choose_sinks<'a>(
 fn choose_filters(
     config: &PipelineConfig,
     asked: &[SubjectPattern],
-) -> Result<(Vec<SubjectPattern>, Vec<String>), OpenError> {
-    let configured = match config.consumer_management.filters() {
-        [] => {
-            let subject = SubjectPattern::new(&config.nats.subject);
-            vec![subject.map_err(|rule| OpenError::Config(format!("nats.subject {rule}").into()))?]
-        }
-        several => several.to_vec(),
-    };
-    let wanted = BTreeSet::from_iter(if asked.is_empty() { &configured } else { asked });
+) -> (Vec<SubjectPattern>, Vec<String>) {
+    let configured = config.subjects();
+    let wanted = BTreeSet::from_iter(if asked.is_empty() { configured } else { asked });
     // A server refuses a filter that lies within another.
     let is_needed = |it: &&&SubjectPattern| !wanted.iter().any(|by| by != *it && by.covers(it));
     let filters: Vec<_> = wanted
@@ -237,5 +218,5 @@ fn choose_filters(
         .any(|it| !configured.iter().any(|by| by.covers(it)));
     let warning =
         is_wider.then(|| "--subject takes in subjects that the worker does not read".into());
-    Ok((filters, Vec::from_iter(warning)))
+    (filters, Vec::from_iter(warning))
 }
