@@ -1,5 +1,6 @@
 //! What a config says of its sink, for commands that must not open it.
 
+use nats_sink_model::choice;
 use nats_sink_model::sink::Gather;
 
 use crate::spool::Spool;
@@ -30,30 +31,19 @@ impl SinkFacts<'_> {
     };
 }
 
-/// What a sink recognises a message by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum KeyKind {
-    StreamSequence,
-    IdempotencyKey,
-    MessageId,
-    PayloadSha256,
-    PayloadField,
-    UpsertKey,
+choice! {
+    /// What a sink recognises a message by, in the words by which a config chooses it.
+    pub enum KeyKind {
+        StreamSequence = "stream_sequence",
+        IdempotencyKey = "idempotency_key",
+        MessageId = "message_id",
+        PayloadSha256 = "payload_sha256",
+        PayloadField = "payload_field",
+        UpsertKey = "upsert_key",
+    }
 }
 
 impl KeyKind {
-    /// The word by which a config chooses it.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::StreamSequence => "stream_sequence",
-            Self::IdempotencyKey => "idempotency_key",
-            Self::MessageId => "message_id",
-            Self::PayloadSha256 => "payload_sha256",
-            Self::PayloadField => "payload_field",
-            Self::UpsertKey => "upsert_key",
-        }
-    }
-
     /// Whether two messages of one stream can have the same key.
     pub fn can_be_shared(self) -> bool {
         !matches!(self, Self::StreamSequence | Self::IdempotencyKey)

@@ -14,6 +14,7 @@ pub mod read_back;
 pub mod spec;
 pub mod spool;
 pub mod sql;
+pub mod sql_driver;
 pub mod suite;
 pub mod table;
 pub mod token;

@@ -235,9 +235,10 @@ impl Instance {
                 is_wanted = !chunk.is_null() && library.read_rows(chunk, each).is_continue();
                 (library.destroy_data_chunk)(&raw mut chunk);
             }
-            let message = copied(match is_bound {
-                true => (library.result_error)(&raw mut result),
-                false => (library.prepare_error)(statement),
+            let message = copied(if is_bound {
+                (library.result_error)(&raw mut result)
+            } else {
+                (library.prepare_error)(statement)
             });
             (library.destroy_result)(&raw mut result);
             (library.destroy_prepare)(&raw mut statement);

@@ -2,9 +2,9 @@
 
 use nats_sink_model::choice;
 use nats_sink_model::config::{FilePermissions, Int, NULL};
+use nats_sink_storage::sql::{DatabasePath, SqlConfig, Trimmed, sql_section};
 
 use crate::sqlite::NAMES;
-use nats_sink_storage::sql::{DatabasePath, SqlConfig, Trimmed, sql_section};
 
 pub type DuckdbConfig = SqlConfig<DuckdbSection>;
 

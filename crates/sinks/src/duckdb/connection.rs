@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use nats_sink_model::sink::async_trait;
+use nats_sink_storage::sql::{
+    Blocking, Connection, DbError, Description, Dialect, EachRow, HeldFile, StoredColumn,
+};
+use nats_sink_storage::table::fields::{FieldType, Value};
+use nats_sink_storage::table::{Row, Table, TableName};
 use tokio::sync::OwnedMutexGuard;
 
 use super::binding::{Cell, Error, Instance};
 use super::dialect::{BATCH, CATALOG, Duckdb, classify, held_by};
 use super::row_checks;
 use super::side_files::SideFiles;
-use nats_sink_storage::sql::{
-    Blocking, Connection, DbError, Description, Dialect, EachRow, HeldFile, StoredColumn,
-};
-use nats_sink_storage::table::fields::{FieldType, Value};
-use nats_sink_storage::table::{Row, Table, TableName};
 
 /// Picks one table out of a list of the catalog, by the parameters that [`place`] gives.
 const OF_TABLE: &str = "WHERE database_name = ? AND lower(schema_name) = lower(?) \
@@ -27,28 +27,14 @@ fn place(table: &TableName) -> [Value; 3] {
 
 pub(super) struct Session {
     /// Declared first, so that it is dropped before the file is closed.
-    side_files: SideFiles,
-    instance: Instance,
-    held: HeldFile,
+    pub side_files: SideFiles,
+    pub instance: Instance,
+    pub held: HeldFile,
     /// Declared last, so that it is given up only once the file is closed.
-    _turn: OwnedMutexGuard<()>,
+    pub _turn: OwnedMutexGuard<()>,
 }
 
 impl Session {
-    pub fn new(
-        side_files: SideFiles,
-        instance: Instance,
-        held: HeldFile,
-        _turn: OwnedMutexGuard<()>,
-    ) -> Self {
-        Self {
-            side_files,
-            instance,
-            held,
-            _turn,
-        }
-    }
-
     fn stage(&mut self, table: &Table, positions: &[usize], rows: &[Row]) -> Result<(), Error> {
         self.instance
             .execute(&Duckdb.create_batch(table, positions))?;
@@ -142,10 +128,8 @@ impl DuckdbConnection {
     async fn definition(&mut self, table: &TableName) -> Result<String, DbError> {
         let query = format!("SELECT sql FROM duckdb_tables() {OF_TABLE}");
         let rows = self.rows(&query, &place(table)).await?;
-        Ok(rows
-            .first()
-            .and_then(|row| row[0].to_text())
-            .unwrap_or_default())
+        let statement = rows.first().and_then(|row| row[0].to_text());
+        Ok(statement.unwrap_or_default())
     }
 
     fn has_collation(&self, table: &Table) -> bool {
@@ -183,10 +167,8 @@ impl Connection for DuckdbConnection {
         let statement = statement.to_owned();
         let execute = move |session: &mut Session| {
             session.side_files.provide_log();
-            session
-                .instance
-                .execute(&statement)
-                .map_err(|error| classify(error, None))
+            let executed = session.instance.execute(&statement);
+            executed.map_err(|error| classify(error, None))
         };
         self.session.run(execute).await
     }
@@ -280,10 +262,8 @@ impl Connection for DuckdbConnection {
         };
         let mut checks = row_checks::about_columns(table, description);
         let places = [place(&table.name), place(&table.name)].concat();
-        for constraint in self
-            .rows(&row_checks::constraints_query(OF_TABLE), &places)
-            .await?
-        {
+        let constraints = row_checks::constraints_query(OF_TABLE);
+        for constraint in self.rows(&constraints, &places).await? {
             checks.extend(row_checks::about_constraint(table, &constraint));
         }
         self.load(table, all(table), rows, None).await?;

@@ -1,9 +1,10 @@
 //! DuckDB's statements, types and errors.
 
-use super::binding::Error;
 use nats_sink_storage::sql::{DbError, Dialect, Fault, StoredColumn, join};
 use nats_sink_storage::table::fields::FieldType;
 use nats_sink_storage::table::{Column, Identifier, Role, Table, TableName};
+
+use super::binding::Error;
 
 /// The name under which the file is attached. Its own might be that of a schema, and ambiguous.
 pub(super) const CATALOG: &str = "nats_sink_file";
@@ -77,14 +78,7 @@ impl Dialect for Duckdb {
 impl Duckdb {
     /// With the columns at these positions.
     pub fn create_batch(&self, table: &Table, positions: &[usize]) -> String {
-        let define = |at: &usize| {
-            let column = &table.columns[*at];
-            format!(
-                "{} {}",
-                self.quote(&column.name),
-                self.column_type(column, table)
-            )
-        };
+        let define = |at: &usize| self.column_definition(&table.columns[*at], table);
         let columns = join(positions, ", ", define);
         format!("CREATE OR REPLACE TEMPORARY TABLE {BATCH} ({columns})")
     }
@@ -95,10 +89,8 @@ impl Duckdb {
     }
 
     pub fn merge_batch(&self, table: &Table, has_collation: bool) -> String {
-        let assign = |at: &usize| {
-            let name = self.quote(&table.columns[*at].name);
-            format!("{name} = batch.{name}")
-        };
+        let assign = |at: &usize| format!("{0} = batch.{0}", self.name(table, *at));
+        let staged = |column: &Column| format!("batch.{}", self.quote(&column.name));
         let update = match table.updated() {
             [] => String::new(),
             updated => format!(
@@ -112,10 +104,7 @@ impl Duckdb {
             self.table_name(&table.name),
             self.same_key(table, has_collation),
             self.all_names(table),
-            join(&table.columns, ", ", |column| format!(
-                "batch.{}",
-                self.quote(&column.name)
-            )),
+            join(&table.columns, ", ", staged),
         )
     }
 
@@ -137,7 +126,7 @@ impl Duckdb {
     /// A unique key compares bytes whatever the collation, so `=` alone could match two rows.
     fn same_key(&self, table: &Table, has_collation: bool) -> String {
         join(&table.key, " AND ", |at| {
-            let name = self.quote(&table.columns[*at].name);
+            let name = self.name(table, *at);
             if has_collation && table.columns[*at].kind == FieldType::Text {
                 format!("encode(stored.{name}::VARCHAR) = encode(batch.{name})")
             } else {
@@ -167,7 +156,7 @@ pub(super) fn classify(Error(message): Error, table: Option<&Table>) -> DbError 
     let (class, detail) = line.split_once(" Error: ").unwrap_or(("", line));
     let is_constraint = ["Constraint", "TransactionContext"].contains(&class);
     let says = |words: &[&str]| words.iter().any(|words| detail.contains(words));
-    let suspect = |problem: &str| DbError::new(Fault::Suspect, format_args!("DuckDB: {problem}"));
+    let suspect = |problem: &str| DbError::suspect(format_args!("DuckDB: {problem}"));
     match (class, table) {
         ("Constraint", Some(table)) if detail.starts_with("NOT NULL") => {
             let column =
@@ -182,16 +171,15 @@ pub(super) fn classify(Error(message): Error, table: Option<&Table>) -> DbError 
         }
         ("Conversion" | "Out of Range", _) => suspect("a value does not fit its type"),
         ("Binder" | "Catalog" | "Parser" | "Permission" | "Settings", _) => {
-            DbError::new(Fault::Misconfigured, format_args!("DuckDB: {detail}"))
+            DbError::misconfigured(format_args!("DuckDB: {detail}"))
         }
-        ("Sequence", _) => DbError::new(Fault::Misconfigured, "DuckDB: a sequence has run out"),
+        ("Sequence", _) => DbError::misconfigured("DuckDB: a sequence has run out"),
         ("IO" | "Out of Memory" | "TransactionContext", _) | (_, None) => {
-            DbError::new(Fault::Unavailable, format_args!("DuckDB: {line}"))
+            DbError::unavailable(format_args!("DuckDB: {line}"))
         }
-        ("FATAL" | "INTERNAL", _) => DbError::new(
-            Fault::Unavailable,
-            "DuckDB failed, and its file is opened again",
-        ),
+        ("FATAL" | "INTERNAL", _) => {
+            DbError::unavailable("DuckDB failed, and its file is opened again")
+        }
         _ => suspect("a function or a cast refused a row"),
     }
 }
@@ -209,7 +197,7 @@ fn blame_duplicate(detail: &str, table: Option<&Table>) -> DbError {
                  already have; if a sequence fills it, move that past the highest",
                 table.name
             );
-            DbError::new(Fault::Misconfigured, problem)
+            DbError::misconfigured(problem)
         }
         _ => DbError::new(Fault::Conflict, "another row has the same key"),
     }

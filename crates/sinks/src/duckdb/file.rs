@@ -11,6 +11,10 @@ use std::time::{Duration, Instant};
 use nats_sink_model::config::FilePermissions;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::async_trait;
+use nats_sink_storage::sql::{
+    Blocking, Connection, Database, DbError, Fault, HeldFile, create_folders, set_mode,
+};
+use parking_lot::Mutex;
 use tempfile::TempPath;
 use tokio::sync::OwnedMutexGuard;
 
@@ -19,10 +23,6 @@ use super::connection::{DuckdbConnection, KeptSession, Session};
 use super::dialect::{CATALOG, classify};
 use super::library::library;
 use super::side_files::{PRIVATE_FOLDER, SideFiles, spill_folder};
-use nats_sink_storage::sql::{
-    Blocking, Connection, Database, DbError, Fault, HeldFile, create_folders, set_mode,
-};
-use parking_lot::Mutex;
 
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -58,11 +58,8 @@ impl DuckdbFile {
 
     /// One name for the file, however it is reached.
     fn real_path(&self) -> io::Result<PathBuf> {
-        match (
-            self.path.canonicalize(),
-            self.path.parent(),
-            self.path.file_name(),
-        ) {
+        let path = &self.path;
+        match (path.canonicalize(), path.parent(), path.file_name()) {
             (Err(error), Some(folder), Some(name))
                 if self.creates && error.kind() == io::ErrorKind::NotFound =>
             {
@@ -77,7 +74,7 @@ impl DuckdbFile {
     fn create(&self, path: &Path) -> Result<(), DbError> {
         let failed = |error| {
             let problem = format_args!("cannot create {}: {error}", path.display());
-            DbError::new(Fault::Misconfigured, problem)
+            DbError::misconfigured(problem)
         };
         let folder = path.parent().unwrap_or(path);
         let private = tempfile::Builder::new()
@@ -110,18 +107,13 @@ impl DuckdbFile {
                 classify(error, None)
             }
         })?;
-        let side_files = SideFiles::of(path).map_err(|error| {
-            DbError::new(
-                Fault::Unavailable,
-                format_args!("{}: {error}", path.display()),
-            )
-        })?;
-        Ok(Session::new(
-            side_files,
+        let failed = |error| DbError::unavailable(format_args!("{}: {error}", path.display()));
+        Ok(Session {
+            side_files: SideFiles::of(path).map_err(failed)?,
             instance,
-            HeldFile::at(self.path),
-            turn,
-        ))
+            held: HeldFile::at(self.path),
+            _turn: turn,
+        })
     }
 
     fn attach(&self, path: &Path) -> Result<Instance, Error> {
@@ -134,11 +126,9 @@ impl DuckdbFile {
             ("temp_directory", &spill_folder),
             ("threads", &threads),
         ];
-        options.extend(
-            self.memory_limit
-                .as_deref()
-                .map(|limit| ("memory_limit", limit)),
-        );
+        if let Some(limit) = &self.memory_limit {
+            options.push(("memory_limit", limit));
+        }
         let mut instance = Instance::open(self.library, &options)?;
         // A build without time zones has no such setting, and works in UTC.
         drop(instance.execute("SET TimeZone = 'UTC'"));
@@ -157,10 +147,7 @@ impl DuckdbFile {
                 _ => "",
             };
             let path = self.path.display();
-            DbError::new(
-                Fault::Misconfigured,
-                format_args!("cannot open {path}: {error}{advice}"),
-            )
+            DbError::misconfigured(format_args!("cannot open {path}: {error}{advice}"))
         })?;
         let turn = turns_at(&path).lock_owned().await;
         let file = self.clone();

@@ -26,12 +26,7 @@ struct Build {
 /// `from`, which is that npm package or the library in it.
 pub fn install(from: Option<&Path>, folder: &Path) -> Result<PathBuf, Reason> {
     let build = Build::for_this_platform()?;
-    let unwritable = |error| {
-        Reason::new(format_args!(
-            "cannot write to {}: {error}",
-            folder.display()
-        ))
-    };
+    let unwritable = |error| format!("cannot write to {}: {error}", folder.display());
     fs::create_dir_all(folder).map_err(unwritable)?;
     let scratch = tempfile::tempdir_in(folder).map_err(unwritable)?;
     let source = match from {

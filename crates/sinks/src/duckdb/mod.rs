@@ -19,8 +19,9 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
 use nats_sink_storage::sql::{
-    Database, Dialect, Events, SqlDriver, SqlSection, SqlSink, Tables, WriterOptions,
+    Database, Dialect, Events, SqlSection, SqlSink, Tables, WriterOptions,
 };
+use nats_sink_storage::sql_driver::SqlDriver;
 use nats_sink_storage::table::KeyRule;
 
 pub use config::*;

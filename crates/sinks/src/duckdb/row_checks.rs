@@ -1,9 +1,10 @@
 //! Finds in a few queries the rows of a batch that a table would refuse.
 
-use super::dialect::{BATCH, Duckdb};
-use nats_sink_storage::sql::{DbError, Description, Dialect, Fault, join};
+use nats_sink_storage::sql::{DbError, Description, Dialect, join};
 use nats_sink_storage::table::fields::Value;
 use nats_sink_storage::table::{OnConflict, Table};
+
+use super::dialect::{BATCH, Duckdb};
 
 /// A query for the positions of staged rows, and what is wrong with them.
 pub(super) struct RowCheck {
@@ -26,10 +27,8 @@ pub(super) fn about_columns(table: &Table, description: &Description) -> Vec<Row
         let name = Duckdb.quote(&column.name);
         let cause = |problem| DbError::refused(problem, table, Some(&column.name));
         if stored.refuses_null {
-            checks.push(check(
-                &format!("{name} IS NULL"),
-                cause("a null where none is allowed"),
-            ));
+            let is_null = format!("{name} IS NULL");
+            checks.push(check(&is_null, cause("a null where none is allowed")));
         }
         if stored.type_name != Duckdb.column_type(column, table) {
             let misfits = format!(
@@ -70,11 +69,8 @@ pub(super) fn about_constraint(table: &Table, constraint: &[Value]) -> Option<Ro
             cause("a row that fails a check"),
         ),
         "FOREIGN KEY" => {
-            let schema = table
-                .name
-                .schema
-                .as_ref()
-                .map_or("main".into(), |it| Duckdb.quote(it));
+            let schema = table.name.schema.as_ref();
+            let schema = schema.map_or("main".into(), |it| Duckdb.quote(it));
             let parent = format!("{schema}.\"{}\"", text(3)?.replace('"', "\"\""));
             let unknown = format!("({columns}) NOT IN (SELECT {} FROM {parent})", text(4)?);
             check(&unknown, cause("a value that a foreign key does not know"))
@@ -88,7 +84,7 @@ pub(super) fn about_constraint(table: &Table, constraint: &[Value]) -> Option<Ro
                 "true"
             };
             let key = join(&table.key, "", |at| {
-                format!("{}, ", Duckdb.quote(&table.columns[*at].name))
+                format!("{}, ", Duckdb.name(table, *at))
             });
             let parts = format!("row({columns}) AS value, row({key}0) AS key");
             // The first `IN` leaves out nulls, which collide with nothing.
@@ -101,10 +97,7 @@ pub(super) fn about_constraint(table: &Table, constraint: &[Value]) -> Option<Ro
                      ON ours.value = theirs.value AND theirs.place < ours.place AND {is_other}"
                 ),
                 // Only the write itself can show that this is the cause.
-                cause: DbError::new(
-                    Fault::Suspect,
-                    "another row has the same value in a unique key",
-                ),
+                cause: DbError::suspect("another row has the same value in a unique key"),
             }
         }
     })

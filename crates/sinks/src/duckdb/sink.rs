@@ -8,7 +8,6 @@ use nats_sink_model::record::Record;
 use nats_sink_model::sink::{
     CheckOutcome, Ending, Outcome, Sink, SinkProfile, WriteError, async_trait,
 };
-
 use nats_sink_storage::sql::SqlSink;
 
 pub(super) struct DuckdbSink {

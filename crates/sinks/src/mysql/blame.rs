@@ -4,14 +4,14 @@
 //! not every account can see the triggers. So the rows themselves are examined where they can be.
 
 use mysql_async::{Error, ServerError};
-
-use super::catalog::{Rules, UniqueKey, counter_has_run_out};
-use super::dialect::{MysqlDialect, parameter};
-use super::errors::{COLUMN_IS_NULL, TOO_LONG, in_our_words, known_fault, of_write, value_problem};
-use super::session::Session;
 use nats_sink_storage::sql::{DbError, Dialect, Fault, StoredColumn, join};
 use nats_sink_storage::table::fields::Value;
 use nats_sink_storage::table::{Row, Table};
+
+use super::catalog::{Rules, UniqueKey, counter_has_run_out};
+use super::dialect::{MysqlDialect, parameter};
+use super::errors::{COLUMN_IS_NULL, TOO_LONG, described, known_fault, of_write, value_problem};
+use super::session::Session;
 
 const DUPLICATE: [u16; 2] = [1062, 1586];
 /// MariaDB has the first. MySQL has the second, or gives out the last number again.
@@ -54,12 +54,9 @@ impl Refused<'_> {
         if let Some(counter) = &rules.counter
             && self.has_run_out(counter, &rules, error)
         {
-            let problem = format!(
-                "the table {} {}",
-                self.table.name,
-                counter_has_run_out(counter)
-            );
-            return Ok(Some(in_our_words(Fault::Misconfigured, error, &problem)));
+            let name = &self.table.name;
+            let problem = format!("the table {name} {}", counter_has_run_out(counter));
+            return Ok(Some(described(Fault::Misconfigured, error, &problem)));
         }
         if let Some(key) = self.key_named_in(error, &rules).filter(|_| is_duplicate)
             && self.is_taken(session, key, &rules).await?
@@ -68,21 +65,18 @@ impl Refused<'_> {
                 "another row has the same value in the unique key {}",
                 key.name
             );
-            return Ok(Some(in_our_words(Fault::Conflict, error, &problem)));
+            return Ok(Some(described(Fault::Conflict, error, &problem)));
         }
         Ok(problem.and_then(|problem| self.bad_value(error, problem, &rules)))
     }
 
     fn has_run_out(&self, counter: &StoredColumn, rules: &Rules, error: &ServerError) -> bool {
         let is_its_key = |key: &UniqueKey| key.columns == [counter.name.as_str()];
-        let is_repeated = |last| error.message.contains(&format!("'{last}'"));
-        !self.table.fills(&counter.name)
-            && (COUNTER_FAILED.contains(&error.code)
-                || self.key_named_in(error, rules).is_some_and(is_its_key)
-                    && self
-                        .dialect
-                        .largest_integer(counter)
-                        .is_some_and(is_repeated))
+        let is_quoted = |last| error.message.contains(&format!("'{last}'"));
+        let repeats_its_last = self.key_named_in(error, rules).is_some_and(is_its_key)
+            && self.dialect.largest_integer(counter).is_some_and(is_quoted);
+        let has_failed = COUNTER_FAILED.contains(&error.code) || repeats_its_last;
+        has_failed && !self.table.fills(&counter.name)
     }
 
     /// The message ends with the key's name in quotes, which MySQL puts after that of its table.
@@ -102,7 +96,7 @@ impl Refused<'_> {
         key: &UniqueKey,
         rules: &Rules,
     ) -> Result<bool, Error> {
-        let position = |name: &String| self.table.columns.iter().position(|it| it.name.is(name));
+        let position = |name: &String| self.table.position(name);
         let Some(positions) = key.columns.iter().map(position).collect::<Option<Vec<_>>>() else {
             return Ok(false);
         };
@@ -116,7 +110,7 @@ impl Refused<'_> {
             &[]
         };
         let equal = |positions: &[usize]| {
-            let equals = |at: &usize| format!("{} = ?", self.dialect.names(self.table, &[*at]));
+            let equals = |at: &usize| format!("{} = ?", self.dialect.name(self.table, *at));
             join(positions, " AND ", equals)
         };
         let is_another = match own_key {
@@ -128,21 +122,16 @@ impl Refused<'_> {
             self.dialect.table_name(&self.table.name),
             equal(&positions)
         );
-        let values = positions
-            .iter()
-            .chain(own_key)
-            .map(|at| parameter(&row[*at]));
-        Ok(!session
-            .select(&query, Vec::from_iter(values))
-            .await?
-            .is_empty())
+        let compared = positions.iter().chain(own_key);
+        let values = Vec::from_iter(compared.map(|at| parameter(&row[*at])));
+        Ok(!session.select(&query, values).await?.is_empty())
     }
 
     fn bad_value(&self, error: &ServerError, problem: &str, rules: &Rules) -> Option<DbError> {
         // What follows that word is of the parent table.
         let message = error.message.split(" REFERENCES ").next()?;
         let name = self.table.column_named_in(message, &NAME_MARKS)?;
-        let at = self.table.columns.iter().position(|it| it.name == *name)?;
+        let at = self.table.position(name.as_str())?;
         let stored = rules.columns.iter().find(|it| name.is(&it.name))?;
         let mut values = self.rows.iter().map(|row| &row[at]);
         let is_proved = match (error.code, width_in_characters(stored)) {

@@ -1,12 +1,12 @@
 //! What the server says of a table.
 
 use mysql_async::Error;
-
-use super::dialect::{self, MysqlDialect};
-use super::session::{Rows, Session};
 use nats_sink_storage::sql::{Description, Dialect, StoredColumn};
 use nats_sink_storage::table::TableName;
 use nats_sink_storage::table::fields::Value;
+
+use super::dialect::{self, MysqlDialect};
+use super::session::{Rows, Session};
 
 const NO_SUCH_DATABASE: u16 = 1049;
 const NO_SUCH_TABLE: u16 = 1146;

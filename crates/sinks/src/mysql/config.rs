@@ -1,9 +1,8 @@
 //! The settings of the `mysql` sink.
 
+use nats_sink_model::config::setting::{First, Plain, Shape, UpperEnvName};
 use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDED};
 use nats_sink_model::{choice, text};
-
-use nats_sink_model::config::setting::{First, Plain, Shape, UpperEnvName};
 use nats_sink_storage::sql::{Case, NameRules, Password, SqlConfig, Trimmed, sql_section};
 
 const NAMES: NameRules = NameRules {

@@ -6,6 +6,11 @@ use std::sync::Arc;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Error, Value as Wire};
 use nats_sink_model::sink::async_trait;
+use nats_sink_storage::sql::{
+    Connection, DbError, Description, Dialect, EachRow, SessionId, key_lists,
+};
+use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::{Row, Table, TableName};
 
 use super::blame::Refused;
 use super::catalog::{self, is_missing};
@@ -13,11 +18,6 @@ use super::dialect::{ANOTHER_KEYS_ROW, MysqlDialect, parameter};
 use super::errors::{DATA_TRUNCATED, ROW_TOO_WIDE, of_query, of_write, too_large};
 use super::exact::Limits;
 use super::session::{Session, values};
-use nats_sink_storage::sql::{
-    Connection, DbError, Description, Dialect, EachRow, SessionId, key_lists,
-};
-use nats_sink_storage::table::fields::Value;
-use nats_sink_storage::table::{Row, Table, TableName};
 
 const MAX_PLACEHOLDERS: usize = 65_535;
 /// Longer statements are no faster, and the server keeps each that is prepared.
@@ -62,12 +62,7 @@ impl MysqlConnection {
             if merges {
                 statement += &self.dialect.conflict_clause(table);
             }
-            match self
-                .session
-                .driver
-                .exec_drop(statement, parameters(part))
-                .await
-            {
+            match self.session.change(&statement, parameters(part)).await {
                 Err(Error::Server(error)) if merges && error.code == ANOTHER_KEYS_ROW => {
                     self.upsert_each(table, part).await?;
                 }
@@ -83,16 +78,12 @@ impl MysqlConnection {
         let (update, positions) = self.dialect.update(table);
         for rows in rows.chunks(1) {
             let values = Vec::from_iter(positions.iter().map(|at| parameter(&rows[0][*at])));
-            let updated = self.session.driver.exec_drop(update.as_str(), values).await;
-            let is_new = self.session.driver.affected_rows() == 0;
+            let updated = self.session.change(&update, values).await;
+            let is_new = matches!(updated, Ok(0));
             self.settle(updated, table, rows, true).await?;
             if is_new {
                 let insert = self.dialect.insert(table, 1);
-                let inserted = self
-                    .session
-                    .driver
-                    .exec_drop(insert, parameters(rows))
-                    .await;
+                let inserted = self.session.change(&insert, parameters(rows)).await;
                 self.settle(inserted, table, rows, false).await?;
             }
         }
@@ -102,7 +93,7 @@ impl MysqlConnection {
     /// Judges the result of a statement that held `rows`.
     async fn settle(
         &mut self,
-        result: Result<(), Error>,
+        result: Result<u64, Error>,
         table: &Table,
         rows: &[Row],
         is_update: bool,
@@ -110,9 +101,8 @@ impl MysqlConnection {
         let Err(error) = result else {
             return self.refuse_rounding(table).await;
         };
-        let dialect = self.dialect;
         let refused = Refused {
-            dialect,
+            dialect: self.dialect,
             table,
             rows,
             is_update,
@@ -128,17 +118,12 @@ impl MysqlConnection {
         }
         let notes: Vec<(String, u16, Vec<u8>)> =
             driver.query("SHOW WARNINGS").await.map_err(of_query)?;
-        match notes.iter().find(|(_, code, _)| *code == DATA_TRUNCATED) {
-            Some((.., note)) => {
-                let column = table.column_named_in(&String::from_utf8_lossy(note), &['\'']);
-                Err(DbError::refused(
-                    "MySQL would cut or round a value",
-                    table,
-                    column,
-                ))
-            }
-            None => Ok(()),
-        }
+        let Some((.., note)) = notes.iter().find(|(_, code, _)| *code == DATA_TRUNCATED) else {
+            return Ok(());
+        };
+        let column = table.column_named_in(&String::from_utf8_lossy(note), &['\'']);
+        let problem = "MySQL would cut or round a value";
+        Err(DbError::refused(problem, table, column))
     }
 
     async fn read(
@@ -185,11 +170,8 @@ impl Connection for MysqlConnection {
             result = self.session.run(&lenient).await.or(result);
             drop(self.session.run("SET innodb_strict_mode = DEFAULT").await);
         }
-        self.session
-            .leave(is_own, result)
-            .await
-            .map(drop)
-            .map_err(of_query)
+        let result = self.session.leave(is_own, result).await;
+        result.map(drop).map_err(of_query)
     }
 
     async fn query(
@@ -225,11 +207,8 @@ impl Connection for MysqlConnection {
         if !is_unchanged {
             return Err(DbError::changed(table));
         }
-        if !self
-            .limits
-            .get(&table.name)
-            .is_some_and(|(source, _)| Arc::ptr_eq(source, known))
-        {
+        let cached = self.limits.get(&table.name);
+        if !cached.is_some_and(|(source, _)| Arc::ptr_eq(source, known)) {
             let limits = (Arc::clone(known), Limits::of(table, known));
             self.limits.insert(table.name.clone(), limits);
         }
@@ -249,12 +228,9 @@ impl Connection for MysqlConnection {
         let mut count = 0;
         for (keys, values) in key_lists(table, rows) {
             let values = Vec::from_iter(values.iter().map(parameter));
-            let (driver, statement) = (&mut self.session.driver, self.dialect.delete(table, keys));
-            driver
-                .exec_drop(statement, values)
-                .await
-                .map_err(of_write)?;
-            count += driver.affected_rows() as usize;
+            let statement = self.dialect.delete(table, keys);
+            let deleted = self.session.change(&statement, values).await;
+            count += deleted.map_err(of_write)? as usize;
         }
         Ok(count)
     }

@@ -3,7 +3,6 @@
 use chrono::{Datelike, NaiveDateTime, NaiveTime, Timelike};
 use mysql_async::Value as Wire;
 use mysql_async::consts::ColumnType;
-
 use nats_sink_storage::sql::{Dialect, StoredColumn, join};
 use nats_sink_storage::table::fields::{FieldType, Value};
 use nats_sink_storage::table::{Column, Identifier, Table, TableName};
@@ -47,7 +46,7 @@ impl MysqlDialect {
 
     /// A statement that changes one row by its key, and the positions of the values that it takes.
     pub(super) fn update(&self, table: &Table) -> (String, Vec<usize>) {
-        let name = |at: &usize| self.quote(&table.columns[*at].name);
+        let name = |at: &usize| self.name(table, *at);
         let takes = |at: &usize| format!("{} = ?", name(at));
         let assignments = match table.updated() {
             [] => join(table.key.first(), "", |at| format!("{0} = {0}", name(at))),
@@ -75,18 +74,16 @@ impl Dialect for MysqlDialect {
     }
 
     fn column_type(&self, column: &Column, table: &Table) -> String {
-        let key = || table.key.iter().map(|at| &table.columns[*at]);
         let chars = column.max_chars.map(usize::from);
         match (column.kind, chars) {
-            (FieldType::Text, _) if key().any(|part| part.name == column.name) => {
-                let texts = key().filter(|part| part.kind == FieldType::Text).count();
+            (FieldType::Text, _) if table.is_in_key(column) => {
+                let is_text = |part: &&Column| part.kind == FieldType::Text;
+                let texts = table.key_columns().filter(is_text).count();
                 let others = (table.key.len() - texts) * OTHER_CHARS;
                 let share = KEY_CHARS.saturating_sub(others) / texts;
                 let chars = chars.unwrap_or(share).min(share);
-                format!(
-                    "varchar({chars}) CHARACTER SET utf8mb4 COLLATE {}",
-                    self.key_collation
-                )
+                let collation = self.key_collation;
+                format!("varchar({chars}) CHARACTER SET utf8mb4 COLLATE {collation}")
             }
             (FieldType::Text, Some(chars)) => format!("varchar({chars})"),
             (FieldType::Text, None) if column.is_field() => "longtext CHARACTER SET utf8mb4".into(),
@@ -132,19 +129,14 @@ impl Dialect for MysqlDialect {
     /// The clause takes a row that is in the way in any unique key, and has no `WHERE`. So its
     /// first assignment overflows unless the row has our key, which is [`ANOTHER_KEYS_ROW`].
     fn conflict_clause(&self, table: &Table) -> String {
-        let name = |at: &usize| self.quote(&table.columns[*at].name);
-        let is_ours = join(&table.key, " AND ", |at| {
-            format!("{0} <=> VALUES({0})", name(at))
+        let name = |at: &usize| self.name(table, *at);
+        let is_same = |at: &usize| format!("{0} <=> VALUES({0})", name(at));
+        let is_ours = join(&table.key, " AND ", is_same);
+        let guard = join(table.key.first().map(name), "", |first| {
+            format!("{first} = IF(EXP(1000 * (NOT ({is_ours}))) > 0, {first}, NULL)")
         });
-        let guard = join(table.key.first(), "", |at| {
-            format!(
-                "{0} = IF(EXP(1000 * (NOT ({is_ours}))) > 0, {0}, NULL)",
-                name(at)
-            )
-        });
-        let changes = join(table.updated(), "", |at| {
-            format!(", {0} = VALUES({0})", name(at))
-        });
+        let change = |at: &usize| format!(", {0} = VALUES({0})", name(at));
+        let changes = join(table.updated(), "", change);
         format!(" ON DUPLICATE KEY UPDATE {guard}{changes}")
     }
 
@@ -187,17 +179,10 @@ pub(super) fn holds(declared: &str) -> Option<FieldType> {
 }
 
 fn moment(time: NaiveDateTime) -> Wire {
-    let (month, day) = (time.month() as u8, time.day() as u8);
+    let (year, month, day) = (time.year() as u16, time.month() as u8, time.day() as u8);
     let (hour, minute, second) = (time.hour() as u8, time.minute() as u8, time.second() as u8);
-    Wire::Date(
-        time.year() as u16,
-        month,
-        day,
-        hour,
-        minute,
-        second,
-        time.nanosecond() / 1000,
-    )
+    let micros = time.nanosecond() / 1000;
+    Wire::Date(year, month, day, hour, minute, second, micros)
 }
 
 pub(super) fn parameter(value: &Value) -> Wire {

@@ -1,13 +1,14 @@
 //! What an error code of MySQL or MariaDB says, in place of the server's words, which may quote a row.
 
 use mysql_async::{DriverError, Error, ServerError};
-
 use nats_sink_storage::sql::{DbError, Fault};
 
 pub(super) const COLUMN_IS_NULL: u16 = 1048;
 pub(super) const ROW_TOO_WIDE: u16 = 1118;
 pub(super) const DATA_TRUNCATED: u16 = 1265;
 pub(super) const TOO_LONG: u16 = 1406;
+
+const TOO_LARGE: &str = "the row is larger than the server's max_allowed_packet";
 
 /// For an error about one value.
 pub(super) fn value_problem(error: &ServerError) -> Option<&'static str> {
@@ -32,10 +33,7 @@ pub(super) fn known_fault(error: &ServerError) -> Option<(Fault, &'static str)> 
         // Only `SIGNAL` gives this state, with any code that its author likes.
         _ if error.state == "45000" => return None,
         ROW_TOO_WIDE => (BadRow, "the row is too wide for a page of the table"),
-        1153 => (
-            BadRow,
-            "the row is larger than the server's max_allowed_packet",
-        ),
+        1153 => (BadRow, TOO_LARGE),
         3157 => (BadRow, "JSON that is nested too deeply"),
         1020 | 1205 | 1213 | 3101 => (Contention, "a deadlock, or a lock that was held too long"),
         1044 | 1045 | 1142 | 1143 => (Misconfigured, "the account is denied a right that it needs"),
@@ -56,15 +54,12 @@ pub(super) fn known_fault(error: &ServerError) -> Option<(Fault, &'static str)> 
     })
 }
 
-pub(super) fn in_our_words(fault: Fault, error: &ServerError, problem: &str) -> DbError {
+pub(super) fn described(fault: Fault, error: &ServerError, problem: &str) -> DbError {
     DbError::new(fault, format_args!("MySQL error {}: {problem}", error.code))
 }
 
 pub(super) fn too_large() -> DbError {
-    DbError::bad_row(
-        "the row is larger than the server's max_allowed_packet",
-        None,
-    )
+    DbError::bad_row(TOO_LARGE, None)
 }
 
 /// For a statement that held rows or a commit, where nothing more is known.
@@ -83,7 +78,7 @@ pub(super) fn of_write(error: Error) -> DbError {
         _ => value_problem(&error).unwrap_or("rows were refused; `perror` explains the code"),
     };
     let (fault, problem) = known_fault(&error).unwrap_or((Fault::Suspect, suspicion));
-    in_our_words(fault, &error, problem)
+    described(fault, &error, problem)
 }
 
 /// For a statement that wrote no row, and so ran no trigger. It may have held keys to look for.
@@ -91,10 +86,10 @@ pub(super) fn of_query(error: Error) -> DbError {
     let error = match error {
         Error::Server(error) => error,
         Error::Driver(DriverError::PacketTooLarge) => return too_large(),
-        other => return DbError::new(Fault::Unavailable, other),
+        other => return DbError::unavailable(other),
     };
     if let Some(problem) = value_problem(&error) {
-        return in_our_words(Fault::Suspect, &error, problem);
+        return described(Fault::Suspect, &error, problem);
     }
     let fault = match (known_fault(&error), error.state.get(..2)) {
         (_, Some("23")) => return of_write(error.into()),
@@ -102,8 +97,5 @@ pub(super) fn of_query(error: Error) -> DbError {
         (None, Some("28" | "42")) => Fault::Misconfigured,
         (None, _) => Fault::Unavailable,
     };
-    DbError::new(
-        fault,
-        format_args!("MySQL error {}: {}", error.code, error.message),
-    )
+    described(fault, &error, &error.message)
 }

@@ -34,11 +34,8 @@ impl Limits {
     pub fn check(&self, table: &Table, rows: &[Row]) -> Result<(), DbError> {
         for (at, limit) in &self.0 {
             if let Some(problem) = rows.iter().find_map(|row| limit.problem(&row[*at])) {
-                return Err(DbError::refused(
-                    problem,
-                    table,
-                    Some(&table.columns[*at].name),
-                ));
+                let column = &table.columns[*at].name;
+                return Err(DbError::refused(problem, table, Some(column)));
             }
         }
         Ok(())

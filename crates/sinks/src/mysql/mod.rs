@@ -14,14 +14,14 @@ mod tls;
 
 use std::sync::Arc;
 
-use nats_sink_model::json::Json;
 use nats_sink_model::metrics::{Counter, Observation};
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
 use nats_sink_storage::sql::{
-    Database, Dialect, Events, Meters, SqlDriver, SqlSection, SqlSink, Tables, WriterOptions,
+    Database, Dialect, Events, Meters, SqlSection, SqlSink, Tables, WriterOptions,
 };
+use nats_sink_storage::sql_driver::{SqlDriver, server_starter};
 use nats_sink_storage::table::KeyRule;
 
 pub use config::*;
@@ -30,7 +30,8 @@ use self::dialect::MysqlDialect;
 use self::server::Mysql;
 
 pub const SPEC: SinkSpec =
-    SinkSpec::of::<MysqlConfig>("mysql", Some(OptionalWait::REMOTE), starter).with_urls(URLS);
+    SinkSpec::of::<MysqlConfig>("mysql", Some(OptionalWait::REMOTE), server_starter)
+        .with_urls(URLS);
 
 const URLS: DatabaseUrls = DatabaseUrls {
     schemes: &["mysql", "mariadb"],
@@ -40,10 +41,6 @@ const URLS: DatabaseUrls = DatabaseUrls {
         Ok(Arc::new(server))
     }),
 };
-
-fn starter(_: &str) -> Vec<(&'static str, Json)> {
-    vec![("auto_create", true.into())]
-}
 
 impl SqlDriver for MysqlSection {
     const DIALECT: &dyn Dialect = MysqlDialect::LATEST;
@@ -65,7 +62,7 @@ impl SqlDriver for MysqlSection {
             meters: Some(meters),
             ..self.writer_options()
         };
-        let database = Arc::new(Mysql::new(self)?);
+        let database = self.database()?;
         let projection = Arc::new(Events::new(tables, KeyRule::PeerId));
         Ok(Box::new(SqlSink::new(database, projection, options)))
     }

@@ -9,13 +9,13 @@ use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder};
 use nats_sink_model::config::Secret;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::async_trait;
+use nats_sink_storage::sql::{Connection, Database, DbError, Password, ServerUrl, log_in};
 
 use super::connection::MysqlConnection;
 use super::errors::of_query;
 use super::session::Session;
 use super::tls::{LESS, Tls};
 use super::{MysqlSection, sha256_login};
-use nats_sink_storage::sql::{Connection, Database, DbError, Fault, Password, ServerUrl, log_in};
 
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
@@ -110,8 +110,8 @@ impl Mysql {
     }
 
     async fn open(&self) -> Result<MysqlConnection, DbError> {
-        let misconfigured = |reason| DbError::new(Fault::Misconfigured, reason);
-        let tls = self.tls.options(&self.host).map_err(misconfigured)?;
+        let tls = self.tls.options(&self.host);
+        let tls = tls.map_err(DbError::misconfigured)?;
         let mut is_secure = tls.is_some();
         let mut driver = Conn::new(self.options.clone().ssl_opts(tls)).await;
         if matches!(
@@ -126,7 +126,7 @@ impl Mysql {
             && name == sha256_login::PLUGIN
         {
             let tls = is_secure.then(|| self.tls.client_config(&self.host));
-            let tls = tls.transpose().map_err(misconfigured)?;
+            let tls = tls.transpose().map_err(DbError::misconfigured)?;
             driver = sha256_login::open(self.options.clone(), tls).await;
         }
         let session = Session::new(driver.map_err(with_advice)?, self.is_in_utc)
@@ -141,13 +141,12 @@ fn unknown_plugin(plugin: &str) -> DbError {
         "the account logs in with {plugin}; give it caching_sha2_password, sha256_password, \
          mysql_native_password or ed25519"
     );
-    DbError::new(Fault::Misconfigured, problem)
+    DbError::misconfigured(problem)
 }
 
 fn with_advice(error: Error) -> DbError {
-    let of_tls = |problem: &dyn std::fmt::Display| {
-        DbError::new(Fault::Misconfigured, format_args!("{problem}. {LESS}"))
-    };
+    let of_tls =
+        |problem: &dyn std::fmt::Display| DbError::misconfigured(format_args!("{problem}. {LESS}"));
     match &error {
         Error::Driver(DriverError::NoClientSslFlagFromServer) => of_tls(&"the server has no TLS"),
         Error::Io(IoError::Tls(cause)) => of_tls(cause),

@@ -1,11 +1,11 @@
 //! Transactions that bring their own settings, because a proxy may give each another session.
 
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Error, Params};
-
-use super::dialect;
+use mysql_async::{Conn, Error, Params, Value as Wire};
 use nats_sink_storage::sql::SessionId;
 use nats_sink_storage::table::fields::Value;
+
+use super::dialect;
 
 pub(super) type Rows = Vec<Vec<Value>>;
 
@@ -112,10 +112,8 @@ impl Session {
         const ID_AT: usize = 2;
         (self.transaction, self.id) = (Transaction::Open, self.id());
         let mut results = self.results(&[&self.opening, then].concat()).await?;
-        let id = results
-            .get(ID_AT)
-            .and_then(|rows| rows.first())
-            .and_then(|row| row[0].to_text());
+        let row = results.get(ID_AT).and_then(|rows| rows.first());
+        let id = row.and_then(|row| row[0].to_text());
         self.id = id.and_then(|id| id.parse().ok());
         Ok(results.pop().unwrap_or_default())
     }
@@ -137,6 +135,12 @@ impl Session {
         parameters: impl Into<Params> + Send,
     ) -> Result<Rows, Error> {
         self.driver.exec_map(query, parameters, values).await
+    }
+
+    /// Gives how many rows the statement found.
+    pub async fn change(&mut self, statement: &str, values: Vec<Wire>) -> Result<u64, Error> {
+        self.driver.exec_drop(statement, values).await?;
+        Ok(self.driver.affected_rows())
     }
 
     /// The number and state of a session of our own account, if it is on this server.

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use mysql_async::{ClientIdentity, SslOpts};
 use nats_sink_model::record::Reason;
 use nats_sink_net::tls::{self, Trust};
+use nats_sink_storage::sql::address::is_loopback;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
-
-use nats_sink_storage::sql::address::is_loopback;
 
 /// In place of a file of authorities.
 const SYSTEM: &str = "system";

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use super::Bind;
 use nats_sink_storage::table::fields::{FieldType, Value};
 use nats_sink_storage::table::{Row, Table};
+
+use super::Bind;
 
 const SHORT_BYTES: usize = 4000;
 

@@ -2,10 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use super::{Bind, DriverError, Session, dialect};
 use nats_sink_storage::sql::{Description, StoredColumn};
 use nats_sink_storage::table::TableName;
 use nats_sink_storage::table::fields::{FieldType, Value};
+
+use super::{Bind, DriverError, Session, dialect};
 
 /// From constraints, and from unique indexes that have none.
 const KEYS: &str = "SELECT c.constraint_name, k.column_name \

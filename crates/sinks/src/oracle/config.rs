@@ -1,12 +1,11 @@
 //! The settings of the `oracle` sink.
 
+use nats_sink_model::config::setting::{First, Shape};
 use nats_sink_model::config::{
     EMPTY_LIST, EnvName, Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDED, empty_object,
 };
 use nats_sink_model::record::SubjectPattern;
 use nats_sink_model::{choice, section};
-
-use nats_sink_model::config::setting::{First, Shape};
 use nats_sink_storage::sql::{
     Case, IdempotencyConfig, NameRules, SqlConfig, WriteMode, sql_section,
 };

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_model::sink::async_trait;
+use nats_sink_storage::sql::{Blocking, Connection, DbError, Description, Dialect, EachRow, Fault};
+use nats_sink_storage::table::fields::{FieldType, Value};
+use nats_sink_storage::table::{Row, Table, TableName};
 
 use super::binds::{Binder, Storage};
 use super::errors::{DUPLICATE_KEY, conflict, is_of_a_trigger, of_write};
 use super::{Bind, DriverError, OracleDialect, Session, Staging, catalog};
-use nats_sink_storage::sql::{Blocking, Connection, DbError, Description, Dialect, EachRow, Fault};
-use nats_sink_storage::table::fields::{FieldType, Value};
-use nats_sink_storage::table::{Row, Table, TableName};
 
 const NO_SUCH_TABLE: usize = 942;
 /// Another worker has just created the table, or added the column.

@@ -36,8 +36,7 @@ impl OracleDialect {
     /// Takes one value for each of these columns, and then the key.
     pub(super) fn update(&self, table: &Table, positions: &[usize]) -> String {
         let equals = |(at, number): (&usize, usize)| {
-            let name = self.quote(&table.columns[*at].name);
-            format!("{name} = {}", self.placeholder(number))
+            format!("{} = {}", self.name(table, *at), self.placeholder(number))
         };
         format!(
             "UPDATE {} SET {} WHERE {}",
@@ -63,11 +62,11 @@ impl Dialect for OracleDialect {
     }
 
     fn column_type(&self, column: &Column, table: &Table) -> String {
-        let key = || table.key.iter().map(|at| &table.columns[*at]);
         match (column.kind, column.max_chars) {
             (FieldType::Text, Some(chars)) => format!("VARCHAR2({chars} CHAR)"),
-            (FieldType::Text, None) if key().any(|part| part.name == column.name) => {
-                let texts = key().filter(|part| part.kind == FieldType::Text).count();
+            (FieldType::Text, None) if table.is_in_key(column) => {
+                let is_text = |part: &&Column| part.kind == FieldType::Text;
+                let texts = table.key_columns().filter(is_text).count();
                 let chars = (KEY_CHARS / texts).min(TEXT_KEY_CHARS.into());
                 format!("VARCHAR2({chars} CHAR)")
             }
@@ -123,9 +122,9 @@ impl Dialect for OracleDialect {
     }
 
     fn add_column(&self, table: &Table, column: &Column) -> String {
-        let (name, kind) = (self.quote(&column.name), self.column_type(column, table));
+        let definition = self.column_definition(column, table);
         let table = self.table_name(&table.name);
-        format!("ALTER TABLE {table} ADD ({name} {kind})")
+        format!("ALTER TABLE {table} ADD ({definition})")
     }
 
     /// `=` refuses a CLOB, so one is compared by a `LIKE` that has no wildcards.

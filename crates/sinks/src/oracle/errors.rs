@@ -1,8 +1,9 @@
 //! Whose fault an error of Oracle is.
 
-use super::DriverError;
 use nats_sink_storage::sql::{DbError, Fault};
 use nats_sink_storage::table::Table;
+
+use super::DriverError;
 
 pub(super) const DUPLICATE_KEY: usize = 1;
 /// A deferred constraint failed the commit. The next line has the constraint's own code.
@@ -29,6 +30,7 @@ fn value_problem(code: usize) -> Option<&'static str> {
 /// For an error that shows by its code alone whose fault it is.
 fn known_fault(code: usize) -> Option<(Fault, &'static str)> {
     use Fault::{BadRow, Contention, Misconfigured, Unavailable};
+    const FAILING: (Fault, &str) = (Unavailable, "the session or the server is failing");
     Some(match code {
         1461 | 1480 | 24816 => (BadRow, "a value that is too long to be sent to its column"),
         54 | 60 | 8177 => (Contention, "a deadlock, or a lock that is held"),
@@ -45,25 +47,8 @@ fn known_fault(code: usize) -> Option<(Fault, &'static str)> {
             (Unavailable, "the database is out of space or memory")
         }
         372 | 12081 | 16000 => (Unavailable, "the table or the database is read-only"),
-        18
-        | 20
-        | 28
-        | 600
-        | 603
-        | 1012
-        | 1013
-        | 1033
-        | 1034
-        | 1089
-        | 1090
-        | 1092
-        | 2396
-        | 3113
-        | 3114
-        | 3135
-        | 7445
-        | 12150..=12699
-        | 25400..=25409 => (Unavailable, "the session or the server is failing"),
+        18 | 20 | 28 | 600 | 603 | 1012 | 1013 | 1033 | 1034 | 1089 | 1090 | 1092 => FAILING,
+        2396 | 3113 | 3114 | 3135 | 7445 | 12150..=12699 | 25400..=25409 => FAILING,
         _ => return None,
     })
 }
@@ -94,20 +79,17 @@ pub(super) fn of_write(error: DriverError, table: Option<&Table>) -> DbError {
     let say = |problem| format!("ORA-{code:05}: {problem}");
     match (known_fault(code), value_problem(code), table) {
         (Some((Fault::BadRow | Fault::Misconfigured, problem)), ..) if is_of_a_trigger => {
-            DbError::new(Fault::Suspect, say(problem))
+            DbError::suspect(say(problem))
         }
         (Some((fault, problem)), ..) => DbError::new(fault, say(problem)),
         (_, Some(problem), Some(table)) if !is_of_a_trigger && code != DUPLICATE_KEY => {
             let first_line = message.lines().next().unwrap_or_default();
-            DbError::refused(
-                say(problem),
-                table,
-                table.column_named_in(first_line, &['"']),
-            )
+            let column = table.column_named_in(first_line, &['"']);
+            DbError::refused(say(problem), table, column)
         }
         (_, problem, _) => {
             let problem = problem.unwrap_or("rows were refused; `oerr ora` explains the code");
-            DbError::new(Fault::Suspect, say(problem))
+            DbError::suspect(say(problem))
         }
     }
 }
@@ -124,8 +106,8 @@ impl From<DriverError> for DbError {
                 Self::new(fault, message.lines().next().unwrap_or_default())
             }
             DriverError::Unsendable(problem) => Self::bad_row(problem, None),
-            DriverError::Setup(problem) => Self::new(Fault::Misconfigured, problem),
-            DriverError::Connection(problem) => Self::new(Fault::Unavailable, problem),
+            DriverError::Setup(problem) => Self::misconfigured(problem),
+            DriverError::Connection(problem) => Self::unavailable(problem),
         }
     }
 }

@@ -4,10 +4,10 @@ use std::panic::catch_unwind;
 
 use nats_sink_model::config::Reader;
 use nats_sink_model::record::Reason;
+use nats_sink_storage::sql::address::is_loopback;
 use oracledb::ErrorKind;
 
 use super::OracleSection;
-use nats_sink_storage::sql::address::is_loopback;
 
 const CERTIFICATE: &str = "the driver cannot check ssl_server_cert_dn. Remove it; the certificate \
                            is still checked against the host's name";
@@ -70,28 +70,19 @@ impl OracleSection {
         let mut protocols = descriptor.split("(PROTOCOL=").skip(1);
         let is_odd = protocols.any(|it| !it.starts_with("tcp)") && !it.starts_with("tcps)"));
         let unmatched = uses_tls && self.ssl_server_dn_match == Some(false);
+        let names_certificate = self.ssl_server_cert_dn.is_some();
+        let lacks_wallet = names_wallet && self.wallet_location.is_none();
+        let is_in_clear = leaves_in_clear(&descriptor) && !self.ssl_disabled;
         let found = [
-            (
-                self.ssl_server_cert_dn.is_some(),
-                "ssl_server_cert_dn",
-                CERTIFICATE,
-            ),
+            (names_certificate, "ssl_server_cert_dn", CERTIFICATE),
             (self.https_proxy.is_some(), "https_proxy", PROXY),
             (unmatched, "ssl_server_dn_match", NO_MATCH),
             (has(&["ssl_server_cert_dn="]), "dsn", CERTIFICATE),
             (has(&["https_proxy="]), "dsn", PROXY),
             (uses_tls && match_is_off, "dsn", NO_MATCH),
-            (
-                names_wallet && self.wallet_location.is_none(),
-                "dsn",
-                WALLET,
-            ),
+            (lacks_wallet, "dsn", WALLET),
             (is_odd, "dsn", PROTOCOL),
-            (
-                leaves_in_clear(&descriptor) && !self.ssl_disabled,
-                "dsn",
-                IN_CLEAR,
-            ),
+            (is_in_clear, "dsn", IN_CLEAR),
         ];
         let found = found.into_iter().filter(|(applies, ..)| *applies);
         found.map(|(_, field, why)| (field, why)).collect()

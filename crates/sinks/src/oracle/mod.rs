@@ -14,14 +14,14 @@ mod thin;
 
 use std::sync::Arc;
 
-use nats_sink_model::json::Json;
 use nats_sink_model::metrics::{Counter, Observation};
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{SinkContext, SinkSpec};
 use nats_sink_storage::sql::{
-    Database, Dialect, Events, Meters, SqlDriver, SqlSection, SqlSink, Tables, WriterOptions,
+    Database, Dialect, Events, Meters, SqlSection, SqlSink, Tables, WriterOptions,
 };
+use nats_sink_storage::sql_driver::{SqlDriver, server_starter};
 use nats_sink_storage::table::{KeyRule, Projection};
 
 pub use config::*;
@@ -34,12 +34,8 @@ use self::staging::Staging;
 use self::thin::Thin;
 
 pub const SPEC: SinkSpec =
-    SinkSpec::of::<OracleConfig>("oracle", Some(OptionalWait::REMOTE), starter)
+    SinkSpec::of::<OracleConfig>("oracle", Some(OptionalWait::REMOTE), server_starter)
         .not_tested_for_real();
-
-fn starter(_: &str) -> Vec<(&'static str, Json)> {
-    vec![("auto_create", true.into())]
-}
 
 impl SqlDriver for OracleSection {
     const DIALECT: &dyn Dialect = &OracleDialect { has_json: true };

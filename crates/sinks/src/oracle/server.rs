@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_model::sink::async_trait;
+use nats_sink_storage::sql::{Blocking, Connection, Database, DbError, Fault};
 use tokio::sync::Semaphore;
 
 use super::connection::{Link, OracleConnection};
 use super::{Driver, OracleSection, Staging};
-use nats_sink_storage::sql::{Blocking, Connection, Database, DbError, Fault};
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A login that gets no answer keeps its thread until the other side hangs up.
@@ -90,15 +90,13 @@ impl Database for Oracle {
             let error = match tokio::time::timeout(limit, self.log_in()).await {
                 Ok(Ok(connection)) => return Ok(Box::new(connection)),
                 Ok(Err(error)) => error,
-                Err(_) => DbError::new(
-                    Fault::Unavailable,
-                    format_args!("no answer within {limit:.0?}; see tcp_connect_timeout"),
-                ),
+                Err(_) => DbError::unavailable(format_args!(
+                    "no answer within {limit:.0?}; see tcp_connect_timeout"
+                )),
             };
             // To repeat a wrong password would lock the account.
             if retries == 0 || error.fault != Fault::Unavailable {
-                let problem = format_args!("cannot connect to Oracle: {error}");
-                return Err(DbError::new(error.fault, problem));
+                return Err(error.context("cannot connect to Oracle"));
             }
             retries -= 1;
             tokio::time::sleep(delay).await;

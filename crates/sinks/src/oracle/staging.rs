@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::dialect::TEXT_KEY_CHARS;
-use super::{OracleDialect, StagingCleanup, StagingConfig};
 use nats_sink_storage::sql::{Dialect, join};
 use nats_sink_storage::table::fields::{FieldType, Value};
 use nats_sink_storage::table::{Column, Role, Row, Table};
+
+use super::dialect::TEXT_KEY_CHARS;
+use super::{OracleDialect, StagingCleanup, StagingConfig};
 
 #[derive(Clone)]
 pub(super) struct Staging {
@@ -51,10 +52,7 @@ impl Staging {
     /// The end of a statement that takes the batch's id.
     fn batch(&self, dialect: &OracleDialect) -> String {
         let name = dialect.table_name(&self.table.name);
-        format!(
-            "FROM {name} WHERE {} = :1",
-            dialect.names(&self.table, &[0])
-        )
+        format!("FROM {name} WHERE {} = :1", dialect.name(&self.table, 0))
     }
 
     /// Unlike a merge it fails on a key that exists, which the writer must know of.
@@ -66,7 +64,7 @@ impl Staging {
 
     pub fn merge(&self, dialect: &OracleDialect, target: &Table) -> String {
         let (name, columns) = (dialect.table_name(&target.name), dialect.all_names(target));
-        let pair = |at: &usize| format!("target.{0} = source.{0}", dialect.names(target, &[*at]));
+        let pair = |at: &usize| format!("target.{0} = source.{0}", dialect.name(target, *at));
         let source = |column: &Column| format!("source.{}", dialect.quote(&column.name));
         format!(
             "MERGE INTO {name} target USING (SELECT {columns} {}) source ON ({}) \
@@ -90,10 +88,9 @@ impl Staging {
     pub fn probes(&self, dialect: &OracleDialect) -> Vec<String> {
         let name = dialect.table_name(&self.table.name);
         let mut probes = dialect.probes(&self.table);
-        probes.extend(
-            self.deletes()
-                .then(|| format!("DELETE FROM {name} WHERE 1 = 0")),
-        );
+        if self.deletes() {
+            probes.push(format!("DELETE FROM {name} WHERE 1 = 0"));
+        }
         probes
     }
 }

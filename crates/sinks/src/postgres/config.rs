@@ -1,11 +1,11 @@
 //! The settings of the `postgres` sink.
 
 use nats_sink_model::choice;
+use nats_sink_model::config::setting::{First, Plain, Shape, UpperEnvName};
 use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDED};
+use nats_sink_storage::sql::{Case, NameRules, Password, SqlConfig, Trimmed, sql_section};
 
 use super::url::PostgresUrl;
-use nats_sink_model::config::setting::{First, Plain, Shape, UpperEnvName};
-use nats_sink_storage::sql::{Case, NameRules, Password, SqlConfig, Trimmed, sql_section};
 
 const NAMES: NameRules = NameRules {
     shape: Shape::new(First::LetterOrUnderscore, "_$", 63),

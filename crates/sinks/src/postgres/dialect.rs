@@ -23,12 +23,8 @@ impl Dialect for PostgresDialect {
     }
 
     fn column_type(&self, column: &Column, table: &Table) -> String {
-        let is_key = table
-            .key
-            .iter()
-            .any(|at| table.columns[*at].name == column.name);
         match column.kind {
-            FieldType::Text if is_key => "text COLLATE \"C\"".into(),
+            FieldType::Text if table.is_in_key(column) => "text COLLATE \"C\"".into(),
             FieldType::Integer => "bigint".into(),
             FieldType::Float => "double precision".into(),
             FieldType::Timestamp => "timestamptz".into(),

@@ -2,10 +2,9 @@
 
 use std::error::Error as _;
 
+use nats_sink_storage::sql::{DbError, Fault};
 use tokio_postgres::Error;
 use tokio_postgres::error::DbError as ServerError;
-
-use nats_sink_storage::sql::{DbError, Fault};
 
 /// In place of the server's message, which may quote a row.
 pub(super) fn in_own_words(error: &ServerError) -> String {
@@ -64,8 +63,8 @@ fn of_the_driver(error: &Error) -> DbError {
         Some(cause) => cause
             .downcast_ref()
             .cloned()
-            .unwrap_or_else(|| DbError::new(Fault::Unavailable, format!("{error}: {cause}"))),
-        None => DbError::new(Fault::Unavailable, error),
+            .unwrap_or_else(|| DbError::unavailable(format!("{error}: {cause}"))),
+        None => DbError::unavailable(error),
     }
 }
 
@@ -85,19 +84,11 @@ pub(super) fn of_query(error: Error) -> DbError {
     };
     let code = server.code().code();
     let is_about_data = code.starts_with("22") || code.starts_with("23");
+    let fault = fault_of_no_row(server);
     // Even here a statement's trigger, or a cast of a stored value, can quote a row.
-    let may_quote = is_about_data || server.where_().is_some();
-    let fault = fault_of_no_row(server).unwrap_or(if may_quote {
-        Fault::Misconfigured
-    } else {
-        Fault::Unavailable
-    });
-    if may_quote {
-        DbError::new(fault, in_own_words(server))
-    } else {
-        DbError::new(
-            fault,
-            format_args!("PostgreSQL error {code}: {}", server.message()),
-        )
+    if is_about_data || server.where_().is_some() {
+        return DbError::new(fault.unwrap_or(Fault::Misconfigured), in_own_words(server));
     }
+    let problem = format!("PostgreSQL error {code}: {}", server.message());
+    DbError::new(fault.unwrap_or(Fault::Unavailable), problem)
 }

@@ -11,13 +11,13 @@ mod wire;
 
 use std::sync::Arc;
 
-use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
 use nats_sink_storage::sql::{
-    Database, Dialect, Events, SqlDriver, SqlSection, SqlSink, Tables, WriterOptions,
+    Database, Dialect, Events, SqlSection, SqlSink, Tables, WriterOptions,
 };
+use nats_sink_storage::sql_driver::{SqlDriver, server_starter};
 use nats_sink_storage::table::KeyRule;
 
 pub use config::*;
@@ -26,7 +26,8 @@ use self::dialect::PostgresDialect;
 use self::server::Postgres;
 
 pub const SPEC: SinkSpec =
-    SinkSpec::of::<PostgresConfig>("postgres", Some(OptionalWait::REMOTE), starter).with_urls(URLS);
+    SinkSpec::of::<PostgresConfig>("postgres", Some(OptionalWait::REMOTE), server_starter)
+        .with_urls(URLS);
 
 const URLS: DatabaseUrls = DatabaseUrls {
     schemes: &["postgres", "postgresql"],
@@ -34,15 +35,11 @@ const URLS: DatabaseUrls = DatabaseUrls {
     open: OpenDatabase::Server(|url| Ok(Arc::new(Postgres::at(url)?))),
 };
 
-fn starter(_: &str) -> Vec<(&'static str, Json)> {
-    vec![("auto_create", true.into())]
-}
-
 impl SqlDriver for PostgresSection {
     const DIALECT: &dyn Dialect = &PostgresDialect;
 
     fn open(&self, tables: &Tables, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        let database = Arc::new(Postgres::new(self)?);
+        let database = self.database()?;
         let projection = Arc::new(Events::new(tables, KeyRule::NewestWins));
         let options = WriterOptions {
             wraps_nul: true,

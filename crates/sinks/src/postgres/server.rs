@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nats_sink_model::config::setting::Plain;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::async_trait;
+use nats_sink_storage::sql::{Connection, Database, DbError, Fault, Password, join, log_in};
 use tokio_postgres::{Client, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -13,8 +15,6 @@ use super::connection::{PostgresConnection, Socket};
 use super::errors::of_query;
 use super::tls::{LESS, Tls};
 use super::url::{DEFAULT_HOST, DEFAULT_PORT, Host, PostgresUrl, Role};
-use nats_sink_model::config::setting::Plain;
-use nats_sink_storage::sql::{Connection, Database, DbError, Fault, Password, join, log_in};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(30);
@@ -75,7 +75,7 @@ impl Postgres {
         }
         self.url.tls.negotiate(host, &mut config);
         let tls = self.url.tls.client_config(host);
-        let tls = tls.map_err(|reason| DbError::new(Fault::Misconfigured, reason))?;
+        let tls = tls.map_err(DbError::misconfigured)?;
         let connected = config.connect(MakeRustlsConnect::new(tls)).await;
         let (client, socket) = connected.map_err(with_advice)?;
         // The client reports its failure.
@@ -132,10 +132,9 @@ async fn check_role(client: &Client, role: Role) -> Result<(), DbError> {
     if answer.iter().any(fits) {
         Ok(())
     } else {
-        Err(DbError::new(
-            Fault::Unavailable,
-            format_args!("{problem}, which target_session_attrs rules out"),
-        ))
+        Err(DbError::unavailable(format_args!(
+            "{problem}, which target_session_attrs rules out"
+        )))
     }
 }
 
@@ -163,15 +162,12 @@ impl Database for Postgres {
                 }
             }
         }
-        let fault = if failures.iter().any(|it| it.fault == Fault::Misconfigured) {
-            Fault::Misconfigured
+        let problems = join(&failures, "; ", ToString::to_string);
+        if failures.iter().any(|it| it.fault == Fault::Misconfigured) {
+            Err(DbError::misconfigured(problems))
         } else {
-            Fault::Unavailable
-        };
-        Err(DbError::new(
-            fault,
-            join(&failures, "; ", ToString::to_string),
-        ))
+            Err(DbError::unavailable(problems))
+        }
     }
 
     fn max_connections(&self) -> usize {

@@ -3,12 +3,12 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use nats_sink_storage::sql::ServerUrl;
+use nats_sink_storage::sql::address::{URL_FORM, is_loopback};
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
 
 use super::tls::{self, Tls};
-use nats_sink_storage::sql::ServerUrl;
-use nats_sink_storage::sql::address::{URL_FORM, is_loopback};
 
 pub(super) const DEFAULT_HOST: &str = "127.0.0.1";
 pub(super) const DEFAULT_PORT: u16 = 5432;

@@ -4,10 +4,9 @@ use std::error::Error;
 
 use bytes::{BufMut, BytesMut};
 use nats_sink_model::record::Timestamp;
-use tokio_postgres::types::{FromSql, IsNull, Kind, ToSql, Type, to_sql_checked};
-
-use nats_sink_storage::sql::{DbError, Fault};
+use nats_sink_storage::sql::DbError;
 use nats_sink_storage::table::fields::{Date, Decimal, Value};
+use tokio_postgres::types::{FromSql, IsNull, Kind, ToSql, Type, to_sql_checked};
 
 /// PostgreSQL counts from 2000-01-01.
 const EPOCH_DAYS: i32 = 10_957;
@@ -49,13 +48,9 @@ pub(super) fn type_of(value: &Value) -> Type {
 }
 
 fn narrow<T: TryFrom<i64>>(number: i64, kind: &Type) -> Result<T, DbError> {
-    let problem = |_| {
-        DbError::bad_row(
-            format!("a number is out of range for a column of {kind}"),
-            None,
-        )
-    };
-    number.try_into().map_err(problem)
+    let problem = |_| format!("a number is out of range for a column of {kind}");
+    let narrowed = number.try_into().map_err(problem);
+    narrowed.map_err(|problem| DbError::bad_row(problem, None))
 }
 
 impl ToSql for Outgoing<'_> {
@@ -104,7 +99,7 @@ impl ToSql for Outgoing<'_> {
 
 fn unsuited(kind: &Type) -> Failure {
     let problem = format!("a column of the type {kind} does not suit its values; change its type");
-    DbError::new(Fault::Misconfigured, problem).into()
+    DbError::misconfigured(problem).into()
 }
 
 /// A numeric is digits in base 10,000, after their count, the first one's weight, sign and scale.
@@ -119,23 +114,15 @@ fn write_numeric(number: Decimal, out: &mut BytesMut) {
     out.put_i16(if number.unscaled < 0 { NEGATIVE } else { 0 });
     out.put_i16(number.scale.into());
     for group in groups {
-        out.put_i16(
-            group
-                .iter()
-                .fold(0, |sum, digit| sum * 10 + i16::from(digit - b'0')),
-        );
+        let digits = group.iter().map(|digit| i16::from(digit - b'0'));
+        out.put_i16(digits.fold(0, |sum, digit| sum * 10 + digit));
     }
 }
 
 /// As text, with as many decimals as its scale says.
 fn read_numeric(raw: &[u8]) -> Option<String> {
-    let words: Vec<_> = raw
-        .as_chunks()
-        .0
-        .iter()
-        .copied()
-        .map(i16::from_be_bytes)
-        .collect();
+    let (pairs, _) = raw.as_chunks();
+    let words = Vec::from_iter(pairs.iter().copied().map(i16::from_be_bytes));
     let ([_, weight, sign @ (0 | NEGATIVE), scale], groups) = words.split_first_chunk()? else {
         return None;
     };
@@ -150,10 +137,8 @@ fn read_numeric(raw: &[u8]) -> Option<String> {
     let sign = if *sign == 0 { "" } else { "-" };
     let point = if *scale == 0 { "" } else { "." };
     let fraction = fraction.get(..usize::try_from(*scale).ok()?)?;
-    Some(format!(
-        "{sign}{:0>1}{point}{fraction}",
-        whole.trim_start_matches('0')
-    ))
+    let whole = whole.trim_start_matches('0');
+    Some(format!("{sign}{whole:0>1}{point}{fraction}"))
 }
 
 impl FromSql<'_> for Incoming {

@@ -2,7 +2,6 @@
 
 use nats_sink_model::choice;
 use nats_sink_model::config::FilePermissions;
-
 use nats_sink_model::config::setting::{First, Shape};
 use nats_sink_storage::sql::{Case, DatabasePath, NameRules, SqlConfig, sql_section};
 

@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use nats_sink_model::config::FilePermissions;
 use nats_sink_model::sink::async_trait;
+use nats_sink_storage::sql::{
+    Blocking, Connection, Database, DbError, Description, Dialect, EachRow, HeldFile, StoredColumn,
+    create_empty_file, create_folders,
+};
+use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::{OnConflict, Row, Table, TableName};
 use rusqlite::{InterruptHandle, OpenFlags, params_from_iter};
 
 use super::dialect::{self, Affinity, Parameter, SqliteDialect};
 use super::errors::{classify_write, has_trigger, of_query};
-use nats_sink_storage::sql::{
-    Blocking, Connection, Database, DbError, Description, Dialect, EachRow, Fault, HeldFile,
-    StoredColumn, create_empty_file, create_folders,
-};
-use nats_sink_storage::table::fields::Value;
-use nats_sink_storage::table::{OnConflict, Row, Table, TableName};
 
 /// How long a write waits for another program's lock before it is retried like any failure.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
@@ -35,7 +35,7 @@ const KEYS: &str = "SELECT '', name FROM pragma_table_info(?1) WHERE pk > 0 UNIO
     SELECT l.name, i.name FROM pragma_index_list(?1) l, pragma_index_info(l.name) i \
     WHERE l.\"unique\" AND NOT l.partial ORDER BY 1";
 
-pub struct Sqlite {
+pub(super) struct Sqlite {
     path: PathBuf,
     create: bool,
     pub permissions: FilePermissions,
@@ -66,10 +66,8 @@ impl Database for Sqlite {
         let (path, create) = (self.path.clone(), self.create);
         let permissions = self.permissions.clone();
         let file = Blocking::open(move || OpenFile::open(path, create, &permissions)).await;
-        let file = file.map_err(|error| {
-            let path = self.path.display();
-            DbError::new(error.fault, format_args!("cannot open {path}: {error}"))
-        })?;
+        let attempt = || format!("cannot open {}", self.path.display());
+        let file = file.map_err(|error| error.context(attempt()))?;
         let interrupt = file.run(|file| Ok(file.driver.get_interrupt_handle()));
         Ok(Box::new(SqliteConnection {
             _interrupter: Interrupter(interrupt.await?),
@@ -89,31 +87,31 @@ impl OpenFile {
         let is_new = matches!(path.try_exists(), Ok(false));
         if is_new && !create {
             let advice = "it does not exist; create it, or set auto_create";
-            return Err(DbError::new(Fault::Misconfigured, advice));
+            return Err(DbError::misconfigured(advice));
         } else if is_new {
             // An empty file is a database, and SQLite gives its logs the same mode.
             let folder = path.parent().unwrap_or(&path);
             create_folders(folder, permissions.folder_mode())
                 .and_then(|()| create_empty_file(&path, permissions.file_mode()))
-                .map_err(|error| DbError::new(Fault::Misconfigured, error))?;
+                .map_err(DbError::misconfigured)?;
         }
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let driver = rusqlite::Connection::open_with_flags(&path, flags).map_err(of_query)?;
-        driver.busy_timeout(LOCK_WAIT).map_err(of_query)?;
-        if is_new {
-            // One sync for each commit, and readers never wait. A file that exists keeps its mode.
-            driver
-                .pragma_update(None, "journal_mode", "WAL")
-                .map_err(of_query)?;
-        }
-        driver
-            .execute_batch("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
-            .map_err(of_query)?;
         Ok(Self {
-            driver,
+            driver: connect(&path, is_new).map_err(of_query)?,
             held: HeldFile::at(path),
         })
     }
+}
+
+fn connect(path: &Path, is_new: bool) -> rusqlite::Result<rusqlite::Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let driver = rusqlite::Connection::open_with_flags(path, flags)?;
+    driver.busy_timeout(LOCK_WAIT)?;
+    if is_new {
+        // One sync for each commit, and readers never wait. A file that exists keeps its mode.
+        driver.pragma_update(None, "journal_mode", "WAL")?;
+    }
+    driver.execute_batch("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")?;
+    Ok(driver)
 }
 
 /// Stops a statement that was given up, so that its lock is released.
@@ -136,10 +134,8 @@ impl SqliteConnection {
     async fn version(&self) -> Result<String, DbError> {
         let read = |file: &mut OpenFile| {
             let mut statement = file.driver.prepare_cached(VERSION).map_err(of_query)?;
-            Ok(statement
-                .query_row([], |row| row.get::<_, i64>(0))
-                .map_err(of_query)?
-                .to_string())
+            let version = statement.query_row([], |row| row.get::<_, i64>(0));
+            Ok(version.map_err(of_query)?.to_string())
         };
         self.file.run(read).await
     }
@@ -175,7 +171,7 @@ impl SqliteConnection {
                 let changed = statement.execute(values).map_err(blame)?;
                 if changed == 0 && !may_skip {
                     let problem = format_args!("a trigger of {} dropped a row", table.name);
-                    return Err(DbError::new(Fault::Suspect, problem));
+                    return Err(DbError::suspect(problem));
                 }
             }
             Ok(())

@@ -1,10 +1,9 @@
 //! SQLite's types. A column's declared type only chooses how SQLite converts what it is given.
 
-use rusqlite::types::{Assign, Null, ToSql, ValueRef};
-
 use nats_sink_storage::sql::{Dialect, StoredColumn};
 use nats_sink_storage::table::fields::{FieldType, Value};
 use nats_sink_storage::table::{Column, Identifier, Table, TableName};
+use rusqlite::types::{Assign, Null, ToSql, ValueRef};
 
 /// How many digits of a number SQLite keeps.
 const EXACT_DIGITS: u8 = 15;
@@ -118,11 +117,14 @@ impl Affinity {
     pub fn of(declared: &str) -> Self {
         let declared = declared.to_ascii_lowercase();
         let has = |parts: &[&str]| parts.iter().any(|part| declared.contains(part));
-        match () {
-            () if has(&["int"]) => Self::Numeric,
-            () if has(&["char", "clob", "text", "blob"]) || declared.is_empty() => Self::None,
-            () if has(&["real", "floa", "doub"]) => Self::Real,
-            () => Self::Numeric,
+        if has(&["int"]) {
+            Self::Numeric
+        } else if has(&["char", "clob", "text", "blob"]) || declared.is_empty() {
+            Self::None
+        } else if has(&["real", "floa", "doub"]) {
+            Self::Real
+        } else {
+            Self::Numeric
         }
     }
 

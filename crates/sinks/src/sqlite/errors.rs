@@ -1,10 +1,10 @@
 //! Whose fault an error of SQLite is.
 
+use nats_sink_storage::sql::{DbError, Fault};
+use nats_sink_storage::table::Table;
 use rusqlite::{Error, ErrorCode, ffi};
 
 use super::dialect::stored_name;
-use nats_sink_storage::sql::{DbError, Fault};
-use nats_sink_storage::table::Table;
 
 pub(super) fn has_trigger(driver: &rusqlite::Connection, table: &Table) -> bool {
     let query =
@@ -30,7 +30,7 @@ fn fault_of_no_row(code: ErrorCode) -> Option<Fault> {
 /// messages of constraints are read, and none is passed on.
 pub(super) fn classify_write(error: &Error, table: &Table, has_trigger: bool) -> DbError {
     let Some(cause) = error.sqlite_error() else {
-        return DbError::new(Fault::Suspect, "SQLite refused a row");
+        return DbError::suspect("SQLite refused a row");
     };
     let code = cause.extended_code.get();
     let message = error.to_string();
@@ -69,9 +69,7 @@ pub(super) fn classify_write(error: &Error, table: &Table, has_trigger: bool) ->
             let column = words.find_map(|word| table.column_named_in(word, &[]));
             DbError::refused("SQLite: a row that fails a check", table, column)
         }
-        ffi::SQLITE_CONSTRAINT_TRIGGER => {
-            DbError::new(Fault::Suspect, "SQLite: a trigger refused a row")
-        }
+        ffi::SQLITE_CONSTRAINT_TRIGGER => DbError::suspect("SQLite: a trigger refused a row"),
         ffi::SQLITE_TOOBIG if !has_trigger => {
             DbError::bad_row("SQLite: a row that is too large", None)
         }
@@ -86,10 +84,7 @@ pub(super) fn classify_write(error: &Error, table: &Table, has_trigger: bool) ->
 pub(super) fn of_query(error: Error) -> DbError {
     let fault = match error.sqlite_error_code() {
         Some(ErrorCode::ConstraintViolation) => {
-            return DbError::new(
-                Fault::Suspect,
-                "SQLite: a constraint or a trigger refused a row",
-            );
+            return DbError::suspect("SQLite: a constraint or a trigger refused a row");
         }
         code => code.and_then(fault_of_no_row).unwrap_or(Fault::Unavailable),
     };

@@ -12,13 +12,14 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
 use nats_sink_storage::sql::{
-    Database, DatabasePath, Dialect, Events, SqlDriver, SqlSection, SqlSink, Tables,
+    Database, DatabasePath, Dialect, Events, SqlSection, SqlSink, Tables,
 };
+use nats_sink_storage::sql_driver::SqlDriver;
 use nats_sink_storage::table::KeyRule;
 
 pub use config::*;
-pub use connection::Sqlite;
 
+use self::connection::Sqlite;
 use self::dialect::SqliteDialect;
 
 pub const SPEC: SinkSpec =

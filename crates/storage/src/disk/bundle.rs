@@ -93,12 +93,9 @@ fn stage<B: Bundle>(root: &Folder, bundle: &B) -> io::Result<(State<B::Kept>, Ha
         file.write_all(&content)?;
         Ok(Arc::new(file))
     };
+    let files = bundle.files().into_iter().map(write);
     let handles = Handles {
-        files: bundle
-            .files()
-            .into_iter()
-            .map(write)
-            .collect::<io::Result<_>>()?,
+        files: files.collect::<io::Result<_>>()?,
         directory: Arc::new(File::open(&path)?),
     };
     Ok((State::Staged(hidden), handles))
@@ -170,7 +167,7 @@ fn publish<B: Bundle>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::disk::StoreOptions;
+    use crate::disk::tests::{fail, on_directory_sync, on_file_sync, store_at};
 
     struct Note;
 
@@ -192,25 +189,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_bundle_whose_files_or_directory_cannot_be_synced_is_not_named() {
-        let fail: fn(&File) -> io::Result<()> = |_| Err(io::Error::other("the device is failing"));
-        let good = Syncer::default();
-        for syncer in [
-            Syncer { file: fail, ..good },
-            Syncer {
-                directory: fail,
-                ..good
-            },
-        ] {
+        for syncer in [on_file_sync(fail), on_directory_sync(fail)] {
             let root = tempfile::tempdir().unwrap();
-            let mut store = Store::new(StoreOptions {
-                root: root.path().into(),
-                create_root: false,
-                fsync: true,
-                modes: crate::disk::Modes::PRIVATE,
-                depth: 0,
-            });
-            store.syncer = Some(syncer);
-            let placed = Arc::new(store).place_bundles(vec![Note]).await.unwrap();
+            let store = store_at(root.path(), syncer);
+            let placed = store.place_bundles(vec![Note]).await.unwrap();
             assert!(placed[0].is_err());
             assert_eq!(fs::read_dir(root.path()).unwrap().count(), 0);
         }

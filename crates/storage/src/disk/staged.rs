@@ -120,7 +120,7 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::disk::{Modes, StoreOptions};
+    use crate::disk::tests::options;
 
     #[test]
     fn each_way_of_naming_takes_a_free_name_and_spares_a_taken_one() {
@@ -131,24 +131,15 @@ mod tests {
         ];
         for way in ways {
             let root = tempfile::tempdir().unwrap();
-            let options = StoreOptions {
-                root: root.path().into(),
-                create_root: false,
-                fsync: false,
-                modes: Modes::PRIVATE,
-                depth: 0,
-            };
-            let folder = Folder::open(&options, "").unwrap();
+            let folder = Folder::open(&options(root.path()), "").unwrap();
             let target = Target {
                 name: "name".into(),
                 choice: 0,
                 replaces: None,
             };
-            assert!(way(&mut Staged::write(&folder, b"first").unwrap(), &target));
-            assert!(!way(
-                &mut Staged::write(&folder, b"second").unwrap(),
-                &target
-            ));
+            let name = |content: &[u8]| way(&mut Staged::write(&folder, content).unwrap(), &target);
+            assert!(name(b"first"));
+            assert!(!name(b"second"));
             assert_eq!(fs::read(root.path().join("name")).unwrap(), b"first");
             assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
         }

@@ -1,10 +1,10 @@
 //! Syncs many files side by side, so that the device can serve them with a few cache flushes.
 
 use std::fs::File;
-use std::iter::Enumerate;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::{io, mem, vec};
+use std::io;
+use std::sync::{Arc, mpsc};
 
+use parking_lot::Mutex;
 use rustix::io::Errno;
 
 /// They spend their time waiting for the device, so the number of cores does not matter.
@@ -45,17 +45,11 @@ impl Syncer {
 }
 
 fn sync_directory(directory: &File) -> io::Result<()> {
-    match directory.sync_all() {
+    let synced = directory.sync_all();
+    match synced.as_ref().err().and_then(Errno::from_io_error) {
         // Some network and FUSE file systems have no such operation.
-        Err(cause)
-            if matches!(
-                Errno::from_io_error(&cause),
-                Some(Errno::INVAL | Errno::NOTSUP)
-            ) =>
-        {
-            Ok(())
-        }
-        synced => synced,
+        Some(Errno::INVAL | Errno::NOTSUP) => Ok(()),
+        _ => synced,
     }
 }
 
@@ -75,55 +69,23 @@ pub(super) fn start_write_back(_: &File) {}
 /// The calling thread works too, so a single file is handed to no other.
 fn side_by_side(files: Vec<Arc<File>>, sync: fn(&File) -> io::Result<()>) -> Vec<io::Result<()>> {
     let count = files.len();
-    let shared = Arc::new(Shared {
-        progress: Mutex::new(Progress {
-            waiting: files.into_iter().enumerate(),
-            results: Vec::with_capacity(count),
-        }),
-        all_done: Condvar::new(),
-        count,
-        sync,
-    });
+    let waiting = Arc::new(Mutex::new(files.into_iter().enumerate()));
+    let next = move || waiting.lock().next();
+    let (sender, receiver) = mpsc::channel();
+    let work = move || {
+        while let Some((position, file)) = next() {
+            let result = sync(&file);
+            drop(file);
+            // The receiver lives until it has every result.
+            drop(sender.send((position, result)));
+        }
+    };
     for _ in 1..count.min(MOST_THREADS) {
-        let shared = Arc::clone(&shared);
-        tokio::task::spawn_blocking(move || shared.work());
+        tokio::task::spawn_blocking(work.clone());
     }
-    shared.work();
-    let is_busy = |progress: &mut Progress| progress.results.len() < count;
-    let done = shared.all_done.wait_while(shared.lock(), is_busy);
-    let mut results = mem::take(&mut done.unwrap_or_else(PoisonError::into_inner).results);
+    work();
+    let receive = |_| receiver.recv().expect("`work` still holds a sender");
+    let mut results: Vec<(usize, io::Result<()>)> = (0..count).map(receive).collect();
     results.sort_unstable_by_key(|(position, _)| *position);
     results.into_iter().map(|(_, result)| result).collect()
-}
-
-struct Shared {
-    progress: Mutex<Progress>,
-    all_done: Condvar,
-    count: usize,
-    sync: fn(&File) -> io::Result<()>,
-}
-
-struct Progress {
-    waiting: Enumerate<vec::IntoIter<Arc<File>>>,
-    results: Vec<(usize, io::Result<()>)>,
-}
-
-impl Shared {
-    fn work(&self) {
-        let mut progress = self.lock();
-        while let Some((position, file)) = progress.waiting.next() {
-            drop(progress);
-            let result = (self.sync)(&file);
-            drop(file);
-            progress = self.lock();
-            progress.results.push((position, result));
-            if progress.results.len() == self.count {
-                self.all_done.notify_one();
-            }
-        }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::folder::Inode;
@@ -42,16 +43,34 @@ fn note(text: &str) -> Note {
     Note(text.into(), "note".into())
 }
 
-fn store(scratch: &TempDir, syncer: Syncer) -> Store {
-    let mut store = Store::new(StoreOptions {
-        root: scratch.path().join("root"),
+pub(super) fn options(root: &Path) -> StoreOptions {
+    StoreOptions {
+        root: root.into(),
         create_root: true,
         fsync: true,
         modes: Modes::PRIVATE,
         depth: 2,
-    });
+    }
+}
+
+pub(super) fn store_at(root: &Path, syncer: Syncer) -> Arc<Store> {
+    let mut store = Store::new(options(root));
     store.syncer = Some(syncer);
-    store
+    Arc::new(store)
+}
+
+fn store(scratch: &TempDir, syncer: Syncer) -> Arc<Store> {
+    store_at(&scratch.path().join("root"), syncer)
+}
+
+pub(super) fn on_file_sync(file: fn(&File) -> io::Result<()>) -> Syncer {
+    let real = Syncer::default();
+    Syncer { file, ..real }
+}
+
+pub(super) fn on_directory_sync(directory: fn(&File) -> io::Result<()>) -> Syncer {
+    let real = Syncer::default();
+    Syncer { directory, ..real }
 }
 
 fn folder(scratch: &TempDir) -> PathBuf {
@@ -65,7 +84,7 @@ fn names(folder: &Path) -> Vec<String> {
     names
 }
 
-fn fail(_: &File) -> io::Result<()> {
+pub(super) fn fail(_: &File) -> io::Result<()> {
     Err(rustix::io::Errno::IO.into())
 }
 
@@ -77,13 +96,7 @@ thread_local! {
 #[tokio::test]
 async fn a_file_whose_sync_failed_is_never_seen() {
     let scratch = tempfile::tempdir().unwrap();
-    let store = Arc::new(store(
-        &scratch,
-        Syncer {
-            file: fail,
-            ..Syncer::default()
-        },
-    ));
+    let store = store(&scratch, on_file_sync(fail));
     let placements = store.place(vec![note("1"), note("2")]).await.unwrap();
     assert!(placements.iter().all(Result::is_err), "{placements:?}");
     assert_eq!(names(&folder(&scratch)), [""; 0]);
@@ -93,64 +106,32 @@ async fn a_file_whose_sync_failed_is_never_seen() {
 #[tokio::test]
 async fn neither_a_new_file_nor_a_found_one_counts_unless_every_sync_worked() {
     let scratch = tempfile::tempdir().unwrap();
-    let real = Syncer::default();
     let place = async |syncer| {
-        Arc::new(store(&scratch, syncer))
-            .place(vec![note("1")])
-            .await
-            .unwrap()
-            .remove(0)
+        let placed = store(&scratch, syncer).place(vec![note("1")]).await;
+        placed.unwrap().remove(0)
     };
-    assert!(
-        place(Syncer {
-            directory: fail,
-            ..real
-        })
-        .await
-        .is_err()
-    );
+    assert!(place(on_directory_sync(fail)).await.is_err());
     assert_eq!(names(&folder(&scratch)), ["note.0"]);
-    assert!(
-        place(Syncer {
-            directory: fail,
-            ..real
-        })
-        .await
-        .is_err()
-    );
-    assert!(place(Syncer { file: fail, ..real }).await.is_err());
-    assert_eq!(place(real).await, Ok(Placed::Kept(())));
+    assert!(place(on_directory_sync(fail)).await.is_err());
+    assert!(place(on_file_sync(fail)).await.is_err());
+    assert_eq!(place(Syncer::default()).await, Ok(Placed::Kept(())));
 }
 
 #[tokio::test]
 async fn parents_are_synced_once_whoever_made_them() {
-    static SYNCED: std::sync::Mutex<Vec<Inode>> = std::sync::Mutex::new(Vec::new());
+    static SYNCED: Mutex<Vec<Inode>> = Mutex::new(Vec::new());
     fn record(directory: &File) -> io::Result<()> {
-        SYNCED
-            .lock()
-            .unwrap()
-            .push(Inode::from(&directory.metadata()?));
+        SYNCED.lock().push(Inode::from(&directory.metadata()?));
         Ok(())
     }
     let scratch = tempfile::tempdir().unwrap();
     fs::create_dir_all(folder(&scratch)).unwrap();
-    let store = Arc::new(store(
-        &scratch,
-        Syncer {
-            directory: record,
-            ..Syncer::default()
-        },
-    ));
+    let store = store(&scratch, on_directory_sync(record));
     store.place(vec![note("1")]).await.unwrap();
     store.place(vec![note("2")]).await.unwrap();
     let times_synced = |path: &Path| {
         let inode = Inode::from(&path.metadata().unwrap());
-        SYNCED
-            .lock()
-            .unwrap()
-            .iter()
-            .filter(|seen| **seen == inode)
-            .count()
+        SYNCED.lock().iter().filter(|seen| **seen == inode).count()
     };
     let counts: Vec<_> = folder(&scratch)
         .ancestors()
@@ -169,13 +150,7 @@ async fn a_file_is_synced_before_it_has_its_name() {
     }
     let scratch = tempfile::tempdir().unwrap();
     WATCHED.set(folder(&scratch));
-    let store = store(
-        &scratch,
-        Syncer {
-            file: look,
-            ..Syncer::default()
-        },
-    );
+    let store = store(&scratch, on_file_sync(look));
     assert_eq!(
         Group::commit(&store, &[note("1")]),
         [Ok(Placed::Written { choice: 0 })]
@@ -190,13 +165,7 @@ async fn a_directory_that_is_collected_during_the_write_fails_it() {
     }
     let scratch = tempfile::tempdir().unwrap();
     WATCHED.set(folder(&scratch));
-    let store = store(
-        &scratch,
-        Syncer {
-            file: collect,
-            ..Syncer::default()
-        },
-    );
+    let store = store(&scratch, on_file_sync(collect));
     let error = Group::commit(&store, &[note("1")]).remove(0).unwrap_err();
     assert!(
         error.reason.as_str().contains("moved or deleted"),
@@ -211,7 +180,7 @@ async fn what_is_not_a_plain_file_is_left_alone() {
     fs::create_dir_all(folder.join("note.0")).unwrap();
     fs::write(folder.join("target"), "1").unwrap();
     symlink("target", folder.join("note.1")).unwrap();
-    let store = Arc::new(store(&scratch, Syncer::default()));
+    let store = store(&scratch, Syncer::default());
     let placements = store.place(vec![note("1")]).await.unwrap();
     assert_eq!(placements, [Ok(Placed::Written { choice: 2 })]);
 }
@@ -227,7 +196,7 @@ async fn a_group_holds_a_bounded_number_of_files_open() {
 #[tokio::test]
 async fn each_file_of_several_groups_gets_its_own_content_though_some_are_there_already() {
     let scratch = tempfile::tempdir().unwrap();
-    let store = Arc::new(store(&scratch, Syncer::default()));
+    let store = store(&scratch, Syncer::default());
     for step in [7, 1] {
         let notes = (0..300)
             .step_by(step)
@@ -253,9 +222,7 @@ async fn two_workers_that_want_the_same_names_lose_nothing() {
         let notes = (0..NAMES)
             .map(|n| Note(text.into(), n.to_string()))
             .collect();
-        let placements = Arc::new(store(&scratch, Syncer::default()))
-            .place(notes)
-            .await;
+        let placements = store(&scratch, Syncer::default()).place(notes).await;
         assert!(placements.unwrap().iter().all(Result::is_ok));
     };
     tokio::join!(work("x"), work("y"));

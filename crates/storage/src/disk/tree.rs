@@ -6,9 +6,8 @@ use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustix::io::Errno;
-
 use nats_sink_model::sink::CheckOutcome;
+use rustix::io::Errno;
 
 use super::folder::{Folder, SyncedFolders};
 use super::syncs::Syncer;
@@ -48,14 +47,11 @@ impl Tree {
     /// Creates a file and syncs its content, but not its name.
     pub fn write(&self, name: &str, content: &[u8]) -> Result<(), DiskError> {
         self.folder_of(name)?;
-        let written = self
-            .options
-            .modes
-            .create_file(&self.path(name))
-            .and_then(|mut file| {
-                file.write_all(content)?;
-                file.sync_data()
-            });
+        let created = self.options.modes.create_file(&self.path(name));
+        let written = created.and_then(|mut file| {
+            file.write_all(content)?;
+            file.sync_data()
+        });
         written.map_err(self.failed("write", name))
     }
 

@@ -1,8 +1,7 @@
 //! Settings for keys and duplicates.
 
-use nats_sink_model::{choice, text};
-
 use nats_sink_model::config::setting::{First, Shape};
+use nats_sink_model::{choice, text};
 
 use crate::facts::{KeyKind, OnDuplicate};
 

@@ -10,7 +10,7 @@ use nats_sink_model::text;
 use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
-use super::{DbError, Fault};
+use super::DbError;
 use nats_sink_model::config::setting::{UpperEnvName, has_controls, plain, trim};
 
 text! {
@@ -131,12 +131,8 @@ pub async fn log_in<T>(
     timeout: Duration,
     login: impl Future<Output = Result<T, DbError>>,
 ) -> Result<T, DbError> {
-    let late = || DbError::new(Fault::Unavailable, "no answer within connection_timeout");
+    let late = || DbError::unavailable("no answer within connection_timeout");
     let result = tokio::time::timeout(timeout, login).await;
-    result.unwrap_or_else(|_| Err(late())).map_err(|error| {
-        DbError::new(
-            error.fault,
-            format_args!("cannot connect to {server}: {error}"),
-        )
-    })
+    let result = result.unwrap_or_else(|_| Err(late()));
+    result.map_err(|error| error.context(format_args!("cannot connect to {server}")))
 }

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 
-use super::{DbError, EachRow, Fault};
+use super::{DbError, EachRow};
 use crate::table::fields::Value;
 
 /// How far a query may run ahead of its reader.
@@ -13,7 +13,7 @@ const ROWS_AHEAD: usize = 64;
 pub struct Blocking<T>(Arc<Mutex<T>>);
 
 fn crashed<E>(_: E) -> DbError {
-    DbError::new(Fault::Unavailable, "the database driver crashed")
+    DbError::unavailable("the database driver crashed")
 }
 
 impl<T: Send + 'static> Blocking<T> {

@@ -197,10 +197,8 @@ pub fn key_lists(table: &Table, rows: &[Row]) -> Vec<(usize, Vec<Value>)> {
         // Padded with repeats, so that a few prepared statements serve every batch.
         let keys = chunk.len().next_power_of_two();
         let padded = chunk.iter().cycle().take(keys);
-        (
-            keys,
-            padded.flat_map(|row| table.key_of(row)).cloned().collect(),
-        )
+        let values = padded.flat_map(|row| table.key_of(row));
+        (keys, values.cloned().collect())
     };
     rows.chunks(KEYS_PER_STATEMENT).map(list).collect()
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use nats_sink_model::sink::async_trait;
 use tokio::time::timeout;
 
-use super::{Connection, Database, DbError, Description, Dialect, EachRow, Fault, SessionId};
+use super::{Connection, Database, DbError, Description, Dialect, EachRow, SessionId};
 use crate::table::fields::Value;
 use crate::table::{Row, Table, TableName};
 
@@ -80,7 +80,7 @@ impl Timer {
             "the database gave no answer in {waited:?}, so the connection is given up. If it is \
              only slow, or waits for a lock, raise timeout_seconds"
         );
-        Err(DbError::new(Fault::Unavailable, problem))
+        Err(DbError::unavailable(problem))
     }
 
     /// A second connection, and whether it finds the session at work.

@@ -92,17 +92,20 @@ pub trait Dialect: Send + Sync {
     }
 
     fn create_schema(&self, schema: &Identifier) -> Option<String> {
-        Some(format!(
-            "CREATE SCHEMA IF NOT EXISTS {}",
-            self.quote(schema)
-        ))
+        let name = self.quote(schema);
+        Some(format!("CREATE SCHEMA IF NOT EXISTS {name}"))
+    }
+
+    /// The column's name and type.
+    fn column_definition(&self, column: &Column, table: &Table) -> String {
+        let (name, kind) = (self.quote(&column.name), self.column_type(column, table));
+        format!("{name} {kind}")
     }
 
     fn create_table(&self, table: &Table) -> String {
         let define = |column: &Column| {
-            let (name, kind) = (self.quote(&column.name), self.column_type(column, table));
             let null = if column.not_null { " NOT NULL" } else { "" };
-            format!("{name} {kind}{null}")
+            self.column_definition(column, table) + null
         };
         let mut parts: Vec<_> = table.columns.iter().map(define).collect();
         if let Some(name) = &table.inserted_at {
@@ -118,16 +121,19 @@ pub trait Dialect: Send + Sync {
 
     /// The column may be null, as it is in the rows that are there.
     fn add_column(&self, table: &Table, column: &Column) -> String {
-        let (name, kind) = (self.quote(&column.name), self.column_type(column, table));
-        format!(
-            "ALTER TABLE {} ADD COLUMN {name} {kind}",
-            self.table_name(&table.name)
-        )
+        let definition = self.column_definition(column, table);
+        let name = self.table_name(&table.name);
+        format!("ALTER TABLE {name} ADD COLUMN {definition}")
     }
 
-    /// The quoted names of the columns at these positions, with commas.
+    /// The quoted name of the column at this position.
+    fn name(&self, table: &Table, at: usize) -> String {
+        self.quote(&table.columns[at].name)
+    }
+
+    /// The same for several, with commas.
     fn names(&self, table: &Table, positions: &[usize]) -> String {
-        join(positions, ", ", |at| self.quote(&table.columns[*at].name))
+        join(positions, ", ", |at| self.name(table, *at))
     }
 
     fn all_names(&self, table: &Table) -> String {
@@ -142,26 +148,19 @@ pub trait Dialect: Send + Sync {
             format!("({markers})")
         };
         let (name, columns) = (self.table_name(&table.name), self.all_names(table));
-        format!(
-            "INSERT INTO {name} ({columns}) VALUES {}",
-            join(0..rows, ",", row)
-        )
+        let values = join(0..rows, ",", row);
+        format!("INSERT INTO {name} ({columns}) VALUES {values}")
     }
 
     /// What makes an upsert of [`insert`](Self::insert).
     fn conflict_clause(&self, table: &Table) -> String {
-        let assign = |at: &usize| {
-            let name = self.quote(&table.columns[*at].name);
-            format!("{name} = excluded.{name}")
-        };
+        let assign = |at: &usize| format!("{0} = excluded.{0}", self.name(table, *at));
         let action = match table.updated() {
             [] => "NOTHING".into(),
             updated => format!("UPDATE SET {}", join(updated, ", ", assign)),
         };
-        format!(
-            " ON CONFLICT ({}) DO {action}",
-            self.names(table, &table.key)
-        )
+        let key = self.names(table, &table.key);
+        format!(" ON CONFLICT ({key}) DO {action}")
     }
 
     /// A condition that takes the values of this many keys.
@@ -169,7 +168,7 @@ pub trait Dialect: Send + Sync {
         let width = table.key.len();
         let matches = |key: usize| {
             let equals = |(index, at): (usize, &usize)| {
-                let name = self.quote(&table.columns[*at].name);
+                let name = self.name(table, *at);
                 format!("{name} = {}", self.placeholder(key * width + index + 1))
             };
             format!("({})", join(table.key.iter().enumerate(), " AND ", equals))
@@ -201,7 +200,7 @@ pub trait Dialect: Send + Sync {
         let insert =
             format!("INSERT INTO {name} ({columns}) SELECT {columns} FROM {name} WHERE 1 = 0");
         let update = table.updated().first().map(|at| {
-            let column = self.quote(&table.columns[*at].name);
+            let column = self.name(table, *at);
             format!("UPDATE {name} SET {column} = {column} WHERE 1 = 0")
         });
         [insert].into_iter().chain(update).collect()

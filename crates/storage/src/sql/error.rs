@@ -45,6 +45,24 @@ impl DbError {
         }
     }
 
+    pub fn misconfigured(reason: impl Display) -> Self {
+        Self::new(Fault::Misconfigured, reason)
+    }
+
+    pub fn unavailable(reason: impl Display) -> Self {
+        Self::new(Fault::Unavailable, reason)
+    }
+
+    pub fn suspect(reason: impl Display) -> Self {
+        Self::new(Fault::Suspect, reason)
+    }
+
+    /// Starts the reason with what was being attempted.
+    #[must_use]
+    pub fn context(self, attempt: impl Display) -> Self {
+        Self::new(self.fault, format_args!("{attempt}: {self}"))
+    }
+
     #[must_use]
     pub fn about(mut self, columns: impl IntoIterator<Item: Display>) -> Self {
         self.columns = columns.into_iter().map(|it| it.to_string()).collect();
@@ -70,11 +88,10 @@ impl DbError {
 
     /// `problem` says what is wrong with a row, without quoting it.
     pub fn bad_row(problem: impl Display, column: Option<&Identifier>) -> Self {
-        let place = column.map(|name| format!(", in the column {name}"));
-        Self::new(
-            Fault::BadRow,
-            format_args!("{problem}{}", place.unwrap_or_default()),
-        )
+        match column {
+            Some(name) => Self::new(Fault::BadRow, format!("{problem}, in the column {name}")),
+            None => Self::new(Fault::BadRow, problem),
+        }
     }
 
     /// A value was refused. That is the row's fault only if `column` is one that its message fills.
@@ -96,7 +113,7 @@ impl DbError {
     #[must_use]
     pub fn blaming_no_record(self) -> Self {
         if self.is_refusal() {
-            Self::new(Fault::Misconfigured, self.reason)
+            Self::misconfigured(self.reason)
         } else {
             self
         }

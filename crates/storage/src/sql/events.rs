@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use nats_sink_model::config::setting::trim;
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{ErrorType, PayloadFormat, Record, Rejection, Timestamp};
 
@@ -11,7 +12,6 @@ use crate::table::fields::{Fields, JsonPath, Scanner, Step, Unreadable, Value};
 use crate::table::{
     Cell, Change, Column, Identifier, KeyRule, OnConflict, Projection, Role, RowWriter, Table,
 };
-use nats_sink_model::config::setting::trim;
 
 /// The [`Projection`] that a sink's config describes.
 pub struct Events {

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{DbError, Fault};
+use super::DbError;
 
 /// SQLite and DuckDB go on committing to a file that has been deleted.
 pub struct HeldFile {
@@ -31,6 +31,6 @@ impl HeldFile {
             return Ok(());
         }
         let problem = format_args!("{} was moved, replaced or deleted", self.path.display());
-        Err(DbError::new(Fault::Unavailable, problem))
+        Err(DbError::unavailable(problem))
     }
 }

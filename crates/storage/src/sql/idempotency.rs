@@ -1,10 +1,9 @@
 //! How a table recognises a row that it already has.
 
+use nats_sink_model::config::setting::trim;
 use nats_sink_model::config::{NULL, Reader};
 use nats_sink_model::json::Json;
 use nats_sink_model::{choice, section, text};
-
-use nats_sink_model::config::setting::trim;
 
 const SEQUENCE_COLUMNS: [&str; 2] = ["STREAM_NAME", "STREAM_SEQUENCE"];
 

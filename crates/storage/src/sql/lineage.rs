@@ -3,7 +3,7 @@
 use nats_sink_model::config::setting::trim;
 use nats_sink_model::json::Json;
 
-use super::{Connection, Database, DbError, Fault, Field, SqlTarget, join};
+use super::{Connection, Database, DbError, Field, SqlTarget, join};
 use crate::table::fields::Value;
 use crate::table::{Identifier, TableName};
 
@@ -175,7 +175,7 @@ impl<'a> Lineage<'a> {
         let name = self.table;
         let missing = format!("the table {name} does not exist, or this account cannot see it");
         let found = connection.describe(name).await?;
-        let found = found.ok_or_else(|| DbError::new(Fault::Misconfigured, missing))?;
+        let found = found.ok_or_else(|| DbError::misconfigured(missing))?;
         let column = self
             .own_column()
             .and_then(|field| found.column(self.name_of(field)));

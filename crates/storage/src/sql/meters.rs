@@ -49,10 +49,9 @@ impl Meters {
         match self.mode {
             WriteMode::Upsert => {
                 add(self.upserted, count(Verdict::New) + replaced + known);
-                add(
-                    self.duplicates_unchanged,
-                    if updates_rows { 0 } else { known },
-                );
+                if !updates_rows {
+                    add(self.duplicates_unchanged, known);
+                }
                 self.metrics.add(self.outcome_unknown, 0);
             }
             WriteMode::InsertIgnore => add(self.duplicates_ignored, known),

@@ -7,12 +7,10 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Connection, Database, DbError};
 
-type Idle = Vec<Box<dyn Connection>>;
-
 pub(super) struct Pool {
     database: Arc<dyn Database>,
     turns: Semaphore,
-    idle: Mutex<Idle>,
+    idle: Mutex<Vec<Box<dyn Connection>>>,
 }
 
 pub(super) struct Lease<'a> {

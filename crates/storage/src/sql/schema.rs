@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Connection, DbError, Description, Dialect, Fault, join};
+use super::{Connection, DbError, Description, Dialect, join};
 use crate::table::fields::{FieldType, Value};
 use crate::table::{Column, KeyRule, OnConflict, Role, Row, Table};
 
@@ -50,10 +50,7 @@ impl Ready {
 
 fn misconfigured(table: &Table, problem: impl std::fmt::Display) -> DbError {
     let name = &table.name;
-    DbError::new(
-        Fault::Misconfigured,
-        format_args!("the table {name} {problem}"),
-    )
+    DbError::misconfigured(format_args!("the table {name} {problem}"))
 }
 
 pub(super) async fn prepare(
@@ -234,7 +231,7 @@ fn check_key(
         let mut keys = found.unique_keys.iter();
         keys.any(|unique| unique.len() == key.len() && covers(unique))
     };
-    let key = || table.key.iter().map(name);
+    let key = || table.key_columns().map(|column| &column.name);
     let key_is_unique = is_unique(&table.key);
     let limit = |at: usize| Some((at, dialect.largest_integer(found.column(name(&at))?)?));
     let ready = Ready {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::plan::{PendingRow, Plan, Verdict};
 use super::schema::Ready;
-use super::{Connection, DbError, Fault, find_typed};
+use super::{Connection, DbError, find_typed};
 use crate::table::fields::{FieldType, Value};
 use crate::table::{Change, KeyRule, OnConflict, Role, Row, Table};
 
@@ -132,7 +132,7 @@ pub(super) async fn delete(
          a row, or the key's columns take different values for equal",
         rows.len()
     );
-    Err(DbError::new(Fault::Suspect, problem))
+    Err(DbError::suspect(problem))
 }
 
 /// Whether puts go to the database as upserts, for it to find the keys that are taken.

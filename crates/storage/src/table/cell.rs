@@ -9,10 +9,12 @@ use super::fields::{Date, Decimal, Value};
 
 /// It borrows from the record where it can. Text that was made for it is moved, so that no writer
 /// copies it twice.
-#[derive(Clone)]
+#[derive(Clone, derive_more::From)]
 pub enum Cell<'a> {
     Null,
+    #[from(&'a str)]
     Text(Cow<'a, str>),
+    #[from]
     Integer(i64),
     Float(f64),
     Decimal(Decimal),
@@ -32,18 +34,6 @@ impl Cell<'_> {
         let mut text = String::with_capacity(usual_bytes);
         value.write_json(&mut JsonWriter::new(&mut text, style));
         Self::JsonText(text.into())
-    }
-}
-
-impl<'a> From<&'a str> for Cell<'a> {
-    fn from(text: &'a str) -> Self {
-        Self::Text(text.into())
-    }
-}
-
-impl From<i64> for Cell<'_> {
-    fn from(number: i64) -> Self {
-        Self::Integer(number)
     }
 }
 

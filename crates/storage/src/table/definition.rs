@@ -141,9 +141,21 @@ impl Table {
         matches!(self.key_rule, KeyRule::PeerId | KeyRule::NewestWins)
     }
 
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name.is(name))
+    }
+
     /// Whether we write a column of this name.
     pub fn fills(&self, name: &str) -> bool {
-        self.columns.iter().any(|column| column.name.is(name))
+        self.position(name).is_some()
+    }
+
+    pub fn key_columns(&self) -> impl Iterator<Item = &Column> {
+        self.key.iter().map(|at| &self.columns[*at])
+    }
+
+    pub fn is_in_key(&self, column: &Column) -> bool {
+        self.key_columns().any(|part| part.name == column.name)
     }
 
     /// Whether we write a column of this name, with a value that is the message's own.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// A name, which goes into a statement only as the database's dialect quotes it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, derive_more::Display)]
 pub struct Identifier(String);
 
 impl Identifier {
@@ -22,12 +22,6 @@ impl Identifier {
 
     pub fn same_column(&self, other: &Self) -> bool {
         self.is(&other.0)
-    }
-}
-
-impl fmt::Display for Identifier {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
     }
 }
 

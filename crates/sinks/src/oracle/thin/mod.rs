@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use nats_sink_model::config::{EnvName, Secret};
 use nats_sink_model::record::Reason;
+use nats_sink_storage::sql::EachRow;
 use oracledb::{BindParameters, ErrorKind, ToDbValue};
 
 use super::{Bind, Driver, DriverError, OracleSection, Session};
-use nats_sink_storage::sql::EachRow;
 
 /// So that the search for a batch's keys takes one round trip.
 const PREFETCHED_ROWS: u32 = 129;

@@ -5,10 +5,10 @@ use std::ops::RangeInclusive;
 use chrono::{NaiveDateTime, NaiveTime};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Timestamp;
+use nats_sink_storage::table::fields::{Digits, FieldType, Value};
 use oracledb::{JsonValue, OracleNumber, OracleTimestamp, ToDbValue};
 
 use crate::oracle::{Bind, DriverError};
-use nats_sink_storage::table::fields::{Digits, FieldType, Value};
 
 /// The limit of release 21. The driver panics on a key that is far longer.
 const JSON_KEY_BYTES: usize = 255;

@@ -2,6 +2,9 @@
 
 use std::ops::{ControlFlow, Range};
 
+use nats_sink_storage::sql::{Connection, DbError, Dialect, Fault};
+use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::{Column, Row, Table};
 use tokio_postgres::Error;
 use tokio_postgres::error::DbError as ServerError;
 
@@ -10,9 +13,6 @@ use super::catalog::is_true;
 use super::shape::{Arrays, Shape};
 use crate::postgres::dialect::PostgresDialect;
 use crate::postgres::errors::{classify_write, in_own_words};
-use nats_sink_storage::sql::{Connection, DbError, Dialect, Fault};
-use nats_sink_storage::table::fields::Value;
-use nats_sink_storage::table::{Row, Table};
 
 /// The columns of the constraint or index `$4` of the table `$2.$3`, if that is `$1` or a partition
 /// of it; and whether each is generated from others, or filled by a sequence.
@@ -39,11 +39,11 @@ impl PostgresConnection {
             return unexplained;
         };
         if let Some(name) = server.column() {
-            let at = table.columns.iter().position(|column| column.name.is(name));
+            let at = table.position(name);
             let at = at.filter(|at| rows.iter().any(|row| row[*at] == Value::Null));
             return match at {
                 Some(at) => DbError::refused(unexplained, table, Some(&table.columns[at].name)),
-                None => DbError::new(Fault::Suspect, format_args!("{unexplained}, in {name}")),
+                None => DbError::suspect(format_args!("{unexplained}, in {name}")),
             };
         }
         let found = self.blame_constraint(server, table).await;
@@ -79,17 +79,14 @@ impl PostgresConnection {
                  move it past the highest with setval",
                 table.name
             );
-            return Ok(Some(DbError::new(Fault::Misconfigured, problem)));
+            return Ok(Some(DbError::misconfigured(problem)));
         }
         let is_own = |(name, is_generated, _): &(&str, bool, bool)| {
             *is_generated || table.is_from_message(name)
         };
         let is_ours = |column: &(&str, bool, bool)| is_own(column) || table.fills(column.0);
-        let has_key = table
-            .key
-            .iter()
-            .map(|at| &table.columns[*at].name)
-            .all(|key| columns.iter().any(|(name, ..)| key.is(name)));
+        let is_constrained = |key: &Column| columns.iter().any(|(name, ..)| key.name.is(name));
+        let has_key = table.key_columns().all(is_constrained);
         let fault = match is_unique {
             _ if columns.is_empty() => Fault::Suspect,
             true if columns.iter().any(is_own) || (has_key && columns.iter().all(is_ours)) => {
@@ -133,28 +130,20 @@ impl PostgresConnection {
         let arrays = Arrays::of(shape, table, positions.clone(), rows)?;
         let (mut names, mut casts) = (Vec::new(), Vec::new());
         for at in positions {
+            let declared = &shape.slot(table, at)?.declared;
             names.push(format!("c{at}"));
-            casts.push(format!(
-                "c{at}::{} IS NULL",
-                shape.slot(table, at)?.declared
-            ));
+            casts.push(format!("c{at}::{declared} IS NULL"));
         }
         let (names, casts) = (names.join(", "), casts.join(", "));
-        let statement = format!(
-            "SELECT {casts} FROM (SELECT {}) r({names})",
-            arrays.unnested
-        );
+        let (values, parameters) = (&arrays.unnested, arrays.parameters());
+        let statement = format!("SELECT {casts} FROM (SELECT {values}) r({names})");
         let mut ignore = |_| ControlFlow::Continue(());
-        let cast = self
-            .select(&statement, arrays.parameters(), &mut ignore)
-            .await?;
+        let cast = self.select(&statement, parameters, &mut ignore).await?;
         let is_about_a_value = |error: &Error| {
             let code = error.code().map_or("", |code| code.code());
             code.starts_with("22") || code.starts_with("23") || code == "54001"
         };
-        Ok(cast
-            .err()
-            .filter(is_about_a_value)
-            .map(|it| classify_write(&it)))
+        let refusal = cast.err().filter(is_about_a_value);
+        Ok(refusal.as_ref().map(classify_write))
     }
 }

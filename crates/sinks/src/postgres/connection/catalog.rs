@@ -1,11 +1,12 @@
 //! What PostgreSQL's catalog says of a table.
 
-use super::PostgresConnection;
-use super::shape::{Shape, Slot};
-use crate::postgres::dialect::{self, PostgresDialect};
 use nats_sink_storage::sql::{Connection, DbError, Description, Dialect, StoredColumn};
 use nats_sink_storage::table::TableName;
 use nats_sink_storage::table::fields::{FieldType, Value};
+
+use super::PostgresConnection;
+use super::shape::{Shape, Slot};
+use crate::postgres::dialect::{self, PostgresDialect};
 
 /// The table `t`, with its partitions and other heirs.
 const FAMILY: &str = "WITH RECURSIVE family(oid) AS (SELECT t.oid UNION \
@@ -145,24 +146,18 @@ impl PostgresConnection {
             slots.push(Slot::new(&column, base));
             columns.push(column);
         }
-        let version = version.to_text().unwrap_or_default();
+        let shape = Shape {
+            version: version.to_text().unwrap_or_default(),
+            has_children: is_true(has_children),
+            slots,
+        };
         let description = Description::of(columns, &self.rows(KEYS, &name).await?);
-        Ok(description.map(|description| {
-            let description = Description {
-                non_durable: non_durable(persistence, member),
-                refusal: refusal(is_table, is_secured, rule),
-                version: version.clone(),
-                ..description
-            };
-            let has_children = is_true(has_children);
-            (
-                description,
-                Shape {
-                    version,
-                    has_children,
-                    slots,
-                },
-            )
-        }))
+        let description = description.map(|description| Description {
+            non_durable: non_durable(persistence, member),
+            refusal: refusal(is_table, is_secured, rule),
+            version: shape.version.clone(),
+            ..description
+        });
+        Ok(description.zip(Some(shape)))
     }
 }

@@ -17,6 +17,11 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use futures_util::future::join;
 use nats_sink_model::sink::async_trait;
+use nats_sink_storage::sql::{
+    Connection, DbError, Description, Dialect, EachRow, SessionId, find_typed,
+};
+use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::{OnConflict, Row, Table, TableName};
 use tokio::task::JoinHandle;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Error, SimpleQueryMessage};
@@ -25,11 +30,6 @@ use self::shape::{Arrays, Shape};
 use super::dialect::PostgresDialect;
 use super::errors::of_query;
 use super::wire::{Incoming, Outgoing, type_of};
-use nats_sink_storage::sql::{
-    Connection, DbError, Description, Dialect, EachRow, Fault, SessionId, find_typed,
-};
-use nats_sink_storage::table::fields::Value;
-use nats_sink_storage::table::{OnConflict, Row, Table, TableName};
 
 /// At a stricter level, a statement that has waited for a lock would see the old definition.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL read committed; SET LOCAL search_path TO DEFAULT";
@@ -178,9 +178,8 @@ impl PostgresConnection {
         rows: &[Row],
         ending: &str,
     ) -> Result<usize, DbError> {
-        let shape = self.shape(table).await?;
-        let arrays = Arrays::of(&shape, table, 0..table.columns.len(), rows);
-        let arrays = self.once_confirmed(arrays).await?;
+        let positions = Vec::from_iter(0..table.columns.len());
+        let arrays = self.arrays(table, &positions, rows).await?;
         let statement = format!(
             "INSERT INTO {} ({}) SELECT {}{ending}",
             PostgresDialect.table_name(&table.name),
@@ -209,11 +208,18 @@ impl PostgresConnection {
     }
 
     /// A value that does not fit its column is refused only if the column is still as we know it.
-    async fn once_confirmed<T: Send>(&mut self, checked: Result<T, DbError>) -> Result<T, DbError> {
-        if checked.is_err() {
+    async fn arrays<'a>(
+        &mut self,
+        table: &Table,
+        positions: &[usize],
+        rows: &'a [Row],
+    ) -> Result<Arrays<'a>, DbError> {
+        let shape = self.shape(table).await?;
+        let arrays = Arrays::of(&shape, table, positions.iter().copied(), rows);
+        if arrays.is_err() {
             self.run("").await?.map_err(of_query)?;
         }
-        checked
+        arrays
     }
 
     /// A trigger may drop a row in silence, or move it to a child of the table.
@@ -228,7 +234,7 @@ impl PostgresConnection {
             }
         }
         let problem = format_args!("a trigger of {} dropped a row", table.name);
-        Err(DbError::new(Fault::Suspect, problem))
+        Err(DbError::suspect(problem))
     }
 }
 
@@ -309,9 +315,7 @@ impl Connection for PostgresConnection {
     }
 
     async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
-        let shape = self.shape(table).await?;
-        let keys = Arrays::of(&shape, table, table.key.iter().copied(), rows);
-        let keys = self.once_confirmed(keys).await?;
+        let keys = self.arrays(table, &table.key, rows).await?;
         let statement = format!("DELETE {}", PostgresDialect.among(table, &keys.unnested));
         // The nulls in the row of a delete are no evidence, because they are not written.
         self.change(&statement, &keys, table, &[]).await
@@ -323,19 +327,15 @@ impl Connection for PostgresConnection {
         columns: &[usize],
         rows: &[Row],
     ) -> Result<Vec<Vec<Value>>, DbError> {
-        let shape = self.shape(table).await?;
-        let keys = Arrays::of(&shape, table, table.key.iter().copied(), rows);
-        let keys = self.once_confirmed(keys).await?;
+        let keys = self.arrays(table, &table.key, rows).await?;
         let statement = PostgresDialect.find_among(table, columns, &keys.unnested);
         let mut found = Vec::new();
         let mut keep = |row| {
             found.push(row);
             ControlFlow::Continue(())
         };
-        match self
-            .select(&statement, keys.parameters(), &mut keep)
-            .await?
-        {
+        let selected = self.select(&statement, keys.parameters(), &mut keep).await;
+        match selected? {
             Ok(()) => Ok(found),
             Err(error) => Err(self.blame(&error, table, rows).await),
         }

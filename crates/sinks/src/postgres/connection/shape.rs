@@ -1,11 +1,11 @@
 //! Rows as one array for each column, in the column's own type.
 
-use tokio_postgres::types::{ToSql, Type};
-
-use crate::postgres::wire::Outgoing;
 use nats_sink_storage::sql::{DbError, StoredColumn};
 use nats_sink_storage::table::fields::Value;
 use nats_sink_storage::table::{Row, Table};
+use tokio_postgres::types::{ToSql, Type};
+
+use crate::postgres::wire::Outgoing;
 
 /// What a connection must know of a table to send it rows.
 pub(super) struct Shape {
@@ -109,11 +109,8 @@ impl<'a> Arrays<'a> {
         for at in positions {
             let slot = shape.slot(table, at)?;
             if let Some(problem) = rows.iter().find_map(|row| slot.problem_with(&row[at])) {
-                return Err(DbError::refused(
-                    problem,
-                    table,
-                    Some(&table.columns[at].name),
-                ));
+                let column = &table.columns[at].name;
+                return Err(DbError::refused(problem, table, Some(column)));
             }
             let values = rows.iter().map(|row| Outgoing(&row[at]));
             columns.push((values.collect(), slot.array.clone()));

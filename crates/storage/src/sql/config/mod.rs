@@ -135,7 +135,7 @@ pub trait SqlSection: Setting {
 #[derive(Clone, Debug, PartialEq, Deref)]
 pub struct SqlConfig<S> {
     #[deref]
-    pub(super) section: S,
+    pub(crate) section: S,
     pub tables: Tables,
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use nats_sink_model::config::Reader;
+use nats_sink_model::config::setting::has_repeats;
 use nats_sink_model::record::{PayloadMode, SubjectPattern};
 
 use crate::sql::{
@@ -11,7 +12,6 @@ use crate::sql::{
 };
 use crate::table::Identifier;
 use crate::table::fields::{FieldType, Fields};
-use nats_sink_model::config::setting::has_repeats;
 
 /// The settings that hold for every table of a sink.
 pub struct SharedFields<'a> {
@@ -152,12 +152,8 @@ impl SharedFields<'_> {
         if !self.upsert_key.is_empty() {
             let problem = "must be left out, because upsert_key is the key";
             reader.require(idempotency.is_default(), "idempotency", problem);
-            return Some(
-                self.upsert_key
-                    .iter()
-                    .map(|name| self.rules.fold(name))
-                    .collect(),
-            );
+            let names = self.upsert_key.iter();
+            return Some(names.map(|name| self.rules.fold(name)).collect());
         }
         let key = self.rules.columns(FIELD, &idempotency.columns, reader)?;
         let is_enough = !key.is_empty() || !self.mode.needs_key();

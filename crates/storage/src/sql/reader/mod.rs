@@ -18,7 +18,7 @@ use crate::read_back::{
 };
 use crate::table::fields::{FieldType, Value};
 
-pub(super) struct SqlReader<'a> {
+pub(crate) struct SqlReader<'a> {
     database: Arc<dyn Database>,
     tables: &'a Tables,
     /// The type of column in which this database rewrites JSON.

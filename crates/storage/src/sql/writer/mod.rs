@@ -90,14 +90,9 @@ impl SqlSink {
         if let Some(ready) = &known[index] {
             return Ok(ready.clone());
         }
-        let table = &self.projection.tables()[index];
-        let ready = schema::prepare(
-            connection,
-            table,
-            self.options.auto_create,
-            self.options.allow_non_durable,
-        )
-        .await;
+        let (table, options) = (&self.projection.tables()[index], &self.options);
+        let (creates, allows_non_durable) = (options.auto_create, options.allow_non_durable);
+        let ready = schema::prepare(connection, table, creates, allows_non_durable).await;
         let ready = ready.map_err(DbError::blaming_no_record)?;
         Ok(known[index].insert(ready).clone())
     }
@@ -377,7 +372,7 @@ impl Sink for SqlSink {
             let checked = self.check_on(&mut *lease.connection).await;
             // Each of the other faults would have the connection kept, inside its transaction.
             let checked = checked.map_err(|error| match error.fault {
-                Fault::Contention => DbError::new(Fault::Unavailable, error),
+                Fault::Contention => DbError::unavailable(error),
                 _ => error.blaming_no_record(),
             });
             if !self.end(lease, &checked).await {
@@ -387,16 +382,11 @@ impl Sink for SqlSink {
     }
 
     async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
-        if let Some(file) = self
-            .pool
-            .database()
-            .file_to_create()
-            .filter(|file| !file.exists())
-        {
+        let file = self.pool.database().file_to_create();
+        if let Some(file) = file.filter(|file| !file.exists()) {
             check_directory(file.parent().unwrap_or(file), true)?;
-            return Ok(CheckOutcome::WillCreate(
-                format!("the file {}", file.display()).into(),
-            ));
+            let what = format!("the file {}", file.display());
+            return Ok(CheckOutcome::WillCreate(what.into()));
         }
         let mut lease = self.pool.lease().await?;
         let checked = self.check_read_only_on(&mut *lease.connection).await;

@@ -60,6 +60,7 @@ impl SqlSink {
                 pending.extend(parts.map(|part| (part, false)));
                 continue;
             }
+            let retry = Outcome::Retry(error.reason.clone());
             let (outcome, of_the_rest) = match error.fault {
                 Fault::BadRow | Fault::Conflict => {
                     part.settle(outcomes, &Outcome::Rejected(error.rejection()));
@@ -70,10 +71,7 @@ impl SqlSink {
                     Outcome::Suspect(error.clone().rejection()),
                     Outcome::Untried,
                 ),
-                _ => (
-                    Outcome::Retry(error.reason.clone()),
-                    Outcome::Retry(error.reason.clone()),
-                ),
+                _ => (retry.clone(), retry),
             };
             part.settle(outcomes, &outcome);
             for (part, _) in &pending {

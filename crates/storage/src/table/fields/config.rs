@@ -1,14 +1,13 @@
 //! One entry of a sink's `fields`.
 
-use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
 use nats_sink_model::config::HeaderName;
+use nats_sink_model::config::setting::{First, Shape, spelt_as_text};
 use nats_sink_model::{section, text};
 
 use super::{FieldType, JsonPath};
-use nats_sink_model::config::setting::{First, Shape, spelt_as_text};
 
 section! {
     /// A column that is filled from each message.
@@ -39,10 +38,12 @@ text! {
     pub struct FieldName = |text| Shape::new(First::LetterOrUnderscore, "_", 63).check(text)
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum FieldSource {
     Payload(JsonPath),
+    #[display("header:{_0}")]
     Header(HeaderName),
+    #[display("subject:{_0}")]
     SubjectToken(NonZeroUsize),
 }
 
@@ -63,16 +64,6 @@ impl FromStr for FieldSource {
              header:NAME; or subject:N, with N from 1"
                 .into()
         })
-    }
-}
-
-impl fmt::Display for FieldSource {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Payload(path) => path.fmt(formatter),
-            Self::Header(name) => write!(formatter, "header:{name}"),
-            Self::SubjectToken(position) => write!(formatter, "subject:{position}"),
-        }
     }
 }
 

@@ -1,7 +1,5 @@
 //! Finds the values at many paths in one pass over a payload, without building a tree.
 
-use std::fmt;
-
 use jiter::{Jiter, JiterError, Peek};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{PayloadFormat, Record};
@@ -9,26 +7,15 @@ use nats_sink_model::record::{PayloadFormat, Record};
 use super::{JsonPath, Step, lenient};
 
 /// Why a payload gives no values. It prints as a clause that quotes nothing.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display)]
 pub enum Unreadable {
+    #[display("the payload is encrypted")]
     Encrypted,
+    #[display("the payload is not JSON: {_0}")]
     NotJson(String),
     /// The value for this slot is ambiguous.
-    Repeated {
-        slot: usize,
-    },
-}
-
-impl fmt::Display for Unreadable {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Encrypted => formatter.write_str("the payload is encrypted"),
-            Self::NotJson(cause) => write!(formatter, "the payload is not JSON: {cause}"),
-            Self::Repeated { .. } => {
-                formatter.write_str("a key of its path is repeated with different values")
-            }
-        }
-    }
+    #[display("a key of its path is repeated with different values")]
+    Repeated { slot: usize },
 }
 
 /// The paths as a tree: this node stands for one value, and its children for values inside it.

@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use chrono::NaiveDate;
+use derive_more::{Display, From};
 use nats_sink_model::record::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +106,8 @@ impl fmt::Display for Decimal {
 }
 
 /// Prints as `2026-01-31`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display)]
+#[display("{}", self.to_naive())]
 pub struct Date {
     /// Days since 1970-01-01.
     pub epoch_days: i32,
@@ -117,17 +119,13 @@ impl Date {
     }
 }
 
-impl fmt::Display for Date {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_naive().fmt(formatter)
-    }
-}
-
 /// What a column of each [`FieldType`] holds.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, From)]
 pub enum Value {
     Null,
+    #[from(String, &str)]
     Text(String),
+    #[from]
     Integer(i64),
     /// Always finite.
     Float(f64),
@@ -186,24 +184,6 @@ impl Hash for Value {
             Self::Timestamp(time) => time.hash(state),
             Self::Date(date) => date.hash(state),
         }
-    }
-}
-
-impl From<&str> for Value {
-    fn from(text: &str) -> Self {
-        Self::Text(text.to_owned())
-    }
-}
-
-impl From<String> for Value {
-    fn from(text: String) -> Self {
-        Self::Text(text)
-    }
-}
-
-impl From<i64> for Value {
-    fn from(number: i64) -> Self {
-        Self::Integer(number)
     }
 }
 
