@@ -58,11 +58,7 @@ section! {
 }
 
 fn drop_repeats<T: std::hash::Hash + Eq>(items: &mut Vec<T>) {
-    *items = items
-        .drain(..)
-        .collect::<IndexSet<_>>()
-        .into_iter()
-        .collect();
+    *items = Vec::from_iter(IndexSet::<T>::from_iter(items.drain(..)));
 }
 
 pub fn read_snapshot(path: &Path) -> Result<Json, Reason> {
@@ -106,11 +102,8 @@ impl Monitoring {
         Ok(json_object! {
             "schema": SCHEMA,
             "endpoints": Json::Array(endpoints),
-        }
-        .with(
-            "generated_at_epoch_seconds",
-            Timestamp::now().epoch_micros() as f64 / 1e6,
-        ))
+            "generated_at_epoch_seconds": Timestamp::now().epoch_micros() as f64 / 1e6,
+        })
     }
 
     fn trust(&self) -> Result<Trust, Reason> {

@@ -3,13 +3,13 @@
 
 use nats_sink_model::config::{Document, Setting};
 use nats_sink_model::json::Json;
+use nats_sink_net::endpoint::Endpoint;
 use nats_sink_storage::facts::OnDuplicate::{Refuses, ReplacesUnlessNewer, Skips, Unknown};
 use nats_sink_storage::spec::SinkConfig;
+use nats_sink_storage::sql::{Field, KeySource};
 
 use crate::palantir::foundry;
 use crate::{REGISTRY, find, mysql, oracle, plugin};
-use nats_sink_net::endpoint::{Endpoint, TokenSource};
-use nats_sink_storage::sql::{Field, KeySource};
 
 const OAUTH2: &str = r#""auth_mode": "oauth2_client_credentials", "bearer_token_env": null,
     "oauth2_client_id_env": "ID", "oauth2_client_secret_env": "KEY",
@@ -339,9 +339,7 @@ fn the_token_url_is_held_to_the_allow_list_too() {
         );
     }
     let config: foundry::FoundryConfig = typed("foundry", OAUTH2);
-    let TokenSource::OAuth2 { token_url, .. } = config.token_source() else {
-        panic!("{config:?}");
-    };
+    let token_url = config.service_settings().token.oauth2_token_url.unwrap();
     assert_eq!(token_url.host(), "login.invalid");
 }
 

@@ -28,12 +28,19 @@ pub(super) struct Identity {
     roles: Vec<Role>,
 }
 
+#[derive(derive_more::Display)]
 enum Source {
+    #[display("the access key")]
     Keys(Credential),
+    #[display("web identity for {}", role.arn)]
     WebIdentity { role: Role, token_file: String },
+    #[display("SSO in the profile {profile:?}")]
     Sso { profile: String },
+    #[display("credential_process")]
     Process { command: String },
+    #[display("the container's role")]
     Container,
+    #[display("the instance's role")]
     Instance,
 }
 
@@ -230,19 +237,6 @@ impl Source {
             }
             Self::Container => login.ask(ECSCredentialProvider::new(), self).await,
             Self::Instance => login.ask(IMDSv2CredentialProvider::new(), self).await,
-        }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Keys(_) => write!(formatter, "the access key"),
-            Self::WebIdentity { role, .. } => write!(formatter, "web identity for {}", role.arn),
-            Self::Sso { profile } => write!(formatter, "SSO in the profile {profile:?}"),
-            Self::Process { .. } => write!(formatter, "credential_process"),
-            Self::Container => write!(formatter, "the container's role"),
-            Self::Instance => write!(formatter, "the instance's role"),
         }
     }
 }

@@ -18,6 +18,7 @@ pub enum Fault {
     BadKey,
     TooLarge,
     NoSuchKey,
+    /// Only of a request that was made on the condition that the key is free.
     KeyIsTaken,
 }
 

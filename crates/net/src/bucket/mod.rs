@@ -96,9 +96,7 @@ impl Bucket {
                     "a put was accepted but not stored; check the endpoint, and any proxy before it",
                 )),
             },
-            Err(error) if error.fault == Fault::KeyIsTaken && mode != PutMode::Overwrite => {
-                Ok(Put::KeyIsTaken)
-            }
+            Err(error) if error.fault == Fault::KeyIsTaken => Ok(Put::KeyIsTaken),
             Err(error) => Err(error),
         }
     }

@@ -85,8 +85,6 @@ impl Driver {
     }
 }
 
-impl Relay {}
-
 impl Wake for Relay {
     fn wake(self: Arc<Self>) {
         let before = std::mem::take(&mut *self.0.lock());

@@ -17,12 +17,12 @@ use http::uri::{Authority, Scheme};
 use http::{HeaderValue, Method, Request, Uri};
 use hyper::body::Incoming;
 use nats_sink_model::record::Reason;
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
 use crate::tls::Trust;
 use connection::Connection;
 use dialer::Dialer;
-use parking_lot::Mutex;
 pub use response::Response;
 
 /// A firewall may forget an older connection without telling either end.
@@ -54,9 +54,7 @@ impl Default for ClientOptions {
 #[derive(derive_more::Debug)]
 #[debug("Client {{ .. }}")]
 pub struct Client {
-    timeout: Duration,
-    longest_silence: Option<Duration>,
-    max_response_bytes: usize,
+    options: ClientOptions,
     dialer: Dialer,
     idle: Mutex<Vec<Idle>>,
 }
@@ -77,10 +75,8 @@ struct Origin {
 impl Client {
     pub fn new(options: ClientOptions) -> Self {
         Self {
-            timeout: options.timeout,
-            longest_silence: options.longest_silence,
-            max_response_bytes: options.max_response_bytes,
-            dialer: Dialer::new(options.trust),
+            dialer: Dialer::new(options.trust.clone()),
+            options,
             idle: Mutex::default(),
         }
     }
@@ -90,13 +86,14 @@ impl Client {
     /// If a kept connection ends without an answer, the request is sent once more on a new one,
     /// because a server may close an idle connection at any moment.
     pub async fn send(&self, request: &Request<Bytes>) -> Result<Response, Reason> {
-        self.send_reading(request, self.max_response_bytes).await
+        self.send_reading(request, self.options.max_response_bytes)
+            .await
     }
 
     /// Connects, with TLS for `https`, and sends nothing.
     pub async fn reach(&self, uri: &Uri) -> Result<(), Reason> {
         let origin = Origin::of(uri)?;
-        let dialled = tokio::time::timeout(self.timeout, self.dial(&origin)).await;
+        let dialled = tokio::time::timeout(self.options.timeout, self.dial(&origin)).await;
         dialled.map_err(|_| self.late(&origin))?.map(drop)
     }
 
@@ -107,7 +104,7 @@ impl Client {
     ) -> Result<Response, Reason> {
         let origin = Origin::of(request.uri())?;
         let started = Instant::now();
-        let deadline = started + self.timeout;
+        let deadline = started + self.options.timeout;
         let begun = timeout_at(deadline, self.begin(&origin, request, started)).await;
         let (mut connection, answer) = begun.map_err(|_| self.late(&origin))??;
         let (head, body) = answer.into_parts();
@@ -116,8 +113,7 @@ impl Client {
             Err(_) => Err(self.late(&origin)),
         };
         if body.is_ok() && connection.is_open() {
-            let mut idle = self.idle.lock();
-            idle.push(Idle {
+            self.idle.lock().push(Idle {
                 origin,
                 connection,
                 since: started,
@@ -153,14 +149,14 @@ impl Client {
     async fn dial(&self, origin: &Origin) -> Result<Connection, Reason> {
         // Boxed, so that the rare handshake does not weigh on the future of every request.
         let dialling = Box::pin(self.dialer.dial(origin));
-        let dialled = match self.longest_silence {
+        let dialled = match self.options.longest_silence {
             Some(limit) => tokio::time::timeout(limit, dialling)
                 .await
                 .unwrap_or_else(|_| Err(format!("no answer within {limit:?}"))),
             None => dialling.await,
         };
         let mut connection = dialled.map_err(|why| format!("cannot connect to {origin}: {why}"))?;
-        connection.end_after_silence(self.longest_silence);
+        connection.end_after_silence(self.options.longest_silence);
         Ok(connection)
     }
 
@@ -168,7 +164,7 @@ impl Client {
     fn late(&self, origin: &Origin) -> Reason {
         let mut idle = self.idle.lock();
         idle.retain(|kept| kept.origin != *origin);
-        format!("{origin} did not answer within {:?}", self.timeout).into()
+        format!("{origin} did not answer within {:?}", self.options.timeout).into()
     }
 
     fn take_idle(&self, origin: &Origin, now: Instant) -> Option<Connection> {

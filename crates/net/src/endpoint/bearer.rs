@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use crate::http::header::CONTENT_TYPE;
-use crate::http::{HeaderValue, Method, Request};
-use crate::{Bytes, Client, ClientOptions, Response, secret_header};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 use url::form_urlencoded::Serializer;
 
-use super::{TokenSource, json_request};
+use super::{TokenFields, json_request};
+use crate::http::header::CONTENT_TYPE;
+use crate::http::{HeaderValue, Method, Request};
+use crate::{Bytes, Client, ClientOptions, Response, secret_header};
 
 pub enum Bearer {
     Fixed(HeaderValue),
@@ -30,40 +30,38 @@ struct Token {
 }
 
 impl Bearer {
-    pub fn new(source: TokenSource<'_>, agent: &str, timeout: Duration) -> Result<Self, Reason> {
-        match source {
-            TokenSource::Environment(variable) => {
-                let token = variable.secret("bearer_token_env")?;
-                header(token.expose(), "the variable in bearer_token_env").map(Self::Fixed)
-            }
-            TokenSource::OAuth2 {
-                token_url,
-                client_id_env,
-                client_secret_env,
-                scope,
-            } => {
-                let id = client_id_env.secret("oauth2_client_id_env")?;
-                let secret = client_secret_env.secret("oauth2_client_secret_env")?;
-                let form = Serializer::new(String::new())
-                    .append_pair("grant_type", "client_credentials")
-                    .append_pair("client_id", id.expose().trim())
-                    .append_pair("client_secret", secret.expose().trim())
-                    .extend_pairs(scope.map(|scope| ("scope", scope)))
-                    .finish();
-                let url = token_url.url("oauth2_token_url")?;
-                let mut request = json_request(Method::POST, url, agent)?.map(|()| form.into());
-                let form_type = HeaderValue::from_static("application/x-www-form-urlencoded");
-                request.headers_mut().insert(CONTENT_TYPE, form_type);
-                Ok(Self::Fetched(Box::new(OAuth2 {
-                    client: Client::new(ClientOptions {
-                        timeout,
-                        ..ClientOptions::default()
-                    }),
-                    request,
-                    token: Mutex::default(),
-                })))
-            }
+    /// [`TokenFields::check`] allows each of the fields only in its own mode.
+    pub fn new(fields: &TokenFields<'_>, agent: &str, timeout: Duration) -> Result<Self, Reason> {
+        if let Some(variable) = fields.bearer_token_env {
+            let token = variable.secret("bearer_token_env")?;
+            return header(token.expose(), "the variable in bearer_token_env").map(Self::Fixed);
         }
+        let client = fields
+            .oauth2_client_id_env
+            .zip(fields.oauth2_client_secret_env);
+        let (Some(url), Some((id, secret))) = (fields.oauth2_token_url, client) else {
+            return Err("a setting that auth_mode needs is missing".into());
+        };
+        let id = id.secret("oauth2_client_id_env")?;
+        let secret = secret.secret("oauth2_client_secret_env")?;
+        let form = Serializer::new(String::new())
+            .append_pair("grant_type", "client_credentials")
+            .append_pair("client_id", id.expose().trim())
+            .append_pair("client_secret", secret.expose().trim())
+            .extend_pairs(fields.oauth2_scope.map(|scope| ("scope", scope)))
+            .finish();
+        let url = url.url("oauth2_token_url")?;
+        let mut request = json_request(Method::POST, url, agent)?.map(|()| form.into());
+        let form_type = HeaderValue::from_static("application/x-www-form-urlencoded");
+        request.headers_mut().insert(CONTENT_TYPE, form_type);
+        Ok(Self::Fetched(Box::new(OAuth2 {
+            client: Client::new(ClientOptions {
+                timeout,
+                ..ClientOptions::default()
+            }),
+            request,
+            token: Mutex::default(),
+        })))
     }
 
     pub async fn header(&self) -> Result<HeaderValue, Reason> {

@@ -1,10 +1,10 @@
 //! Where a sink may send records.
 
 use nats_sink_model::config::Reader;
+use nats_sink_model::config::setting::plain;
 use nats_sink_model::text;
 
 use super::Endpoint;
-use nats_sink_model::config::setting::plain;
 
 text! {
     /// An entry of `endpoint_allowed_hosts`, in lower case.

@@ -1,9 +1,10 @@
 //! The parts of a request that are the same for every record.
 
-use crate::http::header::{ACCEPT, CONTENT_TYPE, HOST, USER_AGENT};
-use crate::http::{HeaderValue, Method, Request};
 use nats_sink_model::record::Reason;
 use url::{Position, Url};
+
+use crate::http::header::{ACCEPT, CONTENT_TYPE, HOST, USER_AGENT};
+use crate::http::{HeaderValue, Method, Request};
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 

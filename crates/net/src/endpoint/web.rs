@@ -5,14 +5,14 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
+use derive_more::Deref;
+use nats_sink_model::config::setting::{plain, read_text};
 use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use url::Url;
 
 use super::address::parse_port;
-use derive_more::Deref;
-use nats_sink_model::config::setting::{plain, read_text};
 
 const UNREACHABLE: &str = "has a host that is neither a valid name nor an IP address";
 

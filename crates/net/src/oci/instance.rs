@@ -81,16 +81,11 @@ async fn metadata(client: &Client, path: &str) -> Result<Bytes, Reason> {
 
 async fn fetch(client: &Client, request: &Request<Bytes>) -> Result<Bytes, Reason> {
     let response = client.send(request).await?;
-    if response.status.is_success() {
-        response.body
-    } else {
-        Err(format!(
-            "{} returned HTTP status {}",
-            request.uri().path(),
-            response.status.as_u16()
-        )
-        .into())
+    if !response.status.is_success() {
+        let (path, status) = (request.uri().path(), response.status.as_u16());
+        return Err(format!("{path} returned HTTP status {status}").into());
     }
+    response.body
 }
 
 fn text_in(answer: &[u8], key: &str) -> Result<String, Reason> {

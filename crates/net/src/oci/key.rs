@@ -31,17 +31,11 @@ impl Key {
 
     /// A key that is not encrypted ignores `pass_phrase`.
     pub fn from_pem(id: String, pem: &[u8], pass_phrase: Option<&str>) -> Result<Self, Reason> {
-        let pair = match str::from_utf8(pem)
-            .ok()
-            .filter(|pem| locked::is_locked(pem))
-        {
-            Some(pem) => {
-                let lacking = "the OCI key has a pass phrase; give it as pass_phrase in a profile of the OCI config file";
-                locked::unlock(pem, pass_phrase.ok_or(lacking)?)?
-            }
-            None => {
-                plain(pem).ok_or("the OCI key must be an RSA key of 2048 bits or more, in PEM")?
-            }
+        let lacking = "the OCI key has a pass phrase; give it as pass_phrase in a profile of the \
+                       OCI config file";
+        let pair = match str::from_utf8(pem) {
+            Ok(pem) if locked::is_locked(pem) => locked::unlock(pem, pass_phrase.ok_or(lacking)?)?,
+            _ => plain(pem).ok_or("the OCI key must be an RSA key of 2048 bits or more, in PEM")?,
         };
         Ok(Self {
             id,
@@ -54,33 +48,22 @@ impl Key {
         const TARGET: &str = "(request-target)";
         let (uri, body) = (request.uri(), request.body());
         let path = uri.path_and_query().map_or("/", |path| path.as_str());
+        let method = request.method().as_str().to_lowercase();
         let mut signed = vec![
             ("date", httpdate::fmt_http_date(SystemTime::now())),
-            (
-                TARGET,
-                format!("{} {path}", request.method().as_str().to_lowercase()),
-            ),
+            (TARGET, format!("{method} {path}")),
         ];
-        signed.extend(
-            uri.authority()
-                .filter(|_| self.signs_host)
-                .map(|host| ("host", host.to_string())),
-        );
-        if matches!(
-            *request.method(),
-            Method::POST | Method::PUT | Method::PATCH
-        ) {
-            let kind = request
-                .headers()
-                .get(CONTENT_TYPE)
-                .and_then(|kind| kind.to_str().ok());
+        if let Some(host) = uri.authority().filter(|_| self.signs_host) {
+            signed.push(("host", host.to_string()));
+        }
+        if [Method::POST, Method::PUT, Method::PATCH].contains(request.method()) {
+            let kind = request.headers().get(CONTENT_TYPE);
+            let kind = kind.and_then(|kind| kind.to_str().ok());
+            let digest = digest::digest(&digest::SHA256, body);
             signed.extend([
                 ("content-length", body.len().to_string()),
                 ("content-type", kind.unwrap_or("application/json").into()),
-                (
-                    "x-content-sha256",
-                    BASE64_STANDARD.encode(digest::digest(&digest::SHA256, body)),
-                ),
+                ("x-content-sha256", BASE64_STANDARD.encode(digest)),
             ]);
         }
         let lines: Vec<_> = signed

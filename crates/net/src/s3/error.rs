@@ -68,7 +68,7 @@ impl Refusal {
 
     /// The fault and the advice, where the answer shows the cause.
     fn explanation(&self, status: u16) -> Option<(Fault, &'static str)> {
-        use Fault::{BadKey, Denied, KeyIsTaken, Misconfigured, NoSuchKey, TooLarge, Unavailable};
+        use Fault::{BadKey, Denied, Misconfigured, NoSuchKey, TooLarge, Unavailable};
         Some(match (status, self.code.as_str()) {
             (200..300, "") => (
                 Unavailable,
@@ -76,7 +76,6 @@ impl Refusal {
             ),
             (200..300, _) => (Unavailable, ""),
             (404, "NoSuchKey") => (NoSuchKey, ""),
-            (412, _) => (KeyIsTaken, ""),
             (_, "KeyTooLongError" | "XMinioInvalidObjectName") => (BadKey, ""),
             (_, "EntityTooLarge") | (413, _) => (TooLarge, ""),
             (_, "RequestTimeout" | "SlowDown" | "IncompleteBody" | "BadDigest")

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use nats_sink_model::record::Reason;
 use object_store::RetryConfig;
-use object_store::aws::{AmazonS3Builder, Checksum};
+use object_store::aws::AmazonS3Builder;
 use url::Url;
 
 use crate::aws::{self, Aws, AwsCredentials};
@@ -49,11 +49,14 @@ impl S3Settings {
             trust: aws.trust(),
             ..ClientOptions::default()
         }));
+        let checksums = aws.setting("request_checksum_calculation");
+        let sends_checksums = !checksums.is_some_and(|it| it.eq_ignore_ascii_case("when_required"));
         let connect = move |region: &str| {
             self.service(Transport {
                 aws: Arc::clone(&aws),
                 client: Arc::clone(&client),
                 region: region.to_owned(),
+                sends_checksums,
             })
         };
         Bucket::new(region.as_deref().unwrap_or("us-east-1"), Box::new(connect))
@@ -66,16 +69,15 @@ impl S3Settings {
             // In this style the endpoint is used as it is, wherever it names the bucket.
             .with_virtual_hosted_style_request(true)
             .with_endpoint(self.url(&transport.region)?)
+            // The transport signs. The empty keys keep the builder from setting up a login.
+            .with_skip_signature(true)
+            .with_access_key_id("")
+            .with_secret_access_key("")
             .with_disable_bulk_delete(true)
             .with_retry(RetryConfig {
                 max_retries: 0,
                 ..RetryConfig::default()
             });
-        // A bucket with Object Lock needs a checksum, and the signature computes this one anyway.
-        let checksums = transport.aws.setting("request_checksum_calculation");
-        if !checksums.is_some_and(|when| when.eq_ignore_ascii_case("when_required")) {
-            builder = builder.with_checksum_algorithm(Checksum::SHA256);
-        }
         for (name, value) in [
             ("aws_server_side_encryption", self.encryption),
             ("aws_sse_kms_key_id", self.kms_key_id.as_deref()),
@@ -84,7 +86,6 @@ impl S3Settings {
                 builder = builder.with_config(name.parse().map_err(Reason::new)?, value);
             }
         }
-        let builder = builder.with_credentials(Arc::new(transport.clone()));
         let service = builder.with_http_connector(transport).build();
         Ok(Arc::new(service.map_err(Reason::new)?))
     }

@@ -66,6 +66,9 @@ async fn a_conflict_is_retried_and_never_proves_that_the_object_exists() {
     assert_eq!(first.target, "/events/a%20b/%C3%A9");
     assert_eq!(first.header("if-none-match"), Some("*"));
     assert_eq!(first.header("x-amz-security-token"), Some("dummy-token"));
+    assert_eq!(first.header("x-amz-checksum-crc32"), Some("o6a/Qw=="));
+    let signature = first.header("authorization").unwrap();
+    assert!(signature.contains(";x-amz-checksum-crc32;"), "{signature}");
 }
 
 #[tokio::test]
@@ -180,6 +183,8 @@ async fn an_upload_that_fails_is_aborted() {
             vec![stored(), conflict, refusal(404, "NoSuchUpload")],
             Err(Fault::Unavailable),
         ),
+        // A part has no condition, so this says nothing of the key.
+        (vec![Reply::status(412)], Err(Fault::Misconfigured)),
         (vec![stored(), Reply::status(412)], Ok(Put::KeyIsTaken)),
     ] {
         let store = Recorder::scripted([vec![upload_begun()], replies].concat());

@@ -1,15 +1,16 @@
-//! Carries the requests of `object_store`, and hands it only answers that are truly a success.
+//! Signs and sends the requests of `object_store`, and hands it only answers that are truly a success.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, ETAG, IF_NONE_MATCH};
 use http::{HeaderValue, Request, StatusCode};
 use http_body_util::BodyExt;
+use nats_sink_model::record::Reason;
 use nats_sink_model::sink::async_trait;
-use object_store::CredentialProvider;
-use object_store::aws::AwsCredential;
+use object_store::aws::{AwsAuthorizer, AwsCredential};
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
@@ -30,6 +31,7 @@ pub(super) struct Transport {
     pub aws: Arc<Aws>,
     pub client: Arc<Client>,
     pub region: String,
+    pub sends_checksums: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,13 +84,39 @@ impl Operation {
 }
 
 impl Transport {
-    async fn send(&self, mut request: Request<Bytes>) -> Result<HttpResponse, BucketError> {
-        let operation = Operation::of(&request);
+    /// Adds the headers for which `object_store` has no option, and then the signature.
+    async fn sign(&self, request: Request<Bytes>) -> Result<Request<Bytes>, Reason> {
+        let (operation, body) = (Operation::of(&request), request.body().clone());
+        let mut request: HttpRequest = request.map(Into::into);
         if operation == Operation::CompleteMultipartUpload {
-            // `object_store` has no option for this. The header needs no signature.
             let any = HeaderValue::from_static("*");
             request.headers_mut().insert(IF_NONE_MATCH, any);
         }
+        // A bucket with Object Lock needs a checksum. Stores know the one that AWS's tools send.
+        if operation == Operation::PutObject && self.sends_checksums {
+            let mut crc = flate2::Crc::new();
+            crc.update(&body);
+            let checksum = BASE64_STANDARD.encode(crc.sum().to_be_bytes());
+            let value = HeaderValue::try_from(checksum).map_err(Reason::new)?;
+            request.headers_mut().insert("x-amz-checksum-crc32", value);
+        }
+        let found = self.aws.credential(&self.region).await?;
+        let credential = AwsCredential {
+            key_id: found.access_key_id.clone(),
+            secret_key: found.secret_access_key.clone(),
+            token: found.session_token.clone(),
+        };
+        AwsAuthorizer::new(&credential, "s3", &self.region)
+            .try_authorize(&mut request, None)
+            .map_err(|error| format!("cannot sign the request: {error}"))?;
+        Ok(request.map(|_| body))
+    }
+
+    async fn send(&self, request: Request<Bytes>) -> Result<HttpResponse, BucketError> {
+        let request = self.sign(request).await;
+        let request = request.map_err(|reason| BucketError::new(Fault::Misconfigured, reason))?;
+        let operation = Operation::of(&request);
+        let is_conditional = request.headers().contains_key(IF_NONE_MATCH);
         let limit = request.extensions().get::<ReadLimit>();
         let limit = limit.map_or(0, |limit| limit.0).max(LONGEST_XML_BYTES);
         let unavailable = |reason| BucketError::new(Fault::Unavailable, reason);
@@ -101,6 +129,9 @@ impl Transport {
             }
             match (response.status, &response.body) {
                 (StatusCode::OK, Err(reason)) => return Err(unavailable(reason.clone())),
+                (StatusCode::PRECONDITION_FAILED, _) if is_conditional => {
+                    return Err(BucketError::new(Fault::KeyIsTaken, "the key is taken"));
+                }
                 (StatusCode::CONFLICT, _) if let Some(wait) = waits.next() => {
                     tokio::time::sleep(Duration::from_millis(wait)).await;
                 }
@@ -178,23 +209,5 @@ impl HttpService for Transport {
 impl HttpConnector for Transport {
     fn connect(&self, _: &object_store::ClientOptions) -> object_store::Result<HttpClient> {
         Ok(HttpClient::new(self.clone()))
-    }
-}
-
-#[async_trait]
-impl CredentialProvider for Transport {
-    type Credential = AwsCredential;
-
-    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
-        let found = self.aws.credential(&self.region).await;
-        let found = found.map_err(|reason| object_store::Error::Generic {
-            store: "S3",
-            source: Box::new(BucketError::new(Fault::Misconfigured, reason)),
-        })?;
-        Ok(Arc::new(AwsCredential {
-            key_id: found.access_key_id.clone(),
-            secret_key: found.secret_access_key.clone(),
-            token: found.session_token.clone(),
-        }))
     }
 }

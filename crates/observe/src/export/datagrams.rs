@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::net::{UdpSocket, UnixDatagram, lookup_host};
 
-use super::{SendLimits, Sent, Verdict, send_each};
+use super::{Common, Sent, Verdict, send_each};
 
 nats_sink_model::choice! { pub enum Transport { Udp = "udp", Unixgram = "unixgram" } }
 
@@ -68,10 +68,10 @@ impl Socket {
 }
 
 impl Datagrams {
-    pub(super) async fn send(&self, limits: SendLimits) -> Sent {
+    pub(super) async fn send(&self, common: Common) -> Sent {
         let mut kept = None;
         let send = async |line: &String| {
-            let sending = tokio::time::timeout(limits.timeout, self.socket.send(&mut kept, line));
+            let sending = tokio::time::timeout(common.timeout, self.socket.send(&mut kept, line));
             match sending
                 .await
                 .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
@@ -82,6 +82,6 @@ impl Datagrams {
                 }
             }
         };
-        send_each(&self.lines, limits, send).await
+        send_each(&self.lines, common, send).await
     }
 }

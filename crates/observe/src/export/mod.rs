@@ -7,6 +7,7 @@ mod verdict;
 
 use std::time::Duration;
 
+use nats_sink_model::json::{Style, WriteJson};
 use nats_sink_model::record::Reason;
 
 pub use self::datagrams::{Datagrams, Socket, Transport};
@@ -15,7 +16,7 @@ pub(crate) use self::section::{datagram_section, exporter_section};
 pub use self::verdict::{Verdict, by_status, http_error, is_passing};
 use crate::policy::Approved;
 
-pub trait Exporter {
+pub trait Exporter: Section {
     /// Such as `OTLP`, at the start of what is printed.
     const TITLE: &str;
     /// Its key in the policy.
@@ -24,15 +25,16 @@ pub trait Exporter {
     fn plan(&self, approved: &Approved) -> Result<Plan, Reason>;
 }
 
-/// The settings that every exporter has.
-pub trait Common {
-    fn is_enabled(&self) -> bool;
-    fn stale_after_seconds(&self) -> Option<f64>;
-    fn limits(&self) -> SendLimits;
+/// An exporter's section of the policy.
+pub trait Section {
+    fn common(&self) -> Common;
 }
 
+/// The settings that every exporter has.
 #[derive(Clone, Copy, Debug)]
-pub struct SendLimits {
+pub struct Common {
+    pub is_enabled: bool,
+    pub stale_after_seconds: Option<f64>,
     pub timeout: Duration,
     pub retries: u64,
     pub backoff: Duration,
@@ -77,7 +79,7 @@ impl Plan {
     /// What a dry run prints, if there is anything.
     pub fn shown(&self) -> Option<String> {
         match self {
-            Self::Posts(posts) => Some(posts.shown.clone()),
+            Self::Posts(posts) => Some(posts.shown.to_json(Style::CANONICAL_ASCII)),
             Self::Datagrams(datagrams) => {
                 Some(datagrams.lines.join("\n")).filter(|text| !text.is_empty())
             }
@@ -92,10 +94,10 @@ impl Plan {
     }
 
     /// An error means that it could not begin, as when a token is not set.
-    pub async fn send(&self, limits: SendLimits) -> Result<Sent, Reason> {
+    pub async fn send(&self, common: Common) -> Result<Sent, Reason> {
         match self {
-            Self::Posts(posts) => posts.send(limits).await,
-            Self::Datagrams(datagrams) => Ok(datagrams.send(limits).await),
+            Self::Posts(posts) => posts.send(common).await,
+            Self::Datagrams(datagrams) => Ok(datagrams.send(common).await),
         }
     }
 
@@ -112,7 +114,7 @@ impl Plan {
 /// up its points would count the earlier ones twice.
 async fn send_each<T>(
     items: &[T],
-    limits: SendLimits,
+    common: Common,
     mut send: impl AsyncFnMut(&T) -> Verdict,
 ) -> Sent {
     let mut sent = Sent {
@@ -123,15 +125,13 @@ async fn send_each<T>(
         loop {
             match send(item).await {
                 Verdict::Accepted => break,
-                Verdict::Retry(_, wait) if sent.attempts <= limits.retries => {
+                Verdict::Retry(_, wait) if sent.attempts <= common.retries => {
                     sent.attempts += 1;
-                    tokio::time::sleep(wait.max(limits.backoff)).await;
+                    tokio::time::sleep(wait.max(common.backoff)).await;
                 }
                 Verdict::Retry(reason, _) | Verdict::Refused(reason) => {
-                    return Sent {
-                        failure: Some(reason),
-                        ..sent
-                    };
+                    sent.failure = Some(reason);
+                    return sent;
                 }
             }
         }

@@ -10,14 +10,15 @@ use nats_sink_net::http::{HeaderMap, HeaderName, HeaderValue, Request};
 use nats_sink_net::oci::{Oci, OciCredentials};
 use nats_sink_net::{Bytes, Client, ClientOptions, Response, secret_header};
 
-use super::{Plan, SendLimits, Sent, Verdict, by_status, send_each};
+use super::{Common, Plan, Sent, Verdict, by_status, send_each};
+use crate::policy::Approved;
 use crate::policy::text::secret;
 
 pub struct Posts {
     pub url: String,
     pub bodies: Vec<Vec<u8>>,
     /// What a dry run prints.
-    pub shown: String,
+    pub shown: Json,
     pub metrics: usize,
     pub max_bytes: usize,
     /// A later one replaces an earlier one of the same name.
@@ -123,22 +124,13 @@ impl From<Posts> for Plan {
 }
 
 impl Posts {
-    /// One request for each document, of which a dry run prints `shown`.
-    pub fn json(
-        url: String,
-        documents: &[Json],
-        shown: &Json,
-        metrics: usize,
-        max_bytes: usize,
-    ) -> Self {
-        let text = |document: &Json| document.to_json(Style::CANONICAL_ASCII);
+    /// One request for each document. A dry run prints them as a list.
+    pub fn each(url: String, documents: Vec<Json>, metrics: usize, max_bytes: usize) -> Self {
+        let body = |document: &Json| document.to_json(Style::CANONICAL_ASCII).into_bytes();
         Self {
             url,
-            bodies: documents
-                .iter()
-                .map(|document| text(document).into())
-                .collect(),
-            shown: text(shown),
+            bodies: documents.iter().map(body).collect(),
+            shown: Json::Array(documents),
             metrics,
             max_bytes,
             headers: Vec::new(),
@@ -146,6 +138,15 @@ impl Posts {
             window: None,
             judge: by_status,
             summary: Summary::Status,
+        }
+    }
+
+    /// One request for all the approved rows.
+    pub fn one(url: Option<&str>, document: Json, approved: &Approved, max_bytes: usize) -> Self {
+        let (url, metrics) = (url.unwrap_or_default().into(), approved.rows().len());
+        Self {
+            shown: document.clone(),
+            ..Self::each(url, vec![document], metrics, max_bytes)
         }
     }
 
@@ -164,8 +165,8 @@ impl Posts {
         }
     }
 
-    pub(super) async fn send(&self, limits: SendLimits) -> Result<Sent, Reason> {
-        let sender = Sender::new(self, limits.timeout)?;
+    pub(super) async fn send(&self, common: Common) -> Result<Sent, Reason> {
+        let sender = Sender::new(self, common.timeout)?;
         if let Some(problem) = self.window.as_ref().and_then(Window::problem) {
             return Ok(Sent {
                 failure: Some(problem),
@@ -175,16 +176,13 @@ impl Posts {
         let mut status = None;
         let send = async |body: &Vec<u8>| {
             let answer = sender.post(body).await;
-            status = answer
-                .as_ref()
-                .ok()
-                .map(|response| response.status.as_u16());
-            answer.map_or_else(
-                |reason| Verdict::Retry(reason, Duration::ZERO),
-                |response| (self.judge)(&response),
-            )
+            status = answer.as_ref().ok().map(|it| it.status.as_u16());
+            match answer {
+                Ok(response) => (self.judge)(&response),
+                Err(reason) => Verdict::Retry(reason, Duration::ZERO),
+            }
         };
-        let sent = send_each(&self.bodies, limits, send).await;
+        let sent = send_each(&self.bodies, common, send).await;
         Ok(Sent { status, ..sent })
     }
 }
@@ -205,10 +203,8 @@ enum Signer<'a> {
 impl<'a> Sender<'a> {
     fn new(posts: &'a Posts, timeout: Duration) -> Result<Self, Reason> {
         let mut headers = HeaderMap::new();
-        for header in [Header::Fixed("content-type", "application/json")]
-            .iter()
-            .chain(&posts.headers)
-        {
+        headers.insert("content-type", HeaderValue::from_static("application/json"));
+        for header in &posts.headers {
             let (name, value) = header.resolve()?;
             headers.insert(name, value);
         }

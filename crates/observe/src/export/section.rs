@@ -15,17 +15,11 @@ macro_rules! exporter_section {
             check = $check
         }
 
-        impl $crate::export::Common for $name {
-            fn is_enabled(&self) -> bool {
-                self.enabled
-            }
-
-            fn stale_after_seconds(&self) -> Option<f64> {
-                self.stale_after_seconds.map(|limit| limit.get())
-            }
-
-            fn limits(&self) -> $crate::export::SendLimits {
-                $crate::export::SendLimits {
+        impl $crate::export::Section for $name {
+            fn common(&self) -> $crate::export::Common {
+                $crate::export::Common {
+                    is_enabled: self.enabled,
+                    stale_after_seconds: self.stale_after_seconds.map(|limit| limit.get()),
                     timeout: self.timeout_seconds.seconds(),
                     retries: self.max_retries.u64(),
                     backoff: self.retry_backoff_seconds.seconds(),

@@ -29,23 +29,16 @@ pub fn by_status(response: &Response) -> Verdict {
 
 /// The body stays out of it, since a service may repeat a token there.
 pub fn http_error(response: &Response, may_pass: bool, detail: &str) -> Verdict {
-    let advice = match response.status.as_u16() {
+    let status = response.status.as_u16();
+    let advice = match status {
         300..=399 => "; redirects are not followed, so give the final URL",
         401 | 403 => "; check the credentials",
         _ => "",
     };
-    let reason = format!(
-        "the service returned HTTP status {}{detail}{advice}",
-        response.status.as_u16()
-    );
+    let reason = format!("the service returned HTTP status {status}{detail}{advice}");
     if may_pass {
-        Verdict::Retry(
-            reason.into(),
-            response
-                .retry_after()
-                .unwrap_or_default()
-                .min(LONGEST_RETRY_AFTER),
-        )
+        let wait = response.retry_after().unwrap_or_default();
+        Verdict::Retry(reason.into(), wait.min(LONGEST_RETRY_AFTER))
     } else {
         Verdict::Refused(reason.into())
     }

@@ -69,17 +69,13 @@ impl Exporter for Azure {
     const SECTION: &str = "azure_monitor";
 
     fn plan(&self, approved: &Approved) -> Result<Plan, Reason> {
-        let rows = with_dimensions(
-            approved,
-            &self.dimensions,
-            self.include_metric_labels_as_dimensions,
-            10,
-        )?;
+        let wants_labels = self.include_metric_labels_as_dimensions;
+        let rows = with_dimensions(approved, &self.dimensions, wants_labels, 10)?;
         let documents: Vec<_> = rows
             .iter()
             .map(|(row, dimensions)| self.document(approved, row, dimensions))
             .collect();
-        let shown = Json::Array(documents.clone());
+        let max_bytes = self.max_request_bytes.usize();
         Ok(Plan::from(Posts {
             headers: vec![Header::token("Bearer ", self.token_env.as_deref())],
             window: Some(Window {
@@ -88,13 +84,7 @@ impl Exporter for Azure {
                 minutes_ahead: 5,
             }),
             summary: Summary::CountsAndStatus,
-            ..Posts::json(
-                self.url(),
-                &documents,
-                &shown,
-                rows.len(),
-                self.max_request_bytes.usize(),
-            )
+            ..Posts::each(self.url(), documents, rows.len(), max_bytes)
         }))
     }
 }

@@ -60,12 +60,8 @@ impl Exporter for CloudWatch {
     const SECTION: &str = "cloudwatch";
 
     fn plan(&self, approved: &Approved) -> Result<Plan, Reason> {
-        let rows = with_dimensions(
-            approved,
-            &self.dimensions,
-            self.include_metric_labels_as_dimensions,
-            30,
-        )?;
+        let wants_labels = self.include_metric_labels_as_dimensions;
+        let rows = with_dimensions(approved, &self.dimensions, wants_labels, 30)?;
         let request = |rows: &[(&Row, Dimensions<'_>)]| {
             let data = rows
                 .iter()
@@ -79,7 +75,7 @@ impl Exporter for CloudWatch {
             .collect();
         let region = self.region.as_deref().unwrap_or_default();
         let url = format!("https://monitoring.{region}.{}/", aws::domain(region));
-        let shown = Json::Array(requests.clone());
+        let max_bytes = self.max_request_bytes.usize();
         Ok(Plan::from(Posts {
             headers: vec![
                 Header::Fixed("content-type", "application/x-amz-json-1.0"),
@@ -101,13 +97,7 @@ impl Exporter for CloudWatch {
             }),
             judge,
             summary: Summary::Counts,
-            ..Posts::json(
-                url,
-                &requests,
-                &shown,
-                rows.len(),
-                self.max_request_bytes.usize(),
-            )
+            ..Posts::each(url, requests, rows.len(), max_bytes)
         }))
     }
 }

@@ -33,12 +33,8 @@ impl Exporter for Datadog {
             .as_deref()
             .unwrap_or(&approved.namespace)
             .replace([':', '-'], "_");
-        let rows = with_dimensions(
-            approved,
-            &self.tags,
-            self.include_metric_labels_as_tags,
-            usize::MAX,
-        )?;
+        let wants_labels = self.include_metric_labels_as_tags;
+        let rows = with_dimensions(approved, &self.tags, wants_labels, usize::MAX)?;
         let lines = rows.iter().map(|(row, tags)| {
             let tags: Vec<_> = tags
                 .iter()

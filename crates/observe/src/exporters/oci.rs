@@ -76,8 +76,10 @@ exporter_section! {
 
 /// What differs between a request and what a dry run prints of it, as nats-sinks does.
 struct Form<'a> {
-    /// Atomicity, data, compartment and group.
-    keys: [&'static str; 4],
+    atomicity_key: &'static str,
+    data_key: &'static str,
+    compartment_key: &'static str,
+    group_key: &'static str,
     compartment: &'a str,
 }
 
@@ -86,20 +88,16 @@ impl Exporter for OciMonitoring {
     const SECTION: &str = "oci_monitoring";
 
     fn plan(&self, approved: &Approved) -> Result<Plan, Reason> {
-        let rows = with_dimensions(
-            approved,
-            &self.dimensions,
-            self.include_metric_labels_as_dimensions,
-            20,
-        )?;
+        let wants_labels = self.include_metric_labels_as_dimensions;
+        let rows = with_dimensions(approved, &self.dimensions, wants_labels, 20)?;
         let requests = |form: Form<'_>| -> Vec<_> {
             let request = |rows: &[(&Row, Dimensions<'_>)]| {
                 let data = rows
                     .iter()
                     .map(|(row, dimensions)| self.datum(approved, row, dimensions, &form));
                 Json::object([
-                    (form.keys[0], self.batch_atomicity.as_str().into()),
-                    (form.keys[1], Json::array(data)),
+                    (form.atomicity_key, self.batch_atomicity.as_str().into()),
+                    (form.data_key, Json::array(data)),
                 ])
             };
             rows.chunks(self.max_metrics_per_request.usize())
@@ -107,24 +105,22 @@ impl Exporter for OciMonitoring {
                 .collect()
         };
         let sent = requests(Form {
-            keys: [
-                "batchAtomicity",
-                "metricData",
-                "compartmentId",
-                "resourceGroup",
-            ],
+            atomicity_key: "batchAtomicity",
+            data_key: "metricData",
+            compartment_key: "compartmentId",
+            group_key: "resourceGroup",
             compartment: self.compartment_id.as_deref().unwrap_or_default(),
         });
         let shown = Json::Array(requests(Form {
-            keys: [
-                "batch_atomicity",
-                "metric_data",
-                "compartment_id",
-                "resource_group",
-            ],
+            atomicity_key: "batch_atomicity",
+            data_key: "metric_data",
+            compartment_key: "compartment_id",
+            group_key: "resource_group",
             compartment: "<redacted>",
         }));
+        let max_bytes = self.max_request_bytes.usize();
         Ok(Plan::from(Posts {
+            shown,
             signing: Signing::Oci(self.credentials()?),
             window: Some(Window {
                 taken_at: approved.taken_at,
@@ -133,13 +129,7 @@ impl Exporter for OciMonitoring {
             }),
             judge,
             summary: Summary::Counts,
-            ..Posts::json(
-                self.url(),
-                &sent,
-                &shown,
-                rows.len(),
-                self.max_request_bytes.usize(),
-            )
+            ..Posts::each(self.url(), sent, rows.len(), max_bytes)
         }))
     }
 }
@@ -179,20 +169,16 @@ impl OciMonitoring {
         let point = Json::object([("timestamp", approved.time_text().into())])
             .with("value", row.value)
             .with("count", 1);
+        let pairs = dimensions
+            .iter()
+            .map(|(name, value)| (*name, (*value).into()));
         let mut datum = Json::object([("name", approved.full_name(row).into())])
             .with("namespace", self.metric_namespace.as_str())
-            .with(form.keys[2], form.compartment)
-            .with(
-                "dimensions",
-                Json::object(
-                    dimensions
-                        .iter()
-                        .map(|(name, value)| (*name, (*value).into())),
-                ),
-            )
+            .with(form.compartment_key, form.compartment)
+            .with("dimensions", Json::object(pairs))
             .with("datapoints", Json::array([point]));
         if let Some(group) = &self.resource_group {
-            datum = datum.with(form.keys[3], group.as_str());
+            datum = datum.with(form.group_key, group.as_str());
         }
         if !self.metadata.is_empty() {
             let metadata = self

@@ -45,14 +45,8 @@ impl Exporter for Splunk {
 
     fn plan(&self, approved: &Approved) -> Result<Plan, Reason> {
         let values = approved.rows().iter().map(|row| {
-            (
-                format!(
-                    "metric_name:{}{}",
-                    approved.full_name(row),
-                    label_suffix(row)
-                ),
-                row.value.into(),
-            )
+            let name = approved.full_name(row) + &label_suffix(row);
+            (format!("metric_name:{name}"), row.value.into())
         });
         let mut fields = Json::object(values)
             .with("nats_sinks_namespace", approved.namespace.as_str())
@@ -68,22 +62,13 @@ impl Exporter for Splunk {
         if let Some(index) = &self.index {
             event = event.with("index", index.as_str());
         }
-        let (url, events) = (self.endpoint.as_deref().unwrap_or_default().into(), [event]);
-        let posts = Posts::json(
-            url,
-            &events,
-            &events[0],
-            approved.rows().len(),
-            self.max_request_bytes.usize(),
-        );
+        let max_bytes = self.max_request_bytes.usize();
         let token = Header::token("Splunk ", self.token_env.as_deref());
-        let headers = Header::from_env(&self.headers_env).chain([token]).collect();
-        Ok(Posts {
-            headers,
+        Ok(Plan::from(Posts {
+            headers: Header::from_env(&self.headers_env).chain([token]).collect(),
             judge,
-            ..posts
-        }
-        .into())
+            ..Posts::one(self.endpoint.as_deref(), event, approved, max_bytes)
+        }))
     }
 }
 

@@ -51,11 +51,8 @@ enum Failure {
     Snapshot(Reason),
     #[error("Metrics display error: {0}")]
     Display(Reason),
-    #[error("Metrics snapshot is stale: age={age_seconds:.1}s limit={limit_seconds:.1}s")]
-    Stale {
-        age_seconds: f64,
-        limit_seconds: f64,
-    },
+    #[error("{0}")]
+    Stale(String),
     #[error("Metric not found: {0}")]
     NotFound(Reason),
 }
@@ -65,7 +62,7 @@ impl Failure {
         match self {
             Self::Output(_) | Self::Completion(_) => 1,
             Self::Snapshot(_) | Self::Display(_) => 2,
-            Self::Stale { .. } => 3,
+            Self::Stale(_) => 3,
             Self::NotFound(_) => 4,
         }
     }

@@ -3,11 +3,10 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use nats_sink_model::metrics::{Kind, Namespace, Row, Snapshot};
-use nats_sink_model::record::Timestamp;
 
 use super::{Failure, formats, load};
 use crate::pattern::NamePattern;
-use crate::prometheus;
+use crate::{console, prometheus};
 
 /// Print the metrics of a snapshot
 #[derive(Debug, clap::Args)]
@@ -81,7 +80,8 @@ fn seconds(text: &str) -> Result<f64, &'static str> {
 impl Show {
     pub(super) fn run(self) -> Result<String, Failure> {
         let mut snapshot = load(&self.snapshot_file, self.include_legacy)?;
-        self.check_age(&snapshot)?;
+        console::check_age(&snapshot, self.stale_after_seconds, self.allow_stale)
+            .map_err(Failure::Stale)?;
         let rows = &mut snapshot.rows;
         rows.retain(|row| (self.include_extra || !row.is_extra()) && self.selects(row));
         rows.sort_by(|left, right| self.sort.compare(left, right));
@@ -96,24 +96,6 @@ impl Show {
             Format::Prometheus => self.prometheus(snapshot)?,
             Format::Names => formats::each_line(rows, Row::name),
         })
-    }
-
-    fn check_age(&self, snapshot: &Snapshot) -> Result<(), Failure> {
-        let age_seconds = snapshot.age_seconds(Timestamp::now());
-        if let Some(limit_seconds) = self
-            .stale_after_seconds
-            .filter(|limit| age_seconds > *limit)
-        {
-            let stale = Failure::Stale {
-                age_seconds,
-                limit_seconds,
-            };
-            if !self.allow_stale {
-                return Err(stale);
-            }
-            crate::console::complain(stale);
-        }
-        Ok(())
     }
 
     fn selects(&self, row: &Row) -> bool {

@@ -2,12 +2,10 @@
 
 use std::path::PathBuf;
 
-use nats_sink_model::record::Timestamp;
-
 use super::{Failure, PolicyFile, block_on, say};
-use crate::export::{Common, Exporter, Plan, Sent};
-use crate::files;
+use crate::export::{Exporter, Plan, Sent};
 use crate::policy::{Approved, Policy};
+use crate::{console, files};
 
 #[derive(Debug, clap::Args)]
 pub struct Export {
@@ -24,16 +22,14 @@ pub struct Export {
 }
 
 impl Export {
-    pub(super) fn run<E: Exporter + Common>(
-        self,
-        section: fn(&Policy) -> &E,
-    ) -> Result<(), Failure> {
+    pub(super) fn run<E: Exporter>(self, section: fn(&Policy) -> &E) -> Result<(), Failure> {
         let policy = self.policy.load()?;
         let (exporter, export) = (section(&policy), format!("{} export", E::TITLE));
-        if !(policy.enabled && exporter.is_enabled()) {
+        let common = exporter.common();
+        if !(policy.enabled && common.is_enabled) {
             return say(format_args!("{export} disabled by observability policy"));
         }
-        let approved = self.approve(&policy, exporter.stale_after_seconds())?;
+        let approved = self.approve(&policy, common.stale_after_seconds)?;
         let plan = Plan::of(exporter, &approved).map_err(|reason| Failure::new(&export, reason))?;
         let nothing = format!("{export} produced no allowed metrics");
         if self.dry_run {
@@ -42,8 +38,7 @@ impl Export {
         let sent = if plan.is_empty() {
             Sent::default()
         } else {
-            block_on(plan.send(exporter.limits()))
-                .map_err(|reason| Failure::new(&export, reason))?
+            block_on(plan.send(common)).map_err(|reason| Failure::new(&export, reason))?
         };
         let message = match &sent.failure {
             Some(reason) => reason.to_string(),
@@ -70,16 +65,8 @@ impl Export {
     ) -> Result<Approved, Failure> {
         let unusable = |reason| Failure::new("Metrics snapshot", reason);
         let snapshot = files::read_snapshot(&self.snapshot_file).map_err(unusable)?;
-        let age = snapshot.age_seconds(Timestamp::now());
-        if let Some(limit) = stale_after_seconds.filter(|limit| age > *limit) {
-            let stale = Failure::undelivered(Some(format!(
-                "Metrics snapshot is stale: age={age:.1}s limit={limit:.1}s"
-            )));
-            if !self.allow_stale {
-                return Err(stale);
-            }
-            stale.report();
-        }
+        console::check_age(&snapshot, stale_after_seconds, self.allow_stale)
+            .map_err(|stale| Failure::undelivered(Some(stale)))?;
         policy.approve(snapshot).map_err(unusable)
     }
 }

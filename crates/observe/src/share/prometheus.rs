@@ -42,13 +42,9 @@ impl Textfile {
 }
 
 fn render(export: &Export, policy: &Policy) -> Result<String, Failure> {
-    let stale_after = policy
-        .prometheus
-        .stale_after_seconds
-        .map(|limit| limit.get());
-    Ok(policy
-        .prometheus
-        .text(&export.approve(policy, stale_after)?))
+    let settings = &policy.prometheus;
+    let stale_after = settings.stale_after_seconds.map(|limit| limit.get());
+    Ok(settings.text(&export.approve(policy, stale_after)?))
 }
 
 /// On failure, what a scraper may see and what only the operator may.
@@ -87,19 +83,18 @@ pub(super) fn serve(export: Export) -> Result<(), Failure> {
     }
     let is_failing = AtomicBool::new(false);
     let site = move |path: &str| {
-        let scraped =
-            (path == &*policy.prometheus.http_endpoint.path).then(|| scrape(&export, &policy))?;
+        let is_ours = path == &*policy.prometheus.http_endpoint.path;
+        let scraped = is_ours.then(|| scrape(&export, &policy))?;
         let was_failing = is_failing.swap(scraped.is_err(), Relaxed);
-        Some(
-            scraped
-                .map(Page::metrics)
-                .unwrap_or_else(|(text, failure)| {
-                    if !was_failing {
-                        failure.report();
-                    }
-                    Page::plain(StatusCode::SERVICE_UNAVAILABLE, text)
-                }),
-        )
+        Some(match scraped {
+            Ok(text) => Page::metrics(text),
+            Err((text, failure)) => {
+                if !was_failing {
+                    failure.report();
+                }
+                Page::plain(StatusCode::SERVICE_UNAVAILABLE, text)
+            }
+        })
     };
     let serve = async {
         let catch = |kind| signal(kind).map_err(Reason::new);

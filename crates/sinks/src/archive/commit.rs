@@ -9,6 +9,7 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use nats_sink_model::record::{Record, Rejection};
 use nats_sink_model::sink::{Outcome, WriteError, async_trait};
+use nats_sink_storage::token::token;
 
 use super::config::Partition;
 use super::format::FileKind;
@@ -16,7 +17,6 @@ use super::index::{Identity, Listing, LogEntry};
 use super::log::{self, FILES_AT_ONCE, Log, STAGED_LIFETIME_COMMITS};
 use super::schema::Schema;
 use super::store::Claim;
-use nats_sink_storage::token::token;
 
 /// Each lost race is another writer's commit, so this many in a row means far too many writers.
 const MOST_ATTEMPTS: usize = 100;

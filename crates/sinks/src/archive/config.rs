@@ -3,14 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use nats_sink_model::config::setting::{ProfileName, UpperEnvName};
 use nats_sink_model::config::{EMPTY_LIST, FilePermissions, Int, NULL, PositiveFloat, Reader};
 use nats_sink_model::record::{PayloadMode, Reason, Timestamp};
 use nats_sink_model::sink::{Gather, Sink};
 use nats_sink_model::{choice, section};
+use nats_sink_net::endpoint::BaseUrl;
+use nats_sink_storage::disk::Modes;
 use nats_sink_storage::facts::{KeyKind, OnDuplicate, SinkFacts};
 use nats_sink_storage::read_back::{Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use nats_sink_storage::sql::SqlTarget;
+use nats_sink_storage::table::fields::Fields;
 use tokio::sync::OnceCell;
 
 use super::format::COLUMNS;
@@ -20,10 +24,6 @@ use super::reader::ArchiveReader;
 use super::store::{BucketStore, FolderStore, Store};
 use super::writer::ArchiveSink;
 use crate::s3::{Access, CredentialMode, KmsKeyId, Region, ServerSideEncryption, access_of};
-use nats_sink_model::config::setting::{ProfileName, UpperEnvName};
-use nats_sink_net::endpoint::BaseUrl;
-use nats_sink_storage::disk::Modes;
-use nats_sink_storage::table::fields::Fields;
 
 section! {
     /// Writes many messages to each Parquet or JSON Lines file, in a folder or in S3.
@@ -76,7 +76,7 @@ section! {
         server_side_encryption: ServerSideEncryption = "none",
         /// The id, alias or ARN of the key for `aws:kms`. Without it the store chooses the key.
         kms_key_id: Option<KmsKeyId> = NULL,
-        /// How long one request may take. A file is uploaded in one. A connection is given up once
+        /// How long one request may take. A large file takes several. A connection is given up once
         /// no byte has moved for a fifth of this, or for 20 seconds if that is longer.
         request_timeout_seconds: PositiveFloat<3600> = USUAL_TIMEOUT_SECONDS,
     }
@@ -106,7 +106,9 @@ impl Partition {
     /// Equal for two times if, and only if, their folder is.
     pub(super) fn period(self, time_ns: i64) -> i64 {
         const HOUR_MICROS: i64 = 3_600_000_000;
-        let hour = (Timestamp::from_nanos(time_ns).epoch_micros()).div_euclid(HOUR_MICROS);
+        let hour = Timestamp::from_nanos(time_ns)
+            .epoch_micros()
+            .div_euclid(HOUR_MICROS);
         match self {
             Self::None => 0,
             Self::Day => hour.div_euclid(24),

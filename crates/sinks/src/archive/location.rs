@@ -3,10 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
+use nats_sink_model::config::setting::spelt_as_text;
 use percent_encoding::percent_decode_str;
 
 use crate::s3::{Bucket, Prefix};
-use nats_sink_model::config::setting::spelt_as_text;
 
 /// Leaves room in S3's 1024 bytes for a partition and a file name.
 const LONGEST_PREFIX_BYTES: usize = 900;

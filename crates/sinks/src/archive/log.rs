@@ -9,10 +9,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use nats_sink_model::sink::WriteError;
+use nats_sink_storage::token::token;
 
 use super::index::{Identity, Listing, LogEntry};
 use super::store::{Claim, Store};
-use nats_sink_storage::token::token;
 
 const COMMITS: &str = "_commits/";
 const STAGING: &str = "_staging/";

@@ -13,14 +13,14 @@ mod schema;
 mod store;
 mod writer;
 
-pub use config::ArchiveConfig;
-pub use reader::{ArchivedRecord, read_rows};
-
 use std::path::Path;
 
 use nats_sink_model::json::Json;
 use nats_sink_model::sink::OptionalWait;
 use nats_sink_storage::spec::SinkSpec;
+
+pub use config::ArchiveConfig;
+pub use reader::{ArchivedRecord, read_rows};
 
 pub const SPEC: SinkSpec =
     SinkSpec::of::<ArchiveConfig>("archive", Some(OptionalWait::REMOTE), starter);

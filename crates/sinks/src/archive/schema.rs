@@ -6,12 +6,12 @@
 use std::collections::BTreeMap;
 
 use nats_sink_model::sink::WriteError;
+use nats_sink_storage::table::fields::FieldConfig;
 
 use super::config::{ArchiveConfig, Compression, Format};
 use super::format::{self, Evidence, FileKind};
 use super::index::LogEntry;
 use super::log::Log;
-use nats_sink_storage::table::fields::FieldConfig;
 
 /// The type of every field that the archive has had, by its name in lower case.
 pub(super) type FieldTypes = BTreeMap<String, String>;

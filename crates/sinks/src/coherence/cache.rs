@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{WriteError, async_trait};
+use nats_sink_storage::keyed::{KeyValue, KeyedDocument, Lookup, OnDemand};
 use tokio::time::{Instant, sleep, timeout};
 use tonic::transport::Endpoint;
 use tonic::{Code, Status};
 
 use super::link::{Link, Put, error_of, error_of_put, unavailable, without_quotes};
 use super::{CoherenceConfig, serializer, v0, v1};
-use nats_sink_storage::keyed::{KeyValue, KeyedDocument, Lookup, OnDemand};
 
 const CONNECT_PAUSE: Duration = Duration::from_millis(250);
 

@@ -6,9 +6,9 @@ use nats_sink_model::config::Setting;
 use nats_sink_model::gzip;
 use nats_sink_model::json::Style;
 use nats_sink_model::record::{Record, StoredPayload};
+use nats_sink_storage::document::{Extra, Layout, Metadata, Storage, fits_a_line};
 
 use super::config::{Compression, FileConfig};
-use nats_sink_storage::document::{Extra, Layout, Metadata, Storage, fits_a_line};
 
 pub(super) fn encode(config: &FileConfig, record: &Record, payload: StoredPayload<'_>) -> Vec<u8> {
     let layout = Layout {

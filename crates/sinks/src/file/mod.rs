@@ -6,12 +6,12 @@ mod names;
 mod reader;
 mod writer;
 
-pub use config::{Directory, FileConfig, FilenameStrategy};
-pub use document::default_document;
-
 use nats_sink_model::json::Json;
 use nats_sink_model::sink::OptionalWait;
 use nats_sink_storage::spec::SinkSpec;
+
+pub use config::{Directory, FileConfig, FilenameStrategy};
+pub use document::default_document;
 
 pub const SPEC: SinkSpec =
     SinkSpec::of::<config::FileConfig>("file", Some(OptionalWait::LOCAL), starter);

@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use nats_sink_model::record::{ErrorType, Record, Rejection};
 use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, WriteError, async_trait};
-
-use super::config::{DuplicatePolicy, FileConfig, FilenameStrategy};
-use super::{document, names};
 use nats_sink_storage::disk::{
     Earlier, ExistingFile, NewFile, RecordOutcomes, Store, StoreOptions, stem_for, unkeyed_stem_for,
 };
 use nats_sink_storage::document::read;
 use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
 use nats_sink_storage::read_back::read_bounded;
+
+use super::config::{DuplicatePolicy, FileConfig, FilenameStrategy};
+use super::{document, names};
 
 pub(super) struct FileSink {
     config: Arc<FileConfig>,
@@ -101,7 +101,7 @@ impl MessageFile {
     }
 
     /// The name with an unkeyed digest, if nats-sinks or 0.1.0 has left a file under it.
-    fn former_name(&self, choice: usize) -> Option<String> {
+    fn unkeyed_name(&self, choice: usize) -> Option<String> {
         let (record, meaning) = (&self.record, self.key_meaning());
         let usual = match meaning {
             _ if !record.is_sealed() => return None,
@@ -123,7 +123,7 @@ impl NewFile for MessageFile {
     }
 
     fn name(&self, choice: usize) -> String {
-        self.former_name(choice).unwrap_or_else(|| {
+        self.unkeyed_name(choice).unwrap_or_else(|| {
             stem_for(&self.record, self.key_meaning(), &self.stem, choice) + self.config.extension()
         })
     }

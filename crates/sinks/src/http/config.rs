@@ -1,16 +1,16 @@
 //! The settings of the `http` sink.
 
+use nats_sink_model::config::setting::{Set, UpperEnvName, trim};
 use nats_sink_model::config::{EMPTY_LIST, Int, PositiveFloat, Reader, Setting, empty_object};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section};
-
-use super::RetryStatuses;
-use nats_sink_model::config::setting::{Set, UpperEnvName, trim};
 use nats_sink_net::endpoint::{
     AllowedHost, Endpoint, EndpointPolicy, HeaderMap, HeaderValue, RequestHeader, RetryConfig,
 };
 use nats_sink_storage::keyed::{BodyFormat, KeyStrategy};
+
+use super::RetryStatuses;
 
 section! {
     /// Sends each record as a JSON request to one URL.

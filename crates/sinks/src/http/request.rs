@@ -2,13 +2,13 @@
 
 use nats_sink_model::json::{Style, WriteJson};
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection, Sha256};
+use nats_sink_net::endpoint::{header_text, json_request};
 use nats_sink_net::http::{HeaderName, Method, Request, Uri};
 use nats_sink_net::{Bytes, secret_header};
-
-use super::HttpConfig;
-use nats_sink_net::endpoint::{header_text, json_request};
 use nats_sink_storage::document::{Layout, Metadata};
 use nats_sink_storage::keyed::BodyFormat;
+
+use super::HttpConfig;
 
 pub(super) type Encoded = Result<Request<Bytes>, Rejection>;
 

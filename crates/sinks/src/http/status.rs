@@ -1,10 +1,10 @@
 //! Whose fault a status is.
 
+use nats_sink_model::config::setting::Set;
 use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::json::Json;
 
 use super::{HttpConfig, Status};
-use nats_sink_model::config::setting::Set;
 
 const USUAL_RETRY_STATUSES: [u16; 7] = [408, 425, 429, 500, 502, 503, 504];
 

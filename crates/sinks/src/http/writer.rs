@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
 use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_net::endpoint::{Retrier, Retryable};
 use nats_sink_net::http::Request;
 use nats_sink_net::{Bytes, Client, ClientOptions};
+use nats_sink_storage::encode_ahead::EncodeAhead;
+use nats_sink_storage::keyed::Lanes;
 
 use super::HttpConfig;
 use super::request::{Encoded, Encoder};
 use super::status::Verdict;
-use nats_sink_net::endpoint::{Retrier, Retryable};
-use nats_sink_storage::encode_ahead::EncodeAhead;
-use nats_sink_storage::keyed::Lanes;
 
 pub(super) struct HttpSink {
     config: HttpConfig,

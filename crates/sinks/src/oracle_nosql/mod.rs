@@ -8,12 +8,12 @@ mod table;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink};
 use nats_sink_storage::facts::SinkFacts;
+use nats_sink_storage::keyed::KeyedSink;
 use nats_sink_storage::read_back::{Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 use nats_sink_storage::sql::SqlTarget;
 
 pub use config::*;
-use nats_sink_storage::keyed::KeyedSink;
 
 pub const SPEC: SinkSpec =
     SinkSpec::of::<OracleNosqlConfig>("oracle_nosql", Some(OptionalWait::REMOTE), |_| Vec::new())

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{WriteError, async_trait};
+use nats_sink_storage::keyed::{KeyValue, KeyedDocument, Lookup, OnDemand};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
 use super::calls::{Answer, Call, TableFacts};
 use super::connector::Sdk;
 use super::{Deployment, OracleNosqlConfig};
-use nats_sink_storage::keyed::{KeyValue, KeyedDocument, Lookup, OnDemand};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);

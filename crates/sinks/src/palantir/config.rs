@@ -59,15 +59,10 @@ macro_rules! palantir_section {
         }
 
         impl $name {
-            pub fn token_source(&self) -> nats_sink_net::endpoint::TokenSource<'_> {
-                let source = self.token_fields().source();
-                source.expect("a config that was read has the fields of its auth_mode")
-            }
-
             pub(crate) fn service_settings(&self) -> $crate::palantir::ServiceSettings<'_> {
                 let (retries, delay) = (self.max_retries, self.retry_backoff_seconds);
                 $crate::palantir::ServiceSettings {
-                    token: self.token_source(),
+                    token: self.token_fields(),
                     timeout: self.timeout_seconds.seconds(),
                     max_response_bytes: self.max_response_bytes.usize(),
                     retry: nats_sink_net::endpoint::RetryConfig::fixed(retries, delay),

@@ -9,10 +9,10 @@ use nats_sink_net::http::{Method, Request};
 use nats_sink_net::{Bytes, Client, ClientOptions, Response};
 use url::Url;
 
-use nats_sink_net::endpoint::{Bearer, Retrier, RetryConfig, Retryable, TokenSource, json_request};
+use nats_sink_net::endpoint::{Bearer, Retrier, RetryConfig, Retryable, TokenFields, json_request};
 
 pub(crate) struct ServiceSettings<'a> {
-    pub token: TokenSource<'a>,
+    pub token: TokenFields<'a>,
     pub timeout: Duration,
     pub max_response_bytes: usize,
     pub retry: RetryConfig,
@@ -57,7 +57,7 @@ impl Service {
             name,
             record_errors,
             template: json_request(Method::POST, url, &agent)?,
-            bearer: Bearer::new(settings.token, &agent, settings.timeout)?,
+            bearer: Bearer::new(&settings.token, &agent, settings.timeout)?,
             client: Client::new(ClientOptions {
                 timeout: settings.timeout,
                 max_response_bytes: settings.max_response_bytes,

@@ -105,58 +105,42 @@ mod gotham {
 async fn each_class_of_error_has_its_outcome_and_its_number_of_attempts() {
     let ok = |body: &'static str| Reply::status(200).body(body);
     let no_retry = Reply::status(503).header("qos-retry-hint", "do-not-retry");
-    for (product, reply, fate, attempts) in [
+    let foundry = [
+        (error(400, "RecordDoesNotMatchStreamSchema"), "?", 1),
+        (error(413, "RecordTooLarge"), "L", 1),
+        (Reply::status(400), "?", 1),
+        (Reply::status(500), "?", 3),
+        (Reply::status(415), "W", 1),
+        (error(400, "InvalidStreamNoSchema"), "W", 1),
+        (error(404, "StreamNotFound"), "W", 1),
+        (Reply::status(401), "W", 1),
+        (Reply::status(302).header("location", "/"), "W", 1),
+        (Reply::status(429), "W", 3),
+        (Reply::hang_up(), "W", 3),
+        (no_retry, "W", 1),
+        (ok("<html>Sign in"), "W", 1),
+        (ok(r#"{"accepted_records":0}"#), "W", 1),
+        (ok(r#"{"rejected_records":1}"#), "?", 1),
         (
-            "foundry",
-            error(400, "RecordDoesNotMatchStreamSchema"),
-            "?",
-            1,
-        ),
-        ("foundry", error(413, "RecordTooLarge"), "L", 1),
-        ("foundry", Reply::status(400), "?", 1),
-        ("foundry", Reply::status(500), "?", 3),
-        ("foundry", Reply::status(415), "W", 1),
-        ("foundry", error(400, "InvalidStreamNoSchema"), "W", 1),
-        ("foundry", error(404, "StreamNotFound"), "W", 1),
-        ("foundry", Reply::status(401), "W", 1),
-        (
-            "foundry",
-            Reply::status(302).header("location", "/"),
-            "W",
-            1,
-        ),
-        ("foundry", Reply::status(429), "W", 3),
-        ("foundry", Reply::hang_up(), "W", 3),
-        ("foundry", no_retry, "W", 1),
-        ("foundry", ok("<html>Sign in"), "W", 1),
-        ("foundry", ok(r#"{"accepted_records":0}"#), "W", 1),
-        ("foundry", ok(r#"{"rejected_records":1}"#), "?", 1),
-        (
-            "foundry",
             ok(r#"{"accepted_records":0,"duplicate_records":1}"#),
             "D",
             1,
         ),
-        ("gotham", error(400, "InvalidPropertyValue"), "?", 1),
-        ("gotham", Reply::status(500), "?", 3),
-        (
-            "gotham",
-            error(400, "MissingRepresentativePropertyTypes"),
-            "W",
-            1,
-        ),
-        (
-            "gotham",
-            error(400, "InvalidClassificationPortionMarkings"),
-            "W",
-            1,
-        ),
-        ("gotham", error(404, "ObjectTypeNotFound"), "W", 1),
-        ("gotham", Reply::status(403), "W", 1),
-        ("gotham", Reply::status(409), "W", 1),
-        ("gotham", Reply::status(503), "W", 3),
-        ("gotham", ok("{}"), "W", 1),
-    ] {
+    ];
+    let gotham = [
+        (error(400, "InvalidPropertyValue"), "?", 1),
+        (Reply::status(500), "?", 3),
+        (error(400, "MissingRepresentativePropertyTypes"), "W", 1),
+        (error(400, "InvalidClassificationPortionMarkings"), "W", 1),
+        (error(404, "ObjectTypeNotFound"), "W", 1),
+        (Reply::status(403), "W", 1),
+        (Reply::status(409), "W", 1),
+        (Reply::status(503), "W", 3),
+        (ok("{}"), "W", 1),
+    ];
+    let foundry = foundry.map(|case| ("foundry", case));
+    let gotham = gotham.map(|case| ("gotham", case));
+    for (product, (reply, fate, attempts)) in foundry.into_iter().chain(gotham) {
         let server = Recorder::scripted([reply.clone()]);
         let sink = sink(product, &server, "");
         assert_eq!(fates(&*sink, &numbered(1)).await, fate, "{reply:?}");

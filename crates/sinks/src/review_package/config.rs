@@ -2,9 +2,9 @@
 
 use nats_sink_model::config::{FilePermissions, Int, Reader};
 use nats_sink_model::{choice, section};
+use nats_sink_storage::keyed::SkipOrFail;
 
 use crate::file::Directory;
-use nats_sink_storage::keyed::SkipOrFail;
 
 section! {
     /// Writes a folder of evidence for each record, for a person to review.

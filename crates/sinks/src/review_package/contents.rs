@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{Record, Sha256, Timestamp};
+use nats_sink_storage::document::Storage;
 
 use super::ReviewPackageConfig;
-use nats_sink_storage::document::Storage;
 
 pub(super) const HASHES: &str = "hashes.json";
 const METADATA: &str = "metadata.json";

@@ -1,43 +1,29 @@
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Record, Timestamp};
 use nats_sink_model::sink::suite::{Destination, SUBJECT};
 use nats_sink_model::sink::{Outcome, Sink, async_trait};
-use nats_sink_storage::spec::{SinkConfig, SinkContext};
-use nats_sink_storage::suite::read_back;
 
 use super::ReviewPackageConfig;
-use crate::test_folder::Scratch;
+use crate::test_folder::TestFolder;
 
-struct Packages(Scratch);
+const WITH_PAYLOAD: &str = r#"{"enabled": true, "include_payload": true}"#;
 
-impl Packages {
-    fn config(&self, settings: &str) -> ReviewPackageConfig {
-        self.0
-            .config(&format!(r#"{{"enabled": true, {settings}}}"#))
-    }
+type Packages = TestFolder<ReviewPackageConfig>;
 
-    fn sink(&self, settings: &str) -> Box<dyn Sink> {
-        self.config(settings).open(&SinkContext::default()).unwrap()
-    }
-
-    async fn write(&self, settings: &str, record: &Record) -> Outcome {
-        let batch = [Arc::new(record.clone())];
-        self.sink(settings).write(&batch).await.unwrap().remove(0)
-    }
-}
+/// A package takes any payload, so the suite's bad record is one that is too large.
+struct SmallPackages(Packages);
 
 #[async_trait]
-impl Destination for Packages {
+impl Destination for SmallPackages {
     fn open(&self) -> Box<dyn Sink> {
-        self.sink(r#""max_payload_bytes": 100"#)
+        self.0.open()
     }
 
     async fn read_back(&self) -> Vec<(u64, Json)> {
-        read_back(&self.config(WITH_PAYLOAD)).await
+        self.0.read_back().await
     }
 
     fn bad_record(&self, sequence: u64) -> Record {
@@ -45,19 +31,19 @@ impl Destination for Packages {
     }
 
     async fn break_down(&self) {
-        self.0.break_down();
+        self.0.break_down().await;
     }
 
     async fn mend(&self) {
-        self.0.mend();
+        self.0.mend().await;
     }
 }
 
 mod suite {
-    nats_sink_model::sink_suite!(super::Packages(super::Scratch::new()));
-}
+    const SETTINGS: &str = r#"{"enabled": true, "max_payload_bytes": 100}"#;
 
-const WITH_PAYLOAD: &str = r#""include_payload": true"#;
+    nats_sink_model::sink_suite!(super::SmallPackages(super::Packages::new(SETTINGS)));
+}
 
 #[tokio::test]
 async fn a_package_that_is_damaged_or_incomplete_is_no_duplicate() {
@@ -67,38 +53,36 @@ async fn a_package_that_is_damaged_or_incomplete_is_no_duplicate() {
         |package| fs::write(package.join("hashes.json"), "").unwrap(),
     ];
     for damage in damages {
-        let (packages, record) = (Packages(Scratch::new()), Record::sample(1, "a", "1"));
-        packages.write(WITH_PAYLOAD, &record).await;
-        damage(&packages.0.entries()[0]);
-        assert_eq!(packages.write(WITH_PAYLOAD, &record).await, Outcome::Stored);
-        assert_eq!(
-            packages.write(WITH_PAYLOAD, &record).await,
-            Outcome::Duplicate
-        );
-        assert_eq!(packages.0.entries().len(), 2);
+        let (packages, record) = (Packages::new(WITH_PAYLOAD), Record::sample(1, "a", "1"));
+        packages.write_one(&record).await;
+        damage(&packages.entries()[0]);
+        assert_eq!(packages.write_one(&record).await, Outcome::Stored);
+        assert_eq!(packages.write_one(&record).await, Outcome::Duplicate);
+        assert_eq!(packages.entries().len(), 2);
     }
 }
 
 #[tokio::test]
 async fn a_package_without_its_payload_stands_only_for_another_without() {
-    let (packages, record) = (Packages(Scratch::new()), Record::sample(1, "a", "1"));
-    let without = r#""include_payload": false, "max_payload_bytes": 0"#;
-    assert_eq!(packages.write(without, &record).await, Outcome::Stored);
-    fs::write(packages.0.entries()[0].join("notes.txt"), "reviewed").unwrap();
-    assert_eq!(packages.write(without, &record).await, Outcome::Duplicate);
-    assert_eq!(packages.write(WITH_PAYLOAD, &record).await, Outcome::Stored);
+    let without = r#"{"enabled": true, "include_payload": false, "max_payload_bytes": 0}"#;
+    let (mut packages, record) = (Packages::new(without), Record::sample(1, "a", "1"));
+    assert_eq!(packages.write_one(&record).await, Outcome::Stored);
+    fs::write(packages.entries()[0].join("notes.txt"), "reviewed").unwrap();
+    assert_eq!(packages.write_one(&record).await, Outcome::Duplicate);
+    packages.reconfigure(WITH_PAYLOAD);
+    assert_eq!(packages.write_one(&record).await, Outcome::Stored);
 }
 
 #[tokio::test]
 async fn the_fail_policy_refuses_a_second_reading_but_not_a_redelivery() {
-    let (packages, mut record) = (Packages(Scratch::new()), Record::sample(1, "a", "1"));
-    let fail = r#""duplicate_policy": "fail""#;
-    packages.write(fail, &record).await;
+    let fail = r#"{"enabled": true, "duplicate_policy": "fail"}"#;
+    let (packages, mut record) = (Packages::new(fail), Record::sample(1, "a", "1"));
+    packages.write_one(&record).await;
     record.received_at = Timestamp::from_micros(record.received_at.epoch_micros() + 5);
     assert!(matches!(
-        packages.write(fail, &record).await,
+        packages.write_one(&record).await,
         Outcome::Rejected(_)
     ));
     record.origin.deliveries = 2;
-    assert_eq!(packages.write(fail, &record).await, Outcome::Duplicate);
+    assert_eq!(packages.write_one(&record).await, Outcome::Duplicate);
 }

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
 use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, WriteError, async_trait};
-
-use super::{ReviewPackageConfig, contents, reader};
 use nats_sink_storage::body_digests::BodyDigests;
 use nats_sink_storage::disk::{
     Bundle, RecordOutcomes, Store, StoreOptions, stem_for, unkeyed_stem_for,
 };
 use nats_sink_storage::fingerprint::KeyMeaning;
 use nats_sink_storage::read_back::ReadError;
+
+use super::{ReviewPackageConfig, contents, reader};
 
 pub(super) struct PackageSink {
     config: Arc<ReviewPackageConfig>,

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use nats_sink_model::config::Reader;
+use nats_sink_model::config::setting::{Mode, ProfileName, UpperEnvName};
 use nats_sink_model::record::Reason;
 use nats_sink_net::aws::AwsCredentials;
 use nats_sink_net::bucket::Bucket;
+use nats_sink_net::endpoint::BaseUrl;
 use nats_sink_net::s3::S3Settings;
 
 use super::{CredentialMode, KmsKeyId, Region, ServerSideEncryption};
-use nats_sink_model::config::setting::{Mode, ProfileName, UpperEnvName};
-use nats_sink_net::endpoint::BaseUrl;
 
 /// The fields of a config that have these names.
 pub(crate) struct Access<'a> {

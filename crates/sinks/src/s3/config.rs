@@ -3,17 +3,17 @@
 use std::net::Ipv4Addr;
 
 use nats_sink_model::backoff::{BackoffMode, Jitter};
+use nats_sink_model::config::setting::{First, Letters, Plain, ProfileName, Shape, UpperEnvName};
 use nats_sink_model::config::{
     Float, Int, Map, NULL, PositiveFloat, Reader, Setting, empty_object,
 };
 use nats_sink_model::json::Json;
 use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section, text};
-
-use super::{Access, access_of};
-use nats_sink_model::config::setting::{First, Letters, Plain, ProfileName, Shape, UpperEnvName};
 use nats_sink_net::endpoint::{BaseUrl, HeaderMap, RetryConfig};
 use nats_sink_storage::keyed::{BodyFormat, DuplicatePolicy, Durability, KeyStrategy};
+
+use super::{Access, access_of};
 
 section! {
     /// Stores each record as an object in S3, or in a store that speaks its protocol.

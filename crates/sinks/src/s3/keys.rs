@@ -1,11 +1,11 @@
 //! The keys of objects. The usual ones are those of nats-sinks.
 
 use nats_sink_model::record::{ErrorType, Record, Rejection};
+use nats_sink_storage::keyed::KeyStrategy;
 use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
-use super::former::KEYED_MARK;
+use super::unkeyed_names::KEYED_MARK;
 use super::{MetadataMode, S3Config};
-use nats_sink_storage::keyed::KeyStrategy;
 
 const PUNCTUATION: [char; 3] = ['.', '_', '-'];
 
@@ -71,9 +71,12 @@ impl S3Config {
 /// Makes text from outside safe as one segment. Two texts may give the same result.
 fn clean(text: &str) -> String {
     use GeneralCategoryGroup::{Letter, Number};
-    let is_foreign = |c: char| match c.is_ascii() {
-        true => !c.is_ascii_alphanumeric() && !PUNCTUATION.contains(&c),
-        false => !matches!(c.general_category_group(), Letter | Number),
+    let is_foreign = |c: char| {
+        if c.is_ascii() {
+            !c.is_ascii_alphanumeric() && !PUNCTUATION.contains(&c)
+        } else {
+            !matches!(c.general_category_group(), Letter | Number)
+        }
     };
     match text.replace(is_foreign, "_").trim_matches(PUNCTUATION) {
         "" => "value".to_owned(),

@@ -2,40 +2,34 @@
 
 mod access;
 mod config;
-mod former;
 mod keys;
 mod objects;
 mod reader;
 mod store;
 #[cfg(test)]
 mod tests;
+mod unkeyed_names;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink};
 use nats_sink_storage::facts::SinkFacts;
+use nats_sink_storage::keyed::{BodyFormat, KeyedSink};
 use nats_sink_storage::read_back::{Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
 use nats_sink_storage::sql::SqlTarget;
 
 pub(crate) use access::{Access, access_of};
 pub use config::*;
-use nats_sink_storage::keyed::{BodyFormat, KeyedSink};
 
 pub const SPEC: SinkSpec =
     SinkSpec::of::<S3Config>("s3", Some(OptionalWait::REMOTE), |_| Vec::new());
 
 impl SinkConfig for S3Config {
     fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        let (store, width) = (
-            store::S3Store::new(self)?,
-            self.max_concurrent_requests.usize(),
-        );
-        Ok(Box::new(KeyedSink::new(
-            store,
-            self.key_strategy,
-            self.duplicate_policy,
-            width,
-        )))
+        let store = store::S3Store::new(self)?;
+        let (strategy, policy) = (self.key_strategy, self.duplicate_policy);
+        let width = self.max_concurrent_requests.usize();
+        Ok(Box::new(KeyedSink::new(store, strategy, policy, width)))
     }
 
     fn facts(&self) -> SinkFacts<'_> {
@@ -55,12 +49,5 @@ impl SinkConfig for S3Config {
 
     fn sql(&self) -> Option<&dyn SqlTarget> {
         None
-    }
-}
-
-impl S3Config {
-    /// For reading the objects back. It sends no request.
-    pub fn open_bucket(&self) -> Result<nats_sink_net::bucket::Bucket, Reason> {
-        self.access().open(&self.bucket, None)
     }
 }

@@ -9,11 +9,11 @@ use nats_sink_model::record::{
 };
 use nats_sink_net::Bytes;
 use nats_sink_net::bucket::{Attribute, Attributes, Object};
-
-use super::{Compression, MetadataMode, S3Config};
 use nats_sink_storage::document::{Extra, Layout, Metadata, Storage, fits_a_line, read};
 use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
 use nats_sink_storage::keyed::{BodyFormat, Existing, StoredCopy};
+
+use super::{Compression, MetadataMode, S3Config};
 
 const OBJECT: Layout = Layout {
     metadata: Metadata::WithCustody,
@@ -146,35 +146,25 @@ impl Objects {
             return Existing::of_document(&found.body, record, meaning);
         }
         let meta = |name: Attribute| found.attributes.get(&name).map(|value| &**value);
-        let (is_same_message, is_another_attempt) =
-            match meta(IDENTITY).and_then(|id| id.split_once('.')) {
-                Some((of_key, of_message)) => {
-                    let ours = Fingerprint::of(record);
-                    let is_ours = |tag: &str, meaning| {
-                        tag == ours.tag(meaning) || tag == ours.unkeyed_tag(meaning)
-                    };
-                    (
-                        is_ours(of_key, meaning),
-                        is_ours(of_message, KeyMeaning::StreamMessage),
-                    )
-                }
-                None => {
-                    let same_id =
-                        meta(ID_DIGEST).map(|theirs| id_digest(record).as_deref() == Some(theirs));
-                    let same_payload = self.holds_the_payload(found, record);
-                    let is_same_message = match (meaning, same_id) {
-                        (KeyMeaning::MessageId, Some(same_id)) => same_id,
-                        (KeyMeaning::StreamMessage, Some(false)) => false,
-                        // Envelopes of equal payloads differ, and the key holds the digest.
-                        (KeyMeaning::SubjectAndPayload, _) if record.is_sealed() => true,
-                        _ => same_payload,
-                    };
-                    (
-                        is_same_message,
-                        same_payload && record.origin.is_redelivery(),
-                    )
-                }
+        let (is_same_message, is_another_attempt);
+        if let Some((of_key, of_message)) = meta(IDENTITY).and_then(|id| id.split_once('.')) {
+            let ours = Fingerprint::of(record);
+            let is_ours =
+                |tag: &str, meaning| tag == ours.tag(meaning) || tag == ours.unkeyed_tag(meaning);
+            is_same_message = is_ours(of_key, meaning);
+            is_another_attempt = is_ours(of_message, KeyMeaning::StreamMessage);
+        } else {
+            let same_id = meta(ID_DIGEST).map(|it| id_digest(record).as_deref() == Some(it));
+            let same_payload = self.holds_the_payload(found, record);
+            is_same_message = match (meaning, same_id) {
+                (KeyMeaning::MessageId, Some(same_id)) => same_id,
+                (KeyMeaning::StreamMessage, Some(false)) => false,
+                // Envelopes of equal payloads differ, and the key holds the digest.
+                (KeyMeaning::SubjectAndPayload, _) if record.is_sealed() => true,
+                _ => same_payload,
             };
+            is_another_attempt = same_payload && record.origin.is_redelivery();
+        }
         if !is_same_message {
             return Existing::OtherMessage;
         }

@@ -25,7 +25,7 @@ pub(super) fn open(config: &S3Config) -> OpenedReader<'_> {
     if config.object_format == BodyFormat::Payload && !has_sidecars {
         return Err("its objects hold only payloads, and have no sidecars".into());
     }
-    let bucket = config.open_bucket()?;
+    let bucket = config.access().open(&config.bucket, None)?;
     Ok(Box::new(S3Reader { config, bucket }))
 }
 

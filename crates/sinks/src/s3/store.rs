@@ -1,18 +1,17 @@
 //! A bucket as a store of one object, and perhaps a sidecar, for each record.
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
 use nats_sink_model::sink::{CheckOutcome, WriteError, async_trait};
 use nats_sink_net::bucket::{Bucket, BucketError, Fault, PART_BYTES, Put, PutMode};
+use nats_sink_net::endpoint::{Retrier, Retryable};
+use nats_sink_storage::keyed::{DuplicatePolicy, Existing, Failure, KeyedStore, OnDemand};
 use tokio::sync::OnceCell;
 
 use super::S3Config;
-use super::former::FormerKeys;
 use super::objects::{Objects, Upload};
-use nats_sink_net::endpoint::{Retrier, Retryable};
-use nats_sink_storage::keyed::{DuplicatePolicy, Existing, Failure, KeyedStore, OnDemand};
+use super::unkeyed_names::UnkeyedNames;
 
 /// An object that was stored under a higher `max_object_bytes` must still be readable.
 const LEAST_READ_LIMIT_BYTES: usize = 128 << 20;
@@ -25,7 +24,7 @@ pub(super) struct S3Store {
     probed: OnDemand<()>,
     /// Whether it also refuses an upload in parts. The first large object asks.
     takes_parts: OnceCell<bool>,
-    former_keys: FormerKeys,
+    unkeyed_names: UnkeyedNames,
 }
 
 impl S3Store {
@@ -33,10 +32,10 @@ impl S3Store {
         Ok(Self {
             objects: Objects::new(config.clone())?,
             retrier: Retrier::new(config.retry()),
-            bucket: config.open_bucket()?,
+            bucket: config.access().open(&config.bucket, None)?,
             probed: OnDemand::default(),
             takes_parts: OnceCell::new(),
-            former_keys: FormerKeys::default(),
+            unkeyed_names: UnkeyedNames::default(),
         })
     }
 
@@ -45,27 +44,16 @@ impl S3Store {
     where
         F: Future<Output = Result<T, BucketError>>,
     {
-        let is_unexplained = AtomicBool::new(false);
         let attempt = || async {
             match call().await {
-                Err(error) if error.fault == Fault::Unavailable => {
-                    is_unexplained.store(error.is_unexplained, Relaxed);
-                    Err(Retryable {
-                        reason: error.reason,
-                        retry_after: error.retry_after,
-                    })
-                }
+                Err(error) if error.fault == Fault::Unavailable => Err(Retryable {
+                    retry_after: error.retry_after,
+                    reason: self.blame(error),
+                }),
                 settled => Ok(settled),
             }
         };
-        let settled = self.retrier.run(attempt).await;
-        settled.map_err(|reason| {
-            if is_unexplained.load(Relaxed) {
-                Failure::Suspect(refusal(reason))
-            } else {
-                Failure::Retry(reason)
-            }
-        })
+        self.retrier.run(attempt).await
     }
 
     fn blame(&self, error: BucketError) -> Failure {
@@ -120,33 +108,30 @@ impl S3Store {
             return Ok(key.into());
         }
         let find = || {
-            self.former_keys
+            self.unkeyed_names
                 .find(&self.bucket, &self.objects.config, key, record)
         };
-        let former = self.retried(find).await?.map_err(|error| error.reason)?;
-        Ok(former.map_or(key.into(), Cow::Owned))
+        let unkeyed = self.retried(find).await?.map_err(|error| error.reason)?;
+        Ok(unkeyed.map_or(key.into(), Cow::Owned))
     }
 
-    /// A store that refuses uploads in parts, or lets them overwrite, is sent whole objects.
-    async fn takes_parts(&self) -> Result<bool, Failure> {
+    /// A store that refuses uploads in parts, or lets them overwrite, is sent whole objects. So
+    /// is one that fails to answer, and the next large object asks it again.
+    async fn takes_parts(&self) -> bool {
         let (key, attributes) = (self.probe_key(), &self.objects.sidecar_attributes);
         let probe = || {
             self.bucket
                 .honours(PutMode::CreateInParts, &key, attributes)
         };
         let answer = || async { self.retried(probe).await.map(|honours| honours == Ok(true)) };
-        self.takes_parts.get_or_try_init(answer).await.copied()
+        matches!(self.takes_parts.get_or_try_init(answer).await, Ok(true))
     }
 
     async fn upload(&self, upload: &Upload, only_if_absent: bool) -> Result<bool, Failure> {
-        let Upload {
-            key,
-            attributes,
-            body,
-        } = upload;
+        let (key, attributes, body) = (&upload.key, &upload.attributes, &upload.body);
         let mode = if !only_if_absent {
             PutMode::Overwrite
-        } else if body.len() > PART_BYTES && Box::pin(self.takes_parts()).await? {
+        } else if body.len() > PART_BYTES && Box::pin(self.takes_parts()).await {
             PutMode::CreateInParts
         } else {
             PutMode::Create
@@ -196,12 +181,8 @@ impl KeyedStore for S3Store {
     async fn find(&self, key: &str, record: &Record) -> Result<Existing, Failure> {
         self.check_key(key)?;
         let key = &*self.locate(key, record).await?;
-        let limit = self
-            .objects
-            .config
-            .max_object_bytes
-            .usize()
-            .max(LEAST_READ_LIMIT_BYTES);
+        let largest = self.objects.config.max_object_bytes.usize();
+        let limit = largest.max(LEAST_READ_LIMIT_BYTES);
         match self.retried(|| self.bucket.get(key, limit)).await? {
             Ok(Some(object)) => Ok(self.objects.judge(&object, record)),
             Ok(None) => Ok(Existing::Nothing),

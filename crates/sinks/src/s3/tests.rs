@@ -95,15 +95,8 @@ async fn a_refused_login_or_a_missing_bucket_blames_no_message() {
     for (status, code) in [(400, "ExpiredToken"), (404, "NoSuchBucket"), (301, "Moved")] {
         let store = Store::start(move |_| Some(refusal(status, code)));
         assert_eq!(fates(&*store.sink(""), &numbered(3)).await, "WWW");
-        assert!(
-            store
-                .sink("")
-                .check()
-                .await
-                .unwrap_err()
-                .to_string()
-                .contains(code)
-        );
+        let error = store.sink("").check().await.unwrap_err();
+        assert!(error.to_string().contains(code));
     }
 }
 
@@ -157,6 +150,15 @@ async fn a_store_whose_uploads_in_parts_overwrite_is_sent_whole_objects() {
     assert_eq!(fates(&*sink, &[Arc::new(large)]).await, "S");
     let objects = store.objects.lock().unwrap();
     assert_eq!(objects[KEY].header("if-none-match"), Some("*"));
+}
+
+#[tokio::test]
+async fn a_store_that_fails_on_an_upload_in_parts_is_sent_whole_objects() {
+    let store = Store::start(|r| (r.method == "POST").then(|| Reply::status(500)));
+    let sink = store.sink(r#", "max_object_bytes": 33554432, "object_format": "payload""#);
+    let large = Record::sample(1, "a", format!("\"{}\"", "x".repeat(PART_BYTES)));
+    assert_eq!(fates(&*sink, &[Arc::new(large)]).await, "S");
+    assert_eq!(store.keys(), [KEY]);
 }
 
 #[tokio::test]

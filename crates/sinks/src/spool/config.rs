@@ -6,9 +6,9 @@ use nats_sink_model::config::{
 use nats_sink_model::encryption::{EncryptionConfig, KeyId, KeySource, KeyVariable};
 use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section};
+use nats_sink_storage::keyed::SkipOrFail;
 
 use crate::file::Directory;
-use nats_sink_storage::keyed::SkipOrFail;
 
 section! {
     /// Keeps each record as an encrypted local file, until it is forwarded to another sink.

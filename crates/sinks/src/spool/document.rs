@@ -5,10 +5,10 @@ use base64::prelude::BASE64_STANDARD;
 use nats_sink_model::encryption::Sealer;
 use nats_sink_model::json::{JsonWriter, Style};
 use nats_sink_model::record::{Reason, Record, Sha256, StoredPayload, Timestamp};
+use nats_sink_storage::document::Storage;
 
 use super::parse::{RECORD_SCHEMA, WRAPPER_SCHEMA};
 use super::{SpoolConfig, SpoolReader};
-use nats_sink_storage::document::Storage;
 
 /// Enough for all but the payload of most records.
 const USUAL_OVERHEAD_BYTES: usize = 4096;

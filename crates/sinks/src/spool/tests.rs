@@ -4,15 +4,13 @@ use std::sync::Arc;
 
 use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::record::{Labels, Record};
+use nats_sink_model::sink::Outcome;
 use nats_sink_model::sink::suite::Destination;
-use nats_sink_model::sink::{Outcome, Sink, async_trait};
 use nats_sink_storage::read_back::ReadError;
-use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use nats_sink_storage::spool::SpoolFiles;
-use nats_sink_storage::suite::read_back;
 
 use super::{SpoolConfig, SpoolReader};
-use crate::test_folder::Scratch;
+use crate::test_folder::TestFolder;
 
 const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
 const NEXT_KEY: &str = "bmV4dG5leHRuZXh0bmV4dG5leHRuZXh0bmV4dG5leHQ=";
@@ -22,55 +20,23 @@ fn encrypted(key: &str) -> String {
     format!(r#""encryption": {{"enabled": true, "key_b64": "{key}"}}"#)
 }
 
-struct Spool {
-    scratch: Scratch,
-    config: SpoolConfig,
+type Spool = TestFolder<SpoolConfig>;
+
+/// `settings` are the members of the config, without the braces.
+fn spool_with(settings: &str) -> Spool {
+    Spool::new(&format!("{{{settings}}}"))
 }
 
 impl Spool {
-    fn new(settings: &str) -> Self {
-        let scratch = Scratch::new();
-        let config = scratch.config(&format!("{{{settings}}}"));
-        Self { scratch, config }
-    }
-
-    fn reconfigure(&mut self, settings: &str) {
-        self.config = self.scratch.config(&format!("{{{settings}}}"));
-    }
-
     fn reader(&self) -> SpoolReader {
         SpoolReader::new(&self.config).unwrap()
-    }
-
-    async fn write(&self, record: &Record) -> Outcome {
-        let batch = [Arc::new(record.clone())];
-        self.open().write(&batch).await.unwrap().remove(0)
-    }
-}
-
-#[async_trait]
-impl Destination for Spool {
-    fn open(&self) -> Box<dyn Sink> {
-        self.config.open(&SinkContext::default()).unwrap()
-    }
-
-    async fn read_back(&self) -> Vec<(u64, Json)> {
-        read_back(&self.config).await
-    }
-
-    async fn break_down(&self) {
-        self.scratch.break_down();
-    }
-
-    async fn mend(&self) {
-        self.scratch.mend();
     }
 }
 
 mod suite {
-    use super::{KEY, Spool, encrypted};
+    use super::{KEY, encrypted, spool_with};
 
-    nats_sink_model::sink_suite!(Spool::new(
+    nats_sink_model::sink_suite!(spool_with(
         &(encrypted(KEY) + r#", "payload_mode": "json_only""#)
     ));
 }
@@ -86,31 +52,31 @@ fn is_full(outcome: &Outcome, setting: &str) -> bool {
 
 #[tokio::test]
 async fn a_full_spool_takes_what_fits_knows_its_duplicates_and_notices_room() {
-    let spool = Spool::new(&format!(r#"{PLAIN}, "max_records": 3"#));
+    let spool = spool_with(&format!(r#"{PLAIN}, "max_records": 3"#));
     spool.open().write(&batch(1..=2, "1")).await.unwrap();
     let sink = spool.open();
     let outcomes = sink.write(&batch(2..=4, "1")).await.unwrap();
     assert_eq!(outcomes[..2], [Outcome::Duplicate, Outcome::Stored]);
     assert!(is_full(&outcomes[2], "max_records is 3"), "{outcomes:?}");
     assert!(sink.write(&batch(4..=4, "1")).await.is_err());
-    fs::remove_file(&spool.scratch.entries()[0]).unwrap();
+    fs::remove_file(&spool.entries()[0]).unwrap();
     assert_eq!(
         sink.write(&batch(4..=4, "1")).await,
         Ok(vec![Outcome::Stored])
     );
-    assert_eq!(spool.scratch.entries().len(), 3);
+    assert_eq!(spool.entries().len(), 3);
 }
 
 #[tokio::test]
 async fn the_files_never_pass_max_bytes() {
-    let spool = Spool::new(&format!(r#"{PLAIN}, "max_bytes": 1048576"#));
+    let spool = spool_with(&format!(r#"{PLAIN}, "max_bytes": 1048576"#));
     let records = batch(1..=5, &"x".repeat(100_000));
     let outcomes = spool.open().write(&records).await.unwrap();
     assert!(
         is_full(&outcomes[4], "max_bytes is 1048576"),
         "{outcomes:?}"
     );
-    let paths = spool.scratch.entries();
+    let paths = spool.entries();
     let bytes: u64 = paths
         .iter()
         .map(|path| path.metadata().unwrap().len())
@@ -120,7 +86,7 @@ async fn the_files_never_pass_max_bytes() {
 
 #[tokio::test]
 async fn turns_go_by_rank_and_then_by_arrival_or_by_arrival_alone() {
-    let mut spool = Spool::new(PLAIN);
+    let mut spool = spool_with(PLAIN);
     let priorities = [Some("low"), None, Some("Flash"), Some("odd"), Some("flash")];
     let record = |(sequence, priority): (u64, Option<&str>)| {
         let mut record = Record::sample(sequence, "a", "1");
@@ -130,8 +96,8 @@ async fn turns_go_by_rank_and_then_by_arrival_or_by_arrival_alone() {
     let records: Vec<_> = (1..).zip(priorities).map(record).collect();
     spool.open().write(&records).await.unwrap();
     for (ordering, expected) in [("priority", [3, 5, 2, 4, 1]), ("fifo", [1, 2, 3, 4, 5])] {
-        spool.reconfigure(&format!(r#"{PLAIN}, "drain_ordering": "{ordering}""#));
-        let (reader, mut paths) = (spool.reader(), spool.scratch.entries());
+        spool.reconfigure(&format!(r#"{{{PLAIN}, "drain_ordering": "{ordering}"}}"#));
+        let (reader, mut paths) = (spool.reader(), spool.entries());
         paths.sort_by_key(|path| reader.turn(path).unwrap());
         let sequence =
             |path: &std::path::PathBuf| reader.read(path).unwrap().origin.stream_sequence;
@@ -141,36 +107,36 @@ async fn turns_go_by_rank_and_then_by_arrival_or_by_arrival_alone() {
 
 #[tokio::test]
 async fn a_file_under_an_older_key_opens_once_that_key_is_listed() {
-    let mut spool = Spool::new(&encrypted(KEY));
+    let mut spool = spool_with(&encrypted(KEY));
     let record = Record::sample(1, "hidden.subject", "1");
-    spool.write(&record).await;
-    let path = spool.scratch.entries().remove(0);
+    spool.write_one(&record).await;
+    let path = spool.entries().remove(0);
     assert!(
         !fs::read_to_string(&path)
             .unwrap()
             .contains("hidden.subject")
     );
-    spool.reconfigure(&encrypted(NEXT_KEY));
+    spool.reconfigure(&format!("{{{}}}", encrypted(NEXT_KEY)));
     assert!(matches!(
         spool.reader().read(&path),
         Err(ReadError::Closed(_))
     ));
     let previous = format!(r#", "previous_keys": [{{"key_b64": "{KEY}"}}]"#);
-    spool.reconfigure(&(encrypted(NEXT_KEY) + &previous));
+    spool.reconfigure(&format!("{{{}{previous}}}", encrypted(NEXT_KEY)));
     assert_eq!(
         spool.reader().read(&path).unwrap().subject,
         "hidden.subject"
     );
-    assert_eq!(spool.write(&record).await, Outcome::Duplicate);
+    assert_eq!(spool.write_one(&record).await, Outcome::Duplicate);
 }
 
 #[tokio::test]
 async fn a_file_that_is_cut_off_is_no_duplicate() {
-    let (spool, record) = (Spool::new(PLAIN), Record::sample(1, "a", "1"));
-    spool.write(&record).await;
-    fs::write(&spool.scratch.entries()[0], r#"{"encrypted":fal"#).unwrap();
-    assert_eq!(spool.write(&record).await, Outcome::Stored);
-    assert_eq!(spool.write(&record).await, Outcome::Duplicate);
+    let (spool, record) = (spool_with(PLAIN), Record::sample(1, "a", "1"));
+    spool.write_one(&record).await;
+    fs::write(&spool.entries()[0], r#"{"encrypted":fal"#).unwrap();
+    assert_eq!(spool.write_one(&record).await, Outcome::Stored);
+    assert_eq!(spool.write_one(&record).await, Outcome::Duplicate);
 }
 
 fn random_record(random: &mut fastrand::Rng) -> Record {
@@ -230,10 +196,10 @@ async fn any_record_comes_back_whole_and_no_damage_passes_for_another_record() {
         } else {
             String::new()
         };
-        let spool = Spool::new(&format!(r#"{keys}{PLAIN}, "pretty": {pretty}"#));
+        let spool = spool_with(&format!(r#"{keys}{PLAIN}, "pretty": {pretty}"#));
         let (reader, record) = (spool.reader(), random_record(random));
-        spool.write(&record).await;
-        let text = fs::read(&spool.scratch.entries()[0]).unwrap();
+        spool.write_one(&record).await;
+        let text = fs::read(&spool.entries()[0]).unwrap();
         assert_eq!(
             essence(&reader.parse(&text).unwrap()),
             essence(&record),

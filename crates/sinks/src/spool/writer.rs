@@ -7,10 +7,6 @@ use std::sync::Arc;
 
 use nats_sink_model::record::{Reason, Record, Rejection, Sha256, Timestamp};
 use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, WriteError, async_trait};
-
-use super::document::Document;
-use super::usage::{Amount, Usage};
-use super::{SpoolConfig, SpoolReader};
 use nats_sink_storage::body_digests::BodyDigests;
 use nats_sink_storage::disk::{
     Earlier, ExistingFile, NewFile, RecordOutcomes, Store, StoreOptions, stem_for,
@@ -19,6 +15,10 @@ use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
 use nats_sink_storage::read_back::read_bounded;
 use nats_sink_storage::spool::EXTENSION;
 use parking_lot::Mutex;
+
+use super::document::Document;
+use super::usage::{Amount, Usage};
+use super::{SpoolConfig, SpoolReader};
 
 pub(super) struct SpoolSink {
     spool: Arc<Spool>,
@@ -34,8 +34,6 @@ struct Spool {
     keys: SpoolReader,
     usage: Mutex<Usage>,
 }
-
-impl Spool {}
 
 impl SpoolSink {
     pub fn new(config: &SpoolConfig) -> Result<Self, Reason> {

@@ -72,24 +72,14 @@ impl Profile<'_> {
             ("service.name", "nats-sinks"),
             ("nats_sinks.namespace", &approved.namespace),
         ];
-        own.extend(
-            approved
-                .worker_id
-                .as_deref()
-                .map(|id| ("service.instance.id", id)),
-        );
+        if let Some(id) = &approved.worker_id {
+            own.push(("service.instance.id", id.as_str()));
+        }
         let scope = format!("nats-sinks.observability.{}", self.name);
         let request =
             messages::Request::new(approved, &[&own[..], self.attributes].concat(), scope);
-        let url = self.endpoint.unwrap_or_default().into();
-        let document = [request.to_json()];
-        let mut posts = Posts::json(
-            url,
-            &document,
-            &document[0],
-            approved.rows().len(),
-            self.max_bytes.usize(),
-        );
+        let max_bytes = self.max_bytes.usize();
+        let mut posts = Posts::one(self.endpoint, request.to_json(), approved, max_bytes);
         if self.protocol == Some(Protocol::Protobuf) {
             posts.bodies = vec![request.encode_to_vec()];
             posts.headers.push(Header::Fixed("content-type", PROTOBUF));
@@ -101,11 +91,8 @@ impl Profile<'_> {
 
 fn judge(response: &Response) -> Verdict {
     if !response.status.is_success() {
-        return http_error(
-            response,
-            matches!(response.status.as_u16(), 429 | 502..=504),
-            "",
-        );
+        let may_pass = matches!(response.status.as_u16(), 429 | 502..=504);
+        return http_error(response, may_pass, "");
     }
     let rejected = match (response.header("content-type"), &response.body) {
         (Some(kind), Ok(body)) if kind.starts_with(PROTOBUF) => messages::rejected_points(body),

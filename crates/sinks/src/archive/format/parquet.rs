@@ -11,6 +11,9 @@ use arrow_schema::DataType;
 use bytes::Bytes;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Timestamp;
+use nats_sink_storage::table::arrow::ArrowRows;
+use nats_sink_storage::table::fields::{Date, Decimal, FieldType};
+use nats_sink_storage::table::{RowWriter, Table};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::basic::{Compression, ZstdLevel};
@@ -19,9 +22,6 @@ use parquet::file::properties::WriterProperties;
 
 use super::Rows;
 use super::projection::COLUMNS;
-use nats_sink_storage::table::arrow::ArrowRows;
-use nats_sink_storage::table::fields::{Date, Decimal, FieldType};
-use nats_sink_storage::table::{RowWriter, Table};
 
 /// Rows go to the writer in pieces, so that few are in memory both as records and as arrays.
 const PIECE_ROWS: usize = 4096;

@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 use nats_sink_model::json::Json;
+use nats_sink_storage::table::fields::{FieldConfig, FieldType, Value};
 
 use super::{FileKind, jsonl, parquet};
-use nats_sink_storage::table::fields::{FieldConfig, FieldType, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(in crate::archive) enum Evidence {

@@ -31,7 +31,7 @@ impl BucketStore {
     async fn upload(&self, key: &str, content: &Bytes) -> Result<Put, BucketError> {
         if content.len() > PART_BYTES {
             match self.put(key, content, PutMode::CreateInParts).await {
-                Err(error) if error.fault != Fault::Unavailable => {}
+                Err(error) if error.fault != Fault::Unavailable || error.is_unexplained => {}
                 answer => return answer,
             }
         }
@@ -70,10 +70,8 @@ impl Store for BucketStore {
     }
 
     async fn publish(&self, staged: &str, key: &str) -> Result<bool, WriteError> {
-        Ok(self
-            .bucket
-            .copy(&self.name(staged), &self.name(key))
-            .await?)
+        let (source, name) = (self.name(staged), self.name(key));
+        Ok(self.bucket.copy(&source, &name).await?)
     }
 
     async fn read(&self, key: &str) -> Result<Option<Bytes>, WriteError> {
@@ -99,10 +97,8 @@ impl Store for BucketStore {
         limit: usize,
     ) -> Result<Vec<String>, WriteError> {
         let after = (!after.is_empty()).then(|| self.name(after));
-        let names = self
-            .bucket
-            .list(&self.name(folder), after.as_deref(), limit)
-            .await?;
+        let folder = self.name(folder);
+        let names = self.bucket.list(&folder, after.as_deref(), limit).await?;
         let keys = names
             .iter()
             .filter_map(|name| name.strip_prefix(&self.prefix));

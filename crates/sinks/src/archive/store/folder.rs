@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use nats_sink_model::sink::{CheckOutcome, WriteError, async_trait};
+use nats_sink_storage::disk::{DiskError, Linked, Modes, Tree};
 
 use super::{Claim, Store};
-use nats_sink_storage::disk::{DiskError, Linked, Modes, Tree};
 
 pub(in crate::archive) struct FolderStore(Arc<Tree>);
 
@@ -36,7 +36,8 @@ impl Store for FolderStore {
 
     async fn claim(&self, key: &str, content: Bytes, scratch: &str) -> Result<Claim, WriteError> {
         self.blocking([key, scratch], move |tree, [key, scratch]| {
-            let linked = (tree.write(&scratch, &content)).and_then(|()| tree.link(&scratch, &key));
+            let written = tree.write(&scratch, &content);
+            let linked = written.and_then(|()| tree.link(&scratch, &key));
             let claim = match linked {
                 Ok(Linked::Now) => tree.sync(&key).map(|()| Claim::Won),
                 Ok(Linked::NameIsTaken | Linked::SourceIsGone) => Ok(Claim::Lost),

@@ -1,7 +1,7 @@
 //! The real sink on a real folder, in every format.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,13 +9,11 @@ use nats_sink_model::config::Setting;
 use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::record::{Labels, Record};
 use nats_sink_model::sink::suite::Destination;
-use nats_sink_model::sink::{Outcome, Sink, WriteError, async_trait};
-use nats_sink_storage::spec::{SinkConfig, SinkContext};
-use nats_sink_storage::suite::read_back;
+use nats_sink_model::sink::{Outcome, WriteError};
+use nats_sink_storage::disk::{Modes, Tree};
 
 use crate::archive::{ArchiveConfig, ArchivedRecord, read_rows};
-use crate::test_folder::Scratch;
-use nats_sink_storage::disk::{Modes, Tree};
+use crate::test_folder::TestFolder;
 
 const FORMATS: [&str; 4] = [
     r#""format": "jsonl""#,
@@ -25,33 +23,25 @@ const FORMATS: [&str; 4] = [
 ];
 const HOUR_NS: i64 = 3_600_000_000_000;
 
-struct Folder {
-    config: ArchiveConfig,
-    scratch: Scratch,
+pub(super) type Folder = TestFolder<ArchiveConfig>;
+
+pub(super) fn config_at(root: &Path, settings: &str) -> ArchiveConfig {
+    let url = format!("file://{}", root.display());
+    ArchiveConfig::from_json(&format!(r#"{{"url": "{url}", {settings}}}"#)).unwrap()
 }
 
 impl Folder {
-    fn new(settings: &str) -> Self {
-        let scratch = Scratch::new();
-        let url = format!("file://{}", scratch.root.display());
-        let config = ArchiveConfig::from_json(&format!(r#"{{"url": "{url}", {settings}}}"#));
-        let config = config.unwrap();
-        Self { config, scratch }
+    pub(super) fn with(settings: &str) -> Self {
+        Self::configured_by(|root| config_at(root, settings))
     }
 
-    fn root(&self) -> PathBuf {
-        self.scratch.root.clone()
+    pub(super) fn files(&self, folder: &str, after: &str) -> Vec<String> {
+        let tree = Tree::new(self.root.clone(), Modes::PRIVATE);
+        tree.list(folder, after, usize::MAX).unwrap()
     }
 
     fn data_files(&self) -> Vec<String> {
-        Tree::new(self.root(), Modes::PRIVATE)
-            .list("", "a", usize::MAX)
-            .unwrap()
-    }
-
-    async fn write(&self, records: impl IntoIterator<Item = Record>) -> Vec<Outcome> {
-        let batch = Vec::from_iter(records.into_iter().map(Arc::new));
-        self.open().write(&batch).await.unwrap()
+        self.files("", "a")
     }
 
     async fn read(&self) -> (Vec<ArchivedRecord>, Vec<String>) {
@@ -65,33 +55,10 @@ impl Folder {
     }
 }
 
-#[async_trait]
-impl Destination for Folder {
-    fn open(&self) -> Box<dyn Sink> {
-        self.config.open(&SinkContext::default()).unwrap()
-    }
-
-    async fn read_back(&self) -> Vec<(u64, Json)> {
-        read_back(&self.config).await
-    }
-
-    async fn break_down(&self) {
-        self.scratch.break_down();
-    }
-
-    async fn mend(&self) {
-        self.scratch.mend();
-    }
-}
-
 /// The bytes that the sink was given, less some white space where `payload_exact` is false.
 fn payload_bytes(record: &ArchivedRecord) -> Vec<u8> {
-    let format = record
-        .columns
-        .get("payload_format")
-        .unwrap()
-        .as_str()
-        .unwrap();
+    let format = record.columns.get("payload_format");
+    let format = format.and_then(Json::as_str).unwrap();
     if format == "json" {
         return record.payload.clone().into();
     }
@@ -104,13 +71,13 @@ fn payload_bytes(record: &ArchivedRecord) -> Vec<u8> {
 }
 
 mod jsonl {
-    nats_sink_model::sink_suite!(super::Folder::new(
+    nats_sink_model::sink_suite!(super::Folder::with(
         r#""format": "jsonl", "payload_mode": "json_only""#
     ));
 }
 
 mod parquet {
-    nats_sink_model::sink_suite!(super::Folder::new(
+    nats_sink_model::sink_suite!(super::Folder::with(
         r#""format": "parquet", "fields": [{"name": "n", "from": "$.n", "type": "integer", "required": true}]"#
     ));
 }
@@ -130,7 +97,7 @@ async fn every_format_gives_back_every_payload_and_notes_the_spacing_that_a_line
         b" {\"a\":\n1}",
     ];
     for format in FORMATS {
-        let folder = Folder::new(format);
+        let folder = Folder::with(format);
         let record = |(body, n): (&[u8], _)| Record::sample(n, r#"a,"payload":1"#, body.to_vec());
         folder.write(bodies.into_iter().zip(1..).map(record)).await;
         let (records, _) = folder.read().await;
@@ -166,7 +133,7 @@ async fn every_format_has_the_same_columns_and_metadata_comes_with_custody() {
         "custody": {"record_hash": "00"}, "storage": {"duplicate_policy": "skip_existing",
         "key_strategy": "stream_sequence", "mode": "append"}}"#;
     for format in FORMATS {
-        let folder = Folder::new(format);
+        let folder = Folder::with(format);
         folder
             .write([record.clone(), Record::sample(8, "a", "1")])
             .await;
@@ -180,20 +147,15 @@ async fn every_format_has_the_same_columns_and_metadata_comes_with_custody() {
         assert_eq!(rows[0].columns, expected.with("metadata", metadata));
         assert_eq!(rows[1].columns.get("metadata"), Some(&Json::Null));
     }
-    let folder = Folder::new(r#""include_metadata": true"#);
+    let folder = Folder::with(r#""include_metadata": true"#);
     folder.write([Record::sample(8, "a", "1")]).await;
-    assert!(
-        !folder.read().await.0[0]
-            .columns
-            .get("metadata")
-            .unwrap()
-            .is_null()
-    );
+    let (rows, _) = folder.read().await;
+    assert!(!rows[0].columns.get("metadata").unwrap().is_null());
 }
 
 #[tokio::test]
 async fn messages_that_alternate_between_two_days_make_two_files() {
-    let folder = Folder::new(r#""format": "parquet""#);
+    let folder = Folder::with(r#""format": "parquet""#);
     let record = |sequence: u64| {
         let mut record = Record::sample(sequence, "a", "{}");
         record.origin.timestamp_ns += 24 * HOUR_NS * (sequence % 2).cast_signed();
@@ -220,7 +182,7 @@ async fn a_row_lies_in_the_partition_of_its_timestamp_column() {
         .into_iter()
         .chain((1..=20).map(|h| h * HOUR_NS));
     for (partition, files) in [("none", 1), ("day", 2), ("hour", 22)] {
-        let folder = Folder::new(&format!(r#""partition": "{partition}""#));
+        let folder = Folder::with(&format!(r#""partition": "{partition}""#));
         folder.write(offsets.clone().zip(1..).map(record)).await;
         assert_eq!(folder.data_files().len(), files);
         for row in folder.read().await.0 {
@@ -241,7 +203,7 @@ async fn another_stream_or_a_copy_without_its_body_is_no_duplicate() {
     let (mut other, mut bare) = (whole.clone(), Record::sample(1, "a", ""));
     other.origin.stream = "OTHER".into();
     bare.headers = [("Nats-Msg-Size", "2")].into_iter().collect();
-    let folder = Folder::new(FORMATS[0]);
+    let folder = Folder::with(FORMATS[0]);
     folder.write([bare.clone(), other]).await;
     let outcomes = folder.write([whole, bare]).await;
     assert_eq!(outcomes, [Outcome::Stored, Outcome::Duplicate]);
@@ -249,7 +211,7 @@ async fn another_stream_or_a_copy_without_its_body_is_no_duplicate() {
 
 #[tokio::test]
 async fn a_batch_of_bad_records_makes_no_file() {
-    let folder = Folder::new(r#""payload_mode": "json_only""#);
+    let folder = Folder::with(r#""payload_mode": "json_only""#);
     let outcomes = folder
         .write([1, 1].map(|n| Record::sample(n, "a", "no")))
         .await;
@@ -257,20 +219,17 @@ async fn a_batch_of_bad_records_makes_no_file() {
         outcomes[..],
         [Outcome::Rejected(_), Outcome::Rejected(_)]
     ));
-    assert_eq!(
-        Tree::new(folder.root(), Modes::PRIVATE).list("", "", 1),
-        Ok(Vec::new())
-    );
+    assert_eq!(folder.files("", ""), [""; 0]);
 }
 
 #[tokio::test]
 async fn a_damaged_or_newer_log_stops_the_sink_and_a_stray_file_does_not() {
-    let folder = Folder::new(FORMATS[0]);
+    let folder = Folder::with(FORMATS[0]);
     folder.write([Record::sample(1, "a", "{}")]).await;
-    fs::write(folder.root().join("_commits/.DS_Store"), "").unwrap();
+    fs::write(folder.root.join("_commits/.DS_Store"), "").unwrap();
     assert_eq!(folder.open().check().await, Ok(()));
     for (content, advice) in [("{", "is damaged"), (r#"{"version":2}"#, "upgrade")] {
-        fs::write(folder.root().join("_commits/999/999/999/998"), content).unwrap();
+        fs::write(folder.root.join("_commits/999/999/999/998"), content).unwrap();
         let Err(WriteError::Misconfigured(reason)) = folder.open().check().await else {
             panic!("{content} was accepted");
         };
@@ -281,13 +240,13 @@ async fn a_damaged_or_newer_log_stops_the_sink_and_a_stray_file_does_not() {
 #[tokio::test]
 async fn the_reader_names_a_damaged_file_and_goes_on() {
     for format in FORMATS {
-        let folder = Folder::new(format);
+        let folder = Folder::with(format);
         for sequence in [1, 2] {
             folder.write([Record::sample(sequence, "a", "{}")]).await;
         }
         let name = folder.data_files().remove(0);
-        let content = fs::read(folder.root().join(&name)).unwrap();
-        fs::write(folder.root().join(&name), &content[..content.len() / 2]).unwrap();
+        let content = fs::read(folder.root.join(&name)).unwrap();
+        fs::write(folder.root.join(&name), &content[..content.len() / 2]).unwrap();
         let (records, errors) = folder.read().await;
         assert_eq!((records.len(), errors.len()), (1, 1), "{format}");
         assert!(errors[0].starts_with(&name), "{errors:?}");

@@ -3,39 +3,30 @@
 use std::fs;
 use std::sync::Arc;
 
-use nats_sink_model::config::Setting;
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::{Outcome, WriteError};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
 
-use crate::archive::ArchiveConfig;
-use crate::test_folder::Scratch;
-use nats_sink_storage::disk::{Modes, Tree};
+use super::folder::{Folder, config_at};
+
+const BY_DAY: &str = r#""partition": "day""#;
 
 struct Archive {
-    scratch: Scratch,
+    folder: Folder,
     sequence: u64,
 }
 
 impl Archive {
     fn new() -> Self {
-        let scratch = Scratch::new();
         Self {
-            scratch,
+            folder: Folder::with(BY_DAY),
             sequence: 0,
         }
     }
 
-    fn files(&self, folder: &str) -> Vec<String> {
-        let tree = Tree::new(self.scratch.root.clone(), Modes::PRIVATE);
-        tree.list(folder, "", usize::MAX).unwrap()
-    }
-
     /// The extension of the new file, or the refusal, which `doctor` must have predicted.
     async fn write(&mut self, settings: &str, body: &'static str) -> String {
-        let url = format!("file://{}", self.scratch.root.display());
-        let config = format!(r#"{{"url": "{url}", "partition": "day" {settings}}}"#);
-        let config = ArchiveConfig::from_json(&config).unwrap();
+        let config = config_at(&self.folder.root, &format!("{BY_DAY} {settings}"));
         let sink = config.open(&SinkContext::default()).unwrap();
         self.sequence += 1;
         let batch = [Arc::new(Record::sample(self.sequence, "a", body))];
@@ -44,14 +35,14 @@ impl Archive {
             (Err(_), Err(WriteError::Misconfigured(reason))) => return reason.to_string(),
             other => panic!("{other:?}"),
         }
-        let newest = self.files("").pop().unwrap();
+        let newest = self.folder.files("", "").pop().unwrap();
         newest.split_once('.').unwrap().1.to_owned()
     }
 
     /// Leaves the log as 0.1.0 wrote it.
     fn forget_types(&self) {
-        for key in self.files("_commits/") {
-            let path = self.scratch.root.join(key);
+        for key in self.folder.files("_commits/", "") {
+            let path = self.folder.root.join(key);
             let mut entry: serde_json::Value =
                 serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
             entry.as_object_mut().unwrap().remove("field_types");
@@ -60,7 +51,7 @@ impl Archive {
     }
 
     fn expire_log(&self) {
-        fs::remove_dir_all(self.scratch.root.join("_commits")).unwrap();
+        fs::remove_dir_all(self.folder.root.join("_commits")).unwrap();
     }
 }
 

@@ -67,7 +67,7 @@ async fn the_second_name_never_changes() {
     let (output, old) = (Output::new("{}"), Record::sample(1, "a", "1"));
     output.write([&old, &later(&old, 2000)]).await;
     let second = output
-        .root()
+        .root
         .join("a/EVENTS-00000000000000000001.d08d26400796a9b3.json");
     assert!(second.exists(), "{:?}", output.files());
 }

@@ -20,8 +20,8 @@ fn assert_retry(outcome: &Outcome, words: &str) {
 #[tokio::test]
 async fn a_blocked_subject_holds_up_no_other() {
     let output = Output::new("{}");
-    fs::create_dir(output.root()).unwrap();
-    fs::write(output.root().join("a"), "").unwrap();
+    fs::create_dir(&output.root).unwrap();
+    fs::write(output.root.join("a"), "").unwrap();
     let outcomes = output
         .write([&Record::sample(1, "a", "1"), &Record::sample(2, "b", "2")])
         .await;
@@ -34,7 +34,7 @@ async fn a_directory_that_was_collected_is_made_again() {
     let output = Output::new("{}");
     let sink = output.open();
     sink.write(&one(1)).await.unwrap();
-    fs::rename(output.root(), output.root().with_file_name("collected")).unwrap();
+    fs::rename(&output.root, output.root.with_file_name("collected")).unwrap();
     assert_eq!(sink.write(&one(2)).await, Ok(vec![Outcome::Stored]));
     assert!(
         output
@@ -53,25 +53,23 @@ async fn without_create_directory_the_sink_waits_for_the_root() {
         };
         assert!(reason.as_str().contains("create_directory"), "{reason}");
     }
-    fs::create_dir(output.root()).unwrap();
+    fs::create_dir(&output.root).unwrap();
     assert_eq!(sink.write(&one(1)).await, Ok(vec![Outcome::Stored]));
 }
 
 #[tokio::test]
 async fn a_link_is_followed_only_inside_the_root() {
     let output = Output::new("{}");
-    fs::create_dir_all(output.root().join("inside")).unwrap();
-    symlink("inside", output.root().join("a")).unwrap();
-    symlink("..", output.root().join("b")).unwrap();
+    fs::create_dir_all(output.root.join("inside")).unwrap();
+    symlink("inside", output.root.join("a")).unwrap();
+    symlink("..", output.root.join("b")).unwrap();
     let outcomes = output
         .write([&Record::sample(1, "a", "1"), &Record::sample(2, "b", "2")])
         .await;
     assert_eq!(outcomes[0], Outcome::Stored);
     assert_retry(&outcomes[1], "leads out of");
     assert_eq!(
-        fs::read_dir(output.root().parent().unwrap())
-            .unwrap()
-            .count(),
+        fs::read_dir(output.root.parent().unwrap()).unwrap().count(),
         1
     );
 }

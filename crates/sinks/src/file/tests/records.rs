@@ -18,7 +18,7 @@ async fn a_record_is_one_private_line_with_the_payload_as_sent() {
     let path = output.only_file();
     assert_eq!(
         path,
-        output.root().join("a_b/EVENTS-00000000000000000007.json")
+        output.root.join("a_b/EVENTS-00000000000000000007.json")
     );
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let expected = [

@@ -1,12 +1,12 @@
 //! The settings of the `foundry` sink.
 
+use nats_sink_model::config::setting::{First, Shape, require_distinct};
 use nats_sink_model::config::{Int, NULL, Reader};
 use nats_sink_model::{choice, text};
-
-use crate::palantir::palantir_section;
-use nats_sink_model::config::setting::{First, Shape, require_distinct};
 use nats_sink_net::endpoint::Endpoint;
 use nats_sink_storage::keyed::KeyStrategy;
+
+use crate::palantir::palantir_section;
 
 palantir_section! {
     /// Pushes records into a Palantir Foundry stream.

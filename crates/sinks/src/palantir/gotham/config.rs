@@ -1,12 +1,12 @@
 //! The settings of the `gotham` sink.
 
+use nats_sink_model::config::setting::{First, Letters, Set, Shape, plain, require_distinct};
 use nats_sink_model::config::{EMPTY_LIST, Int, NULL, Reader};
 use nats_sink_model::{choice, text};
-
-use crate::palantir::palantir_section;
-use nats_sink_model::config::setting::{First, Letters, Set, Shape, plain, require_distinct};
 use nats_sink_net::endpoint::Endpoint;
 use nats_sink_storage::keyed::KeyStrategy;
+
+use crate::palantir::palantir_section;
 
 const DEFAULT_TITLE_PREFIX: &str = "nats-sinks event ";
 

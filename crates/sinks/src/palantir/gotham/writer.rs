@@ -3,10 +3,10 @@
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{Reason, Record, Rejection, Sha256};
 use nats_sink_model::sink::{Outcome, async_trait};
+use nats_sink_storage::document::joined_labels;
 
 use super::{GothamConfig, TypeName};
 use crate::palantir::{Answer, Limits, PalantirSink, Product, Service, must_wait};
-use nats_sink_storage::document::joined_labels;
 
 const RECORD_ERRORS: &[&str] = &["InvalidPropertyValue"];
 

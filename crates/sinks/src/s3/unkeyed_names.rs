@@ -6,10 +6,10 @@ use std::collections::{HashMap, HashSet};
 
 use nats_sink_model::record::{Record, Sha256};
 use nats_sink_net::bucket::{Bucket, BucketError, Fault};
+use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
 use tokio::sync::Mutex;
 
 use super::S3Config;
-use nats_sink_storage::fingerprint::{Fingerprint, KeyMeaning};
 
 /// Starts a keyed digest. It sorts after every hex digit, so a listing can stop at it.
 pub(super) const KEYED_MARK: &str = "keyed-";
@@ -17,7 +17,7 @@ const PAGE_KEYS: usize = 1000;
 const MOST_LISTINGS: usize = 10_000;
 
 #[derive(Default)]
-pub(super) struct FormerKeys(Mutex<HashMap<String, Listing>>);
+pub(super) struct UnkeyedNames(Mutex<HashMap<String, Listing>>);
 
 /// It is kept between writes, so a long one goes on after a failure.
 #[derive(Default)]
@@ -27,7 +27,7 @@ struct Listing {
     is_whole: bool,
 }
 
-impl FormerKeys {
+impl UnkeyedNames {
     /// The key that an encrypted record had in place of `key`, if an object is stored under it.
     pub async fn find(
         &self,
@@ -36,7 +36,7 @@ impl FormerKeys {
         key: &str,
         record: &Record,
     ) -> Result<Option<String>, BucketError> {
-        let Some((prefix, former)) = former_key(config, key, record) else {
+        let Some((prefix, name)) = unkeyed_name(config, key, record) else {
             return Ok(None);
         };
         let mut listings = self.0.lock().await;
@@ -45,8 +45,8 @@ impl FormerKeys {
         }
         let listing = listings.entry(prefix.clone()).or_default();
         listing.complete(bucket, &prefix).await?;
-        let is_there = listing.keys.contains(&Sha256::of(former.as_bytes()));
-        Ok(is_there.then_some(former))
+        let is_there = listing.keys.contains(&Sha256::of(name.as_bytes()));
+        Ok(is_there.then_some(name))
     }
 }
 
@@ -69,16 +69,16 @@ impl Listing {
     }
 }
 
-/// The part of the former key that holds no secret, and the whole key.
-fn former_key(config: &S3Config, key: &str, record: &Record) -> Option<(String, String)> {
+/// The part of the unkeyed name that holds no secret, and the whole key.
+fn unkeyed_name(config: &S3Config, key: &str, record: &Record) -> Option<(String, String)> {
     let (usual, meaning) = (config.key(record).ok()?, config.key_strategy.meaning());
     if meaning == KeyMeaning::SubjectAndPayload && key == usual {
         let (prefix, _) = key.rsplit_once(KEYED_MARK)?;
-        let former = format!("{prefix}{}{}", record.secret_sha256(), config.object_suffix);
-        return Some((prefix.to_owned(), former));
+        let name = format!("{prefix}{}{}", record.secret_sha256(), config.object_suffix);
+        return Some((prefix.to_owned(), name));
     }
     let is_second = meaning == KeyMeaning::StreamMessage && key != usual;
     let tag = is_second.then(|| Fingerprint::of(record).unkeyed_tag(meaning))?;
-    let former = config.second_key(&usual, &tag);
-    Some((former.rsplit_once(&tag)?.0.to_owned(), former))
+    let name = config.second_key(&usual, &tag);
+    Some((name.rsplit_once(&tag)?.0.to_owned(), name))
 }
