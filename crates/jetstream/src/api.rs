@@ -1,5 +1,6 @@
 //! Requests to the server, each of which ends in bounded time and says why it failed.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use async_nats::{Client, Message, Request, RequestErrorKind};
@@ -7,6 +8,7 @@ use nats_sink_model::record::Reason;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::time::{Instant, sleep};
 
 use crate::connection::{Connection, Link};
 
@@ -37,11 +39,15 @@ pub(crate) enum ApiError {
     NoLeader,
     #[error("it is larger than the server's max_payload")]
     TooLarge,
-    #[error("{0}")]
-    Other(Reason),
+    #[error(transparent)]
+    Other(#[from] Reason),
 }
 
 impl ApiError {
+    pub fn other(problem: impl Display) -> Self {
+        Self::Other(Reason::new(problem))
+    }
+
     pub fn code(&self) -> Option<u32> {
         match self {
             Self::Refused { code, .. } => Some(*code),
@@ -87,7 +93,13 @@ impl Api {
 
     pub fn live_generation(&self) -> Result<u64, ApiError> {
         self.generation()
-            .ok_or_else(|| ApiError::Other("the connection is down".into()))
+            .ok_or_else(|| ApiError::other("the connection is down"))
+    }
+
+    /// A name for a consumer that no other has.
+    pub fn temporary_name(&self) -> String {
+        let inbox = self.client().new_inbox();
+        format!("nats-sink-{}", inbox.rsplit('.').next().unwrap_or_default())
     }
 
     pub fn subject(&self, endpoint: &str) -> String {
@@ -126,16 +138,37 @@ impl Api {
         };
         match answer {
             Ok(message) => match message.status {
-                Some(status) if !status.is_success() => Err(ApiError::Other(
-                    format!("the server answered with status {status}").into(),
-                )),
+                Some(status) if !status.is_success() => Err(ApiError::other(format!(
+                    "the server answered with status {status}"
+                ))),
                 _ => Ok(message),
             },
             Err(error) => Err(match error.kind() {
                 RequestErrorKind::NoResponders => ApiError::NoResponders(subject.into()),
                 RequestErrorKind::MaxPayloadExceeded => ApiError::TooLarge,
-                _ => ApiError::Other(Reason::new(error)),
+                _ => ApiError::other(error),
             }),
+        }
+    }
+}
+
+/// Asks again after each `pause`, for as long as an election can take, while `may_pass` holds.
+pub(crate) async fn retry<T, F>(
+    pause: Duration,
+    may_pass: fn(&ApiError) -> bool,
+    ask: impl Fn() -> F,
+) -> Result<T, ApiError>
+where
+    F: Future<Output = Result<T, ApiError>>,
+{
+    /// How long a server may take to start JetStream or elect a leader, which takes up to 9 s.
+    const PATIENCE: Duration = Duration::from_secs(10);
+
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match ask().await {
+            Err(error) if may_pass(&error) && Instant::now() < deadline => sleep(pause).await,
+            answer => return answer,
         }
     }
 }
@@ -154,7 +187,7 @@ pub(crate) fn read_answer<T: DeserializeOwned>(message: &Message) -> Result<T, A
         description: String,
     }
 
-    let unreadable = |_| ApiError::Other("the answer did not come from JetStream".into());
+    let unreadable = |_| ApiError::other("the answer did not come from JetStream");
     let answer: Answer = serde_json::from_slice(&message.payload).map_err(unreadable)?;
     match answer.error {
         Some(refusal) => Err(ApiError::Refused {

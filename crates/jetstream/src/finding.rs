@@ -16,24 +16,14 @@ pub enum OpenError {
     Failure(#[from] Reason),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Severity {
-    Ok,
-    /// The check could not be made.
-    Skipped,
-    Warning,
-    /// A worker would refuse to start, or could not settle its messages.
-    Error,
-}
-
-impl Severity {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Skipped => "skipped",
-            Self::Warning => "warning",
-            Self::Error => "error",
-        }
+nats_sink_model::choice! {
+    pub enum Severity {
+        Ok = "ok",
+        /// The check could not be made.
+        Skipped = "skipped",
+        Warning = "warning",
+        /// A worker would refuse to start, or could not settle its messages.
+        Error = "error",
     }
 }
 

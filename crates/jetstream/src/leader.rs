@@ -6,12 +6,9 @@ use std::time::Duration;
 use async_nats::ServerInfo;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tokio::time::{Instant, sleep};
 
-use crate::api::ApiError;
+use crate::api::{ApiError, retry};
 
-/// An election takes up to nine seconds.
-const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// The servers that keep a stream or a consumer, as the one that answers sees them.
@@ -46,11 +43,5 @@ pub(crate) async fn from_leader<T, F>(ask: impl Fn() -> F) -> Result<T, ApiError
 where
     F: Future<Output = Result<T, ApiError>>,
 {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        match ask().await {
-            Err(ApiError::NoLeader) if Instant::now() < deadline => sleep(RETRY_PAUSE).await,
-            answer => return answer,
-        }
-    }
+    retry(RETRY_PAUSE, |error| *error == ApiError::NoLeader, ask).await
 }

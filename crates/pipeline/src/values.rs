@@ -2,16 +2,13 @@
 
 use derive_more::Deref;
 use indexmap::IndexSet;
-use nats_sink_model::config::{OneOrMany, Reader, Setting, schema_of_type, trim};
+use nats_sink_model::config::setting::has_controls;
+use nats_sink_model::config::{OneOrMany, Reader, Setting, any_of, schema_of_type, trim};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Labels;
 use nats_sink_model::{choice, text};
 
 const NO_CONTROLS: &str = "must not hold control characters";
-
-pub fn has_controls(text: &str) -> bool {
-    text.bytes().any(|byte| byte.is_ascii_control())
-}
 
 pub fn is_longer_than(text: &str, characters: usize) -> bool {
     text.len() > characters && text.chars().count() > characters
@@ -133,8 +130,7 @@ impl<T: Setting + Eq + std::hash::Hash> Setting for Distinct<T> {
     }
 
     fn schema() -> Json {
-        let forms = [Vec::<T>::schema(), T::schema(), schema_of_type("null")];
-        Json::object([("anyOf", Json::array(forms))])
+        any_of([Vec::<T>::schema(), T::schema(), schema_of_type("null")])
     }
 }
 
@@ -158,18 +154,4 @@ impl<T: Setting + Default> Setting for Override<T> {
     fn absent() -> Option<Self> {
         Some(Self(None))
     }
-}
-
-/// Runs `check` on each item of the list in `field`, with the reader placed at that item.
-pub fn check_each<T>(
-    reader: &mut Reader,
-    field: &str,
-    items: impl IntoIterator<Item = T>,
-    mut check: impl FnMut(T, &mut Reader),
-) {
-    reader.at(field, |reader| {
-        for (index, item) in items.into_iter().enumerate() {
-            reader.at(index, |reader| check(item, reader));
-        }
-    });
 }

@@ -47,17 +47,9 @@ static PYTHON: LazyLock<Mutex<Child>> = LazyLock::new(|| {
 /// `None` if it holds a number that is too large for a float.
 fn as_python_prints(text: &str) -> Option<[String; 3]> {
     let mut python = PYTHON.lock().unwrap();
-    let request = format!("{}\n", Value::from(text));
-    python
-        .stdin
-        .as_mut()
-        .unwrap()
-        .write_all(request.as_bytes())
-        .unwrap();
-    let mut reply = String::new();
-    BufReader::new(python.stdout.as_mut().unwrap())
-        .read_line(&mut reply)
-        .unwrap();
+    writeln!(python.stdin.as_mut().unwrap(), "{}", Value::from(text)).unwrap();
+    let mut answers = BufReader::new(python.stdout.as_mut().unwrap()).lines();
+    let reply = answers.next().transpose().unwrap().unwrap_or_default();
     serde_json::from_str(&reply).unwrap_or_else(|_| panic!("Python cannot read {text:?}"))
 }
 

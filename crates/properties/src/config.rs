@@ -42,10 +42,9 @@ fn restore_secrets(shown: &mut Value, written: &Value) {
     match shown {
         Value::String(text) if text.contains(REDACTED) => *shown = written.clone(),
         Value::Array(items) => {
-            items
-                .iter_mut()
-                .enumerate()
-                .for_each(|(at, item)| restore_secrets(item, &written[at]));
+            for (at, item) in items.iter_mut().enumerate() {
+                restore_secrets(item, &written[at]);
+            }
         }
         Value::Object(members) => members.retain(|key, member| {
             let is_default = *member == REDACTED && written.get(key).is_none();
@@ -108,10 +107,9 @@ fn change(value: &mut Value, draw: &mut Draw<'_>) {
 fn check_loaded(config: &Config, text: &[u8]) -> Verdict {
     let shown = effective(config);
     assert!(!format!("{shown} {config:?}").contains(SECRET), "{shown}");
-    config
-        .warnings
-        .iter()
-        .for_each(|warning| assert_fit_for_a_log(warning));
+    for warning in &config.warnings {
+        assert_fit_for_a_log(warning);
+    }
     // The other parser may lack the range for a number.
     let Ok(written) = serde_json::from_slice(text) else {
         return "loaded";
@@ -128,18 +126,10 @@ fn check_refused(errors: &ConfigErrors, text: &[u8]) -> Verdict {
     assert!(!errors.0.is_empty(), "{}", text.escape_ascii());
     for fault in &errors.0 {
         assert_fit_for_a_log(fault);
-        let number = |place| {
-            fault
-                .split(':')
-                .nth(place)
-                .unwrap()
-                .parse::<usize>()
-                .expect(fault)
-        };
-        let line = text
-            .split(|byte| *byte == b'\n')
-            .nth(number(1) - 1)
-            .expect(fault);
+        let parts = Vec::from_iter(fault.split(':'));
+        let number = |place: usize| parts[place].parse::<usize>().expect(fault);
+        let mut lines = text.split(|byte| *byte == b'\n');
+        let line = lines.nth(number(1) - 1).expect(fault);
         assert!((1..=line.len() + 1).contains(&number(2)), "{fault}");
     }
     "refused"

@@ -22,7 +22,7 @@ pub fn check(input: &[u8]) -> Verdict {
     let is_gzipped = draw.one_in(4);
     let record = draw.record();
     let rejection = Rejection::new(ErrorType::Validation, draw.text());
-    let message = letter_as_delivered(&record, &rejection, &config, is_gzipped).unwrap();
+    let message = letter_as_delivered(&record, &rejection, &config, is_gzipped);
 
     let letter = DeadLetter::parse(&message).unwrap();
     assert_eq!(

@@ -20,11 +20,8 @@ pub fn check(input: &[u8]) -> Verdict {
             it.payload().sha256().0,
         )
     };
-    let entries = Vec::from_iter(
-        batches
-            .iter()
-            .map(|it| Vec::from_iter(it.iter().map(message))),
-    );
+    let entry = |batch: &Vec<Record>| Vec::from_iter(batch.iter().map(message));
+    let entries = Vec::from_iter(batches.iter().map(entry));
     let signed = signed_chain("c", &batches).unwrap();
     let text = tampered(signed.clone(), draw);
 
@@ -32,11 +29,9 @@ pub fn check(input: &[u8]) -> Verdict {
     fs::write(folder.path().join("c.ledger"), &text).unwrap();
     let [with_key, without] = [true, false].map(|knows| read_chains(folder.path(), knows).unwrap());
     let shown = text.escape_ascii();
-    with_key
-        .faults
-        .iter()
-        .chain(&without.faults)
-        .for_each(|fault| assert_fit_for_a_log(fault));
+    for fault in with_key.faults.iter().chain(&without.faults) {
+        assert_fit_for_a_log(fault);
+    }
     assert!(
         with_key.entries.iter().all(|entry| entries.contains(entry)),
         "{shown}"
@@ -75,11 +70,8 @@ fn tampered(mut lines: Vec<String>, draw: &mut Draw<'_>) -> Vec<u8> {
         2 => lines.insert(one, lines[other].clone()),
         3 => lines[one] = rewrite(&lines[one], "chain", &draw.json(0)),
         4 => {
-            lines[one] = rewrite(
-                &lines[one],
-                "number",
-                &draw.pick(&[0, 2, u64::MAX]).to_string(),
-            )
+            let number = draw.pick(&[0, 2, u64::MAX]).to_string();
+            lines[one] = rewrite(&lines[one], "number", &number);
         }
         _ => {}
     }

@@ -46,24 +46,14 @@ pub fn check(input: &[u8]) -> Verdict {
     } else {
         parts.password.clone()
     };
-    let server = format!(
-        "{}:{password}@{}:{}",
-        escaped(&parts.user),
-        parts.host,
-        parts.port
-    );
+    let (user, name) = (escaped(&parts.user), escaped(&parts.name));
+    let server = format!("{user}:{password}@{}:{}", parts.host, parts.port);
     let is_source = draw.one_in(2);
     let uri = if is_source {
-        format!(
-            "nats://{server}?stream={}&batch_size=7",
-            escaped(&parts.name)
-        )
+        format!("nats://{server}?stream={name}&batch_size=7")
     } else {
-        format!(
-            "{}://{server}/{}",
-            draw.pick(&["postgres", "mysql+pymysql"]),
-            escaped(&parts.name)
-        )
+        let scheme = draw.pick(&["postgres", "mysql+pymysql"]);
+        format!("{scheme}://{server}/{name}")
     };
     check_errors(&String::from_utf8_lossy(&draw.damaged(uri.as_bytes())));
     check_errors(&String::from_utf8_lossy(input));
@@ -81,10 +71,9 @@ fn check_errors(uri: &str) {
         uri.parse::<SourceUri>().err(),
         uri.parse::<Destination>().err(),
     ];
-    errors
-        .iter()
-        .flatten()
-        .for_each(|error| assert_fit_for_a_log(error.as_str()));
+    for error in errors.iter().flatten() {
+        assert_fit_for_a_log(error.as_str());
+    }
 }
 
 fn check_source(uri: &str, parts: &Parts) -> bool {

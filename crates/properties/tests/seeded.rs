@@ -90,21 +90,11 @@ fn a_mark_that_would_cut_a_secret_or_a_subject_short_is_refused() {
         let error = uri.parse::<SourceUri>().unwrap_err().to_string();
         assert!(error.contains("%23") && !error.contains("hush"), "{error}");
     }
-    assert!(
-        "nats://localhost?token=a@b&subject=a%23b"
-            .parse::<SourceUri>()
-            .is_ok()
-    );
-    assert!(
-        "postgres://me:p@hush/hush@localhost/shop"
-            .parse::<Destination>()
-            .is_err()
-    );
-    assert!(
-        "postgres://me:p@ss@localhost/sh@p"
-            .parse::<Destination>()
-            .is_ok()
-    );
+    let is_source = |uri: &str| uri.parse::<SourceUri>().is_ok();
+    let is_destination = |uri: &str| uri.parse::<Destination>().is_ok();
+    assert!(is_source("nats://localhost?token=a@b&subject=a%23b"));
+    assert!(!is_destination("postgres://me:p@hush/hush@localhost/shop"));
+    assert!(is_destination("postgres://me:p@ss@localhost/sh@p"));
 }
 
 #[test]

@@ -67,7 +67,7 @@ impl Setting for AdvisorySubjects {
             } else {
                 continue;
             };
-            reader.at(index, |reader| reader.refuse::<()>(problem));
+            reader.refuse_at(index, problem);
         }
         (reader.faults.len() == faults_before).then_some(Self(subjects))
     }

@@ -8,6 +8,7 @@ use futures_util::StreamExt;
 use nats_sink_model::json;
 use nats_sink_model::metrics::{Counter, Metrics};
 use tokio::task::JoinSet;
+use tracing::Instrument;
 
 pub use config::{AdvisoriesConfig, AdvisorySubjects};
 
@@ -39,7 +40,7 @@ pub async fn observe(
     }
     let mut advisories = futures_util::stream::select_all(subscriptions);
     let config = config.clone();
-    task.spawn(async move {
+    let counting = async move {
         while let Some((index, advisory)) = advisories.next().await {
             // Where subjects overlap, the server sends a copy for each. The first one counts.
             let mut subjects = config.subjects.iter();
@@ -51,7 +52,8 @@ pub async fn observe(
                 None => metrics.add(Counter::JetstreamAdvisoriesFiltered, 1),
             }
         }
-    });
+    };
+    task.spawn(counting.in_current_span());
     Observer { _task: task }
 }
 
@@ -68,40 +70,33 @@ fn count(subject: &str, payload: &[u8], config: &AdvisoriesConfig, metrics: &Met
         }
         return;
     }
-    let (kind, counter) = classify(subject);
+    let counter = classify(subject);
     metrics.add(Counter::JetstreamAdvisoriesReceived, 1);
     metrics.add(counter, 1);
     if config.log_events {
+        let kind = counter.name().trim_start_matches("jetstream_advisory_");
+        let kind = kind.trim_end_matches("_total");
         tracing::info!("JetStream advisory observed: kind={kind}");
     }
 }
 
-fn classify(subject: &str) -> (&'static str, Counter) {
-    use Counter::*;
+fn classify(subject: &str) -> Counter {
     let mut tokens = subject.trim_start_matches(config::PREFIX).split('.');
     match (tokens.next().unwrap_or(""), tokens.next().unwrap_or("")) {
-        ("API", _) => ("api_audit", JetstreamAdvisoryApiAudit),
+        ("API", _) => Counter::JetstreamAdvisoryApiAudit,
         ("STREAM", "CREATED" | "DELETED" | "MODIFIED" | "UPDATED") => {
-            ("stream_action", JetstreamAdvisoryStreamAction)
+            Counter::JetstreamAdvisoryStreamAction
         }
-        ("STREAM", "LEADER_ELECTED") => (
-            "stream_leader_elected",
-            JetstreamAdvisoryStreamLeaderElected,
-        ),
-        ("STREAM", "QUORUM_LOST") => ("stream_quorum_lost", JetstreamAdvisoryStreamQuorumLost),
+        ("STREAM", "LEADER_ELECTED") => Counter::JetstreamAdvisoryStreamLeaderElected,
+        ("STREAM", "QUORUM_LOST") => Counter::JetstreamAdvisoryStreamQuorumLost,
         ("CONSUMER", "CREATED" | "DELETED" | "MODIFIED") => {
-            ("consumer_action", JetstreamAdvisoryConsumerAction)
+            Counter::JetstreamAdvisoryConsumerAction
         }
-        ("CONSUMER", "MAX_DELIVERIES") => ("max_deliver", JetstreamAdvisoryMaxDeliver),
-        ("CONSUMER", "MSG_NAKED") => ("nak", JetstreamAdvisoryNak),
-        ("CONSUMER", "MSG_TERMINATED") => ("terminated", JetstreamAdvisoryTerminated),
-        ("CONSUMER", "LEADER_ELECTED") => (
-            "consumer_leader_elected",
-            JetstreamAdvisoryConsumerLeaderElected,
-        ),
-        ("CONSUMER", "QUORUM_LOST") => {
-            ("consumer_quorum_lost", JetstreamAdvisoryConsumerQuorumLost)
-        }
-        _ => ("unsupported", JetstreamAdvisoryUnsupported),
+        ("CONSUMER", "MAX_DELIVERIES") => Counter::JetstreamAdvisoryMaxDeliver,
+        ("CONSUMER", "MSG_NAKED") => Counter::JetstreamAdvisoryNak,
+        ("CONSUMER", "MSG_TERMINATED") => Counter::JetstreamAdvisoryTerminated,
+        ("CONSUMER", "LEADER_ELECTED") => Counter::JetstreamAdvisoryConsumerLeaderElected,
+        ("CONSUMER", "QUORUM_LOST") => Counter::JetstreamAdvisoryConsumerQuorumLost,
+        _ => Counter::JetstreamAdvisoryUnsupported,
     }
 }

@@ -102,19 +102,14 @@ impl Lookup {
         } else if usize::try_from(stream.state.bytes).is_ok_and(|all| all <= largest) {
             return self.get(filter, from).await;
         }
-        raw.read(&stream, filter, from)
-            .await
-            .map_err(|error| match error {
-                _ if error.may_pass() => error,
-                _ => ApiError::Other(
-                    format!(
-                        "it may lie across a leaf link, which a request for a large message would \
-                     break, and no consumer can read it instead: {error}. Connect to the \
-                     stream's own servers, or set its max_msg_size to {largest} or less"
-                    )
-                    .into(),
-                ),
-            })
+        match raw.read(&stream, filter, from).await {
+            Err(error) if !error.may_pass() => Err(ApiError::other(format_args!(
+                "it may lie across a leaf link, which a request for a large message would break, \
+                 and no consumer can read it instead: {error}. Connect to the stream's own \
+                 servers, or set its max_msg_size to {largest} or less"
+            ))),
+            read => read,
+        }
     }
 
     async fn get(&self, filter: &str, from: u64) -> Result<Option<Record>, ApiError> {
@@ -131,7 +126,7 @@ impl Lookup {
         {
             return Ok(Some(exact));
         }
-        let malformed = || ApiError::Other("the server's answer is malformed".into());
+        let malformed = || ApiError::other("the server's answer is malformed");
         self.record(&stored).map(Some).ok_or_else(malformed)
     }
 
@@ -149,14 +144,9 @@ impl Lookup {
             ..self.origin.clone()
         };
         let block = BASE64_STANDARD.decode(&stored.hdrs).ok()?;
-        let read = Incoming::from_wire(stored.subject.as_bytes(), None, &block);
-        let payload = BASE64_STANDARD.decode(&stored.data).ok()?;
-        Some(Record::new(
-            read.subject,
-            read.headers,
-            payload.into(),
-            origin,
-        ))
+        let mut read = Incoming::from_wire(stored.subject.as_bytes(), None, &block);
+        read.payload = BASE64_STANDARD.decode(&stored.data).ok()?.into();
+        Some(read.into_record(origin))
     }
 }
 

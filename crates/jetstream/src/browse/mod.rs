@@ -100,16 +100,10 @@ impl Browser {
         let stream = self.stream();
         let failure =
             |error| Reason::from(format!("cannot delete it from stream {stream}: {error}"));
-        if self
-            .api
-            .stream_info(stream)
-            .await
-            .map_err(failure)?
-            .created_ns()
-            != self.created_ns()
-        {
+        let info = self.api.stream_info(stream).await.map_err(failure)?;
+        if info.created_ns() != self.created_ns() {
             let problem = "the stream was re-created, so that sequence is another message's";
-            return Err(failure(ApiError::Other(problem.into())));
+            return Err(failure(ApiError::other(problem)));
         }
         let endpoint = format!("STREAM.MSG.DELETE.{stream}");
         let request = json!({"seq": sequence, "no_erase": true});
@@ -191,13 +185,11 @@ impl Browser {
                 place.or_insert((record, Vec::new())).1.push(filter);
             }
         }
-        Ok(self
-            .upcoming
-            .pop_first()
-            .map(|(sequence, (record, filters))| {
-                self.to_ask = filters.into_iter().map(|it| (it, sequence + 1)).collect();
-                record
-            }))
+        let Some((sequence, (record, filters))) = self.upcoming.pop_first() else {
+            return Ok(None);
+        };
+        self.to_ask = filters.into_iter().map(|it| (it, sequence + 1)).collect();
+        Ok(Some(record))
     }
 }
 

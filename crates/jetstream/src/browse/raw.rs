@@ -67,7 +67,7 @@ impl RawReader {
     ) -> Result<Option<Record>, ApiError> {
         if stream.config.retention == "workqueue" {
             let problem = "a work queue takes no second consumer";
-            return Err(ApiError::Other(problem.into()));
+            return Err(ApiError::other(problem));
         }
         let goes_on = |it: &&Window| (it.from..=it.through + 1).contains(&from);
         let (start, batch_size) = match self.windows.get(filter).filter(goes_on) {
@@ -98,18 +98,11 @@ impl RawReader {
         batch_size: usize,
     ) -> Result<VecDeque<Record>, ApiError> {
         // The client would drop its connection on a subject or header that is not UTF-8.
-        let reader = self.api.connection().open_tolerant_reader().await;
-        let mut reader = reader.map_err(ApiError::Other)?;
+        let connection = self.api.connection();
+        let mut reader = connection.open_tolerant_reader().await?;
         let inbox = self.api.client().new_inbox();
-        reader
-            .subscribe(&inbox, None)
-            .await
-            .map_err(ApiError::Other)?;
-        let consumer = Consumer {
-            api: self.api.clone(),
-            stream: self.origin.stream.clone(),
-            name: format!("nats-sink-{}", inbox.rsplit('.').next().unwrap_or_default()).into(),
-        };
+        reader.subscribe(&inbox, None).await?;
+        let consumer = Consumer::new(connection, &self.origin.stream, &self.api.temporary_name());
         // Nothing is acknowledged, so an interest stream removes nothing for this consumer.
         let mut config = json!({
             "name": &*consumer.name, "ack_policy": "explicit", "mem_storage": true,
@@ -127,11 +120,8 @@ impl RawReader {
         let batch_size = most_pending.map_or(batch_size, |most| most.clamp(1, batch_size));
         let pulled = self.pull(&consumer, &mut reader, inbox, batch_size).await;
         // If it stays, the server removes it once it has been idle for a few seconds.
-        drop(
-            self.api
-                .call::<IgnoredAny>(&consumer.endpoint("DELETE"), None)
-                .await,
-        );
+        let endpoint = consumer.endpoint("DELETE");
+        drop(self.api.call::<IgnoredAny>(&endpoint, None).await);
         pulled
     }
 
@@ -147,8 +137,7 @@ impl RawReader {
         let mut room_bytes = client.max_payload() + FRAMING_BYTES;
         let pull = json!({"batch": batch_size, "max_bytes": room_bytes, "no_wait": true});
         let sent = client.publish_with_reply(subject.clone(), inbox, pull.to_string().into());
-        sent.await
-            .map_err(|error| ApiError::Other(error.to_string().into()))?;
+        sent.await.map_err(ApiError::other)?;
         let mut records = VecDeque::new();
         loop {
             let incoming = tokio::select! {
@@ -156,16 +145,14 @@ impl RawReader {
                 next = timeout(REQUEST_TIMEOUT, reader.next()) => next,
             };
             let incoming = match incoming {
-                Ok(incoming) => incoming.map_err(ApiError::Other)?,
+                Ok(incoming) => incoming?,
                 Err(_) if records.is_empty() => return Err(ApiError::TimedOut),
                 Err(_) => return Ok(records),
             };
             let Some(place) = incoming.reply.as_deref().and_then(AckSubject::parse) else {
                 return match incoming.status.unwrap_or_default() {
                     (code, _) if code == 404 || !records.is_empty() => Ok(records),
-                    (code, text) => Err(ApiError::Other(
-                        format!("the server said: {code} {text}").into(),
-                    )),
+                    (code, text) => Err(ApiError::other(format!("the server said: {code} {text}"))),
                 };
             };
             let origin = Origin {
@@ -175,13 +162,7 @@ impl RawReader {
             };
             room_bytes = room_bytes.saturating_sub(incoming.size_bytes);
             let is_last = place.pending == 0 || room_bytes == 0;
-            let payload = incoming.payload.into();
-            records.push_back(Record::new(
-                incoming.subject,
-                incoming.headers,
-                payload,
-                origin,
-            ));
+            records.push_back(incoming.into_record(origin));
             if is_last || records.len() == batch_size {
                 return Ok(records);
             }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use nats_sink_model::config::setting::{First, Shape, has_controls, has_repeats};
 use nats_sink_model::config::{
     EMPTY_LIST, Int, List, Map, NULL, PositiveFloat, Reader, Setting, empty_object,
 };
@@ -70,9 +71,7 @@ impl ConsumerConfig {
         if self.filter_subjects.is_none() {
             self.filter_subjects = List::read(&EMPTY_LIST, reader);
         }
-        let filters = self.filters();
-        let is_repeat = |(index, filter)| filters[..index].contains(filter);
-        let repeats = filters.iter().enumerate().any(is_repeat);
+        let repeats = has_repeats(self.filters());
         reader.require(!repeats, "filter_subjects", "must not repeat a subject");
         self.check_backoff(reader);
         reader.at("metadata", |reader| {
@@ -106,14 +105,14 @@ fn check_metadata_keys(metadata: &Map<MetadataValue>, reader: &mut Reader) {
     }
     for key in metadata.keys() {
         let lower_case = key.to_ascii_lowercase();
-        let problem = if !super::is_label(key, u8::is_ascii_alphabetic) {
+        let problem = if !Shape::new(First::Letter, "._:/-", 128).fits(key) {
             "a key must start with a letter, and be at most 128 letters, digits and ._:/-"
         } else if SECRET_WORDS.iter().any(|word| lower_case.contains(word)) {
             "the key suggests a secret, and whoever may inspect the consumer can read its metadata"
         } else {
             continue;
         };
-        reader.at(key.as_str(), |reader| reader.refuse::<()>(problem));
+        reader.refuse_at(key.as_str(), problem);
     }
 }
 
@@ -121,7 +120,7 @@ text! {
     pub struct MetadataValue = |text| {
         if text.chars().count() > 512 {
             Err("must be at most 512 characters".into())
-        } else if text.trim() != text || text.contains(|letter: char| letter.is_ascii_control()) {
+        } else if text.trim() != text || has_controls(text) {
             Err("must have no control characters, and no white space at either end".into())
         } else {
             Ok(text.to_owned())

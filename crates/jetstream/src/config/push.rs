@@ -1,5 +1,6 @@
 //! The `push_consumer` section.
 
+use nats_sink_model::config::setting::{First, Shape};
 use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader};
 use nats_sink_model::record::SubjectPattern;
 use nats_sink_model::{choice, section, text};
@@ -60,13 +61,10 @@ text! {
 }
 
 text! {
-    pub struct DeliverGroup = |text| if super::is_label(text, u8::is_ascii_alphanumeric) {
-Ok(text.to_owned())
-} else {
-Err(
-            "must start with a letter or digit, and be at most 128 letters, digits and ._:/-".into()
-        )
-}
+    pub struct DeliverGroup = |text| {
+        let rule = "must start with a letter or digit, and be at most 128 letters, digits and ._:/-";
+        Shape::new(First::LetterOrDigit, "._:/-", 128).check_or(text, rule)
+    }
 }
 
 choice! {

@@ -87,24 +87,15 @@ impl Denials {
     pub async fn wait_for(&self, subject: &str) -> Reason {
         let asked = Instant::now();
         let pattern = SubjectPattern::new(subject).ok();
-        let is_asked_for = |denial: &Denial| {
-            denial.subject == subject
-                || pattern
-                    .as_ref()
-                    .is_some_and(|pattern| pattern.matches(&denial.subject))
-        };
+        let is_match = |denied: &str| pattern.as_ref().is_some_and(|it| it.matches(denied));
+        let is_asked_for =
+            |denial: &&Denial| denial.subject == subject || is_match(&denial.subject);
+        let is_recent = |denial: &&Denial| denial.at + PUBLISH_MEMORY > asked;
+        let is_of_inbox = |denial: &&Denial| denial.subject.starts_with(&self.inbox);
         let find = |seen: &RecentDenials| {
-            let recent = seen
-                .publishes
-                .iter()
-                .take_while(|denial| denial.at + PUBLISH_MEMORY > asked);
-            let mut subscriptions = seen.subscriptions.iter();
-            let inbox = subscriptions
-                .clone()
-                .find(|denial| denial.subject.starts_with(&self.inbox));
-            let denial = recent
-                .chain(&mut subscriptions)
-                .find(|denial| is_asked_for(denial));
+            let recent = seen.publishes.iter().take_while(is_recent);
+            let denial = recent.chain(&seen.subscriptions).find(is_asked_for);
+            let inbox = seen.subscriptions.iter().find(is_of_inbox);
             denial.or(inbox).map(|denial| denial.reason.clone())
         };
         let mut seen = self.seen.subscribe();

@@ -193,11 +193,8 @@ impl Dialer {
             .into_iter()
             .min_by_key(|addr| state.last_tried.get(addr))
         else {
-            let last = state
-                .latest_failure
-                .iter()
-                .map(|reason| format!("; last tried {reason}"));
-            let last: String = last.collect();
+            let last = state.latest_failure.as_ref();
+            let last = last.map_or_else(String::new, |reason| format!("; last tried {reason}"));
             return Err(format!("lost the connection to NATS; {}{last}", self.limit()).into());
         };
         *state.attempts.entry(next.clone()).or_default() += 1;

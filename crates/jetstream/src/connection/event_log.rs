@@ -21,7 +21,7 @@ pub(super) enum Topic {
 pub(super) struct EventLog {
     rate: LogRate<Topic>,
     /// Of whoever opened the connection, because the client reports from a task of its own.
-    span: Span,
+    pub span: Span,
 }
 
 impl Default for EventLog {

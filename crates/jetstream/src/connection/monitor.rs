@@ -129,6 +129,7 @@ impl Monitor {
         let server = self.servers.lock().dialled.clone();
         self.servers.lock().connected.clone_from(&server);
         if generation == 1 {
+            let _entered = self.event_log.span.enter();
             tracing::info!("connected to NATS at {server}");
             self.tell(ConnectionEvent::Connected { server });
         } else {

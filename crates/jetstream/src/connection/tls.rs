@@ -14,7 +14,7 @@ use rustls::{ClientConfig, InconsistentKeys, SignatureScheme};
 use super::NatsConfig;
 use super::config::{FilePath, Hidden};
 
-/// `None` where the config says nothing of TLS. A server that requirements it is then checked against
+/// `None` where the config says nothing of TLS. A server that demands it is then checked against
 /// the system's certificates by the client itself.
 pub(super) fn client_config(config: &NatsConfig) -> Result<Option<ClientConfig>, Reason> {
     if config.tls_verify && !config.requires_tls() {

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use async_nats::Subscriber;
 use futures_util::StreamExt;
-use nats_sink_model::record::Reason;
 use tokio::time::timeout;
 
 use super::Consumer;
@@ -48,7 +47,7 @@ impl AckProbe {
             consumer: consumer.clone(),
             subject: format!("{prefix}.{NO_MESSAGE}"),
             inbox,
-            answers: answers.map_err(|error| ApiError::Other(Reason::new(error)))?,
+            answers: answers.map_err(ApiError::other)?,
             calls: 0,
             answered: 0,
         })
@@ -61,8 +60,7 @@ impl AckProbe {
         let client = self.consumer.api.client();
         let reply = format!("{}.{}", self.inbox, self.calls);
         let sent = client.publish_with_reply(self.subject.clone(), reply, WORD.into());
-        sent.await
-            .map_err(|error| ApiError::Other(Reason::new(error)))?;
+        sent.await.map_err(ApiError::other)?;
         Ok(self.calls)
     }
 

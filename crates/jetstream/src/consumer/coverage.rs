@@ -31,23 +31,18 @@ impl ConsumerCoverage {
             .first_info()
             .await
             .map_err(|error| format!("cannot ask what {consumer} has acknowledged: {error}"))?;
-        let first_time = match info.config.text("deliver_policy") {
-            Some("by_start_time") => info
-                .config
-                .text("opt_start_time")
-                .and_then(Timestamp::parse),
+        let config = &info.config;
+        let first_time = match config.text("deliver_policy") {
+            Some("by_start_time") => config.text("opt_start_time").and_then(Timestamp::parse),
             Some("new" | "last" | "last_per_subject") => info.created(),
             _ => None,
         };
-        let mut filters: Vec<_> = info.config.filters().into_iter().map(Into::into).collect();
-        if filters.is_empty() {
-            filters.push(">".to_owned());
-        }
+        let filters = config.effective_filters();
         Ok(Self {
             backlog: info.backlog(),
-            filters,
-            is_headers_only: info.config.flag("headers_only"),
-            first_sequence: info.config.limit("opt_start_seq").unwrap_or(1),
+            filters: filters.into_iter().map(Into::into).collect(),
+            is_headers_only: config.flag("headers_only"),
+            first_sequence: config.limit("opt_start_seq").unwrap_or(1),
             first_time,
         })
     }

@@ -120,10 +120,7 @@ impl Field {
             Kind::Flag => settings.flag(self.key).into(),
             Kind::Count => settings.0.get(self.key).cloned().unwrap_or(0.into()),
             Kind::Seconds => settings.duration(self.key).map(seconds).into(),
-            Kind::Filters => match settings.filters()[..] {
-                [] => json!([">"]),
-                ref filters => filters.into(),
-            },
+            Kind::Filters => settings.effective_filters().into(),
             Kind::Backoff => settings.backoff().into_iter().map(seconds).collect(),
             Kind::Metadata => settings.metadata().into(),
         }
@@ -189,7 +186,6 @@ impl Definition {
             .filter(|notes| !notes.is_empty())
             .map(|notes| Value::from_iter(notes.iter().map(|(key, note)| (key, note.as_str()))));
         let settings = json!({
-            "ack_policy": "explicit",
             "filter_subjects": filters,
             "deliver_policy": config.deliver_policy.as_str(),
             "replay_policy": config.replay_policy.as_str(),
@@ -203,23 +199,20 @@ impl Definition {
             "mem_storage": config.memory_storage,
             "metadata": metadata,
         });
-        let mut required = settings.as_object().cloned().unwrap_or_default();
-        required.retain(|_, value| !value.is_null());
-        required.insert("deliver_subject".into(), Value::Null);
-        Self {
-            pending_limit_is_ours: false,
-            takes_lower_pending_limit: false,
-            required: Settings(required),
-            initial: Map::new(),
-        }
+        Self::of(settings, Value::Null)
     }
 
-    /// A pull consumer with explicit ACKs. Both maps are under the server's keys.
-    pub fn of(required: Map<String, Value>, initial: Map<String, Value>) -> Self {
-        let required = Settings(required);
+    /// A pull consumer with explicit ACKs. Both objects are under the server's keys, and a null
+    /// leaves a setting to the server.
+    pub fn of(required: Value, initial: Value) -> Self {
+        let given = |settings: Value| {
+            let mut members = settings.as_object().cloned().unwrap_or_default();
+            members.retain(|_, value| !value.is_null());
+            members
+        };
         let mut definition = Self {
-            required,
-            initial,
+            required: Settings(given(required)),
+            initial: given(initial),
             pending_limit_is_ours: false,
             takes_lower_pending_limit: false,
         };

@@ -114,6 +114,14 @@ impl Settings {
         filters
     }
 
+    /// The same, with `>` for the whole stream.
+    pub fn effective_filters(&self) -> Vec<&str> {
+        match self.filters() {
+            none if none.is_empty() => vec![">"],
+            filters => filters,
+        }
+    }
+
     pub fn backoff(&self) -> Vec<Duration> {
         let nanos = self.list("backoff").filter_map(Value::as_u64);
         nanos.map(Duration::from_nanos).collect()

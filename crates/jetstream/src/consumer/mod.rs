@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::Request;
+use nats_sink_model::record::Reason;
 use serde::de::IgnoredAny;
 
 pub use coverage::ConsumerCoverage;
@@ -84,6 +85,12 @@ impl Consumer {
             Err(error) if error.code() == Some(code::NO_CONSUMER) => Ok(None),
             found => found.map(Some),
         }
+    }
+
+    /// The same, with an error that names the consumer.
+    pub async fn look_up(&self) -> Result<Option<ConsumerInfo>, Reason> {
+        let found = self.find().await;
+        found.map_err(|error| format!("cannot look up {self}: {error}").into())
     }
 
     /// With the filter in it, to which a permission can be tied.

@@ -4,17 +4,14 @@ use std::time::Duration;
 
 use nats_sink_model::record::Reason;
 use serde_json::json;
-use tokio::time::{Instant, sleep};
 
 use super::checks::{self, list};
 use super::{Consumer, ConsumerInfo, Definition, Settings};
-use crate::api::{ApiError, code};
+use crate::api::{ApiError, code, retry};
 use crate::config::ConsumerMode;
 use crate::finding::{Finding, OpenError};
 use crate::stream::StreamInfo;
 
-/// How long a server may take to start JetStream or elect a leader.
-const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Provisioned {
@@ -52,11 +49,8 @@ pub(crate) async fn provision(
     if let Some(stream) = &stream {
         enforce(checks::position(consumer, &info, stream).await)?;
     }
-    enforce(checks::lost_payloads(
-        consumer,
-        &info.config,
-        stream.as_ref(),
-    ))?;
+    let lost_payloads = checks::lost_payloads(consumer, &info.config, stream.as_ref());
+    enforce(lost_payloads)?;
     Ok(Provisioned { info, stream })
 }
 
@@ -72,13 +66,7 @@ async fn patiently<T, F>(call: impl Fn() -> F) -> Result<T, ApiError>
 where
     F: Future<Output = Result<T, ApiError>>,
 {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        match call().await {
-            Err(error) if error.may_pass() && Instant::now() < deadline => sleep(RETRY_PAUSE).await,
-            result => return result,
-        }
-    }
+    retry(RETRY_PAUSE, ApiError::may_pass, call).await
 }
 
 async fn find(consumer: &Consumer) -> Result<Option<ConsumerInfo>, OpenError> {
@@ -115,9 +103,8 @@ async fn adopt(
         return Ok(found);
     }
     let updated = submit(consumer, "update", definition.for_update(&found.config)).await;
-    if updated
-        .as_ref()
-        .is_err_and(|error| gives_way(definition, error))
+    if let Err(error) = &updated
+        && gives_way(definition, error)
     {
         return Box::pin(adopt(consumer, definition, mode, found)).await;
     }

@@ -129,7 +129,7 @@ pub fn letter_as_delivered(
     rejection: &Rejection,
     config: &DeadLetterConfig,
     is_gzipped: bool,
-) -> std::io::Result<Record> {
+) -> Record {
     let letter = Letter {
         record,
         rejection,
@@ -142,7 +142,7 @@ pub fn letter_as_delivered(
         .iter()
         .map(|(name, values)| (name.to_string(), values[0].to_string()))
         .collect();
-    Ok(message)
+    message
 }
 
 #[cfg(test)]

@@ -62,9 +62,6 @@ pub async fn open_dead_letters(
         tracing::warn!("{finding}");
     }
     let requirements = Requirements::new(&subject, &sections);
-    Ok(Some(Arc::new(Publisher::new(
-        api,
-        requirements,
-        sections.dead_letter,
-    ))))
+    let publisher = Publisher::new(api, requirements, sections.dead_letter);
+    Ok(Some(Arc::new(publisher)))
 }

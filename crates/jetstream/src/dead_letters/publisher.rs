@@ -59,9 +59,7 @@ impl Publisher {
 
     /// The look before the letter spares older ones, and the look after it backs the receipt.
     async fn send(&self, letter: Letter<'_>, gzipped: Option<&[u8]>) -> Result<(), ApiError> {
-        if self.api.generation().is_none() {
-            return Err(ApiError::Other("the connection is down".into()));
-        }
+        self.api.live_generation()?;
         let body = Bytes::from(letter.body(gzipped));
         if body.len() > self.api.client().max_payload() {
             return Err(ApiError::TooLarge);
@@ -70,22 +68,19 @@ impl Publisher {
         let total = &self.bytes_in_flight;
         let ahead = total.fetch_add(bytes, Ordering::Relaxed);
         let in_flight = InFlight { total, bytes };
-        let checked = self.stream_check.look().await.map_err(ApiError::Other)?;
+        let checked = self.stream_check.look().await?;
         // Older servers admit a message that only just fits, and then evict for its overhead.
         if checked.room_bytes.is_some_and(|room| ahead + bytes > room) {
             let problem = "its stream has reached max_bytes. Raise that, or redrive its letters";
-            return Err(ApiError::Other(problem.into()));
+            return Err(ApiError::other(problem));
         }
         let receipt = self.store(letter, body, checked.stream.is_some()).await?;
         drop(in_flight);
         if checked.stream.is_some_and(|name| name != receipt.stream) {
             self.stream_check.turn_to(&receipt.stream).await;
         }
-        self.stream_check
-            .look()
-            .await
-            .map(drop)
-            .map_err(ApiError::Other)
+        self.stream_check.look().await?;
+        Ok(())
     }
 
     /// A stream remembers an id after its letter has gone, so that letter is sent under another.
@@ -108,13 +103,8 @@ impl Publisher {
             if receipt.seq == 0 {
                 break;
             }
-            if !receipt.duplicate
-                || (may_ask
-                    && self
-                        .api
-                        .holds_sequence(&receipt.stream, receipt.seq)
-                        .await?)
-            {
+            let is_held = || self.api.holds_sequence(&receipt.stream, receipt.seq);
+            if !receipt.duplicate || (may_ask && is_held().await?) {
                 return Ok(receipt);
             }
             edition = Some(if attempt < DERIVED_IDS {
@@ -123,7 +113,7 @@ impl Publisher {
                 Timestamp::now().epoch_micros().unsigned_abs()
             });
         }
-        Err(ApiError::Other("its stream has not stored it yet".into()))
+        Err(ApiError::other("its stream has not stored it yet"))
     }
 
     async fn send_to_fit(&self, letter: Letter<'_>) -> Result<(), ApiError> {

@@ -127,13 +127,10 @@ impl StreamCheck {
             return Ok(None);
         };
         match api.stream_info(&name).await {
-            Err(error) if error.code() == Some(code::NO_STREAM) => Err(ApiError::Other(
-                format!(
-                    "\"{name}\" is in another account or JetStream domain. Use a stream beside the \
-                     source stream, {OR_ALLOW}"
-                )
-                .into(),
-            )),
+            Err(error) if error.code() == Some(code::NO_STREAM) => Err(ApiError::other(format!(
+                "\"{name}\" is in another account or JetStream domain. Use a stream beside the \
+                 source stream, {OR_ALLOW}"
+            ))),
             answer => answer.map(Some),
         }
     }

@@ -60,12 +60,8 @@ impl Needs<'_> {
 
     async fn denial(&self, subject: &str, body: &'static str) -> Option<Reason> {
         let request = Request::new().payload(body.into());
-        match self
-            .consumer
-            .api
-            .request(subject, request, REQUEST_TIMEOUT)
-            .await
-        {
+        let api = &self.consumer.api;
+        match api.request(subject, request, REQUEST_TIMEOUT).await {
             Err(ApiError::Denied(reason)) => Some(reason),
             _ => None,
         }
@@ -145,14 +141,11 @@ struct Rules {
 
 impl UserInfo {
     fn may(&self, verb: &str, subject: &str) -> bool {
-        let rules = self
-            .data
-            .permissions
-            .as_ref()
-            .and_then(|permissions| match verb {
-                "publish" => permissions.publish.as_ref(),
-                _ => permissions.subscribe.as_ref(),
-            });
+        let permissions = self.data.permissions.as_ref();
+        let rules = permissions.and_then(|permissions| match verb {
+            "publish" => permissions.publish.as_ref(),
+            _ => permissions.subscribe.as_ref(),
+        });
         let matches = |rule: &str| SubjectPattern::new(rule).is_ok_and(|it| it.matches(subject));
         // A rule may name a queue group after its subject.
         let allows = |rule: &String| rule.split(' ').next().is_some_and(matches);

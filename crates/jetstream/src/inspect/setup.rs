@@ -4,7 +4,7 @@ use nats_sink_model::record::SubjectPattern;
 
 use super::permissions::Needs;
 use super::{Finding, Severity, timing};
-use crate::api::{Api, ApiError, code};
+use crate::api::{ApiError, code};
 use crate::config::{ConsumerMode, Sections};
 use crate::connection::Connection;
 use crate::consumer::{Consumer, ConsumerInfo, Definition, Settings, checks};
@@ -17,19 +17,15 @@ pub async fn check_setup(
     connection: &Connection,
     sections: Sections<'_>,
 ) -> Vec<(&'static str, Vec<Finding>)> {
-    let (consumer, definition, mode) = choose_consumer(Api::new(connection), &sections);
+    let (consumer, definition, mode) = choose_consumer(connection, &sections);
     let stream = consumer.api.stream_info(&consumer.stream).await;
     let found = if definition.is_temporary() {
         Ok(None)
     } else {
         consumer.find().await
     };
-    let mut errors = stream
-        .as_ref()
-        .err()
-        .into_iter()
-        .chain(found.as_ref().err());
-    if errors.any(|error| error.code() == Some(code::NO_STREAM)) {
+    let is_no_stream = |error: &ApiError| error.code() == Some(code::NO_STREAM);
+    if stream.as_ref().is_err_and(is_no_stream) || found.as_ref().is_err_and(is_no_stream) {
         return vec![("stream", vec![checks::no_stream(&consumer)])];
     }
     let mut report = vec![("stream", vec![describe_stream(&consumer, &stream)])];

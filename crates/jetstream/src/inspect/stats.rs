@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use nats_sink_model::record::{Reason, SubjectPattern, Timestamp};
 
 use super::Finding;
-use crate::api::{Api, ApiError};
+use crate::api::ApiError;
 use crate::browse::Browser;
 use crate::config::Sections;
 use crate::connection::Connection;
@@ -62,7 +62,7 @@ impl StatsReader {
             let problem = "nats.durable is false, so there is no lasting consumer to report on";
             return Err(OpenError::Config(problem.into()));
         }
-        let (consumer, ..) = choose_consumer(Api::new(connection), &sections);
+        let (consumer, ..) = choose_consumer(connection, &sections);
         let first = look(&consumer).await?;
         Ok(Self {
             consumer,
@@ -106,10 +106,7 @@ impl StatsReader {
         };
         let Consumer { api, stream, .. } = &self.consumer;
         let mut browser = Browser::open(api.connection(), stream).await?;
-        let mut filters = info.config.filters();
-        if filters.is_empty() {
-            filters.push(">");
-        }
+        let filters = info.config.effective_filters();
         let (stream, first) = (browser.info(), *browser.held().start());
         let mut patterns = filters.iter().flat_map(|it| SubjectPattern::new(it));
         // The stream's info tells of its first message, which spares reading it.
@@ -125,7 +122,7 @@ impl StatsReader {
         browser.select(settled_through + 1..=*browser.held().end(), &filters);
         Ok(browser.next().await?.map(|record| WaitingMessage {
             sequence: record.origin.stream_sequence,
-            stored_at: Timestamp::from_nanos(record.origin.timestamp_ns),
+            stored_at: record.origin.timestamp(),
         }))
     }
 
@@ -133,7 +130,7 @@ impl StatsReader {
         let (api, Some(subject)) = (&self.consumer.api, &self.letters) else {
             return Ok(None);
         };
-        let unheld = || ApiError::Other(format!("no stream holds {subject}").into());
+        let unheld = || ApiError::other(format!("no stream holds {subject}"));
         let stream = api.stream_for(subject).await?.ok_or_else(unheld)?;
         let mut count = 0;
         for filter in letter_filters(&api.stream_info(&stream).await?, subject) {

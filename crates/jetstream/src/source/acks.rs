@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use nats_sink_model::metrics::{Counter, Metrics, Observation};
 use nats_sink_model::record::Reason;
 use nats_sink_pipeline::ports::{Proof, Settled, Ticket};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -144,7 +144,7 @@ impl Acks {
                 }
                 sleep(CHECKPOINT_INTERVAL).await;
             }
-            !self.unconfirmed().some_are_forgotten
+            !self.unconfirmed.lock().some_are_forgotten
         };
         match timeout(REQUEST_TIMEOUT, attempts).await {
             Ok(true) => Ok(()),
@@ -154,10 +154,6 @@ impl Acks {
 
     fn explain(&self, action: &str, error: &ApiError) -> Reason {
         format!("cannot {action} messages of {}: {error}", self.consumer).into()
-    }
-
-    fn unconfirmed(&self) -> MutexGuard<'_, Unconfirmed> {
-        self.unconfirmed.lock()
     }
 
     fn generation(&self) -> Result<u64, ApiError> {
@@ -172,7 +168,7 @@ impl Acks {
         let send_all = async {
             for (subject, word) in answers {
                 let sent = client.publish(subject.clone(), word.clone()).await;
-                sent.map_err(|error| ApiError::Other(Reason::new(error)))?;
+                sent.map_err(ApiError::other)?;
             }
             Ok(generation)
         };
@@ -237,7 +233,7 @@ impl Acks {
         if answers.is_empty() {
             return;
         }
-        let mut unconfirmed = self.unconfirmed();
+        let mut unconfirmed = self.unconfirmed.lock();
         let agrees = unconfirmed.answers.is_empty() || unconfirmed.generation == generation;
         unconfirmed.generation = generation.filter(|_| agrees);
         if unconfirmed.answers.len() < MOST_UNCONFIRMED {
@@ -253,7 +249,7 @@ impl Acks {
     async fn checkpoint(&self) -> Result<(), ApiError> {
         let _turn = self.one_checkpoint.lock().await;
         let (answers, sent_on) = {
-            let unconfirmed = self.unconfirmed();
+            let unconfirmed = self.unconfirmed.lock();
             (unconfirmed.answers.clone(), unconfirmed.generation)
         };
         let Some((last, _)) = answers.last() else {
@@ -272,11 +268,11 @@ impl Acks {
             if self.generation()? == generation {
                 Ok(())
             } else {
-                Err(ApiError::Other("the connection was replaced".into()))
+                Err(ApiError::other("the connection was replaced"))
             }
         };
         let result = confirm.await;
-        let mut unconfirmed = self.unconfirmed();
+        let mut unconfirmed = self.unconfirmed.lock();
         if result.is_ok() {
             unconfirmed.answers.drain(..answers.len());
         } else {

@@ -23,18 +23,14 @@ impl Bookmark {
 
     /// Its range, and the sequence up to which all is acknowledged. `None` if it is not placed.
     pub async fn find(&self) -> Result<Option<(RangeInclusive<u64>, u64)>, Reason> {
-        let found = self.0.find().await;
-        let Some(info) = found.map_err(|error| format!("cannot look up {}: {error}", self.0))?
-        else {
+        let Some(info) = self.0.look_up().await? else {
             return Ok(None);
         };
         let note = info.config.text("description");
         let last = note.and_then(|note| note.strip_prefix(END_NOTE)?.parse().ok());
-        let (first, last) = info
-            .config
-            .limit("opt_start_seq")
-            .zip(last)
-            .ok_or_else(|| format!("{} is not one that nats-sink made", self.0))?;
+        let range = info.config.limit("opt_start_seq").zip(last);
+        let (first, last) =
+            range.ok_or_else(|| format!("{} is not one that nats-sink made", self.0))?;
         Ok(Some((first..=last, info.ack_floor.stream_seq)))
     }
 

@@ -9,7 +9,7 @@ use nats_sink_model::record::{Origin, Reason, Timestamp};
 use nats_sink_pipeline::ports::{
     Backlog, Delivery, FetchRequest, Fetched, Settled, Source, SourceError, SourceLimits, Ticket,
 };
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 /// Past the end only redeliveries are of use, and each look for one may bring a later message.
 const PAUSE_PAST_THE_END: Duration = Duration::from_millis(100);
@@ -51,10 +51,6 @@ impl Bounded {
         }
     }
 
-    fn overshoot(&self) -> MutexGuard<'_, Overshoot> {
-        self.overshoot.lock()
-    }
-
     fn is_past_the_end(&self, origin: &Origin) -> bool {
         match self.end {
             Position::Sequence(last) => origin.stream_sequence > last,
@@ -70,13 +66,13 @@ impl Source for Bounded {
     }
 
     async fn fetch(&self, mut request: FetchRequest) -> Result<Fetched, SourceError> {
-        if self.overshoot().calls_for_a_pause() {
+        if self.overshoot.lock().calls_for_a_pause() {
             tokio::time::sleep(PAUSE_PAST_THE_END).await;
             request.max_messages = 1;
         }
         let mut fetched = self.source.fetch(request).await?;
         let is_late = |delivery: &mut Delivery| self.is_past_the_end(&delivery.record.origin);
-        let mut overshoot = self.overshoot();
+        let mut overshoot = self.overshoot.lock();
         overshoot.is_in_last_fetch = false;
         for Delivery { record, ticket } in fetched.deliveries.extract_if(.., is_late) {
             overshoot
@@ -88,7 +84,7 @@ impl Source for Bounded {
     }
 
     fn stop_intake(&self) {
-        self.overshoot().is_stopping = true;
+        self.overshoot.lock().is_stopping = true;
         self.source.stop_intake();
     }
 
@@ -106,7 +102,7 @@ impl Source for Bounded {
 
     async fn backlog(&self) -> Result<Backlog, Reason> {
         // Counted before asking, so that the answer includes every one of them.
-        let late = self.overshoot().tickets.len() as u64;
+        let late = self.overshoot.lock().tickets.len() as u64;
         let mut backlog = self.source.backlog().await?;
         backlog.unacknowledged = backlog.unacknowledged.saturating_sub(late);
         backlog.undelivered = backlog.undelivered.min(match self.end {
@@ -115,7 +111,7 @@ impl Source for Bounded {
             Position::Time(_) => u64::MAX,
         });
         // Later deliveries that are still on their way are nothing to wait for.
-        if let Some(first_late) = self.overshoot().tickets.keys().min() {
+        if let Some(first_late) = self.overshoot.lock().tickets.keys().min() {
             backlog.delivered_through = backlog.delivered_through.min(first_late - 1);
         }
         Ok(backlog)
@@ -130,7 +126,7 @@ impl Source for Bounded {
     }
 
     async fn close(&self) -> Result<(), Reason> {
-        let late = std::mem::take(&mut self.overshoot().tickets).into_values();
+        let late = std::mem::take(&mut self.overshoot.lock().tickets).into_values();
         let at_once = late.map(|ticket| (ticket, Duration::ZERO)).collect();
         self.source.stop_intake();
         if let Err(reason) = self.source.nak(at_once).await {

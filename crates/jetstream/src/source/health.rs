@@ -110,9 +110,7 @@ impl Health {
     }
 
     pub fn note_left_unread(&self, count: u64) {
-        if count > 0 {
-            self.metrics.add(Counter::MessagesLeftUnread, count);
-        }
+        self.metrics.add_if_any(Counter::MessagesLeftUnread, count);
     }
 
     pub fn batches(&self) -> u64 {

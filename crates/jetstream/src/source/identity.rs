@@ -136,7 +136,7 @@ impl IdentityCheck {
         }
         let asked_at = Instant::now();
         let info = self.ask().await.inspect_err(|_| self.health.doubt())?;
-        self.recognise(&info).map_err(ApiError::Other)?;
+        self.recognise(&info)?;
         *seen = Some((asked_at, generation));
         Ok(())
     }
@@ -153,8 +153,8 @@ impl IdentityCheck {
         }
     }
 
-    /// Tells each delivery which incarnation of the stream it is from, and takes out those that must not
-    /// be stored. The server delivers those again.
+    /// Tells each delivery which incarnation of the stream it is from, and takes out those that
+    /// must not be stored. The server delivers those again.
     pub async fn vouch_for(&self, deliveries: &mut Vec<Delivery>) {
         let origins = || deliveries.iter().map(|delivery| &delivery.record.origin);
         let Some(last) = origins().next_back().map(|it| it.consumer_sequence) else {

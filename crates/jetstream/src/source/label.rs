@@ -6,7 +6,7 @@ use nats_sink_pipeline::delivery::DeliveryConfig;
 use super::reading::Reading;
 use crate::config::ConsumerMode;
 use crate::connection::Connection;
-use crate::consumer::{Consumer, ConsumerInfo, Settings, provision, submit};
+use crate::consumer::{Consumer, Settings, provision, submit};
 use crate::finding::OpenError;
 
 /// It comes after whatever else the description says.
@@ -40,7 +40,7 @@ impl Label {
 
     /// `None` if there is no such consumer.
     pub async fn usage(&self) -> Result<Option<Usage>, Reason> {
-        Ok(self.find().await?.map(|info| Usage {
+        Ok(self.0.look_up().await?.map(|info| Usage {
             owner: description(&info.config).1,
             acknowledged_deliveries: info.ack_floor.consumer_seq,
             acknowledged_through: info.ack_floor.stream_seq,
@@ -62,7 +62,7 @@ impl Label {
     }
 
     pub async fn replace(&self, owner: &str) -> Result<(), Reason> {
-        let found = self.find().await?;
+        let found = self.0.look_up().await?;
         let mut settings = found.ok_or_else(|| format!("{} is gone", self.0))?.config;
         let note = format!("{} {OWNER_NOTE}{owner}", description(&settings).0);
         settings
@@ -74,10 +74,5 @@ impl Label {
                 Err(format!("cannot update the description of {}: {error}", self.0).into())
             }
         }
-    }
-
-    async fn find(&self) -> Result<Option<ConsumerInfo>, Reason> {
-        let found = self.0.find().await;
-        found.map_err(|error| format!("cannot look up {}: {error}", self.0).into())
     }
 }

@@ -144,14 +144,10 @@ impl Source for ConsumerSource {
     }
 
     async fn backlog(&self) -> Result<Backlog, Reason> {
-        match self.consumer.info().await {
-            Ok(info) => self
-                .ack_guard
-                .identity
-                .recognise(&info)
-                .map(|()| info.backlog()),
-            Err(error) => Err(format!("cannot look up {}: {error}", self.consumer).into()),
-        }
+        let info = self.consumer.info().await;
+        let info = info.map_err(|error| format!("cannot look up {}: {error}", self.consumer))?;
+        self.ack_guard.identity.recognise(&info)?;
+        Ok(info.backlog())
     }
 
     async fn last_sequence(&self) -> Option<u64> {

@@ -131,7 +131,7 @@ impl NameClashCheck {
                     Ok(ProbeReply::First(_)) => {}
                     Ok(ProbeReply::Another) => return Ok(()),
                     Ok(ProbeReply::Nobody) => {
-                        return Err(ApiError::Other("no server has the consumer now".into()));
+                        return Err(ApiError::other("no server has the consumer now"));
                     }
                     Err(_) => drop(ack_probe.call().await?),
                 }

@@ -38,7 +38,7 @@ pub async fn open_source(
     metrics: Arc<Metrics>,
 ) -> Result<Arc<dyn Source>, OpenError> {
     sections.refuse_obstacles()?;
-    let (consumer, mut definition, mode) = choose_consumer(Api::new(connection), &sections);
+    let (consumer, mut definition, mode) = choose_consumer(connection, &sections);
     let found = provision(&consumer, &mut definition, mode).await?;
     assemble(consumer, definition, found, sections, metrics).await
 }
@@ -106,7 +106,7 @@ pub(super) async fn assemble(
 }
 
 pub(crate) fn choose_consumer(
-    api: Api,
+    connection: &Connection,
     sections: &Sections<'_>,
 ) -> (Consumer, Definition, ConsumerMode) {
     let Sections { nats, delivery, .. } = sections;
@@ -117,15 +117,11 @@ pub(crate) fn choose_consumer(
         // The worker makes no request while it backs off.
         let longest_pause = delivery.retry_backoff_max_ms.millis();
         definition = definition.temporary(TEMPORARY_LIFETIME + longest_pause);
-        (temporary_name(&api), ConsumerMode::CreateIfMissing)
+        let name = Api::new(connection).temporary_name();
+        (name, ConsumerMode::CreateIfMissing)
     };
-    let consumer = Consumer::new(api.connection(), &nats.stream, &name);
+    let consumer = Consumer::new(connection, &nats.stream, &name);
     (consumer, definition, mode)
-}
-
-pub(super) fn temporary_name(api: &Api) -> String {
-    let inbox = api.client().new_inbox();
-    format!("nats-sink-{}", inbox.rsplit('.').next().unwrap_or_default())
 }
 
 /// Without a queue group, every subscriber would get every message.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nats_sink_pipeline::ports::Delivery;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -276,15 +275,8 @@ impl Pump {
 
     /// Otherwise a slow sink would use up the deliveries of messages that only wait their turn.
     async fn keep_queued_messages(&self) {
-        let address = |Delivery { ticket, .. }: &Delivery| ticket.address().to_owned();
-        let addresses = self
-            .shared
-            .queue
-            .lock()
-            .arrivals
-            .iter()
-            .map(|arrival| address(&arrival.delivery))
-            .collect();
+        let address = |arrival: &Arrival| arrival.delivery.ticket.address().to_owned();
+        let addresses = Vec::from_iter(self.shared.queue.lock().arrivals.iter().map(address));
         if let Err(reason) = self.shared.acks.extend(addresses).await {
             tracing::debug!("Queued messages may be delivered again: {reason}");
         }

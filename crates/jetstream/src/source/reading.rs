@@ -8,11 +8,11 @@ use nats_sink_model::metrics::Metrics;
 use nats_sink_model::record::{SubjectPattern, Timestamp};
 use nats_sink_pipeline::delivery::DeliveryConfig;
 use nats_sink_pipeline::ports::Source;
-use serde_json::{Map, Value};
+use serde_json::json;
 
 use super::bounded::Bounded;
 pub use super::bounded::Position;
-use super::open::{TEMPORARY_LIFETIME, assemble, temporary_name};
+use super::open::{TEMPORARY_LIFETIME, assemble};
 use crate::api::{Api, code};
 use crate::config::{ConsumerMode, Sections};
 use crate::connection::{Connection, NatsConfig};
@@ -90,7 +90,7 @@ impl Reading {
     ) -> Result<Arc<dyn Source>, OpenError> {
         let api = Api::new(connection);
         let (name, mode) = match &self.consumer {
-            ConsumerChoice::Temporary => (temporary_name(&api), ConsumerMode::CreateIfMissing),
+            ConsumerChoice::Temporary => (api.temporary_name(), ConsumerMode::CreateIfMissing),
             ConsumerChoice::Durable(name) => (name.clone(), ConsumerMode::Reconcile),
             ConsumerChoice::Existing(name) => (name.clone(), ConsumerMode::BindOnly),
         };
@@ -118,33 +118,27 @@ impl Reading {
     }
 
     pub(crate) fn definition(&self, delivery: &DeliveryConfig) -> Definition {
-        let mut required = Map::new();
         let is_ours = !matches!(self.consumer, ConsumerChoice::Existing(_));
-        if is_ours {
-            let ack_wait = u64::try_from(self.ack_wait.as_nanos()).unwrap_or(u64::MAX);
-            required.insert("ack_wait".into(), ack_wait.into());
-        }
-        if self.headers_only {
-            required.insert("headers_only".into(), true.into());
-        }
+        let ack_wait = u64::try_from(self.ack_wait.as_nanos()).unwrap_or(u64::MAX);
         let filters = match self.filters.as_slice() {
             [] => is_ours.then(|| vec![">"]),
             filters => Some(filters.iter().map(|filter| filter.as_str()).collect()),
         };
-        required.extend(filters.map(|filters| ("filter_subjects".to_owned(), filters.into())));
-        let (policy, from): (_, Option<(_, Value)>) = match self.start {
-            None => ("all", None),
+        let required = json!({
+            "ack_wait": is_ours.then_some(ack_wait),
+            "headers_only": self.headers_only.then_some(true),
+            "filter_subjects": filters,
+        });
+        let initial = match self.start {
+            None => json!({"deliver_policy": "all"}),
             Some(Position::Sequence(first)) => {
-                ("by_start_sequence", Some(("opt_start_seq", first.into())))
+                json!({"deliver_policy": "by_start_sequence", "opt_start_seq": first})
             }
-            Some(Position::Time(time)) => (
-                "by_start_time",
-                Some(("opt_start_time", time.to_string().into())),
-            ),
+            Some(Position::Time(time)) => {
+                json!({"deliver_policy": "by_start_time", "opt_start_time": time.to_string()})
+            }
         };
-        let initial = from.into_iter().chain([("deliver_policy", policy.into())]);
-        let initial = initial.map(|(key, value)| (key.to_owned(), value));
-        let mut definition = Definition::of(required, initial.collect());
+        let mut definition = Definition::of(required, initial);
         if is_ours {
             definition.wish_for_pending_limit(self.max_unacknowledged);
         }

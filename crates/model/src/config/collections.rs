@@ -3,12 +3,8 @@
 use derive_more::{Deref, DerefMut};
 use indexmap::IndexMap;
 
-use super::{Reader, Setting, schema_of_type};
+use super::{Reader, Setting, any_of, schema_of_type};
 use crate::json::Json;
-
-fn any_of(schemas: [Json; 2]) -> Json {
-    Json::object([("anyOf", Json::array(schemas))])
-}
 
 /// Null is allowed.
 impl<T: Setting> Setting for Option<T> {

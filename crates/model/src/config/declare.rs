@@ -158,9 +158,10 @@ macro_rules! choice {
 ///
 /// ```
 /// nats_sink_model::text! {
-///     pub struct Extension = |text| match text.starts_with('.') {
-///         true => Ok(text.to_owned()),
-///         false => Err("must start with a dot".into()),
+///     pub struct Extension = |text| if text.starts_with('.') {
+///         Ok(text.to_owned())
+///     } else {
+///         Err("must start with a dot".into())
 ///     }
 /// }
 ///

@@ -19,12 +19,10 @@ impl Position {
     fn of(text: &[u8], offset: usize) -> Self {
         let before = &text[..offset.min(text.len())];
         let line_start = memchr::memrchr(b'\n', before).map_or(0, |at| at + 1);
+        let in_line = String::from_utf8_lossy(&before[line_start..]);
         Self {
             line: memchr::memchr_iter(b'\n', before).count() + 1,
-            column: String::from_utf8_lossy(&before[line_start..])
-                .chars()
-                .count()
-                + 1,
+            column: in_line.chars().count() + 1,
         }
     }
 }
@@ -119,11 +117,8 @@ impl Document {
             .map(|(at, fault)| self.line(*at, fault))
             .collect();
         if faults.len() > MOST_LISTED {
-            lines.push(format!(
-                "{}: and {} more",
-                self.name,
-                faults.len() - MOST_LISTED
-            ));
+            let unlisted = faults.len() - MOST_LISTED;
+            lines.push(format!("{}: and {unlisted} more", self.name));
         }
         lines
     }

@@ -29,9 +29,7 @@ impl<'a> Fields<'a> {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => format!("the keys allowed here are {}", known.join(", ")),
             };
-            reader.at(key.as_str(), |reader| {
-                reader.refuse::<()>(format!("unknown key; {advice}"))
-            });
+            reader.refuse_at(key.as_str(), format!("unknown key; {advice}"));
         }
         Some(Self(members))
     }

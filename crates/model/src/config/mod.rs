@@ -68,5 +68,10 @@ pub fn schema_of_type(name: &str) -> Json {
     Json::object([("type", name.into())])
 }
 
+/// The schema of a value that may take any of these forms.
+pub fn any_of<const N: usize>(forms: [Json; N]) -> Json {
+    Json::object([("anyOf", Json::array(forms))])
+}
+
 #[cfg(test)]
 mod tests;

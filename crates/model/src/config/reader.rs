@@ -70,6 +70,30 @@ impl Reader {
         None
     }
 
+    /// The value that a rule lets through. Its complaint is reported as a fault.
+    pub fn accept<T>(&mut self, checked: Result<T, String>) -> Option<T> {
+        checked.map_or_else(|allowed| self.refuse(allowed), Some)
+    }
+
+    /// Reports a fault in the item or member under `step`. A key may hold dots.
+    pub fn refuse_at(&mut self, step: impl Into<Step>, message: impl Into<String>) {
+        self.at(step, |reader| reader.refuse::<()>(message));
+    }
+
+    /// Runs `check` on each item of the list in `field`, with the reader placed at that item.
+    pub fn check_each<T>(
+        &mut self,
+        field: &str,
+        items: impl IntoIterator<Item = T>,
+        mut check: impl FnMut(T, &mut Self),
+    ) {
+        self.at(field, |reader| {
+            for (index, item) in items.into_iter().enumerate() {
+                reader.at(index, |reader| check(item, reader));
+            }
+        });
+    }
+
     pub fn wrong_type<T>(&mut self, allowed: &str, found: &Json) -> Option<T> {
         self.refuse(format!("must be {allowed}, not {}", found.kind()))
     }

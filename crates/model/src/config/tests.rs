@@ -138,14 +138,7 @@ fn a_fault_in_an_override_names_its_source() {
 fn the_schema_comes_from_the_declaration() {
     let schema = Sample::schema();
     assert_eq!(schema.get("required"), Some(&Json::array(["name"])));
-    let field = |name| {
-        schema
-            .get("properties")
-            .unwrap()
-            .get(name)
-            .unwrap()
-            .to_string()
-    };
+    let field = |name| schema.at(&["properties", name]).unwrap().to_string();
     assert_eq!(
         field("name"),
         r#"{"type":"string","description":"Its name."}"#

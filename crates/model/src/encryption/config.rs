@@ -143,15 +143,11 @@ impl EncryptionConfig {
         if self.enabled {
             self.check_usable(None, reader);
         }
-        reader.at("rules", |reader| {
-            for (index, rule) in self.rules.iter().enumerate() {
-                reader.at(index, |reader| {
-                    let variable = rule.key_b64_env.as_deref();
-                    KeySource::check(rule.key_b64.as_ref(), variable, Some(KEY_BYTES), reader);
-                    if rule.enabled {
-                        self.check_usable(Some(rule), reader);
-                    }
-                });
+        reader.check_each("rules", &self.rules, |rule, reader| {
+            let variable = rule.key_b64_env.as_deref();
+            KeySource::check(rule.key_b64.as_ref(), variable, Some(KEY_BYTES), reader);
+            if rule.enabled {
+                self.check_usable(Some(rule), reader);
             }
         });
     }

@@ -43,7 +43,7 @@ impl Envelope {
         let body = json
             .get(ENVELOPE_KEY)
             .ok_or_else(|| format!("not an encryption envelope: it has no {ENVELOPE_KEY}"))?;
-        let size = |value: &Json| usize::try_from(value.as_number()?.as_i64()?).ok();
+        let size = |value: &Json| usize::try_from(value.as_i64()?).ok();
         let bytes = |value: &Json| decode_base64(value.as_str()?);
         let is = |wanted: Json| move |value: &Json| (*value == wanted).then_some(());
         field(body, "schema", is(SCHEMA.into()))?;

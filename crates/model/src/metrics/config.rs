@@ -1,14 +1,13 @@
 //! The `metrics` section.
 
+use crate::config::setting::{First, Shape};
 use crate::config::{Float, NULL, PositiveFloat};
 
 crate::text! {
     /// What stands before a metric's name in Prometheus text.
     pub struct Namespace = |text| {
-        let text = text.trim();
-        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_:".contains(&byte);
-        let starts_well = text.starts_with(|first: char| !first.is_ascii_digit());
-        if starts_well && text.bytes().all(is_allowed) {
+        let (text, shape) = (text.trim(), Shape::new(First::Any, "_:", usize::MAX));
+        if shape.fits(text) && !text.starts_with(|first: char| first.is_ascii_digit()) {
             Ok(text.to_owned())
         } else {
             Err("must be letters, digits, `_` and `:`, and not start with a digit".into())

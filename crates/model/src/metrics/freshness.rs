@@ -29,9 +29,7 @@ impl Tally {
 
     fn record(&self, metrics: &Metrics, series: Observation, above_limit: Counter) {
         metrics.merge(series, &self.summary);
-        if self.above_limit > 0 {
-            metrics.add(above_limit, self.above_limit);
-        }
+        metrics.add_if_any(above_limit, self.above_limit);
     }
 }
 
@@ -52,27 +50,19 @@ impl Freshness {
             return;
         }
         let [mut at_receive, mut at_store, mut skew] = <[Tally; 3]>::default();
-        let mut malformed = 0;
+        let (stale_after, mut malformed) = (self.stale_after_seconds, 0);
         for record in stored {
             let created = record.created();
             malformed += u64::from(created.header_is_malformed);
-            at_receive.observe(
-                record.received_at.seconds_since(created.at),
-                self.stale_after_seconds,
-            );
-            at_store.observe(
-                stored_at.seconds_since(created.at),
-                self.stale_after_seconds,
-            );
+            at_receive.observe(record.received_at.seconds_since(created.at), stale_after);
+            at_store.observe(stored_at.seconds_since(created.at), stale_after);
             if created.at > record.received_at {
                 let ahead = created.at.seconds_since(record.received_at);
                 skew.observe(ahead, self.skew_tolerance_seconds);
             }
         }
         let metrics = &self.metrics;
-        if malformed > 0 {
-            metrics.add(Counter::EventCreationTimestampMalformed, malformed);
-        }
+        metrics.add_if_any(Counter::EventCreationTimestampMalformed, malformed);
         at_receive.record(
             metrics,
             Observation::EventAgeAtReceiveSeconds,

@@ -1,8 +1,8 @@
-//! The values of a running worker. Only those with labels take a lock.
+//! The values of a running worker. Counters and gauges take no lock.
 
 use std::array;
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 
@@ -11,51 +11,17 @@ use parking_lot::Mutex;
 use super::{Counter, Gauge, Histogram, Observation, Readiness, Summary};
 use crate::record::Rejection;
 
-/// NaN stands for "no value yet", which `f64::min` and `f64::max` pass over.
-struct AtomicFloat(AtomicU64);
-
-impl AtomicFloat {
-    fn new(value: f64) -> Self {
-        Self(AtomicU64::new(value.to_bits()))
-    }
-
-    fn get(&self) -> f64 {
-        f64::from_bits(self.0.load(Relaxed))
-    }
-
-    fn set(&self, value: f64) {
-        self.0.store(value.to_bits(), Relaxed);
-    }
-
-    fn update(&self, change: impl Fn(f64) -> f64) {
-        let change_bits = |bits| change(f64::from_bits(bits)).to_bits();
-        self.0.update(Relaxed, Relaxed, change_bits);
-    }
-}
-
-struct AtomicSummary {
-    count: AtomicU64,
-    sum: AtomicFloat,
-    min: AtomicFloat,
-    max: AtomicFloat,
-    last: AtomicFloat,
-}
-
-#[derive(Default)]
-struct Labelled {
-    dead_letters: BTreeMap<(&'static str, &'static str), u64>,
-    sink_writes: BTreeMap<String, Histogram>,
-}
-
 /// Shared as `Arc<Metrics>`. A metric has no value, and is in no snapshot, until it is touched.
 #[derive(derive_more::Debug)]
 #[debug("Metrics {{ .. }}")]
 pub struct Metrics {
     counters: [AtomicU64; Counter::ALL.len()],
     touched: [AtomicBool; Counter::ALL.len()],
-    gauges: [AtomicFloat; Gauge::ALL.len()],
-    observations: [AtomicSummary; Observation::ALL.len()],
-    labelled: Mutex<Labelled>,
+    /// The bits of each float. NaN stands for no value yet.
+    gauges: [AtomicU64; Gauge::ALL.len()],
+    observations: [Mutex<Summary>; Observation::ALL.len()],
+    dead_letters: Mutex<BTreeMap<(&'static str, &'static str), u64>>,
+    sink_writes: Mutex<BTreeMap<String, Histogram>>,
     /// Ages are kept as the seconds from this to their beginning.
     origin: Instant,
     is_watched: AtomicBool,
@@ -67,15 +33,10 @@ impl Default for Metrics {
         Self {
             counters: array::from_fn(|_| AtomicU64::new(0)),
             touched: array::from_fn(|_| AtomicBool::new(false)),
-            gauges: array::from_fn(|_| AtomicFloat::new(f64::NAN)),
-            observations: array::from_fn(|_| AtomicSummary {
-                count: AtomicU64::new(0),
-                sum: AtomicFloat::new(0.0),
-                min: AtomicFloat::new(f64::NAN),
-                max: AtomicFloat::new(f64::NAN),
-                last: AtomicFloat::new(f64::NAN),
-            }),
-            labelled: Mutex::default(),
+            gauges: array::from_fn(|_| AtomicU64::new(f64::NAN.to_bits())),
+            observations: array::from_fn(|_| Mutex::default()),
+            dead_letters: Mutex::default(),
+            sink_writes: Mutex::default(),
             origin: Instant::now(),
             is_watched: AtomicBool::new(false),
             readiness: Readiness::default(),
@@ -90,10 +51,17 @@ impl Metrics {
         self.touched[counter as usize].store(true, Relaxed);
     }
 
+    /// Adding zero leaves the counter untouched, and so out of the snapshot.
+    pub fn add_if_any(&self, counter: Counter, count: u64) {
+        if count > 0 {
+            self.add(counter, count);
+        }
+    }
+
     /// Skips NaN and the infinities, which JSON cannot hold.
     pub fn set(&self, gauge: Gauge, value: f64) {
         if value.is_finite() {
-            self.gauges[gauge as usize].set(value);
+            self.gauges[gauge as usize].store(value.to_bits(), Relaxed);
         }
     }
 
@@ -101,30 +69,31 @@ impl Metrics {
     /// and with `None` until it is set again.
     pub fn set_age(&self, gauge: Gauge, seconds: Option<f64>) {
         let began = |seconds| self.origin.elapsed().as_secs_f64() - seconds;
-        self.gauges[gauge as usize].set(seconds.map_or(f64::INFINITY, began));
+        let began = seconds.map_or(f64::INFINITY, began);
+        self.gauges[gauge as usize].store(began.to_bits(), Relaxed);
     }
 
     pub fn count_dead_letter(&self, rejection: &Rejection) {
         let reason = (rejection.stage, rejection.error_type.as_str());
-        *self.labelled.lock().dead_letters.entry(reason).or_default() += 1;
+        *self.dead_letters.lock().entry(reason).or_default() += 1;
     }
 
     /// The count for each stage and error type.
     pub fn dead_letters(&self) -> BTreeMap<(&'static str, &'static str), u64> {
-        self.labelled.lock().dead_letters.clone()
+        self.dead_letters.lock().clone()
     }
 
     /// With `None`, the sink only gets its empty histogram.
     pub fn observe_write(&self, sink: &str, seconds: Option<f64>) {
-        let mut labelled = self.labelled.lock();
-        let histogram = labelled.sink_writes.entry(sink.to_owned()).or_default();
+        let mut sink_writes = self.sink_writes.lock();
+        let histogram = sink_writes.entry(sink.to_owned()).or_default();
         if let Some(seconds) = seconds {
             histogram.observe(seconds);
         }
     }
 
     pub fn sink_writes(&self) -> BTreeMap<String, Histogram> {
-        self.labelled.lock().sink_writes.clone()
+        self.sink_writes.lock().clone()
     }
 
     /// Says that the figures have a reader, which makes it worth asking the server for the backlog.
@@ -137,22 +106,13 @@ impl Metrics {
     }
 
     pub fn observe(&self, observation: Observation, value: f64) {
-        let mut one = Summary::default();
-        one.observe(value);
-        self.merge(observation, &one);
+        self.observations[observation as usize]
+            .lock()
+            .observe(value);
     }
 
     pub fn merge(&self, observation: Observation, more: &Summary) {
-        if more.count == 0 {
-            return;
-        }
-        let kept = &self.observations[observation as usize];
-        kept.sum.update(|sum| sum + more.sum);
-        kept.min.update(|min| min.min(more.min));
-        kept.max.update(|max| max.max(more.max));
-        kept.last.set(more.last);
-        // Last, so that a reader who sees a count never sees a NaN beside it.
-        kept.count.fetch_add(more.count, Release);
+        self.observations[observation as usize].lock().merge(more);
     }
 
     pub fn counter(&self, counter: Counter) -> u64 {
@@ -164,25 +124,19 @@ impl Metrics {
     }
 
     pub fn gauge(&self, gauge: Gauge) -> Option<f64> {
-        let kept = Some(self.gauges[gauge as usize].get()).filter(|value| !value.is_nan())?;
-        Some(if Gauge::AGES.contains(&gauge) {
-            (self.origin.elapsed().as_secs_f64() - kept).max(0.0)
+        let kept = f64::from_bits(self.gauges[gauge as usize].load(Relaxed));
+        if kept.is_nan() {
+            None
+        } else if Gauge::AGES.contains(&gauge) {
+            Some((self.origin.elapsed().as_secs_f64() - kept).max(0.0))
         } else {
-            kept
-        })
+            Some(kept)
+        }
     }
 
-    /// While others record, the sum may hold a value that the count does not hold yet.
     pub fn summary(&self, observation: Observation) -> Option<Summary> {
-        let kept = &self.observations[observation as usize];
-        let count = kept.count.load(Acquire);
-        (count > 0).then(|| Summary {
-            count,
-            sum: kept.sum.get(),
-            min: kept.min.get(),
-            max: kept.max.get(),
-            last: kept.last.get(),
-        })
+        let kept = *self.observations[observation as usize].lock();
+        (kept.count > 0).then_some(kept)
     }
 }
 
@@ -206,6 +160,20 @@ mod tests {
             [kept.sum, kept.min, kept.max, kept.last],
             [13.0, 1.0, 7.0, 3.0]
         );
+    }
+
+    #[test]
+    fn values_that_are_merged_count_as_if_each_were_observed() {
+        let (metrics, mut all) = (Metrics::default(), Summary::default());
+        for values in [&[][..], &[4.0, 2.0], &[], &[7.0, 3.0]] {
+            let mut part = Summary::default();
+            for &value in values {
+                part.observe(value);
+                all.observe(value);
+            }
+            metrics.merge(FETCH, &part);
+        }
+        assert_eq!(metrics.summary(FETCH), Some(all));
     }
 
     #[test]

@@ -26,4 +26,16 @@ impl Summary {
         self.max = self.max.max(value);
         self.last = value;
     }
+
+    pub(super) fn merge(&mut self, later: &Self) {
+        if self.count == 0 {
+            *self = *later;
+        } else if later.count > 0 {
+            self.count += later.count;
+            self.sum += later.sum;
+            self.min = self.min.min(later.min);
+            self.max = self.max.max(later.max);
+            self.last = later.last;
+        }
+    }
 }

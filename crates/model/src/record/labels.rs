@@ -21,17 +21,9 @@ impl Labels {
 
 impl<'a> FromIterator<&'a str> for Labels {
     fn from_iter<I: IntoIterator<Item = &'a str>>(labels: I) -> Self {
-        let labels = labels
-            .into_iter()
-            .map(crate::config::trim)
-            .filter(|label| !label.is_empty());
-        Self(
-            labels
-                .collect::<IndexSet<_>>()
-                .into_iter()
-                .map(str::to_owned)
-                .collect(),
-        )
+        let trimmed = labels.into_iter().map(crate::config::trim);
+        let distinct: IndexSet<_> = trimmed.filter(|label| !label.is_empty()).collect();
+        Self(distinct.into_iter().map(str::to_owned).collect())
     }
 }
 

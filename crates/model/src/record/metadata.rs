@@ -96,18 +96,15 @@ impl Record {
 
     pub fn created(&self) -> Created {
         let header = self.headers.get(CREATED_HEADER);
-        let (at, source, header_is_malformed) = match header.and_then(Timestamp::parse) {
-            Some(at) => (at, "nats_time_stamp", false),
-            None => (
-                self.origin.timestamp(),
-                "jetstream_timestamp",
-                header.is_some(),
-            ),
+        let stated = header.and_then(Timestamp::parse);
+        let (at, source) = match stated {
+            Some(at) => (at, "nats_time_stamp"),
+            None => (self.origin.timestamp(), "jetstream_timestamp"),
         };
         Created {
             at,
             source,
-            header_is_malformed,
+            header_is_malformed: header.is_some() && stated.is_none(),
         }
     }
 
@@ -122,12 +119,7 @@ impl Record {
 
     /// The form under the custody hash, which leaves out when the record was stored.
     pub fn stable_metadata(&self) -> MetadataDocument<'_> {
-        MetadataDocument {
-            record: self,
-            stored_at: None,
-            with_custody: false,
-            with_delivery: true,
-        }
+        self.metadata(self.received_at).without_stored_at()
     }
 
     /// The form that is the same on every delivery, to any consumer: what is not, is null.
@@ -325,6 +317,10 @@ mod tests {
         document
     }
 
+    fn member(document: &Json, path: &[&str]) -> String {
+        document.at(path).unwrap().to_string()
+    }
+
     #[test]
     fn reserved_headers_are_respelt_and_others_with_the_prefix_are_kept() {
         let sent = [
@@ -334,12 +330,7 @@ mod tests {
             ("X", "x"),
         ];
         assert_eq!(
-            document("1", &sent)
-                .get("nats")
-                .unwrap()
-                .get("reserved_headers")
-                .unwrap()
-                .to_string(),
+            member(&document("1", &sent), &["nats", "reserved_headers"]),
             r#"{"NATS-Other":"o","Nats-Subject":"s","traceparent":"t"}"#
         );
     }
@@ -348,12 +339,8 @@ mod tests {
     fn only_an_empty_body_with_a_valid_size_counts_as_omitted() {
         let omitted = |body, size| {
             let document = document(body, &[(SIZE_HEADER, size)]);
-            document
-                .get("payload")
-                .unwrap()
-                .get("omitted")
-                .unwrap()
-                .as_bool()
+            member(&document, &["payload", "omitted"])
+                .parse::<bool>()
                 .unwrap()
         };
         assert!(omitted("", "5") && !omitted("x", "5") && !omitted("", "-1"));
@@ -363,12 +350,7 @@ mod tests {
     fn a_time_header_that_does_not_parse_falls_back_to_the_server() {
         let created = |stamp| {
             let document = document("1", &[(CREATED_HEADER, stamp)]);
-            document
-                .get("timestamps")
-                .unwrap()
-                .get("message_created_at_epoch_ns")
-                .unwrap()
-                .to_string()
+            member(&document, &["timestamps", "message_created_at_epoch_ns"])
         };
         assert_eq!(created("9999-12-31T23:59:59Z"), "253402300799000000000");
         assert_eq!(created("yesterday"), "1767225600001000000");

@@ -195,15 +195,12 @@ impl Record {
 
     /// Roughly the memory that holding it takes.
     pub fn weight_bytes(&self) -> usize {
+        let unsealed = self.unsealed.as_ref().filter(|_| self.is_sealed());
         Self::FIXED_WEIGHT_BYTES
             + self.subject.len()
             + self.headers.size_bytes()
             + self.payload.len()
-            + self
-                .unsealed
-                .as_ref()
-                .filter(|_| self.is_sealed())
-                .map_or(0, Payload::len)
+            + unsealed.map_or(0, Payload::len)
     }
 
     /// A first delivery from the stream `EVENTS`, for tests and examples.

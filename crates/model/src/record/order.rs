@@ -42,54 +42,37 @@ mod tests {
         const MS: i64 = 1_000_000;
         let life = Some(100 * MS);
         // Each message is its sequence, its time in milliseconds, and its life.
-        for (what, ours, held, gives_way) in [
-            (
-                "the clock stepped back",
-                (2, 150, life),
-                (1, 200, None),
-                false,
-            ),
-            ("to before the stream", (2, 50, life), (1, 200, None), false),
-            ("the older comes late", (1, 200, life), (2, 150, None), true),
-            ("both in one batch", (1, 200, life), (2, 50, life), true),
-            (
-                "an earlier life's row",
-                (1, 150, life),
-                (9, 50, None),
-                false,
-            ),
-            (
-                "an earlier life's message",
-                (9, 50, Some(0)),
-                (1, 120, life),
-                true,
-            ),
-            ("mirrored, and late", (1, 10, life), (2, 20, None), true),
-            (
-                "mirrored, and in order",
-                (2, 20, life),
-                (1, 10, None),
-                false,
-            ),
+        let identity = |(sequence, time, life_ns)| MessageIdentity {
+            stream: Some("S"),
+            sequence: Some(sequence),
+            time_ns: Some(time * MS),
+            life_ns,
+        };
+        for (what, ours, held) in [
+            ("the clock stepped back", (2, 150, life), (1, 200, None)),
+            ("to before the stream", (2, 50, life), (1, 200, None)),
+            ("an earlier life's row", (1, 150, life), (9, 50, None)),
+            ("mirrored, and in order", (2, 20, life), (1, 10, None)),
             (
                 "restored over an earlier life",
                 (1, 20, life),
                 (9, 10, None),
-                false,
             ),
-            ("no life is known", (9, 10, None), (1, 20, None), true),
         ] {
-            let identity = |(sequence, time, life_ns)| MessageIdentity {
-                stream: Some("S"),
-                sequence: Some(sequence),
-                time_ns: Some(time * MS),
-                life_ns,
-            };
-            assert_eq!(
-                identity(ours).gives_way_to(identity(held)),
-                gives_way,
-                "{what}"
-            );
+            assert!(!identity(ours).gives_way_to(identity(held)), "{what}");
+        }
+        for (what, ours, held) in [
+            ("the older comes late", (1, 200, life), (2, 150, None)),
+            ("both in one batch", (1, 200, life), (2, 50, life)),
+            (
+                "an earlier life's message",
+                (9, 50, Some(0)),
+                (1, 120, life),
+            ),
+            ("mirrored, and late", (1, 10, life), (2, 20, None)),
+            ("no life is known", (9, 10, None), (1, 20, None)),
+        ] {
+            assert!(identity(ours).gives_way_to(identity(held)), "{what}");
         }
     }
 

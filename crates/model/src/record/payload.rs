@@ -57,21 +57,8 @@ impl WriteJson for Sha256 {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PayloadFormat {
-    Json,
-    Text,
-    Bytes,
-}
-
-impl PayloadFormat {
-    pub const fn as_str(self) -> &'static str {
-        match self {
-            Self::Json => "json",
-            Self::Text => "text",
-            Self::Bytes => "bytes",
-        }
-    }
+crate::choice! {
+    pub enum PayloadFormat { Json = "json", Text = "text", Bytes = "bytes" }
 }
 
 /// The bytes may pin the client's read buffer: copy them if they must outlive their batch.

@@ -5,7 +5,7 @@ use nats_sink_model::json::Json;
 use nats_sink_model::text;
 
 use derive_more::Deref;
-use nats_sink_model::config::setting::{First, Plain, Shape, has_repeats};
+use nats_sink_model::config::setting::{CREDENTIAL_HEADERS, Plain, Shape, has_repeats};
 
 const SET_BY_THE_SINK: [&str; 9] = [
     "accept",
@@ -19,26 +19,18 @@ const SET_BY_THE_SINK: [&str; 9] = [
     "user-agent",
 ];
 
-const CARRY_SECRETS: [&str; 5] = [
-    "authorization",
-    "cookie",
-    "proxy-authorization",
-    "x-api-key",
-    "x-auth-token",
-];
-
 text! {
     /// The name of an HTTP header that the sink does not set itself.
     pub struct RequestHeader = |text| if SET_BY_THE_SINK.contains(&&*text.to_lowercase()) {
         Err("must not be a header that the sink sets itself".into())
     } else {
-        Shape::new(First::Any, "!#$%&'*+-.^_`|~", 128).check(text)
+        Shape::HTTP_HEADER_NAME.check(text)
     }
 }
 
 impl RequestHeader {
     pub fn carries_a_secret(&self) -> bool {
-        CARRY_SECRETS.contains(&&*self.to_lowercase())
+        CREDENTIAL_HEADERS.contains(&&*self.to_lowercase())
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use nats_sink_model::config::setting::{First, Letters, Shape};
 use nats_sink_model::config::{EMPTY_LIST, Int, List, Reader, Setting, trim};
 use nats_sink_model::json::Json;
 use nats_sink_model::{choice, section, text};
 
-use crate::values::{Distinct, check_each, is_longer_than, plain, spell};
+use crate::values::{Distinct, is_longer_than, plain, spell};
 
 section! {
     /// Reorders each batch by priority. It changes neither what is fetched nor when it is ACKed.
@@ -43,12 +44,9 @@ choice! {
 
 text! {
     pub struct LaneName = |text| {
-        let name = fold_case(trim(text));
-        let is_sound = name.starts_with(|first: char| first.is_ascii_lowercase())
-            && name.len() <= 64
-            && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'));
         let rule = "must be a letter, then letters, digits, `_` and `-`, and at most 64 characters";
-        is_sound.then_some(name).ok_or_else(|| rule.into())
+        let shape = Shape::new(First::Letter, "_-", 64).with(Letters::Lower);
+        shape.check_or(&fold_case(trim(text)), rule)
     }
 }
 
@@ -79,10 +77,8 @@ pub struct Priority(pub String);
 
 impl Setting for Priority {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-        match plain(&spell(value, reader)?, usize::MAX) {
-            Ok(text) => Some(Self(fold_case(&text))),
-            Err(rule) => reader.refuse(rule),
-        }
+        let text = plain(&spell(value, reader)?, usize::MAX);
+        reader.accept(text).map(|text| Self(fold_case(&text)))
     }
 
     fn effective(&self) -> Json {
@@ -107,7 +103,7 @@ impl PriorityLanesConfig {
     fn check(&mut self, reader: &mut Reader) {
         let longest = self.max_priority_value_length.usize();
         let (mut names, mut owners) = (HashSet::new(), HashMap::new());
-        check_each(reader, "lanes", &*self.lanes, |lane, reader| {
+        reader.check_each("lanes", &*self.lanes, |lane, reader| {
             let is_new = names.insert(&lane.name);
             reader.require(is_new, "name", "is the name of an earlier lane");
             for Priority(priority) in lane.priorities.0.iter() {
@@ -115,10 +111,8 @@ impl PriorityLanesConfig {
                 let rule = "has a priority longer than max_priority_value_length";
                 reader.require(fits, "priorities", rule);
                 if let Some(owner) = owners.insert(priority, &lane.name) {
-                    reader.fault(
-                        "priorities",
-                        format!("shares a priority with the lane {owner}"),
-                    );
+                    let problem = format!("shares a priority with the lane {owner}");
+                    reader.fault("priorities", problem);
                 }
             }
         });

@@ -46,13 +46,8 @@ pub(super) async fn watch(
         }
         // Asking costs the server time, so ask rarely while there is work in hand.
         sleep(Duration::from_millis(20)).await;
-        drop(
-            timeout(
-                Duration::from_millis(200),
-                status.wait_for(|now| now.held == 0),
-            )
-            .await,
-        );
+        let idle = status.wait_for(|now| now.held == 0);
+        drop(timeout(Duration::from_millis(200), idle).await);
     }
 }
 
@@ -107,10 +102,8 @@ impl DrainCheck {
             .then(|| "dead letters have reached dead_letter.max_rate".to_owned())
             .or_else(|| self.outage(now, status))
             .or_else(|| self.deadlock(now, backlog, status))?;
-        Some(Err(format!(
-            "{left} message(s) are left unsettled: {cause}"
-        )
-        .into()))
+        let failure = format!("{left} message(s) are left unsettled: {cause}");
+        Some(Err(failure.into()))
     }
 
     fn outage(&mut self, now: Instant, status: Status) -> Option<String> {
@@ -219,26 +212,16 @@ mod tests {
         let (mut judge, now) = (judge(Some(10)), Instant::now());
         assert_eq!(judge.verdict(now, backlog(5, 1, 5, 3), stranded(1)), None);
         assert_eq!(judge.verdict(now, backlog(0, 2, 10, 3), stranded(1)), None);
-        let failure = judge
-            .verdict(now, backlog(0, 1, 10, 3), stranded(1))
-            .unwrap()
-            .unwrap_err();
-        assert!(
-            failure.as_str().ends_with("the first at sequence 4"),
-            "{failure}"
-        );
+        let verdict = judge.verdict(now, backlog(0, 1, 10, 3), stranded(1));
+        let failure = verdict.unwrap().unwrap_err().to_string();
+        assert!(failure.ends_with("the first at sequence 4"), "{failure}");
     }
 
     #[test]
     fn stranded_messages_that_fill_the_pending_limit_fail_the_run() {
         let verdict = judge(Some(10)).verdict(Instant::now(), backlog(4, 3, 6, 3), stranded(3));
-        assert!(
-            verdict
-                .unwrap()
-                .unwrap_err()
-                .as_str()
-                .starts_with("7 message(s) are left")
-        );
+        let failure = verdict.unwrap().unwrap_err().to_string();
+        assert!(failure.starts_with("7 message(s) are left"), "{failure}");
     }
 
     #[test]
@@ -249,21 +232,12 @@ mod tests {
                 failed_attempts,
                 ..Status::default()
             };
-            judge.verdict(
-                start + Duration::from_secs(seconds),
-                backlog(7, 3, 3, 0),
-                status,
-            )
+            let now = start + Duration::from_secs(seconds);
+            judge.verdict(now, backlog(7, 3, 3, 0), status)
         };
-        assert_eq!(
-            [
-                verdict(0, 9),
-                verdict(11, 0),
-                verdict(12, 9),
-                verdict(30, 2)
-            ],
-            [None, None, None, None]
-        );
+        for (seconds, failed_attempts) in [(0, 9), (11, 0), (12, 9), (30, 2)] {
+            assert_eq!(verdict(seconds, failed_attempts), None);
+        }
         assert!(verdict(31, 3).unwrap().is_err());
     }
 }

@@ -40,7 +40,7 @@ struct Shared<'a> {
 struct Driver<'a> {
     shared: &'a Shared<'a>,
     engine: Engine,
-    notice_log: NoticeLog,
+    notice_log: NoticeLog<'a>,
     work: FuturesUnordered<BoxFuture<'a, Done>>,
     answers_in_flight: usize,
     abandoned_before_stop: u64,
@@ -53,23 +53,6 @@ impl Pipeline {
     pub async fn run(self, until: Until, stop: impl Future<Output = ()>) -> Report {
         let started = Instant::now();
         let finite = matches!(until, Until::Drained(_));
-        let settings = Settings {
-            delivery: self.delivery.clone(),
-            max_batch_records: self.stages.max_batch_records(),
-            source: self.source.limits(),
-            targets: self
-                .targets
-                .iter()
-                .map(|target| target.sink.profile())
-                .collect(),
-            has_dead_letters: self.dead_letters.is_some(),
-            dead_letters_per_minute: self
-                .dead_letters
-                .as_ref()
-                .and_then(|letters| letters.max_per_minute()),
-            finite,
-            started_at: Timestamp::now(),
-        };
         let shared = Shared {
             pipeline: &self,
             meters: Meters::new(&self),
@@ -78,8 +61,8 @@ impl Pipeline {
         };
         let mut driver = Driver {
             shared: &shared,
-            engine: Engine::new(settings, started, fastrand::u64(..)),
-            notice_log: NoticeLog::new(&self),
+            engine: Engine::new(self.settings(finite), started, fastrand::u64(..)),
+            notice_log: NoticeLog::new(&self.targets),
             work: FuturesUnordered::new(),
             answers_in_flight: 0,
             abandoned_before_stop: 0,
@@ -92,16 +75,16 @@ impl Pipeline {
         }
         let tally = driver.engine.status().tally;
         // A service has logged its earlier losses as they came, and answers only for those of its stop.
-        let count = tally.abandoned
-            - if finite {
-                0
-            } else {
-                driver.abandoned_before_stop
-            };
+        let excused = if finite {
+            0
+        } else {
+            driver.abandoned_before_stop
+        };
+        let count = tally.abandoned - excused;
         if count > 0 {
             driver.fail(format!(
-            "{count} message(s) used their last delivery without being stored; the log names them"
-        ));
+                "{count} message(s) used their last delivery without being stored; the log names them"
+            ));
         }
         driver.work.clear();
         let failure = close(&self, driver.failure).await;
@@ -109,6 +92,21 @@ impl Pipeline {
             tally,
             elapsed: started.elapsed(),
             failure,
+        }
+    }
+
+    fn settings(&self, finite: bool) -> Settings {
+        let profiles = self.targets.iter().map(|target| target.sink.profile());
+        let dead_letters = self.dead_letters.as_ref();
+        Settings {
+            delivery: self.delivery.clone(),
+            max_batch_records: self.stages.max_batch_records(),
+            source: self.source.limits(),
+            targets: profiles.collect(),
+            has_dead_letters: dead_letters.is_some(),
+            dead_letters_per_minute: dead_letters.and_then(|letters| letters.max_per_minute()),
+            finite,
+            started_at: Timestamp::now(),
         }
     }
 }
@@ -267,11 +265,8 @@ impl<'a> Driver<'a> {
         sending: impl Future<Output = Result<(), Reason>> + Send + 'a,
     ) {
         self.answers_in_flight += 1;
-        self.work.push(
-            sending
-                .map(move |result| Done::Answer(kind, result))
-                .boxed(),
-        );
+        let answered = sending.map(move |result| Done::Answer(kind, result));
+        self.work.push(answered.boxed());
     }
 }
 
@@ -318,15 +313,12 @@ impl Shared<'_> {
         let meters = self.meters.clone();
         let _writing = self.health.writing(write.target);
         let tables = batch.iter().map(|record| sink.table_of(record)).collect();
-        let task = tokio::spawn(
-            async move {
-                let (result, took) = timed(sink.write(&batch)).await;
-                meters.written(write.target, &batch, &result, took);
-                result
-            }
-            .in_current_span(),
-        );
-        let result = task
+        let work = async move {
+            let (result, took) = timed(sink.write(&batch)).await;
+            meters.written(write.target, &batch, &result, took);
+            result
+        };
+        let result = tokio::spawn(work.in_current_span())
             .await
             .unwrap_or_else(|_| Err(WriteError::Unavailable("the sink panicked".into())));
         Done::Event(Event::Written {
@@ -337,12 +329,8 @@ impl Shared<'_> {
     }
 
     async fn ack(&self, settled: Vec<Settled>) -> Result<(), Reason> {
-        let patience = self
-            .pipeline
-            .delivery
-            .in_progress
-            .shutdown_timeout_ms
-            .millis();
+        let in_progress = &self.pipeline.delivery.in_progress;
+        let patience = in_progress.shutdown_timeout_ms.millis();
         drop(timeout(patience, self.signalling.write()).await);
         let source = &self.pipeline.source;
         let count = settled.iter().filter(|one| !source.terminates(one)).count();

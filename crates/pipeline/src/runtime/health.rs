@@ -54,19 +54,14 @@ impl Drop for Writing<'_> {
 
 impl<'a> Health<'a> {
     pub fn new(pipeline: &'a Pipeline) -> Self {
-        let gathers = pipeline
-            .targets
-            .iter()
-            .filter_map(|target| target.sink.profile().gather);
+        let profiles = pipeline.targets.iter().map(|target| target.sink.profile());
+        let max_ages = profiles.filter_map(|profile| Some(profile.gather?.max_age));
         pipeline.metrics.readiness.set(Part::Worker, None);
         pipeline.metrics.set_age(Gauge::BacklogStalledSeconds, None);
         let pending_limit = pipeline.source.limits().max_unacknowledged;
         Self {
             pipeline,
-            longest_gather: gathers
-                .map(|gather| gather.max_age)
-                .max()
-                .unwrap_or_default(),
+            longest_gather: max_ages.max().unwrap_or_default(),
             stranded_limit: pending_limit.map(|limit| (limit * 4 / 5).max(1)),
             state: Mutex::new(State {
                 writes: vec![WriteCount::default(); pipeline.targets.len()],

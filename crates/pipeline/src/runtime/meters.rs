@@ -21,30 +21,26 @@ pub(super) struct Meters {
 
 impl Meters {
     pub fn new(pipeline: &Pipeline) -> Self {
+        let metrics = Arc::clone(&pipeline.metrics);
         let names = pipeline.targets.iter().map(|target| target.name.clone());
         let target_names: Arc<[String]> = names.collect();
         for name in target_names.iter() {
-            pipeline.metrics.observe_write(name, None);
+            metrics.observe_write(name, None);
         }
-        pipeline
-            .metrics
-            .set_age(Gauge::LastCommitAgeSeconds, Some(0.0));
-        pipeline
-            .metrics
-            .set(Gauge::StartEpochSeconds, epoch_seconds());
+        metrics.set_age(Gauge::LastCommitAgeSeconds, Some(0.0));
+        metrics.set(Gauge::StartEpochSeconds, epoch_seconds());
         Self {
             target_names,
             is_fanout: pipeline.stages.fanout().is_some(),
-            metrics: Arc::clone(&pipeline.metrics),
+            metrics,
             freshness: pipeline.freshness.clone(),
         }
     }
 
     /// A counter appears in the snapshot only once something has happened.
     fn count(&self, counter: Counter, amount: impl TryInto<u64>) {
-        if let Ok(amount @ 1..) = amount.try_into() {
-            self.metrics.add(counter, amount);
-        }
+        self.metrics
+            .add_if_any(counter, amount.try_into().unwrap_or(0));
     }
 
     fn time(&self, series: Observation, took: Duration) {
@@ -116,14 +112,11 @@ impl Meters {
             self.metrics
                 .set(Gauge::LastSinkSuccessEpochSeconds, epoch_seconds());
         }
-        self.count(
-            if succeeded {
-                Counter::MessagesAcked
-            } else {
-                Counter::AckErrors
-            },
-            messages,
-        );
+        if succeeded {
+            self.count(Counter::MessagesAcked, messages);
+        } else {
+            self.count(Counter::AckErrors, messages);
+        }
         self.time(Observation::MessageAckSeconds, took);
     }
 
@@ -136,14 +129,11 @@ impl Meters {
 
     pub fn extended(&self, messages: usize, succeeded: bool, took: Duration) {
         self.count(Counter::InProgressAttempts, messages);
-        self.count(
-            if succeeded {
-                Counter::InProgressSuccesses
-            } else {
-                Counter::InProgressFailures
-            },
-            messages,
-        );
+        if succeeded {
+            self.count(Counter::InProgressSuccesses, messages);
+        } else {
+            self.count(Counter::InProgressFailures, messages);
+        }
         self.time(Observation::InProgressHeartbeatSeconds, took);
     }
 

@@ -6,26 +6,21 @@ use std::time::{Duration, Instant};
 use nats_sink_model::record::Reason;
 use tracing::{error, info, warn};
 
-use super::Pipeline;
+use super::NamedSink;
 use crate::engine::Notice;
 
 const QUIET_FOR: Duration = Duration::from_secs(10);
 
-pub(super) struct NoticeLog {
-    target_names: Vec<String>,
+pub(super) struct NoticeLog<'a> {
+    targets: &'a [NamedSink],
     /// When a kind of line was last written about a target.
     last_said: HashMap<(&'static str, usize), Instant>,
 }
 
-impl NoticeLog {
-    pub fn new(pipeline: &Pipeline) -> Self {
-        let target_names = pipeline
-            .targets
-            .iter()
-            .map(|target| target.name.clone())
-            .collect();
+impl<'a> NoticeLog<'a> {
+    pub fn new(targets: &'a [NamedSink]) -> Self {
         Self {
-            target_names,
+            targets,
             last_said: HashMap::new(),
         }
     }
@@ -72,7 +67,7 @@ impl NoticeLog {
     }
 
     fn write(&self, notice: Notice) {
-        let name = |target: usize| &self.target_names[target];
+        let name = |target: usize| &self.targets[target].name;
         match notice {
             Notice::DeadLettered {
                 sequence,

@@ -55,11 +55,8 @@ impl CustodyConfig {
         );
         let advice = "needs custody.enabled to be true";
         reader.require(self.enabled || self.ledger.is_none(), "ledger", advice);
-        let is_long = self
-            .key_id
-            .0
-            .as_ref()
-            .is_some_and(|id| is_longer_than(id, 128));
+        let key_id = self.key_id.0.as_deref();
+        let is_long = key_id.is_some_and(|id| is_longer_than(id, 128));
         reader.require(!is_long, "key_id", "must be at most 128 characters");
     }
 
@@ -108,10 +105,8 @@ impl CustodyConfig {
         }
         let header = &self.previous_hash_header;
         let sent = record.headers.get(header).unwrap_or_default();
-        match (
-            sent.len(),
-            sent.bytes().all(|byte| byte.is_ascii_hexdigit()),
-        ) {
+        let is_hex = sent.bytes().all(|byte| byte.is_ascii_hexdigit());
+        match (sent.len(), is_hex) {
             (0, _) => Ok(None),
             (64 | 128, true) => Ok(Some(sent.to_ascii_lowercase())),
             _ => Err(refusal(format!("{header} must be 64 or 128 hex digits"))),

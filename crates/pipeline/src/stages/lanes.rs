@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use nats_sink_model::config::setting::has_controls;
 use nats_sink_model::record::{ErrorType, Record, Rejection};
 
 use crate::delivery::lanes::{PriorityLanesConfig, UnknownPriorityAction, fold_case};
-use crate::values::{has_controls, is_longer_than};
+use crate::values::is_longer_than;
 
 /// The lane of one record.
 #[derive(Clone, Copy, Debug)]
@@ -26,15 +27,15 @@ pub(super) struct Lanes {
 impl Lanes {
     pub fn new(config: &PriorityLanesConfig) -> Self {
         let lanes = || config.lanes.iter();
-        let by_priority = lanes().enumerate().flat_map(|(index, lane)| {
-            lane.priorities
-                .0
-                .iter()
-                .map(move |priority| (priority.0.clone(), index))
-        });
+        let mut by_priority = HashMap::new();
+        for (index, lane) in lanes().enumerate() {
+            for priority in lane.priorities.0.iter() {
+                by_priority.insert(priority.0.clone(), index);
+            }
+        }
         let default_lane = lanes().position(|lane| lane.name == config.default_lane);
         Self {
-            by_priority: by_priority.collect(),
+            by_priority,
             weights: lanes().map(|lane| lane.weight.usize()).collect(),
             default_lane: default_lane.unwrap_or_default(),
             unknown_priority_action: config.unknown_priority_action,

@@ -103,37 +103,25 @@ impl PolicyRule {
         let mission = record.mission_metadata.as_deref().and_then(Json::as_object);
         let mut required_labels = self.required_labels.0.iter();
         let is_encrypted = || record.is_sealed() || Envelope::parse(payload.bytes()).is_ok();
-        let has_other_key = self
-            .allowed_mission_metadata_keys
-            .as_ref()
+        let allowed_keys = self.allowed_mission_metadata_keys.as_ref();
+        let has_other_key = allowed_keys
             .zip(mission)
             .is_some_and(|(allowed, object)| !object.keys().all(|key| allowed.has(key)));
+        let lacks_priority = self.require_priority && record.priority.is_none();
+        let lacks_classification = self.require_classification && record.classification.is_none();
+        let lacks_label = !required_labels.all(|label| record.labels.contains(label));
+        let lacks_mission = self.require_mission_metadata && mission.is_none();
+        let is_in_clear = self.require_encrypted_payload && !is_encrypted();
+        let is_too_large = self
+            .max_payload_bytes
+            .is_some_and(|most| payload.len() > most.usize());
         [
-            (
-                "require_priority",
-                self.require_priority && record.priority.is_none(),
-            ),
-            (
-                "require_classification",
-                self.require_classification && record.classification.is_none(),
-            ),
-            (
-                "required_labels",
-                !required_labels.all(|label| record.labels.contains(label)),
-            ),
-            (
-                "require_mission_metadata",
-                self.require_mission_metadata && mission.is_none(),
-            ),
-            (
-                "require_encrypted_payload",
-                self.require_encrypted_payload && !is_encrypted(),
-            ),
-            (
-                "max_payload_bytes",
-                self.max_payload_bytes
-                    .is_some_and(|most| payload.len() > most.usize()),
-            ),
+            ("require_priority", lacks_priority),
+            ("require_classification", lacks_classification),
+            ("required_labels", lacks_label),
+            ("require_mission_metadata", lacks_mission),
+            ("require_encrypted_payload", is_in_clear),
+            ("max_payload_bytes", is_too_large),
             ("allowed_mission_metadata_keys", has_other_key),
         ]
         .into_iter()

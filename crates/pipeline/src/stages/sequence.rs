@@ -201,7 +201,10 @@ impl Stages {
         Ok(Some(placement.lane))
     }
 
-    fn judge_all(&self, part: Vec<(usize, Record)>) -> (Vec<(Option<usize>, Prepared)>, Tally) {
+    fn judge_all(
+        &self,
+        part: impl IntoIterator<Item = (usize, Record)>,
+    ) -> (Vec<(Option<usize>, Prepared)>, Tally) {
         let (mut tally, mut scratch) = (Tally::default(), String::new());
         let judged = part.into_iter().map(|(position, mut record)| {
             let (verdict, lane) = self.judge(&mut record, &mut tally, &mut scratch);
@@ -225,14 +228,10 @@ impl Prepare for Stages {
         let parts = if is_worth_sharing && let Some(pool) = &*POOL {
             let parts = batch.into_par_iter().enumerate().chunks(RECORDS_AT_A_TIME);
             // With one part to a job, a thread that waits for a core holds up little.
-            pool.install(|| {
-                parts
-                    .with_max_len(1)
-                    .map(|part| self.judge_all(part))
-                    .collect()
-            })
+            let parts = parts.with_max_len(1);
+            pool.install(|| parts.map(|part| self.judge_all(part)).collect())
         } else {
-            vec![self.judge_all(batch.into_iter().enumerate().collect())]
+            vec![self.judge_all(batch.into_iter().enumerate())]
         };
         let judged = parts.into_iter().flat_map(|(judged, of_part)| {
             tally.add(&of_part);

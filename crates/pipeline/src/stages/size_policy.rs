@@ -53,26 +53,17 @@ macro_rules! bound {
 
 impl SizePolicyConfig {
     fn check(&mut self, reader: &mut Reader) {
+        let record = bound!(self.max_normalized_record_bytes);
+        let headers = bound!(self.max_headers_bytes);
         for ((whole, whole_bytes), (part, part_bytes)) in [
-            (
-                bound!(self.max_normalized_record_bytes),
-                bound!(self.max_payload_bytes),
-            ),
-            (
-                bound!(self.max_headers_bytes),
-                bound!(self.max_header_name_bytes),
-            ),
-            (
-                bound!(self.max_headers_bytes),
-                bound!(self.max_header_value_bytes),
-            ),
+            (record, bound!(self.max_payload_bytes)),
+            (headers, bound!(self.max_header_name_bytes)),
+            (headers, bound!(self.max_header_value_bytes)),
             (bound!(self.max_labels_bytes), bound!(self.max_label_bytes)),
         ] {
             if whole_bytes < part_bytes {
-                reader.fault(
-                    whole,
-                    format!("must be at least {part}, which is {part_bytes}"),
-                );
+                let rule = format!("must be at least {part}, which is {part_bytes}");
+                reader.fault(whole, rule);
             }
         }
     }

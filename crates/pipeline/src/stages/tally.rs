@@ -44,53 +44,47 @@ impl Tally {
     }
 
     pub fn publish(&self, metrics: &Metrics) {
-        // A snapshot lists a counter only once it has been touched.
-        let add = |counter, count| {
-            if count > 0 {
-                metrics.add(counter, count);
-            }
+        let with_batch = |count: u64, messages, batches| {
+            metrics.add_if_any(messages, count);
+            metrics.add_if_any(batches, count.min(1));
         };
-        let add_with_batch = |count: u64, messages, batches| {
-            add(messages, count);
-            add(batches, count.min(1));
-        };
-        add_with_batch(
+        with_batch(
             self.authenticity.passed,
             Counter::MessageAuthenticityMessagesPassed,
             Counter::MessageAuthenticityBatchesPassed,
         );
-        add_with_batch(
+        with_batch(
             self.authenticity.rejected,
             Counter::MessageAuthenticityMessagesRejected,
             Counter::MessageAuthenticityBatchesRejected,
         );
-        add(Counter::PayloadEncryptionErrors, self.encryption_errors);
-        add_with_batch(
+        with_batch(
             self.size_policy.passed,
             Counter::SizePolicyMessagesPassed,
             Counter::SizePolicyBatchesPassed,
         );
-        add_with_batch(
+        with_batch(
             self.size_policy.rejected,
             Counter::SizePolicyMessagesRejected,
             Counter::SizePolicyBatchesRejected,
         );
-        add_with_batch(
+        with_batch(
             self.pre_sink_policy.passed,
             Counter::PolicyMessagesPassed,
             Counter::PolicyBatchesPassed,
         );
-        add_with_batch(
+        with_batch(
             self.pre_sink_policy.rejected,
             Counter::PolicyMessagesRejected,
             Counter::PolicyBatchesRejected,
         );
-        add_with_batch(
+        with_batch(
             self.lanes.passed,
             Counter::PriorityLaneMessages,
             Counter::PriorityLaneBatches,
         );
-        add(Counter::PriorityLaneRejected, self.lanes.rejected);
-        add(Counter::PriorityLaneDefaulted, self.defaulted_lanes);
+        metrics.add_if_any(Counter::PriorityLaneRejected, self.lanes.rejected);
+        metrics.add_if_any(Counter::PriorityLaneDefaulted, self.defaulted_lanes);
+        metrics.add_if_any(Counter::PayloadEncryptionErrors, self.encryption_errors);
     }
 }

@@ -1,6 +1,9 @@
 //! The headers that a user adds to the WebSocket handshake.
 
 use derive_more::Deref;
+use nats_sink_model::config::setting::{
+    CREDENTIAL_HEADERS, Shape, TRANSPORT_HEADERS, has_controls,
+};
 use nats_sink_model::config::{Map, Reader, Setting};
 use nats_sink_model::json::Json;
 use nats_sink_model::text;
@@ -8,24 +11,11 @@ use nats_sink_model::text;
 use super::Hidden;
 
 const MOST_HEADERS: usize = 32;
-const OWNED_BY_THE_PROTOCOL: [&str; 10] = [
-    "connection",
-    "content-length",
-    "host",
-    "sec-websocket-accept",
-    "sec-websocket-extensions",
-    "sec-websocket-key",
-    "sec-websocket-protocol",
-    "sec-websocket-version",
-    "transfer-encoding",
-    "upgrade",
-];
 
 text! {
     /// The value of a header.
     pub struct HeaderText = |text| {
-        let has_control = text.contains(|character: char| character.is_ascii_control());
-        if has_control || text.trim() != text || text.chars().count() > 2048 {
+        if has_controls(text) || text.trim() != text || text.chars().count() > 2048 {
             return Err("must be one line of at most 2048 characters, with no space around it".into());
         }
         Ok(text.to_owned())
@@ -35,12 +25,8 @@ text! {
 text! {
     /// The environment variable that holds the value of a header.
     pub struct HeaderVariable = |text| {
-        let is_allowed = |byte: u8| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_');
-        let starts_well = text.starts_with(|first: char| !first.is_ascii_digit());
-        if !starts_well || text.len() > 128 || !text.bytes().all(is_allowed) {
-            return Err("must be a variable's name: up to 128 of A-Z, 0-9 and _, not starting with a digit".into());
-        }
-        Ok(text.to_owned())
+        let rule = "must be a variable's name: up to 128 of A-Z, 0-9 and _, not starting with a digit";
+        Shape::UPPER_ENV_NAME.check_or(text, rule)
     }
 }
 
@@ -51,13 +37,7 @@ pub trait HeaderSource: Setting {
 }
 
 impl HeaderSource for HeaderText {
-    const REFUSED: &[&str] = &[
-        "authorization",
-        "cookie",
-        "proxy-authorization",
-        "x-api-key",
-        "x-auth-token",
-    ];
+    const REFUSED: &[&str] = &CREDENTIAL_HEADERS;
 }
 
 impl HeaderSource for HeaderVariable {
@@ -75,10 +55,9 @@ impl<T> WebsocketHeaders<T> {
 }
 
 fn check_name<T: HeaderSource>(name: &str, earlier: &[String]) -> Result<(), &'static str> {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
-    if name.is_empty() || name.len() > 128 || !name.bytes().all(is_allowed) {
+    if !Shape::HTTP_HEADER_NAME.fits(name) {
         Err("must be an HTTP header name of at most 128 characters, such as X-Site")
-    } else if OWNED_BY_THE_PROTOCOL.contains(&name) {
+    } else if TRANSPORT_HEADERS.contains(&name) {
         Err("belongs to the WebSocket protocol and cannot be set")
     } else if T::REFUSED.contains(&name) {
         Err("carries a secret, so it belongs in websocket_headers_env")
@@ -99,7 +78,7 @@ impl<T: HeaderSource> Setting for WebsocketHeaders<T> {
         let lowered: Vec<_> = headers.keys().map(|key| key.to_ascii_lowercase()).collect();
         for (index, name) in headers.keys().enumerate() {
             if let Err(problem) = check_name::<T>(&lowered[index], &lowered[..index]) {
-                reader.at(name.as_str(), |reader| reader.refuse::<()>(problem));
+                reader.refuse_at(name.as_str(), problem);
             }
         }
         (reader.faults.len() == faults_before).then_some(Self(headers))

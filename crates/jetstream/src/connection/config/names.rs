@@ -1,5 +1,6 @@
 //! Names and paths in the `nats` section.
 
+use nats_sink_model::config::setting::has_controls;
 use nats_sink_model::record::SubjectPattern;
 use nats_sink_model::text;
 
@@ -27,7 +28,7 @@ text! {
 text! {
     /// A file that is first read on connecting, so that it may be mounted later than `validate`.
     pub struct FilePath = |text| {
-        if text.is_empty() || text.trim() != text || text.contains(|c: char| c.is_ascii_control()) {
+        if text.is_empty() || text.trim() != text || has_controls(text) {
             return Err("must be a path with no space around it and no control character".into());
         }
         Ok(text.to_owned())

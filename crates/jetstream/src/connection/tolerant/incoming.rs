@@ -6,7 +6,7 @@ use async_nats::Message;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
-use nats_sink_model::record::Headers;
+use nats_sink_model::record::{Headers, Origin, Record};
 
 /// Added where text cannot hold what was sent. They hold the bytes, in base64.
 pub(super) const RAW_SUBJECT: &str = "X-Nats-Sinks-Raw-Subject";
@@ -42,6 +42,10 @@ impl From<Message> for Incoming {
 }
 
 impl Incoming {
+    pub(crate) fn into_record(self, origin: Origin) -> Record {
+        Record::new(self.subject, self.headers, self.payload.into(), origin)
+    }
+
     /// With no payload yet. What the client can read comes out as the client gives it.
     pub(crate) fn from_wire(subject: &[u8], reply: Option<&[u8]>, block: &[u8]) -> Self {
         let (subject_text, block_text) = (escaped(subject), escaped(block));

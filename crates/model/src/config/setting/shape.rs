@@ -26,6 +26,10 @@ pub struct Shape {
 }
 
 impl Shape {
+    pub const HTTP_HEADER_NAME: Self = Self::new(First::Any, "!#$%&'*+-.^_`|~", 128);
+    pub const UPPER_ENV_NAME: Self =
+        Self::new(First::LetterOrUnderscore, "_", 128).with(Letters::Upper);
+
     pub const fn new(first: First, marks: &'static str, longest: usize) -> Self {
         Self {
             first,
@@ -57,10 +61,15 @@ impl Shape {
 
     /// A rule for `text!`.
     pub fn check(&self, text: &str) -> Result<String, String> {
+        self.check_or(text, format_args!("must be {self}"))
+    }
+
+    /// The same, for a field that explains the rule in its own words.
+    pub fn check_or(&self, text: &str, rule: impl std::fmt::Display) -> Result<String, String> {
         if self.fits(text) {
             Ok(text.to_owned())
         } else {
-            Err(format!("must be {self}"))
+            Err(rule.to_string())
         }
     }
 }

@@ -5,7 +5,7 @@ use derive_more::Deref;
 use crate::config::{EnvName, Reader, Setting};
 use crate::json::Json;
 
-use super::{First, Letters, Shape};
+use super::{First, Shape};
 
 /// Reads text and passes it through a rule, which says what is allowed when it refuses.
 pub fn read_text<T>(
@@ -14,7 +14,7 @@ pub fn read_text<T>(
     rule: impl FnOnce(&str) -> Result<T, String>,
 ) -> Option<T> {
     let text = String::read(value, reader)?;
-    rule(&text).map_or_else(|allowed| reader.refuse(allowed), Some)
+    reader.accept(rule(&text))
 }
 
 /// Makes a setting of a type that `$rule` reads from text, and that `Display` writes back.
@@ -41,7 +41,7 @@ macro_rules! spelt_as_text {
 }
 
 pub fn has_controls(text: &str) -> bool {
-    text.contains(|c: char| c.is_ascii_control())
+    text.bytes().any(|byte| byte.is_ascii_control())
 }
 
 /// The rule of [`Plain`].
@@ -87,7 +87,7 @@ pub struct UpperEnvName(EnvName);
 
 impl Setting for UpperEnvName {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-        const NAME: Shape = Shape::new(First::LetterOrUnderscore, "_", 128).with(Letters::Upper);
+        const NAME: Shape = Shape::UPPER_ENV_NAME;
         read_text(value, reader, |text| {
             if NAME.fits(text) {
                 EnvName::new(text).map(Self)

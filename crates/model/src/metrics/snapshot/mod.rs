@@ -10,6 +10,7 @@ pub use read::MAX_SNAPSHOT_BYTES;
 use super::{Counter, Gauge, Kind, LEGACY_ALIASES, Metrics, Namespace, Observation, Row, STATS};
 use crate::config::empty_object;
 use crate::json::{Json, Object, Style, WriteJson};
+use crate::json_object;
 use crate::record::Timestamp;
 
 pub const SNAPSHOT_SCHEMA: &str = "nats_sinks.metrics.snapshot.v1";
@@ -50,18 +51,11 @@ fn touched_rows(metrics: &Metrics) -> Vec<Row> {
         }
     }
     for ((stage, error_type), count) in metrics.dead_letters() {
-        let labels = [("stage", stage), ("error_type", error_type)];
-        rows.push(Row {
-            labels: labels
-                .map(|(name, value)| (name.into(), value.into()))
-                .into(),
-            ..Row::new(
-                Kind::Counter,
-                Counter::DeadLetters.name(),
-                None,
-                count as f64,
-            )
-        });
+        let name = Counter::DeadLetters.name();
+        let mut row = Row::new(Kind::Counter, name, None, count as f64);
+        row.labels.insert("stage".into(), stage.into());
+        row.labels.insert("error_type".into(), error_type.into());
+        rows.push(row);
     }
     rows
 }
@@ -97,18 +91,10 @@ impl Snapshot {
         let (mut labelled, mut extra) = (Vec::new(), Vec::new());
         for row in &self.rows {
             let (name, value) = (row.metric.clone(), value_json(row));
-            if row.is_extra() || !row.labels.is_empty() {
-                let list = if row.is_extra() {
-                    &mut extra
-                } else {
-                    &mut labelled
-                };
-                list.push(Json::object([
-                    ("kind", row.kind.as_str().into()),
-                    ("labels", row.labels_json()),
-                    ("name", name.into()),
-                    ("value", value),
-                ]));
+            if row.is_extra() {
+                extra.push(listed(row));
+            } else if !row.labels.is_empty() {
+                labelled.push(listed(row));
             } else if let Some(stat) = row.stat {
                 let stats = observations.entry(name).or_insert_with(empty_object);
                 *stats = std::mem::take(stats).with(stat, value);
@@ -118,17 +104,14 @@ impl Snapshot {
                 gauges.insert(name, value);
             }
         }
-        let mut document = Json::object([
-            ("schema", SNAPSHOT_SCHEMA.into()),
-            ("namespace", self.namespace.as_str().into()),
-            (
-                "generated_at_epoch_seconds",
-                self.generated_at_epoch_seconds.into(),
-            ),
-            ("counters", counters.into()),
-            ("gauges", gauges.into()),
-            ("observations", observations.into()),
-        ]);
+        let mut document = json_object! {
+            "schema": SNAPSHOT_SCHEMA,
+            "namespace": self.namespace.as_str(),
+            "generated_at_epoch_seconds": self.generated_at_epoch_seconds,
+            "counters": counters,
+            "gauges": gauges,
+            "observations": observations,
+        };
         extra.extend(self.worker_id.as_deref().map(worker_row));
         for (key, list) in [("labeled_metrics", labelled), ("extra_metrics", extra)] {
             if !list.is_empty() {
@@ -139,13 +122,19 @@ impl Snapshot {
     }
 }
 
+fn listed(row: &Row) -> Json {
+    json_object! {
+        "kind": row.kind.as_str(),
+        "labels": row.labels_json(),
+        "name": row.metric.as_str(),
+        "value": value_json(row),
+    }
+}
+
 fn worker_row(id: &str) -> Json {
-    Json::object([
-        ("kind", Kind::Gauge.as_str().into()),
-        ("labels", Json::object([("worker_id", id.into())])),
-        ("name", WORKER_ROW.into()),
-        ("value", 1.0.into()),
-    ])
+    let mut row = Row::new(Kind::Gauge, WORKER_ROW, None, 1.0);
+    row.labels.insert("worker_id".into(), id.into());
+    listed(&row)
 }
 
 /// Counters are integers, and all else floats.

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{SNAPSHOT_SCHEMA, Snapshot, WORKER_ROW};
-use crate::json::{Json, Object};
+use crate::config::setting::{First, Shape};
+use crate::json::{Json, Number, Object};
 use crate::metrics::{Kind, Namespace, Row, STATS, Spec};
 use crate::record::Reason;
 
@@ -60,9 +61,7 @@ fn text_at<'a>(parent: &'a Json, key: &str) -> &'a str {
 }
 
 fn number(value: Option<&Json>, name: &str) -> Result<f64, String> {
-    let number = value
-        .and_then(Json::as_number)
-        .map(|number| number.as_f64());
+    let number = value.and_then(Json::as_number).map(Number::as_f64);
     let finite = number.filter(|number| number.is_finite());
     finite.ok_or_else(|| format!("`{name}` must be a finite number"))
 }
@@ -91,16 +90,11 @@ fn plain_rows(document: &Json) -> Result<Vec<Row>, String> {
         }
     }
     // Names are printed one to a line, so a line break in one would forge a metric.
-    match rows
-        .iter()
-        .find(|row| row.metric.contains(char::is_control))
-    {
-        Some(row) => Err(format!(
-            "the name `{}` holds a control character",
-            row.metric
-        )),
-        None => Ok(rows),
+    let mut names = rows.iter().map(|row| &row.metric);
+    if let Some(name) = names.find(|name| name.contains(char::is_control)) {
+        return Err(format!("the name `{name}` holds a control character"));
     }
+    Ok(rows)
 }
 
 fn listed_rows(
@@ -130,12 +124,8 @@ fn labelled_row(item: &Json) -> Result<Row, String> {
     if text_at(item, "kind") != spec.kind.as_str() {
         return Err(format!("`kind` must be \"{}\"", spec.kind));
     }
-    let mut row = Row::new(
-        spec.kind,
-        spec.name,
-        None,
-        number(item.get("value"), "value")?,
-    );
+    let value = number(item.get("value"), "value")?;
+    let mut row = Row::new(spec.kind, spec.name, None, value);
     if let Some(given) = item.get("labels") {
         row.labels = labels(object(Some(given), "labels")?)?;
     }
@@ -147,15 +137,11 @@ fn labels(given: &Object) -> Result<BTreeMap<String, String>, String> {
     if given.len() > MAX_LABELS {
         return Err(format!("a row may have at most {MAX_LABELS} labels"));
     }
-    let is_word = |text: &str, marks: &[u8]| {
-        text.len() <= MAX_LABEL_BYTES
-            && text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
-            && text
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || marks.contains(&byte))
+    let is_word = |text: &str, marks| {
+        Shape::new(First::LetterOrUnderscore, marks, MAX_LABEL_BYTES).fits(text)
     };
     let read = |(name, value): (&String, &Json)| match value.as_str() {
-        Some(value) if is_word(name, b"_") && is_word(value, b"_.-") => {
+        Some(value) if is_word(name, "_") && is_word(value, "_.-") => {
             Ok((name.clone(), value.to_owned()))
         }
         _ => Err(format!(

@@ -3,15 +3,7 @@
 use super::*;
 
 fn bench(targets: usize) -> Bench {
-    let settings = Settings {
-        targets: vec![SinkProfile::default(); targets],
-        ..settings("{}")
-    };
-    let optional = |target| Leg {
-        target,
-        optional: Some(OptionalWait::LOCAL),
-    };
-    Bench::new(settings, &Vec::from_iter((0..targets).map(optional)))
+    Bench::routed(&Vec::from_iter((0..targets).map(optional)))
 }
 
 #[test]

@@ -14,10 +14,7 @@ use crate::delivery::DeliveryConfig;
 
 type Written = Result<Vec<Outcome>, WriteError>;
 
-const REQUIRED: Leg = Leg {
-    target: 0,
-    optional: None,
-};
+const REQUIRED: Leg = Leg::required(0);
 
 /// Records from this sequence on go to a sink's second table.
 const OTHER_TABLE: u64 = 9000;
@@ -40,13 +37,24 @@ fn settings(delivery: &str) -> Settings {
     }
 }
 
-fn gathering() -> Settings {
-    let mut settings = settings("{}");
-    settings.targets[0].gather = Some(Gather {
-        max_records: 3,
+fn gather(max_records: usize) -> Option<Gather> {
+    Some(Gather {
+        max_records,
         max_age: Duration::from_secs(50),
-    });
+    })
+}
+
+fn gathering(max_records: usize) -> Settings {
+    let mut settings = settings("{}");
+    settings.targets[0].gather = gather(max_records);
     settings
+}
+
+const fn optional(target: usize) -> Leg {
+    Leg {
+        target,
+        optional: Some(OptionalWait::LOCAL),
+    }
 }
 
 fn bad() -> Rejection {
@@ -55,6 +63,10 @@ fn bad() -> Rejection {
 
 fn down() -> Written {
     Err(WriteError::Unavailable("down".into()))
+}
+
+fn sequences(records: &[Arc<Record>]) -> Vec<u64> {
+    records.iter().map(|it| it.origin.stream_sequence).collect()
 }
 
 /// Answers `Prepare` itself, and lists the other actions by sequence.
@@ -97,6 +109,13 @@ impl Bench {
         bench
     }
 
+    /// With one target for each leg.
+    fn routed(route: &[Leg]) -> Self {
+        let mut settings = settings("{}");
+        settings.targets = vec![SinkProfile::default(); route.len()];
+        Self::new(settings, route)
+    }
+
     fn tell(&mut self, event: Event) {
         let sequence = |address: &str| address.parse::<u64>().unwrap();
         self.engine.handle(self.now, event);
@@ -114,11 +133,8 @@ impl Bench {
                     self.engine.handle(self.now, Event::Prepared(prepared));
                 }
                 Action::Write { write, batch, next } => {
-                    self.next_up = next.iter().map(|r| r.origin.stream_sequence).collect();
-                    self.writes.push_back((
-                        write,
-                        batch.iter().map(|r| r.origin.stream_sequence).collect(),
-                    ));
+                    self.next_up = sequences(&next);
+                    self.writes.push_back((write, sequences(&batch)));
                 }
                 Action::DeadLetter { id, .. } => self.dead_letters.push_back(id),
                 Action::Ack(all) => self
@@ -211,11 +227,7 @@ fn fetching_overlaps_a_write_but_runs_only_so_far_ahead() {
 
 #[test]
 fn large_messages_leave_half_the_budget_to_the_copies_that_a_write_makes() {
-    let gather = Gather {
-        max_records: 1000,
-        max_age: Duration::from_secs(50),
-    };
-    for (gather, in_a_write) in [(None, 8), (Some(gather), 16)] {
+    for (gather, in_a_write) in [(None, 8), (gather(1000), 16)] {
         let mut settings = settings(r#"{"batch_size": 10000}"#);
         settings.targets[0].gather = gather;
         let mut bench = Bench::new(settings, &[REQUIRED]);
@@ -236,11 +248,7 @@ fn large_messages_leave_half_the_budget_to_the_copies_that_a_write_makes() {
 
 #[test]
 fn overlapping_writes_share_the_bytes_of_one_but_do_not_shrink_a_gathered_commit() {
-    let gather = Gather {
-        max_records: 1000,
-        max_age: Duration::from_secs(50),
-    };
-    for (gather, sizes) in [(None, vec![1; 8]), (Some(gather), vec![15, 15])] {
+    for (gather, sizes) in [(None, vec![1; 8]), (gather(1000), vec![15, 15])] {
         let mut settings = settings(r#"{"max_in_flight_batches": 64}"#);
         settings.targets[0] = SinkProfile {
             order_free: true,
@@ -345,11 +353,8 @@ fn without_dead_letters_bad_messages_stay_and_a_full_pending_limit_is_reported()
         (0, 0, 0)
     );
     for stranded in [4, 5] {
-        assert!(
-            bench
-                .notices
-                .contains(&Notice::PendingLimit { stranded, limit: 5 })
-        );
+        let notice = Notice::PendingLimit { stranded, limit: 5 };
+        assert!(bench.notices.contains(&notice));
     }
 }
 
@@ -377,14 +382,8 @@ fn past_max_retries_or_when_told_so_a_failed_message_is_not_naked() {
         let mut bench = Bench::new(settings(delivery), &[REQUIRED]);
         bench.deliver([1], 3);
         bench.finish_write(|_| down());
-        assert_eq!(
-            (
-                bench.naks.len(),
-                bench.acks.len(),
-                bench.engine.status().held
-            ),
-            (0, 0, 0)
-        );
+        let held = bench.engine.status().held;
+        assert_eq!((bench.naks.len(), bench.acks.len(), held), (0, 0, 0));
     }
 }
 
@@ -427,20 +426,7 @@ fn a_slow_write_stops_intake_and_is_signalled_only_as_configured() {
 
 #[test]
 fn a_retry_at_one_target_wins_over_a_rejection_at_another() {
-    let settings = Settings {
-        targets: vec![SinkProfile::default(); 2],
-        ..settings("{}")
-    };
-    let mut bench = Bench::new(
-        settings,
-        &[
-            REQUIRED,
-            Leg {
-                target: 1,
-                optional: None,
-            },
-        ],
-    );
+    let mut bench = Bench::routed(&[REQUIRED, Leg::required(1)]);
     bench.deliver([1], 1);
     bench.finish_write(|_| Ok(vec![Outcome::Rejected(bad())]));
     bench.finish_write(|_| down());
@@ -449,20 +435,7 @@ fn a_retry_at_one_target_wins_over_a_rejection_at_another() {
 
 #[test]
 fn an_optional_copy_delays_the_ack_only_by_its_minimum_wait() {
-    let settings = Settings {
-        targets: vec![SinkProfile::default(); 2],
-        ..settings("{}")
-    };
-    let mut bench = Bench::new(
-        settings,
-        &[
-            REQUIRED,
-            Leg {
-                target: 1,
-                optional: Some(OptionalWait::LOCAL),
-            },
-        ],
-    );
+    let mut bench = Bench::routed(&[REQUIRED, optional(1)]);
     bench.deliver([1], 1);
     bench.commit();
     bench.wait_ms(99);
@@ -475,18 +448,8 @@ fn an_optional_copy_delays_the_ack_only_by_its_minimum_wait() {
 
 #[test]
 fn a_gathered_commit_starts_at_its_size_its_age_or_the_pending_limit() {
-    let gather = Some(Gather {
-        max_records: 6,
-        max_age: Duration::from_secs(50),
-    });
     for (limit, count, wait_ms) in [(1000, 6, 0), (1000, 3, 50_000), (4, 4, 0)] {
-        let mut settings = Settings {
-            targets: vec![SinkProfile {
-                gather,
-                order_free: false,
-            }],
-            ..settings("{}")
-        };
+        let mut settings = gathering(6);
         settings.source.max_unacknowledged = Some(limit);
         let mut bench = Bench::new(settings, &[REQUIRED]);
         bench.deliver([1, 2], 1);
@@ -500,7 +463,7 @@ fn a_gathered_commit_starts_at_its_size_its_age_or_the_pending_limit() {
 
 #[test]
 fn the_end_of_the_first_backlog_is_committed_at_once_and_later_messages_are_gathered() {
-    let mut bench = Bench::new(gathering(), &[REQUIRED]);
+    let mut bench = Bench::new(gathering(3), &[REQUIRED]);
     bench.pending = 2;
     bench.deliver([1, 2], 1);
     assert!(bench.writes.is_empty());
@@ -517,7 +480,7 @@ fn the_end_of_the_first_backlog_is_committed_at_once_and_later_messages_are_gath
 fn a_backlog_that_fits_in_the_first_fetch_is_committed_at_once() {
     let settings = Settings {
         started_at: Timestamp::from_nanos(i64::MAX),
-        ..gathering()
+        ..gathering(3)
     };
     let mut bench = Bench::new(settings, &[REQUIRED]);
     bench.deliver([1, 2], 1);
@@ -526,7 +489,7 @@ fn a_backlog_that_fits_in_the_first_fetch_is_committed_at_once() {
 
 #[test]
 fn a_hung_commit_stops_keeping_its_records_from_other_workers() {
-    let mut bench = Bench::new(gathering(), &[REQUIRED]);
+    let mut bench = Bench::new(gathering(3), &[REQUIRED]);
     bench.deliver(1..=3, 1);
     bench.wait_ms(61_000);
     assert!(!std::mem::take(&mut bench.signals).is_empty());

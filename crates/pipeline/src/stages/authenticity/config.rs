@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use nats_sink_model::config::setting::Shape;
 use nats_sink_model::config::{EMPTY_LIST, NULL, Reader, Secret, Setting, trim};
 use nats_sink_model::encryption::KeySource;
 use nats_sink_model::json::Json;
@@ -76,11 +77,8 @@ text! {
 
 text! {
     pub struct KeyVariable = |text| {
-        let is_sound = (1..=128).contains(&text.len())
-            && !text.starts_with(|first: char| first.is_ascii_digit())
-            && text.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
         let rule = "must be 1 to 128 capital letters, digits and `_`, with no digit first";
-        is_sound.then(|| text.to_owned()).ok_or_else(|| rule.into())
+        Shape::UPPER_ENV_NAME.check_or(text, rule)
     }
 }
 
@@ -141,8 +139,21 @@ impl MessageAuthenticityConfig {
 }
 
 impl AuthenticityRule {
-    pub(super) fn key(&self) -> Option<KeySource<'_>> {
+    fn key(&self) -> Option<KeySource<'_>> {
         KeySource::of(self.key_b64.as_ref(), self.key_b64_env.as_deref())
+    }
+
+    /// `path` is where the rule is in the config, for the error.
+    pub(super) fn key_and_id(&self, path: &str) -> Result<(KeySource<'_>, &KeyId), String> {
+        let both = self.key().zip(self.key_id.as_ref());
+        both.ok_or_else(|| format!("{path} needs a key and its key_id"))
+    }
+
+    /// In their order in the signed document.
+    pub(super) fn sorted_fields(&self) -> Vec<SignedField> {
+        let mut fields = self.signed_fields.0.to_vec();
+        fields.sort_unstable();
+        fields
     }
 
     fn check(&mut self, reader: &mut Reader) {

@@ -107,10 +107,7 @@ struct Verifier {
 
 impl Verifier {
     fn new(rule: &AuthenticityRule, path: &str) -> Result<Self, Reason> {
-        let (source, key_id) = rule
-            .key()
-            .zip(rule.key_id.as_ref())
-            .ok_or_else(|| format!("{path} needs a key and its key_id"))?;
+        let (source, key_id) = rule.key_and_id(path)?;
         let bytes = source.load(rule.algorithm.key_bytes(), path)?;
         let key = match rule.algorithm {
             SignatureAlgorithm::HmacSha256 => {
@@ -121,13 +118,11 @@ impl Verifier {
                     .map_err(|_| format!("the key of {path} is not an Ed25519 public key"))?,
             ),
         };
-        let mut fields = rule.signed_fields.0.to_vec();
-        fields.sort_unstable();
         Ok(Self {
             algorithm: rule.algorithm,
             key_id: key_id.to_string(),
             key,
-            fields,
+            fields: rule.sorted_fields(),
         })
     }
 }

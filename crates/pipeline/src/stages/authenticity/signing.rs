@@ -18,13 +18,8 @@ impl MessageAuthenticityConfig {
             .filter(|(_, rule)| rule.enabled)
             .ok_or_else(|| format!("no rule of {STAGE} asks for a signature on this subject"))?;
         let path = format!("{STAGE}.rules[{index}]");
-        let (source, key_id) = rule
-            .key()
-            .zip(rule.key_id.as_ref())
-            .ok_or_else(|| format!("{path} needs a key and its key_id"))?;
-        let mut fields = rule.signed_fields.0.to_vec();
-        fields.sort_unstable();
-        let document = signed_document(rule.algorithm, key_id, &fields, record);
+        let (source, key_id) = rule.key_and_id(&path)?;
+        let document = signed_document(rule.algorithm, key_id, &rule.sorted_fields(), record);
         let with_secret = |secret: &[u8]| {
             let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
             BASE64_STANDARD.encode(hmac::sign(&key, document.as_bytes()))

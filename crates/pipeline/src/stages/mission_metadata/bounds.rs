@@ -2,11 +2,12 @@
 //!
 //! A fault never quotes a key or a value: both are the publisher's.
 
+use nats_sink_model::config::setting::has_controls;
 use nats_sink_model::config::trim;
 use nats_sink_model::json::{Json, Number, Style, WriteJson};
 use nats_sink_model::text;
 
-use crate::values::{has_controls, is_longer_than};
+use crate::values::is_longer_than;
 
 const MAX_DEPTH: usize = 8;
 const MAX_KEYS: usize = 128;

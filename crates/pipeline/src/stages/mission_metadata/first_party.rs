@@ -183,14 +183,10 @@ pub fn check(document: &Json) -> Result<(), String> {
 }
 
 fn check_fields(object: &Json, table: &[Field]) -> Result<(), String> {
-    for Field {
-        name,
-        kind,
-        is_required,
-    } in table
-    {
+    for field in table {
+        let Field { name, kind, .. } = field;
         match (object.get(name).unwrap_or(&Json::Null), kind) {
-            (Json::Null, _) if *is_required => return Err(format!("{name} is required")),
+            (Json::Null, _) if field.is_required => return Err(format!("{name} is required")),
             (Json::Null, _) => {}
             (value @ Json::Object(_), Object(inner) | LooseObject(inner)) => {
                 check_fields(value, inner).map_err(|fault| format!("{name}.{fault}"))?;
@@ -217,12 +213,9 @@ impl Kind {
             (Digest, Json::String(text)) => {
                 text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
             }
-            (SizeBytes, Json::Number(number)) => {
-                number.is_integer()
-                    && number
-                        .as_i64()
-                        .is_some_and(|size| (0..=MAX_ARTIFACT_BYTES).contains(&size))
-            }
+            (SizeBytes, Json::Number(number)) => number
+                .as_i64()
+                .is_some_and(|size| (0..=MAX_ARTIFACT_BYTES).contains(&size)),
             (NotNegative, Json::Number(number)) => number.as_f64() >= 0.0,
             (Between(least, most), Json::Number(number)) => {
                 (least..=most).contains(&number.as_f64())

@@ -13,7 +13,7 @@ use nats_sink_model::record::{ErrorType, Record, Rejection, SubjectPattern};
 use nats_sink_model::section;
 
 use self::profile::Profile;
-use crate::values::{Distinct, OneLineName, Plain, check_each};
+use crate::values::{Distinct, OneLineName, Plain};
 
 section! {
     /// A JSON object of context, checked and stored beside each payload.
@@ -52,10 +52,8 @@ pub struct SharedObject(Arc<Json>);
 
 impl Setting for SharedObject {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-        match bounds::check_structure(value) {
-            Ok(()) => Some(Self(Arc::new(value.clone()))),
-            Err(fault) => reader.refuse(fault),
-        }
+        reader.accept(bounds::check_structure(value))?;
+        Some(Self(Arc::new(value.clone())))
     }
 
     fn effective(&self) -> Json {
@@ -70,7 +68,7 @@ impl Setting for SharedObject {
 impl MissionMetadataConfig {
     fn check(&mut self, reader: &mut Reader) {
         let mut names = HashSet::new();
-        check_each(reader, "profiles", &*self.profiles, |profile, reader| {
+        reader.check_each("profiles", &*self.profiles, |profile, reader| {
             let is_new = names.insert(&profile.name);
             reader.require(is_new, "name", "is the name of an earlier profile");
         });
@@ -80,7 +78,7 @@ impl MissionMetadataConfig {
             }
         };
         check_default("default", &self.default, reader);
-        check_each(reader, "rules", &self.rules, |rule, reader| {
+        reader.check_each("rules", &self.rules, |rule, reader| {
             check_default("metadata", &rule.metadata, reader);
         });
     }

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use nats_sink_model::config::{EMPTY_LIST, Int, List, NULL, Reader, Setting, schema_of_type, trim};
+use nats_sink_model::config::{
+    EMPTY_LIST, Int, List, NULL, Reader, Setting, any_of, schema_of_type, trim,
+};
 use nats_sink_model::json::Json;
 use nats_sink_model::{choice, section, text};
 
@@ -82,8 +84,7 @@ impl Setting for Version {
             Json::Number(number) if number.is_integer() && number.as_f64() >= 0.0 => {
                 Some(Self(value.clone()))
             }
-            Json::String(text) => plain(text, 64)
-                .map_or_else(|rule| reader.refuse(rule), |text| Some(Self(text.into()))),
+            Json::String(text) => reader.accept(plain(text, 64).map(|text| Self(text.into()))),
             _ => reader.refuse("must be text, or a whole number of at least 0"),
         }
     }
@@ -93,8 +94,7 @@ impl Setting for Version {
     }
 
     fn schema() -> Json {
-        let forms = [schema_of_type("integer"), schema_of_type("string")];
-        Json::object([("anyOf", Json::array(forms))])
+        any_of([schema_of_type("integer"), schema_of_type("string")])
     }
 }
 

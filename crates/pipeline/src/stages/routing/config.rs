@@ -84,7 +84,7 @@ impl RoutingConfig {
             for (name, kind) in &mut types {
                 *kind = trim(kind).to_lowercase();
                 if let Err(problem) = check_declared_type(name, kind, sinks, waits) {
-                    reader.at(name.as_str(), |reader| reader.refuse::<()>(problem));
+                    reader.refuse_at(name.as_str(), problem);
                 }
             }
         });
@@ -103,13 +103,11 @@ impl RoutingConfig {
                 });
             }
         };
-        for (index, route) in self.routes.iter_mut().enumerate() {
-            in_route(index, reader, |reader| {
-                reader.at("targets", |reader| {
-                    bind_all(&mut route.targets, self.enabled, reader)
-                });
+        reader.check_each("routes", self.routes.iter_mut(), |route, reader| {
+            reader.at("targets", |reader| {
+                bind_all(&mut route.targets, self.enabled, reader)
             });
-        }
+        });
         reader.at("default_targets", |reader| {
             bind_all(&mut self.default_targets, true, reader);
         });
@@ -120,24 +118,23 @@ impl RoutingConfig {
     ///
     /// `consumed` holds the subject filters of the consumer.
     pub fn review(&self, consumed: &[SubjectPattern], reader: &mut Reader) {
-        for (index, route) in self.routes.iter().enumerate() {
+        let routes = self.routes.iter().enumerate();
+        reader.check_each("routes", routes, |(index, route), reader| {
             let is_consumed = |subject| consumed.iter().any(|filter| filter.overlaps(subject));
             let mut earlier = self.routes[..index].iter();
             let shadow = earlier.find(|earlier| earlier.r#match.covers(&route.r#match));
-            in_route(index, reader, |reader| {
-                if !route.r#match.subject.as_ref().is_none_or(is_consumed) {
-                    let message = "has no effect: the consumer receives no such subject";
-                    reader.warn("match.subject", message);
-                } else if let (MatchMode::First, Some(shadow)) = (self.mode, shadow) {
-                    let message = format!(
-                        "has no effect: the earlier route `{}` takes all its messages; \
-                         move this one up, or match in mode \"all\"",
-                        shadow.name
-                    );
-                    reader.warn("match", message);
-                }
-            });
-        }
+            if !route.r#match.subject.as_ref().is_none_or(is_consumed) {
+                let message = "has no effect: the consumer receives no such subject";
+                reader.warn("match.subject", message);
+            } else if let (MatchMode::First, Some(shadow)) = (self.mode, shadow) {
+                let message = format!(
+                    "has no effect: the earlier route `{}` takes all its messages; \
+                     move this one up, or match in mode \"all\"",
+                    shadow.name
+                );
+                reader.warn("match", message);
+            }
+        });
     }
 
     fn check(&mut self, reader: &mut Reader) {
@@ -154,10 +151,6 @@ impl RoutingConfig {
         };
         reader.fault("default_targets", problem);
     }
-}
-
-fn in_route(index: usize, reader: &mut Reader, check: impl FnOnce(&mut Reader)) {
-    reader.at("routes", |reader| reader.at(index, check));
 }
 
 fn check_is_named(name: &str, sinks: &Map<String>) -> Result<(), String> {

@@ -1,5 +1,6 @@
 //! What a record must be like for a route to take it.
 
+use nats_sink_model::config::setting::{CREDENTIAL_HEADERS, Shape, TRANSPORT_HEADERS};
 use nats_sink_model::config::{EMPTY_LIST, List, NULL, Reader};
 use nats_sink_model::record::{Record, SubjectPattern};
 use nats_sink_model::{section, text};
@@ -33,15 +34,12 @@ impl Criteria {
         let allows = |allowed: &Values, value: &Option<String>| {
             allowed.is_empty() || value.as_deref().is_some_and(|value| allowed.holds(value))
         };
-        self.subject
-            .as_ref()
-            .is_none_or(|subject| subject.matches(&record.subject))
+        let has_subject = |subject: &SubjectPattern| subject.matches(&record.subject);
+        let has_label = |label| record.labels.contains(label);
+        self.subject.as_ref().is_none_or(has_subject)
             && allows(&self.priority, &record.priority)
             && allows(&self.classification, &record.classification)
-            && self
-                .labels_all
-                .iter()
-                .all(|label| record.labels.contains(label))
+            && self.labels_all.iter().all(has_label)
             && (self.labels_any.is_empty() || self.labels_any.holds_any(&record.labels))
             && !self.labels_none.holds_any(&record.labels)
             && self.headers.iter().all(|header| header.matches(record))
@@ -131,26 +129,15 @@ text! {
 }
 
 fn check_header_name(name: &str) -> Result<String, String> {
-    let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
-    if !(1..=128).contains(&name.len()) || !name.bytes().all(is_token) {
-        return Err("must be a header name of at most 128 characters, such as X-Region".into());
-    }
-    match name.to_ascii_lowercase().as_str() {
-        "authorization" | "cookie" | "proxy-authorization" | "x-api-key" | "x-auth-token" => {
-            Err("must not be a header that carries credentials; route on one of your own".into())
-        }
-        "connection"
-        | "content-length"
-        | "host"
-        | "sec-websocket-accept"
-        | "sec-websocket-extensions"
-        | "sec-websocket-key"
-        | "sec-websocket-protocol"
-        | "sec-websocket-version"
-        | "transfer-encoding"
-        | "upgrade" => {
-            Err("must not be a header of the transport; route on one of your own".into())
-        }
-        _ => Ok(name.to_owned()),
+    let rule = "must be a header name of at most 128 characters, such as X-Region";
+    let lower_case = Shape::HTTP_HEADER_NAME
+        .check_or(name, rule)?
+        .to_ascii_lowercase();
+    if CREDENTIAL_HEADERS.contains(&lower_case.as_str()) {
+        Err("must not be a header that carries credentials; route on one of your own".into())
+    } else if TRANSPORT_HEADERS.contains(&lower_case.as_str()) {
+        Err("must not be a header of the transport; route on one of your own".into())
+    } else {
+        Ok(name.to_owned())
     }
 }

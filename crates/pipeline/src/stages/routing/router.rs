@@ -28,14 +28,10 @@ pub struct Router {
 impl Router {
     /// Every record goes to target 0, which is required.
     pub fn single() -> Self {
-        let only = Leg {
-            target: 0,
-            optional: None,
-        };
         Self {
             routes: Vec::new(),
             mode: MatchMode::First,
-            unmatched: Verdict::Deliver([only].into()),
+            unmatched: Verdict::Deliver([Leg::required(0)].into()),
             unions: Mutex::default(),
             is_fanout: false,
             matches: AtomicU64::new(0),

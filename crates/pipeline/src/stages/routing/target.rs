@@ -1,7 +1,10 @@
 //! Where a route sends its records, and how long an ACK waits for each copy.
 
 use derive_more::{Deref, DerefMut};
-use nats_sink_model::config::{Int, List, NULL, OneOrMany, Reader, Setting, schema_of_type};
+use nats_sink_model::config::setting::{First, Shape};
+use nats_sink_model::config::{
+    Int, List, NULL, OneOrMany, Reader, Setting, any_of, schema_of_type,
+};
 use nats_sink_model::json::{Json, Number};
 use nats_sink_model::sink::OptionalWait;
 use nats_sink_model::{section, text};
@@ -11,13 +14,8 @@ use super::refuse_repeats;
 text! {
     /// The name of a route or of a sink.
     pub struct Name = |text| {
-        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._:-".contains(&byte);
-        let starts_well = text.starts_with(|first: char| first.is_ascii_alphabetic());
-        if starts_well && text.len() <= 128 && text.bytes().all(is_allowed) {
-            Ok(text.to_owned())
-        } else {
-            Err("must be a name: a letter, then up to 127 letters, digits or any of . _ : -".into())
-        }
+        let rule = "must be a name: a letter, then up to 127 letters, digits or any of . _ : -";
+        Shape::new(First::Letter, "._:-", 128).check_or(text, rule)
     }
 }
 
@@ -67,13 +65,9 @@ impl Target {
 
     fn check(&mut self, reader: &mut Reader) {
         if self.required {
-            let only_optional = r#"applies only with "required": false"#;
-            reader.require(
-                self.minimum_wait_ms.is_none(),
-                "minimum_wait_ms",
-                only_optional,
-            );
-            reader.require(self.timeout_ms.is_none(), "timeout_ms", only_optional);
+            let rule = r#"applies only with "required": false"#;
+            reader.require(self.minimum_wait_ms.is_none(), "minimum_wait_ms", rule);
+            reader.require(self.timeout_ms.is_none(), "timeout_ms", rule);
         } else if let Some(OptionalWait { minimum, timeout }) = self.optional_wait()
             && timeout < minimum
         {
@@ -110,8 +104,7 @@ impl Setting for TargetOrName {
     }
 
     fn schema() -> Json {
-        let forms = [schema_of_type("string"), Target::schema()];
-        Json::object([("anyOf", Json::array(forms))])
+        any_of([schema_of_type("string"), Target::schema()])
     }
 }
 

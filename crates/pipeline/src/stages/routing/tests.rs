@@ -52,16 +52,9 @@ fn legs(router: &Router) -> Route {
     }
 }
 
-fn required(target: usize) -> Leg {
-    Leg {
-        target,
-        optional: None,
-    }
-}
-
 #[test]
 fn a_single_sink_is_one_required_target() {
-    assert_eq!(*legs(&Router::single()), [required(0)]);
+    assert_eq!(*legs(&Router::single()), [Leg::required(0)]);
 }
 
 #[test]
@@ -112,7 +105,10 @@ fn a_copy_that_any_matching_route_requires_is_required() {
     };
     assert_eq!(*legs(&router(&routes)), [side_copy(2), side_copy(1)]);
     let all = router(&format!(r#""mode": "all", {routes}"#));
-    assert_eq!(*legs(&all), [side_copy(2), required(1), required(0)]);
+    assert_eq!(
+        *legs(&all),
+        [side_copy(2), Leg::required(1), Leg::required(0)]
+    );
     assert!(Arc::ptr_eq(&legs(&all), &legs(&all)));
 }
 
@@ -121,7 +117,7 @@ fn the_last_of_the_most_routes_still_counts() {
     let mut most = vec![(r#""subject": ">""#, r#""audit""#); 127];
     most.push((r#""subject": ">""#, r#""cache""#));
     let all = router(&format!(r#""mode": "all", {}"#, routes(&most)));
-    assert_eq!(*legs(&all), [required(0), required(2)]);
+    assert_eq!(*legs(&all), [Leg::required(0), Leg::required(2)]);
 }
 
 #[test]
@@ -134,7 +130,7 @@ fn an_unmatched_record_is_rejected_ignored_or_sent_to_the_default() {
     assert_eq!(verdict(r#""no_match": "ignore","#), Verdict::Ignore);
     assert_eq!(
         verdict(r#""no_match": "default_route", "default_targets": "cache","#),
-        Verdict::Deliver([required(2)].into())
+        Verdict::Deliver([Leg::required(2)].into())
     );
 }
 
@@ -217,11 +213,6 @@ fn routes_that_can_have_no_effect_are_warned_of() {
     for (warning, expected) in warnings.iter().zip(expected) {
         assert!(warning.contains(expected), "{warning}");
     }
-    assert_eq!(
-        read(&format!(r#""mode": "all", {routes}"#))
-            .unwrap()
-            .1
-            .len(),
-        1
-    );
+    let (_, in_mode_all) = read(&format!(r#""mode": "all", {routes}"#)).unwrap();
+    assert_eq!(in_mode_all.len(), 1);
 }

@@ -40,9 +40,7 @@ impl<const LABELS: bool> ValueSet<LABELS> {
             text if LABELS && text.contains(';') => {
                 reader.refuse("must be one label, with no semicolon")
             }
-            text => {
-                plain(text, Self::LONGEST_CHARS).map_or_else(|allowed| reader.refuse(allowed), Some)
-            }
+            text => reader.accept(plain(text, Self::LONGEST_CHARS)),
         }
     }
 }

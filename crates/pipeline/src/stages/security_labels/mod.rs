@@ -11,7 +11,7 @@ use nats_sink_model::section;
 
 use self::profile::LabelProfile;
 use super::mission_metadata::bounds;
-use crate::values::{Distinct, OneLineName, Plain, check_each};
+use crate::values::{Distinct, OneLineName, Plain};
 
 section! {
     /// A security label profile, checked and stored beside each payload. It describes a record,
@@ -60,7 +60,7 @@ impl SecurityLabelsConfig {
             }
         };
         check_default("default", &self.default, reader);
-        check_each(reader, "rules", &self.rules, |rule, reader| {
+        reader.check_each("rules", &self.rules, |rule, reader| {
             check_default("profile", &rule.profile, reader);
         });
     }

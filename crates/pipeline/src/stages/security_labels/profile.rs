@@ -129,7 +129,7 @@ fn list_of(labels: &Labels) -> Json {
 
 impl Setting for LabelProfile {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-        Self::new(value).map_or_else(|fault| reader.refuse(fault), Some)
+        reader.accept(Self::new(value))
     }
 
     fn effective(&self) -> Json {

@@ -7,6 +7,10 @@ const SECURITY: &str = "Nats-Sinks-Security-Labels";
 const MISSION_REFUSAL: (&str, ErrorType) = ("mission_metadata", ErrorType::Validation);
 const SECURITY_REFUSAL: (&str, ErrorType) = ("security_labels", ErrorType::Validation);
 
+fn canonical(value: &impl WriteJson) -> String {
+    value.to_json(Style::CANONICAL)
+}
+
 #[test]
 fn each_field_comes_from_its_header_or_the_first_rule_that_names_it_or_the_default() {
     let bench = Bench::new(
@@ -40,12 +44,7 @@ fn mission_metadata_comes_from_its_header_or_a_rule_or_the_default() {
         r#""mission_metadata": {"enabled": true, "default": {"from": "default"}, "rules": [
             {"subject": "none", "metadata": null}, {"subject": "*", "metadata": {"from": "rule"}}]}"#,
     );
-    let resolved = |record| {
-        bench
-            .passed(record)
-            .mission_metadata
-            .to_json(Style::CANONICAL)
-    };
+    let resolved = |record| canonical(&bench.passed(record).mission_metadata);
     assert_eq!(resolved(message("a.b", "", &[])), r#"{"from":"default"}"#);
     assert_eq!(resolved(message("a", "", &[])), r#"{"from":"rule"}"#);
     assert_eq!(resolved(message("none", "", &[])), "null");
@@ -84,12 +83,8 @@ fn mission_metadata_beyond_a_limit_is_refused_without_being_quoted() {
         (r#"["hush"]"#, "object"),
     ] {
         bench.assert_refuses(with_header(MISSION, sent), MISSION_REFUSAL, words);
-        assert!(
-            !bench
-                .rejected(with_header(MISSION, sent))
-                .to_string()
-                .contains("hush")
-        );
+        let rejection = bench.rejected(with_header(MISSION, sent));
+        assert!(!rejection.to_string().contains("hush"));
     }
 }
 
@@ -187,10 +182,7 @@ fn a_security_label_has_all_its_fields_and_an_explicit_null_is_not_filled() {
         r#"{"priority": null, "releasability": "UK; EU;UK"}"#,
     );
     assert_eq!(
-        security_bench()
-            .passed(sent)
-            .security_labels
-            .to_json(Style::CANONICAL),
+        canonical(&security_bench().passed(sent).security_labels),
         concat!(
             r#"{"classification":null,"handling_caveats":[],"labels":["base"],"originator":null,"#,
             r#""owner":null,"policy_id":null,"priority":null,"#,
@@ -203,11 +195,8 @@ fn a_security_label_has_all_its_fields_and_an_explicit_null_is_not_filled() {
 #[test]
 fn a_configured_security_label_inherits_from_the_message_as_a_sent_one_does() {
     let bench = security_bench();
-    let label = bench
-        .passed(message("a", "", &[]))
-        .security_labels
-        .clone()
-        .unwrap();
+    let label_of = |record| bench.passed(record).security_labels.clone();
+    let label = label_of(message("a", "", &[])).unwrap();
     assert_eq!(label.get("priority"), Some(&"low".into()));
     assert_eq!(label.get("owner"), Some(&"ops".into()));
     bench.assert_refuses(
@@ -215,18 +204,8 @@ fn a_configured_security_label_inherits_from_the_message_as_a_sent_one_does() {
         SECURITY_REFUSAL,
         "`priority`",
     );
-    assert!(
-        bench
-            .passed(message("none", "", &[]))
-            .security_labels
-            .is_none()
-    );
-    assert!(
-        bench
-            .passed(with_header(SECURITY, ""))
-            .security_labels
-            .is_none()
-    );
+    assert_eq!(label_of(message("none", "", &[])), None);
+    assert_eq!(label_of(with_header(SECURITY, "")), None);
 }
 
 #[test]

@@ -1,17 +1,20 @@
 use nats_sink_model::encryption::{Envelope, Keyring};
+use nats_sink_model::json::{Style, WriteJson};
 use nats_sink_model::metrics::Counter;
+use nats_sink_model::record::{ORIGINAL_DIGEST_HEADER as NAME, Sha256};
 
 use super::*;
 
 const ENCRYPTION: &str = r#""encryption": {"enabled": true, "key_b64": "$KEY"}"#;
 
+fn keyring() -> Keyring {
+    let section = format!(r#"{{"enabled": true, "key_b64": "{KEY}"}}"#);
+    Keyring::new(&EncryptionConfig::from_json(&section).unwrap(), "").unwrap()
+}
+
 fn open(record: &Record) -> Vec<u8> {
-    let config =
-        EncryptionConfig::from_json(&format!(r#"{{"enabled": true, "key_b64": "{KEY}"}}"#));
-    let keyring = Keyring::new(&config.unwrap(), "encryption").unwrap();
-    keyring
-        .open(&Envelope::parse(record.payload().bytes()).unwrap())
-        .unwrap()
+    let envelope = Envelope::parse(record.payload().bytes()).unwrap();
+    keyring().open(&envelope).unwrap()
 }
 
 #[test]
@@ -64,27 +67,16 @@ fn a_record_that_cannot_be_sealed_is_withheld_even_if_a_stage_refused_it() {
             "key_b64": "$KEY", "algorithm": "aes-256-ccm", "nonce_size_bytes": 13}"#,
     );
     for mission in ["{}", "{broken"] {
-        let record = message(
-            "a",
-            vec![0; 1 << 16],
-            &[("Nats-Sinks-Mission-Metadata", mission)],
-        );
-        assert!(matches!(
-            bench.prepare(record).verdict,
-            Verdict::Withhold(_)
-        ));
+        let headers = [("Nats-Sinks-Mission-Metadata", mission)];
+        let prepared = bench.prepare(message("a", vec![0; 1 << 16], &headers));
+        assert!(matches!(prepared.verdict, Verdict::Withhold(_)));
     }
     assert_eq!(bench.metrics.counter(Counter::PayloadEncryptionErrors), 2);
 }
 
 #[test]
 fn the_digest_of_a_corrected_body_is_keyed_once_whichever_way_it_comes() {
-    use nats_sink_model::encryption::{Envelope, Keyring};
-    use nats_sink_model::json::{Style, WriteJson};
-    use nats_sink_model::record::{ORIGINAL_DIGEST_HEADER as NAME, Sha256};
-
-    let section = format!(r#"{{"enabled": true, "key_b64": "{KEY}"}}"#);
-    let keys = Keyring::new(&EncryptionConfig::from_json(&section).unwrap(), "").unwrap();
+    let keys = keyring();
     let original = Sha256::of(b"4821");
     let keyed = keys.fallback().unwrap().keyed_digest(original).to_string();
     let values = |record: &Record| Vec::from_iter(record.headers.lines().map(|it| it.1.to_owned()));
@@ -96,7 +88,7 @@ fn the_digest_of_a_corrected_body_is_keyed_once_whichever_way_it_comes() {
         (NAME.to_lowercase(), original.to_string().to_uppercase()),
     ];
     clear.headers = lines.into_iter().collect();
-    let mut bench = Bench::new(&format!(r#""encryption": {section}"#));
+    let mut bench = Bench::new(ENCRYPTION);
     let sealed = Record::clone(&bench.passed(clear.clone()));
     assert_eq!(values(&sealed), [&*keyed, "unknown", &*keyed]);
 
