@@ -4,19 +4,16 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Command, Config, assert_says, files_under, nats_sink, project_root};
-
-fn single() -> Config {
-    Config::new("nats://127.0.0.1:1")
-}
+use crate::support::{
+    Command, Config, assert_says, file_sink, files_under, nats_sink, project_root,
+};
 
 /// The routes use `main` and `copy`, but not `idle`.
 fn fanout() -> Config {
-    let file = |directory| json!({"type": "file", "directory": directory});
-    single().merge(json!({"sink": {
+    Config::offline().merge(json!({"sink": {
         "type": "fanout",
         "directory": null,
-        "sinks": {"main": file("main"), "copy": file("copy"), "idle": file("idle")},
+        "sinks": {"main": file_sink("main"), "copy": file_sink("copy"), "idle": file_sink("idle")},
         "no_match": "default_route",
         "default_targets": "main",
         "routes": [{
@@ -25,10 +22,6 @@ fn fanout() -> Config {
             "targets": ["main", {"sink": "copy", "required": false, "timeout_ms": 300}],
         }],
     }}))
-}
-
-async fn json_from(command: Command) -> Value {
-    command.exits_with(0).await.json()
 }
 
 /// A shell script in which `$0` is the executable and `$1` the config.
@@ -45,14 +38,14 @@ async fn the_version_is_printed_alone() {
 
 #[tokio::test]
 async fn the_completion_script_knows_the_commands() {
-    let script = nats_sink(["--show-completion", "bash"]).finish().await;
-    assert!(script.expect_code(0).stdout.contains("--all-named-sinks"));
+    let script = nats_sink(["--show-completion", "bash"]).exits_with(0).await;
+    assert!(script.stdout.contains("--all-named-sinks"));
 }
 
 #[tokio::test]
 async fn validate_reports_the_sinks_and_routes_and_creates_nothing() {
     let config = fanout();
-    let report = config.command("validate").exits_with(0).await;
+    let report = config.run("validate", 0).await;
     assert_eq!(
         report.stdout,
         "Configuration is valid.
@@ -75,10 +68,10 @@ Route target references:
 
 #[tokio::test]
 async fn validate_warns_of_routes_beside_a_single_sink() {
-    assert_eq!(single().command("validate").exits_with(0).await.stderr, "");
+    assert_eq!(Config::offline().run("validate", 0).await.stderr, "");
     let route = json!({"name": "r", "match": {"subject": ">"}, "targets": "a"});
-    let config = single().merge(json!({"routing": {"enabled": true, "routes": [route]}}));
-    let warning = config.command("validate").exits_with(0).await.stderr;
+    let config = Config::offline().merge(json!({"routing": {"enabled": true, "routes": [route]}}));
+    let warning = config.run("validate", 0).await.stderr;
     assert_says(&warning, &["routing.routes: have no effect"]);
 }
 
@@ -90,7 +83,7 @@ async fn inline_sinks_give_default_waits_to_top_level_routes() {
         "sink": {"no_match": null, "default_targets": null},
         "routing": {"enabled": true, "routes": routes},
     }));
-    let shown = json_from(config.command("show-effective-config")).await;
+    let shown = config.run("show-effective-config", 0).await.json();
     assert_eq!(
         shown["routing"]["routes"][0]["targets"][1]["minimum_wait_ms"],
         100
@@ -103,24 +96,25 @@ async fn the_effective_config_has_the_defaults_of_a_sink_that_gathers() {
         json!({"type": "archive", "url": "file:///data/orders"}),
         json!({"type": "duckdb", "path": "orders.duckdb"}),
     ] {
-        let config = single().with_sink(sink);
-        let shown = json_from(config.command("show-effective-config")).await;
+        let config = Config::offline().with_sink(sink);
+        let shown = config.run("show-effective-config", 0).await.json();
         assert_eq!(shown["delivery"]["batch_size"], 5000);
         assert_eq!(shown["delivery"]["max_in_flight_bytes"], 256 << 20);
         let config = config.merge(json!({"delivery": {"batch_size": 7}}));
-        let shown = json_from(config.command("show-effective-config")).await;
+        let shown = config.run("show-effective-config", 0).await.json();
         assert_eq!(shown["delivery"]["batch_size"], 7);
     }
 }
 
 #[tokio::test]
 async fn the_effective_config_has_overrides_and_defaults_but_no_secrets() {
-    let config = single().merge(json!({
+    let config = Config::offline().merge(json!({
         "nats": {"url": "wss://localhost/ws?ticket=hunter2", "token": "hunter2"},
         "sinks": {"top_secret": {"type": " File ", "directory": "d"}},
     }));
     let show = config.command("show-effective-config");
-    let shown = json_from(show.env("NATS_SINKS_LOG_LEVEL", "debug")).await;
+    let show = show.env("NATS_SINKS_LOG_LEVEL", "debug");
+    let shown = show.exits_with(0).await.json();
     assert_eq!(shown["logging"]["level"], "DEBUG");
     assert_eq!(shown["delivery"]["batch_size"], 100);
     assert_eq!(shown["nats"]["url"], "wss://localhost/ws?********");
@@ -133,7 +127,7 @@ async fn the_effective_config_has_overrides_and_defaults_but_no_secrets() {
 
 #[tokio::test]
 async fn test_sink_prepares_the_directory_and_stores_nothing() {
-    let config = single();
+    let config = Config::offline();
     let dry_run = config.command("test-sink").arg("--dry-run");
     let stdout = dry_run.exits_with(0).await.stdout;
     assert!(stdout.ends_with("Dry run complete; sink was not opened.\n"));
@@ -151,18 +145,13 @@ async fn test_sink_prepares_the_directory_and_stores_nothing() {
 async fn test_sink_tests_the_routed_sinks_of_a_fanout_or_the_one_named() {
     let config = fanout();
     let exists = |name| config.directory().join(name).exists();
-    config.command("test-sink").exits_with(0).await;
+    config.run("test-sink", 0).await;
     assert!(exists("main") && exists("copy") && !exists("idle"));
 
-    let named = |name| {
-        config
-            .command("test-sink")
-            .args(["--sink-name", name])
-            .finish()
-    };
-    let stdout = named("idle").await.expect_code(0).stdout;
+    let named = |name, code| config.run(&format!("test-sink --sink-name {name}"), code);
+    let stdout = named("idle", 0).await.stdout;
     assert!(stdout.starts_with("Named sink selected: idle (file)\n") && exists("idle"));
-    let stderr = named("other").await.expect_code(2).stderr;
+    let stderr = named("other", 2).await.stderr;
     assert_says(&stderr, &["no sink is named `other`; the named sinks are "]);
 }
 
@@ -183,15 +172,10 @@ async fn test_sink_goes_on_after_a_failure_and_exits_1() {
 
 #[tokio::test]
 async fn a_config_may_come_through_a_pipe() {
-    let config = single();
+    let config = Config::offline();
     let piped = script(r#"cat "$1" | "$0" validate /dev/stdin"#, &config);
-    assert!(
-        piped
-            .exits_with(0)
-            .await
-            .stdout
-            .starts_with("Configuration is valid.")
-    );
+    let report = piped.exits_with(0).await.stdout;
+    assert!(report.starts_with("Configuration is valid."));
 }
 
 #[test]
@@ -206,7 +190,7 @@ fn a_reader_that_has_left_is_no_failure() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn output_that_cannot_be_saved_is_a_failure() {
-    let config = single();
+    let config = Config::offline();
     let full = script(r#""$0" show-effective-config "$1" >/dev/full"#, &config);
     let stderr = full.exits_with(1).await.stderr;
     assert!(
@@ -217,13 +201,13 @@ async fn output_that_cannot_be_saved_is_a_failure() {
 
 #[tokio::test]
 async fn a_config_may_name_its_schema() {
-    let config = single().merge(json!({"$schema": "./nats-sink.schema.json"}));
-    config.command("validate").exits_with(0).await;
+    let config = Config::offline().merge(json!({"$schema": "./nats-sink.schema.json"}));
+    config.run("validate", 0).await;
 }
 
 #[tokio::test]
 async fn the_schema_chooses_the_keys_of_a_sink_by_its_type() {
-    let schema = json_from(nats_sink(["schema"])).await;
+    let schema = nats_sink(["schema"]).exits_with(0).await.json();
     let branches = schema["properties"]["sink"]["allOf"].as_array().unwrap();
     let is_file = |branch: &&Value| branch["if"]["properties"]["type"]["enum"] == json!(["file"]);
     let reference = branches.iter().find(is_file).unwrap()["then"]["$ref"]

@@ -10,16 +10,16 @@ use crate::support::{Command, Config, Finished, nats_sink};
 const NATS: &str = r#""nats": {"stream": "S", "consumer": "c", "subject": "ev.>"}"#;
 const FILE_SINK: &str = r#""sink": {"type": "file", "directory": "out"}"#;
 
-async fn run_on(command: &str, text: impl AsRef<[u8]>) -> Finished {
+async fn run_on(command: &str, text: impl AsRef<[u8]>, code: i32) -> Finished {
     let directory = TempDir::new().unwrap();
     fs::write(directory.path().join("c.json"), text).unwrap();
     let command = nats_sink([command, "c.json"]).current_dir(&directory);
-    command.finish().await
+    command.exits_with(code).await
 }
 
 /// The faults that `validate` lists, without their common prefix.
 async fn faults(text: impl AsRef<[u8]>) -> Vec<String> {
-    let refused = run_on("validate", text).await.expect_code(2);
+    let refused = run_on("validate", text, 2).await;
     assert_eq!(refused.stdout, "");
     let strip = |line: &str| {
         line.strip_prefix("Configuration error: ")
@@ -71,10 +71,8 @@ async fn faults_within_and_between_sections_are_listed_at_once_however_the_file_
 async fn a_byte_order_mark_and_crlf_change_nothing() {
     let clean = format!("{{\n{NATS},\n{FILE_SINK}\n}}\n");
     let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
-    let expected = run_on("show-effective-config", clean).await.expect_code(0);
-    let shown = run_on("show-effective-config", windows)
-        .await
-        .expect_code(0);
+    let expected = run_on("show-effective-config", clean, 0).await;
+    let shown = run_on("show-effective-config", windows, 0).await;
     assert_eq!(shown.stdout, expected.stdout);
 }
 
@@ -122,9 +120,9 @@ async fn no_command_shows_a_secret_that_is_mistyped_or_misplaced() {
         json!({"nats": {"url": "nats://me:hunter2@localhost"}}),
         json!({"password": "hunter2"}),
     ] {
-        let config = Config::new("nats://127.0.0.1:1").merge(sections);
+        let config = Config::offline().merge(sections);
         for command in ["validate", "show-effective-config", "test-sink"] {
-            let log = config.command(command).exits_with(2).await.log();
+            let log = config.run(command, 2).await.log();
             assert!(log.starts_with("Configuration error: "), "{log}");
             assert!(!log.contains("hunter2"), "{log}");
         }
@@ -142,14 +140,11 @@ async fn a_key_cannot_forge_a_line() {
 
 #[tokio::test]
 async fn a_fault_in_an_override_names_the_variable() {
-    let config = Config::new("nats://127.0.0.1:1");
+    let config = Config::offline();
     let validate = config.command("validate");
-    let refused = validate
-        .env("NATS_SINKS_NATS_NO_ECHO", "perhaps")
-        .finish()
-        .await;
+    let validate = validate.env("NATS_SINKS_NATS_NO_ECHO", "perhaps");
     assert_eq!(
-        refused.expect_code(2).stderr,
+        validate.exits_with(2).await.stderr,
         "Configuration error: NATS_SINKS_NATS_NO_ECHO: nats.no_echo: must be true or false\n"
     );
 }

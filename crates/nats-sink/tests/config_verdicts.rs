@@ -4,13 +4,13 @@ use serde_json::{Value, json};
 
 use crate::support::{Config, Finished};
 
-async fn run(command: &str, sections: Value) -> Finished {
-    let config = Config::new("nats://127.0.0.1:1").merge(sections);
-    config.command(command).finish().await
+async fn run(command: &str, sections: Value, code: i32) -> Finished {
+    let config = Config::offline().merge(sections);
+    config.run(command, code).await
 }
 
 async fn assert_refused(sections: Value, field: &str) {
-    let stderr = run("validate", sections).await.expect_code(2).stderr;
+    let stderr = run("validate", sections, 2).await.stderr;
     assert!(stderr.contains(&format!("{field}: ")), "{stderr}");
 }
 
@@ -27,7 +27,7 @@ fn routed_to(target: Value) -> Value {
 #[tokio::test]
 async fn a_number_in_text_may_group_its_digits_but_not_its_fraction() {
     let sized = |size| json!({"delivery": {"batch_size": size}});
-    run("validate", sized(" 1_000.00 ")).await.expect_code(0);
+    run("validate", sized(" 1_000.00 "), 0).await;
     for size in ["1.0_0", "1 .0", "1_.0"] {
         assert_refused(sized(size), "batch_size").await;
     }
@@ -36,7 +36,7 @@ async fn a_number_in_text_may_group_its_digits_but_not_its_fraction() {
 #[tokio::test]
 async fn the_waits_of_a_target_are_not_coerced() {
     let waiting = |wait| routed_to(json!({"sink": "a", "required": false, "timeout_ms": wait}));
-    run("validate", waiting(json!(500))).await.expect_code(0);
+    run("validate", waiting(json!(500)), 0).await;
     for wait in [json!("500"), json!(500.0)] {
         assert_refused(waiting(wait), "timeout_ms").await;
     }
@@ -48,7 +48,7 @@ async fn a_lanes_priority_may_be_a_number_only_inside_a_list() {
         let lanes = json!([{"name": "default", "priorities": priorities}]);
         json!({"delivery": {"priority_lanes": {"lanes": lanes}}})
     };
-    run("validate", lane(json!([1]))).await.expect_code(0);
+    run("validate", lane(json!([1])), 0).await;
     assert_refused(lane(json!(1)), "priorities").await;
 }
 
@@ -56,7 +56,7 @@ async fn a_lanes_priority_may_be_a_number_only_inside_a_list() {
 async fn target_types_that_are_no_object_are_a_warning_only_beside_named_sinks() {
     let mut sections = routed_to("a".into());
     sections["routing"]["target_sink_types"] = "file".into();
-    let warning = run("validate", sections).await.expect_code(0).stderr;
+    let warning = run("validate", sections, 0).await.stderr;
     assert!(warning.contains("target_sink_types: has no effect"));
     let alone = json!({"routing": {"target_sink_types": "file"}});
     assert_refused(alone, "target_sink_types").await;
@@ -66,7 +66,7 @@ async fn target_types_that_are_no_object_are_a_warning_only_beside_named_sinks()
 async fn an_optional_target_needs_its_type_among_inline_types_and_as_a_drafted_default() {
     let optional = json!({"sink": "a", "required": false});
     let long = routed_to(optional.clone());
-    run("validate", long.clone()).await.expect_code(0);
+    run("validate", long.clone(), 0).await;
     let (sinks, routes) = (&long["sinks"], &long["routing"]["routes"]);
     let inline = json!({
         "type": "fanout", "directory": null,
@@ -80,8 +80,7 @@ async fn an_optional_target_needs_its_type_among_inline_types_and_as_a_drafted_d
 #[tokio::test]
 async fn ascii_separators_are_trimmed_like_white_space() {
     let sections = json!({"message_metadata": {"labels": {"default": "\x1ca\x1f;b"}}});
-    let shown = run("show-effective-config", sections).await.expect_code(0);
-    let shown: Value = serde_json::from_str(&shown.stdout).unwrap();
+    let shown = run("show-effective-config", sections, 0).await.json();
     assert_eq!(
         shown["message_metadata"]["labels"]["default"],
         json!(["a", "b"])
@@ -91,7 +90,7 @@ async fn ascii_separators_are_trimmed_like_white_space() {
 #[tokio::test]
 async fn unlike_in_nats_sinks_default_targets_may_be_an_empty_list() {
     let sections = json!({"routing": {"default_targets": []}});
-    run("validate", sections).await.expect_code(0);
+    run("validate", sections, 0).await;
 }
 
 #[tokio::test]
@@ -122,18 +121,18 @@ async fn unlike_in_nats_sinks_malformed_names_and_endless_waits_are_refused() {
 #[tokio::test]
 async fn unlike_in_nats_sinks_show_effective_config_checks_the_sink() {
     let sections = json!({"sink": {"compression": "zip"}});
-    let refused = run("show-effective-config", sections).await.expect_code(2);
+    let refused = run("show-effective-config", sections, 2).await;
     assert!(refused.stderr.contains("sink.compression: "));
 }
 
 #[tokio::test]
 async fn a_null_among_target_types_is_dropped_only_beside_named_sinks() {
     let types = json!({"a": null, "unknown": null});
-    let mut config = Config::new("nats://127.0.0.1:1").merge(routed_to("a".into()));
+    let mut config = Config::offline().merge(routed_to("a".into()));
     config.json["routing"]["target_sink_types"] = types.clone();
-    config.command("validate").exits_with(0).await;
-    let mut alone = Config::new("nats://127.0.0.1:1");
+    config.run("validate", 0).await;
+    let mut alone = Config::offline();
     alone.json["routing"] = json!({"target_sink_types": types});
-    let refused = alone.command("validate").exits_with(2).await;
+    let refused = alone.run("validate", 2).await;
     assert!(refused.log().contains("target_sink_types.unknown"));
 }

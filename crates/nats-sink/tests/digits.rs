@@ -12,7 +12,7 @@ use nats_sink_net::recorder::{Recorder, Reply};
 use serde_json::json;
 
 use crate::archive::{in_folder, read};
-use crate::support::{Rig, files_under};
+use crate::support::{KEY, Rig, files_under};
 
 /// 2^53 + 1, 2^64, and two of 30 digits.
 const NUMBERS: [&str; 4] = [
@@ -47,9 +47,8 @@ pub async fn long_numbers_keep_their_digits(destination: &impl Destination) {
 
 #[tokio::test]
 async fn long_numbers_reach_files_with_their_digits() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", payload()).await;
-    let key = json!({"enabled": true, "key_id": "k", "key_b64": "A".repeat(43) + "="});
+    let rig = Rig::with_payloads([payload()]).await;
+    let key = json!({"enabled": true, "key_id": "k", "key_b64": KEY});
     let spool = json!({"type": "spool", "directory": "spool", "encryption": key});
     let package = json!({"type": "review_package", "enabled": true, "directory": "out", "include_payload": true});
     for sink in [
@@ -58,10 +57,8 @@ async fn long_numbers_reach_files_with_their_digits() {
         spool.clone(),
     ] {
         let target = rig.config();
-        let mut config = target
-            .clone()
-            .merge(json!({"nats": {"consumer": sink["type"]}}));
-        config.json["sink"] = sink;
+        let config = target.as_consumer(sink["type"].as_str().unwrap());
+        let config = config.with_sink(sink);
         config.drain().await.expect_code(0);
         if config.json["sink"] == spool {
             let replay = config.command("replay-spool").arg(target.save());
@@ -73,11 +70,10 @@ async fn long_numbers_reach_files_with_their_digits() {
 
 #[tokio::test]
 async fn long_numbers_reach_an_archive_with_their_digits() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", payload()).await;
+    let rig = Rig::with_payloads([payload()]).await;
     for format in ["jsonl", "parquet"] {
         let config = in_folder(&rig, json!({"format": format}));
-        let config = config.merge(json!({"nats": {"consumer": format}}));
+        let config = config.as_consumer(format);
         config.drain().await.expect_code(0);
         assert_has_digits(&read(&config.json["sink"]).await[0].payload);
     }
@@ -85,8 +81,7 @@ async fn long_numbers_reach_an_archive_with_their_digits() {
 
 #[tokio::test]
 async fn long_numbers_reach_services_with_their_digits() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", payload()).await;
+    let rig = Rig::with_payloads([payload()]).await;
     let server = Recorder::scripted([Reply::status(200).body(r#"{"primaryKey":"ri.1"}"#)]);
     let url = server.url("");
     for mut sink in [

@@ -89,8 +89,7 @@ async fn data_is_synced_then_named_then_its_directory_synced_and_only_then_ackno
 
 #[tokio::test]
 async fn an_archive_syncs_its_data_its_entry_and_its_name_in_turn_and_only_then_acknowledges() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "{}").await;
+    let rig = Rig::with_payloads(["{}"]).await;
     let config = in_folder(&rig, json!({"max_records": 1}));
     let Some(worker) = traced_worker(&config, &[]).await else {
         return;
@@ -140,7 +139,7 @@ async fn no_ack_follows_a_failed_sync() {
         let calls = stop_and_read_trace(worker, &config).await;
         assert!(calls.iter().any(|call| call.text.contains("-NAK")));
         assert!(!calls.iter().any(|call| call.text.contains("+ACK")));
-        assert_eq!(rig.consumer().await.unwrap().ack_floor.stream_sequence, 0);
+        assert_eq!(rig.ack_floor().await, 0);
         assert!(rig.dead_letters().await.is_empty());
     }
 }

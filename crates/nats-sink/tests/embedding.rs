@@ -13,20 +13,22 @@ use std::{fs, io};
 
 use nats_sink::sink::{Outcome, Record, Sink, WriteError, async_trait};
 use nats_sink::{
-    ConnectionEvent, ErrorKind, Ingest, Keys, MetricKind, Metrics, Runner, Strategy, Verified,
-    verify_record,
+    ConnectionEvent, ErrorKind, Ingest, Keys, MetricKind, Metrics, Runner, Strategy, Summary,
+    Verified, verify_record,
 };
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use crate::support::{Config, Rig, STREAM, files_under, wait_until};
+use crate::support::{Config, KEY, OTHER_KEY, Rig, STREAM, files_under, wait_until};
 
-const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
-const OTHER_KEY: &str = "bmV4dG5leHRuZXh0bmV4dG5leHRuZXh0bmV4dG5leHQ=";
 const NEVER: Duration = Duration::MAX;
 
 fn runner(config: &Config) -> Runner {
     Runner::from_json(config.json.to_string())
+}
+
+async fn drain_into_folder(runner: Runner) -> Summary {
+    example::equip(runner).drain(pending()).await.unwrap()
 }
 
 fn with_folder(config: Config) -> Config {
@@ -61,15 +63,9 @@ impl Seen<Metrics> {
 
 #[tokio::test]
 async fn the_example_stores_and_dead_letters_and_knows_a_duplicate() {
-    let rig = Rig::start().await;
-    for payload in [r#"{"id":1}"#, "not JSON", r#"{"id":3}"#] {
-        rig.js.publish("orders.new", payload).await;
-    }
+    let rig = Rig::with_payloads([r#"{"id":1}"#, "not JSON", r#"{"id":3}"#]).await;
     let config = with_folder(rig.config().with_dead_letters());
-    let summary = example::equip(Runner::from_file(config.save()))
-        .drain(pending())
-        .await
-        .unwrap();
+    let summary = drain_into_folder(Runner::from_file(config.save())).await;
     assert_eq!((summary.stored, summary.dead_lettered), (2, 1));
     let ids = config
         .stored()
@@ -79,26 +75,19 @@ async fn the_example_stores_and_dead_letters_and_knows_a_duplicate() {
     assert_eq!(rig.dead_letters().await.len(), 1);
     assert_eq!(rig.consumer().await.unwrap().num_ack_pending, 0);
 
-    let again = config.merge(json!({"nats": {"consumer": "another"}}));
-    let summary = example::equip(runner(&again))
-        .drain(pending())
-        .await
-        .unwrap();
+    let again = config.as_consumer("another");
+    let summary = drain_into_folder(runner(&again)).await;
     assert_eq!((summary.stored, summary.duplicates), (0, 2));
 }
 
 #[tokio::test]
 async fn what_an_own_sink_stored_can_be_decrypted_and_verified() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", &b"secret \xff"[..]).await;
+    let rig = Rig::with_payloads([&b"secret \xff"[..]]).await;
     let config = with_folder(rig.config()).merge(json!({
         "encryption": {"enabled": true, "key_id": "new", "key_b64": KEY},
         "custody": {"enabled": true},
     }));
-    example::equip(runner(&config))
-        .drain(pending())
-        .await
-        .unwrap();
+    drain_into_folder(runner(&config)).await;
     let stored = fs::read_to_string(&files_under(&config.output())[0]).unwrap();
     assert!(!stored.contains("secret"));
 
@@ -155,9 +144,7 @@ impl Sink for Unsteady {
 async fn an_own_sink_in_a_fanout_is_retried_until_it_stores_whatever_callbacks_do() {
     let rig = Rig::start().await;
     let headers = [("Nats-Msg-Id", "id-1")];
-    rig.js
-        .publish_with_headers("orders.new", &headers, "text")
-        .await;
+    rig.publish(&headers, "text").await;
     let config = rig.config();
     let sinks = json!({"copy": config.json["sink"], "mine": {"type": "s3"}});
     let route = json!({"name": "all", "match": {"subject": ">"}, "targets": ["copy", "mine"]});
@@ -204,14 +191,12 @@ impl Sink for CannotClose {
 #[tokio::test]
 async fn a_failed_close_is_reported_and_takes_back_no_commit() {
     let rig = Rig::with_orders(3).await;
-    let config = rig
-        .config()
-        .with_dead_letters()
-        .with_sink(json!({"type": "mine"}));
+    let config = rig.config().with_dead_letters();
+    let config = config.with_sink(json!({"type": "mine"}));
     let runner = runner(&config).sink_type("mine", |_| Ok(CannotClose));
     let failure = runner.drain(pending()).await.unwrap_err().to_string();
     assert!(failure.contains("did not close"), "{failure}");
-    assert_eq!(rig.consumer().await.unwrap().ack_floor.stream_sequence, 3);
+    assert_eq!(rig.ack_floor().await, 3);
     assert!(rig.dead_letters().await.is_empty());
 }
 

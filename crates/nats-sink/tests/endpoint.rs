@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::support::{CONSUMER, Config, Process, Rig, STREAM, assert_says, wait_until};
+use crate::support::{Config, Process, Rig, assert_says, json_lines, wait_until};
 
 pub struct Served {
     pub worker: Process,
@@ -15,10 +15,10 @@ pub struct Served {
 
 impl Served {
     pub async fn start(config: &Config) -> Self {
-        let mut worker = config
-            .command("run")
-            .args(["--listen", "127.0.0.1:0"])
-            .spawn();
+        Self::of(config.command("run --listen 127.0.0.1:0").spawn()).await
+    }
+
+    pub async fn of(mut worker: Process) -> Self {
         let line = worker.wait_for_log("serving /metrics").await;
         let address = line.split_once("http://").unwrap().1.to_owned();
         Self { worker, address }
@@ -59,19 +59,12 @@ fn block_output(config: &Config) {
     fs::write(config.output(), "").unwrap();
 }
 
-fn snapshot(config: &Config) -> Value {
-    serde_json::from_slice(&fs::read(config.directory().join("m.json")).unwrap()).unwrap()
-}
-
 #[tokio::test]
 async fn the_endpoint_counts_what_was_stored_and_refused_and_shows_none_of_it() {
     let rig = Rig::start().await;
     rig.js.publish("orders.hush", r#"{"hush": 1}"#).await;
     rig.js.publish("orders.hush", "hush").await;
-    let config = rig
-        .config()
-        .with_dead_letters()
-        .merge(json!({"sink": {"payload_mode": "json_only"}}));
+    let config = rig.config().strict();
     let served = Served::start(&config).await;
     served.wait_for_readiness(200, "ready").await;
     for (series, value) in [
@@ -151,8 +144,7 @@ async fn a_sink_that_is_down_fails_readiness_with_no_message_to_show_it() {
 #[tokio::test]
 async fn messages_that_fill_the_pending_limit_fail_readiness() {
     let rig = Rig::start().await;
-    let settings = json!({"filter_subject": "orders.>", "max_ack_pending": 2});
-    rig.js.create_consumer(STREAM, CONSUMER, settings).await;
+    rig.create_consumer(json!({"max_ack_pending": 2})).await;
     for _ in 0..3 {
         rig.js.publish("orders.new", "not JSON").await;
     }
@@ -168,14 +160,9 @@ async fn messages_that_fill_the_pending_limit_fail_readiness() {
 
 #[tokio::test]
 async fn a_pause_at_the_dead_letter_rate_fails_readiness() {
-    let rig = Rig::start().await;
-    for _ in 0..5 {
-        rig.js.publish("orders.new", "not JSON").await;
-    }
-    let config = rig.config().with_dead_letters().merge(json!({
-        "sink": {"payload_mode": "json_only"},
-        "dead_letter": {"max_rate": 1},
-    }));
+    let rig = Rig::with_payloads(["not JSON"; 5]).await;
+    let config = rig.config_with(json!({"dead_letter": {"max_rate": 1}}));
+    let config = config.strict();
     let served = Served::start(&config).await;
     served.wait_for_readiness(503, "dead_letter.max_rate").await;
 }
@@ -185,10 +172,8 @@ async fn an_address_that_is_taken_ends_the_run_and_idle_clients_block_no_probe()
     let rig = Rig::start().await;
     let config = rig.config();
     let mut served = Served::start(&config).await;
-    let second = config
-        .clone()
-        .merge(json!({"metrics": {"listen": served.address}}));
-    let refused = second.command("run").exits_with(1).await;
+    let second = config.changed(json!({"metrics": {"listen": served.address}}));
+    let refused = second.run("run", 1).await;
     assert_says(&refused.stderr, &["cannot serve metrics at"]);
     let mut idle = Vec::new();
     for _ in 0..100 {
@@ -200,15 +185,12 @@ async fn an_address_that_is_taken_ends_the_run_and_idle_clients_block_no_probe()
 
 #[tokio::test]
 async fn a_fan_out_counts_routes_copies_and_the_writes_of_each_kind_of_target() {
-    let rig = Rig::start().await;
-    for subject in ["orders.new", "orders.new", "orders.other"] {
-        rig.js.publish(subject, "{}").await;
-    }
+    let rig = Rig::with_subjects(&["orders.new", "orders.new", "orders.other"]).await;
     let targets = json!(["main", {"sink": "spare", "required": false, "minimum_wait_ms": 20000, "timeout_ms": 20000}]);
     let config = rig.config_with(json!({
         "delivery": {"batch_size": 1, "in_progress": {"enabled": true}},
         "consumer_management": {"ack_wait_seconds": 60},
-        "metrics": {"enabled": true, "snapshot_file": "m.json"},
+        "metrics": {"enabled": true, "snapshot_file": "metrics.json"},
         "sink": {"type": "fanout", "directory": null},
         "sinks": {"main": {"type": "file", "directory": "main"}, "spare": {"type": "file", "directory": "out"}},
         "routing": {"enabled": true, "no_match": "ignore", "routes": [
@@ -217,7 +199,7 @@ async fn a_fan_out_counts_routes_copies_and_the_writes_of_each_kind_of_target() 
     }));
     block_output(&config);
     config.drain().await.expect_code(0);
-    let snapshot = snapshot(&config);
+    let snapshot = config.snapshot();
     for (name, count) in [
         ("route_matches", 2),
         ("messages_routed", 2),
@@ -242,29 +224,16 @@ async fn a_fan_out_counts_routes_copies_and_the_writes_of_each_kind_of_target() 
 
 #[tokio::test]
 async fn with_the_json_format_every_line_is_json_and_a_flood_is_cut_short() {
-    let rig = Rig::start().await;
-    for _ in 0..120 {
-        rig.js.publish("orders.new", "x\nERROR forged").await;
-    }
-    let config = rig
-        .config()
-        .with_dead_letters()
-        .merge(json!({"sink": {"payload_mode": "json_only"}}));
+    let rig = Rig::with_payloads(["x\nERROR forged"; 120]).await;
+    let config = rig.config().strict();
     let as_json = async |config: &Config, code| -> Vec<Value> {
-        let run = config
-            .command("run")
-            .args(["--until-drained", "--log-format", "json"]);
-        let log = run.exits_with(code).await.stderr;
-        log.lines()
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect()
+        let run = config.run("run --until-drained --log-format json", code);
+        json_lines(&run.await.stderr)
     };
     let lines = as_json(&config, 0).await;
     let warnings = lines.iter().filter(|line| line["level"] == "WARNING");
-    assert_eq!(
-        (warnings.count(), rig.dead_letters().await.len()),
-        (50, 120)
-    );
+    assert_eq!(warnings.count(), 50);
+    assert_eq!(rig.dead_letters().await.len(), 120);
     let refused = as_json(&config.merge(json!({"sinc": 1})), 2).await;
     assert_eq!(refused[0]["level"], "CRITICAL");
 }

@@ -6,7 +6,7 @@ use nats_sink_model::record::Sha256;
 use nats_sink_net::recorder::{Recorder, Reply};
 use serde_json::{Value, json};
 
-use crate::support::{Command, Config, Rig, wait_until};
+use crate::support::{Command, Config, KEY, Rig, http_sink, wait_until};
 
 fn with_sink(config: Config, sink: Value) -> Config {
     let retries = json!({"retry_backoff_ms": 10, "retry_backoff_max_ms": 50, "max_retries": 1000});
@@ -18,8 +18,7 @@ fn with_sink(config: Config, sink: Value) -> Config {
 async fn while_an_endpoint_answers_404_nothing_is_acknowledged_or_dead_lettered() {
     let (rig, server) = (Rig::start().await, Recorder::scripted([Reply::status(404)]));
     rig.js.publish_numbered("orders.new", 20).await;
-    let sink =
-        json!({"type": "http", "url": server.url("/in"), "allow_http_for_local_testing": true});
+    let sink = http_sink(&server.url("/in"));
     let config = with_sink(rig.config(), sink);
     let mut worker = config.worker();
     worker.wait_for_log("HTTP 404").await;
@@ -47,8 +46,7 @@ async fn a_status_that_every_message_gets_rejects_none_and_one_bad_message_is_re
         let server = Recorder::scripted([Reply::status(status)]);
         rig.js.publish("orders.bad", "{}").await;
         rig.js.publish_numbered("orders.new", 5).await;
-        let sink =
-            json!({"type": "http", "url": server.url("/in"), "allow_http_for_local_testing": true});
+        let sink = http_sink(&server.url("/in"));
         let config = with_sink(rig.config(), sink);
         let _worker = config.worker();
         wait_until("many attempts", async || server.requests().len() >= 30).await;
@@ -69,7 +67,6 @@ async fn a_status_that_every_message_gets_rejects_none_and_one_bad_message_is_re
 
 #[tokio::test]
 async fn each_delivery_of_a_message_is_the_same_request_and_no_other_message_has_its_key() {
-    const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
     let server = Recorder::scripted([Reply::status(200).body(r#"{"primaryKey":"a"}"#)]);
     let stages =
         json!({"custody": {"enabled": true}, "encryption": {"enabled": true, "key_b64": KEY}});
@@ -86,9 +83,7 @@ async fn each_delivery_of_a_message_is_the_same_request_and_no_other_message_has
         let config = with_sink(rig.config(), sink).merge(stages.clone());
         let succeed = async |command: Command| command.env("T", "dummy").exits_with(0).await;
         let drain = async |config: &Config, consumer: &str| {
-            let config = config
-                .clone()
-                .merge(json!({"nats": {"consumer": consumer}}));
+            let config = config.as_consumer(consumer);
             succeed(config.command("run").arg("--until-drained")).await;
         };
         rig.js.publish("orders.new", "4821").await;
@@ -118,8 +113,7 @@ async fn each_delivery_of_a_message_is_the_same_request_and_no_other_message_has
             assert_eq!(body["custody"]["metadata_hash"], hash);
         }
 
-        let rig = Rig::start().await;
-        rig.js.publish("orders.new", "4821").await;
+        let rig = Rig::with_payloads(["4821"]).await;
         drain(
             &config.merge(json!({"nats": {"url": rig.server.url()}})),
             "one",
@@ -149,8 +143,8 @@ async fn a_private_certificate_is_trusted_through_ssl_cert_file() {
         .unwrap();
     let server = Recorder::start_tls(tls, |_| Reply::status(200));
     let sink = json!({"type": "http", "url": server.url("/in")});
-    let config = with_sink(Config::new("nats://127.0.0.1:1"), sink);
-    let refused = config.command("test-sink").exits_with(1).await;
+    let config = with_sink(Config::offline(), sink);
+    let refused = config.run("test-sink", 1).await;
     assert!(refused.stderr.contains("certificate"), "{}", refused.stderr);
     let file = config.directory().join("ca.pem");
     std::fs::write(&file, made.cert.pem()).unwrap();
@@ -168,12 +162,9 @@ async fn validate_and_run_say_that_a_sink_is_not_tested_against_its_service() {
         json!({"type": "foundry", "stream_push_url": server.url("/push"),
                "bearer_token_env": "TOKEN", "allow_http_for_local_testing": true}),
     );
-    let validated = config.command("validate").exits_with(0).await;
+    let validated = config.run("validate", 0).await;
     assert_eq!(validated.stderr, NOTE);
-    let run = config
-        .command("run")
-        .arg("--until-drained")
-        .env("TOKEN", "dummy");
+    let run = config.command("run --until-drained").env("TOKEN", "dummy");
     assert!(run.exits_with(0).await.stderr.starts_with(NOTE));
     assert_eq!(server.requests().len(), 1);
     assert_eq!(rig.config().command("validate").finish().await.stderr, "");

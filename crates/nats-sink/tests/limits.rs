@@ -48,7 +48,7 @@ async fn each_limit_admits_its_figure_and_names_it_when_it_is_passed() {
     ];
     for (limit, sections) in limits {
         let validate = async |figure| {
-            let config = Config::new("nats://127.0.0.1:1").merge(sections(figure));
+            let config = Config::offline().merge(sections(figure));
             config.command("validate").finish().await
         };
         validate(limit).await.expect_code(0);

@@ -6,12 +6,11 @@ use std::fs;
 use nats_sink_net::recorder::{Recorder, Reply};
 use serde_json::{Value, json};
 
-use crate::consumers::unreadable::{Odd, publish};
 use crate::endpoint::Served;
-use crate::support::{CONSUMER, Config, Rig, files_under};
+use crate::support::{CONSUMER, Config, KEY, RawMessage, Rig, files_under, http_sink, publish_raw};
 
 /// Each has the word `forged` where it would show if its text were obeyed.
-const MESSAGES: [Odd; 5] = [
+const MESSAGES: [RawMessage; 5] = [
     (
         b"orders./forged/x",
         b"NATS/1.0\r\nNats-Msg-Id: ../../forged\r\n\r\n",
@@ -37,14 +36,11 @@ const MESSAGES: [Odd; 5] = [
 /// The file sink stores only the last, which comes after [`MESSAGES`].
 async fn rig_with_messages() -> (Rig, Config) {
     let rig = Rig::start().await;
-    publish(&rig, &MESSAGES, "a\nforged").await;
-    let last: Odd = (MESSAGES[2].0, b"NATS/1.0\r\nNats-Msg-Id: /forged\r\n\r\n");
-    publish(&rig, &[last], r#"{"a\n\u2028forged":"../forged"}"#).await;
-    let config = config_for(&rig, CONSUMER).with_dead_letters().merge(json!({
-        "sink": {"payload_mode": "json_only"},
-        "logging": {"level": "DEBUG"},
-        "metrics": {"enabled": true, "snapshot_file": "metrics.json"},
-    }));
+    publish_raw(&rig, &MESSAGES, "a\nforged").await;
+    let last: RawMessage = (MESSAGES[2].0, b"NATS/1.0\r\nNats-Msg-Id: /forged\r\n\r\n");
+    publish_raw(&rig, &[last], r#"{"a\n\u2028forged":"../forged"}"#).await;
+    let config = config_for(&rig, CONSUMER).strict().measured();
+    let config = config.merge(json!({"logging": {"level": "DEBUG"}}));
     (rig, config)
 }
 
@@ -62,7 +58,7 @@ fn with_sink(rig: &Rig, consumer: &str, sink: Value) -> Config {
 async fn it_never_leads_out_of_a_directory() {
     const ROOT: &str = "a/b/out";
     let (rig, _) = rig_with_messages().await;
-    let key = json!({"enabled": true, "key_id": "k", "key_b64": "A".repeat(43) + "="});
+    let key = json!({"enabled": true, "key_id": "k", "key_b64": KEY});
     let file = |strategy| json!({"type": "file", "directory": ROOT, "filename_strategy": strategy});
     let sinks = [
         file("message_id"),
@@ -102,10 +98,8 @@ async fn it_never_becomes_a_header() {
     }
 
     let server = Recorder::scripted([Reply::status(200)]);
-    let sink = json!({
-        "type": "http", "url": server.url("/in"), "allow_http_for_local_testing": true,
-        "idempotency": {"strategy": "message_id"},
-    });
+    let mut sink = http_sink(&server.url("/in"));
+    sink["idempotency"] = json!({"strategy": "message_id"});
     with_sink(&rig, "http", sink).drain().await.expect_code(0);
     let requests = server.take();
     assert_eq!(requests.len(), MESSAGES.len() + 1);
@@ -142,7 +136,7 @@ async fn it_never_starts_a_line_of_the_log_or_of_a_report() {
         ("trace", "--sequence 6"),
         ("infer-fields", ""),
     ] {
-        let command = config.command(command).args(flags.split_whitespace());
+        let command = config.command(command).words(flags);
         text += &command.exits_with(0).await.log();
     }
     assert!(text.contains("forged"), "{text}");

@@ -7,7 +7,7 @@ use nats_sink_model::metrics::{Counter, Metrics, MetricsConfig};
 use nats_sink_observe::SnapshotWriter;
 use serde_json::{Value, json};
 
-use crate::support::{Command, Finished};
+use crate::support::{Command, Finished, assert_says};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_nats-sink-metrics");
 
@@ -28,15 +28,15 @@ fn sample() -> Value {
 }
 
 /// Runs a command line in a directory where `m.json` holds `snapshot`.
-async fn run_on(snapshot: impl ToString, line: &str) -> Finished {
+async fn run_on(snapshot: impl ToString, line: &str, code: i32) -> Finished {
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join("m.json"), snapshot.to_string()).unwrap();
-    let command = Command::new(PROGRAM).args(line.split_whitespace());
-    command.current_dir(&directory).finish().await
+    let command = Command::new(PROGRAM).words(line);
+    command.current_dir(&directory).exits_with(code).await
 }
 
 async fn lines(line: &str) -> Vec<String> {
-    let output = run_on(sample(), line).await.expect_code(0).stdout;
+    let output = run_on(sample(), line, 0).await.stdout;
     output.lines().map(str::to_owned).collect()
 }
 
@@ -116,13 +116,9 @@ async fn a_name_outside_the_catalogue_is_shown_but_is_kept_from_prometheus() {
     let mut snapshot = sample();
     let name = "x".repeat(70_000);
     snapshot["gauges"] = json!({&name: 1});
-    let shown = run_on(&snapshot, "show m.json -k gauge")
-        .await
-        .expect_code(0);
+    let shown = run_on(&snapshot, "show m.json -k gauge", 0).await;
     assert!(shown.stdout.contains(&name));
-    let refused = run_on(&snapshot, "show m.json -f prometheus")
-        .await
-        .expect_code(2);
+    let refused = run_on(&snapshot, "show m.json -f prometheus", 2).await;
     assert!(refused.stderr.contains("unknown metric name: xxx"));
 }
 
@@ -138,9 +134,7 @@ async fn get_prints_the_total_or_the_default_or_exits_with_4() {
         ["9"]
     );
     assert_eq!(lines("get m.json absent --default -1").await, ["-1"]);
-    let missing = run_on(sample(), "get m.json batches_written_total")
-        .await
-        .expect_code(4);
+    let missing = run_on(sample(), "get m.json batches_written_total", 4).await;
     assert_eq!(missing.log(), "Metric not found: batches_written_total\n");
 }
 
@@ -149,23 +143,18 @@ async fn extra_metrics_are_shown_on_request_and_get_sums_their_labels() {
     let mut snapshot = sample();
     let row = |stage, value| json!({"name": "dead_letters_total", "kind": "counter", "value": value, "labels": {"stage": stage}});
     snapshot["extra_metrics"] = json!([row("sink", 2), row("routing", 3)]);
-    let output = async |line| run_on(&snapshot, line).await.expect_code(0).stdout;
+    let output = async |line| run_on(&snapshot, line, 0).await.stdout;
     assert!(!output("show m.json").await.contains("dead_letters_total"));
-    assert!(
-        output("show m.json --include-extra")
-            .await
-            .contains("dead_letters_total")
-    );
+    let with_extra = output("show m.json --include-extra").await;
+    assert_says(&with_extra, &["dead_letters_total"]);
     assert_eq!(output("get m.json dead_letters_total").await, "5\n");
 }
 
 #[tokio::test]
 async fn a_stale_snapshot_exits_with_3_unless_it_is_allowed() {
     let line = "show m.json -f names -k gauge --stale-after-seconds 60";
-    let refused = run_on(sample(), line).await.expect_code(3);
-    let allowed = run_on(sample(), &format!("{line} --allow-stale"))
-        .await
-        .expect_code(0);
+    let refused = run_on(sample(), line, 3).await;
+    let allowed = run_on(sample(), &format!("{line} --allow-stale"), 0).await;
     assert_eq!(refused.stdout, "");
     assert_eq!(allowed.stdout, "current_batch_messages\n");
     for warning in [refused.stderr, allowed.stderr] {
@@ -188,8 +177,8 @@ async fn a_snapshot_that_was_just_written_is_read_and_is_not_stale() {
         SnapshotWriter::start(&MetricsConfig::from_json(&section).unwrap(), metrics.into());
     drop(writer.unwrap().unwrap());
     let line = "show m.json -f shell --stale-after-seconds 3600";
-    let shown = run_on(fs::read_to_string(path).unwrap(), line).await;
-    assert_eq!(shown.expect_code(0).log(), "MESSAGES_ACKED_TOTAL=3\n");
+    let shown = run_on(fs::read_to_string(path).unwrap(), line, 0).await;
+    assert_eq!(shown.log(), "MESSAGES_ACKED_TOTAL=3\n");
 }
 
 #[tokio::test]
@@ -202,7 +191,7 @@ async fn a_snapshot_that_cannot_be_read_exits_with_2_and_names_the_cause() {
         (r#"{"nats": {}}"#, "show m.json", "metrics.snapshot_file"),
         (&" ".repeat(2 << 20), "show m.json", "1 MiB"),
     ] {
-        let refused = run_on(text, line).await.expect_code(2);
+        let refused = run_on(text, line, 2).await;
         assert!(refused.stderr.contains(cause), "{}", refused.stderr);
         assert_eq!(refused.stdout, "");
     }
@@ -222,7 +211,7 @@ async fn a_flag_that_makes_no_sense_exits_with_2() {
             "--namespace must",
         ),
     ] {
-        let refused = run_on(sample(), line).await.expect_code(2);
+        let refused = run_on(sample(), line, 2).await;
         assert!(refused.stderr.contains(cause), "{}", refused.stderr);
     }
 }

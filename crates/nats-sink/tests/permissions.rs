@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde_json::json;
 
 use crate::archive::in_folder;
-use crate::support::{Command, Rig};
+use crate::support::{Command, KEY, Rig, mode_of};
 
 fn modes_under(path: &Path) -> BTreeSet<String> {
-    let mode = path.metadata().unwrap().permissions().mode() & 0o777;
+    let mode = mode_of(path);
     let entries = fs::read_dir(path).into_iter().flatten();
     let below = entries.flat_map(|entry| modes_under(&entry.unwrap().path()));
     below.chain([format!("{mode:o}")]).collect()
@@ -19,9 +18,8 @@ fn modes_under(path: &Path) -> BTreeSet<String> {
 
 #[tokio::test]
 async fn files_and_folders_are_private_unless_widened_whatever_the_umask() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "{}").await;
-    let key = json!({"enabled": true, "key_b64": "A".repeat(43) + "="});
+    let rig = Rig::with_payloads(["{}"]).await;
+    let key = json!({"enabled": true, "key_b64": KEY});
     for (umask, permissions, expected) in [
         ("000", None, ["600", "700"]),
         ("077", Some("0640"), ["640", "750"]),

@@ -14,7 +14,9 @@ use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use rustix::process::{Pid, test_kill_process};
 use serde_json::json;
 
-use crate::support::{Config, ExamplePlugin, Rig, assert_says, files_under, wait_until};
+use crate::support::{
+    Config, ExamplePlugin, Rig, assert_hides, assert_says, files_under, wait_until,
+};
 
 struct JsonDir(ExamplePlugin);
 
@@ -88,7 +90,7 @@ fn with_plugin(config: Config) -> Config {
 }
 
 fn offline() -> Config {
-    with_plugin(Config::new("nats://127.0.0.1:1"))
+    with_plugin(Config::offline())
 }
 
 #[tokio::test]
@@ -116,10 +118,8 @@ async fn a_plugin_that_crashes_or_prints_nonsense_stores_nothing_and_is_started_
             panic!("{fault} was not an outage");
         };
         let reason = reason.as_str();
-        assert!(
-            reason.contains(words) && !reason.contains("hunter2"),
-            "{reason}"
-        );
+        assert_says(reason, &[words]);
+        assert_hides(reason, "hunter2");
         destination.0.behave();
         assert_eq!(sink.write(&one_record()).await, Ok(vec![Outcome::Stored]));
     }
@@ -163,31 +163,25 @@ async fn a_run_acknowledges_nothing_until_the_plugin_works() {
     plugin.misbehave("write", "exit 1");
     let mut worker = plugin.command(&config, "run").spawn();
     wait_until("a restart", async || plugin.offenders().len() > 1).await;
-    assert_eq!(rig.consumer().await.unwrap().ack_floor.stream_sequence, 0);
+    assert_eq!(rig.ack_floor().await, 0);
     assert!(rig.dead_letters().await.is_empty());
     plugin.behave();
     rig.wait_until_settled().await;
     assert_eq!(worker.terminate().await, Some(0));
-    assert_eq!(
-        (config.stored().len(), rig.dead_letters().await.len()),
-        (5, 1)
-    );
+    assert_eq!(config.stored().len(), 5);
+    assert_eq!(rig.dead_letters().await.len(), 1);
 }
 
 #[tokio::test]
 async fn the_plugin_validates_its_own_settings_and_test_sink_checks_it() {
     let (plugin, config) = (ExamplePlugin::install(), offline());
-    let valid = plugin.command(&config, "validate").finish().await;
-    assert!(valid.expect_code(0).stdout.contains("Active sink: jsondir"));
+    let valid = plugin.run(&config, "validate", 0).await;
+    assert!(valid.stdout.contains("Active sink: jsondir"));
     assert!(!config.output().exists());
-    plugin.command(&config, "test-sink").exits_with(0).await;
+    plugin.run(&config, "test-sink", 0).await;
     assert!(config.output().is_dir());
     let config = config.merge(json!({"sink": {"colour": 1}}));
-    let faults = plugin
-        .command(&config, "validate")
-        .exits_with(2)
-        .await
-        .stderr;
+    let faults = plugin.run(&config, "validate", 2).await.stderr;
     assert_says(&faults, &["sink.colour", "not a setting"]);
 }
 
@@ -200,8 +194,8 @@ async fn a_plugin_is_started_only_if_it_is_allowed_and_on_an_absolute_path() {
         json!({"allowed_sinks": ["other"]}),
     ] {
         let config = offline().merge(json!({ "plugins": change }));
-        let refused = plugin.command(&config, "validate").finish().await;
-        assert!(refused.expect_code(2).stderr.contains("sink.type"));
+        let refused = plugin.run(&config, "validate", 2).await;
+        assert!(refused.stderr.contains("sink.type"));
     }
     let config = offline();
     let from_here = config
@@ -228,15 +222,8 @@ async fn a_plugin_must_give_its_name_our_protocol_and_its_readiness() {
         let said =
             json!({"id": 1, "protocol": protocol, "name": name, "production_ready": is_ready});
         plugin.misbehave("describe", &format!("echo '{said}'"));
-        let faults = plugin
-            .command(&config, "validate")
-            .exits_with(2)
-            .await
-            .stderr;
-        assert!(
-            faults.contains("plugins.allowed_sinks[0]") && faults.contains(words),
-            "{faults}"
-        );
+        let faults = plugin.run(&config, "validate", 2).await.stderr;
+        assert_says(&faults, &["plugins.allowed_sinks[0]", words]);
     }
 }
 
@@ -245,10 +232,7 @@ async fn the_secret_fields_of_a_plugin_are_not_shown() {
     let plugin = ExamplePlugin::install();
     plugin.misbehave("write", "exit 1");
     let config = offline().merge(json!({"sink": {"pin": "hunter2", "password": "hunter2"}}));
-    let shown = plugin
-        .command(&config, "show-effective-config")
-        .finish()
-        .await;
-    let shown = shown.expect_code(0).stdout;
+    let run = plugin.run(&config, "show-effective-config", 0).await;
+    let shown = run.stdout;
     assert!(shown.contains("\"pin\"") && !shown.contains("hunter2"));
 }

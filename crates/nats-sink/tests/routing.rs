@@ -18,17 +18,11 @@ fn everything_to(targets: Value) -> Value {
     json!({"routes": [route("all", json!({"subject": ">"}), targets)]})
 }
 
-/// The long form, with the sinks and the routes at the top level.
-fn fanout(rig: &Rig, sinks: Value, routing: Value) -> Config {
-    let sink = json!({"type": "fanout", "directory": null});
-    let config = rig.config_with(json!({"sink": sink, "sinks": sinks, "routing": routing}));
-    config.merge(json!({"routing": {"enabled": true}}))
-}
-
 /// A file sink `main`, and a sink `side` that is the plugin.
 fn beside_plugin(rig: &Rig, side: Value) -> Config {
     let sinks = json!({"main": file("main"), "side": {"type": "jsondir", "directory": "side"}});
-    let config = fanout(rig, sinks, everything_to(json!(["main", side])));
+    let routing = everything_to(json!(["main", side]));
+    let config = rig.config().with_fanout(sinks, routing);
     let patient = json!({"plugins": {"timeout_ms": 600_000}});
     config.merge(ExamplePlugin::allowance()).merge(patient)
 }
@@ -39,10 +33,6 @@ fn optional(minimum_wait_ms: u64, timeout_ms: u64) -> Value {
 
 fn sequences(config: &Config, sink: &str) -> Vec<u64> {
     sequences_under(&config.directory().join(sink))
-}
-
-async fn ack_floor(rig: &Rig) -> u64 {
-    rig.consumer().await.unwrap().ack_floor.stream_sequence
 }
 
 #[tokio::test]
@@ -78,11 +68,8 @@ async fn each_match_field_selects_its_messages_in_both_config_forms() {
         .iter()
         .map(|(name, value, _)| route(name, json!({*name: value}), json!(name)));
     let routes: Value = routes.collect();
-    let long = fanout(
-        &rig,
-        sinks.clone(),
-        json!({"mode": "all", "routes": routes}),
-    );
+    let routing = json!({"mode": "all", "routes": routes});
+    let long = rig.config().with_fanout(sinks.clone(), routing);
     let inline = rig.config_with(json!({
         "nats": {"consumer": "inline"},
         "sink": {"type": "fanout", "directory": null, "route_match_mode": "all", "sinks": sinks, "routes": routes},
@@ -116,16 +103,13 @@ async fn the_first_route_wins_and_the_rest_is_rejected_ignored_or_sent_to_the_de
         ("reject", json!([]), vec![1], "dead-lettered 1"),
     ] {
         let routing = json!({"routes": routes, "no_match": action, "default_targets": defaults});
-        let config = fanout(&rig, json!({"a": file("a"), "b": file("b")}), routing);
-        let config = config
-            .with_dead_letters()
-            .merge(json!({"nats": {"consumer": action}}));
+        let sinks = json!({"a": file("a"), "b": file("b")});
+        let config = rig.config().with_fanout(sinks, routing);
+        let config = config.with_dead_letters().as_consumer(action);
         let said = config.drain().await.expect_code(0).stdout;
         assert!(said.contains(summary), "{said}");
-        assert_eq!(
-            (sequences(&config, "a"), sequences(&config, "b")),
-            (in_a, vec![2])
-        );
+        assert_eq!(sequences(&config, "a"), in_a);
+        assert_eq!(sequences(&config, "b"), [2]);
         assert_eq!(
             rig.dead_letters().await.len(),
             usize::from(action == "reject")
@@ -135,9 +119,7 @@ async fn the_first_route_wins_and_the_rest_is_rejected_ignored_or_sent_to_the_de
 
 #[tokio::test]
 async fn a_refusal_is_one_dead_letter_if_the_target_is_required_and_a_missed_copy_if_not() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "1").await;
-    rig.js.publish("orders.new", "not JSON").await;
+    let rig = Rig::with_payloads(["1", "not JSON"]).await;
     let strict = json!({"type": "file", "directory": "side", "payload_mode": "json_only"});
     for (consumer, side, summary) in [
         (
@@ -152,16 +134,13 @@ async fn a_refusal_is_one_dead_letter_if_the_target_is_required_and_a_missed_cop
         ),
     ] {
         let sinks = json!({"main": file("main"), "side": strict});
-        let config = fanout(&rig, sinks, everything_to(json!(["main", side])));
-        let config = config
-            .with_dead_letters()
-            .merge(json!({"nats": {"consumer": consumer}}));
+        let routing = everything_to(json!(["main", side]));
+        let config = rig.config().with_fanout(sinks, routing);
+        let config = config.with_dead_letters().as_consumer(consumer);
         let said = config.drain().await.expect_code(0).stdout;
         assert!(said.contains(summary), "{said}");
-        assert_eq!(
-            (sequences(&config, "main"), sequences(&config, "side")),
-            (vec![1, 2], vec![1])
-        );
+        assert_eq!(sequences(&config, "main"), [1, 2]);
+        assert_eq!(sequences(&config, "side"), [1]);
     }
     assert_eq!(rig.dead_letters().await.len(), 1);
 }
@@ -170,19 +149,14 @@ async fn a_refusal_is_one_dead_letter_if_the_target_is_required_and_a_missed_cop
 async fn an_optional_target_that_is_down_at_the_start_or_later_stops_nothing() {
     let rig = Rig::start().await;
     let sinks = json!({"main": file("main"), "side": file("side")});
-    let config = fanout(
-        &rig,
-        sinks,
-        everything_to(json!(["main", optional(60_000, 60_000)])),
-    );
-    let config =
-        config.merge(json!({"metrics": {"enabled": true, "snapshot_file": "metrics.json"}}));
+    let routing = everything_to(json!(["main", optional(60_000, 60_000)]));
+    let config = rig.config().with_fanout(sinks, routing).measured();
     let side = config.directory().join("side");
     let aside = config.directory().join("aside");
     let deliver = async |count| {
-        let last = ack_floor(&rig).await + count;
+        let last = rig.ack_floor().await + count;
         rig.js.publish_numbered("orders.new", count).await;
-        wait_until("the ACKs", async || ack_floor(&rig).await == last).await;
+        wait_until("the ACKs", async || rig.ack_floor().await == last).await;
     };
     fs::write(&side, "").unwrap();
     let mut worker = config.worker();
@@ -198,8 +172,7 @@ async fn an_optional_target_that_is_down_at_the_start_or_later_stops_nothing() {
     assert_eq!(worker.terminate().await, Some(0));
     assert_eq!(sequences(&config, "main"), (1..=9).collect::<Vec<_>>());
     assert_eq!(sequences(&config, "aside"), [4, 5]);
-    let snapshot = fs::read(config.directory().join("metrics.json")).unwrap();
-    let snapshot: Value = serde_json::from_slice(&snapshot).unwrap();
+    let snapshot = config.snapshot();
     let mut extras = snapshot["extra_metrics"].as_array().unwrap().iter();
     let missed = extras.find(|row| row["name"] == "optional_copies_missed_total");
     assert_eq!(missed.unwrap()["value"], 7);
@@ -211,9 +184,8 @@ async fn an_optional_target_that_hangs_is_given_up_and_counted() {
     rig.js.publish_numbered("orders.new", 250).await;
     plugin.misbehave("write", "read -r never");
     let config = beside_plugin(&rig, optional(50, 200));
-    let run = plugin.command(&config, "run").arg("--until-drained");
-    let said = run.exits_with(0).await.stdout;
-    assert_says(&said, &["Stored 250,", "optional copies missed 250"]);
+    let run = plugin.run(&config, "run --until-drained", 0).await;
+    assert_says(&run.stdout, &["Stored 250,", "optional copies missed 250"]);
 }
 
 #[tokio::test]
@@ -223,9 +195,8 @@ async fn an_optional_target_that_cannot_close_fails_no_run() {
     let config = beside_plugin(&rig, optional(0, 100));
     // The check at the start is what starts the plugin.
     wait_until("a run that starts the plugin", async || {
-        let run = plugin.command(&config, "run").arg("--until-drained");
-        let log = run.exits_with(0).await.stderr;
-        log.contains("optional sink side did not close")
+        let run = plugin.run(&config, "run --until-drained", 0).await;
+        run.stderr.contains("optional sink side did not close")
     })
     .await;
 }
@@ -243,7 +214,7 @@ async fn an_ack_waits_for_an_optional_copy_for_the_minimum_and_not_until_the_tim
         let has_begun = || !plugin.offenders().is_empty() && sequences(&config, "main") == [1];
         wait_until("both writes", async || has_begun()).await;
         if is_waited_for {
-            assert_eq!(ack_floor(&rig).await, 0);
+            assert_eq!(rig.ack_floor().await, 0);
         } else {
             rig.wait_until_settled().await;
         }
@@ -271,27 +242,23 @@ async fn a_required_target_that_hangs_holds_every_ack_across_a_kill() {
     let consumer = rig.consumer().await.unwrap();
     assert_eq!(consumer.num_pending + consumer.num_ack_pending as u64, 20);
     plugin.behave();
-    let run = plugin.command(&config, "run").arg("--until-drained");
-    run.exits_with(0).await;
+    plugin.run(&config, "run --until-drained", 0).await;
     let all: Vec<_> = (1..=20).collect();
-    assert_eq!(
-        (sequences(&config, "main"), sequences(&config, "side")),
-        (all.clone(), all)
-    );
-    assert_eq!(ack_floor(&rig).await, 20);
+    assert_eq!(sequences(&config, "main"), all);
+    assert_eq!(sequences(&config, "side"), all);
+    assert_eq!(rig.ack_floor().await, 20);
 }
 
 #[tokio::test]
 async fn a_run_warns_of_routes_that_can_have_no_effect_and_opens_no_unused_sink() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "1").await;
+    let rig = Rig::with_payloads(["1"]).await;
     let routes = json!([
         route("all", json!({"subject": "orders.>"}), json!("main")),
         route("shadowed", json!({"subject": "orders.new"}), json!("main")),
         route("foreign", json!({"subject": "invoices.>"}), json!("main")),
     ]);
     let sinks = json!({"main": file("main"), "idle": file("idle")});
-    let config = fanout(&rig, sinks, json!({ "routes": routes }));
+    let config = rig.config().with_fanout(sinks, json!({"routes": routes}));
     let log = config.drain().await.expect_code(0).stderr;
     for place in [
         "routing.routes[1].match",

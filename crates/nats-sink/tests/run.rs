@@ -6,13 +6,6 @@ use serde_json::json;
 
 use crate::support::{Command, Config, Rig, Signal, files_under, wait_until};
 
-/// Nothing listens on port 1.
-const NO_SERVER: &str = "nats://127.0.0.1:1";
-
-fn json_only(config: Config) -> Config {
-    config.merge(json!({"sink": {"payload_mode": "json_only"}}))
-}
-
 #[tokio::test]
 async fn a_finite_run_stores_everything_and_sums_it_up() {
     let rig = Rig::with_orders(150).await;
@@ -28,7 +21,7 @@ async fn a_finite_run_stores_everything_and_sums_it_up() {
     let consumer = rig.consumer().await.unwrap();
     assert_eq!((consumer.num_pending, consumer.num_ack_pending), (0, 0));
 
-    let again = config.merge(json!({"nats": {"consumer": "another"}}));
+    let again = config.as_consumer("another");
     let run = again.drain().await.expect_code(0);
     assert!(run.stdout.starts_with("Stored 0, duplicates 150,"));
 }
@@ -42,11 +35,8 @@ async fn a_finite_run_of_an_empty_stream_succeeds() {
 
 #[tokio::test]
 async fn one_bad_message_is_dead_lettered_alone_and_named_in_the_log() {
-    let rig = Rig::start().await;
-    for payload in [r#"{"id":1}"#, "secret, and not JSON", r#"{"id":3}"#] {
-        rig.js.publish("orders.new", payload).await;
-    }
-    let config = json_only(rig.config().with_dead_letters());
+    let rig = Rig::with_payloads([r#"{"id":1}"#, "secret, and not JSON", r#"{"id":3}"#]).await;
+    let config = rig.config().strict();
     let run = config.drain().await.expect_code(0);
     assert!(
         run.stdout
@@ -60,11 +50,8 @@ async fn one_bad_message_is_dead_lettered_alone_and_named_in_the_log() {
 
 #[tokio::test]
 async fn a_finite_run_fails_if_a_message_is_left_unsettled() {
-    let rig = Rig::start().await;
-    for payload in ["not JSON", r#"{"id":2}"#] {
-        rig.js.publish("orders.new", payload).await;
-    }
-    let config = json_only(rig.config());
+    let rig = Rig::with_payloads(["not JSON", r#"{"id":2}"#]).await;
+    let config = rig.config_with(json!({"sink": {"payload_mode": "json_only"}}));
     let run = config.drain().await.expect_code(1);
     assert!(run.stderr.contains("1 message(s) are left unsettled"));
     assert_eq!(config.stored().len(), 1);
@@ -73,12 +60,9 @@ async fn a_finite_run_fails_if_a_message_is_left_unsettled() {
 
 #[tokio::test]
 async fn a_bad_deploy_cannot_drain_the_stream_into_dead_letters() {
-    let rig = Rig::start().await;
-    for _ in 0..40 {
-        rig.js.publish("orders.new", "not JSON").await;
-    }
+    let rig = Rig::with_payloads(["not JSON"; 40]).await;
     let limit = json!({"dead_letter": {"max_rate": 3}, "delivery": {"batch_size": 5}});
-    let config = json_only(rig.config().with_dead_letters().merge(limit));
+    let config = rig.config_with(limit).strict();
     let run = config.drain().await.expect_code(1);
     assert!(run.stderr.contains("paused: dead letters have reached"));
     assert_eq!(rig.dead_letters().await.len(), 3);
@@ -105,7 +89,7 @@ async fn a_signal_finishes_what_is_held_and_exits_0() {
 
 #[tokio::test]
 async fn a_signal_ends_the_wait_for_a_server() {
-    let config = Config::new(NO_SERVER);
+    let config = Config::offline();
     let mut worker = config.worker();
     worker.wait_for_log("NATS").await;
     assert_eq!(worker.terminate().await, Some(0));
@@ -114,14 +98,8 @@ async fn a_signal_ends_the_wait_for_a_server() {
 /// The kernel gives PID 1 no default action for a signal, so only a handler can end it.
 #[tokio::test]
 async fn sigterm_stops_a_worker_that_has_pid_1() {
-    let namespace = [
-        "--user",
-        "--map-root-user",
-        "--pid",
-        "--fork",
-        "--kill-child",
-    ];
-    let unshare = || Command::new("/usr/bin/unshare").args(namespace);
+    let namespace = "--user --map-root-user --pid --fork --kill-child";
+    let unshare = || Command::new("/usr/bin/unshare").words(namespace);
     let has_unshare = fs::exists("/usr/bin/unshare").unwrap();
     if !has_unshare || unshare().arg("/bin/true").finish().await.code != Some(0) {
         return crate::support::skip("this system gives us no PID namespace");
@@ -161,10 +139,10 @@ async fn a_sink_that_is_down_at_the_start_is_waited_for() {
 #[tokio::test]
 async fn a_dry_run_connects_to_nothing_and_reads_no_secret() {
     let login = json!({"nats": {"token_env": "A_VARIABLE_THAT_IS_NOT_SET"}});
-    let config = Config::new(NO_SERVER).merge(login);
-    let run = config.command("run").arg("--dry-run").finish().await;
+    let config = Config::offline().merge(login);
+    let run = config.command("run").arg("--dry-run").exits_with(0).await;
     assert_eq!(
-        run.expect_code(0).stdout,
+        run.stdout,
         "Active sink: file\nACK policy: commit-then-acknowledge\n\
          Dry run complete; no NATS or sink connections opened.\n"
     );
@@ -176,6 +154,6 @@ async fn the_log_level_flag_overrides_the_config() {
     let rig = Rig::start().await;
     let config = rig.config_with(json!({"logging": {"level": "DEBUG"}}));
     let flags = ["--until-drained", "--log-level", "error"];
-    let run = config.command("run").args(flags).finish().await;
-    assert_eq!(run.expect_code(0).stderr, "");
+    let run = config.command("run").args(flags).exits_with(0).await;
+    assert_eq!(run.stderr, "");
 }

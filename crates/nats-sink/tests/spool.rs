@@ -14,12 +14,9 @@ use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Command, Config, Rig, assert_says, files_under, records_under, strace, wait_until,
+    Command, Config, KEY, OTHER_KEY, Rig, assert_says, files_under, http_sink, records_under,
+    strace, wait_until,
 };
-
-const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
-const NEXT_KEY: &str = "bmV4dG5leHRuZXh0bmV4dG5leHRuZXh0bmV4dG5leHQ=";
-const NO_SERVER: &str = "nats://127.0.0.1:1";
 
 /// A spool, and a file sink to forward it to.
 struct Edge {
@@ -33,12 +30,12 @@ impl Edge {
         let quick = json!({"delivery": {"retry_backoff_ms": 20, "retry_backoff_max_ms": 100}});
         Self {
             spool: config.merge(json!({ "sink": sink })),
-            target: Config::new(NO_SERVER).merge(quick),
+            target: Config::offline().merge(quick),
         }
     }
 
     async fn holding(sequences: RangeInclusive<u64>) -> Self {
-        let edge = Self::on(Config::new(NO_SERVER));
+        let edge = Self::on(Config::offline());
         edge.add(sequences.map(|sequence| Record::sample(sequence, "a", "1")))
             .await;
         edge
@@ -55,7 +52,11 @@ impl Edge {
     }
 
     fn change_spool(&mut self, settings: Value) {
-        self.spool = self.spool.clone().merge(json!({ "sink": settings }));
+        self.spool = self.spool.changed(json!({ "sink": settings }));
+    }
+
+    fn change_target(&mut self, sections: Value) {
+        self.target = self.target.changed(sections);
     }
 
     fn replay(&self) -> Command {
@@ -94,18 +95,12 @@ async fn a_record_arrives_with_all_its_metadata_and_is_known_when_it_comes_again
         ("X-Tag", "b"),
         ("Nats-Sinks-Priority", "high"),
     ];
-    rig.js
-        .publish_with_headers("orders.new", &headers, "hello")
-        .await;
-    let stages =
-        json!({"custody": {"enabled": true}, "encryption": {"enabled": true, "key_b64": NEXT_KEY}});
+    rig.publish(&headers, "hello").await;
+    let stages = json!({"custody": {"enabled": true}, "encryption": {"enabled": true, "key_b64": OTHER_KEY}});
     let edge = Edge::on(rig.config_with(stages));
     // The second consumer encrypts the same message to other bytes.
     for consumer in ["first", "second"] {
-        let spool = edge
-            .spool
-            .clone()
-            .merge(json!({"nats": {"consumer": consumer}}));
+        let spool = edge.spool.as_consumer(consumer);
         spool.drain().await.expect_code(0);
         let said = edge.replay().exits_with(0).await.stdout;
         assert_eq!(
@@ -116,10 +111,8 @@ async fn a_record_arrives_with_all_its_metadata_and_is_known_when_it_comes_again
     let [record] = edge.target.stored().try_into().unwrap();
     assert_eq!(record["repeated_headers"], json!({"X-Tag": ["a", "b"]}));
     assert_eq!(record["metadata"]["payload"]["original_size_bytes"], 5);
-    assert_eq!(
-        (&record["consumer"], &record["priority"]),
-        (&json!("first"), &json!("high"))
-    );
+    assert_eq!(record["consumer"], "first");
+    assert_eq!(record["priority"], "high");
     assert!(record["custody"]["record_hash"].is_string());
 }
 
@@ -140,7 +133,7 @@ async fn a_damaged_file_is_set_aside_and_the_rest_go_on() {
 #[tokio::test]
 async fn a_file_that_does_not_decrypt_stays_and_fails_the_run_until_its_key_is_listed() {
     let mut edge = Edge::holding(1..=1).await;
-    edge.change_spool(json!({"encryption": {"key_id": "next", "key_b64": NEXT_KEY}}));
+    edge.change_spool(json!({"encryption": {"key_id": "next", "key_b64": OTHER_KEY}}));
     edge.add([Record::sample(2, "a", "1")]).await;
     let log = edge.replay().exits_with(1).await.stderr;
     assert!(log.contains("needs the key \"default\""), "{log}");
@@ -156,7 +149,7 @@ async fn a_record_that_the_target_refuses_stays_and_holds_up_no_other() {
     edge.add([Record::sample(2, "a", "text"), Record::sample(3, "a", "1")])
         .await;
     let strict = json!({"sink": {"payload_mode": "json_only"}, "delivery": {"batch_size": 1}});
-    edge.target = edge.target.merge(strict);
+    edge.change_target(strict);
     let log = edge.replay().exits_with(1).await.stderr;
     assert_says(&log, &["the target refuses it", "failed=1"]);
     assert_eq!((edge.arrived(), edge.waiting()), (vec![1, 3], 1));
@@ -218,11 +211,10 @@ async fn a_fanout_routes_the_records_but_never_back_into_their_spool() {
     let file = |name| json!({"type": "file", "directory": edge.target.output().join(name)});
     let sinks = json!({"x": file("x"), "y": file("y")});
     let fanout = json!({"type": "fanout", "directory": null, "sinks": sinks, "routes": [route]});
-    edge.target = edge.target.merge(json!({ "sink": fanout }));
+    edge.change_target(json!({ "sink": fanout }));
     let routed = edge.target.clone();
-    edge.target = edge
-        .target
-        .merge(json!({"sink": {"sinks": {"y": edge.spool.json["sink"]}}}));
+    let back = json!({"sink": {"sinks": {"y": edge.spool.json["sink"]}}});
+    edge.change_target(back);
     edge.replay().exits_with(2).await;
     edge.target = routed;
     edge.replay().exits_with(0).await;
@@ -246,9 +238,7 @@ async fn a_kill_before_any_file_operation_loses_nothing() {
             let Some(strace) = strace().await else { return };
             let mut edge = Edge::holding(1..=3).await;
             let half = edge.add_cut_off_file();
-            edge.target = edge
-                .target
-                .merge(json!({"sink": {"duplicate_policy": "fail"}}));
+            edge.change_target(json!({"sink": {"duplicate_policy": "fail"}}));
             let traced = strace
                 .args(["-f", "-o", "/dev/null", "-e"])
                 .arg(format!("inject={call}:signal=KILL:when={nth}"))
@@ -279,13 +269,11 @@ async fn a_kill_before_any_file_operation_loses_nothing() {
 #[tokio::test]
 async fn the_targets_stages_add_what_a_record_lacks_and_encrypt_it_once() {
     let encryption = |key| json!({"encryption": {"enabled": true, "key_b64": key}});
-    for edge_key in [None, Some(NEXT_KEY), Some(KEY)] {
+    for edge_key in [None, Some(OTHER_KEY), Some(KEY)] {
         let rig = Rig::start().await;
         let original = Sha256::of(b"1234").to_string();
         let headers = [("Nats-Sinks-Original-Sha256", original.as_str())];
-        rig.js
-            .publish_with_headers("orders.new", &headers, "4821")
-            .await;
+        rig.publish(&headers, "4821").await;
         let mut edge = Edge::on(rig.config_with(json!({
             "custody": {"enabled": true},
             "message_metadata": {"classification": {"default": "edge"}},
@@ -293,10 +281,8 @@ async fn the_targets_stages_add_what_a_record_lacks_and_encrypt_it_once() {
         edge.spool = edge.spool.merge(edge_key.map_or(json!({}), encryption));
         edge.spool.drain().await.expect_code(0);
         let defaults = json!({"priority": {"default": "high"}, "classification": {"default": "x"}});
-        edge.target = edge
-            .target
-            .merge(encryption(NEXT_KEY))
-            .merge(json!({ "message_metadata": defaults }));
+        edge.change_target(encryption(OTHER_KEY));
+        edge.change_target(json!({ "message_metadata": defaults }));
         edge.replay().exits_with(0).await;
         let record = edge.target.stored().remove(0);
         assert_eq!(record["priority"], "high");
@@ -306,8 +292,8 @@ async fn the_targets_stages_add_what_a_record_lacks_and_encrypt_it_once() {
         for digest in [Sha256::of(b"4821").to_string(), original] {
             assert!(!record.to_string().contains(&digest), "{record}");
         }
-        edge.target.command("verify").exits_with(0).await;
-        let reader = edge.target.merge(encryption(edge_key.unwrap_or(NEXT_KEY)));
+        edge.target.run("verify", 0).await;
+        let reader = edge.target.merge(encryption(edge_key.unwrap_or(OTHER_KEY)));
         let decrypt = reader.command("decrypt").args(["--sequence", "1"]);
         assert_eq!(decrypt.exits_with(0).await.stdout, "4821");
     }
@@ -317,9 +303,7 @@ async fn the_targets_stages_add_what_a_record_lacks_and_encrypt_it_once() {
 async fn a_record_that_fails_the_targets_policy_stays_in_the_spool() {
     let mut edge = Edge::holding(1..=2).await;
     let rules = json!([{"require_encrypted_payload": true}]);
-    edge.target = edge
-        .target
-        .merge(json!({"pre_sink_policy": {"enabled": true, "rules": rules}}));
+    edge.change_target(json!({"pre_sink_policy": {"enabled": true, "rules": rules}}));
     let log = edge.replay().exits_with(1).await.log();
     assert!(log.contains("require_encrypted_payload"), "{log}");
     assert_eq!((edge.waiting(), edge.target.stored().len()), (2, 0));
@@ -332,9 +316,8 @@ async fn a_record_that_an_endpoint_keeps_failing_holds_up_no_other() {
         Reply::status(if key.contains(":EVENTS:1:") { 500 } else { 200 })
     });
     let mut edge = Edge::holding(1..=60).await;
-    edge.target = edge.target.merge(json!({"delivery": {"batch_size": 4}}));
-    edge.target.json["sink"] =
-        json!({"type": "http", "url": server.url("/in"), "allow_http_for_local_testing": true});
+    edge.change_target(json!({"delivery": {"batch_size": 4}}));
+    edge.target.json["sink"] = http_sink(&server.url("/in"));
     let log = edge.replay().exits_with(1).await.log();
     assert_eq!(edge.waiting(), 1, "{log}");
 }

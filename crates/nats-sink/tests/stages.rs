@@ -8,9 +8,8 @@ use nats_sink_model::config::Setting;
 use nats_sink_model::encryption::{EncryptionConfig, Envelope, Keyring};
 use serde_json::{Value, json};
 
-use crate::support::{Rig, files_under};
+use crate::support::{KEY, Rig, assert_hides, files_under};
 
-const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
 const PLAINTEXT: &str = r#"{"card":"hunter2"}"#;
 
 /// For each stage: a subject and a header that only it refuses.
@@ -81,10 +80,8 @@ async fn each_stage_refuses_only_its_own_record_and_nothing_leaves_in_clear() {
     let run = config.command("run").env("PAYLOAD_KEY", KEY);
     let run = run.args(["--until-drained", "--log-level", "DEBUG"]);
     let log = run.exits_with(0).await.log();
-    assert!(
-        !log.contains(&KEY[..16]) && !log.contains("hunter2"),
-        "{log}"
-    );
+    assert_hides(&log, &KEY[..16]);
+    assert_hides(&log, "hunter2");
 
     let stored = config.stored();
     let sequences = stored.iter().map(|record| &record["stream_sequence"]);
@@ -110,12 +107,10 @@ async fn a_message_that_cannot_be_encrypted_is_neither_acked_nor_dead_lettered()
     let rig = Rig::start().await;
     rig.js.publish("orders.new", "x".repeat(70_000)).await;
     rig.js.publish("orders.new", "short").await;
-    let config = rig
-        .config()
-        .with_dead_letters()
-        .merge(json!({"encryption": {
-            "enabled": true, "key_b64": KEY, "algorithm": "aes-256-ccm", "nonce_size_bytes": 13,
-        }}));
+    let config = rig.config_with(json!({"encryption": {
+        "enabled": true, "key_b64": KEY, "algorithm": "aes-256-ccm", "nonce_size_bytes": 13,
+    }}));
+    let config = config.with_dead_letters();
     let log = config.drain().await.expect_code(1).log();
     assert!(log.contains("nonce_size_bytes"), "{log}");
     let stored = config.stored();
@@ -146,20 +141,16 @@ async fn max_batch_messages_caps_batches_and_refuses_nothing() {
     }));
     config.drain().await.expect_code(0);
     assert_eq!(config.stored().len(), 20);
-    let snapshot = fs::read(config.directory().join("metrics.json")).unwrap();
-    let counters = &serde_json::from_slice::<Value>(&snapshot).unwrap()["counters"];
+    let counters = &config.snapshot()["counters"];
     let batches = counters["size_policy_batches_passed_total"].as_u64();
     assert!(batches >= Some(10), "{counters}");
 }
 
 #[tokio::test]
 async fn json_is_stored_as_sent_and_as_text_if_too_deep_or_with_a_lone_surrogate() {
-    let rig = Rig::start().await;
     let exact = r#"{"z":1.10,"a":[1E3,0.12345678901234567890123,1e999,"\u00e9"]}"#;
     let deep = "[".repeat(1001) + &"]".repeat(1001);
-    for payload in [exact, &deep, r#""\ud800""#] {
-        rig.js.publish("orders.new", payload.to_owned()).await;
-    }
+    let rig = Rig::with_payloads([exact, &deep, r#""\ud800""#]).await;
     let config = rig.config_with(json!({"custody": {"enabled": true}}));
     config.drain().await.expect_code(0);
     let read = |path| fs::read_to_string(path).unwrap();
@@ -175,9 +166,7 @@ async fn json_is_stored_as_sent_and_as_text_if_too_deep_or_with_a_lone_surrogate
 async fn repeated_headers_are_kept_and_a_size_with_underscores_is_malformed() {
     let rig = Rig::start().await;
     let headers = [("X-Tag", "a"), ("X-Tag", "b"), ("Nats-Msg-Size", "1_000")];
-    rig.js
-        .publish_with_headers("orders.new", &headers, "")
-        .await;
+    rig.publish(&headers, "").await;
     let config = rig.config();
     config.drain().await.expect_code(0);
     let record = &config.stored()[0];

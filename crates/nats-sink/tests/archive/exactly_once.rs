@@ -16,11 +16,7 @@ fn worker(config: &Config, max_records: u64, max_age_seconds: f64) -> Process {
         "sink": {"max_records": max_records, "max_age_seconds": max_age_seconds},
         "consumer_management": {"ack_wait_seconds": 1, "max_ack_pending": 1000},
     });
-    let command = config.clone().merge(settings).command("run");
-    // MinIO's dummy login.
-    command
-        .env("CARGO_PKG_NAME", env!("CARGO_PKG_NAME"))
-        .spawn()
+    config.changed(settings).worker()
 }
 
 async fn assert_holds_each_once(config: &Config, count: u64) {
@@ -101,11 +97,11 @@ async fn a_new_consumer_adds_nothing_and_a_recreated_stream_adds_everything() {
     let config = in_folder(&rig, json!({}));
     rig.js.publish_numbered("orders.a", 10).await;
     config.drain().await.expect_code(0);
-    let again = config.clone().merge(json!({"nats": {"consumer": "again"}}));
+    let again = config.as_consumer("again");
     again.drain().await.expect_code(0);
     assert_holds_each_once(&config, 10).await;
-    rig.js.context.delete_stream(STREAM).await.unwrap();
-    rig.js.create_stream(STREAM, &[SUBJECTS]).await;
+    let settings = json!({"subjects": [SUBJECTS]});
+    rig.js.recreate_stream(STREAM, settings).await;
     rig.js.publish_numbered("orders.a", 10).await;
     config.drain().await.expect_code(0);
     assert_eq!(read(&config.json["sink"]).await.len(), 20);

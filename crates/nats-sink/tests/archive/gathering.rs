@@ -2,22 +2,19 @@
 
 use std::time::{Duration, Instant};
 
+use async_nats::jetstream::consumer::Info;
 use serde_json::json;
 
 use super::{in_folder, lines_per_file};
-use crate::support::{CONSUMER, Rig, STREAM, SUBJECTS, wait_until};
+use crate::support::Rig;
 
 #[tokio::test]
 async fn an_idle_stream_is_flushed_at_its_age_and_not_before() {
     let rig = Rig::start().await;
     let config = in_folder(&rig, json!({"format": "jsonl", "max_age_seconds": 2}));
     let mut worker = config.worker();
-    wait_until("an open pull", async || {
-        rig.consumer()
-            .await
-            .is_some_and(|info| info.num_waiting > 0)
-    })
-    .await;
+    let is_pulled = |info: Info| info.num_waiting > 0;
+    rig.wait_for_consumer("an open pull", is_pulled).await;
     let started = Instant::now();
     for _ in 0..3 {
         rig.js.publish("orders.a", "{}").await;
@@ -40,10 +37,8 @@ async fn a_consumer_that_we_create_lets_files_fill_and_a_backlog_is_not_kept_wai
     rig.wait_until_settled().await;
     assert_eq!(lines_per_file(&config), [2500, 2500, 500]);
     let consumer = rig.consumer().await.unwrap().config;
-    assert_eq!(
-        (consumer.max_ack_pending, consumer.ack_wait.as_secs()),
-        (5000, 630)
-    );
+    assert_eq!(consumer.max_ack_pending, 5000);
+    assert_eq!(consumer.ack_wait.as_secs(), 630);
 }
 
 #[tokio::test]
@@ -59,8 +54,7 @@ async fn a_backlog_that_fits_in_one_fetch_is_not_kept_waiting() {
 #[tokio::test]
 async fn a_bound_consumer_is_flushed_at_its_limit_and_the_log_says_why() {
     let rig = Rig::start().await;
-    let consumer = json!({"filter_subject": SUBJECTS, "max_ack_pending": 1000});
-    rig.js.create_consumer(STREAM, CONSUMER, consumer).await;
+    rig.create_consumer(json!({"max_ack_pending": 1000})).await;
     rig.js.publish_numbered("orders.a", 3000).await;
     let sink = json!({"format": "jsonl", "max_records": 3000, "max_age_seconds": 600, "partition": "none"});
     let config = in_folder(&rig, sink);

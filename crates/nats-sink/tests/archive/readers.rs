@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::in_folder;
-use crate::support::{Command, Rig, obtain, project_root};
+use crate::support::{Command, Rig, field, obtain, project_root, python};
 
 #[tokio::test]
 async fn duckdb_and_pyarrow_read_every_format() {
@@ -17,7 +17,6 @@ async fn duckdb_and_pyarrow_read_every_format() {
     // Both are wrapped, and have none of the fields.
     rig.js.publish("orders.b", "\n\n4155551234").await;
     rig.js.publish("orders.c", r#"{"a":1,"a":2}"#).await;
-    let field = |name: &str, kind| json!({"name": name, "from": format!("$.{name}"), "type": kind});
     let fields = json!([
         field("id", "integer"), field("total", "decimal(30,2)"), field("ratio", "float"),
         field("paid", "boolean"), field("at", "timestamp"), field("due", "date"),
@@ -39,11 +38,11 @@ async fn duckdb_and_pyarrow_read_every_format() {
                 "compression": name,
             },
         });
-        base.clone().merge(settings).drain().await.expect_code(0);
+        base.changed(settings).drain().await.expect_code(0);
     }
     let libraries = [obtain(&["python-duckdb", "1.5.6"]), obtain(&["pyarrow"])];
     let script = project_root().join("tests/archive/readers.py");
-    let python = Command::new(obtain(&["venv"]).join("bin/python"))
+    let python = Command::new(python())
         .env("PYTHONPATH", std::env::join_paths(libraries).unwrap())
         .args([script, base.output()]);
     python.exits_with(0).await;

@@ -5,7 +5,7 @@ use nats_sink_model::config::Setting;
 use nats_sink_model::metrics::Counter::{self, *};
 use serde_json::{Value, json};
 
-use super::{ORDERS, config, open, round_trip, stock};
+use super::{ORDERS, config, open, round_trip, stock, stocked};
 use crate::support::{STREAM, Server, wait_until};
 
 const PREFIX: &str = "$JS.EVENT.ADVISORY";
@@ -18,12 +18,8 @@ fn section(value: Value) -> AdvisoriesConfig {
 async fn the_servers_own_advisories_are_counted_by_kind() {
     let server = Server::start().await;
     let (connection, metrics) = open(&server.url(), json!({})).await;
-    let _observer = observe(
-        &connection,
-        &section(json!({"enabled": true})),
-        metrics.clone(),
-    )
-    .await;
+    let enabled = section(json!({"enabled": true}));
+    let _observer = observe(&connection, &enabled, metrics.clone()).await;
     let (idle_connection, idle_metrics) = open(&server.url(), json!({})).await;
     let _idle = observe(&idle_connection, &section(json!({})), idle_metrics.clone()).await;
     round_trip(&connection).await;
@@ -106,8 +102,7 @@ async fn an_advisory_counts_once_and_one_that_cannot_be_read_counts_as_such() {
 
 #[tokio::test]
 async fn a_worker_logs_only_the_kind_of_an_advisory() {
-    let server = Server::start().await;
-    let js = stock(&server.url(), ConnectOptions::new()).await;
+    let (server, js) = stocked("").await;
     let advisories = json!({"enabled": true, "log_events": true});
     let config = config(&server.url(), json!({})).merge(json!({"advisories": advisories}));
     let mut worker = config.worker();
@@ -122,8 +117,7 @@ async fn a_worker_logs_only_the_kind_of_an_advisory() {
 
 #[tokio::test]
 async fn a_message_that_arrives_under_another_subject_is_filtered_out() {
-    let server = Server::start().await;
-    let js = super::stock(&server.url(), async_nats::ConnectOptions::new()).await;
+    let (server, js) = stocked("").await;
     let (connection, metrics) = open(&server.url(), json!({})).await;
     let subject = format!("{PREFIX}.STREAM.QUORUM_LOST.S");
     let config = json!({"enabled": true, "subjects": [subject]});

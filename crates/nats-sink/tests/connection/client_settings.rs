@@ -6,8 +6,10 @@ use nats_sink_jetstream::connection::Link;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::proxy::{Mode, Proxy};
-use super::{assert_refused, assert_stores, config, drain, open, round_trip, stock, wait_for_link};
+use super::{
+    assert_refused, assert_stores, config, drain, open, round_trip, stock, stocked, wait_for_link,
+};
+use crate::support::proxy::{Mode, Proxy};
 use crate::support::{STREAM, Server, wait_until};
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -30,11 +32,8 @@ async fn the_server_is_told_our_name_and_whether_to_echo() {
     let server = Server::start().await;
     for no_echo in [false, true] {
         let proxy = Proxy::to(&server.url()).await;
-        let (connection, _) = open(
-            &proxy.url(),
-            json!({"name": "a \"sink\"", "no_echo": no_echo}),
-        )
-        .await;
+        let nats = json!({"name": "a \"sink\"", "no_echo": no_echo});
+        let (connection, _) = open(&proxy.url(), nats).await;
         let opening = proxy.openings().remove(0);
         let connect = opening.lines().next().unwrap().strip_prefix("CONNECT ");
         let connect: Value = serde_json::from_str(connect.unwrap()).unwrap();
@@ -50,19 +49,10 @@ async fn the_server_is_told_our_name_and_whether_to_echo() {
 #[tokio::test]
 async fn a_domain_reaches_the_hubs_stream_through_a_leaf_node() {
     let hub_config = "jetstream { domain: hub }\nleafnodes { listen: \"127.0.0.1:-1\" }";
-    let mut hub = Server::with_config(hub_config).await;
-    stock(&hub.url(), ConnectOptions::new()).await;
-    let listening = hub
-        .process
-        .wait_for_log("Listening for leafnode connections")
-        .await;
-    let remote = format!("nats://{}", listening.rsplit(' ').next().unwrap());
-    let leaf_config =
-        format!("jetstream {{ domain: edge }}\nleafnodes {{ remotes: [{{url: {remote:?}}}] }}");
-    let leaf = Server::with_config(&leaf_config).await;
-    let client = leaf.jetstream().await.context.client();
-    let linked = async || client.request("$JS.hub.API.INFO", "".into()).await.is_ok();
-    wait_until("the leaf to reach the hub", linked).await;
+    let (mut hub, _) = stocked(hub_config).await;
+    let link = hub.leaf_config().await;
+    let leaf = Server::with_config(&format!("jetstream {{ domain: edge }}\n{link}")).await;
+    leaf.wait_for_hub().await;
 
     assert_refused(drain(&config(&leaf.url(), json!({}))), STREAM).await;
     let config = config(&leaf.url(), json!({"jetstream_domain": "hub"}));
@@ -106,13 +96,10 @@ async fn a_subscription_holds_twice_the_largest_pull_unread() {
     const COUNT: usize = 20_000;
     let server = Server::start().await;
     let (connection, _) = open(&server.url(), json!({})).await;
-    let unread = connection.client().subscribe("flood").await.unwrap();
+    let client = connection.client();
+    let unread = client.subscribe("flood").await.unwrap();
     for _ in 0..COUNT {
-        connection
-            .client()
-            .publish("flood", "".into())
-            .await
-            .unwrap();
+        client.publish("flood", "".into()).await.unwrap();
     }
     round_trip(&connection).await;
     connection.close().await;
@@ -121,8 +108,7 @@ async fn a_subscription_holds_twice_the_largest_pull_unread() {
 
 #[tokio::test]
 async fn the_pending_size_bounds_what_is_queued_in_an_outage_and_all_of_it_is_sent_after() {
-    let server = Server::start().await;
-    let js = stock(&server.url(), ConnectOptions::new()).await;
+    let (server, js) = stocked("").await;
     let proxy = Proxy::to(&server.url()).await;
     let nats = json!({"pending_size_bytes": 8192, "reconnect_time_wait_seconds": 1});
     let (connection, _) = open(&proxy.url(), nats).await;

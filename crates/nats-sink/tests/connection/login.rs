@@ -5,9 +5,9 @@ use async_nats::ConnectOptions;
 use nkeys::KeyPair;
 use serde_json::json;
 
-use super::operator::Operator;
-use super::{ORDERS, assert_hides, assert_refused, assert_stores, config, drain, stock};
-use crate::support::{Config, JetStream, Server, assert_says, wait_for, wait_until};
+use super::{ORDERS, assert_refused, assert_stores, config, drain, stock};
+use crate::support::operator::Operator;
+use crate::support::{Config, JetStream, Server, assert_hides, assert_says, wait_for, wait_until};
 
 const RIGHT: &str = "dummy-s3cret-right";
 const WRONG: &str = "dummy-s3cret-wrong";
@@ -30,11 +30,8 @@ async fn a_token_logs_in_and_a_wrong_or_missing_one_is_refused() {
     let written = config(&url, json!({"token": RIGHT}));
     let mut log = assert_stores(&written, drain(&written)).await;
     let named = config(&url, json!({"token_env": "TOKEN"}));
-    log += &assert_refused(
-        drain(&named),
-        "TOKEN, which nats.token_env names, is not set",
-    )
-    .await;
+    let words = "TOKEN, which nats.token_env names, is not set";
+    log += &assert_refused(drain(&named), words).await;
     log += &assert_refused(drain(&named).env("TOKEN", WRONG), REFUSED).await;
     log += &assert_stores(&named, drain(&named).env("TOKEN", RIGHT)).await;
     assert_hides(&log, "s3cret");
@@ -46,11 +43,8 @@ async fn a_password_logs_in_and_a_wrong_one_is_refused() {
     let users = format!("authorization {{ user: sink, password: {RIGHT}, timeout: 30 }}");
     let server = Server::with_config(&users).await;
     let url = server.url();
-    stock(
-        &url,
-        ConnectOptions::with_user_and_password("sink".into(), RIGHT.into()),
-    )
-    .await;
+    let admin = ConnectOptions::with_user_and_password("sink".into(), RIGHT.into());
+    stock(&url, admin).await;
 
     let written = config(&url, json!({"user": "sink", "password": RIGHT}));
     let mut log = assert_stores(&written, drain(&written)).await;
@@ -86,19 +80,16 @@ async fn an_nkey_seed_logs_in_and_another_users_is_refused() {
 
 #[tokio::test]
 async fn a_credentials_file_logs_in_and_another_operators_is_refused() {
-    let operator = Operator::new();
+    let operator = Operator::generate();
     let server = Server::with_config(&operator.server_config()).await;
     let credentials = operator.credentials();
-    stock(
-        &server.url(),
-        ConnectOptions::with_credentials(&credentials).unwrap(),
-    )
-    .await;
+    let admin = ConnectOptions::with_credentials(&credentials).unwrap();
+    stock(&server.url(), admin).await;
 
     let config = config(&server.url(), json!({"creds_file": "user.creds"}));
     write(&config, "user.creds", &KeyPair::new_user().seed().unwrap());
     assert_refused(drain(&config), "belongs in nats.nkey_seed_file").await;
-    write(&config, "user.creds", &Operator::new().credentials());
+    write(&config, "user.creds", &Operator::generate().credentials());
     assert_refused(drain(&config), REFUSED).await;
     write(&config, "user.creds", &credentials.replace('\n', "\r\n"));
     let log = assert_stores(&config, drain(&config)).await;
@@ -109,7 +100,7 @@ async fn a_credentials_file_logs_in_and_another_operators_is_refused() {
 
 #[tokio::test]
 async fn a_replaced_credentials_file_is_used_on_the_next_reconnect() {
-    let operator = Operator::new();
+    let operator = Operator::generate();
     let mut server = Server::with_config(&operator.server_config()).await;
     let admin = || ConnectOptions::with_credentials(&operator.credentials()).unwrap();
     stock(&server.url(), admin()).await;
@@ -119,7 +110,7 @@ async fn a_replaced_credentials_file_is_used_on_the_next_reconnect() {
     let mut worker = config.worker();
     config.wait_until_stored(ORDERS).await;
 
-    write(&config, "user.creds", &Operator::new().credentials());
+    write(&config, "user.creds", &Operator::generate().credentials());
     server.restart().await;
     worker.wait_for_log(REFUSED).await;
     write(&config, "user.creds", &operator.credentials());
@@ -131,7 +122,7 @@ async fn a_replaced_credentials_file_is_used_on_the_next_reconnect() {
 
 #[tokio::test]
 async fn a_credential_that_expires_gives_way_to_the_fresh_one_in_its_file() {
-    let operator = Operator::new();
+    let operator = Operator::generate();
     let mut server = Server::with_config(&operator.server_config()).await;
     let admin = ConnectOptions::with_credentials(&operator.credentials()).unwrap();
     let js = stock(&server.url(), admin).await;

@@ -1,11 +1,8 @@
 //! Logins, transports and reconnects, each against a server that is set up for it.
 
 mod advisories;
-pub mod certificates;
 mod client_settings;
 mod login;
-pub mod operator;
-pub mod proxy;
 mod reconnect;
 mod second_connection;
 mod tls;
@@ -19,7 +16,7 @@ use nats_sink_model::config::Setting;
 use nats_sink_model::metrics::Metrics;
 use serde_json::{Value, json};
 
-use crate::support::{Command, Config, JetStream, STREAM, SUBJECTS, wait_for};
+use crate::support::{Command, Config, JetStream, STREAM, SUBJECTS, Server, wait_for};
 
 const ORDERS: usize = 3;
 const PLAIN_WEBSOCKET: &str = "websocket { host: 127.0.0.1, port: -1, no_tls: true }";
@@ -30,6 +27,13 @@ async fn stock(url: &str, options: ConnectOptions) -> JetStream {
     js.create_stream(STREAM, &[SUBJECTS]).await;
     js.publish_numbered("orders.new", ORDERS as u64).await;
     js
+}
+
+/// A server with this config, which needs no login and holds the orders.
+async fn stocked(config: &str) -> (Server, JetStream) {
+    let server = Server::with_config(config).await;
+    let js = stock(&server.url(), ConnectOptions::new()).await;
+    (server, js)
 }
 
 /// A config that is patient with a loaded machine. Its consumer is its own, so it sees every order.
@@ -44,9 +48,7 @@ fn config(url: &str, nats: Value) -> Config {
 
 /// Logs all it can, so that a test can look for secrets.
 fn drain(config: &Config) -> Command {
-    config
-        .command("run")
-        .args(["--until-drained", "--log-level", "DEBUG"])
+    config.command("run --until-drained --log-level DEBUG")
 }
 
 /// Returns the log.
@@ -62,11 +64,6 @@ async fn assert_refused(drain: Command, words: &str) -> String {
     assert!(log.contains(words), "no {words:?} in {log}");
     assert!(!log.contains("max_reconnect_attempts"), "{log}");
     log
-}
-
-#[track_caller]
-fn assert_hides(log: &str, secret: &str) {
-    assert!(!log.contains(secret), "{log}");
 }
 
 /// A connection in this process.

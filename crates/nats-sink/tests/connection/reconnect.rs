@@ -1,20 +1,18 @@
 use std::time::{Duration, Instant};
 
-use async_nats::ConnectOptions;
 use nats_sink_jetstream::connection::Link;
 use nats_sink_model::metrics::Counter;
 use serde_json::json;
 
-use super::proxy::{Mode, Proxy};
 use super::{
-    ORDERS, assert_refused, assert_stores, config, drain, open, round_trip, stock, wait_for_link,
+    ORDERS, assert_refused, assert_stores, config, drain, open, round_trip, stocked, wait_for_link,
 };
+use crate::support::proxy::{Mode, Proxy};
 use crate::support::{JetStream, Server, assert_says, wait_until};
 
 /// A stocked server with two ways in, as a cluster has.
 async fn server_behind_two_proxies() -> (Server, JetStream, [Proxy; 2]) {
-    let server = Server::start().await;
-    let js = stock(&server.url(), ConnectOptions::new()).await;
+    let (server, js) = stocked("").await;
     let proxies = [
         Proxy::to(&server.url()).await,
         Proxy::to(&server.url()).await,
@@ -28,8 +26,7 @@ fn is_closed(link: &Link) -> bool {
 
 #[tokio::test]
 async fn a_late_server_is_waited_for_and_the_log_says_so() {
-    let mut server = Server::start().await;
-    stock(&server.url(), ConnectOptions::new()).await;
+    let (mut server, _) = stocked("").await;
     server.stop().await;
     let config = config(&server.url(), json!({"reconnect_time_wait_seconds": 1}));
     let mut worker = drain(&config).spawn();
@@ -74,8 +71,7 @@ async fn a_seed_list_fails_over_at_the_start_and_later() {
 #[tokio::test]
 async fn a_seed_that_refuses_us_does_not_hide_one_that_lets_us_in() {
     let locked = Server::with_config("authorization { token: dummy }").await;
-    let server = Server::start().await;
-    stock(&server.url(), ConnectOptions::new()).await;
+    let (server, _) = stocked("").await;
     let urls = [locked.url(), locked.url(), locked.url(), server.url()];
     let config = config(&locked.url(), json!({"urls": urls}));
     assert_stores(&config, drain(&config)).await;
@@ -184,15 +180,10 @@ async fn a_silent_link_is_given_up_after_the_outstanding_pings() {
 async fn a_server_that_never_answers_runs_into_the_connect_timeout() {
     let (_server, _js, [proxy, _]) = server_behind_two_proxies().await;
     proxy.set(Mode::Frozen);
-    let config = config(
-        &proxy.url(),
-        json!({"connect_timeout_seconds": 1, "allow_reconnect": false}),
-    );
-    assert_refused(
-        drain(&config),
-        "no answer within nats.connect_timeout_seconds",
-    )
-    .await;
+    let nats = json!({"connect_timeout_seconds": 1, "allow_reconnect": false});
+    let config = config(&proxy.url(), nats);
+    let words = "no answer within nats.connect_timeout_seconds";
+    assert_refused(drain(&config), words).await;
 }
 
 #[tokio::test]
@@ -206,11 +197,7 @@ async fn a_server_that_joins_the_cluster_is_counted_and_failed_over_to() {
     nowhere.set(Mode::Cut);
     let mut first = Server::with_config(&member("first", &nowhere.url())).await;
     let (connection, metrics) = open(&first.url(), json!({})).await;
-    let listening = first
-        .process
-        .wait_for_log("Listening for route connections")
-        .await;
-    let route = format!("nats://{}", listening.rsplit(' ').next().unwrap());
+    let route = format!("nats://{}", first.address_for("route").await);
     let second = Server::with_config(&member("second", &route)).await;
 
     let discovered = || metrics.counter(Counter::NatsDiscoveredServers);

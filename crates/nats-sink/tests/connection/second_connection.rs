@@ -7,10 +7,10 @@ use async_nats::ConnectOptions;
 use nkeys::KeyPair;
 use serde_json::{Value, json};
 
-use super::certificates::{Certificate, for_loopback, named};
-use super::operator::Operator;
-use super::proxy::Proxy;
-use super::{ORDERS, PLAIN_WEBSOCKET, config, drain, stock};
+use super::{ORDERS, PLAIN_WEBSOCKET, config, drain, stock, stocked};
+use crate::support::certificates::{Certificate, for_loopback, named};
+use crate::support::operator::Operator;
+use crate::support::proxy::Proxy;
 use crate::support::{Config, JetStream, Server};
 
 /// The client library sends this subject, but with headers it cannot read it.
@@ -30,7 +30,7 @@ async fn assert_reads_all(config: &Config) {
 
 #[tokio::test]
 async fn it_logs_in_in_every_way() {
-    let (operator, key) = (Operator::new(), KeyPair::new_user());
+    let (operator, key) = (Operator::generate(), KeyPair::new_user());
     let (credentials, seed) = (operator.credentials(), key.seed().unwrap());
     let nkey_user = format!(
         "authorization {{ users: [{{nkey: {}}}] }}",
@@ -87,16 +87,16 @@ async fn it_speaks_secure_websocket() {
     let certificate = Certificate::self_signed(for_loopback());
     let tls = certificate.server_config(None);
     let websocket = format!("websocket {{\nlisten: \"127.0.0.1:-1\"\n{tls}\n}}");
-    let mut server = Server::with_config(&websocket).await;
-    spoil(&stock(&server.url(), ConnectOptions::new()).await).await;
+    let (mut server, js) = stocked(&websocket).await;
+    spoil(&js).await;
     let nats = json!({"tls_ca_file": certificate.file()});
     assert_reads_all(&wary(&server.websocket_url().await, nats)).await;
 }
 
 #[tokio::test]
 async fn it_sends_the_websocket_headers() {
-    let mut server = Server::with_config(PLAIN_WEBSOCKET).await;
-    spoil(&stock(&server.url(), ConnectOptions::new()).await).await;
+    let (mut server, js) = stocked(PLAIN_WEBSOCKET).await;
+    spoil(&js).await;
     let proxy = Proxy::to(&server.websocket_url().await).await;
     let nats = json!({"websocket_headers": {"X-Site": "north"}});
     assert_reads_all(&wary(&format!("ws://127.0.0.1:{}", proxy.port), nats)).await;

@@ -4,12 +4,11 @@ use async_nats::ConnectOptions;
 use nats_sink_jetstream::connection::Link;
 use serde_json::json;
 
-use super::certificates::{Certificate, expired, for_loopback, named};
 use super::{
-    PLAIN_WEBSOCKET, assert_hides, assert_refused, assert_stores, config, drain, open, stock,
-    wait_for_link,
+    PLAIN_WEBSOCKET, assert_refused, assert_stores, config, drain, open, stock, wait_for_link,
 };
-use crate::support::Server;
+use crate::support::certificates::{Certificate, expired, for_loopback, named};
+use crate::support::{Server, assert_hides};
 
 const UNTRUSTED: &str = "not signed by anyone we trust";
 const WRONG_NAME: &str = "for another name";
@@ -35,22 +34,13 @@ async fn a_private_authority_is_trusted_only_when_named() {
         assert_stores(&trusting, drain(&trusting)).await;
         let mistaken = config(&url, json!({"tls_ca_file": other_authority.file()}));
         // The file replaces the system's authorities, and does not add to them.
-        assert_refused(
-            drain(&mistaken).env("SSL_CERT_FILE", authority.file()),
-            UNTRUSTED,
-        )
-        .await;
+        let run = drain(&mistaken).env("SSL_CERT_FILE", authority.file());
+        assert_refused(run, UNTRUSTED).await;
         let by_system = config(&url, json!({}));
-        assert_refused(
-            drain(&by_system).env("SSL_CERT_FILE", other_authority.file()),
-            UNTRUSTED,
-        )
-        .await;
-        assert_stores(
-            &by_system,
-            drain(&by_system).env("SSL_CERT_FILE", authority.file()),
-        )
-        .await;
+        let run = drain(&by_system).env("SSL_CERT_FILE", other_authority.file());
+        assert_refused(run, UNTRUSTED).await;
+        let run = drain(&by_system).env("SSL_CERT_FILE", authority.file());
+        assert_stores(&by_system, run).await;
     }
 }
 
@@ -94,11 +84,8 @@ async fn a_common_name_counts_under_a_private_authority_but_not_under_the_system
     let private = config(&url, json!({"tls_ca_file": authority.file()}));
     assert_stores(&private, drain(&private)).await;
     let public = config(&url, json!({}));
-    assert_refused(
-        drain(&public).env("SSL_CERT_FILE", authority.file()),
-        WRONG_NAME,
-    )
-    .await;
+    let run = drain(&public).env("SSL_CERT_FILE", authority.file());
+    assert_refused(run, WRONG_NAME).await;
 }
 
 #[tokio::test]
@@ -146,14 +133,8 @@ async fn mutual_tls_admits_only_a_certificate_of_the_servers_authority() {
         with(Some(ours.combined_file()), None),
     ] {
         let log = assert_stores(&config, drain(&config)).await;
-        assert_hides(
-            &log,
-            fs::read_to_string(ours.key_file())
-                .unwrap()
-                .lines()
-                .nth(1)
-                .unwrap(),
-        );
+        let key = fs::read_to_string(ours.key_file()).unwrap();
+        assert_hides(&log, key.lines().nth(1).unwrap());
     }
     for (config, words) in [
         (with(None, None), NO_CLIENT_CERTIFICATE),

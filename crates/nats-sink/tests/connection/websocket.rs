@@ -1,12 +1,9 @@
-use async_nats::ConnectOptions;
 use serde_json::json;
 
-use super::certificates::{Certificate, for_loopback};
-use super::proxy::{Mode, Proxy};
-use super::{
-    ORDERS, PLAIN_WEBSOCKET, assert_hides, assert_refused, assert_stores, config, drain, stock,
-};
-use crate::support::Server;
+use super::{ORDERS, PLAIN_WEBSOCKET, assert_refused, assert_stores, config, drain, stocked};
+use crate::support::certificates::{Certificate, for_loopback};
+use crate::support::proxy::{Mode, Proxy};
+use crate::support::{Server, assert_hides};
 
 const ORIGIN: &str = "https://sink.invalid";
 
@@ -15,16 +12,14 @@ async fn serve_securely(certificate: &Certificate) -> (Server, String) {
     let tls = certificate.server_config(None);
     let websocket =
         format!("websocket {{\nlisten: \"127.0.0.1:-1\"\nallowed_origins: [{ORIGIN:?}]\n{tls}\n}}");
-    let mut server = Server::with_config(&websocket).await;
-    stock(&server.url(), ConnectOptions::new()).await;
+    let (mut server, _) = stocked(&websocket).await;
     let url = server.websocket_url().await;
     (server, url)
 }
 
 #[tokio::test]
 async fn ws_carries_the_orders() {
-    let mut server = Server::with_config(PLAIN_WEBSOCKET).await;
-    stock(&server.url(), ConnectOptions::new()).await;
+    let (mut server, _) = stocked(PLAIN_WEBSOCKET).await;
     let config = config(&server.websocket_url().await, json!({}));
     assert_stores(&config, drain(&config)).await;
 }
@@ -41,11 +36,8 @@ async fn wss_checks_the_certificate_with_headers_and_without() {
                 json!({"tls_ca_file": whom.file(), "websocket_headers": headers}),
             )
         };
-        assert_refused(
-            drain(&trusting(&url, &other_authority)),
-            "not signed by anyone we trust",
-        )
-        .await;
+        let words = "not signed by anyone we trust";
+        assert_refused(drain(&trusting(&url, &other_authority)), words).await;
         // A CA file asks for TLS, whatever the scheme.
         for url in [url.clone(), url.replace("wss:", "ws:")] {
             let config = trusting(&url, &authority);
@@ -59,21 +51,15 @@ async fn a_refused_handshake_points_to_the_headers() {
     let certificate = Certificate::self_signed(for_loopback());
     let (_server, url) = serve_securely(&certificate).await;
     let headers = json!({"Origin": "https://elsewhere.invalid"});
-    let config = config(
-        &url,
-        json!({"tls_ca_file": certificate.file(), "websocket_headers": headers}),
-    );
-    assert_refused(
-        drain(&config),
-        &format!("{url}: the WebSocket handshake was refused"),
-    )
-    .await;
+    let nats = json!({"tls_ca_file": certificate.file(), "websocket_headers": headers});
+    let config = config(&url, nats);
+    let words = format!("{url}: the WebSocket handshake was refused");
+    assert_refused(drain(&config), &words).await;
 }
 
 #[tokio::test]
 async fn headers_reach_a_proxy_on_every_connection_and_no_log() {
-    let mut server = Server::with_config(PLAIN_WEBSOCKET).await;
-    let js = stock(&server.url(), ConnectOptions::new()).await;
+    let (mut server, js) = stocked(PLAIN_WEBSOCKET).await;
     let proxy = Proxy::to(&server.websocket_url().await).await;
     let host = format!("127.0.0.1:{}", proxy.port);
     let config = config(
@@ -84,11 +70,8 @@ async fn headers_reach_a_proxy_on_every_connection_and_no_log() {
         }),
     );
     let mut log = assert_refused(drain(&config), "GATEWAY, which nats.websocket_headers_env").await;
-    log += &assert_refused(
-        drain(&config).env("GATEWAY", "s3cret\r\nX-B: c"),
-        "one line",
-    )
-    .await;
+    let run = drain(&config).env("GATEWAY", "s3cret\r\nX-B: c");
+    log += &assert_refused(run, "one line").await;
     assert!(proxy.openings().is_empty());
 
     let run = config.command("run").args(["--log-level", "DEBUG"]);

@@ -2,8 +2,8 @@ use nats_sink_model::metrics::{Counter, Gauge};
 use serde_json::{Value, json};
 
 use super::gate::GatedWorker;
-use super::{Tap, assert_refused, managed, measured, snapshot, strict};
-use crate::connection::proxy::{Mode, Proxy};
+use super::{Tap, assert_refused, managed, strict};
+use crate::support::proxy::{Mode, Proxy};
 use crate::support::{CONSUMER, Config, Rig, STREAM, SUBJECTS, Server, wait_until};
 
 fn signalling(rig: &Rig, in_progress: Value) -> Config {
@@ -18,8 +18,7 @@ async fn deliveries(rig: &Rig) -> u64 {
 
 #[tokio::test]
 async fn progress_signals_keep_a_slow_write_from_being_redelivered() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "{}").await;
+    let rig = Rig::with_payloads(["{}"]).await;
     let mut answers = Tap::on(&rig, "$JS.ACK.>").await;
     let worker = GatedWorker::start(&signalling(&rig, json!({"max_heartbeats": 1000}))).await;
     // More than an ACK wait's worth.
@@ -37,8 +36,7 @@ async fn progress_signals_keep_a_slow_write_from_being_redelivered() {
 
 #[tokio::test]
 async fn progress_signals_end_after_max_heartbeats() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "{}").await;
+    let rig = Rig::with_payloads(["{}"]).await;
     let mut answers = Tap::on(&rig, "$JS.ACK.>").await;
     let worker = GatedWorker::start(&signalling(&rig, json!({"max_heartbeats": 2}))).await;
     let spent = Counter::InProgressMaxHeartbeatsReached;
@@ -84,9 +82,9 @@ fn confirming(config: Config, timeout_ms: u64) -> Config {
 #[tokio::test]
 async fn each_confirmed_ack_is_counted_and_timed() {
     let rig = Rig::with_orders(5).await;
-    let config = confirming(measured(rig.config()), 60_000);
+    let config = confirming(rig.config().measured(), 60_000);
     config.drain().await.expect_code(0);
-    let snapshot = snapshot(&config);
+    let snapshot = config.snapshot();
     let counters = &snapshot["counters"];
     assert_eq!(counters["ack_confirmation_attempts_total"], 5);
     assert_eq!(counters["ack_confirmation_successes_total"], 5);
@@ -97,8 +95,7 @@ async fn each_confirmed_ack_is_counted_and_timed() {
 
 #[tokio::test]
 async fn an_ack_that_is_not_confirmed_in_time_is_counted_and_sent_again() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "{}").await;
+    let rig = Rig::with_payloads(["{}"]).await;
     let proxy = Proxy::to(&rig.server.url()).await;
     let config = confirming(Config::new(&proxy.url()), 100)
         .merge(json!({"consumer_management": {"ack_wait_seconds": 600}}));
@@ -133,7 +130,7 @@ async fn only_a_dead_letter_is_ended_with_a_term_which_can_be_confirmed_too() {
         assert_eq!(answers.wait_for(1, "+TERM").await, 1);
         assert_eq!(answers.wait_for(2, "+ACK").await, 2);
 
-        let snapshot = snapshot(&config);
+        let snapshot = config.snapshot();
         let counters = &snapshot["counters"];
         assert_eq!(counters["messages_terminated_total"], 1);
         assert_eq!(counters["messages_acked_total"], 2);

@@ -6,8 +6,8 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 
-use super::{api, snapshot, strict, update_stream};
-use crate::support::{CONSUMER, DLQ_STREAM, DLQ_SUBJECT, Rig, STREAM, assert_says};
+use super::strict;
+use crate::support::{CONSUMER, DLQ_STREAM, DLQ_SUBJECT, KEY, Rig, STREAM, assert_says};
 
 fn body(letter: &StreamMessage) -> Value {
     serde_json::from_slice(&letter.payload).unwrap()
@@ -23,8 +23,7 @@ fn decoded(field: &Value) -> Vec<u8> {
 
 /// A bad message between two good ones.
 async fn rig_with(bad: impl Into<bytes::Bytes>) -> Rig {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "{}").await;
+    let rig = Rig::with_payloads(["{}"]).await;
     rig.js.publish("orders.bad", bad).await;
     rig.js.publish("orders.new", "{}").await;
     rig
@@ -61,8 +60,7 @@ async fn a_message_that_is_rejected_again_has_one_letter_with_only_the_parts_ask
     for _ in 0..2 {
         let config = strict(rig.config()).merge(json!({"dead_letter": bare}));
         config.drain().await.expect_code(0);
-        let delete = format!("CONSUMER.DELETE.{STREAM}.{CONSUMER}");
-        api(&rig, &delete, json!({})).await;
+        rig.delete_consumer().await;
     }
     let letters = rig.dead_letters().await;
     assert_eq!(letters.len(), 1);
@@ -79,7 +77,7 @@ async fn a_letter_that_is_too_large_for_the_server_or_the_stream_is_compressed()
         let payload = vec![b'x'; size_bytes];
         let rig = rig_with(payload.clone()).await;
         let limits = json!({"subjects": [DLQ_SUBJECT], "max_msg_size": max_msg_size});
-        update_stream(&rig, DLQ_STREAM, limits).await;
+        rig.js.update_stream(DLQ_STREAM, limits).await;
         strict(rig.config()).drain().await.expect_code(0);
         let gzipped = decoded(&body(&rig.dead_letters().await[0])["payload_gzip_base64"]);
         let mut unpacked = Vec::new();
@@ -115,21 +113,22 @@ async fn a_dead_letter_stream_that_is_missing_or_full_is_named_and_waited_for() 
     ] {
         let rig = rig_with("not JSON").await;
         rig.js.publish(DLQ_SUBJECT, "{}").await;
-        update_stream(&rig, DLQ_STREAM, faulty).await;
+        rig.js.update_stream(DLQ_STREAM, faulty).await;
         let config =
             strict(rig.config()).merge(json!({"consumer_management": {"ack_wait_seconds": 1}}));
         let mut worker = config.worker();
         worker.wait_for_log(warning).await;
         let line = worker.wait_for_log("sequence 2 stays unacknowledged").await;
         assert_says(&line, &[cause]);
-        assert!(rig.consumer().await.unwrap().ack_floor.stream_sequence < 2);
+        assert!(rig.ack_floor().await < 2);
 
-        update_stream(&rig, DLQ_STREAM, json!({"subjects": [DLQ_SUBJECT]})).await;
+        let settings = json!({"subjects": [DLQ_SUBJECT]});
+        rig.js.update_stream(DLQ_STREAM, settings).await;
         rig.wait_until_settled().await;
         assert_eq!(worker.terminate().await, Some(0));
         assert_eq!(config.stored_sequences(), [1, 3]);
         assert_eq!(rig.dead_letters().await.len(), 2);
-        assert!(snapshot(&config)["counters"]["dlq_publish_errors_total"].as_u64() >= Some(1));
+        assert!(config.snapshot()["counters"]["dlq_publish_errors_total"].as_u64() >= Some(1));
     }
 }
 
@@ -166,7 +165,6 @@ async fn a_letter_within_our_own_filter_comes_back_once_and_does_not_breed() {
 #[tokio::test]
 async fn a_subject_that_is_to_be_encrypted_is_never_dead_lettered_in_clear() {
     const SECRET: &str = "the plans";
-    let key = BASE64.encode([7; 32]);
     for (stage, refusing) in [
         ("mission_metadata", json!({"enabled": true})),
         (
@@ -180,11 +178,9 @@ async fn a_subject_that_is_to_be_encrypted_is_never_dead_lettered_in_clear() {
         for subject in ["orders.secret", "orders.open"] {
             rig.js.publish_with_headers(subject, &headers, SECRET).await;
         }
-        let rules = json!([{"subject": "orders.secret", "key_b64": key}]);
-        let config = rig
-            .config()
-            .with_dead_letters()
-            .merge(json!({"encryption": {"rules": rules}, stage: refusing}));
+        let rules = json!([{"subject": "orders.secret", "key_b64": KEY}]);
+        let config = rig.config_with(json!({"encryption": {"rules": rules}, stage: refusing}));
+        let config = config.with_dead_letters();
         let log = config.drain().await.expect_code(0).log();
         assert!(!log.contains(SECRET));
         let letters = rig.dead_letters().await;
@@ -204,13 +200,11 @@ async fn a_subject_that_is_to_be_encrypted_is_never_dead_lettered_in_clear() {
 #[tokio::test]
 async fn a_message_that_cannot_be_encrypted_is_neither_dead_lettered_nor_acknowledged() {
     let rig = rig_with(vec![b'x'; 70_000]).await;
-    let config = rig
-        .config()
-        .with_dead_letters()
-        .merge(json!({"encryption": {
-            "enabled": true, "algorithm": "aes-256-ccm", "nonce_size_bytes": 13,
-            "key_b64": BASE64.encode([7; 32]),
-        }}));
+    let config = rig.config_with(json!({"encryption": {
+        "enabled": true, "algorithm": "aes-256-ccm", "nonce_size_bytes": 13,
+        "key_b64": KEY,
+    }}));
+    let config = config.with_dead_letters();
     let log = config.drain().await.expect_code(1).log();
     assert_says(&log, &["sequence 2 stays", "cannot be encrypted"]);
     assert_eq!(config.stored_sequences(), [1, 3]);

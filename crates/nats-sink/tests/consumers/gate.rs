@@ -1,12 +1,13 @@
 //! A worker in this process, whose sink commits nothing until the test lets it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use nats_sink::worker::{PipelineBuilder, Worker};
 use nats_sink_model::metrics::Metrics;
 use nats_sink_model::record::{Reason, Record};
 use nats_sink_model::sink::{Outcome, Sink, WriteError, async_trait};
 use nats_sink_pipeline::runtime::{Report, Until};
+use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
@@ -21,7 +22,7 @@ struct Gate {
 #[async_trait]
 impl Sink for Gate {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
-        self.offered.lock().unwrap().extend_from_slice(batch);
+        self.offered.lock().extend_from_slice(batch);
         let mut is_open = self.is_open.subscribe();
         is_open.wait_for(|is_open| *is_open).await.unwrap();
         Ok(vec![Outcome::Stored; batch.len()])
@@ -62,7 +63,7 @@ impl GatedWorker {
             let report = worker.run(Until::Stopped, async { drop(stopped.await) });
             report.await.unwrap().unwrap()
         });
-        let has_begun = async || !gate.offered.lock().unwrap().is_empty();
+        let has_begun = async || !gate.offered.lock().is_empty();
         wait_until("the first write", has_begun).await;
         Self {
             metrics,
@@ -78,7 +79,7 @@ impl GatedWorker {
 
     /// The stream sequences that the sink was given, sorted, each once.
     pub fn sequences(&self) -> Vec<u64> {
-        let offered = self.gate.offered.lock().unwrap();
+        let offered = self.gate.offered.lock();
         let sequence = |record: &Arc<Record>| record.origin.stream_sequence;
         let mut sequences: Vec<_> = offered.iter().map(sequence).collect();
         sequences.sort_unstable();
@@ -89,7 +90,7 @@ impl GatedWorker {
     /// Gives what the sink has been offered, also after the worker has ended.
     pub fn offered(&self) -> impl Fn() -> Vec<Arc<Record>> + use<> {
         let gate = self.gate.clone();
-        move || gate.offered.lock().unwrap().clone()
+        move || gate.offered.lock().clone()
     }
 
     /// Waits for the worker to end by itself, and returns why it did.

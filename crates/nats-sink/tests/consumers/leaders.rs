@@ -6,7 +6,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-use crate::support::{CONSUMER, Config, Rig, STREAM, SUBJECTS};
+use crate::support::{Config, Rig};
 
 /// Rewrites the answers of one type, each with its number.
 async fn proxy(
@@ -49,8 +49,7 @@ async fn proxy(
 
 async fn backlog() -> Rig {
     let rig = Rig::with_orders(100).await;
-    let consumer = json!({"filter_subject": SUBJECTS, "max_ack_pending": 10});
-    rig.js.create_consumer(STREAM, CONSUMER, consumer).await;
+    rig.create_consumer(json!({"max_ack_pending": 10})).await;
     rig
 }
 

@@ -6,13 +6,12 @@ use nats_sink_model::metrics::Counter;
 use serde_json::json;
 
 use super::gate::GatedWorker;
-use super::{api, measured, snapshot, update_stream};
 use crate::support::{Config, Rig, STREAM, SUBJECTS, Server, assert_says, files_under, wait_until};
 
 async fn keeping_five(server: Server) -> Rig {
     let rig = Rig::on(server).await;
     let limits = json!({"subjects": [SUBJECTS], "max_msgs": 5});
-    update_stream(&rig, STREAM, limits).await;
+    rig.js.update_stream(STREAM, limits).await;
     rig
 }
 
@@ -22,14 +21,14 @@ async fn what_the_limits_removed_between_two_runs_is_counted() {
     for server in [Some(Server::start().await), current].into_iter().flatten() {
         let rig = keeping_five(server).await;
         rig.js.publish_numbered("orders.new", 8).await;
-        let config = measured(rig.config());
+        let config = rig.config().measured();
         let log = config.drain().await.expect_code(0).log();
         assert!(!log.contains("left the stream"), "{log}");
 
         rig.js.publish_numbered("orders.new", 12).await;
         let log = config.drain().await.expect_code(0).log();
         assert_says(&log, &["At least 7 message(s) left the stream"]);
-        let snapshot = snapshot(&config);
+        let snapshot = config.snapshot();
         let mut extra = snapshot["extra_metrics"].as_array().unwrap().iter();
         let counted = extra.find(|metric| metric["name"] == "messages_left_unread_total");
         assert_eq!(counted.unwrap()["value"], 7);
@@ -61,7 +60,7 @@ async fn what_is_removed_while_the_sink_is_stuck_is_counted_with_a_filter_or_wit
         }));
         let worker = GatedWorker::start(&config).await;
         let metrics = &worker.metrics;
-        api(&rig, &format!("STREAM.PURGE.{STREAM}"), json!({"keep": 3})).await;
+        rig.js.call("STREAM.PURGE.ORDERS", json!({"keep": 3})).await;
         let left_unread = || metrics.counter(Counter::MessagesLeftUnread);
         wait_until("the loss to be noticed", async || left_unread() >= 5).await;
         // The purge frees the pending limit, so the next one may have been fetched.
@@ -111,12 +110,12 @@ async fn messages_that_their_own_ttl_removed_are_counted() {
         return;
     };
     let settings = json!({"subjects": [SUBJECTS], "allow_msg_ttl": true});
-    update_stream(&rig, STREAM, settings).await;
+    rig.js.update_stream(STREAM, settings).await;
     let config = rig.config();
     let log = log_after(&rig, &config, "orders.new", async || {
         for _ in 0..3 {
             let ttl = [("Nats-TTL", "1s")];
-            rig.js.publish_with_headers("orders.new", &ttl, "{}").await;
+            rig.publish(&ttl, "{}").await;
         }
         rig.js.publish("orders.new", "{}").await;
         let have_expired = async || rig.js.messages(STREAM).await.len() == 2;

@@ -1,8 +1,9 @@
 use std::net::TcpListener;
 
+use async_nats::jetstream::consumer::Info;
 use serde_json::{Value, json};
 
-use super::{api, assert_refused, managed, settings, strict};
+use super::{assert_refused, managed, settings, strict};
 use crate::support::{CONSUMER, Config, Rig, STREAM, SUBJECTS, Server, assert_says, wait_until};
 
 const SECOND: u64 = 1_000_000_000;
@@ -14,8 +15,8 @@ async fn bind_only_makes_no_consumer_and_reads_one_that_exists() {
     assert_refused(&config, &[CONSUMER, "does not exist", "create_if_missing"]).await;
     assert!(rig.consumer().await.is_none());
 
-    let theirs = json!({"filter_subject": SUBJECTS, "max_ack_pending": 2, "max_batch": 1});
-    rig.js.create_consumer(STREAM, CONSUMER, theirs).await;
+    let theirs = json!({"max_ack_pending": 2, "max_batch": 1});
+    rig.create_consumer(theirs).await;
     let before = settings(&rig).await;
     config.drain().await.expect_code(0);
     assert_eq!(config.stored_sequences(), [1, 2, 3]);
@@ -56,18 +57,14 @@ async fn a_new_consumer_has_every_setting_and_is_no_drift_on_the_next_run() {
 
 #[tokio::test]
 async fn the_deliver_policy_says_where_a_new_consumer_starts() {
-    let rig = Rig::start().await;
-    for subject in ["orders.a", "orders.a", "orders.b", "orders.b"] {
-        rig.js.publish(subject, "{}").await;
-    }
+    let rig = Rig::with_subjects(&["orders.a", "orders.a", "orders.b", "orders.b"]).await;
     for (policy, sequences) in [
         ("all", &[1, 2, 3, 4][..]),
         ("last", &[4]),
         ("last_per_subject", &[2, 4]),
         ("new", &[]),
     ] {
-        let config = managed(&rig, json!({"deliver_policy": policy}))
-            .merge(json!({"nats": {"consumer": policy}}));
+        let config = managed(&rig, json!({"deliver_policy": policy})).as_consumer(policy);
         config.drain().await.expect_code(0);
         assert_eq!(config.stored_sequences(), sequences, "{policy}");
     }
@@ -81,16 +78,14 @@ fn changed_limits() -> Value {
 }
 
 fn in_mode(config: &Config, mode: &str) -> Config {
-    config
-        .clone()
-        .merge(json!({"consumer_management": {"mode": mode}}))
+    config.changed(json!({"consumer_management": {"mode": mode}}))
 }
 
 #[tokio::test]
 async fn drift_is_refused_field_by_field_until_reconcile_updates_only_that() {
     let rig = Rig::start().await;
-    let theirs = json!({"filter_subject": SUBJECTS, "description": "theirs", "max_batch": 5});
-    rig.js.create_consumer(STREAM, CONSUMER, theirs).await;
+    let theirs = json!({"description": "theirs", "max_batch": 5});
+    rig.create_consumer(theirs).await;
     rig.js.publish_numbered("orders.new", 2).await;
     rig.config().drain().await.expect_code(0);
     rig.js.publish("orders.new", "{}").await;
@@ -147,10 +142,7 @@ async fn reconcile_creates_a_consumer_but_never_changes_what_it_reads() {
 
 #[tokio::test]
 async fn several_filters_read_only_their_subjects() {
-    let rig = Rig::start().await;
-    for subject in ["orders.a", "orders.b", "orders.c.x", "orders.b"] {
-        rig.js.publish(subject, "{}").await;
-    }
+    let rig = Rig::with_subjects(&["orders.a", "orders.b", "orders.c.x", "orders.b"]).await;
     let config = managed(&rig, json!({"filter_subjects": ["orders.c.*", "orders.a"]}));
     config.drain().await.expect_code(0);
     assert_eq!(config.stored_sequences(), [1, 3]);
@@ -181,17 +173,12 @@ async fn server_2_9_is_refused_what_it_would_drop_and_does_the_rest() {
 
 #[tokio::test]
 async fn a_backoff_paces_redeliveries_and_reconcile_can_replace_it() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "not JSON").await;
+    let rig = Rig::with_payloads(["not JSON"]).await;
     let backoff = json!({"backoff_seconds": [0.5, 600], "max_deliver": 5});
     let config = strict(managed(&rig, backoff)).merge(json!({"dead_letter": null}));
     let mut worker = config.worker();
-    wait_until("the second delivery", async || {
-        rig.consumer()
-            .await
-            .is_some_and(|info| info.delivered.consumer_sequence == 2)
-    })
-    .await;
+    let is_retried = |info: Info| info.delivered.consumer_sequence == 2;
+    rig.wait_for_consumer("a redelivery", is_retried).await;
     assert_eq!(worker.terminate().await, Some(0));
     let steps = json!([SECOND / 2, 600 * SECOND]);
     assert_eq!(settings(&rig).await["backoff"], steps);
@@ -207,9 +194,7 @@ async fn a_backoff_paces_redeliveries_and_reconcile_can_replace_it() {
 async fn headers_only_records_that_the_body_was_left_out() {
     let rig = Rig::start().await;
     let headers = [("X-Site", "north")];
-    rig.js
-        .publish_with_headers("orders.new", &headers, "secret")
-        .await;
+    rig.publish(&headers, "secret").await;
     let config = managed(&rig, json!({"headers_only": true}));
     config.drain().await.expect_code(0);
     let record = &config.stored()[0];
@@ -238,7 +223,7 @@ async fn a_consumer_that_is_not_durable_reads_afresh_and_leaves_nothing_behind()
         let config = rig.config_with(json!({"nats": {"durable": false}}));
         config.drain().await.expect_code(0);
         assert_eq!(config.stored_sequences(), [1, 2, 3]);
-        let stream = api(&rig, &format!("STREAM.INFO.{STREAM}"), json!({})).await;
+        let stream = rig.js.call("STREAM.INFO.ORDERS", json!({})).await;
         assert_eq!(stream["state"]["consumer_count"], 0);
     }
 }
@@ -283,7 +268,7 @@ async fn a_replicated_consumer_goes_on_after_its_leader_steps_down() {
     assert_eq!(cluster.replicas.len(), 2);
 
     let step_down = format!("CONSUMER.LEADER.STEPDOWN.{STREAM}.{CONSUMER}");
-    api(&rig, &step_down, json!({})).await;
+    rig.js.call(&step_down, json!({})).await;
     rig.js.publish_numbered("orders.new", 5).await;
     config.wait_until_stored(10).await;
     assert_eq!(worker.terminate().await, Some(0));

@@ -12,9 +12,8 @@ mod permissions;
 mod push;
 mod refusals;
 mod successors;
-pub mod unreadable;
+mod unreadable;
 
-use std::fs;
 use std::time::Duration;
 
 use async_nats::Subscriber;
@@ -23,28 +22,14 @@ use serde_json::{Value, json};
 
 use crate::support::{CONSUMER, Config, JetStream, Rig, STREAM, assert_says, wait_for};
 
-const METRICS_FILE: &str = "metrics.json";
-
 fn managed(rig: &Rig, consumer_management: Value) -> Config {
     rig.config_with(json!({"consumer_management": consumer_management}))
 }
 
 /// Rejects whatever is not JSON, and retries soon.
 fn strict(config: Config) -> Config {
-    measured(config).with_dead_letters().merge(json!({
-        "sink": {"payload_mode": "json_only"},
-        "delivery": {"retry_backoff_ms": 50, "retry_backoff_max_ms": 200},
-    }))
-}
-
-fn measured(config: Config) -> Config {
-    config.merge(json!({"metrics": {"enabled": true, "snapshot_file": METRICS_FILE}}))
-}
-
-/// The last snapshot of a [`measured`] config. `null` before the first.
-fn snapshot(config: &Config) -> Value {
-    let text = fs::read(config.directory().join(METRICS_FILE));
-    text.map_or(Value::Null, |text| serde_json::from_slice(&text).unwrap())
+    let soon = json!({"retry_backoff_ms": 50, "retry_backoff_max_ms": 200});
+    config.strict().measured().merge(json!({"delivery": soon}))
 }
 
 /// Asserts that the run is refused in all these words, and stores nothing. Returns the log.
@@ -55,22 +40,10 @@ async fn assert_refused(config: &Config, words: &[&str]) -> String {
     log
 }
 
-pub async fn api(rig: &Rig, endpoint: &str, body: Value) -> Value {
-    let answer = rig.js.context.request(endpoint.to_owned(), &body).await;
-    let answer: Value = answer.unwrap();
-    assert_eq!(answer["error"], Value::Null, "{endpoint}");
-    answer
-}
-
 /// The consumer's settings, as the server spells them.
 async fn settings(rig: &Rig) -> Value {
     let endpoint = format!("CONSUMER.INFO.{STREAM}.{CONSUMER}");
-    api(rig, &endpoint, json!({})).await["config"].take()
-}
-
-async fn update_stream(rig: &Rig, name: &str, mut settings: Value) {
-    settings["name"] = name.into();
-    api(rig, &format!("STREAM.UPDATE.{name}"), settings).await;
+    rig.js.call(&endpoint, json!({})).await["config"].take()
 }
 
 /// Has the consumer deliver this many messages, and answers none.
@@ -95,7 +68,7 @@ impl Tap {
     async fn on(rig: &Rig, subject: &str) -> Self {
         let client = rig.js.context.client();
         let subscriber = client.subscribe(subject.to_owned()).await.unwrap();
-        api(rig, "INFO", json!({})).await;
+        rig.js.call("INFO", json!({})).await;
         let seen = Vec::new();
         Self { subscriber, seen }
     }

@@ -3,9 +3,7 @@
 use serde_json::json;
 
 use super::take_without_ack;
-use crate::support::{
-    CONSUMER, Config, JetStream, Rig, STREAM, SUBJECTS, Server, assert_says, wait_until,
-};
+use crate::support::{CONSUMER, Config, JetStream, Rig, STREAM, SUBJECTS, Server, assert_says};
 
 struct Sites {
     hub: Rig,
@@ -18,17 +16,11 @@ impl Sites {
         let listener = "leafnodes { host: 127.0.0.1, port: -1 }";
         let config = format!("jetstream {{ domain: hub }}\n{listener}\n{shared}");
         let mut hub = Server::of_version(version, &config).await?;
-        let listening = hub.process.wait_for_log("Listening for leafnode").await;
-        let address = listening.rsplit(' ').next().unwrap();
-        let remote = format!("leafnodes {{ remotes: [{{ url: \"nats://{address}\" }}] }}");
+        let remote = hub.leaf_config().await;
         let config = format!("jetstream {{ domain: leaf }}\n{remote}\n{shared}");
         let server = Server::of_version(version, &config).await?;
         let leaf = server.jetstream().await;
-        wait_until("the leaf's link", async || {
-            let client = leaf.context.client();
-            client.request("$JS.hub.API.INFO", "".into()).await.is_ok()
-        })
-        .await;
+        server.wait_for_hub().await;
         Some(Self {
             hub: Rig::on(hub).await,
             leaf,
@@ -53,8 +45,7 @@ impl Sites {
 const CURE: [&str; 2] = ["another name", "js_ack_fc_v2"];
 
 async fn doctor(config: &Config, code: i32) -> String {
-    let finished = config.command("doctor").finish().await;
-    finished.expect_code(code).log()
+    config.run("doctor", code).await.log()
 }
 
 #[tokio::test]
@@ -70,7 +61,7 @@ async fn acks_that_another_sites_consumer_would_hear_are_never_sent() {
     assert_says(&doctor(&config, 1).await, &CURE);
     assert_eq!(sites.left_on_the_leaf().await, 5);
 
-    let cured = config.merge(json!({"nats": {"consumer": "another"}}));
+    let cured = config.as_consumer("another");
     cured.drain().await.expect_code(0);
     assert!(!doctor(&cured, 0).await.contains(CURE[1]));
 }

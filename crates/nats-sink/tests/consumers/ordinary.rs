@@ -2,36 +2,24 @@
 
 use serde_json::{Value, json};
 
-use super::{api, assert_refused, managed, settings, update_stream};
+use super::{assert_refused, managed, settings};
 use crate::support::{CONSUMER, Rig, STREAM, SUBJECTS, assert_says, nats_sink};
-
-async fn theirs(rig: &Rig, mut settings: Value) {
-    settings["filter_subject"] = SUBJECTS.into();
-    rig.js.create_consumer(STREAM, CONSUMER, settings).await;
-}
 
 #[tokio::test]
 async fn a_headers_only_consumer_is_refused_unless_the_config_asks_for_one() {
     let rig = Rig::start().await;
-    theirs(&rig, json!({"headers_only": true})).await;
+    rig.create_consumer(json!({"headers_only": true})).await;
     rig.js.publish("orders.new", "{}").await;
     let words = ["has headers_only on", "consumer_management.headers_only"];
     for mode in ["bind_only", "create_if_missing", "reconcile"] {
         let config = managed(&rig, json!({"mode": mode}));
         assert_refused(&config, &words).await;
-        let doctor = config.command("doctor").finish().await;
-        assert_says(&doctor.expect_code(1).log(), &words);
+        assert_says(&config.run("doctor", 1).await.log(), &words);
     }
     let (url, config) = (rig.server.url(), rig.config());
     let source = format!("{url}?durable={CONSUMER}&bind_consumer=true");
     let ingest = nats_sink(["ingest", "--source-uri", &source, "--source-table", STREAM])
-        .args([
-            "--dest-uri",
-            "sqlite:///db",
-            "--dest-table",
-            "orders",
-            "--stream",
-        ])
+        .words("--dest-uri sqlite:///db --dest-table orders --stream")
         .current_dir(config.directory());
     assert_says(&ingest.exits_with(1).await.log(), &words);
     assert_eq!(settings(&rig).await["headers_only"], true);
@@ -47,7 +35,7 @@ async fn a_priority_group_is_read_under_each_policy() {
             return;
         };
         let group = json!({"priority_groups": ["g"], "priority_policy": policy});
-        theirs(&rig, group).await;
+        rig.create_consumer(group).await;
         let config = rig.config_with(json!({"delivery": {"batch_size": 2}}));
         // A pin that the first run kept would hold up the second for two minutes.
         for total in [5, 10] {
@@ -66,14 +54,14 @@ async fn a_worker_that_is_unpinned_takes_the_next_pin() {
         return;
     };
     let group = json!({"priority_groups": ["g"], "priority_policy": "pinned_client"});
-    theirs(&rig, group).await;
+    rig.create_consumer(group).await;
     let config = rig.config();
     let mut worker = config.worker();
     for total in 1..=3 {
         rig.js.publish("orders.new", "{}").await;
         config.wait_until_stored(total).await;
         let unpin = format!("CONSUMER.UNPIN.{STREAM}.{CONSUMER}");
-        api(&rig, &unpin, json!({"group": "g"})).await;
+        rig.js.call(&unpin, json!({"group": "g"})).await;
     }
     assert_eq!(worker.terminate().await, Some(0));
 }
@@ -85,7 +73,7 @@ async fn a_consumer_is_read_from_its_own_start() {
         json!({"deliver_policy": "by_start_time", "opt_start_time": "2020-01-01T00:00:00Z"});
     for (start, stored) in [(from(2), &[2, 3][..]), (from(9), &[]), (timed, &[1, 2, 3])] {
         let rig = Rig::with_orders(3).await;
-        theirs(&rig, start).await;
+        rig.create_consumer(start).await;
         let config = rig.config();
         assert_says(&config.drain().await.expect_code(0).log(), &["starts at"]);
         assert_eq!(config.stored_sequences(), stored);
@@ -99,7 +87,7 @@ async fn the_consumers_that_we_make_keep_within_the_streams_consumer_limits() {
     let rig = Rig::start().await;
     let limits = json!({"inactive_threshold": 60_000_000_000_u64, "max_ack_pending": 2});
     let stream = json!({"subjects": [SUBJECTS], "consumer_limits": limits});
-    update_stream(&rig, STREAM, stream).await;
+    rig.js.update_stream(STREAM, stream).await;
     rig.js.publish_numbered("orders.new", 5).await;
     let push = json!({"enabled": true, "deliver_subject": "deliver"});
     for sections in [

@@ -1,7 +1,7 @@
 use serde_json::json;
 
-use super::{snapshot, strict};
-use crate::support::{CONSUMER, Config, DLQ_SUBJECT, Rig, STREAM, SUBJECTS, assert_says, user};
+use super::strict;
+use crate::support::{Config, DLQ_SUBJECT, Rig, assert_says, user};
 
 const PULL: &str = "$JS.API.CONSUMER.MSG.NEXT.ORDERS.test-sink";
 const INFO: &str = "$JS.API.CONSUMER.INFO.ORDERS.test-sink";
@@ -20,11 +20,6 @@ async fn restricted(publish: &[&str], subscribe: &[&str]) -> (Rig, Config) {
     (rig, config)
 }
 
-async fn prepare_consumer(rig: &Rig) {
-    let theirs = json!({"filter_subject": SUBJECTS});
-    rig.js.create_consumer(STREAM, CONSUMER, theirs).await;
-}
-
 fn lacks(action: &str, subject: &str) -> String {
     format!("lacks the permission to {action} to \"{subject}\"")
 }
@@ -32,7 +27,7 @@ fn lacks(action: &str, subject: &str) -> String {
 #[tokio::test]
 async fn the_least_privileges_are_enough_to_store_and_dead_letter() {
     let (rig, config) = restricted(&[PULL, INFO, ACK, DLQ_SUBJECT, DEAD_INFO], &[INBOX]).await;
-    prepare_consumer(&rig).await;
+    rig.create_consumer(json!({})).await;
     let config = config.merge(json!({"consumer_management": {"mode": "bind_only"}}));
     config.drain().await.expect_code(0);
     assert_eq!(config.stored_sequences(), [1]);
@@ -59,7 +54,7 @@ async fn a_permission_that_the_run_cannot_do_without_ends_it_by_name() {
     for missing in needed {
         let others: Vec<_> = needed.into_iter().filter(|one| *one != missing).collect();
         let (_rig, config) = restricted(&others, &[INBOX]).await;
-        let run = config.command("run").exits_with(1).await;
+        let run = config.run("run", 1).await;
         let last_line = run.stderr.lines().last().unwrap();
         assert_says(last_line, &[&lacks("publish", missing)]);
     }
@@ -92,9 +87,9 @@ async fn a_term_that_fails_is_counted() {
         "dead_letter": {"ack_term_after_publish": true},
         "delivery": {"ack_confirmation": {"enabled": true, "timeout_ms": 60_000}},
     }));
-    config.command("run").exits_with(1).await;
+    config.run("run", 1).await;
     assert_eq!(rig.dead_letters().await.len(), 1);
-    let counters = &snapshot(&config)["counters"];
+    let counters = &config.snapshot()["counters"];
     assert_eq!(counters["term_errors_total"], 1);
     assert_eq!(counters["ack_confirmation_failures_total"], 1);
     assert!(counters["messages_terminated_total"].is_null());

@@ -1,3 +1,4 @@
+use async_nats::jetstream::consumer::Info;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -60,10 +61,8 @@ async fn a_second_worker_without_a_group_is_refused() {
     let rig = Rig::start().await;
     let config = pushed(&rig, json!({}));
     let _first = config.worker();
-    wait_until("the first worker to subscribe", async || {
-        rig.consumer().await.is_some_and(|info| info.push_bound)
-    })
-    .await;
+    let is_bound = |info: Info| info.push_bound;
+    rig.wait_for_consumer("the first worker", is_bound).await;
     let log = config.drain().await.expect_code(1).log();
     assert_says(&log, &["another subscriber", "deliver_group"]);
 }

@@ -1,19 +1,17 @@
 use serde_json::json;
 
-use super::{api, assert_refused, managed, update_stream};
+use super::{assert_refused, managed};
 use crate::support::{CONSUMER, Config, Rig, STREAM, SUBJECTS, assert_says};
 
 #[tokio::test]
 async fn a_consumer_whose_acks_are_absent_or_cumulative_is_refused_in_every_mode() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "{}").await;
+    let rig = Rig::with_payloads(["{}"]).await;
     for policy in ["none", "all"] {
         let theirs = json!({"filter_subject": SUBJECTS, "ack_policy": policy});
         rig.js.create_consumer(STREAM, policy, theirs).await;
         let drift = format!(r#"ack_policy (wanted "explicit", found "{policy}")"#);
         for mode in ["bind_only", "create_if_missing", "reconcile"] {
-            let config =
-                managed(&rig, json!({"mode": mode})).merge(json!({"nats": {"consumer": policy}}));
+            let config = managed(&rig, json!({"mode": mode})).as_consumer(policy);
             assert_refused(&config, &[&drift]).await;
         }
         let info = rig.js.consumer_info(STREAM, policy).await.unwrap();
@@ -39,9 +37,9 @@ async fn a_wrong_stream_or_a_subject_that_it_does_not_hold_is_named() {
 
 #[tokio::test]
 async fn a_subject_that_the_stream_once_held_is_still_drained() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "{}").await;
-    update_stream(&rig, STREAM, json!({"subjects": ["sales.>"]})).await;
+    let rig = Rig::with_payloads(["{}"]).await;
+    let settings = json!({"subjects": ["sales.>"]});
+    rig.js.update_stream(STREAM, settings).await;
     let config = rig.config();
     let log = config.drain().await.expect_code(0).log();
     assert_says(&log, &["No new message can match"]);
@@ -54,7 +52,7 @@ async fn settings_that_no_server_could_run_are_a_config_error() {
     let config = managed(&rig, json!({"filter_subjects": ["sales.>"]}))
         .merge(json!({"dead_letter": {"enabled": true, "subject": "dead.*"}}));
     let words = ["must all lie within nats.subject", "with no wildcard"];
-    let warned = config.command("validate").exits_with(0).await;
+    let warned = config.run("validate", 0).await;
     assert_says(&warned.log(), &words);
     assert_says(&config.drain().await.expect_code(2).log(), &words);
 }
@@ -69,8 +67,7 @@ async fn a_deleted_consumer_ends_the_run_by_name_whether_pulled_or_pushed() {
     for config in [rig.config(), pushed(rig.config())] {
         let mut worker = config.worker();
         worker.wait_for_log("draining stream").await;
-        let delete = format!("CONSUMER.DELETE.{STREAM}.{CONSUMER}");
-        api(&rig, &delete, json!({})).await;
+        rig.delete_consumer().await;
         assert_eq!(worker.wait_for_exit().await, Some(1));
         let gone = format!(r#"consumer "{CONSUMER}" of stream "{STREAM}" is gone"#);
         assert_says(&worker.log(), &[&gone]);

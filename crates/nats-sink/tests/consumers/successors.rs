@@ -3,17 +3,15 @@
 use serde_json::{Value, json};
 
 use super::gate::GatedWorker;
-use super::{api, take_without_ack};
+use super::take_without_ack;
 use crate::support::{CONSUMER, Rig, STREAM, SUBJECTS, assert_says};
 
 async fn work_queue(rig: &Rig, messages: u64, consumer: &Value) {
-    api(rig, &format!("STREAM.DELETE.{STREAM}"), json!({})).await;
     let settings = json!({"subjects": [SUBJECTS], "retention": "workqueue"});
-    rig.js.create_stream_with(STREAM, settings).await;
+    rig.js.recreate_stream(STREAM, settings).await;
     rig.js.publish_numbered("orders.new", messages).await;
-    rig.js
-        .create_consumer(STREAM, CONSUMER, consumer.clone())
-        .await;
+    let consumer = consumer.clone();
+    rig.js.create_consumer(STREAM, CONSUMER, consumer).await;
 }
 
 #[tokio::test]
@@ -63,13 +61,13 @@ async fn a_consumer_that_turns_headers_only_ends_the_run_before_an_empty_payload
     work_queue(&rig, 1, &consumer).await;
     // A publisher may send this header itself.
     let size = [("Nats-Msg-Size", "7")];
-    rig.js.publish_with_headers("orders.new", &size, "").await;
+    rig.publish(&size, "").await;
     let config = rig.config();
     let mut worker = config.worker();
     rig.wait_until_settled().await;
 
     consumer["headers_only"] = true.into();
-    rig.js.create_consumer(STREAM, CONSUMER, consumer).await;
+    rig.create_consumer(consumer).await;
     rig.js.publish("orders.new", "{}").await;
     assert_eq!(worker.wait_for_exit().await, Some(1));
     assert_says(&worker.log(), &["headers_only is now on"]);

@@ -5,19 +5,14 @@ use std::sync::atomic::Ordering;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
 
-use super::{api, managed, measured, snapshot, strict};
-use crate::support::{Config, Rig, STREAM, assert_says, wait_until};
+use super::{managed, strict};
+use crate::support::{Config, RawMessage, Rig, assert_says, publish_raw, wait_until};
 
-/// A subject and a header block.
-pub type Odd = (&'static [u8], &'static [u8]);
-
-const PLAIN: Odd = (b"orders.new", b"NATS/1.0\r\nB: 2\r\n\r\n");
-const LATIN_1_SUBJECT: Odd = (b"orders.z\xfcrich", PLAIN.1);
-const LATIN_1_VALUE: Odd = (PLAIN.0, b"NATS/1.0\r\nA: Z\xfcrich\r\nB: 2\r\n\r\n");
-const ODD: [Odd; 8] = [
+const PLAIN: RawMessage = (b"orders.new", b"NATS/1.0\r\nB: 2\r\n\r\n");
+const LATIN_1_SUBJECT: RawMessage = (b"orders.z\xfcrich", PLAIN.1);
+const LATIN_1_VALUE: RawMessage = (PLAIN.0, b"NATS/1.0\r\nA: Z\xfcrich\r\nB: 2\r\n\r\n");
+const ODD: [RawMessage; 8] = [
     LATIN_1_SUBJECT,
     LATIN_1_VALUE,
     (b"orders.no\xc2\xa0break", PLAIN.1),
@@ -31,30 +26,9 @@ const ODD: [Odd; 8] = [
     (PLAIN.0, b"HTTP/1.1\r\nB: 2\r\n\r\n"),
 ];
 
-async fn last_sequence(rig: &Rig) -> u64 {
-    let stream = api(rig, &format!("STREAM.INFO.{STREAM}"), json!({})).await;
-    stream["state"]["last_seq"].as_u64().unwrap()
-}
-
-/// Without a library, which would refuse or tidy them.
-pub async fn publish(rig: &Rig, messages: &[Odd], payload: &str) {
-    let expected = last_sequence(rig).await + messages.len() as u64;
-    let mut wire = b"CONNECT {\"verbose\":false,\"pedantic\":false,\"headers\":true}\r\n".to_vec();
-    for (subject, headers) in messages {
-        let sizes = format!(" {} {}\r\n", headers.len(), headers.len() + payload.len());
-        let line = [b"HPUB ", *subject, sizes.as_bytes()].concat();
-        wire.extend([&line[..], headers, payload.as_bytes(), b"\r\n"].concat());
-    }
-    let socket = TcpStream::connect(("127.0.0.1", rig.server.port())).await;
-    let mut socket = BufReader::new(socket.unwrap());
-    socket.read_line(&mut String::new()).await.unwrap();
-    socket.write_all(&wire).await.unwrap();
-    let is_stored = async || last_sequence(rig).await == expected;
-    wait_until("the stream to take them", is_stored).await;
-}
-
 fn quick(rig: &Rig, consumer_management: Value) -> Config {
-    measured(managed(rig, consumer_management))
+    managed(rig, consumer_management)
+        .measured()
         .merge(json!({"nats": {"reconnect_time_wait_seconds": 1}}))
 }
 
@@ -64,7 +38,7 @@ fn raw(headers: &Value, part: &str) -> Option<Vec<u8>> {
 }
 
 fn drops(config: &Config) -> u64 {
-    let count = &snapshot(config)["counters"]["nats_connection_disconnected_total"];
+    let count = &config.snapshot()["counters"]["nats_connection_disconnected_total"];
     count.as_u64().unwrap_or(0)
 }
 
@@ -76,7 +50,7 @@ async fn the_client_library_still_cannot_read_them() {
         let client = rig.server.jetstream().await.context.client();
         let _subscriber = client.subscribe("orders.>").await.unwrap();
         client.request("$JS.API.INFO", "".into()).await.unwrap();
-        publish(&rig, &[odd], "{}").await;
+        publish_raw(&rig, &[odd], "{}").await;
         let connects = || client.statistics().connects.load(Ordering::Relaxed);
         wait_until("the client to drop its link", async || connects() > 1).await;
     }
@@ -86,7 +60,7 @@ async fn the_client_library_still_cannot_read_them() {
 async fn each_is_stored_with_its_bytes_whether_pulled_or_pushed() {
     let rig = Rig::start().await;
     let messages = [&[PLAIN], &ODD[..], &[PLAIN]].concat();
-    publish(&rig, &messages, "{}").await;
+    publish_raw(&rig, &messages, "{}").await;
     let push = json!({"enabled": true, "deliver_subject": "deliver", "deliver_group": "workers"});
     for sections in [
         json!({}),
@@ -115,7 +89,7 @@ async fn each_is_stored_with_its_bytes_whether_pulled_or_pushed() {
 async fn a_stream_of_nothing_else_costs_one_reconnect_and_one_batch_of_redeliveries() {
     const COUNT: u64 = 500;
     let rig = Rig::start().await;
-    publish(&rig, &[LATIN_1_VALUE; COUNT as usize], "{}").await;
+    publish_raw(&rig, &[LATIN_1_VALUE; COUNT as usize], "{}").await;
     let config =
         quick(&rig, json!({"ack_wait_seconds": 8})).merge(json!({"delivery": {"batch_size": 20}}));
     config.drain().await.expect_code(0);
@@ -128,12 +102,12 @@ async fn a_stream_of_nothing_else_costs_one_reconnect_and_one_batch_of_redeliver
 #[tokio::test]
 async fn one_with_a_single_delivery_is_read_at_once_and_can_be_dead_lettered() {
     let rig = Rig::start().await;
-    publish(&rig, &[LATIN_1_SUBJECT], "not JSON").await;
-    publish(&rig, &[LATIN_1_VALUE], "{}").await;
+    publish_raw(&rig, &[LATIN_1_SUBJECT], "not JSON").await;
+    publish_raw(&rig, &[LATIN_1_VALUE], "{}").await;
     let config = strict(quick(&rig, json!({"max_deliver": 1})));
     config.drain().await.expect_code(0);
     assert_eq!((config.stored_sequences(), drops(&config)), (vec![2], 0));
-    let letter: Value = serde_json::from_slice(&rig.dead_letters().await[0].payload).unwrap();
+    let letter = rig.letter_bodies().await.remove(0);
     let subject = raw(&letter["headers"], "Subject").unwrap();
     assert_eq!(subject, LATIN_1_SUBJECT.0);
 }
@@ -143,10 +117,10 @@ async fn the_second_connection_comes_back_after_a_restart() {
     let mut rig = Rig::start().await;
     let config = quick(&rig, json!({"max_deliver": 1}));
     let mut worker = config.worker();
-    publish(&rig, &[LATIN_1_VALUE], "{}").await;
+    publish_raw(&rig, &[LATIN_1_VALUE], "{}").await;
     rig.wait_until_settled().await;
     rig.restart_server().await;
-    publish(&rig, &[LATIN_1_SUBJECT], "{}").await;
+    publish_raw(&rig, &[LATIN_1_SUBJECT], "{}").await;
     config.wait_until_stored(2).await;
     assert_eq!(worker.terminate().await, Some(0));
     assert_eq!(drops(&config), 1);

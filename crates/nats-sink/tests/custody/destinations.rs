@@ -6,10 +6,10 @@ use nats_sink_net::bucket::{Attributes, PutMode};
 use serde_json::{Value, json};
 
 use super::{
-    EVERYTHING, KEY, SIGNED, STREAM_TOO, TYPED_PAYLOAD, Verdict, drain_with_nats_sinks, login,
-    publish_every_kind, run, typed_fields, verify, with_ledger,
+    EVERYTHING, SIGNED, STREAM_TOO, TYPED_PAYLOAD, drain_with_nats_sinks, publish_every_kind,
+    typed_fields, verify, with_ledger,
 };
-use crate::support::{Config, Minio, Rig, duckdb, files_under};
+use crate::support::{Config, KEY, Minio, Rig, duckdb, files_under};
 
 /// With a consumer of its own. The sink's folder is `out`.
 pub fn storing_in(rig: &Rig, consumer: usize, mut sink: Value) -> Config {
@@ -48,14 +48,8 @@ async fn every_local_destination_passes_until_it_loses_its_records() {
         super::drain(&config).await;
         let verdict = verify(&config, &EVERYTHING).await;
         verdict.finds(&[]).counts("signed", count);
-        verdict.counts(
-            if is_partial {
-                "partly_verified"
-            } else {
-                "verified"
-            },
-            count,
-        );
+        let extent = if is_partial { "partly_" } else { "" };
+        verdict.counts(&format!("{extent}verified"), count);
         fs::remove_dir_all(config.output()).unwrap();
         assert_ne!(verify(&config, &SIGNED).await.code, Some(0));
         fs::create_dir(config.output()).unwrap();
@@ -89,10 +83,8 @@ async fn records_that_nats_sinks_wrote_are_verified() {
     let payloads = files_under(&configs[4].output()).into_iter();
     let mut payloads = payloads.filter(|path| fs::read(path).unwrap() == b"text");
     fs::write(payloads.next().unwrap(), "next").unwrap();
-    verify(&configs[4], &[])
-        .await
-        .finds(&["altered 4"])
-        .says("payload.bin is not as");
+    let verdict = verify(&configs[4], &[]).await;
+    verdict.finds(&["altered 4"]).says("payload.bin is not as");
 }
 
 #[tokio::test]
@@ -109,22 +101,18 @@ async fn objects_are_verified_with_and_without_sidecars() {
         });
         let config = with_ledger(storing_in(&rig, index, sink));
         let config = config.merge(json!({"sink": minio.connection()}));
-        let theirs = config.clone().merge(json!({
+        let theirs = config.changed(json!({
             "nats": {"consumer": format!("theirs-{format}")},
             "sink": {"prefix": format!("theirs/{format}")},
             "custody": {"ledger": null},
         }));
         drain_with_nats_sinks(&rig, &theirs, count).await;
-        let verdict = Verdict::of(login(theirs.command("verify")).args(STREAM_TOO)).await;
+        let verdict = verify(&theirs, &STREAM_TOO).await;
         verdict.finds(&[]).counts("verified", count);
-        login(run(&config))
-            .arg("--until-drained")
-            .finish()
-            .await
-            .expect_code(0);
-        let verify = async || Verdict::of(login(config.command("verify")).args(EVERYTHING)).await;
-        verify()
-            .await
+        super::drain(&config).await;
+        let audit = async || verify(&config, &EVERYTHING).await;
+        let verdict = audit().await;
+        verdict
             .finds(&[])
             .counts("verified", count)
             .counts("signed", count);
@@ -136,7 +124,7 @@ async fn objects_are_verified_with_and_without_sidecars() {
         let put = bucket.put(&first, &altered, &attributes, PutMode::Overwrite);
         drop(put.await.unwrap());
         bucket.delete(&second).await.unwrap();
-        verify()
+        audit()
             .await
             .finds(&["altered 1", "missing 2", "removed 2"]);
     }
@@ -145,7 +133,7 @@ async fn objects_are_verified_with_and_without_sidecars() {
 #[tokio::test]
 async fn a_sink_that_cannot_be_read_back_is_not_passed() {
     let sink = json!({"type": "http", "directory": null, "url": "https://127.0.0.1:1/"});
-    let config = Config::new("nats://127.0.0.1:1");
+    let config = Config::offline();
     assert_eq!(verify(&config, &[]).await.says("cannot list").code, Some(2));
     let config = config.merge(json!({ "sink": sink }));
     assert_eq!(
@@ -156,8 +144,7 @@ async fn a_sink_that_cannot_be_read_back_is_not_passed() {
 
 #[tokio::test]
 async fn the_typed_fields_of_an_archive_must_be_what_the_payload_gives() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", TYPED_PAYLOAD).await;
+    let rig = Rig::with_payloads([TYPED_PAYLOAD]).await;
     let config = storing_in(&rig, 0, json!({"type": "archive", "compression": "none"}));
     let config = config.merge(json!({"sink": typed_fields()}));
     super::drain(&config).await;
@@ -165,16 +152,13 @@ async fn the_typed_fields_of_an_archive_must_be_what_the_payload_gives() {
     let part = files_under(&config.output()).pop().unwrap();
     let text = fs::read_to_string(&part).unwrap();
     fs::write(part, text.replace(r#""1.50""#, r#""9.50""#)).unwrap();
-    verify(&config, &[])
-        .await
-        .finds(&["altered 1"])
-        .says("its field price");
+    let verdict = verify(&config, &[]).await;
+    verdict.finds(&["altered 1"]).says("its field price");
 }
 
 #[tokio::test]
 async fn each_typed_column_of_a_parquet_file_must_be_what_the_payload_gives() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", TYPED_PAYLOAD).await;
+    let rig = Rig::with_payloads([TYPED_PAYLOAD]).await;
     let config = storing_in(&rig, 0, json!({"type": "archive", "format": "parquet"}));
     let config = config.merge(json!({"sink": typed_fields()}));
     super::drain(&config).await;
@@ -199,6 +183,8 @@ async fn each_typed_column_of_a_parquet_file_must_be_what_the_payload_gives() {
     duckdb::query(":memory:".as_ref(), &rewrite).await;
     let verdict = verify(&config, &[]).await;
     for (name, _) in changes {
-        (verdict.finds(&["altered 1"])).says(&format!("its field {name} is not"));
+        verdict
+            .finds(&["altered 1"])
+            .says(&format!("its field {name} is not"));
     }
 }

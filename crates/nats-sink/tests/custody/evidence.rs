@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::destinations::storing_in;
-use super::{KEY, login, verify};
-use crate::support::{Config, Minio, Rig};
+use super::verify;
+use crate::support::{Config, KEY, Minio, Rig, assert_says};
 
 pub async fn rig_with_a_dated_message() -> Rig {
     let rig = Rig::start().await;
@@ -12,28 +12,24 @@ pub async fn rig_with_a_dated_message() -> Rig {
         ("Nats-Msg-Id", "o-1"),
         ("Nats-Time-Stamp", "2026-01-02T03:04:05Z"),
     ];
-    rig.js
-        .publish_with_headers("orders.new", &headers, r#"{"id":1}"#)
-        .await;
+    rig.publish(&headers, r#"{"id":1}"#).await;
     rig
 }
 
 /// `trace` takes all of these lines from the record, whatever the config says by then.
 pub async fn assert_evidence(config: &Config, rules: &str) {
-    let drained = login(config.command("run")).arg("--until-drained");
-    drained.exits_with(0).await;
-    let traced = login(config.command("trace")).args(["--sequence", "1"]);
+    config.drain().await.expect_code(0);
+    let traced = config.command("trace").args(["--sequence", "1"]);
     let story = traced.exits_with(0).await.stdout;
     let consumer = config.json["nats"]["consumer"].as_str().unwrap();
-    for part in [
+    let parts = [
         "Created:     2026-01-02T03:04:05+00:00 on orders.new, id o-1\n",
         &format!(" to {consumer}, as delivery 1, redelivered: false\n"),
         ", as ORDERS:1\n",
         &format!("Rules:       {rules}\n"),
         "Hashes:      match: record ",
-    ] {
-        assert!(story.contains(part), "no {part:?} in:\n{story}");
-    }
+    ];
+    assert_says(&story, &parts);
     assert!(!story.contains("(not recorded)"), "{story}");
 }
 

@@ -5,12 +5,14 @@ use std::fs;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{KEY, OTHER_KEY, PUBLIC_KEY, drain};
-use crate::support::{Command, Config, Rig, files_under, nats_sink, project_root};
+use super::drain;
+use crate::support::{
+    Command, Config, KEY, OTHER_KEY, PUBLIC_KEY, Rig, files_under, nats_sink, project_root,
+};
 
 async fn keygen(kind: &str) -> Value {
-    let printed = nats_sink(["keygen", "--type", kind]).finish().await;
-    printed.expect_code(0).json()
+    let keygen = nats_sink(["keygen", "--type", kind]);
+    keygen.exits_with(0).await.json()
 }
 
 #[tokio::test]
@@ -38,10 +40,8 @@ async fn decrypt_restores_the_exact_bytes_across_key_generations() {
     let rig = Rig::start().await;
     let key = |id, key| json!({"enabled": true, "key_id": id, "key_b64": key});
     let sent: [&'static [u8]; 3] = [b" {\"a\": 1.10}\n", b"\xff\x00", b"refused"];
-    let old = rig
-        .config()
-        .with_dead_letters()
-        .merge(json!({"encryption": key("old", KEY)}));
+    let old = rig.config_with(json!({"encryption": key("old", KEY)}));
+    let old = old.with_dead_letters();
     rig.js.publish("orders.new", sent[0]).await;
     drain(&old).await;
     let new = old.merge(json!({
@@ -108,8 +108,7 @@ async fn decrypt_prints_a_clear_body_that_only_looks_like_an_envelope_and_no_dam
         }
     }
 
-    let encryption = json!({"enabled": true, "key_b64": KEY});
-    let sealed = rig.config_with(json!({ "encryption": encryption }));
+    let sealed = rig.config().encrypted();
     drain(&sealed).await;
     let file = files_under(&sealed.output()).pop().unwrap();
     let text = fs::read_to_string(&file).unwrap();
@@ -126,16 +125,9 @@ fn requiring(config: Config, algorithm: &str, key: &str) -> Config {
 }
 
 async fn sign(config: &Config, private_key: &str) -> String {
-    let options = [
-        "payload",
-        "--subject",
-        "orders.new",
-        "-H",
-        "Nats-Msg-Id: o-1",
-        "--key-env",
-        "K",
-    ];
-    let command = config.command("sign").args(options).env("K", private_key);
+    let command = config.command("sign").env("K", private_key);
+    let command = command.words("payload --subject orders.new --key-env K");
+    let command = command.args(["-H", "Nats-Msg-Id: o-1"]);
     command.exits_with(0).await.stdout
 }
 
@@ -143,7 +135,7 @@ async fn sign(config: &Config, private_key: &str) -> String {
 async fn sign_prints_the_vectors_in_the_docs() {
     let page = fs::read_to_string(project_root().join("docs/custody.md")).unwrap();
     for (algorithm, key) in [("hmac-sha256", KEY), ("ed25519", PUBLIC_KEY)] {
-        let config = requiring(Config::new("nats://127.0.0.1:1"), algorithm, key);
+        let config = requiring(Config::offline(), algorithm, key);
         let headers = sign(&config, KEY).await;
         assert!(
             headers.lines().count() == 3 && page.contains(&headers),
@@ -163,13 +155,9 @@ async fn a_worker_accepts_what_a_new_key_signed_and_nothing_else() {
     let printed = sign(&config, private).await;
     let headers: Vec<_> = printed.lines().flat_map(|it| it.split_once(": ")).collect();
     for payload in [r#"{"id":1}"#, r#"{"id":2}"#] {
-        rig.js
-            .publish_with_headers("orders.new", &headers, payload)
-            .await;
+        rig.publish(&headers, payload).await;
     }
     drain(&config).await;
-    assert_eq!(
-        (config.stored().len(), rig.dead_letters().await.len()),
-        (1, 1)
-    );
+    assert_eq!(config.stored().len(), 1);
+    assert_eq!(rig.dead_letters().await.len(), 1);
 }

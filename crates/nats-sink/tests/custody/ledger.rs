@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{EVERYTHING, KEY, OTHER_KEY, SIGNED, chains, drain, run, verify, with_ledger};
+use super::{EVERYTHING, SIGNED, chains, drain, run, verify, with_ledger};
 use crate::support::{
-    CONSUMER, Config, Rig, STREAM, assert_says, files_under, nats_sink, project_root, strace,
+    CONSUMER, Config, KEY, OTHER_KEY, Rig, STREAM, assert_says, files_under, project_root, strace,
     wait_until,
 };
 
@@ -44,34 +44,26 @@ async fn an_edited_reordered_cut_or_missing_chain_is_found() {
         .says("line 2")
         .says("signature does not hold");
     rewrite(&[b, a, c]);
-    verify(&config, &SIGNED)
-        .await
-        .finds(&["ledger"])
-        .says("entry 2 is out of order");
+    let verdict = verify(&config, &SIGNED).await;
+    verdict.finds(&["ledger"]).says("entry 2 is out of order");
 
     let files = files_under(&config.output());
     fs::remove_file(&files[2]).unwrap();
     rewrite(&[a, b]);
     verify(&config, &SIGNED).await.finds(&[]);
-    verify(&config, &expecting)
-        .await
-        .finds(&["ledger"])
-        .says("its tail is cut");
+    let verdict = verify(&config, &expecting).await;
+    verdict.finds(&["ledger"]).says("its tail is cut");
     fs::remove_file(&files[0]).unwrap();
     rewrite(&[b]);
-    verify(&config, &SIGNED)
-        .await
-        .finds(&["ledger"])
-        .says("entry 1 belongs here");
+    let verdict = verify(&config, &SIGNED).await;
+    verdict.finds(&["ledger"]).says("entry 1 belongs here");
     verify(&config, &["--public-key", OTHER_KEY])
         .await
         .finds(&["added 2", "ledger"]);
     fs::remove_file(&files[1]).unwrap();
     fs::remove_file(&chain).unwrap();
-    verify(&config, &expecting)
-        .await
-        .finds(&["ledger"])
-        .says("the chain is missing");
+    let verdict = verify(&config, &expecting).await;
+    verdict.finds(&["ledger"]).says("the chain is missing");
 }
 
 #[tokio::test]
@@ -95,19 +87,14 @@ async fn each_worker_has_a_chain_that_survives_kills_and_a_torn_entry() {
         workers.iter_mut().for_each(|worker| worker.kill());
     }
     for chain in chains(&config) {
-        fs::write(
-            &chain,
-            fs::read_to_string(&chain).unwrap() + r#"{"entry":{"sch"#,
-        )
-        .unwrap();
+        let torn = fs::read_to_string(&chain).unwrap() + r#"{"entry":{"sch"#;
+        fs::write(&chain, torn).unwrap();
     }
     rig.js.publish("orders.new", "last").await;
     drain(&config).await;
     assert_eq!(chains(&config).len(), 2);
-    verify(&config, &EVERYTHING)
-        .await
-        .finds(&[])
-        .counts("matched_sealed", COUNT + 1);
+    let verdict = verify(&config, &EVERYTHING).await;
+    verdict.finds(&[]).counts("matched_sealed", COUNT + 1);
 }
 
 #[tokio::test]
@@ -115,12 +102,10 @@ async fn a_record_whose_entry_was_lost_is_vouched_for_by_its_next_delivery() {
     let rig = Rig::with_orders(2).await;
     let first = rig.config_with(json!({"nats": {"consumer": "a"}, "custody": {"enabled": true}}));
     drain(&first).await;
-    let config = with_ledger(first).merge(json!({"nats": {"consumer": "b"}}));
+    let config = with_ledger(first).as_consumer("b");
     drain(&config).await;
-    verify(&config, &SIGNED)
-        .await
-        .finds(&[])
-        .counts("signed_as_duplicate", 2);
+    let verdict = verify(&config, &SIGNED).await;
+    verdict.finds(&[]).counts("signed_as_duplicate", 2);
     let file = files_under(&config.output()).remove(1);
     let mut record: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
     record["custody"] = Value::Null;
@@ -135,12 +120,8 @@ async fn a_record_whose_entry_was_lost_is_vouched_for_by_its_next_delivery() {
 
 #[tokio::test]
 async fn what_a_replay_or_a_redrive_stores_is_signed_too() {
-    let rig = Rig::start().await;
-    for payload in ["1", "2", "not JSON"] {
-        rig.js.publish("orders.new", payload).await;
-    }
-    let config = with_ledger(rig.config().with_dead_letters());
-    let config = config.merge(json!({"sink": {"payload_mode": "json_only"}}));
+    let rig = Rig::with_payloads(["1", "2", "not JSON"]).await;
+    let config = with_ledger(rig.config().strict());
     drain(&config).await;
     fs::remove_file(&files_under(&config.output())[0]).unwrap();
     fs::write(config.directory().join("fixed"), "3").unwrap();
@@ -148,13 +129,8 @@ async fn what_a_replay_or_a_redrive_stores_is_signed_too() {
         "replay --start-sequence 1 --end-sequence 2",
         "dlq redrive --sequence 1 --payload fixed",
     ] {
-        let command = nats_sink(words.split(' '))
-            .arg(config.save())
-            .arg("--execute");
-        let command = command
-            .current_dir(config.directory())
-            .env("LEDGER_KEY", KEY);
-        command.exits_with(0).await;
+        let command = config.command(words).arg("--execute");
+        command.env("LEDGER_KEY", KEY).exits_with(0).await;
     }
     let verdict = verify(&config, &EVERYTHING).await;
     verdict
@@ -170,15 +146,7 @@ async fn nothing_is_acknowledged_unless_its_entry_is_synced() {
     // The ledger's is then the only fdatasync.
     let config = with_ledger(rig.config()).merge(json!({"sink": {"fsync": false}}));
     let failed = strace
-        .args([
-            "-f",
-            "-o",
-            "trace",
-            "-e",
-            "trace=fdatasync",
-            "-e",
-            "inject=fdatasync:error=EIO",
-        ])
+        .words("-f -o trace -e trace=fdatasync -e inject=fdatasync:error=EIO")
         .args([env!("CARGO_BIN_EXE_nats-sink"), "run"])
         .arg(config.save())
         .env("LEDGER_KEY", KEY)
@@ -193,8 +161,7 @@ async fn nothing_is_acknowledged_unless_its_entry_is_synced() {
 
 #[tokio::test]
 async fn a_ledger_that_cannot_be_opened_stops_the_run_before_any_delivery() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "1").await;
+    let rig = Rig::with_payloads(["1"]).await;
     let config = with_ledger(rig.config());
     let log = config.drain().await.expect_code(2).log();
     assert_says(
@@ -206,7 +173,7 @@ async fn a_ledger_that_cannot_be_opened_stops_the_run_before_any_delivery() {
     assert!(log.contains("cannot open the ledger"), "{log}");
     assert_eq!(rig.consumer().await.unwrap().num_pending, 1);
     let off = config.merge(json!({"custody": {"enabled": false}}));
-    let log = off.command("validate").exits_with(2).await.log();
+    let log = off.run("validate", 2).await.log();
     assert!(log.contains("needs custody.enabled"), "{log}");
 }
 
@@ -217,7 +184,7 @@ async fn the_entry_in_the_docs_is_genuine() {
         .lines()
         .find(|line| line.starts_with(r#"{"entry":{"#))
         .unwrap();
-    let config = with_ledger(Config::new("nats://127.0.0.1:1"));
+    let config = with_ledger(Config::offline());
     let chain = config.directory().join("ledger/0123456789abcdef.ledger");
     fs::create_dir(config.output()).unwrap();
     fs::create_dir(chain.parent().unwrap()).unwrap();

@@ -13,12 +13,10 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::support::{Command, Config, Finished, Rig, STREAM, files_under, obtain, wait_until};
+use crate::support::{
+    Command, Config, Finished, KEY, PUBLIC_KEY, Rig, STREAM, field, files_under, peer, wait_until,
+};
 
-/// The bytes 0 to 31, as in `docs/custody.md`.
-const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
-const PUBLIC_KEY: &str = "A6EHv/POEL4dcN0Y50vAmWfk1jCbpQ1fHdyGZBJVMbg=";
-const OTHER_KEY: &str = "bmV4dG5leHRuZXh0bmV4dG5leHRuZXh0bmV4dG5leHQ=";
 pub const SIGNED: [&str; 2] = ["--public-key", PUBLIC_KEY];
 pub const STREAM_TOO: [&str; 1] = ["--against-stream"];
 pub const EVERYTHING: [&str; 3] = [STREAM_TOO[0], SIGNED[0], SIGNED[1]];
@@ -33,14 +31,12 @@ fn run(config: &Config) -> Command {
 }
 
 pub async fn drain(config: &Config) -> Finished {
-    let finished = run(config).arg("--until-drained").finish().await;
-    finished.expect_code(0)
+    run(config).arg("--until-drained").exits_with(0).await
 }
 
-/// Until it has acknowledged this many messages. It is given MinIO's login.
+/// Until it has acknowledged this many messages.
 pub async fn drain_with_nats_sinks(rig: &Rig, config: &Config, count: u64) {
-    let peer = Command::new(obtain(&["venv"]).join("bin/nats-sink"));
-    let mut worker = login(peer).arg("run").arg(config.save()).spawn();
+    let mut worker = peer("run", config).spawn();
     let consumer = config.json["nats"]["consumer"].as_str().unwrap();
     wait_until("nats-sinks to store all", async || {
         assert!(worker.is_running(), "{}", worker.log());
@@ -50,19 +46,13 @@ pub async fn drain_with_nats_sinks(rig: &Rig, config: &Config, count: u64) {
     .await;
 }
 
-/// Sets the variable that `Minio::connection` names.
-fn login(command: Command) -> Command {
-    command.env("CARGO_PKG_NAME", env!("CARGO_PKG_NAME"))
-}
-
 pub const TYPED_PAYLOAD: &str = r#"{"id":8,"price":1.5,"ratio":1e-7,"paid":true,"at":"2026-01-02T03:04:05.678Z","day":"2026-01-02","note":"é"}"#;
 
 pub fn typed_fields() -> Value {
     let types =
         "id:integer price:decimal(9,2) ratio:float paid:boolean at:timestamp day:date note:text";
-    let field = |(name, kind)| json!({"name": name, "from": format!("$.{name}"), "type": kind});
     let fields = types.split(' ').flat_map(|pair| pair.split_once(':'));
-    json!({"fields": fields.map(field).collect::<Vec<_>>()})
+    json!({"fields": fields.map(|(name, kind)| field(name, kind)).collect::<Vec<_>>()})
 }
 
 fn chains(config: &Config) -> Vec<PathBuf> {
@@ -83,9 +73,7 @@ pub async fn publish_every_kind(rig: &Rig) -> u64 {
     for (index, payload) in payloads.into_iter().enumerate() {
         let id = format!("id-{}", index + 1);
         let headers = [("Nats-Msg-Id", &*id), ("Nats-Sinks-Labels", "b;a")];
-        rig.js
-            .publish_with_headers("orders.new", &headers, payload)
-            .await;
+        rig.publish(&headers, payload).await;
     }
     payloads.len() as u64
 }
@@ -112,36 +100,26 @@ impl Verdict {
     /// Each distinct finding as `kind` or `kind sequence`. None means that all is well.
     #[track_caller]
     pub fn finds(&self, expected: &[&str]) -> &Self {
-        let name = |finding: &Value| match (finding["kind"].as_str(), finding["sequence"].as_u64())
-        {
-            (Some(kind), Some(sequence)) => format!("{kind} {sequence}"),
-            (kind, _) => kind.unwrap().to_owned(),
+        let name = |finding: &Value| {
+            let kind = finding["kind"].as_str().unwrap();
+            let sequence = finding["sequence"].as_u64();
+            sequence.map_or(kind.to_owned(), |sequence| format!("{kind} {sequence}"))
         };
-        let mut found: Vec<_> = self.report["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(name)
-            .collect();
+        let report = &self.report;
+        let findings = report["findings"].as_array().unwrap();
+        let mut found: Vec<_> = findings.iter().map(name).collect();
         found.sort();
         found.dedup();
-        assert_eq!(found, expected, "{:#}", self.report);
-        assert_eq!(
-            self.code,
-            Some(i32::from(!expected.is_empty())),
-            "{:#}",
-            self.report
-        );
+        assert_eq!(found, expected, "{report:#}");
+        let code = i32::from(!expected.is_empty());
+        assert_eq!(self.code, Some(code), "{report:#}");
         self
     }
 
     #[track_caller]
     pub fn counts(&self, key: &str, expected: u64) -> &Self {
-        assert_eq!(
-            self.report["counts"][key], expected,
-            "{key}: {:#}",
-            self.report
-        );
+        let report = &self.report;
+        assert_eq!(report["counts"][key], expected, "{key}: {report:#}");
         self
     }
 

@@ -8,21 +8,12 @@ use nats_sink_model::record::Sha256;
 use serde_json::{Value, json};
 
 use super::{
-    EVERYTHING, KEY, OTHER_KEY, STREAM_TOO, Verdict, chains, drain, drain_with_nats_sinks, login,
-    verify, with_ledger,
+    EVERYTHING, STREAM_TOO, Verdict, chains, drain, drain_with_nats_sinks, verify, with_ledger,
 };
-use crate::support::{Config, Minio, Rig, STREAM, files_under, nats_sink};
+use crate::support::{KEY, Minio, OTHER_KEY, Rig, STREAM, files_under, mode_of, nats_sink};
 
 const PIN: &str = r#"{"pin":"4821"}"#;
 const OTHER_PIN: &str = r#"{"pin":"4822"}"#;
-
-fn encrypted(config: Config) -> Config {
-    config.merge(json!({"encryption": {"enabled": true, "key_b64": KEY}}))
-}
-
-fn as_consumer(config: &Config, name: &str) -> Config {
-    config.clone().merge(json!({"nats": {"consumer": name}}))
-}
 
 /// The names and contents of the files.
 fn everything_under(directory: &Path) -> String {
@@ -42,10 +33,7 @@ fn assert_keeps_the_secret(text: &str) {
 
 #[tokio::test]
 async fn no_unkeyed_digest_is_stored_or_printed_and_duplicates_are_still_known() {
-    let rig = Rig::start().await;
-    for body in [PIN, PIN, OTHER_PIN] {
-        rig.js.publish("orders.new", body).await;
-    }
+    let rig = Rig::with_payloads([PIN, PIN, OTHER_PIN]).await;
     let sinks: [(Value, u64); 4] = [
         (json!({}), 3),
         (json!({"filename_strategy": "payload_sha256"}), 2),
@@ -56,16 +44,16 @@ async fn no_unkeyed_digest_is_stored_or_printed_and_duplicates_are_still_known()
         (json!({"type": "spool", "allow_unencrypted": true}), 3),
     ];
     for (number, (sink, records)) in sinks.into_iter().enumerate() {
-        let config = encrypted(with_ledger(rig.config())).merge(json!({ "sink": sink }));
-        drain(&as_consumer(&config, &format!("first-{number}"))).await;
-        let config = as_consumer(&config, &format!("second-{number}"));
+        let config = with_ledger(rig.config_with(json!({ "sink": sink }))).encrypted();
+        drain(&config.as_consumer(&format!("first-{number}"))).await;
+        let config = config.as_consumer(&format!("second-{number}"));
         let again = drain(&config).await.stdout;
         assert!(again.starts_with("Stored 0,"), "{again}");
         let verdict = verify(&config, &EVERYTHING).await;
         verdict.finds(&[]).counts("matched_sealed", records);
         assert_keeps_the_secret(&everything_under(config.directory()));
     }
-    let config = encrypted(rig.config());
+    let config = rig.config().encrypted();
     let trace = config.command("trace").args(["--sequence", "1"]);
     let inspect = config.command("inspect-ordered");
     for command in [
@@ -80,11 +68,10 @@ async fn no_unkeyed_digest_is_stored_or_printed_and_duplicates_are_still_known()
 
 #[tokio::test]
 async fn a_dead_letter_and_its_correction_hold_no_unkeyed_digest() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", PIN).await;
-    let config = encrypted(rig.config().with_dead_letters());
+    let rig = Rig::with_payloads([PIN]).await;
+    let config = rig.config().with_dead_letters().encrypted();
     let limit = |bytes: u32| json!({"size_policy": {"enabled": true, "max_payload_bytes": bytes}});
-    config.clone().merge(limit(1)).drain().await.expect_code(0);
+    config.changed(limit(1)).drain().await.expect_code(0);
     assert_keeps_the_secret(&String::from_utf8_lossy(
         &rig.dead_letters().await[0].payload,
     ));
@@ -100,12 +87,11 @@ async fn a_dead_letter_and_its_correction_hold_no_unkeyed_digest() {
 
 #[tokio::test]
 async fn after_a_change_of_keys_a_message_is_a_duplicate_and_verify_says_what_it_compared() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", PIN).await;
-    let first = encrypted(rig.config());
+    let rig = Rig::with_payloads([PIN]).await;
+    let first = rig.config().encrypted();
     first.drain().await.expect_code(0);
     let next = json!({"encryption": {"key_id": "next", "key_b64": OTHER_KEY}});
-    let config = as_consumer(&first, "second").merge(next);
+    let config = first.as_consumer("second").merge(next);
     config.drain().await.expect_code(0);
     assert_eq!(config.stored().len(), 1);
     let verdict = verify(&config, &STREAM_TOO).await;
@@ -120,8 +106,7 @@ async fn after_a_change_of_keys_a_message_is_a_duplicate_and_verify_says_what_it
 
 #[tokio::test]
 async fn what_was_named_by_an_unkeyed_digest_is_still_a_duplicate() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", PIN).await;
+    let rig = Rig::with_payloads([PIN]).await;
     let plain = rig.config();
     let plain = plain.merge(json!({"sink": {"filename_strategy": "payload_sha256"}}));
     let mut configs = vec![plain];
@@ -135,28 +120,25 @@ async fn what_was_named_by_an_unkeyed_digest_is_still_a_duplicate() {
     }
     // In clear, nats-sinks gives the names that 0.1.0 gave to encrypted payloads too.
     for (number, config) in configs.iter().enumerate() {
-        drain_with_nats_sinks(&rig, &as_consumer(config, &format!("old-{number}")), 1).await;
+        drain_with_nats_sinks(&rig, &config.as_consumer(&format!("old-{number}")), 1).await;
     }
     rig.js.publish("orders.new", OTHER_PIN).await;
     for (number, config) in configs.iter().enumerate() {
-        let config = encrypted(as_consumer(config, &format!("new-{number}")));
-        let run = login(config.command("run")).arg("--until-drained");
-        let summary = run.exits_with(0).await.stdout;
+        let config = config.as_consumer(&format!("new-{number}")).encrypted();
+        let summary = config.drain().await.expect_code(0).stdout;
         assert!(summary.starts_with("Stored 1,"), "{summary}");
     }
 }
 
 #[tokio::test]
 async fn the_ledger_and_a_new_config_are_private_until_widened() {
-    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", PIN).await;
+    let rig = Rig::with_payloads([PIN]).await;
     let widened = json!({"custody": {"ledger": {"file_permissions": "0660"}}});
     for (change, expected) in [(json!({}), [0o600, 0o700]), (widened, [0o660, 0o770])] {
         let config = with_ledger(rig.config()).merge(change);
         drain(&config).await;
         let chain = &chains(&config)[0];
-        assert_eq!([mode(chain), mode(chain.parent().unwrap())], expected);
+        assert_eq!([mode_of(chain), mode_of(chain.parent().unwrap())], expected);
     }
     let config = rig.config();
     let file = config.directory().join("new.json");
@@ -164,7 +146,7 @@ async fn the_ledger_and_a_new_config_are_private_until_widened() {
         let init = nats_sink(["init", "--url", &rig.server.url(), "--stream", STREAM]);
         let init = init.args(["--overwrite", "--output"]).arg(&file);
         init.exits_with(0).await;
-        assert_eq!(mode(&file), 0o600);
+        assert_eq!(mode_of(&file), 0o600);
         fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
     }
 }

@@ -5,7 +5,9 @@ use std::fs;
 use serde_json::json;
 
 use super::{EVERYTHING, SIGNED, STREAM_TOO, drain, verify, with_ledger};
-use crate::support::{Config, DLQ_STREAM, Rig, STREAM, files_under};
+use crate::support::{
+    Config, DLQ_STREAM, Rig, STREAM, assert_hides, assert_says, file_sink, files_under,
+};
 
 #[tokio::test]
 async fn each_acknowledged_message_is_stored_or_a_dead_letter_or_named() {
@@ -39,20 +41,14 @@ async fn each_acknowledged_message_is_stored_or_a_dead_letter_or_named() {
         .counts("not_retained", 9);
     assert_eq!(verdict.report["expired_sequences"], json!([1, 10]));
 
-    let other_consumer = config.merge(json!({"nats": {"consumer": "none"}}));
-    assert_eq!(
-        verify(&other_consumer, &STREAM_TOO)
-            .await
-            .says("cannot ask")
-            .code,
-        Some(2)
-    );
+    let other_consumer = config.as_consumer("none");
+    let verdict = verify(&other_consumer, &STREAM_TOO).await;
+    assert_eq!(verdict.says("cannot ask").code, Some(2));
 }
 
 #[tokio::test]
 async fn what_came_before_the_consumer_or_shares_a_key_is_not_missing() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "before").await;
+    let rig = Rig::with_payloads(["before"]).await;
     let config = with_ledger(rig.config()).merge(json!({
         "consumer_management": {"deliver_policy": "new"},
         "sink": {"filename_strategy": "payload_sha256"},
@@ -62,11 +58,8 @@ async fn what_came_before_the_consumer_or_shares_a_key_is_not_missing() {
         rig.js.publish("orders.new", payload).await;
     }
     drain(&config).await;
-    verify(&config, &EVERYTHING)
-        .await
-        .finds(&[])
-        .counts("records", 2)
-        .counts("shared", 1);
+    let verdict = verify(&config, &EVERYTHING).await;
+    verdict.finds(&[]).counts("records", 2).counts("shared", 1);
     for file in files_under(&config.output()) {
         fs::remove_file(file).unwrap();
     }
@@ -77,40 +70,28 @@ async fn what_came_before_the_consumer_or_shares_a_key_is_not_missing() {
 
 #[tokio::test]
 async fn a_record_may_lack_its_body_only_if_the_consumer_leaves_bodies_out() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "body").await;
+    let rig = Rig::with_payloads(["body"]).await;
     let bare =
         with_ledger(rig.config()).merge(json!({"consumer_management": {"headers_only": true}}));
     drain(&bare).await;
-    verify(&bare, &EVERYTHING)
-        .await
-        .finds(&[])
-        .counts("matched_without_body", 1);
+    let verdict = verify(&bare, &EVERYTHING).await;
+    verdict.finds(&[]).counts("matched_without_body", 1);
     rig.js.create_consumer(STREAM, "whole", json!({})).await;
-    let whole = bare.merge(json!({"nats": {"consumer": "whole"}}));
+    let whole = bare.as_consumer("whole");
     verify(&whole, &STREAM_TOO).await.finds(&["altered 1"]);
 }
 
 #[tokio::test]
 async fn a_fan_out_is_held_to_its_routes() {
-    let rig = Rig::start().await;
-    for subject in ["orders.both", "orders.one", "orders.none"] {
-        rig.js.publish(subject, "{}").await;
-    }
-    let file = |directory| json!({"type": "file", "directory": directory});
+    let rig = Rig::with_subjects(&["orders.both", "orders.one", "orders.none"]).await;
     let route = |name: &str, targets| json!({"name": name, "match": {"subject": format!("orders.{name}")}, "targets": targets});
     let routes = [route("both", json!(["a", "b"])), route("one", json!(["a"]))];
-    let config = with_ledger(rig.config()).merge(json!({
-        "sink": {"type": "fanout", "directory": null},
-        "sinks": {"a": file("a"), "b": file("b")},
-        "routing": {"enabled": true, "no_match": "ignore", "routes": routes},
-    }));
+    let sinks = json!({"a": file_sink("a"), "b": file_sink("b")});
+    let routing = json!({"no_match": "ignore", "routes": routes});
+    let config = with_ledger(rig.config()).with_fanout(sinks, routing);
     drain(&config).await;
-    verify(&config, &EVERYTHING)
-        .await
-        .finds(&[])
-        .counts("signed", 3)
-        .counts("ignored", 1);
+    let verdict = verify(&config, &EVERYTHING).await;
+    verdict.finds(&[]).counts("signed", 3).counts("ignored", 1);
     fs::remove_file(&files_under(&config.directory().join("b"))[0]).unwrap();
     let verdict = verify(&config, &EVERYTHING).await;
     verdict
@@ -121,28 +102,21 @@ async fn a_fan_out_is_held_to_its_routes() {
 }
 
 async fn assert_story(config: &Config, options: &[&str], parts: &[&str]) {
-    let traced = config.command("trace").args(options).finish().await;
-    let story = traced.expect_code(0).stdout;
-    for part in parts {
-        assert!(story.contains(part), "no {part:?} in:\n{story}");
-    }
-    assert!(!story.contains("confidential"), "{story}");
+    let trace = config.command("trace").args(options);
+    let story = trace.exits_with(0).await.stdout;
+    assert_says(&story, parts);
+    assert_hides(&story, "confidential");
 }
 
 #[tokio::test]
 async fn trace_tells_where_a_message_went_and_why() {
     let rig = Rig::start().await;
     for (id, payload) in [("good", r#""confidential""#), ("bad", "confidential")] {
-        rig.js
-            .publish_with_headers("orders.new", &[("Nats-Msg-Id", id)], payload)
-            .await;
+        rig.publish(&[("Nats-Msg-Id", id)], payload).await;
     }
-    let config = with_ledger(rig.config().with_dead_letters());
-    let config = config.merge(json!({"sink": {"payload_mode": "json_only"}}));
+    let config = with_ledger(rig.config().strict());
     drain(&config).await;
-    rig.js
-        .publish_with_headers("orders.new", &[("Nats-Msg-Id", "late")], "1")
-        .await;
+    rig.publish(&[("Nats-Msg-Id", "late")], "1").await;
     let record = config.stored().remove(0);
     let hash = record["custody"]["record_hash"].as_str().unwrap();
     let stored = [
@@ -166,15 +140,10 @@ async fn trace_tells_where_a_message_went_and_why() {
 
     assert_eq!(record["idempotency_key"], "stream-sequence:ORDERS:1");
     assert_eq!(record["storage"]["duplicate_policy"], "skip_existing");
-    let letter = rig.dead_letters().await.remove(0).payload;
-    let letter: serde_json::Value = serde_json::from_slice(&letter).unwrap();
+    let letter = rig.letter_bodies().await.remove(0);
     assert_eq!(letter["dead_letter_subject"], "dead.orders");
     assert!(letter["received_at"].is_string() && letter["message_created_at"].is_string());
     drop(rig);
-    assert_story(
-        &config,
-        &["--message-id", "good"],
-        &[hash, "Not checked: NATS"],
-    )
-    .await;
+    let offline = [hash, "Not checked: NATS"];
+    assert_story(&config, &["--message-id", "good"], &offline).await;
 }

@@ -127,7 +127,9 @@ impl Editable for Database {
                     _ => Cell::Null,
                 });
             let insert = format!("INSERT INTO nats_sink_events VALUES ({marks})");
-            (database.execute(&insert, rusqlite::params_from_iter(cells))).unwrap();
+            database
+                .execute(&insert, rusqlite::params_from_iter(cells))
+                .unwrap();
         }
     }
 }
@@ -163,10 +165,10 @@ fn cover_tracks(record: &mut Json) {
     set(record, "custody.metadata_hash", hash(&metadata.into()));
     let of_custody =
         "schema schema_version algorithm key_id payload_hash metadata_hash previous_record_hash";
-    let link = (of_custody
-        .split(' ')
-        .map(|key| (key, record.get("custody").unwrap())))
-    .chain(["subject", "stream", "stream_sequence", "message_id"].map(|key| (key, &*record)));
+    let custody = record.get("custody").unwrap();
+    let of_record = ["subject", "stream", "stream_sequence", "message_id"];
+    let link = of_custody.split(' ').map(|key| (key, custody));
+    let link = link.chain(of_record.map(|key| (key, &*record)));
     let link = Json::object(link.map(|(key, holder)| (key, holder.get(key).unwrap().clone())));
     set(record, "custody.record_hash", hash(&link));
 }
@@ -253,7 +255,7 @@ async fn each_tampering_is_found(rig: Rig, config: Config, destination: impl Edi
     for id in 1..=4 {
         let payload = format!(r#"{{"id":{id},"price":0.1}}"#);
         let headers = [("Nats-Sinks-Classification", "secret")];
-        (rig.js.publish_with_headers("orders.new", &headers, payload)).await;
+        rig.publish(&headers, payload).await;
     }
     let config = with_ledger(config);
     drain(&config).await;
@@ -281,13 +283,8 @@ async fn each_tampering_is_found(rig: Rig, config: Config, destination: impl Edi
     }
     tamper_with(|all| set(&mut all[1], "custody", Json::Null));
     let stripped = verify(&config, &[]).await;
-    assert_eq!(
-        stripped
-            .counts("verified", 3)
-            .counts("without_custody", 1)
-            .code,
-        Some(2)
-    );
+    stripped.counts("verified", 3).counts("without_custody", 1);
+    assert_eq!(stripped.code, Some(2));
     verify(&config, &SIGNED).await.finds(ALTERED);
 }
 
@@ -316,8 +313,7 @@ async fn each_tampering_with_a_database_is_found_and_named() {
 
 #[tokio::test]
 async fn files_that_are_renamed_copied_cut_or_respaced_are_found() {
-    let rig = Rig::start().await;
-    rig.js.publish_numbered("orders.new", 6).await;
+    let rig = Rig::with_orders(6).await;
     let config = with_ledger(rig.config());
     drain(&config).await;
     let files = files_under(&config.output());
@@ -345,7 +341,7 @@ async fn files_that_are_renamed_copied_cut_or_respaced_are_found() {
         "swapped 2",
     ];
     verify(&config, &SIGNED).await.finds(&all);
-    let printed = config.command("verify").finish().await.expect_code(1);
+    let printed = config.run("verify", 1).await;
     let line = format!(
         "altered: ORDERS:5, sink file, {}: the payload's bytes",
         files[4].display()
@@ -363,9 +359,7 @@ async fn a_link_to_a_record_that_is_gone_is_broken() {
     let first = config.stored().remove(0);
     let hash = first["custody"]["record_hash"].as_str().unwrap();
     let headers = [("Nats-Sinks-Previous-Custody-Hash", hash)];
-    (rig.js
-        .publish_with_headers("orders.new", &headers, "second"))
-    .await;
+    rig.publish(&headers, "second").await;
     drain(&config).await;
     verify(&config, &[]).await.finds(&[]).counts("links", 1);
     fs::remove_file(&files_under(&config.output())[0]).unwrap();

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::Lab;
-use crate::support::{duckdb, nats_sink};
+use crate::support::{assert_hides, assert_says, duckdb, json_lines, nats_sink};
 
 #[tokio::test]
 async fn what_would_change_the_result_is_refused_by_name_before_anything_is_opened() {
@@ -62,26 +62,23 @@ async fn what_would_change_the_result_is_refused_by_name_before_anything_is_open
         ("--dest-table other.dest.events", "--dest-table"),
     ] {
         let run = lab.ingest("", flags).exits_with(2).await;
-        assert!(
-            run.stderr.contains(words) && !run.log().contains("hunter2"),
-            "{run:?}"
-        );
+        assert_says(&run.stderr, &[words]);
+        assert_hides(&run.log(), "hunter2");
     }
-    let run = lab.ingest("", "").env("INGESTR_MASK", "a:b").finish().await;
-    assert!(run.expect_code(2).stderr.contains("set by INGESTR_MASK"));
+    let run = lab.ingest("", "").env("INGESTR_MASK", "a:b");
+    assert_says(&run.exits_with(2).await.stderr, &["set by INGESTR_MASK"]);
     assert!(!lab.file().exists());
 }
 
 #[tokio::test]
 async fn variables_stand_in_for_flags_and_flags_that_mean_nothing_are_accepted() {
-    let lab = Lab::start().await;
-    lab.js.publish_numbered("events.a", 2).await;
+    let lab = Lab::with_events(2).await;
     let idle = "--yes --sql-limit 1 --loader-file-size 5 --loader-file-format parquet --sql-backend x \
                 --extract-parallelism 2 --pipelines-dir x --staging-bucket x --staging-dataset x \
                 --partition-by x --cluster-by x --disable-prestaging --query-annotations x \
                 --schema-naming direct --schema-contract evolve --incremental-key x --trim-whitespace=false";
     let run = nats_sink(["ingest", "--progress", "json"])
-        .args(idle.split_whitespace())
+        .words(idle)
         .env("DUCKDB_LIBRARY", duckdb::library())
         .env("INGESTR_SOURCE_URI", lab.server.url())
         .env("SOURCE_TABLE", "EVENTS")
@@ -94,11 +91,7 @@ async fn variables_stand_in_for_flags_and_flags_that_mean_nothing_are_accepted()
         .current_dir(lab.folder.path());
     let run = run.exits_with(0).await;
 
-    let lines: Vec<Value> = run
-        .stdout
-        .lines()
-        .map(|line| line.parse().unwrap())
-        .collect();
+    let lines = json_lines(&run.stdout);
     assert_eq!(
         lines[0],
         json!({"event": "progress", "messages": 2, "total": 2})
@@ -114,16 +107,12 @@ async fn batch_size_sets_the_fetch_and_a_given_page_size_wins() {
     use futures_util::StreamExt;
     let lab = Lab::start().await;
     lab.js.publish("events.a", "{}").await;
-    let client = lab.js.context.client();
     for (parameters, flags, size) in [
         ("", "", 3000),
         ("batch_size=7", "--page-size 0", 7),
         ("batch_size=7", "--page-size 9", 9),
     ] {
-        let mut pulls = client
-            .subscribe("$JS.API.CONSUMER.MSG.NEXT.>")
-            .await
-            .unwrap();
+        let mut pulls = lab.pulls().await;
         lab.stream_state().await;
         let log = lab
             .load(parameters, &format!("{flags} --progress log"))
@@ -140,10 +129,7 @@ async fn a_file_that_is_no_database_is_refused_and_left_alone() {
     lab.js.publish("events.a", "{}").await;
     let file = lab.folder.path().join("events.csv");
     std::fs::write(&file, "a,b\n1,2\n").unwrap();
-    let run = lab
-        .ingest("", "--dest-uri duckdb:///events.csv")
-        .finish()
+    lab.assert_fails("--dest-uri duckdb:///events.csv", 1, "events.csv")
         .await;
-    assert!(run.expect_code(1).stderr.contains("events.csv"));
     assert_eq!(std::fs::read(file).unwrap(), b"a,b\n1,2\n");
 }

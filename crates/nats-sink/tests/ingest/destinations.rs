@@ -2,7 +2,7 @@ use nats_sink_model::record::Sha256;
 
 use super::{IDS, Lab};
 use crate::sql::servers::{self, Server};
-use crate::support::{assert_says, database_at, wait_until};
+use crate::support::{assert_hides, assert_says, database_at, wait_until};
 
 /// `table` is how a query names `dest.TABLE`.
 async fn every_strategy_works(lab: &Lab, uri: &str, table: fn(&str) -> String) {
@@ -79,10 +79,10 @@ async fn every_strategy_works(lab: &Lab, uri: &str, table: fn(&str) -> String) {
 }
 
 async fn on(server: Option<&Server>, scheme: &str) {
-    let Some(Server { port, database, .. }) = server else {
+    let Some(server) = server else {
         return;
     };
-    let uri = format!("{scheme}://sink:dummy%20p%40ss%2Fword@127.0.0.1:{port}/{database}");
+    let uri = server.uri(scheme);
     let lab = Lab::start().await;
     every_strategy_works(&lab, &uri, |name| format!("dest.{name}")).await;
 
@@ -90,10 +90,8 @@ async fn on(server: Option<&Server>, scheme: &str) {
         .ingest("", "--dest-uri")
         .arg(uri.replace("word", "wrong"));
     let log = run.exits_with(1).await.log();
-    assert!(
-        log.contains("cannot connect") && !log.contains("dummy"),
-        "{log}"
-    );
+    assert_says(&log, &["cannot connect"]);
+    assert_hides(&log, "dummy");
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@ use nats_sink::{ErrorKind, Ingest, Strategy};
 use serde_json::{Value, json};
 
 use super::{IDS, Lab};
-use crate::support::{Process, Signal, duckdb, wait_until};
+use crate::support::{Process, Signal, assert_says, duckdb, wait_until};
 
 pub(super) const NUMBERS: &str =
     "SELECT list((data->>'id')::INT ORDER BY (data->>'id')::INT) FROM dest.events";
@@ -95,8 +95,7 @@ async fn data_is_always_json_and_every_body_survives() {
 
 #[tokio::test]
 async fn each_strategy_treats_the_rows_of_an_earlier_run_in_its_own_way() {
-    let lab = Lab::start().await;
-    lab.js.publish_numbered("events.a", 2).await;
+    let lab = Lab::with_events(2).await;
     lab.load("", "").await;
     let stream = lab.js.context.get_stream("EVENTS").await.unwrap();
     stream.delete_message(1).await.unwrap();
@@ -104,10 +103,7 @@ async fn each_strategy_treats_the_rows_of_an_earlier_run_in_its_own_way() {
     let by_run = "SELECT list((data->>'id')::INT ORDER BY data) FROM dest.events GROUP BY _ingestr_loaded_at ORDER BY _ingestr_loaded_at";
 
     let log = lab.load("", "--incremental-strategy append").await;
-    assert!(
-        log.contains("Loaded 1 messages") && log.contains("Skipped 1 "),
-        "{log}"
-    );
+    assert_says(&log, &["Loaded 1 messages", "Skipped 1 "]);
     assert_eq!(lab.sql(by_run).await, json!([[[1, 2]], [[3]]]));
     lab.load("", "--incremental-strategy merge").await;
     assert_eq!(lab.sql(by_run).await, json!([[[1]], [[2, 3]]]));
@@ -134,8 +130,7 @@ async fn a_primary_key_leaves_one_row_for_each_value() {
 
 #[tokio::test]
 async fn a_table_that_ingestr_filled_is_continued_unless_its_data_is_not_json() {
-    let lab = Lab::start().await;
-    lab.js.publish_numbered("events.a", 2).await;
+    let lab = Lab::with_events(2).await;
     lab.sql(&format!(
         "CREATE SCHEMA dest; CREATE TABLE dest.events (data BIGINT, nats JSON, nats_msg_id VARCHAR, PRIMARY KEY (nats_msg_id));
          INSERT INTO dest.events VALUES (7, '{{}}', '{}'), (8, '{{}}', 'aged out')", IDS[0]
@@ -148,14 +143,8 @@ async fn a_table_that_ingestr_filled_is_continued_unless_its_data_is_not_json() 
         .split_once("or run: ")
         .expect(&refused.stderr);
     lab.sql(advice).await;
-    let frozen = lab.ingest("", merge).args(["--schema-contract", "freeze"]);
-    assert!(
-        frozen
-            .exits_with(1)
-            .await
-            .stderr
-            .contains("forbids adding it")
-    );
+    let frozen = format!("{merge} --schema-contract freeze");
+    lab.assert_fails(&frozen, 1, "forbids adding it").await;
     lab.load("", merge).await;
 
     let rows =
@@ -172,8 +161,7 @@ async fn a_table_that_ingestr_filled_is_continued_unless_its_data_is_not_json() 
 
 #[tokio::test]
 async fn intervals_and_subjects_select_messages() {
-    let lab = Lab::start().await;
-    lab.js.publish_numbered("events.a", 5).await;
+    let lab = Lab::with_events(5).await;
     lab.js.publish("events.b", r#"{"id":6}"#).await;
     lab.load("subject=events.a&batch_timeout=600", "").await;
     let times = lab
@@ -182,11 +170,8 @@ async fn intervals_and_subjects_select_messages() {
     let time = |index: usize| times[0][0][index].as_str().unwrap();
     assert_eq!(times[0][0].as_array().unwrap().len(), 5);
 
-    lab.load(
-        "",
-        &format!("--interval-start {} --interval-end {}", time(1), time(3)),
-    )
-    .await;
+    let between = format!("--interval-start {} --interval-end {}", time(1), time(3));
+    lab.load("", &between).await;
     assert_eq!(lab.sql(NUMBERS).await, json!([[[2, 3, 4]]]));
     for interval in ["--interval-end 2001-01-01", "--interval-start 2201-01-01"] {
         assert!(lab.load("", interval).await.contains("Loaded 0 messages"));
@@ -196,13 +181,7 @@ async fn intervals_and_subjects_select_messages() {
 /// A run that has its cutoff, and that cannot write until the analyst is dropped.
 pub(super) async fn held_up(lab: &Lab, flags: &str) -> (Process, Process) {
     // Its first pull shows that it has looked at the file, and has yet to write.
-    let mut pulls = lab
-        .js
-        .context
-        .client()
-        .subscribe("$JS.API.CONSUMER.MSG.NEXT.>")
-        .await
-        .unwrap();
+    let mut pulls = lab.pulls().await;
     lab.js.publish("events.a", r#"{"id":0}"#).await;
     let mut run = lab.ingest("batch_size=1", flags).spawn();
     pulls.next().await.unwrap();
@@ -216,8 +195,7 @@ pub(super) async fn held_up(lab: &Lab, flags: &str) -> (Process, Process) {
 async fn a_work_queue_loses_nothing_before_the_commit_and_keeps_what_came_after_the_cutoff() {
     let lab = Lab::with_retention("workqueue").await;
     lab.js.publish_numbered("events.a", 499).await;
-    let refused = lab.ingest("", "").exits_with(2).await;
-    assert!(refused.stderr.contains("has workqueue retention"));
+    lab.assert_fails("", 2, "has workqueue retention").await;
 
     let (mut run, analyst) = held_up(&lab, "--incremental-strategy append").await;
     lab.js.publish_numbered("events.late", 5).await;
@@ -283,8 +261,7 @@ async fn a_run_whose_file_is_deleted_fails_and_takes_no_more_from_a_work_queue()
 
 #[tokio::test]
 async fn a_stalled_server_is_waited_for_and_not_taken_for_the_end() {
-    let mut lab = Lab::start().await;
-    lab.js.publish_numbered("events.a", 499).await;
+    let mut lab = Lab::with_events(499).await;
     let (mut run, analyst) = held_up(&lab, "").await;
     lab.server.process.signal(Signal::STOP);
     run.wait_for_log("the server did not answer").await;
@@ -298,24 +275,19 @@ async fn a_stalled_server_is_waited_for_and_not_taken_for_the_end() {
 
 #[tokio::test]
 async fn a_recreated_stream_overwrites_no_row() {
-    let lab = Lab::start().await;
-    lab.js.publish_numbered("events.a", 3).await;
+    let lab = Lab::with_events(3).await;
     lab.load("", "").await;
     lab.recreate_stream().await;
     lab.js.publish("events.a", r#"{"id":9}"#).await;
 
-    let run = lab
-        .ingest("", "--incremental-strategy merge")
-        .finish()
+    lab.assert_fails("--incremental-strategy merge", 1, "was re-created")
         .await;
-    assert!(run.expect_code(1).stderr.contains("was re-created"));
     assert_eq!(lab.sql(NUMBERS).await, json!([[[1, 2, 3]]]));
 }
 
 #[tokio::test]
 async fn a_program_can_load_a_stream_that_the_uri_names() {
-    let lab = Lab::start().await;
-    lab.js.publish_numbered("events.a", 3).await;
+    let lab = Lab::with_events(3).await;
     let source = format!("{}?stream=EVENTS", lab.server.url());
     let file = format!("sqlite:///{}", lab.folder.path().join("a.db").display());
     let ingest = Ingest::new(&source, &file)

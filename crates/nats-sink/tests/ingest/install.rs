@@ -5,7 +5,7 @@ use nats_sink_model::record::Sha256;
 use serde_json::json;
 
 use super::Lab;
-use crate::support::{Command, duckdb, nats_sink, obtain};
+use crate::support::{Command, assert_says, duckdb, nats_sink, obtain};
 
 #[tokio::test]
 async fn the_error_names_the_command_that_mends_it() {
@@ -40,8 +40,8 @@ async fn the_error_names_the_command_that_mends_it() {
             .count(),
         1
     );
-    let wrong = ingest().env("DUCKDB_LIBRARY", "nowhere.so").finish().await;
-    assert!(wrong.expect_code(1).stderr.contains("nowhere.so"));
+    let wrong = ingest().env("DUCKDB_LIBRARY", "nowhere.so");
+    assert_says(&wrong.exits_with(1).await.stderr, &["nowhere.so"]);
 }
 
 #[tokio::test]
@@ -74,8 +74,7 @@ async fn only_the_pinned_build_is_installed_from_a_file() {
 
 #[tokio::test]
 async fn the_library_of_duckdb_1_works_too() {
-    let lab = Lab::start().await;
-    lab.js.publish_numbered("events.a", 2).await;
+    let lab = Lab::with_events(2).await;
     for flags in ["", "--incremental-strategy merge"] {
         let run = lab
             .ingest("", flags)

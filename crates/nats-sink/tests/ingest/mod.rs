@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Command, JetStream, Server, duckdb, nats_sink};
+use crate::support::{Command, JetStream, Server, assert_says, duckdb, nats_sink};
 
 /// The ids of sequences 1 and 2 of `EVENTS`, computed by ingestr's rule.
 const IDS: [&str; 2] = ["zI3sfTWrLSH9VYkCgqNQ", "ssPXEu2QnR4bjuWKedvv"];
@@ -29,6 +29,13 @@ struct Lab {
 impl Lab {
     async fn start() -> Self {
         Self::with_retention("limits").await
+    }
+
+    /// With `{"id":1}` to `{"id":count}` on `events.a`.
+    async fn with_events(count: u64) -> Self {
+        let lab = Self::start().await;
+        lab.js.publish_numbered("events.a", count).await;
+        lab
     }
 
     async fn with_retention(retention: &str) -> Self {
@@ -57,28 +64,17 @@ impl Lab {
     /// ingestr's sample command. A later flag overrides an earlier one.
     fn ingest(&self, parameters: &str, flags: &str) -> Command {
         let source = format!("{}?{parameters}", self.server.url());
-        nats_sink([
-            "ingest",
-            "--source-uri",
-            &source,
-            "--source-table",
-            "EVENTS",
-        ])
-        .args([
-            "--dest-uri",
-            "duckdb:///nats.duckdb",
-            "--dest-table",
-            "dest.events",
-        ])
-        .args(flags.split_whitespace())
-        .env("DUCKDB_LIBRARY", duckdb::library())
-        .current_dir(self.folder.path())
+        nats_sink(["ingest", "--source-uri", &source])
+            .words("--source-table EVENTS --dest-uri duckdb:///nats.duckdb")
+            .words("--dest-table dest.events")
+            .words(flags)
+            .env("DUCKDB_LIBRARY", duckdb::library())
+            .current_dir(self.folder.path())
     }
 
     /// Runs to a successful end, and gives what was printed.
     async fn load(&self, parameters: &str, flags: &str) -> String {
-        let finished = self.ingest(parameters, flags).finish().await;
-        finished.expect_code(0).log()
+        self.ingest(parameters, flags).exits_with(0).await.log()
     }
 
     async fn sql(&self, statements: &str) -> Value {
@@ -92,12 +88,27 @@ impl Lab {
     }
 
     async fn recreate_stream(&self) {
-        self.js.context.delete_stream("EVENTS").await.unwrap();
-        self.js.create_stream("EVENTS", &["events.>"]).await;
+        let settings = json!({"subjects": ["events.>"]});
+        self.js.recreate_stream("EVENTS", settings).await;
     }
 
     async fn stream_state(&self) -> async_nats::jetstream::stream::State {
-        let stream = self.js.context.get_stream("EVENTS").await.unwrap();
-        stream.cached_info().state.clone()
+        self.js.stream_state("EVENTS").await
+    }
+
+    /// Runs to its end, and asserts the exit code and that standard error has these words.
+    async fn assert_fails(&self, flags: &str, code: i32, words: &str) {
+        let run = self.ingest("", flags).exits_with(code).await;
+        assert_says(&run.stderr, &[words]);
+    }
+
+    /// The requests for messages that any consumer gets from now on.
+    async fn pulls(&self) -> async_nats::Subscriber {
+        let (client, subject) = (self.js.context.client(), "$JS.API.CONSUMER.MSG.NEXT.>");
+        client.subscribe(subject).await.unwrap()
+    }
+
+    async fn create_consumer(&self, name: &str, settings: Value) {
+        self.js.create_consumer("EVENTS", name, settings).await;
     }
 }

@@ -81,8 +81,7 @@ async fn a_program_too_must_ask_for_a_replace_that_deletes() {
 
 #[tokio::test]
 async fn a_load_ends_however_many_later_messages_it_has_been_sent() {
-    let lab = Lab::start().await;
-    lab.js.publish_numbered("events.a", 2).await;
+    let lab = Lab::with_events(2).await;
     lab.load("", "--dest-table first").await;
     let end = lab.sql("SELECT max(nats->>'timestamp') FROM first").await;
     lab.js.publish_numbered("events.a", 5000).await;

@@ -4,12 +4,12 @@ use async_nats::ConnectOptions;
 use tempfile::TempDir;
 
 use super::Lab;
-use crate::connection::operator::Operator;
-use crate::support::{JetStream, Server, assert_says};
+use crate::support::operator::Operator;
+use crate::support::{JetStream, Server, assert_hides, assert_says};
 
 #[tokio::test]
 async fn each_login_works_and_a_refused_one_is_not_printed() {
-    let operator = Operator::new();
+    let operator = Operator::generate();
     let credentials = operator.credentials();
     let by_password = ConnectOptions::with_user_and_password("me".into(), "p@ss".into());
     for (config, options, right, wrong) in [
@@ -48,10 +48,8 @@ async fn each_login_works_and_a_refused_one_is_not_printed() {
         };
         assert_says(&lab.load("", &flags(right)).await, &["Loaded 1 "]);
         let log = lab.ingest("", &flags(wrong)).exits_with(1).await.log();
-        assert!(
-            log.contains("in --source-uri") && !log.contains("hunter2"),
-            "{log}"
-        );
+        assert_says(&log, &["in --source-uri"]);
+        assert_hides(&log, "hunter2");
     }
 }
 
@@ -59,12 +57,10 @@ async fn each_login_works_and_a_refused_one_is_not_printed() {
 async fn a_start_that_the_server_cannot_count_selects_no_other_time() {
     let lab = Lab::start().await;
     lab.js.publish("events.a", "{}").await;
-    assert_says(
-        &lab.load("", "--interval-start 1600-01-01").await,
-        &["Loaded 1 "],
-    );
-    let late = lab.ingest("", "--interval-start 9999-12-31").finish().await;
-    assert_says(&late.expect_code(2).stderr, &["before the year 2262"]);
+    let said = lab.load("", "--interval-start 1600-01-01").await;
+    assert_says(&said, &["Loaded 1 "]);
+    let late = "--interval-start 9999-12-31";
+    lab.assert_fails(late, 2, "before the year 2262").await;
 }
 
 #[tokio::test]

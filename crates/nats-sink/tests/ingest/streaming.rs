@@ -1,9 +1,8 @@
 use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::{IDS, Lab};
-use crate::support::{Signal, duckdb, wait_until};
+use crate::endpoint::Served;
+use crate::support::{assert_says, duckdb, wait_until};
 
 const QUICK: &str = "--stream --flush-interval 50ms";
 const COUNTS: &str = "SELECT count(*), count(DISTINCT msg_id) FROM dest.events";
@@ -57,12 +56,9 @@ async fn the_envelope_is_stored_and_the_durable_survives_a_clean_stop() {
 
 #[tokio::test]
 async fn a_table_and_a_durable_that_ingestr_left_are_continued() {
-    let lab = Lab::start().await;
-    lab.js.publish_numbered("events.a", 2).await;
+    let lab = Lab::with_events(2).await;
     let settings = json!({"filter_subject": ">", "ack_wait": 95_000_000_000_u64, "max_waiting": 1, "max_ack_pending": 65_536});
-    lab.js
-        .create_consumer("EVENTS", "ingestr_events", settings)
-        .await;
+    lab.create_consumer("ingestr_events", settings).await;
     lab.sql(&format!(
         "CREATE SCHEMA dest; CREATE TABLE dest.events (msg_id VARCHAR, data JSON, _ingestr_order BIGINT,
          _ingestr_loaded_at TIMESTAMPTZ, PRIMARY KEY (msg_id)); INSERT INTO dest.events VALUES ('{}', '{{}}', 1, now())",
@@ -81,15 +77,11 @@ async fn the_record_count_or_a_bound_consumers_pending_limit_triggers_a_flush() 
     for (pending_limit, flags) in [(10, ""), (1000, "--flush-records 10")] {
         let lab = Lab::start().await;
         let settings = json!({"max_ack_pending": pending_limit, "filter_subject": "events.a"});
-        lab.js.create_consumer("EVENTS", "theirs", settings).await;
+        lab.create_consumer("theirs", settings).await;
         lab.js.publish_numbered("events.a", 30).await;
         lab.js.publish("events.b", "{}").await;
-        let mut run = lab
-            .ingest(
-                "consumer=theirs",
-                &format!("--stream --flush-interval 1h {flags}"),
-            )
-            .spawn();
+        let flags = format!("--stream --flush-interval 1h {flags}");
+        let mut run = lab.ingest("consumer=theirs", &flags).spawn();
         run.wait_for_log("committed 30 messages").await;
 
         let flushes = "SELECT count(*) FROM dest.events GROUP BY _ingestr_loaded_at";
@@ -102,30 +94,24 @@ async fn the_record_count_or_a_bound_consumers_pending_limit_triggers_a_flush() 
 #[tokio::test]
 async fn only_a_pull_consumer_with_explicit_acks_is_bound() {
     let lab = Lab::start().await;
-    lab.js
-        .create_consumer("EVENTS", "careless", json!({"ack_policy": "all"}))
+    lab.create_consumer("careless", json!({"ack_policy": "all"}))
         .await;
-    lab.js
-        .create_consumer("EVENTS", "pushed", json!({"deliver_subject": "to"}))
+    lab.create_consumer("pushed", json!({"deliver_subject": "to"}))
         .await;
     for (name, words) in [
         ("careless", "ack_policy"),
         ("pushed", "deliver_subject"),
         ("absent", "without bind"),
     ] {
-        let run = lab
-            .ingest(&format!("durable={name}&bind=true"), QUICK)
-            .finish()
-            .await;
-        assert!(run.stderr.contains(words) && run.code == Some(1), "{run:?}");
+        let run = lab.ingest(&format!("durable={name}&bind=true"), QUICK);
+        assert_says(&run.exits_with(1).await.stderr, &[words]);
     }
 }
 
 #[tokio::test]
 async fn an_analyst_can_hold_the_file_and_a_kill_meanwhile_loses_nothing() {
     let lab = Lab::start().await;
-    lab.js
-        .create_consumer("EVENTS", "theirs", json!({"ack_wait": 2_000_000_000_u64}))
+    lab.create_consumer("theirs", json!({"ack_wait": 2_000_000_000_u64}))
         .await;
     let start = || lab.ingest("consumer=theirs", QUICK).spawn();
     let mut run = start();
@@ -154,8 +140,7 @@ async fn an_analyst_can_hold_the_file_and_a_kill_meanwhile_loses_nothing() {
 
 #[tokio::test]
 async fn merge_stores_a_message_once_append_each_time_and_a_recreated_stream_stops_the_run() {
-    let lab = Lab::start().await;
-    lab.js.publish_numbered("events.a", 2).await;
+    let lab = Lab::with_events(2).await;
     for (durable, strategy, rows) in [("a", "merge", 2), ("b", "merge", 2), ("c", "append", 4)] {
         let flags = format!("{QUICK} --incremental-strategy {strategy}");
         let _run = lab.ingest(&format!("durable={durable}"), &flags).spawn();
@@ -164,14 +149,12 @@ async fn merge_stores_a_message_once_append_each_time_and_a_recreated_stream_sto
     }
     lab.recreate_stream().await;
     lab.js.publish("events.a", "{}").await;
-    let run = lab.ingest("", QUICK).finish().await;
-    assert!(run.expect_code(1).stderr.contains("was re-created"));
+    lab.assert_fails(QUICK, 1, "was re-created").await;
 }
 
 #[tokio::test]
 async fn a_start_time_holds_for_a_new_durable_and_cannot_be_changed() {
-    let lab = Lab::start().await;
-    lab.js.publish_numbered("events.a", 2).await;
+    let lab = Lab::with_events(2).await;
     lab.load("", "--dest-table first").await;
     let time = lab.sql("SELECT last(nats->>'timestamp') FROM first").await;
     let flags = format!("{QUICK} --interval-start {}", time[0][0].as_str().unwrap());
@@ -184,34 +167,19 @@ async fn a_start_time_holds_for_a_new_durable_and_cannot_be_changed() {
         lab.sql("SELECT msg_id FROM dest.events").await,
         json!([[IDS[1]]])
     );
-    let run = lab
-        .ingest("", "--stream --interval-start 2001-01-01")
-        .finish()
+    lab.assert_fails("--stream --interval-start 2001-01-01", 1, "another start")
         .await;
-    assert!(run.expect_code(1).stderr.contains("another start"));
 }
 
 #[tokio::test]
 async fn a_streaming_run_serves_its_metrics() {
-    let lab = Lab::start().await;
-    lab.js.publish_numbered("events.a", 3).await;
-    let mut run = lab
-        .ingest("", &format!("{QUICK} --metrics-addr 127.0.0.1:0"))
-        .spawn();
-    let serving = run.wait_for_log("serving /metrics").await;
-    let (_, address) = serving.split_once("http://").unwrap();
+    let lab = Lab::with_events(3).await;
+    let flags = format!("{QUICK} --metrics-addr 127.0.0.1:0");
+    let served = Served::of(lab.ingest("", &flags).spawn()).await;
     lab.wait_until_acknowledged("ingestr_EVENTS", 3).await;
 
-    let (mut socket, mut page) = (TcpStream::connect(address).await.unwrap(), String::new());
-    socket
-        .write_all(b"GET /metrics HTTP/1.0\r\n\r\n")
-        .await
-        .unwrap();
-    socket.read_to_string(&mut page).await.unwrap();
-    assert!(
-        page.contains("\nnats_sinks_messages_written_total 3"),
-        "{page}"
-    );
+    let page = served.get("/metrics").await.1;
+    assert_says(&page, &["\nnats_sinks_messages_written_total 3"]);
 }
 
 #[tokio::test]
@@ -223,8 +191,7 @@ async fn a_cap_on_pending_messages_makes_commits_small_and_stops_no_run() {
         run.wait_for_log("Commits may be smaller").await;
         let is_drained = async || lab.stream_state().await.messages == 0;
         wait_until("the last commit", is_drained).await;
-        run.signal(Signal::TERM);
-        assert_eq!(run.wait_for_exit().await, Some(0));
+        assert_eq!(run.terminate().await, Some(0));
     }
     let count = lab.sql("SELECT count(*) FROM dest.events").await;
     assert_eq!(count, json!([[10]]));

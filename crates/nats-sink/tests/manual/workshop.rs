@@ -5,13 +5,12 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::bin_folder;
-use crate::support::{Command, Config, Rig, duckdb, files_under, obtain_or_skip, wait_until};
+use crate::support::{
+    Command, Config, KEY, PUBLIC_KEY, Rig, duckdb, files_under, obtain_or_skip, wait_until,
+};
 
 const SHOWN_SERVER: &str = "nats://localhost:4222";
 const SHOWN_LISTENER: &str = "--listen 127.0.0.1:9464";
-/// The pair of the test vectors in `docs/custody.md`. The first serves as every secret.
-const KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
-const PUBLIC_KEY: &str = "A6EHv/POEL4dcN0Y50vAmWfk1jCbpQ1fHdyGZBJVMbg=";
 const SECRETS: [&str; 5] = [
     "LEDGER_KEY",
     "NEW_KEY",

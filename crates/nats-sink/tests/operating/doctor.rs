@@ -1,21 +1,21 @@
 use serde_json::{Value, json};
 
 use super::{CONSUMER_INFO, PULL, as_user, assert_found, report, take, with_users};
-use crate::support::{CONSUMER, Config, DLQ_SUBJECT, Rig, STREAM, SUBJECTS};
+use crate::support::{Config, DLQ_SUBJECT, Rig};
 
 const ACK: &str = "$JS.ACK.ORDERS.test-sink.>";
 const CREATE: &str = "$JS.API.CONSUMER.DURABLE.CREATE.ORDERS.test-sink";
 const USER_INFO: &str = "$SYS.REQ.USER.INFO";
 
 async fn doctor(config: &Config, changes: Value, code: i32) -> Value {
-    report(config.clone().merge(changes).command("doctor"), code).await
+    report(config.changed(changes).command("doctor"), code).await
 }
 
 #[tokio::test]
 async fn a_sound_setup_passes_and_nothing_is_made_or_moved() {
     let rig = Rig::with_orders(3).await;
     let config = rig.config().with_dead_letters();
-    let text = config.command("doctor").exits_with(0).await.stdout;
+    let text = config.run("doctor", 0).await.stdout;
     assert!(text.contains("`run` will create consumer"), "{text}");
     assert!(text.contains("`run` will create the directory"), "{text}");
     assert!(
@@ -36,10 +36,8 @@ async fn a_sound_setup_passes_and_nothing_is_made_or_moved() {
     assert_found(&found, "ok", "sink", "file: ready");
     let after = rig.consumer().await.unwrap();
     assert_eq!((after.num_pending, after.num_ack_pending), (1, 1));
-    assert_eq!(
-        (after.config, after.delivered),
-        (before.config, before.delivered)
-    );
+    assert_eq!(after.config, before.config);
+    assert_eq!(after.delivered, before.delivered);
     assert_eq!(changed(), changed_before);
     assert_eq!(rig.dead_letters().await.len(), 0);
 }
@@ -47,8 +45,8 @@ async fn a_sound_setup_passes_and_nothing_is_made_or_moved() {
 #[tokio::test]
 async fn what_stops_a_worker_is_an_error_with_a_fix() {
     let rig = Rig::start().await;
-    let theirs = json!({"filter_subject": SUBJECTS, "ack_wait": 4_000_000_000_u64});
-    rig.js.create_consumer(STREAM, CONSUMER, theirs).await;
+    let theirs = json!({"ack_wait": 4_000_000_000_u64});
+    rig.create_consumer(theirs).await;
     let bind = json!({"mode": "bind_only"});
     let cases = [
         (
@@ -98,12 +96,8 @@ async fn what_stops_a_worker_is_an_error_with_a_fix() {
         ),
     ];
     for (changes, check, words) in cases {
-        assert_found(
-            &doctor(&rig.config(), changes.clone(), 1).await,
-            "error",
-            check,
-            words,
-        );
+        let found = doctor(&rig.config(), changes.clone(), 1).await;
+        assert_found(&found, "error", check, words);
         assert_ne!(rig.config_with(changes).drain().await.code, Some(0));
     }
 }
@@ -116,7 +110,7 @@ async fn a_server_that_is_down_is_not_waited_for_and_hides_no_other_check() {
     let found = doctor(&config, json!({"sink": {"create_directory": false}}), 1).await;
     assert_found(&found, "error", "connection", "cannot connect");
     assert_found(&found, "error", "sink", "set create_directory");
-    let text = config.command("doctor").exits_with(1).await.stdout;
+    let text = config.run("doctor", 1).await.stdout;
     assert!(text.contains("Fix: Check that the server runs"), "{text}");
 }
 
@@ -138,21 +132,11 @@ async fn limits_that_leave_no_room_for_a_batch_are_warned_of() {
     let url = format!("file://{}", config.output().display());
     let archive =
         json!({"sink": {"type": "archive", "directory": null, "url": url, "max_age_seconds": 60}});
-    assert_found(
-        &doctor(&config, archive.clone(), 0).await,
-        "ok",
-        "ack_wait",
-        "90s",
-    );
-    rig.js
-        .create_consumer(STREAM, CONSUMER, json!({"filter_subject": SUBJECTS}))
-        .await;
-    assert_found(
-        &doctor(&config, archive, 0).await,
-        "warning",
-        "ack_wait",
-        "up to 60s",
-    );
+    let found = doctor(&config, archive.clone(), 0).await;
+    assert_found(&found, "ok", "ack_wait", "90s");
+    rig.create_consumer(json!({})).await;
+    let found = doctor(&config, archive, 0).await;
+    assert_found(&found, "warning", "ack_wait", "up to 60s");
 }
 
 #[tokio::test]

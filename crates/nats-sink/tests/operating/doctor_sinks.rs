@@ -6,7 +6,7 @@ use nats_sink_net::recorder::{Recorder, Reply};
 use serde_json::json;
 
 use super::{assert_found, report};
-use crate::support::{ExamplePlugin, Minio, Rig};
+use crate::support::{ExamplePlugin, KEY, Minio, Rig};
 
 #[tokio::test]
 async fn no_sink_on_disk_makes_anything_and_each_finds_a_file_in_its_way() {
@@ -16,7 +16,7 @@ async fn no_sink_on_disk_makes_anything_and_each_finds_a_file_in_its_way() {
         folder.path().join("above"),
         folder.path().join("above/place"),
     );
-    let key = json!({"enabled": true, "key_id": "k", "key_b64": "A".repeat(43) + "="});
+    let key = json!({"enabled": true, "key_id": "k", "key_b64": KEY});
     for sink in [
         json!({"type": "file", "directory": place}),
         json!({"type": "review_package", "enabled": true, "directory": place}),
@@ -25,20 +25,12 @@ async fn no_sink_on_disk_makes_anything_and_each_finds_a_file_in_its_way() {
         json!({"type": "sqlite", "path": place, "auto_create": true}),
     ] {
         let config = rig.config().with_sink(sink);
-        assert_found(
-            &report(config.command("doctor"), 0).await,
-            "ok",
-            "sink",
-            "will create",
-        );
+        let found = report(config.command("doctor"), 0).await;
+        assert_found(&found, "ok", "sink", "will create");
         assert!(!above.exists());
         fs::write(&above, "").unwrap();
-        assert_found(
-            &report(config.command("doctor"), 1).await,
-            "error",
-            "sink",
-            "move away",
-        );
+        let found = report(config.command("doctor"), 1).await;
+        assert_found(&found, "error", "sink", "move away");
         fs::remove_file(&above).unwrap();
     }
 }
@@ -57,13 +49,9 @@ async fn a_bucket_is_looked_for_and_gets_no_object() {
             json!({"type": "s3", "bucket": name}),
             json!({"type": "archive", "url": format!("s3://{name}/orders")}),
         ] {
-            let config = rig
-                .config()
-                .with_sink(sink)
-                .merge(json!({"sink": minio.connection()}));
-            let doctor = config
-                .command("doctor")
-                .env("CARGO_PKG_NAME", env!("CARGO_PKG_NAME"));
+            let config = rig.config().with_sink(minio.connection());
+            let config = config.merge(json!({"sink": sink}));
+            let doctor = config.command("doctor");
             assert_found(&report(doctor, code).await, severity, "sink", words);
         }
     }

@@ -23,8 +23,7 @@ const EXPORTERS: [&str; 10] = [
 /// Runs the worker, and gives the id in its snapshot.
 async fn run(rig: &Rig, config: &Config) -> String {
     rig.js.publish("orders.new", "{}").await;
-    let run = config.command("run").arg("--until-drained");
-    run.exits_with(0).await;
+    config.drain().await.expect_code(0);
     let text = fs::read(config.json["metrics"]["snapshot_file"].as_str().unwrap()).unwrap();
     Snapshot::parse(&text).unwrap().worker_id.unwrap()
 }

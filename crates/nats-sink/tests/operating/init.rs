@@ -59,7 +59,7 @@ async fn the_subject_covers_the_whole_stream() {
     ] {
         rig.js.create_stream_with(stream, settings).await;
         let printed = init(&rig, stream, folder.path()).exits_with(0).await;
-        let config: Value = serde_json::from_str(&printed.stdout).unwrap();
+        let config = printed.json();
         assert_eq!(config["nats"]["subject"], subject);
     }
 }

@@ -31,8 +31,7 @@ async fn take(rig: &Rig, answer: &'static str) {
 
 /// What the command prints with `--json`.
 async fn report(command: Command, code: i32) -> Value {
-    let finished = command.arg("--json").exits_with(code).await;
-    serde_json::from_str(&finished.stdout).unwrap()
+    command.arg("--json").exits_with(code).await.json()
 }
 
 /// Asserts that `doctor` has this finding, and a fix for each that is not ok.

@@ -1,11 +1,11 @@
 use serde_json::{Value, json};
 
 use super::{CONSUMER_INFO, as_user, report, take, with_users};
-use crate::support::{CONSUMER, DLQ_SUBJECT, Process, Rig, STREAM, SUBJECTS, wait_for};
+use crate::support::{DLQ_SUBJECT, Process, Rig, SUBJECTS, wait_for};
 
 async fn create_consumer(rig: &Rig, filter: &str) {
     let settings = json!({"filter_subject": filter, "ack_wait": 600_000_000_000_u64});
-    rig.js.create_consumer(STREAM, CONSUMER, settings).await;
+    rig.create_consumer(settings).await;
 }
 
 async fn wait_for_line(watcher: &Process, wanted: impl Fn(&Value) -> bool) -> Value {
@@ -110,9 +110,9 @@ async fn consumer_info_alone_gives_the_lag_and_the_rest_is_called_unknown() {
 #[tokio::test]
 async fn without_a_consumer_there_is_no_status_and_none_is_made() {
     let rig = Rig::start().await;
-    let log = rig.config().command("status").exits_with(1).await.log();
+    let log = rig.config().run("status", 1).await.log();
     assert!(log.contains("does not exist. Start a worker"), "{log}");
     assert!(rig.consumer().await.is_none());
     let passing = rig.config_with(json!({"nats": {"durable": false}}));
-    passing.command("status").exits_with(2).await;
+    passing.run("status", 2).await;
 }

@@ -7,13 +7,13 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::fake::between;
-use crate::support::Config;
+use crate::support::{Config, assert_hides, assert_says};
 
 const ACCEPT: u8 = 2;
 const REFUSE: u8 = 4;
 
 fn config(settings: Value) -> Config {
-    super::config(Config::new("nats://nats.invalid:4222"), settings)
+    super::config(Config::offline(), settings)
 }
 
 fn packet(kind: u8, body: &[u8]) -> Vec<u8> {
@@ -22,11 +22,9 @@ fn packet(kind: u8, body: &[u8]) -> Vec<u8> {
 }
 
 async fn failure(config: &Config) -> String {
-    let log = config.command("test-sink").exits_with(1).await.log();
-    assert!(
-        log.contains("Sink test failed") && !log.contains("dummy secret"),
-        "{log}"
-    );
+    let log = config.run("test-sink", 1).await.log();
+    assert_says(&log, &["Sink test failed"]);
+    assert_hides(&log, "dummy secret");
     log
 }
 
@@ -60,10 +58,7 @@ async fn a_closed_port_is_named_as_the_cause() {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let log = failure(&plain(socket.local_addr().unwrap().port())).await;
-    assert!(
-        log.contains("cannot connect to Oracle") && log.contains("refused"),
-        "{log}"
-    );
+    assert_says(&log, &["cannot connect to Oracle", "refused"]);
 }
 
 #[tokio::test]
@@ -83,10 +78,7 @@ async fn an_alias_leads_to_a_listener_whose_refusal_is_reported() {
         config
     };
     let (log, heard) = dial(by_alias, &refusal).await;
-    assert!(
-        log.contains("shop") && log.contains("not registered"),
-        "{log}"
-    );
+    assert_says(&log, &["shop", "not registered"]);
     assert!(String::from_utf8_lossy(&heard).contains("(SERVICE_NAME=shop)"));
 }
 
@@ -152,11 +144,8 @@ async fn a_security_setting_that_the_driver_ignores_is_a_warning_and_then_refuse
             descriptor("", "(ssl_server_cert_dn=\"CN=a\")")
         );
         fs::write(config.directory().join("tnsnames.ora"), entry).unwrap();
-        let warning = config.command("validate").exits_with(0).await.stderr;
-        assert!(
-            warning.contains("will not start") && warning.contains(name),
-            "{warning}"
-        );
+        let warning = config.run("validate", 0).await.stderr;
+        assert_says(&warning, &["will not start", name]);
         let refusal = config.drain().await.expect_code(2).stderr;
         assert!(
             between(&refusal, "Configuration error", "\n").contains(name),
@@ -169,7 +158,7 @@ async fn a_security_setting_that_the_driver_ignores_is_a_warning_and_then_refuse
         json!({"dsn": "[::1]:1521/x"}),
     ] {
         let sound = config(sound);
-        let log = sound.command("validate").exits_with(0).await.log();
+        let log = sound.run("validate", 0).await.log();
         assert!(!log.contains("will not start"), "{log}");
     }
 }
@@ -178,8 +167,6 @@ async fn a_security_setting_that_the_driver_ignores_is_a_warning_and_then_refuse
 async fn a_dsn_that_cannot_be_read_is_refused_without_being_repeated() {
     let config = config(json!({"dsn": "(user/hunter2@db.invalid"}));
     let refusal = config.drain().await.expect_code(2).stderr;
-    assert!(
-        refusal.contains("sink.dsn: must be") && !refusal.contains("hunter2"),
-        "{refusal}"
-    );
+    assert_says(&refusal, &["sink.dsn: must be"]);
+    assert_hides(&refusal, "hunter2");
 }

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::fake::{Fake, ora};
 use super::staged;
-use crate::sql::store::{field, records, write};
+use crate::sql::store::{records, write};
+use crate::support::{assert_says, field};
 
 #[tokio::test]
 async fn each_class_of_error_blames_the_right_party_and_stores_nothing() {
@@ -182,12 +183,8 @@ async fn a_login_is_repeated_after_an_outage_but_never_with_a_wrong_password() {
 async fn the_check_finds_a_missing_table_or_right() {
     let fake = Fake::new(23);
     let missing = fake.sink(json!({"auto_create": false})).check().await;
-    assert!(
-        missing
-            .unwrap_err()
-            .to_string()
-            .contains("EVENTS does not exist")
-    );
+    let refusal = missing.unwrap_err().to_string();
+    assert_says(&refusal, &["EVENTS does not exist"]);
     for right in ["INSERT", "UPDATE", "DELETE"] {
         fake.fail(right, ora(1031, "insufficient privileges"));
         let refused = fake.sink(staged()).check().await;

@@ -2,8 +2,8 @@
 //! real. It knows only those of Oracle's own rules that are written out here.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 
 use nats_sink_model::json::Json;
 use nats_sink_model::sink::suite::Destination;
@@ -12,6 +12,7 @@ use nats_sink_sinks::oracle::{Bind, Driver, DriverError, Session};
 use nats_sink_storage::spec::SinkContext;
 use nats_sink_storage::sql::EachRow;
 use nats_sink_storage::table::fields::Value;
+use parking_lot::Mutex;
 use rusqlite::params_from_iter;
 use rusqlite::types::Value as Cell;
 use serde_json::json;
@@ -102,11 +103,7 @@ impl Fake {
         words: &'static str,
         trap: impl FnOnce() -> Result<(), DriverError> + Send + 'static,
     ) {
-        self.0
-            .traps
-            .lock()
-            .unwrap()
-            .push_back((words, Box::new(trap)));
+        self.0.traps.lock().push_back((words, Box::new(trap)));
     }
 
     pub fn fail(&self, words: &'static str, error: DriverError) {
@@ -114,7 +111,7 @@ impl Fake {
     }
 
     pub fn take_calls(&self) -> Vec<Call> {
-        std::mem::take(&mut self.0.calls.lock().unwrap())
+        std::mem::take(&mut self.0.calls.lock())
     }
 
     fn call(&self, sql: &str, rows: &[Vec<Bind<'_>>]) -> Result<(), DriverError> {
@@ -129,9 +126,8 @@ impl Fake {
             .0
             .traps
             .lock()
-            .unwrap()
             .pop_front_if(|(words, _)| sql.starts_with(*words));
-        self.0.calls.lock().unwrap().push(Call { sql, rows });
+        self.0.calls.lock().push(Call { sql, rows });
         if self.0.is_down.load(Ordering::SeqCst) {
             return Err(ora(3113, "end-of-file on communication channel"));
         }

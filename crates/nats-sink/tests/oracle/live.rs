@@ -8,7 +8,8 @@ use nats_sink_storage::sql::lineage::{Lineage, Request};
 use serde_json::{Value, json};
 
 use super::{changed, section};
-use crate::sql::store::{field, records, write};
+use crate::sql::store::{records, write};
+use crate::support::field;
 
 const VARIABLE: &str = "NATS_SINK_TEST_ORACLE";
 

@@ -24,9 +24,7 @@ pub fn config(base: Config, settings: Value) -> Config {
         "type": "oracle", "dsn": "tcps://db.invalid/x", "user": "sink", "password": "dummy secret",
         "table": "events", "auto_create": true,
     });
-    base.merge(json!({"sink": null}))
-        .merge(json!({"sink": sink}))
-        .merge(json!({"sink": settings}))
+    base.with_sink(sink).merge(json!({"sink": settings}))
 }
 
 fn section(settings: Value) -> OracleConfig {

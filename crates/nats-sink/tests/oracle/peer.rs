@@ -10,13 +10,11 @@ use serde_json::{Value, json};
 
 use super::fake::{Call, Fake, between};
 use super::staged;
-use crate::support::{CONSUMER, Command, Config, Rig, STREAM, obtain, project_root};
+use crate::support::{Command, Config, Rig, project_root};
 
 /// nats-sinks, with the recording stand-in in place of its driver.
 pub fn peer(subcommand: &str, config: &Config) -> Command {
-    Command::new(obtain(&["venv"]).join("bin/nats-sink"))
-        .arg(subcommand)
-        .arg(config.save())
+    crate::support::peer(subcommand, config)
         .env("PYTHONPATH", project_root().join("tests/oracle"))
         .env("PYTHONDONTWRITEBYTECODE", "1")
         .env("RECORD_TO", config.directory().join("calls.jsonl"))
@@ -74,11 +72,7 @@ fn peers_calls(config: &Config) -> Vec<Sent> {
 }
 
 async fn our_calls(rig: &Rig, config: &Config, fake: &Fake) -> Vec<Sent> {
-    let context = &rig.js.context;
-    context
-        .delete_consumer_from_stream(CONSUMER, STREAM)
-        .await
-        .unwrap();
+    rig.delete_consumer().await;
     let loaded = nats_sink::config::Config::load(&config.save()).unwrap();
     let mut builder = PipelineBuilder::from_config(&loaded.pipeline, Default::default()).unwrap();
     builder.targets[0].sink = fake.sink(config.json["sink"].clone()).into();

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use super::fake::{Fake, between};
 use super::{changed, section, staged};
 use crate::sql::projections;
-use crate::sql::store::{Store, field, records, write};
+use crate::sql::store::{Store, records, write};
+use crate::support::field;
 
 #[tokio::test]
 async fn duplicates_are_counted_for_oracle() {

@@ -4,10 +4,10 @@ use nats_sink_model::record::Record;
 use nats_sink_model::sink::Outcome;
 use serde_json::json;
 
-use super::{field, publish};
+use super::publish;
 use crate::archive::{in_folder, read};
 use crate::sql::store::Store;
-use crate::support::{Rig, assert_says};
+use crate::support::{Rig, assert_says, field};
 
 const READABLE: [&str; 3] = [
     r#"{"v":1,"pod":"a","pod":"b"}"#,
@@ -36,12 +36,11 @@ async fn an_odd_body_keeps_its_fields_and_key_and_an_unreadable_one_wipes_no_row
 
 #[tokio::test]
 async fn an_archive_has_the_fields_of_odd_bodies() {
-    let rig = Rig::start().await;
-    publish(&rig, &READABLE).await;
+    let rig = Rig::with_payloads(READABLE).await;
     for format in ["jsonl", "parquet"] {
         let fields = [field("v", "integer"), field("note", "json")];
         let config = in_folder(&rig, json!({"format": format, "fields": fields}));
-        let config = config.merge(json!({"nats": {"consumer": format}}));
+        let config = config.as_consumer(format);
         config.drain().await.expect_code(0);
         let rows = read(&config.json["sink"]).await;
         let values = rows

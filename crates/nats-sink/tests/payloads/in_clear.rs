@@ -2,19 +2,11 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{field, publish};
+use super::publish;
 use crate::sql::store::Store;
-use crate::support::{Config, Rig, assert_says, files_under};
+use crate::support::{Config, KEY, Rig, assert_hides, assert_says, field, files_under};
 
 const BODIES: [&str; 2] = [r#"{"v":7,"pin":"marker"}"#, r#"{"v":"marker"}"#];
-
-fn key() -> String {
-    "A".repeat(43) + "="
-}
-
-fn encrypting(config: Config) -> Config {
-    config.merge(json!({"encryption": {"enabled": true, "key_b64": key()}}))
-}
 
 fn in_clear(kind: &str) -> Value {
     json!({"fields": [{"name": "v", "from": "$.v", "type": kind, "in_clear": true}]})
@@ -36,8 +28,8 @@ async fn a_field_is_refused_only_if_an_encrypted_payload_can_reach_it() {
         (false, json!([rule("users.>", true)]), &to_table, false),
     ] {
         let table = json!({"type": "sqlite", "path": "a.db", "fields": [field("v", "text")]});
-        let config = Config::new("nats://127.0.0.1:1").merge(json!({
-            "encryption": {"enabled": by_default, "key_b64": key(), "rules": rules},
+        let config = Config::offline().merge(json!({
+            "encryption": {"enabled": by_default, "key_b64": KEY, "rules": rules},
             "sink": {"type": "fanout", "directory": null},
             "sinks": {"table": table, "files": {"type": "file", "directory": "out"}},
             "routing": {"enabled": true, "routes": routes},
@@ -56,10 +48,10 @@ async fn a_field_is_refused_only_if_an_encrypted_payload_can_reach_it() {
 async fn only_the_field_that_says_in_clear_leaves_an_encrypted_payload() {
     let (rig, store) = (Rig::start().await, Store::sqlite());
     publish(&rig, &BODIES).await;
-    let single = encrypting(store.worker_config(&rig, in_clear("integer")));
+    let single = store.worker_config(&rig, in_clear("integer")).encrypted();
     let files = json!({"type": "file", "directory": single.output()});
     let route = json!({"name": "all", "match": {"subject": ">"}, "targets": ["table", "files"]});
-    let mut config = single.clone().merge(json!({
+    let mut config = single.changed(json!({
         "sinks": {"table": single.json["sink"], "files": files},
         "routing": {"enabled": true, "routes": [route]},
         "logging": {"level": "DEBUG"},
@@ -84,34 +76,25 @@ async fn only_the_field_that_says_in_clear_leaves_an_encrypted_payload() {
 
 #[tokio::test]
 async fn a_redrive_a_replay_and_a_spool_fill_a_field_in_clear() {
-    let rig = Rig::start().await;
-    publish(&rig, &BODIES).await;
+    let rig = Rig::with_payloads(BODIES).await;
     let refusing = Store::sqlite();
-    encrypting(refusing.worker_config(&rig, in_clear("date")))
-        .drain()
-        .await;
-    let spool = json!({"type": "spool", "encryption": {"enabled": true, "key_b64": key()}});
-    let spool = encrypting(rig.config()).merge(json!({"sink": spool, "nats": {"consumer": "s"}}));
+    let config = refusing.worker_config(&rig, in_clear("date"));
+    config.encrypted().drain().await;
+    let spool = json!({"type": "spool", "encryption": {"enabled": true, "key_b64": KEY}});
+    let spool = rig.config_with(json!({"sink": spool}));
+    let spool = spool.encrypted().as_consumer("s");
     spool.drain().await.expect_code(0);
     for way in ["dlq redrive", "replay", "replay-spool"] {
         let store = Store::sqlite();
-        let config = encrypting(store.worker_config(&rig, in_clear("text")));
+        let config = store.worker_config(&rig, in_clear("text")).encrypted();
         let command = match way {
-            "replay" => config
-                .command(way)
-                .args(["--start-sequence=1", "--execute"]),
+            "replay" => config.command("replay --start-sequence=1 --execute"),
             "replay-spool" => spool.command(way).arg(config.save()),
             _ => config.command(way).arg("--execute"),
         };
         command.exits_with(0).await;
         assert_eq!(store.select("v").await, ["7", "marker"], "{way}");
-        assert!(
-            !store
-                .select("payload_json")
-                .await
-                .concat()
-                .contains("marker")
-        );
+        assert_hides(&store.select("payload_json").await.concat(), "marker");
     }
 }
 
@@ -126,8 +109,8 @@ async fn a_payload_key_is_refused_only_if_an_encrypted_payload_can_reach_it() {
         (&by_place, "orders.new", &by_id, false),
     ] {
         let route = json!({"subject": subject, "table": "other", "idempotency": routed});
-        let config = Config::new("nats://127.0.0.1:1").merge(json!({
-            "encryption": {"key_b64": key(), "rules": [{"subject": "orders.card", "enabled": true}]},
+        let config = Config::offline().merge(json!({
+            "encryption": {"key_b64": KEY, "rules": [{"subject": "orders.card", "enabled": true}]},
             "sink": {
                 "type": "sqlite", "directory": null, "path": "a.db",
                 "idempotency": default, "table_routes": [route],

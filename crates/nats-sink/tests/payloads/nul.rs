@@ -1,9 +1,8 @@
 use serde_json::json;
 
-use super::{assert_bodies_come_back, field, publish};
-use crate::sql::servers;
+use super::{assert_bodies_come_back, publish};
 use crate::sql::store::Store;
-use crate::support::{Rig, nats_sink};
+use crate::support::{Rig, field, nats_sink};
 
 const BODIES: [&str; 5] = [
     r#"{"id":1,"o":{"id":1,"text":"\\u0000"}}"#,
@@ -14,19 +13,12 @@ const BODIES: [&str; 5] = [
 ];
 
 async fn rig() -> Rig {
-    let rig = Rig::start().await;
-    publish(&rig, &BODIES).await;
-    rig.js
-        .publish_with_headers("orders.new", &[("X-Tag", "a\0b")], "{}")
-        .await;
+    let rig = Rig::with_payloads(BODIES).await;
+    rig.publish(&[("X-Tag", "a\0b")], "{}").await;
     rig
 }
 
-#[tokio::test]
-async fn a_nul_leaves_every_json_column_of_postgres_queryable() {
-    let Some(store) = Store::on(servers::postgres()).await else {
-        return;
-    };
+pub async fn a_nul_leaves_every_json_column_of_postgres_queryable(store: &Store) {
     let rig = rig().await;
     let config = store.worker_config(&rig, json!({}));
     let config = config.merge(json!({"custody": {"enabled": true}}));
@@ -36,13 +28,8 @@ async fn a_nul_leaves_every_json_column_of_postgres_queryable() {
     assert_bodies_come_back(&config, &BODIES).await;
 }
 
-#[tokio::test]
-async fn a_nul_leaves_a_json_field_queryable() {
-    let Some(store) = Store::on(servers::postgres()).await else {
-        return;
-    };
-    let rig = Rig::start().await;
-    publish(&rig, &BODIES[..4]).await;
+pub async fn a_nul_leaves_a_json_field_queryable(store: &Store) {
+    let rig = Rig::with_payloads(&BODIES[..4]).await;
     let fields = json!({"fields": [field("id", "integer"), field("o", "json")]});
     let config = store.worker_config(&rig, fields);
     config.drain().await.expect_code(0);
@@ -57,28 +44,14 @@ async fn a_nul_leaves_a_json_field_queryable() {
     );
 }
 
-#[tokio::test]
-async fn a_nul_leaves_an_ingested_table_queryable() {
-    let Some(store) = Store::on(servers::postgres()).await else {
-        return;
-    };
+pub async fn a_nul_leaves_an_ingested_table_queryable(store: &Store) {
     let (rig, server) = (rig().await, store.server());
     let padded = ["\n\n4155551234", " {\"id\": 8}\n"];
     publish(&rig, &padded).await;
-    let (port, database, table) = (server.port, server.database, store.table());
-    let destination = format!("postgres://sink:dummy%20p%40ss%2Fword@127.0.0.1:{port}/{database}");
-    let ingest = nats_sink([
-        "ingest",
-        "--source-uri",
-        &rig.server.url(),
-        "--source-table=ORDERS",
-    ])
-    .args([
-        "--dest-uri",
-        &destination,
-        "--dest-table",
-        &format!("public.{table}"),
-    ]);
+    let (destination, table) = (server.uri("postgres"), store.table());
+    let ingest = nats_sink(["ingest", "--source-uri", &rig.server.url()])
+        .args(["--source-table=ORDERS", "--dest-uri", &destination])
+        .args(["--dest-table", &format!("public.{table}")]);
     ingest.exits_with(0).await;
     let sequence = "coalesce((nats->>'stream_sequence')::bigint, 6)";
     store

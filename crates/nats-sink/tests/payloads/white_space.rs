@@ -1,11 +1,11 @@
 use nats_sink_net::recorder::{Recorder, Reply};
 use serde_json::json;
 
-use super::{assert_bodies_come_back, command, publish};
+use super::assert_bodies_come_back;
 use crate::archive::in_folder;
 use crate::sql::servers;
 use crate::sql::store::Store;
-use crate::support::{Minio, Rig};
+use crate::support::{Minio, Rig, http_sink};
 
 const BODIES: [&str; 5] = [
     "\n\n4155551234",
@@ -15,15 +15,9 @@ const BODIES: [&str; 5] = [
     "{\"a\":1}",
 ];
 
-async fn rig() -> Rig {
-    let rig = Rig::start().await;
-    publish(&rig, &BODIES).await;
-    rig
-}
-
 #[tokio::test]
 async fn files_and_archives_give_back_every_byte_and_keep_objects_as_json() {
-    let rig = rig().await;
+    let rig = Rig::with_payloads(BODIES).await;
     let configs = [
         rig.config(),
         rig.config_with(json!({"sink": {"pretty": true}})),
@@ -50,7 +44,7 @@ async fn tables_give_back_every_byte() {
         stores.extend(Store::on(server).await);
     }
     for store in stores {
-        let rig = rig().await;
+        let rig = Rig::with_payloads(BODIES).await;
         let config = store.worker_config(&rig, json!({}));
         config.drain().await.expect_code(0);
         assert_bodies_come_back(&config, &BODIES).await;
@@ -63,7 +57,7 @@ async fn objects_give_back_every_byte() {
     let Some(minio) = Minio::start().await else {
         return;
     };
-    let rig = rig().await;
+    let rig = Rig::with_payloads(BODIES).await;
     for format in ["envelope", "payload"] {
         minio.bucket(format).await;
         let sink = json!({"type": "s3", "directory": null, "bucket": format,
@@ -71,18 +65,17 @@ async fn objects_give_back_every_byte() {
         let config = rig
             .config_with(json!({"sink": minio.connection()}))
             .merge(json!({"sink": sink, "nats": {"consumer": format}}));
-        let run = command(&config, "run").arg("--until-drained");
-        run.exits_with(0).await;
+        config.drain().await.expect_code(0);
         assert_bodies_come_back(&config, &BODIES).await;
     }
 }
 
 #[tokio::test]
 async fn an_endpoint_that_takes_payloads_gets_json_as_it_was_published() {
-    let (rig, server) = (rig().await, Recorder::scripted([Reply::status(200)]));
-    let mut config = rig.config();
-    config.json["sink"] = json!({"type": "http", "url": server.url(""), "body_format": "payload",
-                                 "allow_http_for_local_testing": true});
+    let rig = Rig::with_payloads(BODIES).await;
+    let server = Recorder::scripted([Reply::status(200)]);
+    let config = rig.config().with_sink(http_sink(&server.url("")));
+    let config = config.merge(json!({"sink": {"body_format": "payload"}}));
     config.drain().await.expect_code(0);
     let requests = server.take();
     for body in &BODIES[1..] {

@@ -1,13 +1,13 @@
 use std::fs;
 
 use nats_sink_model::record::Sha256;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{json_lines, report, run, strict};
-use crate::consumers::api;
-use crate::support::{Config, DLQ_STREAM, DLQ_SUBJECT, Rig, STREAM, assert_says, files_under};
+use super::{report, strict};
+use crate::support::{
+    Config, DLQ_STREAM, DLQ_SUBJECT, KEY, Rig, STREAM, assert_says, files_under, json_lines,
+};
 
-const KEY: &str = "ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZS0=";
 const CORRECT: &str = "dlq redrive --sequence 1 --payload fixed.json --execute";
 
 /// Drains these payloads, and saves a correction as `fixed.json`.
@@ -15,18 +15,14 @@ async fn drain(rig: &Rig, config: &Config, payloads: &[&'static str]) {
     for (index, payload) in payloads.iter().enumerate() {
         let id = format!("id-{index}");
         let headers = [("Nats-Msg-Id", &*id), ("Authorization", "sesame")];
-        rig.js
-            .publish_with_headers("orders.new", &headers, *payload)
-            .await;
+        rig.publish(&headers, payload).await;
     }
     config.drain().await.expect_code(0);
     fs::write(config.directory().join("fixed.json"), r#"{"fixed":1}"#).unwrap();
 }
 
 fn lenient(config: &Config) -> Config {
-    config
-        .clone()
-        .merge(json!({"sink": {"payload_mode": null}}))
+    config.changed(json!({"sink": {"payload_mode": null}}))
 }
 
 #[tokio::test]
@@ -34,23 +30,17 @@ async fn a_poison_message_is_listed_corrected_redriven_and_then_found_once() {
     let rig = Rig::start().await;
     let config = strict(rig.config());
     drain(&rig, &config, &["{}", "hunter2", "{}", "{"]).await;
-    let list = run(&config, "dlq list", 0).await.stdout;
+    let list = config.run("dlq list", 0).await.stdout;
     assert_says(
         &list,
         &["2 dead letter(s)", "SerializationError", "(original 2)"],
     );
-    let shown = run(&config, "dlq show --original-sequence 2", 0)
-        .await
-        .stdout;
+    let shown = config.run("dlq show --original-sequence 2", 0).await.stdout;
     assert!(
         shown.contains("orders.new") && !shown.contains("hunter2") && !shown.contains("sesame")
     );
-    let shown = report(
-        &config,
-        "dlq show --original-sequence 2 --include-payload",
-        0,
-    )
-    .await;
+    let words = "dlq show --original-sequence 2 --include-payload";
+    let shown = report(&config, words, 0).await;
     assert_eq!(shown["payload"]["data"], "hunter2");
 
     let again = report(&config, "dlq redrive --execute", 1).await;
@@ -59,19 +49,15 @@ async fn a_poison_message_is_listed_corrected_redriven_and_then_found_once() {
         "dlq redrive --sequence {} --payload fixed.json",
         shown["sequence"]
     );
-    run(&config, &words, 0).await;
-    assert_eq!(
-        (rig.dead_letters().await.len(), config.stored_sequences()),
-        (2, vec![1, 3])
-    );
+    config.run(&words, 0).await;
+    assert_eq!(rig.dead_letters().await.len(), 2);
+    assert_eq!(config.stored_sequences(), [1, 3]);
 
-    run(&config, &format!("{words} --execute"), 0).await;
+    config.run(&format!("{words} --execute"), 0).await;
     assert_eq!(config.stored_sequences(), [1, 2, 3]);
     let record = &config.stored()[1];
-    assert_eq!(
-        (&record["stream"], &record["message_id"]),
-        (&json!(STREAM), &json!("id-1"))
-    );
+    assert_eq!(record["stream"], STREAM);
+    assert_eq!(record["message_id"], "id-1");
     assert_eq!(record["payload"], json!({"fixed": 1}));
     assert_eq!(
         record["metadata"]["jetstream"]["timestamp"],
@@ -88,10 +74,8 @@ async fn a_poison_message_is_listed_corrected_redriven_and_then_found_once() {
         report(&config, "dlq list", 0).await["groups"][0]["original_sequences"],
         json!([4])
     );
-    assert_says(
-        &run(&config, &format!("{words} --execute"), 1).await.stderr,
-        &["no dead letter has"],
-    );
+    let said = config.run(&format!("{words} --execute"), 1).await.stderr;
+    assert_says(&said, &["no dead letter has"]);
     assert_eq!(rig.js.messages(STREAM).await.len(), 4);
 }
 
@@ -109,10 +93,8 @@ async fn a_redriven_message_is_a_duplicate_to_a_later_replay() {
         drain(&rig, &config, &["text", "more"]).await;
         let config = lenient(&config).merge(json!({"sink": sink}));
         let result = report(&config, "dlq redrive --execute", 0).await["result"].take();
-        assert_eq!(
-            (&result["written"], &result["letters_removed"]),
-            (&json!(2), &json!(2))
-        );
+        assert_eq!(result["written"], 2);
+        assert_eq!(result["letters_removed"], 2);
         assert_eq!(
             report(&config, "dlq redrive --execute", 0).await["messages"],
             0
@@ -127,22 +109,17 @@ async fn a_correction_is_neither_a_clash_nor_lost_where_the_original_is_stored()
     let rig = Rig::start().await;
     let config = strict(rig.config());
     drain(&rig, &config, &["text"]).await;
-    run(&lenient(&config), "replay --start-sequence 1 --execute", 0).await;
-    assert_says(
-        &run(&config, CORRECT, 1).await.stdout,
-        &["kept a record that it already had"],
-    );
-    assert_eq!(
-        (rig.dead_letters().await.len(), config.stored().len()),
-        (1, 1)
-    );
+    let words = "replay --start-sequence 1 --execute";
+    lenient(&config).run(words, 0).await;
+    let said = config.run(CORRECT, 1).await.stdout;
+    assert_says(&said, &["kept a record that it already had"]);
+    assert_eq!(rig.dead_letters().await.len(), 1);
+    assert_eq!(config.stored().len(), 1);
 
     let config = config.merge(json!({"sink": {"duplicate_policy": "overwrite"}}));
-    run(&config, CORRECT, 0).await;
-    assert_eq!(
-        (rig.dead_letters().await.len(), config.stored().len()),
-        (0, 1)
-    );
+    config.run(CORRECT, 0).await;
+    assert_eq!(rig.dead_letters().await.len(), 0);
+    assert_eq!(config.stored().len(), 1);
     assert_eq!(config.stored()[0]["payload"], json!({"fixed": 1}));
 }
 
@@ -152,36 +129,20 @@ async fn all_the_letters_of_a_message_go_with_it_and_only_those_that_are_selecte
     let config = strict(rig.config())
         .merge(json!({"size_policy": {"enabled": true, "max_payload_bytes": 5}}));
     drain(&rig, &config, &["text", "too long"]).await;
-    run(&config, "replay --start-sequence 1 --execute", 0).await;
+    config.run("replay --start-sequence 1 --execute", 0).await;
     assert_eq!(rig.dead_letters().await.len(), 4);
     let config = lenient(&config).merge(json!({"size_policy": {"max_payload_bytes": 99}}));
-    run(
-        &config,
-        "dlq redrive --original-sequence 1 --original-sequence 2 --payload fixed.json",
-        2,
-    )
-    .await;
-    run(&config, "dlq redrive --payload fixed.json", 2).await;
-    run(
-        &config,
-        "dlq redrive --error-type SizePolicyViolationError --execute",
-        0,
-    )
-    .await;
-    assert_eq!(
-        (rig.dead_letters().await.len(), config.stored_sequences()),
-        (2, vec![2])
-    );
-    run(
-        &config,
-        "dlq redrive --original-sequence 1 --payload fixed.json --execute",
-        0,
-    )
-    .await;
-    assert_eq!(
-        (rig.dead_letters().await.len(), config.stored_sequences()),
-        (0, vec![1, 2])
-    );
+    let words = "dlq redrive --original-sequence 1 --original-sequence 2 --payload fixed.json";
+    config.run(words, 2).await;
+    config.run("dlq redrive --payload fixed.json", 2).await;
+    let words = "dlq redrive --error-type SizePolicyViolationError --execute";
+    config.run(words, 0).await;
+    assert_eq!(rig.dead_letters().await.len(), 2);
+    assert_eq!(config.stored_sequences(), [2]);
+    let words = "dlq redrive --original-sequence 1 --payload fixed.json --execute";
+    config.run(words, 0).await;
+    assert_eq!(rig.dead_letters().await.len(), 0);
+    assert_eq!(config.stored_sequences(), [1, 2]);
 }
 
 #[tokio::test]
@@ -191,39 +152,29 @@ async fn no_redrive_passes_a_check_that_the_message_fails() {
         json!({"pre_sink_policy": {"enabled": true, "rules": [{"require_priority": true}]}}),
     ] {
         let rig = Rig::start().await;
-        let encryption = json!({"encryption": {"enabled": true, "key_b64": KEY}});
-        let config = strict(rig.config()).merge(check).merge(encryption);
+        let config = strict(rig.config()).merge(check).encrypted();
         drain(&rig, &config, &["{}"]).await;
         for words in ["dlq redrive --execute", CORRECT] {
-            assert_says(
-                &run(&config, words, 1).await.stdout,
-                &["PolicyViolationError"],
-            );
+            let said = config.run(words, 1).await.stdout;
+            assert_says(&said, &["PolicyViolationError"]);
         }
-        assert_eq!(
-            (rig.dead_letters().await.len(), config.stored().len()),
-            (1, 0)
-        );
+        assert_eq!(rig.dead_letters().await.len(), 1);
+        assert_eq!(config.stored().len(), 0);
     }
 }
 
 #[tokio::test]
 async fn an_encrypted_letter_is_stored_encrypted_once_and_stays_without_its_key() {
     let rig = Rig::start().await;
-    let config =
-        strict(rig.config()).merge(json!({"encryption": {"enabled": true, "key_b64": KEY}}));
+    let config = strict(rig.config()).encrypted();
     let policy = json!({"size_policy": {"enabled": true, "max_header_count": 1}});
     let config = config.merge(policy);
     drain(&rig, &config, &["hunter2"]).await;
     let config = config.merge(json!({"size_policy": {"max_header_count": 9}}));
-    let rotated = config
-        .clone()
-        .merge(json!({"encryption": {"key_id": "next"}}));
-    assert_says(
-        &run(&rotated, "dlq redrive --execute", 1).await.stdout,
-        &["cannot be decrypted"],
-    );
-    run(&config, "dlq redrive --execute", 0).await;
+    let rotated = config.changed(json!({"encryption": {"key_id": "next"}}));
+    let said = rotated.run("dlq redrive --execute", 1).await.stdout;
+    assert_says(&said, &["cannot be decrypted"]);
+    config.run("dlq redrive --execute", 0).await;
     let envelope = &config.stored()[0]["payload"]["_nats_sinks_encryption"];
     assert_eq!(envelope["plaintext_size_bytes"], "hunter2".len());
 }
@@ -237,16 +188,10 @@ async fn a_letter_without_its_payload_or_headers_stays() {
         let rig = Rig::start().await;
         let config = strict(rig.config()).merge(json!({"dead_letter": {setting: false}}));
         drain(&rig, &config, &["text"]).await;
-        assert_says(
-            &run(&lenient(&config), "dlq redrive --execute", 1)
-                .await
-                .stdout,
-            &[words],
-        );
-        assert_eq!(
-            (rig.dead_letters().await.len(), config.stored().len()),
-            (1, 0)
-        );
+        let run = lenient(&config).run("dlq redrive --execute", 1).await;
+        assert_says(&run.stdout, &[words]);
+        assert_eq!(rig.dead_letters().await.len(), 1);
+        assert_eq!(config.stored().len(), 0);
     }
 }
 
@@ -255,25 +200,16 @@ async fn another_workers_letters_and_other_messages_are_left_alone() {
     let rig = Rig::start().await;
     drain(&rig, &strict(rig.config()), &["text"]).await;
     rig.js.publish(DLQ_SUBJECT, "no letter").await;
-    let other = rig
-        .config()
-        .with_dead_letters()
-        .merge(json!({"nats": {"consumer": "other"}}));
+    let other = rig.config().with_dead_letters().as_consumer("other");
     assert_eq!(report(&other, "dlq list", 0).await["unreadable"], 1);
-    assert_says(
-        &run(&other, "dlq redrive --execute", 0).await.stdout,
-        &["left alone"],
-    );
-    run(&other, "dlq redrive --sequence 1 --execute", 1).await;
-    assert_eq!(
-        (rig.dead_letters().await.len(), other.stored().len()),
-        (2, 0)
-    );
-    run(&other, "dlq redrive --any-consumer --execute", 0).await;
-    assert_eq!(
-        (rig.dead_letters().await.len(), other.stored().len()),
-        (1, 1)
-    );
+    let said = other.run("dlq redrive --execute", 0).await.stdout;
+    assert_says(&said, &["left alone"]);
+    other.run("dlq redrive --sequence 1 --execute", 1).await;
+    assert_eq!(rig.dead_letters().await.len(), 2);
+    assert_eq!(other.stored().len(), 0);
+    other.run("dlq redrive --any-consumer --execute", 0).await;
+    assert_eq!(rig.dead_letters().await.len(), 1);
+    assert_eq!(other.stored().len(), 1);
 }
 
 #[tokio::test]
@@ -283,7 +219,7 @@ async fn a_letter_outlives_a_redrive_that_stores_nothing() {
     drain(&rig, &config, &["text"]).await;
     let config = lenient(&config)
         .merge(json!({"sink": {"directory": "missing", "create_directory": false}}));
-    let mut redrive = super::command(&config, "dlq redrive --execute").spawn();
+    let mut redrive = config.command("dlq redrive --execute").spawn();
     redrive.wait_for_log("cannot store").await;
     assert_eq!(redrive.terminate().await, Some(1));
     assert_eq!(rig.dead_letters().await.len(), 1);
@@ -292,16 +228,14 @@ async fn a_letter_outlives_a_redrive_that_stores_nothing() {
 #[tokio::test]
 async fn a_stream_that_denies_deletion_needs_keep_letters() {
     let rig = Rig::start().await;
-    let settings = json!({"name": DLQ_STREAM, "subjects": [DLQ_SUBJECT], "deny_delete": true});
-    api(&rig, &format!("STREAM.UPDATE.{DLQ_STREAM}"), settings).await;
+    let settings = json!({"subjects": [DLQ_SUBJECT], "deny_delete": true});
+    rig.js.update_stream(DLQ_STREAM, settings).await;
     let config = strict(rig.config());
     drain(&rig, &config, &["text"]).await;
-    assert_says(&run(&config, CORRECT, 2).await.stderr, &["--keep-letters"]);
-    run(&config, &format!("{CORRECT} --keep-letters"), 0).await;
-    assert_eq!(
-        (rig.dead_letters().await.len(), config.stored().len()),
-        (1, 1)
-    );
+    assert_says(&config.run(CORRECT, 2).await.stderr, &["--keep-letters"]);
+    config.run(&format!("{CORRECT} --keep-letters"), 0).await;
+    assert_eq!(rig.dead_letters().await.len(), 1);
+    assert_eq!(config.stored().len(), 1);
 }
 
 #[tokio::test]
@@ -309,29 +243,21 @@ async fn an_export_holds_whole_letters_and_overwrites_no_file() {
     let rig = Rig::start().await;
     let config = strict(rig.config());
     drain(&rig, &config, &["one", "two"]).await;
-    let printed = run(&config, "dlq export", 0).await.stdout;
-    let letters = rig.dead_letters().await;
+    let printed = config.run("dlq export", 0).await.stdout;
+    let letters = rig.letter_bodies().await;
     assert_eq!(json_lines(&printed).len(), 2);
     for (line, letter) in json_lines(&printed).iter().zip(letters) {
-        assert_eq!(
-            line["letter"],
-            serde_json::from_slice::<Value>(&letter.payload).unwrap()
-        );
+        assert_eq!(line["letter"], letter);
         assert_eq!(line["headers"]["Nats-Sinks-Refused-By"], "sink");
     }
-    run(&config, "dlq export --output saved/letters.jsonl", 0).await;
-    run(
-        &config,
-        "dlq export --sequence 1 --output saved/letters.jsonl",
-        2,
-    )
-    .await;
+    let words = "dlq export --output saved/letters.jsonl";
+    config.run(words, 0).await;
+    let words = "dlq export --sequence 1 --output saved/letters.jsonl";
+    config.run(words, 2).await;
     let files = files_under(&config.directory().join("saved"));
     assert_eq!(fs::read_to_string(&files[0]).unwrap(), printed);
-    assert_says(
-        &run(&rig.config(), "dlq list", 2).await.stderr,
-        &["dead_letter.subject"],
-    );
+    let said = rig.config().run("dlq list", 2).await.stderr;
+    assert_says(&said, &["dead_letter.subject"]);
 }
 
 #[tokio::test]
@@ -360,8 +286,7 @@ async fn a_check_that_is_switched_off_holds_its_letters_back() {
         let rig = Rig::start().await;
         let config = strict(rig.config()).merge(json!({name: {"enabled": true, "rules": [rule]}}));
         drain(&rig, &config, &["{}"]).await;
-        let mut peers: Value =
-            serde_json::from_slice(&rig.dead_letters().await[0].payload).unwrap();
+        let mut peers = rig.letter_bodies().await.remove(0);
         (peers["stream_sequence"], peers["error"]) = (json!(7), json!(peers_error));
         rig.js.publish(DLQ_SUBJECT, peers.to_string()).await;
 
@@ -374,9 +299,7 @@ async fn a_check_that_is_switched_off_holds_its_letters_back() {
             assert_eq!(group["sequences"], held);
             assert_says(group["reason"].as_str().unwrap(), &[name]);
         }
-        assert_eq!(
-            (rig.dead_letters().await.len(), config.stored().len()),
-            (2, 0)
-        );
+        assert_eq!(rig.dead_letters().await.len(), 2);
+        assert_eq!(config.stored().len(), 0);
     }
 }

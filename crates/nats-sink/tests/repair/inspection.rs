@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::{command, consumer_count, json_lines, report, retaining, run};
-use crate::support::{Config, Rig, STREAM};
+use super::{consumer_count, report, retaining};
+use crate::support::{Config, Rig, STREAM, assert_says, json_lines};
 
 async fn sequences(config: &Config, flags: &str) -> Vec<u64> {
     let words = format!("inspect-ordered --json --timeout-seconds 0.01 {flags}");
-    let records = json_lines(&run(config, &words, 0).await.stdout);
+    let records = json_lines(&config.run(&words, 0).await.stdout);
     let sequences = records.iter().map(|it| it["stream_sequence"].as_u64());
     sequences.map(Option::unwrap).collect()
 }
@@ -25,18 +25,11 @@ async fn inspection_makes_no_consumer_and_deletes_nothing_under_any_retention() 
 
 #[tokio::test]
 async fn it_starts_at_a_sequence_or_at_a_time_that_it_has_printed() {
-    let rig = Rig::start().await;
-    for _ in 0..5 {
-        rig.js.publish("orders.new", "{}").await;
-    }
+    let rig = Rig::with_payloads(["{}"; 5]).await;
     let config = rig.config();
     assert_eq!(sequences(&config, "--start-sequence 4").await, [4, 5]);
-    let third = report(
-        &config,
-        "inspect-ordered --start-sequence 3 --max-messages 1",
-        0,
-    )
-    .await;
+    let words = "inspect-ordered --start-sequence 3 --max-messages 1";
+    let third = report(&config, words, 0).await;
     let since = format!("--start-time {}", third["timestamp"].as_str().unwrap());
     assert_eq!(sequences(&config, &since).await, [3, 4, 5]);
     assert_eq!(sequences(&config, "--start-time 2200-01-01").await, [0; 0]);
@@ -46,7 +39,7 @@ async fn it_starts_at_a_sequence_or_at_a_time_that_it_has_printed() {
 async fn follow_prints_messages_as_they_come_until_it_is_stopped() {
     let rig = Rig::with_orders(11).await;
     let config = rig.config();
-    let mut follower = command(&config, "inspect-ordered --follow").spawn();
+    let mut follower = config.command("inspect-ordered --follow").spawn();
     follower.wait_for_log("stream_sequence=11 ").await;
     rig.js.publish("orders.late", "{}").await;
     follower.wait_for_log("subject='orders.late'").await;
@@ -62,19 +55,13 @@ async fn unlike_in_nats_sinks_api_keys_are_hidden_and_control_characters_escaped
         ("Partition-Key", "7"),
         ("Nats-Sinks-Priority", "a\u{1b}[2J"),
     ];
-    rig.js
-        .publish_with_headers("orders.new", &headers, "{}")
-        .await;
+    rig.publish(&headers, "{}").await;
     let (config, words) = (rig.config(), "inspect-ordered --max-messages 1");
     let shown = report(&config, words, 0).await["headers"].take();
     assert_eq!(
         json!([shown["X-Api-Key"], shown["Partition-Key"]]),
         json!(["<redacted>", "7"])
     );
-    assert!(
-        run(&config, words, 0)
-            .await
-            .stdout
-            .contains(r"priority=a\x1b[2J ")
-    );
+    let printed = config.run(words, 0).await.stdout;
+    assert_says(&printed, &[r"priority=a\x1b[2J "]);
 }

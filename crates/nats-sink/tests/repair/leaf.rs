@@ -2,24 +2,18 @@
 
 use serde_json::json;
 
-use super::{consumer_count, run, strict};
-use crate::consumers::api;
-use crate::support::{Config, Rig, STREAM, SUBJECTS, Server, assert_says, wait_until};
+use super::{consumer_count, strict};
+use crate::support::{Config, Rig, STREAM, SUBJECTS, Server, assert_says};
 
 /// Streams on a hub, and a config that reaches them through a leaf.
 async fn hub_and_leaf(retention: &str) -> (Rig, Server, Config) {
     let hub = "jetstream { domain: hub }\nleafnodes { host: 127.0.0.1, port: -1 }";
     let mut hub = Server::with_config(hub).await;
-    let listening = hub.process.wait_for_log("Listening for leafnode").await;
-    let address = listening.rsplit(' ').next().unwrap();
-    let leaf = format!("leafnodes {{ remotes [{{ url: \"nats://{address}\" }}] }}");
+    let leaf = hub.leaf_config().await;
     let (rig, leaf) = (Rig::on(hub).await, Server::with_config(&leaf).await);
-    api(&rig, "STREAM.DELETE.ORDERS", json!({})).await;
     let settings = json!({"subjects": [SUBJECTS], "retention": retention});
-    rig.js.create_stream_with(STREAM, settings).await;
-    let client = leaf.jetstream().await.context.client();
-    let is_linked = async || client.request("$JS.hub.API.INFO", "".into()).await.is_ok();
-    wait_until("the leaf's link", is_linked).await;
+    rig.js.recreate_stream(STREAM, settings).await;
+    leaf.wait_for_hub().await;
     let config = Config::new(&leaf.url()).merge(json!({"nats": {"jetstream_domain": "hub"}}));
     (rig, leaf, strict(config))
 }
@@ -58,10 +52,10 @@ async fn every_command_reads_a_large_message_across_a_leaf_link() {
         ("infer-fields", "$.id"),
         ("dlq list", "original 102"),
     ] {
-        assert_says(&run(&config, command, 0).await.stdout, &[words]);
+        assert_says(&config.run(command, 0).await.stdout, &[words]);
     }
     let lenient = config.merge(json!({"sink": {"payload_mode": null}}));
-    run(&lenient, "dlq redrive --execute", 0).await;
+    lenient.run("dlq redrive --execute", 0).await;
     assert!(rig.dead_letters().await.is_empty());
     assert_eq!(consumer_count(&rig).await, 1);
     assert_never_dropped(leaf).await;
@@ -76,10 +70,10 @@ async fn across_a_leaf_link_a_stream_that_removes_what_is_read_loses_nothing() {
         let (rig, leaf, config) = hub_and_leaf(retention).await;
         config.drain().await.expect_code(0);
         rig.js.publish("orders.new", "{}").await;
-        run(&config, "inspect-ordered --max-messages 1", 0).await;
+        config.run("inspect-ordered --max-messages 1", 0).await;
         rig.js.publish("orders.new", json_of(900_000)).await;
-        assert_says(&run(&config, "status", 0).await.stdout, &["sequence 1"]);
-        let done = run(&config, "inspect-ordered --max-messages 2", code).await;
+        assert_says(&config.run("status", 0).await.stdout, &["sequence 1"]);
+        let done = config.run("inspect-ordered --max-messages 2", code).await;
         assert_says(&(done.stdout + &done.stderr), &[words]);
         assert_eq!(rig.js.messages(STREAM).await.len(), 2);
         assert_never_dropped(leaf).await;

@@ -9,34 +9,17 @@ mod retention;
 
 use serde_json::{Value, json};
 
-use crate::support::{Command, Config, Finished, Rig, STREAM, SUBJECTS, Server};
+use crate::support::{Config, Rig, STREAM, SUBJECTS, Server};
 
-/// Runs `nats-sink WORDS CONFIG`, and returns its output if it has this exit code.
-pub async fn run(config: &Config, words: &str, code: i32) -> Finished {
-    command(config, words).exits_with(code).await
-}
-
-fn command(config: &Config, words: &str) -> Command {
-    config.command(words)
-}
-
-/// The same with `--json`.
+/// What the command prints with `--json`.
 async fn report(config: &Config, words: &str, code: i32) -> Value {
-    let output = run(config, &format!("{words} --json"), code).await.stdout;
-    serde_json::from_str(&output).unwrap()
-}
-
-fn json_lines(text: &str) -> Vec<Value> {
-    let lines = text.lines();
-    lines
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect()
+    config.run(&format!("{words} --json"), code).await.json()
 }
 
 /// Rejects whatever is not JSON.
 fn strict(config: Config) -> Config {
-    let sink = json!({"sink": {"payload_mode": "json_only", "fsync": false}});
-    config.with_dead_letters().merge(sink)
+    let sink = json!({"sink": {"fsync": false}});
+    config.strict().merge(sink)
 }
 
 /// A rig whose stream has this retention, and a consumer that has read nothing.
@@ -50,6 +33,5 @@ async fn retaining(retention: &str) -> Rig {
 }
 
 async fn consumer_count(rig: &Rig) -> usize {
-    let stream = rig.js.context.get_stream(STREAM).await.unwrap();
-    stream.cached_info().state.consumer_count
+    rig.js.stream_state(STREAM).await.consumer_count
 }

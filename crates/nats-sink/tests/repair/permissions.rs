@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{consumer_count, run, strict};
+use super::{consumer_count, strict};
 use crate::support::{DLQ_SUBJECT, Rig, assert_says, user};
 
 const INSPECT: [&str; 2] = [
@@ -39,31 +39,23 @@ async fn each_command_works_with_its_own_permissions_and_names_one_that_is_missi
     rig.js.publish("orders.new", "{}").await;
     rig.js.publish("orders.new", "text").await;
     let config = strict(rig.config());
-    let acting_as = |name| {
-        config
-            .clone()
-            .merge(json!({"nats": {"user": name, "password": "dummy"}}))
-    };
+    let acting_as = |name| config.changed(json!({"nats": {"user": name, "password": "dummy"}}));
 
-    run(&acting_as("inspect"), "inspect-ordered --max-messages 2", 0).await;
-    run(&acting_as("plan"), "replay --start-time 1h", 0).await;
-    run(&acting_as("replay"), "replay --start-time 1h --execute", 0).await;
+    let words = "inspect-ordered --max-messages 2";
+    acting_as("inspect").run(words, 0).await;
+    acting_as("plan").run("replay --start-time 1h", 0).await;
+    let words = "replay --start-time 1h --execute";
+    acting_as("replay").run(words, 0).await;
     assert_eq!(consumer_count(&rig).await, 0);
-    assert_says(
-        &run(&acting_as("list"), "dlq list", 0).await.stdout,
-        &["1 dead letter"],
-    );
-    assert_says(
-        &run(&acting_as("inspect"), "dlq list", 1).await.stderr,
-        &[LIST[0]],
-    );
+    let said = acting_as("list").run("dlq list", 0).await.stdout;
+    assert_says(&said, &["1 dead letter"]);
+    let said = acting_as("inspect").run("dlq list", 1).await.stderr;
+    assert_says(&said, &[LIST[0]]);
 
     let lenient = |name| acting_as(name).merge(json!({"sink": {"payload_mode": null}}));
-    let denied = run(&lenient("list"), "dlq redrive --execute", 1).await;
+    let denied = lenient("list").run("dlq redrive --execute", 1).await;
     assert_says(&denied.stdout, &["its message is stored", REDRIVE[0]]);
-    run(&lenient("redrive"), "dlq redrive --execute", 0).await;
-    assert_eq!(
-        (rig.dead_letters().await.len(), config.stored_sequences()),
-        (0, vec![1, 2])
-    );
+    lenient("redrive").run("dlq redrive --execute", 0).await;
+    assert_eq!(rig.dead_letters().await.len(), 0);
+    assert_eq!(config.stored_sequences(), [1, 2]);
 }

@@ -2,13 +2,14 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{command, consumer_count, report, retaining, run, strict};
-use crate::consumers::api;
-use crate::support::{Rig, STREAM, Signal, assert_says, records_under, wait_until};
+use super::{consumer_count, report, retaining, strict};
+use crate::support::{Rig, STREAM, Signal, assert_says, file_sink, records_under, wait_until};
+
+const REPLAY_ALL: &str = "replay --start-sequence 1 --execute";
 
 async fn delete(rig: &Rig, sequence: u64) {
     let endpoint = format!("STREAM.MSG.DELETE.{STREAM}");
-    api(rig, &endpoint, json!({"seq": sequence})).await;
+    rig.js.call(&endpoint, json!({"seq": sequence})).await;
 }
 
 #[tokio::test]
@@ -28,7 +29,7 @@ async fn a_range_is_stored_exactly_and_the_workers_consumer_is_left_as_it_was() 
     let (before, config) = (state().await, strict(rig.config()));
     let range = "replay --start-sequence 101 --end-sequence 200";
 
-    let plan = run(&config, range, 0).await.stdout;
+    let plan = config.run(range, 0).await.stdout;
     assert_says(
         &plan,
         &[
@@ -40,12 +41,12 @@ async fn a_range_is_stored_exactly_and_the_workers_consumer_is_left_as_it_was() 
     assert!(!config.output().exists());
     assert_eq!(consumer_count(&rig).await, 1);
 
-    let first = run(&config, &format!("{range} --execute"), 0).await.stdout;
+    let first = config.run(&format!("{range} --execute"), 0).await.stdout;
     assert_says(
         &first,
         &["Written 100, duplicate 0, dead-lettered 0, skipped 0, failed 0."],
     );
-    let second = run(&config, &format!("{range} --execute"), 0).await.stdout;
+    let second = config.run(&format!("{range} --execute"), 0).await.stdout;
     assert_says(&second, &["Written 0, duplicate 100,"]);
     assert_eq!(config.stored_sequences(), Vec::from_iter(101..=200));
     assert_eq!(state().await, before);
@@ -54,22 +55,17 @@ async fn a_range_is_stored_exactly_and_the_workers_consumer_is_left_as_it_was() 
 
 #[tokio::test]
 async fn a_time_window_includes_the_messages_at_both_its_ends() {
-    let rig = Rig::start().await;
-    for _ in 0..12 {
-        rig.js.publish("orders.new", "{}").await;
-    }
+    let rig = Rig::with_payloads(["{}"; 12]).await;
     let time = async |sequence: u64| {
         let endpoint = format!("STREAM.MSG.GET.{STREAM}");
-        let answer = api(&rig, &endpoint, json!({"seq": sequence})).await;
+        let answer = rig.js.call(&endpoint, json!({"seq": sequence})).await;
         answer["message"]["time"].as_str().unwrap().to_owned()
     };
     let (start, end, config) = (time(4).await, time(9).await, rig.config());
     delete(&rig, 6).await;
     let words = format!("replay --start-time {start} --end-time {end} --execute");
-    assert_says(
-        &run(&config, &words, 0).await.stdout,
-        &["1 message(s) inside the range"],
-    );
+    let said = config.run(&words, 0).await.stdout;
+    assert_says(&said, &["1 message(s) inside the range"]);
     assert_eq!(config.stored_sequences(), [4, 5, 7, 8, 9]);
     assert_eq!(
         report(&config, "replay --start-time 2h", 0).await["messages"],
@@ -93,7 +89,7 @@ async fn a_replay_that_is_killed_halfway_finishes_its_own_range_on_the_second_ru
     fs::create_dir(config.output()).unwrap();
     fs::write(&obstacle, "").unwrap();
     let words = "replay --start-time 1h --execute";
-    let mut first = command(&config, words).spawn();
+    let mut first = config.command(words).spawn();
     wait_until("the first half to be acknowledged", async || {
         report(&config, "replay --start-time 1h", 0).await["resumes_at"] == 51
     })
@@ -106,10 +102,8 @@ async fn a_replay_that_is_killed_halfway_finishes_its_own_range_on_the_second_ru
     let afresh = report(&config, "replay --start-time 1h --restart", 0).await;
     assert_eq!(afresh["messages"], 101);
     let second = report(&config, words, 0).await;
-    assert_eq!(
-        (&second["messages"], &second["result"]["written"]),
-        (&json!(50), &json!(50))
-    );
+    assert_eq!(second["messages"], 50);
+    assert_eq!(second["result"]["written"], 50);
     assert_eq!(config.stored_sequences(), Vec::from_iter(1..=100));
     assert_eq!(consumer_count(&rig).await, 0);
 }
@@ -157,7 +151,7 @@ async fn a_stream_that_removes_what_is_acknowledged_loses_nothing() {
         rig.js.publish_numbered("orders.new", 250).await;
         let config = rig.config_with(json!({"sink": {"fsync": false}}));
         let words = "replay --start-sequence 11 --max-messages 230 --execute";
-        assert_says(&run(&config, words, 0).await.stdout, &["read by sequence"]);
+        assert_says(&config.run(words, 0).await.stdout, &["read by sequence"]);
         assert_eq!(config.stored_sequences(), Vec::from_iter(11..=240));
         assert_eq!(rig.js.messages(STREAM).await.len(), 250);
     }
@@ -171,7 +165,7 @@ async fn reading_by_sequence_retries_what_a_sink_could_not_store() {
         "sink": {"create_directory": false},
         "delivery": {"max_retries": 1000, "retry_backoff_ms": 50, "retry_backoff_max_ms": 50},
     }));
-    let mut replay = command(&config, "replay --start-sequence 1 --execute").spawn();
+    let mut replay = config.command(REPLAY_ALL).spawn();
     replay.wait_for_log("cannot store").await;
     fs::create_dir(config.output()).unwrap();
     assert_eq!(replay.wait_for_exit().await, Some(0));
@@ -184,7 +178,7 @@ async fn a_config_that_stores_only_headers_gets_no_payload_from_a_replay() {
         let rig = retaining(retention).await;
         rig.js.publish("orders.new", "hunter2").await;
         let config = rig.config_with(json!({"consumer_management": {"headers_only": true}}));
-        run(&config, "replay --start-sequence 1 --execute", 0).await;
+        config.run(REPLAY_ALL, 0).await;
         let record = &config.stored()[0];
         assert_eq!(record["metadata"]["payload"]["original_size_bytes"], 7);
         assert!(!record.to_string().contains("hunter2"));
@@ -194,14 +188,13 @@ async fn a_config_that_stores_only_headers_gets_no_payload_from_a_replay() {
 #[tokio::test]
 async fn it_says_what_retention_has_removed() {
     let rig = Rig::with_orders(10).await;
-    api(&rig, &format!("STREAM.PURGE.{STREAM}"), json!({"seq": 6})).await;
+    rig.js.call("STREAM.PURGE.ORDERS", json!({"seq": 6})).await;
     let config = rig.config();
-    let output = run(&config, "replay --start-sequence 3 --execute", 0)
-        .await
-        .stdout;
+    let words = "replay --start-sequence 3 --execute";
+    let output = config.run(words, 0).await.stdout;
     assert_says(&output, &["already removed sequences 3 to 5"]);
     assert_eq!(config.stored_sequences(), [6, 7, 8, 9, 10]);
-    let output = run(&config, "replay --start-time 1d", 0).await.stdout;
+    let output = config.run("replay --start-time 1d", 0).await.stdout;
     assert_says(&output, &["removed the sequences before 6"]);
 }
 
@@ -218,12 +211,12 @@ async fn a_rejected_message_is_dead_lettered_or_else_left_and_the_report_names_n
         let result = serde_json::from_str::<Value>(&saved()).unwrap()["result"].take();
         json!(["complete", "written", "dead_lettered", "failed"].map(|key| &result[key]))
     };
-    let without_letters = config.clone().merge(json!({"dead_letter": null}));
-    run(&without_letters, words, 1).await;
+    let without_letters = config.changed(json!({"dead_letter": null}));
+    without_letters.run(words, 1).await;
     assert_eq!(counts(), json!([false, 2, 0, 1]));
     assert_eq!(consumer_count(&rig).await, 1);
 
-    let restarted = run(&config, &format!("{words} --restart"), 0).await;
+    let restarted = config.run(&format!("{words} --restart"), 0).await;
     assert!(!restarted.log().contains("127.0.0.1"));
     assert_eq!(counts(), json!([true, 0, 1, 0]));
     assert_eq!(report(&config, "dlq redrive", 0).await["messages"], 1);
@@ -239,31 +232,24 @@ async fn a_rejected_message_is_dead_lettered_or_else_left_and_the_report_names_n
 
 #[tokio::test]
 async fn one_named_sink_gets_only_what_its_routes_send_it() {
-    let rig = Rig::start().await;
-    for subject in ["orders.a", "orders.b", "orders.a"] {
-        rig.js.publish(subject, "{}").await;
-    }
-    let sink = |name| json!({"type": "file", "directory": name});
+    let rig = Rig::with_subjects(&["orders.a", "orders.b", "orders.a"]).await;
     let route = |name| json!({"name": name, "match": {"subject": format!("orders.{name}")}, "targets": [name]});
-    let config = rig.config_with(json!({
-        "sink": {"type": "fanout", "directory": null},
-        "sinks": {"a": sink("a"), "b": sink("b"), "spare": sink("spare")},
-        "routing": {"enabled": true, "routes": [route("a"), route("b")]},
-    }));
+    let sinks = json!({"a": file_sink("a"), "b": file_sink("b"), "spare": file_sink("spare")});
+    let routing = json!({"routes": [route("a"), route("b")]});
+    let config = rig.config().with_fanout(sinks, routing);
     let counts = || ["a", "b", "spare"].map(|it| records_under(&config.directory().join(it)).len());
-    let words = "replay --start-sequence 1 --execute";
-    run(&config, &format!("{words} --sink-name b"), 0).await;
+    let replay_to = |sink| config.run(&format!("{REPLAY_ALL} --sink-name {sink}"), 0);
+    replay_to("b").await;
     assert_eq!(counts(), [0, 1, 0]);
-    run(&config, &format!("{words} --sink-name spare"), 0).await;
+    replay_to("spare").await;
     assert_eq!(counts(), [0, 1, 3]);
-    run(&config, words, 0).await;
+    config.run(REPLAY_ALL, 0).await;
     assert_eq!(counts(), [2, 1, 3]);
 }
 
 #[tokio::test]
 async fn a_mistaken_or_unsafe_request_is_refused_before_anything_is_written() {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", "{}").await;
+    let rig = Rig::with_payloads(["{}"]).await;
     let config = rig.config_with(json!({"sink": {"duplicate_policy": "fail"}}));
     for (flags, words) in [
         ("", "--start-sequence"),
@@ -277,21 +263,13 @@ async fn a_mistaken_or_unsafe_request_is_refused_before_anything_is_written() {
         ("--start-sequence 1 --report ../r.json", "--report-root"),
         ("--start-sequence 1", "--accept-duplicates"),
     ] {
-        assert_says(
-            &run(&config, &format!("replay {flags} --execute"), 2)
-                .await
-                .stderr,
-            &[words],
-        );
+        let run = config.run(&format!("replay {flags} --execute"), 2).await;
+        assert_says(&run.stderr, &[words]);
     }
     assert!(!config.output().exists());
     assert_eq!(consumer_count(&rig).await, 0);
-    run(
-        &config,
-        "replay --start-sequence 1 --accept-duplicates --execute",
-        0,
-    )
-    .await;
+    let words = "replay --start-sequence 1 --accept-duplicates --execute";
+    config.run(words, 0).await;
     assert_eq!(config.stored_sequences(), [1]);
 }
 
@@ -302,14 +280,11 @@ async fn a_replay_fails_if_its_range_is_purged_while_it_runs() {
         "sink": {"directory": "late", "create_directory": false},
         "delivery": {"batch_size": 10},
     }));
-    let mut replay = command(&config, "replay --start-sequence 1 --execute").spawn();
+    let mut replay = config.command(REPLAY_ALL).spawn();
     replay.wait_for_log("cannot store").await;
-    api(
-        &rig,
-        &format!("STREAM.PURGE.{STREAM}"),
-        json!({"seq": 2990}),
-    )
-    .await;
+    rig.js
+        .call("STREAM.PURGE.ORDERS", json!({"seq": 2990}))
+        .await;
     fs::create_dir(config.directory().join("late")).unwrap();
     assert_eq!(replay.wait_for_exit().await, Some(1), "{}", replay.log());
     assert_says(&replay.stderr(), &["before they were read"]);

@@ -2,15 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{report, run, strict};
-use crate::consumers::api;
-use crate::support::{CONSUMER, Config, DLQ_STREAM, DLQ_SUBJECT, Rig, STREAM, assert_says, user};
+use super::{report, strict};
+use crate::support::{Config, DLQ_STREAM, DLQ_SUBJECT, Rig, assert_says, user};
 
 /// Three messages that will be rejected, and a dead-letter stream with these settings.
 async fn prepare(rig: &Rig, mut settings: Value) -> Config {
-    api(rig, "STREAM.DELETE.DEAD", json!({})).await;
     settings["subjects"] = json!([DLQ_SUBJECT]);
-    rig.js.create_stream_with(DLQ_STREAM, settings).await;
+    rig.js.recreate_stream(DLQ_STREAM, settings).await;
     for _ in 0..3 {
         rig.js.publish("orders.new", "not JSON").await;
     }
@@ -24,16 +22,7 @@ async fn assert_all_wait(rig: &Rig, config: &Config, cause: &str) {
     worker.terminate().await;
     assert_eq!(rig.consumer().await.unwrap().num_ack_pending, 3);
     assert!(rig.dead_letters().await.is_empty());
-    assert_says(&run(config, "doctor", 1).await.stdout, &[cause]);
-}
-
-async fn forget_the_consumer(rig: &Rig) {
-    api(
-        rig,
-        &format!("CONSUMER.DELETE.{STREAM}.{CONSUMER}"),
-        json!({}),
-    )
-    .await;
+    assert_says(&config.run("doctor", 1).await.stdout, &[cause]);
 }
 
 #[tokio::test]
@@ -75,7 +64,7 @@ async fn an_interest_stream_needs_a_lasting_consumer_of_the_stored_subject() {
     ] {
         rig.js.create_consumer(DLQ_STREAM, name, consumer).await;
         assert_all_wait(&rig, &config, cause).await;
-        forget_the_consumer(&rig).await;
+        rig.delete_consumer().await;
     }
     let lasting = json!({"filter_subject": "kept"});
     rig.js.create_consumer(DLQ_STREAM, "lasts", lasting).await;
@@ -112,8 +101,8 @@ async fn a_limit_that_is_set_during_the_run_costs_no_letter() {
     let config = prepare(&rig, json!({})).await;
     let mut worker = config.worker();
     rig.wait_until_settled().await;
-    let limited = json!({"name": DLQ_STREAM, "subjects": [DLQ_SUBJECT], "max_msgs": 3});
-    api(&rig, "STREAM.UPDATE.DEAD", limited).await;
+    let limited = json!({"subjects": [DLQ_SUBJECT], "max_msgs": 3});
+    rig.js.update_stream(DLQ_STREAM, limited).await;
     rig.js.publish("orders.new", "not JSON").await;
     let line = worker.wait_for_log("sequence 4 stays unacknowledged").await;
     assert_says(&line, &["max_msgs"]);
@@ -126,12 +115,8 @@ async fn a_subject_that_moves_to_a_stream_that_evicts_costs_no_letter() {
     let config = prepare(&rig, json!({})).await;
     let mut worker = config.worker();
     rig.wait_until_settled().await;
-    api(
-        &rig,
-        "STREAM.UPDATE.DEAD",
-        json!({"name": DLQ_STREAM, "subjects": ["elsewhere"]}),
-    )
-    .await;
+    let moved = json!({"subjects": ["elsewhere"]});
+    rig.js.update_stream(DLQ_STREAM, moved).await;
     let full = json!({"subjects": [DLQ_SUBJECT], "max_msgs": 1});
     rig.js.create_stream_with("NEXT", full).await;
     rig.js.publish(DLQ_SUBJECT, "an older letter").await;
@@ -147,16 +132,16 @@ async fn an_old_server_evicts_nothing_for_a_letter_that_only_just_fits() {
         return;
     };
     prepare(&rig, json!({})).await.drain().await.expect_code(0);
-    let info = api(&rig, "STREAM.INFO.DEAD", json!({})).await;
+    let info = rig.js.call("STREAM.INFO.DEAD", json!({})).await;
     let max_bytes = info["state"]["bytes"].as_u64().unwrap() / 3 * 4 - 15;
     let limited = json!({
-        "name": DLQ_STREAM, "subjects": [DLQ_SUBJECT], "max_bytes": max_bytes, "discard": "new",
+        "subjects": [DLQ_SUBJECT], "max_bytes": max_bytes, "discard": "new",
     });
-    api(&rig, "STREAM.UPDATE.DEAD", limited).await;
+    rig.js.update_stream(DLQ_STREAM, limited).await;
     rig.js.publish("orders.new", "not JSON").await;
     let config = strict(rig.config());
     assert_says(&config.drain().await.expect_code(1).log(), &["max_bytes"]);
-    assert_says(&run(&config, "doctor", 1).await.stdout, &["max_bytes"]);
+    assert_says(&config.run("doctor", 1).await.stdout, &["max_bytes"]);
     assert_eq!(rig.dead_letters().await[0].sequence, 1);
 }
 
@@ -167,14 +152,16 @@ async fn a_letter_that_was_removed_is_written_again_and_no_other() {
     config.drain().await.expect_code(0);
     // The second is a gap, the fourth is the last, and the first moves the stream's start.
     for (removed, left) in [(2, [1, 3, 4]), (4, [1, 3, 5]), (1, [3, 5, 6])] {
-        api(&rig, "STREAM.MSG.DELETE.DEAD", json!({"seq": removed})).await;
-        forget_the_consumer(&rig).await;
+        rig.js
+            .call("STREAM.MSG.DELETE.DEAD", json!({"seq": removed}))
+            .await;
+        rig.delete_consumer().await;
         config.drain().await.expect_code(0);
         let letters = rig.dead_letters().await;
         assert_eq!(Vec::from_iter(letters.iter().map(|it| it.sequence)), left);
     }
     let lenient = config.merge(json!({"sink": {"payload_mode": null}}));
-    run(&lenient, "dlq redrive --execute", 0).await;
+    lenient.run("dlq redrive --execute", 0).await;
     assert_eq!(lenient.stored_sequences(), [1, 2, 3]);
 }
 
@@ -190,7 +177,7 @@ async fn a_user_who_may_not_read_the_streams_settings_must_allow_eviction() {
     let login = json!({"nats": {"user": "sink", "password": "dummy"}});
     let config = prepare(&rig, json!({})).await.merge(login);
     assert_all_wait(&rig, &config, "$JS.API.STREAM.INFO.DEAD").await;
-    forget_the_consumer(&rig).await;
+    rig.delete_consumer().await;
     let config = config.merge(json!({"dead_letter": {"allow_eviction": true}}));
     config.drain().await.expect_code(0);
     assert_eq!(rig.dead_letters().await.len(), 3);
@@ -202,18 +189,15 @@ async fn letters_are_found_under_a_subject_transform() {
     let config = prepare(&rig, json!({})).await;
     config.drain().await.expect_code(0);
     let transform = json!({"src": ">", "dest": "kept.>"});
-    let settings =
-        json!({"name": DLQ_STREAM, "subjects": [DLQ_SUBJECT], "subject_transform": transform});
-    api(&rig, "STREAM.UPDATE.DEAD", settings).await;
+    let settings = json!({"subjects": [DLQ_SUBJECT], "subject_transform": transform});
+    rig.js.update_stream(DLQ_STREAM, settings).await;
     rig.js.publish("orders.new", "not JSON").await;
     config.drain().await.expect_code(0);
-    assert_says(
-        &run(&config, "dlq list", 0).await.stdout,
-        &["4 dead letter"],
-    );
+    let said = config.run("dlq list", 0).await.stdout;
+    assert_says(&said, &["4 dead letter"]);
     assert_eq!(report(&config, "status", 0).await["dead_letters"], 4);
-    run(&config, "dlq show --sequence 4", 0).await;
+    config.run("dlq show --sequence 4", 0).await;
     let lenient = config.merge(json!({"sink": {"payload_mode": null}}));
-    run(&lenient, "dlq redrive --execute", 0).await;
+    lenient.run("dlq redrive --execute", 0).await;
     assert_eq!(lenient.stored_sequences(), [1, 2, 3, 4]);
 }

@@ -1,6 +1,5 @@
 use std::fs;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use nats_sink_model::config::Setting;
 use nats_sink_model::json::Json;
@@ -11,47 +10,29 @@ use nats_sink_net::bucket::{Bucket, PART_BYTES};
 use nats_sink_sinks::s3::S3Config;
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
 use serde_json::{Value, json};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Notify;
 
-use crate::support::{Minio, Rig};
+use crate::support::proxy::{Mode, Proxy};
+use crate::support::{Minio, Rig, assert_hides, assert_says};
 
 const LOGIN: &str = env!("CARGO_PKG_NAME");
 
-/// A bucket that the sink reaches over a line that can be cut.
-struct BehindLine {
+/// A bucket that the sink reaches through a proxy that can be cut.
+struct ProxiedBucket {
     bucket: Bucket,
     settings: Value,
-    line: Arc<(AtomicBool, Notify)>,
+    proxy: Proxy,
 }
 
-impl BehindLine {
+impl ProxiedBucket {
     async fn new(minio: &Minio, name: &str, more: Value) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let proxy = Proxy::to(&minio.url).await;
         let mut settings = settings(minio, name, more);
-        settings["endpoint_url"] = format!("http://{}", listener.local_addr().unwrap()).into();
-        let line = Arc::<(AtomicBool, Notify)>::default();
-        let (shared, server) = (Arc::clone(&line), minio.url.replace("http://", ""));
-        tokio::spawn(async move {
-            while let Ok((mut near, _)) = listener.accept().await {
-                let (line, server) = (Arc::clone(&shared), server.clone());
-                tokio::spawn(async move {
-                    let mut far = TcpStream::connect(server).await.unwrap();
-                    if !line.0.load(SeqCst) {
-                        tokio::select! {
-                            biased;
-                            () = line.1.notified() => {}
-                            _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
-                        }
-                    }
-                });
-            }
-        });
+        settings["endpoint_url"] = format!("http://127.0.0.1:{}", proxy.port).into();
         let bucket = minio.bucket(name).await;
         Self {
             bucket,
             settings,
-            line,
+            proxy,
         }
     }
 }
@@ -69,7 +50,7 @@ async fn keys(bucket: &Bucket) -> Vec<String> {
 }
 
 #[async_trait]
-impl Destination for BehindLine {
+impl Destination for ProxiedBucket {
     fn open(&self) -> Box<dyn Sink> {
         let config = S3Config::from_json(&self.settings.to_string()).unwrap();
         config.open(&SinkContext::default()).unwrap()
@@ -93,12 +74,11 @@ impl Destination for BehindLine {
     }
 
     async fn break_down(&self) {
-        self.line.0.store(true, SeqCst);
-        self.line.1.notify_waiters();
+        self.proxy.set(Mode::Cut);
     }
 
     async fn mend(&self) {
-        self.line.0.store(false, SeqCst);
+        self.proxy.set(Mode::Passing);
     }
 }
 
@@ -111,7 +91,7 @@ async fn the_sink_suite_passes_and_ids_that_clean_to_one_key_are_both_kept() {
     for format in ["envelope", "payload"] {
         let in_bucket = async |name: &str, strategy: &str| {
             let more = json!({"payload_mode": "json_only", "object_format": format, "key_strategy": strategy});
-            BehindLine::new(&minio, &format!("{format}-{name}"), more).await
+            ProxiedBucket::new(&minio, &format!("{format}-{name}"), more).await
         };
         let fresh = async |name| in_bucket(name, "idempotency_key").await;
         if format == "envelope" {
@@ -148,9 +128,8 @@ async fn a_worker_logs_in_by_each_credential_mode_and_asks_for_encryption() {
     };
     let (bucket, rig) = (minio.bucket("events").await, Rig::start().await);
     let configured = |more| {
-        let mut config = rig.config();
-        config.json["sink"] = settings(&minio, "events", json!({"type": "s3"}));
-        config.merge(json!({ "sink": more }))
+        let sink = settings(&minio, "events", json!({"type": "s3"}));
+        rig.config().with_sink(sink).merge(json!({ "sink": more }))
     };
     let by_mode = |mode: &str| {
         let unnamed = json!({"credential_mode": mode, "aws_access_key_id_env": null, "aws_secret_access_key_env": null});
@@ -163,9 +142,8 @@ async fn a_worker_logs_in_by_each_credential_mode_and_asks_for_encryption() {
     fs::write(&file, format!("[archive]\n{keys_text}")).unwrap();
     let test = config.command("test-sink").env("HOME", config.directory());
     test.env("AWS_SHARED_CREDENTIALS_FILE", &file)
-        .finish()
-        .await
-        .expect_code(0);
+        .exits_with(0)
+        .await;
 
     // The chain ends at its first link, these variables.
     let chain = by_mode("default_chain");
@@ -173,19 +151,13 @@ async fn a_worker_logs_in_by_each_credential_mode_and_asks_for_encryption() {
     let test = test
         .env("AWS_ACCESS_KEY_ID", LOGIN)
         .env("AWS_SECRET_ACCESS_KEY", "wrong-key");
-    let log = test.finish().await.expect_code(1).log();
-    assert!(
-        log.contains("SignatureDoesNotMatch") && !log.contains("wrong-key"),
-        "{log}"
-    );
+    let log = test.exits_with(1).await.log();
+    assert_says(&log, &["SignatureDoesNotMatch"]);
+    assert_hides(&log, "wrong-key");
 
     rig.js.publish("orders.new", "{}").await;
     let config = configured(json!({"server_side_encryption": "AES256"}));
-    let run = config.command("run").arg("--until-drained");
-    run.env("CARGO_PKG_NAME", LOGIN)
-        .finish()
-        .await
-        .expect_code(0);
+    config.drain().await.expect_code(0);
     let key = "idempotency-key/stream-sequence_ORDERS_1.json";
     assert_eq!(keys(&bucket).await, [key]);
     let headers = minio.head(&format!("events/{key}")).await;
@@ -193,9 +165,7 @@ async fn a_worker_logs_in_by_each_credential_mode_and_asks_for_encryption() {
 
     rig.js.publish("orders.new", "{}").await;
     let config = configured(json!({"server_side_encryption": "aws:kms", "kms_key_id": "test"}));
-    let run = config.command("run").arg("--until-drained");
-    let finished = run.env("CARGO_PKG_NAME", LOGIN).finish().await;
-    finished.expect_code(0);
+    config.drain().await.expect_code(0);
     let headers = minio
         .head(&format!("events/{}", key.replace('1', "2")))
         .await;
@@ -234,15 +204,9 @@ async fn a_large_object_goes_in_parts_and_overwrites_nothing() {
     assert!(headers["etag"].as_bytes().ends_with(b"-2\""), "{headers:?}");
     assert_eq!(headers["x-amz-server-side-encryption"], "aws:kms");
     assert_eq!(headers["content-type"], "application/json");
-    let uploads = minio
-        .send("GET", "large?uploads=")
-        .await
-        .unwrap()
-        .body
-        .unwrap();
+    let listing = minio.send("GET", "large?uploads=").await;
+    let uploads = listing.unwrap().body.unwrap();
     let uploads = str::from_utf8(&uploads).unwrap();
-    assert!(
-        uploads.contains("<ListMultipartUploadsResult") && !uploads.contains("<Upload>"),
-        "{uploads}"
-    );
+    assert_says(uploads, &["<ListMultipartUploadsResult"]);
+    assert_hides(uploads, "<Upload>");
 }

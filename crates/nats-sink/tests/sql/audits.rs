@@ -2,11 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::store::{Store, field};
-use crate::consumers::api;
+use super::store::Store;
 use crate::custody::{SIGNED, STREAM_TOO, drain, verify, with_ledger};
-use crate::repair::run;
-use crate::support::{Rig, STREAM, SUBJECTS, assert_says};
+use crate::support::{Rig, STREAM, SUBJECTS, assert_says, field};
 
 pub async fn verify_finds_a_lost_row_where_messages_share_keys(store: &Store) {
     let rig = Rig::start().await;
@@ -50,15 +48,15 @@ pub async fn assert_doctor_finds_collisions(store: &Store, settings: Value) {
     let config = store.worker_config(&rig, settings);
     rig.js.publish_numbered("orders.new", 3).await;
     drain(&config).await;
-    let newcomer = config.clone().merge(json!({"nats": {"consumer": "other"}}));
+    let newcomer = config.as_consumer("other");
     for healthy in [&config, &newcomer] {
-        assert_says(&run(healthy, "doctor", 0).await.stdout, &[": ready\n"]);
+        assert_says(&healthy.run("doctor", 0).await.stdout, &[": ready\n"]);
     }
-    api(&rig, "STREAM.DELETE.ORDERS", json!({})).await;
-    rig.js.create_stream(STREAM, &[SUBJECTS]).await;
+    let settings = json!({"subjects": [SUBJECTS]});
+    rig.js.recreate_stream(STREAM, settings).await;
     // First the table is ahead of the stream, and then behind it.
     for _ in 0..2 {
-        assert_says(&run(&config, "doctor", 1).await.stdout, &["re-created"]);
+        assert_says(&config.run("doctor", 1).await.stdout, &["re-created"]);
         rig.js.publish_numbered("orders.new", 5).await;
     }
 }

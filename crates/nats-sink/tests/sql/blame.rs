@@ -7,8 +7,8 @@ use nats_sink_model::sink::Outcome;
 use serde_json::json;
 
 use super::faults::assert_test_sink_says;
-use super::store::{Store, field, records, write};
-use crate::support::Rig;
+use super::store::{Store, records, write};
+use crate::support::{Rig, field};
 
 /// Makes the table anew, with `extra` among its columns and constraints.
 pub async fn create_with(store: &Store, extra: &str) {
@@ -75,7 +75,7 @@ pub async fn a_sequence_that_lags_or_outgrows_its_column_rejects_nothing(store: 
         let fill = "INSERT INTO @ (id, stream_name, stream_sequence) \
                     SELECT n, 'OLD', n FROM generate_series(1, 99) AS old(n)";
         store.execute(fill).await;
-        let outcomes = write(&*store.sink(json!({})), &records).await;
+        let outcomes = store.write(json!({}), &records).await;
         assert!(!outcomes.contains(['s', 'd', 'x']), "{name}: {outcomes}");
     }
 }
@@ -134,11 +134,7 @@ pub async fn a_row_that_a_trigger_refuses_or_drops_is_only_a_suspect(store: &Sto
     for action in actions {
         set_trigger(store, action).await;
         let records = records(["1", r#""secret""#, "3"]);
-        assert_eq!(
-            write(&*store.sink(json!({})), &records).await,
-            "s!s",
-            "{action}"
-        );
+        assert_eq!(store.write(json!({}), &records).await, "s!s", "{action}");
         assert_eq!(store.sequences().await, [1, 3]);
     }
 }
@@ -146,8 +142,7 @@ pub async fn a_row_that_a_trigger_refuses_or_drops_is_only_a_suspect(store: &Sto
 pub async fn no_words_of_a_trigger_reach_the_log(store: &Store) {
     let action = "RAISE WARNING '%', new; RAISE '%', new USING errcode = 'disk_full'";
     set_trigger(store, action).await;
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", r#""secret""#).await;
+    let rig = Rig::with_payloads([r#""secret""#]).await;
     let config = store.worker_config(&rig, json!({}));
     let config = config.merge(json!({"logging": {"level": "DEBUG"}}));
     let mut worker = config.worker();

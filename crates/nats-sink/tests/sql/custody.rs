@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use super::store::{Store, field};
+use super::store::Store;
 use crate::custody::evidence::{assert_evidence, rig_with_a_dated_message};
 use crate::custody::{
     EVERYTHING, STREAM_TOO, TYPED_PAYLOAD, drain, drain_with_nats_sinks, publish_every_kind,
     typed_fields, verify, with_ledger,
 };
-use crate::support::Rig;
+use crate::support::{Rig, field};
 
 pub async fn verify_finds_an_altered_and_a_deleted_row(store: &Store) {
     let rig = Rig::start().await;

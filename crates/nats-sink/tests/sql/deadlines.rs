@@ -4,19 +4,18 @@ use std::sync::atomic::Ordering;
 
 use serde_json::json;
 
-use super::store::{Store, field, records, write};
+use super::store::{Store, records, write};
+use crate::support::field;
 
 pub async fn a_silent_connection_is_replaced_and_its_locks_are_released(store: &Store) {
     let fields = [field("id", "integer")];
     let sink = store.sink(json!({"fields": fields, "upsert_key": ["id"], "timeout_seconds": 2}));
     let records = records([r#"{"id":1}"#; 2]);
     assert_eq!(write(&*sink, &records[..1]).await, "s");
-    store
-        .cable()
-        .swallows_next_commit
-        .store(true, Ordering::SeqCst);
+    let swallow = &store.proxy().next_commit.swallow;
+    swallow.store(true, Ordering::SeqCst);
     assert_eq!(write(&*sink, &records[1..]).await, "s");
-    assert!(!store.cable().swallows_next_commit.load(Ordering::SeqCst));
+    assert!(!swallow.load(Ordering::SeqCst));
     assert_eq!(store.sequences().await, [2]);
 }
 
@@ -40,5 +39,5 @@ pub async fn a_statement_that_never_ends_is_stopped(store: &Store) {
     let records = records([1, 2]);
     let sink = store.sink(json!({"timeout_seconds": 0.05}));
     assert_eq!(write(&*sink, &records[..1]).await, "?");
-    assert_eq!(write(&*store.sink(json!({})), &records[1..]).await, "s");
+    assert_eq!(store.write(json!({}), &records[1..]).await, "s");
 }

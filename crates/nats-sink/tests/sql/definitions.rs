@@ -7,9 +7,8 @@ use serde_json::json;
 
 use super::blame::{KEY, create_with};
 use super::faults::assert_test_sink_says;
-use super::servers;
-use super::store::{Store, field, records, write};
-use crate::support::Config;
+use super::store::{Store, records, write};
+use crate::support::{Config, field};
 
 pub async fn a_column_that_is_narrowed_between_two_writes_rounds_nothing(store: &Store) {
     let sink = store.sink(json!({"fields": [field("amount", "decimal(15,2)")]}));
@@ -43,7 +42,7 @@ pub async fn a_key_that_ignores_case_takes_no_other_keys_row(store: &Store) {
     }
     assert_eq!(outcomes, "sxs");
     assert_eq!(store.select("id, stream_sequence").await, ["a|3"]);
-    let config = store.config(Config::new("nats://127.0.0.1:1"), settings);
+    let config = store.config(Config::offline(), settings);
     let log = config.command("test-sink").finish().await.log();
     assert!(log.contains("the key column id"), "{log}");
 }
@@ -110,11 +109,7 @@ pub async fn a_padded_key_is_recognised_and_loses_no_spaces(store: &Store) {
     assert_eq!(store.sequences().await, [2]);
 }
 
-#[tokio::test]
-async fn an_odd_header_or_json_field_leaves_its_postgres_column_queryable() {
-    let Some(store) = Store::on(servers::postgres()).await else {
-        return;
-    };
+pub async fn an_odd_header_or_json_field_leaves_its_postgres_column_queryable(store: &Store) {
     let bodies = [
         r#"{"v":{"a":1,"b":"\ud83d\ude00"}}"#,
         r#"{"v":{"b":"\ud83d"}}"#,
@@ -163,13 +158,10 @@ pub async fn a_view_is_refused(store: &Store) {
     store.execute("CREATE VIEW @_view AS SELECT * FROM @").await;
     let mut settings = json!({"table": format!("{}_view", store.table()), "mode": "insert"});
     assert_test_sink_says(store, settings.clone(), "is a view").await;
-    assert_eq!(
-        write(&*store.sink(settings.clone()), &records([1])).await,
-        "?"
-    );
+    assert_eq!(store.write(settings.clone(), &records([1])).await, "?");
     settings["allow_non_durable"] = true.into();
     let allowed = if store.is_mysql() { "s" } else { "?" };
-    assert_eq!(write(&*store.sink(settings), &records([1])).await, allowed);
+    assert_eq!(store.write(settings, &records([1])).await, allowed);
 }
 
 pub async fn a_rule_that_diverts_rows_is_refused(store: &Store) {

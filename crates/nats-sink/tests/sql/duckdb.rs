@@ -7,8 +7,8 @@ use nats_sink_storage::sql::Database;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::store::{Store, field};
-use crate::support::{Rig, duckdb};
+use super::store::Store;
+use crate::support::{Rig, duckdb, field};
 
 impl Store {
     pub fn duckdb() -> Self {
@@ -33,7 +33,7 @@ pub async fn an_analyst_can_hold_the_file_while_the_worker_runs(store: &Store) {
     worker
         .wait_for_log("waiting for it to close the file")
         .await;
-    assert_eq!(rig.consumer().await.unwrap().ack_floor.stream_sequence, 2);
+    assert_eq!(rig.ack_floor().await, 2);
     drop(analyst);
     rig.wait_until_settled().await;
 

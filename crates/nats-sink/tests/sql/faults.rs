@@ -3,27 +3,25 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use async_nats::jetstream::consumer::Info;
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::WriteError;
 use serde_json::{Value, json};
 
-use super::store::{Store, field, records, write};
-use crate::support::{CONSUMER, Config, Rig, STREAM, wait_until};
+use super::store::{Store, records, write};
+use crate::support::proxy::Mode;
+use crate::support::{Config, Rig, field, wait_until};
 
 async fn rig_with(messages: u64) -> Rig {
     let rig = Rig::with_orders(messages).await;
-    let two_seconds = json!({"ack_wait": 2_000_000_000u64, "filter_subject": "orders.>"});
-    rig.js.create_consumer(STREAM, CONSUMER, two_seconds).await;
+    let two_seconds = json!({"ack_wait": 2_000_000_000u64});
+    rig.create_consumer(two_seconds).await;
     rig
 }
 
-async fn acknowledged(rig: &Rig) -> u64 {
-    rig.consumer().await.unwrap().ack_floor.stream_sequence
-}
-
 pub async fn assert_test_sink_says(store: &Store, settings: Value, cause: &str) {
-    let config = store.config(Config::new("nats://127.0.0.1:1"), settings);
-    let log = config.command("test-sink").exits_with(1).await.log();
+    let config = store.config(Config::offline(), settings);
+    let log = config.run("test-sink", 1).await.log();
     assert!(log.contains(cause) && !log.contains("dummy"), "{log}");
 }
 
@@ -32,15 +30,11 @@ pub async fn a_killed_worker_loses_and_repeats_nothing(store: &Store) {
     let config = store.worker_config(&rig, json!({"mode": "insert"}));
     let config = config.merge(json!({"delivery": {"batch_size": 10, "max_in_flight_batches": 3}}));
     let mut worker = config.worker();
-    wait_until("a first ACK", async || acknowledged(&rig).await > 0).await;
+    wait_until("a first ACK", async || rig.ack_floor().await > 0).await;
     worker.kill();
-    let floor = acknowledged(&rig).await;
-    assert!(
-        store
-            .sequences()
-            .await
-            .starts_with(&Vec::from_iter(1..=floor))
-    );
+    let floor = rig.ack_floor().await;
+    let stored = store.sequences().await;
+    assert!(stored.starts_with(&Vec::from_iter(1..=floor)));
     config.drain().await.expect_code(0);
     assert_eq!(store.sequences().await, Vec::from_iter(1..=600));
     assert!(rig.dead_letters().await.is_empty());
@@ -48,15 +42,15 @@ pub async fn a_killed_worker_loses_and_repeats_nothing(store: &Store) {
 
 pub async fn nothing_is_acknowledged_while_the_database_is_down(store: &Store) {
     let rig = rig_with(200).await;
-    store.cable().set_cut(true);
+    store.proxy().set(Mode::Cut);
     assert_test_sink_says(store, json!({}), "cannot connect to").await;
     let config = store.worker_config(&rig, json!({}));
     let mut worker = config.worker();
     let was_retried = async || rig.consumer().await.unwrap().num_redelivered > 0;
     wait_until("a retry", was_retried).await;
     worker.kill();
-    assert_eq!(acknowledged(&rig).await, 0);
-    store.cable().set_cut(false);
+    assert_eq!(rig.ack_floor().await, 0);
+    store.proxy().set(Mode::Passing);
     config.drain().await.expect_code(0);
     assert_eq!(store.sequences().await, Vec::from_iter(1..=200));
     assert!(rig.dead_letters().await.is_empty());
@@ -64,21 +58,17 @@ pub async fn nothing_is_acknowledged_while_the_database_is_down(store: &Store) {
 
 pub async fn an_outage_that_outlasts_max_deliver_abandons_nothing(store: &Store) {
     let rig = Rig::with_orders(20).await;
-    store.cable().set_cut(true);
+    store.proxy().set(Mode::Cut);
     let config = store.worker_config(&rig, json!({})).merge(json!({
         "consumer_management": {"max_deliver": 3},
         "delivery": {"retry_backoff_ms": 10, "retry_backoff_max_ms": 50},
     }));
     let _worker = config.worker();
-    let was_retried = async || {
-        rig.consumer()
-            .await
-            .is_some_and(|it| it.num_redelivered > 0)
-    };
-    wait_until("a retry", was_retried).await;
+    let is_retried = |info: Info| info.num_redelivered > 0;
+    rig.wait_for_consumer("a retry", is_retried).await;
     // Time for some twenty more attempts.
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-    store.cable().set_cut(false);
+    store.proxy().set(Mode::Passing);
     rig.wait_until_settled().await;
     assert_eq!(store.sequences().await, Vec::from_iter(1..=20));
     assert!(rig.dead_letters().await.is_empty());
@@ -86,23 +76,19 @@ pub async fn an_outage_that_outlasts_max_deliver_abandons_nothing(store: &Store)
 
 pub async fn doctor_finds_what_is_missing_and_creates_none_of_it(store: &Store) {
     let rig = Rig::start().await;
-    let assert_says = async |settings: Value, code: i32, words: &str| {
+    let doctor_says = async |settings: Value, code: i32, words: &str| {
         let config = store.worker_config(&rig, settings);
-        let log = config.command("doctor").exits_with(code).await.log();
+        let log = config.run("doctor", code).await.log();
         assert!(log.contains(words), "{log}");
     };
     let fields = json!([field("id", "integer")]);
-    assert_says(json!({}), 0, "`run` will create the").await;
-    assert_says(json!({"auto_create": false}), 1, "set auto_create").await;
+    doctor_says(json!({}), 0, "`run` will create the").await;
+    doctor_says(json!({"auto_create": false}), 1, "set auto_create").await;
     store.sink(json!({})).check().await.unwrap();
-    assert_says(json!({}), 0, ": ready").await;
-    assert_says(json!({"fields": fields}), 0, "will create the column").await;
-    assert_says(
-        json!({"fields": fields, "auto_create": false}),
-        1,
-        "has no column",
-    )
-    .await;
+    doctor_says(json!({}), 0, ": ready").await;
+    doctor_says(json!({"fields": fields}), 0, "will create the column").await;
+    let frozen = json!({"fields": fields, "auto_create": false});
+    doctor_says(frozen, 1, "has no column").await;
 }
 
 pub async fn a_missing_table_blames_no_record_and_is_found_by_the_check(store: &Store) {
@@ -121,7 +107,7 @@ pub async fn a_missing_table_blames_no_record_and_is_found_by_the_check(store: &
     store.execute("DROP TABLE @").await;
     let id = json!({"name": "id", "from": "$", "type": "integer", "required": true});
     store.sink(json!({"fields": [id]})).check().await.unwrap();
-    assert_eq!(write(&*store.sink(json!({})), &records).await, "???");
+    assert_eq!(store.write(json!({}), &records).await, "???");
 }
 
 pub async fn a_refused_login_or_right_blames_no_record_and_is_found_by_the_check(store: &Store) {
@@ -132,10 +118,7 @@ pub async fn a_refused_login_or_right_blames_no_record_and_is_found_by_the_check
         (json!({"user": "reader"}), "denied"),
     ] {
         assert_test_sink_says(store, settings.clone(), cause).await;
-        assert_eq!(
-            write(&*store.sink(settings), &records(["1", "2"])).await,
-            "??"
-        );
+        assert_eq!(store.write(settings, &records(["1", "2"])).await, "??");
     }
 }
 
@@ -143,10 +126,8 @@ pub async fn a_connection_lost_in_commit_gives_no_duplicate(store: &Store) {
     let (sink, records) = (store.sink(json!({"mode": "append"})), records(1..=4));
     // On a new connection the engine must retry. On one that lay idle the sink does so itself.
     for (part, outcomes) in [(&records[..2], "??"), (&records[2..], "dd")] {
-        store
-            .cable()
-            .loses_next_commit
-            .store(true, Ordering::SeqCst);
+        let next_commit = &store.proxy().next_commit;
+        next_commit.lose.store(true, Ordering::SeqCst);
         assert_eq!(write(&*sink, part).await, outcomes);
         assert_eq!(write(&*sink, part).await, "dd");
     }
@@ -204,7 +185,7 @@ pub async fn a_time_column_that_is_too_narrow_blames_no_record(store: &Store) {
     store.execute("ALTER TABLE @ ADD stored_ns int").await;
     let settings = json!({"columns": {"stored_at_epoch_ns": "stored_ns"}});
     assert_test_sink_says(store, settings.clone(), "too narrow for nanoseconds").await;
-    assert_eq!(write(&*store.sink(settings), &records([1, 2])).await, "??");
+    assert_eq!(store.write(settings, &records([1, 2])).await, "??");
 }
 
 pub async fn workers_that_create_the_same_table_or_column_at_once_all_succeed(store: &Store) {
@@ -228,7 +209,7 @@ pub async fn a_null_that_the_table_forbids_is_one_dead_letter(store: &Store) {
     let others = Vec::from_iter((1..=100).filter(|n| *n != 50));
     assert_eq!(store.sequences().await, others);
     assert_eq!(rig.dead_letters().await.len(), 1);
-    assert_eq!(acknowledged(&rig).await, 100);
+    assert_eq!(rig.ack_floor().await, 100);
 }
 
 pub async fn a_value_that_is_too_long_costs_only_its_row(store: &Store) {

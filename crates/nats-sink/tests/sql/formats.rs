@@ -8,9 +8,9 @@ use flate2::read::GzDecoder;
 use serde_json::json;
 
 use super::servers;
-use super::store::{Store, field};
+use super::store::Store;
 use crate::custody::{STREAM_TOO, verify};
-use crate::support::{Rig, STREAM, duckdb, files_under, nats_sink, project_root};
+use crate::support::{Rig, STREAM, duckdb, field, files_under, nats_sink, project_root};
 
 fn versions() -> Vec<PathBuf> {
     let entries = fs::read_dir(project_root().join("tests/formats")).unwrap();
@@ -103,7 +103,7 @@ async fn an_old_table_of_ingest_gains_only_what_it_lacks() {
         let flags = "--source-table ORDERS --dest-uri duckdb:///ingest.duckdb \
                      --dest-table dest.events --incremental-strategy append";
         let ingest = nats_sink(["ingest", "--source-uri", &rig.server.url()])
-            .args(flags.split_whitespace())
+            .words(flags)
             .env("DUCKDB_LIBRARY", duckdb::library());
         ingest.current_dir(folder.path()).exits_with(0).await;
         let after = duckdb::query(&file, "SELECT nats_msg_id, data FROM dest.events").await;

@@ -1,6 +1,6 @@
 //! `nats-sink infer-fields`.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::store::Store;
 use crate::support::{Config, Rig, STREAM, SUBJECTS, Server, assert_says};
@@ -20,9 +20,9 @@ async fn a_work_queue_is_sampled_untouched_and_the_fields_can_be_pasted() {
     let filters = json!({"filter_subjects": ["orders.new", "orders.paid"]});
     let config = Config::new(&server.url()).merge(json!({"consumer_management": filters}));
 
-    let printed = config.command("infer-fields").exits_with(0).await;
+    let printed = config.run("infer-fields", 0).await;
     assert_says(&printed.stderr, &["read 3 messages, of which 1"]);
-    let fields: Value = serde_json::from_str(&printed.stdout).unwrap();
+    let fields = printed.json();
     assert_eq!(js.messages(STREAM).await.len(), 4);
 
     let store = Store::sqlite();
@@ -42,17 +42,13 @@ async fn a_work_queue_is_sampled_untouched_and_the_fields_can_be_pasted() {
 async fn the_sample_is_bounded_and_reaches_the_newest_part_of_the_stream() {
     let rig = Rig::start().await;
     let config = rig.config();
-    let empty = config.command("infer-fields").exits_with(1).await;
+    let empty = config.run("infer-fields", 1).await;
     assert!(empty.stderr.contains("Found no fields"), "{}", empty.stderr);
     rig.js.publish_numbered("orders.new", 90).await;
     for _ in 0..10 {
         rig.js.publish("orders.new", r#"{"late":true}"#).await;
     }
-    let printed = config
-        .command("infer-fields")
-        .args(["--sample", "20"])
-        .finish();
-    let printed = printed.await.expect_code(0);
+    let printed = config.run("infer-fields --sample 20", 0).await;
     assert_says(&printed.stderr, &["read 20 messages"]);
     assert_says(
         &printed.stdout,

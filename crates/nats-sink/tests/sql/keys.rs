@@ -5,7 +5,8 @@ use std::sync::Arc;
 use nats_sink_model::record::Record;
 use serde_json::{Value, json};
 
-use super::store::{Store, field, records, write};
+use super::store::{Store, records, write};
+use crate::support::field;
 
 fn by_id(kind: &str) -> Value {
     json!({"fields": [field("id", kind), field("n", "integer")], "upsert_key": ["id"]})

@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 
 use super::store::Store;
 use crate::oracle::{self, peer};
-use crate::support::{Command, Config, Finished, Rig};
+use crate::support::{Config, Finished, Rig};
 
 const MISSION: &str = "Nats-Sinks-Mission-Metadata";
 
-async fn query(command: Command, flags: &str) -> Finished {
-    command.args(flags.split(' ')).finish().await
+async fn query(config: &Config, flags: &str, code: i32) -> Finished {
+    let command = config.command("query-lineage");
+    command.args(flags.split(' ')).exits_with(code).await
 }
 
 /// Stores four events.
@@ -53,8 +54,7 @@ pub async fn lineage_finds_exactly_the_rows_with_a_value(store: &Store) {
         ("--field subject --value ORDERS.NEW", json!([])),
     ] {
         let flags = format!("{flags} --format json");
-        let printed = query(config.command("query-lineage"), &flags).await;
-        let result: Value = printed.expect_code(0).stdout.parse().unwrap();
+        let result = query(&config, &flags, 0).await.json();
         let records = result["records"].as_array().unwrap();
         let found = records.iter().map(|it| it["stream_sequence"].clone());
         assert_eq!(Value::from_iter(found), sequences, "{flags}");
@@ -67,7 +67,7 @@ pub async fn lineage_finds_exactly_the_rows_with_a_value(store: &Store) {
 async fn lineage_results_are_printed_as_nats_sinks_prints_them() {
     let store = Store::sqlite();
     let ours = filled(&store, json!({"table": "EVENTS"})).await;
-    let theirs = oracle::config(Config::new("nats://nats.invalid:4222"), json!({}));
+    let theirs = oracle::config(Config::offline(), json!({}));
     let columns = "stream_name, stream_sequence, subject, message_id, priority, classification, \
         labels, message_created_at_epoch_ns, received_at_epoch_ns, stored_at_epoch_ns, \
         mission_metadata_json, payload_json";
@@ -84,15 +84,9 @@ async fn lineage_results_are_printed_as_nats_sinks_prints_them() {
         "--format json --include-payload",
     ] {
         let flags = format!("--field subject --value orders.new {flags}");
-        let expected = query(
-            peer("query-lineage", &theirs).env("ROWS_FROM", &file),
-            &flags,
-        );
-        let printed = query(ours.command("query-lineage"), &flags).await;
-        assert_eq!(
-            printed.expect_code(0).stdout,
-            expected.await.expect_code(0).stdout
-        );
+        let peer = peer("query-lineage", &theirs).env("ROWS_FROM", &file);
+        let expected = peer.words(&flags).exits_with(0).await;
+        assert_eq!(query(&ours, &flags, 0).await.stdout, expected.stdout);
     }
 }
 
@@ -102,7 +96,7 @@ async fn lineage_dry_runs_and_refusals_are_those_of_nats_sinks() {
         "password": null, "password_env": "UNSET", "columns": {"message_id": "id"},
         "table_routes": [{"subject": "orders.paid", "table": "app.Paid"}],
     });
-    let config = oracle::config(Config::new("nats://nats.invalid:4222"), settings);
+    let config = oracle::config(Config::offline(), settings);
     for (flags, code) in [
         ("--field Track-ID --value v", 0),
         (
@@ -115,12 +109,9 @@ async fn lineage_dry_runs_and_refusals_are_those_of_nats_sinks() {
         ("--field subject --value a\tb", 2),
     ] {
         let flags = format!("{flags} --dry-run");
-        let expected = query(peer("query-lineage", &config), &flags).await;
-        let printed = query(config.command("query-lineage"), &flags).await;
-        assert_eq!(
-            printed.expect_code(code).stdout,
-            expected.expect_code(code).stdout
-        );
+        let peer = peer("query-lineage", &config).args(flags.split(' '));
+        let expected = peer.exits_with(code).await;
+        assert_eq!(query(&config, &flags, code).await.stdout, expected.stdout);
     }
 }
 
@@ -131,30 +122,23 @@ async fn lineage_prints_stored_values_unrounded_and_on_one_line() {
     let change = "UPDATE @ SET priority = 'a' || char(10, 27), payload_json = '[1.10]'";
     store.execute(change).await;
     let flags = "--field mission_id --value m --include-payload";
-    let text = query(config.command("query-lineage"), flags).await.stdout;
+    let text = query(&config, flags, 0).await.stdout;
     assert!(text.contains(r" priority=a\n\u{1b} "), "{text}");
-    let json = query(
-        config.command("query-lineage"),
-        &format!("{flags} --format json"),
-    )
-    .await;
+    let json = query(&config, &format!("{flags} --format json"), 0).await;
     assert!(json.stdout.contains(" 1.10\n"), "{}", json.log());
 }
 
 #[tokio::test]
 async fn lineage_takes_a_named_sql_sink_and_creates_nothing() {
     let sink = json!({"type": "sqlite", "path": "new.db", "auto_create": true});
-    let config = Config::new("nats://nats.invalid:4222").merge(json!({"sinks": {"db": sink}}));
+    let config = Config::offline().merge(json!({"sinks": {"db": sink}}));
     for (flags, code, words) in [
         ("", 2, "need a SQL sink, which file (file) is not"),
         (" --sink-name other", 2, "named sinks: [db]"),
         (" --sink-name db", 1, "Lineage query failed"),
     ] {
         let flags = format!("--field subject --value v{flags}");
-        let log = query(config.command("query-lineage"), &flags)
-            .await
-            .expect_code(code)
-            .log();
+        let log = query(&config, &flags, code).await.log();
         assert!(log.contains(words), "{log}");
     }
     assert!(!config.directory().join("new.db").exists());

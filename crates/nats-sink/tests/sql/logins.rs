@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::servers::{self, Server};
-use super::store::{Store, records, write};
+use super::store::{Store, records};
 use crate::support::{Config, assert_says, skip};
 
-pub const ACCOUNT: &str = "sink:dummy%20p%40ss%2Fword";
+const ACCOUNT: &str = "sink:dummy%20p%40ss%2Fword";
 
 /// What `test-sink` says, if it fails.
 async fn refusal(config: &Config, variables: &[(&str, &str)]) -> Option<String> {
@@ -21,7 +21,7 @@ async fn refusal(config: &Config, variables: &[(&str, &str)]) -> Option<String> 
 }
 
 fn config(store: &Store, settings: Value) -> Config {
-    store.config(Config::new("nats://nats.invalid:4222"), settings)
+    store.config(Config::offline(), settings)
 }
 
 fn at(store: &Store, url: &str) -> Config {
@@ -33,11 +33,7 @@ fn authority(server: &Server) -> String {
     server.folder.join("ca.pem").display().to_string()
 }
 
-#[tokio::test]
-async fn postgres_verifies_tls_by_default_and_as_libpq_is_told() {
-    let Some(store) = Store::on(servers::postgres()).await else {
-        return;
-    };
+pub async fn postgres_verifies_tls_by_default_and_as_libpq_is_told(store: &Store) {
     let (port, ca) = (store.server().port, authority(store.server()));
     // With `hostaddr`, no name is looked up and nothing leaves loopback.
     let url = |host, more| {
@@ -62,7 +58,7 @@ async fn postgres_verifies_tls_by_default_and_as_libpq_is_told() {
         ),
     ] {
         match (
-            refusal(&at(&store, &url(host, parameters)), variables).await,
+            refusal(&at(store, &url(host, parameters)), variables).await,
             cause,
         ) {
             (None, None) => {}
@@ -72,11 +68,7 @@ async fn postgres_verifies_tls_by_default_and_as_libpq_is_told() {
     }
 }
 
-#[tokio::test]
-async fn postgres_is_found_among_several_hosts() {
-    let Some(store) = Store::on(servers::postgres()).await else {
-        return;
-    };
+pub async fn postgres_is_found_among_several_hosts(store: &Store) {
     let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (silent, port) = (silent.local_addr().unwrap().port(), store.server().port);
     let one = format!("postgres://{ACCOUNT}@127.0.0.1:{port}/postgres?");
@@ -92,13 +84,13 @@ async fn postgres_is_found_among_several_hosts() {
         format!("{one}target_session_attrs=primary"),
         format!("{one}target_session_attrs=prefer-standby"),
     ] {
-        assert_eq!(refusal(&at(&store, &url), &[]).await, None, "{url}");
+        assert_eq!(refusal(&at(store, &url), &[]).await, None, "{url}");
     }
     for parameters in [
         "target_session_attrs=standby".to_owned(),
         format!("target_session_attrs=read-write&{read_only}"),
     ] {
-        let log = refusal(&at(&store, &format!("{one}{parameters}")), &[]).await;
+        let log = refusal(&at(store, &format!("{one}{parameters}")), &[]).await;
         assert_says(&log.unwrap(), &["target_session_attrs rules out"]);
     }
 }
@@ -130,7 +122,7 @@ async fn logs_in_with_and_without_tls(store: &Store, identified: &str) {
         let log = refusal(&config(store, settings.clone()), &[]).await;
         assert_says(&log.unwrap(), &["1045"]);
         settings["password"] = "a dummy that outruns the nonce".into();
-        assert_eq!(write(&*store.sink(settings), &[record]).await, "s");
+        assert_eq!(store.write(settings, &[record]).await, "s");
     }
     assert_eq!(store.sequences().await, [1, 2, 3]);
 }

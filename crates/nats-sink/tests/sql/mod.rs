@@ -2,7 +2,6 @@
 
 mod audits;
 mod blame;
-mod cable;
 mod custody;
 mod deadlines;
 mod definitions;
@@ -27,8 +26,10 @@ mod values;
 
 use nats_sink_model::sink::suite;
 
+use self::mysql::tables;
 use self::store::Store;
 use crate::digits;
+use crate::payloads::nul;
 
 /// Declares one test for each case, on a fresh table. `None` in place of a store is a skip.
 macro_rules! cases {
@@ -127,6 +128,17 @@ macro_rules! mysql_server {
             mysql::a_table_without_the_configured_key_is_written_by_its_own,
             mysql::duplicates_are_counted,
             mysql::insert_ignore_cuts_nothing,
+            tables::a_column_that_changes_during_a_run_changes_no_value,
+            tables::a_key_that_compares_loosely_is_warned_of,
+            tables::a_refusal_that_names_none_of_our_values_is_only_suspect,
+            tables::a_row_too_wide_for_its_page_is_refused_alone,
+            tables::a_second_unique_key_overwrites_no_other_row,
+            tables::a_table_that_would_refuse_every_row_fails_the_check,
+            tables::a_value_that_its_column_would_change_is_refused_alone,
+            tables::an_account_with_rights_on_columns_only_can_write,
+            tables::an_engine_without_transactions_is_refused_unless_allowed,
+            tables::an_older_message_with_the_same_id_overwrites_nothing,
+            tables::no_write_rests_on_the_state_of_its_session,
         }
     };
 }
@@ -149,6 +161,12 @@ server! {
     definitions::a_rule_that_diverts_rows_is_refused,
     definitions::a_table_that_a_crash_empties_is_refused_unless_allowed,
     definitions::row_level_security_is_found_before_a_write,
+    definitions::an_odd_header_or_json_field_leaves_its_postgres_column_queryable,
+    logins::postgres_verifies_tls_by_default_and_as_libpq_is_told,
+    logins::postgres_is_found_among_several_hosts,
+    nul::a_nul_leaves_every_json_column_of_postgres_queryable,
+    nul::a_nul_leaves_a_json_field_queryable,
+    nul::a_nul_leaves_an_ingested_table_queryable,
     pooler::a_stronger_synchronous_commit_is_kept,
     pooler::clients_that_share_a_session_each_fill_their_own_table,
     projections::a_delete_that_a_trigger_skips_is_not_acknowledged,

@@ -1,18 +1,13 @@
 //! Who can read an embedded database's files.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
 use nats_sink_sinks::duckdb::DuckdbFile;
 use nats_sink_storage::sql::Database;
 use serde_json::json;
 
 use super::store::{Store, records, write};
-
-fn mode(path: &Path) -> u32 {
-    fs::metadata(path).unwrap().permissions().mode() & 0o777
-}
+use crate::support::mode_of;
 
 pub async fn files_are_private_unless_the_config_widens_them(store: &Store) {
     let path = store.path();
@@ -23,9 +18,9 @@ pub async fn files_are_private_unless_the_config_widens_them(store: &Store) {
     ] {
         let sink = store.sink(settings);
         assert_eq!(write(&*sink, &records([1])).await, "s");
-        assert_eq!((mode(&path), mode(folder)), (of_files, of_folder));
+        assert_eq!((mode_of(&path), mode_of(folder)), (of_files, of_folder));
         for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
-            assert_eq!(mode(&entry.path()), of_files, "{entry:?}");
+            assert_eq!(mode_of(&entry.path()), of_files, "{entry:?}");
         }
         fs::remove_dir_all(folder).unwrap();
     }
@@ -46,7 +41,10 @@ pub async fn the_log_and_the_spill_folder_are_private_and_do_not_stay(store: &St
         connection.execute(statement).await.unwrap();
     }
     assert!(fs::metadata(beside("wal")).unwrap().len() > 0);
-    assert_eq!((mode(&beside("wal")), mode(&beside("tmp"))), (0o600, 0o700));
+    assert_eq!(
+        (mode_of(&beside("wal")), mode_of(&beside("tmp"))),
+        (0o600, 0o700)
+    );
     connection.close().await;
     assert!(!beside("wal").exists() && !beside("tmp").exists());
 }

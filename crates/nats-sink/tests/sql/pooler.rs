@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::audits::assert_doctor_finds_collisions;
 use super::blame::{KEY, create_with};
-use super::store::{Store, field, records, write};
-use crate::support::{database_at, obtain_or_skip, wait_until};
+use super::store::{Store, records, write};
+use crate::support::{database_at, field, obtain_or_skip, wait_until};
 
 pub async fn clients_that_share_a_session_each_fill_their_own_table(store: &Store) {
     let Some(program) = obtain_or_skip(&["pgbouncer"]) else {

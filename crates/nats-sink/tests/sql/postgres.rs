@@ -3,7 +3,8 @@
 use nats_sink_model::sink::WriteError;
 use serde_json::json;
 
-use super::store::{Store, field, records, write};
+use super::store::{Store, records, write};
+use crate::support::field;
 
 /// A binary integer is also a valid binary float, of another value.
 pub async fn a_column_that_changes_its_type_under_a_running_sink_is_noticed(store: &Store) {

@@ -2,20 +2,17 @@
 
 use serde_json::json;
 
-use super::store::{Store, field};
-use crate::repair::run;
-use crate::support::Rig;
+use super::store::Store;
+use crate::support::{Rig, field};
 
 pub async fn a_replay_and_a_correction_store_each_message_once(store: &Store) {
-    let rig = Rig::start().await;
-    rig.js.publish("orders.new", r#"{"id":1}"#).await;
-    rig.js.publish("orders.new", r#"{"id":"two"}"#).await;
+    let rig = Rig::with_payloads([r#"{"id":1}"#, r#"{"id":"two"}"#]).await;
     let config = store.worker_config(&rig, json!({"fields": [field("id", "integer")]}));
-    run(&config, "replay --start-sequence 1 --execute", 0).await;
+    config.run("replay --start-sequence 1 --execute", 0).await;
     std::fs::write(config.directory().join("fixed.json"), r#"{"id":2}"#).unwrap();
     let correct = "dlq redrive --sequence 1 --payload fixed.json --execute";
-    run(&config, correct, 0).await;
+    config.run(correct, 0).await;
     assert!(rig.dead_letters().await.is_empty());
-    run(&config, "replay --start-sequence 1 --execute", 0).await;
+    config.run("replay --start-sequence 1 --execute", 0).await;
     assert_eq!(store.select("id").await, ["1", "2"]);
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
-use crate::connection::certificates::{Certificate, named};
+use crate::support::certificates::{Certificate, named};
 use crate::support::obtain_or_skip;
 
 pub const PASSWORD: &str = "dummy p@ss/word";
@@ -76,16 +76,7 @@ fn start_postgres(program: &Path) -> Server {
     const NOBODY: u32 = 65_534;
     let mut server = Server::new("postgres", "postgres", is_root().then_some(NOBODY));
     let mut initdb = server.command(&program.with_file_name("initdb"));
-    server.run(initdb.args([
-        "-D",
-        "data",
-        "-U",
-        "sink",
-        "-N",
-        "-E",
-        "UTF8",
-        "--no-locale",
-    ]));
+    server.run(initdb.args("-D data -U sink -N -E UTF8 --no-locale".split(' ')));
     let setup = format!(
         "ALTER USER sink PASSWORD '{PASSWORD}'\nCREATE USER reader PASSWORD '{PASSWORD}'\n\
          GRANT pg_read_all_data TO reader\nCREATE USER certified SUPERUSER\n"
@@ -238,5 +229,11 @@ impl Server {
 
     pub fn log(&self) -> String {
         fs::read_to_string(self.folder.join("log")).unwrap_or_default()
+    }
+
+    /// With the account `sink`.
+    pub fn uri(&self, scheme: &str) -> String {
+        let (port, database) = (self.port, self.database);
+        format!("{scheme}://sink:dummy%20p%40ss%2Fword@127.0.0.1:{port}/{database}")
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::store::{Store, field, records, write};
-use crate::support::{CONSUMER, Rig, STREAM, duckdb, strace};
+use super::store::{Store, records, write};
+use crate::support::{Rig, assert_says, duckdb, field, strace};
 
 pub async fn a_file_that_is_deleted_takes_no_more_records(store: &Store) {
     store.sink(json!({})).check().await.unwrap();
@@ -23,21 +23,15 @@ pub async fn a_value_that_does_not_fit_is_dead_lettered_by_the_name_of_its_field
     }
     let tenant = json!({"name": "tenant", "from": "header:X-Tenant", "type": "text"});
     let settings = json!({"fields": [field("amount", "decimal(18,2)"), tenant]});
-    store
-        .worker_config(&rig, settings)
-        .drain()
-        .await
-        .expect_code(0);
+    let config = store.worker_config(&rig, settings);
+    config.drain().await.expect_code(0);
     let stored = store.select("tenant, amount, amount > 20").await;
     assert_eq!(stored, ["acme|100.25|1", "acme|9.5|0"]);
     let [letter] = &rig.dead_letters().await[..] else {
         panic!("one message is at fault");
     };
     let letter = String::from_utf8_lossy(&letter.payload);
-    assert!(
-        letter.contains("field amount (decimal(18,2), from $.amount)"),
-        "{letter}"
-    );
+    assert_says(&letter, &["field amount (decimal(18,2), from $.amount)"]);
 }
 
 /// Each write to the database's log fails as on a full disk.
@@ -47,8 +41,8 @@ pub async fn a_full_disk_blames_no_record(store: &Store) {
     };
     store.sink(json!({})).check().await.unwrap();
     let rig = Rig::with_orders(5).await;
-    let two_seconds = json!({"ack_wait": 2_000_000_000u64, "filter_subject": "orders.>"});
-    rig.js.create_consumer(STREAM, CONSUMER, two_seconds).await;
+    let two_seconds = json!({"ack_wait": 2_000_000_000u64});
+    rig.create_consumer(two_seconds).await;
     let config = store.worker_config(&rig, json!({}));
     let mut log = format!("{}-wal", store.path().display());
     if config.json["sink"]["type"] == "duckdb" {
@@ -67,7 +61,7 @@ pub async fn a_full_disk_blames_no_record(store: &Store) {
         "{line}"
     );
     assert_eq!(worker.terminate().await, Some(0));
-    assert_eq!(rig.consumer().await.unwrap().ack_floor.stream_sequence, 0);
+    assert_eq!(rig.ack_floor().await, 0);
     config.drain().await.expect_code(0);
     assert_eq!(store.sequences().await, [1, 2, 3, 4, 5]);
     assert!(rig.dead_letters().await.is_empty());

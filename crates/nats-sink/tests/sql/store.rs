@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use nats_sink_model::config::Reader;
 use nats_sink_model::json::Json;
-use nats_sink_model::record::Record;
+use nats_sink_model::record::{Record, Rejection};
 use nats_sink_model::sink::suite::{self, Destination};
 use nats_sink_model::sink::{Outcome, Sink, async_trait};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
@@ -15,9 +15,9 @@ use nats_sink_storage::suite::read_back;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::cable::Cable;
 use super::servers::{PASSWORD, Server};
-use crate::support::{Config, Rig, database_at, wait_until};
+use crate::support::proxy::{Mode, Proxy};
+use crate::support::{Config, Rig, assert_hides, database_at, wait_until};
 
 pub struct Store {
     /// The sink's section, as far as it says where the database is.
@@ -25,7 +25,7 @@ pub struct Store {
     /// The test's own way in.
     database: Arc<dyn Database>,
     table: String,
-    network: Option<(&'static Server, Cable)>,
+    network: Option<(&'static Server, Proxy)>,
     _folder: Option<TempDir>,
 }
 
@@ -52,18 +52,14 @@ impl Store {
         static TABLES: AtomicUsize = AtomicUsize::new(0);
         let server = server?;
         let (kind, name) = (server.sink_type, server.database);
-        let url = format!(
-            "{kind}://sink:dummy%20p%40ss%2Fword@127.0.0.1:{}/{name}",
-            server.port
-        );
-        let database = database_at(&url);
+        let database = database_at(&server.uri(kind));
         let what = format!("the database's start. Its log so far: {}", server.log());
         wait_until(&what, async || database.connect().await.is_ok()).await;
-        let cable = Cable::to(server.port).await;
+        let proxy = Proxy::to(&format!("127.0.0.1:{}", server.port)).await;
         let mut place = json!({
-            "type": kind, "port": cable.port, "database": name, "user": "sink", "password": PASSWORD,
+            "type": kind, "port": proxy.port, "database": name, "user": "sink", "password": PASSWORD,
         });
-        // The cable must be able to read what it carries.
+        // The proxy must be able to read what it carries.
         match kind {
             "mysql" => place["ssl_disabled"] = true.into(),
             _ => place["ssl_mode"] = "disable".into(),
@@ -72,7 +68,7 @@ impl Store {
             place,
             database,
             table: format!("events_{}", TABLES.fetch_add(1, Ordering::Relaxed)),
-            network: Some((server, cable)),
+            network: Some((server, proxy)),
             _folder: None,
         })
     }
@@ -81,7 +77,7 @@ impl Store {
         self.network.as_ref().unwrap().0
     }
 
-    pub fn cable(&self) -> &Cable {
+    pub fn proxy(&self) -> &Proxy {
         &self.network.as_ref().unwrap().1
     }
 
@@ -107,8 +103,7 @@ impl Store {
 
     /// The sink's section with `settings` merged in.
     pub fn config(&self, base: Config, settings: Value) -> Config {
-        base.merge(json!({"sink": null}))
-            .merge(json!({"sink": self.place}))
+        base.with_sink(self.place.clone())
             .merge(json!({"sink": {"table": self.table, "auto_create": true}}))
             .merge(json!({"sink": settings}))
     }
@@ -120,11 +115,9 @@ impl Store {
     fn sink_config(&self, settings: Value) -> Box<dyn SinkConfig> {
         let section = &self.config(Config::new(""), settings).json["sink"];
         let spec = nats_sink_sinks::find(section["type"].as_str().unwrap()).unwrap();
+        let section = Json::parse(section.to_string().as_bytes()).unwrap();
         let mut reader = Reader::default();
-        let config = (spec.read)(
-            &Json::parse(section.to_string().as_bytes()).unwrap(),
-            &mut reader,
-        );
+        let config = (spec.read)(&section, &mut reader);
         config.unwrap_or_else(|| panic!("{:?}", reader.faults))
     }
 
@@ -182,6 +175,11 @@ impl Store {
         let rows = self.select("stream_sequence").await;
         rows.iter().map(|row| row.parse().unwrap()).collect()
     }
+
+    /// As [`write`], through a new sink with these settings.
+    pub async fn write(&self, settings: Value, records: &[Arc<Record>]) -> String {
+        write(&*self.sink(settings), records).await
+    }
 }
 
 #[async_trait]
@@ -195,29 +193,20 @@ impl Destination for Store {
     }
 
     async fn break_down(&self) {
+        let rename = "ALTER TABLE @ RENAME COLUMN subject TO gone";
         match &self.network {
-            Some((_, cable)) => cable.set_cut(true),
-            None => {
-                self.execute("ALTER TABLE @ RENAME COLUMN subject TO gone")
-                    .await
-            }
+            Some((_, proxy)) => proxy.set(Mode::Cut),
+            None => self.execute(rename).await,
         }
     }
 
     async fn mend(&self) {
+        let rename = "ALTER TABLE @ RENAME COLUMN gone TO subject";
         match &self.network {
-            Some((_, cable)) => cable.set_cut(false),
-            None => {
-                self.execute("ALTER TABLE @ RENAME COLUMN gone TO subject")
-                    .await
-            }
+            Some((_, proxy)) => proxy.set(Mode::Passing),
+            None => self.execute(rename).await,
         }
     }
-}
-
-/// A field that is named after its key in the payload.
-pub fn field(name: &str, kind: &str) -> Value {
-    json!({"name": name, "from": format!("$.{name}"), "type": kind})
 }
 
 /// One record for each payload, from sequence 1.
@@ -230,20 +219,17 @@ pub fn records(payloads: impl IntoIterator<Item: ToString>) -> Vec<Arc<Record>> 
 /// Writes as the engine does, and gives a letter for each outcome: stored, duplicate, `x` for
 /// rejected and `?` for retry.
 pub async fn write(sink: &dyn Sink, records: &[Arc<Record>]) -> String {
+    let refused = |rejection: Rejection, letter| {
+        println!("{rejection}");
+        assert_hides(rejection.reason.as_str(), "secret");
+        letter
+    };
     let letter = |outcome: Outcome| match outcome {
         Outcome::Stored => 's',
         Outcome::Duplicate => 'd',
         Outcome::Untried => '-',
-        Outcome::Rejected(rejection) => {
-            println!("{rejection}");
-            assert!(!rejection.reason.as_str().contains("secret"));
-            'x'
-        }
-        Outcome::Suspect(rejection) => {
-            println!("{rejection}");
-            assert!(!rejection.reason.as_str().contains("secret"));
-            '!'
-        }
+        Outcome::Rejected(rejection) => refused(rejection, 'x'),
+        Outcome::Suspect(rejection) => refused(rejection, '!'),
         Outcome::Retry(reason) => {
             println!("{reason}");
             '?'

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::store::Store;
-use crate::connection::certificates::Certificate;
+use crate::support::certificates::Certificate;
 
 pub async fn the_certificate_is_checked_as_far_as_the_config_asks(store: &Store) {
     let file = |name| store.server().folder.join(name);

@@ -6,7 +6,8 @@ use nats_sink_model::record::Record;
 use nats_sink_model::sink::WriteError;
 use serde_json::json;
 
-use super::store::{Store, field, records, write};
+use super::store::{Store, records, write};
+use crate::support::field;
 
 pub async fn typed_values_are_stored_exactly(store: &Store) {
     let sink = store.sink(json!({"fields": [
@@ -51,7 +52,7 @@ pub async fn a_field_that_is_added_gets_a_column_and_one_that_changes_stops_the_
     let with = |kind, auto_create| {
         store.sink(json!({"fields": [field("price", kind)], "auto_create": auto_create}))
     };
-    assert_eq!(write(&*store.sink(json!({})), &records[..1]).await, "s");
+    assert_eq!(store.write(json!({}), &records[..1]).await, "s");
     assert_eq!(
         write(&*with("decimal(9,2)", false), &records[1..2]).await,
         "?"

@@ -97,14 +97,14 @@ async fn no_error_of_the_proxy_rejects_a_message_and_each_heals() {
                 } else {
                     "waits"
                 };
-                assert_fate(&fate(&*sink, message(sequence, "1")).await, kind, why);
+                assert_fate(&*sink, message(sequence, "1"), kind, why).await;
                 assert_eq!(fate(&*sink, message(sequence, "1")).await, then);
             }
         }
         store.inject(json!({"answer": "hang"})).await;
         let hasty = store.sink(json!({"request_timeout_seconds": 0.2, "ready_timeout_seconds": 0}));
-        let late = fate(&*hasty, message(99, "1")).await;
-        assert_fate(&late, "waits", "request_timeout_seconds");
+        let why = "request_timeout_seconds";
+        assert_fate(&*hasty, message(99, "1"), "waits", why).await;
     }
 }
 
@@ -157,8 +157,7 @@ async fn a_batch_waits_once_for_a_connection_and_not_once_for_each_record() {
 #[tokio::test]
 async fn the_address_comes_only_from_the_config() {
     let store = Store::coherence(V1).await;
-    let config =
-        crate::support::Config::new("nats://127.0.0.1:1").with_sink(store.section(json!({})));
+    let config = crate::support::Config::offline().with_sink(store.section(json!({})));
     let test = config.command("test-sink");
     let test = test.env("COHERENCE_SERVER_ADDRESS", "127.0.0.1:1");
     let log = test.exits_with(0).await.log();

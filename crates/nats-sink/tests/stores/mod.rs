@@ -36,8 +36,8 @@ async fn fate(sink: &dyn Sink, record: Record) -> String {
     }
 }
 
-#[track_caller]
-fn assert_fate(fate: &str, kind: &str, why: &str) {
+async fn assert_fate(sink: &dyn Sink, record: Record, kind: &str, why: &str) {
+    let fate = fate(sink, record).await;
     assert!(fate.starts_with(kind) && fate.contains(why), "{fate}");
     assert!(!fate.contains("own words"), "{fate}");
 }
@@ -50,12 +50,8 @@ async fn each_policy_acts_on_a_second_message_with_the_same_id(store: &Store) {
     ] {
         let sink = store.sink(json!({"key_strategy": "message_id", "duplicate_policy": policy}));
         assert_eq!(fate(&*sink, with_id(1, "x")).await, "stored");
-        assert_fate(&fate(&*sink, with_id(2, "x")).await, second, "");
-        assert_fate(
-            &fate(&*sink, message(3, "1")).await,
-            "rejected",
-            "Nats-Msg-Id",
-        );
+        assert_fate(&*sink, with_id(2, "x"), second, "").await;
+        assert_fate(&*sink, message(3, "1"), "rejected", "Nats-Msg-Id").await;
         let documents = store.reset().await.documents;
         assert_eq!(documents.len(), 1);
         assert_eq!(documents["message-id:x"]["payload"]["n"], kept, "{policy}");

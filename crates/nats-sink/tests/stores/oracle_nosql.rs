@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 use super::peer::compare;
 use super::store::CONNECTOR;
 use super::*;
-use crate::support::{Config, Rig, assert_says};
+use crate::support::{Config, Rig, assert_hides, assert_says};
 
 const KEY: &str = "stream-sequence:EVENTS:1";
 
 nats_sink_model::sink_suite!(Store::nosql("exists", None).await);
 
 fn config_with(sink: Value) -> Config {
-    Config::new("nats://127.0.0.1:1").with_sink(sink)
+    Config::offline().with_sink(sink)
 }
 
 #[tokio::test]
@@ -58,14 +58,10 @@ async fn a_table_is_created_with_the_statement_of_nats_sinks_and_only_if_it_is_m
 async fn nothing_is_put_into_a_table_that_would_drop_the_record() {
     let store = Store::nosql("exists", None).await;
     let sink = store.sink(json!({"value_field": "other"}));
-    assert_fate(
-        &fate(&*sink, message(1, "1")).await,
-        "waits",
-        "no field other",
-    );
+    assert_fate(&*sink, message(1, "1"), "waits", "no field other").await;
     store.inject(json!({"op": "get_table", "answer": 12})).await;
-    let blind = fate(&*store.sink(json!({})), message(1, "1")).await;
-    assert_fate(&blind, "waits", "may not read it");
+    let blind = store.sink(json!({}));
+    assert_fate(&*blind, message(1, "1"), "waits", "may not read it").await;
     assert!(store.look().await.of("put_if_absent").is_empty());
 }
 
@@ -98,7 +94,7 @@ async fn each_class_of_nosql_error_has_its_outcome() {
         store
             .inject(json!({"op": "put_if_absent", "answer": answer, "times": 1}))
             .await;
-        assert_fate(&fate(&*sink, message(1, "1")).await, kind, why);
+        assert_fate(&*sink, message(1, "1"), kind, why).await;
         let stored = store.reset().await.documents.len();
         assert_eq!(stored, usize::from(kind == "stored"), "{answer}");
     }
@@ -107,7 +103,7 @@ async fn each_class_of_nosql_error_has_its_outcome() {
             .inject(json!({"op": "put_if_absent", "answer": answer}))
             .await;
         let hasty = store.sink(json!({"request_timeout_seconds": 0.3}));
-        assert_fate(&fate(&*hasty, message(1, "1")).await, "waits", why);
+        assert_fate(&*hasty, message(1, "1"), "waits", why).await;
     }
 }
 
@@ -141,34 +137,23 @@ async fn numbers_keep_their_digits_and_what_cannot_be_read_back_is_rejected() {
     for expected in ["stored", "duplicate"] {
         assert_eq!(fate(&*sink, message(2, &nested(90))).await, expected);
     }
-    assert_fate(
-        &fate(&*sink, message(3, &nested(91))).await,
-        "rejected",
-        "90 levels",
-    );
-    assert_fate(
-        &fate(&*sink, message(4, "1e-99999999999")).await,
-        "rejected",
-        "exponent",
-    );
+    assert_fate(&*sink, message(3, &nested(91)), "rejected", "90 levels").await;
+    assert_fate(&*sink, message(4, "1e-99999999999"), "rejected", "exponent").await;
 }
 
 #[tokio::test]
 async fn a_size_limit_rejects_a_message_only_if_the_message_is_at_fault() {
     let store = Store::nosql("exists", None).await;
     let sink = store.sink(json!({"max_value_bytes": 5000, "key_strategy": "message_id"}));
-    assert_fate(
-        &fate(&*sink, with_id(1, &"x".repeat(502))).await,
-        "rejected",
-        "max_key_bytes",
-    );
+    let long_id = with_id(1, &"x".repeat(502));
+    assert_fate(&*sink, long_id, "rejected", "max_key_bytes").await;
     let mut large = message(1, &"9".repeat(5000));
     large.headers = with_id(1, "x").headers;
-    assert_fate(&fate(&*sink, large).await, "rejected", "max_value_bytes");
+    assert_fate(&*sink, large, "rejected", "max_value_bytes").await;
 
     let prefix = "p".repeat(63 - KEY.len());
     let sink = store.sink(json!({"max_key_bytes": 64, "key_prefix": prefix}));
-    assert_fate(&fate(&*sink, message(10, "1")).await, "waits", "key_prefix");
+    assert_fate(&*sink, message(10, "1"), "waits", "key_prefix").await;
     for payload in ["1", "\"a clash\""] {
         assert_eq!(fate(&*sink, message(1, payload)).await, "stored");
     }
@@ -195,9 +180,7 @@ async fn in_the_cloud_requests_are_signed_and_keys_and_rows_are_held_to_its_limi
     let (fits, too_long) = ("i".repeat(53), "i".repeat(54));
     for (id, size) in [(&*fits, 500_000), (&too_long, 1), ("large", 524_288)] {
         let headers = [("Nats-Msg-Id", id)];
-        rig.js
-            .publish_with_headers("orders.new", &headers, "x".repeat(size))
-            .await;
+        rig.publish(&headers, "x".repeat(size)).await;
     }
     let mut config = rig.config().with_dead_letters();
     config.json["sink"] = store.section(json!({
@@ -262,22 +245,18 @@ async fn what_can_never_work_is_named_by_validate_and_refused_at_the_start() {
             name: value,
         });
         let config = config_with(sink);
-        let validated = config.command("validate").exits_with(0).await;
+        let validated = config.run("validate", 0).await;
         assert!(validated.log().contains(why), "{}", validated.log());
         let refused = config.command("test-sink").finish().await;
         assert!(refused.code != Some(0), "{}", refused.log());
-        assert!(
-            !refused.log().contains("cargo install"),
-            "{}",
-            refused.log()
-        );
+        assert_hides(&refused.log(), "cargo install");
     }
 }
 
 #[tokio::test]
 async fn a_missing_connector_is_named_with_the_way_to_get_it() {
     let config = config_with(json!({"type": "oracle_nosql", "endpoint": "127.0.0.1:1"}));
-    let validated = config.command("validate").exits_with(0).await;
+    let validated = config.run("validate", 0).await;
     assert_says(
         &validated.stderr,
         &["not tested against the real service: oracle_nosql"],

@@ -3,8 +3,8 @@
 use nats_sink_model::record::Timestamp;
 use serde_json::{Value, json};
 
-use super::store::{CLIENTS, CONNECTOR, Seen, Store, VENV};
-use crate::support::{Command, Config, Rig, STREAM, wait_until};
+use super::store::{CLIENTS, CONNECTOR, Seen, Store};
+use crate::support::{Config, Rig, STREAM, peer, wait_until};
 
 const MESSAGES: [(&str, &[u8]); 5] = [
     (
@@ -48,9 +48,7 @@ pub async fn compare(store: &Store, settings: Value) -> (Seen, Seen) {
     };
     for (id, body) in MESSAGES.into_iter().chain([("integers", integers)]) {
         let headers = [("Nats-Msg-Id", id), ("X-Trace", "7")];
-        rig.js
-            .publish_with_headers("orders.new", &headers, body)
-            .await;
+        rig.publish(&headers, body).await;
     }
     let config = |consumer: &str| {
         rig.config_with(json!({"nats": {"consumer": consumer}}))
@@ -58,8 +56,7 @@ pub async fn compare(store: &Store, settings: Value) -> (Seen, Seen) {
     };
 
     let theirs = config("theirs");
-    let peer = Command::new(VENV.join("bin/nats-sink")).env("PYTHONPATH", &*CLIENTS);
-    let mut peer = peer.arg("run").arg(theirs.save()).spawn();
+    let mut peer = peer("run", &theirs).env("PYTHONPATH", &*CLIENTS).spawn();
     wait_until("nats-sinks to acknowledge everything", async || {
         assert!(peer.is_running());
         let info = rig.js.consumer_info(STREAM, "theirs").await;
@@ -83,8 +80,7 @@ pub async fn compare(store: &Store, settings: Value) -> (Seen, Seen) {
 
 async fn drain(config: &Config) {
     let run = config.command("run").arg("--until-drained");
-    let finished = run.env("PATH", &*CONNECTOR).finish().await;
-    finished.expect_code(0);
+    run.env("PATH", &*CONNECTOR).exits_with(0).await;
 }
 
 fn puts(seen: &Seen) -> Vec<Value> {

@@ -14,9 +14,8 @@ use nats_sink_net::{Client, ClientOptions, http};
 use nats_sink_storage::spec::SinkContext;
 use serde_json::{Value, json};
 
-use crate::support::{Command, Process, obtain, project_root};
+use crate::support::{Command, Process, obtain, project_root, python};
 
-pub static VENV: LazyLock<PathBuf> = LazyLock::new(|| obtain(&["venv"]));
 pub static CLIENTS: LazyLock<PathBuf> = LazyLock::new(|| obtain(&["oracle-clients"]));
 
 /// The connector's folder, for the `PATH` of a worker. A sink in this process finds a link to it.
@@ -78,7 +77,7 @@ impl Store {
         section: fn(String) -> Value,
     ) -> Self {
         let script = project_root().join(format!("tests/stores/{name}_recorder.py"));
-        let python = Command::new(VENV.join("bin/python")).env("PYTHONPATH", &*CLIENTS);
+        let python = Command::new(python()).env("PYTHONPATH", &*CLIENTS);
         let mut process = python.arg(script).args(arguments).spawn();
         let line = process.wait_for_log("listening").await;
         let ports: Vec<_> = line.split(' ').collect();

@@ -4,11 +4,19 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Process, obtain_or_skip, skip};
+use super::minio::{LOGIN, LOGIN_VARIABLE};
+use super::{Config, Process, obtain, obtain_or_skip, skip};
 
 /// The `nats-sink` executable with these arguments.
 pub fn nats_sink(args: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
     Command::new(env!("CARGO_BIN_EXE_nats-sink")).args(args)
+}
+
+/// nats-sinks 0.4.3, with MinIO's dummy login, as `nats-sink SUBCOMMAND CONFIG`.
+pub fn peer(subcommand: &str, config: &Config) -> Command {
+    let program = Command::new(obtain(&["venv"]).join("bin/nats-sink"));
+    let program = program.env(LOGIN_VARIABLE, LOGIN);
+    program.arg(subcommand).arg(config.save())
 }
 
 /// `None` where nothing can be traced; the skip has then been announced.
@@ -48,6 +56,11 @@ impl Command {
     pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         self.0.args(args);
         self
+    }
+
+    /// Adds the words of `line` as arguments.
+    pub fn words(self, line: &str) -> Self {
+        self.args(line.split_whitespace())
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -111,4 +124,14 @@ pub fn assert_says(log: &str, words: &[&str]) {
     for words in words {
         assert!(log.contains(words), "no {words:?} in {log}");
     }
+}
+
+#[track_caller]
+pub fn assert_hides(log: &str, secret: &str) {
+    assert!(!log.contains(secret), "{secret:?} is in {log}");
+}
+
+pub fn json_lines(text: &str) -> Vec<Value> {
+    let parse = |line| serde_json::from_str(line).unwrap();
+    text.lines().map(parse).collect()
 }

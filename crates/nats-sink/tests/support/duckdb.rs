@@ -8,7 +8,6 @@ use serde_json::Value;
 use super::{Command, Process, obtain};
 
 static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| obtain(&["duckdb"]));
-static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| obtain(&["venv"]).join("bin/python"));
 static VERSION_1: LazyLock<PathBuf> = LazyLock::new(|| obtain(&["python-duckdb", "1.5.6"]));
 static VERSION_2: LazyLock<PathBuf> = LazyLock::new(|| obtain(&["python-duckdb", "2.0.1"]));
 
@@ -29,7 +28,7 @@ pub fn library() -> &'static Path {
 }
 
 fn python(package: &Path, script: &str, file: &Path, argument: &str) -> Command {
-    Command::new(&*PYTHON)
+    Command::new(super::python())
         .env("PYTHONPATH", package)
         .args(["-c", &format!("{CONNECT}{script}")])
         .arg(file)

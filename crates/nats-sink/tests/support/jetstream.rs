@@ -32,7 +32,7 @@ impl JetStream {
     /// `settings` are those of the JetStream API, such as `{"subjects": ["a"], "max_msgs": 1}`.
     pub async fn create_stream_with(&self, name: &str, mut settings: Value) {
         settings["name"] = name.into();
-        self.call(format!("STREAM.CREATE.{name}"), settings).await;
+        self.call(&format!("STREAM.CREATE.{name}"), settings).await;
     }
 
     /// Creates a durable with explicit ACKs, unless `settings` say otherwise.
@@ -40,15 +40,33 @@ impl JetStream {
         let mut config = json!({"durable_name": name, "ack_policy": "explicit"});
         super::config::merge(&mut config, settings);
         let request = json!({"stream_name": stream, "config": config});
-        self.call(format!("CONSUMER.DURABLE.CREATE.{stream}.{name}"), request)
+        self.call(&format!("CONSUMER.DURABLE.CREATE.{stream}.{name}"), request)
             .await;
     }
 
-    async fn call(&self, endpoint: String, request: Value) {
-        let response: Response<Value> = self.context.request(endpoint, &request).await.unwrap();
-        if let Response::Err { error } = response {
-            panic!("the server refused {request}: {error}");
-        }
+    /// Replaces all the settings of a stream.
+    pub async fn update_stream(&self, name: &str, mut settings: Value) {
+        settings["name"] = name.into();
+        self.call(&format!("STREAM.UPDATE.{name}"), settings).await;
+    }
+
+    /// Deletes a stream, and makes another of its name.
+    pub async fn recreate_stream(&self, name: &str, settings: Value) {
+        self.context.delete_stream(name).await.unwrap();
+        self.create_stream_with(name, settings).await;
+    }
+
+    pub async fn stream_state(&self, name: &str) -> stream::State {
+        let stream = self.context.get_stream(name).await.unwrap();
+        stream.cached_info().state.clone()
+    }
+
+    /// A request to the JetStream API, such as `STREAM.INFO.ORDERS`.
+    pub async fn call(&self, endpoint: &str, request: Value) -> Value {
+        let answer = self.context.request(endpoint.to_owned(), &request).await;
+        let answer: Value = answer.unwrap();
+        assert_eq!(answer["error"], Value::Null, "{endpoint} {request}");
+        answer
     }
 
     /// Returns the message's stream sequence.

@@ -1,9 +1,8 @@
 //! The end-to-end harness. Most tests need only a [`Rig`]:
 //!
 //! ```ignore
-//! let rig = Rig::start().await;
-//! rig.js.publish("orders.new", r#"{"id":1}"#).await;
-//! let config = rig.config().merge(json!({"delivery": {"batch_size": 10}}));
+//! let rig = Rig::with_payloads([r#"{"id":1}"#]).await;
+//! let config = rig.config_with(json!({"delivery": {"batch_size": 10}}));
 //! let mut worker = config.worker();
 //! rig.wait_until_settled().await;
 //! assert_eq!(worker.terminate().await, Some(0));
@@ -12,29 +11,39 @@
 //!
 //! Everything that it starts is killed when dropped, and shows its log if the test is failing.
 
+pub mod certificates;
 mod command;
 mod config;
 mod database;
 pub mod duckdb;
 mod jetstream;
 mod minio;
+pub mod operator;
 mod plugin;
 mod process;
+pub mod proxy;
+mod raw;
 mod rig;
 mod server;
 mod stored;
 mod tools;
 mod wait;
 
-pub use command::{Command, Finished, assert_says, nats_sink, strace};
-pub use config::{CONSUMER, Config, DLQ_STREAM, DLQ_SUBJECT, STREAM, SUBJECTS};
+pub use command::{
+    Command, Finished, assert_hides, assert_says, json_lines, nats_sink, peer, strace,
+};
+pub use config::{
+    CONSUMER, Config, DLQ_STREAM, DLQ_SUBJECT, KEY, OTHER_KEY, PUBLIC_KEY, STREAM, SUBJECTS, field,
+    file_sink, http_sink,
+};
 pub use database::database_at;
 pub use jetstream::JetStream;
 pub use minio::Minio;
 pub use plugin::ExamplePlugin;
 pub use process::{Process, Signal};
+pub use raw::{RawMessage, publish_raw};
 pub use rig::{Rig, user};
 pub use server::Server;
-pub use stored::{files_under, records_under, sequences_under};
-pub use tools::{obtain, obtain_or_skip, project_root, skip};
+pub use stored::{files_under, mode_of, records_under, sequences_under};
+pub use tools::{obtain, obtain_or_skip, project_root, python, skip};
 pub use wait::{wait_for, wait_until};

@@ -1,14 +1,11 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Command, Config, obtain, project_root};
-
-static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| obtain(&["venv"]).join("bin/python"));
+use super::{Command, Config, Finished, project_root, python};
 
 /// The example plugin, installed in a directory of its own behind `unruly_plugin.sh`.
 pub struct ExamplePlugin {
@@ -30,7 +27,8 @@ impl ExamplePlugin {
         ] {
             symlink(original, plugin.directory().join(link)).unwrap();
         }
-        fs::write(plugin.directory().join("python"), PYTHON.to_str().unwrap()).unwrap();
+        let python = python().display().to_string();
+        fs::write(plugin.directory().join("python"), python).unwrap();
         plugin
     }
 
@@ -70,5 +68,10 @@ impl ExamplePlugin {
     pub fn offenders(&self) -> Vec<i32> {
         let listed = fs::read_to_string(self.directory().join("offenders")).unwrap_or_default();
         listed.lines().map(|id| id.parse().unwrap()).collect()
+    }
+
+    /// As [`Config::run`], with the plugin on its `PATH`.
+    pub async fn run(&self, config: &Config, words: &str, code: i32) -> Finished {
+        self.command(config, words).exits_with(code).await
     }
 }

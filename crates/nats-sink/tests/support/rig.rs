@@ -25,6 +25,24 @@ impl Rig {
         rig
     }
 
+    /// With each of these on `orders.new`.
+    pub async fn with_payloads(payloads: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
+        let rig = Self::start().await;
+        for payload in payloads {
+            rig.publish(&[], payload).await;
+        }
+        rig
+    }
+
+    /// With `{}` on each of these.
+    pub async fn with_subjects(subjects: &[&str]) -> Self {
+        let rig = Self::start().await;
+        for subject in subjects {
+            rig.js.publish(subject, "{}").await;
+        }
+        rig
+    }
+
     /// As [`Server::of_version`].
     pub async fn on_version(version: &str) -> Option<Self> {
         Some(Self::on(Server::of_version(version, "").await?).await)
@@ -78,11 +96,42 @@ impl Rig {
 
     /// Waits until the consumer exists and has nothing undelivered or unacknowledged.
     pub async fn wait_until_settled(&self) {
-        wait_until("every message to be settled", async || {
-            let info = self.consumer().await;
-            info.is_some_and(|info| info.num_pending == 0 && info.num_ack_pending == 0)
-        })
-        .await;
+        let is_idle = |info: consumer::Info| info.num_pending == 0 && info.num_ack_pending == 0;
+        self.wait_for_consumer("all to be settled", is_idle).await;
+    }
+
+    /// Publishes to `orders.new`.
+    pub async fn publish(&self, headers: &[(&str, &str)], payload: impl AsRef<[u8]>) {
+        let (js, bytes) = (&self.js, payload.as_ref().to_vec());
+        js.publish_with_headers("orders.new", headers, bytes).await;
+    }
+
+    /// Creates the consumer that [`Config`] names. Its filter is the config's, unless one is given.
+    pub async fn create_consumer(&self, settings: Value) {
+        let mut all = json!({"filter_subject": SUBJECTS});
+        super::config::merge(&mut all, settings);
+        self.js.create_consumer(STREAM, CONSUMER, all).await;
+    }
+
+    pub async fn delete_consumer(&self) {
+        let endpoint = format!("CONSUMER.DELETE.{STREAM}.{CONSUMER}");
+        self.js.call(&endpoint, json!({})).await;
+    }
+
+    /// The stream sequence up to which everything is acknowledged.
+    pub async fn ack_floor(&self) -> u64 {
+        self.consumer().await.unwrap().ack_floor.stream_sequence
+    }
+
+    /// Waits until the consumer exists and is as wanted.
+    pub async fn wait_for_consumer(&self, what: &str, wanted: impl Fn(consumer::Info) -> bool) {
+        wait_until(what, async || self.consumer().await.is_some_and(&wanted)).await;
+    }
+
+    /// The body of each dead letter.
+    pub async fn letter_bodies(&self) -> Vec<Value> {
+        let body = |letter: &StreamMessage| serde_json::from_slice(&letter.payload).unwrap();
+        self.dead_letters().await.iter().map(body).collect()
     }
 }
 

@@ -57,11 +57,27 @@ impl Server {
     }
 
     pub async fn websocket_url(&mut self) -> String {
-        let listening = self
-            .process
-            .wait_for_log("Listening for websocket clients")
-            .await;
-        listening.rsplit(' ').next().unwrap().to_owned()
+        self.address_for("websocket").await
+    }
+
+    /// Where it listens for a kind of peer, such as `leafnode` or `route`.
+    pub async fn address_for(&mut self, kind: &str) -> String {
+        let start = format!("Listening for {kind}");
+        let line = self.process.wait_for_log(&start).await;
+        line.rsplit(' ').next().unwrap().to_owned()
+    }
+
+    /// The config that makes another server a leaf of this one.
+    pub async fn leaf_config(&mut self) -> String {
+        let address = self.address_for("leafnode").await;
+        format!("leafnodes {{ remotes: [{{ url: \"nats://{address}\" }}] }}")
+    }
+
+    /// Waits until this leaf reaches the JetStream domain `hub`.
+    pub async fn wait_for_hub(&self) {
+        let client = self.jetstream().await.context.client();
+        let is_linked = async || client.request("$JS.hub.API.INFO", "".into()).await.is_ok();
+        super::wait_until("the leaf's link", is_linked).await;
     }
 
     /// Connects without credentials. Otherwise use [`JetStream::connect`].
@@ -93,14 +109,8 @@ impl Server {
 
 async fn spawn(executable: &Path, directory: &TempDir, port: &str) -> Process {
     let mut process = Command::new(executable)
-        .args([
-            "--config",
-            "server.conf",
-            "--port",
-            port,
-            "--jetstream",
-            "--store_dir",
-        ])
+        .args(["--config", "server.conf", "--port", port])
+        .args(["--jetstream", "--store_dir"])
         .arg(directory.path())
         .current_dir(directory)
         .spawn();

@@ -1,5 +1,6 @@
 use std::fs;
 use std::io::{ErrorKind, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use flate2::read::GzDecoder;
@@ -51,4 +52,9 @@ fn read_record(path: &Path) -> Option<Value> {
     }
     let record = serde_json::from_slice(&text);
     Some(record.unwrap_or_else(|error| panic!("{} is not JSON: {error}", path.display())))
+}
+
+/// The permission bits.
+pub fn mode_of(path: &Path) -> u32 {
+    fs::metadata(path).unwrap().permissions().mode() & 0o777
 }

@@ -16,6 +16,11 @@ pub fn obtain(tool_and_version: &[&str]) -> PathBuf {
     printed_path(run(tool_and_version))
 }
 
+/// The interpreter of the virtual environment.
+pub fn python() -> PathBuf {
+    obtain(&["venv"]).join("bin/python")
+}
+
 /// Announces a skip where the system has no source for the tool. A failed download still fails.
 pub fn obtain_or_skip(tool_and_version: &[&str]) -> Option<PathBuf> {
     let output = run(tool_and_version);

@@ -1,6 +1,6 @@
 //! What only MySQL and MariaDB need.
 
-mod tables;
+pub mod tables;
 
 use nats_sink_model::metrics::{Counter, Observation};
 use nats_sink_model::record::Record;
@@ -8,7 +8,8 @@ use nats_sink_storage::spec::SinkContext;
 use serde_json::{Value, json};
 
 use super::servers::PACKET_BYTES;
-use super::store::{Store, field, records, write};
+use super::store::{Store, records, write};
+use crate::support::field;
 
 fn by_id(mode: &str) -> Value {
     json!({"mode": mode, "idempotency": {"strategy": "payload_field", "payload_field": "id"}})
@@ -54,16 +55,13 @@ pub async fn insert_ignore_cuts_nothing(store: &Store) {
     let long = "secret".repeat(100);
     let ids = [format!("{long}1"), "short".into(), format!("{long}2")];
     let records = records(ids.map(|id| json!({"id": id})));
-    assert_eq!(
-        write(&*store.sink(by_id("insert_ignore")), &records).await,
-        "xsx"
-    );
+    assert_eq!(store.write(by_id("insert_ignore"), &records).await, "xsx");
     assert_eq!(store.select("MESSAGE_ID").await, ["short"]);
 }
 
 pub async fn a_row_beyond_the_packet_limit_is_refused_alone(store: &Store) {
     let records = records(["1".into(), "x".repeat(PACKET_BYTES), "3".into()]);
-    assert_eq!(write(&*store.sink(json!({})), &records).await, "sxs");
+    assert_eq!(store.write(json!({}), &records).await, "sxs");
     assert_eq!(store.sequences().await, [1, 3]);
 }
 

@@ -3,48 +3,16 @@
 use nats_sink_storage::sql::reserved_names;
 use serde_json::{Value, json};
 
-use crate::sql::store::{Store, field, records, write};
-use crate::support::{Config, assert_says, database_at};
-
-/// Declares each test for both servers.
-macro_rules! on_both {
-    ($($case:ident),* $(,)?) => {
-        on_both!(on_mariadb, mariadb; $($case),*);
-        on_both!(on_mysql, mysql; $($case),*);
-    };
-    ($name:ident, $server:ident; $($case:ident),*) => {
-        mod $name {$(
-            #[tokio::test]
-            async fn $case() {
-                if let Some(store) = super::Store::on(crate::sql::servers::$server()).await {
-                    super::$case(&store).await;
-                }
-            }
-        )*}
-    };
-}
-
-on_both! {
-    a_second_unique_key_overwrites_no_other_row,
-    an_older_message_with_the_same_id_overwrites_nothing,
-    a_column_that_changes_during_a_run_changes_no_value,
-    a_value_that_its_column_would_change_is_refused_alone,
-    an_engine_without_transactions_is_refused_unless_allowed,
-    a_refusal_that_names_none_of_our_values_is_only_suspect,
-    a_table_that_would_refuse_every_row_fails_the_check,
-    a_row_too_wide_for_its_page_is_refused_alone,
-    a_key_that_compares_loosely_is_warned_of,
-    no_write_rests_on_the_state_of_its_session,
-    an_account_with_rights_on_columns_only_can_write,
-}
+use crate::sql::store::{Store, records, write};
+use crate::support::{Config, assert_says, database_at, field};
 
 async fn test_sink(store: &Store, settings: Value) -> (bool, String) {
-    let config = store.config(Config::new("nats://nats.invalid:4222"), settings);
+    let config = store.config(Config::offline(), settings);
     let finished = config.command("test-sink").finish().await;
     (finished.code == Some(0), finished.log())
 }
 
-async fn a_second_unique_key_overwrites_no_other_row(store: &Store) {
+pub async fn a_second_unique_key_overwrites_no_other_row(store: &Store) {
     let fields = ["uid", "email", "name"].map(|name| field(name, "text"));
     let mut settings = json!({"fields": fields, "upsert_key": ["uid"]});
     let sink = store.sink(settings.clone());
@@ -61,11 +29,11 @@ async fn a_second_unique_key_overwrites_no_other_row(store: &Store) {
     assert_eq!(store.select("uid, email, name").await, ["a|a|A", "b|b|B2"]);
     // The address is not changed now, so it is in nobody's way.
     settings["upsert_update_columns"] = json!(["name"]);
-    assert_eq!(write(&*store.sink(settings), &records[4..]).await, "s");
+    assert_eq!(store.write(settings, &records[4..]).await, "s");
     assert_eq!(store.select("uid, email, name").await, ["b|b|B2", "a|a|A3"]);
 }
 
-async fn an_older_message_with_the_same_id_overwrites_nothing(store: &Store) {
+pub async fn an_older_message_with_the_same_id_overwrites_nothing(store: &Store) {
     let by_id = json!({"strategy": "payload_field", "payload_field": "id"});
     let sink = store.sink(json!({"idempotency": by_id}));
     let records = records([r#"{"id":1}"#; 2]);
@@ -74,7 +42,7 @@ async fn an_older_message_with_the_same_id_overwrites_nothing(store: &Store) {
     assert_eq!(store.sequences().await, [2]);
 }
 
-async fn a_column_that_changes_during_a_run_changes_no_value(store: &Store) {
+pub async fn a_column_that_changes_during_a_run_changes_no_value(store: &Store) {
     let fields = [field("price", "decimal(18,2)"), field("at", "timestamp")];
     let sink = store.sink(json!({"fields": fields}));
     let body = r#"{"price":1234567.89,"at":"2026-01-01T00:00:00.5Z"}"#;
@@ -94,7 +62,7 @@ async fn a_column_that_changes_during_a_run_changes_no_value(store: &Store) {
     assert_eq!(store.select("price").await, ["1234567.89"; 4]);
 }
 
-async fn a_value_that_its_column_would_change_is_refused_alone(store: &Store) {
+pub async fn a_value_that_its_column_would_change_is_refused_alone(store: &Store) {
     let texts = [r#""it's""#, r#""2""#, r#""NEW""#, r#""new ""#];
     for (declared, kind, values, outcomes) in [
         ("enum('new', 'it''s')", "text", texts, "sxxx"),
@@ -126,22 +94,20 @@ async fn a_value_that_its_column_would_change_is_refused_alone(store: &Store) {
     assert!(outcomes == "sx" || stored == ["[0.1]", long], "{stored:?}");
 }
 
-async fn an_engine_without_transactions_is_refused_unless_allowed(store: &Store) {
+pub async fn an_engine_without_transactions_is_refused_unless_allowed(store: &Store) {
     let (sink, records) = (store.sink(json!({})), records([1]));
     sink.check().await.unwrap();
     let change = "ALTER TABLE @ DROP PRIMARY KEY, MODIFY STREAM_NAME varchar(99), \
                   ADD PRIMARY KEY (STREAM_NAME, STREAM_SEQUENCE), ENGINE = MyISAM";
     store.execute(change).await;
     assert_eq!(write(&*sink, &records).await, "?");
-    assert_says(
-        &test_sink(store, json!({})).await.1,
-        &["MyISAM", "allow_non_durable"],
-    );
+    let said = test_sink(store, json!({})).await.1;
+    assert_says(&said, &["MyISAM", "allow_non_durable"]);
     let sink = store.sink(json!({"allow_non_durable": true}));
     assert_eq!(write(&*sink, &records).await, "s");
 }
 
-async fn a_refusal_that_names_none_of_our_values_is_only_suspect(store: &Store) {
+pub async fn a_refusal_that_names_none_of_our_values_is_only_suspect(store: &Store) {
     let open = || store.sink(json!({"fields": [field("n", "integer")]}));
     let audit = "CREATE TABLE @_audit (id int PRIMARY KEY, n int NOT NULL, SUBJECT varchar(1))";
     store.execute(audit).await;
@@ -181,14 +147,12 @@ async fn a_refusal_that_names_none_of_our_values_is_only_suspect(store: &Store) 
     assert!(refusal.contains("1142") && !refusal.contains("secret"));
 }
 
-async fn a_table_that_would_refuse_every_row_fails_the_check(store: &Store) {
+pub async fn a_table_that_would_refuse_every_row_fails_the_check(store: &Store) {
     let (sink, records) = (store.sink(json!({})), records(1..=3));
     sink.check().await.unwrap();
     store.execute("ALTER TABLE @ ADD tenant int NOT NULL").await;
-    assert_says(
-        &test_sink(store, json!({})).await.1,
-        &["tenant", "NOT NULL"],
-    );
+    let said = test_sink(store, json!({})).await.1;
+    assert_says(&said, &["tenant", "NOT NULL"]);
     let fill = "CREATE TRIGGER @_t BEFORE INSERT ON @ FOR EACH ROW SET NEW.tenant = 1";
     store.execute(fill).await;
     let (passes, log) = test_sink(store, json!({})).await;
@@ -197,13 +161,11 @@ async fn a_table_that_would_refuse_every_row_fails_the_check(store: &Store) {
     store.execute(counter).await;
     assert_eq!(write(&*sink, &records[..1]).await, "s");
     assert_eq!(write(&*sink, &records[1..]).await, "??");
-    assert_says(
-        &test_sink(store, json!({})).await.1,
-        &["run out of numbers"],
-    );
+    let said = test_sink(store, json!({})).await.1;
+    assert_says(&said, &["run out of numbers"]);
 }
 
-async fn a_row_too_wide_for_its_page_is_refused_alone(store: &Store) {
+pub async fn a_row_too_wide_for_its_page_is_refused_alone(store: &Store) {
     let names = Vec::from_iter((0..250).map(|n| format!("f{n}")));
     let fields = Vec::from_iter(names.iter().map(|name| field(name, "text")));
     let row = |length| Value::from_iter(names.iter().map(|name| (name, "y".repeat(length))));
@@ -213,7 +175,7 @@ async fn a_row_too_wide_for_its_page_is_refused_alone(store: &Store) {
     assert_eq!(write(&*sink, &records).await, "sxs");
 }
 
-async fn a_key_that_compares_loosely_is_warned_of(store: &Store) {
+pub async fn a_key_that_compares_loosely_is_warned_of(store: &Store) {
     let settings = json!({"fields": [field("k", "text")], "upsert_key": ["k"]});
     for (change, is_loose) in [
         ("MODIFY k varbinary(99)", false),
@@ -221,10 +183,8 @@ async fn a_key_that_compares_loosely_is_warned_of(store: &Store) {
         ("DROP PRIMARY KEY, ADD PRIMARY KEY (k(4))", true),
     ] {
         let warns = async || {
-            test_sink(store, settings.clone())
-                .await
-                .1
-                .contains("key column")
+            let (_, log) = test_sink(store, settings.clone()).await;
+            log.contains("key column")
         };
         assert!(!warns().await);
         store.execute(&format!("ALTER TABLE @ {change}")).await;
@@ -234,12 +194,11 @@ async fn a_key_that_compares_loosely_is_warned_of(store: &Store) {
 }
 
 /// Before each transaction the session is left as another client of a proxy might.
-async fn no_write_rests_on_the_state_of_its_session(store: &Store) {
+pub async fn no_write_rests_on_the_state_of_its_session(store: &Store) {
     let sink = store.sink(json!({"fields": [field("v", "text")]}));
     sink.check().await.unwrap();
     store.execute("ALTER TABLE @ MODIFY v varchar(2)").await;
-    let (account, port) = (crate::sql::logins::ACCOUNT, store.server().port);
-    let database = database_at(&format!("mysql://{account}@127.0.0.1:{port}/events"));
+    let database = database_at(&store.server().uri("mysql"));
     let mut connection = database.connect().await.unwrap();
     let lax = "SET NAMES latin1, autocommit = 1, sql_mode = ''";
     let insert = |id, value| {
@@ -264,7 +223,7 @@ async fn no_write_rests_on_the_state_of_its_session(store: &Store) {
 }
 
 /// It may not read the table's `CREATE` statement.
-async fn an_account_with_rights_on_columns_only_can_write(store: &Store) {
+pub async fn an_account_with_rights_on_columns_only_can_write(store: &Store) {
     store.sink(json!({})).check().await.unwrap();
     let columns = Vec::from_iter(reserved_names()).join(", ");
     let grant =

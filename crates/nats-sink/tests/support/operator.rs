@@ -13,7 +13,7 @@ pub struct Operator {
 }
 
 impl Operator {
-    pub fn new() -> Self {
+    pub fn generate() -> Self {
         Self {
             key: KeyPair::new_operator(),
             account: KeyPair::new_account(),
