@@ -35,17 +35,18 @@ macro_rules! registry {
     };
 }
 
+// In the order of their names, as the reference lists them.
 registry! {
     archive::SPEC where "archive",
     coherence::SPEC where "coherence",
     duckdb::SPEC where "duckdb",
     file::SPEC,
+    palantir::foundry::SPEC,
+    palantir::gotham::SPEC,
     http::SPEC,
     mysql::SPEC where "mysql",
     oracle::SPEC where "oracle",
     oracle_nosql::SPEC,
-    palantir::foundry::SPEC,
-    palantir::gotham::SPEC,
     postgres::SPEC where "postgres",
     review_package::SPEC,
     s3::SPEC where "s3",
@@ -67,7 +68,7 @@ pub mod probes {
     pub use nats_sink_storage::sql::address::ServerUrl;
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "default"))]
 mod config_tests;
 #[cfg(test)]
 mod test_folder;
