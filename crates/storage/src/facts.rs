@@ -3,6 +3,7 @@
 use nats_sink_model::choice;
 use nats_sink_model::sink::Gather;
 
+use crate::disk::SkipOrFail;
 use crate::spool::Spool;
 use crate::table::fields::FieldConfig;
 
@@ -66,5 +67,14 @@ pub enum OnDuplicate {
 impl OnDuplicate {
     pub fn replaces(self) -> bool {
         matches!(self, Self::Replaces | Self::ReplacesUnlessNewer)
+    }
+}
+
+impl From<SkipOrFail> for OnDuplicate {
+    fn from(policy: SkipOrFail) -> Self {
+        match policy {
+            SkipOrFail::SkipExisting => Self::Skips,
+            SkipOrFail::Fail => Self::Refuses,
+        }
     }
 }

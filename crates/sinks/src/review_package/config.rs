@@ -2,7 +2,7 @@
 
 use nats_sink_model::config::{FilePermissions, Int, Reader};
 use nats_sink_model::{choice, section};
-use nats_sink_storage::keyed::SkipOrFail;
+use nats_sink_storage::disk::SkipOrFail;
 
 use crate::file::Directory;
 

@@ -6,7 +6,7 @@ use nats_sink_model::config::{
 use nats_sink_model::encryption::{EncryptionConfig, KeyId, KeySource, KeyVariable};
 use nats_sink_model::record::PayloadMode;
 use nats_sink_model::{choice, section};
-use nats_sink_storage::keyed::SkipOrFail;
+use nats_sink_storage::disk::SkipOrFail;
 
 use crate::file::Directory;
 

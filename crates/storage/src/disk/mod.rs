@@ -30,7 +30,7 @@ use folder::{Folder, SyncedFolders};
 use group::Group;
 pub use modes::Modes;
 use nats_sink_model::sink::CheckOutcome;
-pub use outcomes::{Earlier, RecordOutcomes, stem_for, unkeyed_stem_for};
+pub use outcomes::{Earlier, RecordOutcomes, SkipOrFail, stem_for, unkeyed_stem_for};
 use staged::Staged;
 use syncs::Syncer;
 use tokio::sync::Semaphore;

@@ -2,12 +2,17 @@
 
 use std::sync::{Arc, Once};
 
+use nats_sink_model::choice;
 use nats_sink_model::record::{ErrorType, Record, Rejection, Timestamp};
 use nats_sink_model::sink::{Outcome, WriteError};
 
 use super::{DiskError, Placed, Placement};
 use crate::fingerprint::{Fingerprint, KeyMeaning};
-use crate::keyed::SkipOrFail;
+
+choice! {
+    /// The duplicate policy of a sink that never replaces what it has stored.
+    pub enum SkipOrFail { SkipExisting = "skip_existing", Fail = "fail" }
+}
 
 #[derive(Debug)]
 pub struct RecordOutcomes {

@@ -25,11 +25,6 @@ choice! {
 }
 
 choice! {
-    /// The duplicate policy of a sink that never replaces what it has stored.
-    pub enum SkipOrFail { SkipExisting = "skip_existing", Fail = "fail" }
-}
-
-choice! {
     /// Whether the whole record is stored, or only its payload.
     pub enum BodyFormat { Envelope = "envelope", Payload = "payload" }
 }
@@ -60,15 +55,6 @@ impl From<DuplicatePolicy> for OnDuplicate {
             DuplicatePolicy::SkipExisting => Self::Skips,
             DuplicatePolicy::Replace => Self::Replaces,
             DuplicatePolicy::FailExisting => Self::Refuses,
-        }
-    }
-}
-
-impl From<SkipOrFail> for OnDuplicate {
-    fn from(policy: SkipOrFail) -> Self {
-        match policy {
-            SkipOrFail::SkipExisting => Self::Skips,
-            SkipOrFail::Fail => Self::Refuses,
         }
     }
 }

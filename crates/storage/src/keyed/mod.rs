@@ -11,7 +11,7 @@ mod on_demand;
 mod sink;
 mod store;
 
-pub use config::{BodyFormat, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy, SkipOrFail};
+pub use config::{BodyFormat, DuplicatePolicy, Durability, KeyPrefix, KeyStrategy};
 pub use documents::{Documents, KeyValue, KeyedDocument, Limit, Lookup};
 pub use lanes::Lanes;
 pub use on_demand::OnDemand;

@@ -21,7 +21,7 @@ pub enum Fidelity {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct BodyDigests {
+pub struct DigestsByFidelity {
     pub fidelity: Fidelity,
     pub exact: Sha256,
     pub compact: Sha256,
@@ -32,7 +32,7 @@ pub struct BodyDigests {
     pub sealed_bytes: Option<u32>,
 }
 
-impl BodyDigests {
+impl DigestsByFidelity {
     /// True for what stands in a record whose body a headers-only consumer left out.
     pub fn is_of_nothing(&self) -> bool {
         self.sealed_bytes == Some(0) || self.exact == Sha256::of(b"")
@@ -52,7 +52,7 @@ pub struct Body {
     pub payload: Payload,
     /// What `payload_hash` covers.
     pub canonical: String,
-    pub digests: BodyDigests,
+    pub digests: DigestsByFidelity,
 }
 
 impl Body {
@@ -83,7 +83,7 @@ impl Body {
         }
         let claimed = tree.filter(Envelope::is_claimed_by);
         let envelope = claimed.and_then(|tree| Envelope::from_tree(&tree).ok());
-        let digests = BodyDigests {
+        let digests = DigestsByFidelity {
             fidelity,
             exact,
             compact,

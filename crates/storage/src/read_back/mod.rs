@@ -7,7 +7,7 @@ mod keys;
 mod reader;
 mod record;
 
-pub use body::{Body, BodyDigests, Fidelity, WRAPPER_KEY, compact_digest};
+pub use body::{Body, DigestsByFidelity, Fidelity, WRAPPER_KEY, compact_digest};
 pub use error::ReadError;
 pub use folder::{FolderFormat, FolderReader, load, read_bounded};
 pub use keys::Keys;

@@ -10,7 +10,7 @@ use nats_sink_model::record::Record;
 use nats_sink_pipeline::ports::{Prepare, Prepared, Verdict};
 use nats_sink_pipeline::runtime::OnProgress;
 use nats_sink_pipeline::stages::Stages;
-use nats_sink_storage::read_back::{Body, BodyDigests, Keys};
+use nats_sink_storage::read_back::{Body, DigestsByFidelity, Keys};
 
 use super::absence::{Absence, AbsentMessage};
 use super::audit::{Audit, AuditedSink};
@@ -234,7 +234,7 @@ impl<'a> StreamCheck<'a> {
         audit: &Audit,
         stored: &IndexedRecord,
         message: &Record,
-        sent: &BodyDigests,
+        sent: &DigestsByFidelity,
     ) -> Result<()> {
         let note = "INSERT OR IGNORE INTO compared VALUES (?)";
         audit.index.execute(note, [stored.id])?;

@@ -5,7 +5,7 @@ use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::record::{
     Headers, MessageIdentity, ORIGINAL_DIGEST_HEADER, Origin, Sha256, Timestamp,
 };
-use nats_sink_storage::read_back::{BodyDigests, Fidelity, StoredRecord};
+use nats_sink_storage::read_back::{DigestsByFidelity, Fidelity, StoredRecord};
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 
 use super::findings::{Finding, Kind};
@@ -41,7 +41,7 @@ pub(super) struct IndexedRecord {
     pub place: String,
     pub record_hash: Option<String>,
     /// `None` where the config leaves the payload out.
-    pub body: Option<BodyDigests>,
+    pub body: Option<DigestsByFidelity>,
     /// The digest of the body that a redrive replaced.
     pub original: Option<Sha256>,
     pub headers: Option<Sha256>,
@@ -264,7 +264,7 @@ fn context_of(record: &StoredRecord) -> Option<Sha256> {
 fn record_in(row: &Row<'_>) -> rusqlite::Result<IndexedRecord> {
     let digest = |at: usize| row.get::<_, Option<_>>(at).map(|bytes| bytes.map(Sha256));
     let body = match digest(10)? {
-        Some(exact) => Some(BodyDigests {
+        Some(exact) => Some(DigestsByFidelity {
             fidelity: FIDELITIES[row.get::<_, i64>(9)? as usize],
             exact,
             compact: digest(11)?.unwrap_or(exact),
