@@ -29,7 +29,7 @@ section! {
     /// Writes many messages to each Parquet or JSON Lines file, in a folder or in S3.
     pub struct ArchiveConfig {
         /// Selects this sink.
-        r#type: ArchiveType = "archive",
+        r#type: String = "archive",
         /// `file:///an/absolute/path` or `s3://bucket/prefix`. The folder is created if it is
         /// missing; the bucket must exist.
         url: Location,
@@ -84,11 +84,6 @@ section! {
 }
 
 const USUAL_TIMEOUT_SECONDS: f64 = 120.0;
-
-choice! {
-    pub enum ArchiveType { Archive = "archive" }
-    normalise = nats_sink_storage::spec::normalise_name
-}
 
 choice! {
     pub enum Format { Jsonl = "jsonl", Parquet = "parquet" }

@@ -14,7 +14,7 @@ section! {
     /// Stores each record as an entry in an Oracle Coherence cache or map.
     pub struct CoherenceConfig {
         /// Selects this sink.
-        r#type: CoherenceType = "coherence",
+        r#type: String = "coherence",
         /// The gRPC proxy, as `host:port`.
         address: HostPort = "127.0.0.1:1408",
         /// The scope that the cache is in. Empty text is the default scope.
@@ -66,11 +66,6 @@ impl CoherenceConfig {
             value_limit: Limit::new(self.max_value_bytes.usize(), "max_value_bytes"),
         }
     }
-}
-
-choice! {
-    pub enum CoherenceType { Coherence = "coherence" }
-    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

@@ -1,6 +1,5 @@
 //! The settings of the `duckdb` sink.
 
-use nats_sink_model::choice;
 use nats_sink_model::config::{FilePermissions, Int, NULL};
 use nats_sink_storage::sql::{DatabasePath, SqlConfig, Trimmed, sql_section};
 
@@ -12,7 +11,7 @@ sql_section! {
     /// Writes each record as a row in a DuckDB file, which others can open between commits.
     pub struct DuckdbSection {
         /// Selects this sink.
-        r#type: DuckdbType = "duckdb",
+        r#type: String = "duckdb",
         /// The file, which `auto_create` makes if it is missing. A relative path starts at the
         /// working directory, and `~/` at the home directory.
         path: DatabasePath,
@@ -26,9 +25,4 @@ sql_section! {
         memory_limit: Option<Trimmed> = NULL,
     }
     names = NAMES
-}
-
-choice! {
-    pub enum DuckdbType { Duckdb = "duckdb" }
-    normalise = nats_sink_storage::spec::normalise_name
 }

@@ -17,7 +17,7 @@ section! {
     /// Writes each message to a JSON file of its own.
     pub struct FileConfig {
         /// Selects this sink.
-        r#type: FileType = "file",
+        r#type: String = "file",
         /// Where the files go. A relative path starts at the working directory, and `~/` at the
         /// home directory.
         directory: Directory,
@@ -51,11 +51,6 @@ section! {
         /// Whether records are indented.
         pretty: bool = false,
     }
-}
-
-choice! {
-    pub enum FileType { File = "file" }
-    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

@@ -16,7 +16,7 @@ section! {
     /// Sends each record as a JSON request to one URL.
     pub struct HttpConfig {
         /// Selects this sink.
-        r#type: HttpType = "http",
+        r#type: String = "http",
         /// An `https` URL with no user, query or fragment.
         url: Endpoint,
         /// The request's method.
@@ -127,11 +127,6 @@ section! {
         let agree = header.enabled || !header.required;
         reader.require(agree, "required", "must be false when enabled is false");
     }
-}
-
-choice! {
-    pub enum HttpType { Http = "http" }
-    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

@@ -2,7 +2,7 @@
 
 use nats_sink_model::config::setting::{First, Plain, Shape, UpperEnvName};
 use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDED};
-use nats_sink_model::{choice, text};
+use nats_sink_model::text;
 use nats_sink_storage::sql::{Case, NameRules, Password, SqlConfig, Trimmed, sql_section};
 
 const NAMES: NameRules = NameRules {
@@ -17,7 +17,7 @@ sql_section! {
     /// Writes each record as a row in MySQL.
     pub struct MysqlSection {
         /// Selects this sink.
-        r#type: MysqlType = "mysql",
+        r#type: String = "mysql",
         /// The server's name or IP address.
         host: Trimmed = "127.0.0.1",
         /// The server's port.
@@ -70,11 +70,6 @@ impl MysqlSection {
             "must not be true when ssl_ca, ssl_cert or ssl_key is given",
         );
     }
-}
-
-choice! {
-    pub enum MysqlType { Mysql = "mysql" }
-    normalise = nats_sink_storage::spec::normalise_name
 }
 
 text! {

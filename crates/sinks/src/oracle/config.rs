@@ -23,7 +23,7 @@ sql_section! {
     /// Writes each record as a row in Oracle Database.
     pub struct OracleSection {
         /// Selects this sink.
-        r#type: OracleType = "oracle",
+        r#type: String = "oracle",
         /// Where the database is: an Easy Connect string, a TNS alias or a connect descriptor.
         dsn: String,
         /// The account to log in with.
@@ -181,11 +181,6 @@ impl StagingConfig {
             batch_id_column: column?,
         })
     }
-}
-
-choice! {
-    pub enum OracleType { Oracle = "oracle" }
-    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

@@ -21,7 +21,7 @@ section! {
     /// Stores each record as a row in Oracle NoSQL Database.
     pub struct OracleNosqlConfig {
         /// Selects this sink.
-        r#type: OracleNosqlType = "oracle_nosql",
+        r#type: String = "oracle_nosql",
         /// The proxy or the service, as `host:port` or as a URL with no path.
         endpoint: ServiceAddress = "127.0.0.1:8080",
         /// What is there: a store of your own, the cloud simulator, or the cloud service.
@@ -135,11 +135,6 @@ impl OracleNosqlConfig {
             url.warn_if_unreachable("endpoint", reader);
         }
     }
-}
-
-choice! {
-    pub enum OracleNosqlType { OracleNosql = "oracle_nosql" }
-    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

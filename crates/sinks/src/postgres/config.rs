@@ -19,7 +19,7 @@ sql_section! {
     /// Writes each record as a row in PostgreSQL. Names of tables and columns go to lower case.
     pub struct PostgresSection {
         /// Selects this sink.
-        r#type: PostgresType = "postgres",
+        r#type: String = "postgres",
         /// `postgres://user:password@host:port/database?sslmode=...`, in place of `host`, `port`,
         /// `database` and `user`. The other settings take precedence over it.
         url: Option<Secret> = NULL,
@@ -95,11 +95,6 @@ impl PostgresSection {
             "must not be disable when ssl_ca or ssl_cert is given",
         );
     }
-}
-
-choice! {
-    pub enum PostgresType { Postgres = "postgres" }
-    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

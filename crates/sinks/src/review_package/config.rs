@@ -1,7 +1,7 @@
 //! The settings of the `review_package` sink.
 
 use nats_sink_model::config::{FilePermissions, Int, Reader};
-use nats_sink_model::{choice, section};
+use nats_sink_model::section;
 use nats_sink_storage::disk::SkipOrFail;
 
 use crate::file::Directory;
@@ -10,7 +10,7 @@ section! {
     /// Writes a folder of evidence for each record, for a person to review.
     pub struct ReviewPackageConfig {
         /// Selects this sink.
-        r#type: ReviewPackageType = "review_package",
+        r#type: String = "review_package",
         /// Must be set to true, so that packages are never made by accident.
         enabled: bool = false,
         /// The folder that holds the packages.
@@ -34,9 +34,4 @@ section! {
     check = |config: &mut ReviewPackageConfig, reader: &mut Reader| {
         reader.require(config.enabled, "enabled", "must be true to use this sink");
     }
-}
-
-choice! {
-    pub enum ReviewPackageType { ReviewPackage = "review_package" }
-    normalise = nats_sink_storage::spec::normalise_name
 }

@@ -19,7 +19,7 @@ section! {
     /// Stores each record as an object in S3, or in a store that speaks its protocol.
     pub struct S3Config {
         /// Selects this sink.
-        r#type: S3Type = "s3",
+        r#type: String = "s3",
         /// The bucket, which must exist.
         bucket: Bucket,
         /// The folder for all objects, such as `events/prod`.
@@ -135,11 +135,6 @@ impl S3Config {
             "must be at least retry_backoff_ms",
         );
     }
-}
-
-choice! {
-    pub enum S3Type { S3 = "s3" }
-    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

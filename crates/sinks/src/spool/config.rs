@@ -14,7 +14,7 @@ section! {
     /// Keeps each record as an encrypted local file, until it is forwarded to another sink.
     pub struct SpoolConfig {
         /// Selects this sink.
-        r#type: SpoolType = "spool",
+        r#type: String = "spool",
         /// The folder for the files.
         directory: Directory,
         /// The most files to keep. A full spool leaves new messages in the stream.
@@ -85,11 +85,6 @@ impl PreviousKey {
         let has_key = KeySource::of(key, variable).is_some();
         reader.require(has_key, "key_b64_env", "is required, unless key_b64 is set");
     }
-}
-
-choice! {
-    pub enum SpoolType { Spool = "spool" }
-    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

@@ -1,6 +1,5 @@
 //! The settings of the `sqlite` sink.
 
-use nats_sink_model::choice;
 use nats_sink_model::config::FilePermissions;
 use nats_sink_model::config::setting::{First, Shape};
 use nats_sink_storage::sql::{Case, DatabasePath, NameRules, SqlConfig, sql_section};
@@ -17,7 +16,7 @@ sql_section! {
     /// Writes each record as a row in a SQLite file.
     pub struct SqliteSection {
         /// Selects this sink.
-        r#type: SqliteType = "sqlite",
+        r#type: String = "sqlite",
         /// The database file, which `auto_create` makes if it is missing. A relative path starts
         /// at the working directory, and `~/` at the home directory.
         path: DatabasePath,
@@ -25,9 +24,4 @@ sql_section! {
         file_permissions: FilePermissions = "0600",
     }
     names = NAMES
-}
-
-choice! {
-    pub enum SqliteType { Sqlite = "sqlite" }
-    normalise = nats_sink_storage::spec::normalise_name
 }

@@ -12,7 +12,7 @@ palantir_section! {
     /// Pushes records into a Palantir Foundry stream.
     pub struct FoundryConfig {
         /// Selects this sink.
-        r#type: FoundryType = "foundry",
+        r#type: String = "foundry",
         /// What is written to.
         target: FoundryTarget = "stream",
         /// The stream's `https` push URL, or the public API's URL that ends in `/publishRecords`.
@@ -73,11 +73,6 @@ impl FoundryConfig {
         ];
         require_distinct(fields, reader);
     }
-}
-
-choice! {
-    pub enum FoundryType { Foundry = "foundry" }
-    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {

@@ -14,7 +14,7 @@ palantir_section! {
     /// Creates an object in Palantir Gotham for each record.
     pub struct GothamConfig {
         /// Selects this sink.
-        r#type: GothamType = "gotham",
+        r#type: String = "gotham",
         /// What is created.
         target: GothamTarget = "object",
         /// Gotham's `https` URL, with no path.
@@ -105,11 +105,6 @@ impl GothamConfig {
             reader,
         );
     }
-}
-
-choice! {
-    pub enum GothamType { Gotham = "gotham" }
-    normalise = nats_sink_storage::spec::normalise_name
 }
 
 choice! {
