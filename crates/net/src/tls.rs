@@ -18,7 +18,7 @@ use rustls::crypto::{
     CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
 };
 use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{
     CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore,
@@ -50,6 +50,14 @@ pub fn certificates(path: &Path, field: &str) -> Result<Vec<CertificateDer<'stat
         Err(pem::Error::Io(error)) => Err(unreadable(field, &error)),
         _ => Err(format!("the file in {field} holds no certificate in PEM form").into()),
     }
+}
+
+/// The key in a PEM file. `advice` ends the error for a file that holds none.
+pub fn private_key(path: &Path, field: &str, advice: &str) -> Result<PrivateKeyDer<'static>, Reason> {
+    PrivateKeyDer::from_pem_file(path).map_err(|error| match error {
+        pem::Error::Io(error) => unreadable(field, &error),
+        _ => format!("the file in {field} holds no unencrypted key in PEM form{advice}").into(),
+    })
 }
 
 pub fn unreadable(field: &str, error: &std::io::Error) -> Reason {

@@ -22,14 +22,19 @@ pub struct SinkFacts<'a> {
 
 impl SinkFacts<'_> {
     /// For a plugin or an embedding program's sink, whose settings mean nothing to us.
-    pub const UNKNOWN: Self = Self {
-        gather: None,
-        key: KeyKind::StreamSequence,
-        on_duplicate: OnDuplicate::Unknown,
-        fields: &[],
-        stores_headers: true,
-        spool: None,
-    };
+    pub const UNKNOWN: Self = Self::new(KeyKind::StreamSequence, OnDuplicate::Unknown);
+
+    /// For a sink that stores each message whole, with its headers, as soon as it comes.
+    pub const fn new(key: KeyKind, on_duplicate: OnDuplicate) -> Self {
+        Self {
+            gather: None,
+            key,
+            on_duplicate,
+            fields: &[],
+            stores_headers: true,
+            spool: None,
+        }
+    }
 }
 
 choice! {

@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use nats_sink_model::record::Reason;
-use nats_sink_net::tls::{self, Trust, certificates, unreadable};
+use nats_sink_net::tls::{self, Trust, certificates, private_key};
 use rustls::client::ResolvesClientCert;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::{self, PemObject};
 use rustls::sign::CertifiedKey;
 use rustls::{ClientConfig, InconsistentKeys, SignatureScheme};
 
@@ -61,10 +59,7 @@ impl Identity {
             Some(path) => (path, "nats.tls_key_file", ""),
             None => (&self.chain, "nats.tls_cert_file", "; set nats.tls_key_file"),
         };
-        let key = PrivateKeyDer::from_pem_file(path.as_str()).map_err(|error| match error {
-            pem::Error::Io(error) => unreadable(field, &error),
-            _ => format!("the file in {field} holds no unencrypted key in PEM form{advice}").into(),
-        })?;
+        let key = private_key(path.as_str().as_ref(), field, advice)?;
         let key = self.provider.key_provider.load_private_key(key);
         let key = key.map_err(|error| format!("cannot use the key in {field}: {error}"))?;
         let identity = CertifiedKey::new(chain, key);

@@ -214,14 +214,11 @@ impl SinkConfig for ArchiveConfig {
     }
 
     fn facts(&self) -> SinkFacts<'_> {
-        SinkFacts {
-            gather: Some(self.gather()),
-            key: KeyKind::StreamSequence,
-            on_duplicate: OnDuplicate::Skips,
-            fields: &self.fields,
-            stores_headers: true,
-            spool: None,
-        }
+SinkFacts {
+gather: Some(self.gather()),
+fields: &self.fields,
+..SinkFacts::new(KeyKind::StreamSequence, OnDuplicate::Skips)
+}
     }
 
     fn read_back<'a>(&'a self, keys: &'a Keys) -> Option<OpenedReader<'a>> {

@@ -32,14 +32,7 @@ impl SinkConfig for CoherenceConfig {
     }
 
     fn facts(&self) -> SinkFacts<'_> {
-        SinkFacts {
-            gather: None,
-            key: self.key_strategy.into(),
-            on_duplicate: self.duplicate_policy.into(),
-            fields: &[],
-            stores_headers: true,
-            spool: None,
-        }
+SinkFacts::new(self.key_strategy.into(), self.duplicate_policy.into())
     }
 
     fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {

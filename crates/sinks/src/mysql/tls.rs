@@ -6,8 +6,6 @@ use mysql_async::{ClientIdentity, SslOpts};
 use nats_sink_model::record::Reason;
 use nats_sink_net::tls::{self, Trust};
 use nats_sink_storage::sql::address::is_loopback;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 
 /// In place of a file of authorities.
@@ -87,8 +85,7 @@ impl Tls {
         let (Some(certificate), Some(key)) = (&self.certificate, &self.key) else {
             return Ok(builder.with_no_client_auth());
         };
-        let key = PrivateKeyDer::from_pem_slice(&read("ssl_key", key)?)
-            .map_err(|_| "the file in ssl_key holds no unencrypted key in PEM form")?;
+        let key = tls::private_key(key, "ssl_key", "")?;
         let chain = tls::certificates(certificate, "ssl_cert")?;
         builder
             .with_client_auth_cert(chain, key)

@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use nats_sink_model::record::Reason;
 use nats_sink_net::tls::{self, Trust};
 use rustls::ClientConfig;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::{self, PemObject};
 use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, SslMode as Negotiation};
 
@@ -166,10 +164,7 @@ impl Tls {
         else {
             return Ok(builder.with_no_client_auth());
         };
-        let key = PrivateKeyDer::from_pem_file(key).map_err(|error| match error {
-            pem::Error::Io(error) => tls::unreadable("ssl_key", &error),
-            _ => "the file in ssl_key holds no unencrypted key in PEM form".into(),
-        })?;
+        let key = tls::private_key(key, "ssl_key", "")?;
         let config =
             builder.with_client_auth_cert(tls::certificates(certificate, "ssl_cert")?, key);
         config.map_err(|error| format!("cannot use ssl_cert with ssl_key: {error}").into())

@@ -27,14 +27,7 @@ impl SinkConfig for ReviewPackageConfig {
     }
 
     fn facts(&self) -> SinkFacts<'_> {
-        SinkFacts {
-            gather: None,
-            key: KeyKind::StreamSequence,
-            on_duplicate: self.duplicate_policy.into(),
-            fields: &[],
-            stores_headers: true,
-            spool: None,
-        }
+SinkFacts::new(KeyKind::StreamSequence, self.duplicate_policy.into())
     }
 
     fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {

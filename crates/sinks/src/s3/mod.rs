@@ -33,14 +33,10 @@ impl SinkConfig for S3Config {
     }
 
     fn facts(&self) -> SinkFacts<'_> {
-        SinkFacts {
-            gather: None,
-            key: self.key_strategy.into(),
-            on_duplicate: self.duplicate_policy.into(),
-            fields: &[],
-            stores_headers: self.object_format == BodyFormat::Envelope,
-            spool: None,
-        }
+SinkFacts {
+stores_headers: self.object_format == BodyFormat::Envelope,
+..SinkFacts::new(self.key_strategy.into(), self.duplicate_policy.into())
+}
     }
 
     fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {

@@ -21,14 +21,10 @@ impl SinkConfig for FoundryConfig {
     }
 
     fn facts(&self) -> SinkFacts<'_> {
-        SinkFacts {
-            gather: None,
-            key: self.record_key_strategy.into(),
-            on_duplicate: OnDuplicate::Delegates,
-            fields: &[],
-            stores_headers: self.include_metadata,
-            spool: None,
-        }
+SinkFacts {
+stores_headers: self.include_metadata,
+..SinkFacts::new(self.record_key_strategy.into(), OnDuplicate::Delegates)
+}
     }
 
     fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {

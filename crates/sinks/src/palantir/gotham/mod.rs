@@ -21,14 +21,10 @@ impl SinkConfig for GothamConfig {
     }
 
     fn facts(&self) -> SinkFacts<'_> {
-        SinkFacts {
-            gather: None,
-            key: self.external_id_strategy.into(),
-            on_duplicate: OnDuplicate::Delegates,
-            fields: &[],
-            stores_headers: self.include_metadata,
-            spool: None,
-        }
+SinkFacts {
+stores_headers: self.include_metadata,
+..SinkFacts::new(self.external_id_strategy.into(), OnDuplicate::Delegates)
+}
     }
 
     fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {
