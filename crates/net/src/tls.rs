@@ -53,7 +53,11 @@ pub fn certificates(path: &Path, field: &str) -> Result<Vec<CertificateDer<'stat
 }
 
 /// The key in a PEM file. `advice` ends the error for a file that holds none.
-pub fn private_key(path: &Path, field: &str, advice: &str) -> Result<PrivateKeyDer<'static>, Reason> {
+pub fn private_key(
+    path: &Path,
+    field: &str,
+    advice: &str,
+) -> Result<PrivateKeyDer<'static>, Reason> {
     PrivateKeyDer::from_pem_file(path).map_err(|error| match error {
         pem::Error::Io(error) => unreadable(field, &error),
         _ => format!("the file in {field} holds no unencrypted key in PEM form{advice}").into(),

@@ -1,5 +1,6 @@
 //! OTLP for Grafana Alloy, and the Alloy config that receives it.
 
+use nats_sink_model::config::setting::First;
 use nats_sink_model::config::{Map, NULL, Reader, empty_object};
 use nats_sink_model::record::Reason;
 use nats_sink_model::{choice, text};
@@ -8,7 +9,7 @@ use super::otlp::{Profile, Protocol, RequestBytes};
 use super::require_set;
 use crate::export::{Exporter, Plan, exporter_section};
 use crate::policy::Approved;
-use crate::policy::text::{First, Variable, check_headers, safe_url, url_with_path, word};
+use crate::policy::text::{Variable, check_headers, safe_url, url_with_path, word};
 
 choice! { pub enum Handoff { OtlpHttp = "otlp_http" } }
 choice! { pub enum UpstreamAuth { None = "none", Basic = "basic" } }

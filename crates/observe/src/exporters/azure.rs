@@ -1,5 +1,6 @@
 //! Azure Monitor's custom metrics, which take one metric in each request.
 
+use nats_sink_model::config::setting::First;
 use nats_sink_model::config::{Int, Map, NULL, Reader, empty_object};
 use nats_sink_model::json::Json;
 use nats_sink_model::metrics::Row;
@@ -9,7 +10,7 @@ use nats_sink_model::{json_object, text};
 use super::{Dimensions, require_set, with_dimensions};
 use crate::export::{Exporter, Header, Plan, Posts, Summary, Window, exporter_section};
 use crate::policy::Approved;
-use crate::policy::text::{BaseUrl, First, Variable, check_pairs, harmless, keep_if, line, word};
+use crate::policy::text::{BaseUrl, Variable, check_pairs, harmless, keep_if, line, word};
 
 text! {
     pub struct ResourceId = |text| {

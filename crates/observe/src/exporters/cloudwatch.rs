@@ -1,5 +1,6 @@
 //! Amazon CloudWatch's PutMetricData.
 
+use nats_sink_model::config::setting::First;
 use nats_sink_model::config::{Int, Map, NULL, Reader, empty_object};
 use nats_sink_model::json::Json;
 use nats_sink_model::metrics::Row;
@@ -13,7 +14,7 @@ use crate::export::{
     http_error,
 };
 use crate::policy::Approved;
-use crate::policy::text::{First, check_pairs, harmless, keep_if, region, word};
+use crate::policy::text::{check_pairs, harmless, keep_if, region, word};
 
 text! { pub struct Region = |text| region(text, "eu-west-1") }
 

@@ -1,5 +1,6 @@
 //! DogStatsD gauges for a Datadog Agent.
 
+use nats_sink_model::config::setting::First;
 use nats_sink_model::config::{Int, Map, NULL, Reader, empty_object};
 use nats_sink_model::record::Reason;
 
@@ -7,7 +8,7 @@ use super::with_dimensions;
 use crate::export::{Datagrams, Exporter, Plan, datagram_section};
 use crate::number::number_text;
 use crate::policy::Approved;
-use crate::policy::text::{First, Prefix, check_pairs, harmless, word};
+use crate::policy::text::{Prefix, check_pairs, harmless, word};
 
 datagram_section! {
     Datadog, port 8125, {

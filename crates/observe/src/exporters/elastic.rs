@@ -1,5 +1,6 @@
 //! OTLP with the attributes that choose an Elastic data stream.
 
+use nats_sink_model::config::setting::First;
 use nats_sink_model::config::{Map, NULL, Reader, empty_object};
 use nats_sink_model::record::Reason;
 use nats_sink_model::{choice, text};
@@ -8,10 +9,10 @@ use super::otlp::{Endpoint, Profile, Protocol, RequestBytes};
 use super::require_set;
 use crate::export::{Exporter, Plan, exporter_section};
 use crate::policy::Approved;
-use crate::policy::text::{First, check_headers, word};
+use crate::policy::text::{check_headers, word};
 
 choice! { pub enum IngestionPath { Collector = "otlp_collector" } }
-text! { pub struct StreamPart = |text| word(text, 128, First::NoMark, "-._") }
+text! { pub struct StreamPart = |text| word(text, 128, First::LetterDigitOrUnderscore, "-._") }
 
 exporter_section! {
     Elastic, timeout 5.0, {

@@ -1,5 +1,6 @@
 //! OCI Monitoring's PostMetricData.
 
+use nats_sink_model::config::setting::First;
 use nats_sink_model::config::{Int, Map, NULL, Reader, empty_object, expand_home};
 use nats_sink_model::json::Json;
 use nats_sink_model::metrics::Row;
@@ -14,7 +15,7 @@ use crate::export::{
 };
 use crate::policy::Approved;
 use crate::policy::text::{
-    BaseUrl, FilePath, First, check_pairs, harmless, keep_if, printable, region, word,
+    BaseUrl, FilePath, check_pairs, harmless, keep_if, printable, region, word,
 };
 
 const PRIVATE: [&str; 4] = ["compartment", "ocid", "resource", "tenancy"];

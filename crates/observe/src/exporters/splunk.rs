@@ -1,5 +1,6 @@
 //! One multi-metric event for Splunk's HTTP Event Collector.
 
+use nats_sink_model::config::setting::First;
 use nats_sink_model::config::{Int, Map, NULL, Reader, empty_object};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
@@ -11,11 +12,11 @@ use crate::export::{
     Exporter, Header, Plan, Posts, Verdict, exporter_section, http_error, is_passing,
 };
 use crate::policy::Approved;
-use crate::policy::text::{First, Variable, check_headers, url_with_path, word};
+use crate::policy::text::{Variable, check_headers, url_with_path, word};
 
 text! { pub struct Collector = |text| url_with_path(text, "/services/collector/event") }
-text! { pub struct Field = |text| word(text, 128, First::NoMark, "-.:_") }
-text! { pub struct Index = |text| word(text, 128, First::NoMark, "-_") }
+text! { pub struct Field = |text| word(text, 128, First::LetterDigitOrUnderscore, "-.:_") }
+text! { pub struct Index = |text| word(text, 128, First::LetterDigitOrUnderscore, "-_") }
 
 exporter_section! {
     Splunk, timeout 5.0, {

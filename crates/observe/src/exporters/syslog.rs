@@ -1,6 +1,7 @@
 //! RFC 5424 messages, with each metric as structured data.
 
 use nats_sink_model::config::Int;
+use nats_sink_model::config::setting::First;
 use nats_sink_model::metrics::Row;
 use nats_sink_model::record::Reason;
 use nats_sink_model::{choice, text};
@@ -8,7 +9,7 @@ use nats_sink_model::{choice, text};
 use crate::export::{Datagrams, Exporter, Plan, datagram_section};
 use crate::number::number_text;
 use crate::policy::Approved;
-use crate::policy::text::{First, printable, word};
+use crate::policy::text::{printable, word};
 
 choice! {
     /// In the order of their numbers.

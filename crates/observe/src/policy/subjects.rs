@@ -1,12 +1,13 @@
 //! Which rows with a subject family may be shared.
 
+use nats_sink_model::config::setting::First;
 use nats_sink_model::config::{EMPTY_LIST, Int, List, NULL, Reader};
 use nats_sink_model::metrics::Row;
 use nats_sink_model::record::{Reason, SubjectPattern};
 use nats_sink_model::{choice, section, text};
 
 use super::is_listed;
-use super::text::{First, MetricName, MetricPattern, without, word};
+use super::text::{MetricName, MetricPattern, without, word};
 
 const FAMILY: &str = "subject_family";
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use nats_sink_model::config::setting::{First, Shape};
 use nats_sink_model::config::{EnvName, Map, Reader, Secret, nearest};
 use nats_sink_model::metrics::Spec;
 use nats_sink_model::text;
@@ -9,36 +10,18 @@ use url::{Host, Url};
 
 use crate::pattern::NamePattern;
 
-/// What a word may start with.
-#[derive(Clone, Copy)]
-pub enum First {
-    Letter,
-    LetterOrUnderscore,
-    NoMark,
-    Any,
-}
-
 /// Letters, digits and `marks`.
-pub fn word(text: &str, longest: usize, first: First, marks: &str) -> Result<String, String> {
-    let text = text.trim();
-    let is_allowed = |found: char| found.is_ascii_alphanumeric() || marks.contains(found);
-    let (starts_well, start): (fn(char) -> bool, _) = match first {
-        First::Letter => (|c| c.is_ascii_alphabetic(), ", starting with a letter"),
-        First::LetterOrUnderscore => (
-            |c| c.is_ascii_alphabetic() || c == '_',
-            ", starting with a letter or `_`",
-        ),
-        First::NoMark => (
-            |c| c.is_ascii_alphanumeric() || c == '_',
-            ", starting with a letter, a digit or `_`",
-        ),
-        First::Any => (|_| true, ""),
-    };
-    let is_word =
-        text.len() <= longest && text.starts_with(starts_well) && text.chars().all(is_allowed);
-    keep_if(is_word, text, || {
-        format!("must be 1 to {longest} letters, digits or any of `{marks}`{start}")
-    })
+pub fn word(
+    text: &str,
+    longest: usize,
+    first: First,
+    marks: &'static str,
+) -> Result<String, String> {
+    let start = first.clause();
+    Shape::new(first, marks, longest).check_or(
+        text.trim(),
+        format_args!("must be 1 to {longest} letters, digits or any of `{marks}`{start}"),
+    )
 }
 
 /// ASCII without spaces.

@@ -214,11 +214,11 @@ impl SinkConfig for ArchiveConfig {
     }
 
     fn facts(&self) -> SinkFacts<'_> {
-SinkFacts {
-gather: Some(self.gather()),
-fields: &self.fields,
-..SinkFacts::new(KeyKind::StreamSequence, OnDuplicate::Skips)
-}
+        SinkFacts {
+            gather: Some(self.gather()),
+            fields: &self.fields,
+            ..SinkFacts::new(KeyKind::StreamSequence, OnDuplicate::Skips)
+        }
     }
 
     fn read_back<'a>(&'a self, keys: &'a Keys) -> Option<OpenedReader<'a>> {

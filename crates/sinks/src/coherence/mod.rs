@@ -32,7 +32,7 @@ impl SinkConfig for CoherenceConfig {
     }
 
     fn facts(&self) -> SinkFacts<'_> {
-SinkFacts::new(self.key_strategy.into(), self.duplicate_policy.into())
+        SinkFacts::new(self.key_strategy.into(), self.duplicate_policy.into())
     }
 
     fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {

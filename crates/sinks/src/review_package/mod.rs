@@ -27,7 +27,7 @@ impl SinkConfig for ReviewPackageConfig {
     }
 
     fn facts(&self) -> SinkFacts<'_> {
-SinkFacts::new(KeyKind::StreamSequence, self.duplicate_policy.into())
+        SinkFacts::new(KeyKind::StreamSequence, self.duplicate_policy.into())
     }
 
     fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {

@@ -33,10 +33,10 @@ impl SinkConfig for S3Config {
     }
 
     fn facts(&self) -> SinkFacts<'_> {
-SinkFacts {
-stores_headers: self.object_format == BodyFormat::Envelope,
-..SinkFacts::new(self.key_strategy.into(), self.duplicate_policy.into())
-}
+        SinkFacts {
+            stores_headers: self.object_format == BodyFormat::Envelope,
+            ..SinkFacts::new(self.key_strategy.into(), self.duplicate_policy.into())
+        }
     }
 
     fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {

@@ -36,11 +36,11 @@ impl SinkConfig for SpoolConfig {
     }
 
     fn facts(&self) -> SinkFacts<'_> {
-SinkFacts {
-stores_headers: self.include_metadata,
-spool: Some(self),
-..SinkFacts::new(KeyKind::StreamSequence, self.duplicate_policy.into())
-}
+        SinkFacts {
+            stores_headers: self.include_metadata,
+            spool: Some(self),
+            ..SinkFacts::new(KeyKind::StreamSequence, self.duplicate_policy.into())
+        }
     }
 
     fn read_back<'a>(&'a self, keys: &'a Keys) -> Option<OpenedReader<'a>> {

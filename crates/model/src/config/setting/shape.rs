@@ -13,7 +13,21 @@ pub enum First {
     Letter,
     LetterOrDigit,
     LetterOrUnderscore,
+    LetterDigitOrUnderscore,
     Any,
+}
+
+impl First {
+    /// The end of a sentence that explains a name's rule.
+    pub fn clause(self) -> &'static str {
+        match self {
+            Self::Letter => ", starting with a letter",
+            Self::LetterOrDigit => ", starting with a letter or a digit",
+            Self::LetterOrUnderscore => ", starting with a letter or `_`",
+            Self::LetterDigitOrUnderscore => ", starting with a letter, a digit or `_`",
+            Self::Any => "",
+        }
+    }
 }
 
 /// A name of ASCII letters, digits and a few marks.
@@ -53,6 +67,7 @@ impl Shape {
             First::Letter => is_letter(c),
             First::LetterOrDigit => is_letter(c) || c.is_ascii_digit(),
             First::LetterOrUnderscore => is_letter(c) || c == '_',
+            First::LetterDigitOrUnderscore => is_letter(c) || c.is_ascii_digit() || c == '_',
             First::Any => true,
         };
         let is_allowed = |c: char| is_letter(c) || c.is_ascii_digit() || self.marks.contains(c);
@@ -85,13 +100,7 @@ impl std::fmt::Display for Shape {
             Letters::Upper => "A-Z",
             Letters::Lower => "a-z",
         };
-        let start = match self.first {
-            First::Letter => ", starting with a letter",
-            First::LetterOrDigit => ", starting with a letter or a digit",
-            First::LetterOrUnderscore => ", starting with a letter or `_`",
-            First::Any => "",
-        };
-        let marks = self.marks;
+        let (marks, start) = (self.marks, self.first.clause());
         write!(formatter, " of {letters}, 0-9 and \"{marks}\"{start}")
     }
 }

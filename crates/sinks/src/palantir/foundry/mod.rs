@@ -21,10 +21,10 @@ impl SinkConfig for FoundryConfig {
     }
 
     fn facts(&self) -> SinkFacts<'_> {
-SinkFacts {
-stores_headers: self.include_metadata,
-..SinkFacts::new(self.record_key_strategy.into(), OnDuplicate::Delegates)
-}
+        SinkFacts {
+            stores_headers: self.include_metadata,
+            ..SinkFacts::new(self.record_key_strategy.into(), OnDuplicate::Delegates)
+        }
     }
 
     fn read_back<'a>(&'a self, _: &'a Keys) -> Option<OpenedReader<'a>> {
