@@ -129,7 +129,7 @@ impl Plan<'_> {
             let seconds = limits.ack_wait.as_secs();
             tracing::warn!("resuming; what a killed run held comes again within {seconds} s");
         }
-        Ok(reading.open(connection, nats, delivery, metrics).await?)
+        reading.open(connection, nats, delivery, metrics).await
     }
 
     async fn by_sequence(
