@@ -67,7 +67,8 @@ fn number(text: &str) -> Option<FieldValue> {
 
 pub fn to_json(value: &FieldValue) -> Value {
     match value {
-        FieldValue::Map(map) => map.iter()
+        FieldValue::Map(map) => map
+            .iter()
             .map(|(key, value)| (key.clone(), to_json(value)))
             .collect(),
         FieldValue::Array(items) => items.iter().map(to_json).collect(),
