@@ -25,6 +25,12 @@ fn routed_to(target: Value) -> Value {
 }
 
 #[tokio::test]
+async fn the_type_ignores_case_and_padding() {
+    run("validate", json!({"sink": {"type": " FILE "}}), 0).await;
+    assert_refused(json!({"sink": {"type": "files"}}), "sink.type").await;
+}
+
+#[tokio::test]
 async fn a_number_in_text_may_group_its_digits_but_not_its_fraction() {
     let sized = |size| json!({"delivery": {"batch_size": size}});
     run("validate", sized(" 1_000.00 "), 0).await;

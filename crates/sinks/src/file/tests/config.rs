@@ -39,8 +39,3 @@ fn gzip_changes_the_extension_only_if_none_is_given() {
     assert_eq!(extension(""), ".json.gz");
     assert_eq!(extension(r#", "extension": ".json""#), ".json");
 }
-
-#[test]
-fn the_type_ignores_case_and_padding() {
-    assert!(accepts("type", " FILE ") && !accepts("type", "files"));
-}
