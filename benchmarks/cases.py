@@ -10,7 +10,18 @@ from pathlib import Path
 
 import drain
 import stages
-from destinations import S3, Archive, Destination, Duckdb, Files, Http, Mysql, Postgres, Sqlite
+from destinations import (
+    S3,
+    UPSERTS,
+    Archive,
+    Destination,
+    Duckdb,
+    Files,
+    Http,
+    Mysql,
+    Postgres,
+    Sqlite,
+)
 from kit.keys import encryption
 from kit.servers import HOST, free_port
 from lab import CONSUMER, Lab, Sample, obtain
@@ -154,6 +165,12 @@ def metrics(lab: Lab, load: Load) -> Contenders:
     return {"off": turn, "on": lambda: turn(metrics={**on, "listen": f"{HOST}:{free_port()}"})}
 
 
+def transform(lab: Lab, load: Load) -> Contenders:
+    into = Archive(lab, format="jsonl")
+    turn = partial(run, lab, lab.ours, into, load.count(300_000), load.size)
+    return {"off": turn, "on": partial(turn, transform=stages.FILTER_AND_MASK)}
+
+
 def distance(lab: Lab, load: Load) -> Contenders:
     def turn(into: Destination, count: int, port: int | None = None, **sections: dict) -> Sample:
         nats = lab.source(lab.stream(count, load.size), port)
@@ -221,6 +238,8 @@ CASES = {
     "s3": sink("s3", S3, 1500, 300),
     "postgres": sink("postgres", Postgres, 20_000),
     "sqlite": sink("sqlite", Sqlite, 20_000),
+    "postgres-upsert": sink("postgres, a table of orders", partial(Postgres, **UPSERTS), 20_000),
+    "sqlite-upsert": sink("sqlite, a table of orders", partial(Sqlite, **UPSERTS), 20_000),
     "jsonl": sink("archive, JSON Lines", partial(Archive, format="jsonl"), 300_000, 1000, Files),
     "parquet": sink("archive, Parquet", partial(Archive, format="parquet"), 300_000, 1000, Files),
     "ingest": Case("ingest, finite", partial(ingest_rate, False)),
@@ -233,6 +252,9 @@ CASES = {
     "validate": Case("`validate`", on_an_empty_stream(validate), {"ms": "ms"}),
     "idle": Case("Idle", on_an_empty_stream(idle), {"percent": "% of a core"}, most_rounds=2),
     "metrics": Case("Metrics, with the archive", metrics, {**RATE, "cpu_us": "µs of CPU each"}),
+    "transform": Case(
+        "A filter and a mask, with the archive", transform, {**RATE, "cpu_us": "µs of CPU each"}
+    ),
     "ingest-memory": ingest_memory("`ingest`", False),
     "ingest-stream-memory": ingest_memory("`ingest --stream`", True),
     "distance": Case("A round trip of 20 ms", distance, {"messages": "messages a trip"}, 2),

@@ -27,6 +27,22 @@ BATCH = 100
 ACCOUNT = {"host": HOST, "user": DATABASE_USER, "password_env": "DATABASE_PASSWORD"}
 TABLE = {"table": "events", "auto_create": True}
 COUNT_ROWS = "SELECT count(DISTINCT stream_sequence) FROM events"
+ORDER_TYPES = {
+    "id": "text",
+    "customer": "text",
+    "status": "text",
+    "amount": "float",
+    "express": "boolean",
+    "created_at": "timestamp",
+    "items": "json",
+    "note": "text",
+}
+# The settings for a table with a row for each order, and no event columns.
+UPSERTS = {
+    "event_columns": [],
+    "fields": [{"name": key, "from": f"$.{key}", "type": to} for key, to in ORDER_TYPES.items()],
+    "upsert_key": ["id"],
+}
 
 
 def batches(rows: list) -> list[list]:
@@ -105,17 +121,22 @@ class Mysql(Destination):
         return float(seconds)
 
 
-class Postgres(Destination):
+class Table(Destination):
+    def count_query(self) -> str:
+        return "SELECT count(*) FROM events" if "upsert_key" in self.settings else COUNT_ROWS
+
+
+class Postgres(Table):
     def query(self, statement: str) -> str:
         return self.lab.call(*self.lab.postgres[1], "-c", statement)
 
     def empty(self) -> dict:
-        self.query("DROP TABLE IF EXISTS events")
+        self.query("DROP TABLE IF EXISTS events, events_nats_stamps")
         server = {"port": self.lab.postgres[0], "database": "postgres", "ssl_mode": "disable"}
-        return {"type": "postgres", **ACCOUNT, **server, **TABLE}
+        return {"type": "postgres", **ACCOUNT, **server, **TABLE, **self.settings}
 
     def count(self) -> int:
-        return int(self.query(COUNT_ROWS))
+        return int(self.query(self.count_query()))
 
     def write_alone(self, count: int, size: int) -> float:
         rows = self.query("COPY events TO STDOUT").splitlines(keepends=True)
@@ -130,14 +151,14 @@ class Postgres(Destination):
         return seconds
 
 
-class Sqlite(Destination):
+class Sqlite(Table):
     def empty(self) -> dict:
         self.path = self.lab.folder() / "events.db"
-        return {"type": "sqlite", "path": str(self.path), **TABLE}
+        return {"type": "sqlite", "path": str(self.path), **TABLE, **self.settings}
 
     def count(self) -> int:
         with closing(sqlite3.connect(self.path)) as database:
-            return database.execute(COUNT_ROWS).fetchone()[0]
+            return database.execute(self.count_query()).fetchone()[0]
 
     def write_alone(self, count: int, size: int) -> float:
         with closing(sqlite3.connect(self.path)) as database:

@@ -11,6 +11,11 @@ SIGNING_KEY = b"a dummy key for the benchmark..."
 ON = {"enabled": True}
 SEALED = {"encryption": encryption("bench"), "custody": ON}
 SIGNED = {"key_id": "bench", "key_b64": base64.b64encode(SIGNING_KEY).decode()}
+# Every order passes the filter, so that as many are stored as without it.
+FILTER_AND_MASK = {
+    "filter": '.status != "heartbeat"',
+    "mask": [{"path": "$.customer", "with": "hash", "key_b64": SIGNED["key_b64"]}],
+}
 LANES = [{"name": "urgent", "priorities": ["high"], "weight": 3}, {"name": "default"}]
 ALL = {
     **SEALED,

@@ -21,7 +21,8 @@ spec:
       containers:
         - name: nats-sink
           image: nats-sink
-          args: [run, /etc/nats-sink/config.json, --listen, ":9464", --log-format, json]
+          # Each file of the map is a pipeline. A mount with subPath would never be updated.
+          args: [run, /etc/nats-sink, --watch, --listen, ":9464", --log-format, json]
           envFrom:
             - secretRef: {name: nats-sink}
           ports:

@@ -4,10 +4,11 @@ resources:
   - deployment.yaml
   # Needs KEDA. Without this line there is one worker.
   - scaling.yaml
-# The map's name carries a hash of the file, so a changed config replaces the pods.
+# The map keeps its name, so a changed config reaches the running pods, which reload it.
 configMapGenerator:
   - name: nats-sink
-    files: [config.json]
+    files: [orders.json]
+    options: {disableNameSuffixHash: true}
 images:
   - name: nats-sink
     newName: registry.example.com/nats-sink

@@ -9,6 +9,7 @@ spec:
   minReplicaCount: 1
   # Workers share consumer_management.max_ack_pending, so raise both together.
   maxReplicaCount: 8
+  # One for each pipeline. The one that asks for the most workers decides.
   triggers:
     - type: nats-jetstream
       metadata:

@@ -12,6 +12,10 @@ tests:
       - {series: 'nats_sinks_messages_left_unread_total{instance="well"}', values: 5x40}
       - {series: 'nats_sinks_messages_abandoned_total{instance="bad"}', values: 0+1x40}
       - {series: 'nats_sinks_messages_abandoned_total{instance="well"}', values: 5x40}
+      - {series: 'nats_sinks_pipeline_restarts_total{instance="bad"}', values: 0+1x40}
+      - {series: 'nats_sinks_pipeline_restarts_total{instance="well"}', values: 5x40}
+      - {series: 'nats_sinks_config_unapplied{instance="bad"}', values: 1x40}
+      - {series: 'nats_sinks_config_unapplied{instance="well"}', values: 0x40}
       - {series: 'nats_sinks_stranded_messages{instance="bad"}', values: 1x40}
       - {series: 'nats_sinks_stranded_messages{instance="well"}', values: 0x40}
       - {series: 'nats_sinks_consumer_pending_messages{instance="bad"}', values: 2000+100x40}
@@ -30,7 +34,7 @@ tests:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 30m
         exp_samples:
-          - {labels: '{instance="bad"}', value: 9}
+          - {labels: '{instance="bad"}', value: 11}
 
   - name: what a worker counted before its first scrape fires each alert on a counter, for a while
     interval: 1m
@@ -57,3 +61,16 @@ tests:
       - expr: ALERTS
         eval_time: 50m
         exp_samples: []
+
+  - name: an alert names its pipeline, and counts that start again in one fire none for another
+    interval: 1m
+    input_series:
+      - {series: 'nats_sinks_messages_fetched_total{instance="one",pipeline="anew"}', values: 900x29 20x40}
+      - {series: 'nats_sinks_messages_fetched_total{instance="one",pipeline="steady"}', values: 900x70}
+      - {series: 'nats_sinks_messages_dlq_total{instance="one",pipeline="anew"}', values: 5x70}
+      - {series: 'nats_sinks_messages_dlq_total{instance="one",pipeline="steady"}', values: 5x70}
+    promql_expr_test:
+      - expr: count by (pipeline) (ALERTS{alertstate="firing"})
+        eval_time: 31m
+        exp_samples:
+          - {labels: '{pipeline="anew"}', value: 1}

@@ -19,7 +19,20 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The worker cannot deliver. Its /readyz says why.
+          summary: The pipeline cannot deliver. The worker's /readyz says why.
+
+      - alert: NatsSinkPipelineRestarting
+        expr: increase(nats_sinks_pipeline_restarts_total[15m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: The pipeline keeps failing and starting again. The log says why.
+
+      - alert: NatsSinkConfigUnapplied
+        expr: nats_sinks_config_unapplied == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A reload left a change unapplied, so a restart would run something else, or fail.
 
       - alert: NatsSinkMessagesLeftUnread
         expr: |
@@ -27,7 +40,7 @@ groups:
           or max_over_time(nats_sinks_messages_left_unread_total[15m]) > 0
             unless last_over_time(nats_sinks_messages_left_unread_total[1h] offset 15m)
           or nats_sinks_messages_left_unread_total > 0
-            and on (job, instance) resets(nats_sinks_messages_fetched_total[15m]) > 0
+            and on (job, instance, pipeline) resets(nats_sinks_messages_fetched_total[15m]) > 0
         labels: {severity: critical}
         annotations:
           summary: Messages left the stream before they were stored. Check the stream's limits.
@@ -38,7 +51,7 @@ groups:
           or max_over_time(nats_sinks_messages_abandoned_total[15m]) > 0
             unless last_over_time(nats_sinks_messages_abandoned_total[1h] offset 15m)
           or nats_sinks_messages_abandoned_total > 0
-            and on (job, instance) resets(nats_sinks_messages_fetched_total[15m]) > 0
+            and on (job, instance, pipeline) resets(nats_sinks_messages_fetched_total[15m]) > 0
         labels: {severity: critical}
         annotations:
           summary: Messages used their last delivery without being stored. The log names them.
@@ -63,7 +76,7 @@ groups:
           or max_over_time(nats_sinks_messages_dlq_total[15m]) > 0
             unless last_over_time(nats_sinks_messages_dlq_total[1h] offset 15m)
           or nats_sinks_messages_dlq_total > 0
-            and on (job, instance) resets(nats_sinks_messages_fetched_total[15m]) > 0
+            and on (job, instance, pipeline) resets(nats_sinks_messages_fetched_total[15m]) > 0
         labels: {severity: warning}
         annotations:
           summary: Messages were dead-lettered.
@@ -74,7 +87,7 @@ groups:
           or max_over_time(nats_sinks_optional_copies_missed_total[15m]) > 0
             unless last_over_time(nats_sinks_optional_copies_missed_total[1h] offset 15m)
           or nats_sinks_optional_copies_missed_total > 0
-            and on (job, instance) resets(nats_sinks_messages_fetched_total[15m]) > 0
+            and on (job, instance, pipeline) resets(nats_sinks_messages_fetched_total[15m]) > 0
         labels: {severity: warning}
         annotations:
           summary: An optional sink missed messages.

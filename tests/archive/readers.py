@@ -5,6 +5,7 @@ import decimal
 import hashlib
 import json
 import sys
+import uuid
 from pathlib import Path
 
 import duckdb
@@ -14,6 +15,7 @@ import pyarrow.json
 ROOT = Path(sys.argv[1])
 BIG = 9007199254740993
 TOTAL = decimal.Decimal("12345678901234567890.25")
+REF = uuid.UUID("67e55044-10b1-426f-9247-bb680e5fe0c8")
 
 
 def digest(value):
@@ -21,7 +23,7 @@ def digest(value):
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def check_with_duckdb(source):
+def check_with_duckdb(source, columns):
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
     database.execute("set timezone = 'UTC'")
     rows = database.execute(
@@ -36,6 +38,10 @@ def check_with_duckdb(source):
         ("ORDERS", 2, "orders.b", None, None, None, None, None, True, "\n\n4155551234"),
         ("ORDERS", 3, "orders.c", None, None, None, None, None, True, '{"a":1,"a":2}'),
     ], (source, rows)
+    rows = database.execute(
+        f'select {columns}, "Größen cm" from {source} order by stream_sequence'
+    ).fetchall()
+    assert rows == [(REF, [REF], b"\0\xff", [1, None]), (None,) * 4, (None,) * 4], (source, rows)
 
 
 def read_with_pyarrow(name, kind):
@@ -47,14 +53,17 @@ def read_with_pyarrow(name, kind):
 
 
 for name, extension in [("none", "jsonl"), ("gzip", "jsonl.gz"), ("zstd", "jsonl.zst")]:
-    check_with_duckdb(f"read_json('{ROOT}/jsonl-{name}/**/*.{extension}')")
+    check_with_duckdb(
+        f"read_json('{ROOT}/jsonl-{name}/**/*.{extension}')",
+        'ref::uuid, refs::uuid[], from_base64("blob")',
+    )
     files = sorted(ROOT.glob(f"jsonl-{name}/**/*.{extension}"))
     rows = [row for file in files for row in pyarrow.json.read_json(file).to_pylist()]
     assert rows[1]["payload"]["payload"] == "\n\n4155551234"
     if name != "zstd":
         read_with_pyarrow(f"jsonl-{name}", "json")
 
-check_with_duckdb(f"'{ROOT}/parquet-zstd/**/*.parquet'")
+check_with_duckdb(f"'{ROOT}/parquet-zstd/**/*.parquet'", 'ref, refs, "blob"')
 rows = read_with_pyarrow("parquet-zstd", "parquet")
 assert [rows[0][name] for name in ("total", "ratio", "paid", "at", "due", "tags")] == [
     TOTAL,
@@ -63,6 +72,12 @@ assert [rows[0][name] for name in ("total", "ratio", "paid", "at", "due", "tags"
     datetime.datetime(2026, 1, 2, 3, 4, 5, 6, datetime.UTC),
     datetime.date(2026, 2, 1),
     '["é"]',
+]
+assert [rows[0][name] for name in ("ref", "refs", "blob", "Größen cm")] == [
+    REF,
+    [REF],
+    b"\0\xff",
+    [1, None],
 ]
 
 # The custody hashes can be recomputed from a row alone.

@@ -36,7 +36,8 @@ pub(crate) struct StreamSettings {
     max_msg_size: i64,
     pub max_age: i64,
     pub allow_msg_ttl: bool,
-    num_replicas: u64,
+    pub subject_delete_marker_ttl: i64,
+    pub num_replicas: u64,
     pub deny_delete: bool,
     pub no_ack: bool,
     pub sealed: bool,
@@ -69,6 +70,7 @@ pub(crate) struct StreamState {
     pub consumer_count: u64,
     pub messages: i64,
     pub bytes: i64,
+    pub num_subjects: u64,
     subjects: HashMap<String, u64>,
     deleted: Vec<u64>,
 }

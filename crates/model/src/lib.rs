@@ -6,6 +6,7 @@ pub mod encryption;
 pub mod gzip;
 pub mod json;
 pub mod metrics;
+pub mod placeholder;
 pub mod rate;
 pub mod record;
 pub mod sink;

@@ -27,12 +27,15 @@ mod ingest;
 mod logging;
 mod repair;
 mod reports;
+mod service;
 
 // For our own executables and tests.
 #[doc(hidden)]
 pub mod commands;
 #[doc(hidden)]
 pub mod config;
+#[doc(hidden)]
+pub mod rehearsal;
 #[doc(hidden)]
 pub mod worker;
 

@@ -219,6 +219,25 @@ async fn the_schema_chooses_the_keys_of_a_sink_by_its_type() {
 }
 
 #[tokio::test]
+async fn the_schema_takes_a_part_of_a_config_and_a_reference_for_a_number() {
+    let schema = nats_sink(["schema"]).exits_with(0).await.json();
+    for object in [
+        "",
+        "/properties/nats",
+        "/properties/sink",
+        "/definitions/file",
+    ] {
+        let keywords = schema.pointer(object).unwrap();
+        assert_eq!(keywords["required"], Value::Null, "{object}");
+    }
+    let route = &schema["properties"]["routing"]["properties"]["routes"]["items"];
+    assert_eq!(route["required"][0], "name");
+    let size = &schema["properties"]["delivery"]["properties"]["batch_size"];
+    let forms = json!([{"type": "integer"}, {"type": "string", "pattern": r"\$\{"}]);
+    assert_eq!((&size["anyOf"], &size["minimum"]), (&forms, &json!(1)));
+}
+
+#[tokio::test]
 async fn the_reference_page_is_up_to_date() {
     let page = nats_sink(["schema", "--markdown"])
         .exits_with(0)

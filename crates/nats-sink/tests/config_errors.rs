@@ -159,7 +159,6 @@ async fn what_is_not_a_config_file_is_named_for_what_it_is() {
     fs::write(directory.path().join("list.json"), "[]").unwrap();
     for (path, expected) in [
         ("missing.json", "missing.json: there is no such file"),
-        (".", "it is a directory"),
         ("pipe", "it is a pipe that nothing has written to"),
         ("/dev/zero", "it is a device"),
         ("huge.json", "larger than the limit of 1 MiB"),

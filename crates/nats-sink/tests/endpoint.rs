@@ -34,7 +34,7 @@ impl Served {
         (answer[9..12].parse().unwrap(), body.to_owned())
     }
 
-    async fn wait_for_readiness(&self, status: u16, words: &str) {
+    pub async fn wait_for_readiness(&self, status: u16, words: &str) {
         wait_until(&format!("/readyz to say {words:?}"), async || {
             let answer = self.get("/readyz").await;
             answer.0 == status && answer.1.contains(words)
@@ -42,14 +42,30 @@ impl Served {
         .await;
     }
 
-    async fn wait_for_metric(&self, series: &str, holds: impl Fn(f64) -> bool) {
+    /// Of the only pipeline. `series` leaves out the labels that name it.
+    pub async fn metric(&self, series: &str) -> Option<f64> {
+        let text = self.get("/metrics").await.1;
         let prefix = format!("nats_sinks_{series} ");
+        let value = |line: &str| unnamed(line).strip_prefix(&prefix)?.parse().ok();
+        text.lines().find_map(value)
+    }
+
+    pub async fn wait_for_metric(&self, series: &str, holds: impl Fn(f64) -> bool) {
         wait_until(series, async || {
-            let text = self.get("/metrics").await.1;
-            let value = text.lines().find_map(|line| line.strip_prefix(&prefix));
-            value.is_some_and(|value| holds(value.parse().unwrap()))
+            self.metric(series).await.is_some_and(&holds)
         })
         .await;
+    }
+}
+
+fn unnamed(sample: &str) -> String {
+    let Some((name, labels)) = sample.split_once("{pipeline=") else {
+        return sample.to_owned();
+    };
+    // The three values take six quotes.
+    match labels.splitn(7, '"').last().unwrap().split_at(1) {
+        (",", rest) => format!("{name}{{{rest}"),
+        (_, rest) => format!("{name}{rest}"),
     }
 }
 

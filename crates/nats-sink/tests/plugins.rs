@@ -35,6 +35,7 @@ impl JsonDir {
             executable: self.0.executable(),
             must_be_production_ready: false,
             timeout,
+            environment: Vec::new(),
         };
         let section = Json::object([("directory", self.root().to_str().into())]);
         let config = connector.with_section(section);

@@ -172,10 +172,7 @@ async fn an_optional_target_that_is_down_at_the_start_or_later_stops_nothing() {
     assert_eq!(worker.terminate().await, Some(0));
     assert_eq!(sequences(&config, "main"), (1..=9).collect::<Vec<_>>());
     assert_eq!(sequences(&config, "aside"), [4, 5]);
-    let snapshot = config.snapshot();
-    let mut extras = snapshot["extra_metrics"].as_array().unwrap().iter();
-    let missed = extras.find(|row| row["name"] == "optional_copies_missed_total");
-    assert_eq!(missed.unwrap()["value"], 7);
+    assert_eq!(config.extra_metric("optional_copies_missed_total"), 7);
 }
 
 #[tokio::test]

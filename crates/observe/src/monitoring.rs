@@ -14,7 +14,7 @@ use nats_sink_net::tls::Trust;
 use nats_sink_net::{Bytes, Client, ClientOptions};
 
 use crate::files;
-use crate::policy::text::{BaseUrl, FilePath, keep_if};
+use crate::policy::text::{BaseUrl, FilePath, keep_if, require_https};
 use crate::prometheus::Exposition;
 
 const SCHEMA: &str = "nats_sinks.observability.nats_monitoring.snapshot.v1";
@@ -41,6 +41,7 @@ section! {
     pub struct Monitoring {
         enabled: bool = false,
         base_url: Option<BaseUrl> = NULL,
+        allow_http: Option<bool> = NULL,
         allowed_endpoints: Vec<Page> = EMPTY_LIST,
         allowed_fields: Vec<FieldPath> = EMPTY_LIST,
         timeout_seconds: PositiveFloat<30> = 2.0,
@@ -51,7 +52,8 @@ section! {
         include_help: bool = true,
         include_type: bool = true,
     }
-    check = |monitoring: &mut Monitoring, _: &mut Reader| {
+    check = |monitoring: &mut Monitoring, reader: &mut Reader| {
+        require_https("base_url", monitoring.base_url.as_deref(), monitoring.allow_http, reader);
         drop_repeats(&mut monitoring.allowed_endpoints);
         drop_repeats(&mut monitoring.allowed_fields);
     }

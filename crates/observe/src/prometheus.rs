@@ -25,6 +25,8 @@ pub struct Exposition<'a> {
     namespace: &'a Namespace,
     pub has_help: bool,
     pub has_types: bool,
+    /// They come first in each sample that is added from now on.
+    pub common_labels: Vec<(&'static str, String)>,
     families: IndexMap<String, Vec<String>>,
 }
 
@@ -34,6 +36,7 @@ impl<'a> Exposition<'a> {
             namespace,
             has_help: true,
             has_types: true,
+            common_labels: Vec::new(),
             families: IndexMap::new(),
         }
     }
@@ -59,12 +62,13 @@ impl<'a> Exposition<'a> {
             kind => kind.as_str(),
         };
         let suffix = row.stat.map(|stat| format!("_{stat}")).unwrap_or_default();
-        let labels = labels_text(row.labels.iter().map(|(name, value)| (&**name, &**value)));
+        let labels = self.labels_text(row.labels.iter().map(|(name, value)| (&**name, &**value)));
         self.add((&row.metric, kind, help), &(suffix + &labels), row.value);
     }
 
     pub fn add_gauge(&mut self, name: &str, help: &str, value: f64) {
-        self.add((name, "gauge", help), "", value);
+        let labels = self.labels_text([]);
+        self.add((name, "gauge", help), &labels, value);
     }
 
     pub fn add_histogram(
@@ -81,12 +85,20 @@ impl<'a> Exposition<'a> {
             } else {
                 "+Inf".into()
             };
-            let labels = labels_text([label, ("le", &bound)]);
+            let labels = self.labels_text([label, ("le", &bound)]);
             self.add(family, &format!("_bucket{labels}"), count as f64);
         }
-        let labels = labels_text([label]);
+        let labels = self.labels_text([label]);
         self.add(family, &format!("_sum{labels}"), histogram.sum_seconds);
         self.add(family, &format!("_count{labels}"), histogram.count() as f64);
+    }
+
+    fn labels_text<'b>(&'b self, own: impl IntoIterator<Item = (&'b str, &'b str)>) -> String {
+        let common = self
+            .common_labels
+            .iter()
+            .map(|(name, value)| (*name, value.as_str()));
+        labels_text(common.chain(own))
     }
 
     /// `tail` is what follows the family's name in this sample.

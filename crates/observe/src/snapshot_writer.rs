@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use nats_sink_model::config::expand_home;
-use nats_sink_model::metrics::{Gauge, Metrics, MetricsConfig, Namespace, Row, Snapshot};
+use nats_sink_model::metrics::{Gauge, Metrics, MetricsConfig, Namespace, Roster, Row, Snapshot};
 use nats_sink_model::record::{Reason, Sha256, Timestamp};
 
 use crate::files;
@@ -31,12 +31,17 @@ pub struct SnapshotWriter {
 impl SnapshotWriter {
     /// `None` if the config asks for no snapshot. A file that cannot be written is only logged.
     pub fn start(config: &MetricsConfig, metrics: Arc<Metrics>) -> Result<Option<Self>, Reason> {
+        Self::start_for(config, Roster::of(metrics))
+    }
+
+    /// The same, with the totals of these pipelines.
+    pub fn start_for(config: &MetricsConfig, roster: Arc<Roster>) -> Result<Option<Self>, Reason> {
         let Some(path) = config.snapshot_file.as_ref().filter(|_| config.enabled) else {
             return Ok(None);
         };
         let path = expand_home(path, "metrics.snapshot_file")?;
-        metrics.mark_watched();
-        let mut file = SnapshotFile::new(path, config.namespace.clone(), metrics);
+        roster.mark_watched(false);
+        let mut file = SnapshotFile::new(path, config.namespace.clone(), roster);
         let (stop, stopped) = mpsc::channel();
         let (running, ended) = mpsc::channel();
         let keep_current = move || {
@@ -71,18 +76,18 @@ struct SnapshotFile {
     path: PathBuf,
     worker_id: String,
     namespace: Namespace,
-    metrics: Arc<Metrics>,
+    roster: Arc<Roster>,
     written: Option<(Instant, Vec<Row>)>,
     warned_at: Option<Instant>,
 }
 
 impl SnapshotFile {
-    fn new(path: PathBuf, namespace: Namespace, metrics: Arc<Metrics>) -> Self {
+    fn new(path: PathBuf, namespace: Namespace, roster: Arc<Roster>) -> Self {
         Self {
             worker_id: worker_id(&path),
             path,
             namespace,
-            metrics,
+            roster,
             written: None,
             warned_at: None,
         }
@@ -91,7 +96,7 @@ impl SnapshotFile {
     fn take(&self) -> Snapshot {
         Snapshot {
             worker_id: Some(self.worker_id.clone()),
-            ..Snapshot::take(&self.metrics, &self.namespace, Timestamp::now())
+            ..Snapshot::take(&self.roster.total(), &self.namespace, Timestamp::now())
         }
     }
 

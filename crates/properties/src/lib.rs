@@ -5,9 +5,13 @@
 
 pub mod canonical_json;
 pub mod config;
+pub mod config_text;
 pub mod dead_letter;
+pub mod decoding;
 mod draw;
+pub mod field_values;
 pub mod ledger;
+pub mod mask;
 pub mod payload;
 pub mod plugin_reply;
 pub mod spool;

@@ -3,7 +3,7 @@
 use nats_sink_model::config::Setting;
 use nats_sink_model::json::{self, Json, Style, SyntaxFault, WriteJson};
 use nats_sink_model::record::{PayloadMode, Record};
-use nats_sink_storage::table::fields::{self, Fields, JsonPath, Step};
+use nats_sink_storage::table::fields::{self, Fields, JsonPath, JsonSlice, Step};
 use serde_json::{Value, json};
 
 use crate::Verdict;
@@ -54,6 +54,7 @@ fn check_text(text: &[u8], draw: &mut Draw<'_>) -> Verdict {
         "{shown}"
     );
     check_fields(&record, &tree, draw);
+    check_elements(&record, &tree, draw);
     "JSON"
 }
 
@@ -69,19 +70,36 @@ fn check_fields(record: &Record, tree: &Json, draw: &mut Draw<'_>) {
         .unwrap();
     let as_tree = |value| match value {
         fields::Value::Json(text) => Json::parse(text.as_bytes()).unwrap(),
-        fields::Value::Null => Json::Null,
+        fields::Value::Absent | fields::Value::Null => Json::Null,
         other => panic!("{other:?}"),
     };
     assert_eq!(
         Vec::from_iter(found.into_iter().map(as_tree)),
-        expected,
+        Vec::from_iter(expected.into_iter().map(|it| it.unwrap_or(Json::Null))),
         "{config} {tree}"
     );
 }
 
-/// A path into the tree, or one step out of it, and the value there.
-fn walk(mut tree: &Json, draw: &mut Draw<'_>) -> (JsonPath, Json) {
-    let mut steps = Vec::new();
+/// The elements at a path are the items of the list that the tree has there. Null has none.
+fn check_elements(record: &Record, tree: &Json, draw: &mut Draw<'_>) {
+    let (path, expected) = walk(tree, draw);
+    let root = JsonSlice::of_body(record).unwrap();
+    let found = root.elements(&format!("{path}[*]").parse().unwrap());
+    let as_tree = |element: &JsonSlice<'_>| Json::parse(element.text().as_bytes()).unwrap();
+    match (found, expected) {
+        (Ok(None), None) => {}
+        (Ok(Some(all)), Some(Json::Null)) => assert!(all.is_empty(), "{path} {tree}"),
+        (Ok(Some(all)), Some(list)) => {
+            assert_eq!(Json::array(all.iter().map(as_tree)), list, "{path}");
+        }
+        (Err(_), Some(other)) => assert!(!other.is_null() && other.as_array().is_none(), "{path}"),
+        _ => panic!("{path} is missing from only one of the scan and {tree}"),
+    }
+}
+
+/// A path into the tree, or one step out of it, and the value there if it has one.
+fn walk(mut tree: &Json, draw: &mut Draw<'_>) -> (JsonPath, Option<Json>) {
+    let (mut steps, mut is_there) = (Vec::new(), true);
     for _ in 0..draw.below(4) {
         let (step, inner) = match tree {
             Json::Object(members) if !members.is_empty() => {
@@ -97,7 +115,8 @@ fn walk(mut tree: &Json, draw: &mut Draw<'_>) -> (JsonPath, Json) {
             }
         };
         steps.push(step);
+        is_there = inner.is_some();
         tree = inner.unwrap_or(&Json::Null);
     }
-    (JsonPath(steps), tree.clone())
+    (JsonPath(steps), is_there.then(|| tree.clone()))
 }

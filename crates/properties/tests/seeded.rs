@@ -32,13 +32,42 @@ fn a_changed_config_loads_or_names_a_place_and_never_shows_its_secret() {
 }
 
 #[test]
+fn yaml_gives_back_its_settings_and_a_damaged_file_names_a_place() {
+    holds(config_text::check, 2000, &["same", "read", "refused"]);
+}
+
+#[test]
 fn a_dead_letter_gives_back_its_message() {
     holds(dead_letter::check, 1000, &["read", "refused"]);
 }
 
 #[test]
+fn each_decoder_gives_back_what_was_encoded_and_survives_any_other_bytes() {
+    for check in [
+        decoding::check_avro,
+        decoding::check_cbor,
+        decoding::check_compression,
+        decoding::check_msgpack,
+        decoding::check_protobuf,
+    ] {
+        holds(check, 500, &["read", "refused"]);
+    }
+}
+
+#[test]
+fn a_time_or_a_number_gives_its_value_however_it_is_spelt() {
+    let verdicts = ["refused", "as Python", "beyond Python"];
+    holds(field_values::check, 2000, &verdicts);
+}
+
+#[test]
 fn every_change_to_a_ledger_is_a_fault_but_for_a_lost_end() {
     holds(ledger::check, 300, &["intact", "faulty"]);
+}
+
+#[test]
+fn a_mask_changes_the_text_as_it_would_change_the_tree() {
+    holds(mask::check, 2000, &["masked", "untouched", "not JSON"]);
 }
 
 #[test]

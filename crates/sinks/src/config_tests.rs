@@ -114,6 +114,10 @@ fn a_sink_knows_a_duplicate_unless_a_setting_says_otherwise() {
 #[test]
 fn every_setting_is_described() {
     fn assert_described(path: &str, schema: &Json) {
+        let forms = schema.get("anyOf").and_then(Json::as_array);
+        for form in forms.into_iter().flatten() {
+            assert_described(path, form.get("items").unwrap_or(form));
+        }
         let fields = schema.get("properties").and_then(Json::as_object);
         for (name, field) in fields.into_iter().flatten() {
             assert!(field.get("description").is_some(), "{path}.{name}");
@@ -152,6 +156,33 @@ fn urls_are_judged_as_written_and_not_as_a_browser_would_mend_them() {
         endpoint_url "endpoint_url": "https://a.invalid//"
         "#,
     );
+}
+
+#[test]
+fn allow_http_permits_plain_http_to_the_sections_own_host_only() {
+    for (sink, field, more) in [
+        ("http", "url", ""),
+        ("s3", "endpoint_url", ""),
+        (
+            "archive",
+            "endpoint_url",
+            r#", "url": "s3://events/orders""#,
+        ),
+        ("foundry", "stream_push_url", ""),
+        ("gotham", "gotham_base_url", ""),
+    ] {
+        let address = format!(r#""{field}": "http://a.invalid:9000"{more}"#);
+        let refusal = read(sink, &address).unwrap_err();
+        assert!(refusal.contains(&format!("{field}: must use https, unless allow_http")));
+        read(sink, &format!(r#"{address}, "allow_http": true"#)).unwrap();
+    }
+    let with_tokens_from = |host: &str| {
+        let login = OAUTH2.replace("https://login.invalid", host);
+        read("foundry", &format!(r#"{login}, "allow_http": true"#))
+    };
+    with_tokens_from("http://a.invalid").unwrap();
+    let refusal = with_tokens_from("http://login.invalid").unwrap_err();
+    assert!(refusal.contains("oauth2_token_url: must use https"));
 }
 
 #[test]
@@ -216,7 +247,14 @@ fn each_subject_gets_its_table_with_the_settings_that_it_inherits() {
     let tables = &config.tables;
     let positions = ["none", "a.1", "b.kept", "b.1"].map(|subject| tables.position_for(subject));
     assert_eq!(positions, [0, 1, 0, 2]);
-    assert_eq!(tables.columns.name_of(Field::Payload).as_str(), "body");
+    assert_eq!(
+        tables.all()[0]
+            .columns
+            .name_of(Field::Payload)
+            .unwrap()
+            .as_str(),
+        "body"
+    );
     let [default, by_id, rest] = tables.all() else {
         panic!("{tables:?}");
     };
@@ -224,7 +262,11 @@ fn each_subject_gets_its_table_with_the_settings_that_it_inherits() {
     assert_eq!(by_id.key_source, KeySource::MessageId);
     assert_eq!(
         by_id.key_columns,
-        [tables.columns.name_of(Field::MessageId).clone()]
+        [tables.all()[0]
+            .columns
+            .name_of(Field::MessageId)
+            .unwrap()
+            .clone()]
     );
     assert_eq!(by_id.update_columns, default.update_columns);
     assert_eq!(rest.update_columns, Some(Vec::new()));
@@ -245,6 +287,15 @@ fn typed_fields_and_the_new_databases_refuse_what_cannot_work() {
             with_id("text", r#""columns": {"subject": "ID"}"#),
         ),
         ("upsert_key", with_id("float", by_id)),
+        ("upsert_key", with_id("list(text)", by_id)),
+        (
+            "fields[0].from",
+            with_id("text", by_id).replace("$.id", "@.id"),
+        ),
+        (
+            "fields[0].from",
+            with_id("text", by_id).replace("$.id", "key"),
+        ),
         ("upsert_key", with_id("text", r#""upsert_key": ["other"]"#)),
         (
             "upsert_key",
@@ -270,9 +321,48 @@ fn typed_fields_and_the_new_databases_refuse_what_cannot_work() {
         user "database": null, "url_env": "URL"
         database "database": null
         ssl_mode "ssl_mode": "disable", "ssl_ca": "ca.pem"
-        table "table": "a\"; DROP TABLE b"
+        ok "table": "a\"; DROP TABLE b"
+        table "table": "öööööööööööööööööööööööööööööööö"
         "#,
     );
+}
+
+#[test]
+fn changes_and_rows_need_a_key_that_each_message_can_name() {
+    let field =
+        |from: &str| format!(r#""fields": [{{"name": "id", "from": {from}, "type": "text"}}]"#);
+    let cases = r#"
+        ok "subject:2" "changes": "tombstones", KEYED, "deleted_column": "gone"
+        ok ["$.id","header:Id"] "changes": "tombstones", KEYED
+        ok "key" "changes": "kv", KEYED
+        ok "$.id" "changes": "debezium", KEYED
+        changes "subject:2" "changes": "tombstones"
+        changes "subject:2" "changes": "tombstones", KEYED, "mode": "insert_ignore"
+        upsert_key "$.id" "changes": "tombstones", KEYED
+        upsert_key "header:Id" "changes": "kv", KEYED
+        upsert_key "stream_sequence" "changes": "debezium", KEYED
+        upsert_key "header:Id","default":"0" "changes": "tombstones", KEYED
+        fields[0].from "key" "changes": "tombstones", KEYED
+        deleted_column "subject:2" KEYED, "deleted_column": "gone"
+        deleted_column "key" "changes": "kv", KEYED, "deleted_column": "ID"
+        missing "$.id" "missing": "keep"
+        rows "key" "changes": "kv", KEYED, "rows": "$[*]"
+        ok "@.id" "rows": "$[*]", KEYED
+        ok "$.id" "rows": "$.a[*]", "upsert_key": ["id", "row_index"], "event_columns": []
+        upsert_key "$.id" "rows": "$.a[*]", KEYED
+        upsert_key "$.id" "upsert_key": ["row_index"]
+        event_columns "@" "rows": "$[*]", "event_columns": ["message_id"], "idempotency": {"strategy": "message_id"}
+        ok "$.id" "changes": "debezium", "table_routes": [{"subject": "a", "table": "a", KEYED}]
+        table_routes[0].changes "$.id" "changes": "debezium", "table_routes": [{"subject": "a", "table": "a"}]
+        table_routes[0].upsert_key "$.id" KEYED, "table_routes": [{"subject": "a", "table": "a", "fields": []}]
+        table_routes[0].table "$.id" "table": "a", "table_routes": [{"subject": "a", "table": "a", "fields": []}]
+    "#;
+    for case in cases.trim().lines() {
+        let (expected, rest) = case.trim().split_once(' ').unwrap();
+        let (from, rest) = rest.split_once(' ').unwrap();
+        let rest = rest.replace("KEYED", r#""upsert_key": ["id"]"#);
+        assert_verdicts("sqlite", &format!("{expected} {}, {rest}", field(from)));
+    }
 }
 
 #[test]
@@ -312,20 +402,21 @@ fn columns_that_cannot_work_are_refused_for_mysql_and_a_warning_for_oracle() {
 }
 
 #[test]
-fn no_sql_name_can_hold_a_quote_or_a_second_statement() {
+fn a_sql_name_is_any_text_that_the_database_can_quote() {
     for sink in ["mysql", "oracle"] {
         assert_verdicts(
             sink,
             r#"
-            table "table": "a`b"
+            ok "table": "Größe.a`b -- ?"
             table "table": "a\n"
-            table "table": "é"
-            headers_column "headers_column": "a\"b"
-            idempotency.columns "mode": "insert", "idempotency": {"columns": ["a;b"]}
-            table_routes[0].table "table_routes": [{"subject": "a", "table": "a--"}]
+            table "table": "a.b.c"
+            headers_column "headers_column": "a "
+            table_routes[0].table "table_routes": [{"subject": "a", "table": ".a"}]
             "#,
         );
     }
+    assert_verdicts("mysql", r#"ok "table": "a\"b""#);
+    assert_verdicts("oracle", r#"table "table": "a\"b""#);
 }
 
 #[test]

@@ -60,6 +60,22 @@ pub fn find(name: &str) -> Option<&'static SinkSpec> {
     REGISTRY.iter().find(|spec| spec.name == name)
 }
 
+/// The names that a sink with default settings, or its database, refuses for a typed field.
+pub fn reserved_field_names() -> impl Iterator<Item = String> {
+    // The hidden columns of PostgreSQL, InnoDB and Oracle.
+    #[rustfmt::skip]
+    const OF_DATABASES: [&str; 11] = [
+        "cmax", "cmin", "ctid", "tableoid", "xmax", "xmin",
+        "db_roll_ptr", "db_row_id", "db_trx_id", "fts_doc_id",
+        "rowid",
+    ];
+    let names = OF_DATABASES.into_iter();
+    #[cfg(feature = "archive")]
+    let names = names.chain(archive::reserved_names());
+    let of_events = nats_sink_storage::sql::reserved_names();
+    names.map(str::to_owned).chain(of_events)
+}
+
 /// Private parsers, for the property tests and the fuzzer. No part of the API.
 #[doc(hidden)]
 pub mod probes {

@@ -33,7 +33,7 @@ pub(crate) fn numbered(count: u64) -> Vec<Arc<Record>> {
 /// A letter for each record: Stored, Duplicate, dead Letter, or Waits.
 pub(crate) async fn fates(sink: &dyn Sink, batch: &[Arc<Record>]) -> String {
     let letter = |outcome: &Outcome| match outcome {
-        Outcome::Stored => 'S',
+        Outcome::Stored | Outcome::NoRow => 'S',
         Outcome::Duplicate => 'D',
         Outcome::Rejected(_) => 'L',
         Outcome::Suspect(_) => '?',

@@ -20,6 +20,7 @@ pub struct BodyDigests {
 struct Sent {
     size_bytes: usize,
     is_correction: bool,
+    is_replaced: bool,
     /// If we encrypted it, its keyed digest and its envelope.
     sealed: Option<(Sha256, Bytes)>,
 }
@@ -44,6 +45,7 @@ impl BodyDigests {
             sent: Some(Sent {
                 size_bytes: record.sent_size_bytes(),
                 is_correction: original.is_some(),
+                is_replaced: record.is_replaced(),
                 sealed: record.is_sealed().then(sealed),
             }),
             stated: None,
@@ -93,6 +95,11 @@ impl BodyDigests {
             || self
                 .sealed()
                 .is_some_and(|(_, ours)| is_held(&Sha256::of(ours).to_string()))
+    }
+
+    /// True if the body was decoded or transformed, so that another config gives another.
+    pub(super) fn is_replaced(&self) -> bool {
+        self.sent.as_ref().is_some_and(|sent| sent.is_replaced)
     }
 
     /// True if `stored` is an envelope that states this body's size.

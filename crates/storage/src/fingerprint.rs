@@ -75,7 +75,7 @@ impl Fingerprint {
     fn is_same_stream_message(&self, stored: &Self) -> bool {
         let has_times = self.stream_time.is_some() && stored.stream_time.is_some();
         let same_body = self.body.is_same_as(&stored.body)
-            || (has_times && self.body.may_be_hidden_in(&stored.body));
+            || (has_times && (self.body.is_replaced() || self.body.may_be_hidden_in(&stored.body)));
         self.identity().is_same_message(stored.identity())
             && self.subject == stored.subject
             && self.message_id == stored.message_id

@@ -3,6 +3,7 @@
 //! This crate knows no sink and no driver.
 
 pub mod body_digests;
+pub mod changes;
 pub mod disk;
 pub mod document;
 pub mod encode_ahead;
@@ -10,6 +11,7 @@ pub mod facts;
 pub mod fingerprint;
 pub mod keyed;
 pub mod members;
+pub mod preview;
 pub mod read_back;
 pub mod spec;
 pub mod spool;

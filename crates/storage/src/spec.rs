@@ -7,12 +7,13 @@ use std::sync::Arc;
 use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::json::Json;
 use nats_sink_model::metrics::Metrics;
-use nats_sink_model::record::Reason;
+use nats_sink_model::record::{PayloadMode, Reason};
 use nats_sink_model::sink::{OptionalWait, Sink};
 
-use crate::facts::SinkFacts;
+use crate::facts::{KeyKind, SinkFacts};
 use crate::read_back::{Keys, OpenedReader, ReadError, StoredRecord};
 use crate::sql::{Database, Dialect, SqlTarget};
+use crate::table::Projection;
 
 /// What the program lends to a sink.
 #[derive(Clone, Debug, Default)]
@@ -35,6 +36,32 @@ pub trait SinkConfig: Debug + Send + Sync + 'static {
 
     /// `None` unless it writes tables that SQL can query.
     fn sql(&self) -> Option<&dyn SqlTarget>;
+
+    fn stored_form(&self) -> StoredForm<'_>;
+}
+
+/// What a sink makes of a record, for a [preview](crate::preview).
+pub enum StoredForm<'a> {
+    /// Rows of tables in a database.
+    Sql(&'a dyn SqlTarget),
+    /// Rows that follow from the config alone.
+    Rows(Box<dyn Projection + 'a>),
+    /// The whole message, with its payload as `mode` says.
+    Whole {
+        mode: PayloadMode,
+        /// It refuses a message that has no id.
+        needs_id: bool,
+    },
+}
+
+impl StoredForm<'_> {
+    /// For a sink of which no more is known than that it is given each message.
+    pub const AS_GIVEN: Self = Self::whole(PayloadMode::JsonOrEnvelope, KeyKind::StreamSequence);
+
+    pub const fn whole(mode: PayloadMode, key: KeyKind) -> Self {
+        let needs_id = matches!(key, KeyKind::MessageId);
+        Self::Whole { mode, needs_id }
+    }
 }
 
 /// The settings that let a sink work at once, for `init`. It is given a name for files and folders.

@@ -3,17 +3,21 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use nats_sink_model::json::Json;
-use nats_sink_model::record::Reason;
+use nats_sink_model::record::{Reason, Record};
 use nats_sink_model::sink::{Gather, Sink};
 
 use crate::facts::{KeyKind, OnDuplicate, SinkFacts};
-use crate::read_back::{Keys, OpenedReader};
-use crate::spec::{SinkConfig, SinkContext};
+use crate::preview::SinkPreview;
+use crate::read_back::{Keys, OpenedReader, ReadBack};
+use crate::spec::{SinkConfig, SinkContext, StoredForm};
 use crate::sql::{
-    DEFAULT_TIMEOUT, Database, Dialect, KeySource, SqlConfig, SqlReader, SqlSection, SqlTarget,
-    Tables, WriteMode, with_deadlines,
+    AutoReader, AutoSettings, DEFAULT_TIMEOUT, Database, Dialect, EventTable, Events, Field,
+    KeySource, SqlConfig, SqlReader, SqlSection, SqlTarget, Tables, WriteMode, foresee,
+    with_deadlines,
 };
+use crate::table::KeyRule;
 
 /// The [`StarterSettings`](crate::spec::StarterSettings) of a database that is a server.
 pub fn server_starter(_: &str) -> Vec<(&'static str, Json)> {
@@ -35,6 +39,19 @@ pub trait SqlDriver: SqlSection + Debug + Send + Sync + 'static {
     fn gather(&self) -> Option<Gather>;
 }
 
+impl<S: SqlDriver> SqlConfig<S> {
+    /// For those who only read. `None` if no table has `"auto"`.
+    fn auto_settings(&self) -> Option<AutoSettings> {
+        self.tables.has_auto().then(|| AutoSettings {
+            tables: self.tables.clone(),
+            dialect: S::DIALECT,
+            shared_keys: KeyRule::NewestWins,
+            auto_create: self.writer_options().auto_create,
+        })
+    }
+}
+
+#[async_trait]
 impl<S: SqlDriver> SqlTarget for SqlConfig<S> {
     fn tables(&self) -> &Tables {
         &self.tables
@@ -48,6 +65,16 @@ impl<S: SqlDriver> SqlTarget for SqlConfig<S> {
         let timeout = self.writer_options().timeout.unwrap_or(DEFAULT_TIMEOUT);
         Ok(with_deadlines(self.section.database()?, timeout))
     }
+
+    async fn preview(&self, sample: &[Arc<Record>]) -> SinkPreview {
+        match self.auto_settings() {
+            Some(settings) => foresee(settings, self.database().ok(), sample).await,
+            None => {
+                let projection = Events::new(&self.tables, KeyRule::NewestWins);
+                SinkPreview::of_rows(&projection, sample, !S::DIALECT.takes_nul_in_json())
+            }
+        }
+    }
 }
 
 impl<S: SqlDriver> SinkConfig for SqlConfig<S> {
@@ -57,6 +84,8 @@ impl<S: SqlDriver> SinkConfig for SqlConfig<S> {
 
     fn facts(&self) -> SinkFacts<'_> {
         let default_table = &self.tables.all()[0];
+        let has_headers =
+            |it: &EventTable| it.columns.has(Field::Headers) || it.columns.has(Field::Metadata);
         SinkFacts {
             gather: self.gather(),
             key: match default_table.key_source {
@@ -66,23 +95,32 @@ impl<S: SqlDriver> SinkConfig for SqlConfig<S> {
                 KeySource::Fields => KeyKind::UpsertKey,
             },
             on_duplicate: match self.tables.mode {
+                WriteMode::Upsert if default_table.key_columns.is_empty() => OnDuplicate::Skips,
                 WriteMode::Upsert => OnDuplicate::ReplacesUnlessNewer,
                 WriteMode::InsertIgnore => OnDuplicate::Skips,
                 WriteMode::Insert | WriteMode::Append => OnDuplicate::Refuses,
             },
-            fields: &self.tables.fields,
-            stores_headers: true,
+            fields: self.tables.all_fields(),
+            stores_headers: self.tables.all().iter().all(has_headers),
             spool: None,
         }
     }
 
     fn read_back<'a>(&'a self, keys: &'a Keys) -> Option<OpenedReader<'a>> {
-        Some(self.database().map(|database| {
-            Box::new(SqlReader::new(database, S::DIALECT, &self.tables, keys)) as _
-        }))
+        let reader = |database| -> Box<dyn ReadBack + 'a> {
+            match self.auto_settings() {
+                Some(settings) => Box::new(AutoReader::new(database, settings, keys)),
+                None => Box::new(SqlReader::new(database, S::DIALECT, &self.tables, keys)),
+            }
+        };
+        Some(self.database().map(reader))
     }
 
     fn sql(&self) -> Option<&dyn SqlTarget> {
         Some(self)
+    }
+
+    fn stored_form(&self) -> StoredForm<'_> {
+        StoredForm::Sql(self)
     }
 }

@@ -176,6 +176,37 @@ impl Browser {
         self.upcoming.clear();
     }
 
+    /// The last `count` messages that match the filters, oldest first.
+    ///
+    /// The server only searches forwards. So this goes back through stretches, which grow until one
+    /// has more than is still wanted, and are halved from then on.
+    pub async fn latest(&mut self, count: usize) -> Result<Vec<Record>, Reason> {
+        let (first, mut last) = self.held().into_inner();
+        let (first, mut length, mut may_grow) = (first.max(1), count as u64, true);
+        let mut newest_first = Vec::new();
+        while newest_first.len() < count && last >= first {
+            let start = last.saturating_sub(length - 1).max(first);
+            let (wanted, mut stretch) = (count - newest_first.len(), Vec::new());
+            self.narrow(start..=last);
+            while stretch.len() <= wanted
+                && let Some(record) = self.next().await?
+            {
+                stretch.push(record);
+            }
+            if stretch.len() > wanted {
+                (length, may_grow) = ((last - start + 1).div_ceil(2), false);
+                continue;
+            }
+            newest_first.extend(stretch.into_iter().rev());
+            last = start - 1;
+            if may_grow {
+                length = length.saturating_mul(2);
+            }
+        }
+        newest_first.reverse();
+        Ok(newest_first)
+    }
+
     pub async fn next(&mut self) -> Result<Option<Record>, Reason> {
         while let Some((filter, from)) = self.to_ask.last() {
             let found = self.lookup.first_match(filter, *from..=self.last).await;

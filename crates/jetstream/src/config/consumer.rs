@@ -140,7 +140,7 @@ impl BackoffStep {
 
 impl Setting for BackoffStep {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-        match value {
+        match reader.as_number(value) {
             Json::Number(_) => Setting::read(value, reader).map(Self),
             _ => reader.wrong_type("a number", value),
         }

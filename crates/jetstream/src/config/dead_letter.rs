@@ -4,6 +4,8 @@ use nats_sink_model::config::{Int, NULL};
 use nats_sink_model::record::SubjectPattern;
 use nats_sink_model::section;
 
+use crate::connection::config::JetStreamName;
+
 section! {
     /// Where messages go that can never be stored. Without it they stay unacknowledged.
     pub struct DeadLetterConfig {
@@ -11,6 +13,9 @@ section! {
         enabled: bool = false,
         /// The subject of dead letters. A stream must hold it. Required when enabled.
         subject: Option<String> = NULL,
+        /// If no stream holds `subject`, a worker creates one of this name at its start, in files
+        /// and with no limits. Not in nats-sinks.
+        create_stream: Option<JetStreamName> = NULL,
         /// Put the payload in the letter. Without it, the letter cannot be sent through again.
         include_payload: bool = true,
         /// Put the message's headers in the letter.

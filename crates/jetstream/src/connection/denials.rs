@@ -84,10 +84,13 @@ impl Denials {
         self.seen.send_replace(RecentDenials::default());
     }
 
-    pub async fn wait_for(&self, subject: &str) -> Reason {
+    /// A subject that `subject` matches as a pattern counts only if it holds `part`.
+    pub async fn wait_for(&self, subject: &str, part: &str) -> Reason {
         let asked = Instant::now();
         let pattern = SubjectPattern::new(subject).ok();
-        let is_match = |denied: &str| pattern.as_ref().is_some_and(|it| it.matches(denied));
+        let is_match = |denied: &str| {
+            denied.contains(part) && pattern.as_ref().is_some_and(|it| it.matches(denied))
+        };
         let is_asked_for =
             |denial: &&Denial| denial.subject == subject || is_match(&denial.subject);
         let is_recent = |denial: &&Denial| denial.at + PUBLISH_MEMORY > asked;

@@ -24,16 +24,14 @@ pub(super) struct EventLog {
     pub span: Span,
 }
 
-impl Default for EventLog {
-    fn default() -> Self {
+impl EventLog {
+    pub fn new(span: Span) -> Self {
         Self {
             rate: LogRate::new(LINES_PER_MINUTE, ""),
-            span: Span::current(),
+            span,
         }
     }
-}
 
-impl EventLog {
     pub fn info(&self, topic: Topic, line: Arguments<'_>) {
         if let Some(note) = self.rate.admit(topic, Instant::now()) {
             self.span.in_scope(|| tracing::info!("{line}{note}"));

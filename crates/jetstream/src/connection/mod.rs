@@ -8,6 +8,7 @@ mod event_log;
 mod failure;
 mod login;
 mod monitor;
+mod pool;
 mod routes;
 mod silence;
 mod tls;
@@ -29,6 +30,7 @@ use dialer::Dialer;
 pub use event::{ConnectionEvent, EventSender};
 use login::Login;
 use monitor::Monitor;
+pub use pool::{ConnectionPool, Lease};
 use routes::Routes;
 use silence::SilenceTimer;
 use tolerant::Access;
@@ -87,19 +89,19 @@ impl Connection {
         Self::dial(config, Monitor::new(config, Arc::default(), None), false).await
     }
 
-    async fn dial(config: &NatsConfig, monitor: Monitor, waits: bool) -> Result<Self, Reason> {
+    async fn dial(config: &NatsConfig, monitor: Arc<Monitor>, waits: bool) -> Result<Self, Reason> {
         let mut tasks = JoinSet::new();
         let login = Arc::new(Login::of(config).await?);
         let tls = tls::client_config(config)?;
         let routes = Routes::open(config, tls.as_ref(), &mut tasks).await?;
-        let monitor = Arc::new(monitor);
         let access = Access {
             config: config.clone(),
             login: login.clone(),
             tls: tls.clone(),
             monitor: monitor.clone(),
         };
-        let options = routes.secure(tuned(login.into_options(), config), config, tls);
+        let options = tuned(login.into_options(), config, monitor.seats);
+        let options = routes.secure(options, config, tls);
         let options = monitor.watching(options);
         let dialer = Dialer::new(config, routes, monitor.clone());
         let client = dialer.clone().connect(options, waits).await?;
@@ -144,6 +146,11 @@ impl Connection {
         self.0.monitor.link()
     }
 
+    /// Whether other pipelines may use it too.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.0.monitor.seats > 1
+    }
+
     pub(crate) fn reconnects(&self) -> bool {
         self.0.dialer.reconnects()
     }
@@ -172,27 +179,43 @@ impl Connection {
     ///
     /// A denied subscription counts until the next reconnect, and a denied publish for a second.
     pub async fn denied(&self, subject: &str) -> Reason {
-        self.0.monitor.denials.wait_for(subject).await
+        self.0.monitor.denials.wait_for(subject, "").await
+    }
+
+    /// The same for the ACKs of one consumer. Those of another pipeline are not its concern.
+    pub(crate) async fn denied_acks(&self, stream: &str, consumer: &str) -> Reason {
+        // Some servers put a domain and an account before the names.
+        let names = format!(".{stream}.{consumer}.");
+        self.0.monitor.denials.wait_for("$JS.ACK.>", &names).await
     }
 
     /// Sends what is queued, for at most `drain_timeout_seconds`, and ends the connection.
     pub async fn close(&self) {
-        let Shared {
-            client, monitor, ..
-        } = &*self.0;
+        let client = self.client();
         let drain = async {
             if client.flush().await.is_ok() && client.drain().await.is_ok() {
                 std::future::pending().await
             }
         };
-        let drained = async {
+        self.while_up(drain).await;
+        self.0.monitor.close_on_request();
+    }
+
+    /// The same, and leaves the connection to its other users.
+    async fn flush(&self) {
+        self.while_up(async { drop(self.client().flush().await) })
+            .await;
+    }
+
+    async fn while_up(&self, sending: impl Future<Output = ()>) {
+        let sent = async {
             tokio::select! {
                 biased;
                 () = self.until(|link| !matches!(link, Link::Up { .. })) => {}
-                () = drain => {}
+                () = sending => {}
             }
         };
-        if tokio::time::timeout(self.0.drain_timeout, drained)
+        if tokio::time::timeout(self.0.drain_timeout, sent)
             .await
             .is_err()
         {
@@ -201,7 +224,6 @@ impl Connection {
                  messages whose ACK was lost will come again"
             );
         }
-        monitor.close_on_request();
     }
 
     async fn until(&self, reached: impl FnMut(&Link) -> bool) {
@@ -216,7 +238,7 @@ impl Drop for Shared {
     }
 }
 
-fn tuned(options: ConnectOptions, config: &NatsConfig) -> ConnectOptions {
+fn tuned(options: ConnectOptions, config: &NatsConfig, seats: usize) -> ConnectOptions {
     /// The client gives up a link after this many silent intervals, and has no setting for it.
     const SILENT_INTERVALS: u32 = 3;
     /// The client's queue counts messages. An ACK or a pull request is far smaller than this.
@@ -227,7 +249,7 @@ fn tuned(options: ConnectOptions, config: &NatsConfig) -> ConnectOptions {
     let mut options = options
         .connection_timeout(config.connect_timeout_seconds.seconds())
         .ping_interval(Duration::from_secs(silence_seconds) / SILENT_INTERVALS)
-        .client_capacity(config.pending_size_bytes.usize() / BYTES_PER_QUEUED_MESSAGE)
+        .client_capacity(config.pending_size_bytes.usize() / BYTES_PER_QUEUED_MESSAGE * seats)
         .subscription_capacity(SUBSCRIPTION_CAPACITY);
     if let Some(name) = &config.name {
         options = options.name(name);

@@ -10,18 +10,26 @@ use nats_sink_model::metrics::{Counter, Metrics, Part};
 use nats_sink_model::record::Reason;
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use tracing::Span;
 
 use super::denials::Denials;
 use super::event_log::{EventLog, Topic};
 use super::{ConnectionEvent, EventSender, Link, NatsConfig};
 
+/// One task reads a whole connection, and the server cuts one off that has 64 MB waiting. This also
+/// bounds how many pipelines a broken link disturbs.
+const MOST_PIPELINES: usize = 16;
+
 pub(super) struct Monitor {
     pub denials: Denials,
+    /// How many pipelines may use the connection.
+    pub seats: usize,
     link: watch::Sender<Link>,
     generation: AtomicU64,
     servers: Mutex<Servers>,
     event_log: EventLog,
-    metrics: Arc<Metrics>,
+    /// The metrics of each pipeline that uses it. Lock `link` first.
+    listeners: Mutex<Vec<Arc<Metrics>>>,
     events: Option<EventSender>,
 }
 
@@ -32,16 +40,57 @@ struct Servers {
 }
 
 impl Monitor {
-    pub fn new(config: &NatsConfig, metrics: Arc<Metrics>, events: Option<EventSender>) -> Self {
-        metrics.readiness.set(Part::Nats, Some("not connected"));
-        Self {
+    pub fn new(
+        config: &NatsConfig,
+        metrics: Arc<Metrics>,
+        events: Option<EventSender>,
+    ) -> Arc<Self> {
+        let monitor = Self::with_seats(config, 1, Span::current(), events);
+        monitor.add_listener(metrics);
+        monitor
+    }
+
+    /// For a connection of the pool, whose events belong to no one pipeline.
+    pub fn shared(config: &NatsConfig) -> Arc<Self> {
+        Self::with_seats(config, MOST_PIPELINES, Span::none(), None)
+    }
+
+    fn with_seats(
+        config: &NatsConfig,
+        seats: usize,
+        span: Span,
+        events: Option<EventSender>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
             denials: Denials::new(config.inbox_prefix.as_deref().unwrap_or("_INBOX")),
+            seats,
             link: watch::Sender::new(Link::Down),
             generation: AtomicU64::new(0),
             servers: Mutex::default(),
-            event_log: EventLog::default(),
-            metrics,
+            event_log: EventLog::new(span),
+            listeners: Mutex::default(),
             events,
+        })
+    }
+
+    pub fn has_room(&self) -> bool {
+        let is_closed = matches!(*self.link.borrow(), Link::Closed(_));
+        !is_closed && self.listeners.lock().len() < self.seats
+    }
+
+    pub fn add_listener(&self, metrics: Arc<Metrics>) {
+        let link = self.link.borrow();
+        show(&link, &metrics);
+        self.listeners.lock().push(metrics);
+    }
+
+    pub fn remove_listener(&self, metrics: &Arc<Metrics>) {
+        self.listeners.lock().retain(|it| !Arc::ptr_eq(it, metrics));
+    }
+
+    fn count(&self, counter: Counter, amount: u64) {
+        for metrics in self.listeners.lock().iter() {
+            metrics.add(counter, amount);
         }
     }
 
@@ -79,7 +128,7 @@ impl Monitor {
 
     fn close(&self, reason: Reason) {
         if self.enter(Link::Closed(reason)) {
-            self.metrics.add(Counter::NatsConnectionClosed, 1);
+            self.count(Counter::NatsConnectionClosed, 1);
             self.tell(ConnectionEvent::Closed);
         }
     }
@@ -93,10 +142,9 @@ impl Monitor {
         self.link.send_if_modified(|link| {
             let changes = *link != next && !matches!(link, Link::Closed(_));
             if changes {
-                let is_down = !matches!(next, Link::Up { .. });
-                self.metrics
-                    .readiness
-                    .set(Part::Nats, is_down.then_some("not connected"));
+                for metrics in self.listeners.lock().iter() {
+                    show(&next, metrics);
+                }
                 *link = next;
             }
             changes
@@ -133,7 +181,7 @@ impl Monitor {
             tracing::info!("connected to NATS at {server}");
             self.tell(ConnectionEvent::Connected { server });
         } else {
-            self.metrics.add(Counter::NatsConnectionReconnected, 1);
+            self.count(Counter::NatsConnectionReconnected, 1);
             self.event_log.info(
                 Topic::Regained,
                 format_args!("reconnected to NATS at {server}"),
@@ -146,7 +194,7 @@ impl Monitor {
     fn disconnected(&self) {
         let server = self.servers.lock().connected.clone();
         if self.enter(Link::Down) {
-            self.metrics.add(Counter::NatsConnectionDisconnected, 1);
+            self.count(Counter::NatsConnectionDisconnected, 1);
             self.event_log.warn(
                 Topic::Lost,
                 format_args!("lost the connection to NATS at {server}"),
@@ -170,7 +218,7 @@ impl Monitor {
     }
 
     fn error(&self, topic: Topic, line: std::fmt::Arguments<'_>) {
-        self.metrics.add(Counter::NatsAsyncErrors, 1);
+        self.count(Counter::NatsAsyncErrors, 1);
         self.event_log.warn(topic, line);
         let reason = line.to_string();
         self.tell(ConnectionEvent::Error { reason });
@@ -186,11 +234,17 @@ impl Monitor {
             let itself = usize::from(known.is_empty());
             let joined = listed.difference(&known).skip(itself).count();
             if joined > 0 {
-                self.metrics
-                    .add(Counter::NatsDiscoveredServers, joined as u64);
+                self.count(Counter::NatsDiscoveredServers, joined as u64);
                 self.tell(ConnectionEvent::ServersDiscovered { count: joined });
             }
             known = listed;
         }
     }
+}
+
+fn show(link: &Link, metrics: &Metrics) {
+    let is_down = !matches!(link, Link::Up { .. });
+    metrics
+        .readiness
+        .set(Part::Nats, is_down.then_some("not connected"));
 }

@@ -82,7 +82,9 @@ impl Routes {
         if is_private && self.servers.iter().all(is_unnamed) {
             options = options.verify_discovered_servers_by_ip();
         }
-        if config.requires_tls() {
+        if config.tls_first {
+            options.tls_first()
+        } else if config.requires_tls() {
             options
         } else {
             options.tls_optional()

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::ServerAddr;
-use nats_sink_model::config::{EnvName, Secret};
+use nats_sink_model::config::Secret;
 use nats_sink_model::record::Reason;
 use parking_lot::Mutex;
 use rustls::ClientConfig;
@@ -38,7 +38,7 @@ pub(super) fn handshake_headers(config: &NatsConfig) -> Result<Vec<(String, Secr
     }
     for (name, Hidden(variable)) in config.websocket_headers_env.iter() {
         let field = format!("nats.websocket_headers_env.{name}");
-        let value = EnvName::new(variable)?.secret(&field)?;
+        let value = variable.secret(&field)?;
         // A secret that came from a file often ends in a line break.
         let value = value.expose().trim();
         if value.contains(|character: char| character.is_ascii_control()) {

@@ -36,13 +36,7 @@ pub(crate) async fn check_capture(
     let examined = match holder {
         Ok(Some(name)) => examine(api, &name, &requirements, findings).await,
         Ok(None) => {
-            findings.push(Finding::error(
-                format_args!(
-                    "No stream holds dead_letter.subject {subject}. Until one does, rejected \
-                     messages stay unacknowledged"
-                ),
-                "Create a stream with that subject",
-            ));
+            findings.push(no_holder(subject, sections));
             return None;
         }
         // A worker has another way to learn the name, but it publishes.
@@ -55,6 +49,21 @@ pub(crate) async fn check_capture(
     examined
         .inspect_err(|error| findings.push(unexamined(error, &requirements)))
         .ok()
+}
+
+fn no_holder(subject: &SubjectPattern, sections: &Sections<'_>) -> Finding {
+    match &sections.dead_letter.create_stream {
+        Some(name) => Finding::ok(format_args!(
+            "a worker will create stream \"{name}\" for the letters on {subject}"
+        )),
+        None => Finding::error(
+            format_args!(
+                "No stream holds dead_letter.subject {subject}. Until one does, rejected messages \
+                 stay unacknowledged"
+            ),
+            "Create a stream with that subject, or name one in dead_letter.create_stream",
+        ),
+    }
 }
 
 async fn examine(

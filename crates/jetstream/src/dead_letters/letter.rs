@@ -130,6 +130,7 @@ pub fn letter_as_delivered(
     config: &DeadLetterConfig,
     is_gzipped: bool,
 ) -> Record {
+    let record = &*record.as_published();
     let letter = Letter {
         record,
         rejection,

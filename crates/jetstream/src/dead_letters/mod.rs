@@ -3,6 +3,7 @@
 mod checks;
 pub(crate) mod letter;
 mod parsed;
+mod provision;
 mod publisher;
 mod retention;
 mod stream_check;
@@ -57,7 +58,10 @@ pub async fn open_dead_letters(
         return Ok(None);
     };
     let (api, mut findings) = (Api::new(connection), Vec::new());
-    check_capture(&api, &subject, &sections, &mut findings).await;
+    match provision::create_if_missing(&api, &subject, &sections).await {
+        Ok(()) => drop(check_capture(&api, &subject, &sections, &mut findings).await),
+        Err(finding) => findings.push(finding),
+    }
     for finding in findings {
         tracing::warn!("{finding}");
     }

@@ -161,6 +161,7 @@ impl DeadLetters for Publisher {
         if letter::has_come_back(record, subject) {
             return self.vouch_for(record).await;
         }
+        let record = &*record.as_published();
         let letter = Letter {
             record,
             rejection,

@@ -7,6 +7,7 @@ mod timing;
 
 use nats_sink_model::record::Reason;
 
+pub use permissions::check_may_browse;
 pub use setup::check_setup;
 pub use stats::{ConsumerStats, StatsReader, WaitingMessage};
 

@@ -9,8 +9,9 @@ use nats_sink_model::record::{Reason, SubjectPattern};
 use serde::Deserialize;
 
 use super::Finding;
-use crate::api::{ApiError, REQUEST_TIMEOUT, read_answer};
+use crate::api::{Api, ApiError, REQUEST_TIMEOUT, read_answer};
 use crate::config::Sections;
+use crate::connection::Connection;
 use crate::consumer::{Consumer, Settings};
 
 const USER_INFO: &str = "$SYS.REQ.USER.INFO";
@@ -92,11 +93,7 @@ impl Needs<'_> {
         if wanted.is_empty() {
             return Vec::new();
         }
-        let api = &self.consumer.api;
-        let answer = api
-            .request(USER_INFO, Request::new(), REQUEST_TIMEOUT)
-            .await;
-        let user = answer.and_then(|answer| read_answer::<UserInfo>(&answer));
+        let user = UserInfo::read(&self.consumer.api).await;
         let judge = |(verb, subject): (&str, &str)| {
             let action = format!("{verb} to \"{subject}\"");
             match &user {
@@ -114,6 +111,19 @@ impl Needs<'_> {
             }
         };
         wanted.into_iter().map(judge).collect()
+    }
+}
+
+/// Fails if the server's list says that the user may not read the stream's messages. Trying would
+/// put a violation into the server's log.
+pub async fn check_may_browse(connection: &Connection, stream: &str) -> Result<(), Reason> {
+    let api = Api::new(connection);
+    let subject = api.subject(&format!("STREAM.MSG.GET.{stream}"));
+    match UserInfo::read(&api).await {
+        Ok(user) if !user.may("publish", &subject) => {
+            Err(format!("the NATS user lacks the permission to publish to \"{subject}\"").into())
+        }
+        _ => Ok(()),
     }
 }
 
@@ -140,6 +150,11 @@ struct Rules {
 }
 
 impl UserInfo {
+    async fn read(api: &Api) -> Result<Self, ApiError> {
+        let answer = api.request(USER_INFO, Request::new(), REQUEST_TIMEOUT);
+        read_answer(&answer.await?)
+    }
+
     fn may(&self, verb: &str, subject: &str) -> bool {
         let permissions = self.data.permissions.as_ref();
         let rules = permissions.and_then(|permissions| match verb {

@@ -13,9 +13,11 @@ use crate::source::choose_consumer;
 use crate::stream::StreamInfo;
 
 /// The findings of each check, under its name. It asks questions, and makes or moves no consumer.
+/// `mirrors_bucket` says that a table is to equal the stream, which is a key-value bucket.
 pub async fn check_setup(
     connection: &Connection,
     sections: Sections<'_>,
+    mirrors_bucket: bool,
 ) -> Vec<(&'static str, Vec<Finding>)> {
     let (consumer, definition, mode) = choose_consumer(connection, &sections);
     let stream = consumer.api.stream_info(&consumer.stream).await;
@@ -28,8 +30,11 @@ pub async fn check_setup(
     if stream.as_ref().is_err_and(is_no_stream) || found.as_ref().is_err_and(is_no_stream) {
         return vec![("stream", vec![checks::no_stream(&consumer)])];
     }
-    let mut report = vec![("stream", vec![describe_stream(&consumer, &stream)])];
+    let mut of_stream = vec![describe_stream(&consumer, &stream)];
     let stream = stream.ok();
+    let bucket = stream.as_ref().filter(|_| mirrors_bucket);
+    of_stream.extend(bucket.and_then(silent_expiry));
+    let mut report = vec![("stream", of_stream)];
     let setup = Setup {
         consumer,
         definition,
@@ -78,6 +83,19 @@ fn describe_stream(consumer: &Consumer, stream: &Result<StreamInfo, ApiError>) -
         )
         .rated(Severity::Skipped),
     }
+}
+
+fn silent_expiry(bucket: &StreamInfo) -> Option<Finding> {
+    let (config, name) = (&bucket.config, &bucket.config.name);
+    let expires = config.max_age > 0 || config.allow_msg_ttl;
+    (expires && config.subject_delete_marker_ttl == 0).then(|| {
+        Finding::warning(
+            format_args!(
+                "the keys of \"{name}\" can expire with no marker, which leaves their rows"
+            ),
+            "Give the bucket a marker TTL, which needs nats-server 2.11",
+        )
+    })
 }
 
 struct Setup {

@@ -11,14 +11,14 @@ use super::identity::IdentityCheck;
 use super::name_clash::NameClashCheck;
 use crate::ack_subject::AckSubject;
 use crate::api::ApiError;
-use crate::connection::Connection;
+use crate::consumer::Consumer;
 
 /// An ACK subject, and what to send to it.
 pub(super) type Answer = (Subject, Bytes);
 
 #[derive(Clone)]
 pub(super) struct AckGuard {
-    pub connection: Connection,
+    pub consumer: Consumer,
     pub identity: Arc<IdentityCheck>,
     pub name_clash: Option<Arc<NameClashCheck>>,
     pub health: Arc<Health>,
@@ -57,10 +57,11 @@ impl AckGuard {
             }
             self.identity.confirm(sequence).await
         };
+        let Consumer { api, stream, name } = &self.consumer;
         tokio::select! {
             biased;
             reason = self.health.until_disowned() => Err(ApiError::Other(reason)),
-            reason = self.connection.denied("$JS.ACK.>") => Err(ApiError::Denied(reason)),
+            reason = api.connection().denied_acks(stream, name) => Err(ApiError::Denied(reason)),
             result = checks => result,
         }
     }

@@ -40,6 +40,12 @@ impl Batch {
         }
     }
 
+    /// Its first message is handed over as promptly as before.
+    pub fn wait_while_empty(&mut self, wait: Duration) {
+        self.latest = self.latest.max(Instant::now() + wait);
+        self.due = self.latest;
+    }
+
     pub fn is_empty(&self) -> bool {
         self.deliveries.is_empty()
     }
@@ -127,6 +133,20 @@ mod tests {
         let mut batch = batch(9, 10);
         assert!(batch.offer(arrival(6, 5)).is_none() && !batch.is_full());
         assert!(batch.offer(arrival(6, 4)).is_some() && batch.is_full());
+    }
+
+    #[test]
+    fn a_long_wait_while_empty_delays_no_message() {
+        let request = FetchRequest {
+            max_messages: 9,
+            max_bytes: 10,
+            max_wait: Duration::ZERO,
+        };
+        let mut batch = Batch::new(request, None);
+        batch.wait_while_empty(LONGEST_WAIT);
+        assert!(batch.due() > Instant::now() + LONGEST_WAIT / 2);
+        batch.offer(arrival(1, 5));
+        assert!(batch.is_due());
     }
 
     #[test]

@@ -21,6 +21,8 @@ mod retention;
 mod subscription;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -46,6 +48,8 @@ use crate::consumer::Consumer;
 
 /// For the requests at the end of a run that it can do without.
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
+/// One empty fetch tells the engine all that it needs, and many idle pipelines pay for each repeat.
+const IDLE_FETCH_WAIT: Duration = Duration::from_secs(15);
 
 /// Pull or push.
 #[async_trait]
@@ -64,6 +68,7 @@ struct ConsumerSource {
     may_inspect_stream: bool,
     limits: SourceLimits,
     intake: Mutex<Box<dyn Intake>>,
+    last_fetch_was_empty: AtomicBool,
     acks: Arc<Acks>,
     ack_guard: AckGuard,
     retention: Arc<Mutex<Retention>>,
@@ -111,8 +116,12 @@ impl Source for ConsumerSource {
 
     async fn fetch(&self, request: FetchRequest) -> Result<Fetched, SourceError> {
         let mut batch = Batch::new(request, self.limits.max_unacknowledged);
+        if self.last_fetch_was_empty.load(Relaxed) && self.consumer.api.connection().is_shared() {
+            batch.wait_while_empty(IDLE_FETCH_WAIT);
+        }
         self.health.note_waiting();
         let ended = self.intake.lock().await.fill(&mut batch).await;
+        self.last_fetch_was_empty.store(batch.is_empty(), Relaxed);
         let mut deliveries = batch.into_deliveries();
         self.ack_guard.admit(&mut deliveries).await;
         if !deliveries.is_empty() {

@@ -16,6 +16,8 @@ use crate::consumer::{Consumer, ConsumerInfo, Definition, Provisioned, Settings}
 use crate::stream::StreamInfo;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(3);
+/// Checks are most of what idle pipelines cost. A failed pull still brings one at once.
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(12);
 const RECHECK_PAUSE: Duration = Duration::from_millis(500);
 
 /// Why deliveries have stopped, where that may pass.
@@ -122,12 +124,21 @@ impl Monitor {
                     let is_still_stalled = self.stall == Some(StallCause::Stalled);
                     self.diagnose(&info, (is_starved || is_still_stalled).then_some(&last));
                     self.health.note_check_passed();
+                    if is_routine && self.is_idle_among_several(&last, &info) {
+                        due = Instant::now() + IDLE_CHECK_INTERVAL;
+                    }
                     if starts_interval {
                         last = *info;
                     }
                 }
             }
         }
+    }
+
+    fn is_idle_among_several(&self, before: &ConsumerInfo, now: &ConsumerInfo) -> bool {
+        let has_work =
+            now.num_pending > 0 || now.num_ack_pending > 0 || now.delivered != before.delivered;
+        !has_work && self.stall.is_none() && self.consumer.api.connection().is_shared()
     }
 
     /// A cluster that is changing leaders can give one wrong answer.
@@ -239,7 +250,7 @@ async fn denial(consumer: Consumer, settings: Settings) -> Reason {
     let intake_subject = settings.text("deliver_subject").unwrap_or(&pull_subject);
     let missing = tokio::select! {
         missing = connection.denied(intake_subject) => missing,
-        missing = connection.denied("$JS.ACK.>") => missing,
+        missing = connection.denied_acks(&consumer.stream, &consumer.name) => missing,
         missing = connection.denied("$JS.FC.>") => missing,
     };
     format!("cannot go on reading {consumer}: {missing}").into()

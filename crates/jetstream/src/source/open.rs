@@ -65,7 +65,7 @@ pub(super) async fn assemble(
         tasks.spawn(name_clash.clone().run().in_current_span());
     }
     let ack_guard = AckGuard {
-        connection: consumer.api.connection().clone(),
+        consumer: consumer.clone(),
         identity: identity.clone(),
         name_clash,
         health: health.clone(),
@@ -97,6 +97,7 @@ pub(super) async fn assemble(
         is_temporary,
         may_inspect_stream: found.stream.is_some(),
         intake: Mutex::new(intake),
+        last_fetch_was_empty: false.into(),
         acks,
         ack_guard,
         retention,

@@ -24,7 +24,7 @@ struct Sample {
 struct StreamExtent {
     removed_through: u64,
     last_sequence: u64,
-    messages: u64,
+    subjects: u64,
     /// Its limits remove messages from the middle too, where the first sequence does not show it.
     loses_from_the_middle: bool,
 }
@@ -34,7 +34,7 @@ impl Sample {
         let extent = |stream: &StreamInfo| StreamExtent {
             removed_through: stream.removed_through(),
             last_sequence: stream.state.last_seq,
-            messages: stream.state.messages.unsigned_abs(),
+            subjects: stream.state.num_subjects,
             loses_from_the_middle: stream.config.allow_msg_ttl
                 || stream.config.max_msgs_per_subject > 0,
         };
@@ -53,8 +53,8 @@ enum Method {
     /// The backlog shrinks by more than was read. In a cluster the count of deliveries lags, so a
     /// shortfall is only `suspected` until a look finds that count unchanged.
     Backlog { suspected: u64 },
-    /// The same for a key-value bucket, which must shrink from what it `held` too. A value that is
-    /// overwritten is no loss, and leaves the bucket as large as it was.
+    /// The same for a key-value bucket, which must have fewer keys than it `held` too. A value that
+    /// is overwritten, purged or expired is no loss as long as a later entry stands for its key.
     Bucket { suspected: u64, held: u64 },
 }
 
@@ -86,8 +86,8 @@ impl Method {
             }
             Self::Backlog { suspected } => confirm(suspected),
             Self::Bucket { suspected, held } => {
-                let most = std::mem::replace(held, before.stream.messages).max(*held);
-                confirm(suspected).min(most.saturating_sub(now.stream.messages))
+                let most = std::mem::replace(held, before.stream.subjects).max(*held);
+                confirm(suspected).min(most.saturating_sub(now.stream.subjects))
             }
         }
     }
@@ -221,8 +221,8 @@ mod tests {
 
     #[test]
     fn a_bucket_has_lost_only_as_many_values_as_it_has_shrunk_by() {
-        let holding = |messages| StreamExtent {
-            messages,
+        let holding = |subjects| StreamExtent {
+            subjects,
             ..StreamExtent::default()
         };
         let losses = |left| {

@@ -160,8 +160,11 @@ impl Subscription {
     ) -> Result<Self, Reason> {
         let connection = spec.consumer.api.connection();
         let link = connection.link();
-        // There would be no second chance.
-        let reader = if info.config.limit("max_deliver") == Some(1) || !connection.reconnects() {
+        let max_deliver = info.config.limit("max_deliver");
+        let has_one_chance = max_deliver == Some(1) || !connection.reconnects();
+        // Another pipeline's malformed message must not use up a delivery that is counted.
+        let is_at_risk = max_deliver.is_some() && connection.is_shared();
+        let reader = if has_one_chance || is_at_risk {
             spec.open_reader().await
         } else {
             None

@@ -48,6 +48,9 @@ impl<T: Setting> Setting for Maybe<T> {
 
 impl<T: Setting> Setting for Vec<T> {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
+        if reader.is_left_empty(value) {
+            return Some(Self::new());
+        }
         let Json::Array(items) = value else {
             return reader.wrong_type("a list in square brackets", value);
         };
@@ -74,7 +77,8 @@ pub struct List<T, const MIN: usize, const MAX: usize>(Vec<T>);
 
 impl<T: Setting, const MIN: usize, const MAX: usize> Setting for List<T, MIN, MAX> {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-        match value.as_array().map(<[_]>::len) {
+        let count = value.as_array().map(<[_]>::len);
+        match count.or(reader.is_left_empty(value).then_some(0)) {
             Some(count) if count < MIN => {
                 reader.refuse(format!("must hold at least {MIN} item(s)"))
             }
@@ -124,6 +128,9 @@ pub type Map<T> = IndexMap<String, T>;
 
 impl<T: Setting> Setting for Map<T> {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
+        if reader.is_left_empty(value) {
+            return Some(Self::new());
+        }
         let Json::Object(members) = value else {
             return reader.wrong_type("an object", value);
         };

@@ -16,11 +16,14 @@ pub fn doc_text(lines: &[&str]) -> String {
 }
 
 /// The members of an object that is being read as a section.
-pub struct Fields<'a>(&'a Object);
+pub struct Fields<'a>(Option<&'a Object>);
 
 impl<'a> Fields<'a> {
     /// Reports every key that is not among `known`.
     pub fn open(value: &'a Json, known: &[&str], reader: &mut Reader) -> Option<Self> {
+        if reader.is_left_empty(value) {
+            return Some(Self(None));
+        }
         let Json::Object(members) = value else {
             return reader.wrong_type("an object", value);
         };
@@ -31,7 +34,7 @@ impl<'a> Fields<'a> {
             };
             reader.refuse_at(key.as_str(), format!("unknown key; {advice}"));
         }
-        Some(Self(members))
+        Some(Self(Some(members)))
     }
 
     pub fn read<T: Setting>(
@@ -40,7 +43,15 @@ impl<'a> Fields<'a> {
         default: Option<Json>,
         reader: &mut Reader,
     ) -> Option<T> {
-        match self.0.get(key).or(default.as_ref()) {
+        let written = self.0.and_then(|members| members.get(key));
+        // For a value that is not at hand, the default agrees best with the other settings.
+        // An address is the exception, or two unknown servers would seem to be one.
+        let is_address = |it: &Json| it.as_str().is_some_and(|text| text.contains("://"));
+        let stands_in = default
+            .as_ref()
+            .is_some_and(|it| !it.is_null() && !is_address(it));
+        let written = written.filter(|_| !stands_in || !reader.at(key, |it| it.is_unset()));
+        match written.or(default.as_ref()) {
             Some(value) => reader.read_at(key, value),
             None => T::absent().or_else(|| reader.at(key, |reader| reader.refuse("is required"))),
         }

@@ -7,6 +7,7 @@
 mod collections;
 mod declare;
 mod document;
+mod env_name;
 mod fields;
 mod home;
 mod permissions;
@@ -14,10 +15,15 @@ mod reader;
 mod scalars;
 mod secret;
 pub mod setting;
+mod spelling;
 mod text;
 
 pub use collections::{List, Map, Maybe, OneOrMany};
-pub use document::{ConfigErrors, Document, MAX_CONFIG_BYTES, Position};
+pub use document::{
+    ConfigErrors, Document, MAX_CONFIG_BYTES, Outside, Position, System, Unset, escape_references,
+    is_yaml_name, to_yaml,
+};
+pub use env_name::EnvName;
 #[doc(hidden)]
 pub use fields::{Fields, SectionSchema, doc_text, field_name, read_choice};
 pub use home::expand_home;
@@ -26,7 +32,7 @@ pub use reader::{Fault, Path, Reader, Step, nearest};
 pub use scalars::{Float, Int, PositiveFloat, UNBOUNDED};
 pub use secret::{REDACTED, Secret};
 pub(crate) use text::is_space;
-pub use text::{EnvName, HeaderName, NonBlank, trim};
+pub use text::{HeaderName, NonBlank, trim};
 
 use crate::json::Json;
 

@@ -1,8 +1,10 @@
 //! Tracks where in the document a value is being read, and collects what is wrong.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::Setting;
+use super::document::Node;
 use crate::json::Json;
 
 #[derive(Clone, Debug, PartialEq, Eq, derive_more::From)]
@@ -21,6 +23,21 @@ impl Path {
     /// From dotted keys, such as `nats.url`.
     pub fn of(dotted: &str) -> Self {
         Self(dotted.split('.').map(Step::from).collect())
+    }
+
+    /// From the form in which it prints. `None` if the text has another.
+    pub fn parse(text: &str) -> Option<Self> {
+        const MOST_STEPS: usize = 32;
+        let mut steps = Vec::new();
+        for part in text.split('.') {
+            let mut pieces = part.split('[');
+            let is_key = |key: &&str| !key.is_empty() && !key.contains(']');
+            steps.push(Step::from(pieces.next().filter(is_key)?));
+            for index in pieces {
+                steps.push(Step::Index(index.strip_suffix(']')?.parse().ok()?));
+            }
+        }
+        (steps.len() <= MOST_STEPS).then_some(Self(steps))
     }
 }
 
@@ -43,9 +60,14 @@ pub struct Fault {
     pub message: String,
 }
 
-#[derive(Debug, Default)]
+#[derive(derive_more::Debug, Default)]
+#[debug("Reader({path})")]
 pub struct Reader {
-    path: Path,
+    pub(super) path: Path,
+    /// The document, which tells how each value was written. Bare JSON has none.
+    pub(super) tree: Option<Arc<Node>>,
+    /// What the settings took unquoted and filled-in values to mean.
+    pub(super) meanings: Vec<(Path, Json)>,
     pub faults: Vec<Fault>,
     pub warnings: Vec<Fault>,
 }
@@ -60,14 +82,23 @@ impl Reader {
     }
 
     pub fn read_at<T: Setting>(&mut self, step: impl Into<Step>, value: &Json) -> Option<T> {
-        self.at(step, |reader| T::read(value, reader))
+        self.at(step, |reader| {
+            reader.stand_in(value).or_else(|| T::read(value, reader))
+        })
     }
 
     /// Reports a fault in the current value. Say what is allowed, and never quote the value.
     pub fn refuse<T>(&mut self, message: impl Into<String>) -> Option<T> {
         let (path, message) = (self.path.clone(), message.into());
-        self.faults.push(Fault { path, message });
+        self.report(Fault { path, message });
         None
+    }
+
+    /// Nothing can be said against a value that is not at hand.
+    fn report(&mut self, fault: Fault) {
+        if !self.is_unset_at(&fault.path) {
+            self.faults.push(fault);
+        }
     }
 
     /// The value that a rule lets through. Its complaint is reported as a fault.
@@ -95,12 +126,15 @@ impl Reader {
     }
 
     pub fn wrong_type<T>(&mut self, allowed: &str, found: &Json) -> Option<T> {
+        if self.is_left_empty(found) {
+            return self.refuse(format!("has no value, and must be {allowed}"));
+        }
         self.refuse(format!("must be {allowed}, not {}", found.kind()))
     }
 
     /// Reports a fault in a field below the current value, named by dotted keys.
     pub fn fault(&mut self, field: &str, message: impl Into<String>) {
-        self.faults.push(self.below(field, message.into()));
+        self.report(self.below(field, message.into()));
     }
 
     /// Reports a fault in `field` unless the rule `holds`.
@@ -112,7 +146,10 @@ impl Reader {
 
     /// Notes something that is allowed, but probably not what the user wants.
     pub fn warn(&mut self, field: &str, message: impl Into<String>) {
-        self.warnings.push(self.below(field, message.into()));
+        let warning = self.below(field, message.into());
+        if !self.is_unset_at(&warning.path) {
+            self.warnings.push(warning);
+        }
     }
 
     fn below(&self, field: &str, message: String) -> Fault {

@@ -10,6 +10,10 @@ pub const UNBOUNDED: i64 = i64::MAX;
 
 impl Setting for String {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
+        if reader.is_tilde(value) {
+            reader.note_meaning("~".into());
+            return Some("~".into());
+        }
         let text = value.as_str().map(str::to_owned);
         text.or_else(|| reader.wrong_type("text in double quotes", value))
     }
@@ -25,8 +29,8 @@ impl Setting for String {
 
 /// Any JSON at all.
 impl Setting for Json {
-    fn read(value: &Json, _: &mut Reader) -> Option<Self> {
-        Some(value.clone())
+    fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
+        reader.free_form(value)
     }
 
     fn effective(&self) -> Json {
@@ -46,11 +50,13 @@ impl Setting for bool {
             Json::String(text) => text.to_ascii_lowercase(),
             _ => return reader.wrong_type("true or false", value),
         };
-        match word.as_str() {
-            "1" | "true" | "t" | "yes" | "y" | "on" => Some(true),
-            "0" | "false" | "f" | "no" | "n" | "off" => Some(false),
-            _ => reader.refuse("must be true or false"),
-        }
+        let truth = match word.as_str() {
+            "1" | "true" | "t" | "yes" | "y" | "on" => true,
+            "0" | "false" | "f" | "no" | "n" | "off" => false,
+            _ => return reader.refuse("must be true or false"),
+        };
+        reader.note_meaning(truth.into());
+        Some(truth)
     }
 
     fn effective(&self) -> Json {
@@ -153,7 +159,8 @@ impl<const MIN: i64, const MAX: i64> Int<MIN, MAX> {
 
 impl<const MIN: i64, const MAX: i64> Setting for Int<MIN, MAX> {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-        let number = whole_number(value).and_then(Self::new);
+        let number = whole_number(&reader.as_number(value)).and_then(Self::new);
+        let number = number.inspect(|number| reader.note_meaning(number.effective()));
         number.or_else(|| reader.refuse(format!("must be a whole number {}", range_text(MIN, MAX))))
     }
 
@@ -193,14 +200,19 @@ impl<const MIN: i64, const MAX: i64, const ABOVE: bool> Setting for Float<MIN, M
             };
             high_enough && (MAX == UNBOUNDED || *number <= MAX as f64)
         };
-        finite_number(value).filter(fits).map(Self).or_else(|| {
-            let range = match (ABOVE, MAX) {
-                (true, UNBOUNDED) => format!("above {MIN}"),
-                (true, _) => format!("above {MIN} and at most {MAX}"),
-                (false, _) => range_text(MIN, MAX),
-            };
-            reader.refuse(format!("must be a number {range}"))
-        })
+        let value = reader.as_number(value);
+        let number = finite_number(&value).filter(fits);
+        number
+            .inspect(|_| reader.note_meaning(value))
+            .map(Self)
+            .or_else(|| {
+                let range = match (ABOVE, MAX) {
+                    (true, UNBOUNDED) => format!("above {MIN}"),
+                    (true, _) => format!("above {MIN} and at most {MAX}"),
+                    (false, _) => range_text(MIN, MAX),
+                };
+                reader.refuse(format!("must be a number {range}"))
+            })
     }
 
     fn effective(&self) -> Json {

@@ -3,7 +3,9 @@
 use std::ops::RangeInclusive;
 
 use super::KeySource;
-use crate::config::{EMPTY_LIST, Int, NULL, Reader, Secret, Setting, schema_of_type, trim};
+use crate::config::{
+    EMPTY_LIST, EnvName, Int, NULL, Reader, Secret, Setting, schema_of_type, trim,
+};
 use crate::json::Json;
 use crate::record::SubjectPattern;
 use crate::{choice, section, text};
@@ -71,10 +73,25 @@ text! {
     }
 }
 
-text! {
-    pub struct KeyVariable = |text| match trim(text) {
-        "" => Err("must be the name of an environment variable".into()),
-        _ => Ok(text.to_owned()),
+/// A variable's name that is not blank.
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Deref)]
+pub struct KeyVariable(EnvName);
+
+impl Setting for KeyVariable {
+    fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
+        let rule = |text: &str| match trim(text) {
+            "" => Err("must be the name of an environment variable".to_owned()),
+            _ => Ok(text.to_owned()),
+        };
+        EnvName::read_by(value, reader, rule).map(Self)
+    }
+
+    fn effective(&self) -> Json {
+        self.0.effective()
+    }
+
+    fn schema() -> Json {
+        EnvName::schema()
     }
 }
 

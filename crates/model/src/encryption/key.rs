@@ -24,11 +24,11 @@ pub fn decode_base64(text: &str) -> Option<Vec<u8>> {
 #[derive(Clone, Copy, Debug)]
 pub enum KeySource<'a> {
     Inline(&'a Secret),
-    Environment(&'a str),
+    Environment(&'a EnvName),
 }
 
 impl<'a> KeySource<'a> {
-    pub fn of(key_b64: Option<&'a Secret>, key_b64_env: Option<&'a str>) -> Option<Self> {
+    pub fn of(key_b64: Option<&'a Secret>, key_b64_env: Option<&'a EnvName>) -> Option<Self> {
         key_b64
             .map(Self::Inline)
             .or(key_b64_env.map(Self::Environment))
@@ -37,7 +37,7 @@ impl<'a> KeySource<'a> {
     /// Reports a key that is given twice, or inline and unusable. It reads no variable.
     pub fn check(
         key_b64: Option<&Secret>,
-        key_b64_env: Option<&str>,
+        key_b64_env: Option<&EnvName>,
         size_bytes: Option<RangeInclusive<usize>>,
         reader: &mut Reader,
     ) {
@@ -60,7 +60,7 @@ impl<'a> KeySource<'a> {
                 .map_err(|problem| format!("{path}.key_b64 {problem}").into()),
             Self::Environment(name) => {
                 let field = format!("{path}.key_b64_env");
-                let key = EnvName::new(name)?.secret(&field)?;
+                let key = name.secret(&field)?;
                 // A variable that was filled from a file tends to end in a newline.
                 decode_key(key.expose().trim(), size_bytes).map_err(|problem| {
                     format!("the environment variable that {field} names {problem}").into()

@@ -100,11 +100,21 @@ impl Sealer {
     }
 
     /// Replaces the payload with its envelope, which is the same on every delivery of the message.
+    /// The bytes as published get an envelope of their own, if the payload has replaced them.
     pub fn seal_record(&self, record: &mut Record) -> Result<(), Reason> {
-        let digest = record.payload().sha256();
-        let nonce = self.derived.nonce(self.suite, &record.origin, digest);
-        record.seal(self.seal_under(nonce, record.payload())?);
-        record.set_keyed_digest(self.keyed_digest(digest));
+        let seal = |record: &Record, plaintext: &Payload| {
+            let digest = plaintext.sha256();
+            let nonce = self.derived.nonce(self.suite, &record.origin, digest);
+            self.seal_under(nonce, plaintext)
+        };
+        let mut digest = record.key_digest();
+        if !record.is_key_digest_keyed() {
+            digest = self.keyed_digest(digest);
+        }
+        let envelope = seal(record, record.payload())?;
+        record.seal_published(seal)?;
+        record.seal(envelope);
+        record.set_keyed_digest(digest);
         // The body that this one corrects is as secret as it is.
         for value in record.headers.values_mut(ORIGINAL_DIGEST_HEADER) {
             if let Some(original) = Sha256::parse(value) {

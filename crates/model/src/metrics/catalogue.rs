@@ -234,12 +234,26 @@ catalogue! {
             "Routed messages that a required target held back.";
         DeadLetters = "dead_letters_total",
             "Dead letters, by the stage that refused them and the type of error.";
+        PipelineRestarts = "pipeline_restarts_total",
+            "Times that the pipeline was started again after a failure.";
+        PipelineReloads = "pipeline_reloads_total",
+            "Times that the pipeline was started again for a changed config.";
+        KeysWithoutColumn = "keys_without_column_total",
+            "Values of stored messages for whose keys \"auto\" has no column.";
         MessagesLeftUnread = "messages_left_unread_total",
             "Messages that left the stream before the consumer had read them.";
         MessagesAbandoned = "messages_abandoned_total",
             "Messages that used their last delivery without being stored.";
         MessagesDuplicate = "messages_duplicate_total",
             "Messages that every required sink held already.";
+        MessagesDecoded = "messages_decoded_total",
+            "Messages that a decode rule could read.";
+        DecodeErrors = "decode_errors_total",
+            "Messages that a decode rule rejected.";
+        MessagesFiltered = "messages_filtered_total",
+            "Messages that a filter or a route dropped.";
+        MessagesWithoutRows = "messages_without_rows_total",
+            "Messages that changed no row of a table, such as an empty list or a heartbeat.";
         OptionalCopiesMissed = "optional_copies_missed_total",
             "Copies that an optional sink did not get.";
     }

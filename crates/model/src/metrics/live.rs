@@ -115,6 +115,31 @@ impl Metrics {
         self.observations[observation as usize].lock().merge(more);
     }
 
+    /// Adds its counters, observations and dead letters to ours.
+    pub(super) fn add_counts_of(&self, other: &Self) {
+        for &counter in Counter::ALL.iter().filter(|it| other.is_touched(**it)) {
+            self.add(counter, other.counter(counter));
+        }
+        for &series in Observation::ALL {
+            if let Some(summary) = other.summary(series) {
+                self.merge(series, &summary);
+            }
+        }
+        for (reason, count) in other.dead_letters() {
+            *self.dead_letters.lock().entry(reason).or_default() += count;
+        }
+    }
+
+    /// Forgets what a run that has ended held and complained of. `state` is why it is not ready.
+    pub fn note_no_run(&self, state: &'static str) {
+        self.readiness.reset(state);
+        for gauge in [Gauge::HeldMessages, Gauge::HeldBytes] {
+            if self.gauge(gauge).is_some() {
+                self.set(gauge, 0.0);
+            }
+        }
+    }
+
     pub fn counter(&self, counter: Counter) -> u64 {
         self.counters[counter as usize].load(Relaxed)
     }

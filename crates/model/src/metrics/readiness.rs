@@ -14,6 +14,8 @@ pub enum Part {
     Nats,
     #[display("consumer")]
     Consumer,
+    #[display("schema registry")]
+    SchemaRegistry,
     /// The writes of the required sink with this name.
     #[display("sink {_0}")]
     Sink(String),
@@ -54,6 +56,10 @@ impl Readiness {
             Some(problem) => problems.insert(part, problem),
             None => problems.remove(&part),
         };
+    }
+
+    pub(super) fn reset(&self, state: &'static str) {
+        *self.problems.lock() = [(Part::Worker, state)].into();
     }
 
     /// Such as `nats: not connected`. Empty when all is well.

@@ -2,7 +2,7 @@
 
 use aws_lc_rs::digest;
 
-use super::{MetadataDocument, Record};
+use super::{MetadataDocument, PayloadMode, Record};
 use crate::choice;
 use crate::config::{Reader, Setting, trim};
 use crate::json::{Json, JsonWriter, Style, WriteJson};
@@ -60,23 +60,57 @@ impl WriteJson for CustodyLink<'_> {
     }
 }
 
+fn algorithm_of(block: &Json) -> Option<HashAlgorithm> {
+    HashAlgorithm::read(block.get("algorithm")?, &mut Reader::default())
+}
+
 impl Record {
     /// The custody block that goes with [`Self::constant_metadata`].
     pub fn constant_custody(&self) -> Option<Json> {
         self.rehashed(None, self.constant_metadata().without_stored_at())
     }
 
-    /// Makes the custody block true again after a change to the metadata, or after encryption.
+    /// Makes the custody block true again after a change to the metadata or the payload.
     pub fn renew_custody(&mut self) {
-        let envelope = self.is_sealed().then(|| Json::parse(self.payload.bytes()));
-        let envelope = envelope.and_then(Result::ok);
-        self.custody = self.rehashed(envelope.as_ref(), self.stable_metadata());
+        let Some(algorithm) = self.custody.as_ref().and_then(algorithm_of) else {
+            self.custody = None;
+            return;
+        };
+        let tree = || {
+            let wrapped = || {
+                let wrapped = PayloadMode::JsonOrEnvelope.apply(&self.payload).ok()?;
+                Json::parse(wrapped.to_json(Style::CANONICAL).as_bytes()).ok()
+            };
+            Json::parse(self.payload.bytes()).ok().or_else(wrapped)
+        };
+        let payload = (self.is_sealed() || self.is_replaced())
+            .then(tree)
+            .flatten();
+        let renewed = self.rehashed(payload.as_ref(), self.stable_metadata());
+        self.custody = renewed.map(|block| self.with_original_hash(block, algorithm));
+    }
+
+    /// Makes a block that hashes the payload cover the stored original too. `record_hash` leaves
+    /// that out, so that nats-sinks can still recompute it.
+    pub fn with_original_hash(&self, mut block: Json, algorithm: HashAlgorithm) -> Json {
+        const KEY: &str = "original_hash";
+        if self.is_replaced()
+            && let Json::Object(members) = &mut block
+        {
+            members.shift_remove(KEY);
+            let is_hashed = members.get("payload_hash").is_some_and(|it| !it.is_null());
+            if let Some(original) = self.stored_original().filter(|_| is_hashed) {
+                let hash = algorithm.hash(original.canonical().as_bytes());
+                members.insert(KEY.into(), hash.into());
+            }
+        }
+        block
     }
 
     /// Without a `payload`, its hash stays as it is.
     fn rehashed(&self, payload: Option<&Json>, metadata: MetadataDocument<'_>) -> Option<Json> {
         let block = self.custody.as_ref()?;
-        let algorithm = HashAlgorithm::read(block.get("algorithm")?, &mut Reader::default())?;
+        let algorithm = algorithm_of(block)?;
         let text = |key| block.get(key).and_then(Json::as_str);
         let hash = |canonical: String| algorithm.hash(canonical.as_bytes());
         let payload_hash = text("payload_hash").map(|old| match payload {

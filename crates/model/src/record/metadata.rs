@@ -52,6 +52,11 @@ impl PayloadPresence<'_> {
         self.sent_size_bytes == 0 && self.declared_size_bytes.is_some()
     }
 
+    /// It is omitted, and was not empty anyway.
+    pub fn hides_a_body(&self) -> bool {
+        self.is_omitted() && self.declared_size_bytes != Some(0)
+    }
+
     pub fn omitted_reason(&self) -> Option<&'static str> {
         self.is_omitted().then_some("headers_only")
     }

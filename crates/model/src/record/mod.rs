@@ -9,6 +9,7 @@ mod metadata;
 mod order;
 mod payload;
 mod payload_mode;
+mod published;
 mod rejection;
 mod subject;
 mod timestamp;
@@ -23,10 +24,12 @@ pub use labels::Labels;
 pub use metadata::{Created, MetadataDocument, PayloadPresence};
 pub use payload::{Payload, PayloadFormat, Sha256};
 pub use payload_mode::{PayloadMode, StoredPayload};
+pub use published::Original;
 pub use rejection::{ErrorType, Reason, Rejection};
 pub use subject::SubjectPattern;
 pub use timestamp::Timestamp;
 
+use self::published::Published;
 use crate::json::Json;
 
 /// Where a message came from, as the server told us.
@@ -78,6 +81,8 @@ pub struct Record {
     plaintext: Option<Plaintext>,
     /// The plaintext of a sealed payload, if some field says `in_clear`.
     unsealed: Option<Payload>,
+    /// Only if a stage has replaced the payload.
+    published: Option<Box<Published>>,
 }
 
 /// All that is kept of a payload once it is encrypted.
@@ -110,10 +115,11 @@ impl Record {
             payload,
             plaintext: None,
             unsealed: None,
+            published: None,
         }
     }
 
-    /// What sinks store: the bytes as sent, or their encryption envelope.
+    /// What sinks store: the bytes as sent or what replaced them, or its encryption envelope.
     pub fn payload(&self) -> &Payload {
         &self.payload
     }
@@ -154,19 +160,21 @@ impl Record {
         self.plaintext.is_some()
     }
 
-    /// The digest of the bytes as sent. If they are encrypted it is keyed, so it may be stored.
+    /// The digest for keys, which may be stored. It is that of the bytes as published, and keyed if
+    /// they are encrypted. Where they are [`Original::Secret`], it is that of the message's place.
     pub fn sent_sha256(&self) -> Sha256 {
         let keyed = self.plaintext.and_then(|sent| sent.keyed_digest);
-        keyed.unwrap_or_else(|| self.payload.sha256())
+        keyed.unwrap_or_else(|| self.key_digest())
     }
 
-    /// The unkeyed digest of the bytes as sent. It is only for comparing, and must never leave the
-    /// process: an encrypted payload can be guessed from it.
+    /// The unkeyed digest of the payload before encryption. It is only for comparing, and must never
+    /// leave the process: an encrypted payload can be guessed from it.
     pub fn secret_sha256(&self) -> Sha256 {
         self.plaintext
             .map_or_else(|| self.payload.sha256(), |sent| sent.sha256)
     }
 
+    /// The size of the payload before encryption.
     pub fn sent_size_bytes(&self) -> usize {
         self.plaintext
             .map_or(self.payload.len(), |sent| sent.size_bytes)
@@ -177,7 +185,7 @@ impl Record {
         self.unsealed = Some(self.payload.clone());
     }
 
-    /// What typed fields read: the bytes as sent, unless they are encrypted and were not kept.
+    /// What typed fields read: the payload, unless it is encrypted and was not kept in clear.
     pub fn body(&self) -> Option<&Payload> {
         if self.is_sealed() {
             self.unsealed.as_ref()
@@ -196,11 +204,13 @@ impl Record {
     /// Roughly the memory that holding it takes.
     pub fn weight_bytes(&self) -> usize {
         let unsealed = self.unsealed.as_ref().filter(|_| self.is_sealed());
+        let published = self.published.as_deref().and_then(Published::bytes);
         Self::FIXED_WEIGHT_BYTES
             + self.subject.len()
             + self.headers.size_bytes()
             + self.payload.len()
             + unsealed.map_or(0, Payload::len)
+            + published.map_or(0, Payload::len)
     }
 
     /// A first delivery from the stream `EVENTS`, for tests and examples.

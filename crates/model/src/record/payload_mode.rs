@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::{ErrorType, Payload, PayloadFormat, Rejection};
-use crate::json::{self, JsonWriter, WriteJson};
+use crate::json::{self, Json, JsonWriter, Style, WriteJson};
 
 crate::choice! {
     pub enum PayloadMode {
@@ -56,6 +56,17 @@ impl<'a> StoredPayload<'a> {
             PayloadFormat::Bytes
         };
         Self { payload, format }
+    }
+
+    /// The form under a custody hash.
+    pub(super) fn canonical(&self) -> String {
+        let text = self.to_json(Style::CANONICAL);
+        // An encryption envelope escapes more of its key id than the canonical form does.
+        let tree = text
+            .contains('\\')
+            .then(|| Json::parse(text.as_bytes()).ok());
+        tree.flatten()
+            .map_or(text, |tree| tree.to_json(Style::CANONICAL))
     }
 
     pub fn format(&self) -> PayloadFormat {
@@ -124,7 +135,6 @@ impl WriteJson for PayloadInfo<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::json::{Json, Style};
 
     fn stored(mode: PayloadMode, body: &'static [u8]) -> Result<Json, Rejection> {
         let text = mode.apply(&body.into())?.to_json(Style::CANONICAL);

@@ -62,6 +62,9 @@ pub enum Outcome {
     Stored,
     /// This same message is durable already. Another message under the same name is no duplicate.
     Duplicate,
+    /// All that it asks is durable now, but it met no row, as a delete of a key that has none. So
+    /// it is no proof that the destination takes records.
+    NoRow,
     /// The error points at the message's own values.
     Rejected(Rejection),
     /// The destination refused it, and the error does not show whose fault that is. The engine

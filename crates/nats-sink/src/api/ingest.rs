@@ -60,6 +60,35 @@ impl Ingest {
         self
     }
 
+    /// `--columns`: other types and names, such as `body:text:data,id::nats_msg_id`.
+    pub fn columns(mut self, overrides: &str) -> Result<Self, Error> {
+        let refusal = |problem| Error::config(format_args!("--columns: {problem}"));
+        self.options.overrides = overrides.parse().map_err(refusal)?;
+        Ok(self)
+    }
+
+    /// `--sql-exclude-columns`: the columns to leave out.
+    pub fn sql_exclude_columns(
+        mut self,
+        columns: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.options.excluded_columns = columns.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// `--trim-whitespace`: trims the white space around a payload that is text.
+    pub fn trim_whitespace(mut self) -> Self {
+        self.options.trims_whitespace = true;
+        self
+    }
+
+    /// `--mask`: adds one mask, such as `data:hmac:KEY`. A comma is a part of its parameter.
+    pub fn mask(mut self, mask: &str) -> Result<Self, Error> {
+        let refusal = |problem| Error::config(format_args!("--mask: {problem}"));
+        self.options.masks.push(mask.parse().map_err(refusal)?);
+        Ok(self)
+    }
+
     /// `--interval-start`: only messages stored at this time or later.
     pub fn interval_start(mut self, time: SystemTime) -> Self {
         self.options.interval_start = Some(timestamp(time));

@@ -11,7 +11,7 @@ use super::error::Error;
 use super::metrics::Metrics;
 use super::observers::Observers;
 use super::sink::{Sink, adapter};
-use crate::config::{Config, OwnSinkType};
+use crate::config::{Config, LoadOptions, OwnSinkType};
 use crate::worker::{STOPPED_EARLY, serve};
 
 /// What `nats-sink run` does, inside your program. The config is read when a run starts.
@@ -43,6 +43,8 @@ pub struct Summary {
     pub dead_lettered: u64,
     /// Messages that routing said to ignore.
     pub ignored: u64,
+    /// Messages that `transform.filter` or a route dropped.
+    pub filtered: u64,
 }
 
 impl Runner {
@@ -138,7 +140,13 @@ impl Runner {
     async fn read_config(&self) -> Result<Config, Error> {
         let (source, sink_types) = (self.config.clone(), self.sink_types.clone());
         let read = tokio::task::spawn_blocking(move || match source {
-            ConfigSource::File(path) => Config::load_with(&path, &sink_types),
+            ConfigSource::File(path) => {
+                let options = LoadOptions {
+                    own_types: sink_types,
+                    ..LoadOptions::default()
+                };
+                Config::load_with(&path, &options)
+            }
             ConfigSource::Text(text) => Config::parse_with(&text, &sink_types),
         });
         read.await.map_err(Error::failure)?.map_err(Error::config)
@@ -154,6 +162,7 @@ impl Summary {
                 duplicates: tally.duplicates,
                 dead_lettered: tally.dead_lettered,
                 ignored: tally.ignored,
+                filtered: tally.filtered,
             }),
         }
     }

@@ -9,7 +9,7 @@ use nats_sink_jetstream::OpenError;
 use nats_sink_model::config::ConfigErrors;
 use nats_sink_model::json::push_escape;
 
-use crate::config::{Config, PipelineConfig};
+use crate::config::{Config, LoadOptions, Overrides, PipelineConfig};
 use crate::logging::{self, Level};
 
 /// The line that nats-sinks prints under the name of the sink; scripts look for it.
@@ -71,14 +71,19 @@ impl From<OpenError> for Failure {
 
 /// Loads a config, and prints the warnings about it.
 pub fn load_config(path: &Path) -> Result<Config, Failure> {
-    let config = Config::load(path)?;
-    complain(Level::Warning, "Warning: ", &config.warnings);
+    load_config_with(path, &LoadOptions::default())
+}
+
+pub fn load_config_with(path: &Path, options: &LoadOptions) -> Result<Config, Failure> {
+    let config = Config::load_with(path, options)?;
+    warn_of(&config.warnings);
     Ok(config)
 }
 
 /// Names, on standard error, the sinks in use that our tests have met only as stand-ins.
-pub fn note_untested_sinks(config: &PipelineConfig) {
-    let active = config.destinations.active();
+pub fn note_untested_sinks<'a>(configs: impl IntoIterator<Item = &'a PipelineConfig>) {
+    let active = configs.into_iter().flat_map(|it| it.destinations.active());
+    let active: Vec<_> = active.collect();
     let untested: Vec<_> = nats_sink_sinks::REGISTRY
         .iter()
         .filter(|spec| !spec.is_tested_for_real)
@@ -97,12 +102,27 @@ pub fn note_untested_sinks(config: &PipelineConfig) {
 
 /// Loads a config and starts the log, without the routine lines, which name the server.
 pub fn load_config_quietly(path: &Path) -> Result<PipelineConfig, Failure> {
-    let config = load_config(path)?;
-    logging::start(match config.process.logging.level {
+    load_config_quietly_with(path, &Overrides::default())
+}
+
+pub fn load_config_quietly_with(
+    path: &Path,
+    overrides: &Overrides,
+) -> Result<PipelineConfig, Failure> {
+    let config = load_config_with(path, &overrides.into())?;
+    start_quiet_log(config.process.logging.level);
+    Ok(config.pipeline)
+}
+
+pub fn start_quiet_log(level: Level) {
+    logging::start(match level {
         Level::Info => Level::Warning,
         chosen => chosen,
     });
-    Ok(config.pipeline)
+}
+
+pub fn warn_of(warnings: &[String]) {
+    complain(Level::Warning, "Warning: ", warnings);
 }
 
 /// All of a file, or of standard input for `-`.

@@ -8,8 +8,9 @@ use clap::{ArgGroup, Subcommand};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Payload, Reason};
 
-use super::console::{Failure, is_heard, load_config_quietly, say};
+use super::console::{Failure, is_heard, load_config_quietly_with, say};
 use super::foreground::{Progress, connected, stop_signal};
+use crate::config::Overrides;
 use crate::repair::confined;
 use crate::repair::inspection::Redaction;
 use crate::repair::letters::{Letters, Listing, Selection};
@@ -50,8 +51,10 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Shared {
-    /// The JSON config file.
+    /// The config file.
     config: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
     #[command(flatten)]
     selection: Selection,
     /// Print JSON.
@@ -111,7 +114,7 @@ impl Shared {
         has_bar: bool,
         work: impl AsyncFnOnce(Letters) -> Result<Option<String>, Failure>,
     ) -> Result<(), Failure> {
-        let config = load_config_quietly(&self.config)?;
+        let config = load_config_quietly_with(&self.config, &self.overrides)?;
         let last_words = connected(&config, async |connection| {
             let bar = has_bar.then(|| Progress::start("letters"));
             let on_progress = match &bar {
@@ -194,7 +197,7 @@ async fn export(
 }
 
 fn redrive(arguments: &Redrive) -> Result<(), Failure> {
-    let config = load_config_quietly(&arguments.shared.config)?;
+    let config = load_config_quietly_with(&arguments.shared.config, &arguments.shared.overrides)?;
     let json = arguments.shared.json;
     let request = Request {
         selection: arguments.shared.selection.clone(),

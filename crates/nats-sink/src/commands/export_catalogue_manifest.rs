@@ -10,7 +10,7 @@ use crate::reports::catalogue::manifest;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The JSON config file.
+    /// The config file.
     config: PathBuf,
     /// Write the manifest to this file instead of printing it.
     #[arg(long, value_name = "FILE")]

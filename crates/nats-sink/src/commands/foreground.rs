@@ -9,10 +9,44 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::console::Failure;
 use crate::config::PipelineConfig;
-use crate::logging;
+use crate::logging::{self, Level};
 
 /// Runs `work` to its end. A write that hangs on a dead disk does not keep the process alive.
 pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    block_on_with_own_hangups(async {
+        tokio::spawn(ignore_hangups(catch(SignalKind::hangup())?));
+        work.await
+    })
+}
+
+/// Stopping instead would undo `nohup`, whose setting is lost once the signal is caught.
+pub async fn ignore_hangups(mut hangups: Signal) {
+    while hangups.recv().await.is_some() {
+        let line =
+            "Warning: SIGHUP is ignored, because this command reloads nothing; SIGTERM stops it";
+        logging::complain(Level::Warning, line);
+    }
+}
+
+/// Catches SIGHUP before any thread is started, so that one during the start does not end the
+/// process. Tokio's handlers belong to the process, and any later runtime serves them.
+pub fn catch_hangups() -> Result<Signal, Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build();
+    let runtime =
+        runtime.map_err(|error| Failure::work(format!("Cannot catch signals: {error}")))?;
+    runtime.block_on(async { catch(SignalKind::hangup()) })
+}
+
+fn catch(kind: SignalKind) -> Result<Signal, Failure> {
+    signal(kind).map_err(|error| Failure::work(format!("Cannot catch signals: {error}")))
+}
+
+/// As [`block_on`], for work that catches SIGHUP itself.
+pub fn block_on_with_own_hangups<T>(
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|error| Failure::work(format!("Cannot start threads: {error}")))?;
     let result = runtime.block_on(work);
@@ -37,9 +71,6 @@ pub fn connected<T>(
 /// Ends at the first SIGTERM or SIGINT; a second one ends the process. Signals are caught from this
 /// call on, which a process with PID 1 needs in order to get them at all.
 pub fn stop_signal() -> Result<impl Future<Output = ()>, Failure> {
-    let catch = |kind| {
-        signal(kind).map_err(|error| Failure::work(format!("Cannot catch signals: {error}")))
-    };
     let mut signals = [
         catch(SignalKind::terminate())?,
         catch(SignalKind::interrupt())?,
@@ -116,10 +147,11 @@ pub fn summary(Report { tally, elapsed, .. }: &Report) -> String {
         _ => format!(", {words} {count}"),
     };
     format!(
-        "Stored {}, duplicates {}, dead-lettered {}{}{} in {seconds:.2} s ({:.0} messages/s).",
+        "Stored {}, duplicates {}, dead-lettered {}{}{}{} in {seconds:.2} s ({:.0} messages/s).",
         tally.stored,
         tally.duplicates,
         tally.dead_lettered,
+        if_any(tally.filtered, "filtered"),
         if_any(tally.ignored, "ignored by routing"),
         if_any(tally.copies_missed, "optional copies missed"),
         tally.settled() as f64 / seconds,

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use nats_sink_jetstream::Browser;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_model::record::Reason;
-use nats_sink_storage::sql::reserved_names;
+use nats_sink_sinks::reserved_field_names;
 use nats_sink_storage::table::fields::Inference;
+use nats_sink_transform::decode::{Decoder, Undecoded};
 use tracing::{info, warn};
 
-use super::console::{Failure, load_config, say};
+use super::console::{Failure, load_config_with, say};
 use super::foreground::block_on;
-use crate::config::PipelineConfig;
+use crate::config::{LoadOptions, Overrides, PipelineConfig};
 use crate::logging;
 
 /// The sample comes from this many stretches of the stream, so that it has old and new messages.
@@ -19,8 +20,10 @@ const STRETCHES: u64 = 10;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The JSON config file. Its stream and subject filters are read.
+    /// The config file. Its stream and subject filters are read.
     config: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
     /// The most messages to read.
     #[arg(long, value_name = "COUNT", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
     sample: u64,
@@ -34,15 +37,17 @@ struct Sample {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let config = load_config(&arguments.config)?;
+    let config = load_config_with(&arguments.config, &LoadOptions::from(&arguments.overrides))?;
     logging::start(config.process.logging.level);
     block_on(async {
         let sample = sample(&config.pipeline, arguments.sample).await;
-        print(&sample.map_err(Failure::runtime)?)
+        print(&sample.map_err(Failure::runtime)?, &config.pipeline)
     })
 }
 
 async fn sample(config: &PipelineConfig, size: u64) -> Result<Sample, Reason> {
+    let stages = config.stages();
+    let decoder = Decoder::new(stages.decode, stages.schema_registry)?;
     let connection = Connection::open(&config.nats, Default::default()).await?;
     let mut browser = Browser::open(&connection, config.nats.stream.as_str()).await?;
     let (first, last) = browser.held().into_inner();
@@ -58,8 +63,14 @@ async fn sample(config: &PipelineConfig, size: u64) -> Result<Sample, Reason> {
             size.saturating_mul(stretch + 1).div_ceil(STRETCHES)
         };
         while sample.messages < quota
-            && let Some(record) = browser.next().await?
+            && let Some(mut record) = browser.next().await?
         {
+            // An empty body may be a delete, which says nothing of the fields.
+            let decoder = decoder.as_ref().filter(|_| !record.payload().is_empty());
+            let decoded = decoder.map(|it| it.apply(&mut record));
+            if let Some(Err(Undecoded::Unavailable(cause))) = decoded {
+                return Err(cause);
+            }
             sample.messages += 1;
             sample.not_json += u64::from(!sample.inference.observe(record.payload()));
         }
@@ -68,9 +79,20 @@ async fn sample(config: &PipelineConfig, size: u64) -> Result<Sample, Reason> {
     Ok(sample)
 }
 
-fn print(sample: &Sample) -> Result<(), Failure> {
+/// The list may be pasted into any sink, and those of this config may have renamed their columns.
+fn taken_names(config: &PipelineConfig) -> Vec<String> {
+    let sinks = config.destinations.active().into_iter();
+    let tables = sinks.filter_map(|sink| Some(sink.config.sql()?.tables()));
+    let columns = tables
+        .flat_map(|tables| tables.all())
+        .flat_map(|table| table.columns.iter());
+    let renamed = columns.map(|(_, name)| name.to_string());
+    renamed.chain(reserved_field_names()).collect()
+}
+
+fn print(sample: &Sample, config: &PipelineConfig) -> Result<(), Failure> {
     let (messages, not_json) = (sample.messages, sample.not_json);
-    let (fields, left_out) = sample.inference.fields(reserved_names());
+    let (fields, left_out) = sample.inference.fields(taken_names(config));
     if fields.is_empty() {
         return Err(Failure::work(format_args!(
             "Found no fields: of {messages} messages that match the config's subjects, none has a \

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::time::Duration;
 
-use super::console::{Failure, is_heard, load_config_quietly, say};
+use super::console::{Failure, is_heard, load_config_quietly_with, say};
 use super::foreground::{connected, stop_signal};
+use crate::config::Overrides;
 use crate::repair::inspection::{Inspection, Limits, Redaction};
 use crate::repair::replay::Bound;
 use crate::repair::{When, confined};
@@ -16,8 +17,10 @@ use crate::repair::{When, confined};
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Arguments {
-    /// The JSON config file. Its stream and nats.subject are read.
+    /// The config file. Its stream and nats.subject are read.
     config: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
     /// The most messages to show, from 1 to 1000 [default: 10, or no limit with --follow]
     #[arg(long, value_name = "N")]
     max_messages: Option<i64>,
@@ -75,7 +78,7 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let config = load_config_quietly(&arguments.config)?;
+    let config = load_config_quietly_with(&arguments.config, &arguments.overrides)?;
     let (limits, redaction) = (arguments.limits()?, arguments.redaction()?);
     let (is_text, path) = (arguments.is_text()?, arguments.output_path()?);
     let start = Bound::either(arguments.start_sequence, arguments.start_time);

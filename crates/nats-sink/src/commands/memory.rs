@@ -2,6 +2,14 @@
 //!
 //! These settings belong to the whole process, so the library leaves them to its host.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use nats_sink_model::metrics::{Counter, Roster};
+
+const SQLITE_CACHES_BYTES: i64 = 32 << 20;
+const IDLE_AFTER: Duration = Duration::from_secs(5);
+
 /// The driver's own default is 128 buffers, each of which grows to the largest batch or to 4 MiB.
 const MYSQL_BUFFERS: (&str, &str) = ("MYSQL_ASYNC_BUFFER_POOL_CAP", "2");
 
@@ -40,6 +48,39 @@ pub fn keep_enough_for_large_commits() {
         spare_bytes: 32 << 20,
     });
 }
+
+/// Each connection would otherwise keep up to 2 MB of pages for as long as it is open.
+pub fn limit_sqlite_caches() {
+    let limit =
+        |any: rusqlite::Connection| any.pragma_update(None, "soft_heap_limit", SQLITE_CACHES_BYTES);
+    if let Err(error) = rusqlite::Connection::open_in_memory().and_then(limit) {
+        tracing::debug!("cannot limit SQLite's caches: {error}");
+    }
+}
+
+/// Returns the pages that a busy spell has left free, which lie between those of many pipelines.
+pub async fn give_back_when_idle(roster: Arc<Roster>) {
+    let (mut before, mut trimmed_at) = (None, None);
+    loop {
+        tokio::time::sleep(IDLE_AFTER).await;
+        let fetched = Some(roster.total().counter(Counter::MessagesFetched));
+        if fetched == before && fetched != trimmed_at {
+            trim();
+            trimmed_at = fetched;
+        }
+        before = fetched;
+    }
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[allow(unsafe_code)]
+fn trim() {
+    // SAFETY: the call takes no pointer, and holds the allocator's locks.
+    unsafe { libc::malloc_trim(0) };
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+fn trim() {}
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[allow(unsafe_code)]

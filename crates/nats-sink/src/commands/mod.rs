@@ -1,6 +1,7 @@
 //! The command line. Each command is one file, with its `Arguments` and its `execute`.
 
 mod completions;
+mod configs;
 mod console;
 mod decrypt;
 mod dlq;
@@ -16,6 +17,7 @@ mod install_duckdb;
 mod keygen;
 mod memory;
 mod output_file;
+mod preview;
 mod query_lineage;
 mod replay;
 mod replay_spool;
@@ -63,7 +65,7 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Drain the stream into the sink, until stopped.
+    /// Drain the stream of each config into its sink, until stopped.
     Run(run::Arguments),
     /// Load a stream into a table, with ingestr's flags and no config.
     Ingest(ingest::Arguments),
@@ -84,6 +86,8 @@ enum Command {
     Validate(validate::Arguments),
     /// Check a config against the server and the sinks, and change nothing.
     Doctor(doctor::Arguments),
+    /// Show what would be stored of some messages, and write and consume nothing.
+    Preview(preview::Arguments),
     /// Show how far behind the consumer is.
     Status(status::Arguments),
     /// Write a short config for a stream that exists.
@@ -153,6 +157,7 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::Keygen(arguments) => keygen::execute(arguments),
         Command::Validate(arguments) => validate::execute(arguments),
         Command::Doctor(arguments) => doctor::execute(arguments),
+        Command::Preview(arguments) => preview::execute(arguments),
         Command::Status(arguments) => status::execute(arguments),
         Command::Init(arguments) => init::execute(arguments),
         Command::ShowEffectiveConfig(arguments) => show_effective_config::execute(arguments),

@@ -7,9 +7,9 @@ use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::json_object;
 use nats_sink_storage::sql::lineage::{BIND_NAME, Lineage, Request};
 
-use super::console::{Failure, load_config, say};
+use super::console::{Failure, load_config_with, say};
 use super::foreground::block_on;
-use crate::config::{Destination, Destinations};
+use crate::config::{Destination, Destinations, LoadOptions, Overrides};
 use crate::logging;
 
 /// Each word of a line of text, and the key of the record that it shows.
@@ -27,8 +27,10 @@ const SHOWN: [(&str, &str); 9] = [
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The JSON config file.
+    /// The config file.
     config: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
     /// message_id, subject, or a key of the mission metadata such as correlation_id or track_id.
     #[arg(long)]
     field: String,
@@ -56,7 +58,7 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let config = load_config(&arguments.config)?;
+    let config = load_config_with(&arguments.config, &LoadOptions::from(&arguments.overrides))?;
     logging::start(config.process.logging.level);
     let as_json = match arguments.format.trim().to_lowercase().as_str() {
         "text" => false,

@@ -7,16 +7,19 @@ use clap::{ArgGroup, value_parser};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::SubjectPattern;
 
-use super::console::{Failure, load_config_quietly, say};
+use super::console::{Failure, load_config_quietly_with, say};
 use super::foreground::{Progress, connected, stop_signal};
+use crate::config::Overrides;
 use crate::repair::replay::{Bound, Plan, Request};
 use crate::repair::{When, confined};
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("start").required(true))]
 pub struct Arguments {
-    /// The JSON config file.
+    /// The config file.
     config: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
     /// The first sequence.
     #[arg(long, group = "start", value_name = "N", value_parser = value_parser!(u64).range(1..))]
     start_sequence: Option<u64>,
@@ -59,7 +62,7 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let config = load_config_quietly(&arguments.config)?;
+    let config = load_config_quietly_with(&arguments.config, &arguments.overrides)?;
     let (request, report_path) = (arguments.request()?, arguments.report_path()?);
     let say_text = |text: &dyn std::fmt::Display| if arguments.json { Ok(()) } else { say(text) };
     connected(&config, async |connection| {
@@ -93,7 +96,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
                 tally.stored,
                 tally.duplicates,
                 tally.dead_lettered,
-                tally.ignored,
+                tally.ignored + tally.filtered,
                 plan.failed(&run)
             ))?
         }

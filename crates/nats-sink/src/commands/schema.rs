@@ -14,6 +14,6 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     if arguments.markdown {
         say(reference_page().trim_end())
     } else {
-        say(format!("{:#}", Config::schema()))
+        say(format!("{:#}", Config::file_schema()))
     }
 }

@@ -2,14 +2,23 @@
 
 use std::path::PathBuf;
 
-use super::console::{Failure, load_config, say};
+use super::console::{Failure, load_config_with, say};
+use crate::config::{LoadOptions, Overrides, Unset};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The JSON config file.
+    /// The config file.
     config: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    say(format!("{:#}", load_config(&arguments.config)?.redacted()))
+    let options = LoadOptions {
+        overrides: arguments.overrides,
+        unset: Unset::Warn,
+        ..LoadOptions::default()
+    };
+    let config = load_config_with(&arguments.config, &options)?;
+    say(format!("{:#}", config.redacted()))
 }

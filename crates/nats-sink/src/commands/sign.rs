@@ -2,18 +2,18 @@
 
 use std::path::PathBuf;
 
+use nats_sink_model::config::EnvName;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Origin, Record};
 use nats_sink_pipeline::ports::{Prepare, Verdict};
-use nats_sink_pipeline::stages::routing::Router;
 
 use super::console::{Failure, load_config, read_input, say};
 use crate::custody::keys::from_environment;
-use crate::custody::sources::labelling_stages;
+use crate::rehearsal::labelling_stages;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The JSON config file whose message_authenticity rules the message must pass.
+    /// The config file whose message_authenticity rules the message must pass.
     config: PathBuf,
     /// The file that holds the payload; `-` is standard input.
     payload: PathBuf,
@@ -41,7 +41,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let config = load_config(&arguments.config)?.pipeline;
     let key = arguments
         .key_env
-        .map(|name| from_environment(&name, "--key-env", 32..=1024));
+        .map(|name| from_environment(&EnvName::new(&name)?, "--key-env", 32..=1024));
     let key = key.transpose().map_err(Failure::config)?;
     let headers = arguments.header.into_iter();
     let payload = read_input(&arguments.payload)?;
@@ -52,7 +52,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
         Origin::default(),
     );
     // The signature covers metadata as the worker will see it, defaults included.
-    let stages = labelling_stages(&config, Router::single()).map_err(Failure::config)?;
+    let stages = labelling_stages(&config).map_err(Failure::config)?;
     let prepared = stages.prepare(vec![message]).remove(0);
     if let Verdict::Reject(rejection) = prepared.verdict {
         return Err(Failure::work(format_args!("Cannot sign: {rejection}")));

@@ -4,13 +4,16 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 
-use super::console::{Failure, load_config, say};
+use super::console::{Failure, load_config_with, say};
+use crate::config::{LoadOptions, Overrides};
 use crate::reports::stream_plan::{StreamPlan, StreamSettings};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The JSON config file.
+    /// The config file.
     config: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
     #[command(flatten)]
     stream: StreamSettings,
     /// How to print the plan.
@@ -29,7 +32,8 @@ enum Format {
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let plan = StreamPlan {
-        config: &load_config(&arguments.config)?.pipeline,
+        config: &load_config_with(&arguments.config, &LoadOptions::from(&arguments.overrides))?
+            .pipeline,
         stream: arguments.stream,
     };
     if arguments.json || arguments.format == Format::Json {

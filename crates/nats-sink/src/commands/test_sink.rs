@@ -6,15 +6,17 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::Ending;
 use nats_sink_storage::spec::SinkContext;
 
-use super::console::{ACK_POLICY, Failure, load_config, say};
+use super::console::{ACK_POLICY, Failure, load_config_with, say};
 use super::foreground::block_on;
-use crate::config::{Destination, Destinations};
+use crate::config::{Destination, Destinations, LoadOptions, Overrides};
 use crate::logging::{self, Level};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The JSON config file.
+    /// The config file.
     config: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
     /// Check this named sink instead of the active one.
     #[arg(long, value_name = "NAME", conflicts_with = "all_named_sinks")]
     sink_name: Option<String>,
@@ -30,7 +32,7 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let config = load_config(&arguments.config)?;
+    let config = load_config_with(&arguments.config, &LoadOptions::from(&arguments.overrides))?;
     logging::start(arguments.log_level.unwrap_or(config.process.logging.level));
     let (heading, sinks) = select(&arguments, &config.pipeline.destinations)?;
     say(heading)?;

@@ -2,16 +2,19 @@
 
 use std::path::PathBuf;
 
-use super::console::{Failure, load_config_quietly, say};
+use super::console::{Failure, load_config_quietly_with, say};
 use super::foreground::block_on;
+use crate::config::Overrides;
 use crate::custody::keys::PublicKey;
 use crate::custody::trace::{Query, trace};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("message").args(["sequence", "message_id"]).required(true))]
 pub struct Arguments {
-    /// The JSON config file.
+    /// The config file.
     config: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
     #[command(flatten)]
     which: Which,
     /// Check the ledger's signatures with this Ed25519 public key. Repeat it for older keys.
@@ -37,7 +40,7 @@ impl Which {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let config = load_config_quietly(&arguments.config)?;
+    let config = load_config_quietly_with(&arguments.config, &arguments.overrides)?;
     let query = arguments.which.query();
     let query = query.ok_or_else(|| Failure::config("give --sequence or --message-id"))?;
     let trace = block_on(async { Ok(trace(&config, &query, &arguments.public_key).await) })?;

@@ -1,45 +1,58 @@
 //! `nats-sink validate`.
 
-use std::path::PathBuf;
-
 use nats_sink_model::sink::OptionalWait;
 use nats_sink_pipeline::stages::routing::Target;
 
-use super::console::{ACK_POLICY, Failure, load_config, note_untested_sinks, say};
+use super::configs::{Configs, load_together, prefix};
+use super::console::{ACK_POLICY, Failure, note_untested_sinks, say};
+use crate::config::{Destinations, Unset};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The JSON config file.
-    config: PathBuf,
+    #[command(flatten)]
+    configs: Configs,
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let config = load_config(&arguments.config)?.pipeline;
-    note_untested_sinks(&config);
-    let destinations = config.destinations;
+    let sources = arguments.configs.sources(Unset::Warn);
+    let definitions = load_together(&sources)?;
+    note_untested_sinks(definitions.iter().map(|it| &*it.pipeline));
     say("Configuration is valid.")?;
-    say(format!("Active sink: {}", destinations.active_type()))?;
-    say(ACK_POLICY)?;
+    for definition in &definitions {
+        let prefix = prefix(sources.are_several(), definition.name());
+        for line in describe(&definition.pipeline.destinations) {
+            say(format!("{prefix}{line}"))?;
+        }
+    }
+    Ok(())
+}
+
+fn describe(destinations: &Destinations) -> Vec<String> {
+    let active = format!("Active sink: {}", destinations.active_type());
+    let mut lines = vec![active, ACK_POLICY.to_owned()];
     let mut named: Vec<_> = destinations.named().collect();
     named.sort_by_key(|sink| sink.name);
     if !named.is_empty() {
         let listed: Vec<_> = named.iter().map(ToString::to_string).collect();
-        say(format!("Named sinks: {}", listed.join(", ")))?;
+        lines.push(format!("Named sinks: {}", listed.join(", ")));
     }
     let routing = &destinations.routing;
     if !routing.default_targets.is_empty() {
-        say(format!(
-            "Default route targets: {}",
-            list(&routing.default_targets)
-        ))?;
+        let targets = list(&routing.default_targets);
+        lines.push(format!("Default route targets: {targets}"));
     }
     if !routing.routes.is_empty() {
-        say("Route target references:")?;
+        lines.push("Route target references:".to_owned());
     }
     for route in routing.routes.iter() {
-        say(format!("  - {}: {}", route.name, list(&route.targets)))?;
+        let targets = if route.drop {
+            "drop".into()
+        } else {
+            list(&route.targets)
+        };
+        lines.push(format!("  - {}: {targets}", route.name));
     }
-    Ok(())
+    lines
 }
 
 fn list(targets: &[Target]) -> String {

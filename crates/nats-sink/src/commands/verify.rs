@@ -7,15 +7,18 @@ use nats_sink_model::json::Json;
 use nats_sink_model::json_object;
 use nats_sink_model::record::Reason;
 
-use super::console::{Failure, load_config_quietly, say};
+use super::console::{Failure, load_config_quietly_with, say};
 use super::foreground::{Progress, block_on};
+use crate::config::Overrides;
 use crate::custody::ledger::Head;
 use crate::custody::verify::{Audit, Count, Options, verify};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The JSON config file with which the records were stored.
+    /// The config file with which the records were stored.
     config: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
     #[command(flatten)]
     options: Options,
     /// Print one JSON object.
@@ -24,7 +27,7 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let config = load_config_quietly(&arguments.config)?;
+    let config = load_config_quietly_with(&arguments.config, &arguments.overrides)?;
     let options = arguments.options;
     if config.custody.ledger.is_some() && options.public_key.is_empty() {
         tracing::warn!("the ledger is not checked without --public-key");

@@ -5,8 +5,9 @@ use nats_sink_model::json::Json;
 use nats_sink_model::json_object;
 use nats_sink_model::record::{Reason, SubjectPattern};
 use nats_sink_pipeline::stages::routing::{Name, Router, RoutingConfig};
+use nats_sink_storage::changes::ChangeFormat;
 use nats_sink_storage::spec::SinkConfig;
-use nats_sink_storage::table::fields::FieldConfig;
+use nats_sink_storage::table::fields::{AutoConfig, FieldConfig};
 
 use super::layout::Layout;
 use super::sink_section::{AddedTypes, FANOUT, SinkSection};
@@ -49,6 +50,15 @@ impl<'a> Destination<'a> {
     pub fn fields(&self) -> &'a [FieldConfig] {
         self.config.facts().fields
     }
+
+    /// The settings of `"auto"`, for each of its tables that has that.
+    pub fn autos(&self) -> impl Iterator<Item = &'a AutoConfig> + use<'a> {
+        let tables = self.config.sql().map(|target| target.tables().all());
+        tables
+            .into_iter()
+            .flatten()
+            .filter_map(|table| table.fields.auto())
+    }
 }
 
 impl Destinations {
@@ -81,10 +91,27 @@ impl Destinations {
 
     /// A sink that no route names counts too, because a replay may fill it.
     pub(super) fn has_fields_in_clear(&self) -> bool {
-        let sinks = self.active().into_iter().chain(self.named());
-        sinks
-            .flat_map(|sink| sink.fields())
-            .any(|field| field.in_clear)
+        let mut sinks = self.active().into_iter().chain(self.named());
+        sinks.any(|sink| {
+            sink.fields().iter().any(|it| it.in_clear) || sink.autos().any(|it| it.in_clear)
+        })
+    }
+
+    /// Whether some sink reads deletes, to which an empty body must come as it is.
+    pub(super) fn reads_changes(&self) -> bool {
+        self.has_table_with(|format| format != ChangeFormat::None)
+    }
+
+    /// Whether some table is to equal a key-value bucket.
+    pub(crate) fn mirrors_bucket(&self) -> bool {
+        self.has_table_with(|format| format == ChangeFormat::Kv)
+    }
+
+    fn has_table_with(&self, is_wanted: fn(ChangeFormat) -> bool) -> bool {
+        let sinks = self.active().into_iter();
+        let targets = sinks.filter_map(|sink| sink.config.sql());
+        let mut tables = targets.flat_map(|target| target.tables().all());
+        tables.any(|table| is_wanted(table.reading.changes))
     }
 
     /// Its legs count positions in [`Self::active`].

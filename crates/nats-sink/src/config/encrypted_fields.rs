@@ -3,9 +3,9 @@
 use nats_sink_model::config::Reader;
 use nats_sink_model::encryption::{EncryptionConfig, EncryptionRule};
 use nats_sink_model::record::SubjectPattern;
-use nats_sink_pipeline::stages::routing::{Criteria, MatchMode, NoMatch, RoutingConfig, Target};
 
-use super::Destinations;
+use super::reach::may_reach;
+use super::{Destination, Destinations};
 
 /// Refuses a key that would read an encrypted payload, and such a field unless it says `in_clear`.
 pub(super) fn check(
@@ -29,15 +29,19 @@ pub(super) fn check(
             );
             reader.fault("encryption", message);
         }
-        let Some(subjects) = encrypted.iter().find(|subjects| may_get(subjects)) else {
-            continue;
-        };
-        let hidden = sink
-            .fields()
-            .iter()
-            .filter(|it| it.reads_payload() && !it.in_clear);
-        let names: Vec<_> = hidden.map(|field| field.name.as_str()).collect();
-        if !names.is_empty() {
+        let mut reaching = encrypted.iter().filter(|subjects| may_get(subjects));
+        if let Some(subjects) = reaching.find(|subjects| has_hidden_auto(sink, subjects)) {
+            let message = format!(
+                "encrypts the payloads of {subjects}, which \"auto\" in the fields of sink {} \
+                 reads. Remove it, or write {{\"auto\": {{\"in_clear\": true}}}} to store every \
+                 value unencrypted",
+                sink.name
+            );
+            reader.fault("encryption", message);
+        }
+        let reaching = encrypted.iter().filter(|subjects| may_get(subjects));
+        let mut hidden = reaching.map(|subjects| (subjects, hidden_fields(sink, subjects)));
+        if let Some((subjects, names)) = hidden.find(|(_, names)| !names.is_empty()) {
             let message = format!(
                 "encrypts the payloads of {subjects}, which these fields of sink {} read: {}. \
                  Remove them, or give each \"in_clear\": true to store its value unencrypted",
@@ -47,6 +51,36 @@ pub(super) fn check(
             reader.fault("encryption", message);
         }
     }
+}
+
+fn has_hidden_auto(sink: Destination<'_>, subjects: &SubjectPattern) -> bool {
+    let tables = sink
+        .config
+        .sql()
+        .map(|target| target.tables().reached_by(subjects));
+    let mut autos = tables
+        .into_iter()
+        .flatten()
+        .filter_map(|it| it.fields.auto());
+    autos.any(|auto| !auto.in_clear)
+}
+
+/// The names of the fields that read the payloads of these subjects, and do not say `in_clear`.
+fn hidden_fields<'a>(sink: Destination<'a>, subjects: &SubjectPattern) -> Vec<&'a str> {
+    let lists = match sink.config.sql() {
+        Some(target) => {
+            let tables = target.tables().reached_by(subjects);
+            tables.into_iter().map(|it| it.fields.listed()).collect()
+        }
+        None => vec![sink.fields()],
+    };
+    let mut names = Vec::new();
+    for field in lists.into_iter().flatten() {
+        if field.reads_payload() && !field.in_clear && !names.contains(&field.name.as_str()) {
+            names.push(field.name.as_str());
+        }
+    }
+    names
 }
 
 /// Patterns that cover each consumed subject that is encrypted.
@@ -68,26 +102,4 @@ fn encrypted_subjects(
         }
     }
     encrypted
-}
-
-/// False only if no message on these subjects can be routed to the sink.
-fn may_reach(routing: &RoutingConfig, subjects: &SubjectPattern, sink: &str) -> bool {
-    let names_it = |targets: &[Target]| targets.iter().any(|target| &*target.sink == sink);
-    let mut are_all_routed = false;
-    for route in routing.routes.iter() {
-        let matched = route.r#match.subject.as_ref();
-        if names_it(&route.targets) && matched.is_none_or(|it| it.overlaps(subjects)) {
-            return true;
-        }
-        are_all_routed |= takes_all(&route.r#match, subjects);
-        if are_all_routed && routing.mode == MatchMode::First {
-            return false;
-        }
-    }
-    let is_default = routing.no_match == NoMatch::DefaultRoute;
-    !are_all_routed && is_default && names_it(&routing.default_targets)
-}
-
-fn takes_all(criteria: &Criteria, subjects: &SubjectPattern) -> bool {
-    !criteria.looks_beyond_subject() && criteria.subject.iter().all(|it| it.covers(subjects))
 }

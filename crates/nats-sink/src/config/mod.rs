@@ -1,24 +1,32 @@
-//! The whole config: the file, the overrides from the environment, and the rules between sections.
+//! The whole config: its files, its overrides, and the rules between sections.
 
+mod change_tables;
+mod context;
 mod destinations;
 mod encrypted_fields;
 mod file;
 mod layout;
+mod load;
+mod masked_keys;
+mod named_files;
 mod overrides;
 mod own_type;
+mod reach;
 mod redaction;
 mod reference;
 mod schema;
+mod schema_registry;
 mod sink_section;
 mod starter;
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use nats_sink_jetstream::advisories::AdvisoriesConfig;
 use nats_sink_jetstream::config::{ConsumerConfig, DeadLetterConfig, PushConfig, Sections};
 use nats_sink_jetstream::connection::NatsConfig;
 use nats_sink_model::config::{
-    ConfigErrors, Document, Fields, Reader, SectionSchema, Setting, empty_object,
+    ConfigErrors, Document, EMPTY_LIST, Fields, NULL, Reader, SectionSchema, Setting, empty_object,
+    escape_references,
 };
 use nats_sink_model::encryption::EncryptionConfig;
 use nats_sink_model::json::Json;
@@ -28,14 +36,21 @@ use nats_sink_model::sink::SinkProfile;
 use nats_sink_pipeline::delivery::DeliveryConfig;
 use nats_sink_pipeline::stages::{
     CustodyConfig, MessageAuthenticityConfig, MessageMetadataConfig, MissionMetadataConfig,
-    PreSinkPolicyConfig, SecurityLabelsConfig, SizePolicyConfig, StageSettings,
+    PreSinkPolicyConfig, SecurityLabelsConfig, SizePolicyConfig, StageSettings, TransformConfig,
 };
 use nats_sink_sinks::plugin::{Plugins, PluginsConfig};
+use nats_sink_transform::decode::{DecodeRule, RegistrySettings};
 
 pub use destinations::{Destination, Destinations};
+pub use file::is_config_name;
+pub use load::LoadOptions;
+pub use nats_sink_model::config::Unset;
+pub use overrides::Overrides;
+pub(crate) use overrides::is_of_stray_variable;
 pub(crate) use own_type::OwnSinkType;
 pub(crate) use redaction::redact_if_url;
 pub use reference::reference_page;
+pub use schema_registry::SchemaRegistryConfig;
 pub(crate) use starter::Starter;
 
 use self::sink_section::AddedTypes;
@@ -43,6 +58,8 @@ use crate::logging::LoggingConfig;
 
 /// Editors find the schema by this key. We ignore its value.
 const SCHEMA_KEY: &str = "$schema";
+/// Names the files that a config builds on.
+const EXTENDS_KEY: &str = "extends";
 
 /// A config file, read and checked.
 #[derive(Debug)]
@@ -51,6 +68,13 @@ pub struct Config {
     pub pipeline: PipelineConfig,
     /// What is allowed, but probably not what the user wants. One line each.
     pub warnings: Vec<String>,
+    /// Every file that it was made of: its own, those that it extends or takes values from, and
+    /// its NATS context.
+    pub files: Vec<PathBuf>,
+    /// The keys, certificates and schemas that the pipeline reads as it starts.
+    pub named_files: Vec<PathBuf>,
+    /// Differs whenever a setting of the pipeline does, secrets included.
+    pub fingerprint: [u8; 32],
 }
 
 /// Declares the two parts of a config. Faults, the schema and the effective form follow the order
@@ -76,18 +100,30 @@ macro_rules! sections {
             pub destinations: Destinations,
             /// The `delivery` section as it was written, without the defaults.
             written_delivery: Json,
+            /// Knows which values came from outside.
+            document: Document,
         }
 
         impl Draft {
-            fn finish(self, destinations: Destinations, written_delivery: Json) -> Option<Config> {
+            fn finish(
+                self,
+                destinations: Destinations,
+                written_delivery: Json,
+                document: &Document,
+            ) -> Option<Config> {
                 let process = ProcessConfig { $($key: self.$key?,)* };
                 let pipeline = PipelineConfig {
                     $($early: self.$early?,)*
                     $($late: self.$late?,)*
                     destinations,
                     written_delivery,
+                    document: document.clone(),
                 };
-                Some(Config { process, pipeline, warnings: Vec::new() })
+                let mut of_pipeline = document.clone();
+                $(of_pipeline.remove(stringify!($key));)*
+                let (warnings, files, named_files) = (Vec::new(), Vec::new(), Vec::new());
+                let fingerprint = of_pipeline.fingerprint();
+                Some(Config { process, pipeline, warnings, files, named_files, fingerprint })
             }
         }
 
@@ -105,7 +141,7 @@ macro_rules! sections {
 
         impl Draft {
             fn read(root: &Json, reader: &mut Reader) -> Option<Self> {
-                let known = [$(stringify!($key),)* "routing", "sinks", "sink", SCHEMA_KEY];
+                let known = [$(stringify!($key),)* "routing", "sinks", "sink", EXTENDS_KEY, SCHEMA_KEY];
                 let fields = Fields::open(root, &known, reader)?;
                 Some(Self { $($key: fields.read(stringify!($key), $default, reader),)* })
             }
@@ -148,6 +184,9 @@ sections! {
         security_labels: SecurityLabelsConfig = optional(),
         encryption: EncryptionConfig = optional(),
         message_authenticity: MessageAuthenticityConfig = optional(),
+        decode: Vec<DecodeRule> = Some(EMPTY_LIST),
+        schema_registry: Option<SchemaRegistryConfig> = Some(NULL),
+        transform: TransformConfig = optional(),
         custody: CustodyConfig = optional(),
         size_policy: SizePolicyConfig = optional(),
         pre_sink_policy: PreSinkPolicyConfig = optional(),
@@ -156,26 +195,9 @@ sections! {
 }
 
 impl Config {
-    /// Reads the file and applies the overrides. It reads no secret and connects to nothing,
-    /// but it starts the allowed plugins, which check their own settings.
-    pub fn load(path: &Path) -> Result<Self, ConfigErrors> {
-        Self::load_with(path, &[])
-    }
-
-    pub(crate) fn load_with(path: &Path, own: &[OwnSinkType]) -> Result<Self, ConfigErrors> {
-        let mut document = file::read(path)?;
-        overrides::apply(&mut document)?;
-        Self::of(&document, own)
-    }
-
-    /// Without the overrides.
-    pub(crate) fn parse_with(text: &str, own: &[OwnSinkType]) -> Result<Self, ConfigErrors> {
-        Self::of(&Document::parse("config", text.as_bytes())?, own)
-    }
-
     fn of(document: &Document, own: &[OwnSinkType]) -> Result<Self, ConfigErrors> {
         let (config, warnings) =
-            document.read_with(|root, reader| Self::read(root, own, reader))?;
+            document.read_with(|root, reader| Self::read(document, root, own, reader))?;
         Ok(Self { warnings, ..config })
     }
 
@@ -184,13 +206,31 @@ impl Config {
         let delivery = self.pipeline.delivery_in_effect().effective();
         let sections = self.effective_sections().with("delivery", delivery);
         let sections = redaction::redact(&sections, None);
-        self.pipeline.destinations.add_redacted(sections)
+        let mut shown = self.pipeline.destinations.add_redacted(sections);
+        redaction::hide_outside_values(&self.pipeline.document, &mut shown);
+        escape_references(&mut shown);
+        shown
     }
 
-    fn read(root: &Json, own: &[OwnSinkType], reader: &mut Reader) -> Option<Self> {
+    fn read(
+        document: &Document,
+        root: &Json,
+        own: &[OwnSinkType],
+        reader: &mut Reader,
+    ) -> Option<Self> {
         let draft = Draft::read(root, reader)?;
+        // Reading a file takes the key out.
+        let is_resolved = root.get(EXTENDS_KEY).is_none();
+        reader.require(
+            is_resolved,
+            EXTENDS_KEY,
+            "works only when it is written in a file",
+        );
         if let Some(source) = draft.source() {
             source.check(reader);
+        }
+        if let (Some(rules), Some(registry)) = (&draft.decode, &draft.schema_registry) {
+            schema_registry::check_use(rules, registry.is_some(), reader);
         }
         let load = |config| reader.at("plugins", |reader| Plugins::load(config, reader));
         let plugins = draft.plugins.as_ref().map(load).unwrap_or_default();
@@ -200,8 +240,22 @@ impl Config {
         if let Some(encryption) = &draft.encryption {
             encrypted_fields::check(encryption, &consumed, &destinations, reader);
         }
+        if let Some(transform) = &draft.transform {
+            masked_keys::check(transform, &destinations, reader);
+        }
+        let consumer = draft.consumer_management.as_ref();
+        reader.require(
+            consumer.is_none_or(|it| it.headers_only != Some(true))
+                || !destinations.reads_changes(),
+            "consumer_management.headers_only",
+            "must be off for a sink with `changes`, because a put would look like a delete",
+        );
         let written_delivery = root.get("delivery").cloned().unwrap_or_default();
-        draft.finish(destinations, written_delivery)
+        let config = draft.finish(destinations, written_delivery, document)?;
+        Some(Self {
+            named_files: named_files::named_in(root, &config.pipeline.decode),
+            ..config
+        })
     }
 }
 
@@ -239,13 +293,25 @@ impl PipelineConfig {
             mission_metadata: &self.mission_metadata,
             security_labels: &self.security_labels,
             message_authenticity: &self.message_authenticity,
+            decode: &self.decode,
+            schema_registry: self
+                .schema_registry
+                .as_ref()
+                .map(|it| it as &dyn RegistrySettings),
+            transform: &self.transform,
             encryption: &self.encryption,
             size_policy: &self.size_policy,
             pre_sink_policy: &self.pre_sink_policy,
             custody: &self.custody,
             priority_lanes: &self.delivery.priority_lanes,
             has_fields_in_clear: self.destinations.has_fields_in_clear(),
+            changes: change_tables::ChangeTables::of(&self.destinations),
         }
+    }
+
+    /// True if no unkeyed digest of a payload on this subject may be shown.
+    pub(crate) fn keeps_secret(&self, subject: &str) -> bool {
+        self.encryption.covers(subject) || self.transform.masks()
     }
 
     /// The `delivery` section as a worker will have it, found without opening a sink.

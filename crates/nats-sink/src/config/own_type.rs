@@ -7,7 +7,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::Sink;
 use nats_sink_storage::facts::SinkFacts;
 use nats_sink_storage::read_back::{Keys, OpenedReader};
-use nats_sink_storage::spec::{SinkConfig, SinkContext, normalise_name};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, StoredForm, normalise_name};
 use nats_sink_storage::sql::SqlTarget;
 use zeroize::Zeroizing;
 
@@ -57,5 +57,9 @@ impl SinkConfig for OwnSinkConfig {
 
     fn sql(&self) -> Option<&dyn SqlTarget> {
         None
+    }
+
+    fn stored_form(&self) -> StoredForm<'_> {
+        StoredForm::AS_GIVEN
     }
 }

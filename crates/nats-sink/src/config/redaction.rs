@@ -1,6 +1,6 @@
 //! Takes the secrets out of a config that is to be shown.
 
-use nats_sink_model::config::REDACTED;
+use nats_sink_model::config::{Document, REDACTED};
 use nats_sink_model::json::Json;
 
 use super::schema::alternatives;
@@ -27,6 +27,19 @@ const SECRET_HEADER_PARTS: &[&str] = &[
 /// With its schema, a value also loses every field that is declared a `Secret`.
 pub fn redact(value: &Json, schema: Option<&Json>) -> Json {
     redact_under("", value, schema)
+}
+
+/// `shown` is the whole config, with the sinks and routes of a fan-out at its top level.
+pub fn hide_outside_values(document: &Document, shown: &mut Json) {
+    document.hide_outside_values(shown);
+    let Json::Object(sections) = shown else {
+        return;
+    };
+    for (key, written_at) in [("sinks", "sink.sinks"), ("routing", "sink")] {
+        if let Some(section) = sections.get_mut(key) {
+            document.hide_outside_values_of(written_at, section);
+        }
+    }
 }
 
 /// `key` is that of the nearest object member that holds the value.

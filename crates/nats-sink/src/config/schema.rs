@@ -1,6 +1,6 @@
 //! The JSON Schema of the whole config.
 
-use nats_sink_model::config::{SectionSchema, Setting, schema_of_type};
+use nats_sink_model::config::{OneOrMany, SectionSchema, Setting, schema_of_type};
 use nats_sink_model::json::Json;
 use nats_sink_model::json_object;
 use nats_sink_pipeline::stages::routing::RoutingConfig;
@@ -9,7 +9,7 @@ use nats_sink_sinks::REGISTRY;
 use super::destinations::MOST_NAMED_SINKS;
 use super::layout::INLINE_ROUTING;
 use super::sink_section::FANOUT;
-use super::{Config, SCHEMA_KEY, optional};
+use super::{Config, EXTENDS_KEY, SCHEMA_KEY, optional};
 
 impl Config {
     /// Describes a config as it is best written. Rules between fields, and the looser spellings
@@ -29,6 +29,7 @@ impl Config {
             .unwrap_or_default()
             .with("sinks", named_sinks())
             .with("sink", sink)
+            .with(EXTENDS_KEY, extends())
             .with(
                 SCHEMA_KEY,
                 schema_of_type("string").with("description", "For editors."),
@@ -42,6 +43,42 @@ impl Config {
             )
             .with(SCHEMA_KEY, "http://json-schema.org/draft-07/schema#")
     }
+
+    /// The same for one file as it is written, which may hold references, and leave any setting
+    /// to a file that it extends or that extends it.
+    pub fn file_schema() -> Json {
+        let mut schema = Self::schema();
+        loosen(&mut schema, true);
+        schema
+    }
+}
+
+/// Objects merge among files, except inside a list.
+fn loosen(schema: &mut Json, merges: bool) {
+    let Json::Object(keywords) = schema else {
+        return;
+    };
+    if merges {
+        keywords.shift_remove("required");
+    }
+    for (keyword, value) in keywords.iter_mut() {
+        match (keyword.as_str(), value) {
+            ("properties" | "definitions", Json::Object(members)) => {
+                members.values_mut().for_each(|it| loosen(it, merges));
+            }
+            ("anyOf", Json::Array(forms)) => forms.iter_mut().for_each(|it| loosen(it, merges)),
+            ("additionalProperties", member) => loosen(member, merges),
+            ("items", item) => loosen(item, false),
+            _ => {}
+        }
+    }
+    let kind = keywords.get("type").and_then(Json::as_str);
+    if matches!(kind, Some("boolean" | "integer" | "number")) || keywords.contains_key("enum") {
+        let taken = ["type", "enum"].map(|keyword| keywords.shift_remove_entry(keyword));
+        let literal = Json::object(taken.into_iter().flatten());
+        let reference = schema_of_type("string").with("pattern", r"\$\{");
+        keywords.insert("anyOf".into(), Json::array([literal, reference]));
+    }
 }
 
 /// The forms that a value may take: the schema itself, and all that its `anyOf` offers.
@@ -54,6 +91,12 @@ pub(super) fn alternatives(schema: &Json) -> Vec<&Json> {
         .into_iter()
         .chain(offered.iter().flat_map(alternatives))
         .collect()
+}
+
+fn extends() -> Json {
+    let description = "A file, or a list of files, whose settings this config \
+                       [builds on](config-files.md#sharing-settings-with-extends).";
+    OneOrMany::<String>::schema().with("description", description)
 }
 
 fn type_names() -> impl Iterator<Item = &'static str> {

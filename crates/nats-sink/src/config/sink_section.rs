@@ -1,6 +1,6 @@
 //! One sink's section, read by the rules of its `type`.
 
-use nats_sink_model::config::{REDACTED, Reader, read_choice};
+use nats_sink_model::config::{REDACTED, Reader, Setting, read_choice};
 use nats_sink_model::json::Json;
 use nats_sink_sinks::plugin::Plugins;
 use nats_sink_sinks::{OPTIONAL_TYPES, REGISTRY, find};
@@ -46,13 +46,17 @@ impl SinkSection {
         let section = section.clone().with("type", name);
         let own = added.own.iter().find(|own| own.name == name);
         let (config, redacted) = match (own, find(name)) {
-            (Some(own), _) => (own.read(&section), Json::object([("type", name.into())])),
+            (Some(own), _) => (
+                own.read(&Json::read(&section, reader)?),
+                Json::object([("type", name.into())]),
+            ),
             (None, Some(spec)) => (
                 (spec.read)(&section, reader)?,
-                redact(&section, Some(&(spec.schema)())),
+                redact(&reader.as_understood(&section), Some(&(spec.schema)())),
             ),
             (None, None) => {
                 let plugin = added.plugins.get(name)?;
+                let section = Json::read(&section, reader)?;
                 let config: Box<dyn SinkConfig> =
                     Box::new(plugin.connector.read(&section, reader)?);
                 let secrets = plugin.description.secret_fields.iter();

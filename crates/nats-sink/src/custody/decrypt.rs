@@ -7,7 +7,9 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::{Headers, Origin, Record, Sha256};
 use nats_sink_sinks::REGISTRY;
 use nats_sink_storage::document::read;
-use nats_sink_storage::read_back::{Body, Fidelity, Keys, ReadError, StoredRecord};
+use nats_sink_storage::read_back::{
+    Body, Fidelity, Keys, OriginalContent, ReadError, StoredOriginal, StoredRecord,
+};
 
 use super::trace::{Query, Trace};
 use crate::config::PipelineConfig;
@@ -25,8 +27,18 @@ fn restore(body: &Body, fields: &Json, keys: &Keys) -> Result<Vec<u8>> {
     Ok(bytes.to_vec())
 }
 
+fn restore_original(original: &StoredOriginal, keys: &Keys) -> Result<Vec<u8>> {
+    match original.content().context("its original is damaged")? {
+        OriginalContent::Clear(bytes) => Ok(bytes),
+        OriginalContent::Sealed(envelope) => Ok(keys.open(&envelope)?),
+    }
+}
+
 /// `None` if it was stored without its payload.
 fn restore_record(record: &StoredRecord, keys: &Keys) -> Option<Result<Vec<u8>>> {
+    if let Some(original) = &record.original {
+        return Some(restore_original(original, keys));
+    }
     Some(restore(record.body.as_ref()?, &record.fields, keys))
 }
 
@@ -84,7 +96,10 @@ pub fn from_file(place: &str, bytes: &[u8], keys: &Keys) -> Result<Vec<u8>> {
     } else if let Some(body) = Body::unwrapped(&text) {
         restore(&body, &Json::Null, keys)
     } else {
-        let (fields, payload) = read::split(&members).map_err(located)?;
+        let (mut fields, payload) = read::split(&members).map_err(located)?;
+        if let Some(original) = StoredOriginal::take(&mut fields) {
+            return restore_original(&original, keys);
+        }
         let body = read::body(&fields, payload.unwrap_or_default()).map_err(located)?;
         restore(&body, &fields, keys)
     }

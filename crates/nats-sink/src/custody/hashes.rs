@@ -4,7 +4,7 @@ use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::json::{Json, Style, WriteJson};
 use nats_sink_model::record::{CustodyLink, HashAlgorithm, Reason};
 use nats_sink_storage::document::read;
-use nats_sink_storage::read_back::StoredRecord;
+use nats_sink_storage::read_back::{StoredOriginal, StoredRecord};
 
 /// The fields that repeat a part of the metadata, and that part.
 const COPIES: [(&str, &[&str]); 12] = [
@@ -53,6 +53,13 @@ pub(super) fn check(record: &StoredRecord) -> (Coverage, Vec<String>) {
     if let Some(metadata) = record.at(&["metadata"]) {
         let fields = disagreeing_fields(record, metadata).into_iter();
         faults.extend(fields.map(|name| format!("its {name} differs from that in its metadata")));
+    }
+    if record
+        .original
+        .as_ref()
+        .is_some_and(|it| it.content().is_none())
+    {
+        faults.push("its original is damaged".into());
     }
     // In a request to an endpoint, the stream's time follows the sequence.
     let start = format!("stream-sequence:{}:{}:", record.stream, record.sequence);
@@ -132,6 +139,15 @@ fn check_custody(record: &StoredRecord, custody: &Json, faults: &mut Vec<String>
     if let Some(body) = payload {
         let fault = "its payload does not match payload_hash";
         compare(link.payload_hash, &body.canonical, fault);
+        let (stated, original) = (text("original_hash"), record.original.as_ref());
+        if stated.is_some() || original.is_some() {
+            let canonical = original.map(StoredOriginal::canonical).unwrap_or_default();
+            compare(
+                stated,
+                &canonical,
+                "its original does not match original_hash",
+            );
+        }
     }
     let metadata = record.at(&["metadata"]);
     let is_checked =

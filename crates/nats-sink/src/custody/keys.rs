@@ -41,11 +41,11 @@ pub fn generate(key_type: KeyType) -> Result<Json, Reason> {
 
 /// `setting` is the flag or config path that names the variable, for the error.
 pub fn from_environment(
-    name: &str,
+    name: &EnvName,
     setting: &str,
     size_bytes: RangeInclusive<usize>,
 ) -> Result<Zeroizing<Vec<u8>>, Reason> {
-    let text = EnvName::new(name)?.secret(setting)?;
+    let text = name.secret(setting)?;
     let key = decode_base64(text.expose().trim()).map(Zeroizing::new);
     let advice = "does not hold a key; `nats-sink keygen` prints one as key_b64";
     key.filter(|key| size_bytes.contains(&key.len()))
@@ -60,7 +60,7 @@ pub fn encryption_keys(options: &[String]) -> Result<Keys, Reason> {
     for option in options {
         let pair = option.rsplit_once('=').filter(|(_, name)| !name.is_empty());
         let (id, variable) = pair.ok_or(ADVICE)?;
-        from_environment(variable, "--key", KEY_BYTES..=KEY_BYTES)?;
+        from_environment(&EnvName::new(variable)?, "--key", KEY_BYTES..=KEY_BYTES)?;
         keys.add(id, "key_b64_env", variable).map_err(|_| ADVICE)?;
     }
     Ok(keys)
@@ -69,7 +69,7 @@ pub fn encryption_keys(options: &[String]) -> Result<Keys, Reason> {
 pub struct SigningKey(Ed25519KeyPair);
 
 impl SigningKey {
-    pub fn from_environment(name: &str, setting: &str) -> Result<Self, Reason> {
+    pub fn from_environment(name: &EnvName, setting: &str) -> Result<Self, Reason> {
         Self::from_seed(&from_environment(name, setting, KEY_BYTES..=KEY_BYTES)?)
     }
 

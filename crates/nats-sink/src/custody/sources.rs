@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::{DeadLetter, browse_dead_letters};
-use nats_sink_model::config::Setting;
 use nats_sink_model::record::Reason;
-use nats_sink_pipeline::stages::routing::Router;
-use nats_sink_pipeline::stages::{StageSettings, Stages};
 use nats_sink_storage::read_back::{Keys, OpenedReader};
 
 use crate::config::{Destination, PipelineConfig};
@@ -32,23 +29,6 @@ pub(super) async fn each_dead_letter(
         }
     }
     Ok(())
-}
-
-/// Only the stages that give a message the metadata which routes and signatures depend on. They
-/// need no key, which an auditor or a publisher may not have.
-pub(crate) fn labelling_stages(config: &PipelineConfig, router: Router) -> Result<Stages, Reason> {
-    fn off<T: Setting>() -> Result<T, Reason> {
-        T::from_json("{}").map_err(|errors| errors.0.join("; ").into())
-    }
-    let settings = StageSettings {
-        message_authenticity: &off()?,
-        encryption: &off()?,
-        size_policy: &off()?,
-        pre_sink_policy: &off()?,
-        custody: &off()?,
-        ..config.stages()
-    };
-    Stages::new(settings, router, Default::default())
 }
 
 /// A worker waits for NATS for as long as it takes; a check must come to an end.

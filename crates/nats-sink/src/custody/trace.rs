@@ -8,13 +8,15 @@ use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::{Browser, ConsumerCoverage, DeadLetter};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Reason, Record};
-use nats_sink_storage::read_back::{Keys, ReadError, StoredRecord};
+use nats_sink_pipeline::ports::Verdict;
+use nats_sink_storage::read_back::{Holding, Keys, ReadError, StoredRecord};
 
 use super::hashes::{self, Coverage};
 use super::keys::PublicKey;
 use super::ledger::{Event, Head, LedgerEntry, LedgerReader, Note, Outcome, ledger_directory};
 use super::sources::{connect, each_dead_letter, open_reader};
 use crate::config::PipelineConfig;
+use crate::rehearsal::Rehearsal;
 
 #[derive(Clone, Debug)]
 pub enum Query {
@@ -86,8 +88,17 @@ impl<'a> Trace<'a> {
     pub fn lines(&self) -> Vec<Reason> {
         let mut lines = self.in_stream.clone();
         for (sink, record) in &self.records {
-            lines.extend(tell_record(sink, record));
+            if record.is_bare {
+                let (place, stream, sequence) = (&record.place, &record.stream, record.sequence);
+                lines.push(format!(
+                    "Stamped:     in sink {sink}, {place}, as {stream}:{sequence}"
+                ));
+            } else {
+                lines.extend(tell_record(sink, record));
+            }
         }
+        // Each of a message's rows has its stamp.
+        lines.dedup();
         lines.extend(self.letters.iter().map(|letter| self.tell_letter(letter)));
         lines.extend_from_slice(&self.in_ledger);
         lines.into_iter().map(Reason::new).collect()
@@ -189,6 +200,9 @@ impl<'a> Trace<'a> {
                     self.in_stream.push(tell_message(self.config, &message));
                     self.in_stream
                         .push(format!("Consumer:    {consumer}: {delivery}"));
+                    let fate = tell_fate(self.config, message.clone()).await;
+                    self.in_stream.extend(fate);
+                    self.in_stream.extend(tell_rows(self.config, message).await);
                 }
             }
         }
@@ -220,7 +234,7 @@ fn tell_message(config: &PipelineConfig, message: &Record) -> String {
     let (origin, payload) = (&message.origin, message.payload());
     let id = message.message_id().map(|id| format!(", id {id}"));
     // A short payload could be guessed from its digest.
-    let is_secret = config.encryption.covers(&message.subject);
+    let is_secret = config.keeps_secret(&message.subject);
     let digest = (!is_secret).then(|| format!(", SHA-256 {}", payload.sha256()));
     format!(
         "Stream:      {}:{} at {} on {}{}, {} bytes{}",
@@ -232,6 +246,55 @@ fn tell_message(config: &PipelineConfig, message: &Record) -> String {
         payload.len(),
         digest.unwrap_or_default(),
     )
+}
+
+/// What today's config makes of it, unless that is to store it as it is.
+async fn tell_fate(config: &PipelineConfig, message: Record) -> Option<String> {
+    let fate = match Rehearsal::without_checks(config) {
+        Ok(rehearsal) => {
+            let prepared = rehearsal.run(message).await;
+            let is_delivered = matches!(prepared.verdict, Verdict::Deliver(_));
+            if is_delivered && !prepared.record.is_replaced() {
+                return None;
+            }
+            rehearsal.describe(&prepared)
+        }
+        Err(cause) => format!("cannot be applied here: {cause}"),
+    };
+    Some(format!("Config:      {fate}"))
+}
+
+/// What the tables that keep no whole records hold for it.
+async fn tell_rows(config: &PipelineConfig, message: Record) -> Vec<String> {
+    // Each failure here has its line from the search of the sinks, or from the config's fate.
+    let Ok(rehearsal) = Rehearsal::without_checks(config) else {
+        return Vec::new();
+    };
+    let prepared = rehearsal.run(message).await;
+    let Verdict::Deliver(route) = &prepared.verdict else {
+        return Vec::new();
+    };
+    let (sinks, keys, mut lines) = (config.destinations.active(), Keys::default(), Vec::new());
+    let records: [&Record; 1] = [&prepared.record];
+    for sink in route.iter().map(|leg| sinks[leg.target]) {
+        let Ok(reader) = open_reader(sink, &keys) else {
+            continue;
+        };
+        let state = match reader.inspect(&records).await.map(|mut all| all.remove(0)) {
+            Ok(None) => continue,
+            Ok(Some(Holding::NoRow)) => "it gives no row".into(),
+            Ok(Some(Holding::Superseded)) => "another message has decided its row".into(),
+            Ok(Some(Holding::Matches)) => "the table is as it asks".into(),
+            Ok(Some(Holding::Recorded)) => "its sequence is recorded as stored".into(),
+            Ok(Some(Holding::Altered(parts))) => {
+                format!("the table differs in: {}", parts.join(", "))
+            }
+            Ok(Some(Holding::Missing)) => "the table does not have it".into(),
+            Err(cause) => format!("cannot be looked up: {cause}"),
+        };
+        lines.push(format!("Rows:        in sink {}: {state}", sink.name));
+    }
+    lines
 }
 
 fn tell_delivery(coverage: &ConsumerCoverage, message: &Record) -> &'static str {
@@ -303,6 +366,7 @@ fn tell_note(head: &Head, entry: &LedgerEntry, note: &Note, is_checked: bool) ->
         Outcome::Duplicate => "duplicate",
         Outcome::DeadLettered => "dead-lettered",
         Outcome::Ignored => "ignored by routing",
+        Outcome::Filtered => "filtered",
     };
     format!(
         "Ledger:      {} {outcome}, record {}, in entry {head}; {}",

@@ -6,7 +6,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chrono::{DateTime, Datelike, Timelike};
 use nats_sink_model::json::{JsonWriter, WriteJson, has_escaped_nul};
-use nats_sink_model::record::{Origin, Payload, PayloadFormat, Record, Sha256};
+use nats_sink_model::record::{
+    ORIGINAL_DIGEST_HEADER, Origin, Payload, PayloadFormat, Record, Sha256,
+};
 
 /// The first 15 bytes of the SHA-256 of `STREAM:sequence`, in base64.
 pub fn message_id(origin: &Origin) -> String {
@@ -48,11 +50,15 @@ impl WriteJson for Data<'_> {
 }
 
 /// The `nats` object.
-pub(super) struct Nats<'a>(pub &'a Record);
+pub(super) struct Nats<'a> {
+    pub record: &'a Record,
+    /// Leaves out the header in which a corrected message has the digest of its first payload.
+    pub hides_digest: bool,
+}
 
 impl WriteJson for Nats<'_> {
     fn write_json(&self, writer: &mut JsonWriter<'_>) {
-        let (record, origin) = (self.0, &self.0.origin);
+        let (record, origin) = (self.record, &self.record.origin);
         writer.object(|nats| {
             nats.field("consumer", &*origin.consumer);
             nats.field("consumer_sequence", origin.consumer_sequence);
@@ -60,7 +66,10 @@ impl WriteJson for Nats<'_> {
                 nats.field("data_encoding", "base64");
             }
             nats.key("headers").object(|headers| {
-                let lines: Vec<_> = record.headers.lines().collect();
+                let mut lines: Vec<_> = record.headers.lines().collect();
+                if self.hides_digest {
+                    lines.retain(|(name, _)| !name.eq_ignore_ascii_case(ORIGINAL_DIGEST_HEADER));
+                }
                 for lines in lines.chunk_by(|left, right| left.0 == right.0) {
                     let values = lines.iter().map(|(_, value)| *value);
                     headers.key(lines[0].0).array(values);
@@ -82,7 +91,11 @@ impl WriteJson for Envelope<'_> {
     fn write_json(&self, writer: &mut JsonWriter<'_>) {
         writer.object(|envelope| {
             envelope.field("data", self.0);
-            envelope.field("nats", Nats(self.0.record));
+            let nats = Nats {
+                record: self.0.record,
+                hides_digest: false,
+            };
+            envelope.field("nats", nats);
         });
     }
 }

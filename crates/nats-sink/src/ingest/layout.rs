@@ -4,60 +4,19 @@ use std::sync::Arc;
 
 use nats_sink_model::json::Style;
 use nats_sink_model::record::{Reason, Record, Rejection, Timestamp};
-use nats_sink_storage::table::fields::FieldType;
 use nats_sink_storage::table::{
-    Cell, Change, Column, Identifier, OnConflict, Projection, Role, RowWriter, Table, TableName,
+    Cell, Change, Identifier, OnConflict, Projection, RowWriter, Table, TableName,
 };
 
+use super::columns::LoadColumn;
 use super::document::{Data, Envelope, Nats, message_id};
+use super::part::Part;
 use super::{Ingest, Strategy};
-
-/// What a column holds.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Part {
-    Data,
-    Nats,
-    Id,
-    StreamingId,
-    Envelope,
-    Order,
-    LoadedAt,
-}
-
-impl Part {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Data | Self::Envelope => "data",
-            Self::Nats => "nats",
-            Self::Id => "nats_msg_id",
-            Self::StreamingId => "msg_id",
-            Self::Order => "_ingestr_order",
-            Self::LoadedAt => "_ingestr_loaded_at",
-        }
-    }
-
-    pub fn column(self) -> Column {
-        let (kind, max_chars) = match self {
-            Self::Data | Self::Nats | Self::Envelope => (FieldType::Json, None),
-            Self::Id | Self::StreamingId => (FieldType::Text, Some(255)),
-            Self::Order => (FieldType::Integer, None),
-            Self::LoadedAt => (FieldType::Timestamp, None),
-        };
-        let role = match self {
-            Self::LoadedAt => Role::LoadTime,
-            _ => Role::Message,
-        };
-        Column {
-            max_chars,
-            ..Column::new(Identifier::new(self.name()), kind, role)
-        }
-    }
-}
 
 /// The columns and the key of a load's table.
 #[derive(Clone)]
 pub(super) struct Shape {
-    pub parts: Vec<Part>,
+    pub columns: Vec<LoadColumn>,
     pub key: Vec<Part>,
     keeps_stored_rows: bool,
     pub wraps_nul: bool,
@@ -76,33 +35,60 @@ impl Shape {
         } else {
             (vec![Part::Data, Part::Nats, Part::Id], Part::Id)
         };
-        let is_named = |part: &Part, name: &str| part.name().eq_ignore_ascii_case(name.trim());
-        let names = &ingest.primary_key;
-        if let Some(name) = names
-            .iter()
-            .find(|name| !parts.iter().any(|it| is_named(it, name)))
-        {
-            let known: Vec<_> = parts.iter().map(|part| part.name()).collect();
-            return Err(Reason::new(format_args!(
-                "--primary-key: \"{name}\" is not one of {}. For a key from the payload, use \
-                 `nats-sink run` with a SQL sink's upsert_key",
-                known.join(", ")
-            )));
-        }
-        let mut key = parts.clone();
-        key.retain(|part| match names.as_slice() {
-            _ if is_streaming && strategy == Strategy::Append => false,
-            [] => *part == id,
-            names => names.iter().any(|name| is_named(part, name)),
-        });
         parts.extend(ingest.load_timestamp.then_some(Part::LoadedAt));
-        Ok(Self {
-            parts,
+        let columns = LoadColumn::all(&parts, ingest)?;
+        let key = match named_key(&columns, &ingest.primary_key)? {
+            _ if is_streaming && strategy == Strategy::Append => Vec::new(),
+            none if none.is_empty() => vec![id],
+            named => named,
+        };
+        let shape = Self {
+            columns,
             key,
             keeps_stored_rows: strategy == Strategy::Append,
             wraps_nul: !ingest.destination.dialect().takes_nul_in_json(),
             loaded_at: (!is_streaming).then(Timestamp::now),
-        })
+        };
+        shape.check_key()?;
+        Ok(shape)
+    }
+
+    fn check_key(&self) -> Result<(), Reason> {
+        for part in &self.key {
+            let Some(found) = self.column_of(*part) else {
+                return Err(Reason::new(format_args!(
+                    "--sql-exclude-columns: {} is the key, without which a redelivery would make a \
+                     second row",
+                    part.name()
+                )));
+            };
+            if found
+                .mask
+                .as_ref()
+                .is_some_and(|it| !it.keeps_values_apart())
+            {
+                return Err(Reason::new(format_args!(
+                    "--mask: the column {} is in the key, and different messages would overwrite \
+                     each other. Use hmac or hash",
+                    found.column.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn position_of(&self, part: Part) -> Option<usize> {
+        self.columns.iter().position(|it| it.part == Some(part))
+    }
+
+    fn column_of(&self, part: Part) -> Option<&LoadColumn> {
+        Some(&self.columns[self.position_of(part)?])
+    }
+
+    /// The name of the column that holds this part, unless it is left out or changed.
+    pub fn intact(&self, part: Part) -> Option<&Identifier> {
+        let found = self.column_of(part).filter(|it| it.is_intact())?;
+        Some(&found.column.name)
     }
 
     /// True if the key is a place in the stream, so that no two messages of a stream share it.
@@ -117,13 +103,10 @@ impl Shape {
 
     /// `key` may differ from the shape's own in ways that make a write cheaper.
     pub fn projection(&self, name: &TableName, key: &[Part]) -> Arc<dyn Projection> {
-        let positions = 0..self.parts.len();
-        let (key, others): (Vec<_>, Vec<_>) =
-            positions.partition(|at| key.contains(&self.parts[*at]));
-        let mut table = Table::new(
-            name.clone(),
-            self.parts.iter().map(|it| it.column()).collect(),
-        );
+        let is_in_key = |at: &usize| self.columns[*at].part.is_some_and(|it| key.contains(&it));
+        let (key, others): (Vec<_>, Vec<_>) = (0..self.columns.len()).partition(is_in_key);
+        let columns = self.columns.iter().map(|it| it.column.clone());
+        let mut table = Table::new(name.clone(), columns.collect());
         table.key = key;
         table.on_conflict = if self.keeps_stored_rows || others.is_empty() {
             OnConflict::Keep
@@ -133,14 +116,68 @@ impl Shape {
         Arc::new(IngestRows {
             shape: self.clone(),
             table: [Arc::new(table)],
+            is_intact: self.columns.iter().all(LoadColumn::is_intact),
+            hides_digest: self
+                .column_of(Part::Data)
+                .is_none_or(|it| it.mask.is_some())
+                && !self.is_streaming(),
         })
     }
+}
+
+/// The parts that `--primary-key` names, in the order of their columns.
+fn named_key(columns: &[LoadColumn], names: &[String]) -> Result<Vec<Part>, Reason> {
+    let candidates = || {
+        let all = columns.iter();
+        all.filter(|it| it.part.is_some_and(|part| part != Part::LoadedAt))
+    };
+    let is_unknown = |name: &&String| !candidates().any(|it| it.answers_to(name));
+    if let Some(name) = names.iter().find(is_unknown) {
+        let known: Vec<_> = candidates().map(|it| it.column.name.as_str()).collect();
+        return Err(Reason::new(format_args!(
+            "--primary-key: \"{name}\" is not one of {}. For a key from the payload, use \
+             `nats-sink run` with a SQL sink's upsert_key",
+            known.join(", ")
+        )));
+    }
+    let named = candidates().filter(|it| names.iter().any(|name| it.answers_to(name)));
+    Ok(named.filter_map(|it| it.part).collect())
 }
 
 /// One row for each record.
 struct IngestRows {
     shape: Shape,
     table: [Arc<Table>; 1],
+    /// No value is converted, so none can be refused.
+    is_intact: bool,
+    /// The payload is masked or left out, beside a column that holds the headers.
+    hides_digest: bool,
+}
+
+impl IngestRows {
+    fn cell(&self, part: Option<Part>, record: &Record, now: Timestamp) -> Cell<'static> {
+        const STYLE: Style = Style::AS_WRITTEN;
+        let (data_bytes, nats_bytes) = (record.payload().len() + 2, record.subject.len() + 224);
+        let data = Data {
+            record,
+            may_escape_nul: !self.shape.wraps_nul,
+        };
+        let nats = Nats {
+            record,
+            hides_digest: self.hides_digest,
+        };
+        let Some(part) = part else {
+            return Cell::Null;
+        };
+        match part {
+            Part::Data => Cell::json_in(STYLE, data, data_bytes),
+            Part::Nats => Cell::json_in(STYLE, nats, nats_bytes),
+            Part::Envelope => Cell::json_in(STYLE, Envelope(data), data_bytes + nats_bytes + 16),
+            Part::Id | Part::StreamingId => Cell::Text(message_id(&record.origin).into()),
+            Part::Order => i64::try_from(record.origin.stream_sequence).ok().into(),
+            Part::LoadedAt => Cell::Timestamp(self.shape.loaded_at.unwrap_or(now)),
+        }
+    }
 }
 
 impl Projection for IngestRows {
@@ -154,21 +191,18 @@ impl Projection for IngestRows {
         now: Timestamp,
         out: &mut dyn RowWriter,
     ) -> Result<(), Rejection> {
-        const STYLE: Style = Style::AS_WRITTEN;
-        let (data_bytes, nats_bytes) = (record.payload().len() + 2, record.subject.len() + 224);
-        let data = Data {
-            record,
-            may_escape_nul: !self.shape.wraps_nul,
+        let columns = self.shape.columns.iter();
+        if self.is_intact {
+            let mut cells = columns.map(|it| self.cell(it.part, record, now));
+            out.row(0, Change::Put, &mut cells);
+            return Ok(());
+        }
+        let cell = |it: &LoadColumn| match self.cell(it.part, record, now) {
+            Cell::JsonText(json) if !it.is_intact() => it.changed(json.into_owned(), record),
+            intact => Ok(intact),
         };
-        let cell = |part: &Part| match part {
-            Part::Data => Cell::json_in(STYLE, data, data_bytes),
-            Part::Nats => Cell::json_in(STYLE, Nats(record), nats_bytes),
-            Part::Envelope => Cell::json_in(STYLE, Envelope(data), data_bytes + nats_bytes + 16),
-            Part::Id | Part::StreamingId => Cell::Text(message_id(&record.origin).into()),
-            Part::Order => i64::try_from(record.origin.stream_sequence).ok().into(),
-            Part::LoadedAt => Cell::Timestamp(self.shape.loaded_at.unwrap_or(now)),
-        };
-        out.row(0, Change::Put, &mut self.shape.parts.iter().map(cell));
+        let cells = columns.map(cell).collect::<Result<Vec<_>, _>>()?;
+        out.row(0, Change::Put, &mut cells.into_iter());
         Ok(())
     }
 }

@@ -4,21 +4,23 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use nats_sink_model::record::{Origin, Reason, Record, Timestamp};
+use nats_sink_model::record::{Origin, Reason, Record};
 use nats_sink_model::sink::{Ending, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait};
 use nats_sink_storage::sql::{
     Connection, DEFAULT_TIMEOUT, Database, DbError, Description, Dialect, Fault, SqlSink,
     WriterOptions, create_missing, with_deadlines,
 };
 use nats_sink_storage::table::TableName;
-use nats_sink_storage::table::fields::{FieldType, Value};
+use nats_sink_storage::table::fields::FieldType;
 use tokio::sync::SetOnce;
 use tokio::time::timeout;
 use tracing::warn;
 
 use super::durable::Durable;
-use super::layout::{Part, Shape};
+use super::layout::Shape;
+use super::part::Part;
 use super::plan::Plan;
+use super::recreation::is_recreated;
 use super::table::{Provenance, Table};
 use super::{Ingest, OnProgress, Strategy, staging};
 
@@ -31,6 +33,8 @@ pub(super) struct Load {
     pub target: Table,
     /// What a replace fills.
     staging: Option<TableName>,
+    /// The table's rows do not say which messages they came from, but are older than the stream.
+    replaces_older_stream: AtomicBool,
     writer: SqlSink,
     /// For a batch of which no row can be in the table, where looking would cost a scan.
     blind_writer: Option<SqlSink>,
@@ -61,7 +65,10 @@ impl Load {
             SqlSink::new(database.clone(), projection, options)
         };
         let mut key = shape.key.clone();
-        if dialect.is_columnar() && key == [Part::StreamingId] {
+        if dialect.is_columnar()
+            && key == [Part::StreamingId]
+            && shape.intact(Part::Order).is_some()
+        {
             // The id implies it, and the database skips the blocks that are outside a batch's range.
             key.push(Part::Order);
         }
@@ -70,11 +77,13 @@ impl Load {
             writer: writer(&key),
             blind_writer: may_be_blind.then(|| writer(&[])),
             dialect,
-            shape,
             target: Table {
                 database,
                 name: plan.table.clone(),
+                shape: shape.clone(),
             },
+            shape,
+            replaces_older_stream: AtomicBool::new(false),
             staging,
             has_failed: AtomicBool::new(false),
             flush: plan.flush,
@@ -104,6 +113,7 @@ impl Load {
         is_kept: impl Fn(&Provenance) -> bool + Send + Sync,
     ) -> Result<bool, Reason> {
         match &self.staging {
+            Some(_) if self.replaces_older_stream.load(Relaxed) => Ok(true),
             Some(staging) if self.committed.load(Relaxed) > 0 => {
                 self.target.has_rows_beyond(staging, is_kept).await
             }
@@ -122,21 +132,26 @@ impl Load {
             self.check_columns(&found)?;
         }
         if self.shape.is_streaming() {
-            self.prepare(None).await.map_err(|error| error.reason)?;
+            self.prepare(&[]).await.map_err(|error| error.reason)?;
             self.check().await.map_err(Reason::new)?;
         }
         Ok(())
     }
 
     fn check_columns(&self, found: &Description) -> Result<(), Reason> {
-        for part in &self.shape.parts {
-            let (table, column) = (&self.target.name, part.column());
+        for wanted in &self.shape.columns {
+            let (table, column) = (&self.target.name, &wanted.column);
             let conversion = self.dialect.convert_to_json(table, &column.name);
             let conversion = conversion.filter(|_| column.kind == FieldType::Json);
-            let problem = match (found.column(&column.name), part) {
-                (None, Part::LoadedAt) if self.evolves_schema => continue,
-                (None, Part::LoadedAt) => "is missing, and --schema-contract forbids adding it. Give --no-load-timestamp".into(),
+            let problem = match (found.column(&column.name), wanted.part) {
+                (None, None | Some(Part::LoadedAt)) if self.evolves_schema => continue,
+                (None, None) => "is missing, and --schema-contract forbids adding it".into(),
+                (None, Some(Part::LoadedAt)) => "is missing, and --schema-contract forbids adding it. Give --no-load-timestamp".into(),
                 (None, _) => "is missing. Runs with and without --stream lay out their tables differently; name another --dest-table".into(),
+                (Some(stored), _) if column.is_field() && stored.holds == Some(FieldType::Json) && column.kind != FieldType::Json => format!(
+                    "is JSON, and --mask or --columns makes it {}. Name another --dest-table",
+                    column.kind
+                ),
                 (Some(stored), _) => match conversion {
                     Some(statement) if stored.holds != Some(FieldType::Json) => format!(
                         "is {}, not JSON. Name another --dest-table, or run: {statement}",
@@ -172,47 +187,33 @@ impl Load {
         Ok(())
     }
 
-    /// A stream that was made anew repeats its ids. Its rows then show as being at or after the
-    /// sequence of our first message, and yet older.
+    /// A stream that was made anew repeats its ids, and must not overwrite the older rows.
     async fn check_stream(
         &self,
         connection: &mut dyn Connection,
-        first: &Origin,
+        batch: &[Arc<Record>],
     ) -> Result<(), DbError> {
-        let dialect = connection.dialect();
-        let nats = |key| {
-            if self.shape.is_streaming() {
-                dialect.json_text("data", &["nats", key])
-            } else {
-                dialect.json_text("nats", &[key])
+        let (shape, table) = (&self.shape, &self.target.name);
+        if batch.is_empty() || !shape.is_keyed_by_place() {
+            return Ok(());
+        }
+        if self.staging.is_some() {
+            // Rows that name their messages are compared one by one, before the swap.
+            if shape.intact(Part::Nats).is_none()
+                && self.target.has_id_and_load_time(connection).await?
+            {
+                let is_older = is_recreated(connection, shape, table, batch).await?;
+                self.replaces_older_stream.store(is_older, Relaxed);
             }
-        };
-        let sequence = if self.shape.is_streaming() {
-            Part::Order.name().to_owned()
-        } else {
-            format!("CAST({} AS DECIMAL(20,0))", nats("stream_sequence"))
-        };
-        let query = format!(
-            "SELECT {} FROM {} WHERE {sequence} >= {} AND {} = {} ORDER BY {sequence} LIMIT 1",
-            nats("timestamp"),
-            dialect.table_name(&self.target.name),
-            first.stream_sequence,
-            nats("stream"),
-            dialect.placeholder(1),
-        );
-        let rows = connection
-            .rows(&query, &[Value::from(&*first.stream)])
-            .await?;
-        let time = rows
-            .first()
-            .and_then(|row| Timestamp::parse(row[0].as_str()?));
-        if time.is_none_or(|time| time.epoch_micros() >= first.timestamp_ns.div_euclid(1000)) {
+            return Ok(());
+        }
+        if !is_recreated(connection, shape, table, batch).await? {
             return Ok(());
         }
         Err(self.refuse(format_args!(
-            "the table {} holds older messages under the ids of stream \"{}\", so the stream was \
-             re-created. Nothing is overwritten: name another --dest-table",
-            self.target.name, first.stream
+            "the table {table} holds older messages under the ids of stream \"{}\", so the stream \
+             was re-created. Nothing is overwritten: name another --dest-table",
+            batch[0].origin.stream
         )))
     }
 
@@ -223,12 +224,11 @@ impl Load {
         error
     }
 
-    async fn prepare(&self, first: Option<&Origin>) -> Result<(), DbError> {
+    async fn prepare(&self, first_batch: &[Arc<Record>]) -> Result<(), DbError> {
         let mut connection = self.target.database.connect().await?;
         let mut result = self.create(&mut *connection).await;
-        let may_clash = self.staging.is_none() && self.shape.is_keyed_by_place();
-        if let Some(first) = first.filter(|_| result.is_ok() && may_clash) {
-            result = self.check_stream(&mut *connection, first).await;
+        if result.is_ok() {
+            result = self.check_stream(&mut *connection, first_batch).await;
         }
         connection.close().await;
         result.map_err(DbError::blaming_no_record)
@@ -321,8 +321,7 @@ impl Sink for Load {
                 .database
                 .stay_open(!self.shape.is_streaming())
                 .await;
-            self.prepare(origins().min_by_key(|origin| origin.stream_sequence))
-                .await?;
+            self.prepare(batch).await?;
             self.is_prepared.store(true, Relaxed);
         }
         let blind = self

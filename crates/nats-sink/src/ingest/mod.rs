@@ -1,14 +1,19 @@
 //! Loads a stream into a table, as ingestr does, with no config file.
 
+mod columns;
 mod destination;
 mod document;
 mod durable;
 mod finite;
 mod layout;
 mod load;
+mod mask;
+mod overrides;
+mod part;
 mod pass_through;
 mod plan;
 mod read_count;
+mod recreation;
 mod source_uri;
 mod staging;
 mod table;
@@ -34,6 +39,8 @@ pub use self::destination::Destination;
 use self::durable::Durable;
 use self::finite::Finite;
 use self::load::Load;
+pub use self::mask::ColumnMask;
+pub use self::overrides::ColumnOverrides;
 use self::pass_through::PassThrough;
 use self::plan::Plan;
 pub use self::source_uri::SourceUri;
@@ -73,6 +80,10 @@ pub struct Ingest {
     pub strategy: Option<Strategy>,
     /// Without any, the message's id.
     pub primary_key: Vec<String>,
+    pub overrides: ColumnOverrides,
+    pub excluded_columns: Vec<String>,
+    pub trims_whitespace: bool,
+    pub masks: Vec<ColumnMask>,
     pub interval_start: Option<Timestamp>,
     pub interval_end: Option<Timestamp>,
     /// Goes on until it is stopped, and commits this often.
@@ -118,6 +129,10 @@ impl Ingest {
             table: None,
             strategy: None,
             primary_key: Vec::new(),
+            overrides: ColumnOverrides::default(),
+            excluded_columns: Vec::new(),
+            trims_whitespace: false,
+            masks: Vec::new(),
             interval_start: None,
             interval_end: None,
             streaming: None,

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use nats_sink_jetstream::connection::NatsConfig;
-use nats_sink_jetstream::connection::config::JetStreamName;
+use nats_sink_jetstream::connection::config::{Context, JetStreamName};
 use nats_sink_jetstream::reading::ConsumerChoice;
 use nats_sink_model::config::Secret;
 use nats_sink_model::json::Json;
@@ -18,6 +18,8 @@ pub struct SourceUri {
     server: String,
     /// Settings of the `nats` section.
     login: Vec<(&'static str, Secret)>,
+    /// Stands in for the two above.
+    context: Option<Context>,
     pub(super) stream: Option<String>,
     pub(super) subject: Option<SubjectPattern>,
     durable: Option<String>,
@@ -75,6 +77,7 @@ impl FromStr for SourceUri {
             login: login
                 .filter_map(|(name, value)| Some((name, Secret::new(value?))))
                 .collect(),
+            context: None,
             stream: uri.take(&["stream"]),
             subject: uri.read(&["subject"], "a subject, such as events.>", |text| {
                 SubjectPattern::new(text).ok()
@@ -89,6 +92,15 @@ impl FromStr for SourceUri {
 }
 
 impl SourceUri {
+    /// With the context's servers and login in place of its own.
+    pub(crate) fn through(mut self, context: Context) -> Result<Self, Reason> {
+        if !self.login.is_empty() {
+            return Err("--source-uri must hold no login, because --context gives it".into());
+        }
+        self.context = Some(context);
+        Ok(self)
+    }
+
     pub(super) fn names_consumer(&self) -> bool {
         self.durable.is_some()
     }
@@ -97,15 +109,19 @@ impl SourceUri {
     pub fn nats_config(&self, stream: &str) -> Result<NatsConfig, Reason> {
         JetStreamName::new(stream).map_err(|rule| format!("--source-table {rule}"))?;
         let login = self.login.iter();
-        let settings = Json::object(login.map(|(name, value)| (*name, value.expose().into())))
-            .with("url", self.server.as_str())
+        let login = Json::object(login.map(|(name, value)| (*name, value.expose().into())));
+        let (flag, server) = match &self.context {
+            Some(context) => ("--context", Json::object(context.settings())),
+            None => ("--source-uri", login.with("url", self.server.as_str())),
+        };
+        let settings = server
             .with("name", "nats-sink ingest")
             .with("stream", stream)
             .with("consumer", "unused")
             .with("subject", ">")
             // A frozen server is given up after a minute, where the default takes six.
             .with("ping_interval_seconds", 20_u64);
-        read_settings(&settings).map_err(|problem| format!("--source-uri: {problem}").into())
+        read_settings(&settings).map_err(|problem| format!("{flag}: {problem}").into())
     }
 
     /// The consumer of a streaming run.

@@ -4,15 +4,17 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use nats_sink_model::record::{Reason, Timestamp};
-use nats_sink_storage::sql::{Connection, Database, DbError, Description, Dialect};
-use nats_sink_storage::table::TableName;
+use nats_sink_storage::sql::{Connection, Database, DbError, Dialect};
 use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::{Identifier, TableName};
 
-use super::layout::Part;
+use super::layout::Shape;
+use super::part::Part;
 
 pub(super) struct Table {
     pub database: Arc<dyn Database>,
     pub name: TableName,
+    pub shape: Shape,
 }
 
 /// The message that a row came from.
@@ -50,12 +52,15 @@ impl Table {
         number: u64,
         least_sequence: u64,
     ) -> Result<bool, Reason> {
+        let Some([envelope, order]) = self.intact([Part::Envelope, Part::Order]) else {
+            return Ok(false);
+        };
         let query = |dialect: &dyn Dialect, table: &str| {
-            let nats = |key| dialect.json_text("data", &["nats", key]);
+            let nats = |key| dialect.json_text(&dialect.quote(envelope), &["nats", key]);
             format!(
                 "SELECT 1 FROM {table} WHERE {} >= {least_sequence} AND {} = {} AND {} = {} \
                  AND CAST({} AS DECIMAL(20,0)) >= {number} LIMIT 1",
-                Part::Order.name(),
+                dialect.quote(order),
                 nats("stream"),
                 dialect.placeholder(1),
                 nats("consumer"),
@@ -63,7 +68,7 @@ impl Table {
                 nats("consumer_sequence"),
             )
         };
-        let columns = [Part::Envelope, Part::Order];
+        let columns = [envelope, order];
         let names = [stream.into(), consumer.into()];
         Ok(self.any(&columns, query, &names, |_| true).await? == Some(true))
     }
@@ -74,9 +79,14 @@ impl Table {
         staging: &TableName,
         is_kept: impl Fn(&Provenance) -> bool + Send + Sync,
     ) -> Result<bool, Reason> {
+        let Some([nats, id]) = self.intact([Part::Nats, Part::Id]) else {
+            return self.has_ids_beyond(staging).await;
+        };
+        let columns = [nats, id];
         // A stream that was made anew repeats its ids, so the times must agree too.
         let query = |dialect: &dyn Dialect, table: &str| {
-            let nats = |side: &str, key| dialect.json_text(&format!("{side}.nats"), &[key]);
+            let name = dialect.quote(nats);
+            let nats = |side: &str, key| dialect.json_text(&format!("{side}.{name}"), &[key]);
             format!(
                 "SELECT {}, {}, {time} FROM {table} stale WHERE NOT EXISTS (SELECT 1 FROM {} fresh \
                  WHERE fresh.{id} = stale.{id} AND {} = {time})",
@@ -85,31 +95,71 @@ impl Table {
                 dialect.table_name(staging),
                 nats("fresh", "timestamp"),
                 time = nats("stale", "timestamp"),
-                id = Part::Id.name(),
+                id = dialect.quote(id),
             )
         };
         let is_lost = |row: &[Value]| !Provenance::of(row).is_some_and(|it| is_kept(&it));
-        let columns = [Part::Nats, Part::Id];
         match self.any(&columns, query, &[], is_lost).await? {
             Some(is_found) => Ok(is_found),
             None => self.has_rows().await,
         }
     }
 
+    /// The same for rows that do not name their messages. Their ids prove nothing without the load
+    /// times, by which [`is_recreated`](super::recreation::is_recreated) has judged them.
+    async fn has_ids_beyond(&self, staging: &TableName) -> Result<bool, Reason> {
+        let columns = self.intact([Part::Id, Part::LoadedAt]);
+        let Some(columns) = columns.filter(|_| self.shape.is_keyed_by_place()) else {
+            return self.has_rows().await;
+        };
+        let query = |dialect: &dyn Dialect, table: &str| {
+            format!(
+                "SELECT 1 FROM {table} stale WHERE NOT EXISTS (SELECT 1 FROM {} fresh WHERE \
+                 fresh.{id} = stale.{id}) LIMIT 1",
+                dialect.table_name(staging),
+                id = dialect.quote(columns[0]),
+            )
+        };
+        match self.any(&columns, query, &[], |_| true).await? {
+            Some(is_found) => Ok(is_found),
+            None => self.has_rows().await,
+        }
+    }
+
+    pub async fn has_id_and_load_time(
+        &self,
+        connection: &mut dyn Connection,
+    ) -> Result<bool, DbError> {
+        let Some(columns) = self.intact([Part::Id, Part::LoadedAt]) else {
+            return Ok(false);
+        };
+        self.has_columns(connection, &columns).await
+    }
+
+    fn intact(&self, [first, second]: [Part; 2]) -> Option<[&Identifier; 2]> {
+        Some([self.shape.intact(first)?, self.shape.intact(second)?])
+    }
+
+    async fn has_columns(
+        &self,
+        connection: &mut dyn Connection,
+        columns: &[&Identifier],
+    ) -> Result<bool, DbError> {
+        let found = connection.describe(&self.name).await?;
+        Ok(found.is_some_and(|found| columns.iter().all(|name| found.column(name).is_some())))
+    }
+
     /// Whether a row of the query passes the test. `None` if the table or a column is missing.
     async fn any(
         &self,
-        columns: &[Part],
+        columns: &[&Identifier],
         query: impl FnOnce(&dyn Dialect, &str) -> String,
         parameters: &[Value],
         test: impl Fn(&[Value]) -> bool + Send + Sync,
     ) -> Result<Option<bool>, Reason> {
         let mut connection = self.connect().await?;
         let search = async {
-            let found = connection.describe(&self.name).await?;
-            let has =
-                |found: &Description, part: &Part| found.column(&part.column().name).is_some();
-            if !found.is_some_and(|found| columns.iter().all(|part| has(&found, part))) {
+            if !self.has_columns(&mut *connection, columns).await? {
                 return Ok(None);
             }
             let dialect = connection.dialect();

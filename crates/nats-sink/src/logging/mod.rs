@@ -1,6 +1,7 @@
 //! The log: one line for each event, on standard error.
 
 mod config;
+mod fields;
 
 use std::fmt::{self, Write};
 use std::io;
@@ -23,6 +24,7 @@ use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
 pub use self::config::{Level, LoggingConfig};
+use self::fields::{KeepOwners, Owner, Said};
 
 const LINES_PER_MINUTE: u64 = 50;
 
@@ -48,7 +50,7 @@ fn chosen_format() -> Format {
 pub(crate) fn complain(level: Level, text: &str) {
     let line = match chosen_format() {
         Format::Text => format!("{}\n", OneLine(text)),
-        Format::Json => format_line(Format::Json, level, "nats_sink", text),
+        Format::Json => format_line(Format::Json, level, "nats_sink", text, Vec::new()),
     };
     // There is nowhere left to report that this failed.
     let _ = io::Write::write_all(&mut io::stderr(), line.as_bytes());
@@ -56,7 +58,12 @@ pub(crate) fn complain(level: Level, text: &str) {
 
 /// Starts the log of this process. Later calls change nothing.
 pub fn start(level: Level) {
-    let _ = subscriber(level, chosen_format(), || StandardError).try_init();
+    start_for(level, false);
+}
+
+/// The same. With several pipelines, a line of text ends with the fields that JSON always has.
+pub fn start_for(level: Level, are_several: bool) {
+    let _ = subscriber(level, chosen_format(), are_several, || StandardError).try_init();
 }
 
 static PROGRESS_BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
@@ -85,6 +92,7 @@ impl io::Write for StandardError {
 fn subscriber(
     level: Level,
     format: Format,
+    are_several: bool,
     writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static,
 ) -> impl Subscriber + Send + Sync {
     let ours = match level {
@@ -104,19 +112,24 @@ fn subscriber(
         .log_internal_errors(false)
         .event_format(Line {
             format,
+            has_fields: are_several || format == Format::Json,
             rate: LogRate::new(
                 LINES_PER_MINUTE,
                 " (more like this are left out for up to a minute)",
             ),
         })
         .with_writer(writer);
-    tracing_subscriber::registry().with(filter).with(lines)
+    tracing_subscriber::registry()
+        .with(filter)
+        .with(KeepOwners)
+        .with(lines)
 }
 
 struct Line {
     format: Format,
-    /// A kind of line is a place in the code.
-    rate: LogRate<Identifier>,
+    has_fields: bool,
+    /// A kind of line is a place in the code and a pipeline, so that a flood in one hides no other.
+    rate: LogRate<(Identifier, Option<String>)>,
 }
 
 impl<S, N> FormatEvent<S, N> for Line
@@ -139,25 +152,54 @@ where
         // Each line about a loss names a message that somebody must go and find.
         let is_bounded =
             matches!(level, Level::Warning | Level::Error) && event.metadata().name() != "loss";
+        // The outermost span knows the most.
+        let mut spans = context
+            .event_scope()
+            .into_iter()
+            .flat_map(|it| it.from_root());
+        let owner = spans.find_map(|span| span.extensions().get::<Owner>().cloned());
+        let Owner(owner) = owner.unwrap_or_default();
         let note = if is_bounded {
-            self.rate.admit(event.metadata().callsite(), Instant::now())
+            let pipeline = owner.first().map(|(_, name)| name.clone());
+            let kind = (event.metadata().callsite(), pipeline);
+            self.rate.admit(kind, Instant::now())
         } else {
             Some(String::new())
         };
         let Some(note) = note else { return Ok(()) };
-        let mut text = String::new();
-        context.format_fields(Writer::new(&mut text), event)?;
-        let module = event.metadata().target();
-        writer.write_str(&format_line(self.format, level, module, &(text + &note)))
+        let mut said = Said::default();
+        event.record(&mut said);
+        let mut fields: Vec<(&str, Json)> = Vec::new();
+        if self.has_fields {
+            fields.extend(owner.into_iter().map(|(name, value)| (name, value.into())));
+            fields.extend(said.sequence.map(|it| ("sequence", it.into())));
+        }
+        let (module, text) = (event.metadata().target(), said.text + &note);
+        writer.write_str(&format_line(self.format, level, module, &text, fields))
     }
 }
 
-fn format_line(format: Format, level: Level, module: &str, text: &str) -> String {
+fn format_line(
+    format: Format,
+    level: Level,
+    module: &str,
+    text: &str,
+    more: Vec<(&str, Json)>,
+) -> String {
     let mut time = String::new();
     // Writing to a string cannot fail.
     let _ = SystemTime.format_time(&mut Writer::new(&mut time));
     match format {
-        Format::Text => format!("{time} {level} {module} {}\n", OneLine(text)),
+        Format::Text => {
+            let mut line = text.to_owned();
+            for (name, value) in more {
+                let value = value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), str::to_owned);
+                line += &format!(" {name}={value}");
+            }
+            format!("{time} {level} {module} {}\n", OneLine(&line))
+        }
         Format::Json => {
             let fields = [
                 ("time", &*time),
@@ -165,7 +207,8 @@ fn format_line(format: Format, level: Level, module: &str, text: &str) -> String
                 ("logger", module),
                 ("message", text),
             ];
-            let object = Json::object(fields.map(|(key, value)| (key, value.into())));
+            let fields = fields.map(|(key, value)| (key, Json::from(value)));
+            let object = Json::object(fields.into_iter().chain(more));
             // ASCII, because some readers end a line at U+2028.
             object.to_json(Style::CANONICAL_ASCII) + "\n"
         }
@@ -197,8 +240,22 @@ mod tests {
     use super::*;
 
     fn written(level: &str, format: Format, events: impl FnOnce()) -> String {
+        written_for(level, format, false, events)
+    }
+
+    fn written_for(
+        level: &str,
+        format: Format,
+        are_several: bool,
+        events: impl FnOnce(),
+    ) -> String {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let subscriber = subscriber(level.parse().unwrap(), format, file.reopen().unwrap());
+        let subscriber = subscriber(
+            level.parse().unwrap(),
+            format,
+            are_several,
+            file.reopen().unwrap(),
+        );
         tracing::subscriber::with_default(subscriber, events);
         std::fs::read_to_string(file).unwrap()
     }
@@ -223,12 +280,35 @@ mod tests {
     }
 
     #[test]
-    fn a_span_adds_nothing_to_a_line() {
+    fn a_span_adds_nothing_to_a_line_of_text_about_the_only_pipeline() {
         let events = || {
             let _span = tracing::error_span!("pipeline", stream = "ORDERS").entered();
             tracing::warn!(target: "nats_sink", "slow");
         };
         assert_eq!(logged("info", events), ["WARNING nats_sink slow"]);
+    }
+
+    #[test]
+    fn a_line_names_its_pipeline_and_a_flood_in_one_hides_no_other() {
+        let events = || {
+            for (pipeline, count) in [("loud", 100_u64), ("quiet", 1)] {
+                let _outer = tracing::error_span!("service", pipeline, stream = "S").entered();
+                let _inner = tracing::error_span!("pipeline", stream = "S").entered();
+                for sequence in 0..count {
+                    tracing::warn!(target: "nats_sink", sequence, "refused");
+                }
+            }
+        };
+        let text = written_for("info", Format::Text, true, events);
+        assert_eq!(text.lines().count(), 51);
+        assert!(
+            text.ends_with(" refused pipeline=quiet stream=S sequence=0\n"),
+            "{text}"
+        );
+        let json = written("info", Format::Json, events);
+        let last: serde_json::Value = serde_json::from_str(json.lines().last().unwrap()).unwrap();
+        assert_eq!([&last["pipeline"], &last["message"]], ["quiet", "refused"]);
+        assert_eq!(last["sequence"], 0);
     }
 
     #[test]

@@ -66,9 +66,13 @@ async fn outer_rows(
     stream: &str,
     from: u64,
 ) -> Result<Vec<Row>, DbError> {
-    let (columns, dialect) = (&tables.columns, connection.dialect());
-    let sequence = columns.name_of(Field::StreamSequence);
-    let Some(description) = connection.describe(&table.name).await? else {
+    let (columns, dialect) = (&table.columns, connection.dialect());
+    let place = [Field::StreamName, Field::StreamSequence].map(|field| columns.name_of(field));
+    // Without these columns, a new life of the stream has keys of its own.
+    let [Some(name), Some(sequence)] = place else {
+        return Ok(Vec::new());
+    };
+    let Some((table_name, description)) = sql::locate(connection, &table.name).await? else {
         return Ok(Vec::new());
     };
     let is_unique = description
@@ -80,15 +84,12 @@ async fn outer_rows(
     if !is_key || !(is_unique || (dialect.matches_any_key() && tables.mode.needs_key())) {
         return Ok(Vec::new());
     }
-    let [name, sequence, time] = [
-        Field::StreamName,
-        Field::StreamSequence,
-        Field::JetStreamTimestamp,
-    ]
-    .map(|field| dialect.quote(columns.name_of(field)));
+    let quoted = |name| dialect.quote(&description.real_name(name));
+    let (name, sequence) = (quoted(name), quoted(sequence));
+    let time = columns.name_of(Field::JetStreamTimestamp).map(quoted);
     let of_stream = format!(
         "FROM {} WHERE {name} = {}",
-        dialect.table_name(&table.name),
+        dialect.table_name(&table_name),
         dialect.placeholder(1)
     );
     let mut integer = async |query: String| {
@@ -100,10 +101,18 @@ async fn outer_rows(
     for end in ["min", "max"] {
         let query = format!("SELECT {end}({sequence}) {of_stream} AND {sequence} >= {from}");
         if let Some(found) = integer(query).await? {
-            let query = format!("SELECT {time} {of_stream} AND {sequence} = {found}");
+            let time_ns = match &time {
+                Some(time) => {
+                    integer(format!(
+                        "SELECT {time} {of_stream} AND {sequence} = {found}"
+                    ))
+                    .await?
+                }
+                None => None,
+            };
             rows.push(Row {
                 sequence: found.unsigned_abs(),
-                time: integer(query).await?.map(Timestamp::from_nanos),
+                time: time_ns.map(Timestamp::from_nanos),
             });
         }
     }

@@ -14,18 +14,20 @@ use nats_sink_pipeline::stages::Stages;
 use nats_sink_storage::spec::SinkContext;
 
 use super::collisions::find_collision;
-use crate::config::{Config, Destination, PipelineConfig};
+use super::preview::{Preview, latest_messages};
+use crate::config::{Destination, PipelineConfig};
 use crate::custody::ledger::Ledger;
 use crate::worker::largest_gather;
 
 const SINK_WAIT: Duration = Duration::from_secs(30);
+const SAMPLE_WAIT: Duration = Duration::from_secs(30);
+const SAMPLE_SIZE: usize = 50;
 
 /// Each finding, after the name of its check.
 pub struct Diagnosis(Vec<(&'static str, Finding)>);
 
 impl Diagnosis {
-    pub async fn of(config: &Config) -> Self {
-        let (warnings, config) = (&config.warnings, &config.pipeline);
+    pub async fn of(config: &PipelineConfig, warnings: &[String]) -> Self {
         let destinations = config.destinations.active();
         let open = |sink: &Destination<'_>| sink.config.open(&SinkContext::default());
         let sinks: Vec<_> = destinations.iter().map(open).collect();
@@ -33,7 +35,9 @@ impl Diagnosis {
         let check = |(sink, opened)| check_sink(config, sink, opened);
         let sinks = join_all(destinations.iter().copied().zip(sinks).map(check));
         let ((nats, connection), mut sinks) = tokio::join!(check_nats(config, &profiles), sinks);
+        let mut sample = Vec::new();
         if let Some(connection) = connection {
+            sample = check_sample(config, &connection, &sinks).await;
             for (sink, (finding, exists)) in destinations.into_iter().zip(&mut sinks) {
                 if *exists && let Some(fault) = check_sequences(config, &connection, sink).await {
                     *finding = fault;
@@ -46,7 +50,8 @@ impl Diagnosis {
             ("keys", check_keys(config)),
         ];
         let sinks = sinks.into_iter().map(|(finding, _)| finding).collect();
-        let checks = own.into_iter().chain(nats).chain([("sink", sinks)]);
+        let checks = own.into_iter().chain(nats);
+        let checks = checks.chain([("sink", sinks), ("sample", sample)]);
         let named = checks.flat_map(|(name, all)| all.into_iter().map(move |one| (name, one)));
         Self(named.collect())
     }
@@ -111,7 +116,9 @@ fn check_config(config: &PipelineConfig, warnings: &[String]) -> Vec<Finding> {
 
 fn check_fields_have_dead_letters(config: &PipelineConfig) -> Option<Finding> {
     let mut sinks = config.destinations.active().into_iter();
-    let sink = sinks.find(|sink| sink.fields().iter().any(|field| field.reads_payload()))?;
+    let sink = sinks.find(|sink| {
+        sink.autos().next().is_some() || sink.fields().iter().any(|field| field.reads_payload())
+    })?;
     let message = format!(
         "the fields of sink {} reject a payload that is not JSON or has a value that does not \
          fit, and there are no dead letters to keep such a message",
@@ -161,7 +168,8 @@ async fn check_nats(
     let mut sections = config.source();
     (sections.delivery, sections.gather) = (&delivery, largest_gather(sinks));
     let mut checks = vec![("connection", vec![connected])];
-    checks.extend(inspect::check_setup(&connection, sections).await);
+    let mirrors_bucket = config.destinations.mirrors_bucket();
+    checks.extend(inspect::check_setup(&connection, sections, mirrors_bucket).await);
     (checks, Some(connection))
 }
 
@@ -200,8 +208,39 @@ async fn check_sequences(
     Some(Finding { message, ..finding })
 }
 
+/// Tries the config on the stream's latest messages. `sinks` has what [`check_sink`] found.
+async fn check_sample(
+    config: &PipelineConfig,
+    nats: &Connection,
+    sinks: &[(Finding, bool)],
+) -> Vec<Finding> {
+    let tried = tokio::time::timeout(SAMPLE_WAIT, async {
+        inspect::check_may_browse(nats, config.nats.stream.as_str()).await?;
+        let sample = latest_messages(config, nats, SAMPLE_SIZE).await?;
+        let mut preview = Preview::of(config, sample).await?;
+        for (position, (finding, _)) in sinks.iter().enumerate() {
+            if finding.severity == Severity::Ok && preview.has_database(position) {
+                // It fails for a file that is yet to be made, and the sink's finding says so.
+                drop(preview.judge_by_columns(position).await);
+            }
+        }
+        Ok::<_, Reason>(preview.findings())
+    });
+    let silence = |_| Reason::from(format!("no answer in {SAMPLE_WAIT:?}"));
+    tried
+        .await
+        .map_err(silence)
+        .flatten()
+        .unwrap_or_else(|cause| {
+            vec![Finding::skipped(
+                format_args!("the config cannot be tried on the stream's messages: {cause}"),
+                "Mend that, or give messages to `nats-sink preview --input`",
+            )]
+        })
+}
+
 /// With whether the destination exists and is ready.
-async fn check_sink(
+pub(crate) async fn check_sink(
     config: &PipelineConfig,
     destination: Destination<'_>,
     opened: Result<Box<dyn Sink>, Reason>,

@@ -3,5 +3,6 @@
 pub mod catalogue;
 mod collisions;
 pub mod doctor;
+pub mod preview;
 pub mod status;
 pub mod stream_plan;

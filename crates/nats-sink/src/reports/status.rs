@@ -2,11 +2,20 @@
 
 use std::time::Duration;
 
+use nats_sink_jetstream::OpenError;
 use nats_sink_jetstream::connection::NatsConfig;
 use nats_sink_jetstream::inspect::{ConsumerStats, WaitingMessage};
 use nats_sink_model::json::Json;
 use nats_sink_model::json_object;
 use nats_sink_model::record::{Reason, Timestamp};
+
+use crate::logging::OneLine;
+
+/// The rows of a status that the table shows, after the lag.
+const COLUMNS: [&str; 4] = ["rate", "dead letters", "catching up", "oldest waiting"];
+
+/// A pipeline's name, and what was found.
+pub type Look<'a> = (&'a str, Result<Status<'a>, OpenError>);
 
 pub struct Status<'a> {
     pub nats: &'a NatsConfig,
@@ -66,6 +75,19 @@ impl Status<'_> {
         }
     }
 
+    fn cells(&self) -> Vec<String> {
+        let rows = self.rows();
+        let mut cells = vec![self.stats.lag().to_string()];
+        for (_, value) in COLUMNS
+            .iter()
+            .flat_map(|column| rows.iter().find(|(name, _)| name == column))
+        {
+            // The reason why a figure is unknown is too long for a table.
+            cells.push(value.split(':').next().unwrap_or_default().to_owned());
+        }
+        cells
+    }
+
     fn age(&self, waiting: WaitingMessage) -> Duration {
         // The server's clock may be ahead of ours.
         Duration::try_from_secs_f64(self.at.seconds_since(waiting.stored_at)).unwrap_or_default()
@@ -99,6 +121,35 @@ impl Status<'_> {
             ),
         ]
     }
+}
+
+/// A line for each pipeline. One that cannot be read has the reason in place of its figures.
+pub fn table(looks: &[Look<'_>]) -> String {
+    let heading = ["pipeline", "lag"].into_iter().chain(COLUMNS);
+    let mut rows = vec![Vec::from_iter(heading.map(str::to_uppercase))];
+    for (name, status) in looks {
+        let mut cells = vec![OneLine(name).to_string()];
+        match status {
+            Ok(status) => cells.extend(status.cells()),
+            Err(error) => cells.push(error.to_string()),
+        }
+        rows.push(cells);
+    }
+    let mut widths = [0; COLUMNS.len() + 2];
+    for cells in &rows {
+        // The last cell of a row may be of any length.
+        for (width, cell) in widths.iter_mut().zip(&cells[..cells.len() - 1]) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    let line = |cells: &Vec<String>| {
+        let padded = cells
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}"));
+        Vec::from_iter(padded).join("  ").trim_end().to_owned()
+    };
+    Vec::from_iter(rows.iter().map(line)).join("\n")
 }
 
 fn told<T: Copy>(

@@ -119,15 +119,20 @@ impl StreamPlan<'_> {
         ]
     }
 
-    fn runtime(&self) -> [String; 4] {
+    fn runtime(&self) -> Vec<String> {
         let nats = &self.config.nats;
         let (api, stream, consumer) = (nats.api_prefix(), nats.stream.as_str(), &nats.consumer);
-        [
+        let mut subjects = vec![
             format!("{api}.CONSUMER.MSG.NEXT.{stream}.{consumer}"),
             format!("{api}.CONSUMER.INFO.{stream}.{consumer}"),
             format!("$JS.ACK.{stream}.{consumer}.>"),
             format!("{}.>", nats.inbox_prefix.as_deref().unwrap_or("_INBOX")),
-        ]
+        ];
+        let dead_letter = &self.config.dead_letter;
+        if let (true, Some(name)) = (dead_letter.enabled, &dead_letter.create_stream) {
+            subjects.push(format!("{api}.STREAM.CREATE.{}", name.as_str()));
+        }
+        subjects
     }
 
     fn administration(&self) -> [String; 5] {

@@ -10,7 +10,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, SinkProfile};
 use nats_sink_pipeline::delivery::DeliveryConfig;
 use nats_sink_pipeline::ports::{DeadLetters, Prepare, Source};
-use nats_sink_pipeline::runtime::{NamedSink, Pipeline};
+use nats_sink_pipeline::runtime::{MemoryBudget, NamedSink, Pipeline};
 use nats_sink_pipeline::stages::Stages;
 use nats_sink_storage::spec::SinkContext;
 use tracing::{Instrument, warn};
@@ -30,7 +30,8 @@ pub struct PipelineBuilder {
     pub delivery: DeliveryConfig,
     pub(super) metrics: Arc<Metrics>,
     /// It is off unless somebody reads the metrics of a worker.
-    pub(super) freshness: Freshness,
+    pub(crate) freshness: Freshness,
+    pub(crate) budget: Option<Arc<MemoryBudget>>,
     ledger: Option<Ledger>,
     shutdown_timeout: Duration,
 }
@@ -50,6 +51,7 @@ impl PipelineBuilder {
             delivery,
             metrics,
             freshness: Freshness::default(),
+            budget: None,
             ledger: None,
             shutdown_timeout: nats.drain_timeout_seconds.seconds(),
         }
@@ -128,6 +130,7 @@ impl PipelineBuilder {
             dead_letters,
             delivery: self.delivery,
             freshness: self.freshness,
+            budget: self.budget,
             metrics: self.metrics,
             shutdown_timeout: self.shutdown_timeout,
         }

@@ -2,11 +2,12 @@
 
 mod builder;
 mod optional_sink;
+mod schema_registry;
 
 use std::pin::pin;
 use std::sync::Arc;
 
-use nats_sink_jetstream::connection::{Connection, EventSender};
+use nats_sink_jetstream::connection::{ConnectionPool, EventSender, Lease};
 use nats_sink_jetstream::{OpenError, advisories, open_dead_letters, open_source};
 use nats_sink_model::metrics::{Freshness, Metrics};
 use nats_sink_observe::{Endpoint, SnapshotWriter};
@@ -20,8 +21,8 @@ use crate::config::{Config, PipelineConfig};
 /// Why a finite run fails that has no report.
 pub(crate) const STOPPED_EARLY: &str = "stopped before the stream was drained";
 
-/// A whole run of a config, with its endpoint and its snapshot file, for the command and the
-/// library. `None` if `stop` came before the work began.
+/// A whole run of a config, with its endpoint and its snapshot file, for the library.
+/// `None` if `stop` came before the work began.
 pub(crate) async fn serve(
     config: Config,
     metrics: Arc<Metrics>,
@@ -40,22 +41,29 @@ pub(crate) async fn serve(
 
 /// Drains one consumer. It borrows nothing and reads no setting of the process, so it can be a task.
 pub struct Worker {
-    config: PipelineConfig,
+    config: Arc<PipelineConfig>,
     builder: PipelineBuilder,
     events: Option<EventSender>,
+    pool: Option<Arc<ConnectionPool>>,
 }
 
 impl Worker {
     pub fn new(
-        config: PipelineConfig,
+        config: impl Into<Arc<PipelineConfig>>,
         builder: PipelineBuilder,
         events: Option<EventSender>,
     ) -> Self {
         Self {
-            config,
+            config: config.into(),
             builder,
             events,
+            pool: None,
         }
+    }
+
+    /// Lets it share a connection with other workers.
+    pub(crate) fn with_pool(self, pool: Option<Arc<ConnectionPool>>) -> Self {
+        Self { pool, ..self }
     }
 
     /// Gives `None` if `stop` came before the work began.
@@ -81,22 +89,32 @@ impl Worker {
     ) -> Result<Option<Report>, OpenError> {
         let (config, builder) = (self.config, self.builder);
         let metrics = &builder.metrics;
+        let connect = async {
+            // The server pushes at its own pace, and a denied subscription outlasts its worker.
+            match self.pool.filter(|_| !config.push_consumer.enabled) {
+                Some(pool) => pool.lease(&config.nats, metrics.clone()).await,
+                None => Lease::exclusive(&config.nats, metrics.clone(), self.events).await,
+            }
+        };
+        let mut stop = pin!(stop);
+        let lease = tokio::select! {
+            lease = connect => lease?,
+            () = &mut stop => return Ok(None),
+        };
+        let connection = lease.connection();
         let open = async {
-            let connection =
-                Connection::open_observed(&config.nats, metrics.clone(), self.events).await?;
             let observer =
-                advisories::observe(&connection, &config.advisories, metrics.clone()).await;
-            let dead_letters = open_dead_letters(&connection, config.source()).await?;
+                advisories::observe(connection, &config.advisories, metrics.clone()).await;
+            let dead_letters = open_dead_letters(connection, config.source()).await?;
             builder.check_sinks().await;
             // The source comes last, because a push consumer delivers from now on.
             let mut sections = config.source();
             sections.gather = builder.largest_gather();
-            let source = open_source(&connection, sections, metrics.clone()).await?;
-            Ok::<_, OpenError>((connection, observer, source, dead_letters))
+            let source = open_source(connection, sections, metrics.clone()).await?;
+            Ok::<_, OpenError>((observer, source, dead_letters))
         };
-        let mut stop = pin!(stop);
-        let (connection, _observer, source, dead_letters) = tokio::select! {
-            opened = open => opened?,
+        let (_observer, source, dead_letters) = tokio::select! {
+            opened = open => opened.inspect_err(|_| lease.retire())?,
             () = &mut stop => return Ok(None),
         };
         info!(
@@ -105,7 +123,10 @@ impl Worker {
             config.destinations.active_type()
         );
         let report = builder.build(source, dead_letters).run(until, stop).await;
-        connection.close().await;
+        if report.failure.is_some() {
+            lease.retire();
+        }
+        lease.close().await;
         Ok(Some(report))
     }
 }

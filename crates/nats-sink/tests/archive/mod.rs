@@ -1,6 +1,7 @@
 //! The `archive` sink, on a folder and on MinIO.
 
 mod exactly_once;
+mod fields;
 mod gathering;
 mod readers;
 mod s3;

@@ -9,7 +9,9 @@ use crate::support::{Command, Rig, field, obtain, project_root, python};
 async fn duckdb_and_pyarrow_read_every_format() {
     let rig = Rig::start().await;
     let order = r#"{"id": 9007199254740993, "total": 12345678901234567890.25, "ratio": 0.5,
-        "paid": true, "at": "2026-01-02T03:04:05.000006Z", "due": "2026-02-01", "tags": ["é"]}"#;
+        "paid": true, "at": "2026-01-02T03:04:05.000006Z", "due": "2026-02-01", "tags": ["é"],
+        "ref": "67e55044-10b1-426f-9247-bb680e5fe0c8", "blob": "AP8=", "sizes": [1, null],
+        "refs": ["67e55044-10b1-426f-9247-bb680e5fe0c8"]}"#;
     let headers = [("Nats-Msg-Id", "m-1"), ("Tenant", "acme")];
     rig.js
         .publish_with_headers("orders.a", &headers, order)
@@ -21,6 +23,8 @@ async fn duckdb_and_pyarrow_read_every_format() {
         field("id", "integer"), field("total", "decimal(30,2)"), field("ratio", "float"),
         field("paid", "boolean"), field("at", "timestamp"), field("due", "date"),
         field("tags", "json"), {"name": "tenant", "from": "header:Tenant", "type": "text"},
+        field("ref", "uuid"), field("blob", "bytes"), field("refs", "list(uuid)"),
+        {"name": "Größen cm", "from": "$.sizes", "type": "list(integer)"},
     ]);
     let base = in_folder(&rig, json!({"partition": "hour", "fields": fields}));
     for (name, format) in [

@@ -83,6 +83,26 @@ async fn it_speaks_mutual_tls_and_plain_websocket() {
 }
 
 #[tokio::test]
+async fn both_connections_begin_with_tls_where_a_context_says_so() {
+    let certificate = Certificate::self_signed(for_loopback());
+    let tls = certificate.server_config(None);
+    let tls = tls.replacen('{', "{\nhandshake_first: true", 1);
+    let settings = format!("{tls}\n{PLAIN_WEBSOCKET}");
+    let Some(mut server) = Server::of_version("2.15", &settings).await else {
+        return;
+    };
+    spoil(&stock(&server.websocket_url().await, ConnectOptions::new()).await).await;
+    let config = wary(&server.url(), json!({"context": "first"}));
+    let folder = config.directory().join("nats/context");
+    fs::create_dir_all(&folder).unwrap();
+    let context = json!({"ca": certificate.file(), "tls_first": true});
+    fs::write(folder.join("first.json"), context.to_string()).unwrap();
+    let run = drain(&config).env("XDG_CONFIG_HOME", config.directory());
+    run.exits_with(0).await;
+    assert_eq!(config.stored().len(), ORDERS + 1);
+}
+
+#[tokio::test]
 async fn it_speaks_secure_websocket() {
     let certificate = Certificate::self_signed(for_loopback());
     let tls = certificate.server_config(None);

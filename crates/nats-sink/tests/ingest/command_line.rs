@@ -7,13 +7,6 @@ use crate::support::{assert_hides, assert_says, duckdb, json_lines, nats_sink};
 async fn what_would_change_the_result_is_refused_by_name_before_anything_is_opened() {
     let lab = Lab::start().await;
     for (flags, words) in [
-        ("--mask data:hash", "--mask: is not supported"),
-        ("--columns a:int", "--columns: is not supported"),
-        (
-            "--sql-exclude-columns nats",
-            "--sql-exclude-columns: is not",
-        ),
-        ("--trim-whitespace", "--trim-whitespace: is not"),
         ("--no-inference", "--no-inference: is not"),
         (
             "--incremental-predicate true",

@@ -1,5 +1,6 @@
 //! `nats-sink ingest` and `install-duckdb`. What we write is read by Python's duckdb.
 
+mod columns;
 mod command_line;
 mod destinations;
 mod durables;

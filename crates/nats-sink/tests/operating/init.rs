@@ -44,6 +44,51 @@ async fn the_config_for_each_local_sink_drains_the_stream_as_it_is() {
 }
 
 #[tokio::test]
+async fn a_yaml_starter_has_comments_and_its_first_run_creates_the_dead_letter_stream() {
+    let rig = Rig::with_payloads(["{}", "{"]).await;
+    let folder = tempfile::tempdir().unwrap();
+    let flags = "--sink sqlite --set sink.payload_mode=json_only --output c.yaml";
+    init(&rig, STREAM, folder.path())
+        .words(flags)
+        .exits_with(0)
+        .await;
+    let text = fs::read_to_string(folder.path().join("c.yaml")).unwrap();
+    assert!(
+        text.starts_with("# ") && text.contains("\n  stream: ORDERS\n"),
+        "{text}"
+    );
+    let command = |line: &[&str]| nats_sink(line).arg("c.yaml").current_dir(&folder);
+    let doctor = command(&["doctor"]).exits_with(0).await;
+    assert!(
+        doctor.log().contains("will create stream"),
+        "{}",
+        doctor.log()
+    );
+    let run = command(&["run", "--until-drained"]).finish().await;
+    assert!(run.stdout.starts_with("Stored 1,"), "{}", run.log());
+    assert_eq!(rig.js.messages("DEAD_ORDERS_SQLITE_SINK").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_sql_sink_gets_auto_only_for_a_stream_of_json_objects() {
+    let (rig, folder) = (Rig::with_orders(2).await, tempfile::tempdir().unwrap());
+    let run = || {
+        init(&rig, STREAM, folder.path())
+            .args(["--sink", "sqlite"])
+            .exits_with(0)
+    };
+    assert_eq!(run().await.json()["sink"]["fields"], "auto");
+    rig.publish(&[], "text").await;
+    let printed = run().await;
+    assert_eq!(printed.json()["sink"]["fields"], Value::Null);
+    assert!(
+        printed.stderr.contains("sink.fields=auto"),
+        "{}",
+        printed.log()
+    );
+}
+
+#[tokio::test]
 async fn the_subject_covers_the_whole_stream() {
     let (rig, folder) = (Rig::start().await, tempfile::tempdir().unwrap());
     for (stream, settings, subject) in [
@@ -81,6 +126,8 @@ async fn set_gives_a_login_and_other_settings_and_no_secret_is_written() {
         "nats": {"url": rig.server.url(), "stream": STREAM, "consumer": "file-sink",
             "subject": "orders.new", "user": "app", "password_env": "PASSWORD"},
         "sink": {"type": "file", "directory": "orders", "fsync": false},
+        "dead_letter": {"enabled": true, "subject": "dead-letters.orders.file_sink",
+            "create_stream": "DEAD_ORDERS_FILE_SINK"},
     });
     assert_eq!(serde_json::from_str::<Value>(&printed).unwrap(), expected);
 }
@@ -95,6 +142,7 @@ async fn what_cannot_work_is_named_and_replaces_no_file() {
         ("NONE", &["--overwrite"], 1, "stream not found"),
         ("a b", &["--overwrite"], 2, "--stream"),
         (STREAM, &["--overwrite", "--sink", "flie"], 2, "\"file\""),
+        (STREAM, &["--overwrite", "--table", "t"], 2, "--table needs"),
         (STREAM, &["--overwrite", "--sink", "s3"], 2, "sink.bucket"),
     ] {
         let command = init(&rig, stream, folder.path()).args(["--output", "c.json"]);

@@ -4,6 +4,9 @@ mod doctor;
 mod doctor_sinks;
 mod exporters;
 mod init;
+mod preview;
+mod preview_input;
+mod sample;
 mod status;
 
 use futures_util::StreamExt;

@@ -85,8 +85,41 @@ async fn a_column_that_changes_during_a_run_changes_no_value() {
     sink.check().await.unwrap();
     let narrow = "ALTER TABLE events DROP price; ALTER TABLE events ADD PRICE NUMBER(9,0)";
     fake.sqlite().execute_batch(narrow).unwrap();
-    assert_eq!(write(&*sink, &records([r#"{"price":1.25}"#])).await, "?");
+    assert_eq!(write(&*sink, &records([r#"{"price":1.25}"#])).await, "x");
     assert_eq!(fake.count("events"), "0");
+}
+
+#[tokio::test]
+async fn a_column_of_the_users_takes_the_values_that_it_keeps() {
+    let fake = Fake::new(23);
+    fake.sink(json!({})).check().await.unwrap();
+    for column in [
+        "ID RAW(16)",
+        "CODE CHAR(3)",
+        "\"unit price\" NUMBER(5,1)",
+        "SEEN DATE",
+    ] {
+        let add = format!("ALTER TABLE events ADD {column}");
+        fake.sqlite().execute_batch(&add).unwrap();
+    }
+    let price = json!({"name": "unit price", "from": "$.price", "type": "float"});
+    let fields = [
+        field("id", "uuid"),
+        field("code", "text"),
+        price,
+        field("seen", "timestamp"),
+    ];
+    let records = records([
+        json!({"id": "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11", "code": "EUR", "price": 1.5}),
+        json!({"code": "E"}),
+        json!({"price": 1.25}),
+        json!({"seen": "2026-01-01T00:00:00.5Z"}),
+    ]);
+    let sink = fake.sink(json!({"fields": fields}));
+    assert_eq!(write(&*sink, &records).await, "sxxx");
+    assert_eq!(write(&*sink, &records[..1]).await, "d");
+    let stored = fake.select("SELECT hex(id) || code || \"unit price\" FROM events");
+    assert_eq!(stored, ["A0EEBC999C0B4EF8BB6D6BB9BD380A11EUR1.5"]);
 }
 
 #[tokio::test]

@@ -24,6 +24,8 @@ const KEYS: &str = "SELECT (SELECT group_concat(upper(name), '+') FROM pragma_in
     WHERE l.\"unique\" AND ?1 IS ?3 AND ?2 = ?4 ORDER BY 1";
 const DEMANDS: &str = "SELECT name FROM pragma_table_info(?2) \
     WHERE \"notnull\" AND dflt_value IS NULL AND ?1 IS ?3 AND ?2 = ?4";
+const ORIGINS: &str = "SELECT name, dflt_value IS NOT NULL, hidden > 1, 0 \
+    FROM pragma_table_xinfo(?2) WHERE ?1 IS ?1";
 
 type Trap = Box<dyn FnOnce() -> Result<(), DriverError> + Send>;
 
@@ -141,6 +143,7 @@ fn cell(bind: &Bind<'_>) -> Cell {
         Bind::BinaryJson(text) => Cell::Text((*text).into()),
         Bind::Value(Value::Integer(number)) => Cell::Integer(*number),
         Bind::Value(Value::Boolean(truth)) => Cell::Integer((*truth).into()),
+        Bind::Value(Value::Bytes(bytes)) => Cell::Blob(bytes.clone()),
         // In Oracle, empty text is null.
         Bind::Value(value) => value.to_text().filter(|text| !text.is_empty()).into(),
     }
@@ -151,7 +154,8 @@ fn value(cell: Cell) -> Value {
         Cell::Integer(number) => number.into(),
         Cell::Real(number) => Value::Float(number),
         Cell::Text(text) => text.into(),
-        Cell::Null | Cell::Blob(_) => Value::Null,
+        Cell::Blob(bytes) => Value::Bytes(bytes),
+        Cell::Null => Value::Null,
     }
 }
 
@@ -182,6 +186,12 @@ fn in_sqlites_words(sql: &str) -> String {
     }
     if sql.contains("all_tab_columns") {
         return DEMANDS.into();
+    }
+    if sql.contains("all_tab_cols") {
+        return ORIGINS.into();
+    }
+    if sql.ends_with(" VALUES (DEFAULT)") {
+        return format!("INSERT INTO {} DEFAULT VALUES", between(sql, "INTO ", " ("));
     }
     if sql.starts_with("MERGE") {
         // Every row that the writer merges is there.
@@ -274,7 +284,7 @@ impl Session for FakeSession {
     fn columns(&mut self, sql: &str) -> Result<Vec<(String, String)>, DriverError> {
         self.0.call(sql, &[])?;
         self.1.prepare(sql).map_err(in_oracles_words)?;
-        let query = "SELECT name, type FROM pragma_table_info(?1)";
+        let query = "SELECT name, type FROM pragma_table_xinfo(?1)";
         let mut statement = self.1.prepare(query).unwrap();
         let columns = statement.query_map([between(sql, "\"", "\"")], |row| row.try_into());
         Ok(columns.unwrap().map(Result::unwrap).collect())

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::fake::{Fake, between};
 use super::{changed, section, staged};
-use crate::sql::projections;
 use crate::sql::store::{Store, records, write};
+use crate::sql::{own_table, projections};
 use crate::support::field;
 
 #[tokio::test]
@@ -272,4 +272,26 @@ async fn a_message_may_have_several_rows_and_deletes() {
     };
     projections::the_newer_of_a_put_and_a_delete_wins(&store()).await;
     projections::no_row_of_a_message_is_stored_unless_all_are(&store()).await;
+}
+
+#[tokio::test]
+async fn a_table_without_event_columns_takes_each_message_once() {
+    let all = own_table::with_ids([1, 2, 1]);
+    for (mut settings, rows) in [(own_table::keyed(), "2"), (own_table::keyless(), "3")] {
+        settings["staging"] = json!({"enabled": rows == "2", "table": "stage"});
+        let fake = Fake::new(23);
+        assert_eq!(write(&*fake.sink(settings.clone()), &all[..2]).await, "ss");
+        assert_eq!(write(&*fake.sink(settings), &all).await, "dds");
+        assert_eq!(fake.count("events"), rows);
+        assert_eq!(fake.select("SELECT max(n) FROM events"), ["3"]);
+    }
+}
+
+#[tokio::test]
+async fn auto_makes_the_table_and_adds_a_column() {
+    let fake = Fake::new(23);
+    let sink = fake.sink(crate::sql::auto::keyed());
+    let all = crate::sql::store::records([r#"{"id":1}"#, r#"{"id":2,"n":3}"#]);
+    assert_eq!(write(&*sink, &all).await, "ss");
+    assert_eq!(fake.select("SELECT max(n) FROM events"), ["3"]);
 }

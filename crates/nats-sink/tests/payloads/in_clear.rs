@@ -45,6 +45,25 @@ async fn a_field_is_refused_only_if_an_encrypted_payload_can_reach_it() {
 }
 
 #[tokio::test]
+async fn an_encrypted_body_is_stored_as_a_field_only_if_that_says_in_clear() {
+    let (rig, store) = (Rig::with_payloads(["plain"]).await, Store::sqlite());
+    let config = |in_clear: bool| {
+        let from = ["header:Line", "body"];
+        let line = json!({"name": "line", "from": from, "type": "text", "in_clear": in_clear});
+        store
+            .worker_config(&rig, json!({"fields": [line]}))
+            .encrypted()
+    };
+    let refusal = config(false).command("validate").finish().await;
+    assert_ne!(refusal.code, Some(0));
+    assert_says(&refusal.log(), &["in_clear"]);
+    let config = config(true);
+    config.drain().await.expect_code(0);
+    assert_eq!(store.select("line").await, ["plain"]);
+    config.run("verify --against-stream", 0).await;
+}
+
+#[tokio::test]
 async fn only_the_field_that_says_in_clear_leaves_an_encrypted_payload() {
     let (rig, store) = (Rig::start().await, Store::sqlite());
     publish(&rig, &BODIES).await;

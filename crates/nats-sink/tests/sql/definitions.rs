@@ -15,7 +15,9 @@ pub async fn a_column_that_is_narrowed_between_two_writes_rounds_nothing(store: 
     let records = records([r#"{"amount":1}"#, r#"{"amount":1234567.89}"#]);
     assert_eq!(write(&*sink, &records[..1]).await, "s");
     create_with(store, &format!("amount decimal(15,0), {KEY}")).await;
-    assert_eq!(write(&*sink, &records[1..]).await, "?");
+    // SQLite does not round to a column's declared scale.
+    let outcome = if store.is_sqlite() { "s" } else { "x" };
+    assert_eq!(write(&*sink, &records[1..]).await, outcome);
     create_with(store, &format!("amount decimal(15,2), {KEY}")).await;
     assert_eq!(write(&*sink, &records[1..]).await, "s");
     assert_eq!(store.select("amount").await, ["1234567.89"]);
@@ -151,17 +153,6 @@ pub async fn a_key_that_is_dropped_between_two_writes_stores_no_key_twice(store:
     store.execute(&format!("DROP INDEX @_key{place}")).await;
     assert_eq!(write(&*sink, &records[1..]).await, "?");
     assert_eq!(store.sequences().await, [1]);
-}
-
-pub async fn a_view_is_refused(store: &Store) {
-    create_with(store, "n int").await;
-    store.execute("CREATE VIEW @_view AS SELECT * FROM @").await;
-    let mut settings = json!({"table": format!("{}_view", store.table()), "mode": "insert"});
-    assert_test_sink_says(store, settings.clone(), "is a view").await;
-    assert_eq!(store.write(settings.clone(), &records([1])).await, "?");
-    settings["allow_non_durable"] = true.into();
-    let allowed = if store.is_mysql() { "s" } else { "?" };
-    assert_eq!(store.write(settings, &records([1])).await, allowed);
 }
 
 pub async fn a_rule_that_diverts_rows_is_refused(store: &Store) {

@@ -39,6 +39,22 @@ async fn a_work_queue_is_sampled_untouched_and_the_fields_can_be_pasted() {
 }
 
 #[tokio::test]
+async fn no_proposed_name_is_one_that_a_sink_refuses() {
+    let body =
+        r#"{"timestamp":1767225600250,"date":"2026-01-01","xmin":1,"body":"a","tags":["a"]}"#;
+    let rig = Rig::with_payloads([body]).await;
+    let table = Store::sqlite();
+    let table = table.worker_config(&rig, json!({"payload_column": "body"}));
+    let fields = table.run("infer-fields", 0).await.json();
+    let names = fields.as_array().unwrap().iter().map(|it| &it["name"]);
+    let expected = ["timestamp_2", "date_2", "xmin_2", "body_2", "tags"];
+    assert_eq!(json!(Vec::from_iter(names)), json!(expected));
+    assert_eq!(fields[0]["unit"], "ms");
+    let archive = crate::archive::in_folder(&rig, json!({"fields": fields}));
+    archive.drain().await.expect_code(0);
+}
+
+#[tokio::test]
 async fn the_sample_is_bounded_and_reaches_the_newest_part_of_the_stream() {
     let rig = Rig::start().await;
     let config = rig.config();

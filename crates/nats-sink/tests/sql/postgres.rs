@@ -12,7 +12,9 @@ pub async fn a_column_that_changes_its_type_under_a_running_sink_is_noticed(stor
     let records = records([r#"{"n":1}"#, r#"{"n":20000}"#]);
     assert_eq!(write(&*sink, &records[..1]).await, "s");
     store.execute("ALTER TABLE @ ALTER n TYPE float8").await;
-    assert_eq!(write(&*sink, &records[1..]).await, "?");
+    assert_eq!(write(&*sink, &records[1..]).await, "s");
+    assert_eq!(store.select("n").await, ["1", "20000"]);
+    store.execute("DELETE FROM @ WHERE n > 1").await;
     store
         .execute("ALTER TABLE @ ALTER n TYPE numeric, ALTER payload_json TYPE jsonb")
         .await;

@@ -9,8 +9,8 @@ use nats_sink_model::sink::{Outcome, Sink, WriteError, async_trait};
 use nats_sink_storage::sql::{Database, SqlSink, WriterOptions};
 use nats_sink_storage::table::fields::{FieldType, Value};
 use nats_sink_storage::table::{
-    Cell, Change, Column, Identifier, KeyRule, OnConflict, Projection, Role, RowWriter, Table,
-    TableName,
+    Cell, Change, Column, Deletes, Identifier, KeyRule, OnConflict, Projection, Role, RowWriter,
+    Table, TableName,
 };
 
 use super::store::{Store, write};
@@ -58,6 +58,10 @@ impl Tables {
                 key: key.to_vec(),
                 key_rule,
                 on_conflict: OnConflict::Update(others.collect()),
+                deletes: match key_rule {
+                    KeyRule::NewestWins => Deletes::Remove,
+                    _ => Deletes::Never,
+                },
                 ..Table::new(name, columns.clone())
             })
         };
@@ -112,6 +116,8 @@ impl Tables {
         for table in [EVENTS, LINES, ITEMS] {
             self.execute(table, "DROP TABLE IF EXISTS @").await;
         }
+        self.execute(ITEMS, "DROP TABLE IF EXISTS @_nats_stamps")
+            .await;
     }
 }
 
@@ -205,12 +211,7 @@ impl Sink for WithHeartbeats {
             .write(&Vec::from_iter(batch.iter().flat_map(pair)))
             .await?;
         assert_eq!(outcomes.len(), 2 * batch.len());
-        assert!(
-            outcomes
-                .iter()
-                .step_by(2)
-                .all(|it| *it == Outcome::Duplicate)
-        );
+        assert!(outcomes.iter().step_by(2).all(|it| *it == Outcome::NoRow));
         Ok(outcomes.into_iter().skip(1).step_by(2).collect())
     }
 
@@ -301,7 +302,7 @@ async fn run_suite(tables: &Tables, kind: Kind) {
 pub async fn messages_without_rows_pass_the_suite(store: &Store) {
     let tables = &Tables::of(store);
     run_suite(tables, Kind::NoRow).await;
-    assert_eq!(write(&tables.sink(), &[message(1, "")]).await, "d");
+    assert_eq!(write(&tables.sink(), &[message(1, "")]).await, "n");
 }
 
 pub async fn three_rows_in_two_tables_pass_the_suite(store: &Store) {
@@ -323,7 +324,8 @@ pub async fn the_newer_of_a_put_and_a_delete_wins(store: &Store) {
         (&[(6, "-a")], "s", "A|5 a |5 b|5"),
         (&[(6, "-a"), (7, "-A,-a ")], "ds", "b|5"),
         (&[(9, "-b"), (8, "+b")], "sd", ""),
-        (&[(11, "-c"), (10, "+c")], "dd", ""),
+        (&[(11, "-c"), (10, "+c")], "nd", ""),
+        (&[(10, "+c"), (5, "+a"), (11, "-c")], "ddd", ""),
         (
             &[(12, "+d"), (13, "-d"), (12, "+d"), (14, "+e")],
             "ssds",
@@ -331,7 +333,8 @@ pub async fn the_newer_of_a_put_and_a_delete_wins(store: &Store) {
         ),
         (&[(15, "-e"), (17, "+e"), (16, "-e")], "ssd", "e|17"),
         (&[(18, "+e"), (19, "-e"), (20, "+f")], "sss", "f|20"),
-        (&[(21, "-f,+f"), (22, "+g,-g")], "ss", "f|21"),
+        (&[(21, "-f,+f"), (22, "+g,-g")], "sn", "f|21"),
+        (&[(21, "-f,+f"), (22, "+g,-g")], "dd", "f|21"),
         (&[(23, "-f,!h"), (24, "+i")], "xs", "f|21 i|24"),
     ] {
         let batch = Vec::from_iter(batch.iter().map(|(n, payload)| message(*n, payload)));

@@ -138,10 +138,10 @@ fn start_mysql(program: &Path, installer: &Path, install_option: &str, option: &
         ("ssl-key", "server.key"),
     ];
     common.extend(files.map(|(option, file)| format!("--{option}={}", at(file))));
-    // A lax default, which the sink must overrule.
+    // A lax default, which the sink must overrule, and a zone that it must allow for.
     let network = format!(
         "--bind-address=127.0.0.1 --port={} --skip-name-resolve --sql-mode= \
-         --max-allowed-packet={PACKET_BYTES}",
+         --default-time-zone=-03:30 --max-allowed-packet={PACKET_BYTES}",
         server.port
     );
     server.keep(

@@ -89,6 +89,10 @@ impl Store {
         self.place["type"] == "mysql"
     }
 
+    pub fn is_sqlite(&self) -> bool {
+        self.place["type"] == "sqlite"
+    }
+
     pub fn table(&self) -> &str {
         &self.table
     }
@@ -155,20 +159,27 @@ impl Store {
 
     /// Each row as its values with `|` between them, in the order of the stream.
     pub async fn select(&self, columns: &str) -> Vec<String> {
-        let statement = format!(
-            "SELECT {columns} FROM {} ORDER BY stream_sequence",
-            self.table
-        );
+        let query = format!("SELECT {columns} FROM @ ORDER BY stream_sequence");
+        self.query(&query).await
+    }
+
+    /// Runs a query in which `@` stands for the table's name.
+    pub async fn values(&self, query: &str) -> Vec<Vec<nats_sink_storage::table::fields::Value>> {
         let mut connection = self.database.connect().await.unwrap();
-        let rows = connection.rows(&statement, &[]).await;
+        let rows = connection.rows(&query.replace('@', &self.table), &[]).await;
         connection.close().await;
+        rows.unwrap()
+    }
+
+    /// The same, with each row as its values with `|` between them.
+    pub async fn query(&self, query: &str) -> Vec<String> {
         let spell = |row: Vec<nats_sink_storage::table::fields::Value>| {
             let values = row
                 .iter()
                 .map(|value| value.to_text().unwrap_or("NULL".into()));
             values.collect::<Vec<_>>().join("|")
         };
-        rows.unwrap().into_iter().map(spell).collect()
+        self.values(query).await.into_iter().map(spell).collect()
     }
 
     pub async fn sequences(&self) -> Vec<u64> {
@@ -216,8 +227,8 @@ pub fn records(payloads: impl IntoIterator<Item: ToString>) -> Vec<Arc<Record>> 
     (1..).zip(payloads).map(record).collect()
 }
 
-/// Writes as the engine does, and gives a letter for each outcome: stored, duplicate, `x` for
-/// rejected and `?` for retry.
+/// Writes as the engine does, and gives a letter for each outcome: stored, duplicate, no row,
+/// `x` for rejected and `?` for retry.
 pub async fn write(sink: &dyn Sink, records: &[Arc<Record>]) -> String {
     let refused = |rejection: Rejection, letter| {
         println!("{rejection}");
@@ -227,6 +238,7 @@ pub async fn write(sink: &dyn Sink, records: &[Arc<Record>]) -> String {
     let letter = |outcome: Outcome| match outcome {
         Outcome::Stored => 's',
         Outcome::Duplicate => 'd',
+        Outcome::NoRow => 'n',
         Outcome::Untried => '-',
         Outcome::Rejected(rejection) => refused(rejection, 'x'),
         Outcome::Suspect(rejection) => refused(rejection, '!'),

@@ -62,20 +62,25 @@ pub async fn a_field_that_is_added_gets_a_column_and_one_that_changes_stops_the_
         "s"
     );
     assert_eq!(store.select("price").await, ["NULL", "2.75"]);
-    let finer = with("decimal(9,3)", true).write(&records[2..]).await;
-    let Err(WriteError::Misconfigured(reason)) = finer else {
-        panic!("{finer:?}");
-    };
-    assert!(
-        reason.as_str().contains("has the column price as"),
-        "{reason}"
-    );
     // A message that fills in its row is no duplicate until it comes once more.
     for outcome in ["s", "d"] {
         let sink = with("decimal(9,2)", true);
         assert_eq!(write(&*sink, &records[..1]).await, outcome);
     }
     assert_eq!(store.select("price").await, ["1.25", "2.75"]);
+    let other = with("date", true).check().await;
+    let Err(WriteError::Misconfigured(reason)) = other else {
+        // In SQLite a column takes values of any type.
+        return assert!(store.is_sqlite(), "{other:?}");
+    };
+    assert!(
+        reason.as_str().contains("has the column price as"),
+        "{reason}"
+    );
+    assert_eq!(
+        write(&*with("decimal(9,3)", true), &records[2..]).await,
+        "x"
+    );
 }
 
 pub async fn odd_text_is_stored_or_refused_alone(store: &Store) {

@@ -103,6 +103,14 @@ impl Config {
         text.map_or(Value::Null, |text| serde_json::from_slice(&text).unwrap())
     }
 
+    /// The value in the last snapshot of a metric that nats-sinks lacks. `null` if it is absent.
+    pub fn extra_metric(&self, name: &str) -> Value {
+        let snapshot = self.snapshot();
+        let mut rows = snapshot["extra_metrics"].as_array().unwrap().iter();
+        let row = rows.find(|row| row["name"] == name);
+        row.map_or(Value::Null, |row| row["value"].clone())
+    }
+
     /// Where commands run, and a place for a test's other files.
     pub fn directory(&self) -> &Path {
         self.directory.path()

@@ -18,4 +18,4 @@ pub use request::{header_text, json_request};
 pub use retrier::{Retrier, Retryable};
 pub use retry::RetryConfig;
 pub use token::{AuthMode, TokenFields};
-pub use web::{BaseUrl, Endpoint};
+pub use web::{BaseUrl, Endpoint, NEEDS_HTTPS};

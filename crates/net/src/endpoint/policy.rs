@@ -15,22 +15,41 @@ text! {
     }
 }
 
-/// The settings `endpoint_allowed_hosts` and `allow_http_for_local_testing`.
+/// The settings `endpoint_allowed_hosts`, `allow_http` and `allow_http_for_local_testing`.
 pub struct EndpointPolicy<'a> {
     pub allowed_hosts: &'a [AllowedHost],
+    pub allow_http: bool,
     pub allow_local_http: bool,
 }
 
 impl EndpointPolicy<'_> {
+    /// For the section's own address.
     pub fn check(&self, field: &str, endpoint: &Endpoint, reader: &mut Reader) {
-        let host = endpoint.host();
-        let is_local = matches!(host, "localhost" | "127.0.0.1" | "::1");
-        reader.require(
-            endpoint.is_https() || (self.allow_local_http && is_local),
+        endpoint.require_https(
             field,
-            "must use https; http needs allow_http_for_local_testing and the host localhost, \
-             127.0.0.1 or [::1]",
+            self.allow_http || self.is_local_test(endpoint),
+            reader,
         );
+        self.check_host(field, endpoint, reader);
+    }
+
+    /// For another address of the section whose own is `own`, such as the one that gives tokens.
+    pub fn check_beside(&self, own: &Endpoint, field: &str, other: &Endpoint, reader: &mut Reader) {
+        let is_allowed = self.allow_http && other.host() == own.host();
+        reader.require(
+            other.is_https() || is_allowed || self.is_local_test(other),
+            field,
+            "must use https; allow_http permits http only to the host of the sink's own URL",
+        );
+        self.check_host(field, other, reader);
+    }
+
+    fn is_local_test(&self, endpoint: &Endpoint) -> bool {
+        self.allow_local_http && matches!(endpoint.host(), "localhost" | "127.0.0.1" | "::1")
+    }
+
+    fn check_host(&self, field: &str, endpoint: &Endpoint, reader: &mut Reader) {
+        let host = endpoint.host();
         let is_listed = self.allowed_hosts.iter().any(|entry| **entry == *host);
         reader.require(
             is_listed || self.allowed_hosts.is_empty(),

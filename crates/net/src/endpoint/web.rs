@@ -14,6 +14,8 @@ use url::Url;
 
 use super::address::parse_port;
 
+/// The refusal of plain HTTP, in every section that has an address.
+pub const NEEDS_HTTPS: &str = "must use https, unless allow_http is true in this section";
 const UNREACHABLE: &str = "has a host that is neither a valid name nor an IP address";
 
 /// An `http` or `https` URL with no user, query or fragment.
@@ -72,6 +74,11 @@ impl Endpoint {
 
     pub fn is_loopback(&self) -> bool {
         self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    }
+
+    /// Refuses plain HTTP, unless its section allows that. `field` is this setting's key.
+    pub fn require_https(&self, field: &str, allow_http: bool, reader: &mut Reader) {
+        reader.require(self.is_https || allow_http, field, NEEDS_HTTPS);
     }
 
     pub fn has_path(&self) -> bool {

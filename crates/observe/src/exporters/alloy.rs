@@ -9,7 +9,7 @@ use super::otlp::{Profile, Protocol, RequestBytes};
 use super::require_set;
 use crate::export::{Exporter, Plan, exporter_section};
 use crate::policy::Approved;
-use crate::policy::text::{Variable, check_headers, safe_url, url_with_path, word};
+use crate::policy::text::{Variable, check_headers, require_https, url_with_path, web_url, word};
 
 choice! { pub enum Handoff { OtlpHttp = "otlp_http" } }
 choice! { pub enum UpstreamAuth { None = "none", Basic = "basic" } }
@@ -20,6 +20,7 @@ exporter_section! {
     Alloy, timeout 5.0, {
         handoff_mode: Handoff = "otlp_http",
         endpoint: Option<Receiver> = NULL,
+        allow_http: Option<bool> = NULL,
         protocol: Option<Protocol> = NULL,
         max_request_bytes: RequestBytes = 1_048_576,
         headers_env: Map<String> = empty_object(),
@@ -33,6 +34,7 @@ exporter_section! {
         upstream_auth_password_env: Option<Variable> = NULL,
     }
     check = |alloy: &mut Alloy, reader: &mut Reader| {
+        require_https("endpoint", alloy.endpoint.as_deref(), alloy.allow_http, reader);
         require_set(alloy.enabled, &[("endpoint", alloy.endpoint.is_some())], reader);
         check_headers(&mut alloy.headers_env, reader);
         reader.require(
@@ -72,7 +74,7 @@ impl Alloy {
 
     /// In Alloy's own language. It names variables, and holds no secret.
     pub fn config_text(&self) -> Result<String, Reason> {
-        let url = safe_url(self.endpoint.as_deref().unwrap_or_default())?;
+        let url = web_url(self.endpoint.as_deref().unwrap_or_default())?;
         let host = url.host_str().unwrap_or_default();
         let port = url.port_or_known_default().unwrap_or_default();
         let Self {

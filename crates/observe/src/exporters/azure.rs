@@ -10,7 +10,9 @@ use nats_sink_model::{json_object, text};
 use super::{Dimensions, require_set, with_dimensions};
 use crate::export::{Exporter, Header, Plan, Posts, Summary, Window, exporter_section};
 use crate::policy::Approved;
-use crate::policy::text::{BaseUrl, Variable, check_pairs, harmless, keep_if, line, word};
+use crate::policy::text::{
+    BaseUrl, Variable, check_pairs, harmless, keep_if, line, require_https, word,
+};
 
 text! {
     pub struct ResourceId = |text| {
@@ -45,6 +47,7 @@ exporter_section! {
         resource_id: Option<ResourceId> = NULL,
         location: Option<Location> = NULL,
         endpoint: Option<BaseUrl> = NULL,
+        allow_http: Option<bool> = NULL,
         metric_namespace: Namespace = "nats-sinks/metrics",
         token_env: Option<Variable> = NULL,
         dimensions: Map<String> = empty_object(),
@@ -53,6 +56,7 @@ exporter_section! {
         verify_tls: bool = true,
     }
     check = |azure: &mut Azure, reader: &mut Reader| {
+        require_https("endpoint", azure.endpoint.as_deref(), azure.allow_http, reader);
         let set = [
             ("resource_id", azure.resource_id.is_some()),
             ("location", azure.location.is_some()),

@@ -9,7 +9,7 @@ use super::otlp::{Endpoint, Profile, Protocol, RequestBytes};
 use super::require_set;
 use crate::export::{Exporter, Plan, exporter_section};
 use crate::policy::Approved;
-use crate::policy::text::{check_headers, word};
+use crate::policy::text::{check_headers, require_https, word};
 
 choice! { pub enum IngestionPath { Collector = "otlp_collector" } }
 text! { pub struct StreamPart = |text| word(text, 128, First::LetterDigitOrUnderscore, "-._") }
@@ -18,6 +18,7 @@ exporter_section! {
     Elastic, timeout 5.0, {
         ingestion_path: IngestionPath = "otlp_collector",
         endpoint: Option<Endpoint> = NULL,
+        allow_http: Option<bool> = NULL,
         protocol: Option<Protocol> = NULL,
         max_request_bytes: RequestBytes = 1_048_576,
         headers_env: Map<String> = empty_object(),
@@ -25,6 +26,7 @@ exporter_section! {
         data_stream_namespace: StreamPart = "default",
     }
     check = |elastic: &mut Elastic, reader: &mut Reader| {
+        require_https("endpoint", elastic.endpoint.as_deref(), elastic.allow_http, reader);
         require_set(elastic.enabled, &[("endpoint", elastic.endpoint.is_some())], reader);
         check_headers(&mut elastic.headers_env, reader);
     }

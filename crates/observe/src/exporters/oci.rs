@@ -15,7 +15,7 @@ use crate::export::{
 };
 use crate::policy::Approved;
 use crate::policy::text::{
-    BaseUrl, FilePath, check_pairs, harmless, keep_if, printable, region, word,
+    BaseUrl, FilePath, check_pairs, harmless, keep_if, printable, region, require_https, word,
 };
 
 const PRIVATE: [&str; 4] = ["compartment", "ocid", "resource", "tenancy"];
@@ -47,6 +47,7 @@ exporter_section! {
         metric_namespace: Namespace = "nats_sinks_metrics",
         region: Option<Region> = NULL,
         endpoint: Option<BaseUrl> = NULL,
+        allow_http: Option<bool> = NULL,
         compartment_id: Option<Compartment> = NULL,
         resource_group: Option<Group> = NULL,
         auth_mode: Auth = "instance_principal",
@@ -60,6 +61,7 @@ exporter_section! {
         max_request_bytes: Int<1024, 1_048_576> = 1_048_576,
     }
     check = |oci: &mut OciMonitoring, reader: &mut Reader| {
+        require_https("endpoint", oci.endpoint.as_deref(), oci.allow_http, reader);
         let set = [
             ("region", oci.region.is_some()),
             ("compartment_id", oci.compartment_id.is_some()),

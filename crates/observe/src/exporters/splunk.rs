@@ -12,7 +12,7 @@ use crate::export::{
     Exporter, Header, Plan, Posts, Verdict, exporter_section, http_error, is_passing,
 };
 use crate::policy::Approved;
-use crate::policy::text::{Variable, check_headers, url_with_path, word};
+use crate::policy::text::{Variable, check_headers, require_https, url_with_path, word};
 
 text! { pub struct Collector = |text| url_with_path(text, "/services/collector/event") }
 text! { pub struct Field = |text| word(text, 128, First::LetterDigitOrUnderscore, "-.:_") }
@@ -21,6 +21,7 @@ text! { pub struct Index = |text| word(text, 128, First::LetterDigitOrUnderscore
 exporter_section! {
     Splunk, timeout 5.0, {
         endpoint: Option<Collector> = NULL,
+        allow_http: Option<bool> = NULL,
         token_env: Option<Variable> = NULL,
         max_request_bytes: Int<1024, 10_485_760> = 1_048_576,
         verify_tls: bool = true,
@@ -31,6 +32,7 @@ exporter_section! {
         index: Option<Index> = NULL,
     }
     check = |splunk: &mut Splunk, reader: &mut Reader| {
+        require_https("endpoint", splunk.endpoint.as_deref(), splunk.allow_http, reader);
         let set = [("endpoint", splunk.endpoint.is_some()), ("token_env", splunk.token_env.is_some())];
         require_set(splunk.enabled, &set, reader);
         reader.require(splunk.verify_tls, "verify_tls", "must be true; name a private CA in SSL_CERT_FILE");

@@ -8,7 +8,8 @@ pub mod text;
 use std::path::Path;
 
 use nats_sink_model::config::{
-    ConfigErrors, Document, EMPTY_LIST, MAX_CONFIG_BYTES, NULL, Setting, empty_object,
+    ConfigErrors, Document, EMPTY_LIST, MAX_CONFIG_BYTES, NULL, Setting, System, Unset,
+    empty_object, is_yaml_name, to_yaml,
 };
 use nats_sink_model::json::Json;
 use nats_sink_model::metrics::{Gauge, Kind, Namespace, Row, Snapshot, Spec};
@@ -90,20 +91,43 @@ impl Approved {
 
 impl Policy {
     pub fn load(path: &Path) -> Result<Self, ConfigErrors> {
+        Ok(Self::document(path)?.read()?.0)
+    }
+
+    /// The text of the policy in this file, less what came from outside and may be a secret.
+    pub fn shown(path: &Path) -> Result<String, ConfigErrors> {
+        let document = Self::document(path)?;
+        let mut shown = document.read::<Self>()?.0.with_defaults();
+        document.hide_outside_values(&mut shown);
+        Ok(format!("{shown:#}"))
+    }
+
+    fn document(path: &Path) -> Result<Document, ConfigErrors> {
         let name = path.display().to_string();
         let bytes = files::read(path, MAX_CONFIG_BYTES)
             .map_err(|error| ConfigErrors(vec![format!("{name}: cannot read it: {error}")]))?;
-        Ok(Document::parse(&name, &bytes)?.read()?.0)
+        let mut document = Document::parse(&name, &bytes)?;
+        document.fill(&mut System::default(), Unset::Refuse)?;
+        Ok(document)
     }
 
-    /// With every default, in a form that nats-sinks reads too.
-    pub fn to_text(&self) -> String {
+    /// As YAML if `path` asks for that.
+    pub fn text_for(&self, path: &Path) -> String {
+        if is_yaml_name(path) {
+            to_yaml(&self.with_defaults(), &[])
+        } else {
+            format!("{:#}", self.with_defaults())
+        }
+    }
+
+    /// In a form that nats-sinks reads too, so a setting that it lacks is null unless it is set.
+    fn with_defaults(&self) -> Json {
         let mut effective = self.effective();
         drop_nulls(&mut effective);
         if let Json::Object(members) = &mut effective {
             members.shift_remove("schema");
         }
-        format!("{effective:#}")
+        effective
     }
 
     pub fn approve(&self, snapshot: Snapshot) -> Result<Approved, Reason> {

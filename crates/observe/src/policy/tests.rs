@@ -65,3 +65,27 @@ fn a_family_is_held_to_the_rules_that_bear_its_label() {
         {"subject": "c", "label": "c", "allowed_metric_patterns": ["*dlq*"]}]"#;
     assert_eq!(families(rules).unwrap(), ["c=4"]);
 }
+
+#[test]
+fn plain_http_to_another_machine_needs_the_sections_allow_http() {
+    for (section, field, path) in [
+        ("otlp", "endpoint", "/v1/metrics"),
+        ("elastic", "endpoint", "/v1/metrics"),
+        ("grafana_alloy", "endpoint", "/v1/metrics"),
+        ("splunk_hec", "endpoint", "/services/collector/event"),
+        ("azure_monitor", "endpoint", ""),
+        ("oci_monitoring", "endpoint", ""),
+        ("nats_server_monitoring", "base_url", ""),
+    ] {
+        let read = |more: &str| {
+            let text = format!("{section}:\n  {field}: http://a.invalid:4318{path}\n  {more}");
+            Document::parse("p.yaml", text.as_bytes())
+                .unwrap()
+                .read::<Policy>()
+        };
+        let refusal = read("").unwrap_err().to_string();
+        let expected = format!("p.yaml:2:3: {section}.{field}: must use https, unless allow_http");
+        assert!(refusal.starts_with(&expected), "{refusal}");
+        read("allow_http: true").unwrap();
+    }
+}

@@ -6,6 +6,7 @@ use nats_sink_model::config::setting::{First, Shape};
 use nats_sink_model::config::{EnvName, Map, Reader, Secret, nearest};
 use nats_sink_model::metrics::Spec;
 use nats_sink_model::text;
+use nats_sink_net::endpoint::NEEDS_HTTPS;
 use url::{Host, Url};
 
 use crate::pattern::NamePattern;
@@ -156,23 +157,16 @@ pub fn check_headers(headers: &mut Map<String>, reader: &mut Reader) {
     check_pairs(headers, "headers_env", usize::MAX, [name, variable], reader);
 }
 
-/// A URL to which secrets may go: https, or http to this machine.
-pub fn safe_url(text: &str) -> Result<Url, String> {
+/// An `http` or `https` URL with no login, query or fragment.
+pub fn web_url(text: &str) -> Result<Url, String> {
     let text = line(text, 512, " ")?;
     let url = Url::parse(&text).map_err(|error| format!("must be a URL: {error}"))?;
-    let is_local = match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address == std::net::Ipv4Addr::LOCALHOST,
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    };
     let has = |part: Option<&str>| part.is_some_and(|part| !part.is_empty());
     // The parser would mend `https:///path` by making the path a host.
     let names_host = text
         .split_once("://")
         .is_some_and(|(_, rest)| !rest.starts_with('/'));
     Err(match url.scheme() {
-        "http" if !is_local => "must use https, unless its host is localhost, 127.0.0.1 or [::1]",
         "http" | "https" if !names_host => "must name a host",
         "http" | "https" if !url.username().is_empty() || url.password().is_some() => {
             "must hold no login"
@@ -186,15 +180,35 @@ pub fn safe_url(text: &str) -> Result<Url, String> {
     .into())
 }
 
-/// A safe URL with this path.
+/// Secrets go to `address`, so plain HTTP to another machine needs the section's `allow_http`.
+pub fn require_https(
+    field: &str,
+    address: Option<&str>,
+    allow_http: Option<bool>,
+    reader: &mut Reader,
+) {
+    let Some(url) = address.and_then(|text| Url::parse(text).ok()) else {
+        return;
+    };
+    let is_local = match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address == std::net::Ipv4Addr::LOCALHOST,
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    };
+    let is_allowed = url.scheme() == "https" || is_local || allow_http == Some(true);
+    reader.require(is_allowed, field, NEEDS_HTTPS);
+}
+
+/// A web URL with this path.
 pub fn url_with_path(text: &str, path: &str) -> Result<String, String> {
-    keep_if(safe_url(text)?.path() == path, text.trim(), || {
+    keep_if(web_url(text)?.path() == path, text.trim(), || {
         format!("must have the path {path}")
     })
 }
 
 text! {
-    /// A safe URL without a path.
+    /// A web URL without a path.
     pub struct BaseUrl = |text| url_with_path(text, "/").map(|url| url.trim_end_matches(['/', '?', '#']).into())
 }
 

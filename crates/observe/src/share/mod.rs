@@ -85,7 +85,7 @@ enum Command {
 
 #[derive(Debug, clap::Args)]
 struct PolicyFile {
-    /// The sharing policy, a JSON file
+    /// The sharing policy, a JSON or YAML file
     policy_file: PathBuf,
 }
 

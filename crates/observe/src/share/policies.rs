@@ -43,7 +43,7 @@ impl Init {
                     "prometheus",
                     Json::object([("output_file", self.output_file.into())]),
                 );
-            let text = Policy::from_json(&policy.to_string())?.to_text() + "\n";
+            let text = Policy::from_json(&policy.to_string())?.text_for(&self.policy_file) + "\n";
             if !self.overwrite && self.policy_file.symlink_metadata().is_ok() {
                 return Err(ConfigErrors(vec![format!(
                     "{path} exists already; --overwrite replaces it"
@@ -131,10 +131,10 @@ enum PolicyFormat {
 
 impl Show {
     pub(super) fn run(self) -> Result<(), Failure> {
-        let policy = self.policy.load()?;
         say(match self.format {
-            PolicyFormat::Json => policy.to_text(),
-            PolicyFormat::Summary => summary(&policy),
+            PolicyFormat::Json => Policy::shown(&self.policy.policy_file)
+                .map_err(|errors| Failure::each("Observability policy", errors))?,
+            PolicyFormat::Summary => summary(&self.policy.load()?),
         })
     }
 }

@@ -100,6 +100,7 @@ pub(super) fn serve(export: Export) -> Result<(), Failure> {
         let catch = |kind| signal(kind).map_err(Reason::new);
         let mut terminate = catch(SignalKind::terminate())?;
         let mut interrupt = catch(SignalKind::interrupt())?;
+        let mut hangup = catch(SignalKind::hangup())?;
         let host = settings.host.trim_matches(['[', ']']);
         let port = settings.port.get() as u16;
         let server = Server::start(
@@ -113,9 +114,12 @@ pub(super) fn serve(export: Export) -> Result<(), Failure> {
             "Serving Prometheus metrics at http://{}{}",
             server.address, settings.path
         )));
-        tokio::select! {
-            _ = terminate.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => return Ok(()),
+                _ = interrupt.recv() => return Ok(()),
+                _ = hangup.recv() => drop(say("SIGHUP is ignored; restart to read the policy anew")),
+            }
         }
     };
     block_on(serve).map_err(|reason| Failure::new(ENDPOINT, reason))

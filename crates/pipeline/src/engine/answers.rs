@@ -140,7 +140,9 @@ impl Engine {
                 return sorted.answers.push((copy, outcome));
             }
             Outcome::Stored => blame.stored(&copy.record, table),
-            Outcome::Duplicate | Outcome::Rejected(_) => drop(blame.forget(&copy.record)),
+            Outcome::Duplicate | Outcome::NoRow | Outcome::Rejected(_) => {
+                blame.forget(&copy.record);
+            }
         }
         blame.end_streak();
         sorted.is_working = true;
@@ -380,7 +382,7 @@ fn is_required_retry((copy, outcome): &(PendingCopy, Outcome)) -> bool {
 
 fn failure(outcome: &Outcome) -> Option<Reason> {
     match outcome {
-        Outcome::Stored | Outcome::Duplicate => None,
+        Outcome::Stored | Outcome::Duplicate | Outcome::NoRow => None,
         Outcome::Rejected(rejection) | Outcome::Suspect(rejection) => {
             Some(rejection.reason.clone())
         }

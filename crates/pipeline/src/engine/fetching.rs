@@ -38,6 +38,9 @@ impl Engine {
     }
 
     pub(super) fn start_prepare(&mut self) {
+        if self.must_postpone() {
+            return;
+        }
         let intake = &mut self.intake;
         if intake.preparing.is_empty() && !intake.unprepared.is_empty() {
             let count = intake.unprepared.len().min(self.settings.batch_records());
@@ -72,6 +75,7 @@ impl Engine {
         let on_the_way = self.intake.on_the_way();
         let is_wanted = self.dead_letter_queue.len() < batch
             && !self.breaker.is_tripped
+            && self.intake.outage.is_none()
             && self
                 .targets
                 .iter()
@@ -86,6 +90,14 @@ impl Engine {
         self.actions.push_back(Action::Fetch(request));
     }
 
+    fn budget_bytes(&self) -> usize {
+        self.settings.budget_bytes().min(self.allowance_bytes)
+    }
+
+    fn holding_bytes(&self) -> usize {
+        self.settings.holding_bytes().min(self.allowance_bytes / 2)
+    }
+
     /// The largest fetch that the byte budget, the pending limit and the ACK wait allow.
     fn room(&self) -> Option<FetchRequest> {
         let source = self.settings.source;
@@ -94,8 +106,8 @@ impl Engine {
             .unwrap_or(usize::MAX)
             .saturating_sub(self.in_flight.len());
         let held = self.held_bytes();
-        let free_bytes = self.settings.holding_bytes().saturating_sub(held);
-        let takes_largest = held + source.max_message_bytes <= self.settings.budget_bytes();
+        let free_bytes = self.holding_bytes().saturating_sub(held);
+        let takes_largest = held + source.max_message_bytes <= self.budget_bytes();
         // An engine with nothing in hand always fetches, or a budget below the largest message would stall.
         let fits = (free_bytes >= self.smallest_fetch_bytes() && takes_largest)
             || self.in_flight.len() == 0;
@@ -103,7 +115,7 @@ impl Engine {
             return None;
         }
         // One fetch leaves most of the budget to the batches that it overlaps with.
-        let bytes = free_bytes.min(self.settings.holding_bytes() / 3);
+        let bytes = free_bytes.min(self.holding_bytes() / 3);
         let affordable = (bytes / 2 / Record::FIXED_WEIGHT_BYTES).max(1);
         let count = self.settings.batch_records().min(places).min(affordable);
         Some(self.request(
@@ -116,7 +128,7 @@ impl Engine {
     /// that is so large that the wait would keep small messages from overlapping.
     fn smallest_fetch_bytes(&self) -> usize {
         let largest = self.settings.source.max_message_bytes;
-        largest.min(self.settings.holding_bytes() / 8)
+        largest.min(self.holding_bytes() / 8)
     }
 
     fn request(&self, max_messages: usize, bytes: usize) -> FetchRequest {
@@ -147,8 +159,10 @@ impl Engine {
         let is_down =
             self.breaker.is_tripped || self.targets.iter().any(|target| target.outage.is_some());
         let is_caught_up = intake.backlog == Backlog::Arrived || (self.settings.finite && is_dry);
-        if intake.on_the_way() > 0 {
-            None
+        if intake.outage.is_some() {
+            Some(FlushReason::NoMoreComing)
+        } else if intake.on_the_way() > 0 {
+            self.lacks_room_to_expand().then_some(FlushReason::NoRoom)
         } else if self.stopping || intake.ended || is_down || is_caught_up {
             Some(FlushReason::NoMoreComing)
         } else {

@@ -38,8 +38,10 @@ impl Ticket {
 pub enum Proof {
     Committed,
     DeadLettered,
-    /// Routing said to drop it.
+    /// No route takes it, and routing says to ignore such a message.
     Ignored,
+    /// The config's filter or one of its routes drops it.
+    Filtered,
 }
 
 /// A ticket with its proof, which is all that a source accepts for an ACK.
@@ -143,6 +145,7 @@ struct Evidence {
     failed_targets: Vec<usize>,
     rejection: Option<Box<Rejection>>,
     dead_lettered: bool,
+    filtered: bool,
 }
 
 /// The state of a delivery's ACK wait.
@@ -209,6 +212,11 @@ impl HeldRecord {
         self.evidence.required = Some(required_targets);
     }
 
+    pub fn filtered_by_stage(&mut self) {
+        self.evidence.required = Some(0);
+        self.evidence.filtered = true;
+    }
+
     pub fn rejected_by_stage(&mut self, rejection: Rejection) {
         self.evidence.required = Some(0);
         self.evidence.rejection = Some(Box::new(rejection));
@@ -217,9 +225,9 @@ impl HeldRecord {
     pub fn required_target_answered(&mut self, target: usize, outcome: Outcome) {
         let evidence = &mut self.evidence;
         match outcome {
-            Outcome::Stored | Outcome::Duplicate => {
+            Outcome::Stored | Outcome::Duplicate | Outcome::NoRow => {
                 evidence.committed += 1;
-                evidence.newly_stored |= outcome == Outcome::Stored;
+                evidence.newly_stored |= outcome != Outcome::Duplicate;
                 evidence.commits.has_duplicate |= outcome == Outcome::Duplicate;
                 evidence.commits.targets |= 1_u64.unbounded_shl(target as u32);
             }
@@ -260,6 +268,7 @@ impl HeldRecord {
         match (evidence.required?, &evidence.rejection) {
             (required, _) if evidence.committed + evidence.rejected != required => None,
             (_, Some(_)) => evidence.dead_lettered.then_some(Proof::DeadLettered),
+            (0, None) if evidence.filtered => Some(Proof::Filtered),
             (0, None) => Some(Proof::Ignored),
             (_, None) => Some(Proof::Committed),
         }
@@ -348,11 +357,17 @@ impl InFlight {
         Some(id)
     }
 
-    /// Stores the record as the stages left it, which encryption may have made larger.
-    pub fn prepared(&mut self, id: RecordId, record: Arc<Record>) -> Option<&mut HeldRecord> {
+    /// Decoding and encryption make a record larger.
+    pub fn reweigh(&mut self, id: RecordId, record: &Record) -> Option<&mut HeldRecord> {
         let entry = self.entries.get_mut(&id)?;
         self.bytes = self.bytes - entry.bytes + record.weight_bytes();
         entry.bytes = record.weight_bytes();
+        Some(entry)
+    }
+
+    /// Stores the record as the stages left it.
+    pub fn prepared(&mut self, id: RecordId, record: Arc<Record>) -> Option<&mut HeldRecord> {
+        let entry = self.reweigh(id, &record)?;
         entry.record = Some(record);
         Some(entry)
     }

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use nats_sink_model::record::Record;
 
 use super::RecordId;
+use super::postponing::RegistryOutage;
 
 #[derive(Debug, Default)]
 pub(super) struct Intake {
@@ -17,6 +18,9 @@ pub(super) struct Intake {
     pub unprepared: VecDeque<(RecordId, Record)>,
     /// The batch that is in the stages. One at a time keeps the order.
     pub preparing: Vec<RecordId>,
+    /// The stages decode, so a record may leave them many times as large as it came.
+    pub is_expanding: bool,
+    pub outage: Option<RegistryOutage>,
 }
 
 /// What waited in the stream at the start. It has waited long enough, so its last commit does not.

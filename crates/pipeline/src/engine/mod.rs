@@ -11,6 +11,7 @@ mod fetch;
 mod fetching;
 mod in_flight;
 mod intake;
+mod postponing;
 mod protocol;
 mod retry;
 mod route;
@@ -40,6 +41,8 @@ use target::Target;
 #[derive(Debug)]
 pub struct Engine {
     settings: Settings,
+    /// What a budget that is shared leaves to this engine for now.
+    allowance_bytes: usize,
     now: Instant,
     random: fastrand::Rng,
     /// One draw for each event, so that records which fail together come back together.
@@ -65,11 +68,21 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(settings: Settings, now: Instant, seed: u64) -> Self {
+        Self::with_allowance(settings, usize::MAX, now, seed)
+    }
+
+    pub fn with_allowance(
+        settings: Settings,
+        allowance_bytes: usize,
+        now: Instant,
+        seed: u64,
+    ) -> Self {
         let targets = settings
             .targets
             .iter()
             .map(|sink| Target::new(*sink, &settings));
         let mut engine = Self {
+            allowance_bytes,
             now,
             random: fastrand::Rng::with_seed(seed),
             jitter_draw: 0.0,
@@ -100,6 +113,11 @@ impl Engine {
         match event {
             Event::Fetched(fetched) => self.on_fetched(fetched),
             Event::Prepared(batch) => self.on_prepared(batch),
+            Event::Expanded {
+                prepared,
+                postponed,
+                obstacle,
+            } => self.on_expanded(prepared, postponed, obstacle),
             Event::Written {
                 write,
                 result,
@@ -112,6 +130,11 @@ impl Engine {
         self.advance();
     }
 
+    /// Holds later fetches to this budget, where it is below `delivery.max_in_flight_bytes`.
+    pub fn allow(&mut self, bytes: usize) {
+        self.allowance_bytes = bytes;
+    }
+
     pub fn poll_action(&mut self) -> Option<Action> {
         self.actions.pop_front()
     }
@@ -120,7 +143,13 @@ impl Engine {
     pub fn poll_deadline(&self) -> Option<Instant> {
         let of_targets = self.targets.iter().flat_map(Target::deadlines);
         let record_timer = self.timers.first().map(|(at, _)| *at);
-        let own = [record_timer, self.next_sweep, self.breaker.next_turn()];
+        let registry = self.intake.outage.map(|outage| outage.retry_at);
+        let own = [
+            record_timer,
+            self.next_sweep,
+            self.breaker.next_turn(),
+            registry,
+        ];
         let deadlines = of_targets.chain(own.into_iter().flatten());
         deadlines.filter(|at| *at > self.now).min()
     }
@@ -140,6 +169,7 @@ impl Engine {
             stranded: self.stranded.len(),
             first_stranded: self.stranded.first(),
             is_paused: self.breaker.is_tripped,
+            registry_attempts: self.intake.outage.map_or(0, |outage| outage.attempts),
             failed_attempts: self
                 .targets
                 .iter()
@@ -177,6 +207,7 @@ impl Engine {
             self.timers.remove(&(at, id));
             self.on_record_timer(id);
         }
+        self.return_postponed_on_stop();
         self.sweep_if_due();
         self.start_dead_letters();
         self.start_writes();

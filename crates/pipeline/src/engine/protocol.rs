@@ -12,6 +12,13 @@ use super::{FetchRequest, Fetched, Prepared, RecordId, Settled, Ticket, WriteId}
 pub enum Event {
     Fetched(Fetched),
     Prepared(Vec<Prepared>),
+    /// The same from stages that decode. They may give the end of the batch back for later.
+    Expanded {
+        prepared: Vec<Prepared>,
+        postponed: Vec<Record>,
+        /// Why the schema registry gave no answer, if that is the cause.
+        obstacle: Option<Reason>,
+    },
     Written {
         write: WriteId,
         result: Result<Vec<Outcome>, WriteError>,
@@ -95,6 +102,8 @@ pub enum Notice {
     TargetUp {
         target: usize,
     },
+    RegistryDown(Reason),
+    RegistryUp,
     /// It may still be down, but another target of its route stores the records.
     TargetExcused {
         target: usize,
@@ -125,6 +134,7 @@ pub struct Tally {
     pub duplicates: u64,
     pub dead_lettered: u64,
     pub ignored: u64,
+    pub filtered: u64,
     /// Attempts that ended in a rejection or a retry.
     pub failed: u64,
     pub abandoned: u64,
@@ -154,7 +164,7 @@ impl Writes {
 
 impl Tally {
     pub fn settled(&self) -> u64 {
-        self.stored + self.duplicates + self.dead_lettered + self.ignored
+        self.stored + self.duplicates + self.dead_lettered + self.ignored + self.filtered
     }
 }
 
@@ -171,6 +181,8 @@ pub struct Status {
     pub is_paused: bool,
     /// Failures in a row of the required target that has the most. Zero when all are up.
     pub failed_attempts: u64,
+    /// The same for the schema registry.
+    pub registry_attempts: u64,
     /// The stream sequence and time, in nanoseconds, of the record that has been held longest.
     pub oldest_held: Option<(u64, i64)>,
     /// From routing to ACK, for the record that was settled last.

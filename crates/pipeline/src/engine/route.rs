@@ -29,8 +29,10 @@ pub type Route = Arc<[Leg]>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Deliver(Route),
-    /// Routing said to drop it.
+    /// No route takes it, and routing says to ignore such a message.
     Ignore,
+    /// The config's filter or one of its routes drops it. The reason says which.
+    Filter(Reason),
     Reject(Rejection),
     /// It may be neither stored nor dead-lettered, as when it cannot be encrypted.
     Withhold(Reason),

@@ -94,6 +94,7 @@ impl Engine {
             Proof::Committed => &mut self.tally.duplicates,
             Proof::DeadLettered => &mut self.tally.dead_lettered,
             Proof::Ignored => &mut self.tally.ignored,
+            Proof::Filtered => &mut self.tally.filtered,
         } += 1;
         self.acks.push(settled);
     }
@@ -199,7 +200,7 @@ impl Engine {
     }
 
     /// After a failure that is not the message's own.
-    fn try_later(&mut self, id: RecordId) {
+    pub(super) fn try_later(&mut self, id: RecordId) {
         let Some(entry) = self.in_flight.get(id) else {
             return;
         };

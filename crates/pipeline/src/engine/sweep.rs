@@ -13,6 +13,7 @@ const HUNG_WRITE: Duration = Duration::from_secs(60);
 impl Engine {
     pub(super) fn sweep_if_due(&mut self) {
         if self.next_sweep.take_if(|due| *due <= self.now).is_some() {
+            self.keep_postponed_alive();
             self.renew_leases();
             self.review_targets();
         }

@@ -18,6 +18,7 @@ impl Engine {
             Verdict::Withhold(reason) => return self.refuse(id, reason),
             Verdict::Reject(rejection) => entry.rejected_by_stage(rejection),
             Verdict::Ignore => entry.routed(0),
+            Verdict::Filter(_) => entry.filtered_by_stage(),
             Verdict::Deliver(route) if route.is_empty() => {
                 return self.refuse(id, "its route has no target".into());
             }

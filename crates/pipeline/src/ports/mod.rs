@@ -8,7 +8,7 @@ mod prepare;
 mod source;
 
 pub use dead_letters::DeadLetters;
-pub use prepare::{Fanout, Prepare};
+pub use prepare::{Expanded, Fanout, Prepare};
 pub use source::{Backlog, Source, SourceError};
 
 pub use crate::engine::{

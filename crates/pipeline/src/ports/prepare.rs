@@ -1,6 +1,6 @@
 //! What the pipeline needs from its stages.
 
-use nats_sink_model::record::Record;
+use nats_sink_model::record::{Reason, Record};
 
 use crate::engine::Prepared;
 
@@ -8,6 +8,13 @@ use crate::engine::Prepared;
 pub trait Prepare: Send + Sync {
     /// Returns every record once, in the order in which they are to be written.
     fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared>;
+
+    /// Does ahead of [`Self::prepare`] what makes records larger or may have to wait, until they have
+    /// grown by about `room_bytes`. `None` if no stage does either. A caller with few records may
+    /// leave it out, and then one that would wait is withheld.
+    fn expand(&self, _batch: &mut [Record], _room_bytes: usize) -> Option<Expanded> {
+        None
+    }
 
     /// The most records that may be in one batch, if the stages set a limit.
     fn max_batch_records(&self) -> Option<usize> {
@@ -18,6 +25,13 @@ pub trait Prepare: Send + Sync {
     fn fanout(&self) -> Option<&dyn Fanout> {
         None
     }
+}
+
+pub struct Expanded {
+    /// How many records, from the first, can be prepared now.
+    pub ready: usize,
+    /// Why the schema registry gave no answer, if some record needs it.
+    pub obstacle: Option<Reason>,
 }
 
 /// What metrics and readiness need to know of the routing between several targets.

@@ -107,13 +107,17 @@ impl DrainCheck {
     }
 
     fn outage(&mut self, now: Instant, status: Status) -> Option<String> {
-        let attempts = status.failed_attempts;
+        let (part, attempts) = if status.registry_attempts > status.failed_attempts {
+            ("the schema registry", status.registry_attempts)
+        } else {
+            ("a sink", status.failed_attempts)
+        };
         self.failing_since = (attempts > 0).then(|| self.failing_since.unwrap_or(now));
         let is_lasting =
             attempts > self.max_retries && now - self.failing_since? >= SHORTEST_OUTAGE;
         is_lasting.then(|| {
             format!(
-                "a sink failed {attempts} times in a row (delivery.max_retries is {})",
+                "{part} failed {attempts} times in a row (delivery.max_retries is {})",
                 self.max_retries
             )
         })

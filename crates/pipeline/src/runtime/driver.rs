@@ -12,6 +12,7 @@ use tokio::sync::{RwLock, watch};
 use tokio::time::{sleep, sleep_until, timeout};
 use tracing::{Instrument, Span, info, warn};
 
+use super::budget::Share;
 use super::health::Health;
 use super::meters::Meters;
 use super::notice_log::NoticeLog;
@@ -40,6 +41,7 @@ struct Shared<'a> {
 struct Driver<'a> {
     shared: &'a Shared<'a>,
     engine: Engine,
+    share: Option<Share<'a>>,
     notice_log: NoticeLog<'a>,
     work: FuturesUnordered<BoxFuture<'a, Done>>,
     answers_in_flight: usize,
@@ -59,9 +61,17 @@ impl Pipeline {
             health: Health::new(&self),
             signalling: RwLock::new(()),
         };
+        let largest_message_bytes = self.source.limits().max_message_bytes;
+        let budget = self.budget.as_deref();
+        let mut share = budget.map(|budget| Share::new(budget, largest_message_bytes));
+        let allowance = share
+            .as_mut()
+            .map_or(usize::MAX, |it| it.allowance(&Event::Timer, 0));
+        let settings = self.settings(finite);
         let mut driver = Driver {
             shared: &shared,
-            engine: Engine::new(self.settings(finite), started, fastrand::u64(..)),
+            engine: Engine::with_allowance(settings, allowance, started, fastrand::u64(..)),
+            share,
             notice_log: NoticeLog::new(&self.targets),
             work: FuturesUnordered::new(),
             answers_in_flight: 0,
@@ -166,6 +176,9 @@ impl<'a> Driver<'a> {
                 self.start(action);
             }
             let now = self.engine.status();
+            if let Some(share) = &mut self.share {
+                share.note_held(now.held_bytes);
+            }
             let before = status.send_replace(now);
             self.shared.meters.tallied(before.tally, &now);
             self.shared.health.update(&before, &now);
@@ -188,6 +201,9 @@ impl<'a> Driver<'a> {
                 }
             };
             let is_stop = matches!(event, Event::Stop) || self.failure.is_some();
+            if let Some(share) = &mut self.share {
+                self.engine.allow(share.allowance(&event, now.held_bytes));
+            }
             self.engine.handle(Instant::now(), event);
             if is_stop && overdue.is_terminated() {
                 info!(
@@ -225,7 +241,12 @@ impl<'a> Driver<'a> {
         let shared = self.shared;
         let (pipeline, meters) = (shared.pipeline, &shared.meters);
         match action {
-            Action::Fetch(request) => self.work.push(shared.fetch(request).boxed()),
+            Action::Fetch(request) => {
+                if let Some(share) = &mut self.share {
+                    share.note_fetch(&request);
+                }
+                self.work.push(shared.fetch(request).boxed());
+            }
             Action::StopIntake => pipeline.source.stop_intake(),
             Action::Prepare(batch) => self.work.push(shared.prepare(batch).boxed()),
             Action::Write { write, batch, next } => {
@@ -288,17 +309,31 @@ impl Shared<'_> {
         }
     }
 
-    async fn prepare(&self, batch: Vec<Record>) -> Done {
+    async fn prepare(&self, mut batch: Vec<Record>) -> Done {
         let stages = Arc::clone(&self.pipeline.stages);
         let span = Span::current();
-        let work = move || span.in_scope(|| stages.prepare(batch));
+        // A batch may grow by as much as one fetch may bring.
+        let room_bytes = self.pipeline.delivery.max_in_flight_bytes.usize() / 6;
+        let work = move || {
+            let _entered = span.enter();
+            let expanded = stages.expand(&mut batch, room_bytes);
+            let rest = expanded.map(|it| (batch.split_off(it.ready), it.obstacle));
+            (stages.prepare(batch), rest)
+        };
         match timed(tokio::task::spawn_blocking(work)).await {
-            (Ok(prepared), took) => {
+            (Ok((prepared, rest)), took) => {
                 self.meters.prepared(&prepared, took);
                 if let Some(router) = self.pipeline.stages.fanout() {
                     self.meters.routed(&prepared, router.take_matches());
                 }
-                Done::Event(Event::Prepared(prepared))
+                Done::Event(match rest {
+                    None => Event::Prepared(prepared),
+                    Some((postponed, obstacle)) => Event::Expanded {
+                        prepared,
+                        postponed,
+                        obstacle,
+                    },
+                })
             }
             (Err(_), _) => Done::Fatal(
                 "a stage panicked; this is a fault in nats-sink".into(),

@@ -16,6 +16,8 @@ use super::Pipeline;
 use crate::engine::{Notice, Status};
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(5);
+/// Looks are most of what idle pipelines cost.
+const IDLE_LOOK_INTERVAL: Duration = Duration::from_secs(15);
 const CHECK_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Health<'a> {
@@ -85,6 +87,8 @@ impl<'a> Health<'a> {
             Notice::TargetUp { target } | Notice::TargetExcused { target } => {
                 self.report(part(target), None);
             }
+            Notice::RegistryDown(_) => self.report(Part::SchemaRegistry, Some("cannot be asked")),
+            Notice::RegistryUp => self.report(Part::SchemaRegistry, None),
             Notice::DeadLetterFailed { sequence, .. } => {
                 self.state.lock().failed_letter = Some(*sequence);
                 self.report(Part::DeadLetterStream, Some("cannot be stored"));
@@ -173,9 +177,19 @@ impl<'a> Health<'a> {
         pending().await
     }
 
+    async fn pause(&self, is_idle: bool) {
+        let budget = self.pipeline.budget.as_ref();
+        if is_idle && budget.is_some_and(|budget| budget.is_shared()) {
+            sleep(IDLE_LOOK_INTERVAL).await;
+        } else {
+            sleep(LOOK_INTERVAL).await;
+        }
+    }
+
     async fn watch_backlog(&self) {
         let metrics = &self.pipeline.metrics;
         loop {
+            let mut is_idle = false;
             let fetched_before = self.state.lock().status.tally.fetched;
             // The source itself says so when the consumer does not answer.
             if let Ok(backlog) = self.pipeline.source.backlog().await {
@@ -196,8 +210,9 @@ impl<'a> Health<'a> {
                     self.report(Part::DeadLetterStream, None);
                 }
                 self.refresh_ages(&mut state, false);
+                is_idle = backlog.undelivered == 0 && unacknowledged == 0;
             }
-            sleep(LOOK_INTERVAL).await;
+            self.pause(is_idle).await;
         }
     }
 
@@ -208,7 +223,8 @@ impl<'a> Health<'a> {
         let (mut seen, mut was_failing) = (WriteCount::default(), false);
         loop {
             let writes = self.state.lock().writes[target];
-            if std::mem::replace(&mut seen, writes) == writes && writes.running == 0 {
+            let is_idle = std::mem::replace(&mut seen, writes) == writes && writes.running == 0;
+            if is_idle {
                 let sink = Arc::clone(&self.pipeline.targets[target].sink);
                 let mut check = tokio::spawn(async move { sink.check().await }.in_current_span());
                 let ended = match timeout(CHECK_PATIENCE, &mut check).await {
@@ -226,7 +242,7 @@ impl<'a> Health<'a> {
             } else {
                 report(None);
             }
-            sleep(LOOK_INTERVAL).await;
+            self.pause(is_idle && !was_failing).await;
         }
     }
 }

@@ -27,8 +27,11 @@ impl Meters {
         for name in target_names.iter() {
             metrics.observe_write(name, None);
         }
-        metrics.set_age(Gauge::LastCommitAgeSeconds, Some(0.0));
-        metrics.set(Gauge::StartEpochSeconds, epoch_seconds());
+        // A pipeline that starts again goes on counting.
+        if metrics.gauge(Gauge::StartEpochSeconds).is_none() {
+            metrics.set_age(Gauge::LastCommitAgeSeconds, Some(0.0));
+            metrics.set(Gauge::StartEpochSeconds, epoch_seconds());
+        }
         Self {
             target_names,
             is_fanout: pipeline.stages.fanout().is_some(),
@@ -95,9 +98,16 @@ impl Meters {
         let committed: Vec<_> = batch
             .iter()
             .zip(outcomes)
-            .filter(|(_, outcome)| matches!(outcome, Outcome::Stored | Outcome::Duplicate))
+            .filter(|(_, outcome)| {
+                matches!(
+                    outcome,
+                    Outcome::Stored | Outcome::Duplicate | Outcome::NoRow
+                )
+            })
             .map(|(record, _)| Arc::clone(record))
             .collect();
+        let without_rows = outcomes.iter().filter(|it| matches!(it, Outcome::NoRow));
+        self.count(Counter::MessagesWithoutRows, without_rows.count());
         self.count(Counter::SinkWriteErrors, committed.len() < batch.len());
         if !committed.is_empty() {
             self.count(Counter::SinkBatchesWritten, 1);
@@ -153,6 +163,7 @@ impl Meters {
         // As in nats-sinks, where a fan-out that ignores a message has written it.
         add(Counter::MessagesWritten, written);
         add(Counter::MessagesWritten, |tally| tally.ignored);
+        add(Counter::MessagesFiltered, |tally| tally.filtered);
         add(Counter::MessagesDuplicate, |tally| tally.duplicates);
         add(Counter::MessagesDlq, |tally| tally.dead_lettered);
         add(Counter::MessagesFailed, |tally| tally.failed);
@@ -192,12 +203,12 @@ fn epoch_seconds() -> f64 {
     Timestamp::now().epoch_micros() as f64 / 1e6
 }
 
-/// How many targets routing chose. `None` if the record did not get that far.
+/// How many targets routing chose. `None` if the record was filtered, or did not get that far.
 fn copies(verdict: &Verdict) -> Option<usize> {
     match verdict {
         Verdict::Deliver(route) => Some(route.len()),
         Verdict::Ignore => Some(0),
         Verdict::Reject(rejection) => (rejection.stage == "routing").then_some(0),
-        Verdict::Withhold(_) => None,
+        Verdict::Filter(_) | Verdict::Withhold(_) => None,
     }
 }

@@ -1,5 +1,6 @@
 //! Carries out the engine's actions, and decides nothing about a record.
 
+mod budget;
 mod drain;
 mod driver;
 mod health;
@@ -7,4 +8,5 @@ mod meters;
 mod notice_log;
 mod pipeline;
 
+pub use budget::MemoryBudget;
 pub use pipeline::{NamedSink, OnProgress, Pipeline, Report, Until};

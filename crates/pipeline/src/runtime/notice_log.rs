@@ -40,6 +40,7 @@ impl<'a> NoticeLog<'a> {
             Notice::PendingLimit { stranded, limit } => {
                 Some(("pending limit", usize::from(stranded >= limit)))
             }
+            Notice::RegistryDown(_) => Some(("registry down", 0)),
             Notice::Paused => Some(("paused", 0)),
             Notice::Resumed => Some(("resumed", 0)),
             Notice::GatherCutShort { target, .. } => Some(("cut short", *target)),
@@ -72,24 +73,28 @@ impl<'a> NoticeLog<'a> {
             Notice::DeadLettered {
                 sequence,
                 rejection,
-            } => {
-                warn!("sequence {sequence} was dead-lettered: {rejection}");
-            }
+            } => warn!(
+                sequence,
+                "sequence {sequence} was dead-lettered: {rejection}"
+            ),
             Notice::DeadLetterFailed {
                 sequence,
                 rejection,
                 cause,
                 ..
-            } => {
-                error!(
-                    "sequence {sequence} stays unacknowledged: it was rejected ({rejection}) and cannot be dead-lettered: {cause}"
-                );
-            }
+            } => error!(
+                sequence,
+                "sequence {sequence} stays unacknowledged: it was rejected ({rejection}) and cannot be dead-lettered: {cause}"
+            ),
             Notice::Refused {
                 sequence, reason, ..
-            } => error!("sequence {sequence} stays unacknowledged: {reason}"),
+            } => error!(
+                sequence,
+                "sequence {sequence} stays unacknowledged: {reason}"
+            ),
             Notice::Abandoned { sequence } => error!(
                 name: "loss",
+                sequence = sequence,
                 "sequence {sequence} is not stored and has used its last delivery (max_deliver); this consumer will not get it again"
             ),
             Notice::PendingLimit { stranded, limit } => say_pending_limit(stranded, limit),
@@ -111,6 +116,8 @@ impl<'a> NoticeLog<'a> {
                 name(target),
                 pause.as_secs_f64()
             ),
+            Notice::RegistryDown(cause) => error!("messages wait, because {cause}"),
+            Notice::RegistryUp => info!("the schema registry answers again"),
             Notice::TargetUp { target } => info!("sink {} is storing again", name(target)),
             Notice::TargetExcused { target } => {
                 info!(

@@ -7,6 +7,7 @@ use nats_sink_model::metrics::{Freshness, Metrics};
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::Sink;
 
+use super::MemoryBudget;
 use crate::delivery::DeliveryConfig;
 use crate::engine::Tally;
 use crate::ports::{DeadLetters, Prepare, Source};
@@ -34,6 +35,8 @@ pub struct Pipeline {
     pub targets: Vec<NamedSink>,
     pub dead_letters: Option<Arc<dyn DeadLetters>>,
     pub delivery: DeliveryConfig,
+    /// What it shares with the other pipelines of the process.
+    pub budget: Option<Arc<MemoryBudget>>,
     pub metrics: Arc<Metrics>,
     pub freshness: Freshness,
     /// How long the work in hand may take once a stop is asked for.

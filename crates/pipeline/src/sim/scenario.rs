@@ -21,6 +21,7 @@ pub const FAULTS_END: Duration = Duration::from_secs(60);
 pub enum Nature {
     Healthy,
     Ignored,
+    Filtered,
     RefusedByStage,
     RefusedByTarget(usize),
     /// Like a trigger, the target refuses it without saying that it is at fault.
@@ -277,8 +278,12 @@ fn nature(random: &mut Rng, poison: f64, targets: usize) -> Nature {
     } else {
         refused
     };
-    pick(
+    match pick(
         random,
         &[Nature::Ignored, Nature::RefusedByStage, refused, rare],
-    )
+    ) {
+        // It takes no draw of its own, so that the seeds which tests name keep their scenarios.
+        Nature::Ignored if random.get_seed() & 2 == 0 => Nature::Filtered,
+        nature => nature,
+    }
 }

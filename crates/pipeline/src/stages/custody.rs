@@ -83,7 +83,7 @@ impl CustodyConfig {
             message_id: record.message_id(),
         };
         let record_hash = self.hash("record", &link, scratch)?;
-        Ok(json_object! {
+        let block = json_object! {
             "algorithm": self.algorithm.as_str(),
             "hash_input_format": "canonical-json",
             "hash_metadata": self.hash_metadata,
@@ -96,7 +96,8 @@ impl CustodyConfig {
             "record_hash": record_hash,
             "schema": CUSTODY_SCHEMA,
             "schema_version": 1,
-        })
+        };
+        Ok(record.with_original_hash(block, self.algorithm))
     }
 
     fn previous_hash(&self, record: &Record) -> Result<Option<String>, Rejection> {

@@ -6,20 +6,25 @@ use std::thread::available_parallelism;
 use nats_sink_model::encryption::{EncryptionConfig, Keyring};
 use nats_sink_model::metrics::{Gauge, Metrics};
 use nats_sink_model::record::{Reason, Record, Rejection};
+use nats_sink_transform::decode::{DecodeRule, Decoder, RegistrySettings, Undecoded};
+use nats_sink_transform::jq::Input;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::authenticity::Authenticity;
+use super::decoding::Expansion;
 use super::lanes::Lanes;
 use super::routing::Router;
 use super::spooled::Spooled;
 use super::tally::Tally;
+use super::transform::{Passage, Transform};
 use super::{
-    CustodyConfig, MessageAuthenticityConfig, MessageMetadataConfig, MissionMetadataConfig,
-    PreSinkPolicyConfig, SecurityLabelsConfig, SizePolicyConfig,
+    Changes, CustodyConfig, MessageAuthenticityConfig, MessageMetadataConfig,
+    MissionMetadataConfig, PreSinkPolicyConfig, SecurityLabelsConfig, SizePolicyConfig,
+    TransformConfig,
 };
 use crate::delivery::PriorityLanesConfig;
-use crate::ports::{Fanout, Prepare, Prepared, Verdict};
+use crate::ports::{Expanded, Fanout, Prepare, Prepared, Verdict};
 
 /// Less work than this does not pay for waking a thread.
 const RECORDS_AT_A_TIME: usize = 32;
@@ -39,12 +44,15 @@ static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
 });
 
 /// The config sections that the stages read.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct StageSettings<'a> {
     pub message_metadata: &'a MessageMetadataConfig,
     pub mission_metadata: &'a MissionMetadataConfig,
     pub security_labels: &'a SecurityLabelsConfig,
     pub message_authenticity: &'a MessageAuthenticityConfig,
+    pub decode: &'a [DecodeRule],
+    pub schema_registry: Option<&'a dyn RegistrySettings>,
+    pub transform: &'a TransformConfig,
     pub encryption: &'a EncryptionConfig,
     pub size_policy: &'a SizePolicyConfig,
     pub pre_sink_policy: &'a PreSinkPolicyConfig,
@@ -52,6 +60,8 @@ pub struct StageSettings<'a> {
     pub priority_lanes: &'a PriorityLanesConfig,
     /// Some sink has a field that says `in_clear`.
     pub has_fields_in_clear: bool,
+    /// `None` if no sink has `changes`.
+    pub changes: Option<Arc<dyn Changes>>,
 }
 
 /// A stage that is off is `None`.
@@ -60,6 +70,9 @@ pub struct Stages {
     mission_metadata: Option<MissionMetadataConfig>,
     security_labels: Option<SecurityLabelsConfig>,
     authenticity: Option<Authenticity>,
+    decoder: Option<Decoder>,
+    transform: Option<Transform>,
+    changes: Option<Arc<dyn Changes>>,
     keyring: Keyring,
     has_fields_in_clear: bool,
     size_policy: Option<SizePolicyConfig>,
@@ -67,8 +80,9 @@ pub struct Stages {
     custody: Option<CustodyConfig>,
     lanes: Option<Lanes>,
     router: Router,
+    do_routes_read_payloads: bool,
     metrics: Arc<Metrics>,
-    /// Some stage hashes or encrypts, so that it pays to share a batch among threads.
+    /// Some stage reads or rewrites the whole payload, so that it pays to share a batch among threads.
     is_costly: bool,
     is_after_spool: bool,
 }
@@ -85,14 +99,22 @@ impl Stages {
             mission_metadata,
             security_labels,
             message_authenticity,
+            decode,
+            schema_registry,
+            transform,
             encryption,
             size_policy,
             pre_sink_policy,
             custody,
             priority_lanes,
             has_fields_in_clear,
+            changes,
         } = settings;
-        let is_costly = message_authenticity.enabled || encryption.enabled || custody.enabled;
+        let is_costly = message_authenticity.enabled
+            || encryption.enabled
+            || custody.enabled
+            || transform.is_on()
+            || router.reads_payloads();
         Ok(Self {
             is_costly,
             message_metadata: message_metadata.clone(),
@@ -102,12 +124,19 @@ impl Stages {
                 .enabled
                 .then(|| Authenticity::new(message_authenticity))
                 .transpose()?,
+            decoder: Decoder::new(decode, schema_registry)?,
+            transform: transform
+                .is_on()
+                .then(|| Transform::new(transform, changes.clone()))
+                .transpose()?,
+            changes,
             keyring: Keyring::new(encryption, "encryption")?,
             has_fields_in_clear,
             size_policy: size_policy.enabled.then(|| size_policy.clone()),
             pre_sink_policy: pre_sink_policy.enabled.then(|| pre_sink_policy.clone()),
             custody: custody.enabled.then(|| custody.clone()),
             lanes: priority_lanes.enabled.then(|| Lanes::new(priority_lanes)),
+            do_routes_read_payloads: router.reads_payloads(),
             router,
             metrics,
             is_after_spool: false,
@@ -133,7 +162,21 @@ impl Stages {
         let spooled = self
             .is_after_spool
             .then(|| Spooled::reopen(record, &self.keyring));
-        let early = self.before_encryption(record, tally);
+        let admitted = self.before_encryption(record, tally);
+        let early = match admitted.map(|()| self.decode(record, tally)) {
+            Ok(Ok(())) => Ok(()),
+            Ok(Err(Undecoded::Unavailable(cause))) => return (Verdict::Withhold(cause), None),
+            Ok(Err(Undecoded::Rejected(rejection))) | Err(rejection) => Err(rejection),
+        };
+        let is_delete = self.is_marker(record);
+        let early = match self.transform.as_ref().filter(|_| !is_delete) {
+            Some(stage) => stage.apply(record, early),
+            None => early.map(|()| Passage::Kept),
+        };
+        let in_clear = record
+            .body()
+            .filter(|_| self.do_routes_read_payloads)
+            .cloned();
         if self.has_fields_in_clear && !record.is_sealed() {
             record.keep_unsealed();
         }
@@ -145,10 +188,20 @@ impl Stages {
         if let Some(spooled) = spooled {
             spooled.finish(record);
         }
-        match early.and_then(|()| self.after_encryption(record, tally, scratch)) {
-            Ok(lane) => (self.router.route(record), lane),
+        let lane = match early {
+            Ok(Passage::Kept) => self.after_encryption(record, tally, scratch),
+            Ok(Passage::Filtered(reason)) => return (Verdict::Filter(reason), None),
+            Err(rejection) => Err(rejection),
+        };
+        let body = in_clear.as_ref();
+        match lane {
+            Ok(lane) => (self.router.route(Input { record, body }, is_delete), lane),
             Err(rejection) => (Verdict::Reject(rejection), None),
         }
+    }
+
+    fn is_marker(&self, record: &Record) -> bool {
+        self.changes.as_ref().is_some_and(|it| it.is_marker(record))
     }
 
     fn before_encryption(&self, record: &mut Record, tally: &mut Tally) -> Result<(), Rejection> {
@@ -163,6 +216,16 @@ impl Stages {
             tally.authenticity.count(stage.admit(record))?;
         }
         Ok(())
+    }
+
+    fn decode(&self, record: &mut Record, tally: &mut Tally) -> Result<(), Undecoded> {
+        let Some(decoder) = self.decoder.as_ref().filter(|_| !self.is_marker(record)) else {
+            return Ok(());
+        };
+        let applied = decoder.apply(record);
+        tally.decoded += u64::from(matches!(applied, Ok(true)));
+        tally.decode_errors += u64::from(matches!(applied, Err(Undecoded::Rejected(_))));
+        applied.map(drop)
     }
 
     fn encrypt(&self, record: &mut Record) -> Result<(), Reason> {
@@ -209,7 +272,9 @@ impl Stages {
         let judged = part.into_iter().map(|(position, mut record)| {
             let (verdict, lane) = self.judge(&mut record, &mut tally, &mut scratch);
             // Sinks ask for this. Found here, it overlaps with the write of the batch before.
-            record.payload().format();
+            if !matches!(verdict, Verdict::Filter(_)) {
+                record.payload().format();
+            }
             let prepared = Prepared {
                 position,
                 record: Arc::new(record),
@@ -251,6 +316,29 @@ impl Prepare for Stages {
         };
         tally.publish(&self.metrics);
         ordered
+    }
+
+    fn expand(&self, batch: &mut [Record], room_bytes: usize) -> Option<Expanded> {
+        let expansion = Expansion::new(self.decoder.as_ref()?, batch, room_bytes);
+        let is_worth_sharing = batch.len() >= 2 * RECORDS_AT_A_TIME;
+        let decode_part = |(index, part): (usize, &mut [Record])| {
+            for (position, record) in (index * RECORDS_AT_A_TIME..).zip(part) {
+                // What a spool holds encrypted is opened, and so decoded, only when it is judged.
+                let is_open =
+                    !self.is_after_spool || self.keyring.for_subject(&record.subject).is_none();
+                if is_open && !self.is_marker(record) {
+                    expansion.decode(position, record);
+                }
+            }
+        };
+        let parts = batch.chunks_mut(RECORDS_AT_A_TIME).enumerate();
+        if is_worth_sharing && let Some(pool) = &*POOL {
+            // The threads take the parts in order, so the room goes to the start of the batch.
+            pool.install(|| parts.par_bridge().for_each(decode_part));
+        } else {
+            parts.for_each(decode_part);
+        }
+        Some(expansion.finish())
     }
 
     fn fanout(&self) -> Option<&dyn Fanout> {

@@ -36,7 +36,7 @@ section! {
         max_mission_metadata_bytes: Size = 8192,
         /// The record's `metadata` document, as compact JSON.
         max_standard_metadata_bytes: Size = 262_144,
-        /// The payload and the `metadata` document together.
+        /// The payload, the original that is kept of a decoded one, and the `metadata` document together.
         max_normalized_record_bytes: Size = 20 << 20,
         /// The most messages in a batch. Batches are kept this small; no message is refused for it.
         max_batch_messages: Int<1, 1_000_000> = 10_000,
@@ -75,6 +75,7 @@ impl SizePolicyConfig {
         let values = headers.lines().map(|(_, value)| value.len());
         let label_sizes = || labels.iter().map(String::len);
         let payload = record.payload().len();
+        let original = record.original().map_or(0, |it| it.len());
         let mission = record.mission_metadata.as_ref();
         let mission = mission.map_or(0, |object| json_bytes(object, scratch));
         let metadata = json_bytes(&record.metadata(record.received_at), scratch);
@@ -95,7 +96,10 @@ impl SizePolicyConfig {
             (bound!(self.max_labels_bytes), label_sizes().sum()),
             (bound!(self.max_mission_metadata_bytes), mission),
             (bound!(self.max_standard_metadata_bytes), metadata),
-            (bound!(self.max_normalized_record_bytes), payload + metadata),
+            (
+                bound!(self.max_normalized_record_bytes),
+                payload + original + metadata,
+            ),
         ];
         let faults: Vec<_> = measures
             .into_iter()

@@ -46,6 +46,13 @@ impl Spooled {
             if is_keyed && record.headers.get(ORIGINAL_DIGEST_HEADER).is_some() {
                 spooled.keyed_headers = Some(record.headers.clone());
             }
+            let original = record.original().filter(|_| record.is_sealed());
+            let original = original.map(|it| keyring.open(&Envelope::parse(it.bytes())?));
+            match original {
+                Some(Ok(original)) => record.unseal_original(original.into()),
+                Some(Err(_)) => return spooled,
+                None => {}
+            }
             record.unseal(plaintext.into());
         }
         spooled

@@ -26,6 +26,8 @@ impl PassCount {
 #[derive(Default)]
 pub(super) struct Tally {
     pub authenticity: PassCount,
+    pub decoded: u64,
+    pub decode_errors: u64,
     pub size_policy: PassCount,
     pub pre_sink_policy: PassCount,
     pub lanes: PassCount,
@@ -36,6 +38,8 @@ pub(super) struct Tally {
 impl Tally {
     pub fn add(&mut self, other: &Self) {
         self.authenticity.add(&other.authenticity);
+        self.decoded += other.decoded;
+        self.decode_errors += other.decode_errors;
         self.size_policy.add(&other.size_policy);
         self.pre_sink_policy.add(&other.pre_sink_policy);
         self.lanes.add(&other.lanes);
@@ -83,6 +87,8 @@ impl Tally {
             Counter::PriorityLaneMessages,
             Counter::PriorityLaneBatches,
         );
+        metrics.add_if_any(Counter::MessagesDecoded, self.decoded);
+        metrics.add_if_any(Counter::DecodeErrors, self.decode_errors);
         metrics.add_if_any(Counter::PriorityLaneRejected, self.lanes.rejected);
         metrics.add_if_any(Counter::PriorityLaneDefaulted, self.defaulted_lanes);
         metrics.add_if_any(Counter::PayloadEncryptionErrors, self.encryption_errors);

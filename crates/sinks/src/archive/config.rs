@@ -12,12 +12,12 @@ use nats_sink_net::endpoint::BaseUrl;
 use nats_sink_storage::disk::Modes;
 use nats_sink_storage::facts::{KeyKind, OnDuplicate, SinkFacts};
 use nats_sink_storage::read_back::{Keys, OpenedReader};
-use nats_sink_storage::spec::{SinkConfig, SinkContext};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, StoredForm};
 use nats_sink_storage::sql::SqlTarget;
 use nats_sink_storage::table::fields::Fields;
 use tokio::sync::OnceCell;
 
-use super::format::COLUMNS;
+use super::format::{ArchiveRows, COLUMNS, FileKind};
 use super::location::Location;
 use super::log::Log;
 use super::reader::ArchiveReader;
@@ -58,6 +58,8 @@ section! {
         /// The `https` URL of a store other than AWS, with no path. This and the settings below are
         /// for `s3://` only.
         endpoint_url: Option<BaseUrl> = NULL,
+        /// Allows plain `http` to `endpoint_url`, which sends records and credentials unencrypted.
+        allow_http: bool = false,
         /// Allows `http` to a loopback address.
         allow_http_for_local_testing: bool = false,
         /// The bucket's region.
@@ -122,13 +124,15 @@ impl Partition {
         }
     }
 
-    /// The columns that a reader makes of the folders' names.
-    fn columns(self) -> &'static [&'static str] {
-        match self {
+    /// The archive's own columns, and those that a reader makes of the folders' names.
+    pub(super) fn taken_names(self) -> impl Iterator<Item = &'static str> {
+        let of_folders: &'static [&'static str] = match self {
             Self::None => &[],
             Self::Day => &["date"],
             Self::Hour => &["date", "hour"],
-        }
+        };
+        let own = COLUMNS.into_iter().map(|(name, _)| name);
+        own.chain(of_folders.iter().copied())
     }
 }
 
@@ -168,8 +172,7 @@ impl ArchiveConfig {
             "compression",
             "must be \"zstd\" or left out when format is \"parquet\"",
         );
-        let own = COLUMNS.iter().map(|(name, _)| name);
-        for name in own.chain(self.partition.columns()) {
+        for name in self.partition.taken_names() {
             if let Some(position) = self.fields.position(name) {
                 let problem = format!("must not be {name}, which is a column of the archive");
                 reader.at("fields", |reader| {
@@ -177,6 +180,9 @@ impl ArchiveConfig {
                 });
             }
         }
+        self.fields.refuse_elements(reader);
+        self.fields.refuse_kv_key(reader);
+        self.fields.refuse_auto(reader);
         self.access().check(reader);
         if matches!(self.url, Location::Folder(_)) {
             self.refuse_settings_of_s3(reader);
@@ -192,6 +198,7 @@ impl ArchiveConfig {
     fn refuse_settings_of_s3(&self, reader: &mut Reader) {
         for (field, is_unset) in [
             ("endpoint_url", self.endpoint_url.is_none()),
+            ("allow_http", !self.allow_http),
             ("allow_http_for_local_testing", !self.allow_http_for_local_testing),
             ("region_name", self.region_name.is_none()),
             ("credential_mode", self.credential_mode == CredentialMode::DefaultChain),
@@ -227,5 +234,10 @@ impl SinkConfig for ArchiveConfig {
 
     fn sql(&self) -> Option<&dyn SqlTarget> {
         None
+    }
+
+    fn stored_form(&self) -> StoredForm<'_> {
+        // A cell of Parquet holds each value as it is.
+        StoredForm::Rows(Box::new(ArchiveRows::new(self, FileKind::Parquet)))
     }
 }

@@ -25,6 +25,11 @@ pub use reader::{ArchivedRecord, read_rows};
 pub const SPEC: SinkSpec =
     SinkSpec::of::<ArchiveConfig>("archive", Some(OptionalWait::REMOTE), starter);
 
+/// The names that some archive has for columns of its own.
+pub(crate) fn reserved_names() -> impl Iterator<Item = &'static str> {
+    config::Partition::Hour.taken_names()
+}
+
 fn starter(name: &str) -> Vec<(&'static str, Json)> {
     let folder = std::path::absolute(name).ok();
     let folder = folder.as_deref().and_then(Path::to_str);

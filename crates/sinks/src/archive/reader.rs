@@ -87,7 +87,11 @@ impl ArchiveReader<'_> {
         let nanos = time.map_or(0, Timestamp::epoch_nanos);
         fields.insert("jetstream_timestamp_epoch_ns".into(), nanos.into());
         let mut record = StoredRecord::new(fields.into(), Some(body))?;
-        record.check_typed(&self.config.fields, self.keys, typed);
+        let fields = &self.config.fields;
+        let is_held = |at: usize, sent: &Value, stored: &Value| {
+            fields[at].r#type.restore(stored.clone()) == *sent
+        };
+        record.check_typed(fields, self.keys, typed, is_held);
         Ok(record)
     }
 }

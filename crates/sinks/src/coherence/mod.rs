@@ -12,7 +12,7 @@ use nats_sink_model::sink::{OptionalWait, Sink};
 use nats_sink_storage::facts::SinkFacts;
 use nats_sink_storage::keyed::KeyedSink;
 use nats_sink_storage::read_back::{Keys, OpenedReader};
-use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec, StoredForm};
 use nats_sink_storage::sql::SqlTarget;
 
 pub use config::*;
@@ -41,5 +41,9 @@ impl SinkConfig for CoherenceConfig {
 
     fn sql(&self) -> Option<&dyn SqlTarget> {
         None
+    }
+
+    fn stored_form(&self) -> StoredForm<'_> {
+        StoredForm::whole(self.payload_mode, self.facts().key)
     }
 }

@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use nats_sink_model::json::Json;
 use nats_sink_model::sink::async_trait;
 use nats_sink_storage::sql::{
-    Blocking, Connection, DbError, Description, Dialect, EachRow, HeldFile, StoredColumn,
+    Blocking, Capacity, Connection, DbError, Description, Dialect, EachRow, HeldFile, StoredColumn,
 };
 use nats_sink_storage::table::fields::{FieldType, Value};
 use nats_sink_storage::table::{Row, Table, TableName};
 use tokio::sync::OwnedMutexGuard;
 
 use super::binding::{Cell, Error, Instance};
-use super::dialect::{BATCH, CATALOG, Duckdb, classify, held_by};
+use super::dialect::{BATCH, Batch, CATALOG, Duckdb, classify};
 use super::row_checks;
 use super::side_files::SideFiles;
+use super::types;
 
 /// Picks one table out of a list of the catalog, by the parameters that [`place`] gives.
 const OF_TABLE: &str = "WHERE database_name = ? AND lower(schema_name) = lower(?) \
@@ -35,9 +37,8 @@ pub(super) struct Session {
 }
 
 impl Session {
-    fn stage(&mut self, table: &Table, positions: &[usize], rows: &[Row]) -> Result<(), Error> {
-        self.instance
-            .execute(&Duckdb.create_batch(table, positions))?;
+    fn stage(&mut self, create: &str, positions: &[usize], rows: &[Row]) -> Result<(), Error> {
+        self.instance.execute(create)?;
         let mut appender = self.instance.appender(BATCH)?;
         for row in rows {
             for at in positions {
@@ -50,6 +51,7 @@ impl Session {
                     Value::Timestamp(time) => appender.push(Cell::EpochMicros(time.epoch_micros())),
                     Value::Decimal(number) => appender.push(Cell::Text(&number.to_string())),
                     Value::Date(date) => appender.push(Cell::Text(&date.to_string())),
+                    other => appender.push(Cell::Text(&other.to_text().unwrap_or_default())),
                 }?;
             }
             appender.end_row()?;
@@ -58,17 +60,32 @@ impl Session {
     }
 }
 
+/// Before version 2, only the statement that would create the table shows this.
+fn is_generated(column: &StoredColumn, definition: &str) -> bool {
+    let (name, kind) = (&column.name, &column.type_name);
+    let quoted = format!("\"{}\"", name.replace('"', "\"\""));
+    let starts = [format!("({name}"), format!(", {name}"), quoted];
+    let is_at = |start| definition.contains(&format!("{start} {kind} GENERATED ALWAYS"));
+    starts.into_iter().any(is_at)
+}
+
 fn all(table: &Table) -> Vec<usize> {
     (0..table.columns.len()).collect()
 }
 
 fn typed(mut row: Vec<Option<String>>) -> Vec<Value> {
     let type_names = row.split_off(row.len() / 2);
-    let value =
-        |(cell, type_name): (_, Option<String>)| match type_name.as_deref().and_then(held_by) {
-            None | Some(FieldType::Json) => Value::from(cell),
+    let value = |(cell, type_name): (_, Option<String>)| {
+        let capacity = types::capacity(type_name.as_deref().unwrap_or_default());
+        match capacity.field_type() {
+            // Sums and counts are `HUGEINT`.
+            _ if matches!(capacity, Capacity::Integer { .. }) => {
+                FieldType::Integer.restore(Value::from(cell))
+            }
+            None | Some(FieldType::Json | FieldType::Bytes) => Value::from(cell),
             Some(kind) => kind.restore(Value::from(cell)),
-        };
+        }
+    };
     row.into_iter().zip(type_names).map(value).collect()
 }
 
@@ -132,28 +149,77 @@ impl DuckdbConnection {
         Ok(statement.unwrap_or_default())
     }
 
-    fn has_collation(&self, table: &Table) -> bool {
-        self.held
-            .get(&table.name)
-            .is_none_or(|it| it.version.contains(" COLLATE "))
-    }
-
-    /// Stages the columns of `rows` at these positions, and then runs `statement`, if there is one.
-    async fn load(
+    /// Stages the columns of `rows` at these positions, which must have been fitted.
+    async fn stage(
         &self,
         table: &Arc<Table>,
+        batch: &Batch<'_>,
         positions: Vec<usize>,
         rows: &[Row],
-        statement: Option<String>,
     ) -> Result<(), DbError> {
-        let (table, rows) = (table.clone(), rows.to_vec());
-        let load = move |session: &mut Session| {
-            let staged = session.stage(&table, &positions, &rows);
-            let loaded =
-                staged.and_then(|()| statement.map_or(Ok(()), |it| session.instance.execute(&it)));
-            loaded.map_err(|error| classify(error, Some(&table)))
+        let (table, create, rows) = (table.clone(), batch.create(&positions), rows.to_vec());
+        let stage = move |session: &mut Session| {
+            let staged = session.stage(&create, &positions, &rows);
+            staged.map_err(|error| classify(error, Some(&table)))
         };
-        self.session.run(load).await
+        self.session.run(stage).await
+    }
+
+    /// Runs a statement that holds rows of `table`.
+    async fn change(&self, table: &Arc<Table>, statement: String) -> Result<(), DbError> {
+        let table = table.clone();
+        let change = move |session: &mut Session| {
+            let changed = session.instance.execute(&statement);
+            changed.map_err(|error| classify(error, Some(&table)))
+        };
+        self.session.run(change).await
+    }
+
+    /// Stages the columns of `rows` at these positions, unless one would change a value.
+    async fn load<'a>(
+        &mut self,
+        table: &'a Arc<Table>,
+        description: &'a Description,
+        positions: Vec<usize>,
+        rows: &[Row],
+    ) -> Result<Batch<'a>, DbError> {
+        let batch = Batch::new(table, description)?;
+        let rows = description.fitted(table, positions.clone(), rows)?;
+        self.stage(table, &batch, positions.clone(), &rows).await?;
+        let altered = self.altered_rows(table, &batch, &positions).await?;
+        altered
+            .into_iter()
+            .next()
+            .map_or(Ok(batch), |(_, cause)| Err(cause))
+    }
+
+    /// The staged rows that have a value which only DuckDB can judge, and which it would change.
+    async fn altered_rows(
+        &mut self,
+        table: &Table,
+        batch: &Batch<'_>,
+        positions: &[usize],
+    ) -> Result<Vec<(usize, DbError)>, DbError> {
+        let mut altered = Vec::new();
+        for at in positions {
+            let (stored, name) = (batch.stored[*at], &table.columns[*at].name);
+            if stored.capacity != Capacity::Other {
+                continue;
+            }
+            let made = types::spelt(stored, &format!("TRY({})", batch.value(*at)));
+            let sent = Duckdb.quote(name);
+            let query = format!("SELECT {sent}, ({made})::VARCHAR FROM {BATCH} AS batch");
+            let may_respell = types::is_nested(stored) && !table.key.contains(at);
+            for (index, row) in self.rows(&query, &[]).await?.iter().enumerate() {
+                let tree = |value: &Value| Json::parse(value.as_str()?.as_bytes()).ok();
+                let keeps = |(sent, made)| may_respell && types::keeps(&sent, &made);
+                if row[0] != row[1] && !tree(&row[0]).zip(tree(&row[1])).is_some_and(keeps) {
+                    let problem = "a value that its column refuses, or would change";
+                    altered.push((index, DbError::refused(problem, table, Some(name))));
+                }
+            }
+        }
+        Ok(altered)
     }
 }
 
@@ -191,22 +257,40 @@ impl Connection for DuckdbConnection {
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError> {
         let columns = format!(
-            "SELECT column_name, data_type, NOT is_nullable, column_default IS NOT NULL \
+            "SELECT column_name, data_type, NOT is_nullable, column_default \
              FROM duckdb_columns() {OF_TABLE}"
         );
         let keys = format!(
             "SELECT constraint_index, unnest(constraint_column_names) FROM duckdb_constraints() \
              {OF_TABLE} AND constraint_type IN ('PRIMARY KEY', 'UNIQUE') ORDER BY 1"
         );
-        let column = |row: &Vec<Value>| StoredColumn {
-            refuses_null: row[2] == Value::Boolean(true),
-            has_default: row[3] == Value::Boolean(true),
-            ..StoredColumn::from_row(row, held_by)
+        let version = self.definition(table).await?;
+        let column = |row: &Vec<Value>| {
+            let (column, default) = (types::column(row), row[3].as_str());
+            StoredColumn {
+                refuses_null: row[2] == Value::Boolean(true),
+                has_default: default.is_some(),
+                default_varies: default.is_some_and(StoredColumn::is_varying),
+                is_counter: default.is_some_and(|it| it.contains("nextval(")),
+                is_generated: is_generated(&column, &version),
+                ..column
+            }
         };
         let columns = Vec::from_iter(self.rows(&columns, &place(table)).await?.iter().map(column));
         let description = Description::of(columns, &self.rows(&keys, &place(table)).await?);
-        let version = self.definition(table).await?;
-        Ok(description.map(|it| Description { version, ..it }))
+        let refusal = version.is_empty().then(|| {
+            "is a view, which takes no insert; name the table that is to hold the rows".into()
+        });
+        Ok(description.map(|it| Description {
+            refusal,
+            is_view: version.is_empty(),
+            version,
+            ..it
+        }))
+    }
+
+    fn held(&self, table: &TableName) -> Option<Arc<Description>> {
+        self.held.get(table).cloned()
     }
 
     async fn hold_definition(
@@ -224,20 +308,29 @@ impl Connection for DuckdbConnection {
     }
 
     async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        let statement = Duckdb.insert_batch(table);
-        self.load(table, all(table), rows, Some(statement)).await
+        if table.columns.is_empty() {
+            let name = Duckdb.table_name(&table.name);
+            let statement = format!("INSERT INTO {name} DEFAULT VALUES;");
+            return self.change(table, statement.repeat(rows.len())).await;
+        }
+        let description = self.description(table).await?;
+        let batch = self.load(table, &description, all(table), rows).await?;
+        self.change(table, batch.insert()).await
     }
 
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        let statement = Duckdb.merge_batch(table, self.has_collation(table));
-        self.load(table, all(table), rows, Some(statement)).await
+        let description = self.description(table).await?;
+        let batch = self.load(table, &description, all(table), rows).await?;
+        self.change(table, batch.merge()).await
     }
 
     async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
-        let count = self.find(table, &table.key, rows).await?.len();
-        let statement = Duckdb.delete_batch(table, self.has_collation(table));
-        self.load(table, table.key.clone(), rows, Some(statement))
+        let description = self.description(table).await?;
+        let batch = self
+            .load(table, &description, table.key.clone(), rows)
             .await?;
+        let count = self.rows(&batch.find(&table.key), &[]).await?.len();
+        self.change(table, batch.delete()).await?;
         Ok(count)
     }
 
@@ -247,9 +340,12 @@ impl Connection for DuckdbConnection {
         columns: &[usize],
         rows: &[Row],
     ) -> Result<Vec<Vec<Value>>, DbError> {
-        self.load(table, table.key.clone(), rows, None).await?;
-        let query = Duckdb.find_batch(table, columns, self.has_collation(table));
-        self.rows(&query, &[]).await
+        let description = self.description(table).await?;
+        let batch = self
+            .load(table, &description, table.key.clone(), rows)
+            .await?;
+        let found = self.rows(&batch.find(columns), &[]).await?;
+        description.respelt(table, columns, found)
     }
 
     async fn suspect_rows(
@@ -257,23 +353,38 @@ impl Connection for DuckdbConnection {
         table: &Arc<Table>,
         rows: &[Row],
     ) -> Result<Vec<(usize, DbError)>, DbError> {
-        let Some(description) = self.held.get(&table.name) else {
+        let Some(description) = self.held(&table.name).filter(|_| !table.columns.is_empty()) else {
             return Ok(Vec::new());
         };
-        let mut checks = row_checks::about_columns(table, description);
+        let batch = Batch::new(table, &description)?;
+        let mut checks = row_checks::about_columns(table, &batch);
         let places = [place(&table.name), place(&table.name)].concat();
         let constraints = row_checks::constraints_query(OF_TABLE);
         for constraint in self.rows(&constraints, &places).await? {
             checks.extend(row_checks::about_constraint(table, &constraint));
         }
-        self.load(table, all(table), rows, None).await?;
-        let mut found = BTreeMap::new();
+        let (mut found, mut fitting, mut staged) = (BTreeMap::new(), Vec::new(), Vec::new());
+        for (at, row) in rows.iter().enumerate() {
+            match description.fitted(table, all(table), std::slice::from_ref(row)) {
+                Ok(fitted) => {
+                    fitting.push(at);
+                    staged.extend_from_slice(&fitted);
+                }
+                Err(cause) => drop(found.insert(at, cause)),
+            }
+        }
+        self.stage(table, &batch, all(table), &staged).await?;
+        let mut causes = self.altered_rows(table, &batch, &all(table)).await?;
         for check in checks {
             // A rule that cannot be tried on the batch alone leaves its rows to the halving.
             for row in self.rows(&check.query, &[]).await.unwrap_or_default() {
-                if let Some(at) = row[0].as_i64().and_then(|at| usize::try_from(at).ok()) {
-                    found.entry(at).or_insert_with(|| check.cause.clone());
-                }
+                let index = row[0].as_i64().and_then(|it| usize::try_from(it).ok());
+                causes.extend(index.map(|index| (index, check.cause.clone())));
+            }
+        }
+        for (index, cause) in causes {
+            if let Some(at) = fitting.get(index) {
+                found.entry(*at).or_insert(cause);
             }
         }
         Ok(found.into_iter().collect())

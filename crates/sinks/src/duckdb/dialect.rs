@@ -1,10 +1,11 @@
 //! DuckDB's statements, types and errors.
 
-use nats_sink_storage::sql::{DbError, Dialect, Fault, StoredColumn, join};
+use nats_sink_storage::sql::{DbError, Description, Dialect, Fault, StoredColumn, join};
 use nats_sink_storage::table::fields::FieldType;
-use nats_sink_storage::table::{Column, Identifier, Role, Table, TableName};
+use nats_sink_storage::table::{Column, Identifier, Table, TableName};
 
 use super::binding::Error;
+use super::types::{made_from, spelt, staged_type};
 
 /// The name under which the file is attached. Its own might be that of a schema, and ambiguous.
 pub(super) const CATALOG: &str = "nats_sink_file";
@@ -28,13 +29,16 @@ impl Dialect for Duckdb {
     }
 
     fn column_type(&self, column: &Column, _: &Table) -> String {
-        match column.kind {
+        let item: String = match column.kind {
             FieldType::Text => "VARCHAR".into(),
             FieldType::Integer => "BIGINT".into(),
             FieldType::Float => "DOUBLE".into(),
+            FieldType::Uuid => "UUID".into(),
+            FieldType::Bytes => "BLOB".into(),
             FieldType::Timestamp => "TIMESTAMPTZ".into(),
             kind => kind.to_string().to_uppercase(),
-        }
+        };
+        item + if column.is_list { "[]" } else { "" }
     }
 
     fn inserted_at_type(&self) -> &'static str {
@@ -55,12 +59,13 @@ impl Dialect for Duckdb {
         false
     }
 
-    fn keeps_values(&self, column: &Column, stored: &StoredColumn) -> bool {
-        match column.kind {
-            FieldType::Text if stored.type_name.starts_with("ENUM(") => true,
-            _ if column.role == Role::LoadTime => true,
-            kind => stored.holds_every(kind),
-        }
+    fn select(&self, stored: &StoredColumn) -> String {
+        spelt(stored, &self.quote(&Identifier::new(&stored.name)))
+    }
+
+    /// DuckDB has no limit, but each column costs memory in each commit.
+    fn max_columns(&self) -> usize {
+        2000
     }
 
     fn convert_to_json(&self, table: &TableName, column: &Identifier) -> Option<String> {
@@ -75,78 +80,95 @@ impl Dialect for Duckdb {
     }
 }
 
-impl Duckdb {
+/// The statements that take a table's rows through the temporary table.
+pub(super) struct Batch<'a> {
+    table: &'a Table,
+    /// One for each of the table's columns.
+    pub stored: Vec<&'a StoredColumn>,
+    has_collation: bool,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(table: &'a Table, description: &'a Description) -> Result<Self, DbError> {
+        let stored = (0..table.columns.len()).map(|at| description.column_at(table, at));
+        Ok(Self {
+            table,
+            stored: stored.collect::<Result<_, _>>()?,
+            has_collation: description.version.contains(" COLLATE "),
+        })
+    }
+
     /// With the columns at these positions.
-    pub fn create_batch(&self, table: &Table, positions: &[usize]) -> String {
-        let define = |at: &usize| self.column_definition(&table.columns[*at], table);
-        let columns = join(positions, ", ", define);
+    pub fn create(&self, positions: &[usize]) -> String {
+        let columns = join(positions, ", ", |at| {
+            let kind = staged_type(self.stored[*at], &self.table.columns[*at]);
+            format!("{} {kind}", Duckdb.name(self.table, *at))
+        });
         format!("CREATE OR REPLACE TEMPORARY TABLE {BATCH} ({columns})")
     }
 
-    pub fn insert_batch(&self, table: &Table) -> String {
-        let (name, columns) = (self.table_name(&table.name), self.all_names(table));
-        format!("INSERT INTO {name} ({columns}) SELECT * FROM {BATCH}")
+    /// The staged value at this position, in the type of its column.
+    pub fn value(&self, at: usize) -> String {
+        let staged = format!("batch.{}", Duckdb.name(self.table, at));
+        made_from(self.stored[at], &staged)
     }
 
-    pub fn merge_batch(&self, table: &Table, has_collation: bool) -> String {
-        let assign = |at: &usize| format!("{0} = batch.{0}", self.name(table, *at));
-        let staged = |column: &Column| format!("batch.{}", self.quote(&column.name));
-        let update = match table.updated() {
-            [] => String::new(),
-            updated => format!(
-                "WHEN MATCHED THEN UPDATE SET {}",
-                join(updated, ", ", assign)
-            ),
+    fn values(&self) -> String {
+        join(0..self.stored.len(), ", ", |at| self.value(at))
+    }
+
+    fn target(&self) -> String {
+        Duckdb.table_name(&self.table.name)
+    }
+
+    pub fn insert(&self) -> String {
+        let (name, columns) = (self.target(), Duckdb.all_names(self.table));
+        let values = self.values();
+        format!("INSERT INTO {name} ({columns}) SELECT {values} FROM {BATCH} AS batch")
+    }
+
+    pub fn merge(&self) -> String {
+        let assign = |at: &usize| format!("{} = {}", Duckdb.name(self.table, *at), self.value(*at));
+        let assignments = self.table.updated().iter().map(assign).collect();
+        let update = match Duckdb.set_list(self.table, assignments) {
+            none if none.is_empty() => none,
+            changes => format!("WHEN MATCHED THEN UPDATE SET {changes}"),
         };
         format!(
             "MERGE INTO {} AS stored USING {BATCH} AS batch ON {} {update} \
              WHEN NOT MATCHED THEN INSERT ({}) VALUES ({})",
-            self.table_name(&table.name),
-            self.same_key(table, has_collation),
-            self.all_names(table),
-            join(&table.columns, ", ", staged),
+            self.target(),
+            self.same_key(),
+            Duckdb.all_names(self.table),
+            self.values(),
         )
     }
 
-    pub fn find_batch(&self, table: &Table, columns: &[usize], has_collation: bool) -> String {
+    pub fn find(&self, columns: &[usize]) -> String {
+        let select = |at: &usize| Duckdb.select(self.stored[*at]);
         format!(
             "SELECT {} FROM {} AS stored SEMI JOIN {BATCH} AS batch ON {}",
-            self.names(table, columns),
-            self.table_name(&table.name),
-            self.same_key(table, has_collation)
+            join(columns, ", ", select),
+            self.target(),
+            self.same_key()
         )
     }
 
-    pub fn delete_batch(&self, table: &Table, has_collation: bool) -> String {
-        let name = self.table_name(&table.name);
-        let same_key = self.same_key(table, has_collation);
+    pub fn delete(&self) -> String {
+        let (name, same_key) = (self.target(), self.same_key());
         format!("DELETE FROM {name} AS stored USING {BATCH} AS batch WHERE {same_key}")
     }
 
     /// A unique key compares bytes whatever the collation, so `=` alone could match two rows.
-    fn same_key(&self, table: &Table, has_collation: bool) -> String {
-        join(&table.key, " AND ", |at| {
-            let name = self.name(table, *at);
-            if has_collation && table.columns[*at].kind == FieldType::Text {
-                format!("encode(stored.{name}::VARCHAR) = encode(batch.{name})")
+    fn same_key(&self) -> String {
+        join(&self.table.key, " AND ", |at| {
+            let (name, value) = (Duckdb.name(self.table, *at), self.value(*at));
+            if self.has_collation && self.stored[*at].type_name == "VARCHAR" {
+                format!("encode(stored.{name}::VARCHAR) = encode({value})")
             } else {
-                format!("stored.{name} = batch.{name}")
+                format!("stored.{name} = {value}")
             }
         })
-    }
-}
-
-/// The type whose values a column stores exactly or refuses.
-pub(super) fn held_by(type_name: &str) -> Option<FieldType> {
-    match type_name {
-        "VARCHAR" => Some(FieldType::Text),
-        "DOUBLE" => Some(FieldType::Float),
-        "FLOAT" => None,
-        "TIMESTAMP WITH TIME ZONE" => Some(FieldType::Timestamp),
-        _ if type_name.ends_with("INT") || type_name.ends_with("INTEGER") => {
-            Some(FieldType::Integer)
-        }
-        _ => type_name.parse().ok(),
     }
 }
 

@@ -10,6 +10,7 @@ mod library;
 mod row_checks;
 mod side_files;
 mod sink;
+mod types;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,9 +19,7 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
-use nats_sink_storage::sql::{
-    Database, Dialect, Events, SqlSection, SqlSink, Tables, WriterOptions,
-};
+use nats_sink_storage::sql::{Database, Dialect, SqlSection, Tables, WriterOptions, open_sink};
 use nats_sink_storage::sql_driver::SqlDriver;
 use nats_sink_storage::table::KeyRule;
 
@@ -70,14 +69,20 @@ impl DuckdbSection {
 impl SqlDriver for DuckdbSection {
     const DIALECT: &dyn Dialect = &Duckdb;
 
-    fn open(&self, tables: &Tables, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+    fn open(&self, tables: &Tables, context: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         let file = self.file(self.auto_create)?;
-        let projection = Arc::new(Events::new(tables, KeyRule::NewestWins));
         let options = WriterOptions {
             gather: self.gather(),
             ..self.writer_options()
         };
-        let writer = SqlSink::new(Arc::new(file), projection, options);
+        let writer = open_sink(
+            Arc::new(file),
+            Self::DIALECT,
+            tables,
+            KeyRule::NewestWins,
+            options,
+            &context.metrics,
+        );
         Ok(Box::new(DuckdbSink::new(writer, self.path.resolve()?)))
     }
 

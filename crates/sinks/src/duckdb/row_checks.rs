@@ -1,10 +1,11 @@
 //! Finds in a few queries the rows of a batch that a table would refuse.
 
-use nats_sink_storage::sql::{DbError, Description, Dialect, join};
+use nats_sink_storage::sql::{DbError, Dialect, join};
 use nats_sink_storage::table::fields::Value;
 use nats_sink_storage::table::{OnConflict, Table};
 
-use super::dialect::{BATCH, Duckdb};
+use super::dialect::{BATCH, Batch, Duckdb};
+use super::types::staged_type;
 
 /// A query for the positions of staged rows, and what is wrong with them.
 pub(super) struct RowCheck {
@@ -18,23 +19,17 @@ fn check(condition: &str, cause: DbError) -> RowCheck {
 }
 
 /// Nulls that are not allowed, and values that their column's type does not take.
-pub(super) fn about_columns(table: &Table, description: &Description) -> Vec<RowCheck> {
+pub(super) fn about_columns(table: &Table, batch: &Batch<'_>) -> Vec<RowCheck> {
     let mut checks = Vec::new();
-    for column in &table.columns {
-        let Some(stored) = description.column(&column.name) else {
-            continue;
-        };
+    for (at, (column, stored)) in table.columns.iter().zip(&batch.stored).enumerate() {
         let name = Duckdb.quote(&column.name);
         let cause = |problem| DbError::refused(problem, table, Some(&column.name));
         if stored.refuses_null {
             let is_null = format!("{name} IS NULL");
             checks.push(check(&is_null, cause("a null where none is allowed")));
         }
-        if stored.type_name != Duckdb.column_type(column, table) {
-            let misfits = format!(
-                "{name} IS NOT NULL AND TRY_CAST({name} AS {}) IS NULL",
-                stored.type_name
-            );
+        if stored.type_name != staged_type(stored, column) {
+            let misfits = format!("{name} IS NOT NULL AND TRY({}) IS NULL", batch.value(at));
             checks.push(check(&misfits, cause("a value that does not fit its type")));
         }
     }

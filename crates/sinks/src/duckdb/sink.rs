@@ -8,17 +8,16 @@ use nats_sink_model::record::Record;
 use nats_sink_model::sink::{
     CheckOutcome, Ending, Outcome, Sink, SinkProfile, WriteError, async_trait,
 };
-use nats_sink_storage::sql::SqlSink;
 
 pub(super) struct DuckdbSink {
-    writer: SqlSink,
+    writer: Box<dyn Sink>,
     path: PathBuf,
     /// The last write or full check succeeded.
     is_proven: AtomicBool,
 }
 
 impl DuckdbSink {
-    pub fn new(writer: SqlSink, path: PathBuf) -> Self {
+    pub fn new(writer: Box<dyn Sink>, path: PathBuf) -> Self {
         Self {
             writer,
             path,

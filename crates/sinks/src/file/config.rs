@@ -8,7 +8,7 @@ use nats_sink_model::sink::Sink;
 use nats_sink_model::{choice, section, text};
 use nats_sink_storage::facts::{KeyKind, OnDuplicate, SinkFacts};
 use nats_sink_storage::read_back::{FolderReader, Keys, OpenedReader};
-use nats_sink_storage::spec::{SinkConfig, SinkContext};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, StoredForm};
 use nats_sink_storage::sql::SqlTarget;
 
 use super::writer::FileSink;
@@ -153,5 +153,9 @@ impl SinkConfig for FileConfig {
 
     fn sql(&self) -> Option<&dyn SqlTarget> {
         None
+    }
+
+    fn stored_form(&self) -> StoredForm<'_> {
+        StoredForm::whole(self.payload_mode, self.facts().key)
     }
 }

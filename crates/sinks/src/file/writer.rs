@@ -104,7 +104,7 @@ impl MessageFile {
     fn unkeyed_name(&self, choice: usize) -> Option<String> {
         let (record, meaning) = (&self.record, self.key_meaning());
         let usual = match meaning {
-            _ if !record.is_sealed() => return None,
+            _ if !record.is_sealed() || record.is_replaced() => return None,
             KeyMeaning::SubjectAndPayload => names::by_digest(record, record.secret_sha256()),
             _ if choice > 0 => self.stem.clone(),
             _ => return None,

@@ -25,9 +25,12 @@ section! {
         body_format: BodyFormat = "envelope",
         /// If it is not empty, the host of `url` must be in this list.
         endpoint_allowed_hosts: Set<AllowedHost> = EMPTY_LIST,
+        /// Allows plain `http` to `url`, which sends records and credentials unencrypted.
+        allow_http: bool = false,
         /// Allows `http` to `localhost`, `127.0.0.1` and `[::1]`.
         allow_http_for_local_testing: bool = false,
-        /// Up to 32 headers for every request. Credentials belong in `headers_env`.
+        /// Up to 32 headers for every request. A credential must come from `${NAME}` or
+        /// `${file:PATH}`, or be in `headers_env`.
         headers: HeaderMap<HeaderValue> = empty_object(),
         /// Up to 32 headers, each with the environment variable that holds its value.
         headers_env: HeaderMap<UpperEnvName> = empty_object(),
@@ -71,13 +74,16 @@ impl HttpConfig {
     fn check(&mut self, reader: &mut Reader) {
         let policy = EndpointPolicy {
             allowed_hosts: &self.endpoint_allowed_hosts,
+            allow_http: self.allow_http,
             allow_local_http: self.allow_http_for_local_testing,
         };
         policy.check("url", &self.url, reader);
         for (name, _) in self.headers.iter() {
             let mut from_environment = self.headers_env.iter();
-            let problem = if name.carries_a_secret() {
-                "carries a secret; move it to headers_env"
+            let is_given =
+                |reader: &mut Reader| reader.at(name.as_str(), |it| it.is_from_outside());
+            let problem = if name.carries_a_secret() && !reader.at("headers", is_given) {
+                "carries a secret; move it to headers_env, or write ${NAME} or ${file:PATH}"
             } else if from_environment.any(|(other, _)| other.eq_ignore_ascii_case(name)) {
                 "must not be in headers_env too"
             } else {
@@ -146,7 +152,7 @@ impl Status {
 
 impl Setting for Status {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-        match value.as_number() {
+        match reader.as_number(value).as_number() {
             Some(number) if number.is_integer() => Int::read(value, reader).map(Self),
             _ => reader.refuse("must be a status code such as 200, with no quotes or fraction"),
         }

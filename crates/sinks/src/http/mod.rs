@@ -9,10 +9,10 @@ mod writer;
 
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink};
-use nats_sink_storage::facts::{OnDuplicate, SinkFacts};
+use nats_sink_storage::facts::{KeyKind, OnDuplicate, SinkFacts};
 use nats_sink_storage::keyed::BodyFormat;
 use nats_sink_storage::read_back::{Keys, OpenedReader};
-use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec, StoredForm};
 use nats_sink_storage::sql::SqlTarget;
 
 pub use config::*;
@@ -47,5 +47,12 @@ impl SinkConfig for HttpConfig {
 
     fn sql(&self) -> Option<&dyn SqlTarget> {
         None
+    }
+
+    fn stored_form(&self) -> StoredForm<'_> {
+        StoredForm::Whole {
+            mode: self.payload_mode,
+            needs_id: self.idempotency.required && self.facts().key == KeyKind::MessageId,
+        }
     }
 }

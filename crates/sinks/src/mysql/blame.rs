@@ -74,7 +74,7 @@ impl Refused<'_> {
         let is_its_key = |key: &UniqueKey| key.columns == [counter.name.as_str()];
         let is_quoted = |last| error.message.contains(&format!("'{last}'"));
         let repeats_its_last = self.key_named_in(error, rules).is_some_and(is_its_key)
-            && self.dialect.largest_integer(counter).is_some_and(is_quoted);
+            && counter.largest_integer().is_some_and(is_quoted);
         let has_failed = COUNTER_FAILED.contains(&error.code) || repeats_its_last;
         has_failed && !self.table.fills(&counter.name)
     }

@@ -2,11 +2,12 @@
 
 use mysql_async::Error;
 use nats_sink_storage::sql::{Description, Dialect, StoredColumn};
-use nats_sink_storage::table::TableName;
-use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::fields::{FieldType, Value};
+use nats_sink_storage::table::{Identifier, TableName};
 
-use super::dialect::{self, MysqlDialect};
+use super::dialect::MysqlDialect;
 use super::session::{Rows, Session};
+use super::types::capacity;
 
 const NO_SUCH_DATABASE: u16 = 1049;
 const NO_SUCH_TABLE: u16 = 1146;
@@ -16,6 +17,9 @@ const RIGHT_DENIED: u16 = 1142;
 const ENGINE: &str = "SELECT t.ENGINE, e.TRANSACTIONS FROM information_schema.TABLES t \
     LEFT JOIN information_schema.ENGINES e ON e.ENGINE = t.ENGINE \
     WHERE t.TABLE_SCHEMA = COALESCE(?, DATABASE()) AND t.TABLE_NAME = ?";
+/// It is empty for an account without the right `SHOW VIEW`.
+const VIEW: &str = "SELECT VIEW_DEFINITION FROM information_schema.VIEWS \
+    WHERE TABLE_SCHEMA = COALESCE(?, DATABASE()) AND TABLE_NAME = ?";
 /// An account sees them only if it has the right `TRIGGER`.
 const TRIGGERS: &str = "SELECT ACTION_TIMING, EVENT_MANIPULATION FROM information_schema.TRIGGERS \
     WHERE EVENT_OBJECT_SCHEMA = COALESCE(?, DATABASE()) AND EVENT_OBJECT_TABLE = ? \
@@ -86,9 +90,17 @@ impl Rules {
             .collect();
         let is_filled_by_trigger = triggers.contains(&vec!["BEFORE".into(), "INSERT".into()]);
         let column = |row: &Vec<Value>| {
-            let (column, extra) = (StoredColumn::from_row(row, dialect::holds), text(&row[6]));
+            let (column, extra) = (StoredColumn::from_row(row, capacity), text(&row[6]));
             let is_counter = extra.contains("auto_increment");
+            // MySQL marks an expression, and MariaDB shows it like a constant.
+            let is_expression = extra.contains("DEFAULT_GENERATED")
+                || row[5].as_str().is_some_and(|it| it.ends_with(')'));
+            let is_flag = column.type_name == "tinyint(1)";
             StoredColumn {
+                holds: is_flag.then_some(FieldType::Boolean).or(column.holds),
+                is_counter,
+                is_generated: extra.contains(" GENERATED"),
+                default_varies: is_counter || is_expression,
                 compares_loosely: row[2].as_str().is_some_and(is_loose)
                     || keys.iter().any(|key| key.prefixed.contains(&column.name)),
                 refuses_null: text(&row[3]) == "NO" && !is_counter && !is_filled_by_trigger,
@@ -96,7 +108,7 @@ impl Rules {
                 has_default: row[5] != Value::Null
                     || is_counter
                     || extra.contains("GENERATED")
-                    || column.type_name.starts_with("enum"),
+                    || (column.type_name.starts_with("enum") && text(&row[3]) == "NO"),
                 ..column
             }
         };
@@ -133,7 +145,7 @@ fn split_definition(shown: &Rows) -> (String, Option<i64>) {
         .find(|it: char| !it.is_ascii_digit())
         .unwrap_or(rest.len());
     let (next, rest) = rest.split_at(digits);
-    ([columns, engine, rest].concat(), next.parse().ok())
+    ([columns, "\n", engine, rest].concat(), next.parse().ok())
 }
 
 /// Keeps `ALTER TABLE` out until the transaction ends, and says whether the table is as `known`.
@@ -155,6 +167,68 @@ pub(super) async fn hold(
     Ok(split_definition(&shown).0 == known.version)
 }
 
+/// The names of the form `a`.`b` in a view's definition, among which are those of its tables.
+fn names_in(definition: &str) -> Vec<TableName> {
+    // The odd parts are names. A NUL stands in for a quote inside one.
+    let definition = definition.replace("``", "\0");
+    let parts = Vec::from_iter(definition.split('`'));
+    let name = |part: &str| Identifier::new(part.replace('\0', "`"));
+    let windows = parts.windows(3).skip(1).step_by(2);
+    let qualified = windows.filter(|it| it[1] == ".").map(|it| TableName {
+        schema: Some(name(it[0])),
+        name: name(it[2]),
+    });
+    qualified.collect()
+}
+
+/// The engines of a table, or of the tables under a view.
+#[derive(Default)]
+struct Engines {
+    is_view: bool,
+    /// Those that have no transactions.
+    non_durable: Vec<String>,
+    /// A view does not show what is under it.
+    is_hidden: bool,
+}
+
+impl Engines {
+    async fn read(session: &mut Session, table: &TableName) -> Result<Self, Error> {
+        let (mut engines, mut has_table) = (Self::default(), false);
+        let (mut names, mut next) = (vec![table.clone()], 0);
+        while let Some(name) = names.get(next).cloned() {
+            next += 1;
+            let found = about(session, ENGINE, &name).await?;
+            let Some(row) = found.first() else { continue };
+            if row[0] != Value::Null {
+                has_table = true;
+                engines
+                    .non_durable
+                    .extend((text(&row[1]) != "YES").then(|| text(&row[0])));
+                continue;
+            }
+            let shown = about(session, VIEW, &name).await?;
+            let under = names_in(&shown.first().map(|row| text(&row[0])).unwrap_or_default());
+            engines.is_view = true;
+            engines.is_hidden |= under.is_empty();
+            for name in under {
+                if !names.contains(&name) {
+                    names.push(name);
+                }
+            }
+        }
+        engines.is_hidden |= engines.is_view && !has_table;
+        Ok(engines)
+    }
+
+    fn risk(&self) -> Option<String> {
+        let hidden = "is a view whose tables this account cannot see without the rights SHOW VIEW \
+                      and SELECT, and which may hide an engine without transactions";
+        let named = self.non_durable.first();
+        let named = named.map(|name| format!("uses the engine {name}, which has no transactions"));
+        named.or_else(|| self.is_hidden.then(|| hidden.into()))
+    }
+}
+
 pub(super) async fn describe(
     session: &mut Session,
     dialect: &MysqlDialect,
@@ -166,36 +240,36 @@ pub(super) async fn describe(
         Err(Error::Server(error)) if error.code == RIGHT_DENIED => (String::new(), None),
         shown => split_definition(&shown?),
     };
-    let rules = Rules::read(session, dialect, table).await?;
-    let engine = about(session, ENGINE, table).await?;
-    let engine = engine
-        .iter()
-        .find(|row| text(&row[1]) != "YES")
-        .map(|row| text(&row[0]));
-    let is_spent = |counter: &&StoredColumn| {
-        dialect
-            .largest_integer(counter)
-            .zip(next_number)
-            .is_some_and(|(last, next)| next >= last)
-    };
-    let refusal = match engine.as_deref() {
-        Some("BLACKHOLE") => {
-            Some("uses the engine BLACKHOLE, which keeps no row; use InnoDB".into())
+    let mut rules = Rules::read(session, dialect, table).await?;
+    for column in &mut rules.columns {
+        // MariaDB's `JSON` is text with this check.
+        let name = dialect.quote(&Identifier::new(&column.name));
+        if version.contains(&format!("json_valid({name})")) {
+            column.holds = Some(FieldType::Json);
         }
-        _ => rules
-            .counter
-            .as_ref()
-            .filter(is_spent)
-            .map(counter_has_run_out),
+    }
+    let engines = Engines::read(session, table).await?;
+    let is_spent = |counter: &&StoredColumn| {
+        let numbers = counter.largest_integer().zip(next_number);
+        numbers.is_some_and(|(last, next)| next >= last)
     };
-    Ok(Description {
+    let refusal = if engines.non_durable.iter().any(|it| it == "BLACKHOLE") {
+        Some("uses the engine BLACKHOLE, which keeps no row; use InnoDB".into())
+    } else {
+        let counter = rules.counter.as_ref();
+        counter.filter(is_spent).map(counter_has_run_out)
+    };
+    let found = Description {
         columns: rules.columns,
         unique_keys: rules.keys.into_iter().map(|key| key.columns).collect(),
-        non_durable: engine.map(|name| match name.as_str() {
-            "" => "is a view, which may hide an engine without transactions".into(),
-            _ => format!("uses the engine {name}, which has no transactions"),
-        }),
+        non_durable: engines.risk(),
         refusal,
+        is_view: false,
         version,
+    };
+    Ok(if engines.is_view {
+        found.of_a_view()
+    } else {
+        found
     })
 }

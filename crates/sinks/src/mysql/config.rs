@@ -3,10 +3,11 @@
 use nats_sink_model::config::setting::{First, Plain, Shape, UpperEnvName};
 use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDED};
 use nats_sink_model::text;
-use nats_sink_storage::sql::{Case, NameRules, Password, SqlConfig, Trimmed, sql_section};
+use nats_sink_storage::sql::{Case, Length, NameRules, Password, SqlConfig, Trimmed, sql_section};
 
 const NAMES: NameRules = NameRules {
-    shape: Shape::new(First::LetterOrUnderscore, "_$", 64),
+    longest: Length::Chars(64),
+    takes_quotes: true,
     case: Case::AsWritten,
     lenient: false,
 };

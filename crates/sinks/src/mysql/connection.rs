@@ -1,13 +1,16 @@
 //! The writer's connection to MySQL or MariaDB, through mysql_async.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use mysql_async::consts::ColumnType;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Error, Value as Wire};
+use nats_sink_model::record::Timestamp;
 use nats_sink_model::sink::async_trait;
 use nats_sink_storage::sql::{
-    Connection, DbError, Description, Dialect, EachRow, SessionId, key_lists,
+    Connection, DbError, Description, Dialect, EachRow, SessionId, confirm_stored, key_lists,
 };
 use nats_sink_storage::table::fields::Value;
 use nats_sink_storage::table::{Row, Table, TableName};
@@ -16,7 +19,7 @@ use super::blame::Refused;
 use super::catalog::{self, is_missing};
 use super::dialect::{ANOTHER_KEYS_ROW, MysqlDialect, parameter};
 use super::errors::{DATA_TRUNCATED, ROW_TOO_WIDE, of_query, of_write, too_large};
-use super::exact::Limits;
+use super::exact::{refuse_long_numbers, spell_times_for_text};
 use super::session::{Session, values};
 
 const MAX_PLACEHOLDERS: usize = 65_535;
@@ -28,8 +31,8 @@ const VALUE_OVERHEAD_BYTES: usize = 48;
 pub(super) struct MysqlConnection {
     session: Session,
     dialect: &'static MysqlDialect,
-    /// For each table, with the description that they come from.
-    limits: HashMap<TableName, (Arc<Description>, Limits)>,
+    /// The tables as the last write found them.
+    held: HashMap<TableName, Arc<Description>>,
 }
 
 impl MysqlConnection {
@@ -37,17 +40,57 @@ impl MysqlConnection {
         Self {
             dialect: MysqlDialect::of(&session.version),
             session,
-            limits: HashMap::new(),
+            held: HashMap::new(),
         }
     }
 
-    /// In as few statements as the limits on packets and placeholders allow.
-    async fn load(&mut self, table: &Table, mut rows: &[Row], merges: bool) -> Result<(), DbError> {
-        if let Some((_, limits)) = self.limits.get(&table.name) {
-            limits.check(table, rows)?;
-        }
+    /// Readies the session for `rows`, and gives them with the values at these positions in the
+    /// types of their columns.
+    async fn fitted<'a>(
+        &mut self,
+        table: &Table,
+        positions: Vec<usize>,
+        rows: &'a [Row],
+    ) -> Result<Cow<'a, [Row]>, DbError> {
+        let description = self.description(table).await?;
+        let mut rows = description.fitted(table, positions, rows)?;
+        spell_times_for_text(&description, table, &mut rows);
         self.session.enter().await.map_err(of_query)?;
-        let most = MAX_ROWS.min(MAX_PLACEHOLDERS / table.columns.len());
+        let zoned = self.enter_zone(table, &description).await?;
+        let offset = self.session.offset_micros();
+        if offset != 0 && !zoned.is_empty() {
+            for row in rows.to_mut() {
+                let row = Row::make_mut(row);
+                zoned.iter().for_each(|at| shift(&mut row[*at], offset));
+            }
+        }
+        Ok(rows)
+    }
+
+    /// Readies the open transaction for the `TIMESTAMP` columns of `table`, and gives their positions.
+    async fn enter_zone(
+        &mut self,
+        table: &Table,
+        description: &Description,
+    ) -> Result<Vec<usize>, DbError> {
+        let is_zoned = |at: &usize| {
+            let stored = description.column(&table.columns[*at].name);
+            stored.is_some_and(|it| it.type_name.starts_with("timestamp"))
+        };
+        let zoned = Vec::from_iter((0..table.columns.len()).filter(is_zoned));
+        if !zoned.is_empty() {
+            self.session.fix_offset().await.map_err(of_query)?;
+        }
+        Ok(zoned)
+    }
+
+    /// In as few statements as the limits on packets and placeholders allow.
+    async fn load(&mut self, table: &Table, rows: &[Row], merges: bool) -> Result<(), DbError> {
+        let width = table.columns.len();
+        let fitted = self.fitted(table, (0..width).collect(), rows).await?;
+        let mut rows = &*fitted;
+        refuse_long_numbers(&*self.description(table).await?, table, rows)?;
+        let most = MAX_ROWS.min(MAX_PLACEHOLDERS / width.max(1));
         while !rows.is_empty() {
             let mut bytes = 0;
             let fits = |row: &&Row| {
@@ -133,13 +176,26 @@ impl MysqlConnection {
         each: &mut EachRow<'_>,
     ) -> Result<(), Error> {
         let parameters: Vec<_> = parameters.iter().map(parameter).collect();
+        let offset = self.session.offset_micros();
         let mut rows = self.session.driver.exec_iter(statement, parameters).await?;
         while let Some(row) = rows.next().await? {
-            if each(values(row)).is_break() {
+            let (columns, mut row) = (row.columns(), values(row));
+            for (value, column) in row.iter_mut().zip(columns.iter()) {
+                if column.column_type() == ColumnType::MYSQL_TYPE_TIMESTAMP {
+                    shift(value, -offset);
+                }
+            }
+            if each(row).is_break() {
                 break;
             }
         }
         rows.drop_result().await
+    }
+}
+
+fn shift(value: &mut Value, micros: i64) {
+    if let Value::Timestamp(time) = value {
+        *time = Timestamp::from_micros(time.epoch_micros() + micros);
     }
 }
 
@@ -150,7 +206,10 @@ fn parameters(rows: &[Row]) -> Vec<Wire> {
 }
 
 fn packet_bytes(row: &Row) -> usize {
-    let bytes = |value: &Value| VALUE_OVERHEAD_BYTES + value.as_str().map_or(0, str::len);
+    let bytes = |value: &Value| match value {
+        Value::Bytes(bytes) => VALUE_OVERHEAD_BYTES + bytes.len(),
+        _ => VALUE_OVERHEAD_BYTES + value.as_str().map_or(0, str::len),
+    };
     row.iter().map(bytes).sum()
 }
 
@@ -181,6 +240,9 @@ impl Connection for MysqlConnection {
         each: &mut EachRow<'_>,
     ) -> Result<(), DbError> {
         let is_own = self.session.enter().await.map_err(of_query)?;
+        if is_own {
+            self.session.fix_offset().await.map_err(of_query)?;
+        }
         let result = self.read(statement, parameters, each).await;
         self.session.leave(is_own, result).await.map_err(of_query)
     }
@@ -207,26 +269,58 @@ impl Connection for MysqlConnection {
         if !is_unchanged {
             return Err(DbError::changed(table));
         }
-        let cached = self.limits.get(&table.name);
-        if !cached.is_some_and(|(source, _)| Arc::ptr_eq(source, known)) {
-            let limits = (Arc::clone(known), Limits::of(table, known));
-            self.limits.insert(table.name.clone(), limits);
+        self.held.insert(table.name.clone(), Arc::clone(known));
+        self.enter_zone(table, known).await.map(drop)
+    }
+
+    fn held(&self, table: &TableName) -> Option<Arc<Description>> {
+        self.held.get(table).cloned()
+    }
+
+    async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
+        self.load(table, rows, false).await?;
+        if self.description(table).await?.is_view && !table.key.is_empty() {
+            confirm_stored(self, table, rows).await?;
         }
         Ok(())
     }
 
-    async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        self.load(table, rows, false).await
+    async fn find(
+        &mut self,
+        table: &Arc<Table>,
+        columns: &[usize],
+        rows: &[Row],
+    ) -> Result<Vec<Vec<Value>>, DbError> {
+        let rows = self.fitted(table, table.key.clone(), rows).await?;
+        let mut found = Vec::new();
+        for (keys, parameters) in key_lists(table, &rows) {
+            let statement = self.dialect.find(table, columns, keys);
+            found.extend(self.rows(&statement, &parameters).await?);
+        }
+        self.description(table)
+            .await?
+            .respelt(table, columns, found)
     }
 
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
         self.load(table, rows, true).await
     }
 
+    async fn update(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
+        let positions = (0..table.columns.len()).collect();
+        let rows = self.fitted(table, positions, rows).await?;
+        refuse_long_numbers(&*self.description(table).await?, table, &rows)?;
+        let is_too_large = |row: &Row| packet_bytes(row) >= self.session.max_packet_bytes;
+        if rows.iter().any(is_too_large) {
+            return Err(too_large());
+        }
+        self.upsert_each(table, &rows).await
+    }
+
     async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
-        self.session.enter().await.map_err(of_query)?;
+        let rows = self.fitted(table, table.key.clone(), rows).await?;
         let mut count = 0;
-        for (keys, values) in key_lists(table, rows) {
+        for (keys, values) in key_lists(table, &rows) {
             let values = Vec::from_iter(values.iter().map(parameter));
             let statement = self.dialect.delete(table, keys);
             let deleted = self.session.change(&statement, values).await;
@@ -250,7 +344,9 @@ impl Connection for MysqlConnection {
     /// Without `IGNORE`, MariaDB refuses the probe over a column that a trigger would fill.
     fn probes(&self, table: &Table) -> Vec<String> {
         let mut probes = self.dialect.probes(table);
-        probes[0] = probes[0].replacen("INSERT", "INSERT IGNORE", 1);
+        if let Some(insert) = probes.first_mut() {
+            *insert = insert.replacen("INSERT", "INSERT IGNORE", 1);
+        }
         probes
     }
 

@@ -3,14 +3,17 @@
 use chrono::{Datelike, NaiveDateTime, NaiveTime, Timelike};
 use mysql_async::Value as Wire;
 use mysql_async::consts::ColumnType;
-use nats_sink_storage::sql::{Dialect, StoredColumn, join};
+use nats_sink_storage::sql::{Capacity, Description, Dialect, StoredColumn, join};
 use nats_sink_storage::table::fields::{FieldType, Value};
-use nats_sink_storage::table::{Column, Identifier, Table, TableName};
+use nats_sink_storage::table::{Column, Identifier, Role, Table, TableName};
 
 /// An index takes 3072 bytes, and a character up to four.
 const KEY_CHARS: usize = 768;
 /// As much of that as any other type takes.
 const OTHER_CHARS: usize = 5;
+const UUID_CHARS: usize = 36;
+/// The width of a column of bytes in a key.
+const KEY_BYTES: usize = 512;
 
 /// The error with which an upsert stops at a row that has another key: a number out of range.
 pub(super) const ANOTHER_KEYS_ROW: u16 = 1690;
@@ -48,9 +51,10 @@ impl MysqlDialect {
     pub(super) fn update(&self, table: &Table) -> (String, Vec<usize>) {
         let name = |at: &usize| self.name(table, *at);
         let takes = |at: &usize| format!("{} = ?", name(at));
-        let assignments = match table.updated() {
-            [] => join(table.key.first(), "", |at| format!("{0} = {0}", name(at))),
-            updated => join(updated, ", ", takes),
+        let assignments = if table.changes_rows() {
+            self.set_list(table, table.updated().iter().map(takes).collect())
+        } else {
+            join(table.key.first(), "", |at| format!("{0} = {0}", name(at)))
         };
         let target = self.table_name(&table.name);
         let key = join(&table.key, " AND ", takes);
@@ -76,20 +80,34 @@ impl Dialect for MysqlDialect {
     fn column_type(&self, column: &Column, table: &Table) -> String {
         let chars = column.max_chars.map(usize::from);
         match (column.kind, chars) {
+            _ if column.is_list => self.exact_json.into(),
+            (FieldType::Bytes, _) if table.is_in_key(column) => {
+                format!("varbinary({KEY_BYTES})")
+            }
             (FieldType::Text, _) if table.is_in_key(column) => {
                 let is_text = |part: &&Column| part.kind == FieldType::Text;
                 let texts = table.key_columns().filter(is_text).count();
-                let others = (table.key.len() - texts) * OTHER_CHARS;
+                let chars_of = |part: &Column| match part.kind {
+                    FieldType::Text => 0,
+                    FieldType::Uuid => UUID_CHARS,
+                    FieldType::Bytes => KEY_BYTES.div_ceil(4),
+                    _ => OTHER_CHARS,
+                };
+                let others = table.key_columns().map(chars_of).sum();
                 let share = KEY_CHARS.saturating_sub(others) / texts;
                 let chars = chars.unwrap_or(share).min(share);
                 let collation = self.key_collation;
                 format!("varchar({chars}) CHARACTER SET utf8mb4 COLLATE {collation}")
             }
             (FieldType::Text, Some(chars)) => format!("varchar({chars})"),
-            (FieldType::Text, None) if column.is_field() => "longtext CHARACTER SET utf8mb4".into(),
+            (FieldType::Text, None) if matches!(column.role, Role::Field | Role::Bookkeeping) => {
+                "longtext CHARACTER SET utf8mb4".into()
+            }
             (FieldType::Text, None) => "text".into(),
             (FieldType::Integer, _) => "bigint".into(),
             (FieldType::Float, _) => "double".into(),
+            (FieldType::Uuid, _) => format!("char({UUID_CHARS})"),
+            (FieldType::Bytes, _) => "longblob".into(),
             (FieldType::Timestamp, _) => "datetime(6)".into(),
             (FieldType::Json, _) => self.exact_json.into(),
             (other, _) => other.to_string(),
@@ -112,16 +130,42 @@ impl Dialect for MysqlDialect {
         false
     }
 
-    fn keeps_values(&self, column: &Column, stored: &StoredColumn) -> bool {
-        use FieldType::{Decimal, Integer, Json, Text, Timestamp};
-        match (column.kind, stored.holds) {
-            (kind, _) if stored.type_name.starts_with("enum") => kind == Text,
-            _ if column.is_field() => true,
-            (_, Some(Text)) | (Integer, Some(Decimal { .. })) => true,
-            (Text | Json | Integer, held) => held == Some(column.kind),
-            (Timestamp, _) => stored.type_name.contains("(6)"),
-            _ => true,
-        }
+    /// Spatial types and vectors are not made from their text.
+    fn can_fill(&self, stored: &StoredColumn) -> bool {
+        stored.capacity != Capacity::Other
+    }
+
+    fn takes_column_name(&self, name: &str) -> bool {
+        let of_innodb = ["db_row_id", "db_trx_id", "db_roll_ptr", "fts_doc_id"];
+        let is_in_first_plane = name.chars().all(|it| it.len_utf16() == 1);
+        is_in_first_plane && !of_innodb.iter().any(|it| it.eq_ignore_ascii_case(name))
+    }
+
+    fn widest_decimal(&self) -> Option<(u8, u8)> {
+        Some((65, 30))
+    }
+
+    /// The limit of InnoDB.
+    fn max_columns(&self) -> usize {
+        1017
+    }
+
+    /// `MODIFY` drops whatever it does not repeat, so it gets the column's line of the definition.
+    fn change_type(&self, table: &Table, column: &Column, found: &Description) -> Option<String> {
+        let name = self.quote(&column.name);
+        let start = format!("  {name} {}", found.column(&column.name)?.type_name);
+        let mut lines = found.version.lines();
+        let rest = lines.find_map(|line| line.strip_prefix(&start))?;
+        let (kind, rest) = (self.column_type(column, table), rest.trim_end_matches(','));
+        let table = self.table_name(&table.name);
+        Some(format!("ALTER TABLE {table} MODIFY {name} {kind}{rest}"))
+    }
+
+    /// `ALTER TABLE` ends a transaction with its locks, but not this lock. The wait is a year.
+    fn definition_lock(&self, _: &TableName) -> (Option<String>, Option<String>) {
+        let lock = "DO GET_LOCK('nats-sink types', 31536000)";
+        let unlock = "DO RELEASE_LOCK('nats-sink types')";
+        (Some(lock.into()), Some(unlock.into()))
     }
 
     /// Never `INSERT IGNORE`, which also cuts and coerces values.
@@ -135,9 +179,12 @@ impl Dialect for MysqlDialect {
         let guard = join(table.key.first().map(name), "", |first| {
             format!("{first} = IF(EXP(1000 * (NOT ({is_ours}))) > 0, {first}, NULL)")
         });
-        let change = |at: &usize| format!(", {0} = VALUES({0})", name(at));
-        let changes = join(table.updated(), "", change);
-        format!(" ON DUPLICATE KEY UPDATE {guard}{changes}")
+        let change = |at: &usize| format!("{0} = VALUES({0})", name(at));
+        let changes = [guard]
+            .into_iter()
+            .chain(table.updated().iter().map(change));
+        let changes = self.set_list(table, changes.collect());
+        format!(" ON DUPLICATE KEY UPDATE {changes}")
     }
 
     fn equals_text(&self, value: &str, _: Option<&StoredColumn>) -> (String, String) {
@@ -160,24 +207,6 @@ impl Dialect for MysqlDialect {
     }
 }
 
-/// What a column keeps exactly, by its type as `SHOW COLUMNS` spells it. The values that `char`,
-/// `enum` and `json` would change are refused by [`super::exact`].
-pub(super) fn holds(declared: &str) -> Option<FieldType> {
-    match declared.split(['(', ' ']).next()? {
-        "tinyint" | "smallint" | "mediumint" | "int" | "bigint" => Some(FieldType::Integer),
-        "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" | "char" | "enum" => {
-            Some(FieldType::Text)
-        }
-        "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" => Some(FieldType::Text),
-        "double" if !declared.contains('(') => Some(FieldType::Float),
-        "datetime" if declared.starts_with("datetime(6)") => Some(FieldType::Timestamp),
-        "decimal" => FieldType::of_decimal_column(declared),
-        "date" => Some(FieldType::Date),
-        "json" => Some(FieldType::Json),
-        _ => None,
-    }
-}
-
 fn moment(time: NaiveDateTime) -> Wire {
     let (year, month, day) = (time.year() as u16, time.month() as u8, time.day() as u8);
     let (hour, minute, second) = (time.hour() as u8, time.minute() as u8, time.second() as u8);
@@ -195,20 +224,31 @@ pub(super) fn parameter(value: &Value) -> Wire {
         Value::Boolean(truth) => Wire::Int((*truth).into()),
         Value::Timestamp(time) => moment(time.to_datetime().naive_utc()),
         Value::Date(date) => moment(date.to_naive().and_time(NaiveTime::MIN)),
+        Value::Bytes(bytes) => Wire::Bytes(bytes.clone()),
+        other => other.to_text().into(),
     }
 }
 
 pub(super) fn value(stored: Wire, kind: ColumnType) -> Value {
     match stored {
         Wire::NULL => Value::Null,
-        Wire::Bytes(bytes) => (*String::from_utf8_lossy(&bytes)).into(),
+        Wire::Bytes(bits) if kind == ColumnType::MYSQL_TYPE_BIT => {
+            let number = bits.iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte));
+            value(Wire::UInt(number), kind)
+        }
+        // A binary column may hold text, so only its field can say which of the two this is.
+        Wire::Bytes(bytes) => match String::from_utf8(bytes) {
+            Ok(text) => text.into(),
+            Err(error) => Value::Bytes(error.into_bytes()),
+        },
         Wire::Int(number) => number.into(),
         Wire::UInt(wide) => {
             i64::try_from(wide).map_or_else(|_| wide.to_string().into(), Value::from)
         }
         Wire::Float(number) => Value::Float(number.into()),
         Wire::Double(number) => Value::Float(number),
-        Wire::Date(..) | Wire::Time(..) => {
+        Wire::Time(..) => stored.as_sql(true).trim_matches('\'').into(),
+        Wire::Date(..) => {
             let text = Value::from(stored.as_sql(true).trim_matches('\''));
             match kind {
                 ColumnType::MYSQL_TYPE_DATE => FieldType::Date.restore(text),

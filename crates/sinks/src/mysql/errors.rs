@@ -36,7 +36,12 @@ pub(super) fn known_fault(error: &ServerError) -> Option<(Fault, &'static str)> 
         1153 => (BadRow, TOO_LARGE),
         3157 => (BadRow, "JSON that is nested too deeply"),
         1020 | 1205 | 1213 | 3101 => (Contention, "a deadlock, or a lock that was held too long"),
+        1684 => (Contention, "another session is changing the table"),
         1044 | 1045 | 1142 | 1143 => (Misconfigured, "the account is denied a right that it needs"),
+        1288 | 1393 | 1394 | 1471 => (
+            Misconfigured,
+            "the table is a view that takes no such change",
+        ),
         1036 | 1290 | 1792 | 1836 => (Misconfigured, "the server or the table is read-only"),
         3 | 1021 | 1114 => (Unavailable, "the table or the disk is full"),
         1037 | 1038 | 1040 | 1041 | 1203 | 1226 | 1461 => {
@@ -73,6 +78,7 @@ pub(super) fn of_write(error: Error) -> DbError {
         }
         1217 | 1451 => "another row refers to a row that was to go",
         1364 => "a column that has no default got no value",
+        1369 => "a row that the view's check option refuses",
         1526 | 1591 => "the table has no partition for a row",
         1643 | 1644 => "a trigger refused a row",
         _ => value_problem(&error).unwrap_or("rows were refused; `perror` explains the code"),

@@ -1,82 +1,53 @@
-//! Values that a column would change with neither an error nor a note, even in strict mode.
+//! Values that MySQL would change with neither an error nor a note.
 
-use nats_sink_storage::sql::{DbError, Description};
+use std::borrow::Cow;
+
+use nats_sink_storage::sql::{Capacity, DbError, Description};
 use nats_sink_storage::table::fields::{Digits, Value};
 use nats_sink_storage::table::{Row, Table};
 
-enum Limit {
-    /// An `ENUM` takes a number for a position, and ignores case and trailing spaces.
-    Members(Vec<String>),
-    /// A `CHAR` drops trailing spaces.
-    Unpadded,
-    /// MySQL's `JSON` keeps a number as 64 bits.
-    ShortNumbers,
-}
-
-/// The limits of a table's columns, each with its position. Most tables have none.
-pub(super) struct Limits(Vec<(usize, Limit)>);
-
-impl Limits {
-    pub fn of(table: &Table, stored: &Description) -> Self {
-        let limit = |at: usize| {
-            let declared = &stored.column(&table.columns[at].name)?.type_name;
-            let limit = match declared.split_once('(').unwrap_or((declared, "")) {
-                ("enum", list) => Limit::Members(members(list)),
-                ("char", _) => Limit::Unpadded,
-                ("json", _) => Limit::ShortNumbers,
-                _ => return None,
+/// In a column of text, MySQL would drop the fraction of a second, and give a date a time of day.
+/// The keys of stored rows have that time of day, so a date in a key keeps it.
+pub(super) fn spell_times_for_text(
+    description: &Description,
+    table: &Table,
+    rows: &mut Cow<'_, [Row]>,
+) {
+    for (at, column) in table.columns.iter().enumerate() {
+        let stored = description.column(&column.name);
+        if !stored.is_some_and(|it| matches!(it.capacity, Capacity::Text { .. })) {
+            continue;
+        }
+        for index in 0..rows.len() {
+            let text = match &rows[index][at] {
+                Value::Timestamp(time) => {
+                    let iso = time.to_string();
+                    iso.trim_end_matches("+00:00").replace('T', " ")
+                }
+                Value::Date(date) if !table.key.contains(&at) => date.to_string(),
+                _ => continue,
             };
-            Some((at, limit))
-        };
-        Self((0..table.columns.len()).filter_map(limit).collect())
-    }
-
-    pub fn check(&self, table: &Table, rows: &[Row]) -> Result<(), DbError> {
-        for (at, limit) in &self.0 {
-            if let Some(problem) = rows.iter().find_map(|row| limit.problem(&row[*at])) {
-                let column = &table.columns[*at].name;
-                return Err(DbError::refused(problem, table, Some(column)));
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Limit {
-    fn problem(&self, value: &Value) -> Option<&'static str> {
-        let text = value.as_str()?;
-        match self {
-            Self::Members(members) => (!members.iter().any(|member| member == text))
-                .then_some("a value that is not exactly one of the ENUM's members"),
-            Self::Unpadded => text
-                .ends_with(' ')
-                .then_some("a trailing space, which CHAR would drop"),
-            Self::ShortNumbers => (!numbers_in(text).all(fits_64_bits))
-                .then_some("a number that the type JSON would round and LONGTEXT would keep"),
+            Row::make_mut(&mut rows.to_mut()[index])[at] = text.into();
         }
     }
 }
 
-/// From a list of SQL literals, such as `'a','it''s')`.
-fn members(list: &str) -> Vec<String> {
-    let (mut members, mut characters) = (Vec::new(), list.chars().peekable());
-    while characters.any(|it| it == '\'') {
-        let mut member = String::new();
-        while let Some(character) = characters.next() {
-            member.push(match character {
-                '\'' if characters.next_if_eq(&'\'').is_none() => break,
-                '\\' => match characters.next() {
-                    Some('n') => '\n',
-                    Some('r') => '\r',
-                    Some('0') => '\0',
-                    other => other.unwrap_or('\\'),
-                },
-                plain => plain,
-            });
+/// The type `JSON` keeps a number as 64 bits.
+pub(super) fn refuse_long_numbers(
+    description: &Description,
+    table: &Table,
+    rows: &[Row],
+) -> Result<(), DbError> {
+    for (at, column) in table.columns.iter().enumerate() {
+        let is_short =
+            |row: &Row| numbers_in(row[at].as_str().unwrap_or_default()).all(fits_64_bits);
+        let is_json = description.column_at(table, at)?.capacity == Capacity::Json;
+        if is_json && !rows.iter().all(is_short) {
+            let problem = "a number that the type JSON would round and LONGTEXT would keep";
+            return Err(DbError::refused(problem, table, Some(&column.name)));
         }
-        members.push(member);
     }
-    members
+    Ok(())
 }
 
 fn numbers_in(json: &str) -> impl Iterator<Item = &str> {
@@ -102,14 +73,6 @@ fn fits_64_bits(number: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_members_of_an_enum_are_unescaped() {
-        assert_eq!(
-            members(r"'a''b','c\\d','x,y','')"),
-            ["a'b", r"c\d", "x,y", ""]
-        );
-    }
 
     #[test]
     fn numbers_are_found_only_outside_strings() {

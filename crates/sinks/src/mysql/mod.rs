@@ -11,6 +11,7 @@ mod server;
 mod session;
 mod sha256_login;
 mod tls;
+mod types;
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
 use nats_sink_storage::sql::{
-    Database, Dialect, Events, Meters, SqlSection, SqlSink, Tables, WriterOptions,
+    Database, Dialect, Meters, SqlSection, Tables, WriterOptions, open_sink,
 };
 use nats_sink_storage::sql_driver::{SqlDriver, server_starter};
 use nats_sink_storage::table::KeyRule;
@@ -63,8 +64,14 @@ impl SqlDriver for MysqlSection {
             ..self.writer_options()
         };
         let database = self.database()?;
-        let projection = Arc::new(Events::new(tables, KeyRule::PeerId));
-        Ok(Box::new(SqlSink::new(database, projection, options)))
+        Ok(open_sink(
+            database,
+            Self::DIALECT,
+            tables,
+            KeyRule::PeerId,
+            options,
+            &context.metrics,
+        ))
     }
 
     fn database(&self) -> Result<Arc<dyn Database>, Reason> {

@@ -13,6 +13,10 @@ pub(super) type Rows = Vec<Vec<Value>>;
 const SETTINGS: &str = "SET NAMES utf8mb4, sql_notes = 1, unique_checks = 1, \
     sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'";
 
+const UTC: &str = "+00:00";
+/// How many minutes the session's zone is ahead of UTC now. MariaDB takes no offset beyond 13 hours.
+const OFFSET: &str = "LEAST(TIMESTAMPDIFF(MINUTE, UTC_TIMESTAMP(), NOW()), 780)";
+
 /// What is added to a connection's number, which other servers at the same address use too.
 const SERVER: &str = "(CRC32(CONCAT(@@hostname, @@port)) >> 1 << 32)";
 
@@ -28,12 +32,15 @@ pub(super) struct Session {
     pub driver: Conn,
     pub version: String,
     pub max_packet_bytes: usize,
-    /// The statements that start a transaction. The last gives the session's id.
+    /// The statements that start a transaction. The last gives the session's id and offset.
     opening: String,
     transaction: Transaction,
     id: Option<SessionId>,
     /// No proxy stands between, so the id holds from one transaction to the next.
     is_direct: bool,
+    /// That of the zone when the transaction started.
+    offset_minutes: i64,
+    is_offset_fixed: bool,
 }
 
 pub(super) fn values(row: mysql_async::Row) -> Vec<Value> {
@@ -45,20 +52,21 @@ pub(super) fn values(row: mysql_async::Row) -> Vec<Value> {
 }
 
 impl Session {
-    /// Without `is_in_utc` the zone is left alone, as the defaults of users' columns depend on it.
+    /// Without `is_in_utc` the zone is that of the login, as the defaults of users' columns depend
+    /// on it.
     pub async fn new(mut driver: Conn, is_in_utc: bool) -> Result<Self, Error> {
         let id = format!("{SERVER} + CONNECTION_ID()");
-        let facts = format!("SELECT @@version, @@max_allowed_packet, {id}");
-        let facts: Option<(String, usize, SessionId)> = driver.query_first(facts).await?;
-        let (version, max_packet_bytes, own) =
+        let facts = format!("SELECT @@version, @@max_allowed_packet, @@time_zone, {id}");
+        let facts: Option<(String, usize, String, SessionId)> = driver.query_first(facts).await?;
+        let (version, max_packet_bytes, zone, own) =
             facts.ok_or_else(|| Error::Other("the server did not give its version".into()))?;
-        let zone = if is_in_utc {
-            ", time_zone = '+00:00'"
-        } else {
-            ""
-        };
+        let zone = Wire::from(if is_in_utc { UTC } else { zone.as_str() }).as_sql(true);
         Ok(Self {
-            opening: format!("START TRANSACTION; {SETTINGS}{zone}; SELECT {id}"),
+            opening: format!(
+                "START TRANSACTION; {SETTINGS}, time_zone = {zone}; SELECT {id}, {OFFSET}"
+            ),
+            offset_minutes: 0,
+            is_offset_fixed: false,
             transaction: Transaction::None,
             id: Some(own),
             is_direct: own as u32 == driver.id(),
@@ -86,6 +94,28 @@ impl Session {
         Ok(is_own)
     }
 
+    /// A `TIMESTAMP` column takes and gives times in the session's zone, in which an hour may come
+    /// twice. So the open transaction goes on at the zone's present offset, which has no such hour
+    /// and still gives the defaults of other columns the local time.
+    pub async fn fix_offset(&mut self) -> Result<(), Error> {
+        if !self.is_offset_fixed {
+            let sign = if self.offset_minutes < 0 { '-' } else { '+' };
+            let (hours, minutes) = (
+                self.offset_minutes.abs() / 60,
+                self.offset_minutes.abs() % 60,
+            );
+            let statement = format!("SET time_zone = '{sign}{hours:02}:{minutes:02}'");
+            self.run(&statement).await?;
+            self.is_offset_fixed = true;
+        }
+        Ok(())
+    }
+
+    /// How far the times in `TIMESTAMP` columns are ahead of UTC, once the offset is fixed.
+    pub fn offset_micros(&self) -> i64 {
+        self.offset_minutes * 60_000_000
+    }
+
     /// Ends a transaction of our own, and undoes what it has not committed.
     pub async fn leave<T>(&mut self, is_own: bool, result: Result<T, Error>) -> Result<T, Error> {
         if !is_own {
@@ -111,10 +141,12 @@ impl Session {
     async fn start(&mut self, then: &str) -> Result<Rows, Error> {
         const ID_AT: usize = 2;
         (self.transaction, self.id) = (Transaction::Open, self.id());
+        self.is_offset_fixed = false;
         let mut results = self.results(&[&self.opening, then].concat()).await?;
         let row = results.get(ID_AT).and_then(|rows| rows.first());
-        let id = row.and_then(|row| row[0].to_text());
-        self.id = id.and_then(|id| id.parse().ok());
+        let number = |at: usize| row?[at].to_text()?.parse::<i64>().ok();
+        self.id = number(0);
+        self.offset_minutes = number(1).unwrap_or_default();
         Ok(results.pop().unwrap_or_default())
     }
 

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use nats_sink_storage::table::Row;
 use nats_sink_storage::table::fields::{FieldType, Value};
-use nats_sink_storage::table::{Row, Table};
 
 use super::Bind;
 
@@ -24,14 +24,13 @@ impl Storage {
     pub fn of(declared: &str) -> Self {
         match declared {
             "JSON" => Self::Json,
-            "CLOB" | "NCLOB" => Self::Lob,
+            "CLOB" | "NCLOB" | "BLOB" => Self::Lob,
             _ => Self::Plain,
         }
     }
 }
 
 pub(super) struct Binder<'a> {
-    pub table: &'a Table,
     /// One for each of the table's columns.
     pub storage: &'a [Storage],
     /// Before release 21, `IS JSON` refuses a bare `null`.
@@ -48,6 +47,7 @@ impl Binder<'_> {
     /// One array for each set of long columns. In an array a column has one type, and the server
     /// makes room in every row for its longest value.
     pub fn arrays<'r>(&self, rows: &'r [Row], positions: &[usize]) -> Vec<Vec<Vec<Bind<'r>>>> {
+        let kinds = Vec::from_iter(positions.iter().map(|at| self.kind_of_nulls(*at, rows)));
         let mut arrays = BTreeMap::<Vec<usize>, Vec<_>>::new();
         for row in rows {
             let is_special = |at: &usize| match self.storage[*at] {
@@ -55,17 +55,32 @@ impl Binder<'_> {
                 _ => is_long(&row[*at]),
             };
             let long = positions.iter().copied().filter(is_special);
-            let binds = positions.iter().map(|at| self.bind(*at, &row[*at]));
+            let binds = positions.iter().zip(&kinds);
+            let binds = binds.map(|(at, kind)| self.bind(*at, *kind, &row[*at]));
             let array = arrays.entry(long.collect()).or_default();
             array.push(binds.collect());
         }
         arrays.into_values().collect()
     }
 
-    fn bind<'r>(&self, at: usize, value: &'r Value) -> Bind<'r> {
-        let column = &self.table.columns[at];
+    /// That of the column's other values, which have the real column's type and not their field's.
+    fn kind_of_nulls(&self, at: usize, rows: &[Row]) -> FieldType {
+        match rows
+            .iter()
+            .map(|row| &row[at])
+            .find(|it| **it != Value::Null)
+        {
+            Some(Value::Integer(_) | Value::Decimal(_) | Value::Boolean(_)) => FieldType::Integer,
+            Some(Value::Float(_)) => FieldType::Float,
+            Some(Value::Timestamp(_) | Value::Date(_)) => FieldType::Timestamp,
+            Some(Value::Bytes(_)) => FieldType::Bytes,
+            _ => FieldType::Text,
+        }
+    }
+
+    fn bind<'r>(&self, at: usize, kind: FieldType, value: &'r Value) -> Bind<'r> {
         match value {
-            Value::Null => Bind::Null(column.kind),
+            Value::Null => Bind::Null(kind),
             Value::Json(text) if text == "null" && !self.takes_json_null => {
                 Bind::Null(FieldType::Json)
             }
@@ -78,7 +93,11 @@ impl Binder<'_> {
 }
 
 fn is_long(value: &Value) -> bool {
-    value.as_str().is_some_and(|text| text.len() > SHORT_BYTES)
+    match value {
+        // A `RAW` takes half as much as a `VARCHAR2`.
+        Value::Bytes(bytes) => bytes.len() > SHORT_BYTES / 2,
+        _ => value.as_str().is_some_and(|text| text.len() > SHORT_BYTES),
+    }
 }
 
 /// The server would round a number in JSON text that has more digits than a `NUMBER` is sure to

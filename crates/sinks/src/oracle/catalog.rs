@@ -28,6 +28,11 @@ const DEMANDS: &str = "SELECT c.column_name FROM all_tab_columns c \
     UNION ALL SELECT NULL FROM all_tables WHERE temporary = 'Y' \
     AND owner = NVL(:3, SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')) AND table_name = :4";
 
+/// For each column, whether it has a default, is computed, and is an identity.
+const ORIGINS: &str = "SELECT column_name, SIGN(NVL(default_length, 0)), \
+    DECODE(virtual_column, 'YES', 1, 0), DECODE(identity_column, 'YES', 1, 0) FROM all_tab_cols \
+    WHERE owner = NVL(:1, SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA')) AND table_name = :2";
+
 /// The name and type of each column.
 pub(super) type Columns = [(String, String)];
 
@@ -42,10 +47,15 @@ fn about(
         .map_or(Bind::Null(FieldType::Text), Bind::Value);
     let name = Value::from(table.name.as_str());
     let mut rows = Vec::new();
-    session.query(query, &[owner, Bind::Value(&name)].repeat(2), &mut |row| {
-        rows.push(row);
-        ControlFlow::Continue(())
-    })?;
+    let times = if query.contains(":3") { 2 } else { 1 };
+    session.query(
+        query,
+        &[owner, Bind::Value(&name)].repeat(times),
+        &mut |row| {
+            rows.push(row);
+            ControlFlow::Continue(())
+        },
+    )?;
     Ok(rows)
 }
 
@@ -78,11 +88,27 @@ pub(super) fn describe(
 ) -> Result<Option<Description>, DriverError> {
     let keys = about(session, KEYS, table)?;
     let demands = about(session, DEMANDS, table)?;
+    let origins = about(session, ORIGINS, table)?;
     let column = |(name, declared): &(String, String)| {
         let row = [name.as_str().into(), declared.as_str().into()];
+        let origin = origins.iter().find(|origin| origin[0] == row[0]);
+        let is_set = |at: usize| origin.is_some_and(|it| it[at] == Value::Integer(1));
+        let column = StoredColumn::from_row(&row, dialect::capacity);
+        let meant = match declared.as_str() {
+            "DATE" => Some(FieldType::Date),
+            "NUMBER(1)" => Some(FieldType::Boolean),
+            "NUMBER(19)" => Some(FieldType::Integer),
+            _ => None,
+        };
         StoredColumn {
+            holds: meant.or(column.holds),
             refuses_null: demands.iter().any(|demand| demand[0] == row[0]),
-            ..StoredColumn::from_row(&row, dialect::holds)
+            has_default: is_set(1) || is_set(2) || is_set(3),
+            // The default's text is a `LONG`, which is not read here.
+            default_varies: is_set(1) || is_set(3),
+            is_generated: is_set(2),
+            is_counter: is_set(3),
+            ..column
         }
     };
     let is_temporary = demands.contains(&vec![Value::Null]);

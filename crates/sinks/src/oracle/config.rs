@@ -1,18 +1,17 @@
 //! The settings of the `oracle` sink.
 
-use nats_sink_model::config::setting::{First, Shape};
 use nats_sink_model::config::{
     EMPTY_LIST, EnvName, Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDED, empty_object,
 };
-use nats_sink_model::record::SubjectPattern;
 use nats_sink_model::{choice, section};
 use nats_sink_storage::sql::{
-    Case, IdempotencyConfig, NameRules, SqlConfig, WriteMode, sql_section,
+    Case, Length, NameRules, SqlConfig, WriteMode, sql_route, sql_section,
 };
 use nats_sink_storage::table::{Identifier, TableName};
 
 const NAMES: NameRules = NameRules {
-    shape: Shape::new(First::Letter, "_$#", 128),
+    longest: Length::Bytes(128),
+    takes_quotes: false,
     case: Case::Upper,
     lenient: true,
 };
@@ -83,24 +82,12 @@ sql_section! {
     update_columns = merge_update_columns
 }
 
-section! {
-    /// A table for some subjects.
-    pub struct OracleRoute {
-        /// The subjects, with `*` and `>` as wildcards.
-        subject: SubjectPattern,
-        /// The table that receives them.
-        table: String,
-        /// The key in that table. Null inherits the sink's.
-        idempotency: Option<IdempotencyConfig> = NULL,
-        /// The columns that a merge changes in that table. Null inherits the sink's.
-        merge_update_columns: Option<Vec<String>> = NULL,
-    }
-}
+sql_route!(pub struct OracleRoute, update_columns = merge_update_columns);
 
 impl OracleSection {
     fn check(&mut self, reader: &mut Reader) {
         self.password.take_if(|text| text.expose().is_empty());
-        self.password_env.take_if(|name| name.is_empty());
+        self.password_env.take_if(|name| name.as_str().is_empty());
         reader.require(
             self.password.is_some() || self.password_env.is_some(),
             "password_env",
@@ -126,6 +113,15 @@ impl OracleSection {
             !self.staging.enabled || WriteMode::from(self.mode).needs_key(),
             "staging.enabled",
             "needs the mode \"merge\" or \"insert_ignore\"",
+        );
+        let of_routes = self
+            .table_routes
+            .iter()
+            .filter_map(|route| route.fields.as_ref());
+        reader.require(
+            !self.staging.enabled || of_routes.chain([&self.fields]).all(|it| it.auto().is_none()),
+            "staging.enabled",
+            "must be false with \"auto\" in the fields, because the staging table has fixed columns",
         );
         for (field, text) in [("dsn", &self.dsn), ("user", &self.user)] {
             if text.trim().is_empty() {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use nats_sink_model::sink::async_trait;
 use nats_sink_storage::sql::{Blocking, Connection, DbError, Description, Dialect, EachRow, Fault};
 use nats_sink_storage::table::fields::{FieldType, Value};
-use nats_sink_storage::table::{Row, Table, TableName};
+use nats_sink_storage::table::{Identifier, Row, Table, TableName};
 
 use super::binds::{Binder, Storage};
 use super::errors::{DUPLICATE_KEY, conflict, is_of_a_trigger, of_write};
@@ -30,8 +30,8 @@ enum Statement {
 pub(super) struct Link {
     session: Box<dyn Session>,
     pub dialect: &'static OracleDialect,
-    /// For each table that this session has written to.
-    storage: HashMap<TableName, Arc<[Storage]>>,
+    /// The name and type of each column of the tables that this session has written to.
+    columns: HashMap<TableName, Vec<(String, String)>>,
     /// The tables of this transaction, as the writer knows them.
     held: Vec<(Arc<Table>, Arc<Description>)>,
 }
@@ -41,7 +41,7 @@ impl Link {
         Self {
             dialect: OracleDialect::of(session.major_version()),
             session,
-            storage: HashMap::new(),
+            columns: HashMap::new(),
             held: Vec::new(),
         }
     }
@@ -53,23 +53,44 @@ impl Link {
             .columns(&format!("SELECT * FROM {name} WHERE 1 = 0"))
     }
 
-    fn storage(&mut self, table: &Table) -> Result<Arc<[Storage]>, DriverError> {
-        if !self.storage.contains_key(&table.name) {
-            let found = self.columns(&table.name)?;
-            let storage = table.columns.iter().map(|column| {
-                let stored = found.iter().find(|(name, _)| column.name.is(name));
-                stored.map_or(Storage::Plain, |(_, declared)| Storage::of(declared))
-            });
-            self.storage.insert(table.name.clone(), storage.collect());
+    fn stored(&mut self, table: &TableName) -> Result<&catalog::Columns, DriverError> {
+        if !self.columns.contains_key(table) {
+            let found = self.columns(table)?;
+            self.columns.insert(table.clone(), found);
         }
-        Ok(Arc::clone(&self.storage[&table.name]))
+        Ok(&self.columns[table])
+    }
+
+    fn storage(&mut self, table: &Table) -> Result<Vec<Storage>, DriverError> {
+        let found = self.stored(&table.name)?;
+        let storage = table.columns.iter().map(|column| {
+            let stored = found.iter().find(|(name, _)| name == column.name.as_str());
+            stored.map_or(Storage::Plain, |(_, declared)| Storage::of(declared))
+        });
+        Ok(storage.collect())
+    }
+
+    /// Oracle has no statement without a column, so this one names the first.
+    fn insert_defaults(&mut self, table: &Table, count: usize) -> Result<u64, DriverError> {
+        let first = self
+            .stored(&table.name)?
+            .first()
+            .map(|(name, _)| name.clone());
+        let first = self
+            .dialect
+            .quote(&Identifier::new(first.unwrap_or_default()));
+        let name = self.dialect.table_name(&table.name);
+        let statement = format!("INSERT INTO {name} ({first}) VALUES (DEFAULT)");
+        (0..count)
+            .map(|_| self.session.execute(&statement, &[vec![]]))
+            .sum()
     }
 
     /// Our changes keep DDL out, so a table that is as it was known now stays so until the commit.
     fn check_definitions(&mut self) -> Result<(), DbError> {
         for (table, known) in std::mem::take(&mut self.held) {
             if catalog::version(&self.columns(&table.name)?) != known.version {
-                self.storage.clear();
+                self.columns.clear();
                 return Err(DbError::changed(&table));
             }
         }
@@ -101,8 +122,10 @@ impl Link {
 
     /// Gives how many rows it changed.
     fn load(&mut self, kind: Statement, table: &Table, rows: &[Row]) -> Result<u64, DriverError> {
+        if table.columns.is_empty() {
+            return self.insert_defaults(table, rows.len());
+        }
         let binder = Binder {
-            table,
             storage: &self.storage(table)?,
             takes_json_null: self.dialect.has_json,
         };
@@ -131,13 +154,16 @@ impl Link {
         table: &Table,
         rows: &[Row],
     ) -> Result<u64, DriverError> {
+        let Some(staged) = staging.table_for(table) else {
+            return self.load(kind, table, rows);
+        };
         let statement = match kind {
             Statement::Insert => staging.insert(self.dialect, table),
             Statement::Update => staging.merge(self.dialect, table),
             Statement::Delete => return self.load(kind, table, rows),
         };
         let (id, rows) = Staging::label(rows);
-        self.load(Statement::Insert, &staging.table, &rows)?;
+        self.load(Statement::Insert, &staged, &rows)?;
         let batch = [vec![Bind::Value(&id)]];
         let changed = self.session.execute(&statement, &batch)?;
         if let Some(statement) = staging.delete(self.dialect) {
@@ -151,11 +177,36 @@ pub(super) struct OracleConnection {
     pub link: Blocking<Link>,
     pub dialect: &'static OracleDialect,
     pub staging: Option<Staging>,
+    /// The tables as the last write found them.
+    pub held: HashMap<TableName, Arc<Description>>,
 }
 
 impl OracleConnection {
-    async fn load(&self, kind: Statement, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        let (table, rows, staging) = (Arc::clone(table), rows.to_vec(), self.staging.clone());
+    /// A value is refused only if its column is still as we know it.
+    async fn fitted(
+        &mut self,
+        table: &Table,
+        positions: Vec<usize>,
+        rows: &[Row],
+    ) -> Result<Vec<Row>, DbError> {
+        let description = self.description(table).await?;
+        let fitted = description.fitted(table, positions, rows);
+        if fitted.is_err() {
+            self.link.run(Link::check_definitions).await?;
+        }
+        Ok(fitted?.into_owned())
+    }
+
+    async fn load(
+        &mut self,
+        kind: Statement,
+        table: &Arc<Table>,
+        rows: &[Row],
+    ) -> Result<(), DbError> {
+        let rows = self
+            .fitted(table, (0..table.columns.len()).collect(), rows)
+            .await?;
+        let (table, staging) = (Arc::clone(table), self.staging.clone());
         let load = move |link: &mut Link| {
             let changed = match &staging {
                 Some(staging) => link.load_through(staging, kind, &table, &rows),
@@ -223,12 +274,21 @@ impl Connection for OracleConnection {
         table: &Arc<Table>,
         known: &Arc<Description>,
     ) -> Result<(), DbError> {
+        let before = self.held.insert(table.name.clone(), Arc::clone(known));
+        let has_changed = before.is_some_and(|it| it.version != known.version);
         let (table, known) = (Arc::clone(table), Arc::clone(known));
         let hold = move |link: &mut Link| {
+            if has_changed {
+                link.columns.clear();
+            }
             link.held.push((table, known));
             Ok(())
         };
         self.link.run(hold).await
+    }
+
+    fn held(&self, table: &TableName) -> Option<Arc<Description>> {
+        self.held.get(table).cloned()
     }
 
     async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
@@ -242,7 +302,8 @@ impl Connection for OracleConnection {
     }
 
     async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
-        let (table, rows) = (Arc::clone(table), rows.to_vec());
+        let rows = self.fitted(table, table.key.clone(), rows).await?;
+        let table = Arc::clone(table);
         let delete = move |link: &mut Link| {
             let count = link.load(Statement::Delete, &table, &rows);
             Ok(count.map_err(|error| link.blame(error, &table))? as usize)

@@ -1,7 +1,7 @@
 //! The statements and types of Oracle Database.
 
 use nats_sink_storage::sql::lineage::BIND_NAME;
-use nats_sink_storage::sql::{Dialect, StoredColumn, join};
+use nats_sink_storage::sql::{Capacity, Description, Dialect, Padding, StoredColumn, join};
 use nats_sink_storage::table::fields::FieldType;
 use nats_sink_storage::table::{Column, Identifier, Table};
 
@@ -38,10 +38,11 @@ impl OracleDialect {
         let equals = |(at, number): (&usize, usize)| {
             format!("{} = {}", self.name(table, *at), self.placeholder(number))
         };
+        let assignments = positions.iter().zip(1..).map(equals).collect();
         format!(
             "UPDATE {} SET {} WHERE {}",
             self.table_name(&table.name),
-            join(positions.iter().zip(1..), ", ", equals),
+            self.set_list(table, assignments),
             join(table.key.iter().zip(positions.len() + 1..), " AND ", equals)
         )
     }
@@ -63,6 +64,8 @@ impl Dialect for OracleDialect {
 
     fn column_type(&self, column: &Column, table: &Table) -> String {
         match (column.kind, column.max_chars) {
+            _ if column.is_list => "CLOB".into(),
+            (FieldType::Bytes, _) if table.is_in_key(column) => "RAW(512)".into(),
             (FieldType::Text, Some(chars)) => format!("VARCHAR2({chars} CHAR)"),
             (FieldType::Text, None) if table.is_in_key(column) => {
                 let is_text = |part: &&Column| part.kind == FieldType::Text;
@@ -74,6 +77,8 @@ impl Dialect for OracleDialect {
             (FieldType::Text, None) if column.is_field() => "VARCHAR2(4000 CHAR)".into(),
             (FieldType::Json, _) if self.has_json && !column.is_field() => "JSON".into(),
             (FieldType::Text | FieldType::Json, _) => "CLOB".into(),
+            (FieldType::Uuid, _) => "VARCHAR2(36 CHAR)".into(),
+            (FieldType::Bytes, _) => "BLOB".into(),
             (FieldType::Integer, _) => "NUMBER(19)".into(),
             (FieldType::Float, _) => "BINARY_DOUBLE".into(),
             (FieldType::Boolean, _) => "NUMBER(1)".into(),
@@ -94,21 +99,35 @@ impl Dialect for OracleDialect {
         format!(":{number}")
     }
 
+    fn upsert_inserts(&self) -> bool {
+        false
+    }
+
+    fn page(&self, skipped: usize, count: usize) -> String {
+        match skipped {
+            0 => format!("fetch first {count} rows only"),
+            _ => format!("offset {skipped} rows fetch first {count} rows only"),
+        }
+    }
+
     fn matches_any_key(&self) -> bool {
         true
     }
 
-    fn keeps_values(&self, column: &Column, stored: &StoredColumn) -> bool {
-        let name = stored.type_name.split('(').next().unwrap_or_default();
-        let changes_any = ["CHAR", "NCHAR", "RAW", "FLOAT", "BINARY_FLOAT"].contains(&name);
-        let changes_this = match column.kind {
-            FieldType::Text | FieldType::Json => {
-                ["NUMBER", "BINARY_DOUBLE", "DATE", "TIMESTAMP", "BOOLEAN"].contains(&name)
-            }
-            FieldType::Integer => name == "BINARY_DOUBLE" || stored.type_name.contains(",-"),
-            _ => false,
-        };
-        !changes_any && !changes_this
+    /// A time with a zone would be read in the zone of the session.
+    fn can_fill(&self, stored: &StoredColumn) -> bool {
+        stored.capacity != Capacity::Other
+    }
+
+    fn max_columns(&self) -> usize {
+        1000
+    }
+
+    /// It needs no lock, because Oracle refuses to narrow a column that has values.
+    fn change_type(&self, table: &Table, column: &Column, _: &Description) -> Option<String> {
+        let definition = self.column_definition(column, table);
+        let table = self.table_name(&table.name);
+        Some(format!("ALTER TABLE {table} MODIFY ({definition})"))
     }
 
     /// A schema is an account.
@@ -150,21 +169,44 @@ impl Dialect for OracleDialect {
     }
 }
 
-/// What a column keeps exactly, by its type as the driver spells it.
-pub(super) fn holds(declared: &str) -> Option<FieldType> {
-    match declared {
-        "NUMBER(1)" => Some(FieldType::Integer),
-        "TIMESTAMP(6)" | "TIMESTAMP(7)" | "TIMESTAMP(8)" | "TIMESTAMP(9)" => {
-            Some(FieldType::Timestamp)
-        }
-        _ => match declared.split('(').next()? {
-            "VARCHAR2" | "NVARCHAR2" | "CLOB" | "NCLOB" => Some(FieldType::Text),
-            "NUMBER" => FieldType::of_decimal_column(declared),
-            "BINARY_DOUBLE" => Some(FieldType::Float),
-            "BOOLEAN" => Some(FieldType::Boolean),
-            "DATE" => Some(FieldType::Date),
-            "JSON" => Some(FieldType::Json),
-            _ => None,
+/// By the column's type as the driver spells it.
+pub(super) fn capacity(declared: &str) -> Capacity {
+    let sizes = Capacity::sizes(declared);
+    let size = sizes.first().and_then(|it| usize::try_from(*it).ok());
+    match (declared.split('(').next().unwrap_or_default(), &sizes[..]) {
+        _ if declared.ends_with("TIME ZONE") => Capacity::Other,
+        ("VARCHAR2" | "NVARCHAR2" | "CLOB" | "NCLOB", _) => Capacity::TEXT,
+        ("CHAR" | "NCHAR", _) => Capacity::Text {
+            max_chars: size,
+            padding: Padding::Added,
         },
+        ("NUMBER", [1]) => Capacity::Integer { min: -9, max: 9 },
+        ("NUMBER", [precision]) => Capacity::decimal(*precision, 0),
+        // That scale stands for `FLOAT`, whose precision is in bits.
+        ("NUMBER", [bits, -127]) | ("FLOAT", [bits]) => floating(bits * 3 / 10),
+        ("NUMBER", [precision, scale]) => Capacity::decimal(*precision, *scale),
+        ("NUMBER", _) => floating(38),
+        ("BINARY_FLOAT", _) => Capacity::SINGLE,
+        ("BINARY_DOUBLE", _) => Capacity::DOUBLE,
+        ("BOOLEAN", _) => Capacity::Boolean,
+        ("DATE", _) => Capacity::Timestamp { decimals: 0 },
+        ("TIMESTAMP", _) => Capacity::Timestamp {
+            decimals: size.map_or(6, |it| it.min(6) as u8),
+        },
+        ("RAW" | "BLOB", _) => Capacity::Bytes {
+            length: None,
+            reads_hex: false,
+        },
+        ("JSON", _) => Capacity::Json,
+        _ => Capacity::Other,
+    }
+}
+
+/// So many digits, wherever the point is.
+fn floating(digits: i64) -> Capacity {
+    Capacity::Decimal {
+        whole: 38,
+        scale: 38,
+        digits: digits.try_into().unwrap_or_default(),
     }
 }

@@ -19,7 +19,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{SinkContext, SinkSpec};
 use nats_sink_storage::sql::{
-    Database, Dialect, Events, Meters, SqlSection, SqlSink, Tables, WriterOptions,
+    Database, Dialect, Events, Meters, SqlSection, Tables, WriterOptions, open_sink,
 };
 use nats_sink_storage::sql_driver::{SqlDriver, server_starter};
 use nats_sink_storage::table::{KeyRule, Projection};
@@ -79,13 +79,20 @@ impl OracleSection {
             execute_seconds: Observation::OracleExecuteSeconds,
             commit_seconds: Observation::OracleCommitSeconds,
         };
-        let projection = Arc::new(Events::new(tables, KeyRule::PeerId));
+        let projection = Events::new(tables, KeyRule::PeerId);
         let staging = Staging::new(&self.staging, projection.tables());
         let options = WriterOptions {
             meters: Some(meters),
             ..self.writer_options()
         };
         let database = Arc::new(Oracle::new(self, driver, staging));
-        Box::new(SqlSink::new(database, projection, options))
+        open_sink(
+            database,
+            Self::DIALECT,
+            tables,
+            KeyRule::PeerId,
+            options,
+            &context.metrics,
+        )
     }
 }

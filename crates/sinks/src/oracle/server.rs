@@ -68,6 +68,7 @@ impl Oracle {
             dialect: link.run(|link| Ok(link.dialect)).await?,
             link,
             staging: self.staging.clone(),
+            held: Default::default(),
         };
         if self.config.disable_parallel_dml {
             connection

@@ -5,6 +5,7 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nats_sink_model::config::Secret;
 use nats_sink_model::json::Json;
 use nats_sink_model::json_object;
 use nats_sink_model::record::Reason;
@@ -17,6 +18,8 @@ use super::{OracleNosqlConfig, SPEC};
 use crate::plugin::{Connector, ConnectorSink, find_on_path};
 
 const EXECUTABLE: &str = "nats-sink-connector-oracle-nosql";
+/// The connector reads the passphrase from a variable, wherever the config has it from.
+const PASSPHRASE_VARIABLE: &str = "NATS_SINK_OCI_PASSPHRASE";
 /// Rows that are read in one round. Escaping can double them, and a reply holds 32 MiB.
 const ROWS_PER_ROUND_BYTES: usize = 12 << 20;
 /// The SDK times its requests. This is only for a connector that hangs, or has yet to log in.
@@ -37,12 +40,14 @@ struct Waiting {
 
 impl Sdk {
     pub fn new(config: &OracleNosqlConfig) -> Result<Self, Reason> {
-        let settings = settings(config)?;
+        let passphrase = passphrase(config)?;
+        let settings = settings(config, passphrase.is_some())?;
         let connector = Connector {
             name: SPEC.name.to_owned(),
             executable: find()?,
             must_be_production_ready: false,
             timeout: config.request_timeout_seconds.seconds() * 2 + GRACE,
+            environment: Vec::from_iter(passphrase.map(|secret| (PASSPHRASE_VARIABLE, secret))),
         };
         Ok(Self {
             process: ConnectorSink::new(connector.with_section(settings)).into(),
@@ -109,12 +114,15 @@ fn find() -> Result<PathBuf, Reason> {
     })
 }
 
-fn settings(config: &OracleNosqlConfig) -> Result<Json, Reason> {
-    let passphrase = config.oci_private_key_passphrase_env.as_ref();
-    if let Some(variable) = passphrase.filter(|_| config.login() == super::Login::OciConfigFile) {
-        // The connector reads it from the environment that it inherits.
-        variable.secret("oci_private_key_passphrase_env")?;
-    }
+fn passphrase(config: &OracleNosqlConfig) -> Result<Option<Secret>, String> {
+    let variable = config.oci_private_key_passphrase_env.as_ref();
+    variable
+        .filter(|_| config.login() == super::Login::OciConfigFile)
+        .map(|variable| variable.secret("oci_private_key_passphrase_env"))
+        .transpose()
+}
+
+fn settings(config: &OracleNosqlConfig, has_passphrase: bool) -> Result<Json, Reason> {
     let oci_file = config.oci_config_file.as_deref();
     let timeout = config.request_timeout_seconds.seconds();
     Ok(json_object! {
@@ -126,7 +134,7 @@ fn settings(config: &OracleNosqlConfig) -> Result<Json, Reason> {
         "cloudsim_tenant_id": &*config.cloudsim_tenant_id,
         "oci_config_file": oci_file.unwrap_or("~/.oci/config"),
         "oci_profile": config.oci_profile.as_str(),
-        "oci_private_key_passphrase_env": passphrase.map(|variable| variable.as_str()),
+        "oci_private_key_passphrase_env": has_passphrase.then_some(PASSPHRASE_VARIABLE),
         "table_name": config.table_name.as_str(),
         "key_field": config.key_field.as_str(),
         "value_field": config.value_field.as_str(),

@@ -29,6 +29,8 @@ macro_rules! palantir_section {
                 /// If it is not empty, the host of each URL must be in this list.
                 endpoint_allowed_hosts: nats_sink_model::config::setting::Set<nats_sink_net::endpoint::AllowedHost> =
                     nats_sink_model::config::EMPTY_LIST,
+                /// Allows plain `http` to the service's host, which sends records and credentials unencrypted.
+                allow_http: bool = false,
                 /// Allows `http` to `localhost`, `127.0.0.1` and `[::1]`.
                 allow_http_for_local_testing: bool = false,
                 /// How long one request may take.
@@ -84,11 +86,12 @@ macro_rules! palantir_section {
                 self.token_fields().check(reader);
                 let policy = nats_sink_net::endpoint::EndpointPolicy {
                     allowed_hosts: &self.endpoint_allowed_hosts,
+                    allow_http: self.allow_http,
                     allow_local_http: self.allow_http_for_local_testing,
                 };
                 policy.check(stringify!($url), &self.$url, reader);
                 if let Some(token_url) = &self.oauth2_token_url {
-                    policy.check("oauth2_token_url", token_url, reader);
+                    policy.check_beside(&self.$url, "oauth2_token_url", token_url, reader);
                 }
                 reader.require(
                     !policy.allowed_hosts.iter().any(|host| host.contains(':')),

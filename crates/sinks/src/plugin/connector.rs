@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
-use nats_sink_model::config::Reader;
+use nats_sink_model::config::{Reader, Secret};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Sink, WriteError};
 use nats_sink_storage::facts::SinkFacts;
 use nats_sink_storage::read_back::{Keys, OpenedReader};
-use nats_sink_storage::spec::{SinkConfig, SinkContext};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, StoredForm};
 use nats_sink_storage::sql::SqlTarget;
 
 use super::protocol::{Description, Request, Validated};
@@ -26,6 +26,8 @@ pub struct Connector {
     pub must_be_production_ready: bool,
     /// The longest that it may take over one request.
     pub timeout: Duration,
+    /// Variables that it gets beside those of this process.
+    pub environment: Vec<(&'static str, Secret)>,
 }
 
 impl Connector {
@@ -115,5 +117,9 @@ impl SinkConfig for ConnectorConfig {
 
     fn sql(&self) -> Option<&dyn SqlTarget> {
         None
+    }
+
+    fn stored_form(&self) -> StoredForm<'_> {
+        StoredForm::AS_GIVEN
     }
 }

@@ -64,6 +64,7 @@ fn load_one(config: &PluginsConfig, name: &str) -> Result<Plugin, String> {
         executable: find_on_path(&file).ok_or_else(missing)?,
         must_be_production_ready: config.require_production_ready,
         timeout: config.timeout_ms.millis(),
+        environment: Vec::new(),
     };
     Ok(Plugin {
         description: connector.describe().map_err(|reason| reason.to_string())?,

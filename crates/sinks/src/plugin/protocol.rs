@@ -78,6 +78,9 @@ impl WriteJson for Sent<'_> {
                 "payload_base64",
                 BASE64_STANDARD.encode(record.payload().bytes()),
             );
+            if let Some(original) = record.original() {
+                sent.field("original_base64", BASE64_STANDARD.encode(original.bytes()));
+            }
             sent.field("encrypted", record.is_sealed());
             sent.field("sent_sha256", record.sent_sha256());
             sent.field("metadata", record.constant_metadata());

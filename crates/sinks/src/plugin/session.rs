@@ -64,6 +64,9 @@ impl Session {
         let path = &connector.executable;
         let mut command = Command::new(path);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        for (name, value) in &connector.environment {
+            command.env(name, value.expose());
+        }
         // In a group of its own, so that Ctrl-C lets it finish the batches in hand.
         let mut child = command.process_group(0).spawn().map_err(|cause| {
             connector.broken(format_args!(

@@ -1,14 +1,15 @@
 //! The settings of the `postgres` sink.
 
 use nats_sink_model::choice;
-use nats_sink_model::config::setting::{First, Plain, Shape, UpperEnvName};
+use nats_sink_model::config::setting::{Plain, UpperEnvName};
 use nats_sink_model::config::{Int, NULL, PositiveFloat, Reader, Secret, UNBOUNDED};
-use nats_sink_storage::sql::{Case, NameRules, Password, SqlConfig, Trimmed, sql_section};
+use nats_sink_storage::sql::{Case, Length, NameRules, Password, SqlConfig, Trimmed, sql_section};
 
 use super::url::PostgresUrl;
 
 const NAMES: NameRules = NameRules {
-    shape: Shape::new(First::LetterOrUnderscore, "_$", 63),
+    longest: Length::Bytes(63),
+    takes_quotes: true,
     case: Case::Lower,
     lenient: false,
 };

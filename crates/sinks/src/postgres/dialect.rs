@@ -1,8 +1,8 @@
 //! The statements and types of PostgreSQL.
 
-use nats_sink_storage::sql::{Dialect, StoredColumn, join};
+use nats_sink_storage::sql::{Capacity, Dialect, StoredColumn};
 use nats_sink_storage::table::fields::FieldType;
-use nats_sink_storage::table::{Column, Identifier, Role, Table};
+use nats_sink_storage::table::{Column, Identifier, Table, TableName};
 
 pub(crate) struct PostgresDialect;
 
@@ -23,14 +23,18 @@ impl Dialect for PostgresDialect {
     }
 
     fn column_type(&self, column: &Column, table: &Table) -> String {
-        match column.kind {
+        let item: String = match column.kind {
+            FieldType::Text if column.is_list => "text".into(),
             FieldType::Text if table.is_in_key(column) => "text COLLATE \"C\"".into(),
             FieldType::Integer => "bigint".into(),
             FieldType::Float => "double precision".into(),
+            FieldType::Uuid => "uuid".into(),
+            FieldType::Bytes => "bytea".into(),
             FieldType::Timestamp => "timestamptz".into(),
             // `json` keeps the text as it was sent, and loads faster than `jsonb`.
             other => other.to_string(),
-        }
+        };
+        item + if column.is_list { "[]" } else { "" }
     }
 
     fn inserted_at_type(&self) -> &'static str {
@@ -49,12 +53,36 @@ impl Dialect for PostgresDialect {
         }
     }
 
-    fn keeps_values(&self, column: &Column, stored: &StoredColumn) -> bool {
-        match column.kind {
-            FieldType::Text if stored.type_name.starts_with("character(") => true,
-            _ if column.role == Role::LoadTime => true,
-            kind => stored.holds_every(kind),
-        }
+    /// The driver reads only built-in types without a named statement.
+    fn select(&self, stored: &StoredColumn) -> String {
+        use Capacity::{Boolean, Bytes, Date, Decimal, Float, Integer, Json, Timestamp, Uuid};
+        let cast = match stored.capacity {
+            Decimal { .. } if stored.is_list => "::numeric[]::text",
+            _ if stored.is_list => "::text",
+            Decimal { .. } => "::numeric",
+            Integer { .. } | Float { .. } | Timestamp { .. } | Bytes { .. } => "",
+            Boolean | Date | Json | Uuid => "",
+            _ => "::text",
+        };
+        self.quote(&Identifier::new(&stored.name)) + cast
+    }
+
+    fn takes_column_name(&self, name: &str) -> bool {
+        let system = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
+        !system.iter().any(|it| it.eq_ignore_ascii_case(name))
+    }
+
+    /// The server takes more, but no ordinary number has more.
+    fn widest_decimal(&self) -> Option<(u8, u8)> {
+        Some((200, 100))
+    }
+
+    fn max_columns(&self) -> usize {
+        1600
+    }
+
+    fn definition_lock(&self, table: &TableName) -> (Option<String>, Option<String>) {
+        (Some(format!("LOCK TABLE {}", self.table_name(table))), None)
     }
 
     fn longest_name_bytes(&self) -> Option<usize> {
@@ -71,29 +99,5 @@ impl PostgresDialect {
     pub(super) fn among(&self, table: &Table, keys: &str) -> String {
         let (name, key) = (self.table_name(&table.name), self.names(table, &table.key));
         format!("FROM {name} WHERE ({key}) IN (SELECT {keys})")
-    }
-
-    pub(super) fn find_among(&self, table: &Table, columns: &[usize], keys: &str) -> String {
-        let select = |at: &usize| self.selected(&table.columns[*at].name, table.columns[*at].kind);
-        let lock = table.newest_wins().then(|| self.lock_clause());
-        let (list, rows) = (join(columns, ", ", select), self.among(table, keys));
-        format!("SELECT {list} {rows}{}", lock.unwrap_or_default())
-    }
-}
-
-/// What a column keeps exactly, by its type as `format_type` spells it.
-pub(super) fn holds(declared: &str) -> Option<FieldType> {
-    match declared.split('(').next()? {
-        _ if declared.ends_with("[]") => None,
-        "text" | "character varying" | "citext" => Some(FieldType::Text),
-        "smallint" | "integer" | "bigint" => Some(FieldType::Integer),
-        "double precision" => Some(FieldType::Float),
-        "numeric" => FieldType::of_decimal_column(declared),
-        "boolean" => Some(FieldType::Boolean),
-        "timestamp" if declared.contains("(6)") => Some(FieldType::Timestamp),
-        "timestamp with time zone" | "timestamp without time zone" => Some(FieldType::Timestamp),
-        "date" => Some(FieldType::Date),
-        "json" | "jsonb" => Some(FieldType::Json),
-        _ => None,
     }
 }

@@ -21,6 +21,10 @@ pub(super) fn in_own_words(error: &ServerError) -> String {
         ("23514", _) => "a row that fails a check, or that has no partition",
         ("25006", _) => "the database is read-only",
         ("40001" | "40P01" | "55P03", _) => "a deadlock, or a lock that is not available",
+        ("44000", _) => "a row that the view's check option refuses",
+        _ if is_of_a_policy(error) => {
+            "row-level security does not let this account both write and read a row"
+        }
         ("42501", _) => "permission denied",
         ("53100", _) => "the disk is full",
         (_, "53") => "the server is out of memory or another resource",
@@ -32,11 +36,23 @@ pub(super) fn in_own_words(error: &ServerError) -> String {
     format!("PostgreSQL error {code}: {problem}")
 }
 
+/// A missing right has the same code, and the message is translated.
+fn is_of_a_policy(error: &ServerError) -> bool {
+    error.code().code() == "42501" && error.routine() == Some("ExecWithCheckOptions")
+}
+
+pub(super) fn is_about_a_value(error: &Error) -> bool {
+    let code = error.code().map_or("", |code| code.code());
+    // The types of extensions, such as `ltree`, call bad text a syntax error.
+    code.starts_with("22") || code.starts_with("23") || ["42601", "54001"].contains(&code)
+}
+
 /// `None` if the code does not rule out that a row is the cause.
 fn fault_of_no_row(error: &ServerError) -> Option<Fault> {
     let code = error.code().code();
     let is_in_a_function = error.where_().is_some();
     Some(match (code, code.get(..2).unwrap_or_default()) {
+        _ if is_of_a_policy(error) => return None,
         ("40001" | "40P01" | "55P03", _) => Fault::Contention,
         ("2200H" | "25006", _) => Fault::Misconfigured,
         ("54000", _) if is_limit_of_the_server(error.file()) => Fault::Unavailable,

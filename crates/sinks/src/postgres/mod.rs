@@ -6,6 +6,7 @@ mod dialect;
 mod errors;
 mod server;
 mod tls;
+mod types;
 mod url;
 mod wire;
 
@@ -14,9 +15,7 @@ use std::sync::Arc;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
-use nats_sink_storage::sql::{
-    Database, Dialect, Events, SqlSection, SqlSink, Tables, WriterOptions,
-};
+use nats_sink_storage::sql::{Database, Dialect, SqlSection, Tables, WriterOptions, open_sink};
 use nats_sink_storage::sql_driver::{SqlDriver, server_starter};
 use nats_sink_storage::table::KeyRule;
 
@@ -38,14 +37,20 @@ const URLS: DatabaseUrls = DatabaseUrls {
 impl SqlDriver for PostgresSection {
     const DIALECT: &dyn Dialect = &PostgresDialect;
 
-    fn open(&self, tables: &Tables, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+    fn open(&self, tables: &Tables, context: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         let database = self.database()?;
-        let projection = Arc::new(Events::new(tables, KeyRule::NewestWins));
         let options = WriterOptions {
             wraps_nul: true,
             ..self.writer_options()
         };
-        Ok(Box::new(SqlSink::new(database, projection, options)))
+        Ok(open_sink(
+            database,
+            Self::DIALECT,
+            tables,
+            KeyRule::NewestWins,
+            options,
+            &context.metrics,
+        ))
     }
 
     fn database(&self) -> Result<Arc<dyn Database>, Reason> {

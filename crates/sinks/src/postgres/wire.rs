@@ -4,8 +4,8 @@ use std::error::Error;
 
 use bytes::{BufMut, BytesMut};
 use nats_sink_model::record::Timestamp;
-use nats_sink_storage::sql::DbError;
-use nats_sink_storage::table::fields::{Date, Decimal, Value};
+use nats_sink_storage::sql::{DbError, array_literal};
+use nats_sink_storage::table::fields::{Date, Decimal, Uuid, Value};
 use tokio_postgres::types::{FromSql, IsNull, Kind, ToSql, Type, to_sql_checked};
 
 /// PostgreSQL counts from 2000-01-01.
@@ -36,7 +36,9 @@ fn is_text(kind: &Type) -> bool {
 /// The type in which a query's parameter is sent.
 pub(super) fn type_of(value: &Value) -> Type {
     match value {
-        Value::Null | Value::Text(_) => Type::TEXT,
+        Value::Absent | Value::Null | Value::Text(_) | Value::List(_) => Type::TEXT,
+        Value::Uuid(_) => Type::UUID,
+        Value::Bytes(_) => Type::BYTEA,
         Value::Integer(_) => Type::INT8,
         Value::Float(_) => Type::FLOAT8,
         Value::Decimal(_) => Type::NUMERIC,
@@ -65,6 +67,7 @@ impl ToSql for Outgoing<'_> {
             (Value::Text(text) | Value::Json(text), kind) if is_text(kind) => {
                 out.put(text.as_bytes())
             }
+            (Value::List(items), kind) if is_text(kind) => out.put(array_literal(items).as_bytes()),
             (other, kind) if is_text(kind) => {
                 out.put(other.to_text().unwrap_or_default().as_bytes())
             }
@@ -78,9 +81,9 @@ impl ToSql for Outgoing<'_> {
             (Value::Decimal(number), &Type::NUMERIC) => write_numeric(*number, out),
             (Value::Float(number), &Type::FLOAT8) => out.put_f64(*number),
             (Value::Boolean(truth), &Type::BOOL) => out.put_u8((*truth).into()),
-            (Value::Boolean(truth), _) => {
-                return Outgoing(&i64::from(*truth).into()).to_sql(kind, out);
-            }
+            (Value::Float(number), &Type::FLOAT4) => out.put_f32(*number as f32),
+            (Value::Uuid(id), &Type::UUID) => out.put_slice(id.as_bytes()),
+            (Value::Bytes(bytes), &Type::BYTEA) => out.put_slice(bytes),
             (Value::Timestamp(time), &Type::TIMESTAMPTZ | &Type::TIMESTAMP) => {
                 out.put_i64(time.epoch_micros() - EPOCH_MICROS);
             }
@@ -152,6 +155,9 @@ impl FromSql<'_> for Incoming {
             &Type::INT2 => i64::from(i16::from_sql(kind, raw)?).into(),
             &Type::NUMERIC => read_numeric(raw).into(),
             &Type::FLOAT8 => Value::Float(f64::from_sql(kind, raw)?),
+            &Type::FLOAT4 => Value::Float(f32::from_sql(kind, raw)?.into()),
+            &Type::UUID => Value::Uuid(Uuid::from_bytes(raw.try_into()?)),
+            &Type::BYTEA => Value::Bytes(raw.to_vec()),
             &Type::BOOL => Value::Boolean(bool::from_sql(kind, raw)?),
             &Type::TIMESTAMPTZ | &Type::TIMESTAMP => {
                 let micros = i64::from_sql(kind, raw)?.saturating_add(EPOCH_MICROS);

@@ -31,6 +31,12 @@ pub(super) fn files(config: &ReviewPackageConfig, record: &Record) -> Vec<(&'sta
     );
     if config.include_payload {
         files.add(PAYLOAD, record.payload().bytes().clone());
+        if let Some(original) = record.stored_original() {
+            files.add(
+                "original.json",
+                files.render(|json| original.write_json(json)),
+            );
+        }
     }
     let mission = record.mission_metadata.as_deref();
     let part = |profile, key| mission_part(mission?, profile, key);

@@ -10,7 +10,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::Sink;
 use nats_sink_storage::facts::{KeyKind, SinkFacts};
 use nats_sink_storage::read_back::{FolderReader, Keys, OpenedReader};
-use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec, StoredForm};
 use nats_sink_storage::sql::SqlTarget;
 
 pub use config::*;
@@ -36,6 +36,10 @@ impl SinkConfig for ReviewPackageConfig {
 
     fn sql(&self) -> Option<&dyn SqlTarget> {
         None
+    }
+
+    fn stored_form(&self) -> StoredForm<'_> {
+        StoredForm::AS_GIVEN
     }
 }
 

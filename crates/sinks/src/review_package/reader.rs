@@ -72,7 +72,13 @@ fn describe(files: &Files, needs_payload: bool) -> Result<StoredRecord, ReadErro
         None => Ok(Json::Null),
     };
     let (hashes, mut fields) = (tree(HASHES)?, tree("manifest.json")?);
-    for part in ["custody", "metadata", "mission_metadata", "security_labels"] {
+    for part in [
+        "custody",
+        "metadata",
+        "mission_metadata",
+        "original",
+        "security_labels",
+    ] {
         fields = fields.with(part, tree(&format!("{part}.json"))?);
     }
     let mut record = StoredRecord::new(fields, None)?;

@@ -15,6 +15,7 @@ use super::{CredentialMode, KmsKeyId, Region, ServerSideEncryption};
 /// The fields of a config that have these names.
 pub(crate) struct Access<'a> {
     pub endpoint_url: &'a Option<BaseUrl>,
+    pub allow_http: bool,
     pub allow_http_for_local_testing: bool,
     pub region_name: &'a Option<Region>,
     pub credential_mode: CredentialMode,
@@ -32,6 +33,7 @@ macro_rules! access_of {
     ($config:expr) => {
         $crate::s3::Access {
             endpoint_url: &$config.endpoint_url,
+            allow_http: $config.allow_http,
             allow_http_for_local_testing: $config.allow_http_for_local_testing,
             region_name: &$config.region_name,
             credential_mode: $config.credential_mode,
@@ -51,12 +53,8 @@ impl Access<'_> {
     pub fn check(&self, reader: &mut Reader) {
         use CredentialMode::{Environment, Profile};
         if let Some(endpoint) = self.endpoint_url {
-            let may_be_http = self.allow_http_for_local_testing && endpoint.is_loopback();
-            reader.require(
-                endpoint.is_https() || may_be_http,
-                "endpoint_url",
-                "must use https; http needs allow_http_for_local_testing and a loopback host",
-            );
+            let is_local_test = self.allow_http_for_local_testing && endpoint.is_loopback();
+            endpoint.require_https("endpoint_url", self.allow_http || is_local_test, reader);
             endpoint.warn_if_unreachable("endpoint_url", reader);
         }
         let mode = Mode::new("credential_mode", self.credential_mode);

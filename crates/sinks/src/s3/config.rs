@@ -26,6 +26,8 @@ section! {
         prefix: Option<Prefix> = NULL,
         /// The `https` URL of a store other than AWS, with no path.
         endpoint_url: Option<BaseUrl> = NULL,
+        /// Allows plain `http` to `endpoint_url`, which sends records and credentials unencrypted.
+        allow_http: bool = false,
         /// Allows `http` to a loopback address.
         allow_http_for_local_testing: bool = false,
         /// The bucket's region.

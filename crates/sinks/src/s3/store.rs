@@ -104,7 +104,7 @@ impl S3Store {
 
     /// `key`, unless the record's object was stored under another before digests were keyed.
     async fn locate<'a>(&self, key: &'a str, record: &Record) -> Result<Cow<'a, str>, Failure> {
-        if !record.is_sealed() {
+        if !record.is_sealed() || record.is_replaced() {
             return Ok(key.into());
         }
         let find = || {

@@ -128,6 +128,12 @@ fn write_envelope(envelope: &mut JsonWriter<'_>, record: &Record) {
 
 /// What the envelope of nats-sinks has no place for. That program ignores it.
 fn write_extras(extras: &mut JsonWriter<'_>, record: &Record) {
+    if record.is_replaced() {
+        extras.field("key_sha256", record.sent_sha256());
+    }
+    if let Some(original) = record.stored_original() {
+        extras.field("original", original);
+    }
     if record.is_sealed() {
         extras.field("plaintext_hmac", record.sent_sha256());
         extras.field("plaintext_size_bytes", record.sent_size_bytes());
@@ -139,6 +145,9 @@ fn write_extras(extras: &mut JsonWriter<'_>, record: &Record) {
         extras.field("stream_created_epoch_ns", created_ns);
     }
     extras.field("timestamp_epoch_ns", record.origin.timestamp_ns);
+    if !record.transform_steps().is_empty() {
+        extras.field("transform_steps", record.transform_steps());
+    }
 }
 
 /// The lowest is forwarded first.

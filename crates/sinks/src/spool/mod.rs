@@ -14,7 +14,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{OptionalWait, Sink};
 use nats_sink_storage::facts::{KeyKind, SinkFacts};
 use nats_sink_storage::read_back::{Keys, OpenedReader};
-use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec, StoredForm};
 use nats_sink_storage::spool::{Spool, SpoolFiles};
 use nats_sink_storage::sql::SqlTarget;
 
@@ -49,6 +49,10 @@ impl SinkConfig for SpoolConfig {
 
     fn sql(&self) -> Option<&dyn SqlTarget> {
         None
+    }
+
+    fn stored_form(&self) -> StoredForm<'_> {
+        StoredForm::whole(self.payload_mode, self.facts().key)
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use nats_sink_model::encryption::{Envelope, decode_base64};
-use nats_sink_model::json::Json;
-use nats_sink_model::record::{Origin, Reason, Record, Sha256, Timestamp};
+use nats_sink_model::json::{Json, Style, WriteJson};
+use nats_sink_model::record::{Origin, Payload, Reason, Record, Sha256, Timestamp};
 use nats_sink_storage::document::read;
 use nats_sink_storage::members::Members;
 use nats_sink_storage::read_back::{Body, ReadError, StoredRecord};
@@ -108,6 +108,8 @@ fn object<'a>(text: &'a [u8], schema: &str) -> Result<Members<'a>, ReadError> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Extras {
+    /// Only a record whose payload was replaced has it.
+    key_sha256: Option<Sha256>,
     /// 0.1.0 wrote an unkeyed digest, which the payload's envelope states too.
     #[serde(alias = "plaintext_sha256")]
     plaintext_hmac: Option<Sha256>,
@@ -115,6 +117,7 @@ struct Extras {
     repeated_headers: BTreeMap<String, Vec<String>>,
     stream_created_epoch_ns: Option<i64>,
     timestamp_epoch_ns: Option<i64>,
+    transform_steps: Vec<Sha256>,
 }
 
 /// The record as it was spooled.
@@ -157,7 +160,27 @@ pub(super) fn record(text: &[u8]) -> Result<Record, ReadError> {
     if let Some(digest) = extras.plaintext_hmac {
         record.restore_seal(digest, extras.plaintext_size_bytes);
     }
+    if let Some(digest) = extras.key_sha256 {
+        record.restore_original(original(&document, record.is_sealed())?, digest);
+        record.set_transform_steps(extras.transform_steps.into());
+    }
     Ok(record)
+}
+
+/// The bytes as published, or their envelope.
+fn original(document: &Members<'_>, is_sealed: bool) -> Result<Option<Payload>, ReadError> {
+    let extras = document.text("extras").and_then(Members::of);
+    let Some(text) = extras.and_then(|extras| extras.text("original")) else {
+        return Ok(None);
+    };
+    let bytes = if is_sealed {
+        Envelope::parse(text)
+            .ok()
+            .map(|it| it.to_json(Style::CANONICAL_ASCII).into())
+    } else {
+        Body::unwrapped(text).map(|body| body.payload)
+    };
+    bytes.map(Some).ok_or_else(|| invalid("original"))
 }
 
 /// A time is written to the microsecond, which can round it just past what 64 bits hold.

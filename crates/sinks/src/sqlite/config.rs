@@ -1,11 +1,11 @@
 //! The settings of the `sqlite` sink.
 
 use nats_sink_model::config::FilePermissions;
-use nats_sink_model::config::setting::{First, Shape};
-use nats_sink_storage::sql::{Case, DatabasePath, NameRules, SqlConfig, sql_section};
+use nats_sink_storage::sql::{Case, DatabasePath, Length, NameRules, SqlConfig, sql_section};
 
 pub(crate) const NAMES: NameRules = NameRules {
-    shape: Shape::new(First::LetterOrUnderscore, "_$", 128),
+    longest: Length::Chars(128),
+    takes_quotes: true,
     case: Case::AsWritten,
     lenient: false,
 };

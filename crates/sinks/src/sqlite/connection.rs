@@ -8,8 +8,8 @@ use std::time::Duration;
 use nats_sink_model::config::FilePermissions;
 use nats_sink_model::sink::async_trait;
 use nats_sink_storage::sql::{
-    Blocking, Connection, Database, DbError, Description, Dialect, EachRow, HeldFile, StoredColumn,
-    create_empty_file, create_folders,
+    Blocking, Capacity, Connection, Database, DbError, Description, Dialect, EachRow, HeldFile,
+    StoredColumn, confirm_stored, create_empty_file, create_folders, join,
 };
 use nats_sink_storage::table::fields::Value;
 use nats_sink_storage::table::{OnConflict, Row, Table, TableName};
@@ -17,6 +17,7 @@ use rusqlite::{InterruptHandle, OpenFlags, params_from_iter};
 
 use super::dialect::{self, Affinity, Parameter, SqliteDialect};
 use super::errors::{classify_write, has_trigger, of_query};
+use super::turns::Turns;
 
 /// How long a write waits for another program's lock before it is retried like any failure.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
@@ -24,13 +25,19 @@ const LOCK_WAIT: Duration = Duration::from_secs(5);
 /// The last test finds the one `INTEGER PRIMARY KEY`, which SQLite fills itself.
 const COLUMNS: &str = "SELECT c.name, c.type, c.\"notnull\", EXISTS (SELECT 1 \
     FROM pragma_index_list(?1) l, pragma_index_xinfo(l.name) i WHERE l.\"unique\" AND i.key \
-    AND i.cid = c.cid AND upper(i.coll) <> 'BINARY'), c.dflt_value IS NOT NULL OR c.hidden \
-    OR (c.pk AND NOT EXISTS (SELECT 1 FROM pragma_index_list(?1) WHERE origin = 'pk')) \
+    AND i.cid = c.cid AND upper(i.coll) <> 'BINARY'), c.dflt_value, c.hidden, \
+    c.pk AND NOT EXISTS (SELECT 1 FROM pragma_index_list(?1) WHERE origin = 'pk') \
     FROM pragma_table_xinfo(?1) c";
-const IS_VIEW: &str =
-    "SELECT 1 FROM sqlite_schema WHERE type = 'view' AND name = ?1 COLLATE NOCASE";
-/// It changes with any table of the file.
-const VERSION: &str = "PRAGMA schema_version";
+/// Whether it is a view, whether it is strict, and whether it has a trigger that takes inserts.
+const FACTS: &str = "SELECT type = 'view', strict, EXISTS (SELECT 1 FROM sqlite_schema \
+    WHERE type = 'trigger' AND tbl_name = ?1 COLLATE NOCASE AND sql LIKE '%instead%of%insert%') \
+    FROM pragma_table_list(?1)";
+const DEFAULT: &str = "SELECT dflt_value FROM pragma_table_info(?1) WHERE name = ?2";
+/// The table, its indexes and its triggers. Other pipelines may make tables in the file meanwhile.
+const VERSION: &str =
+    "SELECT json_group_array(sql) FROM sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE";
+/// What follows that list in the version of a `STRICT` table.
+const STRICT: &str = " strict";
 const KEYS: &str = "SELECT '', name FROM pragma_table_info(?1) WHERE pk > 0 UNION ALL \
     SELECT l.name, i.name FROM pragma_index_list(?1) l, pragma_index_info(l.name) i \
     WHERE l.\"unique\" AND NOT l.partial ORDER BY 1";
@@ -65,13 +72,20 @@ impl Database for Sqlite {
     async fn connect(&self) -> Result<Box<dyn Connection>, DbError> {
         let (path, create) = (self.path.clone(), self.create);
         let permissions = self.permissions.clone();
+        // A new file must have its journal mode before a second connection opens it.
+        let mut turns = Turns::at(&path);
+        if create {
+            turns.take().await;
+        }
         let file = Blocking::open(move || OpenFile::open(path, create, &permissions)).await;
+        turns.give_up();
         let attempt = || format!("cannot open {}", self.path.display());
         let file = file.map_err(|error| error.context(attempt()))?;
         let interrupt = file.run(|file| Ok(file.driver.get_interrupt_handle()));
         Ok(Box::new(SqliteConnection {
             _interrupter: Interrupter(interrupt.await?),
             file,
+            turns,
             held: HashMap::new(),
         }))
     }
@@ -125,42 +139,41 @@ impl Drop for Interrupter {
 
 struct SqliteConnection {
     file: Blocking<OpenFile>,
+    turns: Turns,
     /// The tables as the last write found them.
     held: HashMap<TableName, Arc<Description>>,
     _interrupter: Interrupter,
 }
 
 impl SqliteConnection {
-    async fn version(&self) -> Result<String, DbError> {
-        let read = |file: &mut OpenFile| {
+    async fn version(&self, table: &TableName) -> Result<String, DbError> {
+        let name = dialect::stored_name(table);
+        let read = move |file: &mut OpenFile| {
             let mut statement = file.driver.prepare_cached(VERSION).map_err(of_query)?;
-            let version = statement.query_row([], |row| row.get::<_, i64>(0));
-            Ok(version.map_err(of_query)?.to_string())
+            let version = statement.query_row([name], |row| row.get::<_, String>(0));
+            version.map_err(of_query)
         };
         self.file.run(read).await
     }
 
-    fn refuse_conversions(&self, table: &Table, rows: &[Row]) -> Result<(), DbError> {
-        let Some(description) = self.held.get(&table.name) else {
-            return Ok(());
+    async fn load(
+        &mut self,
+        table: &Arc<Table>,
+        rows: &[Row],
+        ending: &str,
+    ) -> Result<(), DbError> {
+        let description = self.description(table).await?;
+        let rows = description.fitted(table, 0..table.columns.len(), rows)?;
+        refuse_conversions(&description, table, &rows)?;
+        let insert = if table.columns.is_empty() {
+            let name = SqliteDialect.table_name(&table.name);
+            format!("INSERT INTO {name} DEFAULT VALUES")
+        } else {
+            SqliteDialect.insert(table, 1)
         };
-        for (at, column) in table.columns.iter().enumerate() {
-            let stored = description.column(&column.name);
-            let affinity = stored.map_or(Affinity::None, |it| Affinity::of(&it.type_name));
-            if rows.iter().any(|row| affinity.would_change(&row[at])) {
-                let problem =
-                    "SQLite would change a value into a number, unless the type were TEXT";
-                return Err(DbError::refused(problem, table, Some(&column.name)));
-            }
-        }
-        Ok(())
-    }
-
-    async fn load(&self, table: &Arc<Table>, rows: &[Row], ending: &str) -> Result<(), DbError> {
-        self.refuse_conversions(table, rows)?;
         // A table may declare that conflicts are ignored or replaced; this overrules it.
-        let insert = SqliteDialect.insert(table, 1);
         let statement = insert.replacen("INSERT", "INSERT OR ABORT", 1) + ending;
+        let is_view = description.is_view;
         let may_skip = !ending.is_empty() && table.on_conflict == OnConflict::Keep;
         let (table, rows) = (Arc::clone(table), rows.to_vec());
         let load = move |file: &mut OpenFile| {
@@ -168,8 +181,11 @@ impl SqliteConnection {
             let blame = |error| classify_write(&error, &table, has_trigger(&file.driver, &table));
             for row in &rows {
                 let values = params_from_iter(row.iter().map(Parameter));
+                let before = file.driver.total_changes();
                 let changed = statement.execute(values).map_err(blame)?;
-                if changed == 0 && !may_skip {
+                // What the trigger of a view writes is only in the total.
+                let is_taken = changed > 0 || (is_view && file.driver.total_changes() > before);
+                if !is_taken && !may_skip {
                     let problem = format_args!("a trigger of {} dropped a row", table.name);
                     return Err(DbError::suspect(problem));
                 }
@@ -178,6 +194,24 @@ impl SqliteConnection {
         };
         self.file.run(load).await
     }
+}
+
+fn refuse_conversions(
+    description: &Description,
+    table: &Table,
+    rows: &[Row],
+) -> Result<(), DbError> {
+    for (at, column) in table.columns.iter().enumerate() {
+        let stored = description.column_at(table, at)?;
+        let affinity = Affinity::of(&stored.type_name, description.version.ends_with(STRICT));
+        if stored.capacity == Capacity::Any
+            && rows.iter().any(|row| affinity.would_change(&row[at]))
+        {
+            let problem = "SQLite would round or respell a number, unless the type were TEXT";
+            return Err(DbError::refused(problem, table, Some(&column.name)));
+        }
+    }
+    Ok(())
 }
 
 #[async_trait]
@@ -220,26 +254,39 @@ impl Connection for SqliteConnection {
     async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError> {
         let name = [dialect::stored_name(table).into()];
         let is_set = |flag: &Value| flag.as_i64().is_some_and(|it| it != 0);
-        let column = |row: &Vec<Value>| StoredColumn {
-            refuses_null: is_set(&row[2]),
-            compares_loosely: is_set(&row[3]),
-            has_default: is_set(&row[4]),
-            ..StoredColumn::from_row(row, dialect::holds)
+        let version = self.version(table).await?;
+        let facts = self.rows(FACTS, &name).await?;
+        let fact = |at: usize| facts.first().is_some_and(|row| is_set(&row[at]));
+        let (is_view, is_strict, has_trigger) = (fact(0), fact(1), fact(2));
+        let column = |row: &Vec<Value>| {
+            let (default, is_generated, is_counter) =
+                (row[4].as_str(), is_set(&row[5]), is_set(&row[6]));
+            StoredColumn {
+                refuses_null: is_set(&row[2]),
+                compares_loosely: is_set(&row[3]),
+                has_default: default.is_some() || is_generated || is_counter,
+                default_varies: is_counter || default.is_some_and(StoredColumn::is_varying),
+                is_generated,
+                is_counter,
+                ..dialect::column(row, is_strict || is_counter)
+            }
         };
-        let version = self.version().await?;
         let columns = Vec::from_iter(self.rows(COLUMNS, &name).await?.iter().map(column));
         let description = Description::of(columns, &self.rows(KEYS, &name).await?);
-        let is_view = !self.rows(IS_VIEW, &name).await?.is_empty();
-        let refusal = is_view.then(|| {
-            "is a view, whose trigger can drop a row unnoticed; name the table that is to hold \
-             the rows"
+        let refusal = (is_view && !has_trigger).then(|| {
+            "is a view that takes no insert; give it an INSTEAD OF trigger, or name the table \
+             that is to hold the rows"
                 .into()
         });
-        Ok(description.map(|it| Description {
+        Ok(description.map(|found| Description {
             refusal,
-            version,
-            ..it
+            version: version + if is_strict { STRICT } else { "" },
+            ..if is_view { found.of_a_view() } else { found }
         }))
+    }
+
+    fn held(&self, table: &TableName) -> Option<Arc<Description>> {
+        self.held.get(table).cloned()
     }
 
     async fn hold_definition(
@@ -247,7 +294,7 @@ impl Connection for SqliteConnection {
         table: &Arc<Table>,
         known: &Arc<Description>,
     ) -> Result<(), DbError> {
-        if self.version().await? != known.version {
+        if self.version(&table.name).await? != known.version.trim_end_matches(STRICT) {
             return Err(DbError::changed(table));
         }
         self.held.insert(table.name.clone(), Arc::clone(known));
@@ -255,7 +302,11 @@ impl Connection for SqliteConnection {
     }
 
     async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        self.load(table, rows, "").await
+        self.load(table, rows, "").await?;
+        if self.description(table).await?.is_view && !table.key.is_empty() {
+            confirm_stored(self, table, rows).await?;
+        }
+        Ok(())
     }
 
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
@@ -263,7 +314,45 @@ impl Connection for SqliteConnection {
             .await
     }
 
+    async fn update(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
+        let description = self.description(table).await?;
+        let rows = description.fitted(table, 0..table.columns.len(), rows)?;
+        refuse_conversions(&description, table, &rows)?;
+        let takes = |at: &usize| format!("{} = ?{}", SqliteDialect.name(table, *at), at + 1);
+        let mut changes = Vec::from_iter(table.updated().iter().map(takes));
+        // An update of SQLite's has no word for a default.
+        for name in &table.reset {
+            let names = [dialect::stored_name(&table.name), name.to_string()];
+            let found = self.rows(DEFAULT, &names.map(Value::from)).await?;
+            let default = found.first().and_then(|row| row[0].as_str());
+            let default = default.ok_or_else(|| DbError::changed(table))?;
+            changes.push(format!("{} = ({default})", SqliteDialect.quote(name)));
+        }
+        let statement = format!(
+            "UPDATE OR ABORT {} SET {} WHERE {}",
+            SqliteDialect.table_name(&table.name),
+            changes.join(", "),
+            join(&table.key, " AND ", takes)
+        );
+        let (table, rows) = (Arc::clone(table), rows.to_vec());
+        let update = move |file: &mut OpenFile| {
+            let mut statement = file.driver.prepare_cached(&statement).map_err(of_query)?;
+            let blame = |error| classify_write(&error, &table, has_trigger(&file.driver, &table));
+            for row in &rows {
+                let values = params_from_iter(row.iter().map(Parameter));
+                if statement.execute(values).map_err(blame)? == 0 {
+                    let problem = format_args!("a trigger of {} kept a row as it was", table.name);
+                    return Err(DbError::suspect(problem));
+                }
+            }
+            Ok(())
+        };
+        self.file.run(update).await
+    }
+
     async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
+        let description = self.description(table).await?;
+        let rows = description.fitted(table, table.key.clone(), rows)?;
         let (table, rows) = (Arc::clone(table), rows.to_vec());
         let delete = move |file: &mut OpenFile| {
             let statement = file.driver.prepare_cached(&SqliteDialect.delete(&table, 1));
@@ -279,7 +368,9 @@ impl Connection for SqliteConnection {
     }
 
     async fn begin(&mut self) -> Result<(), DbError> {
-        self.execute("BEGIN IMMEDIATE").await
+        self.turns.take().await;
+        let begun = self.execute("BEGIN IMMEDIATE").await;
+        begun.inspect_err(|_| self.turns.give_up())
     }
 
     async fn commit(&mut self) -> Result<(), DbError> {
@@ -287,7 +378,9 @@ impl Connection for SqliteConnection {
             file.driver.execute_batch("COMMIT").map_err(of_query)?;
             file.held.check_still_there()
         };
-        self.file.run(commit).await
+        let ended = self.file.run(commit).await;
+        self.turns.give_up();
+        ended
     }
 
     async fn rollback(&mut self) -> Result<(), DbError> {
@@ -299,7 +392,9 @@ impl Connection for SqliteConnection {
                 file.driver.execute_batch("ROLLBACK").map_err(of_query)
             }
         };
-        self.file.run(rollback).await
+        let ended = self.file.run(rollback).await;
+        self.turns.give_up();
+        ended
     }
 
     async fn close(self: Box<Self>) {

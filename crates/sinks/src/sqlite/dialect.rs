@@ -1,7 +1,7 @@
 //! SQLite's types. A column's declared type only chooses how SQLite converts what it is given.
 
-use nats_sink_storage::sql::{Dialect, StoredColumn};
-use nats_sink_storage::table::fields::{FieldType, Value};
+use nats_sink_storage::sql::{Capacity, Description, Dialect, StoredColumn};
+use nats_sink_storage::table::fields::{Decimal, FieldType, Value};
 use nats_sink_storage::table::{Column, Identifier, Table, TableName};
 use rusqlite::types::{Assign, Null, ToSql, ValueRef};
 
@@ -26,10 +26,13 @@ impl Dialect for SqliteDialect {
 
     fn column_type(&self, column: &Column, _: &Table) -> String {
         match column.kind {
+            _ if column.is_list => "TEXT".into(),
             // A column declared as JSON would round a payload that is a bare number.
             FieldType::Text | FieldType::Json => "TEXT".into(),
             FieldType::Integer => "INTEGER".into(),
             FieldType::Float => "REAL".into(),
+            FieldType::Uuid => "TEXT".into(),
+            FieldType::Bytes => "BLOB".into(),
             FieldType::Decimal { precision, scale } if precision > EXACT_DIGITS => {
                 // BLOB in the name turns conversion off, so that a long value can stay text.
                 format!("DECIMAL_BLOB({precision},{scale})")
@@ -50,12 +53,16 @@ impl Dialect for SqliteDialect {
         ""
     }
 
-    fn largest_integer(&self, _: &StoredColumn) -> Option<i64> {
+    fn max_columns(&self) -> usize {
+        2000
+    }
+
+    fn widest_decimal(&self) -> Option<(u8, u8)> {
         None
     }
 
-    fn keeps_values(&self, column: &Column, stored: &StoredColumn) -> bool {
-        column.kind != FieldType::Integer || Affinity::of(&stored.type_name) != Affinity::Real
+    fn change_type(&self, _: &Table, _: &Column, _: &Description) -> Option<String> {
+        None
     }
 
     fn create_schema(&self, _: &Identifier) -> Option<String> {
@@ -85,21 +92,41 @@ pub(super) fn stored_name(table: &TableName) -> String {
     }
 }
 
-/// What a column of this declared type keeps exactly, by SQLite's rules of affinity.
-pub(super) fn holds(declared: &str) -> Option<FieldType> {
-    let declared = declared.to_ascii_lowercase();
+/// From a row that starts with the column's name and its type. `is_typed` is for a column of a
+/// `STRICT` table, or one that stands for the row's id.
+pub(super) fn column(row: &[Value], is_typed: bool) -> StoredColumn {
+    let declared = row[1].as_str().unwrap_or_default().to_ascii_lowercase();
+    let is_text = ["char", "clob", "text"]
+        .iter()
+        .any(|it| declared.contains(it));
+    let capacity = match (Affinity::of(&declared, is_typed), declared.as_str()) {
+        (Affinity::Real, _) => Capacity::DOUBLE,
+        (Affinity::None, _) if is_text => Capacity::TEXT,
+        (_, "int" | "integer") if is_typed => Capacity::integer(64, true),
+        (_, "blob") if is_typed => Capacity::Bytes {
+            length: None,
+            reads_hex: false,
+        },
+        _ => Capacity::Any,
+    };
+    StoredColumn {
+        holds: meant_for(&declared),
+        ..StoredColumn::from_row(row, |_| capacity)
+    }
+}
+
+/// The type of field that the declared type suggests. SQLite itself heeds only its affinity.
+fn meant_for(declared: &str) -> Option<FieldType> {
     let has = |parts: &[&str]| parts.iter().any(|part| declared.contains(part));
     let spelt = declared.replace("numeric", "decimal").replace("_blob", "");
     match spelt.parse() {
-        Ok(FieldType::Decimal { precision, .. }) if precision > EXACT_DIGITS && !has(&["blob"]) => {
-            None
-        }
         Ok(kind) => Some(kind),
         _ if has(&["int"]) => Some(FieldType::Integer),
-        _ if has(&["char", "clob", "text", "blob"]) || declared.is_empty() => Some(FieldType::Text),
-        _ if has(&["real", "floa", "doub"]) => Some(FieldType::Float),
+        _ if has(&["char", "clob", "text"]) => Some(FieldType::Text),
+        _ if has(&["blob"]) => Some(FieldType::Bytes),
+        _ if has(&["real", "floa", "doub", "numeric", "decimal"]) => Some(FieldType::Float),
         _ if has(&["bool"]) => Some(FieldType::Boolean),
-        _ if has(&["time"]) => Some(FieldType::Timestamp),
+        _ if has(&["datetime", "timestamp"]) => Some(FieldType::Timestamp),
         _ => None,
     }
 }
@@ -114,10 +141,12 @@ pub(super) enum Affinity {
 }
 
 impl Affinity {
-    pub fn of(declared: &str) -> Self {
+    pub fn of(declared: &str, is_strict: bool) -> Self {
         let declared = declared.to_ascii_lowercase();
         let has = |parts: &[&str]| parts.iter().any(|part| declared.contains(part));
-        if has(&["int"]) {
+        if is_strict && declared == "any" {
+            Self::None
+        } else if has(&["int"]) {
             Self::Numeric
         } else if has(&["char", "clob", "text", "blob"]) || declared.is_empty() {
             Self::None
@@ -128,8 +157,11 @@ impl Affinity {
         }
     }
 
-    /// True if the value is text that would not be read back as it is spelt.
+    /// True if the value travels as text, and would not be read back as it is spelt.
     pub fn would_change(self, value: &Value) -> bool {
+        if let Value::Decimal(number) = value {
+            return self != Self::None && as_number(*number).is_none();
+        }
         let Some(text) = value.as_str().filter(|_| self != Self::None) else {
             return false;
         };
@@ -152,6 +184,14 @@ impl Affinity {
     }
 }
 
+/// A decimal is a number wherever that loses nothing, so that it sorts and compares as one.
+fn as_number(number: Decimal) -> Option<Value> {
+    let text = number.to_string();
+    let is_short = number.unscaled.unsigned_abs() < 10u128.pow(EXACT_DIGITS.into());
+    let float = || text.parse().ok().filter(|_| is_short).map(Value::Float);
+    text.parse().ok().map(Value::Integer).or_else(float)
+}
+
 pub(super) struct Parameter<'a>(pub &'a Value);
 
 impl ToSql for Parameter<'_> {
@@ -162,18 +202,14 @@ impl ToSql for Parameter<'_> {
             Value::Integer(number) => number.to_sql(slot),
             Value::Float(number) => number.to_sql(slot),
             Value::Boolean(truth) => truth.to_sql(slot),
-            // A number wherever that loses nothing, so that it sorts and compares as one.
-            Value::Decimal(number) => {
-                let text = number.to_string();
-                let is_short = number.unscaled.unsigned_abs() < 10u128.pow(EXACT_DIGITS.into());
-                match (text.parse::<i64>(), text.parse::<f64>()) {
-                    (Ok(whole), _) => whole.to_sql(slot),
-                    (_, Ok(float)) if is_short => float.to_sql(slot),
-                    _ => text.to_sql(slot),
-                }
-            }
+            Value::Decimal(number) => match as_number(*number) {
+                Some(number) => Parameter(&number).to_sql(slot),
+                None => number.to_string().to_sql(slot),
+            },
+            Value::Bytes(bytes) => bytes.to_sql(slot),
             Value::Timestamp(time) => time.to_string().to_sql(slot),
             Value::Date(date) => date.to_string().to_sql(slot),
+            other => other.to_text().unwrap_or_default().to_sql(slot),
         }
     }
 }
@@ -183,6 +219,7 @@ pub(super) fn value(stored: ValueRef<'_>) -> Value {
         ValueRef::Null => Value::Null,
         ValueRef::Integer(number) => number.into(),
         ValueRef::Real(number) => Value::Float(number),
-        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => (*String::from_utf8_lossy(bytes)).into(),
+        ValueRef::Text(bytes) => (*String::from_utf8_lossy(bytes)).into(),
+        ValueRef::Blob(bytes) => Value::Bytes(bytes.to_vec()),
     }
 }

@@ -4,6 +4,7 @@ mod config;
 mod connection;
 mod dialect;
 mod errors;
+mod turns;
 
 use std::sync::Arc;
 
@@ -11,9 +12,7 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::{Gather, OptionalWait, Sink};
 use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase, SinkContext, SinkSpec};
-use nats_sink_storage::sql::{
-    Database, DatabasePath, Dialect, Events, SqlSection, SqlSink, Tables,
-};
+use nats_sink_storage::sql::{Database, DatabasePath, Dialect, SqlSection, Tables, open_sink};
 use nats_sink_storage::sql_driver::SqlDriver;
 use nats_sink_storage::table::KeyRule;
 
@@ -45,13 +44,19 @@ fn starter(name: &str) -> Vec<(&'static str, Json)> {
 impl SqlDriver for SqliteSection {
     const DIALECT: &dyn Dialect = &SqliteDialect;
 
-    fn open(&self, tables: &Tables, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+    fn open(&self, tables: &Tables, context: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         let mut file = Sqlite::new(self.path.resolve()?, self.auto_create);
         file.permissions = self.file_permissions.clone();
         let database = Arc::new(file);
-        let projection = Arc::new(Events::new(tables, KeyRule::NewestWins));
         let options = self.writer_options();
-        Ok(Box::new(SqlSink::new(database, projection, options)))
+        Ok(open_sink(
+            database,
+            Self::DIALECT,
+            tables,
+            KeyRule::NewestWins,
+            options,
+            &context.metrics,
+        ))
     }
 
     fn database(&self) -> Result<Arc<dyn Database>, Reason> {

@@ -108,6 +108,8 @@ impl Layout {
         members.add_if(metadata.is_some(), "metadata", metadata);
         let mission = &record.mission_metadata;
         members.add_if(self.mission_metadata, "mission_metadata", mission);
+        let original = record.stored_original();
+        members.add_if(original.is_some(), "original", original);
         members.add_if(self.payload, "payload", payload);
         members.add("payload_info", payload.info());
         members.add("priority", &record.priority);

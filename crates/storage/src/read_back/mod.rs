@@ -4,6 +4,7 @@ mod body;
 mod error;
 mod folder;
 mod keys;
+mod original;
 mod reader;
 mod record;
 
@@ -11,7 +12,8 @@ pub use body::{Body, DigestsByFidelity, Fidelity, WRAPPER_KEY, compact_digest};
 pub use error::ReadError;
 pub use folder::{FolderFormat, FolderReader, load, read_bounded};
 pub use keys::Keys;
-pub use reader::{OpenedReader, ReadBack, Sharing, Visit};
+pub use original::{OriginalContent, StoredOriginal};
+pub use reader::{Holding, OpenedReader, ReadBack, Sharing, Visit};
 pub use record::StoredRecord;
 
 /// More than the record of the largest message that a server can carry.

@@ -19,6 +19,17 @@ pub trait ReadBack: Send + Sync {
         None
     }
 
+    /// Looks up what the destination holds for each of these messages, as its sink would get them.
+    /// `None` leaves a message to the records that [`Self::read`] shows.
+    async fn inspect(&self, messages: &[&Record]) -> Result<Vec<Option<Holding>>, Reason> {
+        Ok(vec![None; messages.len()])
+    }
+
+    /// Describes each loss that only a count can show.
+    async fn lost_rows(&self) -> Result<Vec<String>, Reason> {
+        Ok(Vec::new())
+    }
+
     /// How many records there are, where that is cheap to learn.
     fn count(&self) -> Option<u64> {
         None
@@ -43,6 +54,22 @@ pub enum Sharing {
         by_newer: bool,
         is_message_id: bool,
     },
-    /// It is deleted once forwarded.
+    /// It is deleted once forwarded or by a later message, or no record says whose it is.
     Unknown,
+}
+
+/// What a table holds for a message. Of its several rows, the greatest counts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Holding {
+    /// The message gives no row.
+    NoRow,
+    /// A newer message has replaced or deleted it, or an earlier one keeps its key.
+    Superseded,
+    /// The table is as it asks.
+    Matches,
+    /// The side table says that it was stored, and the table has no key by which to find its rows.
+    Recorded,
+    /// With the columns that differ.
+    Altered(Vec<String>),
+    Missing,
 }

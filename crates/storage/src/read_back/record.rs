@@ -6,11 +6,11 @@ use nats_sink_model::encryption::Envelope;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{Origin, Record, Sha256, Timestamp};
 
-use super::{Body, Fidelity, Keys, ReadError};
+use super::{Body, Fidelity, Keys, ReadError, StoredOriginal};
 use crate::body_digests::BodyDigests;
 use crate::disk::Earlier;
 use crate::fingerprint::Fingerprint;
-use crate::table::fields::{FieldType, Fields, Value};
+use crate::table::fields::{FieldSource, FieldType, Fields, Value};
 
 pub struct StoredRecord {
     /// Its file, key or table.
@@ -22,6 +22,7 @@ pub struct StoredRecord {
     pub fields: Json,
     /// `None` where the config leaves it out.
     pub body: Option<Body>,
+    pub original: Option<StoredOriginal>,
     pub may_lack_metadata: bool,
     /// What is wrong by the rules of its own format.
     pub faults: Vec<String>,
@@ -29,10 +30,15 @@ pub struct StoredRecord {
     pub is_misnamed: bool,
     /// A hash of its table and key, where messages share keys.
     pub row_key: Option<i64>,
+    /// It says which message it is, and may have its payload, but has no metadata to compare.
+    pub is_bare: bool,
+    /// The stream drops its message only when a later one replaces or deletes it.
+    pub needs_its_message: bool,
 }
 
 impl StoredRecord {
-    pub fn new(fields: Json, body: Option<Body>) -> Result<Self, ReadError> {
+    pub fn new(mut fields: Json, body: Option<Body>) -> Result<Self, ReadError> {
+        let original = StoredOriginal::take(&mut fields);
         let lacking = || ReadError::damaged("it lacks its stream, sequence or subject");
         let text = |key| Some(fields.get(key)?.as_str()?.to_owned());
         let sequence = fields.get("stream_sequence").and_then(Json::as_number);
@@ -44,10 +50,13 @@ impl StoredRecord {
             subject: text("subject").ok_or_else(lacking)?,
             fields,
             body,
+            original,
             may_lack_metadata: false,
             faults: Vec::new(),
             is_misnamed: false,
             row_key: None,
+            is_bare: false,
+            needs_its_message: false,
         })
     }
 
@@ -111,37 +120,57 @@ impl StoredRecord {
     }
 
     /// `stored` has a value for each of `fields`. Null passes: the field may be newer than the row.
-    /// So does a value from a payload that none of the `keys` decrypts.
+    /// So does a value from a payload that none of the `keys` decrypts. `is_held` takes a field's
+    /// position, what the message gives it, and what is stored.
     pub fn check_typed(
         &mut self,
         fields: &Fields,
         keys: &Keys,
         stored: impl IntoIterator<Item = Value>,
+        is_held: impl Fn(usize, &Value, &Value) -> bool,
     ) {
         let Some(body) = &self.body else { return };
         if fields.is_empty() || body.digests.fidelity == Fidelity::Normalised {
             return;
         }
-        let headers = self.headers().and_then(Json::as_object);
-        let headers = headers.into_iter().flatten();
-        let headers = headers.filter_map(|(name, value)| Some((name, value.as_str()?)));
-        let may_be_sealed = fields.iter().any(|field| field.in_clear);
-        let payload = match may_be_sealed.then(|| Envelope::parse(body.payload.bytes())) {
-            // An empty payload gives no values.
-            Some(Ok(envelope)) => keys.open(&envelope).unwrap_or_default().into(),
-            _ => body.payload.clone(),
-        };
-        let subject = self.subject.clone();
-        let message = Record::new(subject, headers.collect(), payload, Origin::default());
-        let expected = fields.extract_leniently(&message);
-        for ((field, expected), stored) in fields.iter().zip(expected).zip(stored) {
-            let is_comparable = stored != Value::Null && field.r#type != FieldType::Json;
-            if is_comparable && expected.is_some_and(|it| field.r#type.restore(stored) != it) {
+        let expected = fields.extract_leniently(&self.message(body, fields, keys));
+        let has_time = self.stream_time().is_some();
+        for (position, (expected, stored)) in expected.into_iter().zip(stored).enumerate() {
+            let field = &fields[position];
+            let is_comparable = !matches!(stored, Value::Absent | Value::Null)
+                && field.r#type.kind != FieldType::Json
+                && (has_time || !field.from.contains(&FieldSource::StreamTime));
+            if is_comparable && expected.is_some_and(|it| !is_held(position, &it, &stored)) {
                 let name = field.name.as_str();
                 let fault = format!("its field {name} is not what its message gives");
                 self.faults.push(fault);
             }
         }
+    }
+
+    /// As much of its message as `fields` can read.
+    fn message(&self, body: &Body, fields: &Fields, keys: &Keys) -> Record {
+        let headers = self.headers().and_then(Json::as_object);
+        let headers = headers.into_iter().flatten();
+        let headers = headers.filter_map(|(name, value)| Some((name, value.as_str()?)));
+        let time_ns = self.stream_time().map_or(0, Timestamp::epoch_nanos);
+        let origin = Origin {
+            stream_sequence: self.sequence,
+            timestamp_ns: time_ns.try_into().unwrap_or_default(),
+            ..Origin::default()
+        };
+        let (subject, payload) = (self.subject.clone(), body.payload.clone());
+        let mut message = Record::new(subject, headers.collect(), payload, origin);
+        if fields.iter().any(|field| field.in_clear)
+            && let Ok(envelope) = Envelope::parse(body.payload.bytes())
+        {
+            match keys.open(&envelope) {
+                Ok(plaintext) => message.unseal(plaintext.into()),
+                // A sealed payload gives no values.
+                Err(_) => message.seal(body.payload.clone()),
+            }
+        }
+        message
     }
 
     pub fn check_raw_digest(&mut self, stated: Option<Sha256>) {

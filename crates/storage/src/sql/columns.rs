@@ -23,6 +23,8 @@ macro_rules! event_columns {
         }
 
         impl Field {
+            pub(super) const ALL: &[Self] = &[$(Self::$variant,)*];
+
             /// Its key in `columns`.
             pub(super) fn setting(self) -> &'static str {
                 match self { $(Self::$variant => stringify!($setting),)* }
@@ -31,7 +33,9 @@ macro_rules! event_columns {
 
         /// The names that the event table takes by default.
         pub fn reserved_names() -> impl Iterator<Item = String> {
-            [$($default),*].into_iter().map(str::to_owned)
+            let all = Field::ALL.iter().zip([$($default),*]);
+            let usual = all.filter(|(field, _)| **field != Field::RowIndex);
+            usual.map(|(_, name)| name.to_owned())
         }
 
         impl ColumnNames {
@@ -80,6 +84,8 @@ event_columns! {
     MissionMetadata, mission_metadata = "MISSION_METADATA_JSON";
     /// The security labels, as JSON.
     SecurityLabels, security_labels = "SECURITY_LABELS_JSON";
+    /// The row's place among those of its message, from 0. Only a table with `rows` has it.
+    RowIndex, row_index = "ROW_INDEX";
 }
 
 impl Field {
@@ -95,7 +101,8 @@ impl Field {
             | Self::MessageCreatedAt
             | Self::JetStreamTimestamp
             | Self::ReceivedAt
-            | Self::StoredAt => FieldType::Integer,
+            | Self::StoredAt
+            | Self::RowIndex => FieldType::Integer,
             Self::Payload
             | Self::Headers
             | Self::Metadata
@@ -105,11 +112,13 @@ impl Field {
     }
 }
 
-/// The columns that a sink writes: one for each [`Field`], in that order, and then the typed ones.
+/// The columns that a sink writes to a table: one for each [`Field`] that it keeps, in that order,
+/// then the typed ones, and last its `deleted_column`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Columns {
     event: Vec<(Field, Identifier)>,
     typed: Vec<Identifier>,
+    deleted: Option<Identifier>,
 }
 
 impl Columns {
@@ -129,10 +138,14 @@ impl Columns {
         let columns = Self {
             event: columns.into_iter().collect::<Option<_>>()?,
             typed: fields.iter().map(|field| rules.fold(&field.name)).collect(),
+            deleted: None,
         };
         for (index, name) in columns.typed.iter().enumerate() {
             if let Some(other) = setting_of(name, &columns) {
-                let problem = format!("must differ from {other}; rename one of the two");
+                let problem = format!(
+                    "must differ from {other}; rename one of the two, or leave that out of \
+                     event_columns"
+                );
                 reader.at("fields", |r| r.at(index, |r| r.fault("name", problem)));
             }
         }
@@ -144,22 +157,58 @@ impl Columns {
         Some(columns)
     }
 
+    pub(super) fn with_deleted(
+        self,
+        text: &str,
+        rules: &NameRules,
+        reader: &mut Reader,
+    ) -> Option<Self> {
+        let name = rules.column("deleted_column", text, reader)?;
+        let problem = "must differ from every field and event column";
+        reader.require(self.position(&name).is_none(), "deleted_column", problem);
+        let deleted = Some(name);
+        Some(Self { deleted, ..self })
+    }
+
+    /// Names the columns of `"auto"`: as the table has them, or as it would get them.
+    pub(super) fn follow(&mut self, fields: &Fields, rules: &NameRules) {
+        self.typed.truncate(fields.listed().len());
+        for field in &fields[self.typed.len()..] {
+            self.typed
+                .push(if fields.awaited().any(|it| it.name == field.name) {
+                    rules.fold(&field.name)
+                } else {
+                    Identifier::new(field.name.as_str())
+                });
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Field, &Identifier)> {
         self.event.iter().map(|(field, name)| (*field, name))
     }
 
-    pub fn name_of(&self, field: Field) -> &Identifier {
+    /// `None` if `event_columns` leaves it out.
+    pub fn name_of(&self, field: Field) -> Option<&Identifier> {
         let found = self.iter().find(|(other, _)| *other == field);
-        found.expect("each field has a column").1
+        found.map(|(_, name)| name)
+    }
+
+    pub fn has(&self, field: Field) -> bool {
+        self.name_of(field).is_some()
     }
 
     pub fn typed(&self) -> &[Identifier] {
         &self.typed
     }
 
+    pub fn deleted(&self) -> Option<&Identifier> {
+        self.deleted.as_ref()
+    }
+
     /// Where this column stands in a row, if the sink writes it.
     pub fn position(&self, column: &Identifier) -> Option<usize> {
-        let mut names = self.iter().map(|(_, name)| name).chain(&self.typed);
+        let events = self.iter().map(|(_, name)| name);
+        let mut names = events.chain(&self.typed).chain(&self.deleted);
         names.position(|name| name.same_column(column))
     }
 }

@@ -1,5 +1,6 @@
 //! What the writer needs of a driver.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
@@ -85,28 +86,53 @@ pub trait Connection: Send {
         }
     }
 
-    /// Adds any number of rows by the fastest means. A key that exists is a conflict.
+    /// What [`Self::hold_definition`] was last given for this table.
+    fn held(&self, _table: &TableName) -> Option<Arc<Description>> {
+        None
+    }
+
+    /// The description by which the values for this table are judged.
+    async fn description(&mut self, table: &Table) -> Result<Arc<Description>, DbError> {
+        if let Some(held) = self.held(&table.name) {
+            return Ok(held);
+        }
+        let found = self.describe(&table.name).await?;
+        found.map(Arc::new).ok_or_else(|| DbError::changed(table))
+    }
+
+    /// Adds any number of rows by the fastest means. A key that exists is a conflict, and a value
+    /// that its column would change is refused. The table may have any of the real one's columns.
     async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError>;
 
-    /// Like `insert`, but where a key exists only [`Table::updated`] changes. No key comes twice.
+    /// Like `insert`, but where a key exists only [`Table::updated`] and [`Table::reset`] change.
+    /// No key comes twice.
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError>;
+
+    /// Changes [`Table::updated`] and [`Table::reset`] in the stored rows that have these keys, all
+    /// of which were found. The default suits an upsert that does not judge a row as a new one.
+    async fn update(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
+        self.upsert(table, rows).await
+    }
 
     /// Removes the stored rows that have the key of one of `rows`, and counts them.
     async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError>;
 
-    /// These `columns` of the stored rows that have the key of one of `rows`.
+    /// These `columns` of the stored rows that have the key of one of `rows`, as
+    /// [`StoredColumn::respell`](super::StoredColumn::respell) gives them.
     async fn find(
         &mut self,
         table: &Arc<Table>,
         columns: &[usize],
         rows: &[Row],
     ) -> Result<Vec<Vec<Value>>, DbError> {
+        let description = self.description(table).await?;
+        let rows = description.fitted(table, table.key.clone(), rows)?;
         let mut found = Vec::new();
-        for (keys, parameters) in key_lists(table, rows) {
+        for (keys, parameters) in key_lists(table, &rows) {
             let statement = self.dialect().find(table, columns, keys);
             found.extend(self.rows(&statement, &parameters).await?);
         }
-        Ok(found)
+        description.respelt(table, columns, found)
     }
 
     /// After a write was refused and rolled back: the positions of the rows that the table would
@@ -184,10 +210,30 @@ pub async fn find_typed(
     columns: &[usize],
     rows: &[Row],
 ) -> Result<Vec<Vec<Value>>, DbError> {
-    let found = connection.find(table, columns, rows).await?;
-    let restore = |(at, value): (&usize, Value)| table.columns[*at].kind.restore(value);
-    let typed = |row: Vec<Value>| columns.iter().zip(row).map(restore).collect();
-    Ok(found.into_iter().map(typed).collect())
+    connection.find(table, columns, rows).await
+}
+
+/// Fails unless the table shows each of `rows`, which it has just taken. A trigger may drop a row
+/// in silence, and a view may hide one, whose message would then be stored again.
+pub async fn confirm_stored(
+    connection: &mut dyn Connection,
+    table: &Arc<Table>,
+    rows: &[Row],
+) -> Result<(), DbError> {
+    if !table.key.is_empty() {
+        let mut columns = table.key.clone();
+        columns.extend(table.stamp().iter().flat_map(|it| [it.stream, it.sequence]));
+        let found = HashSet::<_>::from_iter(connection.find(table, &columns, rows).await?);
+        let sought = |row: &Row| Vec::from_iter(columns.iter().map(|at| row[*at].clone()));
+        let description = connection.description(table).await?;
+        let sought = description.respelt(table, &columns, rows.iter().map(sought).collect())?;
+        if sought.iter().all(|row| found.contains(row)) {
+            return Ok(());
+        }
+    }
+    let name = &table.name;
+    let problem = format_args!("a trigger of {name} dropped a row, or a view does not show it");
+    Err(DbError::suspect(problem))
 }
 
 /// The keys of `rows` for a few statements: for each, how many keys it takes and their values.

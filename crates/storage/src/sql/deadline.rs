@@ -131,6 +131,16 @@ impl Database for Timer {
     }
 }
 
+/// About how many bytes a value takes on its way to a server.
+fn size(value: &Value) -> usize {
+    let content = match value {
+        Value::Bytes(bytes) => bytes.len(),
+        Value::List(items) => items.iter().map(size).sum(),
+        _ => value.as_str().map_or(0, str::len),
+    };
+    content + size_of::<i64>()
+}
+
 struct Timed {
     inner: Box<dyn Connection>,
     timer: Timer,
@@ -152,7 +162,6 @@ impl Timed {
         }
         let mut bytes = 0;
         let is_full = |row: &Row| {
-            let size = |value: &Value| value.as_str().map_or(0, str::len) + size_of::<i64>();
             bytes += row.iter().map(size).sum::<usize>();
             bytes >= PART_BYTES && std::mem::take(&mut bytes) > 0
         };
@@ -200,6 +209,10 @@ impl Connection for Timed {
         timed!(self.hold_definition(table, known))
     }
 
+    fn held(&self, table: &TableName) -> Option<Arc<Description>> {
+        self.inner.held(table)
+    }
+
     async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
         for part in self.parts(rows) {
             timed!(self.insert(table, part))?;
@@ -210,6 +223,13 @@ impl Connection for Timed {
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
         for part in self.parts(rows) {
             timed!(self.upsert(table, part))?;
+        }
+        Ok(())
+    }
+
+    async fn update(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
+        for part in self.parts(rows) {
+            timed!(self.update(table, part))?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::StoredColumn;
+use super::{Description, StoredColumn};
 use crate::table::fields::FieldType;
 use crate::table::{Column, Identifier, Table, TableName};
 
@@ -38,6 +38,11 @@ pub trait Dialect: Send + Sync {
         self.quote(name)
     }
 
+    /// How a query selects a column of any type, for [`StoredColumn::respell`].
+    fn select(&self, stored: &StoredColumn) -> String {
+        self.quote(&Identifier::new(&stored.name))
+    }
+
     /// The marker of a parameter. `number` counts from 1.
     fn placeholder(&self, _number: usize) -> String {
         "?".into()
@@ -58,37 +63,41 @@ pub trait Dialect: Send + Sync {
         true
     }
 
+    /// False where [`Connection::upsert`](super::Connection::upsert) takes only rows that exist.
+    fn upsert_inserts(&self) -> bool {
+        true
+    }
+
+    /// What ends a query of `count` rows, after the first `skipped`.
+    fn page(&self, skipped: usize, count: usize) -> String {
+        format!("LIMIT {count} OFFSET {skipped}")
+    }
+
     /// True where nats-sinks finds rows by the configured key even if no constraint guards it.
     fn matches_any_key(&self) -> bool {
         false
     }
 
-    /// Whether `stored` keeps the values of a column that is no typed field, or else refuses them.
-    fn keeps_values(&self, _column: &Column, _stored: &StoredColumn) -> bool {
+    /// False for a column to which the driver can send no value exactly.
+    fn can_fill(&self, _stored: &StoredColumn) -> bool {
         true
+    }
+
+    /// The most columns that a table may have.
+    fn max_columns(&self) -> usize;
+
+    /// False for a name that the database keeps for itself, or cannot spell.
+    fn takes_column_name(&self, name: &str) -> bool {
+        !name.eq_ignore_ascii_case("rowid")
+    }
+
+    /// The most digits and decimals that a column is widened to. `None` if none can be.
+    fn widest_decimal(&self) -> Option<(u8, u8)> {
+        Some((FieldType::MAX_PRECISION, FieldType::MAX_PRECISION))
     }
 
     fn create_table_words(&self) -> &'static str {
         "CREATE TABLE IF NOT EXISTS"
-    }
-
-    /// The largest integer that a column takes, if that is less than 64 bits hold.
-    fn largest_integer(&self, column: &StoredColumn) -> Option<i64> {
-        if let Some(FieldType::Decimal { precision, scale }) = column.holds {
-            let bound = 10_i64.checked_pow(precision.saturating_sub(scale).into());
-            return bound.map(|bound| bound - 1);
-        }
-        let declared = column.type_name.to_ascii_lowercase();
-        let name = declared.split(['(', ' ']).next()?;
-        let bits = match name.trim_start_matches('u') {
-            "tinyint" => 8,
-            "smallint" => 16,
-            "mediumint" => 24,
-            "int" | "integer" => 32,
-            _ => return None,
-        };
-        let is_signed = !name.starts_with('u') && !declared.contains("unsigned");
-        Some((1 << (bits - u32::from(is_signed))) - 1)
     }
 
     fn create_schema(&self, schema: &Identifier) -> Option<String> {
@@ -126,6 +135,22 @@ pub trait Dialect: Send + Sync {
         format!("ALTER TABLE {name} ADD COLUMN {definition}")
     }
 
+    /// Gives a column of the table, which is as `found`, the type of `column`, and changes nothing
+    /// else about it. `None` if the database cannot.
+    fn change_type(&self, table: &Table, column: &Column, _found: &Description) -> Option<String> {
+        let (name, kind) = (self.quote(&column.name), self.column_type(column, table));
+        let table = self.table_name(&table.name);
+        Some(format!(
+            "ALTER TABLE {table} ALTER COLUMN {name} TYPE {kind}"
+        ))
+    }
+
+    /// A statement that keeps other workers from changing the table's types during a transaction,
+    /// and one that must follow the transaction.
+    fn definition_lock(&self, _table: &TableName) -> (Option<String>, Option<String>) {
+        (None, None)
+    }
+
     /// The quoted name of the column at this position.
     fn name(&self, table: &Table, at: usize) -> String {
         self.quote(&table.columns[at].name)
@@ -152,12 +177,21 @@ pub trait Dialect: Send + Sync {
         format!("INSERT INTO {name} ({columns}) VALUES {values}")
     }
 
+    /// What follows `SET`: these assignments, and then one for each of [`Table::reset`].
+    fn set_list(&self, table: &Table, mut assignments: Vec<String>) -> String {
+        let reset = |name| format!("{} = DEFAULT", self.quote(name));
+        assignments.extend(table.reset.iter().map(reset));
+        assignments.join(", ")
+    }
+
     /// What makes an upsert of [`insert`](Self::insert).
     fn conflict_clause(&self, table: &Table) -> String {
-        let assign = |at: &usize| format!("{0} = excluded.{0}", self.name(table, *at));
-        let action = match table.updated() {
-            [] => "NOTHING".into(),
-            updated => format!("UPDATE SET {}", join(updated, ", ", assign)),
+        // A column that the insert leaves out has its default in `excluded`.
+        let updated = table.updated().iter().map(|at| &table.columns[*at].name);
+        let assign = |name| format!("{0} = excluded.{0}", self.quote(name));
+        let action = match join(updated.chain(&table.reset), ", ", assign) {
+            none if none.is_empty() => "NOTHING".into(),
+            changes => format!("UPDATE SET {changes}"),
         };
         let key = self.names(table, &table.key);
         format!(" ON CONFLICT ({key}) DO {action}")
@@ -203,7 +237,8 @@ pub trait Dialect: Send + Sync {
             let column = self.name(table, *at);
             format!("UPDATE {name} SET {column} = {column} WHERE 1 = 0")
         });
-        [insert].into_iter().chain(update).collect()
+        let insert = (!table.columns.is_empty()).then_some(insert);
+        insert.into_iter().chain(update).collect()
     }
 
     /// What follows a text to compare it exactly with the one parameter, and the value to bind for

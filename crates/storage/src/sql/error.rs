@@ -6,7 +6,7 @@ use nats_sink_model::record::{ErrorType, Reason, Rejection};
 use nats_sink_model::sink::WriteError;
 
 use crate::table::fields::Value;
-use crate::table::{Column, Identifier, Row, Table};
+use crate::table::{Column, Identifier, KeyRule, Row, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -78,7 +78,7 @@ impl DbError {
                 && rows.iter().any(|row| row[at] == Value::Null)
         };
         if self.fault == Fault::BadRow
-            && table.stamp().is_some()
+            && table.key_rule != KeyRule::WriteOrder
             && table.columns.iter().enumerate().any(is_left_null)
         {
             self.fault = Fault::Suspect;

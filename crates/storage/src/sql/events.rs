@@ -1,4 +1,4 @@
-//! The event table of nats-sinks, with a column more for each typed field.
+//! The event table of nats-sinks, or the columns of it that a config keeps, with a column more for each typed field.
 
 use std::sync::Arc;
 
@@ -6,11 +6,13 @@ use nats_sink_model::config::setting::trim;
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{ErrorType, PayloadFormat, Record, Rejection, Timestamp};
 
-use super::{EventTable, Field, FieldPath, KeySource, Tables, WriteMode};
+use super::{EventTable, Field, FieldPath, KeySource, Missing, Tables, WriteMode};
+use crate::changes::{self, ChangeFormat, RowChange, RowChanges};
 use crate::document::Storage;
-use crate::table::fields::{Fields, JsonPath, Scanner, Step, Unreadable, Value};
+use crate::table::fields::{FieldType, JsonPath, Scanner, Step, Unreadable, Value};
 use crate::table::{
-    Cell, Change, Column, Identifier, KeyRule, OnConflict, Projection, Role, RowWriter, Table,
+    Cell, Change, Column, Deletes, Identifier, KeyRule, OnConflict, Projection, Role, RowWriter,
+    Table,
 };
 
 /// The [`Projection`] that a sink's config describes.
@@ -92,9 +94,11 @@ fn event_column((field, name): (Field, &Identifier)) -> Column {
     let (not_null, max_chars) = match field {
         Field::StreamName => (true, Some(255)),
         Field::MessageId => (false, Some(512)),
-        Field::Subject | Field::StreamSequence | Field::ReceivedAt | Field::StoredAt => {
-            (true, None)
-        }
+        Field::Subject
+        | Field::StreamSequence
+        | Field::ReceivedAt
+        | Field::StoredAt
+        | Field::RowIndex => (true, None),
         _ => (false, None),
     };
     let role = match field {
@@ -115,46 +119,74 @@ fn event_column((field, name): (Field, &Identifier)) -> Column {
 }
 
 fn table(config: &Tables, settings: &EventTable, shared_keys: KeyRule) -> Table {
-    let mut columns: Vec<_> = config.columns.iter().map(event_column).collect();
-    let typed = config.fields.iter().zip(config.columns.typed());
-    columns.extend(typed.map(|(field, name)| Column {
-        not_null: field.required,
-        ..Column::new(name.clone(), field.r#type, Role::Field)
+    let mut columns: Vec<_> = settings.columns.iter().map(event_column).collect();
+    let typed = settings.fields.iter().zip(settings.columns.typed());
+    columns.extend(typed.enumerate().map(|(at, (field, name))| Column {
+        is_auto: at >= settings.fields.listed().len(),
+        may_widen: settings.fields.is_elastic(at),
+        ..field.column(name.clone())
     }));
-    let table = Table::new(settings.name.clone(), columns);
-    let stamp = table.stamp().expect("the event columns hold a stamp");
+    let mark = |name: &Identifier| Column::new(name.clone(), FieldType::Timestamp, Role::Field);
+    columns.extend(settings.columns.deleted().map(mark));
+    let table = with_changes(Table::new(settings.name.clone(), columns), settings);
+    let stamp = table.stamp();
+    let position = |field| settings.columns.position(settings.columns.name_of(field)?);
+    let sequence = position(Field::StreamSequence);
     let positions = |names: &[Identifier]| -> Vec<usize> {
-        let position = |name| config.columns.position(name);
+        let position = |name| settings.columns.position(name);
         names.iter().filter_map(position).collect()
     };
     let mut key = positions(&settings.key_columns);
-    if key.is_empty() {
-        key = vec![stamp.stream, stamp.sequence];
+    if key.is_empty()
+        && let Some((stream, sequence)) = position(Field::StreamName).zip(sequence)
+    {
+        key = vec![stream, sequence];
+        key.extend(position(Field::RowIndex));
     }
     let key_rule = match settings.key_source {
         KeySource::Fields => KeyRule::NewestWins,
-        _ if key.contains(&stamp.sequence) => KeyRule::Position,
+        _ if key.is_empty() || sequence.is_some_and(|at| key.contains(&at)) => KeyRule::Position,
+        // nats-sinks makes no such table.
+        _ if stamp.is_none() => KeyRule::NewestWins,
         _ => shared_keys,
     };
+    let is_in_stamp = |at: &usize| stamp.is_some_and(|stamp| stamp.positions().contains(at));
     let chosen = settings.update_columns.as_deref().map(positions);
     let is_updated = |at: &usize| match &chosen {
         _ if key.contains(at) => false,
         None => true,
         Some(chosen) if chosen.is_empty() => false,
         // The stamp says which message is the newest so far.
-        Some(_) if key_rule != KeyRule::Position && stamp.positions().contains(at) => true,
+        Some(_) if key_rule != KeyRule::Position && is_in_stamp(at) => true,
         Some(chosen) => chosen.contains(at),
     };
     let updated: Vec<_> = (0..table.columns.len()).filter(is_updated).collect();
     Table {
-        key,
         key_rule,
         on_conflict: match config.mode {
+            _ if key.is_empty() => OnConflict::Refuse,
             WriteMode::Upsert if !updated.is_empty() => OnConflict::Update(updated),
             WriteMode::Upsert | WriteMode::InsertIgnore => OnConflict::Keep,
             WriteMode::Insert | WriteMode::Append => OnConflict::Refuse,
         },
-        inserted_at: config.inserted_at.clone(),
+        key,
+        inserted_at: settings.inserted_at.clone(),
+        ..table
+    }
+}
+
+fn with_changes(table: Table, settings: &EventTable) -> Table {
+    let changes = settings.reading.changes;
+    Table {
+        deletes: match settings.columns.deleted() {
+            _ if changes == ChangeFormat::None => Deletes::Never,
+            Some(_) => Deletes::Mark(table.columns.len() - 1),
+            None => Deletes::Remove,
+        },
+        truncates: changes == ChangeFormat::Debezium,
+        // Debezium leaves out a large value that has not changed.
+        keeps_missing: settings.missing == Missing::Keep || changes == ChangeFormat::Debezium,
+        mirrors_stream: changes == ChangeFormat::Kv,
         ..table
     }
 }
@@ -162,6 +194,7 @@ fn table(config: &Tables, settings: &EventTable, shared_keys: KeyRule) -> Table 
 fn storage(mode: WriteMode, key: &KeySource, table: &Table) -> String {
     let storage = Storage {
         duplicate_policy: match table.on_conflict {
+            _ if table.key.is_empty() => "skip_existing",
             OnConflict::Update(_) => "overwrite",
             OnConflict::Keep => "skip_existing",
             OnConflict::Refuse => "fail",
@@ -178,20 +211,26 @@ fn storage(mode: WriteMode, key: &KeySource, table: &Table) -> String {
     storage.to_json(Style::CANONICAL_ASCII)
 }
 
-/// `storage` goes into the custody block. The table of nats-sinks has no column for it, and any
-/// other place in this one is under `metadata_hash`.
+/// `storage` and `original` go into the custody block. The table of nats-sinks has no column for
+/// them, and any other place in this one is under `metadata_hash`.
 fn metadata(record: &Record, now: Timestamp, storage: &str) -> Cell<'static> {
     const USUAL_BYTES: usize = 2048;
-    let Some(Json::Object(custody)) = &record.custody else {
+    let original = record.stored_original();
+    if record.custody.is_none() && original.is_none() {
         return json(record.metadata(now).with_custody(), USUAL_BYTES);
-    };
+    }
     let mut text = String::with_capacity(2 * USUAL_BYTES);
     text.push_str(r#"{"custody":"#);
     JsonWriter::new(&mut text, Style::CANONICAL_ASCII).object(|block| {
-        for (key, value) in custody {
-            block.field(key, value);
+        if let Some(Json::Object(custody)) = &record.custody {
+            for (key, value) in custody {
+                block.field(key, value);
+            }
+            block.key("storage").publisher_json(storage);
         }
-        block.key("storage").publisher_json(storage);
+        if let Some(original) = original {
+            block.field("original", original);
+        }
     });
     let opening_brace = text.len();
     record
@@ -225,36 +264,122 @@ impl Projection for Events {
         now: Timestamp,
         out: &mut dyn RowWriter,
     ) -> Result<(), Rejection> {
-        self.put(record, now, |fields| fields.extract(record), out)
+        let Some(table) = self.config.route_for(&record.subject) else {
+            return self.without_table(record);
+        };
+        let settings = &self.config.all()[table];
+        let changes = settings
+            .reading
+            .read_with(&settings.fields, record, &mut |it| out.strays(it));
+        self.write(record, now, table, changes, out)
     }
 
     /// A payload that fields cannot read may have been stored before they were added, or by 0.1.0.
     fn project_for_lookup(&self, record: &Record, out: &mut dyn RowWriter) {
-        if record.payload().format() == PayloadFormat::Json && !record.is_sealed() {
+        let Some(table) = self.config.route_for(&record.subject) else {
+            return;
+        };
+        let settings = &self.config.all()[table];
+        let is_readable = record.payload().format() == PayloadFormat::Json && !record.is_sealed();
+        if is_readable || !settings.reading.is_plain() {
             return;
         }
-        let typed = |fields: &Fields| {
-            let values = fields.extract_leniently(record).into_iter();
-            Ok(values.map(Value::from).collect())
+        let values = settings.fields.extract_leniently(record).into_iter();
+        let put = RowChange {
+            change: Change::Put,
+            values: values.map(Value::from).collect(),
         };
-        drop(self.put(record, Timestamp::now(), typed, out));
+        let changes = Ok(RowChanges::from([put]));
+        drop(self.write(record, Timestamp::now(), table, changes, out));
+    }
+
+    fn multiplies(&self) -> bool {
+        self.config.all().iter().any(|it| it.reading.rows.is_some())
+    }
+
+    fn is_removal(&self, record: &Record) -> bool {
+        let settings = &self.config.all()[self.table_of(record)];
+        settings.reading.is_removal(record)
     }
 }
 
+/// The cells of a row that come after those of the event columns.
+fn rest_of<'a>(
+    settings: &EventTable,
+    typed: Vec<Value>,
+) -> impl Iterator<Item = Cell<'a>> + use<'a> {
+    let mark = settings.columns.deleted().map(|_| Cell::Absent);
+    typed.into_iter().map(Cell::from).chain(mark)
+}
+
 impl Events {
-    fn put(
+    fn without_table(&self, record: &Record) -> Result<(), Rejection> {
+        let mut tables = self.config.all().iter();
+        if tables.any(|it| it.reading.is_notice(record)) {
+            return Ok(());
+        }
+        let problem = "its subject matches none of table_routes, and the sink names no table";
+        Err(Rejection::new(ErrorType::Validation, problem))
+    }
+
+    /// A fault in the payload or the id comes before one in `changes`.
+    fn write(
         &self,
         record: &Record,
         now: Timestamp,
-        typed: impl FnOnce(&Fields) -> Result<Vec<Value>, Rejection>,
+        table: usize,
+        changes: Result<RowChanges, Rejection>,
         out: &mut dyn RowWriter,
     ) -> Result<(), Rejection> {
-        let table = self.table_of(record);
-        let payload = self.config.payload_mode.apply(record.payload())?;
+        let settings = &self.config.all()[table];
+        let is_put = |it: &RowChange| it.change == Change::Put;
+        if let Ok(removals) = &changes
+            && !removals.iter().any(is_put)
+        {
+            for RowChange { change, values } in changes? {
+                let events = settings.columns.iter().map(|_| Cell::Absent);
+                out.row(table, change, &mut events.chain(rest_of(settings, values)));
+            }
+            return Ok(());
+        }
+        let events = self.event_cells(record, now, table)?;
+        let mut changes = changes?;
+        if changes.len() == 1 {
+            let rest = rest_of(settings, changes.remove(0).values);
+            out.row(table, Change::Put, &mut events.chain(rest));
+            return Ok(());
+        }
+        let events = Vec::from_iter(events.map(Value::from));
+        let typed = changes.iter().map(|it| Value::weight_of(&it.values));
+        changes::check_size(typed.sum::<usize>() + changes.len() * Value::weight_of(&events))?;
+        for (index, RowChange { change, values }) in (0..).zip(changes) {
+            let cell = |((field, _), value): ((Field, &Identifier), &Value)| match field {
+                Field::RowIndex => Cell::Integer(index),
+                _ => Cell::from(value.clone()),
+            };
+            let events = settings.columns.iter().zip(&events).map(cell);
+            out.row(table, change, &mut events.chain(rest_of(settings, values)));
+        }
+        Ok(())
+    }
+
+    /// Those of the message's first row.
+    fn event_cells<'a>(
+        &'a self,
+        record: &'a Record,
+        now: Timestamp,
+        table: usize,
+    ) -> Result<impl Iterator<Item = Cell<'a>>, Rejection> {
+        let settings = &self.config.all()[table];
+        let apply = || self.config.payload_mode.apply(record.payload());
+        let payload = settings
+            .columns
+            .has(Field::Payload)
+            .then(apply)
+            .transpose()?;
         let mut id = Some(self.message_id(record, table)?);
-        let typed = typed(&self.config.fields)?.into_iter().map(Cell::from);
         let origin = &record.origin;
-        let cell = |(field, _)| match field {
+        let cell = move |(field, _)| match field {
             Field::StreamName => Cell::from(&*origin.stream),
             Field::StreamSequence => i64::try_from(origin.stream_sequence).ok().into(),
             Field::Subject => record.subject.as_str().into(),
@@ -266,14 +391,13 @@ impl Events {
             Field::JetStreamTimestamp => nanos(origin.timestamp()),
             Field::ReceivedAt => nanos(record.received_at),
             Field::StoredAt => nanos(now),
-            Field::Payload => json(payload, record.payload().len()),
+            Field::Payload => payload.map(|it| json(it, record.payload().len())).into(),
             Field::Headers => json(&record.headers, 128),
             Field::Metadata => metadata(record, now, &self.storage[table]),
             Field::MissionMetadata => json(&record.mission_metadata, 0),
             Field::SecurityLabels => json(&record.security_labels, 0),
+            Field::RowIndex => Cell::Integer(0),
         };
-        let mut cells = self.config.columns.iter().map(cell).chain(typed);
-        out.row(table, Change::Put, &mut cells);
-        Ok(())
+        Ok(settings.columns.iter().map(cell))
     }
 }

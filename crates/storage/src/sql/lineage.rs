@@ -3,7 +3,7 @@
 use nats_sink_model::config::setting::trim;
 use nats_sink_model::json::Json;
 
-use super::{Connection, Database, DbError, Field, SqlTarget, join};
+use super::{Columns, Connection, Database, DbError, Description, Field, SqlTarget, join, locate};
 use crate::table::fields::Value;
 use crate::table::{Identifier, TableName};
 
@@ -48,13 +48,17 @@ pub struct Request<'a> {
 }
 
 /// A query that may be run. It only reads.
+#[derive(Clone)]
 pub struct Lineage<'a> {
     pub field: &'static str,
     pub table: &'a TableName,
     pub limit: i64,
     pub includes_payload: bool,
     value: String,
+    columns: &'a Columns,
     target: &'a dyn SqlTarget,
+    /// The table's real name and its columns, once the database has been asked.
+    found: Option<(TableName, Description)>,
 }
 
 fn checked_value(text: &str) -> Result<String, String> {
@@ -83,24 +87,46 @@ impl<'a> Lineage<'a> {
         if !(1..=MOST_ROWS).contains(&request.limit) {
             return Err(format!("lineage limit must be between 1 and {MOST_ROWS}"));
         }
-        let names = || target.tables().all().iter().map(|table| &table.name);
+        let tables = || target.tables().all().iter();
         let table = match request.table {
-            None => names().next(),
+            None => tables().next(),
             // In some databases two tables can differ only in case.
-            Some(wanted) => names()
-                .find(|name| name.to_string() == wanted)
-                .or_else(|| names().find(|name| name.to_string().eq_ignore_ascii_case(wanted))),
+            Some(wanted) => tables()
+                .find(|it| it.name.to_string() == wanted)
+                .or_else(|| tables().find(|it| it.name.to_string().eq_ignore_ascii_case(wanted))),
         };
         let problem = "lineage table must be the configured sink.table or one of \
                        sink.table_routes[].table";
-        Ok(Self {
+        let table = table.ok_or(problem)?;
+        let lineage = Self {
             field,
-            table: table.ok_or(problem)?,
+            table: &table.name,
+            columns: &table.columns,
             limit: request.limit,
             includes_payload: request.includes_payload,
+            found: None,
             value: checked_value(request.value)?,
             target,
-        })
+        };
+        let sought = lineage.own_column().unwrap_or(Field::MissionMetadata);
+        let payload = request.includes_payload.then_some(Field::Payload);
+        let mut needed = [sought].into_iter().chain(payload);
+        match needed.find(|field| !table.columns.has(*field)) {
+            Some(field) => Err(format!(
+                "this lineage query needs the column {}, which sink.event_columns leaves out",
+                field.setting()
+            )),
+            None => Ok(lineage),
+        }
+    }
+
+    /// Those of [`SELECTED`] that the request asks for.
+    fn reported(&self) -> &'static [(Field, &'static str)] {
+        &SELECTED[..SELECTED.len() - usize::from(!self.includes_payload)]
+    }
+
+    fn has(&self, field: Field) -> bool {
+        self.columns.has(field)
     }
 
     /// The database's name, such as `Oracle`.
@@ -125,14 +151,25 @@ impl<'a> Lineage<'a> {
             Some(field) => self.selected(field),
             None => dialect.json_text(&self.column(Field::MissionMetadata), &[self.field]),
         };
-        let selected = &SELECTED[..SELECTED.len() - usize::from(!self.includes_payload)];
+        let selected = self.reported().iter().filter(|(field, _)| self.has(*field));
         let select = |(field, name): &(Field, &str)| format!("{} as {name}", self.selected(*field));
-        let table = if dialect.quotes_lineage_names() {
-            dialect.table_name(self.table)
+        let table = self.found.as_ref().map_or(self.table, |(name, _)| name);
+        let table = if table
+            .schema
+            .iter()
+            .chain([&table.name])
+            .any(|it| self.quotes(it))
+        {
+            dialect.table_name(table)
         } else {
-            self.table.to_string()
+            table.to_string()
         };
-        let order = [Field::ReceivedAt, Field::StreamSequence].map(|field| self.column(field));
+        let order = [Field::ReceivedAt, Field::StreamSequence].into_iter();
+        let order = order.filter(|field| self.has(*field));
+        let mut order = Vec::from_iter(order.map(|field| self.column(field)));
+        if order.is_empty() {
+            order.push(sought.clone());
+        }
         format!(
             "select {} from {table} where {sought} {comparison} {}",
             join(selected, ", ", select),
@@ -141,25 +178,40 @@ impl<'a> Lineage<'a> {
     }
 
     fn name_of(&self, field: Field) -> &Identifier {
-        self.target.tables().columns.name_of(field)
+        let name = self.columns.name_of(field);
+        name.expect("the query has only columns that the table has")
+    }
+
+    fn real_name(&self, field: Field) -> Identifier {
+        let (name, found) = (self.name_of(field), self.found.as_ref());
+        found.map_or_else(|| name.clone(), |(_, found)| found.real_name(name))
+    }
+
+    /// The query of nats-sinks has no quotes, but then it takes only names that need none.
+    fn quotes(&self, name: &Identifier) -> bool {
+        let is_plain = |it: char| matches!(it, 'A'..='Z' | '0'..='9' | '_' | '$' | '#');
+        let name = name.as_str();
+        self.target.dialect().quotes_lineage_names()
+            || !name.starts_with(|it: char| it.is_ascii_uppercase())
+            || !name.chars().all(is_plain)
     }
 
     fn column(&self, field: Field) -> String {
-        let dialect = self.target.dialect();
-        if dialect.quotes_lineage_names() {
-            dialect.quote(self.name_of(field))
+        let name = self.real_name(field);
+        if self.quotes(&name) {
+            self.target.dialect().quote(&name)
         } else {
-            self.name_of(field).to_string()
+            name.to_string()
         }
     }
 
     /// The column as the query selects or compares it.
     fn selected(&self, field: Field) -> String {
-        let dialect = self.target.dialect();
-        if dialect.quotes_lineage_names() {
-            dialect.selected(self.name_of(field), field.kind())
+        let name = self.real_name(field);
+        if self.quotes(&name) {
+            self.target.dialect().selected(&name, field.kind())
         } else {
-            self.column(field)
+            name.to_string()
         }
     }
 
@@ -174,19 +226,24 @@ impl<'a> Lineage<'a> {
     async fn rows(&self, connection: &mut dyn Connection) -> Result<Vec<Vec<Value>>, DbError> {
         let name = self.table;
         let missing = format!("the table {name} does not exist, or this account cannot see it");
-        let found = connection.describe(name).await?;
-        let found = found.ok_or_else(|| DbError::misconfigured(missing))?;
+        let found = locate(connection, name).await?;
+        let (name, found) = found.ok_or_else(|| DbError::misconfigured(missing))?;
         let column = self
             .own_column()
             .and_then(|field| found.column(self.name_of(field)));
         let (comparison, value) = self.target.dialect().equals_text(&self.value, column);
-        let statement = self.statement_with(&comparison);
+        let mut located = self.clone();
+        located.found = Some((name, found));
+        let statement = located.statement_with(&comparison);
         connection.rows(&statement, &[value.into()]).await
     }
 
     fn record(&self, row: &[Value]) -> Json {
         let mut record = Json::Object(Default::default());
-        for ((field, name), value) in SELECTED.iter().zip(row) {
+        let mut values = row.iter();
+        for (field, name) in self.reported() {
+            let value = self.has(*field).then(|| values.next()).flatten();
+            let value = value.unwrap_or(&Value::Null);
             let text = value.to_text();
             let parsed = || text.as_ref().map(|text| Json::parse(text.as_bytes()));
             record = match (field, value.as_i64()) {

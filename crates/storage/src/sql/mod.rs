@@ -5,7 +5,9 @@
 //! configs describe.
 
 pub mod address;
+mod auto;
 mod blocking;
+mod capacity;
 mod columns;
 mod config;
 mod connection;
@@ -14,40 +16,54 @@ mod description;
 mod dialect;
 mod error;
 mod events;
+mod evolve;
 mod held_file;
 mod idempotency;
 pub mod lineage;
+mod load;
 mod meters;
 mod names;
 mod plan;
 mod pool;
 mod private_file;
 mod reader;
+mod real_columns;
 mod routes;
 mod schema;
+mod stamps;
 mod table_rows;
 mod target;
 mod transaction;
+mod writable;
 mod writer;
 
-pub use crate::sql_section;
+pub use crate::{sql_route, sql_section};
 pub use address::{DatabasePath, Password, ServerUrl, Trimmed, log_in};
+pub(crate) use auto::{AutoReader, Settings as AutoSettings, foresee};
+pub use auto::{Proposal, open_sink};
 pub use blocking::Blocking;
+pub use capacity::{Capacity, Padding, array_literal, hex_literal, members};
 pub use columns::{ColumnNames, Columns, Field, reserved_names};
-pub use config::{SharedFields, SqlConfig, SqlSection, TableFields};
-pub use connection::{Connection, Database, EachRow, SessionId, find_typed, key_lists};
+pub use config::{
+    DEFAULT_TABLE, LayoutFields, SharedFields, SqlConfig, SqlSection, TableFields, TableRoute,
+};
+pub use connection::{
+    Connection, Database, EachRow, SessionId, confirm_stored, find_typed, key_lists,
+};
 pub use deadline::{DEFAULT_TIMEOUT, with_deadlines};
 pub use description::{Description, StoredColumn};
 pub use dialect::{Dialect, join};
 pub use error::{DbError, Fault};
 pub use events::Events;
+pub use evolve::{add_column, widen_column};
 pub use held_file::HeldFile;
 pub use idempotency::{FieldPath, IdempotencyConfig, KeySource, KeyStrategy};
 pub use meters::Meters;
-pub use names::{Case, NameRules};
+pub use names::{Case, Length, NameRules};
 pub use private_file::{create_empty_file, create_folders, set_mode};
 pub(crate) use reader::SqlReader;
-pub use routes::{EventTable, TableRoute, Tables, WriteMode};
-pub use schema::create_missing;
+pub(crate) use real_columns::RealColumns;
+pub use routes::{EventTable, Missing, Tables, WriteMode};
+pub use schema::{create_missing, locate};
 pub use target::SqlTarget;
 pub use writer::{SqlSink, WriterOptions};

@@ -1,9 +1,12 @@
-//! Decides, for the rows of one table, which to insert, update, delete or leave.
+//! Decides, for the rows of one table, which to insert, update or leave.
+//!
+//! This is for a table whose own rows say all that is needed. [`super::stamps`] plans the others.
 
 use std::collections::{HashMap, HashSet};
 
 use nats_sink_model::record::{MessageIdentity, Record};
 
+use super::load::{Edit, Loader};
 use crate::table::fields::Value;
 use crate::table::{Change, KeyRule, OnConflict, Row, Table};
 
@@ -22,9 +25,12 @@ pub(super) enum Verdict {
     /// Its key was there, and it took the row over.
     Replaces,
     Deletes,
+    /// A delete that met no row, and is remembered for the older puts that may follow.
+    Remembered,
     /// The table is already as it asks, or it gives way to the message that is there.
     Known,
-    /// Its message's place in the stream is held by another message.
+    /// Its message must wait. Another holds its place in the stream or, where messages share keys,
+    /// it has come ahead of the row that it changes.
     Clash,
 }
 
@@ -32,13 +38,17 @@ pub(super) enum Verdict {
 #[derive(Default)]
 pub(super) struct Plan {
     pub deletes: Vec<Row>,
-    /// `None` where a later delete has taken the row back.
-    pub inserts: Vec<Option<Row>>,
-    pub updates: Vec<Option<Row>>,
-    /// The positions of the rows that are stored already, and are among the updates.
+    pub inserts: Vec<Row>,
+    pub updates: Vec<Row>,
+    pub edits: Vec<Edit>,
+    /// The positions of the rows that are stored already, and are written again.
     pub rewrites: Vec<usize>,
     /// One for each row.
     pub verdicts: Vec<Verdict>,
+    /// Rows that the side table must not have yet.
+    pub new_stamps: Vec<Row>,
+    /// Rows of the side table that were read, and have changed.
+    pub changed_stamps: Vec<Row>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,7 +56,7 @@ enum Place {
     Stored,
     Insert(usize),
     Update(usize),
-    /// No row has the key, or it is deleted.
+    /// No row has the key.
     Free,
 }
 
@@ -111,101 +121,72 @@ impl<'a> Keys<'a> {
         state.is_some_and(|state| state.is_of(row.record.origin.identity()))
     }
 
-    /// `clashing` are the positions of the records of which no row may be written.
+    /// `rows` are puts. `clashing` are the positions of the records of which no row may be written.
     pub fn plan(
         mut self,
         rows: &'a [PendingRow<'_>],
+        loader: &Loader,
         key_is_unique: bool,
         clashing: &HashSet<usize>,
     ) -> Plan {
-        let (table, mut plan) = (self.table, Plan::default());
+        let table = self.table;
+        let mut planner = Planner {
+            table,
+            loader,
+            key_is_unique,
+            plan: Plan::default(),
+        };
         self.states.reserve(rows.len());
         for row in rows {
-            let key = table.key_of(&row.values);
             let message =
                 (table.key_rule != KeyRule::WriteOrder).then(|| row.record.origin.identity());
             let verdict = if clashing.contains(&row.position) {
                 Verdict::Clash
-            } else if key.is_empty() || key.contains(&&Value::Null) {
-                plan.change_free_key(row, message, &mut KeyState::at(Place::Free))
-            } else {
-                let state = self.states.entry(key);
+            } else if table.has_key_in(&row.values) {
+                let state = self.states.entry(table.key_of(&row.values));
                 let state = state.or_insert(KeyState::at(Place::Free));
-                let is_outdated =
-                    table.newest_wins() && message.is_some_and(|it| state.is_newer_than(it));
-                match (row.change, state.place) {
-                    (Change::Delete, _) | (_, Place::Free) if is_outdated => Verdict::Known,
-                    (_, Place::Free) => plan.change_free_key(row, message, state),
-                    (Change::Delete, _) => plan.delete(row, message, state),
-                    (Change::Put, _) => plan.put(table, row, message, state, key_is_unique),
-                }
+                planner.put(row, message, state)
+            } else {
+                planner.put(row, message, &mut KeyState::at(Place::Free))
             };
-            plan.verdicts.push(verdict);
+            planner.plan.verdicts.push(verdict);
         }
-        plan
+        planner.plan
     }
 }
 
-impl Plan {
-    /// A delete is remembered even here, so that an older put in this batch gives way to it.
-    fn change_free_key<'a>(
-        &mut self,
-        row: &PendingRow<'_>,
-        message: Option<MessageIdentity<'a>>,
-        state: &mut KeyState<'a>,
-    ) -> Verdict {
-        state.messages = Vec::from_iter(message);
-        if row.change == Change::Delete {
-            return Verdict::Known;
-        }
-        state.place = Place::Insert(self.inserts.len());
-        state.inserted_by = Some(row.position);
-        self.inserts.push(Some(row.values.clone()));
-        Verdict::New
-    }
+struct Planner<'a> {
+    table: &'a Table,
+    loader: &'a Loader,
+    key_is_unique: bool,
+    plan: Plan,
+}
 
-    fn delete<'a>(
-        &mut self,
-        row: &PendingRow<'_>,
-        message: Option<MessageIdentity<'a>>,
-        state: &mut KeyState<'a>,
-    ) -> Verdict {
-        match state.place {
-            Place::Insert(index) => self.inserts[index] = None,
-            Place::Update(index) => {
-                self.updates[index] = None;
-                self.deletes.push(row.values.clone());
-            }
-            Place::Stored | Place::Free => self.deletes.push(row.values.clone()),
-        }
-        *state = KeyState::at(Place::Free);
-        state.messages.extend(message);
-        Verdict::Deletes
-    }
-
-    /// For a put whose key is taken.
+impl Planner<'_> {
     fn put<'a>(
         &mut self,
-        table: &Table,
         row: &PendingRow<'_>,
         message: Option<MessageIdentity<'a>>,
         state: &mut KeyState<'a>,
-        key_is_unique: bool,
     ) -> Verdict {
+        let (table, key_is_unique) = (self.table, self.key_is_unique);
         let is_repeat = message.is_some_and(|it| state.is_of(it));
         let is_outdated = table.newest_wins() && message.is_some_and(|it| state.is_newer_than(it));
         let is_position = table.key_rule == KeyRule::Position;
-        let shares_keys = !is_position && table.on_conflict != OnConflict::Refuse;
         match &table.on_conflict {
+            _ if matches!(state.place, Place::Free) => {
+                state.place = Place::Insert(self.plan.inserts.len());
+                state.inserted_by = Some(row.position);
+            }
             // Two rows of one message must not pass for a redelivery, or one would be lost.
-            _ if !shares_keys && state.inserted_by == Some(row.position) => {}
+            _ if !table.shares_keys() && state.inserted_by == Some(row.position) => {}
             OnConflict::Update(_) if is_repeat => {
                 // Written again, so that a replay fills in the fields that were added since.
                 if key_is_unique && !row.record.payload_presence().is_omitted() {
                     if matches!(state.place, Place::Stored) {
-                        self.rewrites.push(self.verdicts.len());
+                        self.plan.rewrites.push(self.plan.verdicts.len());
                     }
-                    self.update(table, &row.values, state);
+                    self.update(&row.values, state);
                 }
                 return Verdict::Known;
             }
@@ -214,33 +195,27 @@ impl Plan {
             OnConflict::Keep if !is_position => return Verdict::Known,
             OnConflict::Update(_) if is_outdated => return Verdict::Known,
             OnConflict::Update(_) if key_is_unique || message.is_none() => {
-                self.update(table, &row.values, state);
+                self.update(&row.values, state);
                 state.messages = Vec::from_iter(message);
                 return Verdict::Replaces;
             }
+            // The table's constraints decide.
             _ => {}
         }
-        // The table's constraints decide.
-        self.inserts.push(Some(row.values.clone()));
+        self.plan.inserts.push(row.values.clone());
         state.messages.extend(message);
         Verdict::New
     }
 
-    fn update(&mut self, table: &Table, row: &Row, state: &mut KeyState<'_>) {
-        match state.place {
+    fn update(&mut self, row: &Row, state: &mut KeyState<'_>) {
+        let earlier = match state.place {
             Place::Stored | Place::Free => {
-                state.place = Place::Update(self.updates.len());
-                self.updates.push(Some(row.clone()));
+                state.place = Place::Update(self.plan.updates.len());
+                return self.plan.updates.push(row.clone());
             }
-            Place::Update(index) => self.updates[index] = Some(row.clone()),
-            Place::Insert(index) => {
-                if let Some(inserted) = &mut self.inserts[index] {
-                    let merged = Row::make_mut(inserted);
-                    for at in table.updated() {
-                        merged[*at] = row[*at].clone();
-                    }
-                }
-            }
-        }
+            Place::Update(index) => &mut self.plan.updates[index],
+            Place::Insert(index) => &mut self.plan.inserts[index],
+        };
+        *earlier = self.loader.overlay(earlier, row);
     }
 }

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::Outcome;
 
-use super::plan::{Keys, PendingRow, Plan, Verdict};
-use super::schema::Ready;
-use super::table_rows::{self, TableRows};
+use super::plan::{PendingRow, Plan, Verdict};
+use super::table_rows::TableRows;
+use super::writable::Writable;
 use super::{Connection, DbError};
 use crate::table::{OwnedRows, Projection};
 
@@ -46,24 +46,41 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// Runs its statements, and fills in the verdicts. `ready` has one item for each of its tables.
-    /// With `look`, it first reads the rows that have its keys.
+    /// Runs its statements, and fills in the verdicts. `targets` has one item for each of its
+    /// tables. With `look`, it first reads the rows that have its keys.
     pub async fn write(
         &mut self,
         connection: &mut dyn Connection,
-        ready: &[Ready],
+        targets: &[Writable],
         look: bool,
     ) -> Result<(), DbError> {
-        let plans = self.plan(connection, ready, look).await?;
-        // Rows that refer to others are deleted before those, and put after them.
-        for ((index, ready), plan) in self.tables.keys().zip(ready).zip(&plans).rev() {
+        // Every turn is waited for before any row is read, because MySQL's plain reads see the
+        // database as it was at the first of them.
+        for ((index, rows), target) in self.tables.iter_mut().zip(targets) {
             self.last_written = Some(*index);
-            table_rows::delete(connection, &ready.table, &plan.deletes).await?;
+            rows.enter(connection, target).await?;
         }
-        for (((index, rows), ready), plan) in self.tables.iter_mut().zip(ready).zip(plans) {
+        // Rows that refer to others are deleted before those, and put after them.
+        for ((index, rows), target) in self.tables.iter_mut().zip(targets).rev() {
             self.last_written = Some(*index);
-            let put = rows.put(connection, ready, plan, look).await;
-            put.map_err(|error| error.excusing_nulls(&ready.table, &rows.put_values()))?;
+            rows.truncate(connection, target).await?;
+        }
+        let plans = self.plan(connection, targets, look).await?;
+        // The stamps go first, so that a worker which has lost a race fails on them, not on a row.
+        for (target, plan) in targets.iter().zip(&plans) {
+            if let Some(side) = &target.side {
+                side.write(connection, &plan.new_stamps, &plan.changed_stamps)
+                    .await?;
+            }
+        }
+        for ((index, target), plan) in self.tables.keys().zip(targets).zip(&plans).rev() {
+            self.last_written = Some(*index);
+            target.loader.delete(connection, &plan.deletes).await?;
+        }
+        for (((index, rows), target), plan) in self.tables.iter_mut().zip(targets).zip(plans) {
+            self.last_written = Some(*index);
+            let put = rows.put(connection, target, plan, look).await;
+            put.map_err(|error| error.excusing_nulls(&target.ready.table, &rows.put_values()))?;
         }
         Ok(())
     }
@@ -73,20 +90,19 @@ impl<'a> Transaction<'a> {
     async fn plan(
         &mut self,
         connection: &mut dyn Connection,
-        ready: &[Ready],
+        targets: &[Writable],
         look: bool,
     ) -> Result<Vec<Plan>, DbError> {
         let mut found = Vec::new();
-        for ((index, rows), ready) in self.tables.iter().zip(ready) {
+        for ((index, rows), target) in self.tables.iter_mut().zip(targets) {
             self.last_written = Some(*index);
-            found.push((rows, ready, rows.read(connection, ready, look).await?));
+            found.push(rows.read(connection, target, look).await?);
         }
         let mut clashing = HashSet::new();
         loop {
             let mut plans = Vec::new();
-            for (rows, ready, stored) in &found {
-                let keys = Keys::new(&ready.table, stored);
-                plans.push(keys.plan(&rows.rows, ready.key_is_unique, &clashing));
+            for ((rows, target), found) in self.tables.values().zip(targets).zip(&found) {
+                plans.push(rows.plan(target, found, &clashing)?);
             }
             let known = clashing.len();
             for (rows, plan) in self.tables.values().zip(&plans) {

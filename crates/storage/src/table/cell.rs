@@ -5,12 +5,14 @@ use std::borrow::Cow;
 use nats_sink_model::json::{JsonWriter, Style, WriteJson};
 use nats_sink_model::record::Timestamp;
 
-use super::fields::{Date, Decimal, Value};
+use super::fields::{Date, Decimal, Uuid, Value};
 
 /// It borrows from the record where it can. Text that was made for it is moved, so that no writer
 /// copies it twice.
 #[derive(Clone, derive_more::From)]
 pub enum Cell<'a> {
+    /// As [`Value::Absent`]. A file has a null for it.
+    Absent,
     Null,
     #[from(&'a str)]
     Text(Cow<'a, str>),
@@ -21,6 +23,9 @@ pub enum Cell<'a> {
     Boolean(bool),
     Timestamp(Timestamp),
     Date(Date),
+    Uuid(Uuid),
+    Bytes(Vec<u8>),
+    List(Vec<Value>),
     TextList(&'a [String]),
     /// The writer spells it in [`Style::CANONICAL`].
     Json(&'a dyn WriteJson),
@@ -46,6 +51,7 @@ impl<T: Into<Self>> From<Option<T>> for Cell<'_> {
 impl From<Value> for Cell<'_> {
     fn from(value: Value) -> Self {
         match value {
+            Value::Absent => Self::Absent,
             Value::Null => Self::Null,
             Value::Text(text) => Self::Text(text.into()),
             Value::Integer(number) => Self::Integer(number),
@@ -54,6 +60,9 @@ impl From<Value> for Cell<'_> {
             Value::Boolean(truth) => Self::Boolean(truth),
             Value::Timestamp(time) => Self::Timestamp(time),
             Value::Date(date) => Self::Date(date),
+            Value::Uuid(id) => Self::Uuid(id),
+            Value::Bytes(bytes) => Self::Bytes(bytes),
+            Value::List(items) => Self::List(items),
             Value::Json(text) => Self::JsonText(text.into()),
         }
     }
@@ -62,6 +71,7 @@ impl From<Value> for Cell<'_> {
 impl From<Cell<'_>> for Value {
     fn from(cell: Cell<'_>) -> Self {
         match cell {
+            Cell::Absent => Self::Absent,
             Cell::Null => Self::Null,
             Cell::Text(text) => Self::Text(text.into_owned()),
             Cell::Integer(number) => Self::Integer(number),
@@ -70,6 +80,9 @@ impl From<Cell<'_>> for Value {
             Cell::Boolean(truth) => Self::Boolean(truth),
             Cell::Timestamp(time) => Self::Timestamp(time),
             Cell::Date(date) => Self::Date(date),
+            Cell::Uuid(id) => Self::Uuid(id),
+            Cell::Bytes(bytes) => Self::Bytes(bytes),
+            Cell::List(items) => Self::List(items),
             Cell::TextList(items) => Self::Json(items.to_json(Style::CANONICAL)),
             Cell::Json(value) => Self::Json(value.to_json(Style::CANONICAL)),
             Cell::JsonText(text) => Self::Json(text.into_owned()),

@@ -1,6 +1,6 @@
 //! A table's columns, its key, and what a write does about a key that it has.
 
-use super::fields::FieldType;
+use super::fields::{FieldType, Value};
 use super::{Identifier, TableName};
 
 /// What a column holds, as far as a store must know.
@@ -34,6 +34,10 @@ pub struct Column {
     pub not_null: bool,
     /// The width of a text column, in databases that need one.
     pub max_chars: Option<u16>,
+    /// It is filled because the table has it, and not because the config lists it.
+    pub is_auto: bool,
+    /// The store may widen it for a number that does not fit.
+    pub may_widen: bool,
 }
 
 impl Column {
@@ -45,6 +49,8 @@ impl Column {
             is_list: false,
             not_null: false,
             max_chars: None,
+            is_auto: false,
+            may_widen: false,
         }
     }
 
@@ -69,7 +75,8 @@ pub enum OnConflict {
     Refuse,
     /// The stored row stays as it is.
     Keep,
-    /// The columns at these positions, of which there is at least one, take the new values.
+    /// The columns at these positions take the new values. There is at least one, unless
+    /// [`Table::reset`] has one.
     Update(Vec<usize>),
 }
 
@@ -87,10 +94,32 @@ impl Stamp {
     }
 }
 
-/// What it means that a key is held by another message. All but the last need a [`Stamp`].
+/// What a delete does to its row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deletes {
+    /// The table gets none.
+    Never,
+    Remove,
+    /// The row stays, and the timestamp at this position gets the delete's stream time. The writer
+    /// fills that column in each put too, whatever its cell is.
+    Mark(usize),
+}
+
+impl Deletes {
+    pub fn mark(self) -> Option<usize> {
+        match self {
+            Self::Mark(position) => Some(position),
+            Self::Never | Self::Remove => None,
+        }
+    }
+}
+
+/// What it means that a key is held by another message. All but the last need a [`Stamp`], or else
+/// a side table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyRule {
     /// The key is a place in a stream, so the stream was re-created. Nothing is overwritten.
+    /// In a table without a key, each message adds its rows once.
     Position,
     /// Like `NewestWins`, for an id in a table that nats-sinks may have made without a constraint
     /// on it.
@@ -111,6 +140,19 @@ pub struct Table {
     pub on_conflict: OnConflict,
     /// One more column in a table that we create, which the database fills with the time.
     pub inserted_at: Option<Identifier>,
+    /// Any but `Never` needs a unique key that messages share.
+    pub deletes: Deletes,
+    /// It gets truncates, which do to every row what a delete does. Its writers then take turns.
+    pub truncates: bool,
+    /// An update leaves alone the columns whose cells are absent, and the newest message wins
+    /// column by column.
+    pub keeps_missing: bool,
+    /// The stream holds the newest message of each row, as a KV bucket does. So a row whose
+    /// message is gone has missed its delete.
+    pub mirrors_stream: bool,
+    /// Columns outside `columns` that an update sets to their defaults. Only the SQL writer names
+    /// any, in a table that it gives to a driver.
+    pub reset: Vec<Identifier>,
 }
 
 impl Table {
@@ -123,6 +165,11 @@ impl Table {
             key_rule: KeyRule::WriteOrder,
             on_conflict: OnConflict::Refuse,
             inserted_at: None,
+            deletes: Deletes::Never,
+            truncates: false,
+            keeps_missing: false,
+            mirrors_stream: false,
+            reset: Vec::new(),
         }
     }
 
@@ -139,6 +186,31 @@ impl Table {
     /// Messages share keys on purpose, and the newest of them wins.
     pub fn newest_wins(&self) -> bool {
         matches!(self.key_rule, KeyRule::PeerId | KeyRule::NewestWins)
+    }
+
+    /// A second message with a key is neither refused nor the sign of a re-created stream.
+    pub fn shares_keys(&self) -> bool {
+        self.key_rule != KeyRule::Position && self.on_conflict != OnConflict::Refuse
+    }
+
+    /// Its own rows cannot say which messages it has taken.
+    pub fn needs_side_table(&self) -> bool {
+        let outlives_rows = self.deletes != Deletes::Never || self.keeps_missing;
+        self.key_rule != KeyRule::WriteOrder
+            && (self.key.is_empty()
+                || self.stamp().is_none()
+                || (outlives_rows && self.shares_keys()))
+    }
+
+    /// Whether it has a key, for all of which this row has a value.
+    pub fn has_key_in(&self, row: &[Value]) -> bool {
+        let has_value = |at: &usize| !matches!(row[*at], Value::Null | Value::Absent);
+        !self.key.is_empty() && self.key.iter().all(has_value)
+    }
+
+    /// Whether a conflict changes any column.
+    pub fn changes_rows(&self) -> bool {
+        !self.updated().is_empty() || !self.reset.is_empty()
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {

@@ -1,5 +1,6 @@
 //! Rows as JSON Lines: one object a line, with every column in each.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 
 use super::{Cell, Cells, Change, RowWriter, Table};
@@ -33,7 +34,7 @@ impl RowWriter for JsonLines<'_> {
 impl WriteJson for Cell<'_> {
     fn write_json(&self, writer: &mut JsonWriter<'_>) {
         match self {
-            Self::Null => Json::Null.write_json(writer),
+            Self::Absent | Self::Null => Json::Null.write_json(writer),
             Self::Text(text) => text.as_ref().write_json(writer),
             Self::Integer(number) => number.write_json(writer),
             Self::Float(number) => number.write_json(writer),
@@ -42,6 +43,9 @@ impl WriteJson for Cell<'_> {
             Self::Date(date) => date.to_string().write_json(writer),
             Self::Boolean(truth) => truth.write_json(writer),
             Self::Timestamp(time) => time.write_json(writer),
+            Self::Uuid(id) => id.to_string().write_json(writer),
+            Self::Bytes(bytes) => BASE64_STANDARD.encode(bytes).write_json(writer),
+            Self::List(items) => writer.array(items.iter().cloned().map(Cell::from)),
             Self::TextList(items) => writer.array(*items),
             Self::Json(value) => value.write_json(writer),
             Self::JsonText(text) => writer.publisher_json(text),

@@ -11,10 +11,11 @@ pub mod fields;
 mod json_lines;
 mod names;
 mod owned_rows;
+pub(crate) mod preview;
 mod projection;
 
 pub use cell::Cell;
-pub use definition::{Column, KeyRule, OnConflict, Role, Stamp, Table};
+pub use definition::{Column, Deletes, KeyRule, OnConflict, Role, Stamp, Table};
 pub use json_lines::JsonLines;
 pub use names::{Identifier, TableName};
 pub use owned_rows::{OwnedRow, OwnedRows, Row};

@@ -6,7 +6,7 @@ use nats_sink_model::json::{Style, WriteJson, has_escaped_nul};
 use nats_sink_model::record::{Payload, Record, Rejection, StoredPayload, Timestamp};
 use smallvec::SmallVec;
 
-use super::fields::Value;
+use super::fields::{Stray, Value};
 use super::{Cells, Change, Projection, Role, RowWriter, Table};
 
 /// One value for each of a table's columns, in their order.
@@ -28,13 +28,23 @@ impl OwnedRows {
         record: &Record,
         now: Timestamp,
     ) -> Result<Self, Rejection> {
-        let mut writer = Collector(projection.tables(), SmallVec::new());
+        Self::with_strays(projection, record, now, |_| {})
+    }
+
+    /// The same, and shows `strays` what [`RowWriter::strays`] would get.
+    pub fn with_strays(
+        projection: &dyn Projection,
+        record: &Record,
+        now: Timestamp,
+        strays: impl FnMut(&[Stray<'_>]),
+    ) -> Result<Self, Rejection> {
+        let mut writer = Collector(projection.tables(), SmallVec::new(), strays);
         projection.project(record, now, &mut writer)?;
         Ok(Self(writer.1))
     }
 
     pub fn for_lookup(projection: &dyn Projection, record: &Record) -> Self {
-        let mut writer = Collector(projection.tables(), SmallVec::new());
+        let mut writer = Collector(projection.tables(), SmallVec::new(), |_: &[Stray<'_>]| {});
         projection.project_for_lookup(record, &mut writer);
         Self(writer.1)
     }
@@ -48,23 +58,33 @@ impl OwnedRows {
         for row in &mut self.0 {
             let values = Arc::make_mut(&mut row.values);
             for (column, value) in tables[row.table].columns.iter().zip(values) {
-                if let Value::Json(text) = value
-                    && has_escaped_nul(text)
-                {
-                    *text = match column.role {
-                        // The value may be a wrapper already, and must not get a second.
-                        Role::Payload => wrap(record.payload()),
-                        _ => wrap(&std::mem::take(text).into()),
-                    };
+                let items = match value {
+                    Value::List(items) => items.as_mut_slice(),
+                    single => std::slice::from_mut(single),
+                };
+                for item in items {
+                    if let Value::Json(text) = item
+                        && has_escaped_nul(text)
+                    {
+                        *text = match column.role {
+                            // The value may be a wrapper already, and must not get a second.
+                            Role::Payload => wrap(record.payload()),
+                            _ => wrap(&std::mem::take(text).into()),
+                        };
+                    }
                 }
             }
         }
     }
 }
 
-struct Collector<'a>(&'a [Arc<Table>], SmallVec<[OwnedRow; 1]>);
+struct Collector<'a, F>(&'a [Arc<Table>], SmallVec<[OwnedRow; 1]>, F);
 
-impl RowWriter for Collector<'_> {
+impl<F: FnMut(&[Stray<'_>])> RowWriter for Collector<'_, F> {
+    fn strays(&mut self, strays: &[Stray<'_>]) {
+        (self.2)(strays);
+    }
+
     fn row(&mut self, table: usize, change: Change, cells: Cells<'_, '_>) {
         // Led by the columns, whose count is known, the row is allocated only once.
         let value = |_| Value::from(cells.next().expect("each column has a cell"));

@@ -116,7 +116,7 @@ def check_worker(site: Site, report: Report) -> None:
     """The Deployment's own arguments and probes, on a loopback port."""
     manifest = (DEPLOY / "kubernetes/deployment.yaml").read_text()
     port = free_port()
-    arguments = re.search(r"args: \[(.*)\]", manifest)[1].replace("/etc/nats-sink/", "")
+    arguments = re.search(r"args: \[(.*)\]", manifest)[1].replace("/etc/nats-sink", "pipelines")
     declared = re.search(r"containerPort: (\d+)", manifest)[1]
     require(f'":{declared}"' in arguments, f"the worker does not listen on port {declared}")
     arguments = arguments.replace(f'":{declared}"', f"{HOST}:{port}").split(", ")
@@ -128,6 +128,8 @@ def check_worker(site: Site, report: Report) -> None:
         return False
 
     site.log_in_as("run")
+    (site.scratch / "pipelines").mkdir()
+    shutil.copy(site.scratch / "config.json", site.scratch / "pipelines")
     with background([site.program, *arguments], site.scratch) as worker:
         for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
             with report.check(f"kubernetes/{probe}"):
@@ -192,8 +194,8 @@ def check_grace_periods(site: Site, report: Report) -> None:
     for name, pattern in GRACE_PERIODS.items():
         with report.check(f"{name}/outlasts-a-stop"):
             path = DEPLOY / name
-            own = path.with_name("config.json")
-            command = [site.program, "show-effective-config", own if own.exists() else own.name]
+            own = next(path.parent.glob("*.json"), "config.json")
+            command = [site.program, "show-effective-config", own]
             config = json.loads(run_once(command, site.scratch, timeout=SETTLE_SECONDS).stdout)
             needed = config["nats"]["drain_timeout_seconds"]
             given = int(re.search(pattern, path.read_text())[1])

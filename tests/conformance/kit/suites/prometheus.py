@@ -49,7 +49,7 @@ def query(port: int, expression: str) -> list:
 def dashboard_expressions() -> Iterator[str]:
     for panel in json.loads(DASHBOARD.read_text())["panels"]:
         for target in panel["targets"]:
-            yield re.sub(r"\$(job|instance)", ".*", target["expr"]).replace(
+            yield re.sub(r"\$(job|instance|pipeline)", ".*", target["expr"]).replace(
                 "$__rate_interval", "1m"
             )
 

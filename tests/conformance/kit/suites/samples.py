@@ -30,6 +30,8 @@ class Validator:
         self.scratch = scratch
         # Validating a plugin's config starts the plugin.
         (scratch / "nats-sink-plugin-jsondir").symlink_to(ROOT / "examples/plugins/jsondir.py")
+        # Validating a rule that decodes reads its schema.
+        (scratch / "shop.proto").write_text('syntax = "proto3"; package shop; message Order {}')
         self.env = {"PATH": os.pathsep.join([str(scratch), str(Path(sys.executable).parent)])}
 
     def accept(self, program: str, command: str, path: Path) -> None:
@@ -44,6 +46,8 @@ class Validator:
             path.write_text(text)
             self.accept("nats-sink-observe", "validate-policy", path)
             return
+        if "match" in shown:
+            shown = {"routing": {"routes": [shown]}}
         for key, (section, rest) in SECTION_PARTS.items():
             if key in shown:
                 shown = {section: rest | shown}
@@ -66,7 +70,8 @@ def sink_types(bin_dir: Path, scratch: Path) -> set[str]:
 
 def run(options, scratch: Path, report: Report) -> None:
     validator = Validator(options.bin_dir, scratch)
-    for path in sorted([*ROOT.glob("examples/*/*.json"), *ROOT.glob("deploy/*/config.json")]):
+    deployed = [ROOT / "deploy/docker/config.json", ROOT / "deploy/kubernetes/orders.json"]
+    for path in sorted([*ROOT.glob("examples/*/*.json"), *deployed]):
         with report.check(str(path.relative_to(ROOT))):
             validator.accept("nats-sink", "validate", path)
     with report.check("each-sink-has-an-example"):

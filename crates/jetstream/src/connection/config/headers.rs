@@ -2,7 +2,7 @@
 
 use derive_more::Deref;
 use nats_sink_model::config::setting::{
-    CREDENTIAL_HEADERS, Shape, TRANSPORT_HEADERS, has_controls,
+    CREDENTIAL_HEADERS, Shape, TRANSPORT_HEADERS, UpperEnvName, has_controls,
 };
 use nats_sink_model::config::{Map, Reader, Setting};
 use nats_sink_model::json::Json;
@@ -22,14 +22,6 @@ text! {
     }
 }
 
-text! {
-    /// The environment variable that holds the value of a header.
-    pub struct HeaderVariable = |text| {
-        let rule = "must be a variable's name: up to 128 of A-Z, 0-9 and _, not starting with a digit";
-        Shape::UPPER_ENV_NAME.check_or(text, rule)
-    }
-}
-
 /// Where the value of a header comes from.
 pub trait HeaderSource: Setting {
     /// The headers that carry secrets, if this source is no place for one.
@@ -40,7 +32,7 @@ impl HeaderSource for HeaderText {
     const REFUSED: &[&str] = &CREDENTIAL_HEADERS;
 }
 
-impl HeaderSource for HeaderVariable {
+impl HeaderSource for UpperEnvName {
     const REFUSED: &[&str] = &[];
 }
 
@@ -54,12 +46,12 @@ impl<T> WebsocketHeaders<T> {
     }
 }
 
-fn check_name<T: HeaderSource>(name: &str, earlier: &[String]) -> Result<(), &'static str> {
+fn check_name(name: &str, refused: &[&str], earlier: &[String]) -> Result<(), &'static str> {
     if !Shape::HTTP_HEADER_NAME.fits(name) {
         Err("must be an HTTP header name of at most 128 characters, such as X-Site")
     } else if TRANSPORT_HEADERS.contains(&name) {
         Err("belongs to the WebSocket protocol and cannot be set")
-    } else if T::REFUSED.contains(&name) {
+    } else if refused.contains(&name) {
         Err("carries a secret, so it belongs in websocket_headers_env")
     } else if earlier.iter().any(|other| other == name) {
         Err("is set twice; header names ignore case")
@@ -77,7 +69,9 @@ impl<T: HeaderSource> Setting for WebsocketHeaders<T> {
         let faults_before = reader.faults.len();
         let lowered: Vec<_> = headers.keys().map(|key| key.to_ascii_lowercase()).collect();
         for (index, name) in headers.keys().enumerate() {
-            if let Err(problem) = check_name::<T>(&lowered[index], &lowered[..index]) {
+            let is_given = reader.at(name.as_str(), |reader| reader.is_from_outside());
+            let refused = if is_given { &[][..] } else { T::REFUSED };
+            if let Err(problem) = check_name(&lowered[index], refused, &lowered[..index]) {
                 reader.refuse_at(name.as_str(), problem);
             }
         }

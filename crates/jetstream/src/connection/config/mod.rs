@@ -1,9 +1,11 @@
 //! The `nats` section of the config.
 
+mod context;
 mod headers;
 mod names;
 mod server_url;
 
+use nats_sink_model::config::setting::UpperEnvName;
 use nats_sink_model::config::{
     EMPTY_LIST, EnvName, Int, NULL, REDACTED, Reader, Secret, Setting, empty_object,
 };
@@ -11,13 +13,17 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::SubjectPattern;
 use nats_sink_model::section;
 
-pub use headers::{HeaderText, HeaderVariable, WebsocketHeaders};
+pub use context::{Context, ContextError, ContextName};
+pub use headers::{HeaderText, WebsocketHeaders};
 pub use names::{FilePath, InboxPrefix, JetStreamName};
 pub use server_url::ServerUrl;
 
 section! {
     /// Where to connect, how to log in, and what to consume.
     pub struct NatsConfig {
+        /// A context that `nats context` has saved. It gives the servers, the login and the TLS
+        /// files that are left out here. Not in nats-sinks.
+        context: Option<ContextName> = NULL,
         /// The server, as a `nats://`, `tls://`, `ws://` or `wss://` URL with no credentials in it.
         url: ServerUrl = "nats://localhost:4222",
         /// Several servers of one cluster, used instead of `url`. All or none must be WebSocket.
@@ -55,10 +61,13 @@ section! {
         tls_key_file: Option<Hidden<FilePath>> = NULL,
         /// Whether to check the server's certificate and name.
         tls_verify: bool = true,
+        /// Whether TLS begins before the server's greeting, as a server with `handshake_first`
+        /// needs. Setting it makes TLS mandatory. Not in nats-sinks.
+        tls_first: bool = false,
         /// Up to 32 headers for the WebSocket handshake, by name. Not for secrets.
         websocket_headers: WebsocketHeaders<HeaderText> = empty_object(),
         /// Up to 32 more, each with the environment variable that holds its value.
-        websocket_headers_env: WebsocketHeaders<HeaderVariable> = empty_object(),
+        websocket_headers_env: WebsocketHeaders<UpperEnvName> = empty_object(),
         /// Asks the server not to send this connection what it publishes itself.
         no_echo: bool = false,
         /// Whether to wait for a server that is down, at the start or later.
@@ -102,13 +111,57 @@ impl NatsConfig {
         }
     }
 
+    /// The files with our login, our certificate and those that we trust.
+    pub(super) fn key_files(&self) -> Vec<&str> {
+        let hidden = [
+            &self.creds_file,
+            &self.nkey_seed_file,
+            &self.tls_cert_file,
+            &self.tls_key_file,
+        ];
+        let files = hidden.into_iter().flatten().map(|Hidden(path)| path);
+        files
+            .chain(&self.tls_ca_file)
+            .map(FilePath::as_str)
+            .collect()
+    }
+
+    /// Whether the two differ in nothing but what they consume.
+    pub(super) fn connects_like(&self, other: &Self) -> bool {
+        let same_consumer = Self {
+            stream: self.stream.clone(),
+            consumer: self.consumer.clone(),
+            subject: self.subject.clone(),
+            durable: self.durable,
+            ..other.clone()
+        };
+        *self == same_consumer
+    }
+
+    /// Whether both name the same durable consumer, if they reach the same JetStream.
+    pub fn names_consumer_of(&self, other: &Self) -> bool {
+        self.durable
+            && other.durable
+            && (&self.stream, &self.consumer) == (&other.stream, &other.consumer)
+    }
+
+    /// Whether both are known to reach the same JetStream. Other addresses may lead there too.
+    pub fn reaches_jetstream_of(&self, other: &Self) -> bool {
+        let places = |config: &Self| Vec::from_iter(config.seeds().iter().map(ServerUrl::place));
+        let theirs = places(other);
+        let domains = (&self.jetstream_domain, &other.jetstream_domain);
+        let are_domains_apart = matches!(domains, (Some(one), Some(another)) if one != another);
+        !are_domains_apart && places(self).iter().any(|place| theirs.contains(place))
+    }
+
     pub(super) fn has_websocket_headers(&self) -> bool {
         !self.websocket_headers.is_empty() || !self.websocket_headers_env.is_empty()
     }
 
     /// One sign that the user wants TLS makes it mandatory for every server.
     pub(super) fn requires_tls(&self) -> bool {
-        self.tls_ca_file.is_some()
+        self.tls_first
+            || self.tls_ca_file.is_some()
             || self.tls_cert_file.is_some()
             || self.seeds().iter().any(ServerUrl::is_tls)
     }

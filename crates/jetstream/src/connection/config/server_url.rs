@@ -38,6 +38,18 @@ impl ServerUrl {
         self.has_scheme(["tls", "wss"])
     }
 
+    /// The host and the port, in one spelling.
+    pub(super) fn place(&self) -> (String, u16) {
+        let Ok(url) = self.parse() else {
+            return (self.to_string(), 0);
+        };
+        let host = match url.host_str().unwrap_or_default() {
+            "127.0.0.1" | "[::1]" => "localhost".to_owned(),
+            host => host.to_ascii_lowercase(),
+        };
+        (host, url.port_or_known_default().unwrap_or(4222))
+    }
+
     /// Stricter than reading it, because `validate` accepts every URL that nats-sinks accepts.
     pub(in crate::connection) fn parse(&self) -> Result<Url, String> {
         if self.matches("://").count() > 1 && self.contains(',') {

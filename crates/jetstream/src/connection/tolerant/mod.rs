@@ -68,10 +68,11 @@ impl Access {
         let server = &target.server;
         let wants_tls = self.config.requires_tls() || matches!(server.scheme(), "tls" | "wss");
         let mut transport = Transport::dial(server).await?;
+        let begins_with_tls = self.config.tls_first || (server.is_websocket() && wants_tls);
+        if begins_with_tls {
+            transport = transport.secure(self.tls()?, tls_name).await?;
+        }
         if server.is_websocket() {
-            if wants_tls {
-                transport = transport.secure(self.tls()?, tls_name).await?;
-            }
             transport = transport.upgrade(server, &self.config).await?;
         }
         let mut reader = TolerantReader {
@@ -86,7 +87,7 @@ impl Access {
         };
         let greeting: Greeting = serde_json::from_slice(&greeting).map_err(Reason::new)?;
         let is_secured = !server.is_websocket() && (wants_tls || greeting.tls_required);
-        if is_secured {
+        if is_secured && !begins_with_tls {
             // Whatever followed the greeting came unprotected.
             reader.buffer.clear();
             reader.transport = reader.transport.secure(self.tls()?, tls_name).await?;

@@ -88,13 +88,13 @@ pub struct UpperEnvName(EnvName);
 impl Setting for UpperEnvName {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
         const NAME: Shape = Shape::UPPER_ENV_NAME;
-        read_text(value, reader, |text| {
-            if NAME.fits(text) {
-                EnvName::new(text).map(Self)
-            } else {
-                Err(format!("must be an environment variable's name: {NAME}"))
-            }
-        })
+        let rule = |text: &str| {
+            NAME.check_or(
+                text,
+                format_args!("must be an environment variable's name: {NAME}"),
+            )
+        };
+        EnvName::read_by(value, reader, rule).map(Self)
     }
 
     fn effective(&self) -> Json {

@@ -21,9 +21,16 @@ impl Record {
         &self.0.subject
     }
 
-    /// The bytes as they were sent, or the JSON envelope that holds them encrypted.
+    /// The bytes as they were sent or as the config's stages have replaced them, or the JSON envelope
+    /// that holds them encrypted.
     pub fn payload(&self) -> &[u8] {
         self.0.payload().bytes()
+    }
+
+    /// The bytes as they were sent, or their envelope, if the payload was decoded and the config
+    /// keeps them. Store them too, so that a wrong schema loses nothing.
+    pub fn original(&self) -> Option<&[u8]> {
+        Some(self.0.original()?.bytes())
     }
 
     /// True if the `encryption` stage replaced the payload. Under one key, its envelope is the

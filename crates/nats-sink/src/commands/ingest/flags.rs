@@ -41,11 +41,16 @@ const FLAGS: &[Flag] = {
     }
     &[
         flag("source-uri", "SOURCE_URI", Value, Read("Such as nats://localhost:4222?subject=events.>")),
+        flag("context", "", Value, Read("A context of the NATS CLI, in place of the server and login of --source-uri")),
         flag("source-table", "SOURCE_TABLE", Value, Read("The stream")),
         flag("dest-uri", "DESTINATION_URI", Value, Read("A duckdb://, sqlite://, postgres:// or mysql:// URI")),
         flag("dest-table", "DESTINATION_TABLE", Value, Read("table or schema.table [default: the stream's name]")),
         flag("incremental-strategy", "INCREMENTAL_STRATEGY", Value, Read("replace, append or merge [default: replace, and merge with --stream]")),
         flag("primary-key", "PRIMARY_KEY", List, Read("A column that identifies a row [default: the message's id]")),
+        flag("columns", "INGESTR_COLUMNS", Value, Read("Other types and names for columns: name:type, name:type:source or name::source")),
+        flag("sql-exclude-columns", "SQL_EXCLUDE_COLUMNS", List, Read("A column to leave out")),
+        flag("trim-whitespace", "TRIM_WHITESPACE", Switch, Read("Trim the white space around a payload that is text")),
+        flag("mask", "MASK", List, Read("Hide a whole column: column:algorithm[:parameter]")),
         flag("interval-start", "INTERVAL_START", Value, Read("Only messages stored at this time or later")),
         flag("interval-end", "INTERVAL_END", Value, Read("Only messages stored at this time or earlier")),
         flag("full-refresh", "FULL_REFRESH", Switch, Read("Replace the table, whatever the strategy")),
@@ -73,13 +78,9 @@ const FLAGS: &[Flag] = {
         flag("staging-bucket", "", Value, Accepted),
         flag("staging-dataset", "", Value, Accepted),
         flag("yes", "", Switch, Accepted),
-        flag("columns", "INGESTR_COLUMNS", Value, Refused),
         flag("extract-partition-by", "", Value, Refused),
         flag("incremental-predicate", "INCREMENTAL_PREDICATE", Value, Refused),
-        flag("mask", "MASK", List, Refused),
         flag("no-inference", "NO_INFERENCE", Switch, Refused),
-        flag("sql-exclude-columns", "SQL_EXCLUDE_COLUMNS", List, Refused),
-        flag("trim-whitespace", "TRIM_WHITESPACE", Switch, Refused),
     ]
 };
 
@@ -96,6 +97,7 @@ impl Flag {
             Kind::List => argument.action(ArgAction::Append),
         };
         match self.usage {
+            Use::Read(help) if self.variable.is_empty() => argument.help(help),
             Use::Read(help) => argument.help(format!("{help} [env: {}]", self.variable)),
             _ => argument.hide(true),
         }

@@ -5,6 +5,7 @@ mod flags;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nats_sink_jetstream::connection::config::Context;
 use nats_sink_model::config::Setting;
 use nats_sink_model::metrics::MetricsConfig;
 use nats_sink_model::record::Timestamp;
@@ -17,7 +18,9 @@ use self::flags::go_duration;
 use super::console::{Failure, say};
 use super::foreground::{Progress, block_on, stop_signal};
 use super::memory;
-use crate::ingest::{DEFAULT_FLUSH, Destination, Ingest, Loaded, OnProgress, Strategy};
+use crate::ingest::{
+    ColumnMask, DEFAULT_FLUSH, Destination, Ingest, Loaded, OnProgress, SourceUri, Strategy,
+};
 use crate::logging::{self, Level};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,9 +72,20 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     say(summary(&loaded, style))
 }
 
+fn source(arguments: &Arguments) -> Result<SourceUri, Failure> {
+    let Some(context) = arguments.read("context", Context::load)? else {
+        return arguments.required("source-uri", str::parse);
+    };
+    let uri: SourceUri = match arguments.read("source-uri", str::parse)? {
+        Some(uri) => uri,
+        None => "nats://context".parse().map_err(Failure::config)?,
+    };
+    uri.through(context).map_err(Failure::config)
+}
+
 fn options(arguments: &Arguments) -> Result<Ingest, Failure> {
     arguments.refuse_unsupported()?;
-    let source = arguments.required("source-uri", str::parse)?;
+    let source = source(arguments)?;
     let mut destination: Destination = arguments.required("dest-uri", str::parse)?;
     let memory_limit = std::env::var("INGESTR_DUCKDB_MEMORY_LIMIT").ok();
     destination.memory_limit = memory_limit.filter(|limit| !limit.is_empty());
@@ -102,6 +116,7 @@ fn options(arguments: &Arguments) -> Result<Ingest, Failure> {
             arguments.refuse("incremental-key", reason)?;
         }
     }
+    choose_columns(arguments, &mut ingest)?;
     let time = |text: &str| {
         Timestamp::parse(text).ok_or("must be a time such as 2026-01-31 or 2026-01-31T12:00:00Z")
     };
@@ -117,6 +132,22 @@ fn options(arguments: &Arguments) -> Result<Ingest, Failure> {
         .text("schema-contract")
         .is_none_or(|contract| contract == "evolve");
     Ok(ingest)
+}
+
+fn choose_columns(arguments: &Arguments, ingest: &mut Ingest) -> Result<(), Failure> {
+    fn entries(list: &str) -> impl Iterator<Item = &str> {
+        list.split(',').filter(|entry| !entry.trim().is_empty())
+    }
+    ingest.overrides = arguments.read("columns", str::parse)?.unwrap_or_default();
+    let excluded = arguments.text("sql-exclude-columns").unwrap_or_default();
+    ingest.excluded_columns = entries(&excluded).map(Into::into).collect();
+    ingest.trims_whitespace = arguments.is_on("trim-whitespace")?;
+    let masks = arguments.read("mask", |list| {
+        let masks = entries(list).map(str::parse::<ColumnMask>);
+        masks.collect::<Result<Vec<_>, _>>()
+    })?;
+    ingest.masks = masks.unwrap_or_default();
+    Ok(())
 }
 
 fn flush(arguments: &Arguments) -> Result<Option<Gather>, Failure> {

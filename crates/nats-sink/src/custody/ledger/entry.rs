@@ -23,6 +23,7 @@ pub enum Outcome {
     Duplicate,
     DeadLettered,
     Ignored,
+    Filtered,
 }
 
 /// What an entry says of one message.
@@ -38,6 +39,8 @@ pub struct Note {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sinks: Option<Vec<String>>,
     pub record_hash: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub original_hash: Option<String>,
     pub payload_sha256: Sha256,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compact_sha256: Option<Sha256>,
@@ -79,6 +82,7 @@ impl Note {
             outcome,
             sinks,
             record_hash: custody("record_hash").map(Into::into),
+            original_hash: custody("original_hash").map(Into::into),
             payload_sha256: record.payload().sha256(),
             compact_sha256: compact_digest(record.payload()),
             context_sha256: context,

@@ -9,6 +9,6 @@ mod source;
 
 pub use entry::Head;
 pub(super) use entry::{LedgerEntry, Note, Outcome, context_digest};
-pub(super) use files::ledger_directory;
+pub use files::ledger_directory;
 pub(super) use reader::{Event, LedgerReader};
 pub use source::Ledger;

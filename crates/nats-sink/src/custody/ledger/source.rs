@@ -117,6 +117,7 @@ impl Ledger {
             Proof::Committed => Outcome::Stored,
             Proof::DeadLettered => Outcome::DeadLettered,
             Proof::Ignored => Outcome::Ignored,
+            Proof::Filtered => Outcome::Filtered,
         };
         let sinks = self.sinks.as_ref().map(|names| {
             let committed = (0..names.len()).filter(|target| commits.includes(*target));

@@ -1,7 +1,7 @@
 //! Whether a message that has no record of its own is stood for by another's.
 
 use anyhow::Result;
-use nats_sink_model::record::{Record, Sha256, Timestamp};
+use nats_sink_model::record::{Original, Record, Sha256, Timestamp};
 use nats_sink_storage::read_back::{ReadBack, Sharing};
 use rusqlite::params;
 
@@ -50,6 +50,8 @@ impl Audit {
                 let query = "SELECT 1 FROM stored WHERE message_id = ? AND +sink = ? LIMIT 1";
                 index.number(query, params![absent.message_id, sink])?
             }
+            // Under a mask, each message has a key of its own.
+            Sharing::Payload if self.original == Some(Original::Secret) => None,
             Sharing::Payload => {
                 const BODY: &str = "coalesce(plaintext, canonical, exact)";
                 index.execute(
@@ -61,7 +63,10 @@ impl Audit {
                     "SELECT 1 FROM stored WHERE {BODY} IN (?,?,?) AND subject = ? AND sink = ? LIMIT 1"
                 );
                 let stand_in = index.number(&query, params![a, b, c, absent.subject, sink])?;
-                if stand_in.is_none() && self.may_be_sealed_in_another(sink, absent)? {
+                // A map can give two messages one payload, and they still have two keys.
+                if (stand_in.is_some() && self.original.is_some())
+                    || (stand_in.is_none() && self.may_be_sealed_in_another(sink, absent)?)
+                {
                     return Ok(Absence::Unjudged);
                 }
                 stand_in

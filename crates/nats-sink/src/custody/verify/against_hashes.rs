@@ -1,6 +1,6 @@
 //! Reads each destination into the index, and checks its records against their own hashes.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use nats_sink_model::encryption::Envelope;
 use nats_sink_model::record::Sha256;
 use nats_sink_pipeline::runtime::OnProgress;
@@ -77,6 +77,14 @@ impl Audit {
             self.obstruct(format_args!("sink {name}: {cause}"));
         }
         indexed.context("cannot write a temporary file; set TMPDIR to a folder with room")?;
+        if is_whole {
+            let losses = reader.lost_rows().await;
+            let losses = losses.map_err(|cause| anyhow!("sink {name}: {cause}"));
+            for problem in self.unless_failed(losses).unwrap_or_default() {
+                let finding = Finding::new(Kind::Missing, problem).within(name);
+                self.index.report(finding)?;
+            }
+        }
         Ok(is_whole)
     }
 

@@ -117,7 +117,9 @@ fn is_other_delivery(stored: &IndexedRecord, note: &Note) -> bool {
         Fidelity::Exact | Fidelity::Tokens => has_payload_of(stored, note),
         _ => Some(body.canonical) == note.canonical_sha256,
     });
-    note.canonical_sha256.is_some() && has_body && has_context_of(stored, note)
+    let is_sealed = stored.body.is_some_and(|body| body.sealed_bytes.is_some());
+    let has_original = is_sealed || stored.original_hash == note.original_hash;
+    note.canonical_sha256.is_some() && has_body && has_original && has_context_of(stored, note)
 }
 
 fn vouch(audit: &Audit, sink: &AuditedSink<'_>, stored: &IndexedRecord) -> Result<()> {
@@ -131,6 +133,7 @@ fn vouch(audit: &Audit, sink: &AuditedSink<'_>, stored: &IndexedRecord) -> Resul
     let report = |kind, problem: &str| index.report_on(stored, kind, problem);
     let is_this = |note: &Note| {
         stored.record_hash == note.record_hash
+            && stored.original_hash == note.original_hash
             && has_payload_of(stored, note)
             && has_context_of(stored, note)
     };
@@ -150,6 +153,17 @@ fn vouch(audit: &Audit, sink: &AuditedSink<'_>, stored: &IndexedRecord) -> Resul
     ];
     if notes.is_empty() {
         return report(Kind::Added, "no signed entry of the ledger names it");
+    } else if stored.is_bare {
+        // Each delivery of an encrypted message may have another ciphertext.
+        let is_sealed = stored.body.is_some_and(|body| body.sealed_bytes.is_some());
+        let is_signed = |note: &Note| {
+            stored.identity().is_same_message(note.identity())
+                && (has_payload_of(stored, note)
+                    || (is_sealed && note.outcome == Outcome::Duplicate))
+        };
+        if notes.iter().any(is_signed) {
+            return Ok(());
+        }
     } else if index.number(original, values)?.is_some() {
         return report(Kind::Added, "the destination holds this record twice");
     } else if notes.iter().any(is_this) {

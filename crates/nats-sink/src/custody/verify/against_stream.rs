@@ -2,25 +2,37 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use futures_util::stream::{self, StreamExt};
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::{Browser, ConsumerCoverage};
-use nats_sink_model::record::Record;
-use nats_sink_pipeline::ports::{Prepare, Prepared, Verdict};
+use nats_sink_model::record::{Payload, Record};
+use nats_sink_pipeline::ports::{Prepared, Verdict};
 use nats_sink_pipeline::runtime::OnProgress;
-use nats_sink_pipeline::stages::Stages;
-use nats_sink_storage::read_back::{Body, DigestsByFidelity, Keys};
+use nats_sink_storage::read_back::{Body, DigestsByFidelity, Holding, Keys};
 
 use super::absence::{Absence, AbsentMessage};
 use super::audit::{Audit, AuditedSink};
 use super::findings::{Count, Finding, Kind};
-use super::index::IndexedRecord;
+use super::index::{IndexedRecord, UNKNOWN_ORIGINAL};
+use super::inspection::{Holdings, inspect, is_accounted_for};
 use crate::config::PipelineConfig;
-use crate::custody::sources::{connect, each_dead_letter, labelling_stages};
+use crate::custody::sources::{connect, each_dead_letter};
+use crate::rehearsal::Rehearsal;
 
 /// Each message takes a request, so this many stretches of the stream are read at once.
 const STRETCHES: u64 = 16;
+/// A table is asked for the rows of this many messages at once, unless they pass this size.
+const PAGE_MESSAGES: usize = 1000;
+const PAGE_BYTES: usize = 8 << 20;
+
+/// A message of the stream, and what the config makes of it.
+struct Expected {
+    published: Payload,
+    prepared: Prepared,
+    /// Those of the prepared payload.
+    digests: DigestsByFidelity,
+}
 
 pub(super) struct StreamCheck<'a> {
     config: &'a PipelineConfig,
@@ -28,8 +40,8 @@ pub(super) struct StreamCheck<'a> {
     keys: &'a Keys,
     connection: Connection,
     coverage: ConsumerCoverage,
-    /// The stages that decide a message's route.
-    routing: Stages,
+    /// The stages that decide a message's payload and route.
+    rehearsal: Rehearsal,
     /// Absent messages above the ACK floor, which may still be in a worker's hands.
     unsettled: u64,
 }
@@ -43,7 +55,7 @@ impl<'a> StreamCheck<'a> {
         Ok(Self {
             config,
             keys,
-            routing: labelling_stages(config, config.destinations.router()?)?,
+            rehearsal: Rehearsal::without_checks(config)?,
             coverage,
             connection,
             unsettled: 0,
@@ -75,11 +87,20 @@ impl<'a> StreamCheck<'a> {
             )));
         }
         let mut messages = stream::select_all(stretches);
+        let (mut page, mut bytes) = (Vec::new(), 0);
         while let Some(message) = messages.next().await {
             audit.tally(Count::StreamMessages);
             progress(audit.count(Count::StreamMessages), total);
-            self.account_for(audit, sinks, message?)?;
+            let expected = self.expect(message?).await?;
+            bytes += expected.published.len() + expected.prepared.record.payload().len();
+            page.push(expected);
+            if page.len() == PAGE_MESSAGES || bytes >= PAGE_BYTES {
+                self.account_for_all(audit, sinks, std::mem::take(&mut page))
+                    .await?;
+                bytes = 0;
+            }
         }
+        self.account_for_all(audit, sinks, page).await?;
         if self.unsettled > backlog.unacknowledged {
             let (absent, floor) = (self.unsettled, backlog.acknowledged_through);
             let problem = format!(
@@ -113,35 +134,65 @@ impl<'a> StreamCheck<'a> {
         .await
     }
 
+    async fn expect(&self, message: Record) -> Result<Expected> {
+        let published = message.payload().clone();
+        let prepared = self.rehearsal.run(message).await;
+        if let Verdict::Withhold(cause) = &prepared.verdict {
+            let sequence = prepared.record.origin.stream_sequence;
+            bail!("the stages cannot be run on message {sequence}: {cause}");
+        }
+        Ok(Expected {
+            published,
+            digests: Body::exact(prepared.record.payload().clone()).digests,
+            prepared,
+        })
+    }
+
+    async fn account_for_all(
+        &mut self,
+        audit: &Audit,
+        sinks: &[AuditedSink<'_>],
+        page: Vec<Expected>,
+    ) -> Result<()> {
+        let prepared = Vec::from_iter(page.iter().map(|expected| &expected.prepared));
+        let holdings = inspect(sinks, &prepared).await?;
+        for (expected, holdings) in page.into_iter().zip(&holdings) {
+            self.account_for(audit, sinks, expected, holdings)?;
+        }
+        Ok(())
+    }
+
     fn account_for(
         &mut self,
         audit: &Audit,
         sinks: &[AuditedSink<'_>],
-        message: Record,
+        expected: Expected,
+        holdings: &Holdings,
     ) -> Result<()> {
-        let (origin, time) = (message.origin.clone(), message.origin.timestamp());
+        let (record, sent): (&Record, _) = (&expected.prepared.record, expected.digests);
+        let (origin, time) = (&record.origin, record.origin.timestamp());
         let sequence = origin.stream_sequence;
-        let sent = Body::exact(message.payload().clone()).digests;
         let mut copies = audit.index.records_at(&origin.stream, sequence)?;
         copies.retain(|copy| copy.identity().is_same_message(origin.identity()));
         for copy in &copies {
-            self.compare(audit, copy, &message, &sent)?;
+            self.compare(audit, copy, &expected)?;
         }
-        let has_copy = |target: usize| copies.iter().any(|copy| copy.sink == sinks[target].name);
+        audit.note_holdings(sinks, origin, holdings)?;
+        let has_copy = |target: usize| match &holdings[target] {
+            Some(holding) => is_accounted_for(holding),
+            None => copies.iter().any(|copy| copy.sink == sinks[target].name),
+        };
         if (0..sinks.len()).all(has_copy) || self.coverage.first_time > Some(time) {
             return Ok(());
         }
-        if audit.index.has_letter(&origin)? {
+        if audit.index.has_letter(origin)? {
             audit.tally(Count::DeadLettered);
             return Ok(());
         }
-        let Prepared {
-            record, verdict, ..
-        } = self.routing.prepare(vec![message]).remove(0);
         let absent = AbsentMessage {
             sequence,
             time,
-            message: Some(&record),
+            message: Some(record),
             subject: &record.subject,
             message_id: record.message_id(),
             digests: [Some(sent.exact), Some(sent.canonical), sent.plaintext],
@@ -150,12 +201,17 @@ impl<'a> StreamCheck<'a> {
         let problem = "it is acknowledged, but neither stored nor among the dead letters";
         let finding = Finding::new(Kind::Missing, problem).about(&origin.stream, sequence);
         let mut missing = Vec::new();
-        match verdict {
+        match &expected.prepared.verdict {
             Verdict::Deliver(route) => {
                 for leg in route.iter().filter(|leg| !has_copy(leg.target)) {
                     let sink = &sinks[leg.target];
                     let Some(reader) = &sink.reader else { continue };
-                    match audit.explain(sink.name, reader.as_ref(), &absent)? {
+                    let absence = match holdings[leg.target] {
+                        Some(Holding::Superseded) => Absence::Shared,
+                        Some(_) => Absence::Unexplained,
+                        None => audit.explain(sink.name, reader.as_ref(), &absent)?,
+                    };
+                    match absence {
                         Absence::Shared => audit.tally(Count::Shared),
                         Absence::Unjudged => audit.tally(Count::StreamUnjudged),
                         _ if leg.optional.is_some() => audit.tally(Count::CopiesMissed),
@@ -164,6 +220,7 @@ impl<'a> StreamCheck<'a> {
                 }
             }
             Verdict::Ignore => audit.tally(Count::Ignored),
+            Verdict::Filter(_) => audit.tally(Count::Filtered),
             // Only a redrive, or other rules than today's, could have stored it.
             _ if copies.is_empty() && sinks.iter().all(|it| it.reader.is_some()) => {
                 missing.push(finding)
@@ -189,6 +246,18 @@ impl<'a> StreamCheck<'a> {
         let oldest_time = oldest.map(|oldest| oldest.origin.timestamp());
         let (retained, mut after) = (browser.held(), 0);
         let mut other_streams = HashMap::new();
+        // A message that is still to be stored may be the one that has replaced a row's own.
+        let backlog = self.coverage.backlog;
+        let is_caught_up =
+            backlog.unacknowledged == 0 && *retained.end() <= backlog.delivered_through;
+        let outlived = |stored: &IndexedRecord| {
+            if stored.needs_its_message && is_caught_up {
+                let problem = "the stream no longer holds its message, so a delete was missed";
+                return audit.index.report_on(stored, Kind::Stale, problem);
+            }
+            audit.tally(Count::NotRetained);
+            Ok(())
+        };
         while let page @ [.., last] = &audit.index.records(REST, [after])?[..] {
             after = last.id;
             for stored in page {
@@ -212,16 +281,13 @@ impl<'a> StreamCheck<'a> {
                 let times = stored.time.zip(oldest_time);
                 let is_older = times.is_some_and(|(time, oldest)| time.is_surely_before(oldest));
                 if is_older || stored.sequence < *retained.start() {
-                    audit.tally(Count::NotRetained);
+                    outlived(stored)?;
                     continue;
                 }
                 browser.select(stored.sequence..=stored.sequence, &[">"]);
                 match browser.next().await? {
-                    Some(message) => {
-                        let sent = Body::exact(message.payload().clone()).digests;
-                        self.compare(audit, stored, &message, &sent)?;
-                    }
-                    None if retained.contains(&stored.sequence) => audit.tally(Count::NotRetained),
+                    Some(message) => self.compare(audit, stored, &self.expect(message).await?)?,
+                    None if retained.contains(&stored.sequence) => outlived(stored)?,
                     None => foreign("the stream has never had this sequence")?,
                 }
             }
@@ -229,44 +295,68 @@ impl<'a> StreamCheck<'a> {
         Ok(())
     }
 
-    fn compare(
-        &self,
-        audit: &Audit,
-        stored: &IndexedRecord,
-        message: &Record,
-        sent: &DigestsByFidelity,
-    ) -> Result<()> {
+    /// How a stored payload agrees with its message, if it does.
+    fn agreement(&self, stored: &IndexedRecord, expected: &Expected) -> Option<Count> {
+        let Some(body) = stored.body else {
+            return Some(Count::MatchedWithoutBody);
+        };
+        let (record, sent) = (&expected.prepared.record, &expected.digests);
+        let published = expected.published.sha256();
+        // Under a mask, the stages leave no payload to a message that they do not pass.
+        let is_delivered = matches!(expected.prepared.verdict, Verdict::Deliver(_));
+        let is_prepared = is_delivered || !record.is_replaced() || !record.payload().is_empty();
+        // It may have been stored before the config had these steps.
+        let is_as_published = || {
+            body.plaintext == Some(published)
+                || body.is_copy_of(&Body::exact(expected.published.clone()).digests)
+        };
+        let is_of_published =
+            |digest| digest == published || self.keys.is_keyed_digest(digest, published);
+        if is_prepared && body.is_copy_of(sent) {
+            Some(Count::Matched)
+        } else if is_prepared && body.plaintext == Some(sent.exact) {
+            Some(Count::MatchedSealed)
+        } else if self.coverage.is_headers_only && body.is_of_nothing() {
+            Some(Count::MatchedWithoutBody)
+        } else if record.is_replaced() && is_as_published() {
+            Some(Count::MatchedAsPublished)
+        } else if stored.original.is_some_and(is_of_published) {
+            Some(Count::Corrected)
+        } else if stored.original == Some(UNKNOWN_ORIGINAL) && self.config.transform.masks() {
+            Some(Count::CorrectedUnjudged)
+        } else {
+            let sizes = [record.payload().len(), expected.published.len()];
+            let fits = |size| stored.original.is_some() || sizes.contains(&(size as usize));
+            let could_be = body.plaintext.is_none() && body.sealed_bytes.is_some_and(fits);
+            could_be.then_some(Count::MatchedBySize)
+        }
+    }
+
+    fn compare(&self, audit: &Audit, stored: &IndexedRecord, expected: &Expected) -> Result<()> {
         let note = "INSERT OR IGNORE INTO compared VALUES (?)";
         audit.index.execute(note, [stored.id])?;
-        let is_of_sent =
-            |digest| digest == sent.exact || self.keys.is_keyed_digest(digest, sent.exact);
-        let payload = match stored.body {
-            None => Some(Count::MatchedWithoutBody),
-            Some(body) if body.is_copy_of(sent) => Some(Count::Matched),
-            Some(body) if body.plaintext == Some(sent.exact) => Some(Count::MatchedSealed),
-            Some(body) if self.coverage.is_headers_only && body.is_of_nothing() => {
-                Some(Count::MatchedWithoutBody)
-            }
-            Some(_) if stored.original.is_some_and(is_of_sent) => Some(Count::Corrected),
-            Some(body) => {
-                let fits =
-                    |size| stored.original.is_some() || size as usize == message.payload().len();
-                let could_be = body.plaintext.is_none() && body.sealed_bytes.is_some_and(fits);
-                could_be.then_some(Count::MatchedBySize)
-            }
-        };
+        let (message, payload) = (&expected.prepared.record, self.agreement(stored, expected));
         let (id, identity) = (message.message_id(), message.origin.identity());
         let parts = [
             ("payload", payload.is_some()),
-            ("subject", stored.subject == message.subject),
-            ("message id", stored.message_id.as_deref() == id),
+            (
+                "subject",
+                stored.is_bare || stored.subject == message.subject,
+            ),
+            (
+                "message id",
+                stored.is_bare || stored.message_id.as_deref() == id,
+            ),
             ("headers", stored.may_have_headers(&message.headers)),
             ("time", stored.identity().has_same_time(identity)),
         ];
         let differing = parts.iter().filter(|(_, is_same)| !is_same);
         let differing: Vec<_> = differing.map(|(part, _)| *part).collect();
         if let (Some(count), []) = (payload, &differing[..]) {
-            audit.tally(count);
+            // A stamp alone shows nothing of its row, which is inspected.
+            if !stored.is_bare || stored.body.is_some() {
+                audit.tally(count);
+            }
             return Ok(());
         }
         let problem = format!(

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use nats_sink_model::record::Reason;
+use nats_sink_model::record::{Original, Reason};
 use nats_sink_storage::read_back::ReadBack;
 
 use super::findings::{Count, Finding};
@@ -42,6 +42,8 @@ pub struct Options {
 /// All that was learnt.
 pub struct Audit {
     pub(super) index: Index,
+    /// What the config's `transform` leaves of the bytes as published, if it replaces them.
+    pub(super) original: Option<Original>,
     pub(super) counts: RefCell<BTreeMap<Count, u64>>,
     /// Why something could not be checked.
     pub obstacles: Vec<Reason>,
@@ -61,9 +63,10 @@ pub(super) struct AuditedSink<'a> {
 }
 
 impl Audit {
-    pub(super) fn new() -> Result<Self> {
+    pub(super) fn new(original: Option<Original>) -> Result<Self> {
         Ok(Self {
             index: Index::new().context("cannot make a temporary file")?,
+            original,
             counts: RefCell::default(),
             obstacles: Vec::new(),
             heads: Vec::new(),

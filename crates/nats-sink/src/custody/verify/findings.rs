@@ -16,6 +16,7 @@ choice! {
         Ledger = "ledger",
         Missing = "missing",
         Removed = "removed",
+        Stale = "stale",
         Swapped = "swapped",
     }
 }
@@ -116,9 +117,15 @@ counts! {
     MatchedBySize, "matched_by_size", "Encrypted records whose payloads are NOT compared but for their size, for want of the key";
     MatchedWithoutBody, "matched_without_body", "Records that equal their message, but keep no payload to compare";
     Corrected, "corrected", "Records that were corrected in a redrive, and state the original's digest";
+    CorrectedUnjudged, "corrected_unjudged", "Records that say they were corrected in a redrive, which a mask leaves NOT compared";
+    MatchedAsPublished, "matched_as_published", "Records that equal their message as published, which this config would not store so";
+    MatchedRows, "matched_rows", "Messages whose rows in a table are as they give them";
+    Recorded, "recorded", "Messages that a table without a key has recorded, whose rows are NOT compared";
+    WithoutRows, "without_rows", "Messages that give a table no row";
     Shared, "shared", "Messages that share their key with a stored one";
     DeadLettered, "dead_lettered", "Messages that are dead letters";
     Ignored, "ignored", "Messages that no route requires";
+    Filtered, "filtered", "Messages that the config filters";
     Unacknowledged, "unacknowledged", "Messages that may not be acknowledged yet";
     CopiesMissed, "optional_copies_missed", "Optional copies that are absent";
     StreamUnjudged, "stream_unjudged", "Messages with no record, which may be replaced or forwarded";

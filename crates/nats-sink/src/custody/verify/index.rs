@@ -15,7 +15,7 @@ const SCHEMA: &str = "
     PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16384;
     CREATE TABLE stored (sink, stream, sequence, time_us, subject, message_id, place, record_hash,
         previous_hash, fidelity, exact, compact, canonical, plaintext, original, headers, context,
-        sealed_bytes, row_key);
+        sealed_bytes, row_key, is_bare, needs_its_message, original_hash);
     CREATE TABLE notes (stream, sequence, is_late, compact, note);
     CREATE TABLE letters (sequence, time_us, PRIMARY KEY (sequence, time_us)) WITHOUT ROWID;
     CREATE TABLE compared (id INTEGER PRIMARY KEY);
@@ -29,6 +29,9 @@ const FIDELITIES: [Fidelity; 4] = [
     Fidelity::Normalised,
 ];
 
+/// Stands for the digest of a corrected body where that must not be stated, as under a mask.
+pub(super) const UNKNOWN_ORIGINAL: Sha256 = Sha256([0; 32]);
+
 /// What is remembered of a stored record.
 pub(super) struct IndexedRecord {
     pub id: i64,
@@ -40,12 +43,16 @@ pub(super) struct IndexedRecord {
     pub message_id: Option<String>,
     pub place: String,
     pub record_hash: Option<String>,
+    pub original_hash: Option<String>,
     /// `None` where the config leaves the payload out.
     pub body: Option<DigestsByFidelity>,
     /// The digest of the body that a redrive replaced.
     pub original: Option<Sha256>,
     pub headers: Option<Sha256>,
     pub context: Option<Sha256>,
+    /// These two are as in [`StoredRecord`].
+    pub is_bare: bool,
+    pub needs_its_message: bool,
 }
 
 impl IndexedRecord {
@@ -101,7 +108,10 @@ impl Index {
         let original = record
             .headers()
             .and_then(|all| all.get(ORIGINAL_DIGEST_HEADER));
-        let original = original.and_then(Json::as_str).and_then(Sha256::parse);
+        let original = original.and_then(Json::as_str).and_then(|text| match text {
+            "unknown" => Some(UNKNOWN_ORIGINAL),
+            _ => Sha256::parse(text),
+        });
         // The server adds a header in place of the body, and a redrive adds its own.
         let headers = record
             .headers()
@@ -111,7 +121,7 @@ impl Index {
         let exact = body.map(|body| body.exact);
         let unless_exact = |digest: Option<Sha256>| bytes(digest.filter(|_| digest != exact));
         self.execute(
-            "INSERT INTO stored VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+            "INSERT INTO stored VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
             params![
                 sink,
                 record.stream,
@@ -133,6 +143,9 @@ impl Index {
                 bytes(context_of(record)),
                 body.and_then(|body| body.sealed_bytes),
                 record.row_key,
+                record.is_bare,
+                record.needs_its_message,
+                record.text(&["custody", "original_hash"]),
             ],
         )
     }
@@ -287,6 +300,9 @@ fn record_in(row: &Row<'_>) -> rusqlite::Result<IndexedRecord> {
         original: digest(14)?,
         headers: digest(15)?,
         context: digest(16)?,
-        id: row.get(19)?,
+        is_bare: row.get(19)?,
+        needs_its_message: row.get(20)?,
+        original_hash: row.get(21)?,
+        id: row.get(22)?,
     })
 }

@@ -7,6 +7,7 @@ mod against_stream;
 mod audit;
 mod findings;
 mod index;
+mod inspection;
 
 use anyhow::Result;
 use nats_sink_pipeline::runtime::OnProgress;
@@ -36,7 +37,7 @@ pub async fn verify(
     progress: OnProgress,
 ) -> Result<Audit> {
     let keys = payload_keys(config, options)?;
-    let mut audit = Audit::new()?;
+    let mut audit = Audit::new(config.transform.original())?;
     // What is promised is read before what is stored, so a running worker makes nothing missing.
     let stream = if options.against_stream {
         audit.unless_failed(StreamCheck::begin(config, &keys).await)

@@ -76,7 +76,7 @@ impl<'a> Inspection<'a> {
                     self.payload_bytes += record.payload().len() as u64;
                     record.origin.consumer_sequence = self.messages;
                     self.config.message_metadata.apply(&mut record);
-                    let is_secret = self.config.encryption.covers(&record.subject);
+                    let is_secret = self.config.keeps_secret(&record.subject);
                     return Ok(Some(InspectedMessage { record, is_secret }));
                 }
             }

@@ -42,6 +42,7 @@ struct Redrive {
     browser: Browser,
     restorer: Restorer,
     jobs: Vec<Job>,
+    is_correction: bool,
     removes_at_once: bool,
     next_job: Mutex<usize>,
     outcomes: Mutex<HashMap<MessageKey, JobOutcome>>,
@@ -66,6 +67,7 @@ impl Plan<'_> {
             browser: self.browser,
             restorer: self.restorer,
             jobs: self.jobs,
+            is_correction,
             removes_at_once: removes && !is_correction,
             next_job: Mutex::default(),
             outcomes: Mutex::default(),
@@ -144,8 +146,11 @@ impl RecordReader for Redrive {
     async fn settled(&self, number: u64, proof: Proof) {
         let job = &self.jobs[number as usize];
         let ended = match proof {
-            Proof::Committed if self.removes_at_once => self.remove(job).await,
-            Proof::Committed => JobOutcome::Done(0),
+            Proof::Committed | Proof::Filtered if self.removes_at_once => self.remove(job).await,
+            Proof::Filtered if self.is_correction => {
+                JobOutcome::Stays("the config filters the corrected message".into())
+            }
+            Proof::Committed | Proof::Filtered => JobOutcome::Done(0),
             Proof::Ignored => JobOutcome::Stays("routing sends it to no required sink".into()),
             Proof::DeadLettered => return,
         };
@@ -164,7 +169,7 @@ impl DeadLetters for Redrive {
 }
 
 impl Outcome {
-    /// `None` if every selected message is stored.
+    /// `None` if every selected message is stored or filtered.
     pub fn failure(&self) -> Option<Reason> {
         let left = self.staying.count() + self.held_back;
         let stays = || (left > 0).then(|| format!("{left} dead letter(s) stay").into());
@@ -176,6 +181,7 @@ impl Outcome {
             "complete": self.failure().is_none(),
             "written": self.run.tally.stored,
             "duplicate": self.run.tally.duplicates,
+            "filtered": self.run.tally.filtered,
             "failed": self.staying.count(),
             "letters_removed": self.removed,
             "staying": self.staying.to_json(),
@@ -187,9 +193,13 @@ impl fmt::Display for Outcome {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (tally, removed, staying) = (&self.run.tally, self.removed, &self.staying);
         let (stored, duplicates, failed) = (tally.stored, tally.duplicates, staying.count());
+        let filtered = match tally.filtered {
+            0 => String::new(),
+            count => format!(", filtered {count}"),
+        };
         write!(
             out,
-            "Written {stored}, duplicate {duplicates}, failed {failed}; removed {removed} letter(s).{staying}"
+            "Written {stored}, duplicate {duplicates}{filtered}, failed {failed}; removed {removed} letter(s).{staying}"
         )
     }
 }

@@ -10,7 +10,7 @@ use nats_sink_jetstream::{Bookmark, Browser, OpenError, open_dead_letters};
 use nats_sink_model::metrics::Metrics;
 use nats_sink_model::record::{Payload, Reason, Record};
 use nats_sink_pipeline::engine::Tally;
-use nats_sink_pipeline::ports::{Leg, Prepare, Prepared, Route, Source, Verdict};
+use nats_sink_pipeline::ports::{Expanded, Leg, Prepare, Prepared, Route, Source, Verdict};
 use nats_sink_pipeline::runtime::{OnProgress, Report, Until};
 use nats_sink_pipeline::stages::Stages;
 use nats_sink_pipeline::stages::routing::Router;
@@ -192,6 +192,10 @@ impl Prepare for OneTarget {
             }
         }
         prepared
+    }
+
+    fn expand(&self, batch: &mut [Record], room_bytes: usize) -> Option<Expanded> {
+        self.stages.expand(batch, room_bytes)
     }
 
     fn max_batch_records(&self) -> Option<usize> {

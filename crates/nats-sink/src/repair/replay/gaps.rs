@@ -7,7 +7,7 @@ use std::time::Duration;
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::reading::describe_stream;
 use nats_sink_model::record::{Origin, Reason, Record};
-use nats_sink_pipeline::ports::{Fanout, Prepare, Prepared};
+use nats_sink_pipeline::ports::{Expanded, Fanout, Prepare, Prepared};
 use parking_lot::Mutex;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -98,6 +98,10 @@ impl Prepare for GapDetector {
             .for_each(|record| progress.follow(&record.origin));
         drop(progress);
         self.stages.prepare(batch)
+    }
+
+    fn expand(&self, batch: &mut [Record], room_bytes: usize) -> Option<Expanded> {
+        self.stages.expand(batch, room_bytes)
     }
 
     fn max_batch_records(&self) -> Option<usize> {

@@ -124,7 +124,7 @@ impl<'a> Plan<'a> {
                 "written": run.tally.stored,
                 "duplicate": run.tally.duplicates,
                 "dead_lettered": run.tally.dead_lettered,
-                "skipped": run.tally.ignored,
+                "skipped": run.tally.ignored + run.tally.filtered,
                 "acknowledged": run.tally.settled(),
                 "failed": self.failed(run),
                 "optional_copies_missed": run.tally.copies_missed,

@@ -22,8 +22,8 @@ pub async fn a_column_that_is_narrowed_under_a_running_sink_rounds_nothing(store
         .execute("ALTER TABLE @ MODIFY price decimal(9,1)")
         .await;
     let records = records([r#"{"price":1.25}"#, r#"{"price":1.5}"#]);
-    assert_eq!(write(&*sink, &records).await, "??");
-    assert!(store.select("price").await.is_empty());
+    assert_eq!(write(&*sink, &records).await, "xs");
+    assert_eq!(store.select("price").await, ["1.5"]);
 }
 
 pub async fn a_key_that_ignores_case_never_merges_two_messages(store: &Store) {

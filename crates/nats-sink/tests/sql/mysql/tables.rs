@@ -3,6 +3,7 @@
 use nats_sink_storage::sql::reserved_names;
 use serde_json::{Value, json};
 
+use crate::sql::blame::create_with;
 use crate::sql::store::{Store, records, write};
 use crate::support::{Config, assert_says, database_at, field};
 
@@ -46,16 +47,16 @@ pub async fn a_column_that_changes_during_a_run_changes_no_value(store: &Store) 
     let fields = [field("price", "decimal(18,2)"), field("at", "timestamp")];
     let sink = store.sink(json!({"fields": fields}));
     let body = r#"{"price":1234567.89,"at":"2026-01-01T00:00:00.5Z"}"#;
-    for (record, (column, narrow, wide)) in records([body; 4]).chunks(1).zip([
-        ("price", "float", "decimal(18,2)"),
-        ("at", "datetime", "datetime(6)"),
-        ("MESSAGE_ID", "bigint", "text"),
-        ("STORED_AT_EPOCH_NS", "double", "bigint"),
+    for (record, (column, narrow, wide, outcome)) in records([body; 4]).chunks(1).zip([
+        ("price", "float", "decimal(18,2)", "x"),
+        ("at", "datetime", "datetime(6)", "x"),
+        ("MESSAGE_ID", "bigint", "text", "?"),
+        ("STORED_AT_EPOCH_NS", "double", "bigint", "?"),
     ]) {
         sink.check().await.unwrap();
         let modify = |kind| format!("ALTER TABLE @ MODIFY {column} {kind}");
         store.execute(&modify(narrow)).await;
-        assert_eq!(write(&*sink, record).await, "?", "{column}");
+        assert_eq!(write(&*sink, record).await, outcome, "{column}");
         store.execute(&modify(wide)).await;
         assert_eq!(write(&*sink, record).await, "s", "{column}");
     }
@@ -68,10 +69,10 @@ pub async fn a_value_that_its_column_would_change_is_refused_alone(store: &Store
         ("enum('new', 'it''s')", "text", texts, "sxxx"),
         ("char(9)", "text", texts, "sssx"),
         ("varchar(3)", "text", texts, "xssx"),
-        ("set('new', 'paid')", "text", texts, "????"),
-        ("binary(9)", "text", texts, "????"),
-        ("enum('5', '1')", "integer", ["1"; 4], "????"),
-        ("year", "integer", ["1"; 4], "????"),
+        ("set('new', 'it''s')", "text", texts, "sxxx"),
+        ("binary(4)", "text", texts, "sxxs"),
+        ("enum('5', '1')", "integer", ["1", "2", "5", "0"], "sxsx"),
+        ("year", "integer", ["2026", "26", "0", "2156"], "sxxx"),
     ] {
         let sink = store.sink(json!({"fields": [field("v", kind)]}));
         sink.check().await.unwrap();
@@ -92,6 +93,22 @@ pub async fn a_value_that_its_column_would_change_is_refused_alone(store: &Store
     let stored = store.select("PAYLOAD_JSON").await;
     // MariaDB's type is text.
     assert!(outcomes == "sx" || stored == ["[0.1]", long], "{stored:?}");
+}
+
+/// The server's zone is -03:30.
+pub async fn a_timestamp_column_gets_its_instant_and_a_default_the_local_time(store: &Store) {
+    let columns = "seen timestamp(6) NOT NULL PRIMARY KEY, plain datetime(6), \
+                   made datetime DEFAULT current_timestamp";
+    create_with(store, columns).await;
+    let fields = [field("seen", "timestamp"), field("plain", "timestamp")];
+    let sink = store.sink(json!({"fields": fields, "upsert_key": ["seen"]}));
+    let time = "2026-01-01T00:00:00.250000+00:00";
+    let records = records(vec![json!({"seen": time, "plain": time}); 2]);
+    assert_eq!(write(&*sink, &records[..1]).await, "s");
+    assert_eq!(write(&*sink, &records).await, "ds");
+    let is_local = "TIMESTAMPDIFF(MINUTE, made, UTC_TIMESTAMP()) BETWEEN 209 AND 219";
+    let stored = store.select(&format!("seen, plain, {is_local}")).await;
+    assert_eq!(stored, [format!("{time}|{time}|1")]);
 }
 
 pub async fn an_engine_without_transactions_is_refused_unless_allowed(store: &Store) {

@@ -11,7 +11,7 @@ use prost::Message;
 use super::{answer_json, count_at, require_set};
 use crate::export::{Exporter, Header, Plan, Posts, Verdict, exporter_section, http_error};
 use crate::policy::Approved;
-use crate::policy::text::{check_headers, keep_if, safe_url};
+use crate::policy::text::{check_headers, keep_if, require_https, web_url};
 
 const PROTOBUF: &str = "application/x-protobuf";
 
@@ -19,7 +19,7 @@ choice! { pub enum Protocol { Json = "http_json", Protobuf = "http_protobuf" } }
 
 text! {
     pub struct Endpoint = |text| {
-        safe_url(text)?;
+        web_url(text)?;
         keep_if(text.matches('/').count() > 2, text.trim(), || "must have a path, such as /v1/metrics".into())
     }
 }
@@ -29,11 +29,13 @@ pub type RequestBytes = Int<1024, 10_485_760>;
 exporter_section! {
     Otlp, timeout 5.0, {
         endpoint: Option<Endpoint> = NULL,
+        allow_http: Option<bool> = NULL,
         protocol: Protocol = "http_json",
         max_request_bytes: RequestBytes = 1_048_576,
         headers_env: Map<String> = empty_object(),
     }
     check = |otlp: &mut Otlp, reader: &mut Reader| {
+        require_https("endpoint", otlp.endpoint.as_deref(), otlp.allow_http, reader);
         require_set(otlp.enabled, &[("endpoint", otlp.endpoint.is_some())], reader);
         check_headers(&mut otlp.headers_env, reader);
     }

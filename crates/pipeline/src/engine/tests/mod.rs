@@ -2,6 +2,7 @@
 
 mod blame;
 mod fallback;
+mod postponing;
 
 use std::sync::Arc;
 
@@ -74,6 +75,8 @@ struct Bench {
     engine: Engine,
     now: Instant,
     route: Route,
+    answers_prepare: bool,
+    unanswered: Option<Vec<Record>>,
     fetch: Option<FetchRequest>,
     /// What deliveries say is waiting behind them.
     pending: u64,
@@ -94,6 +97,8 @@ impl Bench {
             engine: Engine::new(settings, now, 0),
             now,
             route: route.into(),
+            answers_prepare: true,
+            unanswered: None,
             fetch: None,
             pending: 0,
             payload: "{}".into(),
@@ -123,6 +128,7 @@ impl Bench {
             match action {
                 Action::Fetch(request) => self.fetch = Some(request),
                 Action::StopIntake => {}
+                Action::Prepare(batch) if !self.answers_prepare => self.unanswered = Some(batch),
                 Action::Prepare(batch) => {
                     let prepare = |(position, record)| Prepared {
                         position,

@@ -7,6 +7,7 @@ use nats_sink_model::record::Record;
 use nats_sink_model::sink::Outcome;
 
 use super::{Checked, LONGEST_PREPARE_MS, Situation, World};
+use crate::ports::Proof;
 use crate::sim::scenario::{FAULTS_END, LARGEST_MESSAGE_BYTES, Nature};
 use crate::sim::store::position;
 
@@ -14,11 +15,21 @@ use crate::sim::store::position;
 const LONGEST_STOP: Duration = Duration::from_secs(120);
 
 impl World {
-    pub(super) fn check_ack(&mut self, position: usize) -> Checked {
+    pub(super) fn check_ack(&mut self, position: usize, proof: Proof) -> Checked {
         check!(
             self.has_proof(position),
             "message {position} acknowledged without proof"
         );
+        let is_filtered = self.scenario.messages[position].nature == Nature::Filtered;
+        let has_copy = self
+            .stores
+            .iter()
+            .any(|it| it.committed.contains(&position));
+        check!(
+            is_filtered == (proof == Proof::Filtered) && !(is_filtered && has_copy),
+            "message {position} acknowledged as {proof:?}"
+        );
+        self.note(Situation::AckOfFilteredMessage, is_filtered);
         let message = &self.scenario.messages[position];
         if message.nature == Nature::Healthy {
             let lacks = |target: usize| !self.stores[target].committed.contains(&position);
@@ -121,7 +132,7 @@ impl World {
         let message = &self.scenario.messages[position];
         let is_dead_lettered = self.dead_letters.contains(&position);
         match message.nature {
-            Nature::Ignored => true,
+            Nature::Ignored | Nature::Filtered => true,
             Nature::Withheld => false,
             Nature::RefusedByStage => is_dead_lettered,
             _ => {

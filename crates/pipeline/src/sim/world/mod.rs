@@ -37,6 +37,7 @@ pub enum Situation {
     AckAfterSeveralTargets,
     AckWithoutOptionalCopy,
     AckByOneOfItsOptionalTargets,
+    AckOfFilteredMessage,
     SuspectRejected,
     LanesReorderedBatch,
     CommitOfSeveralBatches,
@@ -47,7 +48,8 @@ pub enum Situation {
 }
 
 impl Situation {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
+        Self::AckOfFilteredMessage,
         Self::AckByOneOfItsOptionalTargets,
         Self::SuspectRejected,
         Self::AckAfterSeveralTargets,
@@ -327,11 +329,10 @@ impl World {
                 self.later(20, Job::Publish(id, position));
             }
             Action::Ack(settled) => {
-                for position in settled
-                    .into_iter()
-                    .map(|settled| settled.into_address().parse().unwrap())
-                {
-                    self.check_ack(position)?;
+                for message in settled {
+                    let (proof, position) =
+                        (message.proof(), message.into_address().parse().unwrap());
+                    self.check_ack(position, proof)?;
                     if !self.happens(self.faults().lost_answer) {
                         self.broker.ack(position);
                     }
@@ -382,6 +383,7 @@ impl World {
                     Verdict::Deliver(message.route.clone())
                 }
                 Nature::Ignored => Verdict::Ignore,
+                Nature::Filtered => Verdict::Filter("a heartbeat".into()),
                 Nature::RefusedByStage => Verdict::Reject(rejection()),
                 Nature::Withheld => Verdict::Withhold("no key".into()),
             };

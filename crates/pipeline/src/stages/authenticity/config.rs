@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use nats_sink_model::config::setting::Shape;
+use nats_sink_model::config::setting::UpperEnvName;
 use nats_sink_model::config::{EMPTY_LIST, NULL, Reader, Secret, Setting, trim};
 use nats_sink_model::encryption::KeySource;
 use nats_sink_model::json::Json;
@@ -44,7 +44,7 @@ section! {
         /// In base64: an HMAC secret of 32 to 1024 bytes, or a 32-byte Ed25519 public key.
         key_b64: Option<Secret> = NULL,
         /// The environment variable that holds the key instead.
-        key_b64_env: Option<KeyVariable> = NULL,
+        key_b64_env: Option<UpperEnvName> = NULL,
         /// What the signature covers besides the payload.
         signed_fields: SignedFields = SignedFields::usual(),
     }
@@ -73,13 +73,6 @@ choice! {
 
 text! {
     pub struct KeyId = |text| plain(text, 128)
-}
-
-text! {
-    pub struct KeyVariable = |text| {
-        let rule = "must be 1 to 128 capital letters, digits and `_`, with no digit first";
-        Shape::UPPER_ENV_NAME.check_or(text, rule)
-    }
 }
 
 /// Null stands for the usual fields, and an empty list for none.

@@ -84,6 +84,9 @@ impl Authenticity {
                 "its payload was spooled encrypted, so its signature cannot be checked; give \
                      this config's encryption the same key"
                     .into()
+            } else if record.published_sha256().is_none() {
+                "it was spooled without the bytes as published, so its signature cannot be checked"
+                    .into()
             } else {
                 "its signature does not match its payload and signed fields".into()
             }
@@ -144,7 +147,7 @@ fn signed_document(
                 write_field(metadata, *field, record);
             }
         });
-        document.field("payload_sha256", record.secret_sha256());
+        document.field("payload_sha256", record.published_sha256());
         document.field("schema", "nats_sinks.message_authenticity.v1");
         document.field("version", 1);
     });

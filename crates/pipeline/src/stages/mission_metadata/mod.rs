@@ -52,8 +52,9 @@ pub struct SharedObject(Arc<Json>);
 
 impl Setting for SharedObject {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-        reader.accept(bounds::check_structure(value))?;
-        Some(Self(Arc::new(value.clone())))
+        let object = Json::read(value, reader)?;
+        reader.accept(bounds::check_structure(&object))?;
+        Some(Self(Arc::new(object)))
     }
 
     fn effective(&self) -> Json {

@@ -80,11 +80,11 @@ pub struct Version(Json);
 
 impl Setting for Version {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-        match value {
-            Json::Number(number) if number.is_integer() && number.as_f64() >= 0.0 => {
-                Some(Self(value.clone()))
+        match (reader.as_number(value), value) {
+            (Json::Number(number), _) if number.is_integer() && number.as_f64() >= 0.0 => {
+                Some(Self(Json::Number(number)))
             }
-            Json::String(text) => reader.accept(plain(text, 64).map(|text| Self(text.into()))),
+            (_, Json::String(text)) => reader.accept(plain(text, 64).map(|text| Self(text.into()))),
             _ => reader.refuse("must be text, or a whole number of at least 0"),
         }
     }

@@ -35,10 +35,17 @@ section! {
         name: Name,
         r#match: Criteria,
         /// Up to 64 targets. The name of a sink alone is a required target.
-        targets: Targets,
+        targets: Targets = EMPTY_LIST,
+        /// In place of `targets`: the message is acknowledged and not stored, and no later route is
+        /// tried.
+        drop: bool = false,
     }
     check = |route: &mut RouteConfig, reader: &mut Reader| {
-        reader.require(!route.targets.is_empty(), "targets", "must name at least one sink");
+        match (route.drop, route.targets.is_empty()) {
+            (false, true) => reader.fault("targets", "must name at least one sink, unless drop is true"),
+            (true, false) => reader.fault("targets", "must be left out, because drop is true"),
+            _ => {}
+        }
     }
 }
 
@@ -122,14 +129,22 @@ impl RoutingConfig {
         reader.check_each("routes", routes, |(index, route), reader| {
             let is_consumed = |subject| consumed.iter().any(|filter| filter.overlaps(subject));
             let mut earlier = self.routes[..index].iter();
-            let shadow = earlier.find(|earlier| earlier.r#match.covers(&route.r#match));
+            let shadow = earlier.find(|earlier| {
+                let is_final = self.mode == MatchMode::First || earlier.drop;
+                is_final && earlier.r#match.covers(&route.r#match)
+            });
             if !route.r#match.subject.as_ref().is_none_or(is_consumed) {
                 let message = "has no effect: the consumer receives no such subject";
                 reader.warn("match.subject", message);
-            } else if let (MatchMode::First, Some(shadow)) = (self.mode, shadow) {
+            } else if let Some(shadow) = shadow {
+                let other_way = if shadow.drop {
+                    ""
+                } else {
+                    ", or match in mode \"all\""
+                };
                 let message = format!(
                     "has no effect: the earlier route `{}` takes all its messages; \
-                     move this one up, or match in mode \"all\"",
+                     move this one up{other_way}",
                     shadow.name
                 );
                 reader.warn("match", message);

@@ -4,6 +4,7 @@ use nats_sink_model::config::setting::{CREDENTIAL_HEADERS, Shape, TRANSPORT_HEAD
 use nats_sink_model::config::{EMPTY_LIST, List, NULL, Reader};
 use nats_sink_model::record::{Record, SubjectPattern};
 use nats_sink_model::{section, text};
+use nats_sink_transform::jq::Predicate;
 
 use super::refuse_repeats;
 use super::values::{LabelSet, Values};
@@ -25,11 +26,15 @@ section! {
         labels_none: LabelSet = EMPTY_LIST,
         /// Each of these headers has one of its listed values.
         headers: List<HeaderCriterion, 0, 16> = EMPTY_LIST,
+        /// A jq expression holds, as in `transform.filter`. It sees the payload as it is stored,
+        /// but before encryption.
+        filter: Option<Predicate> = NULL,
     }
     check = Criteria::check
 }
 
 impl Criteria {
+    /// Whether all conditions but `filter` hold.
     pub(super) fn matches(&self, record: &Record) -> bool {
         let allows = |allowed: &Values, value: &Option<String>| {
             allowed.is_empty() || value.as_deref().is_some_and(|value| allowed.holds(value))
@@ -68,6 +73,7 @@ impl Criteria {
                 || (!other.labels_any.is_empty() && self.labels_any.holds_all(&other.labels_any)))
             && other.labels_none.holds_all(&self.labels_none)
             && self.headers.iter().all(covers_header)
+            && (self.filter.is_none() || self.filter == other.filter)
     }
 
     /// True if it has a condition other than the subject.
@@ -79,7 +85,9 @@ impl Criteria {
             &self.labels_any,
             &self.labels_none,
         ];
-        lists.iter().any(|list| !list.is_empty()) || !self.headers.is_empty()
+        lists.iter().any(|list| !list.is_empty())
+            || !self.headers.is_empty()
+            || self.filter.is_some()
     }
 
     fn check(&mut self, reader: &mut Reader) {

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use nats_sink_model::record::{ErrorType, Reason, Record, Rejection};
+use nats_sink_model::record::{ErrorType, Reason, Rejection};
+use nats_sink_transform::jq::Input;
 use parking_lot::Mutex;
 
-use super::{Criteria, MatchMode, NoMatch, RoutingConfig, Target};
+use super::{Criteria, MatchMode, Name, NoMatch, RouteConfig, RoutingConfig, Target};
 use crate::ports::{Fanout, Leg, Route, Verdict};
 
 /// Publishers choose which routes match together, so what we remember of that is bounded.
@@ -16,8 +17,17 @@ const MOST_UNIONS_KEPT: usize = 1024;
 type RouteSet = u128;
 
 #[derive(Debug)]
+struct Rule {
+    name: Name,
+    criteria: Criteria,
+    legs: Route,
+    /// Only for a route that drops, which has no legs.
+    drops: Option<Reason>,
+}
+
+#[derive(Debug)]
 pub struct Router {
-    routes: Vec<(Criteria, Route)>,
+    routes: Vec<Rule>,
     mode: MatchMode,
     unmatched: Verdict,
     unions: Mutex<HashMap<RouteSet, Route>>,
@@ -50,11 +60,16 @@ impl Router {
             })
         };
         let legs = |targets: &[Target]| targets.iter().map(leg).collect::<Result<Route, Reason>>();
-        let routes = config
-            .routes
-            .iter()
-            .map(|route| Ok((route.r#match.clone(), legs(&route.targets)?)))
-            .collect::<Result<_, Reason>>()?;
+        let rule = |route: &RouteConfig| -> Result<Rule, Reason> {
+            let dropped = || Reason::new(format_args!("the route {} drops it", route.name));
+            Ok(Rule {
+                name: route.name.clone(),
+                criteria: route.r#match.clone(),
+                legs: legs(&route.targets)?,
+                drops: route.drop.then(dropped),
+            })
+        };
+        let routes = config.routes.iter().map(rule).collect::<Result<_, _>>()?;
         let unmatched = match config.no_match {
             NoMatch::DefaultRoute => Verdict::Deliver(legs(&config.default_targets)?),
             NoMatch::Ignore => Verdict::Ignore,
@@ -79,21 +94,48 @@ impl Router {
         self.is_fanout
     }
 
-    pub fn route(&self, record: &Record) -> Verdict {
-        let routes = self.routes.iter().enumerate();
-        let mut matches = routes.filter(|(_, (criteria, _))| criteria.matches(record));
-        let Some((first, (_, route))) = matches.next() else {
+    /// True if some route matches on an expression.
+    pub fn reads_payloads(&self) -> bool {
+        self.routes.iter().any(|it| it.criteria.filter.is_some())
+    }
+
+    /// `is_delete` says that the body is empty, and means a delete.
+    pub fn route(&self, input: Input<'_>, is_delete: bool) -> Verdict {
+        let mut matched: RouteSet = 0;
+        for (index, rule) in self.routes.iter().enumerate() {
+            if !rule.criteria.matches(input.record) {
+                continue;
+            }
+            let filter = rule.criteria.filter.as_ref();
+            match (filter.map_or(Ok(true), |it| it.holds(input)), &rule.drops) {
+                (Ok(false), _) => {}
+                (Ok(true), Some(_)) if matched != 0 => break,
+                (Ok(true), Some(reason)) => {
+                    self.matches.fetch_add(1, Relaxed);
+                    return Verdict::Filter(reason.clone());
+                }
+                (Ok(true), None) => {
+                    matched |= 1 << index;
+                    if self.mode == MatchMode::First {
+                        break;
+                    }
+                }
+                // Nothing says which way its row went, so a delete goes every way that it might have.
+                (Err(_), drops) if is_delete => matched |= RouteSet::from(drops.is_none()) << index,
+                (Err(failure), _) => {
+                    let reason = format!("the filter of the route {} failed: {failure}", rule.name);
+                    let rejection = Rejection::new(ErrorType::Validation, reason);
+                    return Verdict::Reject(rejection.at_stage("routing"));
+                }
+            }
+        }
+        if matched == 0 {
             return self.unmatched.clone();
-        };
-        let others: RouteSet = match self.mode {
-            MatchMode::First => 0,
-            MatchMode::All => matches.map(|(index, _)| 1 << index).sum(),
-        };
-        let count = u64::from(others.count_ones()) + 1;
-        self.matches.fetch_add(count, Relaxed);
-        Verdict::Deliver(match others {
-            0 => route.clone(),
-            _ => self.union(others | 1 << first),
+        }
+        self.matches.fetch_add(matched.count_ones().into(), Relaxed);
+        Verdict::Deliver(match matched.count_ones() {
+            1 => self.routes[matched.trailing_zeros() as usize].legs.clone(),
+            _ => self.union(matched),
         })
     }
 
@@ -106,7 +148,7 @@ impl Router {
         let routes = self.routes.iter().enumerate();
         let chosen = routes.filter(|(index, _)| set >> index & 1 == 1);
         let mut legs: Vec<Leg> = Vec::new();
-        for leg in chosen.flat_map(|(_, (_, route))| route.iter()) {
+        for leg in chosen.flat_map(|(_, rule)| rule.legs.iter()) {
             match legs.iter_mut().find(|kept| kept.target == leg.target) {
                 Some(kept) if leg.optional.is_none() => kept.optional = None,
                 Some(_) => {}
@@ -127,7 +169,7 @@ impl Fanout for Router {
             Verdict::Deliver(route) => &route[..],
             _ => &[],
         };
-        let legs = self.routes.iter().flat_map(|(_, route)| route.iter());
+        let legs = self.routes.iter().flat_map(|rule| rule.legs.iter());
         legs.chain(by_default)
             .any(|leg| leg.target == target && leg.optional.is_none())
     }

@@ -113,7 +113,10 @@ fn require_plain_waits(target: &Json, reader: &mut Reader) {
     for key in ["minimum_wait_ms", "timeout_ms"] {
         let is_plain = match target.get(key) {
             None | Some(Json::Null) => true,
-            Some(wait) => wait.as_number().is_some_and(Number::is_integer),
+            Some(wait) => {
+                let wait = reader.at(key, |reader| reader.as_number(wait));
+                wait.as_number().is_some_and(Number::is_integer)
+            }
         };
         let rule = "must be a whole number, with no quotes and no decimal point";
         reader.require(is_plain, key, rule);

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use nats_sink_model::config::{Document, Map, Setting};
 use nats_sink_model::record::{ErrorType, Headers, Labels, Record, SubjectPattern};
 use nats_sink_model::sink::OptionalWait;
+use nats_sink_transform::jq::Input;
 
 use super::*;
 use crate::ports::{Leg, Route, Verdict};
@@ -46,7 +47,7 @@ fn record() -> Record {
 }
 
 fn legs(router: &Router) -> Route {
-    match router.route(&record()) {
+    match router.route(Input::of(&record()), false) {
         Verdict::Deliver(route) => route,
         other => panic!("not delivered: {other:?}"),
     }
@@ -79,7 +80,8 @@ fn every_condition_must_hold() {
         (r#""headers": [{"name": "x-other", "values": "eu"}]"#, false),
         (r#""subject": "ev.>", "priority": "low""#, false),
     ] {
-        let verdict = router(&routes(&[(criteria, r#""bulk""#)])).route(&record());
+        let verdict =
+            router(&routes(&[(criteria, r#""bulk""#)])).route(Input::of(&record()), false);
         assert_eq!(
             matches!(verdict, Verdict::Deliver(_)),
             expected,
@@ -123,7 +125,7 @@ fn the_last_of_the_most_routes_still_counts() {
 #[test]
 fn an_unmatched_record_is_rejected_ignored_or_sent_to_the_default() {
     let routes = routes(&[(r#""priority": "low""#, r#""audit""#)]);
-    let verdict = |fields| router(&format!("{fields} {routes}")).route(&record());
+    let verdict = |fields| router(&format!("{fields} {routes}")).route(Input::of(&record()), false);
     assert!(
         matches!(verdict(""), Verdict::Reject(why) if why.error_type == ErrorType::PermanentSink)
     );
@@ -215,4 +217,67 @@ fn routes_that_can_have_no_effect_are_warned_of() {
     }
     let (_, in_mode_all) = read(&format!(r#""mode": "all", {routes}"#)).unwrap();
     assert_eq!(in_mode_all.len(), 1);
+}
+
+const BY_PAYLOAD: &str = r#""routes": [
+    {"name": "big", "match": {"filter": ".total > 100"}, "targets": "audit"},
+    {"name": "noise", "match": {"filter": ".kind.name == \"ping\""}, "drop": true},
+    {"name": "rest", "match": {"subject": "ev.>"}, "targets": "bulk"}]"#;
+
+fn outcome(mode: &str, payload: &'static str, is_delete: bool) -> String {
+    let record = Record::sample(1, "ev.a", payload);
+    let router = router(&format!(r#""mode": "{mode}", {BY_PAYLOAD}"#));
+    match router.route(Input::of(&record), is_delete) {
+        Verdict::Deliver(legs) => {
+            Vec::from_iter(legs.iter().map(|leg| SINKS[leg.target])).join(" ")
+        }
+        Verdict::Filter(reason) => reason.to_string(),
+        Verdict::Reject(rejection) => rejection.reason.to_string(),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_route_matches_on_an_expression_and_one_that_drops_ends_the_search() {
+    for (mode, payload, expected) in [
+        ("first", r#"{"total": 101}"#, "audit"),
+        ("all", r#"{"total": 101}"#, "audit bulk"),
+        ("first", r#"{"total": 1}"#, "bulk"),
+        (
+            "all",
+            r#"{"kind": {"name": "ping"}}"#,
+            "the route noise drops it",
+        ),
+        (
+            "all",
+            r#"{"total": 101, "kind": {"name": "ping"}}"#,
+            "audit",
+        ),
+        (
+            "first",
+            r#"{"kind": "secret"}"#,
+            "the filter of the route noise failed: cannot index a string with a string",
+        ),
+        (
+            "first",
+            "",
+            "the filter of the route big failed: it reads the payload, which is not JSON",
+        ),
+    ] {
+        assert_eq!(outcome(mode, payload, false), expected, "{mode} {payload}");
+    }
+}
+
+#[test]
+fn a_delete_goes_wherever_its_row_may_have_gone() {
+    assert_eq!(outcome("first", "", true), "audit bulk");
+}
+
+#[test]
+fn a_route_has_either_targets_or_drop() {
+    for rest in ["", r#", "drop": true, "targets": "bulk""#] {
+        let route = format!(r#""routes": [{{"name": "r", "match": {{"subject": ">"}}{rest}}}]"#);
+        let faults = read(&route).unwrap_err();
+        assert!(faults[0].contains("drop is true"), "{faults:?}");
+    }
 }

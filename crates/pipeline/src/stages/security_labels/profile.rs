@@ -129,7 +129,14 @@ fn list_of(labels: &Labels) -> Json {
 
 impl Setting for LabelProfile {
     fn read(value: &Json, reader: &mut Reader) -> Option<Self> {
-        reader.accept(Self::new(value))
+        let mut profile = value.clone();
+        if let Some(extensions) = value.get("extensions").filter(|it| !it.is_null()) {
+            profile = profile.with(
+                "extensions",
+                reader.read_at::<Json>("extensions", extensions)?,
+            );
+        }
+        reader.accept(Self::new(&profile))
     }
 
     fn effective(&self) -> Json {

@@ -2,17 +2,20 @@
 
 mod authenticity;
 mod custody;
+mod decoding;
 mod lanes;
 mod metadata;
 mod policies;
 mod sealing;
+mod transform;
 
 use std::sync::Arc;
 
-use nats_sink_model::config::{Setting, empty_object};
+use nats_sink_model::config::{EMPTY_LIST, Setting, empty_object};
 use nats_sink_model::encryption::EncryptionConfig;
 use nats_sink_model::metrics::Metrics;
 use nats_sink_model::record::{ErrorType, Record, Rejection};
+use nats_sink_transform::decode::DecodeRule;
 
 use super::routing::Router;
 use super::*;
@@ -27,6 +30,8 @@ nats_sink_model::section! {
         mission_metadata: MissionMetadataConfig = empty_object(),
         security_labels: SecurityLabelsConfig = empty_object(),
         message_authenticity: MessageAuthenticityConfig = empty_object(),
+        decode: Vec<DecodeRule> = EMPTY_LIST,
+        transform: TransformConfig = empty_object(),
         encryption: EncryptionConfig = empty_object(),
         size_policy: SizePolicyConfig = empty_object(),
         pre_sink_policy: PreSinkPolicyConfig = empty_object(),
@@ -50,12 +55,16 @@ impl Bench {
             mission_metadata: &sections.mission_metadata,
             security_labels: &sections.security_labels,
             message_authenticity: &sections.message_authenticity,
+            decode: &sections.decode,
+            schema_registry: None,
+            transform: &sections.transform,
             encryption: &sections.encryption,
             size_policy: &sections.size_policy,
             pre_sink_policy: &sections.pre_sink_policy,
             custody: &sections.custody,
             priority_lanes: &sections.priority_lanes,
             has_fields_in_clear: false,
+            changes: None,
         };
         let metrics = Arc::new(Metrics::default());
         let stages = Stages::new(settings, Router::single(), Arc::clone(&metrics)).unwrap();

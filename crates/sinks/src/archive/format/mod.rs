@@ -15,8 +15,7 @@ use nats_sink_storage::table::{Projection, RowWriter};
 
 use super::commit::Encoded;
 use super::config::{ArchiveConfig, Compression};
-use projection::ArchiveRows;
-pub(super) use projection::COLUMNS;
+pub(super) use projection::{ArchiveRows, COLUMNS};
 pub(super) use stored_types::{Evidence, stored_types};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! Parquet with zstd.
 
 use std::io;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
@@ -11,14 +12,16 @@ use arrow_schema::DataType;
 use bytes::Bytes;
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Timestamp;
-use nats_sink_storage::table::arrow::ArrowRows;
-use nats_sink_storage::table::fields::{Date, Decimal, FieldType};
+use nats_sink_storage::table::arrow::{ArrowRows, UUID_BYTES};
+use nats_sink_storage::table::fields::{Date, Decimal, DeclaredType, FieldType, Uuid, Value};
 use nats_sink_storage::table::{RowWriter, Table};
-use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
-use parquet::basic::{Compression, ZstdLevel};
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::{Compression, LogicalType, Type as PhysicalType, ZstdLevel};
 use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
+use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::Rows;
 use super::projection::COLUMNS;
@@ -36,7 +39,14 @@ pub(super) fn encode(
     mut project_next: impl FnMut(&mut dyn RowWriter) -> bool,
 ) -> Result<Vec<u8>> {
     let mut rows = ArrowRows::new(table);
-    let mut writer = ArrowWriter::try_new(Vec::new(), rows.take()?.schema(), Some(properties()))?;
+    let schema = rows.take()?.schema();
+    let stored = ArrowSchemaConverter::new().convert(&schema)?;
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties())
+        .with_parquet_schema(SchemaDescriptor::new(mark_uuids(
+            &stored.root_schema_ptr(),
+        )?));
+    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), schema, options)?;
     while project_next(&mut rows) {
         let (count, bytes) = rows.size();
         if count >= PIECE_ROWS || bytes >= PIECE_BYTES {
@@ -45,6 +55,30 @@ pub(super) fn encode(
     }
     writer.write(&rows.take()?)?;
     writer.into_inner()
+}
+
+/// Without Parquet's own mark, a reader that is not built on Arrow sees only 16 bytes.
+fn mark_uuids(node: &TypePtr) -> Result<TypePtr> {
+    let marked = match node.as_ref() {
+        Type::GroupType { basic_info, fields } => Type::GroupType {
+            basic_info: basic_info.clone(),
+            fields: fields.iter().map(mark_uuids).collect::<Result<_>>()?,
+        },
+        // A wide decimal has a fixed length too, but has its mark already.
+        Type::PrimitiveType {
+            basic_info,
+            physical_type: physical @ PhysicalType::FIXED_LEN_BYTE_ARRAY,
+            ..
+        } if basic_info.logical_type_ref().is_none() => {
+            Type::primitive_type_builder(basic_info.name(), *physical)
+                .with_repetition(basic_info.repetition())
+                .with_length(UUID_BYTES)
+                .with_logical_type(Some(LogicalType::Uuid))
+                .build()?
+        }
+        Type::PrimitiveType { .. } => return Ok(Arc::clone(node)),
+    };
+    Ok(Arc::new(marked))
 }
 
 fn properties() -> WriterProperties {
@@ -76,7 +110,7 @@ pub(super) fn decode(content: Bytes) -> Result<Rows> {
 }
 
 /// The columns that could be a field's, from the footer alone.
-pub(super) fn column_types(content: Bytes) -> Result<Vec<(String, FieldType)>> {
+pub(super) fn column_types(content: Bytes) -> Result<Vec<(String, DeclaredType)>> {
     let reader = ParquetRecordBatchReaderBuilder::try_new(content)?;
     let columns = reader.schema().fields().iter();
     let typed = columns.filter_map(|it| Some((it.name().clone(), field_type(it.data_type())?)));
@@ -97,7 +131,7 @@ fn read_row(piece: &RecordBatch, row: usize) -> Option<(Json, String)> {
     let typed = names.zip(piece.columns());
     let typed = typed.filter(|(name, _)| COLUMNS.iter().all(|(own, _)| own != name));
     let typed = typed.map(|(name, column)| {
-        let kind = field_type(column.data_type())?;
+        let kind = field_type(column.data_type())?.kind;
         Some((name, read_cell(column, kind, row)?))
     });
     let payload = piece.column_by_name("payload")?.as_string_opt::<i32>()?;
@@ -105,8 +139,15 @@ fn read_row(piece: &RecordBatch, row: usize) -> Option<(Json, String)> {
     Some((columns, payload.value(row).to_owned()))
 }
 
+fn field_type(stored: &DataType) -> Option<DeclaredType> {
+    match stored {
+        DataType::List(item) => kind_of(item.data_type()).map(DeclaredType::list_of),
+        _ => kind_of(stored).map(DeclaredType::from),
+    }
+}
+
 /// The file does not tell a `json` field from a `text` one.
-fn field_type(stored: &DataType) -> Option<FieldType> {
+fn kind_of(stored: &DataType) -> Option<FieldType> {
     Some(match *stored {
         DataType::Utf8 => FieldType::Text,
         DataType::Int64 => FieldType::Integer,
@@ -118,6 +159,8 @@ fn field_type(stored: &DataType) -> Option<FieldType> {
         DataType::Boolean => FieldType::Boolean,
         DataType::Date32 => FieldType::Date,
         DataType::Timestamp(..) => FieldType::Timestamp,
+        DataType::FixedSizeBinary(UUID_BYTES) => FieldType::Uuid,
+        DataType::Binary => FieldType::Bytes,
         _ => return None,
     })
 }
@@ -126,11 +169,20 @@ fn read_cell(column: &dyn Array, kind: FieldType, row: usize) -> Option<Json> {
     let text = || Some(column.as_string_opt::<i32>()?.value(row));
     Some(match kind {
         _ if column.is_null(row) => Json::Null,
-        FieldType::Text if matches!(column.data_type(), DataType::List(_)) => {
+        _ if matches!(column.data_type(), DataType::List(_)) => {
             let items = column.as_list_opt::<i32>()?.value(row);
-            Json::array(items.as_string_opt::<i32>()?)
+            let items = (0..items.len()).map(|at| read_cell(items.as_ref(), kind, at));
+            Json::Array(items.collect::<Option<_>>()?)
         }
         FieldType::Text => text()?.into(),
+        FieldType::Uuid => {
+            let bytes = column.as_fixed_size_binary_opt()?.value(row);
+            Uuid::from_slice(bytes).ok()?.to_string().into()
+        }
+        FieldType::Bytes => {
+            let bytes = column.as_binary_opt::<i32>()?.value(row);
+            Value::Bytes(bytes.to_vec()).to_text().into()
+        }
         FieldType::Json => Json::parse(text()?.as_bytes()).ok()?,
         FieldType::Integer => column.as_primitive_opt::<Int64Type>()?.value(row).into(),
         FieldType::Boolean => column.as_boolean_opt()?.value(row).into(),

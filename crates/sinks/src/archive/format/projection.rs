@@ -38,11 +38,12 @@ pub(in crate::archive) const COLUMNS: [(&str, FieldType); 18] = [
     ("storage", Json),
 ];
 
-/// The `storage` column. The note of white space is in it because a new column would break the
-/// readers of an older archive, which guess the columns from its first files.
+/// The `storage` column. The note of white space and the original are in it because a new column
+/// would break the readers of an older archive, which guess the columns from its first files.
 struct RowStorage<'a> {
     has_rules: bool,
     inexact: Option<StoredPayload<'a>>,
+    original: Option<StoredPayload<'a>>,
 }
 
 impl WriteJson for RowStorage<'_> {
@@ -53,6 +54,9 @@ impl WriteJson for RowStorage<'_> {
                 storage.field("key_strategy", "stream_sequence");
                 storage.field("mode", "append");
             }
+            if let Some(original) = self.original {
+                storage.field("original", original);
+            }
             if let Some(note) = self.inexact.and_then(|it| it.white_space_note(storage)) {
                 storage.field("white_space", note);
             }
@@ -61,7 +65,7 @@ impl WriteJson for RowStorage<'_> {
 }
 
 /// One row for each record.
-pub(super) struct ArchiveRows<'a> {
+pub(in crate::archive) struct ArchiveRows<'a> {
     config: &'a ArchiveConfig,
     kind: FileKind,
     table: [Arc<Table>; 1],
@@ -74,8 +78,7 @@ impl<'a> ArchiveRows<'a> {
             ..Column::new(Identifier::new(name), kind, Role::Message)
         });
         let fields = config.fields.iter();
-        let fields =
-            fields.map(|it| Column::new(Identifier::new(it.name.as_str()), it.r#type, Role::Field));
+        let fields = fields.map(|it| it.column(Identifier::new(it.name.as_str())));
         let name = TableName {
             schema: None,
             name: Identifier::new("archive"),
@@ -113,7 +116,9 @@ impl Projection for ArchiveRows<'_> {
         // The custody hashes cannot be checked without it.
         let has_metadata = self.config.include_metadata || record.custody.is_some();
         let metadata = has_metadata.then(|| record.metadata(now));
-        let storage = (has_metadata || !is_exact).then_some(RowStorage {
+        let original = record.stored_original();
+        let storage = (has_metadata || !is_exact || original.is_some()).then_some(RowStorage {
+            original,
             has_rules: has_metadata,
             inexact: (!is_exact).then_some(payload),
         });

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use nats_sink_model::json::Json;
-use nats_sink_storage::table::fields::{FieldConfig, FieldType, Value};
+use nats_sink_storage::table::fields::{DeclaredType, FieldConfig, FieldType, Value};
 
 use super::{FileKind, jsonl, parquet};
 
@@ -22,11 +22,7 @@ pub(in crate::archive) fn stored_types(
     fields: &[FieldConfig],
 ) -> Vec<Evidence> {
     let mut evidence = vec![Evidence::None; fields.len()];
-    let position = |name: &str| {
-        fields
-            .iter()
-            .position(|it| it.name.eq_ignore_ascii_case(name))
-    };
+    let position = |name: &str| fields.iter().position(|it| it.name.is(name));
     let FileKind::Jsonl(compression) = kind else {
         for (name, stored) in parquet::column_types(content).unwrap_or_default() {
             if let Some(at) = position(&name) {
@@ -49,17 +45,33 @@ pub(in crate::archive) fn stored_types(
     evidence
 }
 
-fn of_column(ours: FieldType, stored: FieldType) -> Evidence {
-    match (ours, stored) {
-        // Parquet holds both as strings.
-        (FieldType::Json, FieldType::Text) => Evidence::Same,
-        _ if ours == stored => Evidence::Same,
-        _ => Evidence::Other(stored.to_string()),
+fn of_column(ours: DeclaredType, stored: DeclaredType) -> Evidence {
+    // Parquet holds JSON as strings.
+    let is_json = (ours.kind, stored.kind) == (FieldType::Json, FieldType::Text);
+    if ours.is_list == stored.is_list && (ours.kind == stored.kind || is_json) {
+        Evidence::Same
+    } else {
+        Evidence::Other(stored.to_string())
+    }
+}
+
+fn of_value(ours: DeclaredType, stored: &Json) -> Evidence {
+    match stored.as_array() {
+        _ if !ours.is_list => of_item(ours.kind, stored),
+        None => Evidence::Other("single values".into()),
+        Some(items) => {
+            let items = items.iter().filter(|item| !item.is_null());
+            let mut evidence = items.map(|item| of_item(ours.kind, item));
+            match evidence.find(|it| *it != Evidence::Same) {
+                Some(Evidence::Other(kind)) => Evidence::Other(format!("a list of {kind}")),
+                _ => Evidence::Same,
+            }
+        }
     }
 }
 
 /// A line has no types, but each type has its own way to spell a value.
-fn of_value(ours: FieldType, stored: &Json) -> Evidence {
+fn of_item(ours: FieldType, stored: &Json) -> Evidence {
     let is_spelt_as_ours = |text: &str| {
         let respelt = ours.read_text(text).ok().as_ref().and_then(Value::to_text);
         respelt.as_deref() == Some(text)
@@ -73,7 +85,11 @@ fn of_value(ours: FieldType, stored: &Json) -> Evidence {
     };
     match (ours, stored) {
         (
-            FieldType::Decimal { .. } | FieldType::Date | FieldType::Timestamp,
+            FieldType::Decimal { .. }
+            | FieldType::Date
+            | FieldType::Timestamp
+            | FieldType::Uuid
+            | FieldType::Bytes,
             Json::String(text),
         ) => {
             if is_spelt_as_ours(text) {

@@ -24,6 +24,8 @@ fn a_setting_that_cannot_work_or_would_be_ignored_is_refused() {
         endpoint_url "url": "s3://events", "endpoint_url": "http://a.invalid"
         fields[0].name "fields": [{"name": "Payload", "from": "$.p", "type": "text"}]
         fields[0].name "fields": [{"name": "date", "from": "$.d", "type": "date"}]
+        fields[0].from "fields": [{"name": "a", "from": "@.a", "type": "text"}]
+        fields[0].from "fields": [{"name": "a", "from": "key", "type": "text"}]
         "#,
     );
 }

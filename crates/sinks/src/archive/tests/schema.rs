@@ -83,6 +83,33 @@ async fn a_new_archive_is_parquet_and_one_that_exists_keeps_its_format() {
 }
 
 #[tokio::test]
+async fn a_list_a_uuid_and_bytes_keep_their_types_too() {
+    const ID: &str = r#"{"q":"67e55044-10b1-426f-9247-bb680e5fe0c8"}"#;
+    for format in ["jsonl", "parquet"] {
+        for (old, new, body) in [
+            ("list(integer)", "integer", r#"{"q":[1]}"#),
+            ("list(integer)", "list(float)", r#"{"q":[1]}"#),
+            ("integer", "list(integer)", r#"{"q":1}"#),
+            ("uuid", "date", ID),
+            ("bytes", "uuid", r#"{"q":"AP8="}"#),
+        ] {
+            let mut archive = Archive::new();
+            let first = format!(r#", "format": "{format}" {}"#, typed("q", old));
+            archive.write(&first, body).await;
+            let refusal = archive.write(&typed("q", new), "{}").await;
+            assert!(
+                refusal.contains(&format!("holds it as {old},")),
+                "{refusal}"
+            );
+            archive.forget_types();
+            let refusal = archive.write(&typed("q", new), "{}").await;
+            assert!(refusal.ends_with("new url"), "{old} {new}");
+            assert_eq!(archive.write(&typed("q", old), body).await, format);
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_field_keeps_its_type_also_in_an_archive_whose_log_records_none() {
     let ages: [fn(&Archive); 3] = [|_| {}, Archive::forget_types, Archive::expire_log];
     for (format, age) in ["jsonl", "parquet"]

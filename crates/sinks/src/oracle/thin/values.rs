@@ -36,7 +36,8 @@ pub(super) fn parameters<'a>(binds: &[Bind<'a>]) -> Result<Vec<Parameter<'a>>, D
 
 fn null<'a>(kind: FieldType) -> Parameter<'a> {
     match kind {
-        FieldType::Text | FieldType::Json => Box::new(None::<String>),
+        FieldType::Text | FieldType::Json | FieldType::Uuid => Box::new(None::<String>),
+        FieldType::Bytes => Box::new(None::<Vec<u8>>),
         FieldType::Integer | FieldType::Decimal { .. } | FieldType::Boolean => {
             Box::new(None::<i64>)
         }
@@ -58,6 +59,8 @@ fn parameter(value: &Value) -> Option<Parameter<'_>> {
             let midnight = date.to_naive().and_time(NaiveTime::MIN);
             Box::new(OracleTimestamp::from(midnight))
         }
+        Value::Bytes(bytes) => Box::new(bytes.as_slice()),
+        other => Box::new(other.to_text()),
     })
 }
 
@@ -130,6 +133,10 @@ pub(super) fn read(row: &oracledb::Row) -> Result<Vec<Value>, oracledb::Error> {
                 .get::<Option<_>>(at)?
                 .map(|it| Value::Json(tree(it).to_string())),
             "BINARY_DOUBLE" => row.get::<Option<_>>(at)?.map(Value::Float),
+            "BINARY_FLOAT" => row
+                .get::<Option<f32>>(at)?
+                .map(|it| Value::Float(it.into())),
+            "RAW" | "BLOB" => row.get::<Option<_>>(at)?.map(Value::Bytes),
             "BOOLEAN" => row.get::<Option<_>>(at)?.map(Value::Boolean),
             "NUMBER" => row
                 .get::<Option<String>>(at)?
@@ -138,7 +145,9 @@ pub(super) fn read(row: &oracledb::Row) -> Result<Vec<Value>, oracledb::Error> {
                 let time = row.get::<Option<OracleTimestamp>>(at)?;
                 let time = time.map(NaiveDateTime::try_from).transpose()?;
                 time.map(|time| match kind {
-                    "DATE" => FieldType::Date.restore(time.date().to_string().into()),
+                    "DATE" if time.time() == NaiveTime::MIN => {
+                        FieldType::Date.restore(time.date().to_string().into())
+                    }
                     _ => {
                         Value::Timestamp(Timestamp::from_micros(time.and_utc().timestamp_micros()))
                     }

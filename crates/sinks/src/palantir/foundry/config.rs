@@ -33,6 +33,8 @@ palantir_section! {
         payload_field: FieldName = "payload",
         /// The field for the payload's format, size and digest.
         payload_info_field: FieldName = "payload_info",
+        /// The field for the bytes as published, which only a decoded message has.
+        original_field: FieldName = "original_payload",
         /// The field for the metadata document.
         metadata_field: FieldName = "metadata",
         /// The field for the priority.
@@ -62,6 +64,7 @@ impl FoundryConfig {
             ("subject_field", &self.subject_field),
             ("payload_field", &self.payload_field),
             ("payload_info_field", &self.payload_info_field),
+            ("original_field", &self.original_field),
             ("metadata_field", &self.metadata_field),
             ("priority_field", &self.priority_field),
             ("classification_field", &self.classification_field),

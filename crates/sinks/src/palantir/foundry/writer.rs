@@ -56,6 +56,9 @@ impl Foundry {
         row.field(&config.subject_field, &record.subject);
         row.field(&config.payload_field, payload);
         row.field(&config.payload_info_field, payload.info());
+        if let Some(original) = record.stored_original() {
+            row.field(&config.original_field, original);
+        }
         row.field(&config.priority_field, &record.priority);
         row.field(&config.classification_field, &record.classification);
         row.field(&config.labels_field, joined_labels(record, ","));

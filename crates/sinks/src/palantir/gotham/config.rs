@@ -29,6 +29,8 @@ palantir_section! {
         payload_property_type: TypeName,
         /// The property, if any, for the payload's format, size and digest.
         payload_info_property_type: Option<TypeName> = NULL,
+        /// The property, if any, for the bytes as published of a decoded message.
+        original_property_type: Option<TypeName> = NULL,
         /// The property, if any, for the metadata document.
         metadata_property_type: Option<TypeName> = NULL,
         /// The property, if any, for the priority.
@@ -81,6 +83,7 @@ impl GothamConfig {
                 "payload_info_property_type",
                 &self.payload_info_property_type,
             ),
+            ("original_property_type", &self.original_property_type),
             ("metadata_property_type", &self.metadata_property_type),
             ("priority_property_type", &self.priority_property_type),
             (

@@ -7,7 +7,7 @@ use nats_sink_model::record::Reason;
 use nats_sink_model::sink::Sink;
 use nats_sink_storage::facts::{OnDuplicate, SinkFacts};
 use nats_sink_storage::read_back::{Keys, OpenedReader};
-use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec};
+use nats_sink_storage::spec::{SinkConfig, SinkContext, SinkSpec, StoredForm};
 use nats_sink_storage::sql::SqlTarget;
 
 pub use config::*;
@@ -33,5 +33,9 @@ impl SinkConfig for GothamConfig {
 
     fn sql(&self) -> Option<&dyn SqlTarget> {
         None
+    }
+
+    fn stored_form(&self) -> StoredForm<'_> {
+        StoredForm::whole(self.payload_mode, self.facts().key)
     }
 }

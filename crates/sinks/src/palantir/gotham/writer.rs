@@ -108,11 +108,13 @@ impl Product for Gotham {
             .include_custody
             .then(|| record.constant_custody())
             .flatten();
+        let original = record.stored_original();
         let properties = [
             Some(Property(&config.external_id_property_type, &id)),
             Some(Property(&config.subject_property_type, &record.subject)),
             Some(Property(&config.payload_property_type, &payload)),
             Property::optional(&config.payload_info_property_type, Some(&info)),
+            Property::optional(&config.original_property_type, original.as_ref()),
             Property::optional(&config.priority_property_type, record.priority.as_ref()),
             Property::optional(
                 &config.classification_property_type,

@@ -12,7 +12,7 @@ use super::PostgresConnection;
 use super::catalog::is_true;
 use super::shape::{Arrays, Shape};
 use crate::postgres::dialect::PostgresDialect;
-use crate::postgres::errors::{classify_write, in_own_words};
+use crate::postgres::errors::{classify_write, in_own_words, is_about_a_value};
 
 /// The columns of the constraint or index `$4` of the table `$2.$3`, if that is `$1` or a partition
 /// of it; and whether each is generated from others, or filled by a sequence.
@@ -107,8 +107,9 @@ impl PostgresConnection {
         row: &Row,
     ) -> Result<Option<DbError>, DbError> {
         let shape = self.shape(table).await?;
-        let rows = std::slice::from_ref(row);
         let positions = 0..table.columns.len();
+        let rows = std::slice::from_ref(row);
+        let rows = &*shape.description.fitted(table, positions.clone(), rows)?;
         let all = self.cast(&shape, table, positions.clone(), rows).await?;
         for at in positions.filter(|_| all.is_some()) {
             if let Some(error) = self.cast(&shape, table, at..at + 1, rows).await? {
@@ -139,10 +140,6 @@ impl PostgresConnection {
         let statement = format!("SELECT {casts} FROM (SELECT {values}) r({names})");
         let mut ignore = |_| ControlFlow::Continue(());
         let cast = self.select(&statement, parameters, &mut ignore).await?;
-        let is_about_a_value = |error: &Error| {
-            let code = error.code().map_or("", |code| code.code());
-            code.starts_with("22") || code.starts_with("23") || code == "54001"
-        };
         let refusal = cast.err().filter(is_about_a_value);
         Ok(refusal.as_ref().map(classify_write))
     }

@@ -6,10 +6,10 @@
 
 mod blame;
 mod catalog;
+mod changes;
 mod shape;
 
-use std::collections::{HashMap, HashSet};
-use std::ops::ControlFlow;
+use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +18,7 @@ use futures_util::TryStreamExt;
 use futures_util::future::join;
 use nats_sink_model::sink::async_trait;
 use nats_sink_storage::sql::{
-    Connection, DbError, Description, Dialect, EachRow, SessionId, find_typed,
+    Connection, DbError, Description, Dialect, EachRow, SessionId, confirm_stored,
 };
 use nats_sink_storage::table::fields::Value;
 use nats_sink_storage::table::{OnConflict, Row, Table, TableName};
@@ -31,8 +31,10 @@ use super::dialect::PostgresDialect;
 use super::errors::of_query;
 use super::wire::{Incoming, Outgoing, type_of};
 
-/// At a stricter level, a statement that has waited for a lock would see the old definition.
-const BEGIN: &str = "BEGIN ISOLATION LEVEL read committed; SET LOCAL search_path TO DEFAULT";
+/// At a stricter level, a statement that has waited for a lock would see the old definition. The
+/// styles are those in which we read arrays and intervals.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL read committed; SET LOCAL search_path TO DEFAULT; \
+    SET LOCAL DateStyle TO ISO; SET LOCAL IntervalStyle TO postgres; SET LOCAL bytea_output TO hex";
 /// With `synchronous_commit` off, the server reports a commit before it is durable; any other value
 /// is pinned against a reload. The timeout frees the locks of a worker that has vanished.
 const WRITE_SETTINGS: &str = "SELECT set_config('synchronous_commit', \
@@ -100,7 +102,7 @@ impl Prelude {
             _ => None,
         });
         for (table, shape) in &self.versions {
-            if found.next().flatten() != Some(&shape.version) {
+            if found.next().flatten() != Some(&shape.description.version) {
                 return Err(DbError::changed(table));
             }
         }
@@ -170,72 +172,6 @@ impl PostgresConnection {
             .cloned()
             .ok_or_else(|| DbError::changed(table))
     }
-
-    /// Sends an array for each column, in one statement. Gives how many rows that changed.
-    async fn load(
-        &mut self,
-        table: &Arc<Table>,
-        rows: &[Row],
-        ending: &str,
-    ) -> Result<usize, DbError> {
-        let positions = Vec::from_iter(0..table.columns.len());
-        let arrays = self.arrays(table, &positions, rows).await?;
-        let statement = format!(
-            "INSERT INTO {} ({}) SELECT {}{ending}",
-            PostgresDialect.table_name(&table.name),
-            PostgresDialect.all_names(table),
-            arrays.unnested
-        );
-        self.change(&statement, &arrays, table, rows).await
-    }
-
-    /// Runs a statement whose `arrays` come from `rows`. Gives how many rows that changed.
-    async fn change(
-        &mut self,
-        statement: &str,
-        arrays: &Arrays<'_>,
-        table: &Arc<Table>,
-        rows: &[Row],
-    ) -> Result<usize, DbError> {
-        self.written = Some(Arc::clone(table));
-        let (prelude, text) = (std::mem::take(&mut self.prelude), self.tagged(statement));
-        let parameters = arrays.parameters();
-        let changed = self.client.execute_typed(&text, &parameters);
-        match prelude.before(self, changed).await? {
-            Ok(count) => Ok(count as usize),
-            Err(error) => Err(self.blame(&error, table, rows).await),
-        }
-    }
-
-    /// A value that does not fit its column is refused only if the column is still as we know it.
-    async fn arrays<'a>(
-        &mut self,
-        table: &Table,
-        positions: &[usize],
-        rows: &'a [Row],
-    ) -> Result<Arrays<'a>, DbError> {
-        let shape = self.shape(table).await?;
-        let arrays = Arrays::of(&shape, table, positions.iter().copied(), rows);
-        if arrays.is_err() {
-            self.run("").await?.map_err(of_query)?;
-        }
-        arrays
-    }
-
-    /// A trigger may drop a row in silence, or move it to a child of the table.
-    async fn confirm_stored(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        if !table.key.is_empty() {
-            let mut columns = table.key.clone();
-            columns.extend(table.stamp().iter().flat_map(|it| [it.stream, it.sequence]));
-            let found = HashSet::<_>::from_iter(find_typed(self, table, &columns, rows).await?);
-            let sought = |row: &Row| Vec::from_iter(columns.iter().map(|at| row[*at].clone()));
-            if rows.iter().all(|row| found.contains(&sought(row))) {
-                return Ok(());
-            }
-        }
-        let problem = format_args!("a trigger of {} dropped a row", table.name);
-        Err(DbError::suspect(problem))
-    }
 }
 
 #[async_trait]
@@ -268,11 +204,16 @@ impl Connection for PostgresConnection {
 
     async fn describe(&mut self, table: &TableName) -> Result<Option<Description>, DbError> {
         self.shapes.remove(table);
-        let Some((description, shape)) = self.read_catalog(table).await? else {
+        let Some(shape) = self.read_catalog(table).await? else {
             return Ok(None);
         };
+        let description = Description::clone(&shape.description);
         self.shapes.insert(table.clone(), Arc::new(shape));
         Ok(Some(description))
+    }
+
+    fn held(&self, table: &TableName) -> Option<Arc<Description>> {
+        Some(Arc::clone(&self.shapes.get(table)?.description))
     }
 
     async fn hold_definition(
@@ -280,10 +221,11 @@ impl Connection for PostgresConnection {
         table: &Arc<Table>,
         known: &Arc<Description>,
     ) -> Result<(), DbError> {
-        self.shapes
-            .retain(|name, shape| *name != table.name || shape.version == known.version);
+        self.shapes.retain(|name, shape| {
+            *name != table.name || shape.description.version == known.version
+        });
         let shape = self.shape(table).await?;
-        if shape.version != known.version {
+        if shape.description.version != known.version {
             return Err(DbError::changed(table));
         }
         // The first takes a lock that keeps out `ALTER TABLE`.
@@ -295,27 +237,51 @@ impl Connection for PostgresConnection {
         Ok(())
     }
 
+    /// A trigger may drop a row in silence, or move it to a child of the table.
     async fn insert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        if self.load(table, rows, "").await? < rows.len() {
-            self.confirm_stored(table, rows).await
+        let shape = self.shape(table).await?;
+        let may_hide = shape.description.is_view && !table.key.is_empty();
+        if self.load(&shape, table, rows, "").await? < rows.len() || may_hide {
+            confirm_stored(self, table, rows).await
         } else {
             Ok(())
         }
     }
 
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
-        let ending = PostgresDialect.conflict_clause(table);
-        let count = self.load(table, rows, &ending).await?;
+        let shape = self.shape(table).await?;
+        let ending = changes::conflict_clause(&shape, table);
+        let count = self.load(&shape, table, rows, &ending).await?;
         // Where a stored row is kept, it is not counted and may be of another message.
-        if count < rows.len() && table.on_conflict != OnConflict::Keep {
-            self.confirm_stored(table, rows).await
-        } else {
-            Ok(())
+        if count == rows.len() || table.on_conflict == OnConflict::Keep {
+            return Ok(());
         }
+        if let Some(at) = changes::settable(&shape, table).1.first() {
+            let problem = "another number than the row has, which no update can change";
+            return Err(DbError::refused(
+                problem,
+                table,
+                Some(&table.columns[*at].name),
+            ));
+        }
+        confirm_stored(self, table, rows).await
+    }
+
+    async fn update(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
+        if self.edit(table, rows).await? == rows.len() {
+            return Ok(());
+        }
+        Err(DbError::suspect(format_args!(
+            "a trigger or a policy of {} kept a row as it was, or its identity column has another \
+             number",
+            table.name
+        )))
     }
 
     async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
-        let keys = self.arrays(table, &table.key, rows).await?;
+        let shape = self.shape(table).await?;
+        let rows = self.fitted(&shape, table, &table.key, rows).await?;
+        let keys = Arrays::of(&shape, table, table.key.clone(), &rows)?;
         let statement = format!("DELETE {}", PostgresDialect.among(table, &keys.unnested));
         // The nulls in the row of a delete are no evidence, because they are not written.
         self.change(&statement, &keys, table, &[]).await
@@ -327,18 +293,42 @@ impl Connection for PostgresConnection {
         columns: &[usize],
         rows: &[Row],
     ) -> Result<Vec<Vec<Value>>, DbError> {
-        let keys = self.arrays(table, &table.key, rows).await?;
-        let statement = PostgresDialect.find_among(table, columns, &keys.unnested);
-        let mut found = Vec::new();
-        let mut keep = |row| {
-            found.push(row);
-            ControlFlow::Continue(())
-        };
-        let selected = self.select(&statement, keys.parameters(), &mut keep).await;
-        match selected? {
-            Ok(()) => Ok(found),
-            Err(error) => Err(self.blame(&error, table, rows).await),
+        let shape = self.shape(table).await?;
+        let rows = self.fitted(&shape, table, &table.key, rows).await?;
+        let keys = Arrays::of(&shape, table, table.key.clone(), &rows)?;
+        let mut list = Vec::new();
+        for at in columns {
+            list.push(PostgresDialect.select(shape.description.column_at(table, *at)?));
         }
+        let among = PostgresDialect.among(table, &keys.unnested);
+        let mut query = format!("SELECT {} {among}", list.join(", "));
+        if table.newest_wins() && !shape.description.is_view {
+            // Workers that lock their rows in one order do not deadlock.
+            let order = PostgresDialect.names(table, &table.key);
+            let locking = format!("{query} ORDER BY {order}{}", PostgresDialect.lock_clause());
+            if shape.is_secured {
+                // It leaves out the rows that a policy lets us see but not change.
+                self.look_up(&locking, &keys, table, &rows).await?;
+            } else {
+                query = locking;
+            }
+        }
+        let found = self.look_up(&query, &keys, table, &rows).await?;
+        shape.description.respelt(table, columns, found)
+    }
+
+    /// They name a column that is `GENERATED ALWAYS AS IDENTITY` only as a write does.
+    fn probes(&self, table: &Table) -> Vec<String> {
+        let mut table = table.clone();
+        if let Some(shape) = self.shapes.get(&table.name) {
+            table.on_conflict = OnConflict::Update(changes::settable(shape, &table).0);
+        }
+        let columns = format!("({}) ", PostgresDialect.all_names(&table));
+        let insisting = format!("{columns}OVERRIDING SYSTEM VALUE ");
+        let probes = PostgresDialect.probes(&table).into_iter();
+        probes
+            .map(|it| it.replacen(&columns, &insisting, 1))
+            .collect()
     }
 
     async fn suspect_rows(

@@ -1,13 +1,21 @@
 //! The settings that all SQL sinks have.
 
+mod changes;
+mod layout;
 mod resolve;
+mod route;
 
 use derive_more::Deref;
 use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::json::Json;
 
+pub use self::layout::LayoutFields;
 pub use self::resolve::{SharedFields, TableFields};
+pub use self::route::TableRoute;
 use super::{Tables, WriterOptions};
+
+/// The table of nats-sinks.
+pub const DEFAULT_TABLE: &str = "NATS_SINK_EVENTS";
 
 /// Declares a SQL sink's section: its own fields, and then those that all of them have. A sink that
 /// gives `update_columns` declares that field, `mode` and `table_routes` itself.
@@ -49,7 +57,7 @@ macro_rules! sql_section {
             pub struct $name {
                 $($own)*
                 /// The table for subjects that match no route, as `table` or `schema.table`.
-                table: String = "NATS_SINK_EVENTS",
+                table: String = $crate::sql::DEFAULT_TABLE,
                 /// Creates the tables that are missing, and the columns of new `fields`.
                 auto_create: bool = false,
                 /// Writes to a table whose committed rows a crash can take, such as an `UNLOGGED`
@@ -67,14 +75,30 @@ macro_rules! sql_section {
                 headers_column: Option<String> = nats_sink_model::config::NULL,
                 /// The column that receives each part of a record.
                 columns: $crate::sql::ColumnNames = nats_sink_model::config::empty_object(),
+                /// The event columns that the table has, by their names under `columns`. Null is
+                /// all, and `[]` is none. Without `stream_name`, `stream_sequence` and
+                /// `jetstream_timestamp_epoch_ns`, the sink keeps a side table of its own.
+                event_columns: Option<Vec<String>> = nats_sink_model::config::NULL,
                 /// The key by which a redelivered message finds its row.
                 idempotency: $crate::sql::IdempotencyConfig =
                     nats_sink_model::config::empty_object(),
                 /// More columns, each with a type, filled from the payload, a header or the subject.
+                /// `"auto"`, alone or as one entry, fills columns from the payload's keys.
                 fields: $crate::table::fields::Fields = nats_sink_model::config::EMPTY_LIST,
                 /// The names of the `fields` that identify a row, which then holds the newest
                 /// message with those values. With none, each message is a row.
                 upsert_key: Vec<String> = nats_sink_model::config::EMPTY_LIST,
+                /// What an upsert does to a column that its message does not mention: `reset` gives
+                /// it null or its default, and `keep` leaves it alone.
+                missing: $crate::sql::Missing = "reset",
+                /// How a message deletes a row: `tombstones` by an empty body, `kv` by the markers
+                /// of a key-value bucket, `debezium` by its envelope, or `none`.
+                changes: $crate::changes::ChangeFormat = "none",
+                /// A column that gets the time of a delete, in place of the row being removed.
+                deleted_column: Option<String> = nats_sink_model::config::NULL,
+                /// A list in the payload, such as `$.items[*]`. Each element gives a row, and a
+                /// field names it as `@`.
+                rows: Option<$crate::table::fields::ElementPath> = nats_sink_model::config::NULL,
             }
             $(check = $check)?
         }
@@ -93,21 +117,11 @@ macro_rules! sql_section {
                 &self,
                 reader: &mut nats_sink_model::config::Reader,
             ) -> Option<$crate::sql::Tables> {
-                let routes = self.table_routes.iter().map(|route| {
-                    let table = $crate::sql::TableFields {
-                        table: &route.table,
-                        idempotency: route.idempotency.as_ref().unwrap_or(&self.idempotency),
-                        update_columns: route.$update.as_deref().or(self.$update.as_deref()),
-                    };
-                    (&route.subject, table)
-                });
                 let shared = $crate::sql::SharedFields {
                     rules: $rules,
                     mode: self.mode.into(),
                     update_setting: stringify!($update),
                     columns: &self.columns,
-                    fields: &self.fields,
-                    upsert_key: &self.upsert_key,
                     payload_mode: self.payload_mode,
                     payload_column: self.payload_column.as_deref(),
                     headers_column: self.headers_column.as_deref(),
@@ -116,7 +130,18 @@ macro_rules! sql_section {
                     table: &self.table,
                     idempotency: &self.idempotency,
                     update_columns: self.$update.as_deref(),
+                    layout: $crate::sql::LayoutFields {
+                        event_columns: self.event_columns.as_deref(),
+                        fields: &self.fields,
+                        upsert_key: &self.upsert_key,
+                        missing: self.missing,
+                        changes: self.changes,
+                        deleted_column: self.deleted_column.as_deref(),
+                        rows: self.rows.as_ref(),
+                    },
                 };
+                let routes = self.table_routes.iter();
+                let routes = routes.map(|route| (&route.subject, route.inheriting(default)));
                 shared.resolve(default, routes, reader)
             }
         }

@@ -6,12 +6,13 @@ use nats_sink_model::config::Reader;
 use nats_sink_model::config::setting::has_repeats;
 use nats_sink_model::record::{PayloadMode, SubjectPattern};
 
+use super::layout::Layout;
+use super::{DEFAULT_TABLE, LayoutFields};
 use crate::sql::{
-    ColumnNames, Columns, EventTable, Field, IdempotencyConfig, KeySource, NameRules, Tables,
-    WriteMode,
+    ColumnNames, Columns, EventTable, Field, IdempotencyConfig, KeySource, KeyStrategy, NameRules,
+    Tables, WriteMode,
 };
 use crate::table::Identifier;
-use crate::table::fields::{FieldType, Fields};
 
 /// The settings that hold for every table of a sink.
 pub struct SharedFields<'a> {
@@ -20,8 +21,6 @@ pub struct SharedFields<'a> {
     /// What this sink calls the list of columns to update.
     pub update_setting: &'static str,
     pub columns: &'a ColumnNames,
-    pub fields: &'a Fields,
-    pub upsert_key: &'a [String],
     pub payload_mode: PayloadMode,
     pub payload_column: Option<&'a str>,
     pub headers_column: Option<&'a str>,
@@ -33,26 +32,36 @@ pub struct TableFields<'a> {
     pub table: &'a str,
     pub idempotency: &'a IdempotencyConfig,
     pub update_columns: Option<&'a [String]>,
+    pub layout: LayoutFields<'a>,
 }
 
 impl SharedFields<'_> {
     pub fn resolve<'a>(
         &self,
         default: TableFields<'a>,
-        routes: impl Iterator<Item = (&'a SubjectPattern, TableFields<'a>)>,
+        routes: impl ExactSizeIterator<Item = (&'a SubjectPattern, TableFields<'a>)>,
         reader: &mut Reader,
     ) -> Option<Tables> {
         let faults_before = reader.faults.len();
-        let columns = self.columns(reader)?;
-        let typed = self.keyed_fields(reader)?;
-        let mut tables = vec![self.table(default, &columns, reader)?];
+        // Settings that are only there for the routes to inherit describe no table.
+        let is_template = default.table == DEFAULT_TABLE && default.layout.needs_own_table();
+        let has_default = routes.len() == 0 || !is_template;
+        let (mut usual, mut tables, mut positions) = (None, Vec::new(), HashMap::new());
+        if has_default {
+            let layout = usual.insert(self.layout(default.layout, reader)?);
+            tables.push(self.table(default, layout.clone(), reader)?);
+            positions.insert(tables[0].name.clone(), (0, default));
+        }
         if reader.faults.len() > faults_before {
             // Each route would repeat the faults that it inherits.
             return None;
         }
-        let mut positions = HashMap::from([(tables[0].name.clone(), (0, default))]);
         let mut add = |fields: TableFields<'a>, reader: &mut Reader| {
-            let table = self.table(fields, &columns, reader)?;
+            let layout = match &usual {
+                Some(usual) if fields.layout == default.layout => usual.clone(),
+                _ => self.layout(fields.layout, reader)?,
+            };
+            let table = self.table(fields, layout, reader)?;
             let entry = positions.entry(table.name.clone());
             let (position, first) = *entry.or_insert((tables.len(), fields));
             match tables.get(position) {
@@ -61,7 +70,7 @@ impl SharedFields<'_> {
                     *known == table
                         && first.idempotency.payload_field == fields.idempotency.payload_field,
                     "table",
-                    "is used elsewhere in this sink with another key or other columns to update",
+                    "is used elsewhere in this sink with another key, other fields or other columns to update",
                 ),
             }
             Some(position)
@@ -71,69 +80,43 @@ impl SharedFields<'_> {
             Some((subject.clone(), position?))
         };
         let routes: Vec<_> = routes.enumerate().map(read).collect();
-        let inserted_at = self.rules.fold("RECEIVED_AT");
         (reader.faults.len() == faults_before).then(|| Tables {
             mode: self.mode,
             payload_mode: self.payload_mode,
-            inserted_at: Some(inserted_at).filter(|name| columns.position(name).is_none()),
-            fields: typed,
-            columns,
+            all_fields: tables.iter().flat_map(|it| it.fields.to_vec()).collect(),
             tables,
+            has_default,
+            rules: self.rules,
             routes: routes.into_iter().flatten().collect(),
         })
-    }
-
-    fn columns(&self, reader: &mut Reader) -> Option<Columns> {
-        let mut entries = self.columns.entries();
-        for (field, path, name) in [
-            (Field::Payload, "payload_column", self.payload_column),
-            (Field::Headers, "headers_column", self.headers_column),
-        ] {
-            if let Some(name) = name.filter(|name| !name.is_empty())
-                && let Some(entry) = entries.iter_mut().find(|entry| entry.0 == field)
-            {
-                *entry = (field, path, name);
-            }
-        }
-        Columns::resolve(&entries, self.fields, &self.rules, reader)
-    }
-
-    /// The typed fields, with those of `upsert_key` made required.
-    fn keyed_fields(&self, reader: &mut Reader) -> Option<Fields> {
-        let mut fields = self.fields.clone();
-        let positions = self.upsert_key.iter().map(|name| fields.position(name));
-        let is_inexact =
-            |at: &usize| matches!(fields[*at].r#type, FieldType::Float | FieldType::Json);
-        let problem = match positions.collect::<Option<Vec<_>>>() {
-            None => "must hold only names from `fields`",
-            Some(key) if has_repeats(&key) => "must not name a field twice",
-            Some(key) if key.iter().any(is_inexact) => "must not name a float or json field",
-            Some(key) if !key.is_empty() && !self.mode.needs_key() => {
-                "must be left out, because this mode refuses a second message with a key"
-            }
-            Some(key) => {
-                key.into_iter().for_each(|at| fields.require(at));
-                return Some(fields);
-            }
-        };
-        reader.at("upsert_key", |reader| reader.refuse(problem))
     }
 
     fn table(
         &self,
         fields: TableFields,
-        columns: &Columns,
+        layout: Layout,
         reader: &mut Reader,
     ) -> Option<EventTable> {
+        let columns = &layout.columns;
         let name = self.rules.table("table", fields.table, reader);
-        let key_columns = self.key_columns(fields.idempotency, columns, reader)?;
+        let mut key_columns = self.key_columns(fields, columns, reader)?;
+        if layout.reading.rows.is_some() && fields.layout.upsert_key.is_empty() {
+            add_row_index(&mut key_columns, columns, reader);
+        }
         let update_columns = match fields.update_columns {
-            Some(names) => Some(self.update_columns(names, &key_columns, columns, reader)?),
+            Some(names) => Some(self.update_columns(names, &key_columns, &layout, reader)?),
             None => None,
         };
+        let inserted_at = fields.layout.event_columns.is_none();
+        let inserted_at = inserted_at.then(|| self.rules.fold("RECEIVED_AT"));
         Some(EventTable {
             name: name?,
-            key_source: match self.upsert_key {
+            inserted_at: inserted_at.filter(|name| columns.position(name).is_none()),
+            columns: layout.columns,
+            fields: layout.fields,
+            reading: layout.reading,
+            missing: fields.layout.missing,
+            key_source: match fields.layout.upsert_key {
                 [] => fields.idempotency.source()?,
                 _ => KeySource::Fields,
             },
@@ -144,18 +127,36 @@ impl SharedFields<'_> {
 
     fn key_columns(
         &self,
-        idempotency: &IdempotencyConfig,
+        fields: TableFields,
         columns: &Columns,
         reader: &mut Reader,
     ) -> Option<Vec<Identifier>> {
         const FIELD: &str = "idempotency.columns";
-        if !self.upsert_key.is_empty() {
+        let (idempotency, layout) = (fields.idempotency, fields.layout);
+        if !layout.upsert_key.is_empty() {
             let problem = "must be left out, because upsert_key is the key";
             reader.require(idempotency.is_default(), "idempotency", problem);
-            let names = self.upsert_key.iter();
+            let names = layout.upsert_key.iter();
             return Some(names.map(|name| self.rules.fold(name)).collect());
         }
+        let has_place = columns.has(Field::StreamName) && columns.has(Field::StreamSequence);
+        if idempotency.is_default() && !has_place {
+            return Some(Vec::new());
+        }
         let key = self.rules.columns(FIELD, &idempotency.columns, reader)?;
+        if idempotency.strategy != KeyStrategy::StreamSequence && !columns.has(Field::MessageId) {
+            let problem = "keeps its key in the column message_id, so event_columns must name \
+                           that. For a key in a column of your own, use upsert_key";
+            reader.fault("idempotency.strategy", problem);
+            return None;
+        }
+        if layout.event_columns.is_some() && key.iter().any(|it| columns.position(it).is_none()) {
+            reader.fault(
+                FIELD,
+                "must name only `fields`, and columns that event_columns keeps",
+            );
+            return None;
+        }
         let is_enough = !key.is_empty() || !self.mode.needs_key();
         reader.require(is_enough, FIELD, "must name a column in this mode");
         if let Some(problem) = problem_with_list(&key, columns) {
@@ -168,20 +169,36 @@ impl SharedFields<'_> {
         &self,
         names: &[String],
         key: &[Identifier],
-        columns: &Columns,
+        layout: &Layout,
         reader: &mut Reader,
     ) -> Option<Vec<Identifier>> {
         let field = self.update_setting;
         let updated = self.rules.columns(field, names, reader)?;
         let is_key = |name| key.iter().any(|column| column.same_column(name));
+        // Only the table knows the columns of "auto".
+        let (columns, mut known) = (&layout.columns, updated.clone());
+        known.retain(|name| layout.fields.auto().is_none() || columns.position(name).is_some());
         if self.mode != WriteMode::Upsert {
             reader.fault(field, "must be left out, because this mode updates no row");
-        } else if let Some(problem) = problem_with_list(&updated, columns) {
+        } else if let Some(problem) = problem_with_list(&known, columns) {
             reader.fault(field, problem);
         } else if updated.iter().any(is_key) {
             reader.fault(field, "must not name a column of idempotency.columns");
         }
         Some(updated)
+    }
+}
+
+/// A key that stands for a message stands for one of its rows only with that row's index.
+fn add_row_index(key: &mut Vec<Identifier>, columns: &Columns, reader: &mut Reader) {
+    match columns.name_of(Field::RowIndex) {
+        _ if key.is_empty() => {}
+        Some(index) if key.iter().any(|name| name.same_column(index)) => {}
+        Some(index) => key.push(index.clone()),
+        None => reader.fault(
+            "event_columns",
+            "must name row_index, which is part of the key",
+        ),
     }
 }
 

@@ -1,20 +1,25 @@
 //! The key of a SQL row, by which a message without a row of its own finds the one that stands for it.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::OnceLock;
 
 use nats_sink_model::record::{Record, Timestamp};
 
+use super::has_whole_records;
 use crate::read_back::Sharing;
-use crate::sql::{Events, Field, KeySource, Tables};
+use crate::sql::{Description, Events, Field, KeySource, Tables};
 use crate::table::fields::{FieldType, Value};
 use crate::table::{KeyRule, OwnedRows, Projection};
 
 pub(super) struct RowKeys {
     /// The sink's own, so that a message has the key that the sink would give it.
-    projection: Events,
+    pub projection: Events,
     /// For each table.
     sharing: Vec<Sharing>,
-    hasher: RandomState,
+    /// For each table that has been read. Its columns may store several spellings of a key alike.
+    descriptions: Vec<OnceLock<Description>>,
+    /// For each table. `None` where rows are read without their keys.
+    hashers: Vec<Option<RandomState>>,
 }
 
 impl RowKeys {
@@ -25,24 +30,34 @@ impl RowKeys {
             .iter()
             .zip(projection.tables())
             .map(|(settings, table)| {
+                if table.key.is_empty() || !settings.reading.is_plain() {
+                    return Sharing::Unknown;
+                }
                 if table.key_rule == KeyRule::Position {
                     return Sharing::None;
                 }
                 // nats-sinks leaves the row's sequence as it is, unless that is a column to update.
                 let follows =
                     settings.update_columns.is_none() || settings.key_source == KeySource::Fields;
-                let id = config.columns.name_of(Field::MessageId);
+                let id = settings.columns.name_of(Field::MessageId);
                 Sharing::RowKey {
                     by_newer: follows && !table.updated().is_empty(),
                     is_message_id: settings.key_source == KeySource::MessageId
-                        && settings.key_columns.contains(id),
+                        && has_whole_records(settings)
+                        && id.is_some_and(|id| settings.key_columns.contains(id)),
                 }
             });
+        let hasher = |settings| has_whole_records(settings).then(RandomState::new);
         Self {
             sharing: sharing.collect(),
+            descriptions: vec![OnceLock::new(); config.all().len()],
             projection,
-            hasher: RandomState::new(),
+            hashers: config.all().iter().map(hasher).collect(),
         }
+    }
+
+    pub fn learn(&self, table: usize, description: &Description) {
+        self.descriptions[table].get_or_init(|| description.clone());
     }
 
     pub fn sharing(&self, table: usize) -> Sharing {
@@ -63,10 +78,20 @@ impl RowKeys {
         }
         let table = &self.projection.tables()[position];
         let value = |at: &usize| {
-            let kind = table.columns[*at].kind;
-            (kind != FieldType::Json).then(|| kind.restore(row[*at].clone()))
+            let (column, value) = (&table.columns[*at], row[*at].clone());
+            let description = self.descriptions[position].get();
+            match description.and_then(|it| it.column(&column.name)) {
+                _ if column.kind == FieldType::Json => None,
+                Some(stored) => Some(stored.respell(column, value)),
+                None => Some(column.kind.restore(value)),
+            }
         };
         let key: Vec<_> = table.key.iter().map(value).collect::<Option<_>>()?;
-        Some(self.hasher.hash_one((position, key)).cast_signed())
+        Some(
+            self.hashers[position]
+                .as_ref()?
+                .hash_one((position, key))
+                .cast_signed(),
+        )
     }
 }

@@ -6,9 +6,11 @@
 //!
 //! The message is the unit of outcome: its rows commit together, whatever tables they go to.
 
+mod basis;
 mod rejected;
 mod sorting;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -19,11 +21,14 @@ use nats_sink_model::sink::{
 };
 use tokio::sync::Mutex;
 
+pub(super) use self::basis::{Assumed, Basis};
 use super::plan::Verdict;
 use super::pool::{Lease, Pool};
-use super::schema::{self, Ready};
+use super::schema;
+use super::stamps::SideTable;
 use super::table_rows::TableRows;
 use super::transaction::Transaction;
+use super::writable::Writable;
 use super::{Connection, Database, DbError, Fault, Meters, with_deadlines};
 use crate::disk::check_directory;
 use crate::encode_ahead::EncodeAhead;
@@ -32,6 +37,10 @@ use crate::table::{KeyRule, OwnedRow, OwnedRows, Projection, Table};
 
 /// A conflict can come from another worker's commit, which the next attempt sees.
 const ATTEMPTS: usize = 3;
+/// Workers that share a side table also race for its new keys.
+const ATTEMPTS_WITH_STAMPS: usize = 8;
+/// A batch whose messages give many rows each is committed in parts of about this size.
+const PART_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct WriterOptions {
@@ -49,10 +58,11 @@ pub struct WriterOptions {
 pub struct SqlSink {
     projection: Arc<dyn Projection>,
     rows: EncodeAhead<Result<OwnedRows, Rejection>>,
-    pool: Pool,
-    options: WriterOptions,
+    pool: Arc<Pool>,
+    options: Arc<WriterOptions>,
+    pub(super) basis: Basis,
     /// For each table. Forgotten after a failure, because someone may have changed it.
-    ready: Mutex<Vec<Option<Ready>>>,
+    ready: Mutex<Vec<Option<Writable>>>,
     /// The last write met stored keys or failed, so the next looks before it inserts.
     expects_conflicts: AtomicBool,
 }
@@ -67,6 +77,26 @@ impl SqlSink {
             Some(limit) => with_deadlines(database, limit),
             None => database,
         };
+        let pool = Arc::new(Pool::new(database));
+        Self::on(pool, projection, Arc::new(options), Basis::default())
+    }
+
+    /// A writer of another projection, with the same connections and options.
+    pub(super) fn successor(&self, projection: Arc<dyn Projection>, basis: Basis) -> Self {
+        Self::on(
+            Arc::clone(&self.pool),
+            projection,
+            Arc::clone(&self.options),
+            basis,
+        )
+    }
+
+    fn on(
+        pool: Arc<Pool>,
+        projection: Arc<dyn Projection>,
+        options: Arc<WriterOptions>,
+        basis: Basis,
+    ) -> Self {
         let (encoder, wraps_nul) = (Arc::clone(&projection), options.wraps_nul);
         let encode = move |record: &Record, now| {
             let mut rows = OwnedRows::of(&*encoder, record, now)?;
@@ -79,26 +109,54 @@ impl SqlSink {
             rows: EncodeAhead::new(encode),
             ready: Mutex::new(vec![None; projection.tables().len()]),
             projection,
-            pool: Pool::new(database),
+            pool,
             options,
+            basis,
             expects_conflicts: AtomicBool::new(false),
         }
     }
 
-    async fn ready(&self, connection: &mut dyn Connection, index: usize) -> Result<Ready, DbError> {
+    async fn ready(
+        &self,
+        connection: &mut dyn Connection,
+        index: usize,
+    ) -> Result<Writable, DbError> {
         let mut known = self.ready.lock().await;
         if let Some(ready) = &known[index] {
             return Ok(ready.clone());
         }
         let (table, options) = (&self.projection.tables()[index], &self.options);
         let (creates, allows_non_durable) = (options.auto_create, options.allow_non_durable);
-        let ready = schema::prepare(connection, table, creates, allows_non_durable).await;
+        self.basis.confirm(connection, index, table).await?;
+        let checked = Writable::check(connection, table, creates, allows_non_durable).await;
+        let checked = checked.map_err(DbError::blaming_no_record)?;
+        self.basis
+            .compare(index, table, Some(&checked.ready.description))?;
+        let ready = checked
+            .with_side_table(connection, allows_non_durable)
+            .await;
         let ready = ready.map_err(DbError::blaming_no_record)?;
         Ok(known[index].insert(ready).clone())
     }
 
+    pub(super) async fn lease(&self) -> Result<Lease<'_>, DbError> {
+        self.pool.lease().await
+    }
+
+    pub(super) fn wraps_nul(&self) -> bool {
+        self.options.wraps_nul
+    }
+
+    /// The file that the first connection will create.
+    pub(super) fn missing_file(&self) -> Option<&Path> {
+        self.pool
+            .database()
+            .file_to_create()
+            .filter(|file| !file.exists())
+    }
+
     /// Gives a connection back. True if it had lain idle and is gone, so that a new one may work.
-    async fn end(&self, lease: Lease<'_>, result: &Result<(), DbError>) -> bool {
+    pub(super) async fn end(&self, lease: Lease<'_>, result: &Result<(), DbError>) -> bool {
         let fault = result.as_ref().err().map(|error| error.fault);
         let was_stale = lease.was_idle && fault == Some(Fault::Unavailable);
         let is_sound = !matches!(fault, Some(Fault::Unavailable | Fault::Misconfigured));
@@ -113,32 +171,59 @@ impl SqlSink {
     }
 
     /// The rows to write, and those to look for. A record without rows gets its outcome at once.
-    async fn project<'a>(
+    fn divide<'a>(
         &self,
         batch: &'a [Arc<Record>],
+        rows: Vec<Result<OwnedRows, Rejection>>,
         outcomes: &mut [Option<Outcome>],
     ) -> (Transaction<'a>, Transaction<'a>) {
         let (mut transaction, mut sought) = (Transaction::default(), Transaction::default());
-        let lacks_key = |row: &OwnedRow| {
-            let key = self.projection.tables()[row.table].key_of(&row.values);
-            key.is_empty() || key.contains(&&Value::Null)
-        };
-        let projected = batch.iter().zip(self.rows.encoded(batch).await);
-        for (position, (record, rows)) in projected.enumerate() {
+        let has_key = |row: &OwnedRow| self.projection.tables()[row.table].has_key_in(&row.values);
+        for (position, (record, rows)) in batch.iter().zip(rows).enumerate() {
             match rows {
-                // The engine would take `Stored` as proof that the table accepts rows.
-                Ok(rows) if rows.0.is_empty() => outcomes[position] = Some(Outcome::Duplicate),
+                Ok(rows) if rows.0.is_empty() => outcomes[position] = Some(Outcome::NoRow),
                 Ok(rows) => transaction.add(position, record, rows),
                 Err(rejection) => {
                     outcomes[position] = Some(Outcome::Rejected(rejection));
                     let rows = OwnedRows::for_lookup(&*self.projection, record);
-                    if !rows.0.iter().any(lacks_key) {
+                    if rows.0.iter().all(has_key) {
                         sought.add(position, record, rows);
                     }
                 }
             }
         }
         (transaction, sought)
+    }
+
+    /// Writes as many of the first records as there are `rows`, which the projection gave for them.
+    pub(super) async fn write_rows(
+        &self,
+        batch: &[Arc<Record>],
+        rows: Vec<Result<OwnedRows, Rejection>>,
+    ) -> Result<Vec<Outcome>, WriteError> {
+        let batch = &batch[..rows.len()];
+        let mut outcomes = vec![None; batch.len()];
+        let (mut transaction, sought) = self.divide(batch, rows, &mut outcomes);
+        let redelivered = batch.iter().any(|record| record.origin.is_redelivery());
+        if !transaction.tables.is_empty()
+            && let Err(error) = self
+                .store(&mut transaction, redelivered, &mut outcomes)
+                .await
+        {
+            if let Some(meters) = &self.options.meters
+                && error.fault == Fault::Conflict
+                && batch.len() == 1
+            {
+                meters.refused_key();
+            }
+            let parts = transaction.into_independent_parts();
+            if error.fault != Fault::Misconfigured || parts.len() == 1 {
+                return Err(error.into());
+            }
+            self.store_apart(parts, &mut outcomes).await?;
+        }
+        self.recognise(sought, &mut outcomes).await;
+        Ok(outcomes.into_iter().flatten().collect())
     }
 
     /// Commits the rows. Unless it fails, each of their records has its outcome.
@@ -179,6 +264,8 @@ impl SqlSink {
                 let outcome = &mut outcomes[row.position];
                 *outcome = Some(match verdict {
                     Verdict::New | Verdict::Replaces | Verdict::Deletes => Outcome::Stored,
+                    Verdict::Remembered if *outcome == Some(Outcome::Stored) => continue,
+                    Verdict::Remembered => Outcome::NoRow,
                     Verdict::Known | Verdict::Clash if outcome.is_some() => continue,
                     Verdict::Known => Outcome::Duplicate,
                     Verdict::Clash => Outcome::Retry(clash(table, row.record)),
@@ -190,18 +277,14 @@ impl SqlSink {
     async fn prepare(
         &self,
         connection: &mut dyn Connection,
-        transaction: &Transaction<'_>,
-    ) -> Result<Vec<Ready>, DbError> {
+        transaction: &mut Transaction<'_>,
+    ) -> Result<Vec<Writable>, DbError> {
         let mut tables = Vec::new();
-        for (index, rows) in &transaction.tables {
-            let ready = self.ready(connection, *index).await?;
-            for row in rows.puts() {
-                ready.check_sequence(&row.values)?;
-            }
-            if rows.has_deletes() {
-                ready.check_deletes()?;
-            }
-            tables.push(ready);
+        for (index, rows) in &mut transaction.tables {
+            let target = self.ready(connection, *index).await?;
+            rows.respell_keys(&target.ready);
+            rows.check(&target.ready)?;
+            tables.push(target);
         }
         Ok(tables)
     }
@@ -213,6 +296,11 @@ impl SqlSink {
         mut look_first: bool,
     ) -> Result<(), DbError> {
         let mut tables = self.prepare(connection, transaction).await?;
+        let most_attempts = if tables.iter().any(|it| it.side.is_some()) {
+            ATTEMPTS_WITH_STAMPS
+        } else {
+            ATTEMPTS
+        };
         let mut attempts = 1;
         while let Err(error) = self
             .attempt(connection, transaction, &tables, look_first)
@@ -236,7 +324,7 @@ impl SqlSink {
                 Fault::Conflict if look_first && self.pool.database().is_embedded() => {
                     return Err(error);
                 }
-                _ if attempts == ATTEMPTS => return Err(error),
+                _ if attempts == most_attempts => return Err(error),
                 Fault::Changed => {
                     self.ready.lock().await.fill(None);
                     tables = self.prepare(connection, transaction).await?;
@@ -245,9 +333,9 @@ impl SqlSink {
             }
             attempts += 1;
         }
-        let met_keys = |(rows, ready): (&TableRows<'_>, &Ready)| match ready.table.key_rule {
+        let met_keys = |(rows, it): (&TableRows<'_>, &Writable)| match it.ready.table.key_rule {
             // Rows that are merged unread show their conflicts only as a failed attempt.
-            KeyRule::WriteOrder if !ready.table.updated().is_empty() => look_first,
+            KeyRule::WriteOrder if !it.ready.table.updated().is_empty() => look_first,
             _ => rows.verdicts.iter().any(|it| *it != Verdict::New),
         };
         let has_met_keys = transaction.tables.values().zip(&tables).any(met_keys);
@@ -260,7 +348,7 @@ impl SqlSink {
         &self,
         connection: &mut dyn Connection,
         transaction: &mut Transaction<'_>,
-        tables: &[Ready],
+        tables: &[Writable],
         look_first: bool,
     ) -> Result<(), DbError> {
         let started = Instant::now();
@@ -276,14 +364,14 @@ impl SqlSink {
     }
 
     async fn check_on(&self, connection: &mut dyn Connection) -> Result<(), DbError> {
-        for (index, table) in self.projection.tables().iter().enumerate() {
+        for index in (0..self.projection.tables().len()).filter(|it| !self.basis.is_awaited(*it)) {
             // It is looked at afresh, because it may have changed while no message came.
-            let known = self.ready(connection, index).await?.description;
-            if connection.describe(&table.name).await?.as_ref() != Some(&*known) {
+            let mut target = self.ready(connection, index).await?;
+            if !target.is_current(connection).await? {
                 self.ready.lock().await[index] = None;
-                self.ready(connection, index).await?;
+                target = self.ready(connection, index).await?;
             }
-            try_rights(connection, table).await?;
+            target.try_rights(connection).await?;
         }
         Ok(())
     }
@@ -293,7 +381,8 @@ impl SqlSink {
         connection: &mut dyn Connection,
     ) -> Result<CheckOutcome, DbError> {
         let mut missing = Vec::new();
-        for table in self.projection.tables() {
+        for (index, table) in self.projection.tables().iter().enumerate() {
+            self.basis.refuse_obstacle(index)?;
             let known = missing.len();
             if self.options.auto_create {
                 for needed in connection.staging_table().iter().chain([table]) {
@@ -301,8 +390,15 @@ impl SqlSink {
                 }
             }
             if missing.len() == known {
-                schema::prepare(connection, table, false, self.options.allow_non_durable).await?;
-                try_rights(connection, table).await?;
+                let is_lax = self.options.allow_non_durable;
+                let mut target = Writable::check(connection, table, false, is_lax).await?;
+                let side = SideTable::for_reading(&target.ready.table);
+                if target.ready.table.needs_side_table() && !side.exists(connection).await? {
+                    missing.push(format!("the table {}", side.table.name));
+                } else {
+                    target = target.with_side_table(connection, is_lax).await?;
+                }
+                target.try_rights(connection).await?;
             }
         }
         if missing.is_empty() {
@@ -312,17 +408,37 @@ impl SqlSink {
     }
 }
 
-/// Runs statements that touch no row, and rolls them back.
-async fn try_rights(connection: &mut dyn Connection, table: &Table) -> Result<(), DbError> {
-    connection.begin().await?;
-    for probe in connection.probes(table) {
-        connection.execute(&probe).await?;
+/// As many of a batch's first records as fill a part. The others are not projected yet.
+pub(super) fn first_part<T>(
+    projected: impl Iterator<Item = T>,
+    rows_of: impl Fn(&T) -> &Result<OwnedRows, Rejection>,
+) -> Vec<T> {
+    let (mut part, mut bytes) = (Vec::with_capacity(projected.size_hint().0), 0);
+    for record in projected {
+        if let Ok(OwnedRows(several)) = rows_of(&record)
+            && several.len() > 1
+        {
+            bytes += several
+                .iter()
+                .map(|it| Value::weight_of(&it.values))
+                .sum::<usize>();
+        }
+        part.push(record);
+        if bytes >= PART_BYTES {
+            break;
+        }
     }
-    connection.rollback().await
+    part
 }
 
 fn clash(table: &Table, record: &Record) -> Reason {
     let (name, origin) = (&table.name, &record.origin);
+    if table.keeps_missing && table.shares_keys() {
+        return Reason::new(format_args!(
+            "the table {name} has no row yet for the message to change, and a new row needs a \
+             value that the message lacks; it waits for an earlier message with its key"
+        ));
+    }
     Reason::new(format_args!(
         "the table {name} holds another message as sequence {} of the stream {}, so the stream \
          was re-created or restored. Nothing is overwritten: write to a new table, or give the \
@@ -333,37 +449,27 @@ fn clash(table: &Table, record: &Record) -> Reason {
 
 #[async_trait]
 impl Sink for SqlSink {
+    /// If a later part fails, the next attempt finds the earlier ones stored.
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
-        let mut outcomes = vec![None; batch.len()];
-        let (mut transaction, sought) = self.project(batch, &mut outcomes).await;
-        let redelivered = batch.iter().any(|record| record.origin.is_redelivery());
-        if !transaction.tables.is_empty()
-            && let Err(error) = self
-                .store(&mut transaction, redelivered, &mut outcomes)
-                .await
-        {
-            if let Some(meters) = &self.options.meters
-                && error.fault == Fault::Conflict
-                && batch.len() == 1
-            {
-                meters.refused_key();
-            }
-            let parts = transaction.into_independent_parts();
-            if error.fault != Fault::Misconfigured || parts.len() == 1 {
-                return Err(error.into());
-            }
-            self.store_apart(parts, &mut outcomes).await?;
+        let mut outcomes = Vec::with_capacity(batch.len());
+        while outcomes.len() < batch.len() {
+            let rest = &batch[outcomes.len()..];
+            let rows = first_part(self.rows.encoded(rest).await, |rows| rows);
+            outcomes.extend(self.write_rows(rest, rows).await?);
         }
-        self.recognise(sought, &mut outcomes).await;
-        Ok(outcomes.into_iter().flatten().collect())
+        Ok(outcomes)
     }
 
+    /// Deletes count as a table of their own, because they and puts meet different rules.
     fn table_of(&self, record: &Record) -> usize {
-        self.projection.table_of(record)
+        let (projection, table) = (&self.projection, self.projection.table_of(record));
+        table + projection.tables().len() * usize::from(projection.is_removal(record))
     }
 
     fn encode_ahead(&self, next: Vec<Arc<Record>>) {
-        self.rows.begin(next);
+        if !self.projection.multiplies() {
+            self.rows.begin(next);
+        }
     }
 
     async fn check(&self) -> Result<(), WriteError> {
@@ -382,8 +488,7 @@ impl Sink for SqlSink {
     }
 
     async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
-        let file = self.pool.database().file_to_create();
-        if let Some(file) = file.filter(|file| !file.exists()) {
+        if let Some(file) = self.missing_file() {
             check_directory(file.parent().unwrap_or(file), true)?;
             let what = format!("the file {}", file.display());
             return Ok(CheckOutcome::WillCreate(what.into()));
@@ -400,9 +505,10 @@ impl Sink for SqlSink {
     }
 
     fn profile(&self) -> SinkProfile {
-        let mut tables = self.projection.tables().iter();
+        // Writes to a table without a key would only wait for each other.
+        let is_free = |it: &Arc<Table>| it.key_rule == KeyRule::Position && !it.key.is_empty();
         SinkProfile {
-            order_free: tables.all(|table| table.key_rule == KeyRule::Position),
+            order_free: self.projection.tables().iter().all(is_free),
             gather: self.options.gather,
         }
     }

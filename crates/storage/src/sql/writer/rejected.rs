@@ -17,11 +17,11 @@ impl SqlSink {
         sought: Transaction<'_>,
         outcomes: &mut [Option<Outcome>],
     ) {
-        for part in sought.into_independent_parts() {
+        for mut part in sought.into_independent_parts() {
             let Ok(mut lease) = self.pool.lease().await else {
                 return;
             };
-            let found = self.find_stored(&mut *lease.connection, &part).await;
+            let found = self.find_stored(&mut *lease.connection, &mut part).await;
             lease.end(found.is_ok()).await;
             for position in found.unwrap_or_default() {
                 outcomes[position] = Some(Outcome::Duplicate);
@@ -33,15 +33,17 @@ impl SqlSink {
     async fn find_stored(
         &self,
         connection: &mut dyn Connection,
-        sought: &Transaction<'_>,
+        sought: &mut Transaction<'_>,
     ) -> Result<BTreeSet<usize>, DbError> {
         let mut positions = sought.positions();
-        for (index, rows) in &sought.tables {
-            let ready = self.ready(connection, *index).await?;
+        for (index, rows) in &mut sought.tables {
+            let ready = self.ready(connection, *index).await?.ready;
+            rows.respell_keys(&ready);
             let (table, description) = (&ready.table, &ready.description);
             connection.begin().await?;
             connection.hold_definition(table, description).await?;
-            let stored = find_typed(connection, table, &table.identity(), &rows.values()).await?;
+            let keyed = rows.keyed_values(table);
+            let stored = find_typed(connection, table, &table.identity(), &keyed).await?;
             connection.rollback().await?;
             let keys = Keys::new(table, &stored);
             for missing in rows.rows.iter().filter(|row| !keys.hold(row)) {

@@ -7,6 +7,7 @@ use nats_sink_model::sink::Outcome;
 use super::SqlSink;
 use crate::sql::transaction::Transaction;
 use crate::sql::{Connection, DbError, Fault};
+use crate::table::fields::Value;
 
 impl SqlSink {
     /// Gives each part a transaction of its own, so that a table that is missing or unfit holds up
@@ -92,14 +93,17 @@ impl SqlSink {
         let Some(index) = refused.last_written else {
             return Ok(Vec::new());
         };
-        let table = self.ready(connection, index).await?.table;
-        let rows = &refused.tables[&index];
-        let (puts, values) = (Vec::from_iter(rows.puts()), rows.put_values());
-        let found = connection.suspect_rows(&table, &values).await?.into_iter();
+        let target = self.ready(connection, index).await?;
+        let table = &target.ready.table;
+        let mut puts = Vec::from_iter(refused.tables[&index].puts());
+        // Such a row may be meant only to change one that is there.
+        puts.retain(|row| !(table.keeps_missing && row.values.contains(&Value::Absent)));
+        let values = Vec::from_iter(puts.iter().map(|row| row.values.clone()));
+        let found = target.loader.suspects(connection, &values).await?;
         let explain = |(at, cause): (usize, DbError)| {
-            let cause = cause.excusing_nulls(&table, &values[at..=at]);
+            let cause = cause.excusing_nulls(table, &values[at..=at]);
             (puts[at].position, cause)
         };
-        Ok(found.map(explain).collect())
+        Ok(found.into_iter().map(explain).collect())
     }
 }

@@ -49,16 +49,51 @@ impl Digits {
 
     /// The number times ten to the power of `scale`, if that is whole and fits.
     pub fn unscaled(&self, scale: u8) -> Option<i128> {
-        if self.digits.is_empty() {
-            return Some(0);
-        }
-        let shift = u32::try_from(self.exponent + i64::from(scale)).ok()?;
-        let magnitude = self
-            .digits
-            .parse::<i128>()
-            .ok()?
-            .checked_mul(10i128.checked_pow(shift)?)?;
+        self.rounded(scale)
+            .filter(|_| self.decimals() <= scale.into())
+    }
+
+    /// The same, rounded to the nearest whole number. A half goes away from zero, as in SQL.
+    pub fn rounded(&self, scale: u8) -> Option<i128> {
+        let (magnitude, first_cut) = self.cut(scale.into())?;
+        let magnitude = magnitude.checked_add((first_cut >= Some(b'5')).into())?;
         Some(if self.negative { -magnitude } else { magnitude })
+    }
+
+    /// The greatest whole number up to the number times ten to this power, if it fits.
+    pub fn floor(&self, power: i8) -> Option<i128> {
+        let (magnitude, first_cut) = self.cut(power.into())?;
+        if self.negative {
+            Some(-magnitude - i128::from(first_cut.is_some()))
+        } else {
+            Some(magnitude)
+        }
+    }
+
+    /// Whether the number times ten to this power is whole.
+    pub fn is_whole_times(&self, power: i8) -> bool {
+        self.digits.is_empty() || self.exponent + i64::from(power) >= 0
+    }
+
+    /// Of the magnitude times ten to this power: the whole part, and the first decimal unless all
+    /// of them are zero.
+    fn cut(&self, power: i64) -> Option<(i128, Option<u8>)> {
+        if self.digits.is_empty() {
+            return Some((0, None));
+        }
+        let shift = self.exponent + power;
+        if shift >= 0 {
+            let factor = 10_i128.checked_pow(shift.try_into().ok()?)?;
+            return Some((self.digits.parse::<i128>().ok()?.checked_mul(factor)?, None));
+        }
+        let Ok(kept) = usize::try_from(self.digits.len() as i64 + shift) else {
+            return Some((0, Some(b'0')));
+        };
+        let whole = match &self.digits[..kept] {
+            "" => 0,
+            digits => digits.parse().ok()?,
+        };
+        Some((whole, Some(self.digits.as_bytes()[kept])))
     }
 
     /// True if printing `float` gives these digits back, at its shortest or at their length.

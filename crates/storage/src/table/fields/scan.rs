@@ -1,10 +1,13 @@
 //! Finds the values at many paths in one pass over a payload, without building a tree.
 
+use std::borrow::Cow;
+
 use jiter::{Jiter, JiterError, Peek};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::{PayloadFormat, Record};
 
-use super::{JsonPath, Step, lenient};
+use super::convert::unquoted;
+use super::{JsonPath, JsonSlice, Step, lenient};
 
 /// Why a payload gives no values. It prints as a clause that quotes nothing.
 #[derive(Debug, derive_more::Display)]
@@ -16,6 +19,13 @@ pub enum Unreadable {
     /// The value for this slot is ambiguous.
     #[display("a key of its path is repeated with different values")]
     Repeated { slot: usize },
+    #[display("the value before a [*] is not a list")]
+    NotAList,
+    #[display("a row's value is not a JSON object")]
+    NotAnObject,
+    /// Both stand for the field of this slot.
+    #[display("two keys stand for this column, with different values")]
+    TwoKeys { slot: usize },
 }
 
 /// The paths as a tree: this node stands for one value, and its children for values inside it.
@@ -31,6 +41,19 @@ static NOTHING: Scanner = Scanner {
 };
 
 impl Scanner {
+    /// With a slot for each path, in their order.
+    pub fn of<'a>(paths: impl IntoIterator<Item = &'a JsonPath>) -> Self {
+        let mut scanner = Self::default();
+        for (slot, path) in paths.into_iter().enumerate() {
+            scanner.add(path, slot);
+        }
+        scanner
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == NOTHING
+    }
+
     /// Asks for the value at `path` to be put in `slot`.
     pub fn add(&mut self, path: &JsonPath, slot: usize) {
         let mut node = self;
@@ -51,7 +74,7 @@ impl Scanner {
         record: &'a Record,
         found: &mut [Option<&'a str>],
     ) -> Result<(), Unreadable> {
-        if *self == NOTHING {
+        if self.is_empty() {
             return Ok(());
         }
         let payload = record.body().ok_or(Unreadable::Encrypted)?;
@@ -59,12 +82,95 @@ impl Scanner {
             let value = lenient::value_of(payload).map_err(Unreadable::NotJson)?;
             return self.walk_leniently(value, found);
         }
-        let mut jiter = Jiter::new(payload.bytes());
+        self.walk_strictly(payload.bytes(), found);
+        Ok(())
+    }
+
+    /// The same for the values inside `root`.
+    pub(super) fn scan_slice<'a>(
+        &self,
+        root: JsonSlice<'a>,
+        found: &mut [Option<&'a str>],
+    ) -> Result<(), Unreadable> {
+        // A path without steps needs no pass, and the lenient walk then makes none.
+        if root.is_odd || self.children.is_empty() {
+            return self.walk_leniently(root.text(), found);
+        }
+        self.walk_strictly(root.text().as_bytes(), found);
+        Ok(())
+    }
+
+    /// The same, and in that pass shows `other` each member whose whole value no path names.
+    pub(super) fn scan_members<'a>(
+        &self,
+        object: JsonSlice<'a>,
+        found: &mut [Option<&'a str>],
+        mut other: impl FnMut(Cow<'a, str>, &'a str),
+    ) -> Result<(), Unreadable> {
+        let text = object.text();
+        if text == "null" {
+            return self.walk_leniently(text, found);
+        } else if !text.starts_with('{') {
+            return Err(Unreadable::NotAnObject);
+        }
+        if !object.is_odd {
+            let walked = self.walk_members(text, found, other);
+            return walked.map_err(|error| Unreadable::NotJson(error.to_string()));
+        }
+        for (step, value) in lenient::children(text) {
+            if self.child(|ours| *ours == step).slots.is_empty()
+                && let Step::Key(key) = step
+            {
+                other(key.into(), value);
+            }
+        }
+        self.walk_leniently(text, found)
+    }
+
+    fn walk_members<'a>(
+        &self,
+        object: &'a str,
+        found: &mut [Option<&'a str>],
+        mut other: impl FnMut(Cow<'a, str>, &'a str),
+    ) -> Result<(), JiterError> {
+        let mut jiter = Jiter::new(object.as_bytes());
+        let (mut has_next, mut end) = (jiter.next_object()?.is_some(), 0);
+        while has_next {
+            // The parser lends its key only until its next step, so the key is taken from the text.
+            let quoted = object[end..jiter.current_index()].trim_matches(|it| it != '"');
+            let key = unquoted(quoted).unwrap_or_default();
+            let child = self.child(|step| matches!(step, Step::Key(ours) if *ours == key));
+            let peek = jiter.peek()?;
+            let start = jiter.current_index();
+            child.walk(&mut jiter, peek, found)?;
+            end = jiter.current_index();
+            if child.slots.is_empty() {
+                other(key, &object[start..end]);
+            }
+            has_next = jiter.next_key()?.is_some();
+        }
+        for slot in &self.slots {
+            found[*slot] = Some(object);
+        }
+        Ok(())
+    }
+
+    /// Empties its own slots.
+    pub(super) fn clear(&self, found: &mut [Option<&str>]) {
+        for slot in &self.slots {
+            found[*slot] = None;
+        }
+        for (_, child) in &self.children {
+            child.clear(found);
+        }
+    }
+
+    fn walk_strictly<'a>(&self, json: &'a [u8], found: &mut [Option<&'a str>]) {
+        let mut jiter = Jiter::new(json);
         let walked = jiter
             .peek()
             .and_then(|peek| self.walk(&mut jiter, peek, found));
         debug_assert!(walked.is_ok(), "the payload has been validated");
-        Ok(())
     }
 
     /// A repeated key is harmless as long as each occurrence gives the same wanted values.

@@ -4,9 +4,14 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::NaiveDate;
 use derive_more::{Display, From};
+use nats_sink_model::json::{Style, WriteJson};
 use nats_sink_model::record::Timestamp;
+pub use uuid::Uuid;
+
+use crate::table::{Cell, Column};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FieldType {
@@ -24,13 +29,15 @@ pub enum FieldType {
     Timestamp,
     Date,
     Json,
+    Uuid,
+    Bytes,
 }
 
 impl FieldType {
     /// What an `i128` holds, and the limit of DuckDB and Parquet.
     pub const MAX_PRECISION: u8 = 38;
 
-    const PLAIN: [(&str, Self); 7] = [
+    const PLAIN: [(&str, Self); 9] = [
         ("text", Self::Text),
         ("integer", Self::Integer),
         ("float", Self::Float),
@@ -38,17 +45,9 @@ impl FieldType {
         ("timestamp", Self::Timestamp),
         ("date", Self::Date),
         ("json", Self::Json),
+        ("uuid", Self::Uuid),
+        ("bytes", Self::Bytes),
     ];
-
-    /// Of a column such as `numeric(65,2)`. One without sizes holds every decimal.
-    pub fn of_decimal_column(declared: &str) -> Option<Self> {
-        let (precision, scale) = match declared.split(['(', ')']).nth(1) {
-            Some(sizes) => sizes.split_once(',').unwrap_or((sizes, "0")),
-            None => ("76", "38"),
-        };
-        let (precision, scale) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
-        Some(Self::Decimal { precision, scale })
-    }
 
     fn decimal(text: &str) -> Option<Self> {
         let sizes = text.strip_prefix("decimal")?.trim_start();
@@ -70,8 +69,8 @@ impl FromStr for FieldType {
         let plain = Self::PLAIN.iter().find(|(name, _)| *name == text);
         let found = plain.map(|(_, kind)| *kind).or(Self::decimal(&text));
         found.ok_or_else(|| {
-            "must be text, integer, float, boolean, timestamp, date, json, or decimal(p,s) with \
-             p from 1 to 38 and s from 0 to p"
+            "must be text, integer, float, boolean, timestamp, date, uuid, bytes, json, or \
+             decimal(p,s) with p from 1 to 38 and s from 0 to p"
                 .into()
         })
     }
@@ -84,6 +83,58 @@ impl fmt::Display for FieldType {
         }
         let plain = Self::PLAIN.iter().find(|(_, kind)| kind == self);
         formatter.write_str(plain.map_or("", |(name, _)| name))
+    }
+}
+
+/// The `type` of a field: one value of a kind, or a list of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeclaredType {
+    pub kind: FieldType,
+    pub is_list: bool,
+}
+
+impl DeclaredType {
+    pub fn list_of(kind: FieldType) -> Self {
+        let is_list = true;
+        Self { kind, is_list }
+    }
+}
+
+impl From<FieldType> for DeclaredType {
+    fn from(kind: FieldType) -> Self {
+        let is_list = false;
+        Self { kind, is_list }
+    }
+}
+
+impl From<&Column> for DeclaredType {
+    fn from(column: &Column) -> Self {
+        let (kind, is_list) = (column.kind, column.is_list);
+        Self { kind, is_list }
+    }
+}
+
+impl FromStr for DeclaredType {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim().to_ascii_lowercase();
+        let in_brackets = text.strip_prefix("list").map(str::trim_start);
+        let declared = match in_brackets.and_then(|it| it.strip_prefix('(')?.strip_suffix(')')) {
+            Some(item) => item.parse::<FieldType>().map(Self::list_of),
+            None => text.parse::<FieldType>().map(Self::from),
+        };
+        declared.map_err(|kinds| format!("{kinds}; or list(T) of one of these"))
+    }
+}
+
+impl fmt::Display for DeclaredType {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_list {
+            write!(formatter, "list({})", self.kind)
+        } else {
+            write!(formatter, "{}", self.kind)
+        }
     }
 }
 
@@ -122,6 +173,9 @@ impl Date {
 /// What a column of each [`FieldType`] holds.
 #[derive(Clone, Debug, PartialEq, From)]
 pub enum Value {
+    /// The message does not mention it. The SQL writer decides what that means, so no driver
+    /// is given one.
+    Absent,
     Null,
     #[from(String, &str)]
     Text(String),
@@ -136,6 +190,10 @@ pub enum Value {
     Date(Date),
     /// The text of a JSON value.
     Json(String),
+    Uuid(Uuid),
+    Bytes(Vec<u8>),
+    /// For a column that `is_list`. Each item is null, or of the column's kind.
+    List(Vec<Value>),
 }
 
 impl Value {
@@ -153,10 +211,21 @@ impl Value {
         }
     }
 
+    /// Roughly the memory that these values take.
+    pub fn weight_of(values: &[Self]) -> usize {
+        let on_heap = |value: &Self| match value {
+            Self::Text(text) | Self::Json(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::List(items) => Self::weight_of(items),
+            _ => 0,
+        };
+        size_of_val(values) + values.iter().map(on_heap).sum::<usize>()
+    }
+
     /// A spelling that loses nothing. `None` for null.
     pub fn to_text(&self) -> Option<String> {
         Some(match self {
-            Self::Null => return None,
+            Self::Absent | Self::Null => return None,
             Self::Text(text) | Self::Json(text) => text.clone(),
             Self::Integer(number) => number.to_string(),
             Self::Float(number) => number.to_string(),
@@ -164,6 +233,9 @@ impl Value {
             Self::Boolean(truth) => truth.to_string(),
             Self::Timestamp(time) => time.to_string(),
             Self::Date(date) => date.to_string(),
+            Self::Uuid(id) => id.to_string(),
+            Self::Bytes(bytes) => BASE64_STANDARD.encode(bytes),
+            Self::List(_) => Cell::from(self.clone()).to_json(Style::CANONICAL),
         })
     }
 }
@@ -174,7 +246,7 @@ impl Eq for Value {}
 impl Hash for Value {
     fn hash<H: Hasher>(&self, state: &mut H) {
         match self {
-            Self::Null => {}
+            Self::Absent | Self::Null => {}
             Self::Text(text) | Self::Json(text) => text.hash(state),
             Self::Integer(number) => number.hash(state),
             // The sum turns -0.0 into the 0.0 that it equals.
@@ -183,6 +255,9 @@ impl Hash for Value {
             Self::Boolean(truth) => truth.hash(state),
             Self::Timestamp(time) => time.hash(state),
             Self::Date(date) => date.hash(state),
+            Self::Uuid(id) => id.hash(state),
+            Self::Bytes(bytes) => bytes.hash(state),
+            Self::List(items) => items.hash(state),
         }
     }
 }

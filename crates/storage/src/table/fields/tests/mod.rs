@@ -1,4 +1,10 @@
-use nats_sink_model::config::Setting;
+mod auto;
+mod inference;
+mod kinds;
+mod sources;
+mod times;
+
+use nats_sink_model::config::{Reader, Setting};
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
 
@@ -12,12 +18,37 @@ fn fields(entries: &[(&str, &str)]) -> Fields {
     Fields::from_json(&format!("[{}]", entries.join(","))).unwrap()
 }
 
-fn read(kind: &str, json: &str) -> Result<Option<String>, String> {
+/// `settings` are more members, each after a comma.
+fn one_field(kind: &str, settings: &str) -> String {
+    format!(r#"{{"name": "f0", "from": "$.v", "type": "{kind}"{settings}}}"#)
+}
+
+fn read_with(
+    kind: &str,
+    settings: &str,
+    json: &str,
+    is_key: bool,
+) -> Result<Option<String>, String> {
+    let mut fields = Fields::from_json(&format!("[{}]", one_field(kind, settings))).unwrap();
+    if is_key {
+        fields.make_key(&[0]).unwrap();
+    }
     let record = Record::sample(1, "a", format!(r#"{{"v": {json} }}"#));
-    let values = fields(&[("$.v", kind)]).extract(&record);
-    values
+    fields
+        .extract(&record)
         .map(|values| values[0].to_text())
         .map_err(|refusal| refusal.reason.to_string())
+}
+
+fn read(kind: &str, json: &str) -> Result<Option<String>, String> {
+    read_with(kind, "", json, false)
+}
+
+fn refused_setting(kind: &str, settings: &str) -> String {
+    let field = Json::parse(one_field(kind, settings).as_bytes()).unwrap();
+    let mut reader = Reader::default();
+    assert_eq!(FieldConfig::read(&field, &mut reader), None, "{settings}");
+    reader.faults[0].path.to_string()
 }
 
 #[test]
@@ -45,10 +76,10 @@ fn values_come_from_the_payload_the_headers_and_the_subject() {
             json,
             six,
             x,
-            Value::Null,
+            Value::Absent,
             acme,
             7.into(),
-            Value::Null
+            Value::Absent
         ]
     );
 }
@@ -106,7 +137,6 @@ fn a_value_that_would_be_rounded_or_cut_is_refused_by_the_name_of_its_field() {
         ("decimal(4,2)", "1.005"),
         ("decimal(4,2)", "100"),
         ("decimal(38,0)", "1e38"),
-        ("boolean", "1"),
         ("text", "[1]"),
         ("date", r#""2026-01-02T03:04:05Z""#),
         ("date", r#""2026-02-30""#),
@@ -115,7 +145,6 @@ fn a_value_that_would_be_rounded_or_cut_is_refused_by_the_name_of_its_field() {
         ("timestamp", r#""2026-01-02T03.5""#),
         ("timestamp", r#""2026-01-02T03:04,5Z""#),
         ("timestamp", r#""2026-01-02.03:04:05.1234567""#),
-        ("timestamp", r#""2026-01-02T03:04:05.1234567Z""#),
         ("timestamp", r#""9999-12-31T23:00:00-05:00""#),
     ] {
         let reason = read(kind, json).expect_err(json);
@@ -126,7 +155,7 @@ fn a_value_that_would_be_rounded_or_cut_is_refused_by_the_name_of_its_field() {
 #[test]
 fn a_required_field_says_why_it_is_missing() {
     let mut fields = fields(&[("$.v", "text")]);
-    fields.require(0);
+    fields.make_key(&[0]).unwrap();
     let refusal = fields.extract(&Record::sample(1, "a", r#"{"v":null}"#));
     assert!(
         refusal
@@ -215,30 +244,5 @@ fn a_path_prints_as_it_is_read() {
         "subject:0",
     ] {
         assert!(text.parse::<FieldSource>().is_err(), "{text}");
-    }
-}
-
-#[test]
-fn inferred_fields_fit_every_payload_of_the_sample() {
-    let sample = [
-        r#"{"orderId":"20260131","total":{"amount":1.50},"n":1,"big":1,"x":0.5,"on":"2026-01-31",
-            "at":"2026-01-31T00:00:00Z","subject":true,"mixed":1,"none":null,"a b":[],"a_b":{}}"#,
-        r#"{"total":{"amount":20.00},"big":18446744073709551616,"x":2,"mixed":"a","a_b":1,
-            "fine":"2026-01-31T00:00:00.123456789Z"}"#,
-    ];
-    let mut inference = Inference::default();
-    for payload in sample {
-        assert!(inference.observe(&payload.into()));
-    }
-    let (entries, _) = inference.fields(["SUBJECT".to_owned()]);
-    let fields = Fields::from_json(&Json::array(entries).to_string()).unwrap();
-    let spell = |field: &FieldConfig| format!("{} {}", field.name, field.r#type);
-    assert_eq!(
-        fields.iter().map(spell).collect::<Vec<_>>().join(", "),
-        "order_id text, total_amount decimal(18,2), n integer, big decimal(38,0), x float, \
-         on date, at timestamp, subject_2 boolean, mixed text, a_b json, a_b_2 json, fine text"
-    );
-    for payload in sample {
-        fields.extract(&Record::sample(1, "a", payload)).unwrap();
     }
 }

@@ -1,0 +1,88 @@
+//! Tells from a table's rows that its stream was made anew, and so repeats their ids.
+
+use std::sync::Arc;
+
+use nats_sink_model::record::{Origin, Record, Timestamp};
+use nats_sink_storage::sql::{Connection, DbError};
+use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::{OwnedRows, TableName};
+use tracing::warn;
+
+use super::layout::Shape;
+use super::part::Part;
+
+const MOST_IDS_SOUGHT: usize = 1000;
+
+/// Whether `table` holds older messages under the ids of this batch, which is a run's first.
+pub(super) async fn is_recreated(
+    connection: &mut dyn Connection,
+    shape: &Shape,
+    table: &TableName,
+    batch: &[Arc<Record>],
+) -> Result<bool, DbError> {
+    let origins = batch.iter().map(|record| &record.origin);
+    let Some(first) = origins.min_by_key(|origin| origin.stream_sequence) else {
+        return Ok(false);
+    };
+    if let Some(query) = stream_time_query(connection, shape, table, first) {
+        let stream = [Value::from(&*first.stream)];
+        let rows = connection.rows(&query, &stream).await?;
+        let time = rows.first().and_then(|row| row[0].as_str());
+        let time = time.and_then(Timestamp::parse);
+        return Ok(time.is_some_and(|it| it.epoch_micros() < first.timestamp_ns.div_euclid(1000)));
+    }
+    let Some(load_time) = shape.position_of(Part::LoadedAt) else {
+        warn!(
+            "no column of {table} has the time of a message or of its load, so its rows will be \
+             overwritten if the stream is ever deleted and made again"
+        );
+        return Ok(false);
+    };
+    // A message that was mirrored or restored can be older than its stream.
+    let created_ns = first.stream_created_ns.unwrap_or(i64::MAX);
+    let began = Timestamp::from_nanos(created_ns.min(first.timestamp_ns));
+    let projection = shape.projection(table, &shape.key);
+    let project = |record: &Arc<Record>| OwnedRows::of(&*projection, record, began).ok();
+    let rows = batch.iter().take(MOST_IDS_SOUGHT).filter_map(project);
+    let rows: Vec<_> = rows.flat_map(|it| it.0).map(|row| row.values).collect();
+    if rows.is_empty() {
+        return Ok(false);
+    }
+    connection.begin().await?;
+    let found = connection
+        .find(&projection.tables()[0], &[load_time], &rows)
+        .await;
+    connection.rollback().await?;
+    let is_earlier = |row: &Vec<Value>| matches!(row[0], Value::Timestamp(time) if time < began);
+    Ok(found?.iter().any(is_earlier))
+}
+
+/// Finds when the stream stored the first row at or after `first`, if the rows still say that.
+fn stream_time_query(
+    connection: &dyn Connection,
+    shape: &Shape,
+    table: &TableName,
+    first: &Origin,
+) -> Option<String> {
+    let dialect = connection.dialect();
+    let nats = |key: &str| {
+        Some(if shape.is_streaming() {
+            let envelope = dialect.quote(shape.intact(Part::Envelope)?);
+            dialect.json_text(&envelope, &["nats", key])
+        } else {
+            dialect.json_text(&dialect.quote(shape.intact(Part::Nats)?), &[key])
+        })
+    };
+    let sequence = match shape.intact(Part::Order) {
+        Some(name) => dialect.quote(name),
+        None => format!("CAST({} AS DECIMAL(20,0))", nats("stream_sequence")?),
+    };
+    Some(format!(
+        "SELECT {} FROM {} WHERE {sequence} >= {} AND {} = {} ORDER BY {sequence} LIMIT 1",
+        nats("timestamp")?,
+        dialect.table_name(table),
+        first.stream_sequence,
+        nats("stream")?,
+        dialect.placeholder(1),
+    ))
+}
