@@ -1,6 +1,7 @@
 //! Rows as Arrow arrays. JSON goes into plain strings, which every reader takes.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::builder::{
@@ -69,10 +70,10 @@ impl RowWriter for ArrowRows<'_> {
 fn field(name: &str, array: &ArrayRef) -> Field {
     let field = Field::new(name, array.data_type().clone(), true);
     match array.data_type() {
-        DataType::FixedSizeBinary(UUID_BYTES) => field.with_metadata([
-            ("ARROW:extension:name", "arrow.uuid"),
-            ("ARROW:extension:metadata", ""),
-        ]),
+        DataType::FixedSizeBinary(UUID_BYTES) => field.with_metadata(HashMap::from([
+            ("ARROW:extension:name".into(), "arrow.uuid".into()),
+            ("ARROW:extension:metadata".into(), String::new()),
+        ])),
         _ => field,
     }
 }
