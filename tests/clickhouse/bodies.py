@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler
 
 import lz4.block
@@ -33,6 +34,14 @@ def pieces(request: BaseHTTPRequestHandler) -> Iterator[bytes]:
             return
         yield piece
     raise ConnectionError("the body broke off")
+
+
+def form_fields(content_type: str, body: Iterator[bytes]) -> dict[str, str]:
+    form = message_from_bytes(f"Content-Type: {content_type}\r\n\r\n".encode() + b"".join(body))
+    return {
+        part.get_param("name", header="Content-Disposition"): part.get_payload(decode=True).decode()
+        for part in form.get_payload()
+    }
 
 
 def decompressed(body: Iterator[bytes], methods: set[int]) -> Iterator[bytes]:

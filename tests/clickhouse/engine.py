@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import chdb
+from chdb.state.sqlitelike import Connection
 
 from errors import Failure
 
@@ -21,6 +23,7 @@ CONFIG = """<clickhouse>
 # Where the library's defaults are not a server's.
 SERVER_SETTINGS = {"implicit_select": "0", "storage_file_read_method": "pread"}
 PROCESSES = re.compile(r"""[`"]?system[`"]?\.[`"]?processes[`"]?""")
+INPUT = re.compile(r"(INSERT\s.*?)\s(SELECT\s.*?\sFROM\s+)input\((.*)", re.S)
 
 
 def literal(text: str) -> str:
@@ -38,9 +41,17 @@ class Query:
     parameters: dict[str, str]
 
 
+@dataclass(frozen=True)
+class Insert:
+    statement: str
+    format: str
+    data: Iterable[bytes]
+    before_commit: Callable[[], None] | None
+
+
 class Engine:
     def __init__(self, folder: Path, port: int) -> None:
-        config = folder / "config.xml"
+        self.folder, config = folder, folder / "config.xml"
         config.write_text(CONFIG.format(port=port))
         self.address = f"{folder / 'data'}?config-file={config}"
         # The engine lives for as long as a connection to it does.
@@ -62,7 +73,7 @@ class Engine:
                 del self.running[query.id]
 
     @contextmanager
-    def session(self, query: Query) -> Iterator[chdb.state.sqlitelike.Connection]:
+    def session(self, query: Query) -> Iterator[Connection]:
         try:
             with closing(chdb.connect(self.address)) as session:
                 session.query(f"USE `{query.database}`")
@@ -82,21 +93,32 @@ class Engine:
         with self.session(query) as session:
             return session.query(text, output_format, params=query.parameters).bytes()
 
-    def insert(
-        self,
-        query: Query,
-        statement: str,
-        input_format: str,
-        data: Iterable[bytes],
-        before_commit: Callable[[], None],
-    ) -> int:
+    def insert(self, query: Query, insert: Insert) -> int:
         """Returns how many rows it wrote. The library has no queue for async inserts, so one that
         does not wait is confirmed and never written, as if the server had died then."""
         with self.session(query) as session:
+            if parts := INPUT.search(insert.statement):
+                return self.insert_select(session, insert, *parts.groups())
             is_queued = "SELECT getSetting('async_insert') > getSetting('wait_for_async_insert')"
             is_queued = session.query(is_queued).bytes() == b"1\n"
-            with session.send_insert(statement, input_format) as insert:
-                for piece in filter(None, data):
-                    insert.append(piece)
-                before_commit()
-                return 0 if is_queued else insert.finish().rows_written
+            with session.send_insert(insert.statement, insert.format) as stream:
+                for piece in filter(None, insert.data):
+                    stream.append(piece)
+                if insert.before_commit:
+                    insert.before_commit()
+                return 0 if is_queued else stream.finish().rows_written
+
+    def insert_select(
+        self, session: Connection, insert: Insert, into: str, select: str, rest: str
+    ) -> int:
+        """The library feeds no `input()`, so a file stands in for it."""
+        with NamedTemporaryFile(dir=self.folder) as file:
+            file.writelines(insert.data)
+            file.flush()
+            select += f"file({literal(file.name)}, {literal(insert.format)}, {rest}"
+            if insert.before_commit:
+                # As in a server, the rows are chosen some time before they are committed.
+                session.query(f"CREATE TEMPORARY TABLE chosen ENGINE = Memory AS {select}")
+                select = "SELECT * FROM chosen"
+                insert.before_commit()
+            return session.query(f"{into} {select}").rows_written()

@@ -30,7 +30,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import bodies
-from engine import Engine, Query
+from engine import Engine, Insert, Query
 from errors import Failure
 
 PASSWORDS = {"default": "", "sink": "dummy"}
@@ -41,7 +41,7 @@ NOT_SETTINGS = {
 # A server may fill a buffer of this size before it parses a statement, and so before it lists it.
 BUFFER_BYTES = 1 << 20
 MAX_QUERY_BYTES = 262_144
-INSERT = re.compile(rb"\s*((?:/\*.*?\*/\s*)?INSERT\s.*?)\sFORMAT\s+(\w+)[ \t]*\r?\n?", re.I | re.S)
+INSERT = re.compile(rb"\s*((?:/\*.*?\*/\s*)?INSERT\s.*?)\sFORMAT\s+(\w+)[ \t]*\r?\n", re.I | re.S)
 EXCEPTION_TAG = "abcdefghijklmnop"
 
 
@@ -114,6 +114,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def run(self, given: dict[str, str], body: Iterator[bytes]) -> bytes:
         user, methods = self.log_in(given), set()
+        if self.headers.get_content_type() == "multipart/form-data":
+            given = given | bodies.form_fields(self.headers["Content-Type"], body)
         if given.get("decompress") == "1":
             body = bodies.decompressed(body, methods)
         start = bytearray(given["query"].encode() + b"\n" if "query" in given else b"")
@@ -134,9 +136,10 @@ class Handler(BaseHTTPRequestHandler):
             if not insert:
                 return engine.answer(query, given.get("default_format", "TabSeparated"))
             data = chain([bytes(start[insert.end() :])], body)
-            statement, data_format = insert[1].decode(), insert[2].decode()
-            meet_fault = self.meet_fault if user == "sink" else lambda: None
-            self.entry["rows"] = engine.insert(query, statement, data_format, data, meet_fault)
+            is_doomed = user == "sink" and self.server.control.fault
+            before_commit = self.meet_fault if is_doomed else None
+            insert = Insert(insert[1].decode(), insert[2].decode(), data, before_commit)
+            self.entry["rows"] = engine.insert(query, insert)
             return b""
 
     def log_in(self, given: dict[str, str]) -> str:
