@@ -3,6 +3,7 @@
 use nats_sink_model::choice;
 use nats_sink_model::sink::Gather;
 
+use crate::archive::Archive;
 use crate::disk::SkipOrFail;
 use crate::spool::Spool;
 use crate::table::fields::FieldConfig;
@@ -18,6 +19,8 @@ pub struct SinkFacts<'a> {
     pub stores_headers: bool,
     /// `None` unless `replay-spool` can forward what it stores.
     pub spool: Option<&'a dyn Spool>,
+    /// `None` unless `replay` and `restore` can read what it stores.
+    pub archive: Option<&'a dyn Archive>,
 }
 
 impl SinkFacts<'_> {
@@ -33,6 +36,7 @@ impl SinkFacts<'_> {
             fields: &[],
             stores_headers: true,
             spool: None,
+            archive: None,
         }
     }
 }

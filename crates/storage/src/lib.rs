@@ -2,6 +2,7 @@
 //!
 //! This crate knows no sink and no driver.
 
+pub mod archive;
 pub mod body_digests;
 pub mod changes;
 pub mod disk;

@@ -103,6 +103,7 @@ impl<S: SqlDriver> SinkConfig for SqlConfig<S> {
             fields: self.tables.all_fields(),
             stores_headers: self.tables.all().iter().all(has_headers),
             spool: None,
+            archive: None,
         }
     }
 

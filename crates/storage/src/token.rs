@@ -8,3 +8,10 @@ pub fn token() -> String {
     let (time, random) = (Timestamp::now().epoch_micros(), fastrand::u32(..));
     format!("{time:x}{random:08x}")
 }
+
+/// When it was made, by its writer's clock.
+pub fn token_time(token: &str) -> Option<Timestamp> {
+    let digits = token.get(..token.len().checked_sub(8)?)?;
+    let micros = i64::from_str_radix(digits, 16).ok()?;
+    Some(Timestamp::from_micros(micros))
+}

@@ -2,6 +2,7 @@
 
 pub mod confined;
 mod duplicates;
+pub mod from_archive;
 pub mod inspection;
 pub mod letters;
 pub mod redrive;

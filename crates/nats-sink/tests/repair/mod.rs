@@ -1,6 +1,7 @@
 //! `replay`, `dlq` and `inspect-ordered`, as an operator runs them.
 
 mod dead_letters;
+mod from_archive;
 mod inspection;
 mod leaf;
 mod permissions;

@@ -16,8 +16,8 @@ use super::{Process, obtain_or_skip, wait_until};
 
 /// A test cannot safely set a variable in its own process, so the dummy login is the value of one
 /// that cargo sets.
-pub(super) const LOGIN_VARIABLE: &str = "CARGO_PKG_NAME";
-pub(super) const LOGIN: &str = env!("CARGO_PKG_NAME");
+pub const LOGIN_VARIABLE: &str = "CARGO_PKG_NAME";
+pub const LOGIN: &str = env!("CARGO_PKG_NAME");
 const REGION: &str = "us-east-1";
 /// Encrypts nothing but the objects of a test.
 const KMS_KEY: &str = "test:AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=";

@@ -38,7 +38,7 @@ pub use config::{
 };
 pub use database::database_at;
 pub use jetstream::JetStream;
-pub use minio::Minio;
+pub use minio::{LOGIN, LOGIN_VARIABLE, Minio};
 pub use plugin::ExamplePlugin;
 pub use process::{Process, Signal};
 pub use raw::{RawMessage, publish_raw};

@@ -10,6 +10,11 @@ pub trait DeadLetters: Send + Sync {
     /// overlap, and each ends in bounded time.
     async fn publish(&self, record: &Record, rejection: &Rejection) -> Result<(), Reason>;
 
+    /// What the log says became of a rejected message.
+    fn fate(&self) -> &'static str {
+        "was dead-lettered"
+    }
+
     /// The most letters that may be published in any one minute.
     fn max_per_minute(&self) -> Option<usize> {
         None

@@ -72,7 +72,7 @@ impl Pipeline {
             shared: &shared,
             engine: Engine::with_allowance(settings, allowance, started, fastrand::u64(..)),
             share,
-            notice_log: NoticeLog::new(&self.targets),
+            notice_log: NoticeLog::new(&self.targets, self.dead_letters.as_deref()),
             work: FuturesUnordered::new(),
             answers_in_flight: 0,
             abandoned_before_stop: 0,

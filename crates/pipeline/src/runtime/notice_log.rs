@@ -8,19 +8,22 @@ use tracing::{error, info, warn};
 
 use super::NamedSink;
 use crate::engine::Notice;
+use crate::ports::DeadLetters;
 
 const QUIET_FOR: Duration = Duration::from_secs(10);
 
 pub(super) struct NoticeLog<'a> {
     targets: &'a [NamedSink],
+    dead_letters: Option<&'a dyn DeadLetters>,
     /// When a kind of line was last written about a target.
     last_said: HashMap<(&'static str, usize), Instant>,
 }
 
 impl<'a> NoticeLog<'a> {
-    pub fn new(targets: &'a [NamedSink]) -> Self {
+    pub fn new(targets: &'a [NamedSink], dead_letters: Option<&'a dyn DeadLetters>) -> Self {
         Self {
             targets,
+            dead_letters,
             last_said: HashMap::new(),
         }
     }
@@ -75,7 +78,8 @@ impl<'a> NoticeLog<'a> {
                 rejection,
             } => warn!(
                 sequence,
-                "sequence {sequence} was dead-lettered: {rejection}"
+                "sequence {sequence} {}: {rejection}",
+                self.dead_letters.map_or("was rejected", DeadLetters::fate)
             ),
             Notice::DeadLetterFailed {
                 sequence,

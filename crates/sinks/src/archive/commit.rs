@@ -16,6 +16,7 @@ use super::format::FileKind;
 use super::index::{Identity, Listing, LogEntry};
 use super::log::{self, FILES_AT_ONCE, Log, STAGED_LIFETIME_COMMITS};
 use super::schema::Schema;
+use super::source::Contents;
 use super::store::Claim;
 
 /// Each lost race is another writer's commit, so this many in a row means far too many writers.
@@ -195,7 +196,12 @@ impl Commit<'_> {
             kind.extension()
         );
         let staged = log::staging_key(self.staged_after, &token);
-        let listing = Listing::new(path, staged, kept.map(|row| self.messages[places[row]]));
+        let kept: Vec<_> = kept.map(|row| places[row]).collect();
+        let mut listing = Listing::new(path, staged, kept.iter().map(|at| self.messages[*at]));
+        if let Some(listing) = &mut listing {
+            let records = kept.iter().map(|at| &*self.batch[self.positions[*at]]);
+            listing.contents = Some(Contents::of(records));
+        }
         if let Some(Listing { staged, .. }) = &listing
             && let Err(error) = self.log.store.stage(staged, content).await
         {

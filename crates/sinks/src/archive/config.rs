@@ -224,6 +224,7 @@ impl SinkConfig for ArchiveConfig {
         SinkFacts {
             gather: Some(self.gather()),
             fields: &self.fields,
+            archive: Some(self),
             ..SinkFacts::new(KeyKind::StreamSequence, OnDuplicate::Skips)
         }
     }

@@ -4,6 +4,7 @@ use nats_sink_model::record::Record;
 use serde::{Deserialize, Serialize};
 
 use super::schema::FieldTypes;
+use super::source::Contents;
 
 const VERSION: u32 = 1;
 
@@ -40,6 +41,9 @@ pub(super) struct Listing {
     headers_only: bool,
     /// For each message, by how much its time and its sequence exceed those of the one before.
     steps: Vec<(i64, i64)>,
+    /// The entries of 0.1.0 lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contents: Option<Contents>,
 }
 
 impl Listing {
@@ -62,6 +66,7 @@ impl Listing {
             stream: first.stream.to_owned(),
             headers_only: first.headers_only,
             steps: steps.collect(),
+            contents: None,
         })
     }
 
@@ -105,6 +110,10 @@ impl Cover {
         let starts = [first].into_iter().chain(gaps.iter().map(|gap| gap.1));
         let ends = gaps.iter().map(|gap| gap.0).chain([last]);
         Self(starts.zip(ends).collect())
+    }
+
+    pub fn spans(&self) -> &[(i64, i64)] {
+        &self.0
     }
 
     /// `messages` must be sorted.

@@ -198,6 +198,31 @@ impl Log {
         Ok(None)
     }
 
+    /// The numbers of some entries before `below`, the newest first. Empty if there are no more.
+    pub async fn entry_numbers(&self, below: Option<u64>) -> Result<Vec<u64>, WriteError> {
+        let mut after = below.map(entry_key).unwrap_or_default();
+        loop {
+            let mut keys = self.store.list(COMMITS, &after, 1000).await?;
+            let numbers = Vec::from_iter(keys.iter().filter_map(|key| entry_number(key)));
+            match keys.pop() {
+                Some(last) if numbers.is_empty() => after = last,
+                _ => return Ok(numbers),
+            }
+        }
+    }
+
+    /// As [`Store::list`] of the whole archive, without the folders that start with `_` or a dot.
+    pub async fn data_files(&self, after: &str, limit: usize) -> Result<Vec<String>, WriteError> {
+        // In ASCII, `/` follows the dot, and the backtick follows `_`.
+        let mut names = self.store.list("", after.max("/"), limit).await?;
+        match names.iter().position(|name| name.starts_with('_')) {
+            Some(0) => return self.store.list("", "`", limit).await,
+            Some(hidden) => names.truncate(hidden),
+            None => {}
+        }
+        Ok(names)
+    }
+
     async fn staged_keys(&self) -> Result<HashSet<String>, WriteError> {
         let (mut keys, mut after) = (HashSet::new(), String::new());
         loop {

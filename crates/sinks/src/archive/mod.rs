@@ -10,6 +10,7 @@ mod location;
 mod log;
 mod reader;
 mod schema;
+mod source;
 mod store;
 mod writer;
 

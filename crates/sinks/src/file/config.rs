@@ -144,6 +144,7 @@ impl SinkConfig for FileConfig {
             fields: &[],
             stores_headers: self.include_metadata,
             spool: None,
+            archive: None,
         }
     }
 

@@ -38,6 +38,7 @@ impl SinkConfig for HttpConfig {
             fields: &[],
             stores_headers: self.include_metadata && self.body_format == BodyFormat::Envelope,
             spool: None,
+            archive: None,
         }
     }
 

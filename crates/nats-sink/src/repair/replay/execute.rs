@@ -8,19 +8,17 @@ use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::reading::{ConsumerChoice, Position, Reading};
 use nats_sink_jetstream::{Bookmark, Browser, OpenError, open_dead_letters};
 use nats_sink_model::metrics::Metrics;
-use nats_sink_model::record::{Payload, Reason, Record};
+use nats_sink_model::record::{Reason, Record};
 use nats_sink_pipeline::engine::Tally;
-use nats_sink_pipeline::ports::{Expanded, Leg, Prepare, Prepared, Route, Source, Verdict};
+use nats_sink_pipeline::ports::Source;
 use nats_sink_pipeline::runtime::{OnProgress, Report, Until};
-use nats_sink_pipeline::stages::Stages;
-use nats_sink_pipeline::stages::routing::Router;
 use tokio::sync::Mutex;
 
 use super::Plan;
 use super::gaps::GapDetector;
+use super::scope::{builder, without_body};
+use crate::repair::AckLimits;
 use crate::repair::sequential::{RecordReader, Sequential};
-use crate::repair::{AckLimits, with_header};
-use crate::worker::PipelineBuilder;
 
 impl Plan<'_> {
     /// The consumer stays unless nothing is left to read, so that the next run resumes.
@@ -31,7 +29,8 @@ impl Plan<'_> {
         stop: impl Future<Output = ()>,
     ) -> Result<Report, OpenError> {
         let (stream, metrics) = (self.config.nats.stream.as_str(), Arc::<Metrics>::default());
-        let mut builder = self.builder(metrics.clone()).map_err(OpenError::Config)?;
+        let mut builder = builder(self.config, self.request, &self.sinks, metrics.clone())
+            .map_err(OpenError::Config)?;
         let gaps = GapDetector::new(builder.stages.clone());
         builder.stages = gaps.clone();
         if let Some(bookmark) = self.bookmark.as_ref().filter(|_| self.request.restart) {
@@ -80,25 +79,6 @@ impl Plan<'_> {
             report.failure = checked.await.err();
         }
         Ok(report)
-    }
-
-    fn builder(&self, metrics: Arc<Metrics>) -> Result<PipelineBuilder, Reason> {
-        let (config, Some(name)) = (self.config, &self.request.sink_name) else {
-            return PipelineBuilder::from_config(self.config, metrics);
-        };
-        let active = config.destinations.active();
-        let routed = active
-            .iter()
-            .position(|sink| sink.is_named && sink.name == name);
-        let behind = |router| Stages::new(config.stages(), router, metrics.clone());
-        let stages: Arc<dyn Prepare> = match routed {
-            None => Arc::new(behind(Router::single())?),
-            Some(target) => {
-                let stages = behind(config.destinations.router()?)?;
-                Arc::new(OneTarget { stages, target })
-            }
-        };
-        PipelineBuilder::with_sinks(config, metrics, stages, &self.sinks[..1])
     }
 
     fn is_headers_only(&self) -> bool {
@@ -164,41 +144,8 @@ impl RecordReader for Browsed {
         };
         record.origin.consumer = self.consumer.clone();
         if self.is_headers_only {
-            let size = record.payload().len().to_string();
-            let headers = with_header(&record.headers, "Nats-Msg-Size", &size);
-            record = Record::new(record.subject, headers, Payload::default(), record.origin);
+            record = without_body(record);
         }
         Ok(Some((record.origin.stream_sequence, record)))
-    }
-}
-
-/// Keeps only the copies that the routes send to one sink, and makes them required.
-struct OneTarget {
-    stages: Stages,
-    target: usize,
-}
-
-impl Prepare for OneTarget {
-    fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
-        let only = Route::from([Leg::required(0)]);
-        let mut prepared = self.stages.prepare(batch);
-        for Prepared { verdict, .. } in &mut prepared {
-            if let Verdict::Deliver(route) = verdict {
-                *verdict = if route.iter().any(|leg| leg.target == self.target) {
-                    Verdict::Deliver(only.clone())
-                } else {
-                    Verdict::Ignore
-                };
-            }
-        }
-        prepared
-    }
-
-    fn expand(&self, batch: &mut [Record], room_bytes: usize) -> Option<Expanded> {
-        self.stages.expand(batch, room_bytes)
-    }
-
-    fn max_batch_records(&self) -> Option<usize> {
-        self.stages.max_batch_records()
     }
 }

@@ -1,11 +1,14 @@
 //! Stores a range of the stream again, beside the worker's own consumer.
 
+pub mod archived;
 mod execute;
 mod gaps;
 mod plan;
 mod range;
+mod scope;
 
-use nats_sink_model::record::{Sha256, SubjectPattern};
+use nats_sink_jetstream::OpenError;
+use nats_sink_model::record::{Sha256, SubjectPattern, Timestamp};
 pub use plan::Plan;
 
 use super::When;
@@ -42,6 +45,19 @@ fn name_prefix(config: &PipelineConfig) -> String {
 }
 
 impl Request {
+    fn check_order(&self, now: Timestamp) -> Result<(), OpenError> {
+        let is_reversed = match (self.start, self.end) {
+            (Bound::Sequence(first), Some(Bound::Sequence(last))) => last < first,
+            (Bound::Time(first), Some(Bound::Time(last))) => last.as_end(now) < first.as_start(now),
+            _ => false,
+        };
+        if is_reversed {
+            let problem = "the end of the replay lies before its start";
+            return Err(OpenError::Config(problem.into()));
+        }
+        Ok(())
+    }
+
     /// The same whenever the same messages are asked for, in the same words, for the same sinks.
     fn consumer_name(
         &self,

@@ -13,6 +13,7 @@ use nats_sink_pipeline::runtime::Report;
 
 use super::Request;
 use super::range::{Count, RangeFinder};
+use super::scope::{choose_filters, choose_sinks, family};
 use crate::config::{Destination, PipelineConfig};
 use crate::repair::duplicates;
 
@@ -118,19 +119,7 @@ impl<'a> Plan<'a> {
     pub fn report(&self, run: Option<&Report>) -> Json {
         let families: BTreeSet<_> = self.filters.iter().map(family).collect();
         let bound = |sequence: &u64| (!self.range.is_empty()).then_some(*sequence);
-        let result = run.map(|run| {
-            json_object! {
-                "complete": run.failure.is_none(),
-                "written": run.tally.stored,
-                "duplicate": run.tally.duplicates,
-                "dead_lettered": run.tally.dead_lettered,
-                "skipped": run.tally.ignored + run.tally.filtered,
-                "acknowledged": run.tally.settled(),
-                "failed": self.failed(run),
-                "optional_copies_missed": run.tally.copies_missed,
-                "seconds": run.elapsed.as_secs_f64(),
-            }
-        });
+        let result = run.map(|run| result_json(run, self.failed(run)));
         json_object! {
             "dry_run": run.is_none(),
             "stream": self.config.nats.stream.as_str(),
@@ -177,46 +166,16 @@ impl fmt::Display for Plan<'_> {
     }
 }
 
-/// The first token, which says what kind of subject it is and not which.
-fn family(filter: &SubjectPattern) -> String {
-    let first = filter.split_once('.').map(|(first, _)| first);
-    first.map_or_else(|| ">".into(), |first| format!("{first}.>"))
-}
-
-fn choose_sinks<'a>(
-    config: &'a PipelineConfig,
-    name: Option<&str>,
-) -> Result<Vec<Destination<'a>>, OpenError> {
-    let Some(name) = name else {
-        return Ok(config.destinations.active());
-    };
-    let found = config.destinations.find(name);
-    found.map(|sink| vec![sink]).ok_or_else(|| {
-        let names = config.destinations.names();
-        OpenError::Config(
-            format!("--sink-name must be one of the config's named sinks: {names:?}").into(),
-        )
-    })
-}
-
-/// With a warning if they go beyond the config's.
-fn choose_filters(
-    config: &PipelineConfig,
-    asked: &[SubjectPattern],
-) -> (Vec<SubjectPattern>, Vec<String>) {
-    let configured = config.subjects();
-    let wanted = BTreeSet::from_iter(if asked.is_empty() { configured } else { asked });
-    // A server refuses a filter that lies within another.
-    let is_needed = |it: &&&SubjectPattern| !wanted.iter().any(|by| by != *it && by.covers(it));
-    let filters: Vec<_> = wanted
-        .iter()
-        .filter(is_needed)
-        .map(|it| (*it).clone())
-        .collect();
-    let is_wider = filters
-        .iter()
-        .any(|it| !configured.iter().any(|by| by.covers(it)));
-    let warning =
-        is_wider.then(|| "--subject takes in subjects that the worker does not read".into());
-    (filters, Vec::from_iter(warning))
+pub(super) fn result_json(run: &Report, failed: u64) -> Json {
+    json_object! {
+        "complete": run.failure.is_none(),
+        "written": run.tally.stored,
+        "duplicate": run.tally.duplicates,
+        "dead_lettered": run.tally.dead_lettered,
+        "skipped": run.tally.ignored + run.tally.filtered,
+        "acknowledged": run.tally.settled(),
+        "failed": failed,
+        "optional_copies_missed": run.tally.copies_missed,
+        "seconds": run.elapsed.as_secs_f64(),
+    }
 }

@@ -27,14 +27,7 @@ impl RangeFinder<'_> {
     /// Empty if the stream holds none of what is asked for.
     pub async fn resolve(&mut self, request: &Request) -> Result<RangeInclusive<u64>, OpenError> {
         let now = Timestamp::now();
-        if request
-            .end
-            .is_some_and(|end| is_reversed(request.start, end, now))
-        {
-            return Err(OpenError::Config(
-                "the end of the replay lies before its start".into(),
-            ));
-        }
+        request.check_order(now)?;
         let (oldest, newest) = self.browser.held().into_inner();
         let first = match request.start {
             Bound::Sequence(first) => first,
@@ -130,12 +123,4 @@ impl RangeFinder<'_> {
 
 fn length(range: &RangeInclusive<u64>) -> u64 {
     range.end().saturating_add(1).saturating_sub(*range.start())
-}
-
-fn is_reversed(start: Bound, end: Bound, now: Timestamp) -> bool {
-    match (start, end) {
-        (Bound::Sequence(first), Bound::Sequence(last)) => last < first,
-        (Bound::Time(first), Bound::Time(last)) => last.as_end(now) < first.as_start(now),
-        _ => false,
-    }
 }

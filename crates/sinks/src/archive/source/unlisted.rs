@@ -1,0 +1,56 @@
+//! Notices files that are older than the log.
+//!
+//! A log that has expired as a whole begins again at 1, and then nothing in it tells of them.
+
+use std::collections::HashSet;
+
+use nats_sink_model::record::{Reason, Timestamp};
+use nats_sink_storage::token::token_time;
+
+use super::patiently;
+use crate::archive::log::{Log, STAGED_LIFETIME_COMMITS};
+
+const NAMES_AT_ONCE: usize = 10_000;
+
+/// One such file, if it could hold a message of `since_ns` or later.
+pub(super) async fn older_file(
+    log: &Log,
+    last_commit: u64,
+    since_ns: i64,
+) -> Result<Option<String>, Reason> {
+    // Only the first commits can take a file that was staged before the very first.
+    let (mut listed, mut log_began) = (HashSet::new(), None);
+    for number in 1..=last_commit.min(STAGED_LIFETIME_COMMITS) {
+        let Some(entry) = patiently(|| log.entry(number)).await? else {
+            // The merge reports an entry that is gone.
+            return Ok(None);
+        };
+        let times = entry.files.iter().filter_map(|it| staged_at(&it.path));
+        log_began = log_began.or(times.min());
+        if log_began.is_some_and(|began| began.epoch_nanos() < i128::from(since_ns)) {
+            return Ok(None);
+        }
+        let is_early = |path: &String| staged_at(path) < log_began;
+        listed.extend(entry.files.into_iter().map(|it| it.path).filter(is_early));
+    }
+    let is_older = |path: &String| {
+        let precedes_log = |time| log_began.map_or(last_commit == 0, |began| time < began);
+        staged_at(path).is_some_and(precedes_log) && !listed.contains(path)
+    };
+    let mut after = String::new();
+    loop {
+        let mut page = patiently(|| log.data_files(&after, NAMES_AT_ONCE)).await?;
+        if let Some(found) = page.iter().position(is_older) {
+            return Ok(Some(page.swap_remove(found)));
+        }
+        match page.pop() {
+            Some(last) => after = last,
+            None => return Ok(None),
+        }
+    }
+}
+
+fn staged_at(path: &str) -> Option<Timestamp> {
+    let (_, token_and_extension) = path.rsplit_once('-')?;
+    token_time(token_and_extension.split_once('.')?.0)
+}
