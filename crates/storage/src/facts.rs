@@ -6,7 +6,7 @@ use nats_sink_model::sink::Gather;
 use crate::archive::Archive;
 use crate::disk::SkipOrFail;
 use crate::spool::Spool;
-use crate::table::fields::FieldConfig;
+use crate::table::fields::{AutoConfig, FieldConfig};
 
 #[derive(Clone, Copy, Debug)]
 pub struct SinkFacts<'a> {
@@ -16,6 +16,8 @@ pub struct SinkFacts<'a> {
     pub on_duplicate: OnDuplicate,
     /// The values that it takes out of each message into columns of their own.
     pub fields: &'a [FieldConfig],
+    /// The settings of `"auto"` among those. A SQL sink has them for each of its tables instead.
+    pub auto: Option<&'a AutoConfig>,
     pub stores_headers: bool,
     /// `None` unless `replay-spool` can forward what it stores.
     pub spool: Option<&'a dyn Spool>,
@@ -34,6 +36,7 @@ impl SinkFacts<'_> {
             key,
             on_duplicate,
             fields: &[],
+            auto: None,
             stores_headers: true,
             spool: None,
             archive: None,

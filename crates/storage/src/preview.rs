@@ -7,13 +7,13 @@ use nats_sink_model::record::{ErrorType, PayloadMode, Reason, Record, Rejection}
 
 use crate::spec::{SinkConfig, StoredForm};
 use crate::sql::{RealColumns, SqlTarget};
-pub use crate::table::preview::{SinkPreview, Stored};
+pub use crate::table::preview::{Foresight, SinkPreview, Stored};
 
 impl SinkPreview {
     pub async fn of(sink: &dyn SinkConfig, records: &[Arc<Record>]) -> Self {
         match sink.stored_form() {
             StoredForm::Sql(target) => target.preview(records).await,
-            StoredForm::Rows(projection) => Self::of_rows(&*projection, records, false),
+            StoredForm::Rows(sink) => sink.preview(records).await,
             StoredForm::Whole { mode, needs_id } => {
                 let store = |record: &Arc<Record>| match payload_of(record, mode, needs_id) {
                     Ok(json) => Stored::Payload(json),

@@ -13,7 +13,7 @@ use nats_sink_model::sink::{OptionalWait, Sink};
 use crate::facts::{KeyKind, SinkFacts};
 use crate::read_back::{Keys, OpenedReader, ReadError, StoredRecord};
 use crate::sql::{Database, Dialect, SqlTarget};
-use crate::table::Projection;
+use crate::table::preview::Foresight;
 
 /// What the program lends to a sink.
 #[derive(Clone, Debug, Default)]
@@ -44,8 +44,8 @@ pub trait SinkConfig: Debug + Send + Sync + 'static {
 pub enum StoredForm<'a> {
     /// Rows of tables in a database.
     Sql(&'a dyn SqlTarget),
-    /// Rows that follow from the config alone.
-    Rows(Box<dyn Projection + 'a>),
+    /// Rows in any other store.
+    Rows(&'a dyn Foresight),
     /// The whole message, with its payload as `mode` says.
     Whole {
         mode: PayloadMode,

@@ -87,6 +87,7 @@ impl<S: SqlDriver> SinkConfig for SqlConfig<S> {
         let has_headers =
             |it: &EventTable| it.columns.has(Field::Headers) || it.columns.has(Field::Metadata);
         SinkFacts {
+            auto: None,
             gather: self.gather(),
             key: match default_table.key_source {
                 KeySource::StreamSequence => KeyKind::StreamSequence,

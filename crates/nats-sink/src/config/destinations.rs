@@ -58,6 +58,7 @@ impl<'a> Destination<'a> {
             .into_iter()
             .flatten()
             .filter_map(|table| table.fields.auto())
+            .chain(self.config.facts().auto)
     }
 }
 

@@ -61,7 +61,8 @@ fn has_hidden_auto(sink: Destination<'_>, subjects: &SubjectPattern) -> bool {
     let mut autos = tables
         .into_iter()
         .flatten()
-        .filter_map(|it| it.fields.auto());
+        .filter_map(|it| it.fields.auto())
+        .chain(sink.config.facts().auto);
     autos.any(|auto| !auto.in_clear)
 }
 

@@ -3,6 +3,7 @@
 mod exactly_once;
 mod fields;
 mod gathering;
+mod partitions;
 mod readers;
 mod s3;
 

@@ -5,6 +5,16 @@ use serde_json::json;
 use super::in_folder;
 use crate::support::{Command, Rig, field, obtain, project_root, python};
 
+/// Runs a script of `tests/archive`, which can import DuckDB and pyarrow.
+pub(super) async fn run_python(script: &str, arguments: &[&str]) {
+    let libraries = [obtain(&["python-duckdb", "1.5.6"]), obtain(&["pyarrow"])];
+    let python = Command::new(python())
+        .env("PYTHONPATH", std::env::join_paths(libraries).unwrap())
+        .arg(project_root().join("tests/archive").join(script))
+        .args(arguments);
+    python.exits_with(0).await;
+}
+
 #[tokio::test]
 async fn duckdb_and_pyarrow_read_every_format() {
     let rig = Rig::start().await;
@@ -44,10 +54,5 @@ async fn duckdb_and_pyarrow_read_every_format() {
         });
         base.changed(settings).drain().await.expect_code(0);
     }
-    let libraries = [obtain(&["python-duckdb", "1.5.6"]), obtain(&["pyarrow"])];
-    let script = project_root().join("tests/archive/readers.py");
-    let python = Command::new(python())
-        .env("PYTHONPATH", std::env::join_paths(libraries).unwrap())
-        .args([script, base.output()]);
-    python.exits_with(0).await;
+    run_python("readers.py", &[base.output().to_str().unwrap()]).await;
 }

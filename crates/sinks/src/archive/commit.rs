@@ -2,44 +2,56 @@
 //!
 //! Nothing is remembered between writes, so a restarted or second writer is no special case.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use futures_util::future::join_all;
-use nats_sink_model::record::{Record, Rejection};
+use futures_util::{StreamExt, TryStreamExt};
+use nats_sink_model::record::Record;
 use nats_sink_model::sink::{Outcome, WriteError, async_trait};
 use nats_sink_storage::token::token;
+use parking_lot::Mutex;
 
-use super::config::Partition;
-use super::format::FileKind;
-use super::index::{Identity, Listing, LogEntry};
-use super::log::{self, FILES_AT_ONCE, Log, STAGED_LIFETIME_COMMITS};
+use super::index::{Digest, Identity, Listing, LogEntry};
+use super::log::{self, FILES_AT_ONCE, Held, Log, STAGED_LIFETIME_COMMITS};
+use super::partition::Folder;
 use super::schema::Schema;
 use super::source::Contents;
-use super::store::Claim;
+use super::store::{Claim, Content};
 
 /// Each lost race is another writer's commit, so this many in a row means far too many writers.
 const MOST_ATTEMPTS: usize = 100;
 
-pub(super) struct Encoded {
-    pub content: Bytes,
-    /// The records that the file lacks, by their place among those given, in order.
-    pub rejections: Vec<(usize, Rejection)>,
+/// A record that the archive lacks, whole or in part.
+pub(super) struct Waiting {
+    pub record: Arc<Record>,
+    /// The folders that have their share of its rows already.
+    pub stored_in: Vec<Arc<str>>,
+}
+
+/// One commit. Records are named by their places among those that wait.
+pub(super) struct Plan {
+    /// With the columns that the files add.
+    pub schema: Schema,
+    pub files: Vec<PlannedFile>,
+    /// What holds once the files are published, for one record at least. The others wait on.
+    pub outcomes: Vec<(usize, Outcome)>,
+}
+
+pub(super) struct PlannedFile {
+    pub folder: Folder,
+    /// In order. There is one at least, and they differ only in time and sequence.
+    pub places: Vec<usize>,
+    pub rows: u64,
+    pub content: Arc<Content>,
 }
 
 #[async_trait]
 pub(super) trait Encoder: Send + Sync {
-    fn partition(&self) -> Partition;
-
     /// Fails if what we would write does not suit the archive as `head` leaves it.
     async fn schema_after(&self, head: &LogEntry) -> Result<Schema, WriteError>;
 
-    async fn encode(
-        &self,
-        kind: FileKind,
-        records: Vec<Arc<Record>>,
-    ) -> Result<Encoded, WriteError>;
+    /// All the rows of a record go into one commit.
+    async fn plan(&self, schema: Schema, waiting: Vec<Waiting>) -> Result<Plan, WriteError>;
 }
 
 pub(super) async fn commit(
@@ -55,6 +67,7 @@ pub(super) async fn commit(
         log,
         encoder,
         batch,
+        held: vec![Held::default(); copies().count()],
         messages,
         positions,
         outcomes: vec![Outcome::Duplicate; batch.len()],
@@ -66,10 +79,10 @@ pub(super) async fn commit(
     result?;
     let mut outcomes = commit.outcomes;
     for copies in copies() {
-        if let refusal @ Outcome::Rejected(_) = outcomes[copies[0].1].clone() {
+        if let shared @ (Outcome::Rejected(_) | Outcome::NoRow) = outcomes[copies[0].1].clone() {
             copies
                 .iter()
-                .for_each(|(_, position)| outcomes[*position] = refusal.clone());
+                .for_each(|(_, position)| outcomes[*position] = shared.clone());
         }
     }
     Ok(outcomes)
@@ -79,136 +92,156 @@ struct Commit<'a> {
     log: &'a Log,
     encoder: &'a dyn Encoder,
     batch: &'a [Arc<Record>],
-    /// What is still to be stored, sorted, and the place of each in the batch.
+    /// What is still to be stored, sorted, with the place of each in the batch and what the log
+    /// says of it.
     messages: Vec<Identity<'a>>,
     positions: Vec<usize>,
+    held: Vec<Held>,
     outcomes: Vec<Outcome>,
-    /// Files that hold all of `messages`, or none. No entry can come to name them but by our doing.
+    /// The files of a plan. No entry can come to name them but by our doing.
     staged: Vec<Listing>,
     staged_after: u64,
+}
+
+/// A plan whose files are staged.
+struct Prepared {
+    /// What it started from.
+    basis: Schema,
+    schema: Schema,
+    outcomes: Vec<(usize, Outcome)>,
 }
 
 impl Commit<'_> {
     async fn run(&mut self) -> Result<(), WriteError> {
         let (mut searched_through, mut head) = (0, self.log.head().await?);
-        let mut staged_kind = None;
-        for _ in 0..MOST_ATTEMPTS {
-            let Schema { kind, field_types } = self.encoder.schema_after(&head).await?;
-            let is_found = self
-                .log
-                .find(&self.messages, searched_through + 1, &head)
-                .await?;
+        let (mut kept, mut lost_races) = (None::<Prepared>, 0);
+        while lost_races < MOST_ATTEMPTS {
+            let basis = self.encoder.schema_after(&head).await?;
+            let has_found = self.search(searched_through + 1, &head).await?;
             searched_through = head.number;
             let is_stale = head.number >= self.staged_after + STAGED_LIFETIME_COMMITS;
-            // Of two writers that begin an archive at once, the first to commit sets its format.
-            let is_misfit = staged_kind.replace(kind).is_some_and(|old| old != kind);
-            if is_stale || is_misfit || is_found.contains(&true) {
-                self.discard_staged().await;
-                self.drop_messages(&is_found);
+            // The first to commit sets the format of an archive, and the type of a new column.
+            let prepared = match kept.take() {
+                Some(kept) if kept.basis == basis && !is_stale && !has_found => kept,
+                _ if self.messages.is_empty() => return Ok(()),
+                _ => {
+                    self.discard_staged().await;
+                    self.staged_after = head.number;
+                    self.stage(basis).await?
+                }
+            };
+            if !self.staged.is_empty() {
+                // From here on the entry may exist, so its files must stay even if we fail.
+                let entry = head.next(std::mem::take(&mut self.staged), &prepared.schema);
+                match self.log.append(&entry).await? {
+                    Claim::Won => self.publish(&entry.files).await?,
+                    Claim::Lost => {
+                        // The winner may be our own request, sent twice. Then this publishes our
+                        // files.
+                        head = self.log.head().await?;
+                        self.staged = entry.files;
+                        (kept, lost_races) = (Some(prepared), lost_races + 1);
+                        continue;
+                    }
+                    Claim::Refused(error) => {
+                        self.staged = entry.files;
+                        return Err(error);
+                    }
+                }
+                (searched_through, lost_races) = (entry.number, 0);
+                head = entry;
             }
-            if self.staged.is_empty() {
-                self.staged_after = head.number;
-                self.stage(kind).await?;
-            }
-            if self.staged.is_empty() {
+            self.settle(prepared.outcomes);
+            if self.messages.is_empty() {
                 return Ok(());
-            }
-            // From here on the entry may exist, so its files must stay even if we fail.
-            let entry = head.next(std::mem::take(&mut self.staged), field_types);
-            match self.log.append(&entry).await? {
-                Claim::Won => return self.publish(&entry.files).await,
-                Claim::Lost => {
-                    // The winner may be our own request, sent twice. Then this publishes our files.
-                    head = self.log.head().await?;
-                    self.staged = entry.files;
-                }
-                Claim::Refused(error) => {
-                    self.staged = entry.files;
-                    return Err(error);
-                }
             }
         }
         let problem = "other writers keep committing first; give some an archive of their own";
         Err(WriteError::Unavailable(problem.into()))
     }
 
-    async fn publish(&mut self, files: &[Listing]) -> Result<(), WriteError> {
+    /// Drops the duplicates. Returns whether these commits hold any row of the messages.
+    async fn search(&mut self, first: u64, head: &LogEntry) -> Result<bool, WriteError> {
+        let found = self.log.find(&self.messages, first, head).await?;
+        let has_found = found.iter().any(|held| held.folders().next().is_some());
+        for (held, more) in self.held.iter_mut().zip(found) {
+            held.extend(more);
+        }
+        let is_whole = Vec::from_iter(self.held.iter().map(|it| it.is_whole(&head.layout)));
+        self.drop_messages(&is_whole);
+        Ok(has_found)
+    }
+
+    async fn publish(&self, files: &[Listing]) -> Result<(), WriteError> {
         if !self.log.publish(&Vec::from_iter(files)).await? {
             let problem = "a file of the archive was moved or deleted during its commit";
             return Err(WriteError::Unavailable(problem.into()));
         }
-        for position in &self.positions {
-            self.outcomes[*position] = Outcome::Stored;
-        }
         Ok(())
     }
 
-    /// Stages one file for each partition and stream, and drops the messages that are rejected.
-    async fn stage(&mut self, kind: FileKind) -> Result<(), WriteError> {
-        let partition = self.encoder.partition();
-        let mut files = BTreeMap::<_, Vec<usize>>::new();
-        for (place, message) in self.messages.iter().enumerate() {
-            let period = partition.period(message.time_ns);
-            let file = files.entry((period, message.stream, message.headers_only));
-            file.or_default().push(place);
+    fn settle(&mut self, outcomes: Vec<(usize, Outcome)>) {
+        let mut is_settled = vec![false; self.messages.len()];
+        for (place, outcome) in outcomes {
+            is_settled[place] = true;
+            self.outcomes[self.positions[place]] = outcome;
         }
-        let files: Vec<_> = files.into_values().collect();
-        let mut is_rejected = vec![false; self.messages.len()];
-        for files in files.chunks(FILES_AT_ONCE) {
-            let results = join_all(files.iter().map(|places| self.stage_file(kind, places))).await;
+        self.drop_messages(&is_settled);
+    }
+
+    async fn stage(&mut self, basis: Schema) -> Result<Prepared, WriteError> {
+        let waiting = self.positions.iter().zip(&self.held);
+        let waiting = waiting.map(|(position, held)| Waiting {
+            record: Arc::clone(&self.batch[*position]),
+            stored_in: held.folders().cloned().collect(),
+        });
+        let waiting = waiting.collect();
+        let plan = self.encoder.plan(basis.clone(), waiting).await?;
+        for files in plan.files.chunks(FILES_AT_ONCE) {
+            let results = join_all(files.iter().map(|file| self.stage_file(&basis, file))).await;
             let mut outcome = Ok(());
-            for (places, result) in files.iter().zip(results) {
-                let Ok((listing, rejections)) = result.map_err(|error| outcome = Err(error)) else {
-                    continue;
-                };
-                self.staged.extend(listing);
-                for (row, rejection) in rejections {
-                    is_rejected[places[row]] = true;
-                    self.outcomes[self.positions[places[row]]] = Outcome::Rejected(rejection);
+            for result in results {
+                match result {
+                    Ok(listing) => self.staged.push(listing),
+                    Err(error) => outcome = Err(error),
                 }
             }
             outcome?;
         }
-        self.drop_messages(&is_rejected);
-        Ok(())
+        Ok(Prepared {
+            basis,
+            schema: plan.schema,
+            outcomes: plan.outcomes,
+        })
     }
 
-    async fn stage_file(
-        &self,
-        kind: FileKind,
-        places: &[usize],
-    ) -> Result<(Option<Listing>, Vec<(usize, Rejection)>), WriteError> {
-        let record = |place: &usize| Arc::clone(&self.batch[self.positions[*place]]);
-        let encoded = self
-            .encoder
-            .encode(kind, places.iter().map(record).collect());
-        let Encoded {
-            content,
-            rejections,
-        } = encoded.await?;
-        let is_kept = |row: &usize| rejections.binary_search_by_key(row, |r| r.0).is_err();
-        let kept = (0..places.len()).filter(is_kept);
-        let (first, token) = (self.messages[places[0]], token());
-        let path = format!(
-            "{}part-{:020}-{token}{}",
-            self.encoder.partition().folder(first.time_ns),
-            first.sequence,
-            kind.extension()
-        );
+    async fn stage_file(&self, schema: &Schema, file: &PlannedFile) -> Result<Listing, WriteError> {
+        let (first, token) = (self.messages[file.places[0]].sequence, token());
+        let (folder, extension) = (&file.folder.path, schema.kind.extension());
+        let path = format!("{folder}part-{first:020}-{token}{extension}");
         let staged = log::staging_key(self.staged_after, &token);
-        let kept: Vec<_> = kept.map(|row| places[row]).collect();
-        let mut listing = Listing::new(path, staged, kept.iter().map(|at| self.messages[*at]));
-        if let Some(listing) = &mut listing {
-            let records = kept.iter().map(|at| &*self.batch[self.positions[*at]]);
-            listing.contents = Some(Contents::of(records));
-        }
-        if let Some(Listing { staged, .. }) = &listing
-            && let Err(error) = self.log.store.stage(staged, content).await
-        {
-            self.log.discard(vec![staged.clone()]).await;
+        let digest = Arc::new(Mutex::new(Digest::default()));
+        let (content, shared) = (Arc::clone(&file.content), Arc::clone(&digest));
+        let measured = move || {
+            let digest = Arc::clone(&shared);
+            *digest.lock() = Digest::default();
+            content()
+                .inspect_ok(move |it| digest.lock().add(it))
+                .boxed()
+        };
+        if let Err(error) = self.log.store.stage(&staged, &measured).await {
+            self.log.discard(vec![staged]).await;
             return Err(error);
         }
-        Ok((listing, rejections))
+        let messages = file.places.iter().map(|place| self.messages[*place]);
+        let mut listing = Listing::new(path, staged, messages).expect("a file has a message");
+        listing.describe(file.rows, &digest.lock());
+        listing.partition.clone_from(&file.folder.values);
+        if schema.layout.holds_whole_messages() {
+            let record = |place: &usize| &*self.batch[self.positions[*place]];
+            listing.contents = Some(Contents::of(file.places.iter().map(record)));
+        }
+        Ok(listing)
     }
 
     async fn discard_staged(&mut self) {
@@ -223,5 +256,6 @@ impl Commit<'_> {
         }
         sieve(&mut self.messages, is_dropped);
         sieve(&mut self.positions, is_dropped);
+        sieve(&mut self.held, is_dropped);
     }
 }

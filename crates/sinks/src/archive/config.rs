@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_model::config::setting::{ProfileName, UpperEnvName};
-use nats_sink_model::config::{EMPTY_LIST, FilePermissions, Int, NULL, PositiveFloat, Reader};
-use nats_sink_model::record::{PayloadMode, Reason, Timestamp};
+use nats_sink_model::config::{
+    EMPTY_LIST, FilePermissions, Int, List, NULL, PositiveFloat, Reader,
+};
+use nats_sink_model::record::{PayloadMode, Reason};
 use nats_sink_model::sink::{Gather, Sink};
 use nats_sink_model::{choice, section};
 use nats_sink_net::endpoint::BaseUrl;
@@ -14,12 +16,14 @@ use nats_sink_storage::facts::{KeyKind, OnDuplicate, SinkFacts};
 use nats_sink_storage::read_back::{Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext, StoredForm};
 use nats_sink_storage::sql::SqlTarget;
-use nats_sink_storage::table::fields::Fields;
+use nats_sink_storage::table::fields::{ElementPath, Fields};
 use tokio::sync::OnceCell;
 
-use super::format::{ArchiveRows, COLUMNS, FileKind};
 use super::location::Location;
 use super::log::Log;
+use super::log_reader::LogReader;
+use super::partition::Term;
+use super::planner::Planner;
 use super::reader::ArchiveReader;
 use super::store::{BucketStore, FolderStore, Store};
 use super::writer::ArchiveSink;
@@ -40,8 +44,13 @@ section! {
         /// all. Parquet always uses `zstd`.
         compression: Option<Compression> = NULL,
         /// The folders that files go in, by the time at which the stream stored a message, in UTC:
-        /// none, `date=2026-01-31/` or `date=2026-01-31/hour=09/`.
-        partition: Partition = "day",
+        /// none, `date=2026-01-31/` or `date=2026-01-31/hour=09/`. It is `day` unless there is
+        /// `partition_by`.
+        partition: Option<Partition> = NULL,
+        /// In place of `partition`, a level of folders for each entry: the name of a field or of an
+        /// event column, or `year(NAME)`, `month(NAME)`, `day(NAME)`, `hour(NAME)` or
+        /// `bucket(N, NAME)`. An archive keeps it for life.
+        partition_by: Option<List<Term, 1, 8>> = NULL,
         /// A commit starts once it has this many messages.
         max_records: Int<1, 1_000_000> = 20_000,
         /// A commit starts once its first message has waited this long.
@@ -50,8 +59,15 @@ section! {
         payload_mode: PayloadMode = "json_or_envelope",
         /// Whether every row holds the `metadata` document. A row with `custody` hashes always does.
         include_metadata: bool = false,
-        /// Typed columns that are filled from each message.
+        /// Typed columns that are filled from each message, or `"auto"` for a column for each of
+        /// the payload's top-level keys.
         fields: Fields = EMPTY_LIST,
+        /// The archive's own columns that its files have; by default all. With `[]` they have only
+        /// `fields`. An archive keeps it for life.
+        event_columns: Option<Vec<String>> = NULL,
+        /// A list in the payload, such as `$.items[*]`, of which each element becomes a row. A
+        /// field reads the element as `@`. An archive keeps it for life.
+        rows: Option<ElementPath> = NULL,
         /// The mode of new files, such as `"0640"` to let the group read them. New folders can be
         /// entered by whoever may read the files. For `file://` only.
         file_permissions: FilePermissions = "0600",
@@ -100,39 +116,13 @@ choice! {
 }
 
 impl Partition {
-    /// Equal for two times if, and only if, their folder is.
-    pub(super) fn period(self, time_ns: i64) -> i64 {
-        const HOUR_MICROS: i64 = 3_600_000_000;
-        let hour = Timestamp::from_nanos(time_ns)
-            .epoch_micros()
-            .div_euclid(HOUR_MICROS);
+    /// The columns that a reader makes of the folders' names.
+    pub(super) fn folder_names(self) -> &'static [&'static str] {
         match self {
-            Self::None => 0,
-            Self::Day => hour.div_euclid(24),
-            Self::Hour => hour,
-        }
-    }
-
-    /// Empty, or ends in a slash.
-    pub(super) fn folder(self, time_ns: i64) -> String {
-        let time = Timestamp::from_nanos(time_ns).to_string();
-        let (date, clock) = time.split_once('T').unwrap_or_default();
-        match self {
-            Self::None => String::new(),
-            Self::Day => format!("date={date}/"),
-            Self::Hour => format!("date={date}/hour={clock:.2}/"),
-        }
-    }
-
-    /// The archive's own columns, and those that a reader makes of the folders' names.
-    pub(super) fn taken_names(self) -> impl Iterator<Item = &'static str> {
-        let of_folders: &'static [&'static str] = match self {
             Self::None => &[],
             Self::Day => &["date"],
             Self::Hour => &["date", "hour"],
-        };
-        let own = COLUMNS.into_iter().map(|(name, _)| name);
-        own.chain(of_folders.iter().copied())
+        }
     }
 }
 
@@ -172,17 +162,7 @@ impl ArchiveConfig {
             "compression",
             "must be \"zstd\" or left out when format is \"parquet\"",
         );
-        for name in self.partition.taken_names() {
-            if let Some(position) = self.fields.position(name) {
-                let problem = format!("must not be {name}, which is a column of the archive");
-                reader.at("fields", |reader| {
-                    reader.at(position, |reader| reader.fault("name", problem));
-                });
-            }
-        }
-        self.fields.refuse_elements(reader);
-        self.fields.refuse_kv_key(reader);
-        self.fields.refuse_auto(reader);
+        self.check_layout(reader);
         self.access().check(reader);
         if matches!(self.url, Location::Folder(_)) {
             self.refuse_settings_of_s3(reader);
@@ -211,10 +191,13 @@ impl ArchiveConfig {
 }
 
 impl SinkConfig for ArchiveConfig {
-    fn open(&self, _: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
+    fn open(&self, context: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
         let store = self.store()?;
+        let config = Arc::new(self.clone());
+        let planner = Planner::new(Arc::clone(&config), Arc::clone(&context.metrics));
         Ok(Box::new(ArchiveSink {
-            config: Arc::new(self.clone()),
+            config,
+            planner: Arc::new(planner),
             log: Log { store },
             checked: OnceCell::new(),
         }))
@@ -225,12 +208,17 @@ impl SinkConfig for ArchiveConfig {
             gather: Some(self.gather()),
             fields: &self.fields,
             archive: Some(self),
+            auto: self.fields.auto(),
+            stores_headers: self.keeps("headers"),
             ..SinkFacts::new(KeyKind::StreamSequence, OnDuplicate::Skips)
         }
     }
 
     fn read_back<'a>(&'a self, keys: &'a Keys) -> Option<OpenedReader<'a>> {
-        Some(Ok(Box::new(ArchiveReader { config: self, keys })))
+        if self.layout().holds_whole_messages() {
+            return Some(Ok(Box::new(ArchiveReader { config: self, keys })));
+        }
+        Some(LogReader::open(self).map(|reader| Box::new(reader) as _))
     }
 
     fn sql(&self) -> Option<&dyn SqlTarget> {
@@ -238,7 +226,6 @@ impl SinkConfig for ArchiveConfig {
     }
 
     fn stored_form(&self) -> StoredForm<'_> {
-        // A cell of Parquet holds each value as it is.
-        StoredForm::Rows(Box::new(ArchiveRows::new(self, FileKind::Parquet)))
+        StoredForm::Rows(self)
     }
 }

@@ -3,10 +3,14 @@
 use nats_sink_model::record::Record;
 use serde::{Deserialize, Serialize};
 
-use super::schema::FieldTypes;
+use super::layout::Layout;
+use super::schema::{ArchiveColumn, Schema};
 use super::source::Contents;
 
-const VERSION: u32 = 1;
+/// All that 0.1.0 reads. It would add files of its own layout, and forget the columns.
+const FIRST_VERSION: u32 = 1;
+/// From the first commit with a layout other than the default, or with `"auto"`.
+const VERSION: u32 = 2;
 
 /// Enough to keep apart the places at which several consumers or a backfill are reading.
 const MOST_SPANS: usize = 8;
@@ -32,7 +36,27 @@ impl<'a> Identity<'a> {
     }
 }
 
-/// One file of a commit.
+/// The size and checksum of a file.
+#[derive(Default)]
+pub(super) struct Digest {
+    bytes: u64,
+    crc: flate2::Crc,
+}
+
+impl Digest {
+    pub fn of(content: &[u8]) -> Self {
+        let mut digest = Self::default();
+        digest.add(content);
+        digest
+    }
+
+    pub fn add(&mut self, chunk: &[u8]) {
+        self.bytes += chunk.len() as u64;
+        self.crc.update(chunk);
+    }
+}
+
+/// One file of a commit. A message whose rows lie in several partitions is in a file for each.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Listing {
     pub path: String,
@@ -44,6 +68,13 @@ pub(super) struct Listing {
     /// The entries of 0.1.0 lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub contents: Option<Contents>,
+    /// The entries of 0.1.0 lack these three.
+    pub rows: Option<u64>,
+    pub bytes: Option<u64>,
+    crc32: Option<u32>,
+    /// A value for each term of `partition_by`, as Iceberg holds it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partition: Vec<serde_json::Value>,
 }
 
 impl Listing {
@@ -67,7 +98,25 @@ impl Listing {
             headers_only: first.headers_only,
             steps: steps.collect(),
             contents: None,
+            rows: None,
+            bytes: None,
+            crc32: None,
+            partition: Vec::new(),
         })
+    }
+
+    pub fn describe(&mut self, rows: u64, digest: &Digest) {
+        self.rows = Some(rows);
+        (self.bytes, self.crc32) = (Some(digest.bytes), Some(digest.crc.sum()));
+    }
+
+    pub fn has(&self, digest: &Digest) -> bool {
+        (self.bytes, self.crc32) == (Some(digest.bytes), Some(digest.crc.sum()))
+    }
+
+    /// Empty, or ends in a slash.
+    pub fn folder(&self) -> &str {
+        self.path.trim_end_matches(|letter| letter != '/')
     }
 
     pub fn messages(&self) -> impl Iterator<Item = Identity<'_>> {
@@ -142,25 +191,33 @@ pub(super) struct LogEntry {
     /// block has the smaller blocks within it, so that the entries form a search tree.
     pub earlier: Vec<Block>,
     pub files: Vec<Listing>,
-    /// The entries of 0.1.0 lack it.
-    #[serde(default, skip_serializing_if = "FieldTypes::is_empty")]
-    pub field_types: FieldTypes,
+    /// Every column that a file has had, the oldest first. The entries of 0.1.0 lack it.
+    #[serde(default)]
+    pub columns: Vec<ArchiveColumn>,
+    #[serde(default, skip_serializing_if = "Layout::is_default")]
+    pub layout: Layout,
 }
 
 impl LogEntry {
     /// What stands before the first commit. It is never stored.
     pub fn origin() -> Self {
         Self {
-            version: VERSION,
+            version: FIRST_VERSION,
             number: 0,
             cover: Cover(Vec::new()),
             earlier: Vec::new(),
             files: Vec::new(),
-            field_types: FieldTypes::new(),
+            columns: Vec::new(),
+            layout: Layout::default(),
         }
     }
 
-    pub fn next(&self, files: Vec<Listing>, field_types: FieldTypes) -> Self {
+    /// Whether 0.1.0 could have written it, or one of the entries before it.
+    pub fn is_of_first_version(&self) -> bool {
+        self.version == FIRST_VERSION
+    }
+
+    pub fn next(&self, files: Vec<Listing>, schema: &Schema) -> Self {
         let mut earlier = self.earlier.clone();
         if self.number > 0 {
             let (mut first, last, mut cover) = (self.number, self.number, self.cover.clone());
@@ -175,13 +232,15 @@ impl LogEntry {
             earlier.push(Block { first, last, cover });
         }
         let messages = files.iter().flat_map(Listing::messages);
+        let is_plain = schema.layout.is_default() && !schema.follows_data;
         Self {
-            version: VERSION,
+            version: if is_plain { self.version } else { VERSION },
             number: self.number + 1,
             cover: Cover::of(messages.map(|one| (one.time_ns, one.time_ns)).collect()),
             earlier,
             files,
-            field_types,
+            columns: schema.columns.clone(),
+            layout: schema.layout.clone(),
         }
     }
 
@@ -193,7 +252,8 @@ impl LogEntry {
         }
         let is_inside = |key: &str| key.split('/').all(|step| !matches!(step, "" | ".."));
         let is_sound = |entry: &Self| {
-            (entry.version, entry.number) == (VERSION, number)
+            (FIRST_VERSION..=VERSION).contains(&entry.version)
+                && entry.number == number
                 && entry
                     .earlier
                     .iter()

@@ -12,6 +12,7 @@ use nats_sink_model::sink::WriteError;
 use nats_sink_storage::token::token;
 
 use super::index::{Identity, Listing, LogEntry};
+use super::layout::Layout;
 use super::store::{Claim, Store};
 
 const COMMITS: &str = "_commits/";
@@ -26,6 +27,28 @@ pub(super) const STAGED_LIFETIME_COMMITS: u64 = 64;
 
 /// How many files are encoded, staged or published at a time.
 pub(super) const FILES_AT_ONCE: usize = 8;
+
+/// The files that the log lists for one message: the folder of each, and whether the file is there.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Held(Vec<(Arc<str>, bool)>);
+
+impl Held {
+    /// Those that have their share of its rows.
+    pub fn folders(&self) -> impl Iterator<Item = &Arc<str>> {
+        let present = self.0.iter().filter(|(_, is_there)| *is_there);
+        present.map(|(folder, _)| folder)
+    }
+
+    pub fn is_whole(&self, layout: &Layout) -> bool {
+        let mut gone = self.0.iter().filter(|(_, is_there)| !is_there);
+        let is_made_good = |(folder, _): &(Arc<str>, bool)| self.folders().any(|it| it == folder);
+        self.folders().next().is_some() && (layout.rows.is_none() || gone.all(is_made_good))
+    }
+
+    pub fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+}
 
 pub(super) struct Log {
     pub store: Arc<dyn Store>,
@@ -65,7 +88,7 @@ impl Log {
         Ok(head)
     }
 
-    /// Which of the sorted `messages` are in a file that the commits from `first` to `head` made.
+    /// For each of the sorted `messages`, the files of it that the commits from `first` to `head` made.
     ///
     /// A file counts only while it is there, so whatever is deleted can at worst cause a duplicate.
     pub async fn find(
@@ -73,8 +96,8 @@ impl Log {
         messages: &[Identity<'_>],
         first: u64,
         head: &LogEntry,
-    ) -> Result<Vec<bool>, WriteError> {
-        let mut is_found = vec![false; messages.len()];
+    ) -> Result<Vec<Held>, WriteError> {
+        let mut held = vec![Held::default(); messages.len()];
         let mut to_visit = Vec::new();
         let (mut older, mut block_start) = (None, 1);
         loop {
@@ -83,8 +106,12 @@ impl Log {
                 for file in &entry.files {
                     let place = |message| messages.binary_search(&message).ok();
                     let places: Vec<_> = file.messages().filter_map(place).collect();
-                    if !places.is_empty() && self.store.exists(&file.path).await? {
-                        places.into_iter().for_each(|place| is_found[place] = true);
+                    if !places.is_empty() {
+                        let is_there = self.store.exists(&file.path).await?;
+                        let folder = Arc::<str>::from(file.folder());
+                        for place in places {
+                            held[place].0.push((Arc::clone(&folder), is_there));
+                        }
                     }
                 }
             }
@@ -97,7 +124,7 @@ impl Log {
             older = None;
             while older.is_none() {
                 let Some((start, last)) = to_visit.pop() else {
-                    return Ok(is_found);
+                    return Ok(held);
                 };
                 (older, block_start) = (self.entry(last).await?, start);
                 if older.is_none() && last > start {

@@ -6,10 +6,17 @@ mod commit;
 mod config;
 mod format;
 mod index;
+mod layout;
 mod location;
 mod log;
+mod log_reader;
+mod partition;
+mod planner;
+mod preview;
 mod reader;
+mod rows;
 mod schema;
+mod sorter;
 mod source;
 mod store;
 mod writer;
@@ -28,7 +35,9 @@ pub const SPEC: SinkSpec =
 
 /// The names that some archive has for columns of its own.
 pub(crate) fn reserved_names() -> impl Iterator<Item = &'static str> {
-    config::Partition::Hour.taken_names()
+    let own = format::COLUMNS.into_iter().map(|(name, _)| name);
+    let of_folders = config::Partition::Hour.folder_names().iter().copied();
+    own.chain([format::ROW_INDEX]).chain(of_folders)
 }
 
 fn starter(name: &str) -> Vec<(&'static str, Json)> {

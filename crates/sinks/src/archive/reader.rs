@@ -5,13 +5,13 @@ use nats_sink_model::record::{Reason, Timestamp};
 use nats_sink_model::sink::async_trait;
 use nats_sink_storage::document::read;
 use nats_sink_storage::read_back::{Keys, ReadBack, ReadError, Sharing, StoredRecord, Visit};
-use nats_sink_storage::table::fields::{FieldConfig, Value};
+use nats_sink_storage::table::fields::{FieldConfig, Fields, Value};
 
 use super::config::ArchiveConfig;
 use super::format::{self, FileKind};
+use super::log::Log;
+use super::rows::fields_for;
 
-/// Sorts after the hidden folders, which start with `_`, and before all data.
-const START_OF_DATA: &str = "a";
 const NAMES_AT_ONCE: usize = 10_000;
 
 /// One row, the same from every format.
@@ -27,14 +27,15 @@ pub struct ArchivedRecord {
 }
 
 /// Shows `visit` every row, file by file in the order of their paths, and all damage that it meets.
-/// It holds one file as stored and one page of names.
+/// Each row must be a whole message. It holds one file as stored and one page of names.
 pub async fn read_rows(
     config: &ArchiveConfig,
     mut visit: impl FnMut(Result<ArchivedRecord, ReadError>) + Send,
 ) -> Result<(), Reason> {
-    let (store, mut after) = (config.store()?, START_OF_DATA.to_owned());
+    let store = config.store()?;
+    let (log, mut after) = (Log { store }, String::new());
     loop {
-        let names = store.list("", &after, NAMES_AT_ONCE).await;
+        let names = log.data_files(&after, NAMES_AT_ONCE).await;
         let names = names.map_err(Reason::new)?;
         match names.last() {
             Some(last) => after.clone_from(last),
@@ -45,7 +46,7 @@ pub async fn read_rows(
             let Some(kind) = FileKind::of(&name).filter(|_| last_part.starts_with("part-")) else {
                 continue;
             };
-            let content = store.read(&name).await;
+            let content = log.store.read(&name).await;
             let content = content.map_err(|cause| format!("{name}: {cause}"))?;
             let removed = || format!("{name}: it was removed after it was listed");
             let rows = format::decode(kind, content.ok_or_else(removed)?);
@@ -69,7 +70,22 @@ pub(super) struct ArchiveReader<'a> {
 }
 
 impl ArchiveReader<'_> {
-    fn record(&self, columns: Json, payload: &str) -> Result<StoredRecord, ReadError> {
+    /// With those that `"auto"` has added so far.
+    async fn fields(&self) -> Result<Fields, Reason> {
+        if self.config.fields.auto().is_none() {
+            return Ok(self.config.fields.clone());
+        }
+        let store = self.config.store()?;
+        let newest = Log { store }.newest().await.map_err(Reason::new)?;
+        Ok(fields_for(self.config, &newest.columns))
+    }
+
+    fn record(
+        &self,
+        typed_fields: &Fields,
+        columns: Json,
+        payload: &str,
+    ) -> Result<StoredRecord, ReadError> {
         let body = read::body(&columns, payload.as_bytes())?;
         let Json::Object(mut fields) = columns else {
             return Err(ReadError::damaged("it has a row that is no object"));
@@ -79,7 +95,7 @@ impl ArchiveReader<'_> {
             Some(Json::String(text)) => Value::Text(text),
             Some(other) => Value::Text(other.to_string()),
         };
-        let typed: Vec<_> = self.config.fields.iter().map(take).collect();
+        let typed: Vec<_> = typed_fields.iter().map(take).collect();
         let labels = fields.swap_remove("labels");
         fields.insert("labels_list".into(), labels.unwrap_or_default());
         let time = fields.swap_remove("timestamp");
@@ -87,11 +103,10 @@ impl ArchiveReader<'_> {
         let nanos = time.map_or(0, Timestamp::epoch_nanos);
         fields.insert("jetstream_timestamp_epoch_ns".into(), nanos.into());
         let mut record = StoredRecord::new(fields.into(), Some(body))?;
-        let fields = &self.config.fields;
         let is_held = |at: usize, sent: &Value, stored: &Value| {
-            fields[at].r#type.restore(stored.clone()) == *sent
+            typed_fields[at].r#type.restore(stored.clone()) == *sent
         };
-        record.check_typed(fields, self.keys, typed, is_held);
+        record.check_typed(typed_fields, self.keys, typed, is_held);
         Ok(record)
     }
 }
@@ -99,8 +114,9 @@ impl ArchiveReader<'_> {
 #[async_trait]
 impl ReadBack for ArchiveReader<'_> {
     async fn read(&self, visit: &mut Visit<'_>) -> Result<(), Reason> {
+        let fields = self.fields().await?;
         let record = |row: ArchivedRecord| {
-            StoredRecord::located(row.file, self.record(row.columns, &row.payload))
+            StoredRecord::located(row.file, self.record(&fields, row.columns, &row.payload))
         };
         read_rows(self.config, |row| visit(row.and_then(record))).await
     }

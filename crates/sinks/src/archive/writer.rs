@@ -6,16 +6,17 @@ use nats_sink_model::record::Record;
 use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, WriteError, async_trait};
 use tokio::sync::OnceCell;
 
-use super::commit::{Encoded, Encoder, commit};
-use super::config::{ArchiveConfig, Partition};
-use super::format::{self, FileKind};
+use super::commit::{Encoder, Plan, Waiting, commit};
+use super::config::ArchiveConfig;
 use super::index::LogEntry;
 use super::log::Log;
+use super::planner::Planner;
 use super::schema::Schema;
 
 pub(super) struct ArchiveSink {
     pub config: Arc<ArchiveConfig>,
     pub log: Log,
+    pub planner: Arc<Planner>,
     /// Set once the store has shown that it can take commits safely, and the config suits it.
     pub checked: OnceCell<()>,
 }
@@ -63,24 +64,16 @@ impl Sink for ArchiveSink {
 
 #[async_trait]
 impl Encoder for ArchiveSink {
-    fn partition(&self) -> Partition {
-        self.config.partition
-    }
-
     async fn schema_after(&self, head: &LogEntry) -> Result<Schema, WriteError> {
         Schema::after(head, &self.log, &self.config).await
     }
 
-    async fn encode(
-        &self,
-        kind: FileKind,
-        records: Vec<Arc<Record>>,
-    ) -> Result<Encoded, WriteError> {
-        let config = Arc::clone(&self.config);
-        let encoding = tokio::task::spawn_blocking(move || format::encode(&config, kind, &records));
-        let encoded = encoding.await.unwrap_or_else(|cause| Err(cause.into()));
-        encoded.map_err(|cause| {
-            WriteError::Unavailable(format!("cannot encode a file: {cause}").into())
+    async fn plan(&self, schema: Schema, waiting: Vec<Waiting>) -> Result<Plan, WriteError> {
+        let folds_case = self.config.partition_by.is_some() && self.log.store.folds_case().await?;
+        let planner = Arc::clone(&self.planner);
+        let plan = tokio::task::spawn_blocking(move || planner.plan(schema, &waiting, folds_case));
+        plan.await.map_err(|cause| {
+            WriteError::Unavailable(format!("cannot make the rows of a file: {cause}").into())
         })
     }
 }

@@ -130,6 +130,7 @@ impl SinkConfig for FileConfig {
 
     fn facts(&self) -> SinkFacts<'_> {
         SinkFacts {
+            auto: None,
             gather: None,
             key: match self.filename_strategy {
                 FilenameStrategy::StreamSequence => KeyKind::StreamSequence,

@@ -28,6 +28,7 @@ impl SinkConfig for HttpConfig {
 
     fn facts(&self) -> SinkFacts<'_> {
         SinkFacts {
+            auto: None,
             gather: None,
             key: self.idempotency.strategy.into(),
             on_duplicate: if self.idempotency.enabled {

@@ -46,10 +46,19 @@ impl Tree {
 
     /// Creates a file and syncs its content, but not its name.
     pub fn write(&self, name: &str, content: &[u8]) -> Result<(), DiskError> {
+        self.write_chunks(name, [content].into_iter())
+    }
+
+    /// The same for content that comes in pieces.
+    pub fn write_chunks(
+        &self,
+        name: &str,
+        mut chunks: impl Iterator<Item: AsRef<[u8]>>,
+    ) -> Result<(), DiskError> {
         self.folder_of(name)?;
         let created = self.options.modes.create_file(&self.path(name));
         let written = created.and_then(|mut file| {
-            file.write_all(content)?;
+            chunks.try_for_each(|chunk| file.write_all(chunk.as_ref()))?;
             file.sync_data()
         });
         written.map_err(self.failed("write", name))

@@ -43,6 +43,14 @@ impl OwnedRows {
         Ok(Self(writer.1))
     }
 
+    /// The rows that `write` gives one table.
+    pub fn collect(table: &Arc<Table>, write: impl FnOnce(&mut dyn RowWriter)) -> Self {
+        let tables = std::slice::from_ref(table);
+        let mut writer = Collector(tables, SmallVec::new(), |_: &[Stray<'_>]| {});
+        write(&mut writer);
+        Self(writer.1)
+    }
+
     pub fn for_lookup(projection: &dyn Projection, record: &Record) -> Self {
         let mut writer = Collector(projection.tables(), SmallVec::new(), |_: &[Stray<'_>]| {});
         projection.project_for_lookup(record, &mut writer);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use nats_sink_model::record::{Record, Rejection, Timestamp};
 
 use super::{OwnedRows, Projection, Table};
@@ -26,6 +27,13 @@ pub struct SinkPreview {
     pub stored: Vec<Stored>,
     /// The keys that `"auto"` would not store, by the position of their table and the cause.
     pub keys_without_column: BTreeMap<(usize, &'static str), BTreeSet<String>>,
+}
+
+/// A sink of rows that is no SQL database.
+#[async_trait]
+pub trait Foresight: Send + Sync {
+    /// It may read the destination, and changes nothing.
+    async fn preview(&self, sample: &[Arc<Record>]) -> SinkPreview;
 }
 
 impl SinkPreview {

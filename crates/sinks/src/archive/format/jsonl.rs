@@ -18,12 +18,12 @@ const CHUNK_BYTES: usize = 128 << 10;
 /// Nearly the size of the usual level 6, in half the time.
 const GZIP_LEVEL: u32 = 3;
 
-/// `project_next` gives the rows of one more record, until it returns false.
 pub(super) fn encode(
     compression: Compression,
     table: &Table,
+    mut content: impl Write,
     mut project_next: impl FnMut(&mut dyn RowWriter) -> bool,
-) -> io::Result<Vec<u8>> {
+) -> io::Result<()> {
     let mut write_lines = |out: &mut dyn Write| {
         let mut lines = JsonLines::new(table);
         while project_next(&mut lines) {
@@ -34,7 +34,6 @@ pub(super) fn encode(
         }
         out.write_all(lines.text.as_bytes())
     };
-    let mut content = Vec::new();
     match compression {
         Compression::None => write_lines(&mut content)?,
         Compression::Gzip => {
@@ -49,7 +48,7 @@ pub(super) fn encode(
             encoder.finish()?;
         }
     }
-    Ok(content)
+    Ok(())
 }
 
 pub(super) fn decode(compression: Compression, content: Bytes) -> io::Result<Rows> {

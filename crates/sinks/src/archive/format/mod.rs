@@ -1,21 +1,21 @@
 //! Turns records into the bytes of one file, and back.
 
+mod chunks;
 mod jsonl;
 mod parquet;
 mod projection;
 mod stored_types;
 
-use std::io;
-use std::sync::Arc;
+use std::io::{self, Write};
 
 use bytes::Bytes;
 use nats_sink_model::json::Json;
-use nats_sink_model::record::{Record, Timestamp};
-use nats_sink_storage::table::{Projection, RowWriter};
+use nats_sink_storage::table::{RowWriter, Table};
 
-use super::commit::Encoded;
-use super::config::{ArchiveConfig, Compression};
-pub(super) use projection::{ArchiveRows, COLUMNS};
+pub(super) use self::chunks::chunks;
+pub(super) use self::parquet::column_types;
+use super::config::Compression;
+pub(super) use projection::{ArchiveRows, COLUMNS, ROW_INDEX, event_column, plain_event_value};
 pub(super) use stored_types::{Evidence, stored_types};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,31 +44,17 @@ impl FileKind {
 /// Of each row: the other columns, and the text of `payload`.
 pub(super) type Rows = Box<dyn Iterator<Item = io::Result<(Json, String)>> + Send>;
 
+/// `project_next` gives some more rows, until it returns false.
 pub(super) fn encode(
-    config: &ArchiveConfig,
     kind: FileKind,
-    records: &[Arc<Record>],
-) -> io::Result<Encoded> {
-    let (mut rejections, stored_at) = (Vec::new(), Timestamp::now());
-    let projection = ArchiveRows::new(config, kind);
-    let (table, mut records) = (&projection.tables()[0], records.iter().enumerate());
-    let project_next = |out: &mut dyn RowWriter| {
-        let Some((place, record)) = records.next() else {
-            return false;
-        };
-        if let Err(why) = projection.project(record, stored_at, out) {
-            rejections.push((place, why));
-        }
-        true
-    };
-    let content = match kind {
-        FileKind::Jsonl(compression) => jsonl::encode(compression, table, project_next)?,
-        FileKind::Parquet => parquet::encode(table, project_next).map_err(io::Error::other)?,
-    };
-    Ok(Encoded {
-        content: content.into(),
-        rejections,
-    })
+    table: &Table,
+    out: impl Write + Send,
+    project_next: impl FnMut(&mut dyn RowWriter) -> bool,
+) -> io::Result<()> {
+    match kind {
+        FileKind::Jsonl(compression) => jsonl::encode(compression, table, out, project_next),
+        FileKind::Parquet => parquet::encode(table, out, project_next).map_err(io::Error::other),
+    }
 }
 
 pub(super) fn decode(kind: FileKind, content: Bytes) -> io::Result<Rows> {

@@ -1,6 +1,6 @@
 //! Parquet with zstd.
 
-use std::io;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -20,7 +20,7 @@ use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, LogicalType, Type as PhysicalType, ZstdLevel};
 use parquet::errors::Result;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::Rows;
@@ -33,20 +33,20 @@ const ROW_GROUP_BYTES: usize = 64 << 20;
 /// Few, because each may be as large as a message can be.
 const ROWS_READ_AT_ONCE: usize = 64;
 
-/// `project_next` gives the rows of one more record, until it returns false.
 pub(super) fn encode(
     table: &Table,
+    out: impl Write + Send,
     mut project_next: impl FnMut(&mut dyn RowWriter) -> bool,
-) -> Result<Vec<u8>> {
+) -> Result<()> {
     let mut rows = ArrowRows::new(table);
     let schema = rows.take()?.schema();
     let stored = ArrowSchemaConverter::new().convert(&schema)?;
     let options = ArrowWriterOptions::new()
-        .with_properties(properties())
+        .with_properties(properties(table))
         .with_parquet_schema(SchemaDescriptor::new(mark_uuids(
             &stored.root_schema_ptr(),
         )?));
-    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), schema, options)?;
+    let mut writer = ArrowWriter::try_new_with_options(out, schema, options)?;
     while project_next(&mut rows) {
         let (count, bytes) = rows.size();
         if count >= PIECE_ROWS || bytes >= PIECE_BYTES {
@@ -54,7 +54,7 @@ pub(super) fn encode(
         }
     }
     writer.write(&rows.take()?)?;
-    writer.into_inner()
+    writer.close().map(drop)
 }
 
 /// Without Parquet's own mark, a reader that is not built on Arrow sees only 16 bytes.
@@ -81,12 +81,17 @@ fn mark_uuids(node: &TypePtr) -> Result<TypePtr> {
     Ok(Arc::new(marked))
 }
 
-fn properties() -> WriterProperties {
+fn properties(table: &Table) -> WriterProperties {
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
     for unique in ["stream_sequence", "timestamp", "message_id", "payload"] {
         properties = properties.set_column_dictionary_enabled(unique.into(), false);
+    }
+    // The other columns have their bounds for each row group and page. No query compares JSON so.
+    for json in table.columns.iter().filter(|it| it.kind == FieldType::Json) {
+        let path = json.name.as_str().into();
+        properties = properties.set_column_statistics_enabled(path, EnabledStatistics::None);
     }
     properties.build()
 }
@@ -110,7 +115,7 @@ pub(super) fn decode(content: Bytes) -> Result<Rows> {
 }
 
 /// The columns that could be a field's, from the footer alone.
-pub(super) fn column_types(content: Bytes) -> Result<Vec<(String, DeclaredType)>> {
+pub(in crate::archive) fn column_types(content: Bytes) -> Result<Vec<(String, DeclaredType)>> {
     let reader = ParquetRecordBatchReaderBuilder::try_new(content)?;
     let columns = reader.schema().fields().iter();
     let typed = columns.filter_map(|it| Some((it.name().clone(), field_type(it.data_type())?)));

@@ -87,7 +87,7 @@ impl ListedFile {
         selection: &Selection,
     ) -> Result<Option<Self>, Reason> {
         let (contents, mut rows) = (listing.contents.as_ref(), Vec::new());
-        let mut lack = None;
+        let mut lack = (!entry.layout.holds_whole_messages()).then_some(Lack::OnlyColumns);
         let damaged = || format!("the log's entry for {} is damaged", listing.path);
         for (message, number) in listing.messages().zip(0_u32..) {
             if message.stream == selection.stream

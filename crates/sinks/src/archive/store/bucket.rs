@@ -1,11 +1,12 @@
 //! An archive in a bucket, where a conditional put and a copy are the atomic steps.
 
 use bytes::Bytes;
+use futures_util::TryStreamExt;
 use nats_sink_model::record::{ErrorType, Reason, Rejection};
 use nats_sink_model::sink::{WriteError, async_trait};
 use nats_sink_net::bucket::{Attributes, Bucket, BucketError, Fault, PART_BYTES, Put, PutMode};
 
-use super::{Claim, Store};
+use super::{Claim, Content, Store};
 
 /// The most that S3 takes in one copy, which is how a file is published.
 const LARGEST_OBJECT_BYTES: u64 = 5 << 30;
@@ -41,7 +42,8 @@ impl BucketStore {
 
 #[async_trait]
 impl Store for BucketStore {
-    async fn stage(&self, key: &str, content: Bytes) -> Result<(), WriteError> {
+    async fn stage(&self, key: &str, content: &Content) -> Result<(), WriteError> {
+        let content = Bytes::from(content().try_collect::<Vec<_>>().await?.concat());
         // A smaller file may pass, or one without the record that the store objects to.
         let suspect =
             |reason| WriteError::SuspectWithin(Rejection::new(ErrorType::PermanentSink, reason));

@@ -4,10 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::StreamExt;
 use nats_sink_model::sink::{CheckOutcome, WriteError, async_trait};
 use nats_sink_storage::disk::{DiskError, Linked, Modes, Tree};
 
-use super::{Claim, Store};
+use tokio::runtime::Handle;
+
+use super::{Claim, Content, Store};
 
 pub(in crate::archive) struct FolderStore(Arc<Tree>);
 
@@ -29,9 +32,17 @@ impl FolderStore {
 
 #[async_trait]
 impl Store for FolderStore {
-    async fn stage(&self, key: &str, content: Bytes) -> Result<(), WriteError> {
-        self.blocking([key], move |tree, [key]| tree.write(&key, &content))
-            .await
+    async fn stage(&self, key: &str, content: &Content) -> Result<(), WriteError> {
+        let (mut chunks, runtime) = (content(), Handle::current());
+        let written = self.blocking([key], move |tree, [key]| {
+            let mut outcome = Ok(());
+            let next = || runtime.block_on(chunks.next());
+            let good = std::iter::from_fn(next)
+                .map_while(|chunk| chunk.map_err(|error| outcome = Err(error)).ok());
+            tree.write_chunks(&key, good)?;
+            Ok(outcome)
+        });
+        written.await?
     }
 
     async fn claim(&self, key: &str, content: Bytes, scratch: &str) -> Result<Claim, WriteError> {
@@ -67,6 +78,10 @@ impl Store for FolderStore {
 
     async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
         self.blocking([], |tree, []| tree.check_read_only()).await
+    }
+
+    async fn folds_case(&self) -> Result<bool, WriteError> {
+        Ok(self.exists("_COMMITS").await? || self.exists("_STAGING").await?)
     }
 
     async fn read(&self, key: &str) -> Result<Option<Bytes>, WriteError> {

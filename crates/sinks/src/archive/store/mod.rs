@@ -4,10 +4,17 @@ mod bucket;
 mod folder;
 
 use bytes::Bytes;
+use futures_util::stream::BoxStream;
 use nats_sink_model::sink::{CheckOutcome, WriteError, async_trait};
 
 pub(super) use bucket::BucketStore;
 pub(super) use folder::FolderStore;
+
+/// The bytes of a file, in order. After an error the file is not whole.
+pub(super) type Chunks = BoxStream<'static, Result<Bytes, WriteError>>;
+
+/// Each call encodes the file anew, for a store that must send it a second way.
+pub(super) type Content = dyn Fn() -> Chunks + Send + Sync;
 
 /// How an attempt to take a key ended, where that is known.
 #[derive(Debug, PartialEq, Eq)]
@@ -22,7 +29,7 @@ pub(super) enum Claim {
 #[async_trait]
 pub(super) trait Store: Send + Sync {
     /// Writes durable content under a key that is never used twice. It may be seen half-written.
-    async fn stage(&self, key: &str, content: Bytes) -> Result<(), WriteError>;
+    async fn stage(&self, key: &str, content: &Content) -> Result<(), WriteError>;
 
     /// Atomically and durably creates `key` unless it exists. `scratch` is a fresh key to work in.
     async fn claim(&self, key: &str, content: Bytes, scratch: &str) -> Result<Claim, WriteError>;
@@ -39,6 +46,11 @@ pub(super) trait Store: Send + Sync {
     /// Whatever can be told of the right to write without writing.
     async fn check_read_only(&self) -> Result<CheckOutcome, WriteError> {
         Ok(CheckOutcome::Ready)
+    }
+
+    /// Whether keys that differ only in case are one. It is asked once something has been staged.
+    async fn folds_case(&self) -> Result<bool, WriteError> {
+        Ok(false)
     }
 
     async fn read(&self, key: &str) -> Result<Option<Bytes>, WriteError>;

@@ -26,6 +26,22 @@ fn a_setting_that_cannot_work_or_would_be_ignored_is_refused() {
         fields[0].name "fields": [{"name": "date", "from": "$.d", "type": "date"}]
         fields[0].from "fields": [{"name": "a", "from": "@.a", "type": "text"}]
         fields[0].from "fields": [{"name": "a", "from": "key", "type": "text"}]
+        ok "partition_by": ["Days( Timestamp )", "bucket(16, subject)", "stream"], "fields": "auto"
+        ok "partition_by": ["date"], "fields": [{"name": "date", "from": "$.d", "type": "date"}]
+        ok "event_columns": [], "rows": "$.a[*]", "fields": [{"name": "subject", "from": "@.a", "type": "text"}]
+        partition "partition": "day", "partition_by": ["subject"]
+        partition_by[0] "partition_by": ["device"], "fields": "auto"
+        partition_by[0] "partition_by": ["timestamp"]
+        partition_by[0] "partition_by": ["day(subject)"]
+        partition_by[0] "partition_by": ["week(timestamp)"]
+        partition_by[0] "partition_by": ["bucket(0, subject)"]
+        partition_by[0] "partition_by": ["payload"]
+        partition_by[0] "partition_by": ["subject"], "event_columns": ["payload"]
+        partition_by[0] "partition_by": ["_id"], "fields": [{"name": "_id", "from": "$.a", "type": "text"}]
+        partition_by[1] "partition_by": ["bucket(2, subject)", "bucket(3, subject)"]
+        fields[0].name "partition_by": ["day(timestamp)"], "fields": [{"name": "timestamp_day", "from": "$.a", "type": "text"}]
+        event_columns "event_columns": []
+        event_columns "event_columns": ["row_index"]
         "#,
     );
 }

@@ -228,7 +228,7 @@ async fn a_damaged_or_newer_log_stops_the_sink_and_a_stray_file_does_not() {
     folder.write([Record::sample(1, "a", "{}")]).await;
     fs::write(folder.root.join("_commits/.DS_Store"), "").unwrap();
     assert_eq!(folder.open().check().await, Ok(()));
-    for (content, advice) in [("{", "is damaged"), (r#"{"version":2}"#, "upgrade")] {
+    for (content, advice) in [("{", "is damaged"), (r#"{"version":3}"#, "upgrade")] {
         fs::write(folder.root.join("_commits/999/999/999/998"), content).unwrap();
         let Err(WriteError::Misconfigured(reason)) = folder.open().check().await else {
             panic!("{content} was accepted");

@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
 
 use bytes::Bytes;
+use futures_util::TryStreamExt;
 use nats_sink_model::sink::{WriteError, async_trait};
 
-use crate::archive::store::{Claim, Store};
+use crate::archive::store::{Claim, Content, Store};
 
 type Objects = BTreeMap<String, Bytes>;
 type Effect = Box<dyn Fn(&mut Objects) + Send>;
@@ -71,7 +72,8 @@ impl MemoryStore {
 
 #[async_trait]
 impl Store for MemoryStore {
-    async fn stage(&self, key: &str, content: Bytes) -> Result<(), WriteError> {
+    async fn stage(&self, key: &str, content: &Content) -> Result<(), WriteError> {
+        let content = Bytes::from(content().try_collect::<Vec<_>>().await?.concat());
         let (first, second) = (key.to_owned(), key.to_owned());
         let part = content.slice(..content.len() / 2);
         // A file grows bit by bit, but a write that failed adds nothing to a later one.

@@ -1,5 +1,6 @@
 mod config;
 mod folder;
 mod memory;
+mod partitions;
 mod protocol;
 mod schema;

@@ -1,20 +1,23 @@
 //! Writers that stall, fail and die between any two operations of the store.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use futures_util::{StreamExt, stream};
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::{Outcome, WriteError, async_trait};
 
 use super::memory::{Fate, MemoryStore};
-use crate::archive::commit::{Encoded, Encoder, commit};
-use crate::archive::config::Partition;
+use crate::archive::commit::{Encoder, Plan, PlannedFile, Waiting, commit};
 use crate::archive::format::FileKind;
 use crate::archive::index::LogEntry;
+use crate::archive::layout::Layout;
 use crate::archive::log::{Log, STAGED_LIFETIME_COMMITS};
+use crate::archive::partition::{Folder, Transform};
 use crate::archive::schema::Schema;
 
 /// Messages are numbered. From this one on, they belong to a stream that was made anew.
@@ -29,26 +32,59 @@ fn message(id: u64) -> Arc<Record> {
 }
 
 /// Needs no thread, so that a seed decides everything.
-struct Ids;
+#[derive(Clone, Copy, Default)]
+struct Ids {
+    /// Each message has a second row in another folder, and a commit takes three messages.
+    scatters: bool,
+}
+
+/// The second row of a message is its id plus this.
+const SECOND_ROW: u64 = 1 << 40;
 
 #[async_trait]
 impl Encoder for Ids {
-    fn partition(&self) -> Partition {
-        Partition::Day
-    }
-
     async fn schema_after(&self, _: &LogEntry) -> Result<Schema, WriteError> {
         Ok(Schema {
             kind: FileKind::Parquet,
-            field_types: Default::default(),
+            layout: Layout {
+                rows: self.scatters.then(|| "$[*]".into()),
+                ..Layout::default()
+            },
+            columns: Vec::new(),
+            follows_data: false,
         })
     }
 
-    async fn encode(&self, _: FileKind, records: Vec<Arc<Record>>) -> Result<Encoded, WriteError> {
-        let ids = Vec::from_iter(records.iter().flat_map(|record| record.payload().text()));
-        Ok(Encoded {
-            content: format!("[{}]", ids.join(",")).into(),
-            rejections: Vec::new(),
+    async fn plan(&self, schema: Schema, waiting: Vec<Waiting>) -> Result<Plan, WriteError> {
+        let taken = waiting
+            .len()
+            .min(if self.scatters { 3 } else { usize::MAX });
+        let mut files = BTreeMap::<_, Vec<_>>::new();
+        for (place, Waiting { record, stored_in }) in waiting[..taken].iter().enumerate() {
+            let id: u64 = record.payload().text().unwrap().parse().unwrap();
+            let day = Transform::Day.of_stream_time(record.origin.timestamp_ns);
+            let first = (format!("day={}/", day.as_i64().unwrap()), id);
+            let second = self.scatters.then(|| ("other/".into(), id + SECOND_ROW));
+            for (path, row) in [first].into_iter().chain(second) {
+                if !stored_in.iter().any(|folder| **folder == path) {
+                    files.entry(path).or_default().push((place, row));
+                }
+            }
+        }
+        let file = |(path, rows): (String, Vec<(usize, u64)>)| {
+            let (places, ids): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+            let (content, values) = (Bytes::from(format!("{ids:?}")), Vec::new());
+            PlannedFile {
+                folder: Folder { path, values },
+                places,
+                rows: ids.len() as u64,
+                content: Arc::new(move || stream::iter([Ok(content.clone())]).boxed()),
+            }
+        };
+        Ok(Plan {
+            schema,
+            files: files.into_iter().map(file).collect(),
+            outcomes: (0..taken).map(|place| (place, Outcome::Stored)).collect(),
         })
     }
 }
@@ -63,6 +99,7 @@ struct Writer {
 #[derive(Default)]
 struct Archive {
     store: MemoryStore,
+    encoder: Ids,
     acknowledged: BTreeSet<u64>,
     /// What to report with a failure.
     case: String,
@@ -72,12 +109,18 @@ impl Archive {
     fn start(&self, ids: impl IntoIterator<Item = u64>) -> Writer {
         let ids = Vec::from_iter(ids);
         let batch = Vec::from_iter(ids.iter().copied().map(message));
-        let store = Arc::new(self.store.clone());
+        let (store, encoder) = (Arc::new(self.store.clone()), self.encoder);
         Writer {
             ids,
-            work: Box::pin(async move { commit(&Log { store }, &Ids, &batch).await }),
+            work: Box::pin(async move { commit(&Log { store }, &encoder, &batch).await }),
             result: None,
         }
+    }
+
+    fn rows_of(&self, ids: &[u64]) -> Vec<u64> {
+        let second = ids.iter().filter(|_| self.encoder.scatters);
+        let second = second.map(|id| id + SECOND_ROW);
+        ids.iter().copied().chain(second).collect()
     }
 
     /// Lets one operation happen, and says whether the write goes on.
@@ -86,8 +129,9 @@ impl Archive {
         while writer.result.is_none() && self.store.world().permit.is_some() {
             let mut context = Context::from_waker(Waker::noop());
             if let Poll::Ready(result) = writer.work.as_mut().poll(&mut context) {
-                self.acknowledged
-                    .extend(writer.ids.iter().filter(|_| result.is_ok()));
+                if result.is_ok() {
+                    self.acknowledged.extend(self.rows_of(&writer.ids));
+                }
                 writer.result = Some(result);
             }
         }
@@ -195,15 +239,17 @@ fn two_writers_stalled_or_killed_at_every_pair_of_steps_store_each_message_once(
 fn no_seed_of_kills_stalls_and_lost_answers_loses_or_repeats_a_message() {
     let seeds = std::env::var("SIM_SEEDS").map_or(150, |count| count.parse().unwrap());
     for seed in 0..seeds {
-        run_seed(seed);
+        run_seed(seed, false);
+        run_seed(seed, true);
     }
 }
 
-fn run_seed(seed: u64) {
+fn run_seed(seed: u64, scatters: bool) {
     use Fate::{AnswerIsLost, ArrivesLate, Fails, IsSentTwice, Works};
     let mut random = fastrand::Rng::with_seed(seed);
     let mut archive = Archive {
-        case: format!("seed {seed}"),
+        case: format!("seed {seed}, {scatters}"),
+        encoder: Ids { scatters },
         ..Archive::default()
     };
     let ids = Vec::from_iter((1..=40).chain(RECREATED_AT + 1..=RECREATED_AT + 20));
@@ -238,7 +284,7 @@ fn run_seed(seed: u64) {
     let late = std::mem::take(&mut archive.store.world().late);
     late.iter()
         .for_each(|effect| effect(&mut archive.store.world().objects));
-    assert_eq!(archive.visible(), ids, "seed {seed}");
+    assert_eq!(archive.visible(), archive.rows_of(&ids), "seed {seed}");
 }
 
 #[test]
@@ -296,6 +342,24 @@ fn deleting_staged_files_at_any_moment_loses_nothing() {
         archive.advance(&mut writer, usize::MAX);
         archive.write(3..=6);
         assert_eq!(archive.visible(), [3, 4, 5, 6]);
+    }
+}
+
+#[test]
+fn a_message_that_loses_one_of_its_files_at_any_moment_gets_only_that_one_again() {
+    for steps in 1.. {
+        let mut archive = Archive {
+            encoder: Ids { scatters: true },
+            ..Archive::default()
+        };
+        let mut writer = archive.start(3..=6);
+        if !archive.advance(&mut writer, steps) {
+            return assert!(steps > 16);
+        }
+        archive.remove(|key| key.starts_with("_staging/") || key.starts_with("other/"));
+        archive.write(3..=6);
+        assert_eq!(archive.visible(), archive.rows_of(&[3, 4, 5, 6]));
+        assert_eq!(archive.write(3..=6), [const { Outcome::Duplicate }; 4]);
     }
 }
 

@@ -45,7 +45,7 @@ impl Archive {
             let path = self.folder.root.join(key);
             let mut entry: serde_json::Value =
                 serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-            entry.as_object_mut().unwrap().remove("field_types");
+            entry.as_object_mut().unwrap().remove("columns");
             fs::write(path, entry.to_string()).unwrap();
         }
     }

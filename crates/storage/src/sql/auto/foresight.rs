@@ -5,11 +5,11 @@ use std::sync::Arc;
 use nats_sink_model::record::{Record, Timestamp};
 
 use super::growth::{Growth, imagine};
-use super::ignored::IgnoredKeys;
 use super::shape::{Settings, Shape};
 use super::survey::Survey;
 use crate::sql::Database;
 use crate::table::Projection;
+use crate::table::fields::IgnoredKeys;
 use crate::table::preview::{SinkPreview, Stored};
 
 /// It writes nothing. Tables that it cannot read are taken to be made by the sample.

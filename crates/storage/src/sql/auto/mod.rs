@@ -7,7 +7,6 @@
 
 mod foresight;
 mod growth;
-mod ignored;
 mod proposal;
 mod reader;
 mod shape;

@@ -6,12 +6,11 @@ use nats_sink_model::json::Json;
 use nats_sink_model::json_object;
 use nats_sink_model::record::{Reason, Record};
 
-use super::ignored::shortened;
 use super::shape::auto_column;
 use crate::sql::{Description, EventTable, Field, SqlTarget, locate};
 use crate::table::Identifier;
 use crate::table::fields::{
-    AutoColumn, FieldType, JsonPath, JsonSlice, Step, forms_of, likely_time_unit,
+    AutoColumn, FieldType, JsonPath, JsonSlice, Step, forms_of, likely_time_unit, shortened,
 };
 
 const MOST_NAMED_KEYS: usize = 20;

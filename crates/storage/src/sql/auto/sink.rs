@@ -10,13 +10,13 @@ use nats_sink_model::sink::{
 use parking_lot::Mutex;
 
 use super::growth::Growth;
-use super::ignored::IgnoredKeys;
 use super::shape::{Settings, Shape};
 use super::survey::Survey;
 use crate::encode_ahead::EncodeAhead;
 use crate::sql::writer::first_part;
 use crate::sql::{Connection, DbError, SqlSink};
 use crate::table::Projection;
+use crate::table::fields::IgnoredKeys;
 use crate::table::fields::MAX_FIELDS;
 
 /// Each round but the last follows a change to a table, by this worker or another.

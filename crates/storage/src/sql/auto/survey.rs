@@ -1,18 +1,18 @@
 //! A record's rows in one shape, and what its table lacks for them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use derive_more::Display;
 use nats_sink_model::json::has_escaped_nul;
 use nats_sink_model::record::{ErrorType, Record, Rejection, Timestamp};
 
-use super::ignored::{IgnoredKeys, shortened};
 use super::shape::Shape;
 use crate::sql::evolve::wider_digits;
 use crate::sql::real_columns::misfit;
 use crate::sql::{DbError, Description, StoredColumn};
 use crate::table::fields::{
-    DeclaredType, FieldName, FieldType, Outlook, Stray, Unplaced, Value, first_type, forms_of,
+    DeclaredType, FieldType, IgnoredKeys, Outlook, Stray, Unplaced, Value, first_type, forms_of,
+    shortened,
 };
 use crate::table::{Change, Identifier, OwnedRows, Projection, Table};
 
@@ -115,18 +115,11 @@ impl Surveyor<'_> {
         if candidates.is_empty() {
             return;
         }
-        let (mut values, mut contested) = (HashMap::new(), HashSet::new());
-        for stray in &candidates {
-            for form in forms_of(&stray.key) {
-                if *values.entry(form.clone()).or_insert(stray.json) != stray.json {
-                    contested.insert(form);
-                }
-            }
-        }
+        let contested = Stray::contested_forms(candidates.iter().copied());
         for stray in candidates {
             let forms = forms_of(&stray.key);
             if stray.cause == Unplaced::Unknown && forms.iter().any(|it| contested.contains(it)) {
-                self.ignore(&stray.key, "another key of its message would have the same");
+                self.ignore(&stray.key, Stray::CONTESTED);
             } else {
                 self.want(stray, forms);
             }
@@ -137,14 +130,11 @@ impl Surveyor<'_> {
     fn refusal(&self, stray: &Stray<'_>) -> Option<&'static str> {
         let (key, settings) = (&*stray.key, &self.shape.settings);
         Some(match (stray.cause, self.shape.states[self.table].room) {
-            (Unplaced::Taken, _) => "something else fills the column of that name",
-            (Unplaced::Ambiguous, _) => "several columns have such a name",
+            (Unplaced::Taken | Unplaced::Ambiguous, _) => return stray.refusal(),
             (_, None) => "there is none of that name, and the sink may add none",
             (Unplaced::Awaited, _) => return None,
-            (_, Some(0)) => "the table has reached max_columns",
-            _ if FieldName::new(key).is_err() => {
-                "a name is 1 to 63 bytes, with no control character or space at either end"
-            }
+            (_, Some(0)) => Stray::NO_ROOM,
+            _ if stray.refusal().is_some() => return stray.refusal(),
             _ if !settings.tables.rules.can_create(key)
                 || !settings.dialect.takes_column_name(key) =>
             {

@@ -136,12 +136,6 @@ impl Fields {
         self.refuse(|it| *it == FieldSource::KvKey, problem, reader);
     }
 
-    /// For a section whose `fields` these are, and whose columns cannot follow the data.
-    pub fn refuse_auto(&self, reader: &mut Reader) {
-        let problem = "must list its fields, because only the SQL sinks take \"auto\"";
-        reader.require(self.auto.is_none(), "fields", problem);
-    }
-
     fn refuse(&self, is_refused: fn(&FieldSource) -> bool, problem: &str, reader: &mut Reader) {
         reader.check_each("fields", self.iter(), |field, reader| {
             reader.require(!field.from.iter().any(is_refused), "from", problem);

@@ -15,7 +15,9 @@ mod source;
 mod time;
 mod value;
 
-pub use auto::{AutoColumn, AutoConfig, Outlook, Stray, Unplaced, first_type, forms_of};
+pub use auto::{
+    AutoColumn, AutoConfig, IgnoredKeys, Outlook, Stray, Unplaced, first_type, forms_of, shortened,
+};
 pub use config::{FieldConfig, FieldName};
 pub use convert::Misfit;
 pub use digits::Digits;

@@ -9,6 +9,7 @@ use chrono::NaiveDate;
 use derive_more::{Display, From};
 use nats_sink_model::json::{Style, WriteJson};
 use nats_sink_model::record::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use uuid::Uuid;
 
 use crate::table::{Cell, Column};
@@ -135,6 +136,19 @@ impl fmt::Display for DeclaredType {
         } else {
             write!(formatter, "{}", self.kind)
         }
+    }
+}
+
+impl Serialize for DeclaredType {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for DeclaredType {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        text.parse().map_err(serde::de::Error::custom)
     }
 }
 

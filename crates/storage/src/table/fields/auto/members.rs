@@ -1,12 +1,14 @@
 //! The members of one object, each given to its field.
 
 use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 
 use super::Auto;
-use super::names::{Target, path_to};
+use super::names::{Target, forms_of, path_to};
 use crate::table::fields::convert::{Conversion, Misfit};
 use crate::table::fields::{
-    DeclaredType, Digits, FieldType, Fields, JsonPath, JsonSlice, Scanner, Unreadable, Value,
+    DeclaredType, Digits, FieldName, FieldType, Fields, JsonPath, JsonSlice, Scanner, Unreadable,
+    Value,
 };
 
 /// A key that has a value, and no column to hold it.
@@ -19,6 +21,37 @@ pub struct Stray<'a> {
     pub declared: Option<DeclaredType>,
     /// Its producer encodes some types so that they look like this value, and has stated no type.
     pub may_be_encoded: bool,
+}
+
+impl<'a> Stray<'a> {
+    /// Causes for which a key gets no column, in words that follow "because".
+    pub const CONTESTED: &'static str = "another key of its message would have the same";
+    pub const NO_ROOM: &'static str = "the table has reached max_columns";
+
+    /// Why no store could give it a column.
+    pub fn refusal(&self) -> Option<&'static str> {
+        match self.cause {
+            Unplaced::Taken => Some("something else fills the column of that name"),
+            Unplaced::Ambiguous => Some("several columns have such a name"),
+            Unplaced::Unknown if FieldName::new(&self.key).is_err() => {
+                Some("a name is 1 to 63 bytes, with no control character or space at either end")
+            }
+            Unplaced::Unknown | Unplaced::Awaited => None,
+        }
+    }
+
+    /// The [forms](forms_of) that keys with different values share.
+    pub fn contested_forms(row: impl Iterator<Item = &'a Self>) -> HashSet<String> {
+        let (mut values, mut contested) = (HashMap::new(), HashSet::new());
+        for stray in row {
+            for form in forms_of(&stray.key) {
+                if *values.entry(form.clone()).or_insert(stray.json) != stray.json {
+                    contested.insert(form);
+                }
+            }
+        }
+        contested
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

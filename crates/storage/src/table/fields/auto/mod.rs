@@ -5,11 +5,13 @@
 
 mod config;
 mod first_type;
+mod ignored;
 mod members;
 mod names;
 
 pub use self::config::AutoConfig;
 pub use self::first_type::{Outlook, first_type};
+pub use self::ignored::{IgnoredKeys, shortened};
 pub(super) use self::members::Members;
 pub use self::members::{Stray, Unplaced};
 pub use self::names::forms_of;

@@ -1,10 +1,9 @@
 //! Logs each key that gets no column once.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 
 use parking_lot::RwLock;
-
-use crate::table::TableName;
 
 /// Some payloads have ever new keys.
 const MOST_KEYS: usize = 1000;
@@ -12,11 +11,11 @@ const MOST_BYTES: usize = 80;
 
 /// Those of one table.
 #[derive(Default)]
-pub(super) struct IgnoredKeys {
+pub struct IgnoredKeys {
     logged: RwLock<HashSet<String>>,
 }
 
-pub(super) fn shortened(key: &str) -> &str {
+pub fn shortened(key: &str) -> &str {
     &key[..key.floor_char_boundary(MOST_BYTES)]
 }
 
@@ -26,7 +25,7 @@ impl IgnoredKeys {
         logged.len() < MOST_KEYS && !logged.contains(shortened(key))
     }
 
-    pub fn log(&self, table: &TableName, key: &str, cause: &str) {
+    pub fn log(&self, table: &dyn Display, key: &str, cause: &str) {
         let (mut logged, key) = (self.logged.write(), shortened(key));
         if logged.len() == MOST_KEYS || !logged.insert(key.to_owned()) {
             return;
@@ -41,12 +40,10 @@ impl IgnoredKeys {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::table::Identifier;
 
     #[test]
     fn memory_stays_bounded() {
-        let (schema, name) = (None, Identifier::new("t"));
-        let (ignored, table) = (IgnoredKeys::default(), TableName { schema, name });
+        let (ignored, table) = (IgnoredKeys::default(), "t");
         let long = "é".repeat(1000);
         assert!(ignored.would_log(&long));
         ignored.log(&table, &long, "");

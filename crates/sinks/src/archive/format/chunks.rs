@@ -1,0 +1,47 @@
+//! Hands a file to the store piece by piece, while another thread encodes it.
+
+use std::io::{self, BufWriter, Write};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use nats_sink_model::sink::WriteError;
+use tokio::sync::mpsc;
+
+use crate::archive::store::Chunks;
+
+const CHUNK_BYTES: usize = 1 << 20;
+const CHUNKS_AHEAD: usize = 2;
+
+struct Pipe(mpsc::Sender<Bytes>);
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let chunk = &bytes[..bytes.len().min(CHUNK_BYTES)];
+        let sent = self.0.blocking_send(Bytes::copy_from_slice(chunk));
+        sent.map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(chunk.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// `write` waits whenever the store falls behind. If it fails or panics, the last item is an error.
+pub(in crate::archive) fn chunks(
+    write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()> + Send + 'static,
+) -> Chunks {
+    let (sender, mut receiver) = mpsc::channel(CHUNKS_AHEAD);
+    let writing = tokio::task::spawn_blocking(move || {
+        let mut out = BufWriter::with_capacity(CHUNK_BYTES, Pipe(sender));
+        write(&mut out)?;
+        out.flush()
+    });
+    let failure = stream::once(writing).filter_map(|ended| async move {
+        let cause: io::Error = ended.unwrap_or_else(|cause| Err(cause.into())).err()?;
+        let reason = format!("cannot encode a file: {cause}");
+        Some(Err(WriteError::Unavailable(reason.into())))
+    });
+    let written = stream::poll_fn(move |context| receiver.poll_recv(context));
+    written.map(Ok).chain(failure).boxed()
+}
