@@ -13,7 +13,7 @@ pub mod s3;
 pub mod tls;
 
 pub use bytes::Bytes;
-pub use client::{Client, ClientOptions, Response, secret_header};
+pub use client::{Client, ClientOptions, Dialer, Response, Stream, secret_header};
 pub use http;
 
 /// The host name of this machine or container. Empty if the system does not say.

@@ -18,7 +18,7 @@ const OAUTH2: &str = r#""auth_mode": "oauth2_client_credentials", "bearer_token_
 fn required_fields(sink: &str) -> &'static str {
     match sink {
         "archive" => r#""url": "file:///data/orders""#,
-        "http" => r#""url": "https://a.invalid/in""#,
+        "clickhouse" | "http" => r#""url": "https://a.invalid/in""#,
         "s3" => r#""bucket": "events""#,
         "mysql" => r#""database": "d", "user": "u", "password_env": "PASS""#,
         "oracle" => r#""dsn": "tcps://a.invalid/d", "user": "u", "password_env": "PASS""#,

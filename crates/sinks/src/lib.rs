@@ -2,6 +2,8 @@
 
 #[cfg(feature = "archive")]
 pub mod archive;
+#[cfg(feature = "clickhouse")]
+pub mod clickhouse;
 #[cfg(feature = "coherence")]
 pub mod coherence;
 #[cfg(feature = "duckdb")]
@@ -38,6 +40,7 @@ macro_rules! registry {
 // In the order of their names, as the reference lists them.
 registry! {
     archive::SPEC where "archive",
+    clickhouse::SPEC where "clickhouse",
     coherence::SPEC where "coherence",
     duckdb::SPEC where "duckdb",
     file::SPEC,

@@ -97,6 +97,12 @@ impl<S: SqlDriver> SinkConfig for SqlConfig<S> {
             },
             on_duplicate: match self.tables.mode {
                 WriteMode::Upsert if default_table.key_columns.is_empty() => OnDuplicate::Skips,
+                WriteMode::Upsert
+                    if S::DIALECT.only_appends()
+                        && default_table.key_source == KeySource::StreamSequence =>
+                {
+                    OnDuplicate::Skips
+                }
                 WriteMode::Upsert => OnDuplicate::ReplacesUnlessNewer,
                 WriteMode::InsertIgnore => OnDuplicate::Skips,
                 WriteMode::Insert | WriteMode::Append => OnDuplicate::Refuses,

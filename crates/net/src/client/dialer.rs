@@ -7,14 +7,20 @@ use http::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use nats_sink_model::record::Reason;
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::{Connection, Origin};
 use crate::tls::{self, Trust};
 
-pub(super) struct Dialer {
+/// A connection before any HTTP is spoken on it.
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for T {}
+
+/// Gives a driver with an HTTP client of its own our trust and our rules for proxies.
+pub struct Dialer {
     trust: Trust,
     /// Made at the first use, because reading the system's certificates takes a while.
     tls: OnceLock<Result<TlsConnector, Reason>>,
@@ -30,9 +36,18 @@ impl Dialer {
         }
     }
 
-    pub async fn dial(&self, origin: &Origin) -> Result<Connection, String> {
+    /// Connects to the host of `uri`, with TLS for `https`.
+    pub async fn open(&self, uri: &Uri) -> Result<Box<dyn Stream>, Reason> {
+        Ok(self.stream(&Origin::of(uri)?).await?)
+    }
+
+    pub(super) async fn dial(&self, origin: &Origin) -> Result<Connection, String> {
+        Connection::over(self.stream(origin).await?).await
+    }
+
+    async fn stream(&self, origin: &Origin) -> Result<Box<dyn Stream>, String> {
         if !origin.is_https {
-            return Connection::over(connect(origin).await?).await;
+            return Ok(Box::new(connect(origin).await?));
         }
         let tls = self.tls.get_or_init(|| connector(self.trust.clone()));
         let tls = tls.as_ref().map_err(Reason::to_string)?;
@@ -44,7 +59,8 @@ impl Dialer {
             None => connect(origin).await?,
         };
         let secured = tls.connect(name, stream).await;
-        Connection::over(secured.map_err(|error| format!("TLS failed: {error}"))?).await
+        let secured = secured.map_err(|error| format!("TLS failed: {error}"))?;
+        Ok(Box::new(secured))
     }
 
     fn proxy_for(&self, origin: &Origin) -> Option<Intercept> {

@@ -22,7 +22,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::tls::Trust;
 use connection::Connection;
-use dialer::Dialer;
+pub use dialer::{Dialer, Stream};
 pub use response::Response;
 
 /// A firewall may forget an older connection without telling either end.

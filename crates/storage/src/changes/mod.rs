@@ -36,6 +36,8 @@ choice! {
 pub struct Reading {
     pub changes: ChangeFormat,
     pub rows: Option<ElementPath>,
+    /// The table is only added to, so a change must name its key and give its whole row.
+    pub only_appends: bool,
 }
 
 /// What a message does to one row.
@@ -77,7 +79,9 @@ impl Reading {
             ));
         }
         let marked = match (self.changes, &self.rows) {
-            (ChangeFormat::Debezium, _) => return debezium::read(fields, record, strays),
+            (ChangeFormat::Debezium, _) => {
+                return debezium::read(fields, record, self.only_appends, strays);
+            }
             (_, Some(path)) => return elements::read(path, fields, record, strays),
             (format, None) => markers::read(format, record),
         };

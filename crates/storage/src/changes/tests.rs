@@ -41,7 +41,7 @@ fn assert_gives(found: &str, expected: &str) {
 
 fn reading(changes: ChangeFormat) -> Reading {
     let rows = None;
-    Reading { changes, rows }
+    Reading { changes, rows, only_appends: false }
 }
 
 fn debezium(fields: &Fields, body: &str) -> String {
@@ -339,6 +339,7 @@ fn no_form_of_the_placeholder_is_a_value() {
 #[test]
 fn each_element_gives_a_row_and_one_that_is_bad_rejects_all() {
     let reading = Reading {
+        only_appends: false,
         changes: ChangeFormat::None,
         rows: Some("$.items[*]".parse().unwrap()),
     };

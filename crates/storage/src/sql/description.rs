@@ -47,6 +47,10 @@ pub struct StoredColumn {
     pub is_counter: bool,
     /// It holds a list of values of the type `holds`.
     pub is_list: bool,
+    /// It is a list or a map that cannot be null, and is empty instead.
+    pub is_empty_for_null: bool,
+    /// It is text, and yet takes bytes as they are, not as base64.
+    pub keeps_raw_bytes: bool,
 }
 
 impl StoredColumn {
@@ -64,6 +68,8 @@ impl StoredColumn {
             is_generated: false,
             is_counter: false,
             is_list: false,
+            is_empty_for_null: false,
+            keeps_raw_bytes: false,
         }
     }
 

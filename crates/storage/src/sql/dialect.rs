@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::{Description, StoredColumn};
-use crate::table::fields::FieldType;
+use super::{Description, Misfit, StoredColumn};
+use crate::table::fields::{FieldType, Value};
 use crate::table::{Column, Identifier, Table, TableName};
 
 pub trait Dialect: Send + Sync {
@@ -81,6 +81,32 @@ pub trait Dialect: Send + Sync {
     /// False for a column to which the driver can send no value exactly.
     fn can_fill(&self, _stored: &StoredColumn) -> bool {
         true
+    }
+
+    /// What is wrong with a value that fits the column's [`Capacity`](super::Capacity), where the
+    /// type has more rules than that.
+    fn misfit(&self, _stored: &StoredColumn, _value: &Value) -> Option<Misfit> {
+        None
+    }
+
+    /// True for a database without transactions, unique keys or updates. Each row then has its
+    /// stamp, a newer row hides the older ones of its key, and a delete is a row with a flag.
+    ///
+    /// Its [`Connection`](super::Connection) is given whole rows, absent values included. It must
+    /// hold them back until the commit, and then skip each row that the table has already.
+    fn only_appends(&self) -> bool {
+        false
+    }
+
+    /// Where it [only appends](Self::only_appends): why the table as `found` would not keep or
+    /// replace rows as `table` needs, in words that follow "the table t".
+    fn key_obstacle(&self, _table: &Table, _found: &Description) -> Option<String> {
+        None
+    }
+
+    /// What follows `FROM` to read the rows that are neither replaced nor deleted.
+    fn current_rows(&self, table: &TableName, _found: &Description) -> String {
+        self.table_name(table)
     }
 
     /// The most columns that a table may have.

@@ -126,7 +126,14 @@ fn table(config: &Tables, settings: &EventTable, shared_keys: KeyRule) -> Table 
         may_widen: settings.fields.is_elastic(at),
         ..field.column(name.clone())
     }));
-    let mark = |name: &Identifier| Column::new(name.clone(), FieldType::Timestamp, Role::Field);
+    let only_appends = settings.reading.only_appends;
+    let mark = |name: &Identifier| {
+        if only_appends {
+            Column::new(name.clone(), FieldType::Boolean, Role::Deletion)
+        } else {
+            Column::new(name.clone(), FieldType::Timestamp, Role::Field)
+        }
+    };
     columns.extend(settings.columns.deleted().map(mark));
     let table = with_changes(Table::new(settings.name.clone(), columns), settings);
     let stamp = table.stamp();
@@ -165,6 +172,7 @@ fn table(config: &Tables, settings: &EventTable, shared_keys: KeyRule) -> Table 
         key_rule,
         on_conflict: match config.mode {
             _ if key.is_empty() => OnConflict::Refuse,
+            _ if only_appends && key_rule == KeyRule::Position => OnConflict::Keep,
             WriteMode::Upsert if !updated.is_empty() => OnConflict::Update(updated),
             WriteMode::Upsert | WriteMode::InsertIgnore => OnConflict::Keep,
             WriteMode::Insert | WriteMode::Append => OnConflict::Refuse,
@@ -177,6 +185,14 @@ fn table(config: &Tables, settings: &EventTable, shared_keys: KeyRule) -> Table 
 
 fn with_changes(table: Table, settings: &EventTable) -> Table {
     let changes = settings.reading.changes;
+    let mirrors_stream = changes == ChangeFormat::Kv;
+    if settings.reading.only_appends {
+        // A delete is a row like any other there.
+        return Table {
+            mirrors_stream,
+            ..table
+        };
+    }
     Table {
         deletes: match settings.columns.deleted() {
             _ if changes == ChangeFormat::None => Deletes::Never,
@@ -186,7 +202,7 @@ fn with_changes(table: Table, settings: &EventTable) -> Table {
         truncates: changes == ChangeFormat::Debezium,
         // Debezium leaves out a large value that has not changed.
         keeps_missing: settings.missing == Missing::Keep || changes == ChangeFormat::Debezium,
-        mirrors_stream: changes == ChangeFormat::Kv,
+        mirrors_stream,
         ..table
     }
 }
@@ -306,10 +322,26 @@ impl Projection for Events {
 /// The cells of a row that come after those of the event columns.
 fn rest_of<'a>(
     settings: &EventTable,
+    change: Change,
     typed: Vec<Value>,
 ) -> impl Iterator<Item = Cell<'a>> + use<'a> {
-    let mark = settings.columns.deleted().map(|_| Cell::Absent);
+    let flag = (settings.reading.only_appends).then_some(Cell::Boolean(change == Change::Delete));
+    let mark = settings.columns.deleted();
+    let mark = mark.map(|_| flag.unwrap_or(Cell::Absent));
     typed.into_iter().map(Cell::from).chain(mark)
+}
+
+/// A delete that is stored as a row says which message it is.
+fn of_removal<'a>(settings: &EventTable, record: &'a Record, field: Field) -> Cell<'a> {
+    let origin = &record.origin;
+    match field {
+        _ if !settings.reading.only_appends => Cell::Absent,
+        Field::StreamName => Cell::from(&*origin.stream),
+        Field::StreamSequence => i64::try_from(origin.stream_sequence).ok().into(),
+        Field::JetStreamTimestamp => nanos(origin.timestamp()),
+        Field::Subject => record.subject.as_str().into(),
+        _ => Cell::Absent,
+    }
 }
 
 impl Events {
@@ -337,15 +369,17 @@ impl Events {
             && !removals.iter().any(is_put)
         {
             for RowChange { change, values } in changes? {
-                let events = settings.columns.iter().map(|_| Cell::Absent);
-                out.row(table, change, &mut events.chain(rest_of(settings, values)));
+                let fields = settings.columns.iter();
+                let events = fields.map(|(field, _)| of_removal(settings, record, field));
+                let rest = rest_of(settings, change, values);
+                out.row(table, change, &mut events.chain(rest));
             }
             return Ok(());
         }
         let events = self.event_cells(record, now, table)?;
         let mut changes = changes?;
         if changes.len() == 1 {
-            let rest = rest_of(settings, changes.remove(0).values);
+            let rest = rest_of(settings, Change::Put, changes.remove(0).values);
             out.row(table, Change::Put, &mut events.chain(rest));
             return Ok(());
         }
@@ -358,7 +392,8 @@ impl Events {
                 _ => Cell::from(value.clone()),
             };
             let events = settings.columns.iter().zip(&events).map(cell);
-            out.row(table, change, &mut events.chain(rest_of(settings, values)));
+            let rest = rest_of(settings, change, values);
+            out.row(table, change, &mut events.chain(rest));
         }
         Ok(())
     }

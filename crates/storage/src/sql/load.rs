@@ -54,6 +54,8 @@ pub(super) struct Loader {
     fills: Arc<[Fill]>,
     /// A counter numbers the rows as they are inserted.
     shows_order: bool,
+    /// The driver takes rows as they are, and none is ever written again.
+    pub only_appends: bool,
 }
 
 impl Loader {
@@ -71,6 +73,7 @@ impl Loader {
             table: Arc::clone(table),
             fills: (0..table.columns.len()).map(fill).collect(),
             shows_order: description.columns.iter().any(|column| column.is_counter),
+            only_appends: ready.only_appends,
         }
     }
 
@@ -118,6 +121,9 @@ impl Loader {
         connection: &mut dyn Connection,
         rows: &[Row],
     ) -> Result<(), DbError> {
+        if self.only_appends {
+            return connection.insert(&self.table, rows).await;
+        }
         for group in self.insert_groups(rows) {
             let table = self.narrowed(&group.parts, &[]);
             let rows = group.rows(|at| &rows[at]);
@@ -132,6 +138,9 @@ impl Loader {
         connection: &mut dyn Connection,
         rows: &[Row],
     ) -> Result<(), DbError> {
+        if self.only_appends {
+            return connection.upsert(&self.table, rows).await;
+        }
         let updated = self.table.updated();
         let part = |row: usize, at: usize| match self.part_in_insert(at, &rows[row][at]) {
             Part::Omitted if self.fills[at] == Fill::Constant && updated.contains(&at) => {
@@ -204,6 +213,9 @@ impl Loader {
         connection: &mut dyn Connection,
         rows: &[Row],
     ) -> Result<Vec<(usize, DbError)>, DbError> {
+        if self.only_appends {
+            return connection.suspect_rows(&self.table, rows).await;
+        }
         let mut suspects = Vec::new();
         for group in self.insert_groups(rows) {
             let table = self.narrowed(&group.parts, &[]);

@@ -42,7 +42,7 @@ pub use address::{DatabasePath, Password, ServerUrl, Trimmed, log_in};
 pub(crate) use auto::{AutoReader, Settings as AutoSettings, foresee};
 pub use auto::{Proposal, open_sink};
 pub use blocking::Blocking;
-pub use capacity::{Capacity, Padding, array_literal, hex_literal, members};
+pub use capacity::{Capacity, Misfit, Padding, array_literal, hex_literal, list_item, list_items, members};
 pub use columns::{ColumnNames, Columns, Field, reserved_names};
 pub use config::{
     DEFAULT_TABLE, LayoutFields, SharedFields, SqlConfig, SqlSection, TableFields, TableRoute,
@@ -62,6 +62,7 @@ pub use meters::Meters;
 pub use names::{Case, Length, NameRules};
 pub use private_file::{create_empty_file, create_folders, set_mode};
 pub(crate) use reader::SqlReader;
+pub use real_columns::NOT_NULL;
 pub(crate) use real_columns::RealColumns;
 pub use routes::{EventTable, Missing, Tables, WriteMode};
 pub use schema::{create_missing, locate};

@@ -10,6 +10,8 @@ pub enum Case {
     AsWritten,
     Upper,
     Lower,
+    /// As written, but a name without a small letter, as our defaults are, goes to lower case.
+    LowerIfCapitals,
 }
 
 /// How long a name may be.
@@ -127,8 +129,9 @@ impl NameRules {
         };
         let folded = match self.case {
             Case::AsWritten => text.to_owned(),
+            Case::LowerIfCapitals if text.contains(char::is_lowercase) => text.to_owned(),
             Case::Upper => text.chars().map(capital).collect(),
-            Case::Lower => text.to_ascii_lowercase(),
+            Case::Lower | Case::LowerIfCapitals => text.to_ascii_lowercase(),
         };
         Identifier::folded(folded, text)
     }

@@ -182,7 +182,8 @@ impl Planner<'_> {
             _ if !table.shares_keys() && state.inserted_by == Some(row.position) => {}
             OnConflict::Update(_) if is_repeat => {
                 // Written again, so that a replay fills in the fields that were added since.
-                if key_is_unique && !row.record.payload_presence().is_omitted() {
+                let is_whole = !row.record.payload_presence().is_omitted();
+                if key_is_unique && is_whole && !self.loader.only_appends {
                     if matches!(state.place, Place::Stored) {
                         self.plan.rewrites.push(self.plan.verdicts.len());
                     }

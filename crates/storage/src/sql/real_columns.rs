@@ -10,7 +10,7 @@ use super::{Connection, Database, DbError, Description, Dialect, StoredColumn, l
 use crate::table::fields::Value;
 use crate::table::{Change, OwnedRow, Table};
 
-const NOT_NULL: Misfit = "no value where the table needs one";
+pub const NOT_NULL: Misfit = "no value where the table needs one";
 
 /// Each table of a projection, with its description if it exists.
 pub struct RealColumns(Vec<(Arc<Table>, Option<Description>)>, &'static dyn Dialect);
@@ -49,7 +49,7 @@ impl RealColumns {
             if is_sent
                 && column.is_from_message()
                 && let Some(stored) = description.column(&column.name)
-                && let Some(problem) = misfit(stored, value, table.keeps_missing)
+                && let Some(problem) = misfit(stored, value, table.keeps_missing, self.1)
                 && !(column.may_widen && wider_digits(description, stored, value, self.1).is_some())
             {
                 return Err(DbError::bad_row(problem, Some(&column.name)).rejection());
@@ -60,10 +60,10 @@ impl RealColumns {
 }
 
 /// With `keeps_missing`, an absent value is at fault only in a new row, which this may not be.
-pub(super) fn misfit(stored: &StoredColumn, value: &Value, keeps_missing: bool) -> Option<Misfit> {
+pub(super) fn misfit(stored: &StoredColumn, value: &Value, keeps_missing: bool, dialect: &dyn Dialect) -> Option<Misfit> {
     match value {
         Value::Absent if stored.has_default || keeps_missing => None,
         Value::Absent | Value::Null => stored.refuses_null.then_some(NOT_NULL),
-        _ => stored.fit(value).err(),
+        _ => stored.fit(value).err().or_else(|| dialect.misfit(stored, value)),
     }
 }

@@ -17,6 +17,8 @@ pub(super) struct Ready {
     pub key_is_unique: bool,
     /// No constraint sees to that, so each write must look for its keys first.
     pub key_is_unguarded: bool,
+    /// As [`Dialect::only_appends`].
+    pub only_appends: bool,
     /// The position and the limit of the column for the sequence, if it has fewer than 64 bits.
     largest_sequence: Option<(usize, i64)>,
     /// The positions of the key's columns that store several spellings of a value alike, each with
@@ -136,7 +138,7 @@ async fn check_columns(
         column.name = found.real_name(&column.name);
     }
     check_times(&table, &found)?;
-    check_takes_rows(&table, &found)?;
+    check_takes_rows(&table, &found, dialect)?;
     Ok((table, found))
 }
 
@@ -209,9 +211,18 @@ pub async fn create_missing(
     Ok(changed)
 }
 
-fn check_takes_rows(table: &Table, found: &Description) -> Result<(), DbError> {
+fn check_takes_rows(
+    table: &Table,
+    found: &Description,
+    dialect: &dyn Dialect,
+) -> Result<(), DbError> {
     if let Some(refusal) = &found.refusal {
         return Err(misconfigured(table, refusal));
+    }
+    if dialect.only_appends() {
+        // A column that is left out gets the zero of its type there.
+        let obstacle = dialect.key_obstacle(table, found);
+        return obstacle.map_or(Ok(()), |it| Err(misconfigured(table, it)));
     }
     let mut required = found.columns.iter().filter(|it| it.refuses_null);
     let Some(unfilled) = required.find(|it| !it.has_default && !table.fills(&it.name)) else {
@@ -293,9 +304,13 @@ fn check_key(
         description: Arc::clone(found),
         key_is_unique,
         key_is_unguarded: false,
+        only_appends: dialect.only_appends(),
         largest_sequence: table.stamp().and_then(|stamp| limit(stamp.sequence)),
         respelt: Vec::new(),
     };
+    if ready.only_appends {
+        return Ok(without_constraints(ready));
+    }
     if !key_is_unique && !table.key.is_empty() && table.on_conflict != OnConflict::Refuse {
         if found.is_view {
             return through_view(ready);
@@ -344,6 +359,17 @@ fn check_key(
     }
     warn_of_loose_key(table, found);
     Ok(ready)
+}
+
+/// A re-created stream's rows stand beside the earlier ones. A key that messages share needs no
+/// look, because the database itself hides the older row.
+fn without_constraints(ready: Ready) -> Ready {
+    let shares_keys = ready.table.shares_keys();
+    Ready {
+        key_is_unique: shares_keys,
+        key_is_unguarded: !shares_keys,
+        ..ready
+    }
 }
 
 /// A view shows no key and takes no upsert, so each write looks for its messages first.

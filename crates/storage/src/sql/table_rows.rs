@@ -61,7 +61,7 @@ impl<'a> TableRows<'a> {
         for row in &self.rows {
             let is_allowed = match row.change {
                 Change::Put => ready.check_sequence(&row.values).map(|()| true)?,
-                Change::Delete => table.deletes != Deletes::Never,
+                Change::Delete => table.deletes != Deletes::Never || ready.only_appends,
                 Change::Truncate => table.deletes != Deletes::Never && table.truncates,
             };
             if !is_allowed {

@@ -39,6 +39,14 @@ impl<'a> Transaction<'a> {
         rows.map(|row| row.position).collect()
     }
 
+    /// Drops the rows of the records at these positions.
+    pub fn remove(&mut self, positions: &HashSet<usize>) {
+        self.tables.retain(|_, table| {
+            table.rows.retain(|row| !positions.contains(&row.position));
+            !table.rows.is_empty()
+        });
+    }
+
     /// Gives all its records the same outcome.
     pub fn settle(&self, outcomes: &mut [Option<Outcome>], outcome: &Outcome) {
         for position in self.positions() {

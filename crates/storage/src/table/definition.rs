@@ -22,6 +22,8 @@ pub enum Role {
     Bookkeeping,
     /// The time of a load, which a column may round.
     LoadTime,
+    /// True in a row that stands for a delete, in a table that is only added to.
+    Deletion,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -181,6 +183,11 @@ impl Table {
             sequence: position(Role::Sequence)?,
             time_ns: position(Role::StreamTime)?,
         })
+    }
+
+    /// The position of the column whose role is [`Role::Deletion`].
+    pub fn deletion_flag(&self) -> Option<usize> {
+        self.columns.iter().position(|it| it.role == Role::Deletion)
     }
 
     /// Messages share keys on purpose, and the newest of them wins.

@@ -129,7 +129,8 @@ impl<'a> Image<'a> {
             None => Ok(()),
             Some(name) => Err(invalid(format!(
                 "field {name}: a new row has Debezium's placeholder for the value, as after a change \
-                 of its primary key. Give the source table REPLICA IDENTITY FULL"
+                 of its primary key, or in a database that updates no row. Give the source table \
+                 REPLICA IDENTITY FULL"
             ))),
         }
     }

@@ -23,6 +23,7 @@ pub(super) const ROW_PATHS: [&str; 4] =
 pub(super) fn read(
     fields: &Fields,
     record: &Record,
+    only_appends: bool,
     strays: Strays<'_>,
 ) -> Result<RowChanges, Rejection> {
     let Some(envelope) = Envelope::open(record)? else {
@@ -34,6 +35,10 @@ pub(super) fn read(
     let old_key =
         |strays: Strays<'_>| Image::of(envelope.before()?, schema).key(fields, record, strays);
     match envelope.operation {
+        Operation::Truncate if only_appends => Err(invalid(
+            "it truncates its table, but the sink only adds rows to this database. Delete the \
+             older rows by hand",
+        )),
         Operation::Truncate => only(Change::Truncate, truncate(fields)?),
         Operation::Delete => only(Change::Delete, old_key(strays)?),
         Operation::Create | Operation::Update => {
@@ -47,7 +52,7 @@ pub(super) fn read(
                 pairs.any(|(old, new)| *old != Value::Absent && old != new)
             };
             let left = old_key.and_then(Result::ok).filter(has_moved);
-            if !is_update || left.is_some() {
+            if only_appends || !is_update || left.is_some() {
                 after.check_is_whole(fields)?;
             }
             let changes = [(Change::Delete, left), (Change::Put, Some(values))].into_iter();

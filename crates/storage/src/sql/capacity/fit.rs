@@ -32,6 +32,17 @@ impl StoredColumn {
     /// The one spelling, in the type of `column`, of all values that this column stores alike. It
     /// takes a value that is to be sent, or one that was read.
     pub fn respell(&self, column: &Column, value: Value) -> Value {
+        if self.keeps_raw_bytes && column.kind == FieldType::Bytes {
+            let as_bytes = Self {
+                capacity: Capacity::Bytes {
+                    length: None,
+                    reads_hex: false,
+                },
+                keeps_raw_bytes: false,
+                ..self.clone()
+            };
+            return as_bytes.respell(column, value);
+        }
         let value = match self.fit(&value) {
             Ok(Cow::Owned(fitted)) => fitted,
             _ => value,
@@ -59,7 +70,8 @@ impl StoredColumn {
 }
 
 impl Capacity {
-    pub(super) fn fit<'a>(&self, value: &'a Value) -> Result<Cow<'a, Value>, Misfit> {
+    /// As [`StoredColumn::fit`], for a single value.
+    pub fn fit<'a>(&self, value: &'a Value) -> Result<Cow<'a, Value>, Misfit> {
         let changed = match (self, value) {
             (_, Value::Null | Value::Absent)
             | (Self::Json, Value::Json(_))

@@ -8,7 +8,7 @@ use crate::sql::join;
 use crate::table::fields::Value;
 
 /// The items of a list, of a JSON array, or of an array's literal with one dimension.
-pub(super) fn items(value: &Value, are_json: bool) -> Option<Cow<'_, [Value]>> {
+pub fn items(value: &Value, are_json: bool) -> Option<Cow<'_, [Value]>> {
     match value {
         Value::List(items) => Some(Cow::Borrowed(items)),
         Value::Text(text) if text.starts_with('{') => read_literal(text).map(Cow::Owned),
@@ -24,7 +24,7 @@ pub(super) fn items(value: &Value, are_json: bool) -> Option<Cow<'_, [Value]>> {
 }
 
 /// A number becomes text, which keeps its digits until its type is known.
-pub(super) fn item(tree: Json) -> Value {
+pub fn item(tree: Json) -> Value {
     match tree {
         Json::Null => Value::Null,
         Json::Bool(truth) => Value::Boolean(truth),

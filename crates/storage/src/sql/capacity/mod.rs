@@ -5,7 +5,7 @@ mod fit;
 mod lists;
 mod spellings;
 
-pub use lists::{array_literal, hex_literal};
+pub use lists::{array_literal, hex_literal, item as list_item, items as list_items};
 pub use spellings::members;
 
 use crate::table::fields::FieldType;

@@ -4,6 +4,7 @@ use nats_sink_model::config::Reader;
 use nats_sink_model::config::setting::has_repeats;
 
 use super::SharedFields;
+use super::appends::ALWAYS_KEPT;
 use crate::changes::{ChangeFormat, Reading};
 use crate::sql::{Columns, Field, Missing, join};
 use crate::table::fields::{ElementPath, Fields};
@@ -41,12 +42,13 @@ impl SharedFields<'_> {
         columns.follow(&fields, &self.rules);
         layout.check_changes(&fields, self.mode, reader);
         layout.check_rows(&fields, self.has_index_in_key(layout), reader);
-        if let Some(name) = layout.deleted_column() {
+        if let Some(name) = self.deleted_column(&layout) {
             columns = columns.with_deleted(name, &self.rules, reader)?;
         }
         let reading = Reading {
             changes: layout.changes,
             rows: layout.rows.cloned(),
+            only_appends: self.only_appends,
         };
         Some(Layout {
             columns,
@@ -82,6 +84,9 @@ impl SharedFields<'_> {
             }
         }
         let mut kept = layout.kept_fields(reader)?;
+        if self.only_appends {
+            kept.extend(ALWAYS_KEPT);
+        }
         let has_place = kept.contains(&Field::StreamName) && kept.contains(&Field::StreamSequence);
         let is_keyed_by_message = layout.upsert_key.is_empty() && has_place;
         if layout.rows.is_none() {

@@ -1,5 +1,6 @@
 //! The settings that all SQL sinks have.
 
+mod appends;
 mod changes;
 mod layout;
 mod resolve;
@@ -18,13 +19,15 @@ use super::{Tables, WriterOptions};
 pub const DEFAULT_TABLE: &str = "NATS_SINK_EVENTS";
 
 /// Declares a SQL sink's section: its own fields, and then those that all of them have. A sink that
-/// gives `update_columns` declares that field, `mode` and `table_routes` itself.
+/// gives `update_columns` declares that field, `mode` and `table_routes` itself. `only_appends` is
+/// as its [dialect's](super::Dialect::only_appends).
 #[macro_export]
 macro_rules! sql_section {
     (
         $(#[doc = $doc:literal])*
         pub struct $name:ident { $($own:tt)* }
         $(check = $check:expr,)?
+        $(only_appends = $only_appends:literal,)?
         names = $rules:expr
     ) => {
         $crate::sql::sql_section! {
@@ -41,6 +44,7 @@ macro_rules! sql_section {
                 table_routes: Vec<$crate::sql::TableRoute> = nats_sink_model::config::EMPTY_LIST,
             }
             $(check = $check,)?
+            $(only_appends = $only_appends,)?
             names = $rules,
             update_columns = upsert_update_columns
         }
@@ -49,6 +53,7 @@ macro_rules! sql_section {
         $(#[doc = $doc:literal])*
         pub struct $name:ident { $($own:tt)* }
         $(check = $check:expr,)?
+        $(only_appends = $only_appends:literal,)?
         names = $rules:expr,
         update_columns = $update:ident
     ) => {
@@ -119,6 +124,7 @@ macro_rules! sql_section {
             ) -> Option<$crate::sql::Tables> {
                 let shared = $crate::sql::SharedFields {
                     rules: $rules,
+                    only_appends: [$($only_appends)?].contains(&true),
                     mode: self.mode.into(),
                     update_setting: stringify!($update),
                     columns: &self.columns,

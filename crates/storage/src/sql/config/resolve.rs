@@ -17,6 +17,7 @@ use crate::table::Identifier;
 /// The settings that hold for every table of a sink.
 pub struct SharedFields<'a> {
     pub rules: NameRules,
+    pub only_appends: bool,
     pub mode: WriteMode,
     /// What this sink calls the list of columns to update.
     pub update_setting: &'static str,
@@ -97,6 +98,9 @@ impl SharedFields<'_> {
         layout: Layout,
         reader: &mut Reader,
     ) -> Option<EventTable> {
+        if self.only_appends {
+            self.refuse_updates(fields, reader);
+        }
         let columns = &layout.columns;
         let name = self.rules.table("table", fields.table, reader);
         let mut key_columns = self.key_columns(fields, columns, reader)?;

@@ -184,12 +184,13 @@ impl Inspection<'_> {
         let (put, deleted) = (stamps.put.as_ref(), stamps.deleted.as_ref());
         let is_removed = message.gives_way_to(deleted) || message.gives_way_to(truncated);
         let altered = |name: &str| Holding::Altered(vec![name.to_owned()]);
+        let is_row = row.change == Change::Put || self.ready.only_appends;
         match (row.change, stored) {
             (Change::Put, _) if is_removed && table.deletes == Deletes::Remove => {
                 Holding::Superseded
             }
-            (Change::Put, Some(stored)) => self.judge_put(row, stamps, stored),
-            (Change::Put, None) => Holding::Missing,
+            (_, Some(stored)) if is_row => self.judge_put(row, stamps, stored),
+            (_, None) if is_row => Holding::Missing,
             _ if is_removed || !message.is_newer_than(put) => Holding::Superseded,
             _ if !message.is(deleted) => Holding::Missing,
             (_, None) => Holding::Matches,
@@ -217,7 +218,8 @@ impl Inspection<'_> {
                 && table.deletes.mark() != Some(at)
                 && message.is(stamps.of_column(column.name.as_str()));
             let real = self.ready.description.column(&column.name);
-            let is_silent = table.keeps_missing && *sent == Value::Absent;
+            let is_partial = table.keeps_missing || row.change == Change::Delete;
+            let is_silent = is_partial && *sent == Value::Absent;
             if is_ours
                 && !is_silent
                 && real.is_some_and(|it| !agrees(it, column, sent, &stored[at]))

@@ -61,7 +61,10 @@ fn agrees(real: &StoredColumn, column: &Column, sent: &Value, stored: &Value) ->
         let tree = Json::parse(value.to_text()?.as_bytes()).ok()?;
         Some(tree.to_json(Style::CANONICAL))
     };
+    let is_empty = matches!(stored, Value::List(items) if items.is_empty())
+        || matches!(stored.as_str(), Some("[]" | "{}"));
     match (sent, stored) {
+        _ if real.is_empty_for_null && is_empty && agrees(real, column, sent, &Value::Null) => true,
         (_, Value::Absent) | (Value::Null | Value::Absent, Value::Null) => true,
         // The column may be newer than the row.
         (_, Value::Null) if column.is_auto => true,
@@ -108,7 +111,10 @@ impl<'a> SqlReader<'a> {
     }
 
     fn is_inspected(&self, position: usize) -> bool {
-        !has_whole_records(&self.tables.all()[position]) || self.table(position).needs_side_table()
+        let table = self.table(position);
+        !has_whole_records(&self.tables.all()[position])
+            || table.needs_side_table()
+            || table.deletion_flag().is_some()
     }
 
     /// False if there is no such table.
@@ -180,7 +186,7 @@ impl<'a> SqlReader<'a> {
         };
         let dialect = connection.dialect();
         let selected = Vec::from_iter(real.iter().flatten().map(|it| dialect.select(it)));
-        let (selected, from) = (selected.join(", "), dialect.table_name(name));
+        let (selected, from) = (selected.join(", "), dialect.current_rows(name, description));
         let mut each = |found: Vec<Value>| {
             let mut found = found.into_iter();
             let value = |(column, real): (&Column, &Option<&StoredColumn>)| {

@@ -239,7 +239,8 @@ impl SqlSink {
             let look_first = redelivered || self.expects_conflicts.load(Ordering::Relaxed);
             let result = self.store_on(connection, transaction, look_first).await;
             let is_reopened = !self.pool.database().keeps_connections();
-            if is_reopened && outcomes.len() > 1 && result.as_ref().is_err_and(DbError::is_refusal)
+            let is_halving_costly = is_reopened || connection.dialect().only_appends();
+            if is_halving_costly && outcomes.len() > 1 && result.as_ref().is_err_and(DbError::is_refusal)
             {
                 let refused = std::mem::take(transaction);
                 let sorted = self.sort_out(connection, refused, outcomes).await;
@@ -336,6 +337,8 @@ impl SqlSink {
         let met_keys = |(rows, it): (&TableRows<'_>, &Writable)| match it.ready.table.key_rule {
             // Rows that are merged unread show their conflicts only as a failed attempt.
             KeyRule::WriteOrder if !it.ready.table.updated().is_empty() => look_first,
+            // A newer row for a key is no conflict there.
+            _ if it.ready.only_appends => rows.verdicts.contains(&Verdict::Known),
             _ => rows.verdicts.iter().any(|it| *it != Verdict::New),
         };
         let has_met_keys = transaction.tables.values().zip(&tables).any(met_keys);

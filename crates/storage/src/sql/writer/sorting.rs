@@ -9,6 +9,23 @@ use crate::sql::transaction::Transaction;
 use crate::sql::{Connection, DbError, Fault};
 use crate::table::fields::Value;
 
+/// Rejects the records whose own values the driver has refused, which a trial would only repeat.
+/// False if there are none.
+fn reject(
+    part: &mut Transaction<'_>,
+    causes: &[(usize, DbError)],
+    outcomes: &mut [Option<Outcome>],
+) -> bool {
+    let mut rejected = HashSet::new();
+    for (position, cause) in causes {
+        if cause.fault == Fault::BadRow && rejected.insert(*position) {
+            outcomes[*position] = Some(Outcome::Rejected(cause.clone().rejection()));
+        }
+    }
+    part.remove(&rejected);
+    !rejected.is_empty()
+}
+
 impl SqlSink {
     /// Gives each part a transaction of its own, so that a table that is missing or unfit holds up
     /// no other. Fails if none takes its rows.
@@ -38,7 +55,7 @@ impl SqlSink {
     }
 
     /// Finds the refused records while the file is open. The engine's halving would open and close
-    /// it for each half.
+    /// it for each half, or make many small inserts where the database only appends.
     pub(super) async fn sort_out(
         &self,
         connection: &mut dyn Connection,
@@ -55,6 +72,10 @@ impl SqlSink {
             if error.is_refusal() && part.positions().len() > 1 {
                 let mut suspects = HashSet::new();
                 if is_whole && let Ok(found) = self.suspects(connection, &part).await {
+                    if connection.dialect().only_appends() && reject(&mut part, &found, outcomes) {
+                        pending.extend((!part.tables.is_empty()).then_some((part, true)));
+                        continue;
+                    }
                     suspects.extend(found.into_iter().map(|(position, _)| position));
                 }
                 let parts = part.split(&*self.projection, suspects).into_iter().rev();
