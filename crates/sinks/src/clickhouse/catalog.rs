@@ -38,12 +38,18 @@ async fn definition(client: &Client, table: &TableName) -> Result<Option<Definit
          {condition}"
     );
     let row = client.texts(&query).await?.pop();
-    Ok(row.map(|[name, engine, sorting_key, statement]| Definition {
-        // A view has no engine of its own to spell out.
-        engine: if engine.starts_with(&name) { engine } else { name },
-        sorting_key,
-        statement,
-    }))
+    Ok(
+        row.map(|[name, engine, sorting_key, statement]| Definition {
+            // A view has no engine of its own to spell out.
+            engine: if engine.starts_with(&name) {
+                engine
+            } else {
+                name
+            },
+            sorting_key,
+            statement,
+        }),
+    )
 }
 
 /// For a `Distributed` table it is that of its shards, if this server is one of them.
@@ -91,7 +97,9 @@ pub(super) async fn describe(
             non_durable = Some("is Distributed over tables that this server cannot show".into());
         }
         (_, name @ ("Buffer" | "Memory" | "Null" | "Log" | "TinyLog" | "StripeLog")) => {
-            non_durable = Some(format!("has the engine {name}, which syncs no row to a disk"));
+            non_durable = Some(format!(
+                "has the engine {name}, which syncs no row to a disk"
+            ));
         }
         (_, name) => {
             refusal = Some(format!(
@@ -124,10 +132,15 @@ async fn syncs(client: &Client, engine: Engine<'_>) -> Result<bool, DbError> {
     Ok(true)
 }
 
-async fn is_on_by_default(client: &Client, engine: Engine<'_>, setting: &str) -> Result<bool, DbError> {
+async fn is_on_by_default(
+    client: &Client,
+    engine: Engine<'_>,
+    setting: &str,
+) -> Result<bool, DbError> {
     let is_replicated = engine.name().starts_with("Replicated");
     let kind = if is_replicated { "replicated_" } else { "" };
-    let query = format!("SELECT value FROM system.{kind}merge_tree_settings WHERE name = '{setting}'");
+    let query =
+        format!("SELECT value FROM system.{kind}merge_tree_settings WHERE name = '{setting}'");
     match client.texts(&query).await {
         Ok(rows) => Ok(rows.iter().any(|[value]| is_true(value))),
         // The account may not read the server's defaults.
@@ -145,7 +158,8 @@ pub(super) async fn warn_if_unindexed(client: &Client, table: &Table) -> Result<
     let mut order = list(&found.sorting_key).into_iter().map(unquoted);
     let first = order.find(|it| it != name(stamp.stream));
     let is_indexed = |column: &str| {
-        first.as_deref() == Some(column) || found.statement.contains(&format!("{column} TYPE minmax"))
+        first.as_deref() == Some(column)
+            || found.statement.contains(&format!("{column} TYPE minmax"))
     };
     let sequence = name(stamp.sequence);
     let is_merge_tree = Engine::new(&found.engine).merging().is_some();

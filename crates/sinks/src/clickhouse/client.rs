@@ -78,7 +78,11 @@ impl Client {
         };
         let late = || DbError::unavailable("no answer within timeout_seconds");
         let rows = tokio::time::timeout(options.timeout, client.texts(&Profile::query())).await;
-        let rows = rows.unwrap_or_else(|_| Err(late())).map_err(|error| {
+        let rows = rows.unwrap_or_else(|_| Err(late())).and_then(|rows| {
+            let stranger = || DbError::unavailable("the answer is not one of ClickHouse");
+            (!rows.is_empty()).then_some(rows).ok_or_else(stranger)
+        });
+        let rows = rows.map_err(|error| {
             let server = options.url.authority();
             error.context(format_args!("cannot connect to ClickHouse at {server}"))
         })?;
@@ -105,9 +109,17 @@ impl Client {
 
     /// Holds only a few rows at a time.
     pub async fn read(query: Query, holds: Holds, each: &mut EachRow<'_>) -> Result<(), DbError> {
+        Self::read_with(RowReader::default(), query, holds, each).await
+    }
+
+    async fn read_with(
+        mut reader: RowReader,
+        query: Query,
+        holds: Holds,
+        each: &mut EachRow<'_>,
+    ) -> Result<(), DbError> {
         let judge = |error| errors::judge(&error, holds).blaming_no_record();
-        let cursor = query.fetch_bytes("RowBinaryWithNamesAndTypes");
-        let (mut cursor, mut reader) = (cursor.map_err(judge)?, RowReader::default());
+        let mut cursor = query.fetch_bytes(reader.format()).map_err(judge)?;
         while let Some(chunk) = cursor.next().await.map_err(judge)? {
             if reader.feed(&chunk, each)?.is_break() {
                 return Ok(());
@@ -116,8 +128,12 @@ impl Client {
         reader.finish()
     }
 
-    /// The rows of a small answer about the server's own tables and settings.
-    pub async fn texts<const N: usize>(&self, statement: &str) -> Result<Vec<[String; N]>, DbError> {
+    /// The rows of a small answer about the server's own tables and settings. Each column must be
+    /// a `String`.
+    pub async fn texts<const N: usize>(
+        &self,
+        statement: &str,
+    ) -> Result<Vec<[String; N]>, DbError> {
         let mut rows = Vec::new();
         let mut keep = |row: Vec<Value>| {
             let text = |at: usize| row.get(at).and_then(Value::to_text).unwrap_or_default();
@@ -125,7 +141,7 @@ impl Client {
             std::ops::ControlFlow::Continue(())
         };
         let query = self.select(statement, Reach::default());
-        Self::read(query, Holds::NoValues, &mut keep).await?;
+        Self::read_with(RowReader::of_texts(N), query, Holds::NoValues, &mut keep).await?;
         Ok(rows)
     }
 
@@ -147,7 +163,10 @@ impl Client {
             for (name, value) in self.profile.for_write("", Reach::default()) {
                 probe = probe.with_setting(name, value);
             }
-            sent = probe.with_setting("query_id", insert.query_id).execute().await;
+            sent = probe
+                .with_setting("query_id", insert.query_id)
+                .execute()
+                .await;
             if sent.is_ok() {
                 sent = self.send(insert).await;
             }
@@ -162,7 +181,9 @@ impl Client {
         // The server joins the URL's query and the body. Proxies take no long URL.
         let start = format!("INSERT INTO {}", insert.table);
         let rest = format!("{} FORMAT RowBinary\n", insert.clauses);
-        let settings = self.profile.for_write(&(start.clone() + &rest), insert.reach);
+        let settings = self
+            .profile
+            .for_write(&(start.clone() + &rest), insert.reach);
         let mut request = self.inner.insert_formatted_with(start);
         for (name, value) in settings {
             request = request.with_setting(name, value);

@@ -90,7 +90,10 @@ impl Connection for Session {
         parameters: &[Value],
         each: &mut EachRow<'_>,
     ) -> Result<(), DbError> {
-        let (mut query, mut holds) = (self.client.select(statement, Reach::default()), Holds::NoValues);
+        let (mut query, mut holds) = (
+            self.client.select(statement, Reach::default()),
+            Holds::NoValues,
+        );
         for (number, value) in (1..).zip(parameters) {
             query = query.param(&format!("p{number}"), value.to_text().unwrap_or_default());
             holds = Holds::Values;

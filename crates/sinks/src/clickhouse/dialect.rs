@@ -11,7 +11,9 @@ use super::types::Type;
 pub(super) struct ClickhouseDialect;
 
 fn quoted(text: &str, mark: char) -> String {
-    let escaped = text.replace('\\', "\\\\").replace(mark, &format!("\\{mark}"));
+    let escaped = text
+        .replace('\\', "\\\\")
+        .replace(mark, &format!("\\{mark}"));
     format!("{mark}{escaped}{mark}")
 }
 
@@ -70,7 +72,11 @@ impl Dialect for ClickhouseDialect {
     }
 
     fn selected(&self, name: &Identifier, kind: FieldType) -> String {
-        format!("CAST({} AS Nullable({}))", self.quote(name), plain_type(kind))
+        format!(
+            "CAST({} AS Nullable({}))",
+            self.quote(name),
+            plain_type(kind)
+        )
     }
 
     fn select(&self, stored: &StoredColumn) -> String {
@@ -123,7 +129,10 @@ impl Dialect for ClickhouseDialect {
     }
 
     fn create_schema(&self, schema: &Identifier) -> Option<String> {
-        Some(format!("CREATE DATABASE IF NOT EXISTS {}", self.quote(schema)))
+        Some(format!(
+            "CREATE DATABASE IF NOT EXISTS {}",
+            self.quote(schema)
+        ))
     }
 
     fn create_table(&self, table: &Table) -> String {
@@ -135,8 +144,11 @@ impl Dialect for ClickhouseDialect {
         let mut engine = "MergeTree".to_owned();
         if let Some(stamp) = table.stamp().filter(|_| table.shares_keys()) {
             let sequence = self.name(table, stamp.sequence);
-            parts.push(format!("INDEX by_sequence {sequence} TYPE minmax GRANULARITY 1"));
-            let arguments = Vec::from_iter([stamp.time_ns].into_iter().chain(table.deletion_flag()));
+            parts.push(format!(
+                "INDEX by_sequence {sequence} TYPE minmax GRANULARITY 1"
+            ));
+            let arguments =
+                Vec::from_iter([stamp.time_ns].into_iter().chain(table.deletion_flag()));
             engine = format!("ReplacingMergeTree({})", self.names(table, &arguments));
         }
         format!(
@@ -153,13 +165,18 @@ impl Dialect for ClickhouseDialect {
             not_null: false,
             ..column.clone()
         };
-        let (name, column) = (self.table_name(&table.name), self.column_definition(&nullable, table));
+        let (name, column) = (
+            self.table_name(&table.name),
+            self.column_definition(&nullable, table),
+        );
         format!("ALTER TABLE {name} ADD COLUMN IF NOT EXISTS {column}")
     }
 
     fn probes(&self, table: &Table) -> Vec<String> {
         let (name, columns) = (self.table_name(&table.name), self.all_names(table));
-        vec![format!("INSERT INTO {name} ({columns}) SELECT {columns} FROM {name} WHERE 0")]
+        vec![format!(
+            "INSERT INTO {name} ({columns}) SELECT {columns} FROM {name} WHERE 0"
+        )]
     }
 
     fn is_columnar(&self) -> bool {

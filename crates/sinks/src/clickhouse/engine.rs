@@ -37,7 +37,10 @@ impl<'a> Engine<'a> {
     /// What comes before `MergeTree` and says how rows merge, such as `Replacing`, or nothing.
     pub fn merging(self) -> Option<&'a str> {
         let kind = self.name().strip_suffix("MergeTree")?;
-        Some(kind.trim_start_matches("Replicated").trim_start_matches("Shared"))
+        Some(
+            kind.trim_start_matches("Replicated")
+                .trim_start_matches("Shared"),
+        )
     }
 
     /// Its parts are in an object store, which has no cache to lose.
@@ -107,7 +110,9 @@ pub(super) fn unquoted(expression: &str) -> String {
     if expression.starts_with('\'') {
         return members(expression, true).concat();
     }
-    let name = expression.strip_prefix('`').and_then(|it| it.strip_suffix('`'));
+    let name = expression
+        .strip_prefix('`')
+        .and_then(|it| it.strip_suffix('`'));
     let unescape = |name: &str| name.replace("\\`", "`").replace("\\\\", "\\");
     name.map_or_else(|| expression.to_owned(), unescape)
 }
@@ -121,8 +126,14 @@ pub(super) fn key_obstacle(table: &Table, found: &Description) -> Option<String>
         let stored = found.column(&column.name);
         stored.is_some_and(|it| matches!(it.capacity, Capacity::Integer { .. }))
     };
-    if let Some(at) = [stamp.sequence, stamp.time_ns].into_iter().find(|at| !is_integer(&table.columns[*at])) {
-        return Some(format!("must have its column {} as Int64 or UInt64", name(at)));
+    if let Some(at) = [stamp.sequence, stamp.time_ns]
+        .into_iter()
+        .find(|at| !is_integer(&table.columns[*at]))
+    {
+        return Some(format!(
+            "must have its column {} as Int64 or UInt64",
+            name(at)
+        ));
     }
     let order = found.unique_keys.first().map_or(&[][..], Vec::as_slice);
     let is_in_order = |at: &usize| order.iter().any(|it| it == name(*at));
@@ -142,10 +153,16 @@ pub(super) fn key_obstacle(table: &Table, found: &Description) -> Option<String>
     let needed = [stamp.time_ns].into_iter().chain(table.deletion_flag());
     let needed = Vec::from_iter(needed.map(name));
     // The literals are a replica's path and name.
-    let given = engine.arguments().into_iter().filter(|it| !it.starts_with('\''));
+    let given = engine
+        .arguments()
+        .into_iter()
+        .filter(|it| !it.starts_with('\''));
     let given = Vec::from_iter(given.map(unquoted));
     let has_key = order.len() == table.key.len() && table.key.iter().all(is_in_order);
-    let suits = engine.is_replacing() && has_key && given.len() >= needed.len() && given[..needed.len()] == needed[..];
+    let suits = engine.is_replacing()
+        && has_key
+        && given.len() >= needed.len()
+        && given[..needed.len()] == needed[..];
     (!suits).then(|| {
         format!(
             "would not keep the newest row of each key; it must be ReplacingMergeTree({}) ORDER BY ({})",
@@ -172,12 +189,24 @@ mod tests {
         assert!(engine.is_replacing() && engine.reach(true).reads_latest);
         let arguments = Vec::from_iter(engine.arguments().into_iter().map(unquoted));
         assert_eq!(arguments, ["/a,(b')", "{replica}", "the time", "gone"]);
-        assert_eq!(SYNC_SETTINGS.map(|it| engine.is_on(it)), [Some(true), Some(false)]);
-        assert_eq!(Engine::new("MergeTree ORDER BY (a, b)").arguments(), [""; 0]);
+        assert_eq!(
+            SYNC_SETTINGS.map(|it| engine.is_on(it)),
+            [Some(true), Some(false)]
+        );
+        assert_eq!(
+            Engine::new("MergeTree ORDER BY (a, b)").arguments(),
+            [""; 0]
+        );
     }
 
     fn suits(engine: &str, order: &str, is_keyed: bool) -> bool {
-        let roles = [Role::Stream, Role::Sequence, Role::StreamTime, Role::Field, Role::Deletion];
+        let roles = [
+            Role::Stream,
+            Role::Sequence,
+            Role::StreamTime,
+            Role::Field,
+            Role::Deletion,
+        ];
         let names = ["s", "n", "t", "id", "gone"];
         let column = |(name, role)| Column::new(Identifier::new(name), FieldType::Integer, role);
         let name = TableName {
@@ -192,7 +221,9 @@ mod tests {
             (vec![0, 1], KeyRule::Position)
         };
         let found = Description {
-            columns: names.map(|it| types::column(it.into(), "Int64".into())).into(),
+            columns: names
+                .map(|it| types::column(it.into(), "Int64".into()))
+                .into(),
             unique_keys: vec![list(order).into_iter().map(unquoted).collect()],
             version: engine.into(),
             ..Description::default()
@@ -208,15 +239,29 @@ mod tests {
             ("ReplacingMergeTree", "s, n", false, false),
             ("ReplacingMergeTree", "s, n, t", false, true),
             ("ReplacingMergeTree(t, gone)", "id", true, true),
-            ("SharedReplacingMergeTree('/p', 'r', t, gone)", "id", true, true),
+            (
+                "SharedReplacingMergeTree('/p', 'r', t, gone)",
+                "id",
+                true,
+                true,
+            ),
             ("ReplacingMergeTree(t)", "id", true, false),
             ("ReplacingMergeTree(n, gone)", "id", true, false),
             ("ReplacingMergeTree(t, gone)", "id, n", true, false),
             ("ReplacingMergeTree(t, gone)", "abs(id)", true, false),
-            ("Distributed over ReplacingMergeTree(t, gone)", "id", true, false),
+            (
+                "Distributed over ReplacingMergeTree(t, gone)",
+                "id",
+                true,
+                false,
+            ),
             ("MergeTree", "id", true, false),
         ] {
-            assert_eq!(suits(engine, order, is_keyed), expected, "{engine} by {order}");
+            assert_eq!(
+                suits(engine, order, is_keyed),
+                expected,
+                "{engine} by {order}"
+            );
         }
     }
 }

@@ -46,10 +46,12 @@ fn meaning(code: u32, text: &str) -> (Fault, bool) {
         // The table, a column or a function.
         16 | 46 | 47 | 60 | 62 => (Fault::Misconfigured, false),
         // Load, quotas, the disk, replicas and the quorum.
-        201 | 202 | 242 | 243 | TOO_MANY_PARTS | 285 | 286 | 289 | 319 => (Fault::Unavailable, true),
+        201 | 202 | 242 | 243 | TOO_MANY_PARTS | 285 | 286 | 289 | 319 => {
+            (Fault::Unavailable, true)
+        }
         // A constraint, or an expression of a default or a view, could not take some value.
-        6 | 26 | 27 | 36 | 38 | 41 | 53 | 69 | 70 | 72 | 117 | 131 | 153 | 190 | 321 | 349 | 376
-        | 395 | 407 | 441 | 467 | 469 | 675 | 676 | 691 => (Fault::Suspect, false),
+        6 | 26 | 27 | 36 | 38 | 41 | 53 | 69 | 70 | 72 | 117 | 131 | 153 | 190 | 321 | 349
+        | 376 | 395 | 407 | 441 | 467 | 469 | 675 | 676 | 691 => (Fault::Suspect, false),
         _ => (Fault::Unavailable, false),
     }
 }
@@ -76,7 +78,10 @@ pub(super) fn judge(error: &Error, holds: Holds) -> DbError {
     }
     let name = name_in(text).map(|name| format!(" ({name})"));
     let name = name.unwrap_or_default();
-    DbError::new(fault, format_args!("ClickHouse answered with the code {code}{name}{advice}"))
+    DbError::new(
+        fault,
+        format_args!("ClickHouse answered with the code {code}{name}{advice}"),
+    )
 }
 
 fn without_code(error: &Error) -> String {
@@ -118,21 +123,41 @@ mod tests {
                 Fault::Suspect,
                 "469 (VIOLATED_CONSTRAINT)",
             ),
-            ("Code: 60, e.displayText() = in scope ('secret')", Fault::Misconfigured, "code 60;"),
-            ("Code: 9999. secret (secret)", Fault::Unavailable, "code 9999"),
+            (
+                "Code: 60, e.displayText() = in scope ('secret')",
+                Fault::Misconfigured,
+                "code 60;",
+            ),
+            (
+                "Code: 9999. secret (secret)",
+                Fault::Unavailable,
+                "code 9999",
+            ),
             ("<html>secret</html>", Fault::Unavailable, "proxy"),
         ] {
             let error = judged(text);
             let reason = error.to_string();
             assert_eq!(error.fault, fault, "{text}");
-            assert!(reason.contains(shown) && !reason.contains("secret"), "{reason}");
+            assert!(
+                reason.contains(shown) && !reason.contains("secret"),
+                "{reason}"
+            );
         }
     }
 
     #[test]
     fn too_many_parts_wait_and_too_many_partitions_divide_the_batch() {
-        assert_eq!(judged("Code: 252. Too many parts (3000)").fault, Fault::Unavailable);
-        assert_eq!(judged("Code: 252. Too many partitions for").fault, Fault::Suspect);
-        assert_eq!(judged("Code: 242. Table is in readonly mode").fault, Fault::Unavailable);
+        assert_eq!(
+            judged("Code: 252. Too many parts (3000)").fault,
+            Fault::Unavailable
+        );
+        assert_eq!(
+            judged("Code: 252. Too many partitions for").fault,
+            Fault::Suspect
+        );
+        assert_eq!(
+            judged("Code: 242. Table is in readonly mode").fault,
+            Fault::Unavailable
+        );
     }
 }

@@ -62,7 +62,9 @@ impl Batch {
             Ok(Sent { own, defaulting })
         };
         Ok(Self {
-            columns: (0..table.columns.len()).map(sent).collect::<Result<_, DbError>>()?,
+            columns: (0..table.columns.len())
+                .map(sent)
+                .collect::<Result<_, DbError>>()?,
             stamp: stamp_of(table)?,
             deletion_flag: table.deletion_flag(),
             table: Arc::clone(table),
@@ -73,7 +75,9 @@ impl Batch {
 
     /// After an error the batch must not be sent.
     pub fn add(&mut self, row: &Row) -> Result<(), DbError> {
-        let is_delete = self.deletion_flag.is_some_and(|at| row[at] == Value::Boolean(true));
+        let is_delete = self
+            .deletion_flag
+            .is_some_and(|at| row[at] == Value::Boolean(true));
         let is_absent = |at: usize| matches!(row[at], Value::Absent);
         let is_omitted =
             |at: &usize| self.columns[*at].defaulting == Defaulting::ByOmission && is_absent(*at);
@@ -116,7 +120,11 @@ impl Batch {
             it => it.own.clone(),
         }));
         let (identity, mut ours, mut stored) = (table.identity(), Vec::new(), Vec::new());
-        for (index, at) in sent.iter().enumerate().filter(|(_, at)| identity.contains(*at)) {
+        for (index, at) in sent
+            .iter()
+            .enumerate()
+            .filter(|(_, at)| identity.contains(*at))
+        {
             ours.push(format!("c{index}"));
             stored.push(dialect.select(self.found.column_at(table, *at)?));
         }

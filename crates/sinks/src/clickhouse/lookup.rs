@@ -16,7 +16,8 @@ use super::types::Type;
 const TIME_SLACK_NS: i64 = 2000;
 
 pub(super) fn stamp_of(table: &Table) -> Result<Stamp, DbError> {
-    let problem = || DbError::misconfigured(format_args!("the rows of {} have no stamp", table.name));
+    let problem =
+        || DbError::misconfigured(format_args!("the rows of {} have no stamp", table.name));
     table.stamp().ok_or_else(problem)
 }
 
@@ -49,9 +50,12 @@ impl Places {
     /// It holds for each row of these messages, and for few others. An index on the sequence or on
     /// the time can serve it.
     pub fn condition(&self, table: &Table, stamp: Stamp) -> String {
-        let [stream, sequence, time] = stamp.positions().map(|at| ClickhouseDialect.name(table, at));
+        let [stream, sequence, time] = stamp
+            .positions()
+            .map(|at| ClickhouseDialect.name(table, at));
         let sequences = BTreeSet::from_iter(&self.sequences);
-        let (Some(first), Some(last), Some(times)) = (sequences.first(), sequences.last(), &self.times)
+        let (Some(first), Some(last), Some(times)) =
+            (sequences.first(), sequences.last(), &self.times)
         else {
             return "0".into();
         };
@@ -73,7 +77,11 @@ impl Places {
 
 /// What follows `WHERE` to select the rows of these messages or, where messages share keys, the
 /// newest row of each key, even if that is a delete.
-pub(super) fn rows_like(table: &Table, found: &Description, rows: &[Row]) -> Result<String, DbError> {
+pub(super) fn rows_like(
+    table: &Table,
+    found: &Description,
+    rows: &[Row],
+) -> Result<String, DbError> {
     let (dialect, stamp) = (ClickhouseDialect, stamp_of(table)?);
     if table.key.contains(&stamp.sequence) {
         let mut places = Places::default();
@@ -83,7 +91,9 @@ pub(super) fn rows_like(table: &Table, found: &Description, rows: &[Row]) -> Res
     let (mut types, mut casts) = (Vec::new(), Vec::new());
     for (index, at) in table.key.iter().enumerate() {
         let own = &found.column_at(table, *at)?.type_name;
-        let inside = own.strip_prefix("LowCardinality(").and_then(|it| it.strip_suffix(')'));
+        let inside = own
+            .strip_prefix("LowCardinality(")
+            .and_then(|it| it.strip_suffix(')'));
         casts.push(format!("CAST(c{index} AS {})", inside.unwrap_or(own)));
         types.push(type_at(table, found, *at)?);
     }

@@ -86,7 +86,11 @@ impl Type {
 fn integer(node: &DataTypeNode) -> Option<(Wire, Capacity)> {
     let name = node.as_str()?;
     let is_signed = !name.starts_with('U');
-    let bits: u32 = name.trim_start_matches('U').strip_prefix("Int")?.parse().ok()?;
+    let bits: u32 = name
+        .trim_start_matches('U')
+        .strip_prefix("Int")?
+        .parse()
+        .ok()?;
     let capacity = match bits {
         ..=64 => Capacity::integer(bits, is_signed),
         _ => Capacity::Integer {
@@ -129,7 +133,10 @@ fn scalar(node: &DataTypeNode) -> Option<(Wire, Capacity)> {
         DataTypeNode::DateTime(_) => (Wire::DateTime, Capacity::Timestamp { decimals: 0 }),
         DataTypeNode::DateTime64(precision, _) => {
             let decimals = precision.to_string().parse().ok()?;
-            (Wire::DateTime64 { decimals }, Capacity::Timestamp { decimals })
+            (
+                Wire::DateTime64 { decimals },
+                Capacity::Timestamp { decimals },
+            )
         }
         DataTypeNode::IPv4 => (Wire::Ipv4, address(false)),
         DataTypeNode::IPv6 => (Wire::Ipv6, address(true)),

@@ -41,7 +41,11 @@ fn assert_gives(found: &str, expected: &str) {
 
 fn reading(changes: ChangeFormat) -> Reading {
     let rows = None;
-    Reading { changes, rows, only_appends: false }
+    Reading {
+        changes,
+        rows,
+        only_appends: false,
+    }
 }
 
 fn debezium(fields: &Fields, body: &str) -> String {

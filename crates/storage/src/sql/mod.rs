@@ -42,7 +42,9 @@ pub use address::{DatabasePath, Password, ServerUrl, Trimmed, log_in};
 pub(crate) use auto::{AutoReader, Settings as AutoSettings, foresee};
 pub use auto::{Proposal, open_sink};
 pub use blocking::Blocking;
-pub use capacity::{Capacity, Misfit, Padding, array_literal, hex_literal, list_item, list_items, members};
+pub use capacity::{
+    Capacity, Misfit, Padding, array_literal, hex_literal, list_item, list_items, members,
+};
 pub use columns::{ColumnNames, Columns, Field, reserved_names};
 pub use config::{
     DEFAULT_TABLE, LayoutFields, SharedFields, SqlConfig, SqlSection, TableFields, TableRoute,

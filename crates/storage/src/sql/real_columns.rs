@@ -60,10 +60,18 @@ impl RealColumns {
 }
 
 /// With `keeps_missing`, an absent value is at fault only in a new row, which this may not be.
-pub(super) fn misfit(stored: &StoredColumn, value: &Value, keeps_missing: bool, dialect: &dyn Dialect) -> Option<Misfit> {
+pub(super) fn misfit(
+    stored: &StoredColumn,
+    value: &Value,
+    keeps_missing: bool,
+    dialect: &dyn Dialect,
+) -> Option<Misfit> {
     match value {
         Value::Absent if stored.has_default || keeps_missing => None,
         Value::Absent | Value::Null => stored.refuses_null.then_some(NOT_NULL),
-        _ => stored.fit(value).err().or_else(|| dialect.misfit(stored, value)),
+        _ => stored
+            .fit(value)
+            .err()
+            .or_else(|| dialect.misfit(stored, value)),
     }
 }

@@ -1,4 +1,4 @@
-//! Reads an answer in `RowBinaryWithNamesAndTypes` as it arrives.
+//! Reads an answer as it arrives.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::ops::ControlFlow;
@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use clickhouse_types::read_leb128;
 use nats_sink_model::json::{Style, WriteJson};
 use nats_sink_model::record::Timestamp;
-use nats_sink_storage::sql::{DbError, EachRow, join};
+use nats_sink_storage::sql::{Capacity, DbError, EachRow, join};
 use nats_sink_storage::table::Cell;
 use nats_sink_storage::table::fields::{Date, Decimal, Uuid, Value};
 
@@ -27,7 +27,26 @@ fn unreadable() -> DbError {
 }
 
 impl RowReader {
-    pub fn feed(&mut self, chunk: &[u8], each: &mut EachRow<'_>) -> Result<ControlFlow<()>, DbError> {
+    /// For an answer in plain `RowBinary`, which has so many columns of text and no header.
+    pub fn of_texts(count: usize) -> Self {
+        Self {
+            rest: Vec::new(),
+            columns: Some(vec![Type::Scalar(Wire::String, Capacity::TEXT); count]),
+        }
+    }
+
+    pub fn format(&self) -> &'static str {
+        match self.columns {
+            Some(_) => "RowBinary",
+            None => "RowBinaryWithNamesAndTypes",
+        }
+    }
+
+    pub fn feed(
+        &mut self,
+        chunk: &[u8],
+        each: &mut EachRow<'_>,
+    ) -> Result<ControlFlow<()>, DbError> {
         self.rest.extend_from_slice(chunk);
         let mut input = Input(&self.rest);
         if self.columns.is_none() {
@@ -35,7 +54,9 @@ impl RowReader {
                 return Ok(ControlFlow::Continue(()));
             };
             let types = types.iter().map(|it| Type::parse(it.as_str()?));
-            let types = types.collect::<Option<Vec<_>>>().filter(|it| !it.is_empty());
+            let types = types
+                .collect::<Option<Vec<_>>>()
+                .filter(|it| !it.is_empty());
             self.columns = Some(types.ok_or_else(unreadable)?);
         }
         let (columns, mut left) = (self.columns.as_deref().unwrap_or_default(), input.0.len());
@@ -135,12 +156,16 @@ impl<'a> Input<'a> {
             Wire::Uuid => Value::Uuid(Uuid::from_bytes(swap_halves(self.array()?))),
             Wire::Date => date(u16::from_le_bytes(self.array()?).into()),
             Wire::Date32 => date(i32::from_le_bytes(self.array()?)),
-            Wire::DateTime => time(i64::from(u32::from_le_bytes(self.array()?)) * MICROS_PER_SECOND),
+            Wire::DateTime => {
+                time(i64::from(u32::from_le_bytes(self.array()?)) * MICROS_PER_SECOND)
+            }
             Wire::DateTime64 { decimals } => {
                 let scaled = self.integer(8, true)? * i128::from(MICROS_PER_SECOND);
                 time(scaled.div_euclid(10_i128.pow(decimals.into())) as i64)
             }
-            Wire::Ipv4 => Ipv4Addr::from_bits(u32::from_le_bytes(self.array()?)).to_string().into(),
+            Wire::Ipv4 => Ipv4Addr::from_bits(u32::from_le_bytes(self.array()?))
+                .to_string()
+                .into(),
             Wire::Ipv6 => Ipv6Addr::from(self.array::<16>()?).to_string().into(),
         })
     }

@@ -38,10 +38,18 @@ fn values_have_the_bytes_that_the_server_gives_them() {
         ("Float32", "0.5", "0000003F"),
         ("Decimal(9, 2)", "-1.5", "6AFFFFFF"),
         ("Decimal(20, 3)", "12", "E02E0000000000000000000000000000"),
-        ("UUID", "61f0c404-5cb3-11e7-907b-a6006ad3dba0", "E711B35C04C4F061A0DBD36A00A67B90"),
+        (
+            "UUID",
+            "61f0c404-5cb3-11e7-907b-a6006ad3dba0",
+            "E711B35C04C4F061A0DBD36A00A67B90",
+        ),
         ("Date", "2026-01-31", "0450"),
         ("Date32", "1900-01-01", "219CFFFF"),
-        ("DateTime64(3, 'UTC')", "1969-12-31 23:59:59.5", "0CFEFFFFFFFFFFFF"),
+        (
+            "DateTime64(3, 'UTC')",
+            "1969-12-31 23:59:59.5",
+            "0CFEFFFFFFFFFFFF",
+        ),
         ("IPv4", "1.2.3.4", "04030201"),
         ("IPv6", "2001:db8::1", "20010DB8000000000000000000000001"),
         ("Array(Nullable(Int8))", "[1,null]", "02000101"),
@@ -86,10 +94,17 @@ fn the_edges_of_each_type_read_back_and_what_lies_beyond_is_refused() {
     for (type_name, edges, beyond) in cases {
         for text in *edges {
             let bytes = written(type_name, *text).expect(text);
-            assert_eq!(read(type_name, &bytes).to_text().unwrap(), *text, "{type_name}");
+            assert_eq!(
+                read(type_name, &bytes).to_text().unwrap(),
+                *text,
+                "{type_name}"
+            );
         }
         for text in *beyond {
-            assert!(written(type_name, *text).is_err(), "{type_name} took {text}");
+            assert!(
+                written(type_name, *text).is_err(),
+                "{type_name} took {text}"
+            );
         }
     }
 }
@@ -117,7 +132,10 @@ fn a_time_keeps_its_instant_or_is_refused() {
             assert_eq!(read(type_name, &bytes), Value::Timestamp(time), "{text}");
         }
         for text in *beyond {
-            assert!(written(type_name, *text).is_err(), "{type_name} took {text}");
+            assert!(
+                written(type_name, *text).is_err(),
+                "{type_name} took {text}"
+            );
         }
     }
 }
@@ -133,7 +151,10 @@ fn a_null_is_refused_unless_the_type_has_one_or_can_be_empty() {
     ] {
         let bytes = written(type_name, Value::Null).ok();
         assert_eq!(bytes.map(|it| read(type_name, &it)), stored, "{type_name}");
-        assert_eq!(column("c".into(), type_name.into()).refuses_null, stored.is_none());
+        assert_eq!(
+            column("c".into(), type_name.into()).refuses_null,
+            stored.is_none()
+        );
     }
 }
 
@@ -157,13 +178,23 @@ fn each_type_has_a_zero_that_it_takes() {
     for type_name in types {
         let mut zero = Vec::new();
         write_zero(&Type::parse(type_name).unwrap(), &mut zero);
-        assert_eq!(written(type_name, read(type_name, &zero)), Ok(zero), "{type_name}");
+        assert_eq!(
+            written(type_name, read(type_name, &zero)),
+            Ok(zero),
+            "{type_name}"
+        );
     }
 }
 
 #[test]
 fn an_answer_that_breaks_off_or_is_a_web_page_is_an_error() {
-    for answer in [&b""[..], b"Ok.\n", b"<html></html>", b"\x01\x01c\x05Int16\x01", b"\x00\x00"] {
+    for answer in [
+        &b""[..],
+        b"Ok.\n",
+        b"<html></html>",
+        b"\x01\x01c\x05Int16\x01",
+        b"\x00\x00",
+    ] {
         let mut reader = RowReader::default();
         let fed = reader.feed(answer, &mut |_| panic!("it has no row"));
         assert!(fed.and_then(|_| reader.finish()).is_err(), "{answer:?}");
@@ -172,7 +203,13 @@ fn an_answer_that_breaks_off_or_is_a_web_page_is_an_error() {
 
 #[test]
 fn types_without_an_exact_form_are_not_filled() {
-    for type_name in ["Tuple(a Int8)", "Dynamic", "Variant(Int8, String)", "BFloat16", "Point"] {
+    for type_name in [
+        "Tuple(a Int8)",
+        "Dynamic",
+        "Variant(Int8, String)",
+        "BFloat16",
+        "Point",
+    ] {
         assert_eq!(Type::parse(type_name), None, "{type_name}");
     }
 }

@@ -115,7 +115,11 @@ fn write_scalar(
             out.extend(seconds.or(Err(OUT_OF_RANGE))?.to_le_bytes());
         }
         (Wire::DateTime64 { decimals }, Value::Timestamp(time)) => {
-            out.extend(ticks(time.epoch_micros(), decimals).ok_or(OUT_OF_RANGE)?.to_le_bytes());
+            out.extend(
+                ticks(time.epoch_micros(), decimals)
+                    .ok_or(OUT_OF_RANGE)?
+                    .to_le_bytes(),
+            );
         }
         (Wire::Ipv4, Value::Text(text)) => {
             let address: Ipv4Addr = text.parse().or(Err("a value that is no IPv4 address"))?;

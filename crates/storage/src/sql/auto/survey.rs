@@ -281,7 +281,12 @@ impl Surveyor<'_> {
             };
             let problem = match value {
                 Value::Text(text) if !takes_nul && text.contains('\0') => Some("a NUL"),
-                _ => misfit(stored, value, table.keeps_missing, self.shape.settings.dialect),
+                _ => misfit(
+                    stored,
+                    value,
+                    table.keeps_missing,
+                    self.shape.settings.dialect,
+                ),
             };
             if let Some(problem) = problem {
                 return Err(refused(problem, stored));

@@ -240,7 +240,9 @@ impl SqlSink {
             let result = self.store_on(connection, transaction, look_first).await;
             let is_reopened = !self.pool.database().keeps_connections();
             let is_halving_costly = is_reopened || connection.dialect().only_appends();
-            if is_halving_costly && outcomes.len() > 1 && result.as_ref().is_err_and(DbError::is_refusal)
+            if is_halving_costly
+                && outcomes.len() > 1
+                && result.as_ref().is_err_and(DbError::is_refusal)
             {
                 let refused = std::mem::take(transaction);
                 let sorted = self.sort_out(connection, refused, outcomes).await;
