@@ -20,4 +20,5 @@ pub mod sql;
 pub mod sql_driver;
 pub mod suite;
 pub mod table;
+pub mod table_store;
 pub mod token;

@@ -14,6 +14,7 @@ use crate::facts::{KeyKind, SinkFacts};
 use crate::read_back::{Keys, OpenedReader, ReadError, StoredRecord};
 use crate::sql::{Database, Dialect, SqlTarget};
 use crate::table::preview::Foresight;
+use crate::table_store::StoreUrls;
 
 /// What the program lends to a sink.
 #[derive(Clone, Debug, Default)]
@@ -108,6 +109,8 @@ pub struct SinkSpec {
     pub is_tested_for_real: bool,
     pub starter: StarterSettings,
     pub urls: Option<DatabaseUrls>,
+    /// The URLs by which `ingest` names what it has that is no such database.
+    pub stores: &'static [StoreUrls],
     /// `None` where its files are [documents](crate::document), or it has none.
     pub read_file: Option<ReadFile>,
 }
@@ -126,6 +129,7 @@ impl SinkSpec {
             is_tested_for_real: true,
             starter,
             urls: None,
+            stores: &[],
             read_file: None,
         }
     }
@@ -144,5 +148,10 @@ impl SinkSpec {
             urls: Some(urls),
             ..self
         }
+    }
+
+    #[must_use]
+    pub const fn with_stores(self, stores: &'static [StoreUrls]) -> Self {
+        Self { stores, ..self }
     }
 }
