@@ -15,8 +15,12 @@ use tokio::sync::OwnedMutexGuard;
 use super::binding::{Cell, Error, Instance};
 use super::dialect::{BATCH, Batch, CATALOG, Duckdb, classify};
 use super::row_checks;
+use super::row_groups::RowGroups;
 use super::side_files::SideFiles;
 use super::types;
+
+/// Rows are handed on in pieces of about this size, so that DuckDB has few copies of a batch.
+const PIECE_BYTES: usize = 4 << 20;
 
 /// Picks one table out of a list of the catalog, by the parameters that [`place`] gives.
 const OF_TABLE: &str = "WHERE database_name = ? AND lower(schema_name) = lower(?) \
@@ -32,16 +36,42 @@ pub(super) struct Session {
     pub side_files: SideFiles,
     pub instance: Instance,
     pub held: HeldFile,
+    pub row_groups: RowGroups,
     /// Declared last, so that it is given up only once the file is closed.
     pub _turn: OwnedMutexGuard<()>,
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.row_groups.before_close(&mut self.instance);
+    }
+}
+
+fn pieces(rows: &[Row]) -> impl Iterator<Item = &[Row]> {
+    let mut bytes = 0;
+    rows.split_inclusive(move |row| {
+        bytes += Value::weight_of(row);
+        let is_full = bytes >= PIECE_BYTES;
+        if is_full {
+            bytes = 0;
+        }
+        is_full
+    })
 }
 
 impl Session {
     fn stage(&mut self, create: &str, positions: &[usize], rows: &[Row]) -> Result<(), Error> {
         self.instance.execute(create)?;
+        self.row_groups.note_rows(rows.len());
+        pieces(rows).try_for_each(|piece| self.append(positions, piece))
+    }
+
+    fn append(&mut self, positions: &[usize], rows: &[Row]) -> Result<(), Error> {
         let mut appender = self.instance.appender(BATCH)?;
         for row in rows {
             for at in positions {
+                self.row_groups
+                    .note_value(Value::weight_of(&row[*at..=*at]));
                 match &row[*at] {
                     Value::Null => appender.push(Cell::Null),
                     Value::Text(text) | Value::Json(text) => appender.push(Cell::Text(text)),
@@ -89,8 +119,7 @@ fn typed(mut row: Vec<Option<String>>) -> Vec<Value> {
     row.into_iter().zip(type_names).map(value).collect()
 }
 
-/// Where a session can wait for the next connection. DuckDB rewrites the last rows of a table at
-/// each close, which takes twice as long as loading them.
+/// Where a session can wait for the next connection, which saves opening and closing the file.
 #[derive(Default)]
 pub(super) struct KeptSession {
     pub stays_open: bool,
@@ -129,8 +158,8 @@ impl DuckdbConnection {
         }
     }
 
-    /// Leaves the session as good as new. Fails if an error has put its instance out of use.
-    async fn tidy(&mut self) -> Result<(), DbError> {
+    /// Leaves the session as good as new, and says whether it is still of use.
+    async fn tidy(&mut self) -> Result<bool, DbError> {
         self.rollback().await?;
         // DuckDB caches every block that it has written, and a low limit makes it let them go.
         let statements = format!(
@@ -138,7 +167,10 @@ impl DuckdbConnection {
              SET VARIABLE usual = coalesce(getvariable('usual'), current_setting('memory_limit')); \
              SET memory_limit = '64MiB'; SET memory_limit = getvariable('usual')"
         );
-        self.execute(&statements).await
+        self.execute(&statements).await?;
+        self.session
+            .run(|open| Ok(!open.row_groups.is_outdated()))
+            .await
     }
 
     /// The statement that would create the table.
@@ -314,8 +346,11 @@ impl Connection for DuckdbConnection {
             return self.change(table, statement.repeat(rows.len())).await;
         }
         let description = self.description(table).await?;
-        let batch = self.load(table, &description, all(table), rows).await?;
-        self.change(table, batch.insert()).await
+        for piece in Vec::from_iter(pieces(rows)) {
+            let batch = self.load(table, &description, all(table), piece).await?;
+            self.change(table, batch.insert()).await?;
+        }
+        Ok(())
     }
 
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
@@ -404,7 +439,7 @@ impl Connection for DuckdbConnection {
     }
 
     async fn close(mut self: Box<Self>) {
-        if self.kept.stays_open && self.tidy().await.is_ok() {
+        if self.kept.stays_open && self.tidy().await.unwrap_or(false) {
             self.kept.session = Some(self.session);
         } else {
             self.session.close().await;

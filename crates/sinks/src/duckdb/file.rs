@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use nats_sink_model::config::FilePermissions;
@@ -22,6 +23,7 @@ use super::binding::{Error, Instance, Library};
 use super::connection::{DuckdbConnection, KeptSession, Session};
 use super::dialect::{CATALOG, classify};
 use super::library::library;
+use super::row_groups::{GROUP_ROWS, History, NEW_GROUPS, NO_MERGING, RowGroups};
 use super::side_files::{PRIVATE_FOLDER, SideFiles, spill_folder};
 
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -39,6 +41,7 @@ pub struct DuckdbFile {
     /// For the file and the folders that it makes.
     pub permissions: FilePermissions,
     kept: Arc<tokio::sync::Mutex<KeptSession>>,
+    history: Arc<History>,
 }
 
 impl DuckdbFile {
@@ -53,6 +56,7 @@ impl DuckdbFile {
             creates: true,
             permissions: FilePermissions::default(),
             kept: Arc::default(),
+            history: Arc::default(),
         })
     }
 
@@ -82,7 +86,10 @@ impl DuckdbFile {
             .tempdir_in(folder)
             .map_err(failed)?;
         let made = private.path().join("new.duckdb");
-        drop(self.attach(&made).map_err(|error| classify(error, None))?);
+        drop(
+            self.attach(&made, false)
+                .map_err(|error| classify(error, None))?,
+        );
         set_mode(&made, self.permissions.file_mode()).map_err(failed)?;
         let made = TempPath::try_from_path(made).map_err(failed)?;
         match made.persist_noclobber(path) {
@@ -99,7 +106,7 @@ impl DuckdbFile {
         if self.creates && !path.exists() {
             self.create(path)?;
         }
-        let instance = self.attach(path).map_err(|error| {
+        let (instance, row_groups) = self.attach_as_it_needs(path).map_err(|error| {
             if error.0.contains("Conflicting lock") {
                 let problem = format_args!("another program has {} open", path.display());
                 DbError::new(Fault::Contention, problem)
@@ -112,11 +119,23 @@ impl DuckdbFile {
             side_files: SideFiles::of(path).map_err(failed)?,
             instance,
             held: HeldFile::at(self.path),
+            row_groups,
             _turn: turn,
         })
     }
 
-    fn attach(&self, path: &Path) -> Result<Instance, Error> {
+    fn attach_as_it_needs(&self, path: &Path) -> Result<(Instance, RowGroups), Error> {
+        loop {
+            let groups = RowGroups::of(path, self.history.clone());
+            let mut instance = self.attach(path, groups.begins_new)?;
+            groups.survey(&mut instance);
+            if !groups.is_outdated() {
+                return Ok((instance, groups));
+            }
+        }
+    }
+
+    fn attach(&self, path: &Path, begins_new_groups: bool) -> Result<Instance, Error> {
         let (spill_folder, threads) = (spill_folder(path), threads().to_string());
         let spill_folder = spill_folder.to_string_lossy();
         let mut options = vec![
@@ -125,17 +144,24 @@ impl DuckdbFile {
             ("storage_compatibility_version", "v1.0.0"),
             ("temp_directory", &spill_folder),
             ("threads", &threads),
+            NO_MERGING,
         ];
         if let Some(limit) = &self.memory_limit {
             options.push(("memory_limit", limit));
         }
-        let mut instance = Instance::open(self.library, &options)?;
+        // An older library lacks that setting.
+        let with_new_groups = [options.as_slice(), &[NEW_GROUPS]].concat();
+        let opened = begins_new_groups.then(|| Instance::open(self.library, &with_new_groups));
+        let mut instance = match opened {
+            Some(Ok(instance)) => instance,
+            _ => Instance::open(self.library, &options)?,
+        };
         // A build without time zones has no such setting, and works in UTC.
         drop(instance.execute("SET TimeZone = 'UTC'"));
         // Without a type, a CSV or Parquet file would open as a database in memory.
         let path = path.to_string_lossy().replace('\'', "''");
         instance.execute(&format!(
-            "ATTACH '{path}' AS {CATALOG} (TYPE duckdb); USE {CATALOG}"
+            "ATTACH '{path}' AS {CATALOG} (TYPE duckdb, ROW_GROUP_SIZE {GROUP_ROWS}); USE {CATALOG}"
         ))?;
         Ok(instance)
     }
@@ -209,6 +235,14 @@ impl Database for DuckdbFile {
         let mut kept = self.kept.lock().await;
         kept.stays_open = stays;
         if let Some(session) = kept.session.take_if(|_| !stays) {
+            session.close().await;
+        }
+        // A session without rows moves the log's into the file, which is then whole by itself.
+        if !stays
+            && self.history.has_left_log.swap(false, Relaxed)
+            && self.path.exists()
+            && let Ok(session) = self.open().await
+        {
             session.close().await;
         }
     }

@@ -8,6 +8,7 @@ mod file;
 mod install;
 mod library;
 mod row_checks;
+mod row_groups;
 mod side_files;
 mod sink;
 mod types;
@@ -70,20 +71,24 @@ impl SqlDriver for DuckdbSection {
     const DIALECT: &dyn Dialect = &Duckdb;
 
     fn open(&self, tables: &Tables, context: &SinkContext) -> Result<Box<dyn Sink>, Reason> {
-        let file = self.file(self.auto_create)?;
+        let file = Arc::new(self.file(self.auto_create)?);
         let options = WriterOptions {
             gather: self.gather(),
             ..self.writer_options()
         };
         let writer = open_sink(
-            Arc::new(file),
+            file.clone(),
             Self::DIALECT,
             tables,
             KeyRule::NewestWins,
             options,
             &context.metrics,
         );
-        Ok(Box::new(DuckdbSink::new(writer, self.path.resolve()?)))
+        Ok(Box::new(DuckdbSink::new(
+            writer,
+            file,
+            self.path.resolve()?,
+        )))
     }
 
     fn database(&self) -> Result<Arc<dyn Database>, Reason> {

@@ -15,6 +15,10 @@ fn beside(file: &Path, ending: &str) -> PathBuf {
     name.into()
 }
 
+pub(super) fn log_of(file: &Path) -> PathBuf {
+    beside(file, ".wal")
+}
+
 pub(super) fn spill_folder(file: &Path) -> PathBuf {
     beside(file, ".tmp")
 }
@@ -31,7 +35,7 @@ impl SideFiles {
     /// For a file that has just been opened.
     pub fn of(file: &Path) -> io::Result<Self> {
         let files = Self {
-            log: beside(file, ".wal"),
+            log: log_of(file),
             spill_folder: spill_folder(file),
             mode: fs::metadata(file)?.mode() & 0o777,
         };

@@ -8,18 +8,21 @@ use nats_sink_model::record::Record;
 use nats_sink_model::sink::{
     CheckOutcome, Ending, Outcome, Sink, SinkProfile, WriteError, async_trait,
 };
+use nats_sink_storage::sql::Database;
 
 pub(super) struct DuckdbSink {
     writer: Box<dyn Sink>,
+    file: Arc<dyn Database>,
     path: PathBuf,
     /// The last write or full check succeeded.
     is_proven: AtomicBool,
 }
 
 impl DuckdbSink {
-    pub fn new(writer: Box<dyn Sink>, path: PathBuf) -> Self {
+    pub fn new(writer: Box<dyn Sink>, file: Arc<dyn Database>, path: PathBuf) -> Self {
         Self {
             writer,
+            file,
             path,
             is_proven: AtomicBool::new(false),
         }
@@ -59,7 +62,9 @@ impl Sink for DuckdbSink {
     }
 
     async fn close(&self, ending: Ending) -> Result<(), WriteError> {
-        self.writer.close(ending).await
+        let closed = self.writer.close(ending).await;
+        self.file.stay_open(false).await;
+        closed
     }
 
     fn profile(&self) -> SinkProfile {
