@@ -24,6 +24,8 @@ pub mod review_package;
 pub mod s3;
 pub mod spool;
 pub mod sqlite;
+#[cfg(feature = "archive")]
+mod table_file;
 
 use nats_sink_storage::spec::{SinkSpec, normalise_name};
 

@@ -47,6 +47,8 @@ pub struct TableLoad {
     /// streaming append, and matters only to a merge.
     pub projection: Arc<dyn Projection>,
     pub mode: LoadMode,
+    /// It goes on until it is stopped, and so [`StoreTable::finish`] never comes.
+    pub is_streaming: bool,
     /// Whether a table may be given a column that it lacks.
     pub evolves_schema: bool,
 }

@@ -8,19 +8,31 @@ use nats_sink_model::config::Secret;
 use nats_sink_model::record::Reason;
 use nats_sink_sinks::REGISTRY;
 use nats_sink_storage::spec::{DatabaseUrls, OpenDatabase};
-use nats_sink_storage::sql::{Database, Dialect, join};
+use nats_sink_storage::sql::{Database, join};
 use nats_sink_storage::table::{Identifier, TableName};
+use nats_sink_storage::table_store::TableStore;
 
-/// The URI of a database, in a scheme that one of the sinks takes.
+/// The URI of a database or a file, in a scheme that one of the sinks takes.
 #[derive(Clone, Debug)]
 pub struct Destination {
+    pub(super) kind: Kind,
+    /// For a database that runs in this process. Such as `512MB`.
+    pub memory_limit: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Kind {
+    Database(DatabaseUri),
+    Store(Arc<dyn TableStore>),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct DatabaseUri {
     sink_type: &'static str,
-    urls: DatabaseUrls,
+    pub urls: DatabaseUrls,
     uri: Secret,
     /// `None` for a server.
     file: Option<PathBuf>,
-    /// For a database that runs in this process. Such as `512MB`.
-    pub memory_limit: Option<String>,
 }
 
 impl FromStr for Destination {
@@ -30,25 +42,35 @@ impl FromStr for Destination {
         let (scheme, rest) = uri.split_once("://").unwrap_or_default();
         // What follows a plus names a Python driver.
         let scheme = scheme.split('+').next().unwrap_or_default().to_lowercase();
-        let known = || {
+        let is_meant = |schemes: &[&str]| schemes.contains(&&*scheme);
+        let databases = || {
             REGISTRY
                 .iter()
                 .filter_map(|spec| Some((spec.name, spec.urls?)))
         };
-        let Some((sink_type, urls)) = known().find(|(_, urls)| urls.schemes.contains(&&*scheme))
-        else {
-            let starts = join(known(), ", ", |(_, urls)| format!("{}://", urls.schemes[0]));
+        let stores = || REGISTRY.iter().flat_map(|spec| spec.stores);
+        let kind = if let Some((sink_type, urls)) = databases().find(|it| is_meant(it.1.schemes)) {
+            let file = match urls.open {
+                OpenDatabase::File(_) => Some(file_in(rest)?),
+                OpenDatabase::Server(open) => open(uri).map(|_| None)?,
+            };
+            Kind::Database(DatabaseUri {
+                sink_type,
+                urls,
+                uri: Secret::new(uri.to_owned()),
+                file,
+            })
+        } else if let Some(urls) = stores().find(|it| is_meant(it.schemes)) {
+            Kind::Store((urls.open)(uri)?)
+        } else {
+            let all = databases()
+                .map(|it| it.1.schemes)
+                .chain(stores().map(|it| it.schemes));
+            let starts = join(all, ", ", |schemes| format!("{}://", schemes[0]));
             return Err(format!("must start with one of {starts}").into());
         };
-        let file = match urls.open {
-            OpenDatabase::File(_) => Some(file_in(rest)?),
-            OpenDatabase::Server(open) => open(uri).map(|_| None)?,
-        };
         Ok(Self {
-            sink_type,
-            urls,
-            uri: Secret::new(uri.to_owned()),
-            file,
+            kind,
             memory_limit: None,
         })
     }
@@ -86,13 +108,71 @@ fn address_in(uri: &str) -> String {
 }
 
 impl Destination {
-    pub(super) fn dialect(&self) -> &'static dyn Dialect {
-        self.urls.dialect
+    pub(super) fn merges(&self) -> bool {
+        match &self.kind {
+            Kind::Database(_) => true,
+            Kind::Store(store) => store.facts().merges,
+        }
     }
 
-    /// Where the database is, without the login, and the machine if that place is local to it.
+    pub(super) fn takes_nul_in_json(&self) -> bool {
+        match &self.kind {
+            Kind::Database(found) => found.urls.dialect.takes_nul_in_json(),
+            Kind::Store(_) => true,
+        }
+    }
+
+    /// A database of rows is as fast with commits of a few thousand.
+    pub(super) fn gains_from_large_commits(&self) -> bool {
+        match &self.kind {
+            Kind::Database(found) => found.urls.dialect.is_columnar(),
+            Kind::Store(_) => true,
+        }
+    }
+
+    /// Where it is, without the login, and the machine if that place is local to it.
     /// Durable consumers hold a hash of these texts, so their spelling must not change.
     pub(super) fn whereabouts(&self) -> (String, String) {
+        let (place, is_local) = match &self.kind {
+            Kind::Database(found) => found.place(),
+            Kind::Store(store) => {
+                let facts = store.facts();
+                (facts.place, facts.is_local)
+            }
+        };
+        let machine = is_local.then(nats_sink_net::machine_name);
+        (place, machine.unwrap_or_default())
+    }
+
+    /// Connects to nothing. Its calls have no deadlines yet.
+    pub fn open(&self) -> Result<Arc<dyn Database>, Reason> {
+        let Kind::Database(found) = &self.kind else {
+            return Err("the URI names no SQL database".into());
+        };
+        match found.urls.open {
+            OpenDatabase::File(open) => {
+                let path = found.file.as_deref().ok_or("the URI names no file")?;
+                open(path, self.memory_limit.as_deref())
+            }
+            OpenDatabase::Server(open) => open(found.uri.expose()),
+        }
+    }
+
+    pub(super) fn table_name(&self, text: &str) -> Result<TableName, Reason> {
+        match &self.kind {
+            Kind::Database(found) => found.table_name(text),
+            Kind::Store(store) if store.facts().is_one_table => Ok(TableName {
+                schema: None,
+                name: Identifier::new(store.facts().place),
+            }),
+            Kind::Store(_) => table_name(text, None),
+        }
+    }
+}
+
+impl DatabaseUri {
+    /// And whether it is local to this machine.
+    fn place(&self) -> (String, bool) {
         let (place, is_local) = match &self.file {
             Some(path) => {
                 let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
@@ -105,46 +185,41 @@ impl Destination {
                 (address, is_local)
             }
         };
-        let machine = is_local.then(nats_sink_net::machine_name);
         let (initial, rest) = self.sink_type.split_at(1);
-        let place = format!("{}{rest} {place}", initial.to_uppercase());
-        (place, machine.unwrap_or_default())
+        (
+            format!("{}{rest} {place}", initial.to_uppercase()),
+            is_local,
+        )
     }
 
-    /// Connects to nothing. Its calls have no deadlines yet.
-    pub fn open(&self) -> Result<Arc<dyn Database>, Reason> {
-        match self.urls.open {
-            OpenDatabase::File(open) => {
-                let path = self.file.as_deref().ok_or("the URI names no file")?;
-                open(path, self.memory_limit.as_deref())
-            }
-            OpenDatabase::Server(open) => open(self.uri.expose()),
-        }
-    }
-
-    pub(super) fn table_name(&self, text: &str) -> Result<TableName, Reason> {
-        let stem = self.file.as_deref().and_then(Path::file_stem);
-        let is_the_file = |catalog| stem.is_some_and(|stem| stem.eq_ignore_ascii_case(catalog));
-        let parts: Vec<_> = text.split('.').collect();
-        let (schema, name) = match parts[..] {
-            _ if parts.contains(&"") => None,
-            [name] => Some((None, name)),
-            [schema, name] => Some((Some(schema), name)),
-            [catalog, schema, name] if is_the_file(catalog) => Some((Some(schema), name)),
-            _ => None,
-        }
-        .ok_or("--dest-table must be table or schema.table, which may follow the file's name")?;
-        if let Some(most) = self.dialect().longest_name_bytes()
-            && parts.iter().any(|part| part.len() > most)
+    fn table_name(&self, text: &str) -> Result<TableName, Reason> {
+        let (name, dialect) = (table_name(text, self.file.as_deref())?, self.urls.dialect);
+        if let Some(most) = dialect.longest_name_bytes()
+            && text.split('.').any(|part| part.len() > most)
         {
-            let product = self.dialect().product();
+            let product = dialect.product();
             return Err(format!("--dest-table: {product} allows {most} bytes in a name").into());
         }
-        Ok(TableName {
-            schema: schema.map(Identifier::new),
-            name: Identifier::new(name),
-        })
+        Ok(name)
     }
+}
+
+fn table_name(text: &str, file: Option<&Path>) -> Result<TableName, Reason> {
+    let stem = file.and_then(Path::file_stem);
+    let is_the_file = |catalog| stem.is_some_and(|stem| stem.eq_ignore_ascii_case(catalog));
+    let parts: Vec<_> = text.split('.').collect();
+    let (schema, name) = match parts[..] {
+        _ if parts.contains(&"") => None,
+        [name] => Some((None, name)),
+        [schema, name] => Some((Some(schema), name)),
+        [catalog, schema, name] if is_the_file(catalog) => Some((Some(schema), name)),
+        _ => None,
+    }
+    .ok_or("--dest-table must be table or schema.table, which may follow the file's name")?;
+    Ok(TableName {
+        schema: schema.map(Identifier::new),
+        name: Identifier::new(name),
+    })
 }
 
 #[cfg(test)]

@@ -11,8 +11,8 @@ use nats_sink_model::record::{
 };
 
 /// The first 15 bytes of the SHA-256 of `STREAM:sequence`, in base64.
-pub fn message_id(origin: &Origin) -> String {
-    let digest = Sha256::of(format!("{}:{}", origin.stream, origin.stream_sequence).as_bytes());
+pub fn message_id(stream: &str, sequence: u64) -> String {
+    let digest = Sha256::of(format!("{stream}:{sequence}").as_bytes());
     BASE64_STANDARD.encode(&digest.0[..15])
 }
 

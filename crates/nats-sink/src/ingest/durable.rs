@@ -12,7 +12,7 @@ use nats_sink_model::record::{Reason, Sha256};
 
 use super::Ingest;
 use super::plan::Plan;
-use super::table::Table;
+use super::target::Target;
 
 const LONGEST_CHECK: Duration = Duration::from_secs(2);
 
@@ -48,7 +48,7 @@ impl Durable {
 
     /// Fails if the durable feeds another table, and else says whether it exists.
     /// `is_named` says that the user chose its name.
-    pub async fn check_owner(&self, table: &Table, is_named: bool) -> Result<bool, OpenError> {
+    pub async fn check_owner(&self, table: &dyn Target, is_named: bool) -> Result<bool, OpenError> {
         let Some(usage) = self.label.usage().await? else {
             return Ok(false);
         };
@@ -59,7 +59,12 @@ impl Durable {
         Ok(true)
     }
 
-    async fn may_take(&self, usage: &Usage, table: &Table, is_named: bool) -> Result<bool, Reason> {
+    async fn may_take(
+        &self,
+        usage: &Usage,
+        table: &dyn Target,
+        is_named: bool,
+    ) -> Result<bool, Reason> {
         let is_unspent = usage.acknowledged_deliveries == 0;
         match &usage.owner {
             Some(owner) if *owner == self.owner => Ok(true),

@@ -11,7 +11,7 @@ use nats_sink_pipeline::ports::Source;
 use super::load::Load;
 use super::plan::Plan;
 use super::read_count::{ReadCount, count_past_the_end, count_unread, tolerance};
-use super::table::Provenance;
+use super::target::Provenance;
 use super::{Ingest, Strategy};
 
 pub(super) struct Finite {
@@ -125,13 +125,13 @@ impl Finite {
                 && !has_gaps
                 && is_of_this_life
         };
-        let would_lose_rows = load.would_lose_rows(is_kept).await;
+        let would_lose_rows = load.would_lose_rows(&is_kept).await;
         if would_lose_rows? {
             return Err(OpenError::Config(Reason::new(format_args!(
                 "the table {} has rows whose messages may no longer be in stream \"{}\", and a \
                  replace would delete them, so it is left as it was. Give --incremental-strategy \
-                 merge to keep them, or --incremental-strategy replace to delete them",
-                load.target.name, self.stream
+                 append to keep them, or --incremental-strategy replace to delete them",
+                load.table, self.stream
             ))));
         }
         Ok(())

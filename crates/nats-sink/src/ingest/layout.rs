@@ -46,10 +46,17 @@ impl Shape {
             columns,
             key,
             keeps_stored_rows: strategy == Strategy::Append,
-            wraps_nul: !ingest.destination.dialect().takes_nul_in_json(),
+            wraps_nul: !ingest.destination.takes_nul_in_json(),
             loaded_at: (!is_streaming).then(Timestamp::now),
         };
         shape.check_key()?;
+        let has_a_time = shape.names_messages() || shape.intact(Part::LoadedAt).is_some();
+        if strategy != Strategy::Replace && shape.is_keyed_by_place() && !has_a_time {
+            let problem = "without the nats object or _ingestr_loaded_at, no column would show that \
+                           the stream was deleted and made again, and its new messages would \
+                           overwrite rows or be passed over. Keep one of the two as it is";
+            return Err(problem.into());
+        }
         Ok(shape)
     }
 
@@ -95,6 +102,13 @@ impl Shape {
     pub fn is_keyed_by_place(&self) -> bool {
         let is_place = |part: &Part| matches!(part, Part::Id | Part::StreamingId | Part::Order);
         !self.key.is_empty() && self.key.iter().all(is_place)
+    }
+
+    /// Whether a row says which message it came from, and when the stream stored that.
+    pub fn names_messages(&self) -> bool {
+        self.intact(Part::Nats)
+            .or(self.intact(Part::Envelope))
+            .is_some()
     }
 
     pub fn is_streaming(&self) -> bool {
@@ -173,7 +187,10 @@ impl IngestRows {
             Part::Data => Cell::json_in(STYLE, data, data_bytes),
             Part::Nats => Cell::json_in(STYLE, nats, nats_bytes),
             Part::Envelope => Cell::json_in(STYLE, Envelope(data), data_bytes + nats_bytes + 16),
-            Part::Id | Part::StreamingId => Cell::Text(message_id(&record.origin).into()),
+            Part::Id | Part::StreamingId => {
+                let origin = &record.origin;
+                Cell::Text(message_id(&origin.stream, origin.stream_sequence).into())
+            }
             Part::Order => i64::try_from(record.origin.stream_sequence).ok().into(),
             Part::LoadedAt => Cell::Timestamp(self.shape.loaded_at.unwrap_or(now)),
         }

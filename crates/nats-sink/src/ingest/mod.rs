@@ -1,6 +1,7 @@
 //! Loads a stream into a table, as ingestr does, with no config file.
 
 mod columns;
+mod database;
 mod destination;
 mod document;
 mod durable;
@@ -13,10 +14,9 @@ mod part;
 mod pass_through;
 mod plan;
 mod read_count;
-mod recreation;
 mod source_uri;
-mod staging;
-mod table;
+mod store;
+mod target;
 mod uri;
 
 use std::mem::take;
@@ -76,7 +76,7 @@ pub struct Ingest {
     pub destination: Destination,
     /// Without it, the stream's name.
     pub table: Option<String>,
-    /// Without it, `Merge` while streaming, and else a `Replace` that loses no row for good.
+    /// Without it, `Merge` while streaming, or `Append` into a file, and else a `Replace` that loses no row for good.
     pub strategy: Option<Strategy>,
     /// Without any, the message's id.
     pub primary_key: Vec<String>,
@@ -153,29 +153,36 @@ impl Ingest {
         if self.streaming.is_none() && self.source.names_consumer() {
             warn!("ignoring the consumer in --source-uri, which only --stream reads from");
         }
-        let database = self.destination.open()?;
-        let load = Arc::new(Load::new(self, &plan, database));
-        let mut stop = pin!(stop);
-        let opened = tokio::select! {
-            opened = self.open(&plan, &load) => Some(opened?),
-            () = &mut stop => None,
-        };
-        let (messages, skipped) = match opened {
-            Some(opened) => {
-                let copied = self.copy(&plan, &load, &opened, stop).await;
-                drop(opened.source);
-                opened.connection.close().await;
-                copied?
-            }
-            None if self.streaming.is_some() => (0, 0),
-            None => return Err(OpenError::Failure("stopped before the load began".into())),
-        };
+        let load = Arc::new(Load::new(self, &plan)?);
+        let counts = self.open_and_copy(&plan, &load, stop).await;
+        load.target.release().await;
+        let (messages, skipped) = counts?;
         Ok(Loaded {
             table: plan.table.to_string(),
             messages,
             skipped,
             elapsed: started.elapsed(),
         })
+    }
+
+    async fn open_and_copy(
+        &self,
+        plan: &Plan,
+        load: &Arc<Load>,
+        stop: impl Future<Output = ()>,
+    ) -> Result<(u64, u64), OpenError> {
+        let mut stop = pin!(stop);
+        let opened = tokio::select! {
+            opened = self.open(plan, load) => opened?,
+            () = &mut stop => return match self.streaming {
+                Some(_) => Ok((0, 0)),
+                None => Err(OpenError::Failure("stopped before the load began".into())),
+            },
+        };
+        let copied = self.copy(plan, load, &opened, stop).await;
+        drop(opened.source);
+        opened.connection.close().await;
+        copied
     }
 
     /// Makes the consumer last, so that a run which cannot work leaves none behind.
@@ -188,10 +195,10 @@ impl Ingest {
         let durable = Durable::of(self, plan, &reading, &connection);
         let is_named = self.source.names_consumer();
         let exists = match &durable {
-            Some(durable) => durable.check_owner(&load.target, is_named).await?,
+            Some(durable) => durable.check_owner(&*load.target, is_named).await?,
             None => false,
         };
-        load.inspect().await?;
+        load.target.inspect().await?;
         if let Some(durable) = durable {
             let taken = durable.take(&reading, plan, exists).await;
             taken.map_err(with_advice_on_flags)?;
@@ -243,11 +250,11 @@ impl Ingest {
         let stop_or_refusal = async {
             tokio::select! {
                 () = &mut stop => {}
-                () = load.refused() => {}
+                () = load.refusal.given() => {}
             }
         };
         let report = pipeline.run(until, stop_or_refusal).await;
-        let failure = load.refusal().or(report.failure);
+        let failure = load.refusal.reason().or(report.failure);
         let mut result = failure.map(OpenError::Failure).map_or(Ok(()), Err);
         let count = stages.count.as_ref().map(|it| take(&mut *it.lock()));
         if let (Ok(()), Some(finite), Some(count)) = (&result, &opened.finite, &count) {
@@ -256,11 +263,6 @@ impl Ingest {
                 () = stop => Err(OpenError::Failure("stopped before the load was complete".into())),
             };
         }
-        match result {
-            Ok(()) => load.sweep().await,
-            Err(_) => load.abandon().await,
-        }
-        load.release().await;
         // A message that was delivered twice is committed twice.
         let (committed, written) = load.counts();
         let read = count.map_or(committed, |count| count.read);

@@ -33,12 +33,20 @@ impl Plan {
         let stream = ingest.stream.as_ref().or(ingest.source.stream.as_ref());
         let stream = stream.ok_or("--source-table is required")?;
         let flush = ingest.streaming.unwrap_or(DEFAULT_FLUSH);
+        let merges = ingest.destination.merges();
         let (consumer, usual_strategy) = match ingest.streaming {
-            Some(_) => (ingest.source.durable(stream)?, Strategy::Merge),
+            Some(_) if merges => (ingest.source.durable(stream)?, Strategy::Merge),
+            Some(_) => (ingest.source.durable(stream)?, Strategy::Append),
             None => (ConsumerChoice::Temporary, Strategy::Replace),
         };
         let strategy = ingest.strategy.unwrap_or(usual_strategy);
         check_options(ingest, strategy, flush)?;
+        let shape = Shape::of(ingest, strategy)?;
+        if !merges && !shape.key.is_empty() && !shape.is_keyed_by_place() {
+            return Err(
+                "--primary-key: a file has a row for each message; leave the flag out".into(),
+            );
+        }
         Ok(Self {
             nats: ingest.source.nats_config(stream)?,
             delivery: delivery(ingest, flush)?,
@@ -47,7 +55,7 @@ impl Plan {
                 .destination
                 .table_name(ingest.table.as_ref().unwrap_or(stream))?,
             strategy,
-            shape: Shape::of(ingest, strategy)?,
+            shape,
             flush,
         })
     }
@@ -92,6 +100,8 @@ fn check_options(ingest: &Ingest, strategy: Strategy, flush: Gather) -> Result<(
     let is_streaming = ingest.streaming.is_some();
     let problem = if is_streaming && strategy == Strategy::Replace {
         "--stream cannot go with --full-refresh or the strategy replace; use merge or append"
+    } else if strategy == Strategy::Merge && !ingest.destination.merges() {
+        "the rows of a file cannot be merged; use --incremental-strategy append"
     } else if is_streaming && end.is_some() {
         "--stream cannot go with --interval-end"
     } else if is_streaming && start > Some(Timestamp::now()) {
@@ -110,11 +120,21 @@ fn check_options(ingest: &Ingest, strategy: Strategy, flush: Gather) -> Result<(
     Err(problem.into())
 }
 
-fn delivery(ingest: &Ingest, flush: Gather) -> Result<DeliveryConfig, Reason> {
-    /// A flush gets a quarter of the budget, so messages above 500 bytes make it come early.
+/// A commit gets a quarter of it, and comes early when that is full.
+fn budget_bytes(ingest: &Ingest, flush: Gather) -> usize {
+    /// Enough for messages of 500 bytes.
     const BYTES_PER_RECORD: usize = 5120;
+    if flush.max_records > DEFAULT_FLUSH.max_records {
+        (flush.max_records * BYTES_PER_RECORD).min(4 << 30)
+    } else if ingest.destination.gains_from_large_commits() {
+        96 << 20
+    } else {
+        48 << 20
+    }
+}
+
+fn delivery(ingest: &Ingest, flush: Gather) -> Result<DeliveryConfig, Reason> {
     let batch_size = ingest.page_size.unwrap_or(ingest.source.batch_size);
-    let budget_bytes = (flush.max_records * BYTES_PER_RECORD).clamp(64 << 20, 4 << 30);
     // A finite run gives up after these, and a streaming one would wait out each ACK wait.
     let retries = if ingest.streaming.is_some() {
         1_000_000_u64
@@ -127,7 +147,7 @@ fn delivery(ingest: &Ingest, flush: Gather) -> Result<DeliveryConfig, Reason> {
             "batch_timeout_ms",
             ingest.source.batch_timeout.as_millis() as u64,
         )
-        .with("max_in_flight_bytes", budget_bytes)
+        .with("max_in_flight_bytes", budget_bytes(ingest, flush))
         .with("max_retries", retries)
         .with("retry_backoff_max_ms", 10_000_u64);
     Ok(read_settings(&settings)?)

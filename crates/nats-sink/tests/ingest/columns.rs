@@ -93,6 +93,47 @@ async fn a_recreated_stream_is_told_by_the_load_time_where_the_rows_name_no_mess
 }
 
 #[tokio::test]
+async fn a_recreated_stream_is_told_also_by_a_late_batch_or_by_rows_without_a_load_time() {
+    for (first_run, later) in [
+        ("", "--mask nats:redact"),
+        ("--no-load-timestamp", "--sql-exclude-columns nats"),
+    ] {
+        // The old rows come after the first commit of the new stream.
+        let cap = json!({"subjects": ["events.>"], "consumer_limits": {"max_ack_pending": 2}});
+        let lab = Lab::with_events(5).await;
+        lab.js.call("STREAM.PURGE.EVENTS", json!({"seq": 5})).await;
+        lab.load("", &format!("{later} {first_run}")).await;
+        lab.js.recreate_stream("EVENTS", cap).await;
+        for _ in 0..5 {
+            lab.js.publish("events.a", "{}").await;
+        }
+        lab.assert_fails(later, 2, "a replace would delete them")
+            .await;
+        let merge = format!("{later} --incremental-strategy merge");
+        lab.assert_fails(&merge, 1, "was re-created").await;
+        let kept = lab.sql("SELECT max(data->>'id') FROM dest.events").await;
+        assert_eq!(kept, json!([["5"]]));
+    }
+}
+
+#[tokio::test]
+async fn flags_that_leave_no_sign_of_a_recreated_stream_are_refused_where_rows_are_matched() {
+    let lab = Lab::with_events(1).await;
+    for flags in [
+        "--no-load-timestamp --mask nats:redact --incremental-strategy merge",
+        "--sql-exclude-columns nats,_ingestr_loaded_at --incremental-strategy append",
+        "--no-load-timestamp --columns data:text --stream",
+    ] {
+        lab.assert_fails(flags, 2, "Keep one of the two").await;
+    }
+    assert!(!lab.file().exists());
+    let replace = "--no-load-timestamp --sql-exclude-columns nats";
+    lab.load("", replace).await;
+    lab.assert_fails(replace, 2, "a replace would delete them")
+        .await;
+}
+
+#[tokio::test]
 async fn a_flag_that_would_not_hide_what_it_names_or_would_lose_rows_is_refused() {
     let lab = Lab::start().await;
     for (flags, words) in [

@@ -31,7 +31,8 @@ pub use config::ArchiveConfig;
 pub use reader::{ArchivedRecord, read_rows};
 
 pub const SPEC: SinkSpec =
-    SinkSpec::of::<ArchiveConfig>("archive", Some(OptionalWait::REMOTE), starter);
+    SinkSpec::of::<ArchiveConfig>("archive", Some(OptionalWait::REMOTE), starter)
+        .with_stores(crate::table_file::URLS);
 
 /// The names that some archive has for columns of its own.
 pub(crate) fn reserved_names() -> impl Iterator<Item = &'static str> {

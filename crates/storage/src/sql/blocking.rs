@@ -17,11 +17,15 @@ fn crashed<E>(_: E) -> DbError {
 }
 
 impl<T: Send + 'static> Blocking<T> {
+    pub fn new(driver: T) -> Self {
+        Self(Arc::new(Mutex::new(driver)))
+    }
+
     pub async fn open(
         open: impl FnOnce() -> Result<T, DbError> + Send + 'static,
     ) -> Result<Self, DbError> {
         let opened = tokio::task::spawn_blocking(open).await.map_err(crashed)??;
-        Ok(Self(Arc::new(Mutex::new(opened))))
+        Ok(Self::new(opened))
     }
 
     pub async fn run<R: Send + 'static>(

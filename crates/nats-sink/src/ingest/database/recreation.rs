@@ -6,22 +6,19 @@ use nats_sink_model::record::{Origin, Record, Timestamp};
 use nats_sink_storage::sql::{Connection, DbError};
 use nats_sink_storage::table::fields::Value;
 use nats_sink_storage::table::{OwnedRows, TableName};
-use tracing::warn;
 
-use super::layout::Shape;
-use super::part::Part;
+use crate::ingest::layout::Shape;
+use crate::ingest::part::Part;
+use crate::ingest::target::{beginning_of, first_of};
 
-const MOST_IDS_SOUGHT: usize = 1000;
-
-/// Whether `table` holds older messages under the ids of this batch, which is a run's first.
+/// Whether `table` holds older messages under the ids of this batch, or may.
 pub(super) async fn is_recreated(
     connection: &mut dyn Connection,
     shape: &Shape,
     table: &TableName,
     batch: &[Arc<Record>],
 ) -> Result<bool, DbError> {
-    let origins = batch.iter().map(|record| &record.origin);
-    let Some(first) = origins.min_by_key(|origin| origin.stream_sequence) else {
+    let Some(first) = first_of(batch) else {
         return Ok(false);
     };
     if let Some(query) = stream_time_query(connection, shape, table, first) {
@@ -32,18 +29,13 @@ pub(super) async fn is_recreated(
         return Ok(time.is_some_and(|it| it.epoch_micros() < first.timestamp_ns.div_euclid(1000)));
     }
     let Some(load_time) = shape.position_of(Part::LoadedAt) else {
-        warn!(
-            "no column of {table} has the time of a message or of its load, so its rows will be \
-             overwritten if the stream is ever deleted and made again"
-        );
-        return Ok(false);
+        // Nothing shows that the rows are of this stream. Such a shape is refused before any run.
+        return Ok(true);
     };
-    // A message that was mirrored or restored can be older than its stream.
-    let created_ns = first.stream_created_ns.unwrap_or(i64::MAX);
-    let began = Timestamp::from_nanos(created_ns.min(first.timestamp_ns));
+    let began = beginning_of(first);
     let projection = shape.projection(table, &shape.key);
     let project = |record: &Arc<Record>| OwnedRows::of(&*projection, record, began).ok();
-    let rows = batch.iter().take(MOST_IDS_SOUGHT).filter_map(project);
+    let rows = batch.iter().filter_map(project);
     let rows: Vec<_> = rows.flat_map(|it| it.0).map(|row| row.values).collect();
     if rows.is_empty() {
         return Ok(false);
@@ -53,8 +45,8 @@ pub(super) async fn is_recreated(
         .find(&projection.tables()[0], &[load_time], &rows)
         .await;
     connection.rollback().await?;
-    let is_earlier = |row: &Vec<Value>| matches!(row[0], Value::Timestamp(time) if time < began);
-    Ok(found?.iter().any(is_earlier))
+    let is_later = |row: &Vec<Value>| matches!(row[0], Value::Timestamp(time) if time >= began);
+    Ok(!found?.iter().all(is_later))
 }
 
 /// Finds when the stream stored the first row at or after `first`, if the rows still say that.

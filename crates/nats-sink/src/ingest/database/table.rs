@@ -8,8 +8,9 @@ use nats_sink_storage::sql::{Connection, Database, DbError, Dialect};
 use nats_sink_storage::table::fields::Value;
 use nats_sink_storage::table::{Identifier, TableName};
 
-use super::layout::Shape;
-use super::part::Part;
+use crate::ingest::layout::Shape;
+use crate::ingest::part::Part;
+use crate::ingest::target::{IsKept, Provenance};
 
 pub(super) struct Table {
     pub database: Arc<dyn Database>,
@@ -17,22 +18,13 @@ pub(super) struct Table {
     pub shape: Shape,
 }
 
-/// The message that a row came from.
-pub(super) struct Provenance {
-    pub stream: String,
-    pub sequence: u64,
-    pub stored_at: Timestamp,
-}
-
-impl Provenance {
-    fn of(row: &[Value]) -> Option<Self> {
-        let text = |position: usize| row.get(position)?.to_text();
-        Some(Self {
-            stream: text(0)?,
-            sequence: text(1)?.parse().ok()?,
-            stored_at: Timestamp::parse(&text(2)?)?,
-        })
-    }
+fn provenance(row: &[Value]) -> Option<Provenance> {
+    let text = |position: usize| row.get(position)?.to_text();
+    Some(Provenance {
+        stream: text(0)?,
+        sequence: text(1)?.parse().ok()?,
+        stored_at: Timestamp::parse(&text(2)?)?,
+    })
 }
 
 impl Table {
@@ -77,7 +69,7 @@ impl Table {
     pub async fn has_rows_beyond(
         &self,
         staging: &TableName,
-        is_kept: impl Fn(&Provenance) -> bool + Send + Sync,
+        is_kept: &IsKept<'_>,
     ) -> Result<bool, Reason> {
         let Some([nats, id]) = self.intact([Part::Nats, Part::Id]) else {
             return self.has_ids_beyond(staging).await;
@@ -98,7 +90,7 @@ impl Table {
                 id = dialect.quote(id),
             )
         };
-        let is_lost = |row: &[Value]| !Provenance::of(row).is_some_and(|it| is_kept(&it));
+        let is_lost = |row: &[Value]| !provenance(row).is_some_and(|it| is_kept(&it));
         match self.any(&columns, query, &[], is_lost).await? {
             Some(is_found) => Ok(is_found),
             None => self.has_rows().await,
