@@ -157,17 +157,19 @@ pub(super) async fn warn_if_unindexed(client: &Client, table: &Table) -> Result<
     let name = |at: usize| table.columns[at].name.as_str();
     let mut order = list(&found.sorting_key).into_iter().map(unquoted);
     let first = order.find(|it| it != name(stamp.stream));
-    let is_indexed = |column: &str| {
-        first.as_deref() == Some(column)
-            || found.statement.contains(&format!("{column} TYPE minmax"))
+    let (sequence, time) = (name(stamp.sequence), name(stamp.time_ns));
+    let has_index = |columns: &str| {
+        let statement = found.statement.replace('`', "");
+        statement.contains(&format!(" {columns} TYPE minmax"))
     };
-    let sequence = name(stamp.sequence);
-    let is_merge_tree = Engine::new(&found.engine).merging().is_some();
-    if is_merge_tree && !is_indexed(sequence) && !is_indexed(name(stamp.time_ns)) {
+    let serves = |column| first.as_deref() == Some(column) || has_index(column);
+    let is_indexed = has_index(&format!("({sequence}, {time})"))
+        || (!table.shares_keys() && (serves(sequence) || serves(time)));
+    if !is_indexed && Engine::new(&found.engine).merging().is_some() {
         tracing::warn!(
-            "the table {0} has no index on {sequence}, so inserts get slower as it grows; run ALTER \
-             TABLE {0} ADD INDEX by_sequence {sequence} TYPE minmax GRANULARITY 1, and then \
-             MATERIALIZE INDEX by_sequence",
+            "the table {0} lacks an index, so inserts get slower as it grows; run ALTER TABLE {0} \
+             ADD INDEX by_place ({sequence}, {time}) TYPE minmax GRANULARITY 1, and then \
+             MATERIALIZE INDEX by_place",
             table.name
         );
     }

@@ -143,10 +143,8 @@ impl Dialect for ClickhouseDialect {
         }
         let mut engine = "MergeTree".to_owned();
         if let Some(stamp) = table.stamp().filter(|_| table.shares_keys()) {
-            let sequence = self.name(table, stamp.sequence);
-            parts.push(format!(
-                "INDEX by_sequence {sequence} TYPE minmax GRANULARITY 1"
-            ));
+            let place = self.names(table, &[stamp.sequence, stamp.time_ns]);
+            parts.push(format!("INDEX by_place ({place}) TYPE minmax GRANULARITY 1"));
             let arguments =
                 Vec::from_iter([stamp.time_ns].into_iter().chain(table.deletion_flag()));
             engine = format!("ReplacingMergeTree({})", self.names(table, &arguments));

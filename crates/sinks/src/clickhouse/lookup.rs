@@ -73,19 +73,31 @@ impl Places {
         }
         condition
     }
+
+    /// It leaves out the rows that are older than all of these by both sequence and time. That is
+    /// nearly the whole table, which an index on the two then skips.
+    fn or_later(&self, table: &Table, stamp: Stamp) -> String {
+        let [_, sequence, time] = stamp.positions().map(|at| ClickhouseDialect.name(table, at));
+        let first = self.sequences.iter().min().unwrap_or(&0);
+        let earliest = self.times.as_ref().map_or(0, |times| *times.start());
+        let earliest = earliest.saturating_sub(TIME_SLACK_NS);
+        format!("({sequence} >= {first} OR {time} >= {earliest})")
+    }
 }
 
 /// What follows `WHERE` to select the rows of these messages or, where messages share keys, the
-/// newest row of each key, even if that is a delete.
+/// newest row of each key, even if that is a delete, unless it is older than all of them.
 pub(super) fn rows_like(
     table: &Table,
     found: &Description,
     rows: &[Row],
 ) -> Result<String, DbError> {
     let (dialect, stamp) = (ClickhouseDialect, stamp_of(table)?);
+    let mut places = Places::default();
+    for row in rows {
+        places.add(stamp, row);
+    }
     if table.key.contains(&stamp.sequence) {
-        let mut places = Places::default();
-        rows.iter().for_each(|row| places.add(stamp, row));
         return Ok(places.condition(table, stamp));
     }
     let (mut types, mut casts) = (Vec::new(), Vec::new());
@@ -110,8 +122,9 @@ pub(super) fn rows_like(
     }
     let key = dialect.names(table, &table.key);
     Ok(format!(
-        "({key}) IN (SELECT {} FROM format(RowBinary, {}, base64Decode('{}'))) ORDER BY {} DESC, {} \
-         DESC LIMIT 1 BY {key}",
+        "{} AND ({key}) IN (SELECT {} FROM format(RowBinary, {}, base64Decode('{}'))) ORDER BY {} \
+         DESC, {} DESC LIMIT 1 BY {key}",
+        places.or_later(table, stamp),
         casts.join(", "),
         structure(&types),
         BASE64_STANDARD.encode(keys),

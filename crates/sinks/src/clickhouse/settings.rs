@@ -6,7 +6,6 @@
 use std::collections::HashMap;
 
 use nats_sink_storage::sql::join;
-use nats_sink_storage::token::token;
 
 use super::dialect::literal;
 
@@ -33,13 +32,17 @@ const OF_EVERY_QUERY: &[(&str, &str)] = &[
 const OF_WRITES: &[(&str, &str)] = &[
     // A queued insert would outlive its query id, and may be confirmed before it is written.
     ("async_insert", "0"),
+    // A block would be dropped if it equals one that was since deleted. A token of our own is no
+    // way out, because servers before 24.3 then drop blocks of one insert.
+    ("deduplicate_insert", "disable"),
+    ("deduplicate_insert_select", "disable"),
+    ("insert_deduplicate", "0"),
     ("insert_null_as_default", "1"),
     ("replace_running_query", "0"),
     // Progress would send the status 200 before the outcome is known.
     ("send_progress_in_http_headers", "0"),
 ];
 
-const TOKEN: &str = "insert_deduplication_token";
 const QUORUM: &str = "insert_quorum";
 const PARALLEL_QUORUM: &str = "insert_quorum_parallel";
 const SEQUENTIAL: &str = "select_sequential_consistency";
@@ -67,7 +70,6 @@ impl Profile {
     pub fn query() -> String {
         let fixed = OF_EVERY_QUERY.iter().chain(OF_WRITES).map(|it| it.0);
         let others = [
-            TOKEN,
             QUORUM,
             PARALLEL_QUORUM,
             SEQUENTIAL,
@@ -92,8 +94,6 @@ impl Profile {
 
     pub fn for_write(&self, statement: &str, reach: Reach) -> Vec<Setting> {
         let mut wanted = owned(OF_WRITES);
-        // Without a token of its own, a block is dropped if it equals one that was since deleted.
-        wanted.push((TOKEN, token()));
         if reach.is_distributed {
             wanted.push((FOREGROUND, "1".into()));
         }

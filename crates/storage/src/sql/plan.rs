@@ -30,7 +30,8 @@ pub(super) enum Verdict {
     /// The table is already as it asks, or it gives way to the message that is there.
     Known,
     /// Its message must wait. Another holds its place in the stream or, where messages share keys,
-    /// it has come ahead of the row that it changes.
+    /// it has come ahead of the row that it changes. Where the database only appends, an older
+    /// row would hide it, and it is rejected.
     Clash,
 }
 
@@ -195,6 +196,7 @@ impl Planner<'_> {
             _ if is_position && key_is_unique => return Verdict::Clash,
             OnConflict::Keep if !is_position => return Verdict::Known,
             OnConflict::Update(_) if is_outdated => return Verdict::Known,
+            OnConflict::Update(_) if self.would_be_hidden(message, state) => return Verdict::Clash,
             OnConflict::Update(_) if key_is_unique || message.is_none() => {
                 self.update(&row.values, state);
                 state.messages = Vec::from_iter(message);
@@ -206,6 +208,14 @@ impl Planner<'_> {
         self.plan.inserts.push(row.values.clone());
         state.messages.extend(message);
         Verdict::New
+    }
+
+    /// A database that only appends shows the row with the latest time, whatever its sequence.
+    fn would_be_hidden(&self, message: Option<MessageIdentity<'_>>, state: &KeyState<'_>) -> bool {
+        let time_ns = message.and_then(|it| it.time_ns);
+        self.loader.only_appends
+            && !matches!(state.place, Place::Insert(_))
+            && state.messages.iter().any(|held| held.time_ns > time_ns)
     }
 
     fn update(&mut self, row: &Row, state: &mut KeyState<'_>) {

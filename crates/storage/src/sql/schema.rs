@@ -309,7 +309,12 @@ fn check_key(
         respelt: Vec::new(),
     };
     if ready.only_appends {
-        return Ok(without_constraints(ready));
+        // The rows of a re-created stream stand beside the earlier ones.
+        return Ok(Ready {
+            key_is_unique: table.shares_keys(),
+            key_is_unguarded: true,
+            ..ready
+        });
     }
     if !key_is_unique && !table.key.is_empty() && table.on_conflict != OnConflict::Refuse {
         if found.is_view {
@@ -359,17 +364,6 @@ fn check_key(
     }
     warn_of_loose_key(table, found);
     Ok(ready)
-}
-
-/// A re-created stream's rows stand beside the earlier ones. A key that messages share needs no
-/// look, because the database itself hides the older row.
-fn without_constraints(ready: Ready) -> Ready {
-    let shares_keys = ready.table.shares_keys();
-    Ready {
-        key_is_unique: shares_keys,
-        key_is_unguarded: !shares_keys,
-        ..ready
-    }
 }
 
 /// A view shows no key and takes no upsert, so each write looks for its messages first.

@@ -17,6 +17,8 @@ pub(super) struct TableRows<'a> {
     pub rows: Vec<PendingRow<'a>>,
     /// One for each row, once they are written.
     pub verdicts: Vec<Verdict>,
+    /// As [`Ready::only_appends`], once they are written.
+    pub only_appends: bool,
     /// As this attempt found it, if the table's writers take turns.
     head: Head,
     /// The verdicts of this attempt's truncates, each with the position of its row.
@@ -187,7 +189,7 @@ impl<'a> TableRows<'a> {
         look: bool,
     ) -> Result<(), DbError> {
         let (table, loader) = (&target.ready.table, &target.loader);
-        self.verdicts = plan.verdicts;
+        (self.verdicts, self.only_appends) = (plan.verdicts, loader.only_appends);
         if !plan.rewrites.is_empty() {
             self.find_changes(connection, target, &plan.rewrites)
                 .await?;

@@ -271,6 +271,7 @@ impl SqlSink {
                     Verdict::Remembered => Outcome::NoRow,
                     Verdict::Known | Verdict::Clash if outcome.is_some() => continue,
                     Verdict::Known => Outcome::Duplicate,
+                    Verdict::Clash if rows.only_appends => Outcome::Rejected(outranked(table)),
                     Verdict::Clash => Outcome::Retry(clash(table, row.record)),
                 });
             }
@@ -339,8 +340,6 @@ impl SqlSink {
         let met_keys = |(rows, it): (&TableRows<'_>, &Writable)| match it.ready.table.key_rule {
             // Rows that are merged unread show their conflicts only as a failed attempt.
             KeyRule::WriteOrder if !it.ready.table.updated().is_empty() => look_first,
-            // A newer row for a key is no conflict there.
-            _ if it.ready.only_appends => rows.verdicts.contains(&Verdict::Known),
             _ => rows.verdicts.iter().any(|it| *it != Verdict::New),
         };
         let has_met_keys = transaction.tables.values().zip(&tables).any(met_keys);
@@ -434,6 +433,15 @@ pub(super) fn first_part<T>(
         }
     }
     part
+}
+
+fn outranked(table: &Table) -> Rejection {
+    let problem = format_args!(
+        "the stream's clock has stepped back, so the table {} would go on showing an older row of \
+         its key, which has a later time. Delete that row, and redrive the message",
+        table.name
+    );
+    DbError::bad_row(problem, None).rejection()
 }
 
 fn clash(table: &Table, record: &Record) -> Reason {
