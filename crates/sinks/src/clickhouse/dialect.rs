@@ -8,6 +8,9 @@ use super::engine::{self, Engine, SYNC_SETTINGS};
 use super::row_binary;
 use super::types::Type;
 
+/// It holds every integer of 64 bits, and the decimals that a float prints.
+const WIDE_DECIMAL: (u8, u8) = (38, 18);
+
 pub(super) struct ClickhouseDialect;
 
 fn quoted(text: &str, mark: char) -> String {
@@ -123,9 +126,24 @@ impl Dialect for ClickhouseDialect {
         !name.contains('.') && !ITS_OWN.contains(&name)
     }
 
-    /// Without a lock on the definition, one worker could narrow what another has just widened.
     fn widest_decimal(&self) -> Option<(u8, u8)> {
-        None
+        Some(WIDE_DECIMAL)
+    }
+
+    /// Any other type of number was chosen for its size.
+    fn sole_widening(&self, stored: &StoredColumn) -> Option<(u8, u8)> {
+        let name = stored.type_name.trim_start_matches("Nullable(");
+        (name.starts_with("Int64") || name.starts_with("Decimal(")).then_some(WIDE_DECIMAL)
+    }
+
+    fn change_type(&self, table: &Table, column: &Column, found: &Description) -> Option<String> {
+        let column = Column {
+            not_null: found.column(&column.name)?.refuses_null,
+            ..column.clone()
+        };
+        let definition = self.column_definition(&column, table);
+        let name = self.table_name(&table.name);
+        Some(format!("ALTER TABLE {name} MODIFY COLUMN {definition}"))
     }
 
     fn create_schema(&self, schema: &Identifier) -> Option<String> {
@@ -144,7 +162,9 @@ impl Dialect for ClickhouseDialect {
         let mut engine = "MergeTree".to_owned();
         if let Some(stamp) = table.stamp().filter(|_| table.shares_keys()) {
             let place = self.names(table, &[stamp.sequence, stamp.time_ns]);
-            parts.push(format!("INDEX by_place ({place}) TYPE minmax GRANULARITY 1"));
+            parts.push(format!(
+                "INDEX by_place ({place}) TYPE minmax GRANULARITY 1"
+            ));
             let arguments =
                 Vec::from_iter([stamp.time_ns].into_iter().chain(table.deletion_flag()));
             engine = format!("ReplacingMergeTree({})", self.names(table, &arguments));

@@ -77,7 +77,9 @@ impl Places {
     /// It leaves out the rows that are older than all of these by both sequence and time. That is
     /// nearly the whole table, which an index on the two then skips.
     fn or_later(&self, table: &Table, stamp: Stamp) -> String {
-        let [_, sequence, time] = stamp.positions().map(|at| ClickhouseDialect.name(table, at));
+        let [_, sequence, time] = stamp
+            .positions()
+            .map(|at| ClickhouseDialect.name(table, at));
         let first = self.sequences.iter().min().unwrap_or(&0);
         let earliest = self.times.as_ref().map_or(0, |times| *times.start());
         let earliest = earliest.saturating_sub(TIME_SLACK_NS);

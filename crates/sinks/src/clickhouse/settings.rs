@@ -69,13 +69,7 @@ impl Profile {
     /// Selects the name and the value of each.
     pub fn query() -> String {
         let fixed = OF_EVERY_QUERY.iter().chain(OF_WRITES).map(|it| it.0);
-        let others = [
-            QUORUM,
-            PARALLEL_QUORUM,
-            SEQUENTIAL,
-            FOREGROUND,
-            QUERY_SIZE,
-        ];
+        let others = [QUORUM, PARALLEL_QUORUM, SEQUENTIAL, FOREGROUND, QUERY_SIZE];
         let names = join(fixed.chain(others), ", ", literal);
         format!("SELECT name, value FROM system.settings WHERE name IN ({names})")
     }

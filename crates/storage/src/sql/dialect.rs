@@ -122,6 +122,12 @@ pub trait Dialect: Send + Sync {
         Some((FieldType::MAX_PRECISION, FieldType::MAX_PRECISION))
     }
 
+    /// For a database without a [lock on a definition](Self::definition_lock): the precision and
+    /// scale of the only type that this column is widened to, so that no worker undoes another's.
+    fn sole_widening(&self, _stored: &StoredColumn) -> Option<(u8, u8)> {
+        None
+    }
+
     fn create_table_words(&self) -> &'static str {
         "CREATE TABLE IF NOT EXISTS"
     }

@@ -87,7 +87,7 @@ async fn widen(
         return Ok(true);
     }
     let decimal = decimal_of((whole, scale), connection.dialect());
-    let kind = match decimal.filter(|_| may_change(&found, stored)) {
+    let kind = match decimal.filter(|_| may_change(&found, stored, connection.dialect())) {
         None => return Ok(false),
         Some(_) if is_integer && scale == 0 && whole <= INTEGER_DIGITS => FieldType::Integer,
         Some((precision, scale)) => FieldType::Decimal { precision, scale },
@@ -111,8 +111,14 @@ pub(super) fn wider_digits(
 ) -> Option<(u8, u8)> {
     let digits = Digits::parse(&number.to_text()?)?;
     let needed = (digits.whole_digits(), digits.decimals());
-    let held = stored.digits().filter(|_| may_change(found, stored))?;
+    let held = stored
+        .digits()
+        .filter(|_| may_change(found, stored, dialect))?;
     let (whole, scale) = (held.0.max(needed.0), held.1.max(needed.1));
+    if let Some((precision, decimals)) = dialect.sole_widening(stored) {
+        let fits = whole <= (precision - decimals).into() && scale <= decimals.into();
+        return fits.then_some((precision - decimals, decimals));
+    }
     let step = |digits: i64, grows: bool, steps: [i64; 3]| {
         let mut steps = steps.into_iter();
         steps
@@ -140,14 +146,15 @@ fn decimal_of((whole, scale): (i64, i64), dialect: &dyn Dialect) -> Option<(u8, 
 }
 
 /// A type such as a domain, `money` or an unsigned integer has rules that a plain one would lose.
-fn may_change(found: &Description, stored: &StoredColumn) -> bool {
+fn may_change(found: &Description, stored: &StoredColumn, dialect: &dyn Dialect) -> bool {
     #[rustfmt::skip]
     const PLAIN: [&str; 9] = [
         "tinyint", "smallint", "mediumint", "int", "integer", "bigint", "decimal", "numeric", "number",
     ];
     let declared = stored.type_name.to_ascii_lowercase();
     let stem = declared.split('(').next().unwrap_or_default();
-    let is_plain = PLAIN.contains(&stem) && !declared.contains("unsigned");
+    let is_plain = (PLAIN.contains(&stem) && !declared.contains("unsigned"))
+        || dialect.sole_widening(stored).is_some();
     let is_in_key = found
         .unique_keys
         .iter()
