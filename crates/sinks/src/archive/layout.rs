@@ -66,6 +66,7 @@ impl ArchiveConfig {
 
     pub(super) fn reading(&self) -> Reading {
         Reading {
+            only_appends: false,
             changes: ChangeFormat::None,
             rows: self.rows.clone(),
         }
