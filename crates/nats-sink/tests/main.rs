@@ -17,6 +17,7 @@ mod embedding;
 mod endpoint;
 mod harness;
 mod http_sinks;
+mod iceberg;
 mod ingest;
 mod limits;
 mod manual;

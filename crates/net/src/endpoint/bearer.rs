@@ -64,6 +64,15 @@ impl Bearer {
         })))
     }
 
+    /// Fetches tokens with these options, such as a private authority.
+    #[must_use]
+    pub fn with_client(mut self, options: ClientOptions) -> Self {
+        if let Self::Fetched(oauth2) = &mut self {
+            oauth2.client = Client::new(options);
+        }
+        self
+    }
+
     pub async fn header(&self) -> Result<HeaderValue, Reason> {
         let oauth2 = match self {
             Self::Fixed(header) => return Ok(header.clone()),

@@ -19,6 +19,7 @@ use nats_sink_storage::sql::SqlTarget;
 use nats_sink_storage::table::fields::{ElementPath, Fields};
 use tokio::sync::OnceCell;
 
+use super::iceberg::{self, IcebergConfig};
 use super::location::Location;
 use super::log::Log;
 use super::log_reader::LogReader;
@@ -68,6 +69,8 @@ section! {
         /// A list in the payload, such as `$.items[*]`, of which each element becomes a row. A
         /// field reads the element as `@`. An archive keeps it for life.
         rows: Option<ElementPath> = NULL,
+        /// Keeps an Iceberg table of the files.
+        iceberg: Option<IcebergConfig> = NULL,
         /// The mode of new files, such as `"0640"` to let the group read them. New folders can be
         /// entered by whoever may read the files. For `file://` only.
         file_permissions: FilePermissions = "0600",
@@ -151,11 +154,12 @@ impl ArchiveConfig {
         (self.request_timeout_seconds.seconds() / 5).max(Duration::from_secs(20))
     }
 
-    fn access(&self) -> Access<'_> {
+    pub(super) fn access(&self) -> Access<'_> {
         access_of!(self)
     }
 
     fn check(&mut self, reader: &mut Reader) {
+        IcebergConfig::check_archive(self, reader);
         reader.require(
             self.format != Some(Format::Parquet)
                 || matches!(self.compression, None | Some(Compression::Zstd)),
@@ -195,12 +199,13 @@ impl SinkConfig for ArchiveConfig {
         let store = self.store()?;
         let config = Arc::new(self.clone());
         let planner = Planner::new(Arc::clone(&config), Arc::clone(&context.metrics));
-        Ok(Box::new(ArchiveSink {
+        let archive = Box::new(ArchiveSink {
             config,
             planner: Arc::new(planner),
             log: Log { store },
             checked: OnceCell::new(),
-        }))
+        });
+        iceberg::with_table(archive, self)
     }
 
     fn facts(&self) -> SinkFacts<'_> {

@@ -11,6 +11,7 @@ use futures_util::future::try_join_all;
 use nats_sink_model::sink::WriteError;
 use nats_sink_storage::token::token;
 
+use super::iceberg::handover;
 use super::index::{Identity, Listing, LogEntry};
 use super::layout::Layout;
 use super::store::{Claim, Store};
@@ -107,7 +108,7 @@ impl Log {
                     let place = |message| messages.binary_search(&message).ok();
                     let places: Vec<_> = file.messages().filter_map(place).collect();
                     if !places.is_empty() {
-                        let is_there = self.store.exists(&file.path).await?;
+                        let is_there = handover::is_stored(&*self.store, &file.path).await?;
                         let folder = Arc::<str>::from(file.folder());
                         for place in places {
                             held[place].0.push((Arc::clone(&folder), is_there));

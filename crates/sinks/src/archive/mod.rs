@@ -5,6 +5,7 @@
 mod commit;
 mod config;
 mod format;
+mod iceberg;
 mod index;
 mod layout;
 mod location;

@@ -9,6 +9,7 @@ use nats_sink_storage::table::fields::{FieldConfig, Fields, Value};
 
 use super::config::ArchiveConfig;
 use super::format::{self, FileKind};
+use super::iceberg::handover;
 use super::log::Log;
 use super::rows::fields_for;
 
@@ -34,12 +35,14 @@ pub async fn read_rows(
 ) -> Result<(), Reason> {
     let store = config.store()?;
     let (log, mut after) = (Log { store }, String::new());
+    handover::require_files(&log).await?;
     loop {
         let names = log.data_files(&after, NAMES_AT_ONCE).await;
         let names = names.map_err(Reason::new)?;
         match names.last() {
             Some(last) => after.clone_from(last),
-            None => return Ok(()),
+            // A file may have gone before the listing came to it.
+            None => return handover::require_files(&log).await,
         }
         for name in names {
             let last_part = name.rsplit('/').next().unwrap_or_default();

@@ -8,6 +8,7 @@ use tokio::sync::OnceCell;
 
 use super::commit::{Encoder, Plan, Waiting, commit};
 use super::config::ArchiveConfig;
+use super::iceberg::handover;
 use super::index::LogEntry;
 use super::log::Log;
 use super::planner::Planner;
@@ -31,6 +32,7 @@ impl ArchiveSink {
     }
 
     async fn check_schema(&self) -> Result<(), WriteError> {
+        handover::require_setting(&*self.log.store, &self.config).await?;
         self.schema_after(&self.log.newest().await?).await.map(drop)
     }
 }

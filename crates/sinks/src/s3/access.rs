@@ -92,7 +92,7 @@ impl Access<'_> {
         settings.open()
     }
 
-    fn credentials(&self) -> Result<AwsCredentials, Reason> {
+    pub fn credentials(&self) -> Result<AwsCredentials, Reason> {
         let secret = |variable: &Option<UpperEnvName>, field| {
             variable.as_ref().map(|name| name.secret(field)).transpose()
         };

@@ -55,6 +55,13 @@ pub(super) trait Store: Send + Sync {
 
     async fn read(&self, key: &str) -> Result<Option<Bytes>, WriteError>;
 
+    /// At least the last `_bytes` of a file, or all of it, and its size.
+    #[cfg(feature = "iceberg")]
+    async fn read_end(&self, key: &str, _bytes: usize) -> Result<Option<(Bytes, u64)>, WriteError> {
+        let with_size = |content: Bytes| (content.clone(), content.len() as u64);
+        Ok(self.read(key).await?.map(with_size))
+    }
+
     async fn exists(&self, key: &str) -> Result<bool, WriteError>;
 
     /// A key that is gone already is no fault.
