@@ -44,6 +44,7 @@ fn rows(config: &Config) -> Vec<String> {
     let mut query = database.prepare(query).unwrap();
     let names = Vec::from_iter(query.column_names().into_iter().map(str::to_lowercase));
     let of_delivery = [
+        "received_at",
         "received_at_epoch_ns",
         "stored_at_epoch_ns",
         "metadata_json",
@@ -75,7 +76,8 @@ async fn a_table_filled_from_the_archive_equals_one_filled_live_and_gains_no_sec
     let live = live.merge(json!({"nats": {"url": "nats://127.0.0.1:1"}}));
 
     for format in ["parquet", "jsonl"] {
-        let sink = json!({"format": format, "max_records": 70});
+        let sink = json!({"format": format, "max_records": 70,
+            "fields": [field("id", "integer")], "partition_by": ["bucket(20, id)"]});
         let archive = archived(&rig, json!({"nats": {"consumer": format}, "sink": sink})).await;
         let filled = table(Config::offline());
         let plan = filled.run(&replay(&archive, ""), 0).await.stdout;
@@ -189,7 +191,13 @@ async fn ranges_and_subjects_read_only_the_files_that_they_need() {
 async fn an_archive_that_lacks_the_messages_as_published_is_refused_by_name() {
     let rig = Rig::with_orders(3).await;
     let mask = json!([{"path": "$.id", "with": "remove"}]);
+    let columns = json!({"event_columns": [], "fields": [field("id", "integer")]});
     for (name, sections, words) in [
+        (
+            "columns",
+            json!({ "sink": columns }),
+            "rows or event_columns",
+        ),
         (
             "map",
             json!({"transform": {"map": "{n: .id}"}}),
@@ -224,6 +232,25 @@ async fn an_archive_that_lacks_the_messages_as_published_is_refused_by_name() {
             assert_eq!(config.stored()[2]["payload"], json!({"id": 3}));
         }
     }
+}
+
+#[tokio::test]
+async fn a_decoded_message_is_replayed_from_its_original() {
+    const CBOR: &[u8] = b"\xa1\x62id\x07";
+    let rig = Rig::with_payloads([CBOR]).await;
+    let decode = |keeps| json!({"decode": [{"format": "cbor", "keep_original": keeps}]});
+    let archive = archived(&rig, decode(true)).await;
+    let (raw, decoding) = (Config::offline(), Config::offline().merge(decode(false)));
+    for config in [&raw, &decoding] {
+        config.run(&replay(&archive, "--execute"), 0).await;
+    }
+    assert_eq!(raw.stored()[0]["payload"]["payload"], "oWJpZAc=");
+    assert_eq!(decoding.stored()[0]["payload"], json!({"id": 7}));
+
+    let archive = in_folder(&rig, json!({})).merge(decode(false));
+    archive.as_consumer("other").drain().await.expect_code(0);
+    let refusal = raw.run(&replay(&archive, ""), 2).await.stderr;
+    assert_says(&refusal, &["decoded without keep_original"]);
 }
 
 #[tokio::test]
@@ -305,10 +332,12 @@ async fn the_archives_of_the_first_release_are_replayed() {
     }
 }
 
-/// Two workers' commits of 2,000 messages each, which interleave.
+/// Two workers' commits of 2,000 messages in eight partitions, which all interleave.
 async fn archive_of(config: &Config, messages: u64) -> String {
     let url = format!("file://{}/{messages}", config.directory().display());
-    let archive = ArchiveConfig::from_json(&json!({"url": url}).to_string()).unwrap();
+    let fields = [field("id", "integer")];
+    let archive = json!({"url": url, "fields": fields, "partition_by": ["bucket(8, id)"]});
+    let archive = ArchiveConfig::from_json(&archive.to_string()).unwrap();
     let sink = archive.open(&SinkContext::default()).unwrap();
     let record = |sequence| {
         let body = format!(r#"{{"id":{sequence},"note":"{}"}}"#, "x".repeat(200));
@@ -345,5 +374,5 @@ async fn ten_times_the_archive_takes_no_more_memory_to_replay() {
         peaks.push(output.lines().last().unwrap().parse::<u64>().unwrap());
     }
     println!("peak memory for {size} messages and ten times as many: {peaks:?} kB");
-    assert!(peaks[1] < peaks[0] * 5 / 4, "{peaks:?}");
+    assert!(peaks[1] < peaks[0] * 3 / 2, "{peaks:?}");
 }

@@ -71,7 +71,7 @@ pub(super) struct Listing {
     /// The entries of 0.1.0 lack these three.
     pub rows: Option<u64>,
     pub bytes: Option<u64>,
-    crc32: Option<u32>,
+    pub crc32: Option<u32>,
     /// A value for each term of `partition_by`, as Iceberg holds it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partition: Vec<serde_json::Value>,

@@ -188,6 +188,7 @@ impl Cursor {
         (self.row, self.part) = (row, VecDeque::new());
         if let Some(content) = content {
             let kind = FileKind::of(&self.file.path).ok_or(std::io::ErrorKind::Unsupported.into());
+            let kind = self.file.check(&content).and(kind);
             match kind.and_then(|kind| format::decode(kind, content)) {
                 Ok(rows) => (self.rest, passed) = (Some(rows), 0),
                 Err(cause) => {

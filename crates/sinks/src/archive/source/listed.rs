@@ -1,5 +1,6 @@
 //! A file and a message as the log lists them, and why the archive may be unable to give one.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -46,6 +47,7 @@ impl Lack {
 pub(super) struct ListedFile {
     pub path: String,
     staged: String,
+    crc32: Option<u32>,
     /// How many files its commit has.
     pub siblings: usize,
     /// Those within the selected sequences and times.
@@ -108,6 +110,7 @@ impl ListedFile {
         Ok((!rows.is_empty()).then(|| Self {
             path: listing.path.clone(),
             staged: listing.staged.clone(),
+            crc32: listing.crc32,
             siblings: entry.files.len(),
             rows,
             shares: match contents {
@@ -145,6 +148,18 @@ impl ListedFile {
             self.path
         )
         .into())
+    }
+
+    /// A changed digit in a body would decode well. The log of 0.1.0 cannot tell.
+    pub fn check(&self, content: &[u8]) -> io::Result<()> {
+        let mut crc = flate2::Crc::new();
+        crc.update(content);
+        match self.crc32 {
+            Some(listed) if listed != crc.sum() => Err(io::Error::other(
+                "it lacks the checksum that the log recorded",
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// A committed file may still be staged, and a worker may publish it between two looks.

@@ -258,7 +258,7 @@ async fn what_is_lost_or_swapped_after_the_plan_ends_the_reading_with_an_error()
         ),
         (
             |it| drop(fs::copy(it.file(1), it.file(3))),
-            "not the one that the log lists",
+            "lacks the checksum",
         ),
     ];
     for (damage, words) in damages {
