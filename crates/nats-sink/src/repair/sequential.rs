@@ -12,7 +12,8 @@ use nats_sink_pipeline::ports::{
     Ticket,
 };
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
 
 use super::AckLimits;
 
@@ -35,6 +36,7 @@ pub(super) struct Sequential {
     reader: Arc<dyn RecordReader>,
     limits: AckLimits,
     state: Mutex<State>,
+    acknowledged: Notify,
 }
 
 #[derive(Default)]
@@ -57,6 +59,7 @@ impl Sequential {
             reader,
             limits,
             state: Mutex::new(state),
+            acknowledged: Notify::new(),
         }
     }
 
@@ -74,9 +77,13 @@ impl Sequential {
         again.collect()
     }
 
+    fn has_room(&self) -> bool {
+        self.state.lock().unsettled.len() < self.limits.max_unacknowledged
+    }
+
     fn may_read(&self) -> bool {
+        let has_room = self.has_room();
         let state = self.state.lock();
-        let has_room = state.unsettled.len() < self.limits.max_unacknowledged;
         has_room && !state.is_exhausted && !state.is_stopped
     }
 
@@ -139,6 +146,11 @@ impl Source for Sequential {
         }
         let (batch, started) = (&mut fetched.deliveries, Instant::now());
         *batch = self.overdue(request.max_messages);
+        // The ACKs that make room for this fetch may be just behind it.
+        let acknowledged = self.acknowledged.notified();
+        if batch.is_empty() && !self.has_room() {
+            drop(timeout(IDLE_PAUSE, acknowledged).await);
+        }
         let mut bytes: usize = batch.iter().map(|it| it.record.weight_bytes()).sum();
         let has_room = |count, bytes| {
             count < request.max_messages
@@ -172,6 +184,7 @@ impl Source for Sequential {
         };
         let messages = stream::iter(settled);
         messages.for_each_concurrent(SETTLED_AT_ONCE, settle).await;
+        self.acknowledged.notify_waiters();
         Ok(())
     }
 
