@@ -1,13 +1,14 @@
 //! Archives that are partitioned by their data, and hold business columns.
 
 use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::in_folder;
 use super::readers::run_python;
-use crate::support::{Config, Rig, assert_says, field, files_under, project_root};
+use crate::support::{Config, Minio, Rig, assert_says, field, files_under, project_root};
 
 const MESSAGES_PER_ROUND: u64 = 100;
 
@@ -37,6 +38,12 @@ fn of_readings(rig: &Rig) -> Config {
         "partition_by": ["day(taken_at)", "device"],
     });
     in_folder(rig, settings)
+}
+
+fn data_files(config: &Config) -> Vec<PathBuf> {
+    let mut files = files_under(&config.output());
+    files.retain(|path| path.extension().is_some());
+    files
 }
 
 /// `ARCHIVE_KILLS` raises the number of kills.
@@ -97,8 +104,32 @@ async fn readers_take_a_column_that_is_in_the_path_and_in_the_file() {
     config.drain().await.expect_code(0);
     let root = config.output().display().to_string();
     run_python("partitions.py", &["orders", &root]).await;
-    let report = config.run("verify --against-stream", 0).await.log();
-    assert_says(&report, &["6"]);
+    config.run("verify --against-stream", 0).await;
+    // The columns that "auto" has added are compared with the payload too.
+    let lines = json!({"fields": "auto", "format": "jsonl"});
+    let config = in_folder(&rig, lines).as_consumer("lines");
+    config.drain().await.expect_code(0);
+    let file = data_files(&config).remove(0);
+    let text = fs::read_to_string(&file).unwrap();
+    fs::write(file, text.replace(r#"null,"id":6"#, r#"null,"id":7"#)).unwrap();
+    assert_says(&config.run("verify", 1).await.log(), &["its field id"]);
+}
+
+#[tokio::test]
+async fn a_bucket_keeps_the_names_of_encoded_folders() {
+    let Some(minio) = Minio::start().await else {
+        return;
+    };
+    let bucket = minio.bucket("archive").await;
+    let rig = Rig::with_payloads((0..14).map(|id| readings(id).to_string())).await;
+    let config = of_readings(&rig).merge(json!({"sink": super::s3::settings(&minio, "lake")}));
+    config.drain().await.expect_code(0);
+    config.run("verify --against-stream", 0).await;
+    let keys = bucket.list("lake/", None, 1000).await.unwrap();
+    let is_odd = |key: &String| key.contains("/device=..%2Fa%20b%2F%C3%A9%2541/part-");
+    assert!(keys.iter().any(is_odd), "{keys:?}");
+    config.as_consumer("again").drain().await.expect_code(0);
+    assert_eq!(bucket.list("lake/", None, 1000).await.unwrap(), keys);
 }
 
 #[tokio::test]
@@ -117,8 +148,7 @@ async fn the_commands_know_the_messages_of_files_without_event_columns() {
     }
     let other = config.changed(json!({"sink": {"partition_by": ["device"]}}));
     assert_says(&other.run("doctor", 1).await.log(), &["day(taken_at)"]);
-    let mut files = files_under(&config.output());
-    files.retain(|path| path.extension().is_some());
+    let files = data_files(&config);
     let content = fs::read(&files[0]).unwrap();
     fs::write(&files[0], content.iter().rev().copied().collect::<Vec<_>>()).unwrap();
     assert_says(&config.run("verify", 1).await.log(), &["checksum"]);
@@ -141,8 +171,8 @@ async fn no_masked_or_encrypted_value_reaches_a_path() {
         assert!(!format!("{path:?} {content}").contains("anne"));
     }
     for settings in [settings, json!({"fields": "auto"})] {
-        let refused = in_folder(&rig, settings).encrypted().command("validate");
-        assert_says(&refused.exits_with(2).await.log(), &["in_clear"]);
+        let refused = in_folder(&rig, settings).encrypted();
+        assert_says(&refused.run("validate", 2).await.log(), &["in_clear"]);
     }
 }
 

@@ -16,7 +16,7 @@ use super::exactly_once::{
 use super::{in_folder, parse, read};
 use crate::support::{Minio, Rig};
 
-fn settings(minio: &Minio, prefix: &str) -> Value {
+pub(super) fn settings(minio: &Minio, prefix: &str) -> Value {
     let mut sink = minio.connection();
     sink["url"] = format!("s3://archive/{prefix}").into();
     sink
