@@ -111,7 +111,8 @@ async fn readers_take_a_column_that_is_in_the_path_and_in_the_file() {
     config.drain().await.expect_code(0);
     let file = data_files(&config).remove(0);
     let text = fs::read_to_string(&file).unwrap();
-    fs::write(file, text.replace(r#"null,"id":6"#, r#"null,"id":7"#)).unwrap();
+    let (before, after) = text.rsplit_once(r#""id":6"#).unwrap();
+    fs::write(file, format!(r#"{before}"id":7{after}"#)).unwrap();
     assert_says(&config.run("verify", 1).await.log(), &["its field id"]);
 }
 
