@@ -111,7 +111,7 @@ pub(super) async fn describe(
     let order = list(&definition.sorting_key).into_iter().map(unquoted);
     Ok(Some(Description {
         columns: columns.into_iter().map(column).collect(),
-        unique_keys: vec![order.collect()],
+        unique_keys: Vec::from_iter(engine.is_replacing().then(|| order.collect())),
         non_durable,
         refusal,
         is_view: false,

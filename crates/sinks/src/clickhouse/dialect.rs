@@ -59,7 +59,7 @@ impl Dialect for ClickhouseDialect {
         match column.role {
             Role::Stream => "LowCardinality(String)".into(),
             Role::Deletion => "UInt8".into(),
-            Role::StreamTime => plain,
+            Role::Sequence | Role::StreamTime => plain,
             _ if column.is_list => format!("Array(Nullable({plain}))"),
             _ if column.not_null || is_document || table.is_in_key(column) => plain,
             _ => format!("Nullable({plain})"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::evolve::{add_column, create};
 use super::{Connection, DbError, Description, Dialect, join};
 use crate::table::fields::{FieldType, Value};
-use crate::table::{Column, Identifier, KeyRule, OnConflict, Role, Row, Table, TableName};
+use crate::table::{Column, Identifier, KeyRule, OnConflict, Role, Row, Stamp, Table, TableName};
 
 /// What the writer must know of a table that is ready.
 #[derive(Clone, Debug)]
@@ -131,6 +131,7 @@ async fn check_columns(
     }
     let advice = "does not exist, or this account cannot see it; create it, or set auto_create";
     let found = found.ok_or_else(|| misconfigured(&table, advice))?;
+    check_stamp(&table, &found, dialect)?;
     for column in &table.columns {
         check_column(&table, column, &found, dialect)?;
     }
@@ -140,6 +141,22 @@ async fn check_columns(
     check_times(&table, &found)?;
     check_takes_rows(&table, &found, dialect)?;
     Ok((table, found))
+}
+
+/// A table of the user's own is likely to lack the whole stamp, so all of it is named at once.
+fn check_stamp(table: &Table, found: &Description, dialect: &dyn Dialect) -> Result<(), DbError> {
+    let stamp = table.stamp().filter(|_| dialect.only_appends());
+    let columns = stamp.into_iter().flat_map(Stamp::positions);
+    let columns = columns.map(|at| &table.columns[at]);
+    let missing = Vec::from_iter(columns.filter(|it| found.column(&it.name).is_none()));
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let problem = format!(
+        "must say which message each row came from; add the columns {}",
+        join(missing, ", ", |it| dialect.column_definition(it, table))
+    );
+    Err(misconfigured(table, problem))
 }
 
 fn check_limits(table: &Table, dialect: &dyn Dialect) -> Result<(), DbError> {
@@ -173,6 +190,7 @@ pub(super) async fn missing(
     let Some((_, found)) = locate(connection, name).await? else {
         return Ok(vec![format!("the table {name}")]);
     };
+    check_stamp(table, &found, connection.dialect())?;
     let mut missing = Vec::new();
     for column in &table.columns {
         if column.may_be_added() && found.column(&column.name).is_none() {

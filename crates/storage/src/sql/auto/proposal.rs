@@ -76,6 +76,12 @@ impl Proposal {
             Json::array(candidates.iter().map(Candidate::entry)),
         )];
         let mut remarks = Vec::new();
+        let has_sequence = events.iter().any(|(it, _)| *it == Field::StreamSequence);
+        if table.reading.only_appends && !has_sequence {
+            let remark = "The table needs columns for each row's stream, sequence and time, which \
+                          `nats-sink test-sink` names.";
+            remarks.push(remark.to_owned());
+        }
         if !is_whole {
             settings.push((
                 "event_columns",
