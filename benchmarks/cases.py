@@ -14,6 +14,7 @@ from destinations import (
     S3,
     UPSERTS,
     Archive,
+    Clickhouse,
     Destination,
     Duckdb,
     Files,
@@ -171,6 +172,25 @@ def transform(lab: Lab, load: Load) -> Contenders:
     return {"off": turn, "on": partial(turn, transform=stages.FILTER_AND_MASK)}
 
 
+def clickhouse(lab: Lab, load: Load) -> Contenders:
+    """The engine shares the cores with us, so its CPU is shown beside ours."""
+    count, engine = load.count(300_000), lab.clickhouse[1]
+
+    def turn(into: Destination) -> Sample:
+        stream = lab.stream(count, load.size)
+        config = lab.save({"nats": lab.source(stream), "sink": into.empty()})
+        before = drain.cpu_seconds(engine)
+        sample = lab.time_drain(stream, count, [lab.ours, "run", config])
+        sample["engine_us"] = (drain.cpu_seconds(engine) - before) * 1e6 / count
+        into.expect(count)
+        return sample
+
+    return {
+        "Parquet": partial(turn, Archive(lab, format="parquet")),
+        "ClickHouse": partial(turn, Clickhouse(lab)),
+    }
+
+
 def distance(lab: Lab, load: Load) -> Contenders:
     def turn(into: Destination, count: int, port: int | None = None, **sections: dict) -> Sample:
         nats = lab.source(lab.stream(count, load.size), port)
@@ -254,6 +274,11 @@ CASES = {
     "metrics": Case("Metrics, with the archive", metrics, {**RATE, "cpu_us": "µs of CPU each"}),
     "transform": Case(
         "A filter and a mask, with the archive", transform, {**RATE, "cpu_us": "µs of CPU each"}
+    ),
+    "clickhouse": Case(
+        "ClickHouse, beside the archive",
+        clickhouse,
+        {**RATE, "cpu_us": "µs of our CPU each", "engine_us": "µs of ClickHouse's CPU each"},
     ),
     "ingest-memory": ingest_memory("`ingest`", False),
     "ingest-stream-memory": ingest_memory("`ingest --stream`", True),

@@ -290,6 +290,25 @@ class Archive(Gathering):
             ][0]
 
 
+class Clickhouse(Gathering):
+    def query(self, statement: str) -> str:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(self.url, statement.encode()) as answer:
+            return answer.read().decode()
+
+    def empty(self) -> dict:
+        self.url = f"http://{HOST}:{self.lab.clickhouse[0]}"
+        self.query("DROP TABLE IF EXISTS events SYNC")
+        return {"type": "clickhouse", "url": self.url, "allow_http": True, **TABLE}
+
+    def count(self) -> int:
+        rows = int(self.query("SELECT count() FROM events"))
+        require(rows == int(self.query(COUNT_ROWS)), "a message was stored twice")
+        # Merges would go on into the next turn.
+        self.empty()
+        return rows
+
+
 class Duckdb(Gathering):
     def empty(self) -> dict:
         self.path = self.new_folder() / "bench.duckdb"

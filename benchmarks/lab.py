@@ -125,6 +125,15 @@ class Lab:
         return port, [*client, "-U", DATABASE_USER, "-d", "postgres"]
 
     @cached_property
+    def clickhouse(self) -> tuple[int, int]:
+        """The port and the process of ClickHouse's engine, behind the tests' HTTP front."""
+        port, folder, env = free_port(), self.folder(), {"PYTHONPATH": str(obtain("chdb"))}
+        command = [sys.executable, ROOT / "tests/clickhouse/front.py", folder, str(port)]
+        server = self.stack.enter_context(background(command, folder, env))
+        server.wait_for(lambda: "listening" in server.log.read_text(), "its port", 60)
+        return port, server.process.pid
+
+    @cached_property
     def duckdb(self) -> ModuleType:
         sys.path.append(str(obtain("python-duckdb", PYTHON_DUCKDB)))
         return importlib.import_module("duckdb")
