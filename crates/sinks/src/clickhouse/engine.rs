@@ -107,6 +107,13 @@ pub(super) fn list(text: &str) -> Vec<&str> {
 
 /// A name or a literal without its quotes. Any other expression stays as it is.
 pub(super) fn unquoted(expression: &str) -> String {
+    // Newer servers keep the brackets of `ORDER BY (id)`.
+    if let Some(inner) = expression
+        .strip_prefix('(')
+        .and_then(|it| it.strip_suffix(')'))
+    {
+        return unquoted(inner);
+    }
     if expression.starts_with('\'') {
         return members(expression, true).concat();
     }
@@ -245,6 +252,7 @@ mod tests {
                 true,
                 true,
             ),
+            ("ReplacingMergeTree((t), gone)", "(id)", true, true),
             ("ReplacingMergeTree(t)", "id", true, false),
             ("ReplacingMergeTree(n, gone)", "id", true, false),
             ("ReplacingMergeTree(t, gone)", "id, n", true, false),
