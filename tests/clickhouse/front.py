@@ -8,6 +8,7 @@ It prints its port. The users are `default`, without a password, and `sink`, wit
 
 A test posts JSON to `/control`, and gets back the queries of `sink` and how many are held:
 
+- `tls`: a file with a certificate and its key. The answer has the `tls_port` that serves with it.
 - `profile`: the settings of the user `sink`, such as `{"async_insert": 1}`.
 - `fault`: what befalls the next inserts of `sink` that have all their rows, `times` times or for
   ever. With `hold`, one waits before its commit until the fault is replaced, also if its client
@@ -17,6 +18,7 @@ A test posts JSON to `/control`, and gets back the queries of `sink` and how man
 
 import json
 import re
+import ssl
 import sys
 import threading
 import time
@@ -89,7 +91,10 @@ class Handler(BaseHTTPRequestHandler):
         self.fault, self.entry = {}, {}
         try:
             if url.path == "/control":
-                seen = self.server.control.obey(json.loads(b"".join(body)))
+                order = json.loads(b"".join(body))
+                seen = self.server.control.obey(order)
+                if "tls" in order:
+                    seen["tls_port"] = self.server.serve_tls(order["tls"])
                 self.reply(200, json.dumps(seen).encode())
             elif self.command == "GET" and not url.query:
                 self.reply(200, b"Ok.\n")
@@ -224,6 +229,15 @@ class Front(ThreadingHTTPServer):
         folder.mkdir(parents=True, exist_ok=True)
         self.control = Control()
         self.engine = Engine(folder.resolve(), self.server_port)
+
+    def serve_tls(self, certificate: str) -> int:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate)
+        twin = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        twin.control, twin.engine = self.control, self.engine
+        twin.socket = context.wrap_socket(twin.socket, server_side=True)
+        threading.Thread(target=twin.serve_forever, daemon=True).start()
+        return twin.server_port
 
 
 if __name__ == "__main__":

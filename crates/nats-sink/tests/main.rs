@@ -3,6 +3,7 @@
 pub mod support;
 
 mod archive;
+mod clickhouse;
 mod commands;
 mod config_errors;
 mod config_files;

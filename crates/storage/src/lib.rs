@@ -18,6 +18,7 @@ pub mod spec;
 pub mod spool;
 pub mod sql;
 pub mod sql_driver;
+pub mod staging;
 pub mod suite;
 pub mod table;
 pub mod table_store;

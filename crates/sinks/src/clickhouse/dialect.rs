@@ -24,7 +24,7 @@ pub(super) fn literal(text: &str) -> String {
     quoted(text, '\'')
 }
 
-fn plain_type(kind: FieldType) -> String {
+pub(super) fn plain_type(kind: FieldType) -> String {
     match kind {
         FieldType::Decimal { precision, scale } => return format!("Decimal({precision}, {scale})"),
         // The type JSON drops nulls, and respells numbers and dates.

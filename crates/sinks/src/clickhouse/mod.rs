@@ -11,6 +11,7 @@ mod connector;
 mod dialect;
 mod engine;
 mod errors;
+mod ingest;
 mod insert;
 mod lookup;
 mod row_binary;
@@ -32,7 +33,8 @@ use self::connection::Server;
 use self::dialect::ClickhouseDialect;
 
 pub const SPEC: SinkSpec =
-    SinkSpec::of::<ClickhouseConfig>("clickhouse", Some(OptionalWait::REMOTE), server_starter);
+    SinkSpec::of::<ClickhouseConfig>("clickhouse", Some(OptionalWait::REMOTE), server_starter)
+        .with_stores(&[ingest::URLS]);
 
 impl SqlDriver for ClickhouseSection {
     const DIALECT: &dyn Dialect = &ClickhouseDialect;

@@ -43,7 +43,7 @@ const FLAGS: &[Flag] = {
         flag("source-uri", "SOURCE_URI", Value, Read("Such as nats://localhost:4222?subject=events.>")),
         flag("context", "", Value, Read("A context of the NATS CLI, in place of the server and login of --source-uri")),
         flag("source-table", "SOURCE_TABLE", Value, Read("The stream")),
-        flag("dest-uri", "DESTINATION_URI", Value, Read("A duckdb://, sqlite://, postgres://, mysql://, parquet:// or jsonl:// URI")),
+        flag("dest-uri", "DESTINATION_URI", Value, Read("A duckdb://, sqlite://, postgres://, mysql://, clickhouse://, parquet:// or jsonl:// URI")),
         flag("dest-table", "DESTINATION_TABLE", Value, Read("table or schema.table [default: the stream's name]")),
         flag("incremental-strategy", "INCREMENTAL_STRATEGY", Value, Read("replace, append or merge [default: replace, and merge with --stream]")),
         flag("primary-key", "PRIMARY_KEY", List, Read("A column that identifies a row [default: the message's id]")),

@@ -1,7 +1,6 @@
 //! A load into a SQL database: the writer, and what comes before its first write and after its last.
 
 mod recreation;
-mod staging;
 mod table;
 
 use std::sync::Arc;
@@ -14,6 +13,7 @@ use nats_sink_storage::sql::{
     Connection, DEFAULT_TIMEOUT, Database, DbError, Description, Dialect, SqlSink, WriterOptions,
     create_missing, with_deadlines,
 };
+use nats_sink_storage::staging;
 use nats_sink_storage::table::TableName;
 use nats_sink_storage::table::fields::FieldType;
 use parking_lot::Mutex;

@@ -1,8 +1,9 @@
 //! The tables that a replace fills, named so that a later run finds those of killed runs.
 
 use nats_sink_model::record::{Sha256, Timestamp};
-use nats_sink_storage::sql::{Connection, DbError};
-use nats_sink_storage::table::{Identifier, TableName};
+
+use crate::sql::{Connection, DbError};
+use crate::table::{Identifier, TableName};
 
 fn prefix(target: &TableName) -> String {
     let digest = Sha256::of(target.to_string().as_bytes());
@@ -17,14 +18,21 @@ fn beside(target: &TableName, name: String) -> TableName {
 }
 
 /// A name for each run, so that two runs never swap in each other's rows. Names sort by age.
-pub(super) fn new_table(target: &TableName) -> TableName {
+pub fn new_table(target: &TableName) -> TableName {
     let (now, salt) = (Timestamp::now().epoch_micros(), fastrand::u32(..));
     beside(target, format!("{}{now}_{salt}", prefix(target)))
 }
 
+/// The table that a catalog lists as `found`, if a run that began before `ours` left it.
+pub fn older(found: &str, target: &TableName, ours: &TableName) -> Option<TableName> {
+    // In SQLite the schema is a part of the name.
+    let name = &found[found.find(&prefix(target))?..];
+    (name < ours.name.as_str()).then(|| beside(target, name.into()))
+}
+
 /// Drops what runs that began before `ours` left for the same target. One that still goes on then
 /// fails, where it would have replaced newer rows with older ones.
-pub(super) async fn drop_older(
+pub async fn drop_older(
     connection: &mut dyn Connection,
     target: &TableName,
     ours: &TableName,
@@ -33,10 +41,8 @@ pub(super) async fn drop_older(
     let query = dialect.tables_like(&format!("%{prefix}%"));
     let rows = connection.rows(&query, &[]).await?;
     for found in rows.iter().filter_map(|row| row[0].as_str()) {
-        // In SQLite the schema is a part of the name.
-        let name = found.find(&prefix).map(|start| &found[start..]);
-        if let Some(name) = name.filter(|name| *name < ours.name.as_str()) {
-            let table = dialect.table_name(&beside(target, name.into()));
+        if let Some(table) = older(found, target, ours) {
+            let table = dialect.table_name(&table);
             connection
                 .execute(&format!("DROP TABLE IF EXISTS {table}"))
                 .await?;
