@@ -13,7 +13,7 @@ use nats_sink_storage::table::{Row, Table, TableName};
 use tokio::sync::OwnedMutexGuard;
 
 use super::binding::{Cell, Error, Instance};
-use super::dialect::{BATCH, Batch, CATALOG, Duckdb, classify};
+use super::dialect::{BATCH, Batch, CATALOG, Duckdb, NOTE_USUAL_LIMIT, classify};
 use super::row_checks;
 use super::row_groups::RowGroups;
 use super::side_files::SideFiles;
@@ -163,8 +163,7 @@ impl DuckdbConnection {
         self.rollback().await?;
         // DuckDB caches every block that it has written, and a low limit makes it let them go.
         let statements = format!(
-            "DROP TABLE IF EXISTS temp.{BATCH}; \
-             SET VARIABLE usual = coalesce(getvariable('usual'), current_setting('memory_limit')); \
+            "DROP TABLE IF EXISTS temp.{BATCH}; {NOTE_USUAL_LIMIT}; \
              SET memory_limit = '64MiB'; SET memory_limit = getvariable('usual')"
         );
         self.execute(&statements).await?;

@@ -289,6 +289,11 @@ pub trait Dialect: Send + Sync {
         true
     }
 
+    /// Makes the connection's queries spill to disk early, where they would take our own memory.
+    fn spill_early(&self) -> Option<String> {
+        None
+    }
+
     /// Selects the names of the tables that match a `LIKE` pattern of our own.
     fn tables_like(&self, pattern: &str) -> String {
         format!(

@@ -145,9 +145,26 @@ impl Table {
     async fn any(
         &self,
         columns: &[&Identifier],
-        query: impl FnOnce(&dyn Dialect, &str) -> String,
+        query: impl Fn(&dyn Dialect, &str) -> String + Send + Sync,
         parameters: &[Value],
         test: impl Fn(&[Value]) -> bool + Send + Sync,
+    ) -> Result<Option<bool>, Reason> {
+        match self.search(columns, &query, parameters, &test, true).await {
+            // Long values can need more memory than is allowed at first.
+            Err(_) if self.database.is_embedded() => {
+                self.search(columns, &query, parameters, &test, false).await
+            }
+            found => found,
+        }
+    }
+
+    async fn search(
+        &self,
+        columns: &[&Identifier],
+        query: &(dyn Fn(&dyn Dialect, &str) -> String + Send + Sync),
+        parameters: &[Value],
+        test: &(dyn Fn(&[Value]) -> bool + Send + Sync),
+        spills: bool,
     ) -> Result<Option<bool>, Reason> {
         let mut connection = self.connect().await?;
         let search = async {
@@ -155,7 +172,11 @@ impl Table {
                 return Ok(None);
             }
             let dialect = connection.dialect();
-            let (query, mut is_found) = (query(dialect, &dialect.table_name(&self.name)), false);
+            let query = query(dialect, &dialect.table_name(&self.name));
+            if let Some(statement) = dialect.spill_early().filter(|_| spills) {
+                connection.execute(&statement).await?;
+            }
+            let mut is_found = false;
             let mut look = |row: Vec<Value>| {
                 is_found = test(&row);
                 if is_found {
