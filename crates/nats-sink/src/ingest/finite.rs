@@ -21,6 +21,8 @@ pub(super) struct Finite {
     expected: u64,
     strategy: Strategy,
     is_strategy_asked_for: bool,
+    /// The strategy to advise for keeping the old rows.
+    keeping_strategy: &'static str,
 }
 
 impl Finite {
@@ -62,6 +64,7 @@ impl Finite {
                 .saturating_sub(published),
             strategy: plan.strategy,
             is_strategy_asked_for: ingest.strategy.is_some(),
+            keeping_strategy: if ingest.destination.merges() { "merge" } else { "append" },
         };
         Ok((source, finite))
     }
@@ -130,8 +133,8 @@ impl Finite {
             return Err(OpenError::Config(Reason::new(format_args!(
                 "the table {} has rows whose messages may no longer be in stream \"{}\", and a \
                  replace would delete them, so it is left as it was. Give --incremental-strategy \
-                 append to keep them, or --incremental-strategy replace to delete them",
-                load.table, self.stream
+                 {} to keep them, or --incremental-strategy replace to delete them",
+                load.table, self.stream, self.keeping_strategy
             ))));
         }
         Ok(())

@@ -127,9 +127,9 @@ fn budget_bytes(ingest: &Ingest, flush: Gather) -> usize {
     if flush.max_records > DEFAULT_FLUSH.max_records {
         (flush.max_records * BYTES_PER_RECORD).min(4 << 30)
     } else if ingest.destination.gains_from_large_commits() {
-        96 << 20
+        64 << 20
     } else {
-        48 << 20
+        32 << 20
     }
 }
 

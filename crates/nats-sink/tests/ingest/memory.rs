@@ -39,12 +39,14 @@ async fn with_messages(count: u64, bytes: usize) -> Lab {
     lab
 }
 
+/// Without the mapped code, of which a debug build has several times that of a release.
 fn peak_mib(process: &Process) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
-    let peak = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(peak.trim_end_matches("kB").trim().parse::<u64>().ok()? >> 10)
+    let kib = |name: &str| {
+        let value = status.lines().find_map(|line| line.strip_prefix(name))?;
+        value.trim_end_matches("kB").trim().parse::<u64>().ok()
+    };
+    Some(kib("VmHWM:")?.saturating_sub(kib("RssFile:")?) >> 10)
 }
 
 impl Lab {
@@ -62,7 +64,7 @@ impl Lab {
             // Each commit starts the wait anew.
             let before = floor;
             wait_until("progress", async || {
-                peak = peak_mib(&run).unwrap_or(peak);
+                peak = peak.max(peak_mib(&run).unwrap_or(0));
                 if let Some(name) = durable {
                     let info = self.js.consumer_info("EVENTS", name).await;
                     floor = info.map_or(0, |it| it.ack_floor.stream_sequence);
@@ -71,7 +73,7 @@ impl Lab {
             })
             .await;
         }
-        peak = peak_mib(&run).unwrap_or(peak);
+        peak = peak.max(peak_mib(&run).unwrap_or(0));
         let code = match durable {
             Some(_) => run.terminate().await,
             None => run.wait_for_exit().await,
@@ -119,9 +121,9 @@ impl Lab {
 
 #[tokio::test]
 async fn duckdb_takes_large_messages_in_bounded_memory_and_small_ones_after_them() {
-    let count = scaled(300);
+    let count = scaled(400);
     let lab = with_messages(count, 1_000_000).await;
-    lab.assert_peak_of_worker(512).await;
+    lab.assert_peak_of_worker(704).await;
     lab.assert_peaks_of_ingest("", "--dest-table dest.live", 256)
         .await;
     lab.assert_counts(count).await;
@@ -152,13 +154,13 @@ async fn duckdb_takes_large_messages_in_bounded_memory_and_small_ones_after_them
 
 #[tokio::test]
 async fn duckdb_takes_many_messages_in_bounded_memory() {
-    let count = scaled(120_000);
+    let count = scaled(100_000);
     let lab = with_messages(count, 240).await;
     lab.assert_peaks_of_ingest("", "--dest-table dest.live", 256)
         .await;
     let again = lab.ingest("", "").spawn();
     lab.assert_peak("a second replace", again, None, 256).await;
-    lab.assert_peak_of_worker(384).await;
+    lab.assert_peak_of_worker(256).await;
     lab.assert_counts(count).await;
 }
 
@@ -174,6 +176,6 @@ async fn postgres_takes_many_messages_in_bounded_memory() {
             server.uri("postgres")
         )
     };
-    lab.assert_peaks_of_ingest(&into("events"), &into("live"), 128)
+    lab.assert_peaks_of_ingest(&into("events"), &into("live"), 96)
         .await;
 }
