@@ -64,7 +64,11 @@ impl Finite {
                 .saturating_sub(published),
             strategy: plan.strategy,
             is_strategy_asked_for: ingest.strategy.is_some(),
-            keeping_strategy: if ingest.destination.merges() { "merge" } else { "append" },
+            keeping_strategy: if ingest.destination.merges() {
+                "merge"
+            } else {
+                "append"
+            },
         };
         Ok((source, finite))
     }

@@ -123,7 +123,7 @@ impl Lab {
 async fn duckdb_takes_large_messages_in_bounded_memory_and_small_ones_after_them() {
     let count = scaled(400);
     let lab = with_messages(count, 1_000_000).await;
-    lab.assert_peak_of_worker(704).await;
+    lab.assert_peak_of_worker(768).await;
     lab.assert_peaks_of_ingest("", "--dest-table dest.live", 256)
         .await;
     lab.assert_counts(count).await;

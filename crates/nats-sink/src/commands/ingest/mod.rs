@@ -17,7 +17,6 @@ pub use self::flags::Arguments;
 use self::flags::go_duration;
 use super::console::{Failure, say};
 use super::foreground::{Progress, block_on, stop_signal};
-use super::memory;
 use crate::ingest::{
     ColumnMask, DEFAULT_FLUSH, Destination, Ingest, Loaded, OnProgress, SourceUri, Strategy,
 };
@@ -54,7 +53,6 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     {
         tracing::warn!("--sql-limit has no effect on a NATS source");
     }
-    memory::keep_enough_for_large_commits();
     let loaded = block_on(async {
         let stop = stop_signal()?;
         let _endpoint =
