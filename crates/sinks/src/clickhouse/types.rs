@@ -17,21 +17,34 @@ pub(super) enum Type {
     Map(Box<[Self; 2]>),
 }
 
-/// The layout of a single value. Enums, JSON and numbers of 256 bits travel as text.
+/// The layout of a single value. Enums, JSON and the longest numbers travel as text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Wire {
     Bool,
-    Integer { bytes: usize, is_signed: bool },
+    Integer {
+        bytes: usize,
+        is_signed: bool,
+    },
+    /// Of 128 or 256 bits. `bound` is one more than the largest.
+    LongInteger {
+        bound: &'static str,
+        is_signed: bool,
+    },
     Float32,
     Float64,
-    Decimal { precision: u8, scale: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     String,
     FixedString(usize),
     Uuid,
     Date,
     Date32,
     DateTime,
-    DateTime64 { decimals: u8 },
+    DateTime64 {
+        decimals: u8,
+    },
     Ipv4,
     Ipv6,
 }
@@ -91,19 +104,22 @@ fn integer(node: &DataTypeNode) -> Option<(Wire, Capacity)> {
         .strip_prefix("Int")?
         .parse()
         .ok()?;
-    let capacity = match bits {
-        ..=64 => Capacity::integer(bits, is_signed),
-        _ => Capacity::Integer {
-            min: if is_signed { i128::MIN } else { 0 },
-            max: i128::MAX,
-        },
+    let bound = match (bits, is_signed) {
+        (128, true) => "170141183460469231731687303715884105728",
+        (128, false) => "340282366920938463463374607431768211456",
+        (256, true) => {
+            "57896044618658097711785492504343953926634992332820282019728792003956564819968"
+        }
+        (256, false) => {
+            "115792089237316195423570985008687907853269984665640564039457584007913129639936"
+        }
+        _ => {
+            let (bytes, capacity) = (bits as usize / 8, Capacity::integer(bits, is_signed));
+            return Some((Wire::Integer { bytes, is_signed }, capacity));
+        }
     };
-    let bytes = bits as usize / 8;
-    let wire = match bits {
-        256 => Wire::String,
-        _ => Wire::Integer { bytes, is_signed },
-    };
-    Some((wire, capacity))
+    let capacity = Capacity::decimal(bound.len() as i64, 0);
+    Some((Wire::LongInteger { bound, is_signed }, capacity))
 }
 
 fn scalar(node: &DataTypeNode) -> Option<(Wire, Capacity)> {
@@ -177,7 +193,7 @@ impl fmt::Display for Wire {
             Self::Bool => out.write_str("Bool"),
             Self::Float32 => out.write_str("Float32"),
             Self::Float64 => out.write_str("Float64"),
-            Self::String => out.write_str("String"),
+            Self::String | Self::LongInteger { .. } => out.write_str("String"),
             Self::Date => out.write_str("Date"),
             Self::Date32 => out.write_str("Date32"),
             Self::DateTime => out.write_str("DateTime"),

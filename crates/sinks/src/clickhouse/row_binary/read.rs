@@ -134,20 +134,18 @@ impl<'a> Input<'a> {
         let time = |micros| Value::Timestamp(Timestamp::from_micros(micros));
         Some(match wire {
             Wire::Bool => Value::Boolean(self.array::<1>()? != [0]),
-            Wire::Integer { bytes, is_signed } => match self.integer(bytes, is_signed)? {
-                huge @ ..0 if !is_signed => huge.cast_unsigned().to_string().into(),
-                unscaled => {
-                    let wide = Value::Decimal(Decimal { unscaled, scale: 0 });
-                    i64::try_from(unscaled).map_or(wide, Value::Integer)
-                }
-            },
+            Wire::Integer { bytes, is_signed } => {
+                let unscaled = self.integer(bytes, is_signed)?;
+                let wide = Value::Decimal(Decimal { unscaled, scale: 0 });
+                i64::try_from(unscaled).map_or(wide, Value::Integer)
+            }
             Wire::Decimal { precision, scale } => {
                 let unscaled = self.integer(Wire::decimal_bytes(precision), true)?;
                 Value::Decimal(Decimal { unscaled, scale })
             }
             Wire::Float32 => float(f32::from_le_bytes(self.array()?).into()),
             Wire::Float64 => float(f64::from_le_bytes(self.array()?)),
-            Wire::String => {
+            Wire::String | Wire::LongInteger { .. } => {
                 let length = self.count()?;
                 let text = String::from_utf8(self.take(length)?.to_vec());
                 text.map_or_else(|error| Value::Bytes(error.into_bytes()), Value::Text)

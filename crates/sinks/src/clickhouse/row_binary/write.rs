@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use clickhouse_types::put_leb128;
 use nats_sink_model::json::Json;
 use nats_sink_storage::sql::{Capacity, Misfit, NOT_NULL, list_item, list_items};
-use nats_sink_storage::table::fields::Value;
+use nats_sink_storage::table::fields::{Digits, Value};
 
 use super::{MICROS_PER_SECOND, swap_halves};
 use crate::clickhouse::types::{Type, Wire};
@@ -95,6 +95,13 @@ fn write_scalar(
         (Wire::Integer { bytes, .. }, number) => {
             out.extend_from_slice(&unscaled(number, 0)?.to_le_bytes()[..bytes]);
         }
+        (Wire::LongInteger { bound, is_signed }, number) => {
+            let digits = long_integer(number, bound, is_signed);
+            write_bytes(
+                digits.ok_or("a number that is out of range")?.as_bytes(),
+                out,
+            );
+        }
         (Wire::Decimal { precision, scale }, number) => {
             let bytes = Wire::decimal_bytes(precision);
             out.extend_from_slice(&unscaled(number, scale)?.to_le_bytes()[..bytes]);
@@ -146,6 +153,20 @@ fn unscaled(number: &Value, scale: u8) -> Result<i128, Misfit> {
     scaled.ok_or(WRONG_TYPE)
 }
 
+/// The plain digits of a whole number that is no longer than `bound`, if it is in range.
+fn long_integer(number: &Value, bound: &str, is_signed: bool) -> Option<String> {
+    let text = number.to_text()?;
+    let digits = Digits::parse(&text)?;
+    let (significant, length) = digits.significant();
+    let magnitude = format!("{significant:0<0$}", usize::try_from(length).ok()?.max(1));
+    let order = (magnitude.len(), magnitude.as_str()).cmp(&(bound.len(), bound));
+    if text.starts_with('-') && !significant.is_empty() {
+        (is_signed && order.is_le()).then(|| format!("-{magnitude}"))
+    } else {
+        order.is_lt().then_some(magnitude)
+    }
+}
+
 fn ticks(micros: i64, decimals: u8) -> Option<i64> {
     let ticks = i128::from(micros) * 10_i128.pow(decimals.into()) / i128::from(MICROS_PER_SECOND);
     let is_in_range = DAYS.contains(&micros.div_euclid(MICROS_PER_DAY));
@@ -158,7 +179,7 @@ pub fn write_zero(column: &Type, out: &mut Vec<u8>) {
         Type::Nullable(_) => return out.push(1),
         Type::Array(_) | Type::Map(_) => 1,
         Type::Scalar(wire, capacity) => match wire {
-            Wire::String => {
+            Wire::String | Wire::LongInteger { .. } => {
                 let text = match capacity {
                     Capacity::Members(members) => members.first().map_or("", String::as_str),
                     Capacity::Json => "{}",
