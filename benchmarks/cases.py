@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import drain
+import iceberg
 import stages
 from destinations import (
     S3,
@@ -262,6 +263,11 @@ CASES = {
     "sqlite-upsert": sink("sqlite, a table of orders", partial(Sqlite, **UPSERTS), 20_000),
     "jsonl": sink("archive, JSON Lines", partial(Archive, format="jsonl"), 300_000, 1000, Files),
     "parquet": sink("archive, Parquet", partial(Archive, format="parquet"), 300_000, 1000, Files),
+    "iceberg": Case(
+        "An Iceberg table, beside ingestr 1.1.22",
+        lambda lab, load: iceberg.contenders(lab, load.count(300_000), load.size),
+        {**RATE, "rss_mib": "MiB"},
+    ),
     "ingest": Case("ingest, finite", partial(ingest_rate, False)),
     "ingest-stream": Case("ingest, streaming", partial(ingest_rate, True)),
     "latency": Case(
