@@ -2,8 +2,8 @@
 
     engine.py PROPERTIES ACTION...
 
-PROPERTIES is the JSON of pyiceberg's settings for the catalog, or names a `metadata` file. An action
-is the name of a method of `Engine`, perhaps with `=ARGUMENT`. It prints the result of each.
+PROPERTIES is the JSON of pyiceberg's settings for the catalog, or names a `metadata` file. An
+action is the name of a method of `Engine`, perhaps with `=ARGUMENT`. It prints the result of each.
 """
 
 import json

@@ -9,6 +9,7 @@ use nats_sink_model::sink::{WriteError, async_trait};
 use nats_sink_storage::read_back::{Holding, ReadBack, ReadError, Sharing, StoredRecord, Visit};
 
 use super::config::ArchiveConfig;
+use super::iceberg::handover;
 use super::index::{Digest, Identity, LogEntry};
 use super::log::Log;
 
@@ -89,7 +90,9 @@ fn copies_of(record: &Record) -> [Identity<'_>; 2] {
 #[async_trait]
 impl ReadBack for LogReader<'_> {
     async fn read(&self, visit: &mut Visit<'_>) -> Result<(), Reason> {
-        self.read_entries(visit).await.map_err(Reason::new)
+        handover::require_files(&self.log).await?;
+        self.read_entries(visit).await.map_err(Reason::new)?;
+        handover::require_files(&self.log).await
     }
 
     /// A message without rows is in no entry.

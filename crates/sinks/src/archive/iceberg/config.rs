@@ -101,6 +101,10 @@ impl IcebergConfig {
             return;
         }
         reader.require(cfg!(feature = "iceberg"), "iceberg", NOT_BUILT);
+        // Iceberg's readers spell Azure's paths another way.
+        let is_azure = archive.url.to_string().starts_with("az://");
+        let message = "must be left out for an archive in az://";
+        reader.require(!is_azure, "iceberg", message);
         let is_parquet = match archive.format {
             Some(format) => format == Format::Parquet,
             None => archive.compression.is_none(),

@@ -65,17 +65,21 @@ async fn first_taken_away(log: &Log) -> Result<Option<String>, WriteError> {
     if !store.exists(TABLE_KEY).await? {
         return Ok(None);
     }
-    for number in 1..=log.newest_number().await?.unwrap_or(0) {
-        let files = log.entry(number).await?.map(|entry| entry.files);
-        for file in files.unwrap_or_default() {
-            // A file that is being published has its name before it loses the staged one.
-            let is_there = store.exists(&file.path).await?
-                || store.exists(&file.staged).await?
-                || store.exists(&file.path).await?;
-            if !is_there && is_stored(store, &file.path).await? {
-                return Ok(Some(file.path));
+    let mut oldest = None;
+    while let page @ [_, ..] = &log.entry_numbers(oldest).await?[..] {
+        for number in page {
+            let files = log.entry(*number).await?.map(|entry| entry.files);
+            for file in files.unwrap_or_default() {
+                // A file that is being published has its name before it loses the staged one.
+                let is_there = store.exists(&file.path).await?
+                    || store.exists(&file.staged).await?
+                    || store.exists(&file.path).await?;
+                if !is_there && is_stored(store, &file.path).await? {
+                    return Ok(Some(file.path));
+                }
             }
         }
+        oldest = page.last().copied();
     }
     Ok(None)
 }

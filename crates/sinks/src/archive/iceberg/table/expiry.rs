@@ -22,7 +22,7 @@ pub(super) fn expired(table: &Loaded, max_snapshots: usize, now_ms: i64) -> Vec<
     use iceberg::spec::SnapshotRetention::Branch;
     let metadata = &table.metadata;
     let property = |name: &str| metadata.properties().get(name);
-    if property("gc.enabled").is_some_and(|it| it.eq_ignore_ascii_case("false")) {
+    if !allows_cleaning(metadata) {
         return Vec::new();
     }
     let (fewest, age_ms) = match table.refs.get(MAIN_BRANCH).map(|main| &main.retention) {
@@ -60,12 +60,18 @@ pub(super) fn expired(table: &Loaded, max_snapshots: usize, now_ms: i64) -> Vec<
     ids.take(EXPIRED_AT_ONCE).collect()
 }
 
+/// A catalog that keeps history which the table does not show, as Nessie does, says no.
+fn allows_cleaning(table: &TableMetadata) -> bool {
+    let setting = table.properties().get("gc.enabled");
+    !setting.is_some_and(|it| it.eq_ignore_ascii_case("false"))
+}
+
 /// A sweep reads every snapshot's list, so it is as much rarer as there are more of them.
 pub(super) fn is_sweep_due(table: &TableMetadata) -> bool {
     let every = (table.snapshots().len() / 2).next_power_of_two();
     let every = every.max(SWEEP_SNAPSHOTS) as u64;
     let number = table.last_sequence_number().cast_unsigned();
-    number.is_multiple_of(every)
+    number.is_multiple_of(every) && allows_cleaning(table)
 }
 
 /// Deletes what expired snapshots, merges, lost races and killed workers have left.

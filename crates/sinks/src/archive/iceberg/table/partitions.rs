@@ -50,6 +50,11 @@ pub(super) fn terms(
         let term = of_data(spelt, file.partition.get(place), footer);
         terms.push(term.ok_or_else(unsound)?);
     }
+    // The crate cannot write a UUID as a partition's value. A file's bounds tell readers as much.
+    terms.retain(|term| {
+        let kind = footer.column(&term.column).map(|column| &column.kind);
+        term.transform != Transform::Identity || kind != Some(&PrimitiveType::Uuid)
+    });
     // Iceberg takes only one period of a column.
     let rank = |term: &Term| PERIODS.iter().position(|it| *it == term.transform);
     let periods = terms
@@ -100,7 +105,6 @@ fn of_data(spelt: &str, value: Option<&Value>, footer: &Footer) -> Option<Term> 
     let value = match (value?, term.transform, &column.kind) {
         (Value::Null, ..) => None,
         (Value::Bool(truth), ..) => Some(Literal::bool(*truth)),
-        (Value::String(id), _, PrimitiveType::Uuid) => Some(Literal::uuid_from_str(id).ok()?),
         (Value::String(text), ..) => Some(Literal::string(text)),
         (number, Ours::Identity, PrimitiveType::Long) => Some(Literal::long(number.as_i64()?)),
         (number, ..) => Some(Literal::int(i32::try_from(number.as_i64()?).ok()?)),
