@@ -20,6 +20,7 @@ pub(crate) mod code {
     pub const NO_CONSUMER: u32 = 10014;
     pub const MESSAGE_TOO_LARGE: u32 = 10054;
     pub const NO_STREAM: u32 = 10059;
+    pub const WRONG_LAST_SEQUENCE: u32 = 10071;
     pub const PENDING_LIMIT_TOO_HIGH: u32 = 10121;
     pub const CONSUMER_EXISTS: u32 = 10148;
     pub const LIFETIME_TOO_LONG: u32 = 10153;

@@ -11,6 +11,8 @@ mod dead_letters;
 mod finding;
 pub mod inspect;
 mod leader;
+pub mod restore;
+mod restored;
 mod source;
 mod stream;
 

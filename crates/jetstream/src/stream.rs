@@ -17,6 +17,8 @@ pub(crate) struct StreamInfo {
     pub state: StreamState,
     #[serde(default)]
     created: String,
+    #[serde(default)]
+    ts: String,
     cluster: Option<Cluster>,
 }
 
@@ -46,6 +48,7 @@ pub(crate) struct StreamSettings {
     mirror: Option<Mirror>,
     sources: Option<IgnoredAny>,
     pub subject_transform: Option<SubjectTransform>,
+    pub metadata: HashMap<String, String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -85,6 +88,11 @@ impl StreamInfo {
     /// When this incarnation of the stream began.
     pub fn created_ns(&self) -> Option<i64> {
         parse_time_ns(&self.created)
+    }
+
+    /// The server's time. One older than 2.10 does not say.
+    pub fn answered_ns(&self) -> Option<i64> {
+        parse_time_ns(&self.ts)
     }
 
     /// When its oldest message was stored. `None` if it is empty.

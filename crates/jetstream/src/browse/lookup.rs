@@ -16,6 +16,7 @@ use tokio::sync::Mutex;
 use super::raw::RawReader;
 use crate::api::{Api, ApiError};
 use crate::connection::Incoming;
+use crate::restored::RestoredPart;
 use crate::stream::{StreamInfo, parse_time_ns};
 
 const NO_MESSAGE: u32 = 10037;
@@ -44,6 +45,7 @@ pub(super) struct Lookup {
     /// An answer may be too large for a link on its way.
     is_narrow: bool,
     raw: Mutex<RawReader>,
+    pub restored: RestoredPart,
 }
 
 impl Lookup {
@@ -61,6 +63,7 @@ impl Lookup {
             api: api.clone(),
             is_narrow: !is_small && may_cross_a_leaf(api, stream),
             raw: Mutex::new(RawReader::new(api.clone(), origin.clone())),
+            restored: RestoredPart::of(stream),
             origin,
         }
     }
@@ -74,7 +77,22 @@ impl Lookup {
         self.raw.lock().await.forget();
     }
 
+    /// A restored message comes as its original.
     pub async fn first_match(
+        &self,
+        filter: &str,
+        mut among: RangeInclusive<u64>,
+    ) -> Result<Option<Record>, ApiError> {
+        while let Some(mut record) = self.first_as_stored(filter, among.clone()).await? {
+            if self.restored.unwrap(&mut record) {
+                return Ok(Some(record));
+            }
+            among = record.origin.position() + 1..=*among.end();
+        }
+        Ok(None)
+    }
+
+    pub async fn first_as_stored(
         &self,
         filter: &str,
         among: RangeInclusive<u64>,

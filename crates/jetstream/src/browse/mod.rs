@@ -21,6 +21,7 @@ pub struct Browser {
     api: Api,
     lookup: Lookup,
     info: StreamInfo,
+    first_time_ns: Option<i64>,
     last: u64,
     filters: Vec<String>,
     /// The filters whose next message is not known yet, each with where to look from.
@@ -38,12 +39,19 @@ impl Browser {
         let mut browser = Self {
             lookup: Lookup::new(&api, &info),
             api,
+            first_time_ns: info.first_time_ns(),
             info,
             last: 0,
             filters: Vec::new(),
             to_ask: Vec::new(),
             upcoming: BTreeMap::new(),
         };
+        let first = *browser.held().start();
+        if browser.lookup.restored.reaches(first)
+            && let Ok(Some(oldest)) = browser.at_or_after(first).await
+        {
+            browser.first_time_ns = Some(oldest.origin.timestamp_ns);
+        }
         browser.select(browser.held(), &[">"]);
         Ok(browser)
     }
@@ -62,9 +70,15 @@ impl Browser {
         self.info.created_ns()
     }
 
-    /// When the stream's first message was stored. `None` if it was empty.
+    /// When the stream's first message, or its original, was stored. `None` if it was empty.
     pub fn first_time_ns(&self) -> Option<i64> {
-        self.info.first_time_ns()
+        self.first_time_ns
+    }
+
+    /// Where the stream has the message that sinks know by `sequence`. That is elsewhere only after
+    /// a restore that could not keep the sequences. All other calls here take such positions.
+    pub fn position_of(&self, sequence: u64) -> u64 {
+        self.lookup.restored.position_of(sequence)
     }
 
     /// True if it reads many messages with one request, so that more browsers would gain nothing.
@@ -121,7 +135,19 @@ impl Browser {
     /// The message with this sequence, whatever is selected.
     pub async fn get(&self, sequence: u64) -> Result<Option<Record>, Reason> {
         let found = self.at_or_after(sequence).await?;
+        Ok(found.filter(|record| record.origin.position() == sequence))
+    }
+
+    /// The message that sinks know by this sequence.
+    pub async fn get_original(&self, sequence: u64) -> Result<Option<Record>, Reason> {
+        let found = self.get(self.position_of(sequence)).await?;
         Ok(found.filter(|record| record.origin.stream_sequence == sequence))
+    }
+
+    /// As [`Self::get`], with the headers of a restore left on.
+    pub(crate) async fn as_stored(&self, sequence: u64) -> Result<Option<Record>, Reason> {
+        let found = self.lookup.first_as_stored(">", sequence.max(1)..=sequence);
+        found.await.map_err(|error| unreadable(self.stream(), &error))
     }
 
     /// The sequence from which all messages were stored at `time` or later.
@@ -143,7 +169,7 @@ impl Browser {
         while low < high {
             let middle = low.midpoint(high);
             match self.at_or_after(middle).await? {
-                Some(found) if !is_late(&found.origin) => low = found.origin.stream_sequence + 1,
+                Some(found) if !is_late(&found.origin) => low = found.origin.position() + 1,
                 _ => high = middle,
             }
         }
@@ -212,7 +238,7 @@ impl Browser {
             let found = self.lookup.first_match(filter, *from..=self.last).await;
             let found = found.map_err(|error| unreadable(self.stream(), &error))?;
             if let (Some((filter, _)), Some(record)) = (self.to_ask.pop(), found) {
-                let place = self.upcoming.entry(record.origin.stream_sequence);
+                let place = self.upcoming.entry(record.origin.position());
                 place.or_insert((record, Vec::new())).1.push(filter);
             }
         }

@@ -63,7 +63,7 @@ impl DeadLetter {
             .map_err(|_| "it is not the JSON of a dead letter")?;
         let header = |name| letter.headers.get(name);
         Ok(Self {
-            sequence: letter.origin.stream_sequence,
+            sequence: letter.origin.position(),
             written_at: letter.origin.timestamp(),
             origin: body.origin(header(ID_HEADER))?,
             headers: body.headers(),
@@ -94,6 +94,7 @@ impl Body {
             pending: self.pending.unwrap_or_default(),
             timestamp_ns: time.ok_or("its timestamp is not a time")?,
             stream_created_ns: self.stream_created_epoch_ns,
+            restored_to: None,
         };
         // The body has the time to the microsecond, and our id to the nanosecond.
         let prefix = format!("{}{}:", id_prefix(&origin), origin.stream_sequence);

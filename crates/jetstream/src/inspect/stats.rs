@@ -121,7 +121,7 @@ impl StatsReader {
         }
         browser.select(settled_through + 1..=*browser.held().end(), &filters);
         Ok(browser.next().await?.map(|record| WaitingMessage {
-            sequence: record.origin.stream_sequence,
+            sequence: record.origin.position(),
             stored_at: record.origin.timestamp(),
         }))
     }

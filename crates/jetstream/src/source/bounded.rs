@@ -53,7 +53,7 @@ impl Bounded {
 
     fn is_past_the_end(&self, origin: &Origin) -> bool {
         match self.end {
-            Position::Sequence(last) => origin.stream_sequence > last,
+            Position::Sequence(last) => origin.position() > last,
             Position::Time(last) => origin.timestamp_ns.div_euclid(1000) > last.epoch_micros(),
         }
     }
@@ -77,7 +77,7 @@ impl Source for Bounded {
         for Delivery { record, ticket } in fetched.deliveries.extract_if(.., is_late) {
             overshoot
                 .tickets
-                .insert(record.origin.stream_sequence, ticket);
+                .insert(record.origin.position(), ticket);
             overshoot.is_in_last_fetch = true;
         }
         Ok(fetched)

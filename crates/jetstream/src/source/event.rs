@@ -86,6 +86,7 @@ impl Interpreter {
             pending: said.pending,
             timestamp_ns: said.timestamp_ns,
             stream_created_ns: None,
+            restored_to: None,
         })
     }
 }

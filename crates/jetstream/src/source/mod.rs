@@ -13,6 +13,7 @@ mod label;
 mod monitor;
 mod name_clash;
 mod open;
+mod originals;
 mod priority;
 mod pull;
 mod push;
@@ -43,6 +44,7 @@ use self::ack_guard::AckGuard;
 use self::acks::Acks;
 use self::batch::Batch;
 use self::health::Health;
+use self::originals::Originals;
 use self::retention::Retention;
 use crate::consumer::Consumer;
 
@@ -71,6 +73,7 @@ struct ConsumerSource {
     last_fetch_was_empty: AtomicBool,
     acks: Arc<Acks>,
     ack_guard: AckGuard,
+    originals: Originals,
     retention: Arc<Mutex<Retention>>,
     health: Arc<Health>,
     /// Dropping it ends them.
@@ -124,6 +127,7 @@ impl Source for ConsumerSource {
         self.last_fetch_was_empty.store(batch.is_empty(), Relaxed);
         let mut deliveries = batch.into_deliveries();
         self.ack_guard.admit(&mut deliveries).await;
+        self.originals.unwrap(&mut deliveries).await;
         if !deliveries.is_empty() {
             self.health.note_delivery();
         } else if let Some(fault) = self.health.state().fault {

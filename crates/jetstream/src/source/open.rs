@@ -16,6 +16,7 @@ use super::health::Health;
 use super::identity::IdentityCheck;
 use super::monitor::Monitor;
 use super::name_clash::NameClashCheck;
+use super::originals::Originals;
 use super::pull::Pull;
 use super::push::Push;
 use super::{ConsumerSource, Intake};
@@ -93,6 +94,7 @@ pub(super) async fn assemble(
             max_unacknowledged: settings.size_limit("max_ack_pending"),
             max_message_bytes: consumer.api.client().max_payload() + FRAMING_BYTES,
         },
+        originals: Originals::new(&consumer, &health, found.stream.is_some()),
         consumer,
         is_temporary,
         may_inspect_stream: found.stream.is_some(),

@@ -48,9 +48,17 @@ pub struct Origin {
     /// When this life of the stream began, if the source knows. Messages that were mirrored or
     /// restored into it may be older.
     pub stream_created_ns: Option<i64>,
+    /// For a restored message, its sequence in the stream that holds it now. Its `stream`,
+    /// `stream_sequence` and `timestamp_ns` are those of its original.
+    pub restored_to: Option<u64>,
 }
 
 impl Origin {
+    /// The sequence by which the server knows it, and by which a reader makes its way.
+    pub fn position(&self) -> u64 {
+        self.restored_to.unwrap_or(self.stream_sequence)
+    }
+
     pub fn timestamp(&self) -> Timestamp {
         Timestamp::from_nanos(self.timestamp_ns)
     }

@@ -46,6 +46,16 @@ pub trait Sink: Send + Sync {
         Ok(CheckOutcome::Unknown)
     }
 
+    /// Whether a worker is to call [`Self::keep_stream_settings`].
+    fn keeps_stream_settings(&self) -> bool {
+        false
+    }
+
+    /// Called at a worker's start, and when the settings have changed. It may overlap with writes.
+    async fn keep_stream_settings(&self, _stream: &SourceStream) -> Result<(), WriteError> {
+        Ok(())
+    }
+
     /// Called once, after the last write.
     async fn close(&self, _ending: Ending) -> Result<(), WriteError> {
         Ok(())
@@ -54,6 +64,15 @@ pub trait Sink: Send + Sync {
     fn profile(&self) -> SinkProfile {
         SinkProfile::default()
     }
+}
+
+/// The stream that a worker reads. It says nothing of the server or the login.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceStream {
+    pub name: String,
+    pub created_ns: i64,
+    /// An object, in the words of the JetStream API.
+    pub settings_json: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

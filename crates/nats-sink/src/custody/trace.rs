@@ -183,10 +183,11 @@ impl<'a> Trace<'a> {
         let (stream, consumer): (&str, &str) =
             (&self.config.nats.stream, &self.config.nats.consumer);
         let mut browser = Browser::open(connection, stream).await?;
+        let only = |sequence: &u64| browser.position_of(*sequence)..=browser.position_of(*sequence);
         let ranges: Vec<_> = match self.query {
-            Query::Sequence(sequence) => vec![*sequence..=*sequence],
+            Query::Sequence(sequence) => vec![only(sequence)],
             Query::MessageId(_) if self.is_empty() => vec![browser.held()],
-            Query::MessageId(_) => self.sequences.iter().map(|at| *at..=*at).collect(),
+            Query::MessageId(_) => self.sequences.iter().map(only).collect(),
         };
         let coverage = ConsumerCoverage::of(connection, stream, consumer).await;
         for range in ranges {
@@ -299,7 +300,7 @@ async fn tell_rows(config: &PipelineConfig, message: Record) -> Vec<String> {
 
 fn tell_delivery(coverage: &ConsumerCoverage, message: &Record) -> &'static str {
     let (backlog, origin) = (coverage.backlog, &message.origin);
-    match origin.stream_sequence {
+    match origin.position() {
         _ if !coverage.matches(&message.subject) => "its subject is outside the filter",
         sequence if sequence < coverage.first_sequence => "it lies before the consumer's start",
         sequence if sequence > backlog.delivered_through => "not delivered yet",

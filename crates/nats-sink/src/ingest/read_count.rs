@@ -37,7 +37,7 @@ pub(super) struct ReadCount {
 
 impl ReadCount {
     pub fn add(&mut self, origin: &Origin) {
-        let (sequence, next) = (origin.stream_sequence, self.last_sequence + 1);
+        let (sequence, next) = (origin.position(), self.last_sequence + 1);
         self.has_missed_a_delivery |= origin.consumer_sequence != self.last_delivery + 1;
         self.last_delivery = origin.consumer_sequence;
         if sequence < next {

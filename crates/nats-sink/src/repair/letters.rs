@@ -95,7 +95,7 @@ impl Letters {
     pub(super) async fn next(&mut self) -> Result<Option<StoredLetter>, OpenError> {
         let (first, last) = self.browser.held().into_inner();
         while let Some(message) = self.browser.next().await? {
-            let sequence = message.origin.stream_sequence;
+            let sequence = message.origin.position();
             (self.on_progress)(sequence.saturating_sub(first), last.saturating_sub(first));
             match DeadLetter::parse(&message) {
                 Ok(letter) => {

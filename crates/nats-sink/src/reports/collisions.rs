@@ -123,11 +123,12 @@ async fn is_of_another_life(stream: &Browser, row: Row) -> bool {
     if row.sequence > *stream.held().end() {
         return true;
     }
-    let Some(time) = row.time.filter(|_| stream.held().contains(&row.sequence)) else {
+    let position = stream.position_of(row.sequence);
+    let Some(time) = row.time.filter(|_| stream.held().contains(&position)) else {
         return false;
     };
     let is_before = |start_ns| time.is_surely_before(Timestamp::from_nanos(start_ns));
-    match stream.get(row.sequence).await {
+    match stream.get_original(row.sequence).await {
         Ok(message) => message.is_some_and(|it| !it.origin.timestamp().is_same_time(time)),
         // A worker's user may not read messages. A mirror's can be older than the mirror.
         Err(_) => {

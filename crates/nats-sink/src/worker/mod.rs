@@ -3,6 +3,7 @@
 mod builder;
 mod optional_sink;
 mod schema_registry;
+mod stream_settings;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -107,13 +108,15 @@ impl Worker {
                 advisories::observe(connection, &config.advisories, metrics.clone()).await;
             let dead_letters = open_dead_letters(connection, config.source()).await?;
             builder.check_sinks().await;
+            let stream = config.nats.stream.as_str();
+            let keepers = stream_settings::keep(connection, stream, &builder.targets).await;
             // The source comes last, because a push consumer delivers from now on.
             let mut sections = config.source();
             sections.gather = builder.largest_gather();
             let source = open_source(connection, sections, metrics.clone()).await?;
-            Ok::<_, OpenError>((observer, source, dead_letters))
+            Ok::<_, OpenError>(((observer, keepers), source, dead_letters))
         };
-        let (_observer, source, dead_letters) = tokio::select! {
+        let (_tasks, source, dead_letters) = tokio::select! {
             opened = open => opened.inspect_err(|_| lease.retire())?,
             () = &mut stop => return Ok(None),
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_model::record::Record;
-use nats_sink_model::sink::{Ending, Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{Ending, Outcome, Sink, SinkProfile, SourceStream, WriteError, async_trait};
 use tokio::time::timeout;
 use tracing::warn;
 
@@ -37,6 +37,14 @@ impl Sink for OptionalSink {
             );
         }
         Ok(())
+    }
+
+    fn keeps_stream_settings(&self) -> bool {
+        self.sink.keeps_stream_settings()
+    }
+
+    async fn keep_stream_settings(&self, stream: &SourceStream) -> Result<(), WriteError> {
+        self.sink.keep_stream_settings(stream).await
     }
 
     async fn close(&self, ending: Ending) -> Result<(), WriteError> {

@@ -272,7 +272,7 @@ impl Engine {
                 .map_or(0, |entry| entry.attempts());
             let is_spent = attempts > self.settings.delivery.max_retries.u64();
             if is_spent && failing_for >= SHORTEST_STRANDING {
-                self.strand(copy.record.origin.stream_sequence);
+                self.strand(copy.record.origin.position());
             }
         }
         if may_be_down {

@@ -120,7 +120,7 @@ pub struct RecordId(u64);
 pub(super) type MessageKey = (u64, i64);
 
 pub(super) fn message_key(record: &Record) -> MessageKey {
-    (record.origin.stream_sequence, record.origin.timestamp_ns)
+    (record.origin.position(), record.origin.timestamp_ns)
 }
 
 /// What the answers so far call for.

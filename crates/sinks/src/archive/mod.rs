@@ -20,6 +20,7 @@ mod schema;
 mod sorter;
 mod source;
 mod store;
+mod stream_settings;
 mod writer;
 
 use std::path::Path;

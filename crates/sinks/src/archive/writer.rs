@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use nats_sink_model::record::Record;
-use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, SourceStream, WriteError, async_trait};
 use tokio::sync::OnceCell;
 
 use super::commit::{Encoder, Plan, Waiting, commit};
@@ -54,6 +54,15 @@ impl Sink for ArchiveSink {
         let checked = self.log.store.check_read_only().await?;
         self.check_schema().await?;
         Ok(checked)
+    }
+
+    fn keeps_stream_settings(&self) -> bool {
+        true
+    }
+
+    async fn keep_stream_settings(&self, stream: &SourceStream) -> Result<(), WriteError> {
+        self.check_once().await?;
+        super::stream_settings::record(&self.log, stream).await
     }
 
     fn profile(&self) -> SinkProfile {

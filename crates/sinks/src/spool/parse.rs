@@ -214,5 +214,6 @@ fn parse_origin(
         pending: count("pending")?.unwrap_or_default(),
         timestamp_ns: exact_time_ns.unwrap_or(rounded_ns),
         stream_created_ns: None,
+        restored_to: None,
     })
 }

@@ -228,7 +228,7 @@ impl<'a> StreamCheck<'a> {
             Verdict::Reject(_) | Verdict::Withhold(_) => {}
         }
         let backlog = self.coverage.backlog;
-        if sequence <= backlog.acknowledged_through || backlog.unacknowledged == 0 {
+        if origin.position() <= backlog.acknowledged_through || backlog.unacknowledged == 0 {
             return missing
                 .into_iter()
                 .try_for_each(|finding| audit.index.report(finding));
@@ -280,14 +280,14 @@ impl<'a> StreamCheck<'a> {
                 // It may come from before the stream was re-created.
                 let times = stored.time.zip(oldest_time);
                 let is_older = times.is_some_and(|(time, oldest)| time.is_surely_before(oldest));
-                if is_older || stored.sequence < *retained.start() {
+                let position = browser.position_of(stored.sequence);
+                if is_older || position < *retained.start() {
                     outlived(stored)?;
                     continue;
                 }
-                browser.select(stored.sequence..=stored.sequence, &[">"]);
-                match browser.next().await? {
+                match browser.get_original(stored.sequence).await? {
                     Some(message) => self.compare(audit, stored, &self.expect(message).await?)?,
-                    None if retained.contains(&stored.sequence) => outlived(stored)?,
+                    None if retained.contains(&position) => outlived(stored)?,
                     None => foreign("the stream has never had this sequence")?,
                 }
             }

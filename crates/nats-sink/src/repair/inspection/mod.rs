@@ -92,7 +92,7 @@ impl<'a> Inspection<'a> {
             let left = self.limits.patience.saturating_sub(started.elapsed());
             match found {
                 Some(record) => {
-                    self.next_sequence = record.origin.stream_sequence + 1;
+                    self.next_sequence = record.origin.position() + 1;
                     if Some(record.origin.timestamp()) >= self.not_before {
                         return Ok(Some(record));
                     }

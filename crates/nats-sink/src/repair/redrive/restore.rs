@@ -114,7 +114,7 @@ impl<'a> OriginLookup<'a> {
         if letter.is_sealed.is_some() && origin.stream_created_ns.is_some() {
             return;
         }
-        match browser.get(origin.stream_sequence).await {
+        match browser.get_original(origin.stream_sequence).await {
             Ok(Some(found)) if found.origin.identity().is_same_message(origin.identity()) => {
                 origin.timestamp_ns = found.origin.timestamp_ns;
                 origin.stream_created_ns = created_ns;

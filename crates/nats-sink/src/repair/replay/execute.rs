@@ -146,6 +146,6 @@ impl RecordReader for Browsed {
         if self.is_headers_only {
             record = without_body(record);
         }
-        Ok(Some((record.origin.stream_sequence, record)))
+        Ok(Some((record.origin.position(), record)))
     }
 }

@@ -34,14 +34,14 @@ impl Progress {
         if origin.is_redelivery() {
             return;
         }
-        let skipped = self.last_sequence + 1..origin.stream_sequence;
+        let skipped = self.last_sequence + 1..origin.position();
         // New messages can keep `pending` from falling, so a jump to the stream's start counts too.
         let is_overtaken =
             self.last_sequence > 0 && skipped.contains(&self.stream_start.saturating_sub(1));
         if !skipped.is_empty() && (origin.pending + 1 < self.pending || is_overtaken) {
             self.short_after.get_or_insert(self.last_sequence);
         }
-        (self.last_sequence, self.pending) = (origin.stream_sequence, origin.pending);
+        (self.last_sequence, self.pending) = (origin.position(), origin.pending);
     }
 
     fn shortfall(self, cutoff: u64) -> Option<u64> {

@@ -114,7 +114,7 @@ impl RangeFinder<'_> {
         while let Some(record) = self.browser.next().await? {
             found += 1;
             if found == most {
-                return Ok((found, record.origin.stream_sequence));
+                return Ok((found, record.origin.position()));
             }
         }
         Ok((found, last))
