@@ -28,6 +28,9 @@ pub trait ArchiveSource: Send + Sync {
     /// In the order of their names.
     async fn streams(&self) -> Result<Vec<String>, Reason>;
 
+    /// As JSON, the settings that workers recorded of the life that the stream had at `time_ns`.
+    async fn stream_settings(&self, stream: &str, time_ns: i64) -> Result<Option<String>, Reason>;
+
     /// Reads the log, and at most two files.
     async fn plan(&self, selection: &Selection) -> Result<ArchivePlan, Reason>;
 

@@ -14,6 +14,7 @@ use serde_json::json;
 use self::lookup::Lookup;
 use crate::api::{Api, ApiError};
 use crate::connection::Connection;
+use crate::restored;
 use crate::stream::StreamInfo;
 
 /// The messages of a stream that match some filters, in order.
@@ -63,6 +64,11 @@ impl Browser {
 
     pub fn stream(&self) -> &str {
         &self.info.config.name
+    }
+
+    /// The stream that its restored messages say they are of, which may be another.
+    pub fn restored_from(&self) -> Option<String> {
+        restored::original_name(&self.info)
     }
 
     /// When this incarnation of the stream began.
@@ -147,7 +153,9 @@ impl Browser {
     /// As [`Self::get`], with the headers of a restore left on.
     pub(crate) async fn as_stored(&self, sequence: u64) -> Result<Option<Record>, Reason> {
         let found = self.lookup.first_as_stored(">", sequence.max(1)..=sequence);
-        found.await.map_err(|error| unreadable(self.stream(), &error))
+        found
+            .await
+            .map_err(|error| unreadable(self.stream(), &error))
     }
 
     /// The sequence from which all messages were stored at `time` or later.

@@ -141,8 +141,14 @@ impl RestorePlan {
         } else {
             self.progress = Progress::Empty;
             self.shift = (last + 1).saturating_sub(extent.first_sequence);
-            if info.state.messages > 0 {
-                self.refuse(holds_others(&info));
+            match &self.marker.extent {
+                _ if info.state.messages == 0 => {}
+                Some(other) if !is_finished => self.refuse(format!(
+                    "the stream is closed for another restore, of stream \"{}\". Finish that one \
+                     with its archive and --start-sequence {}, or delete the stream",
+                    other.stream, other.first_sequence
+                )),
+                _ => self.refuse(holds_others(&info)),
             }
         }
         self.check_existing(&info);
@@ -178,8 +184,8 @@ impl RestorePlan {
         }
         let extent = &self.request.extent;
         let first = extent.first_sequence + self.shift;
-        let is_dense = first <= info.state.last_seq + 1
-            && self.last_position() + 1 == first + extent.messages;
+        let is_dense =
+            first <= info.state.last_seq + 1 && self.last_position() + 1 == first + extent.messages;
         if self.denies_purges && !is_dense {
             self.refuse(format!(
                 "the stream denies purges, without which the gaps cannot be kept. {ADVICE}"

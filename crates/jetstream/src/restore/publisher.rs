@@ -155,7 +155,9 @@ impl Publisher {
             _ => read_answer::<Receipt>(answer),
         };
         let problem = match receipt.map_err(|error| not_stored(position, &error))? {
-            Receipt { duplicate, .. } if duplicate => "the server still knew its Nats-Msg-Id".into(),
+            Receipt { duplicate, .. } if duplicate => {
+                "the server still knew its Nats-Msg-Id".into()
+            }
             Receipt { seq, .. } if seq != position => {
                 self.is_out_of_order = true;
                 format!("the server gave it sequence {seq}")

@@ -101,9 +101,8 @@ impl<'a> Restoration<'a> {
             return Err(holds_others(&stream).into());
         }
         let browser = Browser::open(target.api.connection(), &target.name).await?;
-        let is_misplaced = |record: Record| {
-            headers::claimed_sequence(&record) != last.checked_sub(plan.shift)
-        };
+        let is_misplaced =
+            |record: Record| headers::claimed_sequence(&record) != last.checked_sub(plan.shift);
         if browser.as_stored(last).await?.is_some_and(is_misplaced) {
             return Err(out_of_order(&target.name).into());
         }

@@ -10,6 +10,11 @@ use nats_sink_model::record::Record;
 use self::marker::Marker;
 use crate::stream::StreamInfo;
 
+/// The name of the stream from whose archive this one was restored.
+pub(crate) fn original_name(stream: &StreamInfo) -> Option<String> {
+    Some(Marker::of(stream)?.extent?.stream)
+}
+
 /// The part of a stream that only a restore can have published to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RestoredPart {

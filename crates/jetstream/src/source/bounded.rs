@@ -75,9 +75,7 @@ impl Source for Bounded {
         let mut overshoot = self.overshoot.lock();
         overshoot.is_in_last_fetch = false;
         for Delivery { record, ticket } in fetched.deliveries.extract_if(.., is_late) {
-            overshoot
-                .tickets
-                .insert(record.origin.position(), ticket);
+            overshoot.tickets.insert(record.origin.position(), ticket);
             overshoot.is_in_last_fetch = true;
         }
         Ok(fetched)

@@ -18,6 +18,7 @@ use crate::config::{ConsumerMode, Sections};
 use crate::connection::{Connection, NatsConfig};
 use crate::consumer::{Consumer, Definition, Settings, provision};
 use crate::finding::OpenError;
+use crate::restored;
 
 /// Which messages of a stream to read, and through which consumer.
 #[derive(Clone, Debug)]
@@ -76,6 +77,11 @@ pub async fn describe_stream(
             format!("cannot look up stream \"{stream}\": {error}").into(),
         )),
     }
+}
+
+/// The stream that the restored messages of `stream` are of. `None` if that cannot be learnt.
+pub async fn restored_from(connection: &Connection, stream: &str) -> Option<String> {
+    restored::original_name(&Api::new(connection).stream_info(stream).await.ok()?)
 }
 
 impl Reading {

@@ -21,6 +21,7 @@ mod preview;
 mod query_lineage;
 mod replay;
 mod replay_spool;
+mod restore;
 mod run;
 mod schema;
 mod show_effective_config;
@@ -106,6 +107,8 @@ enum Command {
     InspectOrdered(inspect_ordered::Arguments),
     /// Store a range of the stream again, without moving the worker's consumer.
     Replay(replay::Arguments),
+    /// Fill a stream from an archive.
+    Restore(restore::Arguments),
     /// List, show, export or redrive dead letters.
     Dlq(dlq::Arguments),
     /// Print the stream and the permissions that a config needs, without connecting.
@@ -167,6 +170,7 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::ReplaySpool(arguments) => replay_spool::execute(arguments),
         Command::InspectOrdered(arguments) => inspect_ordered::execute(arguments),
         Command::Replay(arguments) => replay::execute(arguments),
+        Command::Restore(arguments) => restore::execute(arguments),
         Command::Dlq(arguments) => dlq::execute(arguments),
         Command::StreamPlan(arguments) => stream_plan::execute(arguments),
         Command::ExportCatalogueManifest(arguments) => {

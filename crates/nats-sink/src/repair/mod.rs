@@ -7,6 +7,7 @@ pub mod inspection;
 pub mod letters;
 pub mod redrive;
 pub mod replay;
+pub mod restore;
 mod sequential;
 mod when;
 

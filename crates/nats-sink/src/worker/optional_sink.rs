@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_model::record::Record;
-use nats_sink_model::sink::{Ending, Outcome, Sink, SinkProfile, SourceStream, WriteError, async_trait};
+use nats_sink_model::sink::{
+    Ending, Outcome, Sink, SinkProfile, SourceStream, WriteError, async_trait,
+};
 use tokio::time::timeout;
 use tracing::warn;
 

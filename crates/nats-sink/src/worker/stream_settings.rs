@@ -17,7 +17,11 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(60);
 const FIRST_LOOK_WAIT: Duration = Duration::from_secs(3);
 
 /// Goes on until the result is dropped. A failure costs no message, so it is only logged.
-pub(super) async fn keep(connection: &Connection, stream: &str, sinks: &[NamedSink]) -> JoinSet<()> {
+pub(super) async fn keep(
+    connection: &Connection,
+    stream: &str,
+    sinks: &[NamedSink],
+) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
     for target in sinks.iter().filter(|it| it.sink.keeps_stream_settings()) {
         let (has_looked, first_look) = oneshot::channel();

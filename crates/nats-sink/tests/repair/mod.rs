@@ -6,6 +6,7 @@ mod inspection;
 mod leaf;
 mod permissions;
 mod replay;
+mod restore;
 mod retention;
 
 use serde_json::{Value, json};

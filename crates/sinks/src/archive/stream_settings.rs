@@ -49,7 +49,11 @@ pub(super) async fn record(log: &Log, stream: &SourceStream) -> Result<(), Write
 }
 
 /// As JSON, the newest of a stream that had been created by `time_ns`, or else the oldest.
-pub(super) async fn at(log: &Log, stream: &str, time_ns: i64) -> Result<Option<String>, WriteError> {
+pub(super) async fn at(
+    log: &Log,
+    stream: &str,
+    time_ns: i64,
+) -> Result<Option<String>, WriteError> {
     let mut settings = None;
     for number in numbers(log, stream).await? {
         if let Some(recorded) = read(log, stream, number).await? {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use nats_sink_model::record::Record;
-use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, SourceStream, WriteError, async_trait};
+use nats_sink_model::sink::{
+    CheckOutcome, Outcome, Sink, SinkProfile, SourceStream, WriteError, async_trait,
+};
 use tokio::sync::OnceCell;
 
 use super::commit::{Encoder, Plan, Waiting, commit};

@@ -68,8 +68,9 @@ impl<'a> StreamCheck<'a> {
         sinks: &[AuditedSink<'_>],
         progress: &OnProgress,
     ) -> Result<()> {
-        self.index_dead_letters(audit).await?;
         let mut browser = self.browse().await?;
+        self.index_dead_letters(audit, browser.restored_from())
+            .await?;
         let (retained, backlog) = (browser.held(), self.coverage.backlog);
         let first = (*retained.start()).max(self.coverage.first_sequence).max(1);
         let last = backlog.delivered_through.min(*retained.end());
@@ -123,9 +124,13 @@ impl<'a> StreamCheck<'a> {
         Ok(Browser::open(&self.connection, &self.config.nats.stream).await?)
     }
 
-    async fn index_dead_letters(&self, audit: &Audit) -> Result<()> {
+    async fn index_dead_letters(&self, audit: &Audit, restored_from: Option<String>) -> Result<()> {
+        let names = [
+            Some(self.config.nats.stream.as_str()),
+            restored_from.as_deref(),
+        ];
         each_dead_letter(self.config, &self.connection, |letter| match letter {
-            Ok(letter) if *letter.origin.stream == *self.config.nats.stream => {
+            Ok(letter) if names.contains(&Some(&*letter.origin.stream)) => {
                 audit.index.add_letter(&letter.origin)
             }
             // What is not this stream's letter excuses none of its messages.
@@ -245,7 +250,9 @@ impl<'a> StreamCheck<'a> {
         let oldest = browser.next().await?;
         let oldest_time = oldest.map(|oldest| oldest.origin.timestamp());
         let (retained, mut after) = (browser.held(), 0);
-        let mut other_streams = HashMap::new();
+        // The stream of the originals need not be there any more.
+        let restored_from = browser.restored_from().map(|name| (name, true));
+        let mut other_streams: HashMap<_, _> = restored_from.into_iter().collect();
         // A message that is still to be stored may be the one that has replaced a row's own.
         let backlog = self.coverage.backlog;
         let is_caught_up =

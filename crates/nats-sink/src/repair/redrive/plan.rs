@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use nats_sink_jetstream::connection::Connection;
+use nats_sink_jetstream::reading::restored_from;
 use nats_sink_jetstream::{Browser, DeadLetter, OpenError};
 use nats_sink_model::json::Json;
 use nats_sink_model::json_object;
@@ -92,6 +93,7 @@ impl<'a> Plan<'a> {
         let mut letters =
             Letters::open(connection, config, &request.selection, on_progress).await?;
         let mut origins = OriginLookup::new(connection, &config.nats.stream);
+        let restored_from = restored_from(connection, &config.nats.stream).await;
         let mut all = BTreeMap::<MessageKey, Vec<u64>>::new();
         let mut chosen = BTreeMap::<MessageKey, Result<(u64, Origin), (u64, Reason)>>::new();
         // By message, because any one of its letters may be the one that is selected.
@@ -100,7 +102,7 @@ impl<'a> Plan<'a> {
         while let Some(StoredLetter { mut letter, .. }) = letters.next().await? {
             origins.correct(&mut letter).await;
             let (key, is_selected) = (key_of(&letter.origin), request.selection.takes(&letter));
-            match why_foreign(config, request, &letter) {
+            match why_foreign(config, request, &letter, restored_from.as_deref()) {
                 Some(reason) if is_selected && request.selection.names_letters() => {
                     held_back.add(reason, letter.sequence, key.0);
                 }
@@ -228,14 +230,14 @@ impl fmt::Display for Plan<'_> {
 }
 
 /// Workers may share a subject, and another's letter is owed to another sink.
-fn why_foreign(config: &PipelineConfig, request: &Request, letter: &DeadLetter) -> Option<Reason> {
+fn why_foreign(config: &PipelineConfig, request: &Request, letter: &DeadLetter, restored_from: Option<&str>) -> Option<Reason> {
     let nats = &config.nats;
     let (stream, consumer) = (&letter.origin.stream, &letter.origin.consumer);
     let is_ours = request.any_consumer
         || !nats.durable
         || **consumer == *nats.consumer
         || replay::stands_in_for_worker(config, consumer);
-    if **stream != *nats.stream {
+    if **stream != *nats.stream && Some(&**stream) != restored_from {
         Some(format!("it comes from stream {stream}, which this config does not read").into())
     } else {
         (!is_ours).then(|| format!("consumer {consumer} wrote it (see --any-consumer)").into())

@@ -100,6 +100,10 @@ impl ArchiveSource for LogSource {
         }
     }
 
+    async fn stream_settings(&self, stream: &str, time_ns: i64) -> Result<Option<String>, Reason> {
+        patiently(|| super::stream_settings::at(&self.log, stream, time_ns)).await
+    }
+
     async fn plan(&self, selection: &Selection) -> Result<ArchivePlan, Reason> {
         let log = &*self.log;
         let last_commit = patiently(|| log.newest_number()).await?.unwrap_or(0);
