@@ -288,10 +288,8 @@ async fn kills_cause_no_duplicate_and_no_publisher_gets_in_between() {
     let rows = read(&copy.json["sink"]).await;
     assert_eq!(rows.len() as u64, count);
     for row in rows {
-        let column = |name| row.columns.get(name).unwrap().to_string();
-        let sequence = column("stream_sequence");
-        let digits = column("payload").replace(|it: char| !it.is_ascii_digit(), "");
-        assert_eq!(digits, sequence);
+        let sequence = row.columns.get("stream_sequence").unwrap();
+        assert_eq!(row.payload, format!(r#"{{"id":{sequence}}}"#));
     }
 }
 

@@ -230,7 +230,12 @@ impl fmt::Display for Plan<'_> {
 }
 
 /// Workers may share a subject, and another's letter is owed to another sink.
-fn why_foreign(config: &PipelineConfig, request: &Request, letter: &DeadLetter, restored_from: Option<&str>) -> Option<Reason> {
+fn why_foreign(
+    config: &PipelineConfig,
+    request: &Request,
+    letter: &DeadLetter,
+    restored_from: Option<&str>,
+) -> Option<Reason> {
     let nats = &config.nats;
     let (stream, consumer) = (&letter.origin.stream, &letter.origin.consumer);
     let is_ours = request.any_consumer
