@@ -19,6 +19,13 @@ pub(super) struct Image<'a> {
     unavailable: Vec<String>,
 }
 
+/// The fields to read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Part {
+    Row,
+    Key,
+}
+
 struct SourceColumn<'a> {
     name: String,
     sent: &'a str,
@@ -63,8 +70,9 @@ impl<'a> Image<'a> {
         }
     }
 
-    pub fn values(
+    pub fn read(
         &self,
+        part: Part,
         fields: &Fields,
         record: &Record,
         strays: Strays<'_>,
@@ -72,25 +80,14 @@ impl<'a> Image<'a> {
         let revise =
             |field: &FieldConfig, path: &JsonPath, json: &str| self.revise(field, path, json);
         let extraction = self.scan(fields, record)?;
-        let values = extraction.values_with(revise)?;
-        strays(&self.typed(extraction));
+        let values = match part {
+            Part::Row => extraction.values_with(revise)?,
+            Part::Key => extraction.key_with(revise)?,
+        };
+        let mut of_part = self.typed(extraction);
+        of_part.retain(|stray| part == Part::Row || stray.cause == Unplaced::Awaited);
+        strays(&of_part);
         Ok(values)
-    }
-
-    pub fn key(
-        &self,
-        fields: &Fields,
-        record: &Record,
-        strays: Strays<'_>,
-    ) -> Result<Vec<Value>, Rejection> {
-        let revise =
-            |field: &FieldConfig, path: &JsonPath, json: &str| self.revise(field, path, json);
-        let extraction = self.scan(fields, record)?;
-        let key = extraction.key_with(revise)?;
-        let mut of_key = self.typed(extraction);
-        of_key.retain(|stray| stray.cause == Unplaced::Awaited);
-        strays(&of_key);
-        Ok(key)
     }
 
     /// The strays, with the types that the schema gives them.

@@ -11,7 +11,7 @@ use nats_sink_model::record::{Payload, Record, Rejection};
 use smallvec::smallvec;
 
 use self::envelope::{Envelope, Operation};
-use self::image::Image;
+use self::image::{Image, Part};
 use super::{RowChange, RowChanges, Strays, invalid};
 use crate::table::Change;
 use crate::table::fields::{FieldConfig, Fields, JsonSlice, Value};
@@ -32,8 +32,9 @@ pub(super) fn read(
     let schema = envelope.schema.map(schema::of_rows).transpose()?;
     let schema = schema.as_deref();
     let only = |change, values| Ok(smallvec![RowChange { change, values }]);
-    let old_key =
-        |strays: Strays<'_>| Image::of(envelope.before()?, schema).key(fields, record, strays);
+    let old_key = |strays: Strays<'_>| {
+        Image::of(envelope.before()?, schema).read(Part::Key, fields, record, strays)
+    };
     match envelope.operation {
         Operation::Truncate if only_appends => Err(invalid(
             "it truncates its table, but the sink only adds rows to this database. Delete the \
@@ -46,7 +47,7 @@ pub(super) fn read(
             let is_update = envelope.operation == Operation::Update;
             // An update need not say what the row was.
             let old_key = (is_update && envelope.has_before()).then(|| old_key(&mut |_| {}));
-            let values = after.values(fields, record, strays)?;
+            let values = after.read(Part::Row, fields, record, strays)?;
             let has_moved = |old: &Vec<Value>| {
                 let mut pairs = old.iter().zip(&values);
                 pairs.any(|(old, new)| *old != Value::Absent && old != new)
