@@ -6,7 +6,7 @@ use nats_sink_model::config::Setting;
 use nats_sink_model::record::{Reason, Record};
 use nats_sink_pipeline::ports::{Prepare, Prepared, Verdict};
 use nats_sink_pipeline::stages::routing::Router;
-use nats_sink_pipeline::stages::{StageSettings, Stages};
+use nats_sink_pipeline::stages::{StageSettings, Stages, TransformConfig};
 
 use crate::config::PipelineConfig;
 
@@ -29,6 +29,24 @@ impl Rehearsal {
     pub fn without_checks(config: &PipelineConfig) -> Result<Self, Reason> {
         let stages = unchecked_stages(config.stages(), config.destinations.router()?)?;
         Ok(Self::of(config, stages))
+    }
+
+    /// Gives each payload as the mask gets it, and routes nothing.
+    pub(crate) fn up_to_mask(config: &PipelineConfig) -> Result<Self, Reason> {
+        let settings = config.stages();
+        let transform = &TransformConfig {
+            filter: settings.transform.filter.clone(),
+            map: settings.transform.map.clone(),
+            ..off()?
+        };
+        let settings = StageSettings {
+            transform,
+            ..settings
+        };
+        Ok(Self::of(
+            config,
+            unchecked_stages(settings, Router::single())?,
+        ))
     }
 
     fn of(config: &PipelineConfig, stages: Stages) -> Self {

@@ -43,6 +43,20 @@ async fn a_field_that_finds_nothing_is_named_with_the_nearest_key() {
 }
 
 #[tokio::test]
+async fn a_mask_that_finds_nothing_in_what_the_map_gives_is_named() {
+    let rig = Rig::with_payloads([r#"{"to":{"email":"a","pin":null}}"#, r#"{"to":{}}"#]).await;
+    let paths = ["$.email", "$..pin", "$.emial", "$.to.email"];
+    let mask = paths.map(|path| json!({"path": path, "with": "remove"}));
+    let config = rig.config_with(json!({"transform": {"map": ".to", "mask": mask}}));
+    for command in ["doctor", "preview"] {
+        let log = config.run(command, 0).await.log();
+        let is_named =
+            |path| log.contains(&format!("finds nothing at {path} in any of 2 messages"));
+        assert_eq!(paths.map(is_named), [false, false, true, true], "{log}");
+    }
+}
+
+#[tokio::test]
 async fn messages_that_would_be_rejected_or_all_filtered_are_warned_of() {
     let rig = Rig::with_payloads([r#"{"id":1}"#, r#"{"id":"x"}"#]).await;
     let typed = with_field(&rig, field("id", "integer"));

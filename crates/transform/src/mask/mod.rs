@@ -41,6 +41,20 @@ pub struct History<'a> {
     pub is_reshaped: bool,
 }
 
+impl MaskRule {
+    /// Whether its path names a value in one of the payloads.
+    pub fn finds_any(&self, payloads: &[Payload]) -> bool {
+        // Only a removal changes every value that it finds.
+        let removal = Mask {
+            matcher: Matcher::new(std::slice::from_ref(self)),
+            digests: vec![Action::Remove.digest(self)],
+            actions: vec![Action::Remove],
+        };
+        let without = |it: &Payload| splice::masked(&removal, it.bytes(), History::default());
+        payloads.iter().any(|it| without(it).flatten().is_some())
+    }
+}
+
 /// Some rules, with their keys.
 pub struct Mask {
     matcher: Matcher,

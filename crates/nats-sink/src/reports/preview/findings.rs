@@ -51,9 +51,10 @@ impl Preview<'_> {
         findings
     }
 
-    /// The fields that find no value, and the keys that find no column.
+    /// The masks and fields that find no value, and the keys that find no column.
     pub fn mismatches(&self) -> Vec<Finding> {
-        let mut findings = self.silent_fields();
+        let mut findings = self.silent_masks.clone();
+        findings.extend(self.silent_fields());
         for sink in &self.sinks {
             for ((table, cause), keys) in &sink.preview.keys_without_column {
                 let named = keys.iter().take(MOST_NAMED_KEYS);

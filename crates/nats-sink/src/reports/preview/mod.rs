@@ -5,6 +5,7 @@ mod grid;
 mod input;
 mod json;
 mod silent_fields;
+mod silent_masks;
 mod text;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use nats_sink_jetstream::Browser;
 use nats_sink_jetstream::connection::Connection;
+use nats_sink_jetstream::inspect::Finding;
 use nats_sink_model::record::{Payload, Reason, Record, Rejection};
 use nats_sink_pipeline::ports::Verdict;
 use nats_sink_storage::preview::{SinkPreview, Stored};
@@ -27,6 +29,7 @@ pub struct Preview<'a> {
     messages: Vec<Message>,
     /// In the order of the config's active sinks.
     sinks: Vec<Target<'a>>,
+    silent_masks: Vec<Finding>,
 }
 
 struct Message {
@@ -78,6 +81,13 @@ pub async fn latest_messages(
     browser.latest(count).await
 }
 
+fn is_read(config: &PipelineConfig, message: &Record) -> bool {
+    config
+        .subjects()
+        .iter()
+        .any(|it| it.matches(&message.subject))
+}
+
 /// The message as the config's consumer would deliver it.
 fn as_delivered(config: &PipelineConfig, mut message: Record) -> Record {
     message.origin.consumer = config.nats.consumer.as_str().into();
@@ -102,10 +112,10 @@ impl<'a> Preview<'a> {
         let mut preview = Self {
             messages: Vec::new(),
             sinks: Vec::from_iter(config.destinations.active().into_iter().map(target)),
+            silent_masks: silent_masks::find(config, &sample).await?,
         };
         for message in sample {
-            let mut subjects = config.subjects().iter();
-            let (record, fate) = if subjects.any(|it| it.matches(&message.subject)) {
+            let (record, fate) = if is_read(config, &message) {
                 let prepared = rehearsal.run(as_delivered(config, message)).await;
                 let fate = preview.route(&prepared.record, prepared.verdict);
                 (prepared.record, fate)
