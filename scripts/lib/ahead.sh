@@ -4,7 +4,7 @@
 # In the order of need.
 TOOLS_AHEAD=(venv oracle-nosql-connector nats-server duckdb postgres pgbouncer mariadb mysql minio strace
     'duckdb 1.5.6-r.1' 'python-duckdb 1.5.6' 'python-duckdb 2.0.1' pyarrow oracle-clients
-    'venv services' 'venv palantir' nats-sinks-examples prometheus rsyslog jq
+    'venv services' 'venv palantir' nats-sinks-examples prometheus rsyslog jq azurite
     pyiceberg seaweedfs chdb clickhouse-server 'nats-server 2.9' 'nats-server 2.15')
 
 # obtain_ahead [TOOL...]: starts on these and all of the above. An exit of the script ends it.

@@ -2,9 +2,13 @@
 
 pub mod aws;
 #[cfg(feature = "s3")]
+pub mod azure;
+#[cfg(feature = "s3")]
 pub mod bucket;
 mod client;
 pub mod endpoint;
+#[cfg(feature = "s3")]
+pub mod gcs;
 pub mod oci;
 #[cfg(any(test, feature = "recorder"))]
 pub mod recorder;

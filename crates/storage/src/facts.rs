@@ -23,6 +23,8 @@ pub struct SinkFacts<'a> {
     pub spool: Option<&'a dyn Spool>,
     /// `None` unless `replay` and `restore` can read what it stores.
     pub archive: Option<&'a dyn Archive>,
+    /// The service that its settings choose, if our tests have only a stand-in for that.
+    pub untested_service: Option<&'static str>,
 }
 
 impl SinkFacts<'_> {
@@ -40,6 +42,7 @@ impl SinkFacts<'_> {
             stores_headers: true,
             spool: None,
             archive: None,
+            untested_service: None,
         }
     }
 }

@@ -111,6 +111,7 @@ impl<S: SqlDriver> SinkConfig for SqlConfig<S> {
             stores_headers: self.tables.all().iter().all(has_headers),
             spool: None,
             archive: None,
+            untested_service: None,
         }
     }
 

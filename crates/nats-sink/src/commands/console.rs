@@ -84,11 +84,15 @@ pub fn load_config_with(path: &Path, options: &LoadOptions) -> Result<Config, Fa
 pub fn note_untested_sinks<'a>(configs: impl IntoIterator<Item = &'a PipelineConfig>) {
     let active = configs.into_iter().flat_map(|it| it.destinations.active());
     let active: Vec<_> = active.collect();
+    let services = active
+        .iter()
+        .filter_map(|sink| sink.config.facts().untested_service);
     let untested: Vec<_> = nats_sink_sinks::REGISTRY
         .iter()
         .filter(|spec| !spec.is_tested_for_real)
         .filter(|spec| active.iter().any(|sink| sink.sink_type == spec.name))
         .map(|spec| spec.name)
+        .chain(std::collections::BTreeSet::from_iter(services))
         .collect();
     if !untested.is_empty() {
         let names = untested.join(", ");

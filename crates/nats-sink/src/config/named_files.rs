@@ -8,6 +8,7 @@ use nats_sink_transform::decode::DecodeRule;
 
 /// They are listed one by one, because a plugin's setting may name a file that it keeps writing.
 const SETTINGS: &[&str] = &[
+    "credentials_file",
     "creds_file",
     "nkey_seed_file",
     "oci_config_file",

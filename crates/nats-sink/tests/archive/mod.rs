@@ -1,13 +1,16 @@
-//! The `archive` sink, on a folder and on MinIO.
+//! The `archive` sink, on a folder and in buckets.
 
+mod azure;
+mod bucket;
 mod exactly_once;
 mod fields;
 mod gathering;
+mod gcs;
 mod partitions;
 mod readers;
 mod s3;
 
-use nats_sink_model::config::Setting;
+use nats_sink_model::config::{Document, System, Unset};
 use nats_sink_sinks::archive::{ArchiveConfig, ArchivedRecord, read_rows};
 use serde_json::{Value, json};
 
@@ -24,7 +27,11 @@ pub fn in_folder(rig: &Rig, settings: Value) -> Config {
 }
 
 fn parse(sink: &Value) -> ArchiveConfig {
-    ArchiveConfig::from_json(&sink.to_string()).unwrap()
+    let mut document = Document::parse("config", sink.to_string().as_bytes()).unwrap();
+    document
+        .fill(&mut System::default(), Unset::Refuse)
+        .unwrap();
+    document.read().unwrap().0
 }
 
 pub async fn read(sink: &Value) -> Vec<ArchivedRecord> {

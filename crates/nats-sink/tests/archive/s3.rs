@@ -1,19 +1,17 @@
 use std::collections::HashSet;
 
-use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
-use nats_sink_model::sink::suite::{self, Destination};
-use nats_sink_model::sink::{Outcome, Sink, WriteError, async_trait};
-use nats_sink_net::bucket::{Attributes, Bucket, PART_BYTES, PutMode};
+use nats_sink_model::sink::{Outcome, Sink, WriteError};
+use nats_sink_net::bucket::{Bucket, PART_BYTES};
 use nats_sink_net::recorder::{Recorder, Reply};
 use nats_sink_storage::spec::{SinkConfig, SinkContext};
-use nats_sink_storage::suite::read_back;
 use serde_json::{Value, json};
 
+use super::bucket::{keep_a_large_file, keep_odd_keys_as_they_are, pass_the_sink_suite};
 use super::exactly_once::{
     survive_a_commit_after_redelivery, survive_kills_beside_a_second_worker,
 };
-use super::{in_folder, parse, read};
+use super::{in_folder, parse};
 use crate::support::{Minio, Rig};
 
 pub(super) fn settings(minio: &Minio, prefix: &str) -> Value {
@@ -22,58 +20,14 @@ pub(super) fn settings(minio: &Minio, prefix: &str) -> Value {
     sink
 }
 
-struct InBucket<'a> {
-    bucket: &'a Bucket,
-    sink: Value,
-    /// An object here is taken for the newest entry of the log.
-    obstacle: String,
+fn encrypted(minio: &Minio, prefix: &str) -> Value {
+    let mut sink = settings(minio, prefix);
+    sink["server_side_encryption"] = "AES256".into();
+    sink
 }
 
-#[async_trait]
-impl Destination for InBucket<'_> {
-    fn open(&self) -> Box<dyn Sink> {
-        parse(&self.sink).open(&SinkContext::default()).unwrap()
-    }
-
-    async fn read_back(&self) -> Vec<(u64, Json)> {
-        read_back(&parse(&self.sink)).await
-    }
-
-    async fn break_down(&self) {
-        let (body, attributes) = ("?".into(), Attributes::new());
-        let put = self
-            .bucket
-            .put(&self.obstacle, &body, &attributes, PutMode::Overwrite);
-        drop(put.await.unwrap());
-    }
-
-    async fn mend(&self) {
-        self.bucket.delete(&self.obstacle).await.unwrap();
-    }
-}
-
-async fn pass_the_sink_suite(minio: &Minio, bucket: &Bucket) {
-    let fresh = |prefix: &str| {
-        let mut sink = settings(minio, prefix);
-        sink["payload_mode"] = "json_only".into();
-        sink["server_side_encryption"] = "AES256".into();
-        let obstacle = format!("{prefix}/_commits/000/000/000/000");
-        InBucket {
-            bucket,
-            sink,
-            obstacle,
-        }
-    };
-    suite::what_is_reported_stored_can_be_read_back_at_once(&fresh("a")).await;
-    suite::a_batch_written_again_after_a_restart_is_recognised(&fresh("b")).await;
-    suite::a_record_that_comes_twice_in_a_batch_is_recognised(&fresh("c")).await;
-    suite::one_bad_record_is_refused_alone(&fresh("d")).await;
-    suite::an_outage_blames_no_record_and_heals(&fresh("e")).await;
-    suite::a_recreated_stream_is_no_duplicate_and_overwrites_nothing(&fresh("f")).await;
-
-    // Two commits of one file each, and nothing left over from them or from the check.
-    let keys = bucket.list("a/", None, usize::MAX).await.unwrap();
-    assert_eq!(keys.len(), 4, "{keys:?}");
+async fn pass_the_sink_suite_encrypted(minio: &Minio, bucket: &Bucket) {
+    let keys = pass_the_sink_suite(bucket, |prefix| encrypted(minio, prefix)).await;
     for key in keys {
         let headers = minio
             .head(&format!("archive/{}", key.replace('=', "%3D")))
@@ -87,17 +41,7 @@ async fn keep_a_large_file_among_folder_markers(minio: &Minio) {
         let made = minio.send("PUT", &format!("archive/large/{marker}")).await;
         assert_eq!(made.unwrap().status, 200);
     }
-    let mut sink = settings(minio, "large");
-    sink["format"] = "jsonl".into();
-    sink["compression"] = "none".into();
-    sink["server_side_encryption"] = "AES256".into();
-    let payload = format!("\"{}\"", "x".repeat(PART_BYTES));
-    let batch = [Record::sample(1, "a", payload.clone()).into()];
-    let archive = parse(&sink).open(&SinkContext::default()).unwrap();
-    assert_eq!(archive.write(&batch).await.unwrap(), [Outcome::Stored]);
-    assert_eq!(archive.write(&batch).await.unwrap(), [Outcome::Duplicate]);
-    let records = read(&sink).await;
-    assert!(records.len() == 1 && records[0].payload == payload);
+    keep_a_large_file(encrypted(minio, "large")).await;
 }
 
 #[tokio::test]
@@ -105,7 +49,9 @@ async fn a_bucket_passes_the_sink_suite_and_holds_each_message_once_after_kills_
     let Some(minio) = Minio::start().await else {
         return;
     };
-    pass_the_sink_suite(&minio, &minio.bucket("archive").await).await;
+    let bucket = minio.bucket("archive").await;
+    pass_the_sink_suite_encrypted(&minio, &bucket).await;
+    keep_odd_keys_as_they_are(&bucket, settings(&minio, "odd")).await;
     keep_a_large_file_among_folder_markers(&minio).await;
     let rig = Rig::start().await;
     survive_kills_beside_a_second_worker(&rig, &in_folder(&rig, settings(&minio, "kills"))).await;

@@ -11,6 +11,7 @@
 //!
 //! Everything that it starts is killed when dropped, and shows its log if the test is failing.
 
+mod azurite;
 pub mod certificates;
 mod command;
 mod config;
@@ -29,6 +30,7 @@ mod stored;
 mod tools;
 mod wait;
 
+pub use azurite::Azurite;
 pub use command::{
     Command, Finished, assert_hides, assert_says, json_lines, nats_sink, peer, strace,
 };

@@ -7,6 +7,8 @@ use std::time::Duration;
 use nats_sink_model::record::Reason;
 use nats_sink_model::sink::WriteError;
 
+use crate::Response;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     /// Waiting may help.
@@ -42,6 +44,21 @@ impl BucketError {
             retry_after: None,
             is_unexplained: false,
             region: None,
+        }
+    }
+
+    /// `call` is such as `S3 answered PutObject`, and `advice` brings its own punctuation.
+    pub(crate) fn refusal(
+        fault: Fault,
+        call: &str,
+        response: &Response,
+        code: &str,
+        advice: &str,
+    ) -> Self {
+        let answer = format!("HTTP {} {code:.64}", response.status.as_u16());
+        Self {
+            retry_after: response.retry_after(),
+            ..Self::new(fault, format!("{call} with {}{advice}", answer.trim()))
         }
     }
 }

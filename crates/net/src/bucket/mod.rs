@@ -1,31 +1,31 @@
 //! The calls that our sinks make to a bucket of any `object_store` service.
 
 mod error;
+pub(crate) mod login;
+mod service;
+pub(crate) mod transport;
+pub(crate) mod xml;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use nats_sink_model::record::Reason;
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutOptions};
+use object_store::{GetOptions, GetRange, PutOptions};
 use parking_lot::RwLock;
 
 pub use error::{BucketError, Fault};
 pub use object_store::{Attribute, Attributes};
+pub(crate) use service::{Listed, Page, Service};
 
 /// The size of a part. An object that is no larger gains nothing by going in parts.
 pub const PART_BYTES: usize = 16 << 20;
-const PARTS_AT_ONCE: usize = 4;
-const MOST_PAGE_KEYS: usize = 1000;
+/// With the files that are sent at once, this bounds the memory of uploads.
+const PARTS_AT_ONCE: usize = 2;
 /// Two would do, but another worker may remove the probe between them.
 const MOST_PROBES: usize = 4;
-
-/// Its transport must fail with a [`BucketError`], and complete an upload only to a free key.
-pub(crate) trait Service: ObjectStore + PaginatedListStore {}
-
-impl<T: ObjectStore + PaginatedListStore> Service for T {}
 
 /// Makes the service for a region.
 type Connect = dyn Fn(&str) -> Result<Arc<dyn Service>, Reason> + Send + Sync;
@@ -55,16 +55,25 @@ pub struct Object {
     pub body: Bytes,
 }
 
-/// Repeats a request only after a 409 or a change of region. Other retries are the caller's.
+/// Repeats a request only after contention for its key or a change of region. Other retries are the caller's.
 pub struct Bucket {
     service: RwLock<Arc<dyn Service>>,
-    connect: Box<Connect>,
+    connect: Option<Box<Connect>>,
 }
 
 impl Bucket {
-    pub(crate) fn new(region: &str, connect: Box<Connect>) -> Result<Self, Reason> {
-        let service = RwLock::new(connect(region)?);
-        Ok(Self { service, connect })
+    pub(crate) fn new(service: impl Service + 'static) -> Self {
+        Self {
+            service: RwLock::new(Arc::new(service)),
+            connect: None,
+        }
+    }
+
+    pub(crate) fn in_region(region: &str, connect: Box<Connect>) -> Result<Self, Reason> {
+        Ok(Self {
+            service: RwLock::new(connect(region)?),
+            connect: Some(connect),
+        })
     }
 
     pub async fn put(
@@ -74,15 +83,22 @@ impl Bucket {
         attributes: &Attributes,
         mode: PutMode,
     ) -> Result<Put, BucketError> {
+        let mode = &match mode {
+            PutMode::Overwrite => object_store::PutMode::Overwrite,
+            PutMode::Create => object_store::PutMode::Create,
+            PutMode::CreateInParts => {
+                let starts = (0..body.len()).step_by(PART_BYTES);
+                let parts = starts.map(|at| Ok(body.slice(at..body.len().min(at + PART_BYTES))));
+                let parts = stream::iter(Vec::from_iter(parts)).boxed();
+                return self.put_parts(key, parts, attributes).await;
+            }
+        };
         let path = &path(key)?;
         let put = self.call(|service| async move {
             let mut options = PutOptions::from(attributes.clone());
-            options.mode = match mode {
-                PutMode::Overwrite => object_store::PutMode::Overwrite,
-                PutMode::Create => object_store::PutMode::Create,
-                PutMode::CreateInParts => return upload(&*service, path, body, attributes).await,
-            };
-            service.put_opts(path, body.clone().into(), options).await
+            options.mode = mode.clone();
+            let content = body.clone().into();
+            Ok(service.objects().put_opts(path, content, options).await?)
         });
         match put.await {
             Ok(result) if result.e_tag.as_ref().is_some_and(|tag| !tag.is_empty()) => {
@@ -101,13 +117,79 @@ impl Bucket {
         }
     }
 
+    /// As [`PutMode::CreateInParts`], but takes each part only once there is room to send it.
+    /// All but the last must have [`PART_BYTES`]. An error among them aborts the upload.
+    pub async fn put_parts<E: From<BucketError> + Send>(
+        &self,
+        key: &str,
+        parts: BoxStream<'_, Result<Bytes, E>>,
+        attributes: &Attributes,
+    ) -> Result<Put, E> {
+        let path = &path(key)?;
+        let begun = self.call(|service| async move {
+            let options = attributes.clone().into();
+            Ok(service.objects().put_multipart_opts(path, options).await?)
+        });
+        let mut upload = begun.await?;
+        let sending = parts.map_ok(|part| {
+            let sent = upload.put_part(part.into());
+            async move { sent.await.map_err(|error| E::from(error.into())) }
+        });
+        let sent = sending.try_buffer_unordered(PARTS_AT_ONCE).boxed();
+        let sent: Result<(), E> = sent.try_collect().await;
+        let result = match sent {
+            Ok(()) => match upload.complete().await.map_err(BucketError::from) {
+                Ok(_) => return Ok(Put::Stored),
+                Err(error) if error.fault == Fault::KeyIsTaken => Ok(Put::KeyIsTaken),
+                Err(error) => Err(error.into()),
+            },
+            Err(error) => Err(error),
+        };
+        if let Err(error) = upload.abort().await {
+            let cause = BucketError::from(error);
+            tracing::warn!("the parts of a failed upload may stay in the bucket: {cause}");
+        }
+        result
+    }
+
     /// `None` if there is no such object. One over both `max_bytes` and 8 MiB is an error.
     pub async fn get(&self, key: &str, max_bytes: usize) -> Result<Option<Object>, BucketError> {
+        self.read(key, None, max_bytes).await
+    }
+
+    /// The last `bytes` of an object that never changes, or all of a smaller one, and its size.
+    pub async fn get_end(
+        &self,
+        key: &str,
+        bytes: usize,
+    ) -> Result<Option<(Bytes, u64)>, BucketError> {
+        // Azure takes no range that counts from the end.
+        let Some(size) = self.size(key).await? else {
+            return Ok(None);
+        };
+        let start = size.saturating_sub(bytes as u64);
+        let range = (start > 0).then_some(GetRange::Offset(start));
+        let end = self.read(key, range.as_ref(), bytes).await?;
+        Ok(end.map(|end| (end.body, size)))
+    }
+
+    /// `None` if there is no such object.
+    pub async fn size(&self, key: &str) -> Result<Option<u64>, BucketError> {
+        self.call(|service| async move { service.size(key).await })
+            .await
+    }
+
+    async fn read(
+        &self,
+        key: &str,
+        range: Option<&GetRange>,
+        max_bytes: usize,
+    ) -> Result<Option<Object>, BucketError> {
         let path = &path(key)?;
         let get = self.call(|service| async move {
-            let mut options = GetOptions::default();
+            let mut options = GetOptions::default().with_range(range.cloned());
             options.extensions.insert(ReadLimit(max_bytes));
-            let mut found = service.get_opts(path, options).await?;
+            let mut found = service.objects().get_opts(path, options).await?;
             let attributes = std::mem::take(&mut found.attributes);
             let body = found.bytes().await?;
             Ok(Object { attributes, body })
@@ -115,7 +197,7 @@ impl Bucket {
         unless_missing(get.await)
     }
 
-    /// Copies within the bucket, and returns false if there is no object `source`.
+    /// Copies within the bucket, whole or not at all, and returns false if there is no object `source`.
     pub async fn copy(&self, source: &str, key: &str) -> Result<bool, BucketError> {
         let (from, to) = (&path(source)?, &path(key)?);
         let copy = self.call(|service| async move { service.copy(from, to).await });
@@ -136,31 +218,8 @@ impl Bucket {
         after: Option<&str>,
         limit: usize,
     ) -> Result<Vec<String>, BucketError> {
-        let (mut keys, mut token) = (Vec::new(), None);
-        loop {
-            let options = &PaginatedListOptions {
-                offset: after.map(str::to_owned),
-                // Asked for one key, MinIO ends the list at a folder marker that equals the prefix.
-                max_keys: Some((limit - keys.len()).clamp(2, MOST_PAGE_KEYS)),
-                page_token: token.take(),
-                ..PaginatedListOptions::default()
-            };
-            let page = self.call(|service| async move {
-                service.list_paginated(Some(prefix), options.clone()).await
-            });
-            let page = page.await?;
-            let objects = page.result.objects.into_iter();
-            keys.extend(objects.map(|object| String::from(object.location)));
-            token = page.page_token;
-            if token.is_none() || keys.len() >= limit {
-                keys.truncate(limit);
-                return Ok(keys);
-            }
-            if token == options.page_token {
-                let problem = "the store's list of objects does not end";
-                return Err(BucketError::new(Fault::Unavailable, problem));
-            }
-        }
+        let list = self.call(|service| async move { service.list(prefix, after, limit).await });
+        Ok(list.await?.into_iter().map(|object| object.key).collect())
     }
 
     /// Writes the object `key` repeatedly and removes it, to learn whether the store refuses to create
@@ -181,43 +240,20 @@ impl Bucket {
 
     async fn call<T, F>(&self, request: impl Fn(Arc<dyn Service>) -> F) -> Result<T, BucketError>
     where
-        F: Future<Output = object_store::Result<T>>,
+        F: Future<Output = Result<T, BucketError>>,
     {
         let service = Arc::clone(&self.service.read());
         let error = match request(service).await {
             Ok(answer) => return Ok(answer),
-            Err(error) => BucketError::from(error),
+            Err(error) => error,
         };
-        let Some(Ok(moved)) = error.region.as_deref().map(&self.connect) else {
+        let named = self.connect.as_ref().zip(error.region.as_deref());
+        let Some(Ok(moved)) = named.map(|(connect, region)| connect(region)) else {
             return Err(error);
         };
         *self.service.write() = Arc::clone(&moved);
-        Ok(request(moved).await?)
+        request(moved).await
     }
-}
-
-async fn upload(
-    service: &dyn Service,
-    path: &Path,
-    body: &Bytes,
-    attributes: &Attributes,
-) -> object_store::Result<object_store::PutResult> {
-    let options = attributes.clone().into();
-    let mut upload = service.put_multipart_opts(path, options).await?;
-    let parts = body.chunks(PART_BYTES).map(|part| body.slice_ref(part));
-    let parts: Vec<_> = parts.map(|part| upload.put_part(part.into())).collect();
-    let sent = stream::iter(parts).buffer_unordered(PARTS_AT_ONCE).boxed();
-    let result = match sent.try_collect().await {
-        Ok(()) => upload.complete().await,
-        Err(error) => Err(error),
-    };
-    if result.is_err()
-        && let Err(error) = upload.abort().await
-    {
-        let cause = BucketError::from(error);
-        tracing::warn!("the parts of a failed upload may stay in the bucket: {cause}");
-    }
-    result
 }
 
 /// The path whose name is exactly `key`. `Path::from` would escape some characters.

@@ -1,22 +1,21 @@
 //! A bucket in S3: `object_store` on our HTTP client and with our AWS identity.
 
-mod error;
+mod protocol;
 #[cfg(test)]
 mod tests;
-mod transport;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_model::record::Reason;
-use object_store::RetryConfig;
 use object_store::aws::AmazonS3Builder;
 use url::Url;
 
 use crate::aws::{self, Aws, AwsCredentials};
+use crate::bucket::transport::{Transport, no_retries};
 use crate::bucket::{Bucket, Service};
 use crate::{Client, ClientOptions};
-use transport::Transport;
+use protocol::S3Protocol;
 
 #[derive(Clone, Debug)]
 pub struct S3Settings {
@@ -52,32 +51,30 @@ impl S3Settings {
         let checksums = aws.setting("request_checksum_calculation");
         let sends_checksums = !checksums.is_some_and(|it| it.eq_ignore_ascii_case("when_required"));
         let connect = move |region: &str| {
-            self.service(Transport {
+            let protocol = Arc::new(S3Protocol {
                 aws: Arc::clone(&aws),
-                client: Arc::clone(&client),
                 region: region.to_owned(),
                 sends_checksums,
-            })
+            });
+            let client = Arc::clone(&client);
+            self.service(region, Transport { client, protocol })
         };
-        Bucket::new(region.as_deref().unwrap_or("us-east-1"), Box::new(connect))
+        Bucket::in_region(region.as_deref().unwrap_or("us-east-1"), Box::new(connect))
     }
 
-    fn service(&self, transport: Transport) -> Result<Arc<dyn Service>, Reason> {
+    fn service(&self, region: &str, transport: Transport) -> Result<Arc<dyn Service>, Reason> {
         let mut builder = AmazonS3Builder::new()
             .with_bucket_name(&self.bucket)
-            .with_region(&transport.region)
+            .with_region(region)
             // In this style the endpoint is used as it is, wherever it names the bucket.
             .with_virtual_hosted_style_request(true)
-            .with_endpoint(self.url(&transport.region)?)
+            .with_endpoint(self.url(region)?)
             // The transport signs. The empty keys keep the builder from setting up a login.
             .with_skip_signature(true)
             .with_access_key_id("")
             .with_secret_access_key("")
             .with_disable_bulk_delete(true)
-            .with_retry(RetryConfig {
-                max_retries: 0,
-                ..RetryConfig::default()
-            });
+            .with_retry(no_retries());
         for (name, value) in [
             ("aws_server_side_encryption", self.encryption),
             ("aws_sse_kms_key_id", self.kms_key_id.as_deref()),

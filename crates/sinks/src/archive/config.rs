@@ -1,7 +1,6 @@
 //! The settings of the `archive` sink.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use nats_sink_model::config::setting::{ProfileName, UpperEnvName};
 use nats_sink_model::config::{
@@ -11,7 +10,6 @@ use nats_sink_model::record::{PayloadMode, Reason};
 use nats_sink_model::sink::{Gather, Sink};
 use nats_sink_model::{choice, section};
 use nats_sink_net::endpoint::BaseUrl;
-use nats_sink_storage::disk::Modes;
 use nats_sink_storage::facts::{KeyKind, OnDuplicate, SinkFacts};
 use nats_sink_storage::read_back::{Keys, OpenedReader};
 use nats_sink_storage::spec::{SinkConfig, SinkContext, StoredForm};
@@ -26,17 +24,17 @@ use super::log_reader::LogReader;
 use super::partition::Term;
 use super::planner::Planner;
 use super::reader::ArchiveReader;
-use super::store::{BucketStore, FolderStore, Store};
+use super::store_settings::{AzureConfig, GcsConfig, USUAL_TIMEOUT_SECONDS};
 use super::writer::ArchiveSink;
-use crate::s3::{Access, CredentialMode, KmsKeyId, Region, ServerSideEncryption, access_of};
+use crate::s3::{CredentialMode, KmsKeyId, Region, ServerSideEncryption};
 
 section! {
-    /// Writes many messages to each Parquet or JSON Lines file, in a folder or in S3.
+    /// Writes many messages to each Parquet or JSON Lines file, in a folder or a bucket.
     pub struct ArchiveConfig {
         /// Selects this sink.
         r#type: String = "archive",
-        /// `file:///an/absolute/path` or `s3://bucket/prefix`. The folder is created if it is
-        /// missing; the bucket must exist.
+        /// `file:///an/absolute/path`, `s3://bucket/prefix`, `az://container/prefix` or
+        /// `gs://bucket/prefix`. The folder is created if it is missing; the bucket must exist.
         url: Location,
         /// The format of the files. By default that of the archive at `url`; for a new one
         /// `parquet`, or `jsonl` if `compression` is given.
@@ -74,14 +72,13 @@ section! {
         /// The mode of new files, such as `"0640"` to let the group read them. New folders can be
         /// entered by whoever may read the files. For `file://` only.
         file_permissions: FilePermissions = "0600",
-        /// The `https` URL of a store other than AWS, with no path. This and the settings below are
-        /// for `s3://` only.
+        /// The `https` URL of a store other than that of AWS, Azure or Google, with no path.
         endpoint_url: Option<BaseUrl> = NULL,
         /// Allows plain `http` to `endpoint_url`, which sends records and credentials unencrypted.
         allow_http: bool = false,
         /// Allows `http` to a loopback address.
         allow_http_for_local_testing: bool = false,
-        /// The bucket's region.
+        /// The bucket's region. This and the settings up to `kms_key_id` are for `s3://` only.
         region_name: Option<Region> = NULL,
         /// Where credentials come from, as for the `s3` sink.
         credential_mode: CredentialMode = "default_chain",
@@ -97,14 +94,16 @@ section! {
         server_side_encryption: ServerSideEncryption = "none",
         /// The id, alias or ARN of the key for `aws:kms`. Without it the store chooses the key.
         kms_key_id: Option<KmsKeyId> = NULL,
+        /// The storage account and its login, for `az://`.
+        azure: Option<AzureConfig> = NULL,
+        /// The login, for `gs://`. Without it, the application default credentials.
+        gcs: Option<GcsConfig> = NULL,
         /// How long one request may take. A large file takes several. A connection is given up once
         /// no byte has moved for a fifth of this, or for 20 seconds if that is longer.
         request_timeout_seconds: PositiveFloat<3600> = USUAL_TIMEOUT_SECONDS,
     }
     check = ArchiveConfig::check
 }
-
-const USUAL_TIMEOUT_SECONDS: f64 = 120.0;
 
 choice! {
     pub enum Format { Jsonl = "jsonl", Parquet = "parquet" }
@@ -137,27 +136,6 @@ impl ArchiveConfig {
         }
     }
 
-    pub(super) fn store(&self) -> Result<Arc<dyn Store>, Reason> {
-        Ok(match &self.url {
-            Location::Folder(path) => Arc::new(FolderStore::new(
-                path.into(),
-                (&self.file_permissions).into(),
-            )),
-            Location::Bucket { name, prefix } => Arc::new(BucketStore {
-                bucket: self.access().open(name, Some(self.longest_silence()))?,
-                prefix: prefix.clone(),
-            }),
-        })
-    }
-
-    fn longest_silence(&self) -> Duration {
-        (self.request_timeout_seconds.seconds() / 5).max(Duration::from_secs(20))
-    }
-
-    pub(super) fn access(&self) -> Access<'_> {
-        access_of!(self)
-    }
-
     fn check(&mut self, reader: &mut Reader) {
         IcebergConfig::check_archive(self, reader);
         reader.require(
@@ -167,30 +145,7 @@ impl ArchiveConfig {
             "must be \"zstd\" or left out when format is \"parquet\"",
         );
         self.check_layout(reader);
-        self.access().check(reader);
-        if matches!(self.url, Location::Folder(_)) {
-            self.refuse_settings_of_s3(reader);
-        } else {
-            let is_unset = Modes::from(&self.file_permissions) == Modes::PRIVATE;
-            let message = "must be left out unless url starts with file://";
-            reader.require(is_unset, "file_permissions", message);
-        }
-    }
-
-    /// The names of credentials need a `credential_mode`, so that stands for them.
-    #[rustfmt::skip]
-    fn refuse_settings_of_s3(&self, reader: &mut Reader) {
-        for (field, is_unset) in [
-            ("endpoint_url", self.endpoint_url.is_none()),
-            ("allow_http", !self.allow_http),
-            ("allow_http_for_local_testing", !self.allow_http_for_local_testing),
-            ("region_name", self.region_name.is_none()),
-            ("credential_mode", self.credential_mode == CredentialMode::DefaultChain),
-            ("server_side_encryption", self.server_side_encryption == ServerSideEncryption::None),
-            ("request_timeout_seconds", self.request_timeout_seconds.get() == USUAL_TIMEOUT_SECONDS),
-        ] {
-            reader.require(is_unset, field, "must be left out unless url starts with s3://");
-        }
+        self.check_store(reader);
     }
 }
 
@@ -211,6 +166,7 @@ impl SinkConfig for ArchiveConfig {
     fn facts(&self) -> SinkFacts<'_> {
         SinkFacts {
             gather: Some(self.gather()),
+            untested_service: self.untested_service(),
             fields: &self.fields,
             archive: Some(self),
             auto: self.fields.auto(),

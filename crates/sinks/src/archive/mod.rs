@@ -20,6 +20,7 @@ mod schema;
 mod sorter;
 mod source;
 mod store;
+mod store_settings;
 mod stream_settings;
 mod writer;
 

@@ -146,6 +146,7 @@ impl SinkConfig for FileConfig {
             stores_headers: self.include_metadata,
             spool: None,
             archive: None,
+            untested_service: None,
         }
     }
 

@@ -40,6 +40,7 @@ impl SinkConfig for HttpConfig {
             stores_headers: self.include_metadata && self.body_format == BodyFormat::Envelope,
             spool: None,
             archive: None,
+            untested_service: None,
         }
     }
 

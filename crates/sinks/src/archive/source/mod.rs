@@ -45,7 +45,9 @@ impl Archive for ArchiveConfig {
         let Location::Folder(path) = &self.url else {
             let endpoint = self.endpoint_url.as_ref();
             let endpoint = endpoint.and_then(|it| it.url("endpoint_url").ok());
-            return format!("{} {}", endpoint.map_or("", |it| it.as_str()), self.url);
+            let endpoint = endpoint.map_or("", |it| it.as_str());
+            let account = self.azure_account().unwrap_or_default();
+            return format!("{endpoint}{account} {}", self.url);
         };
         // A folder that is still to be made may lie behind a link too.
         let path = Path::new(path);

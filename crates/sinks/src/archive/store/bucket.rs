@@ -1,12 +1,13 @@
 //! An archive in a bucket, where a conditional put and a copy are the atomic steps.
 
-use bytes::Bytes;
-use futures_util::TryStreamExt;
+use bytes::{Bytes, BytesMut};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
 use nats_sink_model::record::{ErrorType, Reason, Rejection};
 use nats_sink_model::sink::{WriteError, async_trait};
 use nats_sink_net::bucket::{Attributes, Bucket, BucketError, Fault, PART_BYTES, Put, PutMode};
 
-use super::{Claim, Content, Store};
+use super::{Chunks, Claim, Content, Store};
 
 /// The most that S3 takes in one copy, which is how a file is published.
 const LARGEST_OBJECT_BYTES: u64 = 5 << 30;
@@ -29,36 +30,79 @@ impl BucketStore {
     }
 
     /// A store that refuses an upload in parts, or its condition, may still take the whole file.
-    async fn upload(&self, key: &str, content: &Bytes) -> Result<Put, BucketError> {
-        if content.len() > PART_BYTES {
-            match self.put(key, content, PutMode::CreateInParts).await {
-                Err(error) if error.fault != Fault::Unavailable || error.is_unexplained => {}
-                answer => return answer,
+    async fn upload(&self, key: &str, content: &Content) -> Result<Put, Failure> {
+        let mut parts = parts_of(content());
+        let first = parts.try_next().await?.unwrap_or_default();
+        if first.len() < PART_BYTES {
+            return Ok(self.put(key, &first, PutMode::Overwrite).await?);
+        }
+        let parts = stream::iter([Ok(first)]).chain(parts).boxed();
+        let (name, attributes) = (self.name(key), Attributes::new());
+        match self.bucket.put_parts(&name, parts, &attributes).await {
+            Err(Failure::Store(error))
+                if error.fault != Fault::Unavailable || error.is_unexplained => {}
+            answer => return answer,
+        }
+        let whole: BytesMut = parts_of(content()).try_collect().await?;
+        Ok(self.put(key, &whole.freeze(), PutMode::Overwrite).await?)
+    }
+}
+
+enum Failure {
+    Content(WriteError),
+    Store(BucketError),
+}
+
+impl From<BucketError> for Failure {
+    fn from(error: BucketError) -> Self {
+        Self::Store(error)
+    }
+}
+
+/// A smaller file may pass, or one without the record that the store objects to.
+fn suspect(reason: Reason) -> WriteError {
+    WriteError::SuspectWithin(Rejection::new(ErrorType::PermanentSink, reason))
+}
+
+/// All but the last are of one size, as some stores demand.
+fn parts_of(chunks: Chunks) -> BoxStream<'static, Result<Bytes, Failure>> {
+    let start = (chunks.fuse(), Bytes::new(), 0);
+    let parts = stream::try_unfold(start, |(mut chunks, mut rest, mut total)| async move {
+        let mut part = BytesMut::new();
+        loop {
+            let room = PART_BYTES - part.len();
+            part.extend_from_slice(&rest.split_to(room.min(rest.len())));
+            if part.len() == PART_BYTES {
+                break;
+            }
+            match chunks.try_next().await.map_err(Failure::Content)? {
+                Some(chunk) => rest = chunk,
+                None => break,
             }
         }
-        self.put(key, content, PutMode::Overwrite).await
-    }
+        total += part.len() as u64;
+        if total > LARGEST_OBJECT_BYTES {
+            let reason = Reason::new("a file in a bucket may have at most 5 GiB");
+            return Err(Failure::Content(suspect(reason)));
+        }
+        Ok((!part.is_empty()).then(|| (part.freeze(), (chunks, rest, total))))
+    });
+    parts.boxed()
 }
 
 #[async_trait]
 impl Store for BucketStore {
     async fn stage(&self, key: &str, content: &Content) -> Result<(), WriteError> {
-        let content = Bytes::from(content().try_collect::<Vec<_>>().await?.concat());
-        // A smaller file may pass, or one without the record that the store objects to.
-        let suspect =
-            |reason| WriteError::SuspectWithin(Rejection::new(ErrorType::PermanentSink, reason));
-        if content.len() as u64 > LARGEST_OBJECT_BYTES {
-            return Err(suspect(Reason::new(
-                "a file in a bucket may have at most 5 GiB",
-            )));
-        }
-        match self.upload(key, &content).await {
+        match self.upload(key, content).await {
             // Only our own request, sent twice, can have taken the key.
             Ok(Put::Stored | Put::KeyIsTaken) => Ok(()),
-            Err(error) if error.is_unexplained || error.fault == Fault::TooLarge => {
+            Err(Failure::Content(error)) => Err(error),
+            Err(Failure::Store(error))
+                if error.is_unexplained || error.fault == Fault::TooLarge =>
+            {
                 Err(suspect(error.reason))
             }
-            Err(error) => Err(error.into()),
+            Err(Failure::Store(error)) => Err(error.into()),
         }
     }
 
@@ -82,10 +126,12 @@ impl Store for BucketStore {
         Ok(object.map(|object| object.body))
     }
 
-    /// The answer to a `HEAD` has no body, so it could not tell a missing key from a missing bucket.
+    async fn read_end(&self, key: &str, bytes: usize) -> Result<Option<(Bytes, u64)>, WriteError> {
+        Ok(self.bucket.get_end(&self.name(key), bytes).await?)
+    }
+
     async fn exists(&self, key: &str) -> Result<bool, WriteError> {
-        let name = self.name(key);
-        Ok(self.bucket.list(&name, None, 1).await?.contains(&name))
+        Ok(self.bucket.size(&self.name(key)).await?.is_some())
     }
 
     async fn delete(&self, key: &str) -> Result<(), WriteError> {

@@ -19,6 +19,17 @@ fn a_setting_that_cannot_work_or_would_be_ignored_is_refused() {
         url "url": "s3://events/a/../b"
         compression "format": "parquet", "compression": "gzip"
         file_permissions "url": "s3://events", "file_permissions": "0640"
+        ok "url": "az://events/a", "azure": {"account_name": "shop", "sas_token_env": "SAS"}
+        ok "url": "az://events", "azure": {"client_id": "1-2", "client_secret_env": "SECRET"}
+        ok "url": "gs://my_events/a", "gcs": {"credentials_file": "k"}, "request_timeout_seconds": 5
+        url "url": "az://shop.blob.core.windows.net/events"
+        url "url": "az://events?sig=1"
+        azure "url": "gs://events", "azure": {}
+        gcs "gcs": {}
+        region_name "url": "az://events", "region_name": "eu-west-1"
+        azure.sas_token_env "url": "az://events", "azure": {"account_key_env": "K", "sas_token_env": "S"}
+        azure.client_id "url": "az://events", "azure": {"account_key_env": "K", "client_id": "1"}
+        azure.account_key_env "url": "az://events", "azure": {"account_key_env": "a2V5=="}
         max_records "max_records": 0
         region_name "region_name": "eu-west-1"
         endpoint_url "url": "s3://events", "endpoint_url": "http://a.invalid"

@@ -1,15 +1,15 @@
-//! What S3's refusals mean.
+//! What the refusals of S3 and Google Cloud Storage mean.
 
 use serde::Deserialize;
 
-use super::transport::Operation;
+use super::Operation;
 use crate::Response;
 use crate::bucket::{BucketError, Fault};
 
 /// The store's own message is left out, because it may quote a key or a credential.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub(super) struct Refusal {
+pub(crate) struct Refusal {
     #[serde(default)]
     code: String,
     region: Option<String>,
@@ -35,9 +35,9 @@ impl Refusal {
 
     pub fn into_error(
         self,
+        service: &str,
         operation: Operation,
         response: &Response,
-        region: &str,
     ) -> BucketError {
         let (status, code) = (response.status.as_u16(), self.code.as_str());
         let explained = self.explanation(status);
@@ -46,18 +46,15 @@ impl Refusal {
             (403, "AccessDenied" | "") => (Fault::Denied, "; check the account's permissions"),
             _ => (Fault::Misconfigured, ""),
         });
-        let answer = format!("HTTP {status} {code:.64}");
+        let call = format!("{service} answered {operation:?}");
         BucketError {
-            fault,
-            reason: format!("S3 answered {operation:?} with {}{advice}", answer.trim()).into(),
-            retry_after: response.retry_after(),
             is_unexplained: explained.is_none(),
-            region: self.named_region(response).filter(|named| named != region),
+            ..BucketError::refusal(fault, &call, response, code, advice)
         }
     }
 
     /// No `Location` is ever followed.
-    fn named_region(self, response: &Response) -> Option<String> {
+    pub fn named_region(self, response: &Response) -> Option<String> {
         let named = response.header("x-amz-bucket-region").map(str::to_owned);
         let region = named.or(self.region).filter(|region| !region.is_empty())?;
         let is_label = region
@@ -76,7 +73,9 @@ impl Refusal {
             ),
             (200..300, _) => (Unavailable, ""),
             (404, "NoSuchKey") => (NoSuchKey, ""),
-            (_, "KeyTooLongError" | "XMinioInvalidObjectName") => (BadKey, ""),
+            (_, "KeyTooLongError" | "InvalidObjectName" | "XMinioInvalidObjectName") => {
+                (BadKey, "")
+            }
             (_, "EntityTooLarge") | (413, _) => (TooLarge, ""),
             (_, "RequestTimeout" | "SlowDown" | "IncompleteBody" | "BadDigest")
             | (_, "KMS.ThrottlingException" | "NoSuchUpload")
@@ -90,6 +89,9 @@ impl Refusal {
                 Misconfigured,
                 "; check kms_key_id, and the right to use that key",
             ),
+            (_, "UserProjectAccountProblem" | "UserProjectMissing" | "AccountProblem") => {
+                (Misconfigured, "; check the project's billing")
+            }
             (403, "InvalidObjectState") => (Denied, "; the object is in cold storage"),
             (501, _) => (
                 Misconfigured,
@@ -110,6 +112,6 @@ pub(super) fn is_no_object(response: &Response) -> bool {
     let is_markup = text.trim_ascii_start().starts_with(b"<") || kind.starts_with("text/html");
     // A bucket may hold the pages of others, which only the store itself serves with both of these.
     let has = |name| response.headers.contains_key(name);
-    let is_from_the_store = has("etag") && has("x-amz-request-id");
+    let is_from_the_store = has("etag") && (has("x-amz-request-id") || has("x-goog-generation"));
     is_markup && !(is_from_the_store && Refusal::of(response).code.is_empty())
 }
