@@ -40,7 +40,7 @@ async fn no_setting_of_the_users_profile_loses_or_doubles_a_row() {
     for profile in [
         json!({"async_insert": 1, "wait_for_async_insert": 0}),
         json!({"use_query_cache": 1, "query_cache_system_table_handling": "save"}),
-        json!({"limit": 1}),
+        json!({"limit": 1, "wait_for_async_insert": 0}),
         json!({"offset": 1}),
         json!({"final": 1, "data_type_default_nullable": 1, "transform_null_in": 1}),
         json!({"enable_analyzer": 0, "prefer_column_name_to_alias": 1}),

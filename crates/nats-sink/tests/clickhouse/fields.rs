@@ -98,6 +98,14 @@ async fn auto_makes_a_table_that_later_messages_extend_and_widen() {
 }
 
 #[tokio::test]
+async fn auto_gives_a_key_the_type_of_its_first_value() {
+    let server = ClickHouse::current().await;
+    let settings = json!({"fields": "auto", "event_columns": [], "upsert_key": ["id"]});
+    assert_eq!(server.write(settings, &records([r#"{"id":1}"#])).await, "s");
+    assert_eq!(server.select("toTypeName(id)").await, ["Int64"]);
+}
+
+#[tokio::test]
 async fn two_workers_extend_one_table_at_once() {
     const COUNT: u64 = 120;
     let server = ClickHouse::current().await;

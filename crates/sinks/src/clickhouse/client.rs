@@ -77,18 +77,25 @@ impl Client {
             timeout: options.timeout,
         };
         let late = || DbError::unavailable("no answer within timeout_seconds");
-        let rows = tokio::time::timeout(options.timeout, client.texts(&Profile::query())).await;
-        let rows = rows.unwrap_or_else(|_| Err(late())).and_then(|rows| {
-            let stranger = || DbError::unavailable("the answer is not one of ClickHouse");
-            (!rows.is_empty()).then_some(rows).ok_or_else(stranger)
-        });
-        let rows = rows.map_err(|error| {
+        let read = tokio::time::timeout(options.timeout, client.read_profile()).await;
+        read.unwrap_or_else(|_| Err(late())).map_err(|error| {
             let server = options.url.authority();
             error.context(format_args!("cannot connect to ClickHouse at {server}"))
         })?;
-        let settings = rows.into_iter().map(|[name, value]| (name, value));
-        client.profile = Arc::new(Profile(settings.collect()));
         Ok(client)
+    }
+
+    async fn read_profile(&mut self) -> Result<(), DbError> {
+        let mut rows = self.texts(&Profile::query()).await?;
+        if rows.is_empty() {
+            // Only a profile's `offset` hides the row, so the server knows that setting.
+            self.profile = Arc::new(Profile::parse("offset="));
+            rows = self.texts(&Profile::query()).await?;
+        }
+        let profile = rows.first().map(|[text]| Profile::parse(text));
+        let stranger = || DbError::unavailable("the answer is not one of ClickHouse");
+        self.profile = Arc::new(profile.filter(|it| !it.0.is_empty()).ok_or_else(stranger)?);
+        Ok(())
     }
 
     /// For a statement that holds no value of a message.

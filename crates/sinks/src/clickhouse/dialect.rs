@@ -1,6 +1,6 @@
 //! How ClickHouse spells statements.
 
-use nats_sink_storage::sql::{Description, Dialect, Misfit, StoredColumn, join};
+use nats_sink_storage::sql::{Capacity, Description, Dialect, Misfit, StoredColumn, join};
 use nats_sink_storage::table::fields::{FieldType, Value};
 use nats_sink_storage::table::{Column, Identifier, Role, Table, TableName};
 
@@ -95,7 +95,8 @@ impl Dialect for ClickhouseDialect {
     }
 
     fn can_fill(&self, stored: &StoredColumn) -> bool {
-        Type::parse(&stored.type_name).is_some()
+        // A column that "auto" has only planned has no type of ClickHouse yet.
+        stored.capacity == Capacity::Any || Type::parse(&stored.type_name).is_some()
     }
 
     fn misfit(&self, stored: &StoredColumn, value: &Value) -> Option<Misfit> {

@@ -66,12 +66,25 @@ pub(super) struct Reach {
 pub(super) struct Profile(pub HashMap<String, String>);
 
 impl Profile {
-    /// Selects the name and the value of each.
+    /// Selects the name and the value of each, in one row, which a profile's `limit` cannot cut.
     pub fn query() -> String {
         let fixed = OF_EVERY_QUERY.iter().chain(OF_WRITES).map(|it| it.0);
         let others = [QUORUM, PARALLEL_QUORUM, SEQUENTIAL, FOREGROUND, QUERY_SIZE];
         let names = join(fixed.chain(others), ", ", literal);
-        format!("SELECT name, value FROM system.settings WHERE name IN ({names})")
+        format!(
+            "SELECT arrayStringConcat(groupArray(concat(name, '=', value)), ',') FROM \
+             system.settings WHERE name IN ({names})"
+        )
+    }
+
+    /// From the answer to [`Self::query`].
+    pub fn parse(text: &str) -> Self {
+        let pairs = text.split(',').filter_map(|it| it.split_once('='));
+        Self(
+            pairs
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+        )
     }
 
     pub fn for_read(&self, statement: &str, reach: Reach) -> Vec<Setting> {

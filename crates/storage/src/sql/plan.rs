@@ -184,8 +184,10 @@ impl Planner<'_> {
             OnConflict::Update(_) if is_repeat => {
                 // Written again, so that a replay fills in the fields that were added since.
                 let is_whole = !row.record.payload_presence().is_omitted();
-                if key_is_unique && is_whole && !self.loader.only_appends {
-                    if matches!(state.place, Place::Stored) {
+                let is_stored = matches!(state.place, Place::Stored);
+                // A row that is only planned still gives way to a later element of its message.
+                if key_is_unique && is_whole && !(self.loader.only_appends && is_stored) {
+                    if is_stored {
                         self.plan.rewrites.push(self.plan.verdicts.len());
                     }
                     self.update(&row.values, state);
