@@ -86,7 +86,7 @@ async fn a_table_that_ingestr_made_is_continued_and_synced_from_then_on() {
     assert_eq!(server.columns("orders").await[3], LOADED_AT);
     assert_eq!(engine(&server).await, ["ReplacingMergeTree|nats_msg_id|1"]);
     // The stream cannot give that row again.
-    ingest(&rig, &server, "").exits_with(1).await;
+    ingest(&rig, &server, "").exits_with(2).await;
     assert_eq!(totals(&server).await, "3|13");
     assert_eq!(server.sql("SHOW TABLES").await, ["orders"]);
 }

@@ -32,6 +32,8 @@ const OF_EVERY_QUERY: &[(&str, &str)] = &[
 const OF_WRITES: &[(&str, &str)] = &[
     // A queued insert would outlive its query id, and may be confirmed before it is written.
     ("async_insert", "0"),
+    // A new table's key and stamp must not be `Nullable`.
+    ("data_type_default_nullable", "0"),
     // A block would be dropped if it equals one that was since deleted. A token of our own is no
     // way out, because servers before 24.3 then drop blocks of one insert.
     ("deduplicate_insert", "disable"),
