@@ -111,14 +111,16 @@ class Engine:
     def insert_select(
         self, session: Connection, insert: Insert, into: str, select: str, rest: str
     ) -> int:
-        """The library feeds no `input()`, so a file stands in for it."""
+        """The library feeds `input()` from the file that `INFILE` names, and not from a request."""
         with NamedTemporaryFile(dir=self.folder) as file:
             file.writelines(insert.data)
             file.flush()
-            select += f"file({literal(file.name)}, {literal(insert.format)}, {rest}"
-            if insert.before_commit:
-                # As in a server, the rows are chosen some time before they are committed.
-                session.query(f"CREATE TEMPORARY TABLE chosen ENGINE = Memory AS {select}")
-                select = "SELECT * FROM chosen"
-                insert.before_commit()
-            return session.query(f"{into} {select}").rows_written()
+            path = literal(file.name)
+            if not insert.before_commit:
+                statement = f"{into} FROM INFILE {path} {select}input({rest} FORMAT {insert.format}"
+                return session.query(statement).rows_written()
+            # As in a server, the rows are chosen some time before they are committed.
+            chosen = f"{select}file({path}, {literal(insert.format)}, {rest}"
+            session.query(f"CREATE TEMPORARY TABLE chosen ENGINE = Memory AS {chosen}")
+            insert.before_commit()
+            return session.query(f"{into} SELECT * FROM chosen").rows_written()

@@ -14,6 +14,7 @@ A test posts JSON to `/control`, and gets back the queries of `sink` and how man
   ever. With `hold`, one waits before its commit until the fault is replaced, also if its client
   dies. With `delay_ms`, it waits that long. `answer` is `error`, `error_after_200` or `none`. It
   comes in place of the commit or, with `commits`, after it. An error has `code` and `name`.
+  With `on_its_way`, an insert meets the fault before the server has begun it.
 """
 
 import json
@@ -137,12 +138,15 @@ class Handler(BaseHTTPRequestHandler):
         if user == "sink":
             self.server.control.queries.append(self.entry)
         engine = self.server.engine
+        fault = self.server.control.fault if insert and user == "sink" else None
+        before_commit = self.meet_fault if fault else None
+        if fault and fault.get("on_its_way"):
+            self.meet_fault()
+            before_commit = None
         with engine.listed(query):
             if not insert:
                 return engine.answer(query, given.get("default_format", "TabSeparated"))
             data = chain([bytes(start[insert.end() :])], body)
-            is_doomed = user == "sink" and self.server.control.fault
-            before_commit = self.meet_fault if is_doomed else None
             insert = Insert(insert[1].decode(), insert[2].decode(), data, before_commit)
             self.entry["rows"] = engine.insert(query, insert)
             return b""

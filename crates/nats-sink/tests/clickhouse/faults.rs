@@ -165,6 +165,29 @@ async fn writers_that_race_with_the_same_messages_store_each_once() {
     server.assert_holds_once(30).await;
 }
 
+/// The sink has looked and found nothing, so only the statement itself can drop the rows.
+#[tokio::test]
+async fn an_insert_that_arrives_late_drops_the_rows_that_have_come_since() {
+    let (server, all) = (ClickHouse::current().await, records(1..=5));
+    for profile in [
+        json!({"async_insert": 1, "wait_for_async_insert": 0}),
+        json!({"enable_analyzer": 0}),
+    ] {
+        server.control(json!({ "profile": profile })).await;
+        let fault = json!({"on_its_way": true, "hold": true, "times": 1});
+        server.fault(fault).await;
+        let overtake = async {
+            server.wait_until_an_insert_is_held().await;
+            assert_eq!(server.write(json!({}), &again(&all[1..4])).await, "sss");
+            server.fault(Value::Null).await;
+        };
+        let (late, ()) = tokio::join!(server.write(json!({}), &all), overtake);
+        assert_eq!(late, "sssss", "{profile}");
+        server.assert_holds_once(5).await;
+        server.sql("DROP TABLE orders").await;
+    }
+}
+
 #[tokio::test]
 async fn a_backlog_is_gathered_into_few_compressed_inserts() {
     let (server, rig) = (ClickHouse::current().await, Rig::with_orders(3000).await);
