@@ -43,6 +43,8 @@ const OF_WRITES: &[(&str, &str)] = &[
     ("replace_running_query", "0"),
     // Progress would send the status 200 before the outcome is known.
     ("send_progress_in_http_headers", "0"),
+    // A table's own `async_insert` queues an insert whatever the query says.
+    ("wait_for_async_insert", "1"),
 ];
 
 const QUORUM: &str = "insert_quorum";
@@ -152,6 +154,12 @@ mod tests {
         assert_eq!(usual, "async_insert=0 wait_end_of_query=1");
         let long = sent(&profile, &" ".repeat(1000), Reach::default());
         assert!(long.starts_with("max_query_size=2024 "), "{long}");
+    }
+
+    #[test]
+    fn an_insert_that_the_table_queues_is_waited_for() {
+        let settings = sent(&[("wait_for_async_insert", "0")], "", Reach::default());
+        assert!(settings.contains("wait_for_async_insert=1"), "{settings}");
     }
 
     #[test]
