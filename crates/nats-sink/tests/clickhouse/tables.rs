@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::server::{ClickHouse, STAMP, SYNCED, again, own_table};
 use crate::sql::store::{records, write};
-use crate::support::{assert_says, field};
+use crate::support::{Rig, assert_says, field};
 
 fn ids() -> Value {
     own_table(json!([field("id", "integer")]))
@@ -110,16 +110,19 @@ async fn a_row_that_a_constraint_refuses_costs_only_itself() {
 
 /// The engine commits the table's rows before it runs the view.
 #[tokio::test]
-async fn a_view_that_throws_doubles_no_row_of_its_table() {
-    let server = ClickHouse::current().await;
+async fn a_view_that_throws_is_logged_with_what_it_lacks_and_doubles_no_row() {
+    let (server, rig) = (ClickHouse::current().await, Rig::with_orders(5).await);
     server.create("orders", "id UInt8").await;
     let view = "CREATE MATERIALIZED VIEW picky ENGINE = MergeTree ORDER BY id \
                 AS SELECT id, throwIf(id = 3) AS no FROM orders";
     server.sql(view).await;
-    let (sink, all) = (server.sink(ids()), records(numbered(5)));
-    write(&*sink, &all).await;
-    server.sql("DROP VIEW picky").await;
-    write(&*sink, &again(&all)).await;
+    let mut settings = ids();
+    settings["flush_interval_ms"] = 1000.into();
+    let mut worker = server.worker_config(&rig, settings).worker();
+    let logged = worker.wait_for_log("materialized view").await;
+    assert_says(&logged, &["shop.picky failed", "sequences 1 to 5"]);
+    rig.wait_until_settled().await;
+    assert!(rig.dead_letters().await.is_empty());
     server.assert_holds_once(5).await;
 }
 

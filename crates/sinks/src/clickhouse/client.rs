@@ -49,6 +49,8 @@ pub(super) struct Insert<'a> {
     pub clauses: &'a str,
     /// In the format `RowBinary`.
     pub rows: Bytes,
+    /// Which messages the rows are of, for the log.
+    pub contents: &'a str,
     pub reach: Reach,
     /// It waits until no other query with this id runs on the server.
     pub query_id: &'a str,
@@ -179,7 +181,16 @@ impl Client {
             }
         }
         sent.map_err(|error| {
-            errors::report_failed_view(&error, insert.table);
+            // The table itself may have taken the rows, and then the next attempt skips them.
+            if let Some(view) = errors::failed_view(&error) {
+                tracing::error!(
+                    "the materialized view {view} failed during an insert of {} into {}. Rows that \
+                     the table has taken are not sent again, so its views may lack them all; fill \
+                     them from the table",
+                    insert.contents,
+                    insert.table
+                );
+            }
             errors::judge(&error, Holds::Values)
         })
     }

@@ -193,11 +193,12 @@ impl Connection for Session {
     async fn commit(&mut self) -> Result<(), DbError> {
         self.held.clear();
         for mut batch in std::mem::take(&mut self.batches) {
-            for (clauses, rows) in batch.take_inserts()? {
+            for part in batch.take_inserts()? {
                 let insert = Insert {
                     table: &ClickhouseDialect.table_name(&batch.table.name),
-                    clauses: &clauses,
-                    rows: rows.into(),
+                    clauses: &part.clauses,
+                    rows: part.rows.into(),
+                    contents: &part.places.to_string(),
                     reach: self.reach(&batch.found),
                     query_id: &self.query_id(&batch.table.name),
                 };

@@ -96,14 +96,11 @@ fn without_code(error: &Error) -> String {
     "the answer is an error, and not one of ClickHouse, as when a proxy cannot reach it".into()
 }
 
-/// The table itself may have taken the rows, and then the next attempt skips them.
-pub(super) fn report_failed_view(error: &Error, table: &str) {
-    if code_of(error).is_some_and(|(_, text)| text.contains("while pushing to view")) {
-        tracing::error!(
-            "a materialized view of {table} failed during an insert. Rows that the table has taken \
-             are not sent again, so the view may lack that whole batch; fill it from the table"
-        );
-    }
+/// The name of the materialized view whose failure this is.
+pub(super) fn failed_view(error: &Error) -> Option<&str> {
+    // The server adds this last, after any value that it quotes.
+    let rest = code_of(error)?.1.rsplit_once("while pushing to view ")?.1;
+    Some(rest.split_whitespace().next()?.trim_end_matches(['.', ':']))
 }
 
 #[cfg(test)]

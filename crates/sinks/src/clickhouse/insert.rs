@@ -49,6 +49,14 @@ struct Group {
     places: Places,
 }
 
+/// The rows of a batch that go in one insert.
+pub(super) struct Part {
+    /// What follows the table's name.
+    pub clauses: String,
+    pub rows: Vec<u8>,
+    pub places: Places,
+}
+
 impl Batch {
     pub fn new(table: &Arc<Table>, found: Arc<Description>) -> Result<Self, DbError> {
         let identity = table.identity();
@@ -103,11 +111,14 @@ impl Batch {
         Ok(())
     }
 
-    /// For each insert, what follows the table's name and then its rows.
-    pub fn take_inserts(&mut self) -> Result<Vec<(String, Vec<u8>)>, DbError> {
+    pub fn take_inserts(&mut self) -> Result<Vec<Part>, DbError> {
         let groups = std::mem::take(&mut self.groups).into_iter();
-        let insert = |(omitted, group): (Vec<usize>, Group)| {
-            Ok((self.clauses(&omitted, &group.places)?, group.rows))
+        let insert = |(omitted, Group { rows, places }): (Vec<usize>, Group)| {
+            Ok(Part {
+                clauses: self.clauses(&omitted, &places)?,
+                rows,
+                places,
+            })
         };
         groups.map(insert).collect()
     }

@@ -1,6 +1,7 @@
 //! Conditions that find the stored rows of some messages, or of some keys.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::ops::RangeInclusive;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -32,6 +33,15 @@ pub(super) struct Places {
     streams: Vec<String>,
     sequences: Vec<i64>,
     times: Option<RangeInclusive<i64>>,
+}
+
+impl fmt::Display for Places {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let first = self.sequences.iter().min().unwrap_or(&0);
+        let last = self.sequences.iter().max().unwrap_or(&0);
+        let streams = self.streams.join(", ");
+        write!(out, "the sequences {first} to {last} of {streams}")
+    }
 }
 
 impl Places {

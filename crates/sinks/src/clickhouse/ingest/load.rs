@@ -189,6 +189,7 @@ impl Load {
             table: &quoted(self.written()),
             clauses: &format!("({})", names.join(", ")),
             rows: rows.into(),
+            contents: &format!("{} messages", batch.len()),
             reach: Engine::of(&found).reach(true),
             // So the insert of a killed run has ended before we look for doubled keys.
             query_id: &format!("nats-sink:{}", self.written()),
