@@ -167,7 +167,7 @@ impl Service for Container {
         let blobs = page.blobs.blob.into_iter().filter(|blob| {
             blob.properties.resource_type.as_deref() != Some("directory")
                 && bucket::path(&blob.name).is_ok()
-                && after.is_none_or(|after| may_follow(&blob.name, after))
+                && after.is_none_or(|after| blob.may_follow(after))
         });
         let objects = blobs.map(|blob| Listed {
             key: blob.name,
@@ -206,12 +206,6 @@ impl Service for Container {
     }
 }
 
-/// `startFrom` includes its own blob, and older emulators ignore it. A flat namespace sorts by
-/// bytes, and a hierarchical one puts a slash before all else.
-fn may_follow(name: &str, after: &str) -> bool {
-    name > after || name.split('/').gt(after.split('/'))
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Enumeration {
@@ -231,6 +225,15 @@ struct Blobs {
 struct Blob {
     name: String,
     properties: Properties,
+}
+
+impl Blob {
+    /// `startFrom` includes its own blob, and emulators may ignore it. A flat namespace sorts by
+    /// bytes. A hierarchical one puts a slash before all else, and gives each entry a type.
+    fn may_follow(&self, after: &str) -> bool {
+        let (name, is_hierarchical) = (&*self.name, self.properties.resource_type.is_some());
+        name > after || (is_hierarchical && name.split('/').gt(after.split('/')))
+    }
 }
 
 #[derive(Deserialize)]

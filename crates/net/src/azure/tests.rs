@@ -140,6 +140,16 @@ async fn a_hierarchical_namespace_is_listed_without_its_folders_and_in_its_own_o
 }
 
 #[tokio::test]
+async fn a_flat_listing_that_ignores_its_start_repeats_no_blob() {
+    let blob = |name| format!("<Blob><Name>{name}</Name><Properties /></Blob>");
+    let blobs = ["d=a-b/1", "d=a/1", "d=b/1"].map(blob).concat();
+    let page = format!("<EnumerationResults><Blobs>{blobs}</Blobs></EnumerationResults>");
+    let store = Recorder::scripted([answer(200).body(page)]);
+    let keys = bucket(&store).list("d=", Some("d=a/1"), 9).await.unwrap();
+    assert_eq!(keys, ["d=b/1"]);
+}
+
+#[tokio::test]
 async fn a_copy_is_committed_only_once_every_block_is_there() {
     let source = || listing(&["a"], COPIED_BLOCK_BYTES + 1, "");
     let store = Recorder::scripted([source(), answer(201)]);
