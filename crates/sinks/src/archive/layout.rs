@@ -4,7 +4,7 @@ use std::fmt;
 
 use nats_sink_model::config::Reader;
 use nats_sink_storage::changes::{ChangeFormat, Reading};
-use nats_sink_storage::table::fields::DeclaredType;
+use nats_sink_storage::table::fields::{DeclaredType, FieldSource, JsonPath, Step};
 use nats_sink_storage::table::{Column, Identifier};
 use serde::{Deserialize, Serialize};
 
@@ -187,7 +187,43 @@ impl ArchiveConfig {
             if !plain.is_empty() {
                 problem += &format!(", or one of the event columns {}", plain.join(", "));
             }
-            problem
+            problem + ". " + &self.advice_for_unlisted(term)
         })
+    }
+
+    /// A folder needs its column's type before any message comes, so `"auto"` cannot supply it.
+    fn advice_for_unlisted(&self, term: &Term) -> String {
+        let is_unlisted = |it: &&Term| {
+            let mut own = self.event_names();
+            self.fields.position(&it.column).is_none()
+                && !own.any(|name| name.eq_ignore_ascii_case(&it.column))
+        };
+        let mut unlisted = Vec::from_iter(self.terms().iter().filter(is_unlisted));
+        if !unlisted.contains(&term) {
+            return format!("The event column {} cannot be a folder", term.column);
+        }
+        // Of two terms for one column, that of a time shows the type.
+        unlisted.sort_by_key(|it| (it.column.to_lowercase(), !it.transform.takes_time()));
+        unlisted.dedup_by_key(|it| it.column.to_lowercase());
+        let entries = Vec::from_iter(unlisted.into_iter().map(|it| self.likely_field(it)));
+        let entries = entries.join(", ");
+        if self.fields.auto().is_some() && self.fields.is_empty() {
+            format!(r#"Write "fields": [{entries}, "auto"]"#)
+        } else {
+            format!("Add {entries} to `fields`")
+        }
+    }
+
+    fn likely_field(&self, term: &Term) -> String {
+        let name = &term.column;
+        let path = JsonPath(vec![Step::Key(name.clone())]);
+        let source = match self.rows {
+            Some(_) => FieldSource::Element(path),
+            None => FieldSource::Payload(path),
+        };
+        let source = serde_json::Value::from(source.to_string());
+        let is_time = term.transform.takes_time();
+        let kind = if is_time { "timestamp" } else { "text" };
+        format!(r#"{{"name": "{name}", "from": {source}, "type": "{kind}"}}"#)
     }
 }

@@ -26,7 +26,7 @@ const HIGHEST_NUMBER: u64 = 999_999_999_999;
 /// those it is an orphan for certain, so no clock has to judge whether its writer is dead or slow.
 pub(super) const STAGED_LIFETIME_COMMITS: u64 = 64;
 
-/// How many files are encoded, staged or published at a time.
+/// How many files are staged, published or looked for at a time.
 pub(super) const FILES_AT_ONCE: usize = 8;
 
 /// The files that the log lists for one message: the folder of each, and whether the file is there.
@@ -104,17 +104,7 @@ impl Log {
         loop {
             let entry = older.as_ref().unwrap_or(head);
             if entry.number >= first && entry.cover.may_hold_any(messages) {
-                for file in &entry.files {
-                    let place = |message| messages.binary_search(&message).ok();
-                    let places: Vec<_> = file.messages().filter_map(place).collect();
-                    if !places.is_empty() {
-                        let is_there = handover::is_stored(&*self.store, &file.path).await?;
-                        let folder = Arc::<str>::from(file.folder());
-                        for place in places {
-                            held[place].0.push((Arc::clone(&folder), is_there));
-                        }
-                    }
-                }
+                self.find_in(entry, messages, &mut held).await?;
             }
             let within = entry
                 .earlier
@@ -137,6 +127,36 @@ impl Log {
                 }
             }
         }
+    }
+
+    async fn find_in(
+        &self,
+        entry: &LogEntry,
+        messages: &[Identity<'_>],
+        held: &mut [Held],
+    ) -> Result<(), WriteError> {
+        let mut found = Vec::new();
+        for file in &entry.files {
+            let place = |message| messages.binary_search(&message).ok();
+            let places: Vec<_> = file.messages().filter_map(place).collect();
+            if !places.is_empty() {
+                found.push((file, places));
+            }
+        }
+        for files in found.chunks(FILES_AT_ONCE) {
+            let mut questions = Vec::new();
+            for (file, _) in files {
+                questions.push(handover::is_stored(&*self.store, &file.path));
+            }
+            let answers = try_join_all(questions).await?;
+            for ((file, places), is_there) in files.iter().zip(answers) {
+                let folder = Arc::<str>::from(file.folder());
+                for place in places {
+                    held[*place].0.push((Arc::clone(&folder), is_there));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The moment of commit, if it is won.

@@ -11,6 +11,7 @@ use nats_sink_storage::table::{Column, Identifier};
 
 use super::config::ArchiveConfig;
 use super::schema::ArchiveColumn;
+use super::sorter::Row;
 
 /// What one record gives.
 pub(super) struct MessageRows {
@@ -124,7 +125,7 @@ fn read_all(
             }
             for row in &rows {
                 check_numbers(fields, &row.values)?;
-                bytes += Value::weight_of(&row.values);
+                bytes += size_of::<Row>() + Value::weight_of(&row.values);
             }
             Ok(rows)
         });
@@ -236,9 +237,16 @@ impl NewKeys {
                 at
             }
         };
-        let (kinds, fits) = (&mut self.keys[at].1, |it: &FieldType| {
-            it.read_json(json).is_ok()
-        });
+        let kinds = &mut self.keys[at].1;
+        // 20.0 is a whole number, but its writer will also send 20.5.
+        let has_point = || !json.starts_with('"') && json.contains('.');
+        let fits = |kind: &FieldType| {
+            let is_whole = matches!(
+                kind,
+                FieldType::Integer | FieldType::Decimal { scale: 0, .. }
+            );
+            !(is_whole && has_point()) && kind.read_json(json).is_ok()
+        };
         // A value that fits none is rejected alone.
         if kinds.len() > 1 && kinds.iter().any(fits) {
             kinds.retain(fits);

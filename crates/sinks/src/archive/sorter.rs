@@ -30,6 +30,9 @@ pub(super) struct Sorter<'a> {
     positions: HashMap<Vec<Value>, usize>,
     /// A listing has one stream, and only whole messages or only copies without a body.
     streams: Vec<(&'a str, bool)>,
+    /// These two spare allocations for each record: a row's key, and the file of each of its rows.
+    key: Vec<Value>,
+    targets: Vec<usize>,
 }
 
 impl<'a> Sorter<'a> {
@@ -39,6 +42,8 @@ impl<'a> Sorter<'a> {
             files: Vec::new(),
             positions: HashMap::new(),
             streams: Vec::new(),
+            key: Vec::new(),
+            targets: Vec::new(),
         }
     }
 
@@ -54,19 +59,21 @@ impl<'a> Sorter<'a> {
         if rows.is_empty() {
             return Some(Outcome::NoRow);
         }
-        let (stream, mut key) = (self.stream_of(record), Vec::new());
-        let (mut targets, mut new_folders) = (Vec::new(), Vec::new());
-        let mut new_positions = HashMap::new();
+        let stream = self.stream_of(record);
+        let (key, targets) = (&mut self.key, &mut self.targets);
+        targets.clear();
+        let (mut new_folders, mut new_positions) = (Vec::new(), HashMap::new());
         for row in &rows {
             key.clear();
-            self.partitioner.key(record, &row.values, &mut key);
+            self.partitioner.key(record, &row.values, key);
             key.push(stream.clone());
-            let known = self.positions.get(&key).or_else(|| new_positions.get(&key));
+            let known = self.positions.get(&*key);
+            let known = known.or_else(|| new_positions.get(&*key));
             targets.push(match known.copied() {
                 Some(position) => position,
                 None if new_folders.len() == MOST_FILES => return Some(too_scattered()),
                 None => {
-                    match self.partitioner.folder(&key) {
+                    match self.partitioner.folder(key) {
                         Ok(folder) => new_folders.push((folder, Vec::new())),
                         Err(rejection) => return Some(Outcome::Rejected(rejection)),
                     }
@@ -83,7 +90,7 @@ impl<'a> Sorter<'a> {
         self.positions.extend(new_positions);
         let mut outcome = Outcome::Duplicate;
         for (index, (row, target)) in rows.into_iter().zip(targets).enumerate() {
-            let (folder, rows) = &mut self.files[target];
+            let (folder, rows) = &mut self.files[*target];
             if !stored_in.iter().any(|path| **path == folder.path) {
                 let values = row.values;
                 rows.push(Row {

@@ -47,6 +47,17 @@ pub(super) fn folder_of_period(transform: Transform, period: &Value) -> String {
     }
 }
 
+/// For the log: `text` without the values in the names of folders, which come from payloads. A
+/// file's own name is enough to find it.
+pub(in crate::archive) fn without_values(text: &str) -> String {
+    let is_of_value = |letter: char| letter.is_ascii_alphanumeric() || "-_.%".contains(letter);
+    let mut pieces = text.split('=');
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |shown, piece| {
+        shown + "=*" + piece.trim_start_matches(is_of_value)
+    })
+}
+
 fn encode(text: &str, folds_case: bool) -> String {
     // DuckDB reads both as null, unless they are spelt another way.
     let looks_null = text.eq_ignore_ascii_case(NULL) || text.eq_ignore_ascii_case("null");

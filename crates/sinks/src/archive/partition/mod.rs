@@ -6,6 +6,7 @@ mod term;
 use nats_sink_model::record::{Record, Rejection};
 use nats_sink_storage::table::fields::Value;
 
+pub(super) use self::folder::without_values;
 pub use self::term::{Term, Transform};
 use super::config::{ArchiveConfig, Partition};
 use super::format::plain_event_value;

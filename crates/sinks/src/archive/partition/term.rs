@@ -50,6 +50,10 @@ impl Transform {
         })
     }
 
+    pub fn takes_time(self) -> bool {
+        matches!(self, Self::Year | Self::Month | Self::Day | Self::Hour)
+    }
+
     /// Says which types it takes, unless this is one.
     pub fn check(self, declared: DeclaredType) -> Result<(), &'static str> {
         use FieldType::{Boolean, Date, Float, Integer, Json, Text, Timestamp, Uuid};

@@ -7,16 +7,30 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use nats_sink_model::sink::{CheckOutcome, WriteError, async_trait};
 use nats_sink_storage::disk::{DiskError, Linked, Modes, Tree};
-
 use tokio::runtime::Handle;
 
 use super::{Claim, Content, Store};
+use crate::archive::partition::without_values;
 
-pub(in crate::archive) struct FolderStore(Arc<Tree>);
+pub(in crate::archive) struct FolderStore {
+    tree: Arc<Tree>,
+    /// As errors spell it.
+    root: String,
+}
 
 impl FolderStore {
     pub fn new(root: PathBuf, modes: Modes) -> Self {
-        Self(Arc::new(Tree::new(root, modes)))
+        Self {
+            root: root.display().to_string(),
+            tree: Arc::new(Tree::new(root, modes)),
+        }
+    }
+
+    fn failure(&self, mut error: DiskError) -> WriteError {
+        let around_root = error.reason.as_str().split(&self.root).map(without_values);
+        let shown = Vec::from_iter(around_root).join(&self.root);
+        error.reason = shown.into();
+        error.into()
     }
 
     async fn blocking<T: Send + 'static, const KEYS: usize>(
@@ -24,9 +38,10 @@ impl FolderStore {
         keys: [&str; KEYS],
         work: impl FnOnce(&Tree, [String; KEYS]) -> Result<T, DiskError> + Send + 'static,
     ) -> Result<T, WriteError> {
-        let (tree, keys) = (Arc::clone(&self.0), keys.map(str::to_owned));
+        let (tree, keys) = (Arc::clone(&self.tree), keys.map(str::to_owned));
         let ended = tokio::task::spawn_blocking(move || work(&tree, keys)).await;
-        Ok(ended.map_err(|cause| WriteError::Unavailable(cause.to_string().into()))??)
+        let result = ended.map_err(|cause| WriteError::Unavailable(cause.to_string().into()))?;
+        result.map_err(|error| self.failure(error))
     }
 }
 

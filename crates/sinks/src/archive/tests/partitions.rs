@@ -5,6 +5,7 @@ use std::fs;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
+use nats_sink_model::config::Setting;
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::suite::Destination;
 use nats_sink_model::sink::{Outcome, WriteError};
@@ -12,6 +13,7 @@ use nats_sink_storage::table::fields::{FieldType, Value};
 use serde_json::{Value as Tree, json};
 
 use super::folder::{Folder, config_at};
+use crate::archive::ArchiveConfig;
 use crate::archive::format::chunks;
 use crate::archive::partition::{Partitioner, Transform};
 use crate::archive::sorter::MOST_FILES;
@@ -229,6 +231,44 @@ async fn auto_adds_columns_and_never_changes_one() {
     let rows = folder.rows_by_folder().into_values().next().unwrap();
     let last = json!({"id": 4, "price": 0.123_456_789, "subject": null, "later": [1]});
     assert_eq!((rows.len(), &rows[3]), (4, &last));
+}
+
+#[tokio::test]
+async fn a_whole_number_with_a_point_leaves_room_for_fractions() {
+    let folder = Folder::with(AUTO);
+    let first = [json!({"n": 20}), json!({"n": 21.0})];
+    folder.write(records(1, first)).await;
+    let outcomes = folder.write(records(3, [json!({"n": 21.5})])).await;
+    assert_eq!(outcomes, [Outcome::Stored]);
+    assert_eq!(folder.columns(), ["n float"]);
+}
+
+#[tokio::test]
+async fn a_term_that_only_auto_would_fill_is_refused_with_fields_that_work() {
+    let terms = r#""format": "jsonl", "partition_by": ["day(taken_at)", "unit no"]"#;
+    let config = format!(r#"{{"url": "file:///a", {terms}, "fields": "auto"}}"#);
+    let refusal = format!("{:?}", ArchiveConfig::from_json(&config).unwrap_err());
+    let fields = r#""fields": [{"name": "taken_at", "from": "$.taken_at", "type": "timestamp"}, {"name": "unit no", "from": "$[\"unit no\"]", "type": "text"}, "auto"]"#;
+    let shown = refusal.replace('\\', "");
+    assert!(shown.contains(&fields.replace('\\', "")), "{refusal}");
+    let folder = Folder::with(&format!("{terms}, {fields}"));
+    let body = json!({"taken_at": "2026-01-31T09:00:00Z", "unit no": "d7"});
+    folder.write(records(1, [body])).await;
+    let folders = Vec::from_iter(folder.rows_by_folder().into_keys());
+    assert_eq!(folders, ["taken_at_day=2026-01-31/unit no=d7"]);
+}
+
+#[tokio::test]
+async fn an_error_about_a_folder_does_not_show_its_value() {
+    let folder = Folder::with(BY_KEY);
+    folder.write(records(1, [json!({"k": "a"})])).await;
+    fs::write(folder.root.join("k=ann%40example.org"), "in the way").unwrap();
+    let batch = records(2, [json!({"k": "ann@example.org"})]);
+    let batch = Vec::from_iter(batch.into_iter().map(Arc::new));
+    let error = folder.open().write(&batch).await.unwrap_err().to_string();
+    let hidden = format!("{}/k=*", folder.root.display());
+    assert!(error.contains(&hidden), "{error}");
+    assert!(!error.contains("example"), "{error}");
 }
 
 #[tokio::test]

@@ -38,6 +38,7 @@ impl Footer {
     /// `None` if the file is gone.
     pub async fn read(store: &dyn Store, path: &str) -> Result<Option<Self>, WriteError> {
         let damaged = |cause: ParquetError| {
+            let path = crate::archive::partition::without_values(path);
             misconfigured(format_args!(
                 "{path} in the archive cannot enter the Iceberg table ({cause}); restore it, or \
                  delete it to leave it out"
