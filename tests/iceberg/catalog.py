@@ -8,6 +8,7 @@ It prints its URL. While FOLDER/fault holds one of these words, commits go wrong
     lose        applies the commit, and answers 504
     overwrite   holds one commit until FOLDER/held is deleted, and then applies it to the table as
                 it was, like a catalog that accepts two commits at once
+    paths       refuses to create a table with write.data.path, as Lakekeeper does
 """
 
 import argparse
@@ -108,6 +109,8 @@ class Catalog:
     def create(self, namespace: tuple[str, ...], body: dict[str, Any]) -> Answer:
         optional = dict.fromkeys(["location", "partition-spec", "write-order"])
         request = CreateTableRequest.model_validate(optional | body)
+        if self.fault() == "paths" and "write.data.path" in request.properties:
+            return error(409, "write.data.path is not supported")
         table = self.tables.create_table(
             (*namespace, request.name),
             request.table_schema,
@@ -117,9 +120,12 @@ class Catalog:
         )
         return describe(table)
 
-    def commit(self, name: tuple[str, ...], request: CommitTableRequest) -> Answer:
+    def fault(self) -> str | None:
         switch = self.folder / "fault"
-        fault = switch.read_text() if switch.exists() else None
+        return switch.read_text() if switch.exists() else None
+
+    def commit(self, name: tuple[str, ...], request: CommitTableRequest) -> Answer:
+        fault = self.fault()
         if fault == "refuse":
             return error(503, "the catalog is down")
         earlier = self.hold(name) if fault == "overwrite" else None

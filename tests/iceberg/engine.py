@@ -20,6 +20,7 @@ from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.io.pyarrow import ArrowScan, _dataframe_to_data_files
 from pyiceberg.table import StaticTable, Table
+from pyiceberg.table.update import RemoveSnapshotRefUpdate
 
 NAME = "shop.orders"
 
@@ -145,7 +146,17 @@ class Engine:
     def roll_back(self) -> None:
         table = self.table
         oldest = min(table.snapshots(), key=lambda each: each.sequence_number or 0)
-        table.manage_snapshots().rollback_to_snapshot(oldest.snapshot_id).commit()
+        table.manage_snapshots().set_current_snapshot(oldest.snapshot_id).commit()
+
+    def replace(self) -> None:
+        """Starts a new history, as `CREATE OR REPLACE TABLE` does."""
+        row = self.table.scan(limit=1).to_arrow()
+        self.catalog.commit_table(self.table, (), (RemoveSnapshotRefUpdate(ref_name="main"),))
+        self.table.append(row)
+
+    def set_property(self, setting: str) -> None:
+        with self.table.transaction() as change:
+            change.set_properties(dict([setting.split("=")]))
 
     def rename_column(self, names: str) -> None:
         self.table.update_schema().rename_column(*names.split(",")).commit()

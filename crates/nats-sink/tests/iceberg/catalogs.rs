@@ -66,6 +66,24 @@ async fn settings_that_are_unsafe_or_unclear_are_refused() {
         let changed = config.changed(json!({"sink": {"iceberg": settings}}));
         assert_says(&changed.run("validate", 2).await.log(), &[complaint]);
     }
+    let in_azure = config.changed(json!({"sink": {"url": "az://lake/orders"}}));
+    let refused = in_azure.run("validate", 2).await;
+    assert_says(&refused.log(), &["sink.iceberg", "an archive in az://"]);
+}
+
+#[tokio::test]
+async fn a_catalog_that_refuses_the_tables_paths_takes_a_table_of_the_users() {
+    let (rig, catalog) = tokio::join!(Rig::start(), Catalog::start(&[]));
+    let config = catalog.archive(&rig, json!({"fields": [field("id", "integer")]}));
+    catalog.set_fault("paths");
+    rig.js.publish_numbered("orders.a", 3).await;
+    let mut worker = config.worker();
+    worker.wait_for_log("create an empty table yourself").await;
+    assert_eq!(rig.ack_floor().await, 0);
+    catalog.engine(&["create=int64"]).await;
+    rig.wait_until_settled().await;
+    worker.kill();
+    catalog.assert_holds_each_once(3).await;
 }
 
 /// SeaweedFS has a port for each of its parts, and for most another for gRPC.
@@ -129,6 +147,7 @@ async fn seaweedfs_takes_signed_requests_for_an_archive_in_its_bucket() {
         "aws_access_key_id_env": "ID", "aws_secret_access_key_env": "SECRET",
         "iceberg": {
             "catalog": rest, "prefix": "lake", "table": "shop.orders", "max_snapshots": 2,
+            "min_snapshot_age_seconds": 0,
             "sigv4_service": "s3", "allow_http_for_local_testing": true,
         },
     }));

@@ -110,4 +110,16 @@ async fn new_columns_are_added_and_the_tables_own_changes_are_kept() {
     let found = catalog.engine(&["rows=id,color,paid", select]).await;
     let rows = json!([[1, null, null], [2, "red", null], [3, "blue", true]]);
     assert_eq!((&found["rows"], &found["sql"]), (&rows, &rows));
+    let order = r#"{"id": 4, "colour": "green", "color": "grey"}"#;
+    rig.js.publish("orders.a", order).await;
+    config.drain().await.expect_code(0);
+    let select = "sql=SELECT color, color_ FROM orders ORDER BY id";
+    let found = catalog.engine(&["rows=color,color_", select]).await;
+    let rows = json!([
+        [null, null],
+        ["red", null],
+        ["blue", null],
+        ["green", "grey"]
+    ]);
+    assert_eq!((&found["rows"], &found["sql"]), (&rows, &rows));
 }

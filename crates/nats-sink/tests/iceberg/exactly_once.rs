@@ -17,7 +17,7 @@ async fn three_readers_find_each_message_once_after_kills_of_two_workers() {
     let settings = json!({
         "fields": [field("id", "integer")],
         "partition_by": ["day(timestamp)", "bucket(3, id)"],
-        "iceberg": {"max_snapshots": 20},
+        "iceberg": {"max_snapshots": 20, "min_snapshot_age_seconds": 0},
     });
     let patience = json!({"ack_wait_seconds": 1, "max_ack_pending": 1000});
     let config = catalog.archive(&rig, settings);
@@ -98,13 +98,17 @@ async fn a_commit_that_overwrites_another_is_followed_by_what_that_added() {
     let only_a = json!({"nats": {"consumer": "slow", "subject": "orders.a"}});
     let slow = config.changed(only_a);
     let other = async {
-        wait_until("a held commit", async || catalog.file("held").exists()).await;
-        rig.js.publish("orders.b", "{}").await;
-        config.drain().await.expect_code(0);
-        fs::remove_file(catalog.file("held")).unwrap();
+        // Each follow-up in turn overwrites another commit.
+        for next_fault in ["overwrite", "overwrite", "overwrite", ""] {
+            wait_until("a held commit", async || catalog.file("held").exists()).await;
+            rig.js.publish("orders.b", "{}").await;
+            config.drain().await.expect_code(0);
+            catalog.set_fault(next_fault);
+            fs::remove_file(catalog.file("held")).unwrap();
+        }
     };
     tokio::join!(slow.drain(), other).0.expect_code(0);
-    catalog.assert_holds_each_once(5).await;
+    catalog.assert_holds_each_once(8).await;
 }
 
 #[tokio::test]

@@ -12,7 +12,8 @@ use crate::support::{Rig, assert_says, files_under, wait_until};
 async fn metadata_stays_bounded_and_a_tagged_snapshot_stays_whole() {
     let commits: u64 = std::env::var("ICEBERG_COMMITS").map_or(150, |it| it.parse().unwrap());
     let (rig, catalog) = tokio::join!(Rig::start(), Catalog::start(&[]));
-    let settings = json!({"max_records": 1, "iceberg": {"max_snapshots": 5}});
+    let retention = json!({"max_snapshots": 5, "min_snapshot_age_seconds": 0});
+    let settings = json!({"max_records": 1, "iceberg": retention});
     let config = catalog.archive(&rig, settings);
     let config = config.merge(json!({"delivery": {"batch_size": 1}}));
     add(&rig, &config, 2).await;
@@ -83,4 +84,49 @@ async fn a_table_that_was_rolled_back_gets_the_later_files_again() {
     let finished = config.drain().await.expect_code(0);
     assert_says(&finished.log(), &["was rolled back to entry 1"]);
     catalog.assert_holds_each_once(6).await;
+}
+
+#[tokio::test]
+async fn expiry_spares_young_snapshots_and_leaves_no_gap_after_another_engines() {
+    let (rig, catalog) = tokio::join!(Rig::start(), Catalog::start(&[]));
+    let patient = catalog.archive(&rig, json!({"iceberg": {"max_snapshots": 2}}));
+    let eager = patient.changed(json!({"sink": {"iceberg": {"min_snapshot_age_seconds": 0}}}));
+    for _ in 0..3 {
+        add(&rig, &patient, 1).await;
+    }
+    let found = catalog
+        .engine(&["history", "set_property=gc.enabled=false"])
+        .await;
+    assert_eq!(found["history"], json!([1, 2, 3]));
+    add(&rig, &eager, 1).await;
+    let actions = ["history", "set_property=gc.enabled=true", "compact"];
+    assert_eq!(
+        catalog.engine(&actions).await["history"],
+        json!([1, 2, 3, 4])
+    );
+    for _ in 0..3 {
+        add(&rig, &eager, 1).await;
+    }
+    let found = catalog.engine(&["history", "expire"]).await;
+    assert_eq!(found["history"], json!([4, 4, 5, 6, 7]));
+    for _ in 0..2 {
+        add(&rig, &eager, 1).await;
+    }
+    assert_eq!(catalog.engine(&["history"]).await["history"], json!([8, 9]));
+}
+
+#[tokio::test]
+async fn messages_wait_while_the_table_is_replaced() {
+    let (rig, catalog) = tokio::join!(Rig::start(), Catalog::start(&[]));
+    let config = catalog.archive(&rig, json!({}));
+    add(&rig, &config, 3).await;
+    catalog.engine(&["replace"]).await;
+    rig.js.publish("orders.a", "{}").await;
+    let mut worker = config.worker();
+    worker.wait_for_log("was replaced").await;
+    assert_eq!(rig.ack_floor().await, 3);
+    catalog.engine(&["roll_back"]).await;
+    rig.wait_until_settled().await;
+    worker.kill();
+    catalog.assert_holds_each_once(4).await;
 }

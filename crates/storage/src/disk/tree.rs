@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -105,6 +106,18 @@ impl Tree {
 
     pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>, DiskError> {
         if_present(fs::read(self.path(name))).map_err(self.failed("read", name))
+    }
+
+    /// The last `bytes` of a file, or all of a shorter one, and its size.
+    pub fn read_end(&self, name: &str, bytes: usize) -> Result<Option<(Vec<u8>, u64)>, DiskError> {
+        let end = File::open(self.path(name)).and_then(|file| {
+            let size = file.metadata()?.len();
+            let mut end = vec![0; size.min(bytes as u64) as usize];
+            let start = size - end.len() as u64;
+            file.read_exact_at(&mut end, start)?;
+            Ok((end, size))
+        });
+        if_present(end).map_err(self.failed("read", name))
     }
 
     pub fn exists(&self, name: &str) -> Result<bool, DiskError> {

@@ -27,6 +27,8 @@ section! {
         prefix: Option<Plain<2048>> = NULL,
         /// Once the table has more snapshots than this from the archive, the oldest expire.
         max_snapshots: Int<2, 100_000> = 500,
+        /// A snapshot does not expire for this long after the next, so that its queries can end.
+        min_snapshot_age_seconds: Int<0, 31_536_000> = 3600,
         /// The variable that holds a bearer token.
         bearer_token_env: Option<EnvName> = NULL,
         /// The variable that holds the client's id, for OAuth2.

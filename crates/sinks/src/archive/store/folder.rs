@@ -104,6 +104,12 @@ impl Store for FolderStore {
         Ok(content.map(Bytes::from))
     }
 
+    #[cfg(feature = "iceberg")]
+    async fn read_end(&self, key: &str, bytes: usize) -> Result<Option<(Bytes, u64)>, WriteError> {
+        let end = self.blocking([key], move |tree, [key]| tree.read_end(&key, bytes));
+        Ok(end.await?.map(|(end, size)| (end.into(), size)))
+    }
+
     async fn exists(&self, key: &str) -> Result<bool, WriteError> {
         self.blocking([key], |tree, [key]| tree.exists(&key)).await
     }
@@ -122,5 +128,22 @@ impl Store for FolderStore {
             tree.list(&folder, &after, limit)
         })
         .await
+    }
+}
+
+#[cfg(all(test, feature = "iceberg"))]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_the_end_of_a_file_is_read() {
+        let folder = tempfile::TempDir::new().unwrap();
+        std::fs::write(folder.path().join("file"), "0123456789").unwrap();
+        let store = FolderStore::new(folder.path().into(), Modes::PRIVATE);
+        for (bytes, end) in [(3, "789"), (11, "0123456789")] {
+            let found = store.read_end("file", bytes).await.unwrap();
+            assert_eq!(found, Some((Bytes::from(end), 10)));
+        }
+        assert_eq!(store.read_end("absent", 3).await.unwrap(), None);
     }
 }

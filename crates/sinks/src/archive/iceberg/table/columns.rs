@@ -111,6 +111,9 @@ impl Columns {
             if self.mapped(&column.name).next().is_none() {
                 self.map(column);
             }
+        }
+        self.separate(file);
+        for column in &file.columns {
             if let Some(field) = self.field(&column.name)
                 && !holds(&field.field_type, column)
             {
@@ -145,7 +148,48 @@ impl Columns {
         let earlier = earlier.and_then(MappedField::field_id);
         let mut fields = self.fields.iter();
         let known = fields.find(|it| earlier.map_or(is_same(&it.name), |id| it.id == id));
-        let field = known.cloned().unwrap_or_else(|| self.add(column));
+        let field = known.cloned();
+        let field = field.unwrap_or_else(|| self.add(column, &column.name));
+        self.map_to(column, &field);
+    }
+
+    /// Engines map a renamed field under both names. If the archive then gains a column with the
+    /// new name, that needs a field of its own.
+    fn separate(&mut self, file: &Footer) {
+        let mut fillers = HashMap::<i32, &Column>::new();
+        for column in &file.columns {
+            let Some(field) = self.field(&column.name).cloned() else {
+                continue;
+            };
+            let Some(other) = fillers.insert(field.id, column) else {
+                continue;
+            };
+            let (old, new) = if other.name == field.name {
+                (column, other)
+            } else {
+                (other, column)
+            };
+            fillers.insert(field.id, old);
+            for mapped in &mut self.mapping {
+                let names = mapped.names().iter().filter(|name| **name != new.name);
+                let items = mapped.fields().iter().map(|item| MappedField::clone(item));
+                *mapped =
+                    MappedField::new(mapped.field_id(), names.cloned().collect(), items.collect());
+            }
+            let mut name = new.name.clone();
+            while self
+                .fields
+                .iter()
+                .any(|it| it.name.eq_ignore_ascii_case(&name))
+            {
+                name.push('_');
+            }
+            let field = self.add(new, &name);
+            self.map_to(new, &field);
+        }
+    }
+
+    fn map_to(&mut self, column: &Column, field: &NestedField) {
         let mut names = vec![column.name.clone()];
         for old in self
             .mapping
@@ -164,7 +208,7 @@ impl Columns {
             .push(MappedField::new(Some(field.id), names, items));
     }
 
-    fn add(&mut self, column: &Column) -> NestedFieldRef {
+    fn add(&mut self, column: &Column, name: &str) -> NestedFieldRef {
         self.last_id += 1;
         let (id, mut kind) = (self.last_id, Type::Primitive(column.kind.clone()));
         if column.item_name.is_some() {
@@ -172,7 +216,7 @@ impl Columns {
             let item = NestedField::list_element(self.last_id, kind, false);
             kind = Type::List(ListType::new(item.into()));
         }
-        let field = Arc::new(NestedField::optional(id, &column.name, kind));
+        let field = Arc::new(NestedField::optional(id, name, kind));
         self.fields.push(Arc::clone(&field));
         field
     }

@@ -17,30 +17,44 @@ const EXPIRED_AT_ONCE: usize = 100;
 /// The fewest snapshots between two sweeps, and between a file's own snapshot and its deletion.
 const SWEEP_SNAPSHOTS: usize = 16;
 
-/// The snapshots that the next commit expires. What the table itself asks to keep stays.
-pub(super) fn expired(table: &Loaded, max_snapshots: usize, now_ms: i64) -> Vec<i64> {
-    use iceberg::spec::SnapshotRetention::Branch;
+/// What is kept of our snapshots, at the least.
+#[derive(Clone, Copy)]
+pub(super) struct Retention {
+    pub snapshots: usize,
+    /// From when a snapshot stopped being the newest.
+    pub age_ms: i64,
+}
+
+impl Retention {
+    /// With what the table itself asks to keep.
+    fn in_table(self, table: &Loaded) -> Self {
+        use iceberg::spec::SnapshotRetention::Branch;
+        let (fewest, age_ms) = match table.refs.get(MAIN_BRANCH).map(|main| &main.retention) {
+            Some(Branch {
+                min_snapshots_to_keep,
+                max_snapshot_age_ms,
+                ..
+            }) => (min_snapshots_to_keep.map(i64::from), *max_snapshot_age_ms),
+            _ => (None, None),
+        };
+        let property = |name: &str| table.metadata.properties().get(name)?.parse::<i64>().ok();
+        let fewest = fewest.or_else(|| property("history.expire.min-snapshots-to-keep"));
+        let fewest = fewest.and_then(|it| usize::try_from(it).ok());
+        let age_ms = age_ms.or_else(|| property("history.expire.max-snapshot-age-ms"));
+        Self {
+            snapshots: self.snapshots.max(fewest.unwrap_or(0)),
+            age_ms: self.age_ms.max(age_ms.unwrap_or(0)),
+        }
+    }
+}
+
+/// The snapshots that the next commit expires.
+pub(super) fn expired(table: &Loaded, retention: Retention, now_ms: i64) -> Vec<i64> {
     let metadata = &table.metadata;
-    let property = |name: &str| metadata.properties().get(name);
     if !allows_cleaning(metadata) {
         return Vec::new();
     }
-    let (fewest, age_ms) = match table.refs.get(MAIN_BRANCH).map(|main| &main.retention) {
-        Some(Branch {
-            min_snapshots_to_keep,
-            max_snapshot_age_ms,
-            ..
-        }) => (*min_snapshots_to_keep, *max_snapshot_age_ms),
-        _ => (None, None),
-    };
-    let fewest = fewest.or_else(|| {
-        property("history.expire.min-snapshots-to-keep")?
-            .parse()
-            .ok()
-    });
-    let age_ms = age_ms.or_else(|| property("history.expire.max-snapshot-age-ms")?.parse().ok());
-    let kept_from_ms = age_ms.map_or(i64::MAX, |age| now_ms.saturating_sub(age));
-    let kept = max_snapshots.max(fewest.and_then(|it| it.try_into().ok()).unwrap_or(0));
+    let kept = retention.in_table(table);
     let mut named = HashSet::new();
     for (name, reference) in &table.refs {
         let is_side_branch = reference.is_branch() && name != MAIN_BRANCH;
@@ -54,10 +68,27 @@ pub(super) fn expired(table: &Loaded, max_snapshots: usize, now_ms: i64) -> Vec<
         .collect();
     ours.sort_unstable_by_key(|it| (it.sequence_number(), it.snapshot_id()));
     // The commit adds one.
-    ours.truncate((ours.len() + 1).saturating_sub(kept));
-    ours.retain(|it| it.timestamp_ms() < kept_from_ms && !named.contains(&it.snapshot_id()));
-    let ids = ours.iter().map(|snapshot| snapshot.snapshot_id());
+    let surplus = (ours.len() + 1).saturating_sub(kept.snapshots);
+    let foreign = oldest_foreign(metadata).unwrap_or(i64::MAX);
+    let due = ours.windows(2).take(surplus).filter(|pair| {
+        let next = pair[1];
+        let is_old = kept.age_ms == 0 || now_ms.saturating_sub(next.timestamp_ms()) >= kept.age_ms;
+        is_old && next.sequence_number() < foreign
+    });
+    let ids = due.map(|pair| pair[0].snapshot_id());
+    let ids = ids.filter(|id| !named.contains(id));
     ids.take(EXPIRED_AT_ONCE).collect()
+}
+
+/// The sequence number of another engine's first snapshot in the table's history.
+///
+/// No gap may follow it. Java's expiry takes a snapshot that is no ancestor of the current one for
+/// rolled back, and may delete the data that it added. The snapshot before it must stay too, or
+/// no expiry would find the files that a compaction replaced.
+fn oldest_foreign(table: &TableMetadata) -> Option<i64> {
+    let line = ancestry(table, table.current_snapshot_id());
+    let foreign = line.filter(|it| Position::of_snapshot(it).is_none());
+    foreign.last().map(|it| it.sequence_number())
 }
 
 /// A catalog that keeps history which the table does not show, as Nessie does, says no.

@@ -21,13 +21,15 @@ use crate::archive::iceberg::handover::{TABLE_KEY, missed_key};
 
 /// Steps in a row after which the table is no further, before the write fails and is retried.
 const MOST_FRUITLESS_STEPS: u64 = 12;
-/// How often a commit is followed by one for the entries that others have made meanwhile.
-const MOST_FOLLOW_UPS: usize = 2;
+/// How much longer each follow-up waits for the writers of the entries to commit them instead.
+const FOLLOW_UP_WAIT: Duration = Duration::from_millis(100);
+/// Every commit loads all snapshots, so this many slow it.
+const MANY_SNAPSHOTS: usize = 10_000;
 
 pub(super) struct Follower {
     pub catalog: Catalog,
     pub files: Files,
-    pub max_snapshots: usize,
+    pub retention: expiry::Retention,
     /// Held while stepping. Says whether the table's position was found to be one in this log.
     pub knows_log: Mutex<bool>,
 }
@@ -60,8 +62,13 @@ impl Follower {
             }
             // A catalog that accepts two commits at once keeps the last, so ours may have undone
             // another's whose messages are acknowledged. Those are in entries that we now see.
-            if has_committed && position.entry >= target && follow_ups < MOST_FOLLOW_UPS {
-                (target, follow_ups) = (self.newest_entry().await?, follow_ups + 1);
+            if has_committed && position.entry >= target {
+                target = self.newest_entry().await?;
+                if position.entry < target {
+                    tokio::time::sleep(FOLLOW_UP_WAIT * follow_ups).await;
+                    follow_ups += 1;
+                    continue;
+                }
             }
             if position.entry >= target {
                 return Ok(position::missed_files(&table.metadata));
@@ -129,7 +136,7 @@ impl Follower {
                 position.entry
             );
         }
-        let change = snapshot::append(&self.files, table, &backlog, self.max_snapshots).await?;
+        let change = snapshot::append(&self.files, table, &backlog, self.retention).await?;
         self.catalog.commit(table, change).await.map(Some)
     }
 
@@ -176,7 +183,15 @@ impl Follower {
             stage_create: Some(false),
             properties: HashMap::from(properties.map(|(name, value)| (name.to_owned(), value))),
         };
-        self.catalog.create(&request).await
+        // Lakekeeper refuses the paths as a conflict.
+        match self.catalog.create(&request).await? {
+            Answer::Conflict(refusal) if self.catalog.load().await?.is_none() => {
+                Err(misconfigured(format_args!(
+                    "{refusal}; create an empty table yourself, and the archive will fill it"
+                )))
+            }
+            answer => Ok(answer),
+        }
     }
 
     /// Loads the table, and makes it the archive's if that has none yet.
@@ -241,9 +256,18 @@ impl Follower {
     }
 
     async fn sweep(&self, table: &TableMetadata) {
-        if expiry::is_sweep_due(table)
-            && let Err(cause) = expiry::sweep(&self.files, table).await
-        {
+        if !expiry::is_sweep_due(table) {
+            return;
+        }
+        let count = table.snapshots().len();
+        if count > MANY_SNAPSHOTS.max(2 * self.retention.snapshots) {
+            tracing::warn!(
+                "the Iceberg table {} has {count} snapshots, which slows commits; workers expire \
+                 none that follow another engine's, so have that engine expire snapshots",
+                self.catalog.table
+            );
+        }
+        if let Err(cause) = expiry::sweep(&self.files, table).await {
             tracing::warn!("old Iceberg manifests stay for now: {cause}");
         }
     }

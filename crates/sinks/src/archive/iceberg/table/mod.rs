@@ -38,7 +38,10 @@ pub(in crate::archive) fn with_table(
     let table = Follower {
         catalog: Catalog::new(iceberg, config)?,
         files: Files::new(config)?,
-        max_snapshots: iceberg.max_snapshots.usize(),
+        retention: expiry::Retention {
+            snapshots: iceberg.max_snapshots.usize(),
+            age_ms: iceberg.min_snapshot_age_seconds.get() * 1000,
+        },
         knows_log: false.into(),
     };
     Ok(Box::new(IcebergSink {

@@ -25,7 +25,7 @@ pub(super) async fn append(
     files: &Files,
     table: &Loaded,
     backlog: &Backlog,
-    max_snapshots: usize,
+    retention: expiry::Retention,
 ) -> Result<Change, WriteError> {
     let (metadata, now) = (&table.metadata, Timestamp::now().epoch_micros());
     // The generator's seed may repeat in another container; the time will not as well.
@@ -56,7 +56,7 @@ pub(super) async fn append(
         .with_schema_id(metadata.current_schema_id())
         .build();
     let main = table.refs.get(MAIN_BRANCH).map(|it| it.retention.clone());
-    let retention = main.unwrap_or(SnapshotRetention::branch(None, None, None));
+    let main = main.unwrap_or(SnapshotRetention::branch(None, None, None));
     let missed = position::missed_files(metadata) + backlog.missed.len() as u64;
     let mut properties = HashMap::from(position.properties());
     properties.insert(position::ARCHIVE.into(), files.root.clone());
@@ -65,14 +65,14 @@ pub(super) async fn append(
         TableUpdate::AddSnapshot { snapshot },
         TableUpdate::SetSnapshotRef {
             ref_name: MAIN_BRANCH.into(),
-            reference: SnapshotReference::new(snapshot_id, retention),
+            reference: SnapshotReference::new(snapshot_id, main),
         },
         TableUpdate::SetProperties {
             updates: properties,
         },
     ];
     // Older catalogs take only one snapshot in each such update.
-    let expired = expiry::expired(table, max_snapshots, now / 1000).into_iter();
+    let expired = expiry::expired(table, retention, now / 1000).into_iter();
     updates.extend(expired.map(|id| TableUpdate::RemoveSnapshots {
         snapshot_ids: vec![id],
     }));
