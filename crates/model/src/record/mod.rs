@@ -22,6 +22,7 @@ pub use identity::MessageIdentity;
 pub use keys::IdempotencyKey;
 pub use labels::Labels;
 pub use metadata::{Created, MetadataDocument, PayloadPresence};
+pub use order::LARGEST_CLOCK_STEP_NS;
 pub use payload::{Payload, PayloadFormat, Sha256};
 pub use payload_mode::{PayloadMode, StoredPayload};
 pub use published::Original;

@@ -2,6 +2,9 @@
 
 use super::{MessageIdentity, Timestamp};
 
+/// Where nothing else tells, a time that falls by more than this belongs to another life.
+pub const LARGEST_CLOCK_STEP_NS: i64 = 2_000_000_000;
+
 impl MessageIdentity<'_> {
     /// Within one life of a stream the sequence decides, because a clock can step back. A stream
     /// that is created again counts from 1, so a later life wins. Failing both, the time decides.
@@ -20,14 +23,19 @@ impl MessageIdentity<'_> {
             let time = message.time_ns.map(Timestamp::from_nanos);
             time.is_some_and(|time| !time.is_surely_before(Timestamp::from_nanos(life)))
         };
+        let is_far_later =
+            |(ours, held): (i64, i64)| held.saturating_sub(ours) > LARGEST_CLOCK_STEP_NS;
         match held.life_ns {
             Some(other) if other == life => by_sequence,
             // A server that restarts may give the same life another time.
             Some(other) if other > life => by_time,
             _ if is_of_this_life(held) => by_sequence,
             _ if is_of_this_life(self) => false,
-            // Both were mirrored or restored into this life, or the stored one is of an earlier.
-            _ => by_sequence && by_time,
+            // Ours was mirrored or restored into this life, so the stored one may be of its own
+            // life, of an earlier one, or of one that came between it and the restore.
+            _ => {
+                by_time && (by_sequence || self.time_ns.zip(held.time_ns).is_some_and(is_far_later))
+            }
         }
     }
 }
@@ -74,6 +82,23 @@ mod tests {
         ] {
             assert!(identity(ours).gives_way_to(identity(held)), "{what}");
         }
+    }
+
+    #[test]
+    fn a_restored_message_gives_way_to_one_of_a_life_between_its_own_and_the_restore() {
+        let restored = Origin {
+            stream: "S".into(),
+            stream_sequence: 9,
+            timestamp_ns: 10_000_000_000,
+            stream_created_ns: Some(100_000_000_000),
+            ..Origin::default()
+        };
+        let gives_way = |seconds: i64| {
+            let time = Timestamp::from_micros(seconds * 1_000_000);
+            let held = MessageIdentity::stored("S", 1, Some(time));
+            restored.identity().gives_way_to(held)
+        };
+        assert_eq!([5, 11, 60].map(gives_way), [false, false, true]);
     }
 
     #[test]

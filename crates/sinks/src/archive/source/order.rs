@@ -5,12 +5,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use nats_sink_model::record::Reason;
+use nats_sink_model::record::{LARGEST_CLOCK_STEP_NS, Reason};
 
 use super::listed::Listed;
 use super::merge::Merge;
 
-const LARGEST_CLOCK_STEP_NS: i64 = 2_000_000_000;
 const MOST_WAITING: usize = 100_000;
 
 pub(super) struct StreamOrder {
