@@ -282,6 +282,19 @@ async fn what_is_lost_or_swapped_after_the_plan_ends_the_reading_with_an_error()
 }
 
 #[tokio::test]
+async fn files_that_another_engine_wrote_beside_the_archives_are_passed_over() {
+    let archive = Archived::of([1..=2, 3..=4]).await;
+    for name in [
+        "00000-0-7f3c1a52-9b0e-4d11-8c2a-5e6f70a1b2c3.parquet",
+        "part-00000-7f3c1a52-9b0e-4d11-8c2a-5e6f70a1b2c3.c000.parquet",
+        "part-0-5e6f70a1b2c3.parquet",
+    ] {
+        fs::write(archive.file(1).with_file_name(name), "compacted").unwrap();
+    }
+    assert_eq!(archive.sequences(&all()).await, [1, 2, 3, 4]);
+}
+
+#[tokio::test]
 async fn a_commit_whose_file_is_still_staged_is_read() {
     let archive = Archived::of([1..=2]).await;
     let entry: serde_json::Value =

@@ -11,6 +11,7 @@ use super::patiently;
 use crate::archive::log::{Log, STAGED_LIFETIME_COMMITS};
 
 const NAMES_AT_ONCE: usize = 10_000;
+const SEQUENCE_DIGITS: usize = 20;
 
 /// One such file, if it could hold a message of `since_ns` or later.
 pub(super) async fn older_file(
@@ -50,7 +51,9 @@ pub(super) async fn older_file(
     }
 }
 
+/// `None` for a file of another engine, whose UUID would read as a token of 1970.
 fn staged_at(path: &str) -> Option<Timestamp> {
-    let (_, token_and_extension) = path.rsplit_once('-')?;
-    token_time(token_and_extension.split_once('.')?.0)
+    let name = path.rsplit('/').next()?.strip_prefix("part-")?;
+    let (sequence, token) = name.split_once('.')?.0.split_once('-')?;
+    token_time(token).filter(|_| sequence.len() == SEQUENCE_DIGITS)
 }
