@@ -5,6 +5,7 @@
 //! a second time, and each run shuts out the one before. The stream's last sequence then says
 //! exactly how far the restore has come, with no help from the duplicate window.
 
+mod describe;
 mod plan;
 mod publisher;
 mod recent_ids;
@@ -12,7 +13,7 @@ mod run;
 mod settings;
 mod target;
 
+pub use self::describe::describe_for_restore;
 pub use self::plan::{Progress, RestorePlan, RestoreRequest};
 pub use self::run::Restoration;
-pub use self::settings::describe_for_restore;
 pub use crate::restored::marker::Extent;

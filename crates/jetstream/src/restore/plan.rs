@@ -211,6 +211,22 @@ impl RestorePlan {
                 "the stream's max_age ({seconds} s) counts anew for each restored message"
             ));
         }
+        if let Some(bytes) = settings.limit("max_bytes") {
+            let fate = match settings.is("discard", "new") {
+                true => "stop the restore",
+                false => "push out the oldest",
+            };
+            warn(format!(
+                "each message grows by about 150 bytes, and those beyond the stream's max_bytes \
+                 ({bytes}) {fate}. If it was nearly full, raise that with --setting max_bytes=N"
+            ));
+        }
+        if settings.is_on("allow_rollup_hdrs") {
+            warn("what a rollup removed comes back, such as the old values of a purged key".into());
+        }
+        if settings.is_on("allow_msg_ttl") {
+            warn("a restored message does not expire by its own TTL".into());
+        }
         let most = settings.limit("max_msgs").filter(|most| *most < messages);
         match most {
             Some(most) if settings.is("discard", "new") => self.refuse(format!(

@@ -1,11 +1,7 @@
-//! A stream's settings: as they are recorded, as a restore wants them, and as it needs them meanwhile.
+//! A stream's settings: as a restore wants them, and as it needs them meanwhile.
 
-use nats_sink_model::record::Reason;
-use nats_sink_model::sink::SourceStream;
 use serde_json::{Map, Value, json};
 
-use super::target::Target;
-use crate::connection::Connection;
 use crate::restored::marker::{self, INGRESS, Marker};
 
 /// The shortest that all servers take.
@@ -14,36 +10,6 @@ const DUPLICATE_WINDOW_NS: u64 = 100_000_000;
 /// In the words of the JetStream API, with all that a newer server may have.
 #[derive(Clone, Debug, Default, serde::Deserialize)]
 pub(super) struct Settings(pub Map<String, Value>);
-
-/// What a sink may keep, so that a restore can make the stream again. `None` during a restore.
-pub async fn describe_for_restore(
-    connection: &Connection,
-    stream: &str,
-) -> Result<Option<SourceStream>, Reason> {
-    let found = Target::new(connection, stream).find().await?;
-    let Some(mut found) = found.filter(|it| !marker::is_closed(&it.info)) else {
-        return Ok(None);
-    };
-    let settings = &mut found.settings.0;
-    if let Some(Value::Object(metadata)) = settings.get_mut("metadata") {
-        metadata.retain(|key, _| key != marker::KEY && !key.starts_with("_nats."));
-    }
-    settings.retain(|_, value| *value != json!({}));
-    // A restore only names them, and the rest tells how to reach other accounts.
-    if let Some(mirror) = settings.get_mut("mirror") {
-        *mirror = json!({"name": mirror["name"]});
-    }
-    if let Some(Value::Array(sources)) = settings.get_mut("sources") {
-        for source in sources {
-            *source = json!({"name": source["name"]});
-        }
-    }
-    Ok(Some(SourceStream {
-        name: stream.to_owned(),
-        created_ns: found.info.created_ns().unwrap_or(0),
-        settings_json: Value::Object(found.settings.0).to_string(),
-    }))
-}
 
 impl Settings {
     pub fn is_on(&self, name: &str) -> bool {

@@ -335,6 +335,34 @@ async fn a_stream_with_other_messages_is_refused_and_left_as_it_is() {
 }
 
 #[tokio::test]
+async fn an_earlier_life_comes_back_with_warnings_and_replaces_no_newer_row() {
+    let mut site = Site::on(Rig::start().await);
+    let key = json!({"strategy": "payload_field", "payload_field": "id"});
+    site.table = site.table.changed(json!({"sink": {"idempotency": key}}));
+    let settings = json!({"subjects": [SUBJECTS], "max_bytes": 9000, "allow_rollup_hdrs": true});
+    for (count, pause_millis) in [(3, 2100), (1, 0)] {
+        site.rig.js.recreate_stream(STREAM, settings.clone()).await;
+        for _ in 0..count {
+            site.rig.publish(&[], r#"{"id":"a"}"#).await;
+        }
+        site.drain().await;
+        // Less would pass for a step of the server's clock.
+        tokio::time::sleep(Duration::from_millis(pause_millis)).await;
+    }
+    site.lose_stream().await;
+    let newest = site.restore("--life 2").exits_with(0).await.log();
+    assert!(!newest.contains("later message"), "{newest}");
+    let warnings = [
+        "max_bytes (9000) push out the oldest",
+        "what a rollup removed comes back",
+        "further than sequence 3",
+        "has 1 later message(s)",
+    ];
+    assert_says(&site.restored("--life 1").await, &warnings);
+    site.assert_drains(0, 3).await;
+}
+
+#[tokio::test]
 async fn an_archive_without_settings_needs_subjects_and_odd_messages_stay_themselves() {
     let site = Site::on(Rig::start().await);
     let odd: [(&[u8], &[u8]); 2] = [

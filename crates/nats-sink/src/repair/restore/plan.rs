@@ -19,6 +19,7 @@ pub struct Plan<'a> {
     pub(super) target: Option<RestorePlan>,
     /// Each is a sentence without its full stop.
     pub refusals: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl<'a> Plan<'a> {
@@ -30,6 +31,7 @@ impl<'a> Plan<'a> {
         let messages = select(archive, request).await?;
         let mut plan = Self {
             refusals: messages.refusals.clone(),
+            warnings: messages.warnings.clone(),
             archive,
             request,
             messages,
@@ -88,7 +90,42 @@ impl<'a> Plan<'a> {
                 earlier.last_sequence
             ));
         }
+        if self.refusals.is_empty() && target.progress != Progress::Complete {
+            self.warn_of_what_follows(&target, life).await?;
+        }
         self.target = Some(target);
+        Ok(())
+    }
+
+    /// Once the stream has taken a new message, it is too late to learn of these.
+    async fn warn_of_what_follows(
+        &mut self,
+        target: &RestorePlan,
+        life: &Life,
+    ) -> Result<(), Reason> {
+        if target.progress == Progress::Empty {
+            let closed = "the stream takes no other messages during the restore";
+            self.warnings.push(closed.into());
+        }
+        self.warnings.extend_from_slice(&target.warnings);
+        if self.request.next_sequence.is_none() {
+            self.warnings.push(format!(
+                "a sink that got further than sequence {} would meet new messages under sequences \
+                 that it has, and make them wait. If one did, give --next-sequence, above its last",
+                target.last_position()
+            ));
+        }
+        let afterwards = Selection {
+            times_ns: life.times_ns.end().saturating_add(1)..=i64::MAX,
+            ..Selection::all(&self.messages.selection.stream)
+        };
+        let later = self.archive.source.plan(&afterwards).await?.messages;
+        if later > 0 {
+            self.warnings.push(format!(
+                "the archive has {later} later message(s), which would stand between these and new \
+                 ones. So that the stream can be restored again, give its workers a new archive"
+            ));
+        }
         Ok(())
     }
 
@@ -146,7 +183,6 @@ impl fmt::Display for Plan<'_> {
         let (from, to) = (&self.messages.selection.stream, &self.request.stream);
         write!(out, "Archive:   {}, stream {from}", self.archive.url)?;
         write!(out, "\n{}", self.messages.lines())?;
-        let mut warnings = self.messages.warnings.clone();
         if let Some(target) = self.target.as_ref().filter(|it| it.refusals.is_empty()) {
             let state = match target.progress {
                 Progress::Missing => "will be created".into(),
@@ -165,12 +201,8 @@ impl fmt::Display for Plan<'_> {
                     Places(target.shift)
                 )?;
             }
-            if target.progress == Progress::Empty {
-                warnings.push("the stream takes no other messages during the restore".into());
-            }
-            warnings.extend_from_slice(&target.warnings);
         }
-        warnings
+        self.warnings
             .iter()
             .try_for_each(|text| write!(out, "\nWarning:   {text}"))
     }
