@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::bin_folder;
 use crate::support::{
-    Command, Config, KEY, PUBLIC_KEY, Rig, duckdb, files_under, obtain_or_skip, wait_until,
+    Command, Config, KEY, PUBLIC_KEY, Rig, STREAM, duckdb, files_under, obtain_or_skip, wait_until,
 };
 
 const SHOWN_SERVER: &str = "nats://localhost:4222";
@@ -72,6 +72,15 @@ impl Workshop {
         save("config.json", &self.config.json);
         self.run("nats-sink run --until-drained config.json").await;
         match self.page.as_str() {
+            "docs/backup.md" => {
+                let url = format!("file://{}/archive", home.display());
+                let archive = self.rig.config().as_consumer("to-archive");
+                let archive = archive.with_sink(json!({"type": "archive", "url": url}));
+                save("archive.yaml", &archive.json);
+                self.run("nats-sink run --until-drained archive.yaml").await;
+                let deletion = format!("STREAM.DELETE.{STREAM}");
+                self.rig.js.call(&deletion, json!({})).await;
+            }
             "docs/commands.md" => {
                 let bash = ".local/share/bash-completion/completions";
                 for folder in [bash, ".zfunc", ".config/fish/completions"] {
