@@ -70,7 +70,9 @@ text! {
 fn allow_one(fields: &[(&str, bool)], reader: &mut Reader) {
     let mut given = fields.iter().filter(|(_, is_set)| *is_set);
     if let Some((first, _)) = given.next() {
-        given.for_each(|(field, _)| reader.fault(*field, format!("cannot be given with {first}")));
+        for &(field, _) in given {
+            reader.fault(field, format!("cannot be given with {first}"));
+        }
     }
 }
 
@@ -102,7 +104,8 @@ impl AzureConfig {
     }
 
     fn login(&self) -> Result<Option<AzureLogin>, Reason> {
-        let by_variable: [(_, _, fn(Secret) -> AzureLogin); 4] = [
+        type WithSecret = fn(Secret) -> AzureLogin;
+        let by_variable: [(_, _, WithSecret); 4] = [
             (
                 &self.connection_string_env,
                 "connection_string_env",

@@ -246,7 +246,8 @@ async fn a_file_that_is_gone_is_refused_by_name_unless_another_has_its_messages(
 
 #[tokio::test]
 async fn what_is_lost_or_swapped_after_the_plan_ends_the_reading_with_an_error() {
-    let damages: [(fn(&Archived), &str); 4] = [
+    type Damage = fn(&Archived);
+    let damages: [(Damage, &str); 4] = [
         (
             |it| fs::remove_file(it.file(3)).unwrap(),
             "moved, compacted or deleted",
