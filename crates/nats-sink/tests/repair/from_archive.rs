@@ -42,7 +42,7 @@ fn rows(config: &Config) -> Vec<String> {
     let database = rusqlite::Connection::open(config.directory().join("orders.db")).unwrap();
     let query = "SELECT * FROM orders ORDER BY jetstream_timestamp_epoch_ns, stream_sequence";
     let mut query = database.prepare(query).unwrap();
-    let names = Vec::from_iter(query.column_names().into_iter().map(str::to_lowercase));
+    let names = Vec::from_iter(query.column_names().map(str::to_lowercase));
     let of_delivery = [
         "received_at",
         "received_at_epoch_ns",
