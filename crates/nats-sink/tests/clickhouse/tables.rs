@@ -118,7 +118,8 @@ async fn a_view_that_throws_is_logged_with_what_it_lacks_and_doubles_no_row() {
     server.sql(view).await;
     let mut settings = ids();
     settings["flush_interval_ms"] = 1000.into();
-    let mut worker = server.worker_config(&rig, settings).worker();
+    let config = server.worker_config(&rig, settings);
+    let mut worker = config.worker();
     let logged = worker.wait_for_log("materialized view").await;
     assert_says(&logged, &["shop.picky failed", "sequences 1 to 5"]);
     rig.wait_until_settled().await;
