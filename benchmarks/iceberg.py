@@ -1,7 +1,8 @@
 """An Iceberg table on the local disk, filled by the archive and by ingestr.
 
 Both catalogs are SQLite. The archive reaches its own through the tests' REST front, and ingestr
-opens its own directly. ingestr streams with its default strategy, a merge through a staging table.
+opens its own directly. ingestr appends, as the archive does. Its default, a merge, writes equality
+deletes, which pyiceberg cannot count.
 """
 
 import json
@@ -58,6 +59,7 @@ def contenders(lab: Lab, count: int, size: int) -> dict[str, Callable[[], Sample
         command = [*ingestr, "ingest", "--source-uri", source, "--source-table", stream]
         command += ["--dest-uri", into, "--dest-table", "shop.orders", "--yes", "--progress", "log"]
         command += ["--stream", "--flush-interval", "1s", "--flush-records", "50000"]
+        command += ["--incremental-strategy", "append"]
         sample = time_drain(lab, stream, count, command)
         newest = max(folder.glob("warehouse/shop.db/orders/metadata/*.metadata.json"))
         expect_all(folder, {"metadata": str(newest)})
