@@ -1,4 +1,4 @@
-//! Against a real server, for those who have one. `docs/testing.md` says how to run it.
+//! Against a real server, for those who have one. `docs/contributing/testing.md` says how to run it.
 
 use nats_sink_storage::spec::SinkContext;
 use nats_sink_storage::suite::read_back;
