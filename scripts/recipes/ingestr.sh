@@ -1,4 +1,4 @@
-# ingestr, the benchmark's rival for Iceberg. Its later wheels only download a binary.
+# ingestr, the benchmark's rival for `ingest` and Iceberg. Its later wheels only download a binary.
 
 VERSION=1.1.22
 
