@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::{LazyLock, Mutex};
 
-use nats_sink_model::json::{Json, Style, WriteJson};
+use nats_sink_model::json::{Json, Style, WriteJson, push_canonical};
 use serde_json::Value;
 
 use crate::draw::Draw;
@@ -63,6 +63,9 @@ pub fn check(input: &[u8]) -> Verdict {
         let again = Json::parse(printed.as_bytes()).unwrap();
         assert_eq!(again.to_json(Style::CANONICAL), ours[0], "{text}");
     }
+    let mut without_a_tree = String::new();
+    push_canonical(&mut without_a_tree, &text);
+    assert_eq!(without_a_tree, ours[0], "{text}");
     let Some(pythons) = as_python_prints(&text) else {
         return "beyond floats";
     };

@@ -1,7 +1,7 @@
 //! The scans of a payload agree with the tree, and the tree with another parser.
 
 use nats_sink_model::config::Setting;
-use nats_sink_model::json::{self, Json, Style, SyntaxFault, WriteJson};
+use nats_sink_model::json::{self, Json, Outline, Style, SyntaxFault, WriteJson};
 use nats_sink_model::record::{PayloadMode, Record};
 use nats_sink_storage::table::fields::{self, Fields, JsonPath, JsonSlice, Step};
 use serde_json::{Value, json};
@@ -13,13 +13,20 @@ pub fn check(input: &[u8]) -> Verdict {
     // As they are too, which lets the fuzzer write what no generator would.
     check_text(input, &mut Draw::new(input));
     let draw = &mut Draw::new(input);
-    let payload = draw.payload();
+    let mut payload = draw.payload();
+    if draw.one_in(4) {
+        // Only a long object is indexed.
+        let long = format!(r#" {{"long":["{}"],"drawn":"#, "é".repeat(600));
+        payload = [long.as_bytes(), &payload, br#","last":1}"#].concat();
+    }
     check_text(&draw.damaged(&payload), draw)
 }
 
 fn check_text(text: &[u8], draw: &mut Draw<'_>) -> Verdict {
     let (tree, shown) = (Json::parse(text), text.escape_ascii());
     assert_eq!(json::validate(text).is_ok(), tree.is_ok(), "{shown}");
+    let outline = str::from_utf8(text).ok().and_then(Outline::of);
+    assert_eq!(outline.is_some(), tree.is_ok(), "{shown}");
     let tree = match (tree, serde_json::from_slice::<Value>(text)) {
         (Err(_), Err(_)) => return "not JSON",
         (Err(error), Ok(_)) => {
@@ -53,6 +60,9 @@ fn check_text(text: &[u8], draw: &mut Draw<'_>) -> Verdict {
         Ok(&tree),
         "{shown}"
     );
+    let mut canonical = String::new();
+    record.payload().push_canonical(&mut canonical);
+    assert_eq!(canonical, tree.to_json(Style::CANONICAL), "{shown}");
     check_fields(&record, &tree, draw);
     check_elements(&record, &tree, draw);
     "JSON"

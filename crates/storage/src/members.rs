@@ -49,12 +49,12 @@ impl<'a> Members<'a> {
     }
 }
 
-pub(super) fn after(mark: u8, text: &[u8]) -> Option<&[u8]> {
+fn after(mark: u8, text: &[u8]) -> Option<&[u8]> {
     text.trim_ascii_start().strip_prefix(&[mark])
 }
 
 /// The value that the text starts with, and its length.
-pub(super) fn leading<T: DeserializeOwned>(text: &[u8]) -> Option<(T, usize)> {
+fn leading<T: DeserializeOwned>(text: &[u8]) -> Option<(T, usize)> {
     let mut values = serde_json::Deserializer::from_slice(text).into_iter();
     Some((values.next()?.ok()?, values.byte_offset()))
 }

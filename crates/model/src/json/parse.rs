@@ -103,7 +103,8 @@ fn scalar(jiter: &mut Jiter<'_>, peek: Peek) -> Result<Json, SyntaxError> {
     })
 }
 
-/// Accepts exactly what [`Json::parse`] does, without building a tree.
+/// Accepts exactly what [`Json::parse`] does, without building a tree. Where the cause of a refusal
+/// is of no use, [`Outline::of`](super::Outline::of) is faster.
 pub fn validate(text: &[u8]) -> Result<(), SyntaxError> {
     let mut jiter = Jiter::new(text);
     let first = jiter.peek()?;

@@ -7,6 +7,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use super::tokens::{literal_end, string_end};
 use super::validate;
 
 const WHITE_SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
@@ -90,23 +91,10 @@ pub fn compact(text: &str) -> Cow<'_, str> {
 
 /// The length of the string, literal or punctuation mark that valid JSON text starts with.
 pub(super) fn token_length(text: &[u8]) -> usize {
-    let ends_literal = |byte: &u8| b"{}[],: \t\r\n".contains(byte);
-    if text.first() != Some(&b'"') {
-        return text
-            .iter()
-            .position(ends_literal)
-            .unwrap_or(text.len())
-            .max(1);
+    match text.first() {
+        Some(b'"') => string_end(text, 0).0.min(text.len()),
+        _ => literal_end(text, 0).max(1),
     }
-    let mut at = 1;
-    while let Some(&byte) = text.get(at) {
-        match byte {
-            b'"' => return at + 1,
-            b'\\' => at += 2,
-            _ => at += 1,
-        }
-    }
-    text.len()
 }
 
 #[cfg(test)]

@@ -131,7 +131,7 @@ impl<'a> JsonWriter<'a> {
         let trimmed = text.trim_ascii();
         if self.depth == 0 && !self.style.pretty {
             self.verbatim(text);
-        } else if self.must_respace(trimmed) {
+        } else if self.must_respace(trimmed.as_bytes()) {
             self.respace(trimmed);
         } else {
             self.verbatim(trimmed);
@@ -146,12 +146,17 @@ impl<'a> JsonWriter<'a> {
     /// What [`publisher_json`](Self::publisher_json) drops of `text` inside a document, if anything,
     /// in the form that [`restore_white_space`](super::restore_white_space) takes.
     pub fn white_space_note(&self, text: &str) -> Option<String> {
-        let note = white_space::note(text, self.must_respace(text.trim_ascii()));
+        let note = white_space::note(text, self.must_respace(text.trim_ascii().as_bytes()));
         (!note.is_empty()).then_some(note)
     }
 
-    fn must_respace(&self, trimmed: &str) -> bool {
-        self.style.pretty || memchr::memchr2(b'\n', b'\r', trimmed.as_bytes()).is_some()
+    /// True if there is certainly no such note to make.
+    pub fn keeps_white_space(&self, json: &[u8]) -> bool {
+        json.trim_ascii().len() == json.len() && !self.must_respace(json)
+    }
+
+    fn must_respace(&self, trimmed: &[u8]) -> bool {
+        self.style.pretty || memchr::memchr2(b'\n', b'\r', trimmed).is_some()
     }
 
     fn respace(&mut self, mut text: &str) {

@@ -2,10 +2,10 @@
 
 use aws_lc_rs::digest;
 
-use super::{MetadataDocument, PayloadMode, Record};
+use super::{MetadataDocument, Payload, PayloadMode, Record};
 use crate::choice;
 use crate::config::{Reader, Setting, trim};
-use crate::json::{Json, JsonWriter, Style, WriteJson};
+use crate::json::{Json, JsonWriter, Style, WriteJson, push_canonical};
 
 pub const CUSTODY_SCHEMA: &str = "nats_sinks.custody.v1";
 
@@ -60,6 +60,17 @@ impl WriteJson for CustodyLink<'_> {
     }
 }
 
+impl Payload {
+    /// Appends what `payload_hash` covers: its JSON or else its wrapper, in the canonical form.
+    pub fn push_canonical(&self, out: &mut String) {
+        if let Some(json) = self.json() {
+            push_canonical(out, json);
+        } else if let Ok(wrapped) = PayloadMode::JsonOrEnvelope.apply(self) {
+            wrapped.write_json(&mut JsonWriter::new(out, Style::CANONICAL));
+        }
+    }
+}
+
 fn algorithm_of(block: &Json) -> Option<HashAlgorithm> {
     HashAlgorithm::read(block.get("algorithm")?, &mut Reader::default())
 }
@@ -76,17 +87,8 @@ impl Record {
             self.custody = None;
             return;
         };
-        let tree = || {
-            let wrapped = || {
-                let wrapped = PayloadMode::JsonOrEnvelope.apply(&self.payload).ok()?;
-                Json::parse(wrapped.to_json(Style::CANONICAL).as_bytes()).ok()
-            };
-            Json::parse(self.payload.bytes()).ok().or_else(wrapped)
-        };
-        let payload = (self.is_sealed() || self.is_replaced())
-            .then(tree)
-            .flatten();
-        let renewed = self.rehashed(payload.as_ref(), self.stable_metadata());
+        let payload = (self.is_sealed() || self.is_replaced()).then_some(&self.payload);
+        let renewed = self.rehashed(payload, self.stable_metadata());
         self.custody = renewed.map(|block| self.with_original_hash(block, algorithm));
     }
 
@@ -108,13 +110,17 @@ impl Record {
     }
 
     /// Without a `payload`, its hash stays as it is.
-    fn rehashed(&self, payload: Option<&Json>, metadata: MetadataDocument<'_>) -> Option<Json> {
+    fn rehashed(&self, payload: Option<&Payload>, metadata: MetadataDocument<'_>) -> Option<Json> {
         let block = self.custody.as_ref()?;
         let algorithm = algorithm_of(block)?;
         let text = |key| block.get(key).and_then(Json::as_str);
         let hash = |canonical: String| algorithm.hash(canonical.as_bytes());
         let payload_hash = text("payload_hash").map(|old| match payload {
-            Some(payload) => hash(payload.to_json(Style::CANONICAL)),
+            Some(payload) => {
+                let mut canonical = String::new();
+                payload.push_canonical(&mut canonical);
+                hash(canonical)
+            }
             None => old.to_owned(),
         });
         let metadata_hash = text("metadata_hash").map(|_| hash(metadata.to_json(Style::CANONICAL)));

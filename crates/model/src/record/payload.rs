@@ -7,7 +7,7 @@ use aws_lc_rs::digest;
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::json::{self, JsonWriter, WriteJson};
+use crate::json::{JsonWriter, Outline, WriteJson};
 
 /// Prints as lower-case hex.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, derive_more::Debug)]
@@ -67,7 +67,14 @@ crate::choice! {
 pub struct Payload {
     bytes: Bytes,
     sha256: OnceLock<Sha256>,
-    format: OnceLock<PayloadFormat>,
+    form: OnceLock<Form>,
+}
+
+#[derive(Clone)]
+enum Form {
+    Json(Outline),
+    Text,
+    Bytes,
 }
 
 impl Payload {
@@ -93,10 +100,30 @@ impl Payload {
 
     /// The narrowest format that it fits.
     pub fn format(&self) -> PayloadFormat {
-        *self.format.get_or_init(|| match self.text() {
-            Some(text) if json::validate(text.as_bytes()).is_ok() => PayloadFormat::Json,
-            Some(_) => PayloadFormat::Text,
-            None => PayloadFormat::Bytes,
+        match self.form() {
+            Form::Json(_) => PayloadFormat::Json,
+            Form::Text => PayloadFormat::Text,
+            Form::Bytes => PayloadFormat::Bytes,
+        }
+    }
+
+    /// `None` unless it is strict JSON.
+    pub fn outline(&self) -> Option<&Outline> {
+        match self.form() {
+            Form::Json(outline) => Some(outline),
+            Form::Text | Form::Bytes => None,
+        }
+    }
+
+    /// Its text, if it is strict JSON.
+    pub fn json(&self) -> Option<&str> {
+        self.outline().and_then(|_| self.text())
+    }
+
+    fn form(&self) -> &Form {
+        self.form.get_or_init(|| match self.text() {
+            Some(text) => Outline::of(text).map_or(Form::Text, Form::Json),
+            None => Form::Bytes,
         })
     }
 

@@ -79,8 +79,10 @@ impl<'a> StoredPayload<'a> {
 
     /// The note of the white space that the payload loses in a document that `writer` writes.
     pub fn white_space_note(&self, writer: &JsonWriter<'_>) -> Option<String> {
-        let json = (!self.is_wrapped()).then(|| self.payload.text())??;
-        writer.white_space_note(json)
+        if self.is_wrapped() || writer.keeps_white_space(self.payload.bytes()) {
+            return None;
+        }
+        writer.white_space_note(self.payload.text()?)
     }
 
     /// The `payload_info` block.

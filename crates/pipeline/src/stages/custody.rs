@@ -3,7 +3,7 @@
 use nats_sink_model::config::{EnvName, FilePermissions, Int, NULL, NonBlank, Reader};
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{
-    CUSTODY_SCHEMA, CustodyLink, ErrorType, HashAlgorithm, Payload, PayloadMode, Record, Rejection,
+    CUSTODY_SCHEMA, CustodyLink, ErrorType, HashAlgorithm, Payload, Record, Rejection,
 };
 use nats_sink_model::{json_object, section};
 
@@ -119,13 +119,9 @@ impl CustodyConfig {
         if record.is_sealed() && is_free_of_escapes(payload) {
             return self.hash_bytes("payload", payload.bytes());
         }
-        match Json::parse(payload.bytes()) {
-            Ok(tree) => self.hash("payload", &tree, scratch),
-            Err(_) => {
-                let wrapped = PayloadMode::JsonOrEnvelope.apply(payload)?;
-                self.hash("payload", &wrapped, scratch)
-            }
-        }
+        scratch.clear();
+        payload.push_canonical(scratch);
+        self.hash_bytes("payload", scratch.as_bytes())
     }
 
     fn hash(

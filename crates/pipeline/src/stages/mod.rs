@@ -11,6 +11,7 @@ mod pre_sink_policy;
 pub mod routing;
 mod security_labels;
 mod sequence;
+mod sharing;
 mod size_policy;
 mod spooled;
 mod tally;

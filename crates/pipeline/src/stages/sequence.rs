@@ -1,7 +1,6 @@
 //! The stages, in the order in which a record meets them.
 
-use std::sync::{Arc, LazyLock};
-use std::thread::available_parallelism;
+use std::sync::Arc;
 
 use nats_sink_model::encryption::{EncryptionConfig, Keyring};
 use nats_sink_model::metrics::{Gauge, Metrics};
@@ -9,12 +8,12 @@ use nats_sink_model::record::{Reason, Record, Rejection};
 use nats_sink_transform::decode::{DecodeRule, Decoder, RegistrySettings, Undecoded};
 use nats_sink_transform::jq::Input;
 use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::authenticity::Authenticity;
 use super::decoding::Expansion;
 use super::lanes::Lanes;
 use super::routing::Router;
+use super::sharing::{COSTLY_RECORD_BYTES, share};
 use super::spooled::Spooled;
 use super::tally::Tally;
 use super::transform::{Passage, Transform};
@@ -25,23 +24,6 @@ use super::{
 };
 use crate::delivery::PriorityLanesConfig;
 use crate::ports::{Expanded, Fanout, Prepare, Prepared, Verdict};
-
-/// Less work than this does not pay for waking a thread.
-const RECORDS_AT_A_TIME: usize = 32;
-const MOST_THREADS: usize = 8;
-
-/// Started by the first batch that is worth sharing, and asleep between batches. It is `None` with
-/// one core, or if the system gives no threads.
-static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
-    let cores = available_parallelism()
-        .ok()
-        .filter(|cores| cores.get() > 1)?;
-    ThreadPoolBuilder::new()
-        .num_threads(cores.get().min(MOST_THREADS))
-        .thread_name(|_| "stages".into())
-        .build()
-        .ok()
-});
 
 /// The config sections that the stages read.
 #[derive(Clone, Debug)]
@@ -82,8 +64,8 @@ pub struct Stages {
     router: Router,
     do_routes_read_payloads: bool,
     metrics: Arc<Metrics>,
-    /// Some stage reads or rewrites the whole payload, so that it pays to share a batch among threads.
-    is_costly: bool,
+    /// What the stages cost for each record beyond its payload, in the measure of [`share`].
+    record_bytes: usize,
     is_after_spool: bool,
 }
 
@@ -116,7 +98,7 @@ impl Stages {
             || transform.is_on()
             || router.reads_payloads();
         Ok(Self {
-            is_costly,
+            record_bytes: if is_costly { COSTLY_RECORD_BYTES } else { 0 },
             message_metadata: message_metadata.clone(),
             mission_metadata: mission_metadata.enabled.then(|| mission_metadata.clone()),
             security_labels: security_labels.enabled.then(|| security_labels.clone()),
@@ -289,14 +271,16 @@ impl Stages {
 impl Prepare for Stages {
     fn prepare(&self, batch: Vec<Record>) -> Vec<Prepared> {
         let mut tally = Tally::default();
-        let is_worth_sharing = self.is_costly && batch.len() >= 2 * RECORDS_AT_A_TIME;
-        let parts = if is_worth_sharing && let Some(pool) = &*POOL {
-            let parts = batch.into_par_iter().enumerate().chunks(RECORDS_AT_A_TIME);
+        let shared = share(&batch, self.record_bytes);
+        let mut records = batch.into_iter().enumerate();
+        let parts = if let Some((pool, lengths)) = shared {
+            let take = |length| Vec::from_iter(records.by_ref().take(length));
+            let parts = Vec::from_iter(lengths.into_iter().map(take));
             // With one part to a job, a thread that waits for a core holds up little.
-            let parts = parts.with_max_len(1);
+            let parts = parts.into_par_iter().with_max_len(1);
             pool.install(|| parts.map(|part| self.judge_all(part)).collect())
         } else {
-            vec![self.judge_all(batch.into_iter().enumerate())]
+            vec![self.judge_all(records)]
         };
         let judged = parts.into_iter().flat_map(|(judged, of_part)| {
             tally.add(&of_part);
@@ -320,9 +304,8 @@ impl Prepare for Stages {
 
     fn expand(&self, batch: &mut [Record], room_bytes: usize) -> Option<Expanded> {
         let expansion = Expansion::new(self.decoder.as_ref()?, batch, room_bytes);
-        let is_worth_sharing = batch.len() >= 2 * RECORDS_AT_A_TIME;
-        let decode_part = |(index, part): (usize, &mut [Record])| {
-            for (position, record) in (index * RECORDS_AT_A_TIME..).zip(part) {
+        let decode_part = |(first, part): (usize, &mut [Record])| {
+            for (position, record) in (first..).zip(part) {
                 // What a spool holds encrypted is opened, and so decoded, only when it is judged.
                 let is_open =
                     !self.is_after_spool || self.keyring.for_subject(&record.subject).is_none();
@@ -331,12 +314,14 @@ impl Prepare for Stages {
                 }
             }
         };
-        let parts = batch.chunks_mut(RECORDS_AT_A_TIME).enumerate();
-        if is_worth_sharing && let Some(pool) = &*POOL {
+        if let Some((pool, lengths)) = share(batch, COSTLY_RECORD_BYTES) {
+            let (count, mut rest) = (batch.len(), batch);
+            let take = |length| Some((count - rest.len(), rest.split_off_mut(..length)?));
+            let parts = lengths.into_iter().map_while(take);
             // The threads take the parts in order, so the room goes to the start of the batch.
             pool.install(|| parts.par_bridge().for_each(decode_part));
         } else {
-            parts.for_each(decode_part);
+            decode_part((0, batch));
         }
         Some(expansion.finish())
     }

@@ -95,7 +95,7 @@ impl Program {
     ) -> Result<T, Failure> {
         let steps = STEPS_FOR_ANY_MESSAGE + STEPS_FOR_EACH_BYTE * input.size_bytes();
         meter::within(steps, || {
-            let read = |body: &Payload| value::read(body.bytes(), self.members.as_deref());
+            let read = |body: &Payload| value::read_payload(body, self.members.as_deref());
             let root = input.body.and_then(read).unwrap_or(Value::Unreadable);
             let variables = Vars::new(self.variables.iter().map(|name| input.variable(name)));
             let context = Ctx::<Jq>::new(Context::new(&self.filter.lut), variables);

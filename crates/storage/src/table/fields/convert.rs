@@ -6,12 +6,12 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::alphabet::{STANDARD, URL_SAFE};
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use nats_sink_model::json::{self, Json, Style, WriteJson};
+use nats_sink_model::json::{self, Style, WriteJson};
 use nats_sink_model::record::{Payload, PayloadMode, Timestamp};
 
 use super::digits::Digits;
 use super::time::TimeRules;
-use super::{Decimal, DeclaredType, FieldType, Uuid, Value, lenient};
+use super::{Decimal, DeclaredType, FieldType, Uuid, Value};
 
 /// What is wrong with a value, in words that follow "the value" and never quote it.
 pub type Misfit = &'static str;
@@ -42,7 +42,7 @@ impl Conversion<'_> {
             _ if !self.to.is_list => self.item_of_json(json),
             "null" | "\"\"" => Ok(Value::Null),
             _ if json.starts_with('[') => {
-                let items = lenient::children(json).map(|(_, item)| self.item_of_json(item));
+                let items = json::items(json).map(|item| self.item_of_json(item));
                 items.collect::<Result<_, _>>().map(Value::List)
             }
             _ => Err("is not a list"),
@@ -138,6 +138,11 @@ impl Conversion<'_> {
     }
 
     fn float(self, text: &str) -> Result<f64, Misfit> {
+        if is_short_decimal(text)
+            && let Ok(float) = text.parse()
+        {
+            return Ok(float);
+        }
         let digits = number(text)?;
         match text.parse::<f64>() {
             Ok(float) if !float.is_finite() => Err("is too large for a float"),
@@ -209,14 +214,8 @@ fn reread(to: DeclaredType, stored: Value) -> Value {
     }
 }
 
-pub(super) fn unquoted(json: &str) -> Result<Cow<'_, str>, Misfit> {
-    if !json.contains('\\') {
-        return Ok(json.trim_matches('"').into());
-    }
-    match Json::parse(json.as_bytes()) {
-        Ok(Json::String(text)) => Ok(text.into()),
-        _ => Err("has half a surrogate pair, which is no text; json keeps it"),
-    }
+fn unquoted(json: &str) -> Result<Cow<'_, str>, Misfit> {
+    json::unquoted(json).ok_or("has half a surrogate pair, which is no text; json keeps it")
 }
 
 /// Readers of a JSON column refuse or misread an odd value, so it is wrapped as such a payload is.
@@ -230,6 +229,16 @@ fn strict(json: &str) -> String {
 
 fn number(text: &str) -> Result<Digits, Misfit> {
     Digits::parse(text).ok_or("is not a number")
+}
+
+/// True if it has no exponent, and so few digits that a float keeps them whatever they are.
+fn is_short_decimal(text: &str) -> bool {
+    let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let is_digit_or_point = |byte: &u8| matches!(byte, b'0'..=b'9' | b'.');
+    unsigned.len() <= f64::DIGITS as usize
+        && unsigned.first().is_some_and(u8::is_ascii_digit)
+        && unsigned.last().is_some_and(u8::is_ascii_digit)
+        && unsigned.iter().all(is_digit_or_point)
 }
 
 /// PostgreSQL spells them `t` and `f`.

@@ -2,11 +2,9 @@
 
 use std::borrow::Cow;
 
-use jiter::{Jiter, JiterError, Peek};
-use nats_sink_model::json::Json;
-use nats_sink_model::record::{PayloadFormat, Record};
+use nats_sink_model::json::{self, Json};
+use nats_sink_model::record::Record;
 
-use super::convert::unquoted;
 use super::{JsonPath, JsonSlice, Step, lenient};
 
 /// Why a payload gives no values. It prints as a clause that quotes nothing.
@@ -35,11 +33,6 @@ pub struct Scanner {
     children: Vec<(Step, Scanner)>,
 }
 
-static NOTHING: Scanner = Scanner {
-    slots: Vec::new(),
-    children: Vec::new(),
-};
-
 impl Scanner {
     /// With a slot for each path, in their order.
     pub fn of<'a>(paths: impl IntoIterator<Item = &'a JsonPath>) -> Self {
@@ -51,7 +44,7 @@ impl Scanner {
     }
 
     pub fn is_empty(&self) -> bool {
-        *self == NOTHING
+        self.slots.is_empty() && self.children.is_empty()
     }
 
     /// Asks for the value at `path` to be put in `slot`.
@@ -77,13 +70,7 @@ impl Scanner {
         if self.is_empty() {
             return Ok(());
         }
-        let payload = record.body().ok_or(Unreadable::Encrypted)?;
-        if payload.format() != PayloadFormat::Json {
-            let value = lenient::value_of(payload).map_err(Unreadable::NotJson)?;
-            return self.walk_leniently(value, found);
-        }
-        self.walk_strictly(payload.bytes(), found);
-        Ok(())
+        self.scan_slice(JsonSlice::of_body(record)?, found)
     }
 
     /// The same for the values inside `root`.
@@ -92,11 +79,10 @@ impl Scanner {
         root: JsonSlice<'a>,
         found: &mut [Option<&'a str>],
     ) -> Result<(), Unreadable> {
-        // A path without steps needs no pass, and the lenient walk then makes none.
-        if root.is_odd || self.children.is_empty() {
+        if root.is_odd {
             return self.walk_leniently(root.text(), found);
         }
-        self.walk_strictly(root.text().as_bytes(), found);
+        self.walk(root, found);
         Ok(())
     }
 
@@ -113,45 +99,19 @@ impl Scanner {
         } else if !text.starts_with('{') {
             return Err(Unreadable::NotAnObject);
         }
-        if !object.is_odd {
-            let walked = self.walk_members(text, found, other);
-            return walked.map_err(|error| Unreadable::NotJson(error.to_string()));
-        }
-        for (step, value) in lenient::children(text) {
-            if self.child(|ours| *ours == step).slots.is_empty()
-                && let Step::Key(key) = step
-            {
-                other(key.into(), value);
+        for (key, value) in object.members() {
+            let child = self.member(&key);
+            if let Some(child) = child.filter(|_| !object.is_odd) {
+                child.walk(object.part(value), found);
+            }
+            if child.is_none_or(|child| child.slots.is_empty()) {
+                other(key, value);
             }
         }
-        self.walk_leniently(text, found)
-    }
-
-    fn walk_members<'a>(
-        &self,
-        object: &'a str,
-        found: &mut [Option<&'a str>],
-        mut other: impl FnMut(Cow<'a, str>, &'a str),
-    ) -> Result<(), JiterError> {
-        let mut jiter = Jiter::new(object.as_bytes());
-        let (mut has_next, mut end) = (jiter.next_object()?.is_some(), 0);
-        while has_next {
-            // The parser lends its key only until its next step, so the key is taken from the text.
-            let quoted = object[end..jiter.current_index()].trim_matches(|it| it != '"');
-            let key = unquoted(quoted).unwrap_or_default();
-            let child = self.child(|step| matches!(step, Step::Key(ours) if *ours == key));
-            let peek = jiter.peek()?;
-            let start = jiter.current_index();
-            child.walk(&mut jiter, peek, found)?;
-            end = jiter.current_index();
-            if child.slots.is_empty() {
-                other(key, &object[start..end]);
-            }
-            has_next = jiter.next_key()?.is_some();
+        if object.is_odd {
+            return self.walk_leniently(text, found);
         }
-        for slot in &self.slots {
-            found[*slot] = Some(object);
-        }
+        self.fill(text, found);
         Ok(())
     }
 
@@ -165,23 +125,13 @@ impl Scanner {
         }
     }
 
-    fn walk_strictly<'a>(&self, json: &'a [u8], found: &mut [Option<&'a str>]) {
-        let mut jiter = Jiter::new(json);
-        let walked = jiter
-            .peek()
-            .and_then(|peek| self.walk(&mut jiter, peek, found));
-        debug_assert!(walked.is_ok(), "the payload has been validated");
-    }
-
     /// A repeated key is harmless as long as each occurrence gives the same wanted values.
     fn walk_leniently<'a>(
         &self,
         value: &'a str,
         found: &mut [Option<&'a str>],
     ) -> Result<(), Unreadable> {
-        for slot in &self.slots {
-            found[*slot] = Some(value);
-        }
+        self.fill(value, found);
         if self.children.is_empty() {
             return Ok(());
         }
@@ -216,43 +166,39 @@ impl Scanner {
             .try_for_each(|(_, child)| child.compare(first, again))
     }
 
-    fn child(&self, is_wanted: impl Fn(&Step) -> bool) -> &Self {
+    fn child(&self, is_wanted: impl Fn(&Step) -> bool) -> Option<&Self> {
         let child = self.children.iter().find(|(step, _)| is_wanted(step));
-        child.map_or(&NOTHING, |(_, child)| child)
+        child.map(|(_, child)| child)
     }
 
-    /// Also walks what it skips, because the parser's own skip gives up at a depth that we allow.
-    fn walk<'a>(
-        &self,
-        jiter: &mut Jiter<'a>,
-        peek: Peek,
-        found: &mut [Option<&'a str>],
-    ) -> Result<(), JiterError> {
-        let start = jiter.current_index();
-        match peek {
-            Peek::Object => {
-                let mut next = jiter.known_object()?;
-                while let Some(key) = next {
-                    let child = self.child(|step| matches!(step, Step::Key(ours) if ours == key));
-                    let peek = jiter.peek()?;
-                    child.walk(jiter, peek, found)?;
-                    next = jiter.next_key()?;
-                }
-            }
-            Peek::Array => {
-                let (mut next, mut index) = (jiter.known_array()?, 0);
-                while let Some(peek) = next {
-                    let child = self.child(|step| *step == Step::Index(index));
-                    child.walk(jiter, peek, found)?;
-                    (next, index) = (jiter.array_step()?, index + 1);
-                }
-            }
-            Peek::Null | Peek::True | Peek::False | Peek::String => jiter.known_skip(peek)?,
-            _ => jiter.known_number_bytes(peek).map(drop)?,
-        }
+    fn member(&self, key: &str) -> Option<&Self> {
+        self.child(|step| matches!(step, Step::Key(ours) if ours == key))
+    }
+
+    fn fill<'a>(&self, value: &'a str, found: &mut [Option<&'a str>]) {
         for slot in &self.slots {
-            found[*slot] = std::str::from_utf8(jiter.slice_to_current(start)).ok();
+            found[*slot] = Some(value);
         }
-        Ok(())
+    }
+
+    #[inline]
+    fn walk<'a>(&self, value: JsonSlice<'a>, found: &mut [Option<&'a str>]) {
+        self.fill(value.text(), found);
+        if !self.children.is_empty() {
+            self.walk_inside(value, found);
+        }
+    }
+
+    /// Strict JSON repeats no key, so the walk ends as soon as each child has had its value.
+    fn walk_inside<'a>(&self, value: JsonSlice<'a>, found: &mut [Option<&'a str>]) {
+        let members = value.members();
+        let members = members.filter_map(|(key, inner)| Some((self.member(&key)?, inner)));
+        let items = json::items(value.text()).enumerate();
+        let items = items.filter_map(|(index, inner)| {
+            Some((self.child(|step| *step == Step::Index(index))?, inner))
+        });
+        for (child, inner) in members.chain(items).take(self.children.len()) {
+            child.walk(value.part(inner), found);
+        }
     }
 }

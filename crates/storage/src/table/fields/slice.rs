@@ -1,6 +1,7 @@
 //! A JSON value inside a payload, as it was sent.
 
-use nats_sink_model::record::{Payload, PayloadFormat, Record};
+use nats_sink_model::json::{self, Members, Outline};
+use nats_sink_model::record::{Payload, Record};
 
 use super::{ElementPath, JsonPath, Scanner, Step, Unreadable, lenient};
 
@@ -10,16 +11,22 @@ pub struct JsonSlice<'a> {
     text: &'a str,
     /// It comes from JSON that the strict reader refuses, such as one with a repeated key.
     pub(super) is_odd: bool,
+    /// Only a whole payload has any.
+    member_ends: &'a [u32],
 }
 
 impl<'a> JsonSlice<'a> {
     pub fn of(payload: &'a Payload) -> Result<Self, Unreadable> {
-        let is_odd = payload.format() != PayloadFormat::Json;
-        let text = match payload.text() {
-            Some(text) if !is_odd => text.trim_ascii(),
-            _ => lenient::value_of(payload).map_err(Unreadable::NotJson)?,
+        let text = match payload.json() {
+            Some(text) => text.trim_ascii(),
+            None => lenient::value_of(payload).map_err(Unreadable::NotJson)?,
         };
-        Ok(Self { text, is_odd })
+        let outline = payload.outline();
+        Ok(Self {
+            text,
+            is_odd: outline.is_none(),
+            member_ends: outline.map(Outline::member_ends).unwrap_or_default(),
+        })
     }
 
     /// All that the `$` of a field names.
@@ -54,7 +61,7 @@ impl<'a> JsonSlice<'a> {
                     None if depth == 0 => return Ok(None),
                     None | Some(Self { text: "null", .. }) => {}
                     Some(list) if list.text.starts_with('[') => {
-                        elements.extend(list.children().map(|(_, item)| item));
+                        elements.extend(json::items(list.text).map(|item| list.part(item)));
                     }
                     Some(_) => return Err(Unreadable::NotAList),
                 }
@@ -69,7 +76,15 @@ impl<'a> JsonSlice<'a> {
         Ok(found)
     }
 
-    fn part(self, text: &'a str) -> Self {
-        Self { text, ..self }
+    pub(super) fn members(self) -> Members<'a> {
+        Members::of(self.text, self.member_ends)
+    }
+
+    pub(super) fn part(self, text: &'a str) -> Self {
+        Self {
+            text,
+            is_odd: self.is_odd,
+            member_ends: &[],
+        }
     }
 }

@@ -3,11 +3,31 @@
 use std::rc::Rc;
 
 use jiter::{Jiter, Peek};
-use nats_sink_model::json::{JsonWriter, MAX_DEPTH, Style, WriteJson};
+use nats_sink_model::json::{self, JsonWriter, MAX_DEPTH, Style, WriteJson};
+use nats_sink_model::record::Payload;
 
 use super::{Members, Number, Value};
 use crate::jq::Failure;
 use crate::jq::meter::{charge, charge_text, stop};
+
+/// As [`read`], but it jumps over what it does not build if the payload has an outline.
+pub(in crate::jq) fn read_payload(payload: &Payload, only: Option<&[String]>) -> Option<Value> {
+    let object = only.and_then(|names| {
+        let text = payload.json()?.trim_ascii_start();
+        let all = json::Members::of(text, payload.outline()?.member_ends());
+        text.starts_with('{').then_some((names, all))
+    });
+    let Some((names, all)) = object else {
+        return read(payload.bytes(), only);
+    };
+    let mut members = Members::default();
+    for (name, text) in all.filter(|(name, _)| names.iter().any(|wanted| wanted == name)) {
+        let mut jiter = Jiter::new(text.as_bytes());
+        let first = jiter.peek().ok()?;
+        members.insert(Rc::new(name.into_owned()), value(&mut jiter, first, 1)?);
+    }
+    Some(Value::object(members))
+}
 
 /// `None` unless it is JSON with no repeated key. Of an object, it may build `only` these members.
 pub(in crate::jq) fn read(text: &[u8], only: Option<&[String]>) -> Option<Value> {

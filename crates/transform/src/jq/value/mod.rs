@@ -15,7 +15,7 @@ use indexmap::IndexMap;
 use jaq_core::Error;
 use nats_sink_model::json::MAX_DEPTH;
 
-pub(super) use self::json::read;
+pub(super) use self::json::{read, read_payload};
 pub(super) use self::number::Number;
 use super::Failure;
 use super::meter::{charge, charge_text, stop};
