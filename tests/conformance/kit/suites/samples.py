@@ -22,6 +22,8 @@ SECTION_PARTS = {
     "previous_keys": ("sink", {"type": "spool", "directory": "out"}),
 }
 JSON_BLOCK = re.compile(r"^ *```json\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+YAML_BLOCK = re.compile(r"^```yaml\n(.*?)^```", re.MULTILINE | re.DOTALL)
+NEEDS_OTHER_FILES = re.compile(r"^extends:|\$\{file:", re.MULTILINE)
 
 
 class Validator:
@@ -54,11 +56,20 @@ class Validator:
         path.write_text(json.dumps(BASE | shown))
         self.accept("nats-sink", "validate", path)
 
+    def accept_shown_yaml(self, text: str) -> None:
+        """Add the required sections that a page leaves out."""
+        for section, settings in BASE.items():
+            if not re.search(f"^{section}:", text, re.MULTILINE):
+                text += f"{section}: {json.dumps(settings)}\n"
+        path = self.scratch / "shown.yaml"
+        path.write_text(text)
+        self.accept("nats-sink", "validate", path)
 
-def shown_blocks() -> Iterator[tuple[str, str]]:
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]:
+
+def shown_blocks(pattern: re.Pattern[str], pages: list[Path]) -> Iterator[tuple[str, str]]:
+    for page in pages:
         text = page.read_text(encoding="utf-8")
-        for block in JSON_BLOCK.finditer(text):
+        for block in pattern.finditer(text):
             line = text.count("\n", 0, block.start()) + 1
             yield f"{page.relative_to(ROOT)}:{line}", block[1]
 
@@ -79,8 +90,15 @@ def run(options, scratch: Path, report: Report) -> None:
         shown = {json.loads(path.read_text())["sink"]["type"] for path in examples}
         odd = shown ^ (sink_types(options.bin_dir, scratch) - {"fanout"})
         require(not odd, f"the schema and examples/sinks differ in {sorted(odd)}")
-    blocks = dict(shown_blocks())
+    pages = sorted(ROOT.glob("docs/**/*.md"))
+    blocks = dict(shown_blocks(JSON_BLOCK, [ROOT / "README.md", *pages]))
     require(blocks, "the manual shows no config")
     for place, text in blocks.items():
         with report.check(place):
             validator.accept_shown(text)
+    # The configs of the guides and the README are run, by the tests of the manual.
+    reference = [page for page in pages if page.parent.name != "guides"]
+    for place, text in shown_blocks(YAML_BLOCK, reference):
+        if not NEEDS_OTHER_FILES.search(text):
+            with report.check(place):
+                validator.accept_shown_yaml(text)
