@@ -1,5 +1,10 @@
 //! The reply subject of a delivery, which is also where the server says which message it is.
 
+/// The numbers of an ACK subject, with a sequence that no message has. For 0 there is no answer.
+pub(crate) const NO_MESSAGE: &str = "1.9000000000000000000.1.1.0";
+/// The same in a subject whose form is a guess, so that its denial says nothing of our ACKs.
+pub(crate) const NO_MESSAGE_IN_A_GUESS: &str = "1.9000000000000000001.1.1.0";
+
 /// `$JS.ACK.[domain.account.]stream.consumer.deliveries.sequence.sequence.time.pending[...]`
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct AckSubject<'a> {

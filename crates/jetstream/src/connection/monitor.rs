@@ -15,6 +15,7 @@ use tracing::Span;
 use super::denials::Denials;
 use super::event_log::{EventLog, Topic};
 use super::{ConnectionEvent, EventSender, Link, NatsConfig};
+use crate::ack_subject::NO_MESSAGE_IN_A_GUESS;
 
 /// One task reads a whole connection, and the server cuts one off that has 64 MB waiting. This also
 /// bounds how many pipelines a broken link disturbs.
@@ -205,6 +206,9 @@ impl Monitor {
 
     pub fn server_error(&self, text: &str) {
         let text = text.trim_start_matches("nats: ");
+        if text.contains(NO_MESSAGE_IN_A_GUESS) {
+            return;
+        }
         match self.denials.record(text) {
             Some(reason) => self.error(Topic::Denial, format_args!("{reason}")),
             None => {

@@ -7,15 +7,15 @@
 use std::time::Duration;
 
 use async_nats::Subscriber;
-use futures_util::StreamExt;
-use tokio::time::timeout;
+use futures_util::{FutureExt, StreamExt};
+use tokio::task::coop::unconstrained;
+use tokio::time::{Instant, timeout};
 
 use super::Consumer;
+use crate::ack_subject::{NO_MESSAGE, NO_MESSAGE_IN_A_GUESS};
 use crate::api::ApiError;
 use crate::finding::{Finding, Severity};
 
-/// The numbers of an ACK subject, with a sequence that no message has. For 0 there is no answer.
-const NO_MESSAGE: &str = "1.9000000000000000000.1.1.0";
 /// The server answers a word that it does not know, and does nothing else.
 const WORD: &str = "?";
 /// Long enough for an answer from a leaf on another continent.
@@ -41,11 +41,22 @@ pub(crate) struct AckProbe {
 impl AckProbe {
     /// `prefix` is an ACK subject up to the consumer's name.
     pub async fn open(consumer: &Consumer, prefix: &str) -> Result<Self, ApiError> {
+        Self::on(consumer, format!("{prefix}.{NO_MESSAGE}")).await
+    }
+
+    /// For the time before a delivery has shown the form of the ACK subject. Every consumer hears
+    /// the short form, so whoever does not answer here cannot hear our ACKs in either form.
+    pub async fn open_ahead(consumer: &Consumer) -> Result<Self, ApiError> {
+        let prefix = consumer.short_ack_prefix();
+        Self::on(consumer, format!("{prefix}.{NO_MESSAGE_IN_A_GUESS}")).await
+    }
+
+    async fn on(consumer: &Consumer, subject: String) -> Result<Self, ApiError> {
         let inbox = consumer.api.client().new_inbox();
         let answers = consumer.api.client().subscribe(format!("{inbox}.*")).await;
         Ok(Self {
             consumer: consumer.clone(),
-            subject: format!("{prefix}.{NO_MESSAGE}"),
+            subject,
             inbox,
             answers: answers.map_err(ApiError::other)?,
             calls: 0,
@@ -96,6 +107,24 @@ impl AckProbe {
 }
 
 impl Consumer {
+    fn short_ack_prefix(&self) -> String {
+        format!("$JS.ACK.{}.{}", self.stream, self.name)
+    }
+
+    /// Runs `create`, and gives a time just before it if nobody at all heard our ACK subject then.
+    /// The server says so ahead of its reply to `create`, so this takes no wait.
+    pub async fn probe_before<T>(&self, create: impl Future<Output = T>) -> (Option<Instant>, T) {
+        let called_at = Instant::now();
+        let call = async {
+            let mut ack_probe = AckProbe::open_ahead(self).await.ok()?;
+            ack_probe.call().await.ok().map(|_| ack_probe)
+        };
+        let (ack_probe, created) = (call.await, create.await);
+        let reply = ack_probe.and_then(|mut it| unconstrained(it.hear()).now_or_never());
+        let is_unheard = reply == Some(ProbeReply::Nobody);
+        (is_unheard.then_some(called_at), created)
+    }
+
     /// The words for a consumer whose ACKs another one hears.
     pub fn shares_its_acks(&self) -> Finding {
         Finding::error(
@@ -111,8 +140,7 @@ impl Consumer {
     /// For `doctor`, which has no delivery to show it the form of the ACK subject. Every consumer
     /// hears the short form.
     pub async fn find_name_clash(&self, exists: bool) -> Option<Finding> {
-        let prefix = format!("$JS.ACK.{}.{}", self.stream, self.name);
-        let ack_probe = AckProbe::open(self, &prefix).await.ok()?;
+        let ack_probe = AckProbe::open(self, &self.short_ack_prefix()).await.ok()?;
         let count = ack_probe.count(DISTANT_ANSWER_WAIT).await.ok()?;
         let finding = (count > usize::from(exists)).then(|| self.shares_its_acks())?;
         if !self.api.client().is_server_compatible(2, 14, 0) {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use nats_sink_model::record::Reason;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::checks::{self, list};
 use super::{Consumer, ConsumerInfo, Definition, Settings};
@@ -18,6 +19,8 @@ pub(crate) struct Provisioned {
     pub info: ConsumerInfo,
     /// `None` if we may not ask.
     pub stream: Option<StreamInfo>,
+    /// When, just before we made it, no consumer in any domain heard its ACK subjects.
+    pub unheard_at: Option<Instant>,
 }
 
 pub(crate) async fn provision(
@@ -35,10 +38,15 @@ pub(crate) async fn provision(
     if let Some(stream) = &stream {
         enforce(checks::filters(consumer, definition, stream).await)?;
     }
-    let info = match found {
-        Some(found) => adopt(consumer, definition, mode, found).await?,
-        None => create(consumer, definition, mode).await?,
+    let (unheard_at, info) = match found {
+        Some(found) => (None, adopt(consumer, definition, mode, found).await),
+        None if definition.is_temporary() => (None, create(consumer, definition, mode).await),
+        None => {
+            let creation = create(consumer, definition, mode);
+            consumer.probe_before(creation).await
+        }
     };
+    let info = info?;
     if info.delivered.consumer_seq == 0 {
         let sequence = info.config.limit("opt_start_seq");
         let sequence = sequence.map(|first| format!("sequence {first}"));
@@ -51,7 +59,11 @@ pub(crate) async fn provision(
     }
     let lost_payloads = checks::lost_payloads(consumer, &info.config, stream.as_ref());
     enforce(lost_payloads)?;
-    Ok(Provisioned { info, stream })
+    Ok(Provisioned {
+        info,
+        stream,
+        unheard_at,
+    })
 }
 
 fn enforce(finding: Option<Finding>) -> Result<(), OpenError> {

@@ -1,6 +1,7 @@
 //! Holds ACKs back until a probe has shown that only our consumer hears them.
 //!
-//! The calls go on for as long as ACKs do, because a leaf can join at any time.
+//! The first call is made at the start, so that its wait is over before there is anything to
+//! acknowledge. The calls go on for as long as ACKs do, because a leaf can join at any time.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -52,12 +53,13 @@ impl NameClashCheck {
 
     /// Starts a probe if one is due, so that it can run while the messages are written.
     pub fn prepare(&self, ack_subject: &str) {
+        let is_first = self.prefix.get().is_none();
         self.prefix.get_or_init(|| {
             let is_short = ack_subject.split('.').count() == 9;
             let tokens = ack_subject.split('.').take(if is_short { 4 } else { 6 });
             Vec::from_iter(tokens).join(".")
         });
-        if !self.is_younger_than(RENEWAL_AGE) {
+        if is_first || !self.is_younger_than(RENEWAL_AGE) {
             self.wanted.notify_one();
         }
     }
@@ -78,7 +80,7 @@ impl NameClashCheck {
         }
     }
 
-    pub async fn run(self: Arc<Self>) {
+    pub async fn run(self: Arc<Self>, unheard_at: Option<Instant>) {
         let api = &self.consumer.api;
         let has_domain = api.client().server_info().domain.is_some()
             || api.connection().api_prefix() != "$JS.API";
@@ -87,6 +89,11 @@ impl NameClashCheck {
         } else {
             FIRST_WAIT
         };
+        if unheard_at.is_some() || self.is_alone_ahead(wait).await {
+            wait = LATER_WAIT;
+            let at = unheard_at.unwrap_or_else(Instant::now);
+            self.result.send_replace(Some(Ok(at)));
+        }
         loop {
             self.wanted.notified().await;
             match self.find(&mut wait).await {
@@ -99,6 +106,24 @@ impl NameClashCheck {
                     self.result.send_replace(Some(Err(error)));
                     self.health.doubt();
                 }
+            }
+        }
+    }
+
+    /// True if only one consumer answers before the first delivery. Anything else is left to the
+    /// probe that a delivery starts, which also hears an answer that is later than `wait`.
+    async fn is_alone_ahead(&self, wait: Duration) -> bool {
+        let count = async {
+            AckProbe::open_ahead(&self.consumer)
+                .await?
+                .count(wait)
+                .await
+        };
+        tokio::select! {
+            count = count => matches!(count, Ok(1)),
+            () = self.wanted.notified() => {
+                self.wanted.notify_one();
+                false
             }
         }
     }

@@ -63,7 +63,7 @@ pub(super) async fn assemble(
     // A temporary consumer has a random name, which no other shares.
     let name_clash = (!is_temporary).then(|| Arc::new(NameClashCheck::new(&consumer, &health)));
     if let Some(name_clash) = &name_clash {
-        tasks.spawn(name_clash.clone().run().in_current_span());
+        tasks.spawn(name_clash.clone().run(found.unheard_at).in_current_span());
     }
     let ack_guard = AckGuard {
         consumer: consumer.clone(),

@@ -99,3 +99,19 @@ async fn the_longer_ack_subject_lets_two_sites_share_names() {
     assert_eq!(sites.left_on_the_leaf().await, 5);
     assert_says(&doctor(&config, 0).await, &["unless its server uses"]);
 }
+
+#[tokio::test]
+async fn a_worker_that_starts_idle_beside_a_namesake_sends_no_ack() {
+    let Some(sites) = Sites::link("2.10", "").await else {
+        return;
+    };
+    sites.add_namesake().await;
+    let mut worker = sites.hub.config().worker();
+    worker.wait_for_log("draining stream").await;
+    // The probe that is made at the start has had its time.
+    tokio::time::sleep(std::time::Duration::from_millis(1200)).await;
+    sites.hub.js.publish_numbered("orders.new", 5).await;
+    assert_eq!(worker.wait_for_exit().await, Some(1));
+    assert_says(&worker.log(), &CURE);
+    assert_eq!(sites.left_on_the_leaf().await, 5);
+}

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::strict;
-use crate::support::{Config, DLQ_SUBJECT, Rig, assert_says, user};
+use crate::support::{Config, DLQ_SUBJECT, Rig, Server, assert_says, user};
 
 const PULL: &str = "$JS.API.CONSUMER.MSG.NEXT.ORDERS.test-sink";
 const INFO: &str = "$JS.API.CONSUMER.INFO.ORDERS.test-sink";
@@ -93,4 +93,25 @@ async fn a_term_that_fails_is_counted() {
     assert_eq!(counters["term_errors_total"], 1);
     assert_eq!(counters["ack_confirmation_failures_total"], 1);
     assert!(counters["messages_terminated_total"].is_null());
+}
+
+#[tokio::test]
+async fn the_probe_at_the_start_needs_no_permission_for_the_short_ack_subject() {
+    let allowed = ["$JS.API.>", "$JS.ACK.*.*.ORDERS.test-sink.>"];
+    let users = json!([{"user": "admin", "password": "dummy"}, user("sink", &allowed, &[INBOX])]);
+    let server = format!(
+        "feature_flags {{ js_ack_fc_v2: true }}\nauthorization {{ users: {users} }}\nno_auth_user: admin"
+    );
+    let Some(server) = Server::of_version("2.15", &server).await else {
+        return;
+    };
+    let rig = Rig::on(server).await;
+    let config = rig.config_with(json!({"nats": {"user": "sink", "password": "dummy"}}));
+    // The first run makes the consumer, and the second finds it.
+    for sequence in [1, 2] {
+        rig.js.publish("orders.new", "{}").await;
+        let log = config.drain().await.expect_code(0).log();
+        assert!(!log.contains("lacks the permission"), "{log}");
+        assert_eq!(rig.ack_floor().await, sequence);
+    }
 }
