@@ -12,7 +12,7 @@ use crate::config::{ConsumerConfig, ConsumerMode, PushConfig, Sections};
 const FLOW_CONTROL_HEARTBEAT: Duration = Duration::from_secs(5);
 
 /// What the server gives a consumer that asks for nothing.
-const USUAL_PENDING_LIMIT: usize = 1000;
+const USUAL_PENDING_LIMIT: u64 = 1000;
 const USUAL_ACK_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
@@ -141,19 +141,26 @@ impl Definition {
         if let Some(gather) = sections.gather {
             definition.leave_room_for(gather);
         }
+        if let Some(messages) = sections.delivery.pending_limit_for_backlog() {
+            definition.raise_initial_pending_limit(messages);
+        }
         definition
     }
 
     /// One commit fills while another is written, and the wait for it uses up no ACK wait.
     fn leave_room_for(&mut self, gather: Gather) {
-        let pending = gather.max_records.saturating_mul(2);
-        let pending = pending.max(USUAL_PENDING_LIMIT).into();
-        self.initial.insert("max_ack_pending".into(), pending);
-        self.pending_limit_is_ours |= self.required.limit("max_ack_pending").is_none();
+        self.raise_initial_pending_limit(gather.max_records.saturating_mul(2));
         if self.required.backoff().is_empty() {
             let ack_wait = nanos(gather.max_age.saturating_add(USUAL_ACK_WAIT));
             self.initial.insert("ack_wait".into(), ack_wait.into());
         }
+    }
+
+    fn raise_initial_pending_limit(&mut self, messages: usize) {
+        let before = self.initial.get("max_ack_pending").and_then(Value::as_u64);
+        let limit = before.unwrap_or(USUAL_PENDING_LIMIT).max(messages as u64);
+        self.initial.insert("max_ack_pending".into(), limit.into());
+        self.pending_limit_is_ours |= self.required.limit("max_ack_pending").is_none();
     }
 
     /// Requires this pending limit, unless the server has a lower cap.

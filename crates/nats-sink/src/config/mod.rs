@@ -286,6 +286,22 @@ impl PipelineConfig {
         self.delivery.clone().suited_to(sinks, is_written)
     }
 
+    /// Lets batches grow for a database, which pays by the commit. Other sinks pay by the record,
+    /// and a plugin may count on the usual size. One that gathers has a size of its own.
+    pub(crate) fn with_growth(
+        &self,
+        delivery: DeliveryConfig,
+        sinks: &[Destination<'_>],
+    ) -> DeliveryConfig {
+        let batched = sinks.iter().filter(|it| it.config.facts().gather.is_none());
+        let is_database = batched.map(|it| it.config.sql().is_some());
+        if is_database.min() == Some(true) {
+            delivery.growing(|field| self.written_delivery.get(field).is_some())
+        } else {
+            delivery
+        }
+    }
+
     /// The sections that the stages read.
     pub fn stages(&self) -> StageSettings<'_> {
         StageSettings {
@@ -320,8 +336,9 @@ impl PipelineConfig {
             gather: sink.config.facts().gather,
             ..SinkProfile::default()
         };
-        let profiles: Vec<_> = self.destinations.active().iter().map(profile).collect();
-        self.delivery_to(&profiles)
+        let sinks = self.destinations.active();
+        let profiles: Vec<_> = sinks.iter().map(profile).collect();
+        self.with_growth(self.delivery_to(&profiles), &sinks)
     }
 }
 

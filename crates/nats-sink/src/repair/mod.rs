@@ -34,7 +34,10 @@ impl AckLimits {
         let (consumer, gather) = (&config.consumer_management, builder.largest_gather());
         let usual_wait = USUAL_ACK_WAIT + gather.map_or(Duration::ZERO, |it| it.max_age);
         let commit = gather.map_or(config.delivery.batch_size.usize(), |it| it.max_records);
-        let usual_limit = USUAL_PENDING_LIMIT.max(commit.saturating_mul(2));
+        let for_batches = builder.delivery.pending_limit_for_backlog();
+        let usual_limit = USUAL_PENDING_LIMIT
+            .max(commit.saturating_mul(2))
+            .max(for_batches.unwrap_or(0));
         Self {
             ack_wait: consumer
                 .ack_wait_seconds

@@ -94,7 +94,7 @@ impl PipelineBuilder {
         let ledger = Ledger::of(config, sinks)?;
         let targets = sinks.iter().map(|sink| open_sink(*sink, &metrics));
         let targets = targets.collect::<Result<Vec<_>, _>>()?;
-        let delivery = config.delivery_to(&profiles(&targets));
+        let delivery = config.with_growth(config.delivery_to(&profiles(&targets)), sinks);
         let builder = Self::new(&config.nats, delivery, metrics, stages, targets);
         Ok(Self { ledger, ..builder })
     }

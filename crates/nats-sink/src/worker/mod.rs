@@ -112,7 +112,7 @@ impl Worker {
             let keepers = stream_settings::keep(connection, stream, &builder.targets).await;
             // The source comes last, because a push consumer delivers from now on.
             let mut sections = config.source();
-            sections.gather = builder.largest_gather();
+            (sections.delivery, sections.gather) = (&builder.delivery, builder.largest_gather());
             let source = open_source(connection, sections, metrics.clone()).await?;
             Ok::<_, OpenError>(((observer, keepers), source, dead_letters))
         };

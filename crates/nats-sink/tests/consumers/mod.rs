@@ -1,6 +1,7 @@
 //! Consumers, their answers and dead letters, each against a server that is set up for it.
 
 mod answers;
+mod backlog;
 mod dead_letters;
 mod gate;
 mod leaders;

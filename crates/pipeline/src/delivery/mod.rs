@@ -3,13 +3,14 @@
 pub(crate) mod lanes;
 
 use nats_sink_model::backoff::{BackoffMode, Jitter};
-use nats_sink_model::config::{Float, Int, Reader, UNBOUNDED, empty_object};
+use nats_sink_model::config::{Float, Int, NULL, Reader, UNBOUNDED, empty_object};
 use nats_sink_model::sink::SinkProfile;
 use nats_sink_model::{choice, section};
 
 pub use self::lanes::PriorityLanesConfig;
 
 const LARGE_BUDGET_BYTES: i64 = 256 << 20;
+const BACKLOG_BATCH_SIZE: i64 = 2000;
 
 section! {
     /// Batching, retries and acknowledgements.
@@ -17,6 +18,9 @@ section! {
         /// The most messages in one fetch and one write. A smaller batch is written at once.
         /// If it is left out and every sink gathers large commits, as `archive` does: 5000.
         batch_size: Int<1, 10_000> = 100,
+        /// Lets batches grow from `batch_size` to this size while there is a backlog and writes are
+        /// quick. If both are left out and the sinks are SQL databases: 2000. Not in nats-sinks.
+        backlog_batch_size: Option<Int<1, 10_000>> = NULL,
         /// How long a fetch waits for a batch. It never waits once the stream has no more to give.
         batch_timeout_ms: Int<1, UNBOUNDED> = 1000,
         /// How many writes to one sink may overlap. Above 1, it takes effect only where the order
@@ -71,6 +75,27 @@ impl DeliveryConfig {
         self
     }
 
+    /// Lets batches grow with a backlog, unless the config gives a size.
+    #[must_use]
+    pub fn growing(mut self, is_written: impl Fn(&str) -> bool) -> Self {
+        if !is_written("batch_size") && !is_written("backlog_batch_size") {
+            self.backlog_batch_size = Int::new(BACKLOG_BATCH_SIZE);
+        }
+        self
+    }
+
+    /// How many batches a worker has in hand when its sink is the slowest part: those that are
+    /// being written, as many that come next, and one that is being fetched.
+    pub(crate) fn batches_in_hand(&self) -> usize {
+        2 * self.max_in_flight_batches.usize() + 1
+    }
+
+    /// The pending limit under which the batches of four workers can grow to their full size.
+    pub fn pending_limit_for_backlog(&self) -> Option<usize> {
+        const WORKERS: usize = 4;
+        Some(self.backlog_batch_size?.usize() * self.batches_in_hand() * WORKERS)
+    }
+
     pub fn has_room_for_large_commits(&self) -> bool {
         self.max_in_flight_bytes.get() >= LARGE_BUDGET_BYTES
     }
@@ -82,6 +107,10 @@ impl DeliveryConfig {
             "retry_backoff_max_ms",
             "must be at least retry_backoff_ms",
         );
+        let grows = self
+            .backlog_batch_size
+            .is_none_or(|it| it >= self.batch_size);
+        reader.require(grows, "backlog_batch_size", "must be at least batch_size");
     }
 }
 

@@ -13,11 +13,16 @@ impl Engine {
         self.intake.last_fetch_was_empty = fetched.deliveries.is_empty();
         let is_old = |it: &Delivery| it.record.origin.timestamp() < self.settings.started_at;
         let has_waited = fetched.deliveries.first().is_some_and(is_old);
+        let has_grown = self.growth.has_grown();
         for Delivery { record, ticket } in fetched.deliveries {
             self.tally.fetched += 1;
             self.intake.pending = record.origin.pending;
             if let Some(id) = self.in_flight.admit(&record, ticket, self.now) {
                 self.intake.unprepared.push_back((id, record));
+                // Should the sink slow down, our choice of a large batch must cost no delivery.
+                if has_grown && let Some(entry) = self.in_flight.get(id) {
+                    entry.lease.held_back = true;
+                }
             }
         }
         self.intake.backlog = match (self.intake.backlog, self.intake.pending) {
@@ -43,7 +48,7 @@ impl Engine {
         }
         let intake = &mut self.intake;
         if intake.preparing.is_empty() && !intake.unprepared.is_empty() {
-            let count = intake.unprepared.len().min(self.settings.batch_records());
+            let count = intake.unprepared.len().min(self.growth.batch_records());
             let (ids, records) = intake.unprepared.drain(..count).unzip();
             intake.preparing = ids;
             self.actions.push_back(Action::Prepare(records));
@@ -71,7 +76,7 @@ impl Engine {
         if self.intake.fetching || self.intake.ended {
             return;
         }
-        let batch = self.settings.batch_records();
+        let batch = self.growth.batch_records();
         let on_the_way = self.intake.on_the_way();
         let is_wanted = self.dead_letter_queue.len() < batch
             && !self.breaker.is_tripped
@@ -117,7 +122,7 @@ impl Engine {
         // One fetch leaves most of the budget to the batches that it overlaps with.
         let bytes = free_bytes.min(self.holding_bytes() / 3);
         let affordable = (bytes / 2 / Record::FIXED_WEIGHT_BYTES).max(1);
-        let count = self.settings.batch_records().min(places).min(affordable);
+        let count = self.growth.batch_records().min(places).min(affordable);
         Some(self.request(
             count,
             bytes.saturating_sub(count * Record::FIXED_WEIGHT_BYTES),

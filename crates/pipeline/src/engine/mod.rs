@@ -9,6 +9,7 @@ mod breaker;
 mod fallback;
 mod fetch;
 mod fetching;
+mod growth;
 mod in_flight;
 mod intake;
 mod postponing;
@@ -33,6 +34,7 @@ pub use settings::Settings;
 pub use target::WriteId;
 
 use breaker::Breaker;
+use growth::Growth;
 use in_flight::InFlight;
 use intake::Intake;
 use stranded::Stranded;
@@ -49,6 +51,7 @@ pub struct Engine {
     jitter_draw: f64,
     stopping: bool,
     intake: Intake,
+    growth: Growth,
     in_flight: InFlight,
     targets: Vec<Target>,
     /// Rejected records that wait for a turn to be published.
@@ -88,6 +91,7 @@ impl Engine {
             jitter_draw: 0.0,
             stopping: false,
             intake: Intake::default(),
+            growth: Growth::new(&settings),
             in_flight: InFlight::default(),
             targets: targets.collect(),
             dead_letter_queue: VecDeque::new(),
@@ -122,7 +126,10 @@ impl Engine {
                 write,
                 result,
                 tables,
-            } => self.on_written(write, result, &tables),
+            } => {
+                self.resize_batches(write, &result);
+                self.on_written(write, result, &tables);
+            }
             Event::DeadLettered { id, result } => self.on_dead_lettered(id, result),
             Event::Stop => self.on_stop(),
             Event::Timer => {}

@@ -116,6 +116,15 @@ impl Target {
         self.max_age.is_some()
     }
 
+    pub fn resize_writes(&mut self, records: usize) {
+        self.write_records = records;
+    }
+
+    pub fn started_at(&self, write: WriteId) -> Option<Instant> {
+        let running = self.writes.iter().find(|it| it.serial == write.serial);
+        running.map(|it| it.started_at)
+    }
+
     pub fn has_gathered(&self) -> bool {
         self.gathers() && !self.queue.is_empty()
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use nats_sink_model::config::Setting;
+use nats_sink_model::config::{Int, Setting};
 use nats_sink_model::record::Timestamp;
 use nats_sink_model::sink::{Gather, OptionalWait, SinkProfile};
 
@@ -212,8 +212,13 @@ fn settings(random: &mut Rng) -> Settings {
             max_age: Duration::from_secs(pick(random, &[1, 7])),
         }),
     };
+    let mut delivery = DeliveryConfig::from_json(&delivery).unwrap();
+    // It takes no draw of its own, so that the seeds which tests name keep their scenarios.
+    if random.get_seed() & 4 == 0 {
+        delivery.backlog_batch_size = Int::new(delivery.batch_size.get() * 10);
+    }
     Settings {
-        delivery: DeliveryConfig::from_json(&delivery).unwrap(),
+        delivery,
         max_batch_records: pick(random, &[None, None, Some(3)]),
         source: SourceLimits {
             ack_wait: Duration::from_secs(pick(random, &[2, 30])),

@@ -2,6 +2,7 @@
 
 mod blame;
 mod fallback;
+mod growth;
 mod postponing;
 
 use std::sync::Arc;

@@ -59,15 +59,21 @@ impl World {
             self.stores[target].writes_in_flight <= slots,
             "too many writes at once"
         );
-        let most = profile
-            .gather
-            .map_or(batch_size, |gather| gather.max_records);
+        let grown = settings.delivery.backlog_batch_size;
+        let most = match profile.gather {
+            Some(gather) => gather.max_records,
+            None => grown.map_or(batch_size, |size| size.usize()),
+        };
         check!(
             (1..=most).contains(&batch.len()),
             "a write of {} records",
             batch.len()
         );
-        self.note(Situation::CommitOfSeveralBatches, batch.len() > batch_size);
+        let situation = match profile.gather {
+            Some(_) => Situation::CommitOfSeveralBatches,
+            None => Situation::BatchGrownByBacklog,
+        };
+        self.note(situation, batch.len() > batch_size);
         Ok(())
     }
 

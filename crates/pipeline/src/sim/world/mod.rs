@@ -40,6 +40,7 @@ pub enum Situation {
     AckOfFilteredMessage,
     SuspectRejected,
     LanesReorderedBatch,
+    BatchGrownByBacklog,
     CommitOfSeveralBatches,
     CommitDueByAge,
     CommitHurriedByStop,
@@ -48,13 +49,14 @@ pub enum Situation {
 }
 
 impl Situation {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::AckOfFilteredMessage,
         Self::AckByOneOfItsOptionalTargets,
         Self::SuspectRejected,
         Self::AckAfterSeveralTargets,
         Self::AckWithoutOptionalCopy,
         Self::LanesReorderedBatch,
+        Self::BatchGrownByBacklog,
         Self::CommitOfSeveralBatches,
         Self::CommitDueByAge,
         Self::CommitHurriedByStop,
