@@ -104,8 +104,8 @@ fn take_message(
         Some(_) => return Err(malformed()),
     }
     let mut message = Incoming::from_wire(said.subject, said.reply, &buffer[start..payload_start]);
-    let whole = buffer.split_to(end + LINE_END.len()).freeze();
-    message.payload = whole.slice(payload_start..end);
+    message.payload = Bytes::copy_from_slice(&buffer[payload_start..end]);
+    buffer.advance(end + LINE_END.len());
     message.size_bytes += message.payload.len();
     Ok(Some(Frame::Message(message)))
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use async_nats::Message;
+use async_nats::{Message, Subject};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
@@ -20,6 +20,7 @@ pub struct Incoming {
     pub headers: Headers,
     /// A code and its description.
     pub status: Option<(u16, String)>,
+    /// A copy. A slice would keep a whole read buffer alive, which the byte budget cannot count.
     pub payload: Bytes,
     /// As the server counts it against a pull's `max_bytes`.
     pub size_bytes: usize,
@@ -31,11 +32,11 @@ impl From<Message> for Incoming {
         let lines = named.flat_map(|(name, values)| values.iter().map(move |value| (name, value)));
         let description = message.description.unwrap_or_default();
         Self {
-            subject: message.subject.as_str().to_owned(),
-            reply: message.reply.map(|reply| reply.as_str().to_owned()),
+            subject: message.subject.into_string(),
+            reply: message.reply.map(Subject::into_string),
             headers: Headers::from_iter(lines),
             status: message.status.map(|code| (code.as_u16(), description)),
-            payload: message.payload,
+            payload: Bytes::copy_from_slice(&message.payload),
             size_bytes: message.length,
         }
     }
