@@ -2,19 +2,15 @@
 
 use std::sync::Arc;
 
-use async_nats::Subject;
-use bytes::Bytes;
 use nats_sink_pipeline::ports::Delivery;
 
+use super::answers::Answers;
 use super::health::Health;
 use super::identity::IdentityCheck;
 use super::name_clash::NameClashCheck;
 use crate::ack_subject::AckSubject;
 use crate::api::ApiError;
 use crate::consumer::Consumer;
-
-/// An ACK subject, and what to send to it.
-pub(super) type Answer = (Subject, Bytes);
 
 #[derive(Clone)]
 pub(super) struct AckGuard {
@@ -41,14 +37,8 @@ impl AckGuard {
 
     /// Succeeds once these answers can settle only the messages that they are meant for.
     /// It takes as long as the server does not answer.
-    pub async fn obtain(&self, answers: &[Answer]) -> Result<(), ApiError> {
-        let progress = |subject| {
-            let said = AckSubject::parse(subject);
-            said.map_or(0, |said| said.stream_sequence.min(said.consumer_sequence))
-        };
-        let subjects = answers.iter().map(|(subject, _)| subject.as_str());
-        let lowest = subjects.map(|subject| (progress(subject), subject)).min();
-        let Some((sequence, subject)) = lowest else {
+    pub async fn obtain(&self, answers: &[Answers]) -> Result<(), ApiError> {
+        let Some((sequence, subject)) = lowest(answers) else {
             return Ok(());
         };
         let checks = async {
@@ -65,4 +55,14 @@ impl AckGuard {
             result = checks => result,
         }
     }
+}
+
+/// The sequence that a successor would reach first, and the subject that has it.
+fn lowest(answers: &[Answers]) -> Option<(u64, &str)> {
+    let progress = |subject| {
+        let said = AckSubject::parse(subject);
+        said.map_or(0, |said| said.stream_sequence.min(said.consumer_sequence))
+    };
+    let subjects = answers.iter().flat_map(Answers::subjects);
+    subjects.map(|subject| (progress(subject), subject)).min()
 }

@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::ack_guard::{AckGuard, Answer};
+use super::ack_guard::AckGuard;
+use super::answers::{Answer, Answers};
 use crate::ack_subject::AckSubject;
 use crate::api::{ApiError, REQUEST_TIMEOUT};
 use crate::config::Sections;
@@ -34,7 +35,8 @@ const MOST_UNCONFIRMED: usize = 500_000;
 /// The ACKs and TERMs that the server is not yet known to have.
 #[derive(Default)]
 struct Unconfirmed {
-    answers: Vec<Answer>,
+    answers: Vec<Answers>,
+    count: usize,
     /// The connection that they were all sent on, if there is one.
     generation: Option<u64>,
     some_are_forgotten: bool,
@@ -81,12 +83,7 @@ impl Acks {
     }
 
     pub async fn ack(&self, settled: Vec<Settled>) -> Result<(), Reason> {
-        let answer = |settled: Settled| {
-            let word = if self.terminates(&settled) { TERM } else { ACK };
-            (settled.into_address().into(), word)
-        };
-        let answers: Vec<Answer> = settled.into_iter().map(answer).collect();
-        let terms = answers.iter().filter(|(_, word)| *word == TERM).count() as u64;
+        let (answers, terms) = self.answers_to(settled);
         let started = Instant::now();
         let result = match self.confirmation_timeout {
             Some(limit) => self.send_confirmed(answers, limit).await,
@@ -103,6 +100,21 @@ impl Acks {
                 .observe(Observation::MessageTermSeconds, seconds);
         }
         result.map_err(|error| self.explain("acknowledge", &error))
+    }
+
+    /// Also says how many of them are TERMs.
+    fn answers_to(&self, settled: Vec<Settled>) -> (Vec<Answers>, u64) {
+        let (mut acks, mut terms) = (Vec::with_capacity(settled.len()), Vec::new());
+        for one in settled {
+            let subjects = if self.terminates(&one) {
+                &mut terms
+            } else {
+                &mut acks
+            };
+            subjects.push(one.into_address());
+        }
+        let answers = [Answers::of(&acks, ACK), Answers::of(&terms, TERM)];
+        (answers.into_iter().flatten().collect(), terms.len() as u64)
     }
 
     pub async fn nak(&self, tickets: Vec<(Ticket, Duration)>) -> Result<(), Reason> {
@@ -162,15 +174,23 @@ impl Acks {
     }
 
     /// Returns the connection that they went out on.
-    async fn send(&self, answers: &[Answer]) -> Result<u64, ApiError> {
+    async fn send(&self, answers: &[Answers]) -> Result<u64, ApiError> {
         let generation = self.generation()?;
+        for some in answers {
+            self.publish(some.each()).await?;
+        }
+        Ok(generation)
+    }
+
+    async fn publish(&self, answers: impl Iterator<Item = Answer>) -> Result<(), ApiError> {
+        self.generation()?;
         let client = self.consumer.api.client();
         let send_all = async {
             for (subject, word) in answers {
-                let sent = client.publish(subject.clone(), word.clone()).await;
+                let sent = client.publish(subject, word).await;
                 sent.map_err(ApiError::other)?;
             }
-            Ok(generation)
+            Ok(())
         };
         let sent = timeout(REQUEST_TIMEOUT, send_all).await;
         sent.unwrap_or(Err(ApiError::TimedOut))
@@ -181,8 +201,8 @@ impl Acks {
         if answers.is_empty() {
             return Ok(());
         }
-        let sent = self.send(&answers).await;
-        sent.map(drop).map_err(|error| self.explain(action, &error))
+        let sent = self.publish(answers.into_iter()).await;
+        sent.map_err(|error| self.explain(action, &error))
     }
 
     async fn request(&self, (subject, word): &Answer, limit: Duration) -> Result<(), ApiError> {
@@ -192,7 +212,7 @@ impl Acks {
         reply.map(drop)
     }
 
-    async fn send_unconfirmed(&self, answers: Vec<Answer>) -> Result<(), ApiError> {
+    async fn send_unconfirmed(&self, answers: Vec<Answers>) -> Result<(), ApiError> {
         let sent = match timeout(GUARD_WAIT, self.ack_guard.obtain(&answers)).await {
             Ok(Ok(())) => self.send(&answers).await.map(Some),
             Ok(Err(error)) => Err(error),
@@ -202,7 +222,7 @@ impl Acks {
         sent.map(drop)
     }
 
-    async fn send_confirmed(&self, answers: Vec<Answer>, limit: Duration) -> Result<(), ApiError> {
+    async fn send_confirmed(&self, answers: Vec<Answers>, limit: Duration) -> Result<(), ApiError> {
         let allowed = timeout(GUARD_WAIT, self.ack_guard.obtain(&answers)).await;
         let allowed = allowed.unwrap_or(Err(ApiError::TimedOut));
         let confirm = async |answer: Answer| {
@@ -221,22 +241,24 @@ impl Acks {
             let seconds = started.elapsed().as_secs_f64();
             self.metrics
                 .observe(Observation::AckConfirmationSeconds, seconds);
-            result.err().map(|error| (answer, error))
+            result.err().map(|error| (Answers::from(answer), error))
         };
-        let failures = join_all(answers.into_iter().map(confirm)).await;
+        let each = Vec::from_iter(answers.iter().flat_map(Answers::each));
+        let failures = join_all(each.into_iter().map(confirm)).await;
         let (failed, mut errors): (Vec<_>, Vec<_>) = failures.into_iter().flatten().unzip();
         self.remember(failed, None);
         errors.pop().map_or(Ok(()), Err)
     }
 
-    fn remember(&self, answers: Vec<Answer>, generation: Option<u64>) {
+    fn remember(&self, answers: Vec<Answers>, generation: Option<u64>) {
         if answers.is_empty() {
             return;
         }
         let mut unconfirmed = self.unconfirmed.lock();
         let agrees = unconfirmed.answers.is_empty() || unconfirmed.generation == generation;
         unconfirmed.generation = generation.filter(|_| agrees);
-        if unconfirmed.answers.len() < MOST_UNCONFIRMED {
+        if unconfirmed.count < MOST_UNCONFIRMED {
+            unconfirmed.count += count(&answers);
             unconfirmed.answers.extend(answers);
         } else {
             unconfirmed.some_are_forgotten = true;
@@ -252,7 +274,7 @@ impl Acks {
             let unconfirmed = self.unconfirmed.lock();
             (unconfirmed.answers.clone(), unconfirmed.generation)
         };
-        let Some((last, _)) = answers.last() else {
+        let Some(last) = answers.last().and_then(|it| it.subjects().next_back()) else {
             return Ok(());
         };
         let confirm = async {
@@ -263,7 +285,7 @@ impl Acks {
                     self.send(&answers).await?
                 }
             };
-            self.request(&(last.clone(), PROGRESS), CHECKPOINT_TIMEOUT)
+            self.request(&(last.into(), PROGRESS), CHECKPOINT_TIMEOUT)
                 .await?;
             if self.generation()? == generation {
                 Ok(())
@@ -275,12 +297,17 @@ impl Acks {
         let mut unconfirmed = self.unconfirmed.lock();
         if result.is_ok() {
             unconfirmed.answers.drain(..answers.len());
+            unconfirmed.count -= count(&answers);
         } else {
             unconfirmed.generation = None;
             self.has_unconfirmed.notify_one();
         }
         result
     }
+}
+
+fn count(answers: &[Answers]) -> usize {
+    answers.iter().map(Answers::count).sum()
 }
 
 /// Under a BackOff, the server adds to a NAK's delay what this delivery's step exceeds the first

@@ -2,6 +2,7 @@
 
 mod ack_guard;
 mod acks;
+mod answers;
 mod batch;
 mod bookmark;
 mod bounded;
