@@ -165,6 +165,25 @@ async fn duckdb_takes_many_messages_in_bounded_memory() {
 }
 
 #[tokio::test]
+async fn a_merge_into_duckdb_does_not_hold_the_columns_that_it_searches() {
+    let lab = with_messages(100, 240).await;
+    lab.load("", "").await;
+    // Rows of another stream, with 200 MB in each of the two columns.
+    let count = scaled(200_000);
+    let fill = format!(
+        "SET force_compression = 'uncompressed'; INSERT INTO dest.events (nats, nats_msg_id) \
+         SELECT '\"' || text || '\"', text FROM (SELECT range || repeat('x', 1000) AS text FROM range({count}))"
+    );
+    lab.sql(&fill).await;
+
+    let merge = lab.ingest("", "--incremental-strategy merge").spawn();
+
+    lab.assert_peak("a merge", merge, None, 160).await;
+    let stored = lab.sql("SELECT count(*) FROM dest.events").await;
+    assert_eq!(stored, json!([[count + 100]]));
+}
+
+#[tokio::test]
 async fn postgres_takes_many_messages_in_bounded_memory() {
     let Some(server) = servers::postgres() else {
         return;

@@ -6,21 +6,17 @@ use std::sync::Arc;
 use nats_sink_model::json::Json;
 use nats_sink_model::sink::async_trait;
 use nats_sink_storage::sql::{
-    Blocking, Capacity, Connection, DbError, Description, Dialect, EachRow, HeldFile, StoredColumn,
+    Blocking, Capacity, Connection, DbError, Description, Dialect, EachRow, StoredColumn,
 };
 use nats_sink_storage::table::fields::{FieldType, Value};
 use nats_sink_storage::table::{Row, Table, TableName};
 use tokio::sync::OwnedMutexGuard;
 
-use super::binding::{Cell, Error, Instance};
-use super::dialect::{BATCH, Batch, CATALOG, Duckdb, NOTE_USUAL_LIMIT, classify};
+use super::dialect::{BATCH, Batch, CATALOG, Duckdb, classify};
+use super::memory::{LOW_LIMIT, USUAL_LIMIT};
 use super::row_checks;
-use super::row_groups::RowGroups;
-use super::side_files::SideFiles;
+use super::session::{KeptSession, Session, check_still_there, pieces};
 use super::types;
-
-/// Rows are handed on in pieces of about this size, so that DuckDB has few copies of a batch.
-const PIECE_BYTES: usize = 4 << 20;
 
 /// Picks one table out of a list of the catalog, by the parameters that [`place`] gives.
 const OF_TABLE: &str = "WHERE database_name = ? AND lower(schema_name) = lower(?) \
@@ -29,65 +25,6 @@ const OF_TABLE: &str = "WHERE database_name = ? AND lower(schema_name) = lower(?
 fn place(table: &TableName) -> [Value; 3] {
     let schema = table.schema.as_ref().map_or("main", |name| name.as_str());
     [CATALOG, schema, table.name.as_str()].map(Value::from)
-}
-
-pub(super) struct Session {
-    /// Declared first, so that it is dropped before the file is closed.
-    pub side_files: SideFiles,
-    pub instance: Instance,
-    pub held: HeldFile,
-    pub row_groups: RowGroups,
-    /// Declared last, so that it is given up only once the file is closed.
-    pub _turn: OwnedMutexGuard<()>,
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.row_groups.before_close(&mut self.instance);
-    }
-}
-
-fn pieces(rows: &[Row]) -> impl Iterator<Item = &[Row]> {
-    let mut bytes = 0;
-    rows.split_inclusive(move |row| {
-        bytes += Value::weight_of(row);
-        let is_full = bytes >= PIECE_BYTES;
-        if is_full {
-            bytes = 0;
-        }
-        is_full
-    })
-}
-
-impl Session {
-    fn stage(&mut self, create: &str, positions: &[usize], rows: &[Row]) -> Result<(), Error> {
-        self.instance.execute(create)?;
-        self.row_groups.note_rows(rows.len());
-        pieces(rows).try_for_each(|piece| self.append(positions, piece))
-    }
-
-    fn append(&mut self, positions: &[usize], rows: &[Row]) -> Result<(), Error> {
-        let mut appender = self.instance.appender(BATCH)?;
-        for row in rows {
-            for at in positions {
-                self.row_groups
-                    .note_value(Value::weight_of(&row[*at..=*at]));
-                match &row[*at] {
-                    Value::Null => appender.push(Cell::Null),
-                    Value::Text(text) | Value::Json(text) => appender.push(Cell::Text(text)),
-                    Value::Integer(number) => appender.push(Cell::Integer(*number)),
-                    Value::Float(number) => appender.push(Cell::Float(*number)),
-                    Value::Boolean(truth) => appender.push(Cell::Boolean(*truth)),
-                    Value::Timestamp(time) => appender.push(Cell::EpochMicros(time.epoch_micros())),
-                    Value::Decimal(number) => appender.push(Cell::Text(&number.to_string())),
-                    Value::Date(date) => appender.push(Cell::Text(&date.to_string())),
-                    other => appender.push(Cell::Text(&other.to_text().unwrap_or_default())),
-                }?;
-            }
-            appender.end_row()?;
-        }
-        appender.finish()
-    }
 }
 
 /// Before version 2, only the statement that would create the table shows this.
@@ -119,29 +56,6 @@ fn typed(mut row: Vec<Option<String>>) -> Vec<Value> {
     row.into_iter().zip(type_names).map(value).collect()
 }
 
-/// Where a session can wait for the next connection, which saves opening and closing the file.
-#[derive(Default)]
-pub(super) struct KeptSession {
-    pub stays_open: bool,
-    pub session: Option<Blocking<Session>>,
-}
-
-impl KeptSession {
-    /// Closes a session whose file has gone. Its log is found by name, and would meet another file.
-    pub async fn take(&mut self) -> Option<Blocking<Session>> {
-        let session = self.session.take()?;
-        if check_still_there(&session).await.is_ok() {
-            return Some(session);
-        }
-        session.close().await;
-        None
-    }
-}
-
-async fn check_still_there(session: &Blocking<Session>) -> Result<(), DbError> {
-    session.run(|open| open.held.check_still_there()).await
-}
-
 pub(super) struct DuckdbConnection {
     session: Blocking<Session>,
     kept: OwnedMutexGuard<KeptSession>,
@@ -161,11 +75,7 @@ impl DuckdbConnection {
     /// Leaves the session as good as new, and says whether it is still of use.
     async fn tidy(&mut self) -> Result<bool, DbError> {
         self.rollback().await?;
-        // DuckDB caches every block that it has written, and a low limit makes it let them go.
-        let statements = format!(
-            "DROP TABLE IF EXISTS temp.{BATCH}; {NOTE_USUAL_LIMIT}; \
-             SET memory_limit = '64MiB'; SET memory_limit = getvariable('usual')"
-        );
+        let statements = format!("DROP TABLE IF EXISTS temp.{BATCH}; {LOW_LIMIT}; {USUAL_LIMIT}");
         self.execute(&statements).await?;
         self.session
             .run(|open| Ok(!open.row_groups.is_outdated()))
@@ -204,6 +114,23 @@ impl DuckdbConnection {
             changed.map_err(|error| classify(error, Some(&table)))
         };
         self.session.run(change).await
+    }
+
+    /// Comes before a statement that joins the staged `rows` with their table.
+    async fn begin_join(&self, rows: &[Row]) -> Result<bool, DbError> {
+        let bytes = rows.iter().map(|row| Value::weight_of(row)).sum();
+        self.session.run(move |it| it.begin_join(bytes)).await
+    }
+
+    async fn end_join<T: Send + 'static>(
+        &self,
+        is_limited: bool,
+        joined: Result<T, DbError>,
+    ) -> Result<T, DbError> {
+        if !is_limited {
+            return joined;
+        }
+        self.session.run(|it| it.end_join(joined)).await
     }
 
     /// Stages the columns of `rows` at these positions, unless one would change a value.
@@ -355,7 +282,9 @@ impl Connection for DuckdbConnection {
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
         let description = self.description(table).await?;
         let batch = self.load(table, &description, all(table), rows).await?;
-        self.change(table, batch.merge()).await
+        let is_limited = self.begin_join(rows).await?;
+        let merged = self.change(table, batch.merge()).await;
+        self.end_join(is_limited, merged).await
     }
 
     async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
@@ -378,7 +307,9 @@ impl Connection for DuckdbConnection {
         let batch = self
             .load(table, &description, table.key.clone(), rows)
             .await?;
-        let found = self.rows(&batch.find(columns), &[]).await?;
+        let is_limited = self.begin_join(rows).await?;
+        let found = self.rows(&batch.find(columns), &[]).await;
+        let found = self.end_join(is_limited, found).await?;
         description.respelt(table, columns, found)
     }
 
@@ -432,9 +363,10 @@ impl Connection for DuckdbConnection {
     /// A commit that fails has rolled back already.
     async fn rollback(&mut self) -> Result<(), DbError> {
         match self.execute("ROLLBACK").await {
-            Err(error) if error.reason.as_str().contains("no transaction is active") => Ok(()),
-            result => result,
+            Err(error) if error.reason.as_str().contains("no transaction is active") => {}
+            result => result?,
         }
+        self.execute(USUAL_LIMIT).await
     }
 
     async fn close(mut self: Box<Self>) {

@@ -12,10 +12,6 @@ pub(super) const CATALOG: &str = "nats_sink_file";
 /// The temporary table through which a batch goes.
 pub(super) const BATCH: &str = "nats_sink_batch";
 
-/// Notes the limit to go back to.
-pub(super) const NOTE_USUAL_LIMIT: &str =
-    "SET VARIABLE usual = coalesce(getvariable('usual'), current_setting('memory_limit'))";
-
 pub(crate) struct Duckdb;
 
 impl Dialect for Duckdb {
@@ -79,7 +75,7 @@ impl Dialect for Duckdb {
     }
 
     fn spill_early(&self) -> Option<String> {
-        Some(format!("{NOTE_USUAL_LIMIT}; SET memory_limit = '96MiB'"))
+        Some("SET memory_limit = '96MiB'".into())
     }
 
     /// DuckDB holds an index in memory, and rewrites most of one on hashes at each commit.

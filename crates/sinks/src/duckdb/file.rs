@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use nats_sink_model::config::FilePermissions;
@@ -19,11 +19,13 @@ use parking_lot::Mutex;
 use tempfile::TempPath;
 use tokio::sync::OwnedMutexGuard;
 
-use super::binding::{Error, Instance, Library};
-use super::connection::{DuckdbConnection, KeptSession, Session};
-use super::dialect::{CATALOG, classify};
+use super::attachment::{Attachment, Options, Spare};
+use super::binding::{Error, Library};
+use super::connection::DuckdbConnection;
+use super::dialect::classify;
 use super::library::library;
-use super::row_groups::{GROUP_ROWS, History, NEW_GROUPS, NO_MERGING, RowGroups};
+use super::row_groups::{History, NO_DICTIONARIES, RowGroups};
+use super::session::{KeptSession, Session};
 use super::side_files::{PRIVATE_FOLDER, SideFiles, spill_folder};
 
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -40,8 +42,13 @@ pub struct DuckdbFile {
     pub creates: bool,
     /// For the file and the folders that it makes.
     pub permissions: FilePermissions,
+    /// No text comes twice in a column of the rows that are written, as in those of `ingest`.
+    pub(super) has_distinct_texts: bool,
     kept: Arc<tokio::sync::Mutex<KeptSession>>,
+    spare: Arc<Spare>,
     history: Arc<History>,
+    /// A join has not fitted in the memory that it was given.
+    joins_need_room: Arc<AtomicBool>,
 }
 
 impl DuckdbFile {
@@ -55,8 +62,11 @@ impl DuckdbFile {
             lock_wait: Duration::MAX,
             creates: true,
             permissions: FilePermissions::default(),
+            has_distinct_texts: false,
             kept: Arc::default(),
+            spare: Arc::default(),
             history: Arc::default(),
+            joins_need_room: Arc::default(),
         })
     }
 
@@ -87,7 +97,7 @@ impl DuckdbFile {
             .map_err(failed)?;
         let made = private.path().join("new.duckdb");
         drop(
-            self.attach(&made, false)
+            self.attach(&made, path, false)
                 .map_err(|error| classify(error, None))?,
         );
         set_mode(&made, self.permissions.file_mode()).map_err(failed)?;
@@ -120,14 +130,15 @@ impl DuckdbFile {
             instance,
             held: HeldFile::at(self.path),
             row_groups,
+            joins_need_room: self.memory_limit.is_none().then_some(self.joins_need_room),
             _turn: turn,
         })
     }
 
-    fn attach_as_it_needs(&self, path: &Path) -> Result<(Instance, RowGroups), Error> {
+    fn attach_as_it_needs(&self, path: &Path) -> Result<(Attachment, RowGroups), Error> {
         loop {
             let groups = RowGroups::of(path, self.history.clone());
-            let mut instance = self.attach(path, groups.begins_new)?;
+            let mut instance = self.attach(path, path, groups.begins_new)?;
             groups.survey(&mut instance);
             if !groups.is_outdated() {
                 return Ok((instance, groups));
@@ -135,35 +146,23 @@ impl DuckdbFile {
         }
     }
 
-    fn attach(&self, path: &Path, begins_new_groups: bool) -> Result<Instance, Error> {
-        let (spill_folder, threads) = (spill_folder(path), threads().to_string());
-        let spill_folder = spill_folder.to_string_lossy();
-        let mut options = vec![
-            ("autoinstall_known_extensions", "false"),
-            // Without it, DuckDB 2 makes files that DuckDB 1 cannot open.
-            ("storage_compatibility_version", "v1.0.0"),
-            ("temp_directory", &spill_folder),
-            ("threads", &threads),
-            NO_MERGING,
-        ];
-        if let Some(limit) = &self.memory_limit {
-            options.push(("memory_limit", limit));
-        }
-        // An older library lacks that setting.
-        let with_new_groups = [options.as_slice(), &[NEW_GROUPS]].concat();
-        let opened = begins_new_groups.then(|| Instance::open(self.library, &with_new_groups));
-        let mut instance = match opened {
-            Some(Ok(instance)) => instance,
-            _ => Instance::open(self.library, &options)?,
+    /// `path` is the name that `file` has, or is about to get.
+    fn attach(
+        &self,
+        file: &Path,
+        path: &Path,
+        begins_new_groups: bool,
+    ) -> Result<Attachment, Error> {
+        let options = Options {
+            spill_folder: spill_folder(path),
+            memory_limit: self.memory_limit.clone(),
+            begins_new_groups,
         };
-        // A build without time zones has no such setting, and works in UTC.
-        drop(instance.execute("SET TimeZone = 'UTC'"));
-        // Without a type, a CSV or Parquet file would open as a database in memory.
-        let path = path.to_string_lossy().replace('\'', "''");
-        instance.execute(&format!(
-            "ATTACH '{path}' AS {CATALOG} (TYPE duckdb, ROW_GROUP_SIZE {GROUP_ROWS}); USE {CATALOG}"
-        ))?;
-        Ok(instance)
+        let mut attachment = Attachment::of(file, self.library, options, &self.spare)?;
+        if self.has_distinct_texts {
+            attachment.execute(NO_DICTIONARIES)?;
+        }
+        Ok(attachment)
     }
 
     async fn open(&self) -> Result<Blocking<Session>, DbError> {
@@ -179,11 +178,6 @@ impl DuckdbFile {
         let file = self.clone();
         Blocking::open(move || file.start_session(&path, turn)).await
     }
-}
-
-/// Leaves a core to fetch the next commit. DuckDB's caller spins while its other threads work.
-fn threads() -> usize {
-    std::thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1))
 }
 
 /// DuckDB's lock keeps out other processes only, and two sinks of ours would corrupt the file.

@@ -1,5 +1,6 @@
 //! Rows in a DuckDB file. DuckDB's library is loaded at run time, so nothing else needs it.
 
+mod attachment;
 mod binding;
 mod config;
 mod connection;
@@ -7,8 +8,10 @@ mod dialect;
 mod file;
 mod install;
 mod library;
+mod memory;
 mod row_checks;
 mod row_groups;
+mod session;
 mod side_files;
 mod sink;
 mod types;
@@ -42,6 +45,7 @@ const URLS: DatabaseUrls = DatabaseUrls {
     open: OpenDatabase::File(|path, memory_limit| {
         let mut file = DuckdbFile::new(path)?;
         file.memory_limit = memory_limit.map(str::to_owned);
+        file.has_distinct_texts = true;
         Ok(Arc::new(file))
     }),
 };

@@ -27,6 +27,14 @@ pub(super) const NO_MERGING: (&str, &str) = ("max_vacuum_tasks", "0");
 /// Only with this does a table that has an index begin a new row group before its last is full.
 pub(super) const NEW_GROUPS: (&str, &str) = ("vacuum_rebuild_indexes", "1000000000000");
 
+/// Looking for repeated texts takes a fifth of the time of a commit.
+pub(super) const NO_DICTIONARIES: &str = "SET disabled_compression_methods = 'dictionary'";
+/// The groups may be of any table, so they get the compression that suits them.
+const MERGING: &str = "SET max_vacuum_tasks = 1; RESET disabled_compression_methods";
+/// Undoes [`RowGroups::before_close`].
+pub(super) const AS_AT_THE_START: &str =
+    "SET max_vacuum_tasks = 0; PRAGMA enable_checkpoint_on_shutdown";
+
 /// What this process has learnt of a file, in any session.
 #[derive(Default)]
 pub(super) struct History {
@@ -60,7 +68,7 @@ impl RowGroups {
         groups
     }
 
-    fn is_large(&self) -> bool {
+    pub fn is_large(&self) -> bool {
         size(&self.path) + size(&log_of(&self.path)) >= HEAVY_FILE_BYTES
     }
 
@@ -98,7 +106,7 @@ impl RowGroups {
         }
         if !self.is_heavy() {
             if self.staged_rows < GROUP_ROWS {
-                drop(instance.execute("SET max_vacuum_tasks = 1"));
+                drop(instance.execute(MERGING));
             }
         } else if size(&log_of(&self.path)) < SMALL_LOG_BYTES {
             let deferred = instance.execute("PRAGMA disable_checkpoint_on_shutdown");

@@ -23,7 +23,7 @@ pub(super) async fn is_recreated(
     };
     if let Some(query) = stream_time_query(connection, shape, table, first) {
         let stream = [Value::from(&*first.stream)];
-        let rows = connection.rows(&query, &stream).await?;
+        let rows = rows_in_little_memory(connection, &query, &stream).await?;
         let time = rows.first().and_then(|row| row[0].as_str());
         let time = time.and_then(Timestamp::parse);
         return Ok(time.is_some_and(|it| it.epoch_micros() < first.timestamp_ns.div_euclid(1000)));
@@ -47,6 +47,24 @@ pub(super) async fn is_recreated(
     connection.rollback().await?;
     let is_later = |row: &Vec<Value>| matches!(row[0], Value::Timestamp(time) if time >= began);
     Ok(!found?.iter().all(is_later))
+}
+
+/// For a query that may read a whole column, which an embedded database would cache.
+async fn rows_in_little_memory(
+    connection: &mut dyn Connection,
+    query: &str,
+    parameters: &[Value],
+) -> Result<Vec<Vec<Value>>, DbError> {
+    if let Some(statement) = connection.dialect().spill_early() {
+        connection.execute(&statement).await?;
+        let rows = connection.rows(query, parameters).await;
+        connection.rollback().await?;
+        // Long values can need more memory than is allowed at first.
+        if rows.is_ok() {
+            return rows;
+        }
+    }
+    connection.rows(query, parameters).await
 }
 
 /// Finds when the stream stored the first row at or after `first`, if the rows still say that.
