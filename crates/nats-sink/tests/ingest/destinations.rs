@@ -1,7 +1,11 @@
+use std::sync::atomic::Ordering::SeqCst;
+
 use nats_sink_model::record::Sha256;
+use nats_sink_storage::table::fields::Value;
 
 use super::{IDS, Lab};
 use crate::sql::servers::{self, Server};
+use crate::support::proxy::Proxy;
 use crate::support::{assert_hides, assert_says, database_at, wait_until};
 
 /// `table` is how a query names `dest.TABLE`.
@@ -97,6 +101,36 @@ async fn on(server: Option<&Server>, scheme: &str) {
 #[tokio::test]
 async fn postgres_is_a_destination() {
     on(servers::postgres(), "postgresql").await;
+}
+
+#[tokio::test]
+async fn a_postgres_replace_ends_with_a_key_and_one_row_each_although_a_commit_was_repeated() {
+    let Some(server) = servers::postgres() else {
+        return;
+    };
+    let (lab, uri) = (Lab::with_events(5).await, server.uri("postgres"));
+    let (_, address) = uri.split_once('@').unwrap();
+    let (address, _) = address.split_once('/').unwrap();
+    let proxy = Proxy::to(address).await;
+    let detour = uri.replace(address, &format!("127.0.0.1:{}", proxy.port));
+    for loses_answer in [false, true] {
+        proxy.next_commit.lose.store(loses_answer, SeqCst);
+        let flags = format!("--debug --dest-uri {detour} --dest-table late_key.events");
+
+        let log = lab.load("", &flags).await;
+
+        assert_eq!(log.contains("repeated rows"), loses_answer, "{log}");
+        let query = "SELECT count(*), count(DISTINCT nats_msg_id), \
+                     min(pg_collation_for(nats_msg_id)), (SELECT pg_get_constraintdef(oid) FROM \
+                     pg_constraint WHERE conrelid = 'late_key.events'::regclass AND contype = 'p') \
+                     FROM late_key.events";
+        let mut connection = database_at(&uri).connect().await.unwrap();
+        let (five, key) = (Value::Integer(5), "PRIMARY KEY (nats_msg_id)");
+        assert_eq!(
+            connection.rows(query, &[]).await.unwrap(),
+            [[five.clone(), five, "\"C\"".into(), key.into()]]
+        );
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! The statements and types of PostgreSQL.
 
-use nats_sink_storage::sql::{Capacity, Dialect, StoredColumn};
+use nats_sink_storage::sql::{Capacity, Dialect, StoredColumn, join};
 use nats_sink_storage::table::fields::FieldType;
 use nats_sink_storage::table::{Column, Identifier, Table, TableName};
 
@@ -83,6 +83,28 @@ impl Dialect for PostgresDialect {
 
     fn definition_lock(&self, table: &TableName) -> (Option<String>, Option<String>) {
         (Some(format!("LOCK TABLE {}", self.table_name(table))), None)
+    }
+
+    /// An index that is built by sorting costs a fraction of one that grows in no order.
+    fn add_key(&self, table: &Table, has_repeats: bool) -> Vec<String> {
+        let (name, key) = (self.table_name(&table.name), self.names(table, &table.key));
+        // A key's text has a collation of its own, and changing that rewrites nothing.
+        let types = join(&table.key, "", |at| {
+            let kind = self.column_type(&table.columns[*at], table);
+            format!("ALTER {} TYPE {kind}, ", self.name(table, *at))
+        });
+        let repeats = format!(
+            "DELETE FROM {name} WHERE ctid IN (SELECT ctid FROM (SELECT ctid, row_number() OVER \
+             (PARTITION BY {key} ORDER BY ctid DESC) AS place FROM {name}) ranked WHERE place > 1)"
+        );
+        // A limit that suits a commit would end these on a large table.
+        let mut statements = vec![
+            "SET LOCAL statement_timeout TO 0".into(),
+            format!("LOCK TABLE {name}"),
+        ];
+        statements.extend(has_repeats.then_some(repeats));
+        statements.push(format!("ALTER TABLE {name} {types}ADD PRIMARY KEY ({key})"));
+        statements
     }
 
     fn longest_name_bytes(&self) -> Option<usize> {

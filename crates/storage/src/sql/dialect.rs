@@ -290,6 +290,7 @@ pub trait Dialect: Send + Sync {
     }
 
     /// Makes the connection's queries spill to disk early, where they would take our own memory.
+    /// It holds until the next rollback.
     fn spill_early(&self) -> Option<String> {
         None
     }
@@ -308,6 +309,12 @@ pub trait Dialect: Send + Sync {
             format!("DROP TABLE IF EXISTS {to}"),
             format!("ALTER TABLE {from} RENAME TO {}", self.quote(&target.name)),
         ]
+    }
+
+    /// The statements of a transaction that gives its key to a table which was filled without one.
+    /// None where that is not faster. With `has_repeats`, they first leave one row of each key.
+    fn add_key(&self, _table: &Table, _has_repeats: bool) -> Vec<String> {
+        Vec::new()
     }
 
     /// The statement that makes a column JSON, where the database has exactly one type for that.

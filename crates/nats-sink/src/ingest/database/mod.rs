@@ -10,15 +10,14 @@ use std::time::Duration;
 use nats_sink_model::record::{Origin, Reason, Record};
 use nats_sink_model::sink::{Ending, Outcome, Sink, WriteError, async_trait};
 use nats_sink_storage::sql::{
-    Connection, DEFAULT_TIMEOUT, Database, DbError, Description, Dialect, SqlSink, WriterOptions,
-    create_missing, with_deadlines,
+    Connection, DEFAULT_TIMEOUT, Database, DbError, Description, Dialect, Fault, SqlSink,
+    WriterOptions, create_missing, with_deadlines,
 };
-use nats_sink_storage::staging;
-use nats_sink_storage::table::TableName;
+use nats_sink_storage::staging::StagingTable;
 use nats_sink_storage::table::fields::FieldType;
 use parking_lot::Mutex;
 use tokio::time::timeout;
-use tracing::warn;
+use tracing::debug;
 
 use self::recreation::is_recreated;
 use self::table::Table;
@@ -28,15 +27,15 @@ use super::plan::Plan;
 use super::target::{IsKept, Refusal, Target, first_of};
 use super::{Ingest, Strategy};
 
-const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct DatabaseTarget {
     dialect: &'static dyn Dialect,
     shape: Shape,
     target: Table,
-    /// What a replace fills.
-    staging: Option<TableName>,
+    staging: Option<StagingTable>,
+    /// The staging table is filled without its key, and given that before the swap.
+    adds_key: bool,
     /// The table's rows do not say which messages they came from, but are older than the stream.
     replaces_older_stream: AtomicBool,
     writer: SqlSink,
@@ -63,9 +62,14 @@ impl DatabaseTarget {
     ) -> Self {
         let database = with_deadlines(database, DEFAULT_TIMEOUT);
         let shape = plan.shape.clone();
-        let staging = (plan.strategy == Strategy::Replace).then(|| staging::new_table(&plan.table));
+        let staging = (plan.strategy == Strategy::Replace).then(|| StagingTable::new(&plan.table));
+        let written = staging.as_ref().map_or(&plan.table, |it| &it.name);
+        // Rows that share a key are then of one message, so it does not matter which stays.
+        let may_be_blind = staging.is_some() && shape.is_keyed_by_place();
+        let keyed = shape.projection(written, &shape.key);
+        let adds_key = may_be_blind && !dialect.add_key(&keyed.tables()[0], false).is_empty();
         let writer = |key: &[Part]| {
-            let projection = shape.projection(staging.as_ref().unwrap_or(&plan.table), key);
+            let projection = shape.projection(written, key);
             let options = WriterOptions {
                 wraps_nul: shape.wraps_nul,
                 ..WriterOptions::default()
@@ -80,10 +84,10 @@ impl DatabaseTarget {
             // The id implies it, and the database skips the blocks that are outside a batch's range.
             key.push(Part::Order);
         }
-        let may_be_blind = dialect.is_columnar() && staging.is_some() && shape.is_keyed_by_place();
         Self {
-            writer: writer(&key),
-            blind_writer: may_be_blind.then(|| writer(&[])),
+            writer: writer(if adds_key { &[] } else { &key }),
+            blind_writer: (may_be_blind && dialect.is_columnar()).then(|| writer(&[])),
+            adds_key,
             dialect,
             target: Table {
                 database,
@@ -134,12 +138,15 @@ impl DatabaseTarget {
 
     /// Makes the table, or the column that an older one lacks.
     async fn create(&self, connection: &mut dyn Connection) -> Result<(), DbError> {
-        let key = if self.dialect.is_columnar() {
+        let key = if self.dialect.is_columnar() || self.adds_key {
             &[]
         } else {
             self.shape.key.as_slice()
         };
-        let name = self.staging.as_ref().unwrap_or(&self.target.name);
+        let name = self
+            .staging
+            .as_ref()
+            .map_or(&self.target.name, |it| &it.name);
         let found = connection.describe(name).await?;
         if found.is_none() && !self.shape.is_streaming() && self.has_committed.load(Relaxed) {
             return Err(DbError::misconfigured(self.refusal.give(format_args!(
@@ -189,33 +196,19 @@ impl DatabaseTarget {
         result.map_err(DbError::blaming_no_record)
     }
 
-    /// Removes what earlier replaces left, once this one has made them pointless.
-    async fn sweep(&self, staging: &TableName) {
-        let swept = async {
-            let mut connection = self.target.database.connect().await?;
-            let dropped = staging::drop_older(&mut *connection, &self.target.name, staging).await;
-            connection.close().await;
-            dropped
-        };
-        if let Ok(Err(error)) = timeout(CLEAN_UP_TIMEOUT, swept).await {
-            warn!("cannot drop the staging tables of earlier runs: {error}");
-        }
-    }
-
-    /// Removes what a replace has filled so far.
-    async fn abandon(&self, staging: &TableName) {
-        let statement = format!("DROP TABLE IF EXISTS {}", self.dialect.table_name(staging));
-        let dropped = timeout(CLEAN_UP_TIMEOUT, self.run(vec![statement])).await;
-        if !matches!(dropped, Ok(Ok(()))) {
-            warn!("the table {staging} is left behind, and can be dropped");
-        }
-    }
-
-    async fn run(&self, statements: Vec<String>) -> Result<(), DbError> {
+    /// Gives the staging table its key if it lacks that, and swaps it in.
+    async fn swap(&self, staging: &StagingTable, has_repeats: bool) -> Result<(), DbError> {
         let mut connection = self.target.database.connect().await?;
         let transaction = async {
             connection.begin().await?;
-            for statement in statements {
+            if self.adds_key {
+                let keyed = self.shape.projection(&staging.name, &self.shape.key);
+                for statement in self.dialect.add_key(&keyed.tables()[0], has_repeats) {
+                    // Only a query may take as long as the server is at work on it.
+                    connection.rows(&statement, &[]).await?;
+                }
+            }
+            for statement in self.dialect.swap_tables(&staging.name, &self.target.name) {
                 connection.execute(&statement).await?;
             }
             connection.commit().await
@@ -307,28 +300,37 @@ impl Target for DatabaseTarget {
     async fn would_lose_rows(&self, is_kept: &IsKept<'_>) -> Result<bool, Reason> {
         match &self.staging {
             Some(_) if self.replaces_older_stream.load(Relaxed) => Ok(true),
-            Some(staging) => self.target.has_rows_beyond(staging, is_kept).await,
+            Some(staging) => self.target.has_rows_beyond(&staging.name, is_kept).await,
             None => Ok(false),
         }
     }
 
     async fn finish(&self) -> Result<(), Reason> {
         if let Some(staging) = &self.staging {
-            let statements = self.dialect.swap_tables(staging, &self.target.name);
-            self.run(statements).await.map_err(|error| error.reason)?;
+            let mut swapped = self.swap(staging, false).await;
+            // A message that came again, or a commit whose answer was lost, has made a second row.
+            if self.adds_key
+                && let Err(error) = &swapped
+                && error.fault == Fault::Misconfigured
+            {
+                debug!("looking for repeated rows, after: {error}");
+                swapped = self.swap(staging, true).await;
+            }
+            swapped.map_err(|error| error.reason)?;
             self.has_swapped.store(true, Relaxed);
         }
         Ok(())
     }
 
     async fn release(&self) {
+        let database = &self.target.database;
         match &self.staging {
-            Some(staging) if self.has_swapped.load(Relaxed) => self.sweep(staging).await,
-            Some(staging) if self.is_prepared.load(Relaxed) => self.abandon(staging).await,
+            Some(staging) if self.has_swapped.load(Relaxed) => staging.drop_older(database).await,
+            Some(staging) if self.is_prepared.load(Relaxed) => staging.discard(database).await,
             _ => {}
         }
         // A write may hang in a file that a finite run has kept open.
-        let released = self.target.database.stay_open(false);
+        let released = database.stay_open(false);
         drop(timeout(RELEASE_TIMEOUT, released).await);
     }
 }

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection, Timestamp};
 use nats_sink_model::sink::{Outcome, WriteError};
 use nats_sink_storage::sql::{DEFAULT_TIMEOUT, DbError, Description, Dialect, join};
-use nats_sink_storage::staging;
+use nats_sink_storage::staging::{Catalog, StagingTable};
 use nats_sink_storage::table::{Identifier, OwnedRows, Table, TableName};
 use nats_sink_storage::table_store::{EachStoredRow, LoadMode, Scan, StoreTable, TableLoad};
 use tokio::sync::OnceCell;
@@ -26,7 +26,6 @@ use crate::clickhouse::{catalog, row_binary};
 
 const INSERT_TIMEOUT: Duration = Duration::from_secs(600);
 const WHOLE_TABLE_TIMEOUT: Duration = Duration::from_secs(3600);
-const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Load {
     uri: Uri,
@@ -34,8 +33,7 @@ pub(super) struct Load {
     client: OnceCell<Client>,
     /// With its database.
     target: TableName,
-    /// What a replace fills.
-    staging: Option<TableName>,
+    staging: Option<StagingTable>,
     /// The table has been written to, so if it is missing it was dropped with its rows.
     has_begun: AtomicBool,
 }
@@ -63,7 +61,7 @@ impl Load {
             .schema
             .get_or_insert_with(|| Identifier::new(&uri.database));
         Self {
-            staging: (load.mode == LoadMode::Replace).then(|| staging::new_table(&target)),
+            staging: (load.mode == LoadMode::Replace).then(|| StagingTable::new(&target)),
             target,
             uri,
             load,
@@ -77,7 +75,7 @@ impl Load {
     }
 
     fn written(&self) -> &TableName {
-        self.staging.as_ref().unwrap_or(&self.target)
+        self.staging.as_ref().map_or(&self.target, |it| &it.name)
     }
 
     fn database(&self) -> &str {
@@ -257,7 +255,7 @@ impl Load {
         let Some(staging) = &self.staging else {
             return Ok(());
         };
-        let (new, old) = (quoted(staging), quoted(&self.target));
+        let (new, old) = (quoted(&staging.name), quoted(&self.target));
         let swap = match self.describe(&self.target).await? {
             Some(_) => format!("EXCHANGE TABLES {new} AND {old}"),
             None => format!("RENAME TABLE {new} TO {old}"),
@@ -266,21 +264,18 @@ impl Load {
         self.execute(&swap)
             .await
             .map_err(|it| it.context(attempt))?;
-        if let Err(error) = within(CLEAN_UP_TIMEOUT, self.drop_older(staging)).await {
-            warn!("cannot drop the staging tables of earlier runs: {error}");
-        }
+        staging.drop_older(self).await;
         Ok(())
     }
+}
 
-    async fn drop_older(&self, ours: &TableName) -> Result<(), DbError> {
+#[async_trait]
+impl Catalog for Load {
+    async fn tables_named(&self, _: &str) -> Result<Vec<String>, DbError> {
         let database = literal(self.database());
         let query = format!("SELECT name FROM system.tables WHERE database = {database}");
-        for [name] in self.client().await?.texts(&query).await? {
-            if let Some(table) = staging::older(&name, &self.target, ours) {
-                self.drop_table(&table).await?;
-            }
-        }
-        Ok(())
+        let rows = self.client().await?.texts(&query).await?;
+        Ok(rows.into_iter().map(|[name]| name).collect())
     }
 
     async fn drop_table(&self, table: &TableName) -> Result<(), DbError> {
@@ -320,15 +315,10 @@ impl StoreTable for Load {
 
     /// After an exchange, the staging table has the old rows.
     async fn close(&self) {
-        if let Some(staging) = self
-            .staging
-            .as_ref()
-            .filter(|_| self.has_begun.load(Relaxed))
-            && within(CLEAN_UP_TIMEOUT, self.drop_table(staging))
-                .await
-                .is_err()
+        if let Some(staging) = &self.staging
+            && self.has_begun.load(Relaxed)
         {
-            warn!("the table {staging} is left behind, and can be dropped");
+            staging.discard(self).await;
         }
     }
 }
