@@ -1,118 +1,128 @@
-"""Measures nats-sink beside nats-sinks 0.4.3 and each destination's ceiling, on Linux.
+"""Measures nats-sink beside its rivals and each destination's ceiling, on Linux.
 
-It starts its own servers on loopback, and checks after every turn that all messages are stored.
-docs/performance.md has the method.
+It starts its own servers in a network namespace that has only loopback, and counts the stored
+messages after every turn. docs/performance.md has the method.
 """
 
 import argparse
-import json
 import os
-import platform
-import re
-import signal
-import subprocess
+import shlex
 import sys
-import tempfile
-from contextlib import ExitStack
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import latency
 import report
-from cases import CASES, Case, Load
-from kit.report import Skip
-from lab import ROOT, Lab, obtain
+from cases import AT_64_KIB, CASES, MOST_BYTES, RIVALS, SINKS, Case, scaled
+from destinations import Destination, Files
+from lab import Command, Lab, add_options, open_lab
+from report import Results
+from streams import Stream
+from turn import Sample, Turn
 
-PAGE = ROOT / "docs/performance.md"
-RESULTS = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
+Contenders = dict[str, Callable[[], Sample]]
+
+GROUPS = {"rivals": RIVALS, "sinks": SINKS, "64k": AT_64_KIB}
+NAMES = [*CASES, "latency"]
+WHO = ("ours", "rival", "ceiling")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
-    add = parser.add_argument
-    add("cases", nargs="*", metavar="CASE", help=f"default: all of {', '.join(CASES)}")
-    add("--size", type=int, action="append", help="payload bytes, 160 or more; may be repeated")
-    add("--rounds", type=int, default=5, help="default: 5; with 0, only report what --json holds")
-    add("--scale", type=float, default=1, help="multiplies the number of messages")
-    add("--only", action="append", metavar="WHO", help="leave out other contenders, to profile")
-    add("--bin-dir", type=Path, help="holds nats-sink and bench-ceiling; default: build them")
-    add("--server", type=Path, help="the nats-server to use")
-    add("--scratch", type=Path, default=Path("/var/tmp"), help="a folder on the disk to measure")
-    add("--json", type=Path, help="write the results here, beside those that the file holds")
-    add("--docs", action="store_true", help="put the tables and the chart into docs/")
+    choices = f"{', '.join(NAMES)}; or the groups {', '.join(GROUPS)}"
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: all of {choices}")
+    parser.add_argument("--rounds", type=int, default=3, help="default: 3; 0 only reports --json")
+    add_options(parser)
+    add = parser.add_argument_group("to tune; these results are not kept").add_argument
+    add("--only", action="append", choices=WHO, help="leave out the others; may be repeated")
+    add("--before", type=Path, metavar="DIR", help="holds another nats-sink, which takes turns too")
+    add("--size", type=int, help="payload bytes, 160 or more")
+    add("--wrap", type=shlex.split, default=[], help="runs ours, as 'perf record -g -o /tmp/p --'")
+    add("--flags", type=shlex.split, default=[], help="for ours, as '--set delivery.batch_size=9'")
     options = parser.parse_args()
-    if unknown := set(options.cases) - set(CASES):
-        parser.error(f"no case is named {unknown.pop()}; choose from {', '.join(CASES)}")
+    options.cases = [name for word in options.cases or NAMES for name in GROUPS.get(word, [word])]
+    if unknown := set(options.cases) - set(NAMES):
+        parser.error(f"no case is named {unknown.pop()}; choose from {choices}")
     if options.rounds < 1 and not (options.json and options.json.exists()):
         parser.error("with no rounds, --json must name earlier results")
+    if options.only and "ceiling" in options.only and "ours" not in options.only:
+        parser.error("a ceiling writes again what ours has stored, so add --only ours")
+    is_tuning = options.only or options.before or options.size or options.wrap or options.flags
+    if is_tuning and (options.json or options.docs):
+        parser.error("--json and --docs keep only whole rounds with default settings")
     return options
 
 
-def build() -> Path:
-    subprocess.run(["cargo", "build", "--release", "--locked", "--bins"], cwd=ROOT, check=True)
-    return ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
+def take_turn(
+    into: Destination, stream: Stream, command: Callable[[Stream], Command], wrapper: Command = ()
+) -> Sample:
+    turn = Turn(into.lab, stream, command(stream), into.is_finite, wrapper)
+    os.sync()
+    sample = turn.run()
+    into.expect(stream.count)
+    return sample
 
 
-def describe_machine(lab: Lab) -> str:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    return (
-        f"{len(os.sched_getaffinity(0))} cores ({model[1] if model else platform.machine()}), "
-        f"{memory_gib:.0f} GiB, Linux {platform.release().split('-')[0]}, "
-        f"{lab.call('df', '--output=fstype', lab.scratch).split()[-1]}; "
-        f"nats-server {lab.nats().version}; nats-sinks on Python {platform.python_version()}."
-    )
+def drains(lab: Lab, case: Case, options: argparse.Namespace) -> Contenders:
+    into, size = case.destination(lab), options.size or case.size
+
+    def load(count: int) -> Stream:
+        return lab.stream(scaled(min(count, MOST_BYTES // size), options.scale), size)
+
+    def ours(stream: Stream) -> Command:
+        return [*into.command(lab.ours, stream), *options.flags]
+
+    def ceiling() -> Sample:
+        os.sync()
+        return {"rate": into.ceiling(stream)}
+
+    stream, contenders = load(case.count), {}
+    if rival := case.rival:
+        theirs = partial(rival.command, into)
+        contenders["rival"] = lambda: take_turn(into, load(rival.count or case.count), theirs)
+    if options.before:
+        before = partial(into.command, options.before.resolve() / "nats-sink")
+        contenders["before"] = partial(take_turn, into, stream, before)
+    contenders["ours"] = partial(take_turn, into, stream, ours, options.wrap)
+    return {**contenders, "ceiling": ceiling}
 
 
-def measure(lab: Lab, case: Case, size: int, options: argparse.Namespace) -> dict:
-    contenders = case.prepare(lab, Load(size, options.scale))
-    samples = {who: [] for who in contenders if who in (options.only or contenders)}
-    for _ in range(min(options.rounds, case.most_rounds or options.rounds)):
-        for who, turns in samples.items():
-            turns.append(contenders[who]())
-            shown = ", ".join(f"{name} {report.number(value)}" for name, value in turns[-1].items())
-            print(f"{case.title}, {size} bytes, {who}: {shown}", file=sys.stderr)
-    return samples
+def trickles(lab: Lab, options: argparse.Namespace) -> Contenders:
+    def turn(program: Path, *flags: str) -> Sample:
+        into = Files(lab)
+        os.sync()
+        command = [*into.command(program, latency.STREAM), *flags]
+        return latency.measure(into, command, scaled(300, options.scale))
+
+    contenders = {"rival": partial(turn, lab.peer)}
+    if options.before:
+        contenders["before"] = partial(turn, options.before.resolve() / "nats-sink")
+    return {**contenders, "ours": partial(turn, lab.ours, *options.flags)}
 
 
-def measure_all(results: dict, options: argparse.Namespace) -> bool:
-    """A case that fails does not stop the others. Returns whether none did."""
-    bin_dir, passed = (options.bin_dir or build()).resolve(), True
-    with ExitStack() as stack:
-        folder = tempfile.TemporaryDirectory(prefix="bench-", dir=options.scratch)
-        scratch = Path(stack.enter_context(folder)).resolve()
-        scratch.chmod(0o755)  # PostgreSQL may run as another user.
-        lab = Lab(stack, scratch, bin_dir, (options.server or obtain("nats-server")).resolve())
-        results["machine"] = describe_machine(lab)
-        for size in options.size or [256]:
-            for name in options.cases or CASES:
-                of_size = results["sizes"].setdefault(str(size), {})
-                of_size.pop(name, None)
-                try:
-                    samples = measure(lab, CASES[name], size, options)
-                    if not options.only:
-                        of_size[name] = report.summarise(samples)
-                except Skip as reason:
-                    print(f"SKIP {name}: {reason}", file=sys.stderr)
-                except Exception as reason:
-                    print(f"FAIL {name}: {reason!r}", file=sys.stderr)
-                    passed = False
-                if options.json:
-                    options.json.write_text(json.dumps(results, indent=1) + "\n")
-    return passed
+def measure(lab: Lab, name: str, options: argparse.Namespace) -> dict[str, list[Sample]]:
+    contenders = drains(lab, CASES[name], options) if name in CASES else trickles(lab, options)
+    turns = {who: [] for who in contenders if who in ("before", *(options.only or WHO))}
+    for _ in range(options.rounds):
+        for who, samples in turns.items():
+            samples.append(contenders[who]())
+            report.show(f"{name}, {who}", samples[-1])
+    if name in CASES and "ours" in turns:
+        others = [who for who in turns if who != "ours"]
+        report.show(f"{name}, ours over", {who: report.ratio(turns, who) for who in others})
+    return turns
 
 
 def main() -> int:
     options = parse_arguments()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
-    results = {"sizes": {}}
-    if options.json and options.json.exists():
-        results = json.loads(options.json.read_text())
-    passed = options.rounds < 1 or measure_all(results, options)
-    tables = report.markdown(results)
-    print(tables)
-    if options.docs and passed:
-        PAGE.write_text(RESULTS.sub(lambda _: tables, PAGE.read_text()))
-        PAGE.with_suffix(".svg").write_text(report.chart(results))
-    return 0 if passed else 1
+    results = Results(options.json)
+    if options.rounds > 0:
+        with open_lab(options) as lab:
+            results.note_machine(lab.describe_machine())
+            for name in options.cases:
+                results.record("speed", name, partial(measure, lab, name, options))
+    return results.conclude(options.docs)
 
 
 if __name__ == "__main__":

@@ -1,32 +1,23 @@
-"""Each destination: how to empty it, how to count what it holds, and its ceiling.
+"""Files, endpoints and buckets: how to empty each, how to count what it holds, and its ceiling."""
 
-A ceiling writes again what the run before it stored, so it moves the same bytes.
-"""
-
+import json
+import re
 import shutil
-import sqlite3
-import time
+import sys
 import urllib.request
 from abc import ABC, abstractmethod
-from contextlib import closing
 from pathlib import Path
 
-import boto3
-import pymysql
-from botocore.auth import S3SigV4Auth
-from botocore.awsrequest import AWSRequest
-from botocore.config import Config
-from botocore.credentials import Credentials
-
+from isolation import ROOT, obtain
 from kit.processes import ACCESS_KEY, SECRET_KEY
 from kit.report import require
-from kit.servers import DATABASE_PASSWORD, DATABASE_USER, HOST
-from lab import CONSUMER, Lab
+from kit.servers import HOST
+from lab import CONSUMER, Command, Lab
+from streams import Stream
+from turn import Turn
 
-BATCH = 100
-ACCOUNT = {"host": HOST, "user": DATABASE_USER, "password_env": "DATABASE_PASSWORD"}
-TABLE = {"table": "events", "auto_create": True}
-COUNT_ROWS = "SELECT count(DISTINCT stream_sequence) FROM events"
+LOOPBACK = {"allow_http_for_local_testing": True}
+ORDER_ID = re.compile(rb"o-\d{9}")
 ORDER_TYPES = {
     "id": "text",
     "customer": "text",
@@ -37,21 +28,25 @@ ORDER_TYPES = {
     "items": "json",
     "note": "text",
 }
-# The settings for a table with a row for each order, and no event columns.
-UPSERTS = {
-    "event_columns": [],
-    "fields": [{"name": key, "from": f"$.{key}", "type": to} for key, to in ORDER_TYPES.items()],
-    "upsert_key": ["id"],
-}
 
 
-def batches(rows: list) -> list[list]:
-    return [rows[first : first + BATCH] for first in range(0, len(rows), BATCH)]
+def typed(*names: str) -> list[dict]:
+    return [{"name": name, "from": f"$.{name}", "type": ORDER_TYPES[name]} for name in names]
+
+
+def ask(url: str, body: bytes | None = None) -> bytes:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(url, body) as answer:
+        return answer.read()
 
 
 class Destination(ABC):
-    def __init__(self, lab: Lab, **settings: object) -> None:
-        self.lab, self.settings = lab, settings
+    """`settings` are the sink's, and `sections` stand beside it in the config."""
+
+    is_finite = False
+
+    def __init__(self, lab: Lab, sections: dict | None = None, **settings: object) -> None:
+        self.lab, self.sections, self.settings = lab, sections or {}, settings
 
     @abstractmethod
     def empty(self) -> dict:
@@ -61,155 +56,88 @@ class Destination(ABC):
     def count(self) -> int:
         """The distinct messages in that place."""
 
-    @abstractmethod
-    def write_alone(self, count: int, size: int) -> float:
-        """The ceiling, in seconds."""
+    def command(self, program: Path, stream: Stream) -> Command:
+        """Empties the place, and says how nats-sink or nats-sinks fills it."""
+        sink = {**self.empty(), **self.settings}
+        return self.lab.run_command(program, stream, {"sink": sink, **self.sections})
+
+    def ceiling(self, stream: Stream) -> float:
+        """The most messages a second. By default they are only pulled, appended and synced."""
+        path = self.lab.scratch / "pulled"
+        source = [str(self.lab.nats_port), stream.name, CONSUMER, str(stream.count)]
+        rate = Turn(self.lab, stream, [self.lab.ceiling, "store", *source, path]).run()["rate"]
+        require(count_orders([path]) == stream.count, "the ceiling did not store every message")
+        path.unlink()
+        return rate
 
     def expect(self, count: int) -> None:
         found = self.count()
         require(found == count, f"{found} of {count} messages were stored")
 
+    def reuse_folder(self) -> Path:
+        """For a few large files, whose room is needed again."""
+        folder = self.lab.scratch / "reused"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        return folder
+
+
+def count_orders(paths: list[Path]) -> int:
+    ids = set()
+    for path in paths:
+        with path.open("rb", buffering=1 << 20) as lines:
+            ids.update(found[0] for line in lines if (found := ORDER_ID.search(line)))
+    return len(ids)
+
 
 class Files(Destination):
     """Nothing is deleted before the end: ext4 makes files slowly after many were deleted."""
 
+    PATTERN = "[!.]*.json"
+
     def empty(self) -> dict:
         self.folder = self.lab.folder()
-        return {"type": "file", "directory": str(self.folder), **self.settings}
-
-    def files(self) -> list[Path]:
-        return list(self.folder.rglob("[!.]*.json"))
+        return {"type": "file", "directory": str(self.folder)}
 
     def count(self) -> int:
-        return sum(path.stat().st_size > 0 for path in self.files())
+        return sum(path.stat().st_size > 0 for path in self.folder.rglob(self.PATTERN))
 
-    def write_alone(self, count: int, size: int) -> float:
-        sample, mode = self.files()[0], "sync" if self.settings.get("fsync", True) else "nosync"
+    def ceiling(self, stream: Stream) -> float:
+        sample = next(self.folder.rglob(self.PATTERN))
         self.empty()
-        seconds = self.lab.call(self.lab.ceiling, "files", self.folder, sample, count, mode)
-        self.expect(count)
-        return float(seconds)
-
-
-class Mysql(Destination):
-    def __init__(self, lab: Lab, connections: int = 1, round_trip_ms: int = 0) -> None:
-        super().__init__(lab)
-        port = lab.mariadb_port
-        self.port = lab.serve("delay", port, round_trip_ms) if round_trip_ms else port
-        account = {"host": HOST, "port": port, "user": DATABASE_USER, "password": DATABASE_PASSWORD}
-        client = pymysql.connect(**account, ssl_disabled=True, autocommit=True)
-        self.client, self.connections = lab.stack.enter_context(client), connections
-
-    def query(self, statement: str) -> list[tuple]:
-        with self.client.cursor() as cursor:
-            cursor.execute(statement)
-            return list(cursor.fetchall())
-
-    def empty(self) -> dict:
-        for statement in ("DROP DATABASE IF EXISTS bench", "CREATE DATABASE bench", "USE bench"):
-            self.query(statement)
-        server = {"port": self.port, "database": "bench", "ssl_disabled": True}
-        return {"type": "mysql", **ACCOUNT, **server, **TABLE}
-
-    def count(self) -> int:
-        return self.query(COUNT_ROWS)[0][0]
-
-    def write_alone(self, count: int, size: int) -> float:
-        login = f"{DATABASE_USER}:{DATABASE_PASSWORD}"
-        seconds = self.lab.call(self.lab.ceiling, "mysql", self.port, login, self.connections)
-        self.expect(count)
-        return float(seconds)
-
-
-class Table(Destination):
-    def count_query(self) -> str:
-        return "SELECT count(*) FROM events" if "upsert_key" in self.settings else COUNT_ROWS
-
-
-class Postgres(Table):
-    def query(self, statement: str) -> str:
-        return self.lab.call(*self.lab.postgres[1], "-c", statement)
-
-    def empty(self) -> dict:
-        self.query("DROP TABLE IF EXISTS events, events_nats_stamps")
-        server = {"port": self.lab.postgres[0], "database": "postgres", "ssl_mode": "disable"}
-        return {"type": "postgres", **ACCOUNT, **server, **TABLE, **self.settings}
-
-    def count(self) -> int:
-        return int(self.query(self.count_query()))
-
-    def write_alone(self, count: int, size: int) -> float:
-        rows = self.query("COPY events TO STDOUT").splitlines(keepends=True)
-        script = self.lab.scratch / "copy.sql"
-        copies = (f"COPY events FROM STDIN;\n{''.join(part)}\\.\n" for part in batches(rows))
-        script.write_text("".join(copies))
-        self.query("TRUNCATE events")
-        started = time.perf_counter()
-        self.lab.call(*self.lab.postgres[1], "-f", script)
-        seconds = time.perf_counter() - started
-        self.expect(count)
-        return seconds
-
-
-class Sqlite(Table):
-    def empty(self) -> dict:
-        self.path = self.lab.folder() / "events.db"
-        return {"type": "sqlite", "path": str(self.path), **TABLE, **self.settings}
-
-    def count(self) -> int:
-        with closing(sqlite3.connect(self.path)) as database:
-            return database.execute(self.count_query()).fetchone()[0]
-
-    def write_alone(self, count: int, size: int) -> float:
-        with closing(sqlite3.connect(self.path)) as database:
-            rows = database.execute("SELECT * FROM events").fetchall()
-            schema = database.execute("SELECT sql FROM sqlite_master WHERE sql NOTNULL").fetchall()
-        self.empty()
-        insert = f"INSERT INTO events VALUES ({','.join('?' * len(rows[0]))})"
-        with closing(sqlite3.connect(self.path)) as database:
-            for (statement,) in [("PRAGMA journal_mode=WAL",), ("PRAGMA synchronous=2",), *schema]:
-                database.execute(statement)
-            started = time.perf_counter()
-            for part in batches(rows):
-                database.executemany(insert, part)
-                database.commit()
-            seconds = time.perf_counter() - started
-        self.expect(count)
-        return seconds
+        seconds = self.lab.call(self.lab.ceiling, "files", self.folder, sample, stream.count)
+        self.expect(stream.count)
+        return stream.count / float(seconds)
 
 
 def send(lab: Lab, port: int, requests: bytes, count: int, connections: int) -> float:
     path = lab.scratch / "requests"
     path.write_bytes(requests)
-    return float(lab.call(lab.ceiling, "send", port, path, count, connections))
+    return count / float(lab.call(lab.ceiling, "send", port, path, count, connections))
 
 
 class Http(Destination):
-    def __init__(self, lab: Lab, connections: int = 1, delay_ms: int = 0) -> None:
-        super().__init__(lab)
-        self.connections, self.port = connections, lab.serve("receive", delay_ms)
-        self.url = f"http://{HOST}:{self.port}/events"
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.lab.receiver_port}/events"
 
     def take(self) -> tuple[int, int, bytes]:
         """Since the last call: how many requests, how many keys, and the first request."""
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(self.url) as answer:
-            requests, keys, first = answer.read().split(b" ", 2)
+        requests, keys, first = ask(self.url).split(b" ", 2)
         return int(requests), int(keys), first
 
     def empty(self) -> dict:
         self.take()
-        wide = {"max_concurrent_requests": self.connections} if self.connections > 1 else {}
-        return {"type": "http", "url": self.url, "allow_http_for_local_testing": True, **wide}
+        return {"type": "http", "url": self.url, **LOOPBACK}
 
     def count(self) -> int:
         _, keys, self.sample = self.take()
         return keys
 
-    def write_alone(self, count: int, size: int) -> float:
-        seconds = send(self.lab, self.port, self.sample, count, self.connections)
-        require(self.take()[0] == count, "the receiver missed requests")
-        return seconds
+    def ceiling(self, stream: Stream) -> float:
+        rate = send(self.lab, self.lab.receiver_port, self.sample, stream.count, 1)
+        require(self.take()[0] == stream.count, "the receiver missed requests")
+        return rate
 
 
 class S3(Destination):
@@ -217,6 +145,10 @@ class S3(Destination):
     CONNECTIONS = 32
 
     def __init__(self, lab: Lab) -> None:
+        # The import takes a second, which the other cases are spared.
+        import boto3
+        from botocore.config import Config
+
         super().__init__(lab)
         self.host = f"{HOST}:{lab.minio_port}"
         session = boto3.Session(ACCESS_KEY, SECRET_KEY, region_name=self.REGION)
@@ -230,11 +162,11 @@ class S3(Destination):
             "type": "s3",
             "bucket": self.bucket,
             "endpoint_url": f"http://{self.host}",
-            "allow_http_for_local_testing": True,
             "region_name": self.REGION,
             "credential_mode": "environment",
             "aws_access_key_id_env": "AWS_ACCESS_KEY_ID",
             "aws_secret_access_key_env": "AWS_SECRET_ACCESS_KEY",
+            **LOOPBACK,
         }
 
     def count(self) -> int:
@@ -243,6 +175,10 @@ class S3(Destination):
         return len(self.keys)
 
     def signed_put(self, key: str, body: bytes) -> bytes:
+        from botocore.auth import S3SigV4Auth
+        from botocore.awsrequest import AWSRequest
+        from botocore.credentials import Credentials
+
         path = f"/{self.bucket}/{urllib.request.quote(key)}"
         headers = {"Host": self.host, "Content-Length": str(len(body)), "If-None-Match": "*"}
         request = AWSRequest("PUT", f"http://{self.host}{path}", headers, body)
@@ -250,72 +186,47 @@ class S3(Destination):
         lines = "".join(f"{name}: {value}\r\n" for name, value in request.headers.items())
         return f"PUT {path} HTTP/1.1\r\n{lines}\r\n".encode() + body
 
-    def write_alone(self, count: int, size: int) -> float:
+    def ceiling(self, stream: Stream) -> float:
         body = self.client.get_object(Bucket=self.bucket, Key=self.keys[0])["Body"].read()
         self.empty()
         requests = b"".join(self.signed_put(key, body) for key in self.keys)
-        seconds = send(self.lab, self.lab.minio_port, requests, count, self.CONNECTIONS)
-        self.expect(count)
-        return seconds
+        rate = send(self.lab, self.lab.minio_port, requests, stream.count, self.CONNECTIONS)
+        self.expect(stream.count)
+        return rate
 
 
-class Gathering(Destination):
-    """Takes large commits, so that the NATS server is the ceiling."""
-
-    def new_folder(self) -> Path:
-        folder = self.lab.scratch / "gathered"
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        return folder
-
-    def write_alone(self, count: int, size: int) -> float:
-        stream = self.lab.stream(count, size)
-        pull = [self.lab.ceiling, "pull", str(self.lab.nats_port), stream, CONSUMER]
-        return count / self.lab.time_drain(stream, count, pull)["rate"]
-
-
-class Archive(Gathering):
+class JsonLines(Destination):
     def empty(self) -> dict:
-        self.folder = self.new_folder()
-        return {"type": "archive", "url": self.folder.as_uri(), **self.settings}
+        self.folder = self.reuse_folder()
+        return {"type": "archive", "url": self.folder.as_uri(), "format": "jsonl"}
 
     def count(self) -> int:
-        files = f"{self.folder}/**/part-*"
-        rows = f"read_json('{files}', columns = {{stream_sequence: 'BIGINT'}})"
-        if self.settings["format"] == "parquet":
-            rows = f"read_parquet('{files}')"
+        return count_orders(list(self.folder.rglob("*.jsonl")))
+
+
+class Parquet(Destination):
+    """With a typed column for each field of an order."""
+
+    def empty(self) -> dict:
+        self.folder = self.reuse_folder()
+        return {"type": "archive", "url": self.folder.as_uri(), "fields": typed(*ORDER_TYPES)}
+
+    def count(self) -> int:
         with self.lab.duckdb.connect() as database:
-            return database.sql(f"SELECT count(DISTINCT stream_sequence) FROM {rows}").fetchall()[
-                0
-            ][0]
+            query = f"SELECT count(DISTINCT id) FROM '{self.folder}/**/*.parquet'"
+            return database.sql(query).fetchall()[0][0]
 
 
-class Clickhouse(Gathering):
-    def query(self, statement: str) -> str:
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(self.url, statement.encode()) as answer:
-            return answer.read().decode()
-
+class Iceberg(Destination):
     def empty(self) -> dict:
-        self.url = f"http://{HOST}:{self.lab.clickhouse[0]}"
-        self.query("DROP TABLE IF EXISTS events SYNC")
-        return {"type": "clickhouse", "url": self.url, "allow_http": True, **TABLE}
+        # The catalog outlives the turn, so each has a new table.
+        self.folder, name = self.reuse_folder(), self.lab.folder().name
+        table = {"catalog": self.lab.catalog_url, "table": f"shop.orders{name}", **LOOPBACK}
+        return {"type": "archive", "url": (self.folder / name).as_uri(), "iceberg": table}
 
     def count(self) -> int:
-        rows = int(self.query("SELECT count() FROM events"))
-        require(rows == int(self.query(COUNT_ROWS)), "a message was stored twice")
-        # Merges would go on into the next turn.
-        self.empty()
-        return rows
-
-
-class Duckdb(Gathering):
-    def empty(self) -> dict:
-        self.path = self.new_folder() / "bench.duckdb"
-        return {"type": "duckdb", "path": str(self.path)}
-
-    def count(self) -> int:
-        with self.lab.duckdb.connect(self.path) as database:
-            return database.sql("SELECT count(DISTINCT COLUMNS('_id$')) FROM events").fetchall()[0][
-                0
-            ]
+        newest = max(self.folder.rglob("*.metadata.json"), key=lambda path: path.name)
+        python = ["env", f"PYTHONPATH={obtain('pyiceberg')}", sys.executable]
+        table = json.dumps({"metadata": str(newest)})
+        answer = self.lab.call(*python, ROOT / "tests/iceberg/engine.py", table, "count")
+        return json.loads(answer)["count"]

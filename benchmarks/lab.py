@@ -1,46 +1,35 @@
-"""The servers of a benchmark run, and the clock on a drain."""
+"""The servers, streams and folders of a run, and the options that choose them."""
 
+import argparse
 import importlib
 import json
 import os
+import platform
+import re
+import signal
 import subprocess
 import sys
-import time
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from datetime import datetime
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 
-import drain
+from isolation import ROOT, isolate, obtain
 from kit import servers
-from kit.processes import Background, background, last_words, run_once
-from kit.report import Skip, require
+from kit.processes import Background, Env, background, last_words, run_once
+from kit.report import require
 from kit.servers import DATABASE_PASSWORD, DATABASE_USER, HOST, free_port
-from usage import Usage
+from streams import Nats, Stream
 
-ROOT = Path(__file__).resolve().parent.parent
 CONSUMER = "bench"
 TIMEOUT_SECONDS = 600
-POLL_SECONDS = 0.05
+NATS_SERVER = "2.15"
 PYTHON_DUCKDB = "2.0.1"
 NOBODY = 65534
 
-Sample = dict[str, float]
 Command = Sequence[str | Path]
-
-
-def obtain(*tool: str) -> Path:
-    found = subprocess.run([ROOT / "scripts/obtain", *tool], stdout=subprocess.PIPE, text=True)
-    if found.returncode == 3:
-        raise Skip(f"this system has no source for {tool[0]}")
-    found.check_returncode()
-    return Path(found.stdout.strip())
-
-
-def epoch_seconds(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp()
 
 
 class Lab:
@@ -52,8 +41,10 @@ class Lab:
         self.peer = Path(sys.executable).with_name("nats-sink")
         self.env = {"DATABASE_PASSWORD": DATABASE_PASSWORD}
         self.folders_made = 0
-        self.streams: set[str] = set()
-        self.nats_port = stack.enter_context(servers.nats_server(server, self.folder()))
+        self.streams: set[Stream] = set()
+        home = self.folder()
+        self.nats_port = stack.enter_context(servers.nats_server(server, home, "-P", home / "pid"))
+        self.nats_url, self.nats_pid_file = f"nats://{HOST}:{self.nats_port}", home / "pid"
 
     def folder(self) -> Path:
         self.folders_made += 1
@@ -61,38 +52,35 @@ class Lab:
         path.mkdir()
         return path
 
-    def nats(self) -> drain.Nats:
+    def nats(self) -> Nats:
         """A new connection, because the server drops one that lies idle."""
-        return drain.Nats(f"nats://{HOST}:{self.nats_port}")
+        return Nats(self.nats_port)
 
-    def stream(self, count: int, size: int) -> str:
-        name = f"S{count}x{size}"
-        if name not in self.streams:
-            drain.fill(self.nats(), name, f"{name}.*", count, size)
-            self.streams.add(name)
-        return name
-
-    def source(self, stream: str, port: int | None = None) -> dict:
-        url = f"nats://{HOST}:{port or self.nats_port}"
-        return {"url": url, "stream": stream, "consumer": CONSUMER, "subject": f"{stream}.*"}
-
-    def save(self, config: dict) -> Path:
-        path = self.folder() / "config.json"
-        path.write_text(json.dumps(config))
-        return path
+    def stream(self, count: int, size: int) -> Stream:
+        """All who ask for the same load share one stream."""
+        stream = Stream(f"S{count}x{size}", count, size)
+        if stream not in self.streams:
+            self.nats().fill(stream)
+            self.streams.add(stream)
+        return stream
 
     def call(self, *command: str | Path | int) -> str:
         done = run_once([str(word) for word in command], self.scratch, self.env, TIMEOUT_SECONDS)
         require(done.returncode == 0, f"{command[0]} failed: {last_words(done.stderr)}")
         return done.stdout
 
-    def serve(self, kind: str, *arguments: int) -> int:
-        """Starts one of bench-ceiling's servers, and returns its port."""
+    def start_server(self, command: Command, ready: str, env: Env = None) -> Background:
+        """It is ready once it has printed `ready`."""
+        server = self.stack.enter_context(background(command, self.folder(), env))
+        server.wait_for(lambda: ready in server.log.read_text(), "its port", 120)
+        return server
+
+    @cached_property
+    def receiver_port(self) -> int:
         port = free_port()
-        command = [self.ceiling, kind, str(port), *map(str, arguments)]
-        server = self.stack.enter_context(background(command, self.folder()))
-        listening = f":{port:04X} 00000000:0000 0A"
-        server.wait_for(lambda: listening in Path("/proc/net/tcp").read_text(), "its port", 15)
+        server = background([self.ceiling, "receive", str(port)], self.folder())
+        probe = b"GET / HTTP/1.0\r\n\r\n"
+        self.stack.enter_context(server).wait_for(lambda: servers.answers(port, probe), "it", 15)
         return port
 
     @cached_property
@@ -107,8 +95,7 @@ class Lab:
         return self.stack.enter_context(servers.minio(obtain("minio"), self.folder()))
 
     @cached_property
-    def postgres(self) -> tuple[int, list[str | Path]]:
-        """Its port, and the command of its client."""
+    def postgres_port(self) -> int:
         program, folder, port = obtain("postgres"), self.folder(), free_port()
         owner = []
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
@@ -116,75 +103,72 @@ class Lab:
             owner = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
         data = ["-D", folder / "data"]
         self.call(*owner, program.with_name("initdb"), *data, "-U", DATABASE_USER, "-NEUTF8")
-        address = ["-h", HOST, "-p", str(port)]
-        command = [*owner, program, *data, *address, "--unix_socket_directories="]
-        server = self.stack.enter_context(background(command, folder))
+        address = ["-h", HOST, "-p", str(port), "--unix_socket_directories="]
+        server = self.start_server([*owner, program, *data, *address], "ready to accept")
         self.stack.callback(server.interrupt)
-        server.wait_for(lambda: "ready to accept" in server.log.read_text(), "its port", 30)
-        client = [program.with_name("psql"), "-qAtX", "-vON_ERROR_STOP=1", *address]
-        return port, [*client, "-U", DATABASE_USER, "-d", "postgres"]
+        return port
 
     @cached_property
-    def clickhouse(self) -> tuple[int, int]:
-        """The port and the process of ClickHouse's engine, behind the tests' HTTP front."""
-        port, folder, env = free_port(), self.folder(), {"PYTHONPATH": str(obtain("chdb"))}
-        command = [sys.executable, ROOT / "tests/clickhouse/front.py", folder, str(port)]
-        server = self.stack.enter_context(background(command, folder, env))
-        server.wait_for(lambda: "listening" in server.log.read_text(), "its port", 60)
-        return port, server.process.pid
+    def clickhouse_url(self) -> str:
+        """ClickHouse's engine, behind the tests' HTTP front."""
+        port = free_port()
+        command = [sys.executable, ROOT / "tests/clickhouse/front.py", self.folder(), str(port)]
+        self.start_server(command, "listening", {"PYTHONPATH": str(obtain("chdb"))})
+        return f"http://{HOST}:{port}"
+
+    @cached_property
+    def catalog_url(self) -> str:
+        """The tests' Iceberg REST front, over a catalog in SQLite."""
+        command = [sys.executable, ROOT / "tests/iceberg/catalog.py", self.folder()]
+        server = self.start_server(command, "serving ", {"PYTHONPATH": str(obtain("pyiceberg"))})
+        return server.log.read_text().split()[-1]
 
     @cached_property
     def duckdb(self) -> ModuleType:
         sys.path.append(str(obtain("python-duckdb", PYTHON_DUCKDB)))
         return importlib.import_module("duckdb")
 
-    def start(self, stack: ExitStack, command: Command) -> Background:
-        return stack.enter_context(background(command, self.folder(), self.env))
+    def run_command(self, program: Path, stream: Stream, sections: dict) -> Command:
+        source = {"url": self.nats_url, "stream": stream.name, "subject": stream.subject}
+        path = self.folder() / "config.json"
+        path.write_text(json.dumps({"nats": {**source, "consumer": CONSUMER}, **sections}))
+        return [program, "run", path]
 
-    def await_consumer(self, stream: str, program: Background) -> None:
-        config = {"nats": self.source(stream)}
-        drain.await_consumer(self.nats(), config, program.process, TIMEOUT_SECONDS)
+    def describe_machine(self) -> str:
+        model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+        return (
+            f"Measured on {len(os.sched_getaffinity(0))} cores "
+            f"({model[1] if model else platform.machine()}) with {memory_gib:.0f} GiB, "
+            f"Linux {platform.release().split('-')[0]}, "
+            f"{self.call('df', '--output=fstype', self.scratch).split()[-1]} "
+            f"and nats-server {self.nats().version}."
+        )
 
-    def time_drain(self, stream: str, count: int, *commands: Command) -> Sample:
-        """From the consumer's creation to its last ACK, both by the server's clock."""
-        nats, path = self.nats(), f"{stream}.{CONSUMER}"
-        os.sync()
-        with ExitStack() as stack:
-            stack.callback(nats.api, f"CONSUMER.DELETE.{path}")
-            programs = [self.start(stack, command) for command in commands]
-            first, deadline = programs[0], time.monotonic() + TIMEOUT_SECONDS
-            at_start = None
-            while True:
-                info = nats.api(f"CONSUMER.INFO.{path}")
-                if first.process.poll() is not None or time.monotonic() > deadline:
-                    raise first.failure("did not drain the stream")
-                usage = Usage.now([program.process.pid for program in programs])
-                if "error" in info:
-                    time.sleep(drain.POLL_SECONDS)
-                    continue
-                at_start = at_start or usage
-                if info["ack_floor"]["stream_seq"] == count:
-                    break
-                time.sleep(POLL_SECONDS)
-            ended = epoch_seconds(info["ack_floor"]["last_active"])
-            return {
-                "rate": count / (ended - epoch_seconds(info["created"])),
-                **usage.since(at_start, count),
-                "rss_mib": drain.peak_rss_mib(first.process.pid),
-                "redelivered": info["delivered"]["consumer_seq"] - count,
-            }
 
-    def time_process(self, count: int, command: Command) -> Sample:
-        """From the start of a program to its exit."""
-        os.sync()
-        with ExitStack() as stack:
-            started, sample = time.perf_counter(), {}
-            at_start, program = Usage.now([]), self.start(stack, command)
-            while program.process.poll() is None:
-                with suppress(OSError, IndexError):  # It has just ended.
-                    sample |= Usage.now([program.process.pid]).since(at_start, count)
-                    sample["rss_mib"] = drain.peak_rss_mib(program.process.pid)
-                time.sleep(POLL_SECONDS / 2)
-            if program.process.returncode != 0:
-                raise program.failure("failed")
-            return {"rate": count / (time.perf_counter() - started), **sample}
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--scale", type=float, default=1, help="multiplies the number of messages")
+    add("--bin-dir", type=Path, help="holds nats-sink and bench-ceiling; default: build them")
+    add("--server", type=Path, help=f"the nats-server to use; default: version {NATS_SERVER}")
+    add("--scratch", type=Path, default=Path("/var/tmp"), help="a folder on the disk to measure")
+    add("--json", type=Path, help="write the results here, beside those that the file holds")
+    add("--docs", action="store_true", help="put all the results into docs/performance.md")
+
+
+def build() -> Path:
+    subprocess.run(["cargo", "build", "--release", "--locked", "--bins"], cwd=ROOT, check=True)
+    return ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
+
+
+@contextmanager
+def open_lab(options: argparse.Namespace) -> Iterator[Lab]:
+    bin_dir = (options.bin_dir or build()).resolve()
+    isolate()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
+    server = (options.server or obtain("nats-server", NATS_SERVER)).resolve()
+    with ExitStack() as stack:
+        folder = tempfile.TemporaryDirectory(prefix="bench-", dir=options.scratch)
+        scratch = Path(stack.enter_context(folder)).resolve()
+        scratch.chmod(0o755)  # PostgreSQL may run as another user.
+        yield Lab(stack, scratch, bin_dir, server)

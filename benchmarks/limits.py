@@ -1,172 +1,144 @@
-#!/usr/bin/env python3
-"""Measure memory against the byte budget, and whether a message costs more in a longer run.
+"""Holds every sink, with default settings, to a memory cap of its documented size, on Linux.
 
-    limits.py BINARY [--server NATS_SERVER] [--many 1000000] [memory] [waiting] [growth]
-
-memory   1 MiB messages at batch_size 10000, and 8 MiB messages: eight budgets' worth of each
-waiting  --many messages behind a sink that cannot store, for 30 s
-growth   the worker's CPU time for each message, in the first and the last tenth of --many
-
-Each result is one JSON line. It fails if memory passes the bound in docs/guarantees.md, or if the
-last tenth costs half as much again as the first. Files are not synced, which spares only the
-disk. It starts servers of its own, and writes some 6 GB under TMPDIR.
-
-It needs Linux, and the Python of `scripts/obtain venv`.
+The kernel enforces the cap, and the peak resident set must stay below it too. The parts are `many`
+(ten times the benchmark's load), `large` (messages of 1 MiB) and `waiting` (a backlog behind an
+http sink that is down). A long drain also fails if a message costs more as it goes on.
 """
 
 import argparse
-import json
-import socket
 import sys
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
-import pymysql
+import report
+from cap import Cap, memory_cap, prove_that_caps_kill
+from cases import RIVALS, SINKS, SMALL, Case, scaled
+from destinations import LOOPBACK
+from kit.processes import background
+from kit.report import Mismatch, require
+from kit.servers import HOST, free_port
+from lab import Lab, add_options, open_lab
+from others import Coherence, Fanout, Foundry, Gotham, Plugin, ReviewPackages
+from report import Results
+from turn import Sample, Turn
+from usage import peak_rss_mib
 
-from drain import Nats, await_consumer, cpu_seconds, fill, frame, peak_rss_mib, running
+# The documented sizes in MiB: the default of `max_in_flight_bytes`, and the program itself.
+PROGRAM_MIB = 32
+USUAL_SIZE = 64 + PROGRAM_MIB
+SIZES = {
+    **dict.fromkeys(["jsonl", "parquet", "iceberg", "clickhouse"], 256 + PROGRAM_MIB),
+    **dict.fromkeys(["duckdb", "ingest-duckdb", "ingest-duckdb-stream"], 256),
+    **dict.fromkeys(["ingest-postgres", "ingest-postgres-stream"], 96),
+}
 
-sys.path.append(str(Path(__file__).resolve().parent.parent / "tests/conformance"))
-from kit.servers import DATABASE_PASSWORD, DATABASE_USER, HOST, mariadb, nats_server
-from lab import obtain
-
-Json = dict[str, Any]
-
-MIB = 1 << 20
-BUDGET_MIB = 64
-# The program itself, and a quarter of the budget for the copies that a database's driver makes.
-BOUND_MIB = 32 + BUDGET_MIB * 5 // 4
-MOST_GROWTH = 1.5
-OUTAGE_SECONDS = 30
-TIMEOUT_SECONDS = 1800
-TABLE = {"table": "events", "auto_create": True}
-
-
-@contextmanager
-def database(folder: str) -> Iterator[Json]:
-    with mariadb(obtain("mariadb"), Path(folder), "--innodb-log-file-size=256M") as port:
-        account = {"host": HOST, "port": port, "user": DATABASE_USER, "password": DATABASE_PASSWORD}
-        account["ssl_disabled"] = True
-        with pymysql.connect(**account) as client:
-            client.query("CREATE DATABASE limits")
-        yield {**account, "database": "limits", **TABLE}
-
-
-@contextmanager
-def config_for(url: str, kind: str) -> Iterator[Json]:
-    Nats(url).api("CONSUMER.DELETE.EVENTS.limits")
-    # The port is bound, so nothing else gets it, and refuses every connection.
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as deaf, ExitStack() as stack:
-        deaf.bind((HOST, 0))
-        dead = f"http://{HOST}:{deaf.getsockname()[1]}/"
-        sinks = {
-            "file": {"directory": folder, "fsync": False},
-            "archive": {"url": f"file://{folder}", "format": "jsonl"},
-            "sqlite": {"path": f"{folder}/events.db", **TABLE},
-            "http": {"url": dead, "allow_http_for_local_testing": True},
-        }
-        if kind == "mysql":
-            sinks[kind] = stack.enter_context(database(folder))
-        yield {
-            "nats": {"url": url, "stream": "EVENTS", "consumer": "limits", "subject": "events.>"},
-            "delivery": {"max_in_flight_bytes": BUDGET_MIB * MIB},
-            "sink": {"type": kind, **sinks[kind]},
-        }
+CASES = {
+    **SINKS,
+    "review_package": Case("`review_package`", ReviewPackages, 1000),
+    "plugin": Case("A plugin", Plugin, 1000),
+    "fanout": Case("`fanout`", Fanout, 10_000),
+    "foundry": Case("`foundry`", Foundry, 10_000),
+    "gotham": Case("`gotham`", Gotham, 1000),
+    "coherence": Case("`coherence`", Coherence, 1000),
+    **RIVALS,
+}
+NOT_RUN = "oracle and oracle_nosql: there is no server of either to run"
+PARTS = ("many", "large", "waiting")
+# With its headers, or an HTTP envelope, it is still within the default limits of 1 MiB.
+LARGE, LARGE_COUNT = (1 << 20) - 4096, 400
+OUTAGE_SECONDS = 10
+# Of a message's CPU time, from the first tenth of a drain to the last. Short ones are too noisy.
+MOST_GROWTH, FEWEST_FOR_GROWTH = 1.5, 100_000
 
 
-def with_large_batches(config: Json) -> Json:
-    """Leaves only the byte budget to hold the worker back."""
-    delivery = {**config["delivery"], "batch_size": 10_000}
-    return {**config, "delivery": delivery, "consumer_management": {"max_ack_pending": 1_000_000}}
+def growth(marks: list[tuple[int, float]]) -> float:
+    """`marks` are the ACKs and the CPU seconds so far. Starting up is left out."""
+    (first_acks, first_cpu), (last_acks, last_cpu) = marks[1], marks[-1]
+    tenth = last_acks // 10
+    early_acks, early_cpu = next(mark for mark in marks if mark[0] >= first_acks + tenth)
+    late_acks, late_cpu = next(mark for mark in reversed(marks) if mark[0] <= last_acks - tenth)
+    early = (early_cpu - first_cpu) / (early_acks - first_acks)
+    return (last_cpu - late_cpu) / (last_acks - late_acks) / early
 
 
-def footprint(pid: int) -> Json:
-    peak = peak_rss_mib(pid)
-    return {"budget_mib": BUDGET_MIB, "peak_rss_mib": peak, "holds": peak <= BOUND_MIB}
+def drain(lab: Lab, case: Case, count: int, size: int, cap: Cap) -> Sample:
+    into, stream = case.destination(lab), lab.stream(count, size)
+    turn = Turn(lab, stream, into.command(lab.ours, stream), into.is_finite, cap.wrapper)
+    sample = {name: value for name, value in turn.run().items() if name in ("rss_mib", "rate")}
+    into.expect(count)
+    into.empty()  # Or a database would go on tidying the table.
+    if count >= FEWEST_FOR_GROWTH and len(turn.marks) > 10:
+        sample["growth"] = growth(turn.marks)
+    return {"messages": count, **sample}
 
 
-def fill_with_large(url: str, count: int, size: int) -> None:
-    nats = Nats(url)
-    fill(nats, "EVENTS", "events.>", 0, 256)
-    body = json.dumps({"text": "x" * (size - 128)})
-    for sequence in range(1, count + 1):
-        nats.send(frame("events.large", sequence, body, nats.inbox))
-        if json.loads(nats.receive()[1]).get("seq") != sequence:
-            raise SystemExit(f"the stream refused message {sequence}")
+def wait(lab: Lab, count: int, cap: Cap) -> Sample:
+    stream = lab.stream(count, SMALL)
+    sink = {"type": "http", "url": f"http://{HOST}:{free_port()}/", **LOOPBACK}
+    # Only the budget is left to hold the worker back.
+    sections = {"sink": sink, "consumer_management": {"max_ack_pending": 1_000_000}}
+    command = [*cap.wrapper, *lab.run_command(lab.ours, stream, sections)]
+    try:
+        with background(command, lab.folder(), lab.env) as worker:
+            time.sleep(OUTAGE_SECONDS)
+            if worker.process.poll() is not None:
+                raise worker.failure("exited")
+            (consumer,) = lab.nats().consumers(stream.name)
+            in_hand, unread = consumer["num_ack_pending"], consumer["num_pending"]
+            require(in_hand and in_hand + unread == count, f"not every message waits: {consumer}")
+            return {"messages": count, "rss_mib": peak_rss_mib(worker.process.pid)}
+    finally:
+        lab.nats().delete_consumers(stream.name)
 
 
-def memory(binary: str, url: str) -> Iterator[Json]:
-    for size_mib in (1, 8):
-        count = 8 * BUDGET_MIB // size_mib
-        fill_with_large(url, count, size_mib * MIB)
-        for kind in ("file", "archive", "sqlite", "mysql"):
-            with (
-                config_for(url, kind) as config,
-                running(binary, with_large_batches(config)) as worker,
-            ):
-                await_consumer(Nats(url), config, worker, TIMEOUT_SECONDS, acked=count)
-                yield {"sink": kind, "message_mib": size_mib, **footprint(worker.pid)}
+def hold(label: str, size_mib: int, work: Callable[[Cap], Sample]) -> Sample:
+    with memory_cap(size_mib) as cap:
+        try:
+            sample = {"size_mib": size_mib, **work(cap)}
+        finally:
+            if cap.has_killed():
+                raise Mismatch(f"the kernel killed it at its cap of {size_mib} MiB")
+    report.show(label, sample)
+    # The cap does not count pages that others have read first, such as the executable's.
+    require(sample["rss_mib"] <= size_mib, f"its resident set passed {size_mib} MiB")
+    require(sample.get("growth", 0) < MOST_GROWTH, "a message cost more as the drain went on")
+    return sample
 
 
-def waiting(binary: str, url: str, count: int) -> Iterator[Json]:
-    with config_for(url, "http") as config, running(binary, with_large_batches(config)) as worker:
-        time.sleep(OUTAGE_SECONDS)
-        info = await_consumer(Nats(url), config, worker, TIMEOUT_SECONDS)
-        if not info["num_ack_pending"] or info["num_ack_pending"] + info["num_pending"] != count:
-            raise SystemExit(f"not every message is waiting: {info}")
-        yield {"waiting": count, "delivered": info["num_ack_pending"], **footprint(worker.pid)}
-
-
-def growth(binary: str, url: str, count: int) -> Iterator[Json]:
-    for kind in ("file", "archive", "sqlite"):
-        with config_for(url, kind) as config, running(binary, config) as worker:
-            nats, marks = Nats(url), []
-            for acked in (0, count // 10, count - count // 10, count):
-                info = await_consumer(nats, config, worker, TIMEOUT_SECONDS, acked)
-                marks.append((info["ack_floor"]["stream_seq"], cpu_seconds(worker.pid)))
-            first, last = (
-                round((end[1] - start[1]) * 1e6 / (end[0] - start[0]), 1)
-                for start, end in (marks[:2], marks[2:])
-            )
-            result = {"sink": kind, "first_cpu_us": first, "last_cpu_us": last}
-            result |= footprint(worker.pid)
-            yield result | {"holds": result["holds"] and last < MOST_GROWTH * first}
-
-
-def results(options: argparse.Namespace, url: str) -> Iterator[Json]:
-    parts = options.parts or ["memory", "waiting", "growth"]
-    if "memory" in parts:
-        yield from memory(options.binary, url)
-    if parts != ["memory"]:
-        fill(Nats(url), "EVENTS", "events.>", options.many, 256)
-    if "waiting" in parts:
-        yield from waiting(options.binary, url, options.many)
-    if "growth" in parts:
-        yield from growth(options.binary, url, options.many)
+def plan(lab: Lab, names: list[str], part: str, scale: float) -> dict[str, Callable[[Cap], Sample]]:
+    if part == "waiting":
+        backlog = scaled(10 * CASES["jsonl"].count, scale)
+        return {"http": partial(wait, lab, backlog)} if "http" in names else {}
+    if part == "large":
+        count = max(2, round(LARGE_COUNT * scale))
+        return {name: partial(drain, lab, CASES[name], count, LARGE) for name in names}
+    counts = {name: scaled(10 * CASES[name].count, scale) for name in names}
+    return {name: partial(drain, lab, CASES[name], counts[name], SMALL) for name in names}
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("binary")
-    parser.add_argument("parts", nargs="*")
-    parser.add_argument("--server")
-    parser.add_argument("--many", type=int, default=1_000_000)
-    options = parser.parse_intermixed_args()
-    if unknown := set(options.parts) - {"memory", "waiting", "growth"}:
-        parser.error(f"no part is named {unknown.pop()}")
-    failures = 0
-    with tempfile.TemporaryDirectory() as store:
-        settings = Path(store, "server.conf")
-        settings.write_text("max_payload: 8MB\n")
-        server = options.server or obtain("nats-server")
-        with nats_server(server, Path(store), "-c", settings) as port:
-            for result in results(options, f"nats://{HOST}:{port}"):
-                print(json.dumps(result), flush=True)
-                failures += not result["holds"]
-    return 1 if failures else 0
+    parser = argparse.ArgumentParser("scripts/bench-limits", description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: {', '.join(CASES)}")
+    parser.add_argument("--part", action="append", choices=PARTS, help="default: all three")
+    parser.add_argument("--cap", type=int, metavar="MIB", help="in place of the documented sizes")
+    add_options(parser)
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(CASES):
+        parser.error(f"no case is named {unknown.pop()}; choose from {', '.join(CASES)}")
+    if options.cap and (options.json or options.docs):
+        parser.error("--json and --docs keep only results for the documented sizes")
+    if not options.cases:
+        print(f"SKIP {NOT_RUN}", file=sys.stderr)
+    prove_that_caps_kill()
+    results = Results(options.json)
+    with open_lab(options) as lab:
+        results.note_machine(lab.describe_machine())
+        for part in options.part or PARTS:
+            for name, work in plan(lab, options.cases or list(CASES), part, options.scale).items():
+                label, size_mib = f"{name} {part}", options.cap or SIZES.get(name, USUAL_SIZE)
+                results.record("memory", label, partial(hold, label, size_mib, work))
+    return results.conclude(options.docs)
 
 
 if __name__ == "__main__":

@@ -17,11 +17,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-import drain
+from isolation import obtain
 from kit import servers
 from kit.processes import Background, background
 from kit.servers import HOST, free_port
-from lab import epoch_seconds, obtain
+from streams import Nats, Stream, epoch_seconds
+from usage import cpu_seconds, peak_rss_mib, status_field
 
 CONSUMER = "bench"
 MESSAGE_BYTES = 256
@@ -35,13 +36,13 @@ class Site:
     """A folder of configs. The pipeline `a` drains the stream `a` into the file `a.db`."""
 
     def __init__(self, binary: Path, scratch: Path, port: int) -> None:
-        self.binary, self.url = binary, f"nats://{HOST}:{port}"
+        self.binary, self.port, self.url = binary, port, f"nats://{HOST}:{port}"
         self.home = Path(tempfile.mkdtemp(dir=scratch))
         (self.home / "pipelines").mkdir()
-        self.nats = drain.Nats(self.url)
+        self.nats = Nats(port)
 
     def fill(self, name: str, count: int) -> None:
-        drain.fill(self.nats, name, f"{name}.*", count, MESSAGE_BYTES)
+        self.nats.fill(Stream(name, count, MESSAGE_BYTES))
 
     def write(self, name: str, **sections: dict) -> None:
         source = {"url": self.url, "stream": name, "consumer": CONSUMER, "subject": f"{name}.*"}
@@ -59,8 +60,13 @@ class Site:
             yield worker
 
     def settled(self, worker: Background, name: str, count: int) -> dict:
-        config = {"nats": {"stream": name, "consumer": CONSUMER}}
-        return drain.await_consumer(self.nats, config, worker.process, TIMEOUT_SECONDS, count)
+        def is_settled() -> bool:
+            return any(
+                each["ack_floor"]["stream_seq"] >= count for each in self.nats.consumers(name)
+            )
+
+        worker.wait_for(is_settled, f"the ACKs of {name}", TIMEOUT_SECONDS)
+        return self.nats.api(f"CONSUMER.INFO.{name}.{CONSUMER}")
 
     def rows(self, name: str) -> int:
         with closing(sqlite3.connect(self.home / f"{name}.db")) as database:
@@ -70,10 +76,6 @@ class Site:
 def judge(figure: str, target: str, is_met: bool) -> bool:
     print(f"{'ok' if is_met else 'MISSED':7}{figure} (target: {target})", flush=True)
     return is_met
-
-
-def status_field(pid: int, name: str) -> int:
-    return int(Path(f"/proc/{pid}/status").read_text().split(f"{name}:")[1].split()[0])
 
 
 def many(site: Site, options: argparse.Namespace) -> Iterator[bool]:
@@ -88,26 +90,26 @@ def many(site: Site, options: argparse.Namespace) -> Iterator[bool]:
         deliveries = {info["delivered"]["consumer_seq"] for info in infos}
         yield judge(
             f"{len(names)} streams of {count} drained in {seconds:.1f} s, "
-            f"with a peak of {drain.peak_rss_mib(pid)} MiB",
+            f"with a peak of {peak_rss_mib(pid):.0f} MiB",
             "each message delivered and stored once",
             deliveries == {site.rows(name) for name in names} == {count},
         )
         time.sleep(SETTLE_SECONDS)
-        before = drain.cpu_seconds(pid)
+        before = cpu_seconds(pid)
         time.sleep(IDLE_SECONDS)
-        percent = 100 * (drain.cpu_seconds(pid) - before) / IDLE_SECONDS
+        percent = 100 * (cpu_seconds(pid) - before) / IDLE_SECONDS
         mib, threads = status_field(pid, "VmRSS") / 1024, status_field(pid, "Threads")
         yield judge(f"idle in {mib:.0f} MiB and {threads} threads", "under 100 MiB", mib < 100)
         yield judge(f"idle on {percent:.2f}% of a core", "under 2%", percent < 2)
 
 
-def publish_until(stop: threading.Event, url: str, name: str) -> None:
+def publish_until(stop: threading.Event, port: int, name: str) -> None:
     """About 5,000 messages a second."""
-    nats, body, sequence = drain.Nats(url), drain.payloads(MESSAGE_BYTES), 0
+    nats, stream, sequence = Nats(port), Stream(name, 0, MESSAGE_BYTES), 0
     while not stop.wait(0.02):
         burst, sequence = range(sequence + 1, sequence + 101), sequence + 100
         replies = {sequence: nats.inbox}
-        frames = (drain.frame(f"{name}.new", at, body(at), replies.get(at, "")) for at in burst)
+        frames = (stream.frame(at, replies.get(at, "")) for at in burst)
         nats.send("".join(frames))
         nats.receive()
 
@@ -116,7 +118,7 @@ def reloads(site: Site, options: argparse.Namespace) -> Iterator[bool]:
     name, stop = "reloaded", threading.Event()
     site.fill(name, 0)
     site.write(name)
-    publisher = threading.Thread(target=publish_until, args=(stop, site.url, name), daemon=True)
+    publisher = threading.Thread(target=publish_until, args=(stop, site.port, name), daemon=True)
     with site.worker() as worker:
 
         def await_start(number: int) -> None:

@@ -1,41 +1,37 @@
-"""Where the processors' time goes during a turn."""
+"""What a process, and the machine, have used so far."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from os import sysconf
+import os
+import time
+from contextlib import suppress
 from pathlib import Path
-from typing import Self
-
-import drain
 
 
-@dataclass(frozen=True)
-class Usage:
-    """Seconds so far: of some programs, of the kernel on their behalf, and of the machine."""
+def cpu_seconds(pid: int) -> float:
+    """Of all its threads, by the clock of clock_getcpuclockid."""
+    return time.clock_gettime((~pid << 3) | 2)
 
-    own: float
-    own_in_kernel: float
-    busy: float
-    idle: float
 
-    @classmethod
-    def now(cls, pids: Sequence[int]) -> Self:
-        tick = 1 / sysconf("SC_CLK_TCK")
-        machine = Path("/proc/stat").read_text().split(maxsplit=8)[1:8]
-        user, nice, system, idle, waiting, interrupts, soft = map(int, machine)
-        states = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
-        return cls(
-            own=sum(map(drain.cpu_seconds, pids)),
-            own_in_kernel=sum(int(state[12]) for state in states) * tick,
-            busy=(user + nice + system + interrupts + soft) * tick,
-            idle=(idle + waiting) * tick,
-        )
+def status_field(pid: int, name: str) -> int:
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{name}:")[1].split()[0])
 
-    def since(self, start: Self, messages: int) -> dict[str, float]:
-        own, busy, idle = self.own - start.own, self.busy - start.busy, self.idle - start.idle
-        return {
-            "cpu_us": own * 1e6 / messages,
-            "kernel_us": (self.own_in_kernel - start.own_in_kernel) * 1e6 / messages,
-            "others_us": max(busy - own, 0) * 1e6 / messages,
-            "idle_percent": 100 * idle / (busy + idle or 1),
-        }
+
+def peak_rss_mib(pid: int) -> float:
+    return status_field(pid, "VmHWM") / 1024
+
+
+def machine_seconds() -> tuple[float, float]:
+    """The time that the cores have been busy, and idle."""
+    ticks = Path("/proc/stat").read_text().split(maxsplit=8)[1:8]
+    user, nice, system, idle, waiting, interrupts, soft = (
+        int(count) / os.sysconf("SC_CLK_TCK") for count in ticks
+    )
+    return user + nice + system + interrupts + soft, idle + waiting
+
+
+def find_in_group(leader: int, executable: str | Path) -> int:
+    """The process that runs `executable` in the leader's group, or else the leader."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # It has just ended.
+            if os.getpgid(int(process.name)) == leader and (process / "exe").samefile(executable):
+                return int(process.name)
+    return leader
