@@ -4,11 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-/// The default batch.
 const GROUP: usize = 100;
 const SYNCING_THREADS: usize = 8;
 
-pub fn write(folder: &Path, content: &[u8], count: usize, sync: bool) -> io::Result<()> {
+pub fn write(folder: &Path, content: &[u8], count: usize) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     // Short paths spare the kernel a walk for each file.
     std::env::set_current_dir(folder)?;
@@ -21,19 +20,15 @@ pub fn write(folder: &Path, content: &[u8], count: usize, sync: bool) -> io::Res
             file.write_all(content)?;
             files.push(file);
         }
-        if sync {
-            files.iter().for_each(start_write_back);
-            crate::side_by_side(SYNCING_THREADS, |thread| {
-                let mut share = files.iter().skip(thread).step_by(SYNCING_THREADS);
-                share.try_for_each(File::sync_data)
-            })?;
-        }
+        files.iter().for_each(start_write_back);
+        crate::side_by_side(SYNCING_THREADS, |thread| {
+            let mut share = files.iter().skip(thread).step_by(SYNCING_THREADS);
+            share.try_for_each(File::sync_data)
+        })?;
         for number in group {
             fs::rename(format!(".{number}"), format!("{number:020}.json"))?;
         }
-        if sync {
-            directory.sync_all()?;
-        }
+        directory.sync_all()?;
     }
     Ok(())
 }

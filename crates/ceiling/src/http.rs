@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -78,7 +77,7 @@ struct Received {
 }
 
 /// A GET tells what came since the one before: requests, distinct keys, and the first request.
-pub fn receive(port: u16, delay: Duration) -> io::Result<()> {
+pub fn receive(port: u16) -> io::Result<()> {
     let received = Mutex::new(Received::default());
     let received = || received.lock().expect("a thread panicked");
     crate::serve(port, |mut socket| {
@@ -91,7 +90,6 @@ pub fn receive(port: u16, delay: Duration) -> io::Result<()> {
                 write!(socket, "HTTP/1.0 200 OK\r\n\r\n{requests} {keys} ")?;
                 return socket.write_all(&so_far.first);
             }
-            std::thread::sleep(delay);
             let mut so_far = received();
             so_far.requests += 1;
             so_far.keys.insert(request.key.clone());

@@ -2,45 +2,43 @@
 //!
 //! A ceiling does the least that a destination needs, with none of the product's code.
 
-mod delay;
 mod files;
 mod http;
 mod mysql;
-mod pull;
+mod store;
 
 use std::error::Error;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{env, fs, io};
 
 const USAGE: &str = "usage: bench-ceiling
-    pull PORT STREAM CONSUMER               pulls and acknowledges until it is stopped
-    files FOLDER SAMPLE COUNT sync|nosync   writes copies of a file, and prints the seconds
-    mysql PORT USER:PASSWORD CONNECTIONS    writes bench.events again, and prints the seconds
+    store PORT STREAM CONSUMER COUNT FILE   pulls, appends, syncs and acknowledges until it is stopped
+    files FOLDER SAMPLE COUNT               writes copies of a file, and prints the seconds
+    mysql PORT USER:PASSWORD                writes bench.events again, and prints the seconds
     send PORT REQUESTS COUNT CONNECTIONS    sends a file's HTTP requests, and prints the seconds
-    receive PORT DELAY_MS                   answers HTTP requests
-    delay PORT TO_PORT ROUND_TRIP_MS        passes connections on, late";
+    receive PORT                            answers HTTP requests";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = env::args().skip(1).collect();
-    let millis = |text: &str| text.parse().map(Duration::from_millis);
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["pull", port, stream, consumer] => pull::run(port.parse()?, stream, consumer)?,
-        ["files", folder, sample, count, mode @ ("sync" | "nosync")] => {
-            let (content, count) = (fs::read(sample)?, count.parse()?);
-            print_seconds(|| files::write(folder.as_ref(), &content, count, mode == "sync"))?;
+        ["store", port, stream, consumer, count, file] => {
+            let file = fs::File::create(file)?;
+            store::run(port.parse()?, stream, consumer, count.parse()?, file)?;
         }
-        ["mysql", port, login, connections] => {
-            let took = mysql::rewrite(port.parse()?, login, connections.parse()?)?;
-            println!("{}", took.as_secs_f64());
+        ["files", folder, sample, count] => {
+            let (content, count) = (fs::read(sample)?, count.parse()?);
+            print_seconds(|| files::write(folder.as_ref(), &content, count))?;
+        }
+        ["mysql", port, login] => {
+            println!("{}", mysql::rewrite(port.parse()?, login)?.as_secs_f64());
         }
         ["send", port, requests, count, connections] => {
             let requests = http::split(&fs::read(requests)?)?;
             let (port, count, connections) = (port.parse()?, count.parse()?, connections.parse()?);
             print_seconds(|| http::send(port, &requests, count, connections))?;
         }
-        ["receive", port, delay] => http::receive(port.parse()?, millis(delay)?)?,
-        ["delay", port, to, trip] => delay::run(port.parse()?, to.parse()?, millis(trip)? / 2)?,
+        ["receive", port] => http::receive(port.parse()?)?,
         _ => {
             eprintln!("{USAGE}");
             std::process::exit(2);
