@@ -15,6 +15,7 @@ const LAST_SECOND: i64 = 253_402_214_400;
 pub fn check(input: &[u8]) -> Verdict {
     let draw = &mut Draw::new(input);
     check_rounding(draw);
+    check_float(draw);
     let second = FIRST_SECOND + draw.any::<i64>().rem_euclid(LAST_SECOND - FIRST_SECOND);
     let nanos = draw.any::<u32>() % 1_000_000_000;
     let micros = second * 1_000_000 + i64::from(nanos / 1000);
@@ -31,6 +32,14 @@ pub fn check(input: &[u8]) -> Verdict {
     let text = spell(second, nanos, draw);
     assert_eq!(read_time(&text), expected, "{text}");
     check_damaged(&String::from_utf8_lossy(&draw.damaged(text.as_bytes())))
+}
+
+/// A short float is read in a way of its own, which an exponent avoids.
+fn check_float(draw: &mut Draw<'_>) {
+    let piece = |draw: &mut Draw<'_>| draw.pick(&["0", "1", "9", "37", "0000", "99999", ".", "-"]);
+    let text = draw.up_to(8, piece).concat() + draw.pick(&["0", "3", "."]);
+    let float = |text: &str| read(json!({"type": "float"}), &json!(text).to_string());
+    assert_eq!(float(&text), float(&format!("{text}e0")), "{text}");
 }
 
 fn spell(second: i64, nanos: u32, draw: &mut Draw<'_>) -> String {

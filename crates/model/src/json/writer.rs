@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::number::push_python_float;
+use super::tokens::plain_end;
 use super::white_space::{self, token_length};
 use super::{Json, Object};
 
@@ -221,7 +222,7 @@ impl<'a> JsonWriter<'a> {
         self.out.push('"');
         let mut rest = text;
         if has_special(text, last_plain) {
-            while let Some(at) = rest.bytes().position(|byte| is_special(byte, last_plain)) {
+            while let Some(at) = first_special(rest, last_plain) {
                 self.out.push_str(&rest[..at]);
                 let mut characters = rest[at..].chars();
                 if let Some(special) = characters.next() {
@@ -256,6 +257,13 @@ pub fn push_escape(out: &mut String, character: char) {
 #[inline]
 fn is_special(byte: u8, last_plain: u8) -> bool {
     (byte < 0x20) | (byte == b'"') | (byte == b'\\') | (byte > last_plain)
+}
+
+fn first_special(text: &str, last_plain: u8) -> Option<usize> {
+    if last_plain == u8::MAX {
+        return Some(plain_end(text.as_bytes(), 0)).filter(|at| *at < text.len());
+    }
+    text.bytes().position(|byte| is_special(byte, last_plain))
 }
 
 /// Looks at blocks of a fixed size, which are vectorised. The last overlaps the one before it.

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
 
 use super::{ErrorType, Payload, PayloadFormat, Rejection};
 use crate::json::{self, Json, JsonWriter, Style, WriteJson};
@@ -67,6 +68,15 @@ impl<'a> StoredPayload<'a> {
             .then(|| Json::parse(text.as_bytes()).ok());
         tree.flatten()
             .map_or(text, |tree| tree.to_json(Style::CANONICAL))
+    }
+
+    /// As a whole body. The publisher's JSON is not copied.
+    pub fn to_bytes(&self) -> Bytes {
+        if self.is_wrapped() {
+            self.to_json(Style::CANONICAL).into()
+        } else {
+            self.payload.bytes().clone()
+        }
     }
 
     pub fn format(&self) -> PayloadFormat {

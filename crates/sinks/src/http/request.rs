@@ -1,11 +1,11 @@
 //! Turns a record into its request.
 
-use nats_sink_model::json::{Style, WriteJson};
+use nats_sink_model::json::Style;
 use nats_sink_model::record::{ErrorType, Reason, Record, Rejection, Sha256};
 use nats_sink_net::endpoint::{header_text, json_request};
 use nats_sink_net::http::{HeaderName, Method, Request, Uri};
 use nats_sink_net::{Bytes, secret_header};
-use nats_sink_storage::document::{Layout, Metadata};
+use nats_sink_storage::document::{Extra, Layout, Metadata};
 use nats_sink_storage::keyed::BodyFormat;
 
 use super::HttpConfig;
@@ -60,20 +60,21 @@ impl Encoder {
         let key = &self.key(record)?;
         let payload = self.config.payload_mode.apply(record.payload())?;
         let body = match self.config.body_format {
-            BodyFormat::Payload => payload.to_json(Style::CANONICAL),
-            BodyFormat::Envelope => self.layout.encode(
-                record,
-                payload,
-                &[("idempotency_key", key)],
-                Style::CANONICAL,
-            ),
+            BodyFormat::Payload => payload.to_bytes(),
+            BodyFormat::Envelope => {
+                let extras: [Extra<'_>; 1] = [("idempotency_key", key)];
+                Bytes::from(
+                    self.layout
+                        .encode(record, payload, &extras, Style::CANONICAL),
+                )
+            }
         };
         let (size, limit) = (body.len(), self.config.max_request_bytes);
         if size > limit.usize() {
             let reason = format!("the body has {size} bytes, and max_request_bytes is {limit}");
             return Err(Rejection::new(ErrorType::PermanentSink, reason));
         }
-        let mut request = self.template.clone().map(|()| body.into());
+        let mut request = self.template.clone().map(|()| body);
         if let Some(key) = key {
             let digest = |_| header_text(&format!("sha256:{}", Sha256::of(key.as_bytes())), "");
             let value = header_text(key, "").or_else(digest);

@@ -7,12 +7,16 @@ use nats_sink_model::sink::{CheckOutcome, Outcome, Sink, SinkProfile, WriteError
 use nats_sink_net::endpoint::{Retrier, Retryable};
 use nats_sink_net::http::Request;
 use nats_sink_net::{Bytes, Client, ClientOptions};
+use nats_sink_storage::document::USUAL_OVERHEAD_BYTES;
 use nats_sink_storage::encode_ahead::EncodeAhead;
 use nats_sink_storage::keyed::Lanes;
 
 use super::HttpConfig;
 use super::request::{Encoded, Encoder};
 use super::status::Verdict;
+
+/// Each request holds a copy of its payload, so the rest of a batch is encoded as it is sent.
+const MOST_BYTES_AHEAD: usize = 4 << 20;
 
 pub(super) struct HttpSink {
     config: HttpConfig,
@@ -101,7 +105,12 @@ impl Sink for HttpSink {
         self.lanes.run(&keys, write).await
     }
 
-    fn encode_ahead(&self, next: Vec<Arc<Record>>) {
+    fn encode_ahead(&self, mut next: Vec<Arc<Record>>) {
+        let mut bytes = 0;
+        next.retain(|record| {
+            bytes += USUAL_OVERHEAD_BYTES + record.payload().len();
+            bytes <= MOST_BYTES_AHEAD
+        });
         self.ahead.begin(next);
     }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use nats_sink_model::gzip;
-use nats_sink_model::json::{Style, WriteJson};
+use nats_sink_model::json::Style;
 use nats_sink_model::record::{
     ErrorType, Reason, Record, Rejection, Sha256, StoredPayload, Timestamp,
 };
@@ -65,12 +65,12 @@ impl Objects {
     pub fn object(&self, key: &str, record: &Record) -> Result<Upload, Rejection> {
         let payload = self.config.payload_mode.apply(record.payload())?;
         let text = match self.config.object_format {
-            BodyFormat::Envelope => envelope(&self.config, record, payload),
-            BodyFormat::Payload => payload.to_json(Style::CANONICAL),
+            BodyFormat::Envelope => envelope(&self.config, record, payload).into(),
+            BodyFormat::Payload => payload.to_bytes(),
         };
         let body = match self.config.compression {
-            Compression::None => text.into(),
-            Compression::Gzip => gzip::compress(text.as_bytes(), gzip::USUAL_LEVEL).into(),
+            Compression::None => text,
+            Compression::Gzip => gzip::compress(&text, gzip::USUAL_LEVEL).into(),
         };
         self.within_limits(Upload {
             key: key.to_owned(),

@@ -3,4 +3,6 @@
 pub mod read;
 mod write;
 
-pub use write::{Extra, Layout, Metadata, Storage, fits_a_line, joined_labels};
+pub use write::{
+    Extra, Layout, Metadata, Storage, USUAL_OVERHEAD_BYTES, fits_a_line, joined_labels,
+};

@@ -4,7 +4,7 @@ use nats_sink_model::json::{JsonWriter, Style, WriteJson};
 use nats_sink_model::record::{Record, StoredPayload, Timestamp};
 
 /// Enough for all but the payload of most records.
-const USUAL_OVERHEAD_BYTES: usize = 2560;
+pub const USUAL_OVERHEAD_BYTES: usize = 2560;
 
 /// What sets one sink's document apart. Each flag keeps the member of its name.
 #[derive(Clone, Copy, Debug)]

@@ -123,3 +123,14 @@ fn stages_that_are_off_ignore_their_settings_and_headers() {
     assert!(record.mission_metadata.is_none() && record.security_labels.is_none());
     assert!(record.custody.is_none() && bench.stages.max_batch_records().is_none());
 }
+
+#[test]
+fn large_records_that_threads_share_come_back_in_their_order() {
+    let lengths = [300_000, 2, 100_000, 200_000, 300_000, 7];
+    let batch = lengths.map(|length| message("a", vec![b'x'; length], &[]));
+    let prepared = Bench::new(r#""custody": {}"#).stages.prepare(batch.into());
+    let seen = prepared
+        .iter()
+        .map(|it| (it.position, it.record.payload().len()));
+    assert!(seen.eq(lengths.into_iter().enumerate()));
+}

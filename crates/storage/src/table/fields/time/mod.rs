@@ -1,6 +1,7 @@
 //! Times and dates as producers write them. What could mean two instants is refused.
 
 mod settings;
+mod usual;
 mod written;
 
 use std::ops::Range;
@@ -54,6 +55,11 @@ impl TimeRules<'_> {
     }
 
     pub fn timestamp(self, text: &str) -> Result<Timestamp, Misfit> {
+        if self.format.is_none()
+            && let Some(time) = usual::timestamp(text)
+        {
+            return Ok(time);
+        }
         let instant = match self.read(text)? {
             Reading::Counted(instant) => instant,
             Reading::Written(written) => self.instant_of(&written)?,
