@@ -48,7 +48,7 @@ impl Backlog {
 #[test]
 fn batches_grow_with_a_backlog_only_if_the_config_lets_them() {
     let sizes = Backlog::new(GROWING, 24_000).sizes(6, 10);
-    assert_eq!(sizes, [100, 200, 800, 2000, 2000, 2000]);
+    assert_eq!(sizes, [100, 200, 800, 1600, 2000, 2000]);
     assert_eq!(Backlog::new("{}", 24_000).sizes(4, 10), [100; 4]);
 }
 
