@@ -93,6 +93,7 @@ pub(super) async fn assemble(
             max_deliveries: settings.limit("max_deliver"),
             max_unacknowledged: settings.size_limit("max_ack_pending"),
             max_message_bytes: consumer.api.client().max_payload() + FRAMING_BYTES,
+            needs_records: false,
         },
         originals: Originals::new(&consumer, &health, found.stream.is_some()),
         consumer,

@@ -14,6 +14,14 @@ pub struct Freshness {
     skew_tolerance_seconds: f64,
 }
 
+/// What is measured of one record, which may be gone by its commit.
+#[derive(Clone, Copy, Debug)]
+pub struct EventTimes {
+    created_at: Timestamp,
+    received_at: Timestamp,
+    header_is_malformed: bool,
+}
+
 /// A series, and how many of its values lie above a limit.
 #[derive(Default)]
 struct Tally {
@@ -44,20 +52,36 @@ impl Freshness {
         }
     }
 
+    /// Empty if nothing is measured.
+    pub fn times_of(&self, records: &[Arc<Record>]) -> Vec<EventTimes> {
+        let times = |record: &Arc<Record>| {
+            let created = record.created();
+            EventTimes {
+                created_at: created.at,
+                received_at: record.received_at,
+                header_is_malformed: created.header_is_malformed,
+            }
+        };
+        let measured = if self.enabled { records } else { &[] };
+        measured.iter().map(times).collect()
+    }
+
     /// Call it once for records that were committed. The shared values change once for them all.
-    pub fn observe(&self, stored: &[Arc<Record>], stored_at: Timestamp) {
+    pub fn observe(&self, stored: impl IntoIterator<Item = EventTimes>, stored_at: Timestamp) {
         if !self.enabled {
             return;
         }
         let [mut at_receive, mut at_store, mut skew] = <[Tally; 3]>::default();
         let (stale_after, mut malformed) = (self.stale_after_seconds, 0);
-        for record in stored {
-            let created = record.created();
-            malformed += u64::from(created.header_is_malformed);
-            at_receive.observe(record.received_at.seconds_since(created.at), stale_after);
-            at_store.observe(stored_at.seconds_since(created.at), stale_after);
-            if created.at > record.received_at {
-                let ahead = created.at.seconds_since(record.received_at);
+        for event in stored {
+            malformed += u64::from(event.header_is_malformed);
+            at_receive.observe(
+                event.received_at.seconds_since(event.created_at),
+                stale_after,
+            );
+            at_store.observe(stored_at.seconds_since(event.created_at), stale_after);
+            if event.created_at > event.received_at {
+                let ahead = event.created_at.seconds_since(event.received_at);
                 skew.observe(ahead, self.skew_tolerance_seconds);
             }
         }
@@ -97,8 +121,8 @@ mod tests {
         };
         let records: Vec<_> = headers.iter().map(record).collect();
         let metrics = Arc::<Metrics>::default();
-        Freshness::new(&MetricsConfig::from_json(config).unwrap(), metrics.clone())
-            .observe(&records, time("2026-01-01T00:10:10"));
+        let freshness = Freshness::new(&MetricsConfig::from_json(config).unwrap(), metrics.clone());
+        freshness.observe(freshness.times_of(&records), time("2026-01-01T00:10:10"));
         metrics
     }
 

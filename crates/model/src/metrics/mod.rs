@@ -13,7 +13,7 @@ mod summary;
 
 pub use catalogue::{Counter, Gauge, LEGACY_ALIASES, Observation};
 pub use config::{ListenAddress, MetricsConfig, Namespace, SnapshotPath};
-pub use freshness::Freshness;
+pub use freshness::{EventTimes, Freshness};
 pub use histogram::Histogram;
 pub use live::Metrics;
 pub use readiness::{Part, Readiness};

@@ -22,6 +22,16 @@ pub trait Sink: Send + Sync {
     /// Writes come one at a time, in order, unless [`SinkProfile::order_free`] says otherwise.
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError>;
 
+    /// One [`Self::write`] whose batch comes while it is gathered, for a sink that sets
+    /// [`Gather::in_parts_up_to_bytes`]. It may fail before it has read all the parts.
+    async fn write_in_parts(&self, parts: &mut dyn Parts) -> Result<Vec<Outcome>, WriteError> {
+        let mut batch = Vec::new();
+        while let Some(part) = parts.next().await {
+            batch.extend(part);
+        }
+        self.write(&batch).await
+    }
+
     /// Says, just before a write, how the one after it will probably begin. A sink may start to
     /// encode these records on another thread. It must store none of them, and must not block.
     fn encode_ahead(&self, _next: Vec<Arc<Record>>) {}
@@ -66,6 +76,17 @@ pub trait Sink: Send + Sync {
     }
 }
 
+/// The batch of one write, piece by piece.
+#[async_trait]
+pub trait Parts: Send {
+    /// `None` once the batch is complete, and is to be committed.
+    async fn next(&mut self) -> Option<Vec<Arc<Record>>>;
+
+    /// Says which records of the latest part the sink has encoded and holds no longer. The engine
+    /// may then keep only their tickets, and has them delivered again unless they are committed.
+    fn release(&mut self, is_encoded: Vec<bool>);
+}
+
 /// The stream that a worker reads. It says nothing of the server or the login.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceStream {
@@ -94,6 +115,12 @@ pub enum Outcome {
     /// The sink stopped at another record's failure. The engine writes this one next, unless it
     /// finds that all records fail.
     Untried,
+}
+
+impl Outcome {
+    pub fn is_committed(&self) -> bool {
+        matches!(self, Self::Stored | Self::Duplicate | Self::NoRow)
+    }
 }
 
 /// What a sink can say of its destination from only looking at it.
@@ -145,6 +172,10 @@ pub struct SinkProfile {
 pub struct Gather {
     pub max_records: usize,
     pub max_age: Duration,
+    /// Asks for [`Sink::write_in_parts`], and limits the weight of one such write's records. A
+    /// commit that is due before a part has filled still comes whole. Where the sink is
+    /// [`SinkProfile::order_free`], the parts of one write may come while another commits.
+    pub in_parts_up_to_bytes: Option<usize>,
 }
 
 /// How long an ACK waits for an optional copy, and when that copy is given up.

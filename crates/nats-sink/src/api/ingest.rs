@@ -106,6 +106,7 @@ impl Ingest {
         self.options.streaming = Some(Gather {
             max_records: flush_records,
             max_age: flush_interval,
+            in_parts_up_to_bytes: None,
         });
         self
     }

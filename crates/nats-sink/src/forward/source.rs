@@ -56,6 +56,7 @@ impl Source for SpoolSource {
             max_unacknowledged: None,
             // A fetch takes its first file whatever the size.
             max_message_bytes: 1 << 20,
+            needs_records: false,
         }
     }
 

@@ -50,6 +50,7 @@ use crate::worker::PipelineBuilder;
 pub const DEFAULT_FLUSH: Gather = Gather {
     max_records: 50_000,
     max_age: Duration::from_secs(30),
+    in_parts_up_to_bytes: None,
 };
 
 /// What an ingest does with a table that exists.

@@ -133,6 +133,7 @@ impl Source for Sequential {
             max_unacknowledged: Some(self.limits.max_unacknowledged),
             // A fetch always takes one message, however large.
             max_message_bytes: Record::FIXED_WEIGHT_BYTES,
+            needs_records: false,
         }
     }
 

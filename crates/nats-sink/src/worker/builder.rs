@@ -146,6 +146,7 @@ pub(crate) fn largest_gather(sinks: &[SinkProfile]) -> Option<Gather> {
     gathers.reduce(|one, other| Gather {
         max_records: one.max_records.max(other.max_records),
         max_age: one.max_age.max(other.max_age),
+        in_parts_up_to_bytes: None,
     })
 }
 

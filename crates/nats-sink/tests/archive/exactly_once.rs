@@ -35,7 +35,10 @@ async fn delivered(rig: &Rig) -> u64 {
 pub(super) async fn survive_kills_beside_a_second_worker(rig: &Rig, config: &Config) {
     let mut second = worker(config, 17, 0.1);
     for round in 0..ROUNDS {
-        let mut first = worker(config, 20 + round, 0.1);
+        // Under the small budget even these commits are streamed, and their records dropped.
+        let budget = [256 << 20, 256 << 10][round as usize % 2];
+        let limited = config.changed(json!({"delivery": {"max_in_flight_bytes": budget}}));
+        let mut first = worker(&limited, 20 + round, 0.1);
         first.wait_for_log("draining stream").await;
         second.signal(Signal::CONT);
         rig.js

@@ -75,3 +75,20 @@ async fn a_server_that_caps_the_pending_limit_still_gets_a_consumer() {
     assert!(log.contains("Commits may be smaller"), "{log}");
     assert_eq!(lines_per_file(&config).iter().sum::<usize>(), 120);
 }
+
+#[tokio::test]
+async fn a_file_grows_far_past_the_memory_budget_without_a_redelivery() {
+    let rig = Rig::start().await;
+    let body = json!({"text": "x".repeat(50_000)}).to_string();
+    for _ in 0..300 {
+        rig.js.publish("orders.a", body.clone()).await;
+    }
+    let sink = json!({"format": "jsonl", "max_age_seconds": 600, "partition": "none"});
+    let budget = json!({"delivery": {"max_in_flight_bytes": 4 << 20}});
+    let config = in_folder(&rig, sink).merge(budget);
+    let _worker = config.worker();
+    rig.wait_until_settled().await;
+    assert_eq!(lines_per_file(&config), [300]);
+    let delivered = rig.consumer().await.unwrap().delivered;
+    assert_eq!(delivered.consumer_sequence, 300);
+}

@@ -6,7 +6,7 @@ use nats_sink_model::record::{Reason, Rejection};
 use nats_sink_model::sink::{Outcome, WriteError};
 
 use super::blame::Judgement;
-use super::target::{Need, Outage, PendingCopy, count_required};
+use super::targets::{Need, Outage, PendingCopy, count_required};
 use super::{Engine, Notice, WriteId, retry};
 
 /// So many records failing in a row show that the sink is down.
@@ -53,6 +53,11 @@ impl Engine {
         let copies = self.targets[target].finish(write);
         let outcomes = match result {
             Ok(outcomes) => outcomes,
+            Err(WriteError::BadRecordWithin(rejection) | WriteError::SuspectWithin(rejection))
+                if copies.iter().any(|copy| copy.record.is_none()) =>
+            {
+                return self.return_dropped(target, copies, rejection.reason);
+            }
             Err(WriteError::BadRecordWithin(_) | WriteError::SuspectWithin(_))
                 if copies.len() > 1 =>
             {
@@ -73,10 +78,25 @@ impl Engine {
             return self.failed_wholly(target, copies, &cause.into(), Scope::Sink);
         }
         let mut sorted = Sorted::default();
+        sorted.answers.reserve_exact(owed);
         for ((copy, outcome), table) in copies.into_iter().zip(outcomes).zip(tables) {
             self.sort(target, copy, outcome, *table, &mut sorted);
         }
         self.answered(target, sorted);
+    }
+
+    /// A batch can be halved only where its records are in hand. The others come back whole.
+    fn return_dropped(&mut self, target: usize, copies: Vec<PendingCopy>, cause: Reason) {
+        let (kept, dropped): (Vec<_>, Vec<_>) =
+            copies.into_iter().partition(|copy| copy.record.is_some());
+        self.targets[target].put_first(kept);
+        self.report(Notice::Retrying {
+            target,
+            records: dropped.len(),
+            cause: cause.clone(),
+        });
+        let retry = |copy| (copy, Outcome::Retry(cause.clone()));
+        self.apply(target, dropped.into_iter().map(retry));
     }
 
     /// One record can look like an outage, as when its row is locked or its trigger times out. So
@@ -92,7 +112,7 @@ impl Engine {
         if self.stopping || queue.gathers() || count_required(&copies) == 0 {
             return self.failed_wholly(target, copies, &cause, Scope::Sink);
         }
-        let is_passed = |it: &PendingCopy| queue.blame.failing_alone_for(&it.record, now).is_some();
+        let is_passed = |it: &PendingCopy| queue.blame.failing_alone_for(it.key, now).is_some();
         if copies.iter().any(is_passed) && queue.blame.streak() < RETRIES_IN_AN_OUTAGE {
             if copies.len() > 1 {
                 return queue.split(copies);
@@ -109,8 +129,8 @@ impl Engine {
             return self.apply(target, answers.into_iter());
         }
         for (copy, table) in copies.iter().zip(tables) {
-            queue.blame.forget(&copy.record);
-            queue.blame.failed(&copy.record, *table, now);
+            queue.blame.forget(copy.key);
+            queue.blame.failed(copy.key, *table, now);
         }
         queue.blame.end_streak();
         let attempts = queue.failed_attempts() as usize;
@@ -128,6 +148,11 @@ impl Engine {
         table: usize,
         sorted: &mut Sorted,
     ) {
+        // Without its record it can be neither tried again here nor dead-lettered.
+        let outcome = match failure(&outcome) {
+            Some(cause) if copy.record.is_none() => Outcome::Retry(cause),
+            _ => outcome,
+        };
         let blame = &mut self.targets[target].blame;
         match &outcome {
             Outcome::Untried => return sorted.untried.push(copy),
@@ -135,13 +160,13 @@ impl Engine {
                 return self.weigh(target, copy, rejection, table, sorted);
             }
             Outcome::Retry(cause) => {
-                blame.failed(&copy.record, table, self.now);
+                blame.failed(copy.key, table, self.now);
                 (sorted.last_cause, sorted.has_retry) = (Some(cause.clone()), true);
                 return sorted.answers.push((copy, outcome));
             }
-            Outcome::Stored => blame.stored(&copy.record, table),
+            Outcome::Stored => blame.stored(copy.key, table),
             Outcome::Duplicate | Outcome::NoRow | Outcome::Rejected(_) => {
-                blame.forget(&copy.record);
+                blame.forget(copy.key);
             }
         }
         blame.end_streak();
@@ -158,13 +183,13 @@ impl Engine {
         sorted: &mut Sorted,
     ) {
         let target = &mut self.targets[target];
-        target.blame.failed(&copy.record, table, self.now);
+        target.blame.failed(copy.key, table, self.now);
         let is_evidence = copy.need == Need::Required
             && !self.stopping
             && (sorted.is_working || target.slowing_outage().is_none());
         let cause = refusal.reason.clone();
         sorted.last_cause = Some(cause.clone());
-        match is_evidence.then(|| target.blame.judge(&copy.record, table)) {
+        match is_evidence.then(|| target.blame.judge(copy.key, table)) {
             Some(Judgement::TryAgain) => sorted.again.push(copy),
             Some(Judgement::TryAnother) => sorted.unproven.push((copy, cause)),
             Some(Judgement::Reject) => {
@@ -227,7 +252,7 @@ impl Engine {
         let last = sorted
             .untried
             .iter()
-            .rposition(|it| !blame.has_failed(&it.record))?;
+            .rposition(|it| !blame.has_failed(it.key))?;
         blame.has_looked_ahead = true;
         Some(sorted.untried.remove(last))
     }
@@ -259,11 +284,11 @@ impl Engine {
         for (copy, _) in answers.iter().filter(|answer| is_required_retry(answer)) {
             records += 1;
             let blame = &self.targets[target].blame;
-            let Some(failing_for) = blame.failing_alone_for(&copy.record, self.now) else {
+            let Some(failing_for) = blame.failing_alone_for(copy.key, self.now) else {
                 may_be_down = !goes_on;
                 continue;
             };
-            if blame.is_near_rejection(&copy.record) {
+            if blame.is_near_rejection(copy.key) {
                 continue;
             }
             let attempts = self
@@ -272,7 +297,7 @@ impl Engine {
                 .map_or(0, |entry| entry.attempts());
             let is_spent = attempts > self.settings.delivery.max_retries.u64();
             if is_spent && failing_for >= SHORTEST_STRANDING {
-                self.strand(copy.record.origin.position());
+                self.strand(copy.key.0);
             }
         }
         if may_be_down {

@@ -6,9 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use nats_sink_model::record::Record;
-
-use super::in_flight::{MessageKey, message_key};
+use super::in_flight::MessageKey;
 
 const STRIKES: u8 = 3;
 /// The strikes come back to back, so one bad moment of an overloaded endpoint can give all three.
@@ -66,26 +64,23 @@ impl Blame {
     }
 
     /// A duplicate is no success, because it meets no trigger or constraint.
-    pub fn stored(&mut self, record: &Record, table: usize) {
+    pub fn stored(&mut self, key: MessageKey, table: usize) {
         if self.successes.len() <= table {
             self.successes.resize(table + 1, 0);
         }
         self.successes[table] += 1;
         // If three failures were not this record's fault, those of the others prove nothing either.
-        if self
-            .forget(record)
-            .is_some_and(|strikes| strikes >= STRIKES)
-        {
+        if self.forget(key).is_some_and(|strikes| strikes >= STRIKES) {
             self.drop_strikes();
         }
     }
 
     /// Returns the strikes that it had.
-    pub fn forget(&mut self, record: &Record) -> Option<u8> {
+    pub fn forget(&mut self, key: MessageKey) -> Option<u8> {
         if self.failing.is_empty() {
             return None;
         }
-        let history = self.failing.remove(&message_key(record))?;
+        let history = self.failing.remove(&key)?;
         Some(history.strikes)
     }
 
@@ -95,8 +90,8 @@ impl Blame {
         }
     }
 
-    pub fn failed(&mut self, record: &Record, table: usize, now: Instant) {
-        if self.has_failed(record) {
+    pub fn failed(&mut self, key: MessageKey, table: usize, now: Instant) {
+        if self.has_failed(key) {
             return;
         }
         if self.failing.len() == MOST_REMEMBERED {
@@ -110,31 +105,31 @@ impl Blame {
             strikes: 0,
             successes_at_last_strike: 0,
         };
-        self.failing.insert(message_key(record), history);
+        self.failing.insert(key, history);
     }
 
-    pub fn has_failed(&self, record: &Record) -> bool {
-        self.failing.contains_key(&message_key(record))
+    pub fn has_failed(&self, key: MessageKey) -> bool {
+        self.failing.contains_key(&key)
     }
 
     /// How long it has been failing, if its table has stored others meanwhile.
-    pub fn failing_alone_for(&self, record: &Record, now: Instant) -> Option<Duration> {
-        let history = self.failing.get(&message_key(record))?;
+    pub fn failing_alone_for(&self, key: MessageKey, now: Instant) -> Option<Duration> {
+        let history = self.failing.get(&key)?;
         let others_passed = self.successes_at(history.table) > history.successes_at_first_failure;
         others_passed.then(|| now - history.first_failed_at)
     }
 
     /// True if it needs no further success of others to be rejected.
-    pub fn is_near_rejection(&self, record: &Record) -> bool {
+    pub fn is_near_rejection(&self, key: MessageKey) -> bool {
         self.failing
-            .get(&message_key(record))
+            .get(&key)
             .is_some_and(|history| history.strikes > STRIKES)
     }
 
     /// Weighs a refusal that [`Self::failed`] has been told of.
-    pub fn judge(&mut self, record: &Record, table: usize) -> Judgement {
+    pub fn judge(&mut self, key: MessageKey, table: usize) -> Judgement {
         let successes = self.successes_at(table);
-        let Some(history) = self.failing.get_mut(&message_key(record)) else {
+        let Some(history) = self.failing.get_mut(&key) else {
             return Judgement::Wait;
         };
         match history.strikes {

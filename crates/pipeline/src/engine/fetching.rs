@@ -3,7 +3,7 @@
 use nats_sink_model::record::Record;
 
 use super::intake::{Backlog, FlushReason};
-use super::target::Target;
+use super::targets::Target;
 use super::{Action, Delivery, Engine, FetchRequest, Fetched, Prepared};
 
 impl Engine {

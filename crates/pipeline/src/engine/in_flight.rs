@@ -94,7 +94,7 @@ impl Commits {
 }
 
 impl Settled {
-    /// As the stages left it.
+    /// As the stages left it, for a source that [needs it](super::SourceLimits::needs_records).
     pub fn record(&self) -> Option<&Record> {
         self.record.as_deref()
     }
@@ -115,6 +115,9 @@ impl Settled {
 /// One stay of a message in the engine. Ids grow in the order of arrival and are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RecordId(u64);
+
+/// What a message costs once only its ticket is held, with what its sink and its write note of it.
+const TICKET_WEIGHT_BYTES: usize = 512;
 
 /// The sequence alone repeats when a stream is re-created.
 pub(super) type MessageKey = (u64, i64);
@@ -165,7 +168,7 @@ pub(super) struct HeldRecord {
     parked: bool,
     stale: bool,
     evidence: Evidence,
-    /// `None` until the stages have run.
+    /// `None` until the stages have run, and once nothing can need it again.
     pub record: Option<Arc<Record>>,
     pub deliveries: u64,
     /// Attempts after the first during this stay.
@@ -182,6 +185,10 @@ pub(super) struct HeldRecord {
 impl HeldRecord {
     pub fn sequence(&self) -> u64 {
         self.key.0
+    }
+
+    pub fn key(&self) -> MessageKey {
+        self.key
     }
 
     pub fn address(&self) -> &str {
@@ -261,6 +268,14 @@ impl HeldRecord {
             }
             _ => Next::Settle,
         }
+    }
+
+    /// True if one more commit settles it, so that no other target can call for its record.
+    fn awaits_one_commit(&self) -> bool {
+        let evidence = &self.evidence;
+        evidence.required == Some(evidence.committed + 1)
+            && self.optional_open == 0
+            && self.alternatives.is_none()
     }
 
     fn proof(&self) -> Option<Proof> {
@@ -370,6 +385,19 @@ impl InFlight {
         let entry = self.reweigh(id, &record)?;
         entry.record = Some(record);
         Some(entry)
+    }
+
+    /// For a record that the last of its targets has encoded. Returns whether it was dropped.
+    ///
+    /// A redelivery is kept, so that the second try of a commit that failed can be halved.
+    pub fn keep_only_ticket(&mut self, id: RecordId) -> bool {
+        let entry = self.entries.get_mut(&id);
+        let Some(entry) = entry.filter(|it| it.deliveries == 1 && it.awaits_one_commit()) else {
+            return false;
+        };
+        self.bytes = self.bytes - entry.bytes + TICKET_WEIGHT_BYTES;
+        (entry.record, entry.bytes) = (None, TICKET_WEIGHT_BYTES);
+        true
     }
 
     pub fn get(&mut self, id: RecordId) -> Option<&mut HeldRecord> {

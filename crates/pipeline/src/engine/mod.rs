@@ -20,7 +20,7 @@ mod settings;
 mod settling;
 mod stranded;
 mod sweep;
-mod target;
+mod targets;
 mod writing;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -31,14 +31,14 @@ pub use in_flight::{Commits, Proof, RecordId, Settled, Ticket};
 pub use protocol::{Action, Event, Notice, Status, Tally, Writes};
 pub use route::{Leg, Prepared, Route, Verdict};
 pub use settings::Settings;
-pub use target::WriteId;
+pub use targets::{Part, WriteId};
 
 use breaker::Breaker;
 use growth::Growth;
 use in_flight::InFlight;
 use intake::Intake;
 use stranded::Stranded;
-use target::Target;
+use targets::Target;
 
 #[derive(Debug)]
 pub struct Engine {
@@ -130,6 +130,11 @@ impl Engine {
                 self.resize_batches(write, &result);
                 self.on_written(write, result, &tables);
             }
+            Event::PartRead {
+                write,
+                offset,
+                is_encoded,
+            } => self.on_part_read(write, offset, &is_encoded),
             Event::DeadLettered { id, result } => self.on_dead_lettered(id, result),
             Event::Stop => self.on_stop(),
             Event::Timer => {}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use nats_sink_model::record::{Reason, Record, Rejection};
 use nats_sink_model::sink::{Outcome, WriteError};
 
-use super::{FetchRequest, Fetched, Prepared, RecordId, Settled, Ticket, WriteId};
+use super::{FetchRequest, Fetched, Part, Prepared, RecordId, Settled, Ticket, WriteId};
 
 #[derive(Debug)]
 pub enum Event {
@@ -24,6 +24,13 @@ pub enum Event {
         result: Result<Vec<Outcome>, WriteError>,
         /// For each record, which of the sink's tables it was meant for.
         tables: Vec<usize>,
+    },
+    /// The sink has read the part that began at `offset`.
+    PartRead {
+        write: WriteId,
+        offset: usize,
+        /// For each of its records, whether the sink can do without it.
+        is_encoded: Vec<bool>,
     },
     DeadLettered {
         id: RecordId,
@@ -46,6 +53,8 @@ pub enum Action {
         /// How the write after it will probably begin.
         next: Vec<Arc<Record>>,
     },
+    /// All the parts of a write share one `Written`, which may come before the last is given.
+    WritePart(Part),
     DeadLetter {
         id: RecordId,
         record: Arc<Record>,

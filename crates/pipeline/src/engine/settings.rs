@@ -6,6 +6,9 @@ use nats_sink_model::sink::SinkProfile;
 use super::SourceLimits;
 use crate::delivery::DeliveryConfig;
 
+/// A part is still in the processor's cache when its sink encodes it.
+const LARGEST_PART_BYTES: usize = 1 << 20;
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub delivery: DeliveryConfig,
@@ -40,6 +43,16 @@ impl Settings {
     /// has the next commit filling meanwhile. Any other may copy them three times.
     pub(super) fn writing_bytes(&self, sink: SinkProfile) -> usize {
         self.budget_bytes() / if sink.gather.is_some() { 4 } else { 8 }
+    }
+
+    /// The weight at which gathered records are handed to a sink that takes them in parts.
+    pub(super) fn part_bytes(&self) -> usize {
+        (self.budget_bytes() / 64).min(LARGEST_PART_BYTES)
+    }
+
+    /// Whether a record that a sink has encoded can be had again, should its commit fail.
+    pub(super) fn may_drop_records(&self) -> bool {
+        self.source.max_deliveries.is_none() && !self.source.needs_records
     }
 
     /// Optional copies get a share of the budget, so that they cannot starve the rest.

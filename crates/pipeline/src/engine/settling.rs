@@ -81,6 +81,10 @@ impl Engine {
             return;
         };
         let is_new = entry.is_newly_stored();
+        if !self.settings.source.needs_records {
+            // It leaves the budget now, and its ACK may have to wait.
+            entry.record = None;
+        }
         self.latest_wait = self.now - entry.routed_at;
         self.stranded.remove(entry.sequence());
         if entry.alternatives.is_some() && entry.is_committed() {

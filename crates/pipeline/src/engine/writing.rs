@@ -5,8 +5,8 @@ use std::sync::Arc;
 use nats_sink_model::record::Record;
 
 use super::intake::FlushReason;
-use super::target::{Need, PendingCopy};
-use super::{Action, Engine, Leg, Notice, RecordId, Route, Verdict};
+use super::targets::{Need, PendingCopy};
+use super::{Action, Engine, Leg, Notice, RecordId, Route, Verdict, WriteId};
 
 impl Engine {
     pub(super) fn route(&mut self, id: RecordId, record: Arc<Record>, verdict: Verdict) {
@@ -75,31 +75,46 @@ impl Engine {
         };
         target.push(PendingCopy {
             id,
+            key: entry.key(),
             bytes: record.weight_bytes(),
-            record,
+            record: Some(record),
             need,
             queued_at: self.now,
         });
     }
 
+    pub(super) fn on_part_read(&mut self, write: WriteId, offset: usize, is_encoded: &[bool]) {
+        let may_drop = self.settings.may_drop_records();
+        let release = |id| may_drop && self.in_flight.keep_only_ticket(id);
+        self.targets[write.target].part_was_read(write, offset, is_encoded, release);
+    }
+
+    fn give_parts(&mut self, target: usize) {
+        while let Some(part) = self.targets[target].next_part(target, self.now) {
+            self.actions.push_back(Action::WritePart(part));
+        }
+    }
+
     pub(super) fn start_writes(&mut self) {
         for target in 0..self.targets.len() {
+            self.give_parts(target);
+            let awaits_room = self.targets[target].is_reading_parts();
             let mut flush = self.targets[target]
                 .is_gathering(self.now)
                 .then(|| self.flush_reason())
-                .flatten();
+                .flatten()
+                .filter(|why| !(awaits_room && *why == FlushReason::NoRoom));
             loop {
                 let is_cut_short = self.targets[target].is_cut_short();
                 let started = self.targets[target].start(target, self.now, flush.is_some());
-                let Some((write, batch)) = started else { break };
+                let Some((action, records)) = started else {
+                    break;
+                };
                 if is_cut_short || flush == Some(FlushReason::NoRoom) {
-                    self.report(Notice::GatherCutShort {
-                        target,
-                        records: batch.len(),
-                    });
+                    self.report(Notice::GatherCutShort { target, records });
                 }
-                let next = self.targets[target].next_up();
-                self.actions.push_back(Action::Write { write, batch, next });
+                self.actions.push_back(action);
+                self.give_parts(target);
                 // What a full write leaves behind cannot grow either. Room comes with its commit.
                 flush = self
                     .flush_reason()

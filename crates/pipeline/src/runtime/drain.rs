@@ -153,6 +153,7 @@ mod tests {
             max_deliveries: None,
             max_unacknowledged: Some(3),
             max_message_bytes: 1024,
+            needs_records: false,
         };
         DrainCheck::new(limits, 2, bound)
     }

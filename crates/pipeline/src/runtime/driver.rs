@@ -7,17 +7,18 @@ use std::time::{Duration, Instant};
 use futures_util::future::{BoxFuture, Fuse, FusedFuture, FutureExt};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use nats_sink_model::record::{Reason, Record, Timestamp};
-use nats_sink_model::sink::{Ending, WriteError};
+use nats_sink_model::sink::Ending;
 use tokio::sync::{RwLock, watch};
 use tokio::time::{sleep, sleep_until, timeout};
-use tracing::{Instrument, Span, info, warn};
+use tracing::{Span, info, warn};
 
 use super::budget::Share;
 use super::health::Health;
 use super::meters::Meters;
 use super::notice_log::NoticeLog;
+use super::writing::{self, Feeder};
 use super::{Pipeline, Report, Until, drain};
-use crate::engine::{Action, Engine, Event, Settings, Status, WriteId};
+use crate::engine::{Action, Engine, Event, Part, Settings, Status};
 use crate::ports::{FetchRequest, Fetched, Proof, Settled};
 
 /// How a piece of work ended.
@@ -44,6 +45,8 @@ struct Driver<'a> {
     share: Option<Share<'a>>,
     notice_log: NoticeLog<'a>,
     work: FuturesUnordered<BoxFuture<'a, Done>>,
+    /// For each target, its latest write in parts.
+    feeders: Vec<Option<Feeder>>,
     answers_in_flight: usize,
     abandoned_before_stop: u64,
     failure: Option<Reason>,
@@ -74,6 +77,7 @@ impl Pipeline {
             share,
             notice_log: NoticeLog::new(&self.targets, self.dead_letters.as_deref()),
             work: FuturesUnordered::new(),
+            feeders: self.targets.iter().map(|_| None).collect(),
             answers_in_flight: 0,
             abandoned_before_stop: 0,
             failure: None,
@@ -97,6 +101,7 @@ impl Pipeline {
             ));
         }
         driver.work.clear();
+        driver.feeders.clear();
         let failure = close(&self, driver.failure).await;
         Report {
             tally,
@@ -250,11 +255,14 @@ impl<'a> Driver<'a> {
             Action::StopIntake => pipeline.source.stop_intake(),
             Action::Prepare(batch) => self.work.push(shared.prepare(batch).boxed()),
             Action::Write { write, batch, next } => {
+                let sink = Arc::clone(&pipeline.targets[write.target].sink);
                 if !next.is_empty() {
-                    pipeline.targets[write.target].sink.encode_ahead(next);
+                    sink.encode_ahead(next);
                 }
-                self.work.push(shared.write(write, batch).boxed());
+                let writing = writing::write(sink, meters.clone(), write, batch);
+                self.work.push(shared.write(write.target, writing).boxed());
             }
+            Action::WritePart(part) => self.give(part),
             Action::DeadLetter {
                 id,
                 record,
@@ -277,6 +285,19 @@ impl<'a> Driver<'a> {
                 shared.health.noticed(&notice);
                 self.notice_log.record(notice);
             }
+        }
+    }
+
+    fn give(&mut self, part: Part) {
+        let (shared, target) = (self.shared, part.write.target);
+        if part.offset == 0 {
+            let sink = Arc::clone(&shared.pipeline.targets[target].sink);
+            let (feeder, writing) = Feeder::start(sink, shared.meters.clone(), part.write);
+            self.feeders[target] = Some(feeder);
+            self.work.push(shared.write(target, writing).boxed());
+        }
+        if let Some(feeder) = &self.feeders[target] {
+            self.work.push(feeder.give(part).map(Done::Event).boxed());
         }
     }
 
@@ -342,25 +363,9 @@ impl Shared<'_> {
         }
     }
 
-    /// In a task of its own, so that encoding delays no ACK and a panic fails only this write.
-    async fn write(&self, write: WriteId, batch: Vec<Arc<Record>>) -> Done {
-        let sink = Arc::clone(&self.pipeline.targets[write.target].sink);
-        let meters = self.meters.clone();
-        let _writing = self.health.writing(write.target);
-        let tables = batch.iter().map(|record| sink.table_of(record)).collect();
-        let work = async move {
-            let (result, took) = timed(sink.write(&batch)).await;
-            meters.written(write.target, &batch, &result, took);
-            result
-        };
-        let result = tokio::spawn(work.in_current_span())
-            .await
-            .unwrap_or_else(|_| Err(WriteError::Unavailable("the sink panicked".into())));
-        Done::Event(Event::Written {
-            write,
-            result,
-            tables,
-        })
+    async fn write(&self, target: usize, write: impl Future<Output = Event>) -> Done {
+        let _writing = self.health.writing(target);
+        Done::Event(write.await)
     }
 
     async fn ack(&self, settled: Vec<Settled>) -> Result<(), Reason> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use nats_sink_model::metrics::{Counter, Freshness, Gauge, Metrics, Observation};
+use nats_sink_model::metrics::{Counter, EventTimes, Freshness, Gauge, Metrics, Observation};
 use nats_sink_model::record::{Record, Timestamp};
 use nats_sink_model::sink::{Outcome, WriteError};
 
@@ -85,35 +85,32 @@ impl Meters {
         }
     }
 
+    pub fn times_of(&self, batch: &[Arc<Record>]) -> Vec<EventTimes> {
+        self.freshness.times_of(batch)
+    }
+
     pub fn written(
         &self,
         target: usize,
-        batch: &[Arc<Record>],
+        times: &[EventTimes],
         result: &Result<Vec<Outcome>, WriteError>,
         took: Duration,
     ) {
         self.metrics
             .observe_write(&self.target_names[target], Some(took.as_secs_f64()));
         let outcomes = result.as_deref().unwrap_or_default();
-        let committed: Vec<_> = batch
-            .iter()
-            .zip(outcomes)
-            .filter(|(_, outcome)| {
-                matches!(
-                    outcome,
-                    Outcome::Stored | Outcome::Duplicate | Outcome::NoRow
-                )
-            })
-            .map(|(record, _)| Arc::clone(record))
-            .collect();
+        let committed = outcomes.iter().filter(|it| it.is_committed()).count();
         let without_rows = outcomes.iter().filter(|it| matches!(it, Outcome::NoRow));
         self.count(Counter::MessagesWithoutRows, without_rows.count());
-        self.count(Counter::SinkWriteErrors, committed.len() < batch.len());
-        if !committed.is_empty() {
+        let has_failed = committed == 0 || committed < outcomes.len();
+        self.count(Counter::SinkWriteErrors, has_failed);
+        if committed > 0 {
             self.count(Counter::SinkBatchesWritten, 1);
             self.time(Observation::SinkBatchWriteSeconds, took);
             self.metrics.set_age(Gauge::LastCommitAgeSeconds, Some(0.0));
-            self.freshness.observe(&committed, Timestamp::now());
+            let stored = times.iter().zip(outcomes);
+            let stored = stored.filter_map(|(times, it)| it.is_committed().then_some(*times));
+            self.freshness.observe(stored, Timestamp::now());
         }
     }
 

@@ -7,6 +7,7 @@ mod health;
 mod meters;
 mod notice_log;
 mod pipeline;
+mod writing;
 
 pub use budget::MemoryBudget;
 pub use pipeline::{NamedSink, OnProgress, Pipeline, Report, Until};

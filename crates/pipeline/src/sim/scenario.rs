@@ -131,7 +131,7 @@ fn pick<T: Copy>(random: &mut Rng, options: &[T]) -> T {
 impl Scenario {
     pub fn from_seed(seed: u64) -> Self {
         let random = &mut Rng::with_seed(seed);
-        let settings = settings(random);
+        let mut settings = settings(random);
         let routes: Vec<_> = (0..3)
             .map(|_| route(random, settings.targets.len()))
             .collect();
@@ -166,6 +166,12 @@ impl Scenario {
             1 => suspect_two(random, &mut messages),
             2 => messages.iter_mut().for_each(make_targets_optional),
             _ => {}
+        }
+        // No draw decides it, so that the odd seeds which tests name keep their scenarios.
+        if seed.is_multiple_of(2) {
+            for gather in settings.targets.iter_mut().flat_map(|it| &mut it.gather) {
+                gather.in_parts_up_to_bytes = Some(pick(random, &[50_000, usize::MAX]));
+            }
         }
         Self {
             seed,
@@ -210,6 +216,7 @@ fn settings(random: &mut Rng) -> Settings {
         gather: (random.u8(..4) == 0).then(|| Gather {
             max_records: pick(random, &[10, 5000]),
             max_age: Duration::from_secs(pick(random, &[1, 7])),
+            in_parts_up_to_bytes: None,
         }),
     };
     let mut delivery = DeliveryConfig::from_json(&delivery).unwrap();
@@ -225,6 +232,7 @@ fn settings(random: &mut Rng) -> Settings {
             max_deliveries: pick(random, &[None, None, Some(1), Some(3), Some(6)]),
             max_unacknowledged: pick(random, &[None, Some(5), Some(1000)]),
             max_message_bytes: LARGEST_MESSAGE_BYTES,
+            needs_records: false,
         },
         targets: (0..pick(random, &[1, 1, 2, 3]))
             .map(|_| target(random))

@@ -5,13 +5,11 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use futures_util::{StreamExt, TryStreamExt};
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::{Outcome, WriteError, async_trait};
 use nats_sink_storage::token::token;
-use parking_lot::Mutex;
 
-use super::index::{Digest, Identity, Listing, LogEntry};
+use super::index::{Identity, Listing, LogEntry};
 use super::log::{self, FILES_AT_ONCE, Held, Log, STAGED_LIFETIME_COMMITS};
 use super::partition::Folder;
 use super::schema::Schema;
@@ -19,7 +17,12 @@ use super::source::Contents;
 use super::store::{Claim, Content};
 
 /// Each lost race is another writer's commit, so this many in a row means far too many writers.
-const MOST_ATTEMPTS: usize = 100;
+pub(super) const MOST_ATTEMPTS: usize = 100;
+
+pub(super) fn too_many_writers() -> WriteError {
+    let problem = "other writers keep committing first; give some an archive of their own";
+    WriteError::Unavailable(problem.into())
+}
 
 /// A record that the archive lacks, whole or in part.
 pub(super) struct Waiting {
@@ -134,7 +137,7 @@ impl Commit<'_> {
                 // From here on the entry may exist, so its files must stay even if we fail.
                 let entry = head.next(std::mem::take(&mut self.staged), &prepared.schema);
                 match self.log.append(&entry).await? {
-                    Claim::Won => self.publish(&entry.files).await?,
+                    Claim::Won => self.log.publish_own(&entry.files).await?,
                     Claim::Lost => {
                         // The winner may be our own request, sent twice. Then this publishes our
                         // files.
@@ -156,8 +159,7 @@ impl Commit<'_> {
                 return Ok(());
             }
         }
-        let problem = "other writers keep committing first; give some an archive of their own";
-        Err(WriteError::Unavailable(problem.into()))
+        Err(too_many_writers())
     }
 
     /// Drops the duplicates. Returns whether these commits hold any row of the messages.
@@ -170,14 +172,6 @@ impl Commit<'_> {
         let is_whole = Vec::from_iter(self.held.iter().map(|it| it.is_whole(&head.layout)));
         self.drop_messages(&is_whole);
         Ok(has_found)
-    }
-
-    async fn publish(&self, files: &[Listing]) -> Result<(), WriteError> {
-        if !self.log.publish(&Vec::from_iter(files)).await? {
-            let problem = "a file of the archive was moved or deleted during its commit";
-            return Err(WriteError::Unavailable(problem.into()));
-        }
-        Ok(())
     }
 
     fn settle(&mut self, outcomes: Vec<(usize, Outcome)>) {
@@ -217,25 +211,12 @@ impl Commit<'_> {
 
     async fn stage_file(&self, schema: &Schema, file: &PlannedFile) -> Result<Listing, WriteError> {
         let (first, token) = (self.messages[file.places[0]].sequence, token());
-        let (folder, extension) = (&file.folder.path, schema.kind.extension());
-        let path = format!("{folder}part-{first:020}-{token}{extension}");
+        let path = file.folder.file(first, &token, schema.kind);
         let staged = log::staging_key(self.staged_after, &token);
-        let digest = Arc::new(Mutex::new(Digest::default()));
-        let (content, shared) = (Arc::clone(&file.content), Arc::clone(&digest));
-        let measured = move || {
-            let digest = Arc::clone(&shared);
-            *digest.lock() = Digest::default();
-            content()
-                .inspect_ok(move |it| digest.lock().add(it))
-                .boxed()
-        };
-        if let Err(error) = self.log.store.stage(&staged, &measured).await {
-            self.log.discard(vec![staged]).await;
-            return Err(error);
-        }
+        let digest = self.log.stage(&staged, Arc::clone(&file.content)).await?;
         let messages = file.places.iter().map(|place| self.messages[*place]);
         let mut listing = Listing::new(path, staged, messages).expect("a file has a message");
-        listing.describe(file.rows, &digest.lock());
+        listing.describe(file.rows, &digest);
         listing.partition.clone_from(&file.folder.values);
         if schema.layout.holds_whole_messages() {
             let record = |place: &usize| &*self.batch[self.positions[*place]];

@@ -28,6 +28,11 @@ use super::store_settings::{AzureConfig, GcsConfig, USUAL_TIMEOUT_SECONDS};
 use super::writer::ArchiveSink;
 use crate::s3::{CredentialMode, KmsKeyId, Region, ServerSideEncryption};
 
+/// Large messages end a commit at this weight, because a reader holds a whole file in memory.
+const LARGEST_COMMIT_BYTES: usize = 128 << 20;
+/// A high `max_records` raises that to this much for each.
+const USUAL_RECORD_BYTES: usize = 4 << 10;
+
 section! {
     /// Writes many messages to each Parquet or JSON Lines file, in a folder or a bucket.
     pub struct ArchiveConfig {
@@ -130,9 +135,12 @@ impl Partition {
 
 impl ArchiveConfig {
     pub(crate) fn gather(&self) -> Gather {
+        let max_records = self.max_records.usize();
+        let asked_bytes = max_records.saturating_mul(USUAL_RECORD_BYTES);
         Gather {
-            max_records: self.max_records.usize(),
+            max_records,
             max_age: self.max_age_seconds.seconds(),
+            in_parts_up_to_bytes: Some(asked_bytes.max(LARGEST_COMMIT_BYTES)),
         }
     }
 
@@ -159,6 +167,7 @@ impl SinkConfig for ArchiveConfig {
             planner: Arc::new(planner),
             log: Log { store },
             checked: OnceCell::new(),
+            may_stream: true.into(),
         });
         iceberg::with_table(archive, self)
     }

@@ -217,6 +217,12 @@ impl LogEntry {
         self.version == FIRST_VERSION
     }
 
+    /// False only if no commit so far holds any of the sorted `messages`.
+    pub fn may_know_any(&self, messages: &[Identity<'_>]) -> bool {
+        let mut covers = self.earlier.iter().map(|it| &it.cover).chain([&self.cover]);
+        covers.any(|cover| cover.may_hold_any(messages))
+    }
+
     pub fn next(&self, files: Vec<Listing>, schema: &Schema) -> Self {
         let mut earlier = self.earlier.clone();
         if self.number > 0 {

@@ -8,13 +8,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt};
 use nats_sink_model::sink::WriteError;
 use nats_sink_storage::token::token;
+use parking_lot::Mutex;
 
 use super::iceberg::handover;
-use super::index::{Identity, Listing, LogEntry};
+use super::index::{Digest, Identity, Listing, LogEntry};
 use super::layout::Layout;
-use super::store::{Claim, Store};
+use super::store::{Claim, Content, Store};
 
 const COMMITS: &str = "_commits/";
 const STAGING: &str = "_staging/";
@@ -51,6 +53,7 @@ impl Held {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Log {
     pub store: Arc<dyn Store>,
 }
@@ -159,6 +162,24 @@ impl Log {
         Ok(())
     }
 
+    /// Makes a file durable under `key`, or leaves nothing there.
+    pub async fn stage(&self, key: &str, content: Arc<Content>) -> Result<Digest, WriteError> {
+        let digest = Arc::new(Mutex::new(Digest::default()));
+        let shared = Arc::clone(&digest);
+        let measured = move || {
+            let digest = Arc::clone(&shared);
+            *digest.lock() = Digest::default();
+            content()
+                .inspect_ok(move |it| digest.lock().add(it))
+                .boxed()
+        };
+        if let Err(error) = self.store.stage(key, &measured).await {
+            self.discard(vec![key.to_owned()]).await;
+            return Err(error);
+        }
+        Ok(std::mem::take(&mut *digest.lock()))
+    }
+
     /// The moment of commit, if it is won.
     pub async fn append(&self, entry: &LogEntry) -> Result<Claim, WriteError> {
         let content = serde_json::to_vec(entry)
@@ -167,6 +188,15 @@ impl Log {
         self.store
             .claim(&entry_key(entry.number), content.into(), &scratch)
             .await
+    }
+
+    /// The files of an entry that we have just won.
+    pub async fn publish_own(&self, files: &[Listing]) -> Result<(), WriteError> {
+        if !self.publish(&Vec::from_iter(files)).await? {
+            let problem = "a file of the archive was moved or deleted during its commit";
+            return Err(WriteError::Unavailable(problem.into()));
+        }
+        Ok(())
     }
 
     /// Returns whether all are now in place. A staged file goes only once its copy is durable.

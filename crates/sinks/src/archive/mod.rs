@@ -22,6 +22,7 @@ mod source;
 mod store;
 mod store_settings;
 mod stream_settings;
+mod streaming;
 mod writer;
 
 use std::path::Path;

@@ -11,7 +11,7 @@ use nats_sink_storage::table::fields::IgnoredKeys;
 use super::commit::{Plan, PlannedFile, Waiting};
 use super::config::ArchiveConfig;
 use super::format::{self, ArchiveRows};
-use super::partition::Partitioner;
+use super::partition::{Folder, Partitioner};
 use super::rows::BatchRows;
 use super::schema::Schema;
 use super::sorter::{MOST_FILES, Row, Sorter};
@@ -22,6 +22,26 @@ pub(super) struct Planner {
     metrics: Arc<Metrics>,
     ignored_keys: IgnoredKeys,
     has_warned: AtomicBool,
+}
+
+/// The rows of some records, by file. Records are named by their places, as in a [`Plan`].
+pub(super) struct Sorted {
+    pub schema: Schema,
+    pub encoder: Arc<ArchiveRows>,
+    /// Each has a row at least.
+    pub files: Vec<(Folder, Vec<Row>)>,
+    pub outcomes: Vec<(usize, Outcome)>,
+    /// Some records found no room among the files.
+    is_crowded: bool,
+    ignored: Vec<Ignored>,
+}
+
+/// The keys of one record that get no column, each with the cause.
+struct Ignored {
+    place: usize,
+    keys: Vec<(String, &'static str)>,
+    /// The payload is encrypted.
+    are_secret: bool,
 }
 
 impl Planner {
@@ -35,50 +55,73 @@ impl Planner {
     }
 
     /// It blocks. `folds_case` is as for [`Partitioner::new`].
-    pub fn plan(&self, mut schema: Schema, waiting: &[Waiting], folds_case: bool) -> Plan {
-        let records = Vec::from_iter(waiting.iter().map(|it| &*it.record));
-        let batch = BatchRows::read(&self.config, &schema.columns, &records);
-        schema.columns.extend(batch.added);
-        let encoder = Arc::new(ArchiveRows::new(&self.config, schema.kind, batch.columns));
-        let mut sorter = Sorter::new(Partitioner::new(&self.config, folds_case));
-        let mut outcomes = Vec::new();
-        for (place, message) in batch.messages.into_iter().enumerate() {
-            let outcome = match message.rows {
-                Ok(rows) => sorter.add(place, records[place], rows, &waiting[place].stored_in),
-                Err(rejection) => Some(Outcome::Rejected(rejection)),
-            };
-            let Some(outcome) = outcome else {
-                self.warn_of_many_files();
-                continue;
-            };
-            if outcome == Outcome::Stored {
-                let count = message.ignored.len() as u64;
-                self.metrics.add_if_any(Counter::KeysWithoutColumn, count);
-                // The keys of an encrypted payload are secret.
-                for (key, cause) in &message.ignored {
-                    if !records[place].is_sealed() && self.ignored_keys.would_log(key) {
-                        self.ignored_keys.log(&"the archive", key, cause);
-                    }
-                }
-            }
-            outcomes.push((place, outcome));
+    pub fn plan(&self, schema: Schema, waiting: &[Waiting], folds_case: bool) -> Plan {
+        let sorted = self.sort(schema, waiting, folds_case);
+        self.note_ignored(&sorted, |_| true);
+        if sorted.is_crowded {
+            self.warn_of_many_files();
         }
-        let files = sorter.files.into_iter();
-        let files = files.filter(|(_, rows)| !rows.is_empty());
-        let files = files.map(|(folder, rows)| {
+        let files = sorted.files.into_iter().map(|(folder, rows)| {
             let mut places = Vec::from_iter(rows.iter().map(|row| row.place));
             places.dedup();
             PlannedFile {
                 folder,
                 places,
                 rows: rows.len() as u64,
-                content: content(&encoder, rows, waiting),
+                content: content(&sorted.encoder, rows, waiting),
             }
         });
         Plan {
             files: files.collect(),
+            schema: sorted.schema,
+            outcomes: sorted.outcomes,
+        }
+    }
+
+    /// The first step of [`Self::plan`], which counts and logs nothing.
+    pub fn sort(&self, mut schema: Schema, waiting: &[Waiting], folds_case: bool) -> Sorted {
+        let records = Vec::from_iter(waiting.iter().map(|it| &*it.record));
+        let batch = BatchRows::read(&self.config, &schema.columns, &records);
+        schema.columns.extend(batch.added);
+        let encoder = Arc::new(ArchiveRows::new(&self.config, schema.kind, batch.columns));
+        let mut sorter = Sorter::new(Partitioner::new(&self.config, folds_case));
+        let (mut outcomes, mut ignored) = (Vec::with_capacity(records.len()), Vec::new());
+        let read = batch.messages.len();
+        for (place, message) in batch.messages.into_iter().enumerate() {
+            let outcome = match message.rows {
+                Ok(rows) => sorter.add(place, records[place], rows, &waiting[place].stored_in),
+                Err(rejection) => Some(Outcome::Rejected(rejection)),
+            };
+            if outcome == Some(Outcome::Stored) && !message.ignored.is_empty() {
+                ignored.push(Ignored {
+                    place,
+                    keys: message.ignored,
+                    are_secret: records[place].is_sealed(),
+                });
+            }
+            outcomes.extend(outcome.map(|outcome| (place, outcome)));
+        }
+        sorter.files.retain(|(_, rows)| !rows.is_empty());
+        Sorted {
             schema,
+            encoder,
+            files: sorter.files,
+            is_crowded: outcomes.len() < read,
             outcomes,
+            ignored,
+        }
+    }
+
+    /// Counts and logs the keys without a column, of the records whose rows are written.
+    pub fn note_ignored(&self, sorted: &Sorted, is_written: impl Fn(usize) -> bool) {
+        for ignored in sorted.ignored.iter().filter(|it| is_written(it.place)) {
+            let count = ignored.keys.len() as u64;
+            self.metrics.add_if_any(Counter::KeysWithoutColumn, count);
+            for (key, cause) in &ignored.keys {
+                if !ignored.are_secret && self.ignored_keys.would_log(key) {
+                    self.ignored_keys.log(&"the archive", key, cause);
+                }
+            }
         }
     }
 

@@ -55,6 +55,14 @@ pub(super) struct Schema {
 }
 
 impl Schema {
+    /// Whether files that were written for `earlier` suit it. It may have gained columns.
+    pub fn takes_files_of(&self, earlier: &Self) -> bool {
+        let is_known = |column| self.columns.contains(column);
+        (self.kind == FileKind::Parquet) == (earlier.kind == FileKind::Parquet)
+            && self.layout == earlier.layout
+            && earlier.columns.iter().all(is_known)
+    }
+
     /// For the commit after `head`. Only a config that brings something new makes it read files.
     pub async fn after(
         head: &LogEntry,

@@ -1,10 +1,11 @@
 //! The sink: a log, a format, and the size of commit that it asks the engine for.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::{
-    CheckOutcome, Outcome, Sink, SinkProfile, SourceStream, WriteError, async_trait,
+    CheckOutcome, Outcome, Parts, Sink, SinkProfile, SourceStream, WriteError, async_trait,
 };
 use tokio::sync::OnceCell;
 
@@ -22,6 +23,8 @@ pub(super) struct ArchiveSink {
     pub planner: Arc<Planner>,
     /// Set once the store has shown that it can take commits safely, and the config suits it.
     pub checked: OnceCell<()>,
+    /// Until a file had to be written again, for which its records are needed.
+    pub may_stream: AtomicBool,
 }
 
 impl ArchiveSink {
@@ -31,6 +34,21 @@ impl ArchiveSink {
             self.check_schema().await
         });
         checked.await.copied()
+    }
+
+    pub async fn folds_case(&self) -> Result<bool, WriteError> {
+        Ok(self.config.partition_by.is_some() && self.log.store.folds_case().await?)
+    }
+
+    pub async fn with_planner<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Planner) -> T + Send + 'static,
+    ) -> Result<T, WriteError> {
+        let planner = Arc::clone(&self.planner);
+        let ended = tokio::task::spawn_blocking(move || work(&planner)).await;
+        ended.map_err(|cause| {
+            WriteError::Unavailable(format!("cannot make the rows of a file: {cause}").into())
+        })
     }
 
     async fn check_schema(&self) -> Result<(), WriteError> {
@@ -44,6 +62,11 @@ impl Sink for ArchiveSink {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
         self.check_once().await?;
         commit(&self.log, self, batch).await
+    }
+
+    async fn write_in_parts(&self, parts: &mut dyn Parts) -> Result<Vec<Outcome>, WriteError> {
+        self.check_once().await?;
+        super::streaming::write(self, parts).await
     }
 
     async fn check(&self) -> Result<(), WriteError> {
@@ -82,11 +105,8 @@ impl Encoder for ArchiveSink {
     }
 
     async fn plan(&self, schema: Schema, waiting: Vec<Waiting>) -> Result<Plan, WriteError> {
-        let folds_case = self.config.partition_by.is_some() && self.log.store.folds_case().await?;
-        let planner = Arc::clone(&self.planner);
-        let plan = tokio::task::spawn_blocking(move || planner.plan(schema, &waiting, folds_case));
-        plan.await.map_err(|cause| {
-            WriteError::Unavailable(format!("cannot make the rows of a file: {cause}").into())
-        })
+        let folds_case = self.folds_case().await?;
+        let plan = self.with_planner(move |planner| planner.plan(schema, &waiting, folds_case));
+        plan.await
     }
 }

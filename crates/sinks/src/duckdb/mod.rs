@@ -103,6 +103,7 @@ impl SqlDriver for DuckdbSection {
         Some(Gather {
             max_records: self.flush_records.usize(),
             max_age: self.flush_interval_ms.millis(),
+            in_parts_up_to_bytes: None,
         })
     }
 }

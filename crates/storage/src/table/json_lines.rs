@@ -3,28 +3,36 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nats_sink_model::json::{Json, JsonWriter, Style, WriteJson};
 
-use super::{Cell, Cells, Change, RowWriter, Table};
+use super::{Cell, Cells, Change, Column, RowWriter, Table};
 
 /// For a projection that only adds rows to one table.
-pub struct JsonLines<'a> {
-    table: &'a Table,
+pub struct JsonLines {
+    /// What stands before each column's value, such as `,"subject":`.
+    keys: Vec<String>,
     /// The lines so far. The caller may take them at any time.
     pub text: String,
 }
 
-impl<'a> JsonLines<'a> {
-    pub fn new(table: &'a Table) -> Self {
-        let text = String::new();
-        Self { table, text }
+impl JsonLines {
+    pub fn new(table: &Table) -> Self {
+        let key = |(position, column): (usize, &Column)| {
+            let name = column.name.as_str().to_json(Style::CANONICAL);
+            format!("{}{name}:", if position == 0 { "" } else { "," })
+        };
+        Self {
+            keys: table.columns.iter().enumerate().map(key).collect(),
+            text: String::new(),
+        }
     }
 }
 
-impl RowWriter for JsonLines<'_> {
+impl RowWriter for JsonLines {
     fn row(&mut self, table: usize, change: Change, cells: Cells<'_, '_>) {
         assert_eq!((table, change), (0, Change::Put));
         JsonWriter::new(&mut self.text, Style::CANONICAL).object(|line| {
-            for (column, cell) in self.table.columns.iter().zip(cells) {
-                line.field(column.name.as_str(), cell);
+            for (key, cell) in self.keys.iter().zip(cells) {
+                line.verbatim(key);
+                cell.write_json(line);
             }
         });
         self.text.push('\n');

@@ -162,6 +162,7 @@ fn flush(arguments: &Arguments) -> Result<Option<Gather>, Failure> {
     Ok(Some(Gather {
         max_records: records.unwrap_or(DEFAULT_FLUSH.max_records),
         max_age: interval.unwrap_or(DEFAULT_FLUSH.max_age),
+        in_parts_up_to_bytes: None,
     }))
 }
 

@@ -177,7 +177,10 @@ impl Source for Guarded {
     }
 
     fn limits(&self) -> SourceLimits {
-        self.inner.limits()
+        SourceLimits {
+            needs_records: true,
+            ..self.inner.limits()
+        }
     }
 
     fn stop_intake(&self) {

@@ -3,6 +3,7 @@
 mod blame;
 mod fallback;
 mod growth;
+mod parts;
 mod postponing;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ fn settings(delivery: &str) -> Settings {
             max_deliveries: None,
             max_unacknowledged: Some(1000),
             max_message_bytes: 1 << 20,
+            needs_records: false,
         },
         targets: vec![SinkProfile::default()],
         has_dead_letters: true,
@@ -43,6 +45,7 @@ fn gather(max_records: usize) -> Option<Gather> {
     Some(Gather {
         max_records,
         max_age: Duration::from_secs(50),
+        in_parts_up_to_bytes: None,
     })
 }
 
@@ -84,6 +87,9 @@ struct Bench {
     payload: String,
     next_up: Vec<u64>,
     writes: VecDeque<(WriteId, Vec<u64>)>,
+    /// The offset and length of each that is unread, and all that the open write has had.
+    parts: VecDeque<(WriteId, usize, usize)>,
+    in_parts: Vec<u64>,
     dead_letters: VecDeque<RecordId>,
     acks: Vec<u64>,
     naks: Vec<(u64, Duration)>,
@@ -105,6 +111,8 @@ impl Bench {
             payload: "{}".into(),
             next_up: Vec::new(),
             writes: VecDeque::new(),
+            parts: VecDeque::new(),
+            in_parts: Vec::new(),
             dead_letters: VecDeque::new(),
             acks: Vec::new(),
             naks: Vec::new(),
@@ -142,6 +150,15 @@ impl Bench {
                 Action::Write { write, batch, next } => {
                     self.next_up = sequences(&next);
                     self.writes.push_back((write, sequences(&batch)));
+                }
+                Action::WritePart(part) => {
+                    self.parts
+                        .push_back((part.write, part.offset, part.batch.len()));
+                    self.in_parts.extend(sequences(&part.batch));
+                    if part.is_last {
+                        self.writes
+                            .push_back((part.write, std::mem::take(&mut self.in_parts)));
+                    }
                 }
                 Action::DeadLetter { id, .. } => self.dead_letters.push_back(id),
                 Action::Ack(all) => self

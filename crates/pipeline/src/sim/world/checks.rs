@@ -30,6 +30,8 @@ impl World {
             "message {position} acknowledged as {proof:?}"
         );
         self.note(Situation::AckOfFilteredMessage, is_filtered);
+        let was_returned = self.returned.contains(&position);
+        self.note(Situation::AckOfReturnedRecord, was_returned);
         let message = &self.scenario.messages[position];
         if message.nature == Nature::Healthy {
             let lacks = |target: usize| !self.stores[target].committed.contains(&position);
@@ -125,7 +127,9 @@ impl World {
             "finished with records in hand"
         );
         if is_finished && self.scenario.faults.are_only_restarts() {
-            let is_good = |at: &usize| self.scenario.messages[*at].nature == Nature::Healthy;
+            let is_good = |at: &usize| {
+                self.scenario.messages[*at].nature == Nature::Healthy && !self.returned.contains(at)
+            };
             let left = self.broker.pending().find(is_good);
             check!(left.is_none(), "a stop left message {left:?} unsettled");
             self.note(Situation::CleanStopWithRecordsInHand, stop.held > 0);

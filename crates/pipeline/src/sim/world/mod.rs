@@ -9,6 +9,7 @@ macro_rules! check {
 }
 
 mod checks;
+mod parts;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use nats_sink_model::record::Record;
 
+use self::parts::OpenWrite;
 use super::broker::Broker;
 use super::scenario::{FAULTS_END, Faults, LANES, LARGEST_MESSAGE_BYTES, Nature, Scenario};
 use super::store::{Store, position, rejection};
@@ -46,10 +48,14 @@ pub enum Situation {
     CommitHurriedByStop,
     DeliveryAfterStop,
     CleanStopWithRecordsInHand,
+    OnlyTicketKept,
+    PartDuringCommit,
+    FailureBeforeLastPart,
+    AckOfReturnedRecord,
 }
 
 impl Situation {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 16] = [
         Self::AckOfFilteredMessage,
         Self::AckByOneOfItsOptionalTargets,
         Self::SuspectRejected,
@@ -62,6 +68,10 @@ impl Situation {
         Self::CommitHurriedByStop,
         Self::DeliveryAfterStop,
         Self::CleanStopWithRecordsInHand,
+        Self::OnlyTicketKept,
+        Self::PartDuringCommit,
+        Self::FailureBeforeLastPart,
+        Self::AckOfReturnedRecord,
     ];
 }
 
@@ -81,6 +91,8 @@ struct Stop {
 enum Job {
     Route(Vec<Prepared>),
     Commit(WriteId, Vec<Arc<Record>>),
+    Read(WriteId, usize, Vec<bool>),
+    Break(WriteId),
     Publish(RecordId, usize),
 }
 
@@ -98,6 +110,11 @@ pub struct World {
     steps: u64,
     broker: Broker,
     stores: Vec<Store>,
+    /// By target.
+    open_writes: BTreeMap<usize, OpenWrite>,
+    /// The messages that some sink has encoded, and those of them that it then did not commit.
+    encoded: BTreeSet<usize>,
+    returned: BTreeSet<usize>,
     dead_letters: BTreeSet<usize>,
     /// When each message last left the stages, and when any did.
     routed_at: Vec<Duration>,
@@ -123,6 +140,9 @@ impl World {
             fetch: None,
             jobs: BTreeMap::new(),
             steps: 0,
+            open_writes: BTreeMap::new(),
+            encoded: BTreeSet::new(),
+            returned: BTreeSet::new(),
             dead_letters: BTreeSet::new(),
             routed_at: vec![Duration::ZERO; scenario.messages.len()],
             last_routed_at: Duration::ZERO,
@@ -227,6 +247,7 @@ impl World {
     fn restart(&mut self) {
         (self.fetch, self.stop) = (None, None);
         self.jobs.clear();
+        self.open_writes.clear();
         self.stores
             .iter_mut()
             .for_each(|store| store.writes_in_flight = 0);
@@ -311,16 +332,14 @@ impl World {
                 self.later(LONGEST_PREPARE_MS, Job::Route(prepared));
             }
             Action::Write { write, batch, .. } => {
-                self.stores[write.target].writes_in_flight += 1;
-                self.check_write_size(write.target, &batch)?;
-                self.check_write_time(write.target, &batch)?;
-                let longest_ms = if self.happens(self.faults().hang) {
-                    50_000
-                } else {
-                    40
-                };
-                self.later(longest_ms, Job::Commit(write, batch));
+                check!(
+                    self.scenario.settings.targets[write.target].order_free
+                        || !self.open_writes.contains_key(&write.target),
+                    "a write overtakes one that is open"
+                );
+                self.start_commit(write, batch)?;
             }
+            Action::WritePart(part) => self.take_part(part)?,
             Action::DeadLetter { id, record, .. } => {
                 let position = position(&record);
                 check!(
@@ -351,6 +370,19 @@ impl World {
             }
             Action::StopIntake | Action::Report(_) => {}
         }
+        Ok(())
+    }
+
+    fn start_commit(&mut self, write: WriteId, batch: Vec<Arc<Record>>) -> Checked {
+        self.stores[write.target].writes_in_flight += 1;
+        self.check_write_size(write.target, &batch)?;
+        self.check_write_time(write.target, &batch)?;
+        let longest_ms = if self.happens(self.faults().hang) {
+            50_000
+        } else {
+            40
+        };
+        self.later(longest_ms, Job::Commit(write, batch));
         Ok(())
     }
 
@@ -416,12 +448,21 @@ impl World {
                     faults,
                     &mut self.random,
                 );
+                self.note_returned(write.target, &batch);
                 self.check_order(write.target, &batch, result.as_deref().unwrap_or_default())?;
                 Event::Written {
                     write,
                     result,
                     tables: vec![0; batch.len()],
                 }
+            }
+            Job::Read(write, offset, is_encoded) => {
+                self.read_part(write, offset, is_encoded);
+                return Ok(());
+            }
+            Job::Break(write) => {
+                self.break_write(write);
+                return Ok(());
             }
             Job::Publish(id, position) => {
                 let fails = self.happens(faults.dead_letter_failure);

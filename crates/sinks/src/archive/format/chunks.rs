@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use crate::archive::store::Chunks;
 
-const CHUNK_BYTES: usize = 1 << 20;
+const CHUNK_BYTES: usize = 256 << 10;
 const CHUNKS_AHEAD: usize = 2;
 
 struct Pipe(mpsc::Sender<Bytes>);

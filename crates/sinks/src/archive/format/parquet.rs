@@ -14,7 +14,7 @@ use nats_sink_model::json::Json;
 use nats_sink_model::record::Timestamp;
 use nats_sink_storage::table::arrow::{ArrowRows, UUID_BYTES};
 use nats_sink_storage::table::fields::{Date, Decimal, DeclaredType, FieldType, Uuid, Value};
-use nats_sink_storage::table::{RowWriter, Table};
+use nats_sink_storage::table::{Column, RowWriter, Table};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
@@ -27,9 +27,14 @@ use super::Rows;
 use super::projection::COLUMNS;
 
 /// Rows go to the writer in pieces, so that few are in memory both as records and as arrays.
-const PIECE_ROWS: usize = 4096;
-const PIECE_BYTES: usize = 8 << 20;
-const ROW_GROUP_BYTES: usize = 64 << 20;
+const PIECE_ROWS: usize = 1024;
+const PIECE_BYTES: usize = 1 << 20;
+/// As encoded and compressed, which is how it waits in memory.
+const ROW_GROUP_BYTES: usize = 16 << 20;
+/// A page is compressed while it is still in the processor's cache.
+const PAGE_BYTES: usize = 128 << 10;
+/// A column with more distinct values than this holds gains little from looking each one up.
+const DICTIONARY_BYTES: usize = 64 << 10;
 /// Few, because each may be as large as a message can be.
 const ROWS_READ_AT_ONCE: usize = 64;
 
@@ -84,9 +89,17 @@ fn mark_uuids(node: &TypePtr) -> Result<TypePtr> {
 fn properties(table: &Table) -> WriterProperties {
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_data_page_size_limit(PAGE_BYTES)
+        .set_dictionary_page_size_limit(DICTIONARY_BYTES)
         .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
-    for unique in ["stream_sequence", "timestamp", "message_id", "payload"] {
-        properties = properties.set_column_dictionary_enabled(unique.into(), false);
+    let seldom_repeats = |column: &&Column| {
+        matches!(
+            column.kind,
+            FieldType::Json | FieldType::Timestamp | FieldType::Uuid
+        ) || ["stream_sequence", "message_id"].contains(&column.name.as_str())
+    };
+    for column in table.columns.iter().filter(seldom_repeats) {
+        properties = properties.set_column_dictionary_enabled(column.name.as_str().into(), false);
     }
     // The other columns have their bounds for each row group and page. No query compares JSON so.
     for json in table.columns.iter().filter(|it| it.kind == FieldType::Json) {

@@ -9,7 +9,7 @@ use nats_sink_storage::table::fields::Value;
 pub(super) use self::folder::without_values;
 pub use self::term::{Term, Transform};
 use super::config::{ArchiveConfig, Partition};
-use super::format::plain_event_value;
+use super::format::{FileKind, plain_event_value};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Folder {
@@ -17,6 +17,14 @@ pub(super) struct Folder {
     pub path: String,
     /// One for each term of `partition_by`, as Iceberg holds it.
     pub values: Vec<serde_json::Value>,
+}
+
+impl Folder {
+    /// The path of a file in it.
+    pub fn file(&self, first_sequence: u64, token: &str, kind: FileKind) -> String {
+        let (folder, extension) = (&self.path, kind.extension());
+        format!("{folder}part-{first_sequence:020}-{token}{extension}")
+    }
 }
 
 enum Source {

@@ -85,25 +85,28 @@ impl Share {
 impl Contents {
     /// `records` are in the order of the file.
     pub fn of<'a>(records: impl Iterator<Item = &'a Record>) -> Self {
-        let Self {
-            mut groups,
-            mut places,
-        } = Self::default();
-        for record in records {
-            let form = Form::of(record);
-            let known = groups.iter().position(|group| group.form == form);
-            let place = known.unwrap_or_else(|| {
-                let subjects = Vec::new();
-                groups.push(Group { form, subjects });
-                groups.len() - 1
-            });
-            groups[place].add(&record.subject);
-            places.push(char::from(b'0' + place as u8));
+        let mut contents = Self::default();
+        records.for_each(|record| contents.add(record));
+        contents.finished()
+    }
+
+    pub fn add(&mut self, record: &Record) {
+        let (groups, form) = (&mut self.groups, Form::of(record));
+        let known = groups.iter().position(|group| group.form == form);
+        let place = known.unwrap_or_else(|| {
+            let subjects = Vec::new();
+            groups.push(Group { form, subjects });
+            groups.len() - 1
+        });
+        groups[place].add(&record.subject);
+        self.places.push(char::from(b'0' + place as u8));
+    }
+
+    pub fn finished(mut self) -> Self {
+        if self.groups.len() == 1 {
+            self.places = String::new();
         }
-        if groups.len() == 1 {
-            places.clear();
-        }
-        Self { groups, places }
+        self
     }
 
     /// The place of a row's group. `None` if the entry is damaged.

@@ -15,7 +15,7 @@ use nats_sink_storage::disk::{Modes, Tree};
 use crate::archive::{ArchiveConfig, ArchivedRecord, read_rows};
 use crate::test_folder::TestFolder;
 
-const FORMATS: [&str; 4] = [
+pub(super) const FORMATS: [&str; 4] = [
     r#""format": "jsonl""#,
     r#""compression": "gzip""#,
     r#""compression": "zstd""#,
@@ -40,11 +40,11 @@ impl Folder {
         tree.list(folder, after, usize::MAX).unwrap()
     }
 
-    fn data_files(&self) -> Vec<String> {
+    pub(super) fn data_files(&self) -> Vec<String> {
         self.files("", "a")
     }
 
-    async fn read(&self) -> (Vec<ArchivedRecord>, Vec<String>) {
+    pub(super) async fn read(&self) -> (Vec<ArchivedRecord>, Vec<String>) {
         let (mut records, mut errors) = (Vec::new(), Vec::new());
         let read = read_rows(&self.config, |row| match row {
             Ok(record) => records.push(record),

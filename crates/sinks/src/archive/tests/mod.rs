@@ -4,3 +4,4 @@ mod memory;
 mod partitions;
 mod protocol;
 mod schema;
+mod streaming;

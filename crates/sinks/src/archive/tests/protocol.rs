@@ -10,15 +10,17 @@ use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::{Outcome, WriteError, async_trait};
+use nats_sink_storage::token::token;
 
 use super::memory::{Fate, MemoryStore};
 use crate::archive::commit::{Encoder, Plan, PlannedFile, Waiting, commit};
 use crate::archive::format::FileKind;
-use crate::archive::index::LogEntry;
+use crate::archive::index::{Identity, Listing, LogEntry};
 use crate::archive::layout::Layout;
-use crate::archive::log::{Log, STAGED_LIFETIME_COMMITS};
+use crate::archive::log::{Log, STAGED_LIFETIME_COMMITS, staging_key};
 use crate::archive::partition::{Folder, Transform};
 use crate::archive::schema::Schema;
+use crate::archive::streaming::StagedFiles;
 
 /// Messages are numbered. From this one on, they belong to a stream that was made anew.
 const RECREATED_AT: u64 = 1_000_000;
@@ -89,6 +91,43 @@ impl Encoder for Ids {
     }
 }
 
+async fn stream_to(
+    log: &Log,
+    encoder: Ids,
+    batch: &[Arc<Record>],
+) -> Result<Vec<Outcome>, WriteError> {
+    let (head, messages) = (
+        log.head().await?,
+        Vec::from_iter(batch.iter().map(|it| Identity::of(it))),
+    );
+    if head.may_know_any(&messages) {
+        return commit(log, &encoder, batch).await;
+    }
+    let waiting = Vec::from_iter(batch.iter().map(|record| Waiting {
+        record: Arc::clone(record),
+        stored_in: Vec::new(),
+    }));
+    let plan = encoder
+        .plan(encoder.schema_after(&head).await?, waiting)
+        .await?;
+    let mut staged = StagedFiles {
+        files: Vec::new(),
+        after: head.number,
+        schema: plan.schema,
+    };
+    for file in plan.files {
+        let token = token();
+        let (path, key) = (
+            file.folder.file(0, &token, FileKind::Parquet),
+            staging_key(head.number, &token),
+        );
+        log.stage(&key, file.content).await?;
+        let messages = file.places.iter().map(|place| messages[*place]);
+        staged.files.extend(Listing::new(path, key, messages));
+    }
+    Ok(vec![staged.commit(log, &encoder).await?; batch.len()])
+}
+
 /// One write under way. Dropping it is a kill.
 struct Writer {
     ids: Vec<u64>,
@@ -113,6 +152,22 @@ impl Archive {
         Writer {
             ids,
             work: Box::pin(async move { commit(&Log { store }, &encoder, &batch).await }),
+            result: None,
+        }
+    }
+
+    /// As a write in parts: the files are staged first, and cannot be made again.
+    fn start_streamed(&self, ids: impl IntoIterator<Item = u64>) -> Writer {
+        let ids = Vec::from_iter(BTreeSet::from_iter(ids));
+        let mut batch = Vec::from_iter(ids.iter().copied().map(message));
+        batch.sort_by_key(|it| (it.origin.timestamp_ns, it.origin.stream_sequence));
+        batch.truncate(3);
+        let id = |it: &Arc<Record>| it.payload().text().unwrap().parse::<u64>().unwrap();
+        let ids = Vec::from_iter(batch.iter().map(id));
+        let (store, encoder) = (Arc::new(self.store.clone()), self.encoder);
+        Writer {
+            ids,
+            work: Box::pin(async move { stream_to(&Log { store }, encoder, &batch).await }),
             result: None,
         }
     }
@@ -261,6 +316,9 @@ fn run_seed(seed: u64, scatters: bool) {
             let writer = writers[turn].get_or_insert_with(|| {
                 let near = random.usize(..ids.len());
                 let pick = |_| ids[(near + random.usize(..8)) % ids.len()];
+                if turn == 0 && seed.is_multiple_of(2) {
+                    return archive.start_streamed((0..4).map(pick));
+                }
                 archive.start((0..4).map(pick))
             });
             let faults = [Fails, AnswerIsLost, ArrivesLate, IsSentTwice];

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use nats_sink_model::record::{Reason, Record};
 use nats_sink_model::sink::{
-    CheckOutcome, Ending, Outcome, Sink, SinkProfile, WriteError, async_trait,
+    CheckOutcome, Ending, Outcome, Parts, Sink, SinkProfile, WriteError, async_trait,
 };
 use parking_lot::Mutex;
 
@@ -90,6 +90,16 @@ impl Sink for IcebergSink {
                 return Ok(outcomes);
             }
         }
+    }
+
+    async fn write_in_parts(&self, parts: &mut dyn Parts) -> Result<Vec<Outcome>, WriteError> {
+        let missed_before = self.prepare().await?;
+        let outcomes = self.archive.write_in_parts(parts).await?;
+        // The records may be gone, so it is for the engine to write them again.
+        if self.catch_up().await? != missed_before {
+            return Err(unavailable("a file was gone before the table had it"));
+        }
+        Ok(outcomes)
     }
 
     async fn check(&self) -> Result<(), WriteError> {

@@ -1,5 +1,7 @@
 //! One sink's queue, its writes in flight and its health.
 
+mod parts;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,8 +9,14 @@ use std::time::{Duration, Instant};
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::SinkProfile;
 
+pub use self::parts::Part;
+use self::parts::{OpenWrite, PartLimits};
 use super::blame::Blame;
-use super::{RecordId, Settings};
+use super::in_flight::MessageKey;
+use super::{Action, RecordId, Settings};
+
+/// How many parts may wait for a sink, which lets the fetching go on while it commits.
+const PARTS_AHEAD: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WriteId {
@@ -30,7 +38,9 @@ pub(super) enum Need {
 #[derive(Debug)]
 pub(super) struct PendingCopy {
     pub id: RecordId,
-    pub record: Arc<Record>,
+    pub key: MessageKey,
+    /// `None` only in a write, once its sink has encoded it and nothing else can need it.
+    pub record: Option<Arc<Record>>,
     /// The weight of the record, which has usually left the processor's cache when this is needed.
     pub bytes: usize,
     pub need: Need,
@@ -48,6 +58,8 @@ struct Write {
     serial: u64,
     copies: Vec<PendingCopy>,
     bytes: usize,
+    /// Those of required copies in the parts that the sink has not read yet.
+    unread_bytes: usize,
     started_at: Instant,
     warnings: u32,
 }
@@ -76,6 +88,8 @@ pub(super) struct Target {
     /// What is left of a batch that held a bad record. These parts go before the queue.
     halves: VecDeque<Vec<PendingCopy>>,
     writes: Vec<Write>,
+    part_limits: Option<PartLimits>,
+    open: Option<OpenWrite>,
     next_serial: u64,
     required_waiting: usize,
     optional_bytes: usize,
@@ -90,6 +104,7 @@ impl Target {
         let overlapping = settings.delivery.max_in_flight_batches.usize();
         let slots = if sink.order_free { overlapping } else { 1 };
         let writing_bytes = settings.writing_bytes(sink);
+        let in_parts = sink.gather.and_then(|gather| gather.in_parts_up_to_bytes);
         Self {
             // A sink that gathers would rather have large commits than many at once.
             write_bytes: writing_bytes / if sink.gather.is_some() { 1 } else { slots },
@@ -103,6 +118,16 @@ impl Target {
             queued_bytes: 0,
             halves: VecDeque::new(),
             writes: Vec::new(),
+            part_limits: in_parts.map(|write_bytes| PartLimits {
+                part_bytes: settings.part_bytes(),
+                // A sink that keeps the order reads nothing for as long as it commits.
+                unread_bytes: settings.part_bytes()
+                    * PARTS_AHEAD
+                    * if sink.order_free { 1 } else { 3 },
+                write_bytes,
+                may_overlap: sink.order_free,
+            }),
+            open: None,
             next_serial: 0,
             required_waiting: 0,
             optional_bytes: 0,
@@ -126,7 +151,7 @@ impl Target {
     }
 
     pub fn has_gathered(&self) -> bool {
-        self.gathers() && !self.queue.is_empty()
+        self.open.is_some() || (self.gathers() && !self.queue.is_empty())
     }
 
     pub fn optional_bytes(&self) -> usize {
@@ -147,19 +172,24 @@ impl Target {
 
     /// Every record that it has, in a write or waiting for one.
     pub fn records(&self) -> impl Iterator<Item = RecordId> {
-        let writing = self.writes.iter().flat_map(|write| &write.copies);
+        let writing = self.all_writes().flat_map(|write| &write.copies);
         let waiting = self.halves.iter().flatten().chain(&self.queue);
         writing.chain(waiting).map(|copy| copy.id)
     }
 
     /// A write that was given up may run on, but nobody waits for it.
     pub fn is_idle(&self) -> bool {
-        let mut writing = self.writes.iter().flat_map(|write| &write.copies);
+        let mut writing = self.all_writes().flat_map(|write| &write.copies);
         !self.has_waiting() && writing.all(|copy| copy.need == Need::GivenUp)
     }
 
     /// Enough is fetched ahead to keep every slot busy. More would only use up ACK waits.
     pub fn wants_more(&self, on_the_way: usize, batch_records: usize) -> bool {
+        let has_enough_parts =
+            |limits| on_the_way > batch_records || !self.wants_more_parts(limits);
+        if self.part_limits.is_some_and(has_enough_parts) {
+            return false;
+        }
         let window = self
             .write_records
             .saturating_mul(self.slots)
@@ -174,6 +204,9 @@ impl Target {
 
     /// A batch is due by its age, or sooner if its first copy would otherwise time out unwritten.
     fn gathered_until(&self) -> Option<Instant> {
+        if let Some(open) = &self.open {
+            return Some(open.due_at);
+        }
         let (first, max_age) = (self.queue.front()?, self.max_age?);
         let patience = match first.need {
             Need::Optional { until } => max_age.min((until - first.queued_at) / 2),
@@ -196,34 +229,39 @@ impl Target {
         self.writes.len() < self.slots && bytes < self.writing_bytes
     }
 
-    /// True if a slot is free and the queue waits only to grow.
+    /// True if a slot is free and the next commit waits only to grow.
     pub fn is_gathering(&self, now: Instant) -> bool {
         let is_young = self.gathered_until().is_some_and(|until| now < until);
-        let has_room =
-            self.queue.len() < self.write_records && self.queued_bytes < self.write_bytes;
+        let (records, bytes) = self.room();
+        let has_room = self.queue.len() < records && self.queued_bytes < bytes;
         is_young && has_room && self.has_free_slot()
     }
 
-    /// True if the next commit that was gathered is full by its bytes, and not by its records.
+    /// True if the next commit that was gathered is full by the budget, and not by its records.
     pub fn is_cut_short(&self) -> bool {
-        let is_heavy =
-            self.gathers() && self.halves.is_empty() && self.queued_bytes >= self.write_bytes;
-        is_heavy && self.has_free_slot() && self.front().count() < self.write_records
+        let is_heavy = match &self.open {
+            Some(open) => self.keeps_too_much(open),
+            None => self.gathers() && self.queued_bytes >= self.write_bytes,
+        };
+        is_heavy
+            && self.halves.is_empty()
+            && self.has_free_slot()
+            && self.front().count() < self.room().0
     }
 
-    /// What a write would take from the queue now. That is at least one record, however large.
+    /// What a write would take from the queue now. A new one takes a record, however large.
     fn front(&self) -> impl Iterator<Item = &PendingCopy> {
-        let (copies, mut bytes) = (self.queue.iter().take(self.write_records), 0);
-        copies.take_while(move |copy| {
-            let is_first = bytes == 0;
+        let ((records, room_bytes), mut bytes) = (self.room(), 0);
+        self.queue.iter().take(records).take_while(move |copy| {
+            let is_first = bytes == 0 && self.open.is_none();
             bytes += copy.bytes;
-            is_first || bytes <= self.write_bytes
+            is_first || bytes <= room_bytes
         })
     }
 
     /// The start of the write after this one, for a sink that would otherwise stand idle while
     /// that is encoded. It is kept small, because the sink will hold it encoded meanwhile.
-    pub fn next_up(&self) -> Vec<Arc<Record>> {
+    fn next_up(&self) -> Vec<Arc<Record>> {
         if self.gathers() || self.slots > 1 || !self.halves.is_empty() {
             return Vec::new();
         }
@@ -232,45 +270,69 @@ impl Target {
             bytes += copy.bytes;
             bytes <= self.write_bytes / 2
         };
-        let light = self.front().take_while(is_light);
-        light.map(|copy| Arc::clone(&copy.record)).collect()
+        records_of(self.front().take_while(is_light))
     }
 
-    /// Starts a write if one can start. `flush` ends the wait for a large commit.
-    pub fn start(
-        &mut self,
-        target: usize,
-        now: Instant,
-        flush: bool,
-    ) -> Option<(WriteId, Vec<Arc<Record>>)> {
+    /// Starts a commit if one can start, and says how many records it has. `flush` ends the wait
+    /// for a large one.
+    pub fn start(&mut self, target: usize, now: Instant, flush: bool) -> Option<(Action, usize)> {
         if !self.has_free_slot() {
             return None;
         }
         let copies = match self.halves.pop_front() {
-            Some(half) => half,
-            None if self.queue.is_empty() || (self.is_gathering(now) && !flush) => return None,
-            None => {
-                let copies: Vec<_> = self.queue.drain(..self.front().count()).collect();
-                self.queued_bytes -= weigh(&copies);
-                copies
+            Some(half) => {
+                self.required_waiting -= count_required(&half);
+                half
             }
+            None if self.is_gathering(now) && !flush => return None,
+            None if self.open.is_some() => {
+                let part = self.last_part(target, now)?;
+                let records = part.offset + part.batch.len();
+                return Some((Action::WritePart(part), records));
+            }
+            None if self.queue.is_empty() => return None,
+            None => self.dequeue(self.front().count()),
         };
+        let (batch, records) = (records_of(&copies), copies.len());
+        let started = self.new_write(copies, now);
+        let write = WriteId {
+            target,
+            serial: started.serial,
+        };
+        self.writes.push(started);
+        let next = self.next_up();
+        Some((Action::Write { write, batch, next }, records))
+    }
+
+    fn dequeue(&mut self, count: usize) -> Vec<PendingCopy> {
+        let copies: Vec<_> = self.queue.drain(..count).collect();
+        self.queued_bytes -= weigh(&copies);
         self.required_waiting -= count_required(&copies);
-        let batch = copies.iter().map(|copy| Arc::clone(&copy.record)).collect();
-        let serial = self.next_serial;
+        copies
+    }
+
+    fn new_write(&mut self, copies: Vec<PendingCopy>, now: Instant) -> Write {
         self.next_serial += 1;
-        self.writes.push(Write {
-            serial,
+        Write {
+            serial: self.next_serial,
             bytes: weigh(&copies),
+            unread_bytes: 0,
             copies,
             started_at: now,
             warnings: 0,
-        });
-        Some((WriteId { target, serial }, batch))
+        }
+    }
+
+    fn all_writes(&self) -> impl Iterator<Item = &Write> {
+        let open = self.open.iter().map(|open| &open.write);
+        self.writes.iter().chain(open)
     }
 
     /// Frees the write's slot. Each copy must then be split again or [`let_go`](Self::let_go).
     pub fn finish(&mut self, write: WriteId) -> Vec<PendingCopy> {
+        if let Some(open) = self.open.take_if(|it| it.write.serial == write.serial) {
+            return open.write.copies;
+        }
         let position = self
             .writes
             .iter()
@@ -296,7 +358,7 @@ impl Target {
 
     /// Has one record that has never failed written just before this one, if there is any.
     pub fn put_behind_a_new_record(&mut self, copy: PendingCopy) -> Result<(), PendingCopy> {
-        let is_new = |other: &PendingCopy| !self.blame.has_failed(&other.record);
+        let is_new = |other: &PendingCopy| !self.blame.has_failed(other.key);
         let found = self
             .halves
             .iter_mut()
@@ -347,7 +409,8 @@ impl Target {
             .iter_mut()
             .for_each(|half| half.retain(&mut keep));
         self.halves.retain(|half| !half.is_empty());
-        let writing = self.writes.iter_mut().flat_map(|write| &mut write.copies);
+        let open = self.open.iter_mut().map(|open| &mut open.write);
+        let writing = open.chain(&mut self.writes).flat_map(|it| &mut it.copies);
         for copy in writing.filter(|copy| copy.has_expired(now)) {
             copy.need = Need::GivenUp;
             expired.push(copy.id);
@@ -363,6 +426,11 @@ impl Target {
         oldest.warnings += u32::from(is_due);
         is_due.then_some(running)
     }
+}
+
+fn records_of<'a>(copies: impl IntoIterator<Item = &'a PendingCopy>) -> Vec<Arc<Record>> {
+    let whole = |copy: &PendingCopy| copy.record.clone().expect("a copy that waits is whole");
+    copies.into_iter().map(whole).collect()
 }
 
 fn weigh<'a>(copies: impl IntoIterator<Item = &'a PendingCopy>) -> usize {
