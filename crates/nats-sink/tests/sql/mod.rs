@@ -236,6 +236,8 @@ server! {
     pooler::a_stronger_synchronous_commit_is_kept,
     pooler::clients_that_share_a_session_each_fill_their_own_table,
     projections::a_delete_that_a_trigger_skips_is_not_acknowledged,
+    postgres::a_batch_of_many_statements_is_stored_whole_or_not_at_all,
+    postgres::a_row_may_refer_to_a_later_one_of_a_large_batch,
     postgres::a_column_that_changes_its_type_under_a_running_sink_is_noticed,
     postgres::a_database_that_is_read_only_blames_no_record,
     postgres::a_sequence_that_lags_its_rows_blames_no_record,

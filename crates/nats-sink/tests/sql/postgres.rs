@@ -1,10 +1,53 @@
 //! What only PostgreSQL needs.
 
-use nats_sink_model::sink::WriteError;
-use serde_json::json;
+use std::sync::Arc;
 
+use nats_sink_model::record::Record;
+use nats_sink_model::sink::WriteError;
+use serde_json::{Value, json};
+
+use super::own_table::keyed;
 use super::store::{Store, records, write};
 use crate::support::field;
+
+/// Settings and records for 40 rows of 50 kB, whose `n` counts down to 1.
+fn bulky_rows() -> (Value, Vec<Arc<Record>>) {
+    let mut settings = keyed();
+    settings["fields"] = json!([
+        field("id", "integer"),
+        field("n", "integer"),
+        field("note", "text")
+    ]);
+    let row = |id| json!({"id": id, "n": 41 - id, "note": "x".repeat(50_000)});
+    (settings, records((1..=40).map(row)))
+}
+
+pub async fn a_batch_of_many_statements_is_stored_whole_or_not_at_all(store: &Store) {
+    let create = "CREATE TABLE @ (id bigint PRIMARY KEY, n bigint CHECK (n <> 20), note text)";
+    store.execute(create).await;
+    let (settings, records) = bulky_rows();
+    let sink = store.sink(settings);
+    let counts = "SELECT (SELECT count(*) FROM @), (SELECT count(*) FROM @_nats_stamps)";
+    // The statements after the one that is refused fail too, with an error that blames no row.
+    let refused = sink.write(&records).await;
+    assert!(
+        matches!(refused, Err(WriteError::BadRecordWithin(_))),
+        "{refused:?}"
+    );
+    assert_eq!(store.query(counts).await, ["0|0"]);
+    let outcomes = |kept: &str| format!("{}x{}", kept.repeat(20), kept.repeat(19));
+    assert_eq!(write(&*sink, &records).await, outcomes("s"));
+    assert_eq!(write(&*sink, &records).await, outcomes("d"));
+    assert_eq!(store.query(counts).await, ["39|39"]);
+}
+
+/// A foreign key is checked at the end of each statement.
+pub async fn a_row_may_refer_to_a_later_one_of_a_large_batch(store: &Store) {
+    let create = "CREATE TABLE @ (id bigint PRIMARY KEY, n bigint REFERENCES @, note text)";
+    store.execute(create).await;
+    let (settings, records) = bulky_rows();
+    assert_eq!(store.write(settings, &records).await, "s".repeat(40));
+}
 
 /// A binary integer is also a valid binary float, of another value.
 pub async fn a_column_that_changes_its_type_under_a_running_sink_is_noticed(store: &Store) {

@@ -22,11 +22,16 @@ use super::errors::{DATA_TRUNCATED, ROW_TOO_WIDE, of_query, of_write, too_large}
 use super::exact::{refuse_long_numbers, spell_times_for_text};
 use super::session::{Session, values};
 
-const MAX_PLACEHOLDERS: usize = 65_535;
 /// Longer statements are no faster, and the server keeps each that is prepared.
 const MAX_ROWS: usize = 500;
+/// Preparing a statement costs as much as storing a third of its rows, so long ones have few lengths.
+const ROWS_STEP: usize = 100;
+/// The driver makes three copies of a statement's values. A larger row goes alone.
+const STATEMENT_BYTES: usize = 1536 << 10;
 /// The most that a value takes in a packet beyond its text: its type, and a length or a number.
 const VALUE_OVERHEAD_BYTES: usize = 48;
+/// So the limit on bytes is one on placeholders too, of which a statement may have 65,535.
+const _: () = assert!(STATEMENT_BYTES / VALUE_OVERHEAD_BYTES <= 65_535);
 
 pub(super) struct MysqlConnection {
     session: Session,
@@ -84,20 +89,13 @@ impl MysqlConnection {
         Ok(zoned)
     }
 
-    /// In as few statements as the limits on packets and placeholders allow.
     async fn load(&mut self, table: &Table, rows: &[Row], merges: bool) -> Result<(), DbError> {
         let width = table.columns.len();
         let fitted = self.fitted(table, (0..width).collect(), rows).await?;
         let mut rows = &*fitted;
         refuse_long_numbers(&*self.description(table).await?, table, rows)?;
-        let most = MAX_ROWS.min(MAX_PLACEHOLDERS / width.max(1));
         while !rows.is_empty() {
-            let mut bytes = 0;
-            let fits = |row: &&Row| {
-                bytes += packet_bytes(row);
-                bytes < self.session.max_packet_bytes
-            };
-            let (part, rest) = rows.split_at(rows.iter().take(most).take_while(fits).count());
+            let (part, rest) = rows.split_at(next_length(rows, self.session.max_packet_bytes));
             if part.is_empty() {
                 return Err(too_large());
             }
@@ -203,6 +201,23 @@ fn parameters(rows: &[Row]) -> Vec<Wire> {
     let mut values = Vec::with_capacity(rows.iter().map(|row| row.len()).sum());
     values.extend(rows.iter().flat_map(|row| row.iter().map(parameter)));
     values
+}
+
+/// How many of `rows` the next statement takes. With 0, the first is too large for the server.
+fn next_length(rows: &[Row], max_packet_bytes: usize) -> usize {
+    let (mut count, mut bytes) = (0, 0);
+    for row in rows.iter().take(MAX_ROWS) {
+        bytes += packet_bytes(row);
+        let is_full = bytes > STATEMENT_BYTES;
+        if bytes >= max_packet_bytes || (is_full && count > 0) {
+            break;
+        }
+        count += 1;
+    }
+    match count % ROWS_STEP {
+        odd if count > ROWS_STEP => count - odd,
+        _ => count,
+    }
 }
 
 fn packet_bytes(row: &Row) -> usize {
@@ -365,5 +380,34 @@ impl Connection for MysqlConnection {
 
     async fn close(self: Box<Self>) {
         drop(self.session.driver.disconnect().await);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lengths(count: usize, row: &[Value], max_packet_bytes: usize) -> Vec<usize> {
+        let rows = vec![Row::from(row); count];
+        let (mut rest, mut lengths) = (&rows[..], Vec::new());
+        while let length @ 1.. = next_length(rest, max_packet_bytes) {
+            lengths.push(length);
+            rest = &rest[length..];
+        }
+        lengths
+    }
+
+    #[test]
+    fn statements_keep_to_each_limit_and_have_few_lengths() {
+        let text = |bytes: usize| [Value::from("x".repeat(bytes))];
+        assert_eq!(lengths(100, &text(10), usize::MAX), [100]);
+        assert_eq!(lengths(1234, &text(10), usize::MAX), [500, 500, 200, 34]);
+        assert_eq!(
+            lengths(70, &vec![Value::Null; 1000], usize::MAX),
+            [32, 32, 6]
+        );
+        assert_eq!(lengths(2, &text(4 << 20), usize::MAX), [1, 1]);
+        assert_eq!(lengths(3, &text(1000), 2500), [2, 1]);
+        assert!(lengths(1, &text(3000), 2500).is_empty());
     }
 }

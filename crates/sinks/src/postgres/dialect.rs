@@ -115,11 +115,3 @@ impl Dialect for PostgresDialect {
         false
     }
 }
-
-impl PostgresDialect {
-    /// The end of a statement about the rows whose keys the select list `keys` gives.
-    pub(super) fn among(&self, table: &Table, keys: &str) -> String {
-        let (name, key) = (self.table_name(&table.name), self.names(table, &table.key));
-        format!("FROM {name} WHERE ({key}) IN (SELECT {keys})")
-    }
-}

@@ -121,6 +121,8 @@ fn connect(path: &Path, is_new: bool) -> rusqlite::Result<rusqlite::Connection> 
     let driver = rusqlite::Connection::open_with_flags(path, flags)?;
     driver.busy_timeout(LOCK_WAIT)?;
     if is_new {
+        // A usual event row fills just over half of the default page, and so would have its own.
+        driver.pragma_update(None, "page_size", 8192)?;
         // One sync for each commit, and readers never wait. A file that exists keeps its mode.
         driver.pragma_update(None, "journal_mode", "WAL")?;
     }

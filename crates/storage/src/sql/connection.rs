@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use nats_sink_model::sink::async_trait;
 
-use super::{DbError, Description, Dialect};
+use super::{DbError, Description, Dialect, Fault};
 use crate::table::fields::Value;
 use crate::table::{Row, Table, TableName};
 
@@ -114,6 +114,17 @@ pub trait Connection: Send {
         self.upsert(table, rows).await
     }
 
+    /// Inserts the `new` rows of a side table, and upserts the `changed`. A driver may send them
+    /// with the transaction's next call, which then fails in its place. See [`refused_stamps`].
+    async fn write_stamps(
+        &mut self,
+        side: &Arc<Table>,
+        new: &[Row],
+        changed: &[Row],
+    ) -> Result<(), DbError> {
+        write_stamps_now(self, side, new, changed).await
+    }
+
     /// Removes the stored rows that have the key of one of `rows`, and counts them.
     async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError>;
 
@@ -201,6 +212,35 @@ pub trait Connection: Send {
 
     /// Returns once the database is let go.
     async fn close(self: Box<Self>) {}
+}
+
+/// No message is to blame for what goes wrong in a side table. A refusal means that another worker
+/// has just added the same key, which the next attempt sees.
+pub fn refused_stamps(side: &Table, error: DbError) -> DbError {
+    if error.is_refusal() {
+        let attempt = format_args!("the side table {}", side.name);
+        DbError::new(Fault::Contention, error).context(attempt)
+    } else {
+        error
+    }
+}
+
+/// As [`Connection::write_stamps`], and puts nothing off.
+pub async fn write_stamps_now(
+    connection: &mut (impl Connection + ?Sized),
+    side: &Arc<Table>,
+    new: &[Row],
+    changed: &[Row],
+) -> Result<(), DbError> {
+    if !new.is_empty() {
+        let inserted = connection.insert(side, new).await;
+        inserted.map_err(|error| refused_stamps(side, error))?;
+    }
+    if !changed.is_empty() {
+        let updated = connection.upsert(side, changed).await;
+        updated.map_err(|error| refused_stamps(side, error))?;
+    }
+    Ok(())
 }
 
 /// As [`Connection::find`], with each value in its column's type.

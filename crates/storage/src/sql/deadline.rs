@@ -12,7 +12,7 @@ use std::time::Duration;
 use nats_sink_model::sink::async_trait;
 use tokio::time::timeout;
 
-use super::{Connection, Database, DbError, Description, Dialect, EachRow, SessionId};
+use super::{Connection, Database, DbError, Description, Dialect, EachRow, SessionId, in_parts};
 use crate::table::fields::Value;
 use crate::table::{Row, Table, TableName};
 
@@ -131,16 +131,6 @@ impl Database for Timer {
     }
 }
 
-/// About how many bytes a value takes on its way to a server.
-fn size(value: &Value) -> usize {
-    let content = match value {
-        Value::Bytes(bytes) => bytes.len(),
-        Value::List(items) => items.iter().map(size).sum(),
-        _ => value.as_str().map_or(0, str::len),
-    };
-    content + size_of::<i64>()
-}
-
 struct Timed {
     inner: Box<dyn Connection>,
     timer: Timer,
@@ -160,12 +150,7 @@ impl Timed {
         if self.timer.database.is_embedded() {
             return vec![rows];
         }
-        let mut bytes = 0;
-        let is_full = |row: &Row| {
-            bytes += row.iter().map(size).sum::<usize>();
-            bytes >= PART_BYTES && std::mem::take(&mut bytes) > 0
-        };
-        rows.split_inclusive(is_full).collect()
+        in_parts(rows, PART_BYTES)
     }
 }
 
@@ -230,6 +215,21 @@ impl Connection for Timed {
     async fn update(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
         for part in self.parts(rows) {
             timed!(self.update(table, part))?;
+        }
+        Ok(())
+    }
+
+    async fn write_stamps(
+        &mut self,
+        side: &Arc<Table>,
+        new: &[Row],
+        changed: &[Row],
+    ) -> Result<(), DbError> {
+        for part in self.parts(new) {
+            timed!(self.write_stamps(side, part, &[]))?;
+        }
+        for part in self.parts(changed) {
+            timed!(self.write_stamps(side, &[], part))?;
         }
         Ok(())
     }

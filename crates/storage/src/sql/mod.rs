@@ -23,6 +23,7 @@ pub mod lineage;
 mod load;
 mod meters;
 mod names;
+mod parts;
 mod plan;
 mod pool;
 mod private_file;
@@ -51,6 +52,7 @@ pub use config::{
 };
 pub use connection::{
     Connection, Database, EachRow, SessionId, confirm_stored, find_typed, key_lists,
+    refused_stamps, write_stamps_now,
 };
 pub use deadline::{DEFAULT_TIMEOUT, with_deadlines};
 pub use description::{Description, StoredColumn};
@@ -62,6 +64,7 @@ pub use held_file::HeldFile;
 pub use idempotency::{FieldPath, IdempotencyConfig, KeySource, KeyStrategy};
 pub use meters::Meters;
 pub use names::{Case, Length, NameRules};
+pub use parts::in_parts;
 pub use private_file::{create_empty_file, create_folders, set_mode};
 pub(crate) use reader::SqlReader;
 pub use real_columns::NOT_NULL;

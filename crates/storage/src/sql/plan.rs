@@ -5,10 +5,11 @@
 use std::collections::{HashMap, HashSet};
 
 use nats_sink_model::record::{MessageIdentity, Record};
+use smallvec::SmallVec;
 
 use super::load::{Edit, Loader};
 use crate::table::fields::Value;
-use crate::table::{Change, KeyRule, OnConflict, Row, Table};
+use crate::table::{Change, Key, KeyRule, OnConflict, Row, Table};
 
 /// A change that a record asks for.
 pub(super) struct PendingRow<'a> {
@@ -65,7 +66,7 @@ enum Place {
 struct KeyState<'a> {
     place: Place,
     /// The messages that changed it last. Several only where the table allows a key twice.
-    messages: Vec<MessageIdentity<'a>>,
+    messages: SmallVec<[MessageIdentity<'a>; 1]>,
     /// The position of the record that inserts it, if one does.
     inserted_by: Option<usize>,
 }
@@ -74,7 +75,7 @@ impl KeyState<'_> {
     fn at(place: Place) -> Self {
         Self {
             place,
-            messages: Vec::new(),
+            messages: SmallVec::new(),
             inserted_by: None,
         }
     }
@@ -93,7 +94,7 @@ impl KeyState<'_> {
 /// The keys of a table that are known to exist. They compare as bytes.
 pub(super) struct Keys<'a> {
     table: &'a Table,
-    states: HashMap<Vec<&'a Value>, KeyState<'a>>,
+    states: HashMap<Key<'a>, KeyState<'a>>,
 }
 
 impl<'a> Keys<'a> {
@@ -102,7 +103,7 @@ impl<'a> Keys<'a> {
         let mut states = HashMap::new();
         for row in stored {
             let (key, stamp) = row.split_at(table.key.len().min(row.len()));
-            let state = states.entry(Vec::from_iter(key));
+            let state = states.entry(Key::from_iter(key));
             let state = state.or_insert(KeyState::at(Place::Stored));
             if let [stream, sequence, time_ns] = stamp {
                 state.messages.push(MessageIdentity {
@@ -201,7 +202,7 @@ impl Planner<'_> {
             OnConflict::Update(_) if self.would_be_hidden(message, state) => return Verdict::Clash,
             OnConflict::Update(_) if key_is_unique || message.is_none() => {
                 self.update(&row.values, state);
-                state.messages = Vec::from_iter(message);
+                state.messages = SmallVec::from_iter(message);
                 return Verdict::Replaces;
             }
             // The table's constraints decide.

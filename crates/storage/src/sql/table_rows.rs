@@ -9,7 +9,7 @@ use super::stamps::{self, FoundKey, Head, keyed};
 use super::writable::Writable;
 use super::{Connection, DbError, StoredColumn, find_typed};
 use crate::table::fields::{FieldType, Value};
-use crate::table::{Change, Column, Deletes, KeyRule, OnConflict, Role, Row, Table};
+use crate::table::{Change, Column, Deletes, Key, KeyRule, OnConflict, Role, Row, Table};
 
 #[derive(Default)]
 pub(super) struct TableRows<'a> {
@@ -224,7 +224,7 @@ impl<'a> TableRows<'a> {
         let rows = Vec::from_iter(rewrites.iter().map(|at| self.rows[*at].values.clone()));
         let stored = find_typed(connection, table, &columns, &rows).await?;
         let stored = stored.iter();
-        let stored = stored.map(|row| (Vec::from_iter(&row[..table.key.len()]), row));
+        let stored = stored.map(|row| (Key::from_iter(&row[..table.key.len()]), row));
         let stored = HashMap::<_, _>::from_iter(stored);
         for (position, row) in rewrites.iter().zip(&rows) {
             let is_same = |(at, stored): (&usize, &Value)| {

@@ -77,8 +77,8 @@ impl<'a> Transaction<'a> {
         // The stamps go first, so that a worker which has lost a race fails on them, not on a row.
         for (target, plan) in targets.iter().zip(&plans) {
             if let Some(side) = &target.side {
-                side.write(connection, &plan.new_stamps, &plan.changed_stamps)
-                    .await?;
+                let (new, changed) = (&plan.new_stamps, &plan.changed_stamps);
+                connection.write_stamps(&side.table, new, changed).await?;
             }
         }
         for ((index, target), plan) in self.tables.keys().zip(targets).zip(&plans).rev() {
@@ -151,7 +151,7 @@ impl<'a> Transaction<'a> {
         for (index, rows) in &self.tables {
             let table = &projection.tables()[*index];
             for row in rows.rows.iter().filter(|_| !table.key.is_empty()) {
-                let key = (*index, table.key_of(&row.values));
+                let key = (*index, table.key_of(&row.values).into_vec());
                 keys.entry(row.position).or_default().push(key);
             }
         }

@@ -1,7 +1,12 @@
 //! A table's columns, its key, and what a write does about a key that it has.
 
+use smallvec::SmallVec;
+
 use super::fields::{FieldType, Value};
 use super::{Identifier, TableName};
+
+/// A row's values in the columns of the key. The usual few need no list on the heap.
+pub type Key<'a, T = Value> = SmallVec<[&'a T; 3]>;
 
 /// What a column holds, as far as a store must know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -257,8 +262,7 @@ impl Table {
         self.key.iter().copied().chain(stamp).collect()
     }
 
-    /// A row's values in the columns of the key.
-    pub fn key_of<'a, T>(&self, row: &'a [T]) -> Vec<&'a T> {
+    pub fn key_of<'a, T>(&self, row: &'a [T]) -> Key<'a, T> {
         self.key.iter().map(|at| &row[*at]).collect()
     }
 

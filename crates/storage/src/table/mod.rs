@@ -15,7 +15,7 @@ pub(crate) mod preview;
 mod projection;
 
 pub use cell::Cell;
-pub use definition::{Column, Deletes, KeyRule, OnConflict, Role, Stamp, Table};
+pub use definition::{Column, Deletes, Key, KeyRule, OnConflict, Role, Stamp, Table};
 pub use json_lines::JsonLines;
 pub use names::{Identifier, TableName};
 pub use owned_rows::{OwnedRow, OwnedRows, Row};

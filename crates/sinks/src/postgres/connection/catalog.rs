@@ -61,24 +61,26 @@ fn non_durable_member() -> String {
 }
 
 /// Changes whenever the catalog's rows for the table `t`, its columns, keys or rules do.
-fn version(has_children: bool) -> String {
+fn version(has_children: bool, may_have_rules: bool) -> String {
+    // A table's first rule or child changes `t.xmin`, so until then these need not be planned.
+    let rules = may_have_rules.then(|| format!(", ({DIVERTING_RULE})"));
     let children = has_children.then(|| format!(", ({})", non_durable_member()));
     format!(
         "concat_ws(' ', t.oid, t.xmin, row_security_active(t.oid), \
          (SELECT sum(xmin::text::bigint) FROM pg_attribute WHERE attrelid = t.oid), \
          (SELECT sum(xmin::text::bigint) FROM pg_index \
-         WHERE indrelid = t.oid AND indisunique AND indisvalid), \
-         CASE WHEN t.relhasrules THEN ({DIVERTING_RULE}) END{})",
+         WHERE indrelid = t.oid AND indisunique AND indisvalid){}{})",
+        rules.unwrap_or_default(),
         children.unwrap_or_default()
     )
 }
 
 /// `name` is the table's, quoted.
-pub(super) fn version_query(name: &str, has_children: bool) -> String {
+pub(super) fn version_query(name: &str, shape: &Shape) -> String {
     let literal = name.replace('\\', "\\\\").replace('\'', "''");
     format!(
         "SELECT {} AS version FROM pg_class t WHERE t.oid = E'{literal}'::regclass",
-        version(has_children)
+        version(shape.has_children, !shape.is_plain)
     )
 }
 
@@ -90,11 +92,12 @@ fn facts_query() -> String {
          ({}), relkind = 'v', pg_relation_is_updatable(t.oid, true) & 8 = 8, \
          row_security_active(t.oid), {HAS_POLICY}, \
          EXISTS ({FAMILY} SELECT FROM family JOIN pg_trigger ON tgrelid = family.oid \
-         WHERE tgtype & 5 = 5 AND tgtype & 66 <> 0 AND tgenabled <> 'D'), ({DIVERTING_RULE}) \
+         WHERE tgtype & 5 = 5 AND tgtype & 66 <> 0 AND tgenabled <> 'D'), ({DIVERTING_RULE}), \
+         relkind = 'r' AND NOT (has_children OR relhastriggers OR relhasrules OR relrowsecurity) \
          FROM pg_class t, LATERAL (SELECT relhassubclass OR relkind = 'v') it(has_children) \
          WHERE t.oid = to_regclass($1)",
-        version(true),
-        version(false),
+        version(true, true),
+        version(false, true),
         non_durable_member()
     )
 }
@@ -179,6 +182,7 @@ impl PostgresConnection {
                 has_policy,
                 has_trigger,
                 rule,
+                is_plain,
             ],
         ) = facts.first().map(Vec::as_slice)
         else {
@@ -201,6 +205,7 @@ impl PostgresConnection {
             description: Arc::new(description),
             has_children: is_true(has_children),
             is_secured,
+            is_plain: is_true(is_plain),
             slots,
         }))
     }

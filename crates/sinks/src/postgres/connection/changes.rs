@@ -4,17 +4,21 @@ use std::borrow::Cow;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use nats_sink_storage::sql::{DbError, Dialect, join};
+use nats_sink_storage::sql::{DbError, Dialect, in_parts, join};
 use nats_sink_storage::table::fields::Value;
 use nats_sink_storage::table::{Row, Table};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
 use super::PostgresConnection;
+use super::pipelining::Statement;
 use super::shape::{Arrays, Shape};
 use crate::postgres::dialect::PostgresDialect;
 use crate::postgres::errors::{classify_write, is_about_a_value, of_query};
 use crate::postgres::wire::Outgoing;
+
+/// The server stores one statement's rows while the next are encoded, and no buffer grows large.
+const STATEMENT_BYTES: usize = 192 << 10;
 
 /// The positions of the columns that an update would set, split into those that it can and cannot.
 pub(super) fn settable(shape: &Shape, table: &Table) -> (Vec<usize>, Vec<usize>) {
@@ -37,6 +41,30 @@ pub(super) fn conflict_clause(shape: &Shape, table: &Table) -> String {
         PostgresDialect.set_list(table, set.iter().map(equals).collect()),
         join(&frozen, " AND ", is_same)
     )
+}
+
+/// It takes an array for each column. `rows` must have been fitted.
+pub(super) fn insert_statement<'a>(
+    shape: &Shape,
+    table: &Table,
+    rows: &'a [Row],
+    ending: &str,
+) -> Result<Statement<'a>, DbError> {
+    let arrays = Arrays::of(shape, table, 0..table.columns.len(), rows)?;
+    let source = match PostgresDialect.all_names(table) {
+        none if none.is_empty() => format!("SELECT FROM generate_series(1, {})", rows.len()),
+        names => format!(
+            "({names}) OVERRIDING SYSTEM VALUE SELECT {}",
+            arrays.unnested
+        ),
+    };
+    let name = PostgresDialect.table_name(&table.name);
+    let mut text = format!("INSERT INTO {name} AS stored {source}{ending}");
+    if let Some(at) = table.key.first().filter(|_| shape.is_secured) {
+        // This makes the server refuse a row that we could not find again.
+        text += &format!(" RETURNING {} IS NULL", PostgresDialect.name(table, *at));
+    }
+    Ok(Statement { text, arrays })
 }
 
 impl PostgresConnection {
@@ -113,7 +141,7 @@ impl PostgresConnection {
         }
     }
 
-    /// Sends an array for each column, in one statement. Gives how many rows that changed.
+    /// Inserts `rows`, and gives how many rows that changed.
     pub(super) async fn load(
         &mut self,
         shape: &Shape,
@@ -123,21 +151,16 @@ impl PostgresConnection {
     ) -> Result<usize, DbError> {
         let positions = Vec::from_iter(0..table.columns.len());
         let fitted = self.fitted(shape, table, &positions, rows).await?;
-        let arrays = Arrays::of(shape, table, positions, &fitted)?;
-        let source = match PostgresDialect.all_names(table) {
-            none if none.is_empty() => format!("SELECT FROM generate_series(1, {})", rows.len()),
-            names => format!(
-                "({names}) OVERRIDING SYSTEM VALUE SELECT {}",
-                arrays.unnested
-            ),
+        let parts = if shape.is_plain && self.is_in_transaction {
+            in_parts(&fitted, STATEMENT_BYTES)
+        } else {
+            vec![&*fitted]
         };
-        let name = PostgresDialect.table_name(&table.name);
-        let mut statement = format!("INSERT INTO {name} AS stored {source}{ending}");
-        if let Some(at) = table.key.first().filter(|_| shape.is_secured) {
-            // This makes the server refuse a row that we could not find again.
-            statement += &format!(" RETURNING {} IS NULL", PostgresDialect.name(table, *at));
+        let mut statements = Vec::new();
+        for part in parts {
+            statements.push(insert_statement(shape, table, part, ending)?);
         }
-        self.change(&statement, &arrays, table, rows).await
+        self.change(&statements, table, rows).await
     }
 
     /// Changes the stored rows that have these keys, and gives their count. One whose identity
@@ -156,7 +179,7 @@ impl PostgresConnection {
         let set = if is_idle { &table.key } else { &set };
         let equals = |at: &usize| format!("{0} = batch.{0}", PostgresDialect.name(table, *at));
         let is_same = |at: &usize| format!("stored.{}", equals(at));
-        let statement = format!(
+        let text = format!(
             "UPDATE {} AS stored SET {} FROM (SELECT {}) batch({}) WHERE {}",
             PostgresDialect.table_name(&table.name),
             PostgresDialect.set_list(table, set.iter().map(equals).collect()),
@@ -164,23 +187,22 @@ impl PostgresConnection {
             PostgresDialect.all_names(table),
             join(table.key.iter().chain(&frozen), " AND ", is_same)
         );
-        self.change(&statement, &arrays, table, rows).await
+        self.change(&[Statement { text, arrays }], table, rows)
+            .await
     }
 
-    /// Runs a statement whose `arrays` come from `rows`. Gives how many rows that changed.
+    /// Runs statements whose arrays come from `rows`. Gives how many rows they changed.
     pub(super) async fn change(
         &mut self,
-        statement: &str,
-        arrays: &Arrays<'_>,
+        statements: &[Statement<'_>],
         table: &Arc<Table>,
         rows: &[Row],
     ) -> Result<usize, DbError> {
         self.written = Some(Arc::clone(table));
-        let (prelude, text) = (std::mem::take(&mut self.prelude), self.tagged(statement));
-        let parameters = arrays.parameters();
-        let changed = self.client.execute_typed(&text, &parameters);
+        let prelude = std::mem::take(&mut self.prelude);
+        let changed = async { self.send(statements).await.await };
         match prelude.before(self, changed).await? {
-            Ok(count) => Ok(count as usize),
+            Ok(count) => Ok(count),
             Err(error) => Err(self.blame(&error, table, rows).await),
         }
     }

@@ -7,6 +7,7 @@
 mod blame;
 mod catalog;
 mod changes;
+mod pipelining;
 mod shape;
 
 use std::collections::HashMap;
@@ -15,17 +16,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use futures_util::future::join;
 use nats_sink_model::sink::async_trait;
 use nats_sink_storage::sql::{
-    Connection, DbError, Description, Dialect, EachRow, SessionId, confirm_stored,
+    Connection, DbError, Description, Dialect, EachRow, SessionId, confirm_stored, refused_stamps,
+    write_stamps_now,
 };
 use nats_sink_storage::table::fields::Value;
 use nats_sink_storage::table::{OnConflict, Row, Table, TableName};
 use tokio::task::JoinHandle;
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{Client, Error, SimpleQueryMessage};
+use tokio_postgres::{Client, Error};
 
+use self::pipelining::{Prelude, Stamps, Statement};
 use self::shape::{Arrays, Shape};
 use super::dialect::PostgresDialect;
 use super::errors::of_query;
@@ -73,41 +75,6 @@ pub(super) struct PostgresConnection {
     shapes: HashMap<TableName, Arc<Shape>>,
     /// The last table that this transaction wrote to, whose deferred constraints may fail it.
     written: Option<Arc<Table>>,
-}
-
-/// Statements that go out with the next one, which saves their round trips.
-#[derive(Default)]
-struct Prelude {
-    statements: Vec<String>,
-    /// For each of them that selects a `version`, its table and what it must be.
-    versions: Vec<(Arc<Table>, Arc<Shape>)>,
-}
-
-impl Prelude {
-    /// The outer error is the prelude's, and makes the call's result meaningless.
-    async fn before<T>(
-        self,
-        connection: &PostgresConnection,
-        call: impl Future<Output = Result<T, Error>>,
-    ) -> Result<Result<T, Error>, DbError> {
-        if self.statements.is_empty() {
-            return Ok(call.await);
-        }
-        let text = connection.tagged(&self.statements.join("; "));
-        // Both are sent, in this order, before either is answered.
-        let (answers, result) = join(connection.client.simple_query(&text), call).await;
-        let answers = answers.map_err(|error| of_query(error).blaming_no_record())?;
-        let mut found = answers.iter().filter_map(|answer| match answer {
-            SimpleQueryMessage::Row(row) => row.try_get("version").ok(),
-            _ => None,
-        });
-        for (table, shape) in &self.versions {
-            if found.next().flatten() != Some(&shape.description.version) {
-                return Err(DbError::changed(table));
-            }
-        }
-        Ok(result)
-    }
 }
 
 impl PostgresConnection {
@@ -231,7 +198,7 @@ impl Connection for PostgresConnection {
         // The first takes a lock that keeps out `ALTER TABLE`.
         let name = PostgresDialect.table_name(&table.name);
         let lock = format!("SELECT FROM ONLY {name} LIMIT 0");
-        let version = catalog::version_query(&name, shape.has_children);
+        let version = catalog::version_query(&name, &shape);
         self.prelude.statements.extend([lock, version]);
         self.prelude.versions.push((Arc::clone(table), shape));
         Ok(())
@@ -278,13 +245,40 @@ impl Connection for PostgresConnection {
         )))
     }
 
+    async fn write_stamps(
+        &mut self,
+        side: &Arc<Table>,
+        new: &[Row],
+        changed: &[Row],
+    ) -> Result<(), DbError> {
+        let shape = self.shape(side).await?;
+        if !shape.is_plain {
+            return write_stamps_now(self, side, new, changed).await;
+        }
+        let positions = Vec::from_iter(0..side.columns.len());
+        let merge = PostgresDialect.conflict_clause(side);
+        for (rows, ending) in [(new, String::new()), (changed, merge)] {
+            if !rows.is_empty() {
+                let fitted = self.fitted(&shape, side, &positions, rows).await;
+                let fitted = fitted.map_err(|error| refused_stamps(side, error))?;
+                self.prelude.stamps.push(Stamps {
+                    shape: Arc::clone(&shape),
+                    table: Arc::clone(side),
+                    rows: fitted.into_owned(),
+                    ending,
+                });
+            }
+        }
+        Ok(())
+    }
+
     async fn delete(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<usize, DbError> {
         let shape = self.shape(table).await?;
         let rows = self.fitted(&shape, table, &table.key, rows).await?;
-        let keys = Arrays::of(&shape, table, table.key.clone(), &rows)?;
-        let statement = format!("DELETE {}", PostgresDialect.among(table, &keys.unnested));
+        let arrays = Arrays::of(&shape, table, table.key.clone(), &rows)?;
+        let text = format!("DELETE {}", arrays.rows_with_keys(table));
         // The nulls in the row of a delete are no evidence, because they are not written.
-        self.change(&statement, &keys, table, &[]).await
+        self.change(&[Statement { text, arrays }], table, &[]).await
     }
 
     async fn find(
@@ -300,7 +294,7 @@ impl Connection for PostgresConnection {
         for at in columns {
             list.push(PostgresDialect.select(shape.description.column_at(table, *at)?));
         }
-        let among = PostgresDialect.among(table, &keys.unnested);
+        let among = keys.rows_with_keys(table);
         let mut query = format!("SELECT {} {among}", list.join(", "));
         if table.newest_wins() && !shape.description.is_view {
             // Workers that lock their rows in one order do not deadlock.
@@ -365,7 +359,7 @@ impl Connection for PostgresConnection {
 
     async fn commit(&mut self) -> Result<(), DbError> {
         // A check that is still to be sent must be answered before the commit is.
-        if !self.prelude.versions.is_empty() {
+        if self.prelude.must_be_answered() {
             self.run("").await?.map_err(of_query)?;
         }
         let committed = self.run("COMMIT").await?;

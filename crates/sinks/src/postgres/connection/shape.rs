@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use nats_sink_storage::sql::{Capacity, DbError, Description};
+use nats_sink_storage::sql::{Capacity, DbError, Description, Dialect};
 use nats_sink_storage::table::fields::Value;
 use nats_sink_storage::table::{Row, Table};
 use tokio_postgres::types::{ToSql, Type};
 
+use crate::postgres::dialect::PostgresDialect;
 use crate::postgres::types::Slot;
 use crate::postgres::wire::Outgoing;
 
@@ -17,6 +18,9 @@ pub(super) struct Shape {
     pub has_children: bool,
     /// Row-level security applies to our account.
     pub is_secured: bool,
+    /// It is an ordinary table without triggers, foreign keys, rules or policies. So it takes every
+    /// row or fails, and alike whether they come in one statement or in several.
+    pub is_plain: bool,
     pub slots: Vec<Slot>,
 }
 
@@ -62,6 +66,17 @@ impl<'a> Arrays<'a> {
         }
         let unnested = list.join(", ");
         Ok(Self { unnested, columns })
+    }
+
+    /// The end of a statement about the rows that have these keys.
+    pub fn rows_with_keys(&self, table: &Table) -> String {
+        let name = PostgresDialect.table_name(&table.name);
+        let key = PostgresDialect.names(table, &table.key);
+        match self.unnested.as_str() {
+            // One scan of the index, which costs the server less than a join.
+            "unnest($1)" => format!("FROM {name} WHERE {key} = ANY ($1)"),
+            keys => format!("FROM {name} WHERE ({key}) IN (SELECT {keys})"),
+        }
     }
 
     pub fn parameters(&self) -> Vec<(&(dyn ToSql + Sync), Type)> {

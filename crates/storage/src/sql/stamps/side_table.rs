@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::row_key::{self, RowKeys};
 use super::state::{Head, read_detail, row_with, spell_detail};
-use crate::sql::{Connection, DbError, Description, Fault, schema};
+use crate::sql::{
+    Connection, DbError, Description, Fault, refused_stamps, schema, write_stamps_now,
+};
 use crate::table::fields::{FieldType, Value};
 use crate::table::{Column, Identifier, KeyRule, OnConflict, Role, Row, Table, TableName};
 
@@ -119,17 +121,6 @@ impl SideTable {
         Ok(connection.describe(&self.table.name).await?.is_some())
     }
 
-    /// No message is to blame for what goes wrong here. A refusal means that another worker has
-    /// just added the same key, which the next attempt sees.
-    fn blameless(&self, error: DbError) -> DbError {
-        if error.is_refusal() {
-            let attempt = format_args!("the side table {}", self.table.name);
-            DbError::new(Fault::Contention, error).context(attempt)
-        } else {
-            error
-        }
-    }
-
     pub(super) fn damaged(&self) -> DbError {
         DbError::misconfigured(format_args!(
             "the side table {} has a row that the sink did not write so; restore it, or delete it",
@@ -148,7 +139,7 @@ impl SideTable {
             return Ok(Vec::new());
         }
         let found = connection.find(&self.table, &ALL_COLUMNS, &sought).await;
-        found.map_err(|error| self.blameless(error))
+        found.map_err(|error| refused_stamps(&self.table, error))
     }
 
     pub async fn write(
@@ -157,15 +148,7 @@ impl SideTable {
         new: &[Row],
         changed: &[Row],
     ) -> Result<(), DbError> {
-        if !new.is_empty() {
-            let inserted = connection.insert(&self.table, new).await;
-            inserted.map_err(|error| self.blameless(error))?;
-        }
-        if !changed.is_empty() {
-            let updated = connection.upsert(&self.table, changed).await;
-            updated.map_err(|error| self.blameless(error))?;
-        }
-        Ok(())
+        write_stamps_now(connection, &self.table, new, changed).await
     }
 
     /// What follows `FROM` in a statement about the rows whose keys start with a word of ours.
