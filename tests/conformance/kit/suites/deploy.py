@@ -189,6 +189,25 @@ def check_ingest(site: Site, report: Report) -> None:
         assert_loaded("streamed")
 
 
+def check_restore(site: Site, report: Report) -> None:
+    """The filter leaves a gap, for which the restore must purge."""
+    with report.check("restore/restore"):
+        site.log_in_as("kit")
+        config = json.loads((site.scratch / "config.json").read_text())
+        config["nats"]["consumer"] = "backup"
+        config["sink"] = {"type": "archive", "url": (site.scratch / "backup").resolve().as_uri()}
+        config["transform"] = {"filter": "$sequence != 2"}
+        (site.scratch / "backup.json").write_text(json.dumps(config))
+        site.succeed("run backup.json --until-drained")
+        site.client.api("STREAM.DELETE.ORDERS")
+        restore = "restore backup.json --set nats.user=restore --execute"
+        site.succeed(restore)
+        # Only a run that finds messages in the stream reads them.
+        site.succeed(restore)
+        state = site.stream_state("ORDERS")
+        require((state["messages"], state["last_seq"]) == (2, 3), f"the stream has {state}")
+
+
 def check_grace_periods(site: Site, report: Report) -> None:
     site.log_in_as("run")
     for name, pattern in GRACE_PERIODS.items():
@@ -208,5 +227,11 @@ def run(options, scratch: Path, report: Report) -> None:
         closing(JetStream(port)) as client,
     ):
         site = Site(options, scratch, port, client)
-        for check in (check_worker, check_repairs, check_ingest, check_grace_periods):
+        for check in (
+            check_worker,
+            check_repairs,
+            check_ingest,
+            check_restore,
+            check_grace_periods,
+        ):
             check(site, report)
