@@ -8,6 +8,7 @@ mod dlq;
 mod doctor;
 mod export_catalogue_manifest;
 mod foreground;
+mod help;
 mod infer_fields;
 mod ingest;
 mod init;
@@ -49,7 +50,8 @@ use crate::logging;
     name = "nats-sink",
     args_override_self = true,
     arg_required_else_help = true,
-    args_conflicts_with_subcommands = true
+    args_conflicts_with_subcommands = true,
+    help_template = help::template()
 )]
 struct CommandLine {
     #[command(subcommand)]
