@@ -1,5 +1,7 @@
-//! The commands that the manual shows, and the man pages.
+//! The manual's guides, commands and links, the help and the man pages.
 
+mod guides;
+mod links;
 mod shown;
 mod workshop;
 
@@ -8,7 +10,7 @@ use std::path::Path;
 
 use self::shown::{Shown, pages};
 use self::workshop::{Workshop, why_not_run};
-use crate::support::{Command, assert_says, skip};
+use crate::support::{Command, assert_says, nats_sink, skip};
 
 const PROGRAMS: [&str; 3] = ["nats-sink", "nats-sink-metrics", "nats-sink-observe"];
 
@@ -37,6 +39,8 @@ async fn each_example_runs_in_its_pages_order_and_each_synopsis_is_true() {
         for shown in commands {
             if shown.is_synopsis {
                 assert_known(&page, &shown).await;
+            } else if guides::is_followed(&page) {
+                continue;
             } else if let Some(reason) = why_not_run(&shown.line) {
                 assert_known(&page, &shown).await;
                 skip(&format!("`{}` is only parsed: {reason}", shown.line));
@@ -78,4 +82,33 @@ async fn each_program_writes_a_man_page_for_each_command() {
     let refused = write("nats-sink", &folder.join("nats-sink.1")).await;
     let complaint = refused.expect_code(1).stderr;
     assert_says(&complaint, &["cannot write the man pages"]);
+}
+
+#[tokio::test]
+async fn the_help_lists_each_command_once_under_a_job() {
+    let folder = tempfile::tempdir().unwrap();
+    let writing = nats_sink(["--man-pages"]).arg(folder.path());
+    writing.exits_with(0).await;
+    let man_page = fs::read_to_string(folder.path().join("nats-sink.1")).unwrap();
+    let man_page = man_page.replace(r"\-", "-");
+    let mut commands: Vec<_> = man_page
+        .lines()
+        .filter_map(|line| line.strip_prefix("nats-sink-")?.strip_suffix("(1)"))
+        .collect();
+    assert!(commands.contains(&"run"), "{man_page}");
+
+    let help = nats_sink(["--help"]).exits_with(0).await.stdout;
+    let mut listed = Vec::new();
+    for section in help.split("\n\n") {
+        if let Some((job, entries)) = section.split_once(":\n")
+            && job != "Options"
+        {
+            let entries = entries.lines().map(|entry| entry.trim().split_once("  "));
+            listed.extend(entries.map(|entry| entry.expect("a name and a summary").0));
+        }
+    }
+    commands.sort_unstable();
+    listed.sort_unstable();
+    assert_eq!(listed, commands, "see JOBS in commands/help.rs");
+    assert_says(&help, &["Get started:\n  init ", "Options:", "--version"]);
 }

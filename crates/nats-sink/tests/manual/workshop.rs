@@ -9,8 +9,8 @@ use crate::support::{
     Command, Config, KEY, PUBLIC_KEY, Rig, STREAM, duckdb, files_under, obtain_or_skip, wait_until,
 };
 
-const SHOWN_SERVER: &str = "nats://localhost:4222";
-const SHOWN_LISTENER: &str = "--listen 127.0.0.1:9464";
+pub const SHOWN_SERVER: &str = "nats://localhost:4222";
+pub const SHOWN_LISTENER: &str = "--listen 127.0.0.1:9464";
 const SECRETS: [&str; 5] = [
     "LEDGER_KEY",
     "NEW_KEY",
