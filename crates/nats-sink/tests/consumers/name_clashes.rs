@@ -106,7 +106,8 @@ async fn a_worker_that_starts_idle_beside_a_namesake_sends_no_ack() {
         return;
     };
     sites.add_namesake().await;
-    let mut worker = sites.hub.config().worker();
+    let config = sites.hub.config();
+    let mut worker = config.worker();
     worker.wait_for_log("draining stream").await;
     // The probe that is made at the start has had its time.
     tokio::time::sleep(std::time::Duration::from_millis(1200)).await;
