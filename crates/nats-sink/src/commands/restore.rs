@@ -109,7 +109,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
         drop(progress);
         let restored = restored.map_err(Failure::runtime)?;
         say(format_args!(
-            "Published {} message(s). Stream {} holds {}, and takes new ones.",
+            "Published {} message(s). Stream {} holds {}, and the restore is complete.",
             restored.published, request.stream, restored.held
         ))
     })
@@ -131,6 +131,7 @@ impl Arguments {
         if path.is_file() {
             return Ok(load_config_quietly_with(path, &overrides)?.nats);
         }
+        from_archive::require_something_at(&self.archive).map_err(Failure::config)?;
         start_quiet_log(Level::Info);
         let stream =
             stream.ok_or_else(|| Failure::config("give the stream to fill as --stream"))?;

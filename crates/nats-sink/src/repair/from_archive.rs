@@ -21,21 +21,27 @@ pub struct OpenedArchive {
 /// `argument` is a URL, a folder, or a config whose sink is the archive. A config's keys are added
 /// to `keys`. It touches nothing of the archive.
 pub fn open(argument: &str, keys: Keys) -> Result<OpenedArchive, Reason> {
+    require_something_at(argument)?;
     let path = Path::new(argument);
     if argument.contains("://") {
         at_url(argument, keys)
     } else if path.is_file() {
         of_config(path, keys)
-    } else if path.is_dir() {
+    } else {
         let folder = path.canonicalize().map_err(Reason::new)?;
         let folder = folder.display().to_string().replace('%', "%25");
         at_url(&format!("file://{folder}"), keys)
-    } else {
-        Err(Reason::new(format_args!(
-            "the archive must be a URL such as file:///data/orders, a folder, or a config whose \
-             sink it is, and there is nothing at {argument}"
-        )))
     }
+}
+
+pub fn require_something_at(argument: &str) -> Result<(), Reason> {
+    if argument.contains("://") || Path::new(argument).exists() {
+        return Ok(());
+    }
+    Err(Reason::new(format_args!(
+        "the archive must be a URL such as file:///data/orders, a folder, or a config whose \
+         sink it is, and there is nothing at {argument}"
+    )))
 }
 
 fn at_url(url: &str, keys: Keys) -> Result<OpenedArchive, Reason> {

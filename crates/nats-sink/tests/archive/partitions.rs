@@ -159,6 +159,31 @@ async fn the_commands_know_the_messages_of_files_without_event_columns() {
 }
 
 #[tokio::test]
+async fn no_report_of_a_damaged_file_shows_the_value_in_its_folders_name() {
+    let rig = Rig::with_payloads([r#"{"mail": "anne"}"#]).await;
+    let whole = json!({"fields": [field("mail", "text")], "partition_by": ["mail"]});
+    let bare = in_folder(&rig, whole.clone()).as_consumer("bare");
+    let bare = bare.merge(json!({"sink": {"event_columns": []}}));
+    let whole = in_folder(&rig, whole);
+    let replay = format!(
+        "replay --start-sequence 1 --execute --from-archive {}",
+        whole.output().display()
+    );
+    for config in [&whole, &bare] {
+        config.drain().await.expect_code(0);
+        fs::write(data_files(config).remove(0), "damaged").unwrap();
+    }
+    for report in [
+        whole.run("verify", 1).await.log(),
+        bare.run("verify", 1).await.log(),
+        rig.config().run(&replay, 2).await.log(),
+    ] {
+        assert_says(&report, &["mail=*/part-"]);
+        assert!(!report.contains("anne"), "{report}");
+    }
+}
+
+#[tokio::test]
 async fn no_masked_or_encrypted_value_reaches_a_path() {
     let rig = Rig::with_payloads([r#"{"mail": "anne@example.com"}"#]).await;
     let settings = json!({"fields": [field("mail", "text")], "partition_by": ["mail"]});

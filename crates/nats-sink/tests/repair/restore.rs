@@ -400,6 +400,12 @@ async fn a_message_that_no_longer_fits_stops_the_restore_in_order() {
 }
 
 #[tokio::test]
+async fn a_config_that_does_not_exist_is_named_as_the_cause() {
+    let refused = nats_sink(["restore", "missing.yaml"]).exits_with(2).await;
+    assert_says(&refused.log(), &["there is nothing at missing.yaml"]);
+}
+
+#[tokio::test]
 async fn a_server_without_metadata_is_refused() {
     let Some(rig) = Rig::on_version("2.9").await else {
         return;

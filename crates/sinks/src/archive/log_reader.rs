@@ -12,6 +12,7 @@ use super::config::ArchiveConfig;
 use super::iceberg::handover;
 use super::index::{Digest, Identity, LogEntry};
 use super::log::Log;
+use super::reader::shown_path;
 
 pub(super) struct LogReader<'a> {
     config: &'a ArchiveConfig,
@@ -54,7 +55,9 @@ impl<'a> LogReader<'a> {
                 .is_some_and(|it| !file.has(&Digest::of(it)))
             {
                 let problem = "it does not have the size and checksum that the log recorded";
-                visit(Err(ReadError::damaged(problem).at(&file.path)));
+                visit(Err(
+                    ReadError::damaged(problem).at(shown_path(self.config, &file.path))
+                ));
             }
             for message in file.messages() {
                 let place = places.entry(message).or_insert(Some(&file.path));
@@ -73,7 +76,10 @@ impl<'a> LogReader<'a> {
                 is_bare: true,
                 ..record
             });
-            visit(StoredRecord::located(place, record));
+            visit(StoredRecord::located(
+                shown_path(self.config, place),
+                record,
+            ));
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use super::config::ArchiveConfig;
 use super::format::{self, FileKind};
 use super::iceberg::handover;
 use super::log::Log;
+use super::partition::without_values;
 use super::rows::fields_for;
 
 const NAMES_AT_ONCE: usize = 10_000;
@@ -18,7 +19,7 @@ const NAMES_AT_ONCE: usize = 10_000;
 /// One row, the same from every format.
 #[derive(Clone, PartialEq, Eq)]
 pub struct ArchivedRecord {
-    /// The path of its file below the archive's URL.
+    /// The path of its file below the archive's URL, with `*` for the values of `partition_by`.
     pub file: String,
     /// An object of every column but `payload`, as a JSON Lines file has them. Of a Parquet file,
     /// a `json` field is its text.
@@ -50,6 +51,7 @@ pub async fn read_rows(
                 continue;
             };
             let content = log.store.read(&name).await;
+            let name = shown_path(config, &name);
             let content = content.map_err(|cause| format!("{name}: {cause}"))?;
             let removed = || format!("{name}: it was removed after it was listed");
             let rows = format::decode(kind, content.ok_or_else(removed)?);
@@ -64,6 +66,14 @@ pub async fn read_rows(
                 });
             }
         }
+    }
+}
+
+/// The folders of `partition` hold only the stream's time, which a report may show.
+pub(super) fn shown_path(config: &ArchiveConfig, path: &str) -> String {
+    match config.partition_by {
+        Some(_) => without_values(path),
+        None => path.to_owned(),
     }
 }
 

@@ -7,6 +7,7 @@ use nats_sink_model::sink::WriteError;
 
 use crate::archive::config::ArchiveConfig;
 use crate::archive::log::Log;
+use crate::archive::partition::without_values;
 use crate::archive::store::Store;
 
 /// Holds the UUID of the table that the archive's files belong to.
@@ -54,8 +55,9 @@ pub(in crate::archive) async fn require_files(log: &Log) -> Result<(), Reason> {
     match first_taken_away(log).await.map_err(Reason::new)? {
         None => Ok(()),
         Some(path) => Err(Reason::new(format_args!(
-            "{path} is in the archive's log but is gone, as happens when an engine compacts the \
-             archive's Iceberg table; its messages may now be in the table alone, so query the table"
+            "{} is in the archive's log but is gone, as happens when an engine compacts the \
+             archive's Iceberg table; its messages may now be in the table alone, so query the table",
+            without_values(&path)
         ))),
     }
 }

@@ -47,7 +47,7 @@ pub(super) fn folder_of_period(transform: Transform, period: &Value) -> String {
     }
 }
 
-/// For the log: `text` without the values in the names of folders, which come from payloads. A
+/// For the log and for reports: `text` without the values in the names of folders, which come from payloads. A
 /// file's own name is enough to find it.
 pub(in crate::archive) fn without_values(text: &str) -> String {
     let is_of_value = |letter: char| letter.is_ascii_alphanumeric() || "-_.%".contains(letter);

@@ -74,7 +74,7 @@ impl OpenFiles {
     ) -> Result<Option<Record>, Reason> {
         let (key, sequence) = (address(&message.file), message.sequence);
         let at = |cause: Reason| {
-            let path = &message.file.path;
+            let path = message.file.shown_path();
             Reason::new(format_args!("sequence {sequence} in {path}: {cause}"))
         };
         let cursor = self.cursors.get(&key);

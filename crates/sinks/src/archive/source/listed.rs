@@ -12,6 +12,7 @@ use super::contents::{Contents, Form, Share};
 use super::patiently;
 use crate::archive::index::{Listing, LogEntry};
 use crate::archive::log::Log;
+use crate::archive::partition::without_values;
 
 /// Why a message cannot be had as it was published. Of two copies, the one with the lesser counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,7 +91,10 @@ impl ListedFile {
     ) -> Result<Option<Self>, Reason> {
         let (contents, mut rows) = (listing.contents.as_ref(), Vec::new());
         let mut lack = (!entry.layout.holds_whole_messages()).then_some(Lack::OnlyColumns);
-        let damaged = || format!("the log's entry for {} is damaged", listing.path);
+        let damaged = || {
+            let path = without_values(&listing.path);
+            format!("the log's entry for {path} is damaged")
+        };
         for (message, number) in listing.messages().zip(0_u32..) {
             if message.stream == selection.stream
                 && selection.sequences.contains(&message.sequence)
@@ -145,9 +149,13 @@ impl ListedFile {
         }
         Err(format!(
             "{} was moved or deleted while the archive was read",
-            self.path
+            self.shown_path()
         )
         .into())
+    }
+
+    pub fn shown_path(&self) -> String {
+        without_values(&self.path)
     }
 
     /// A changed digit in a body would decode well. The log of 0.1.0 cannot tell.

@@ -96,7 +96,7 @@ impl Reader {
                 None => return Ok(Some(message)),
                 Some(lack) if lack.can_be_accepted() && self.accepts_incomplete => {}
                 Some(lack) => {
-                    let (sequence, path) = (message.sequence, &message.file.path);
+                    let (sequence, path) = (message.sequence, message.file.shown_path());
                     let why = lack.explanation();
                     return Err(
                         format!("messages {why}, from sequence {sequence} in {path}").into(),

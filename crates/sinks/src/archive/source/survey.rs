@@ -86,7 +86,8 @@ impl Survey {
         self.plan.lives.retain(|life| life.messages > 0);
         self.plan.expired_commits = expired.commits;
         for (lack, (first, count)) in std::mem::take(&mut self.lacking) {
-            let (why, sequence, path) = (lack.explanation(), first.sequence, &first.file.path);
+            let (why, sequence, path) =
+                (lack.explanation(), first.sequence, first.file.shown_path());
             let problem =
                 format!("{count} message(s) {why}. The first is sequence {sequence}, in {path}");
             match lack.can_be_accepted() {

@@ -9,6 +9,7 @@ use nats_sink_storage::token::token_time;
 
 use super::patiently;
 use crate::archive::log::{Log, STAGED_LIFETIME_COMMITS};
+use crate::archive::partition::without_values;
 
 const NAMES_AT_ONCE: usize = 10_000;
 const SEQUENCE_DIGITS: usize = 20;
@@ -42,7 +43,7 @@ pub(super) async fn older_file(
     loop {
         let mut page = patiently(|| log.data_files(&after, NAMES_AT_ONCE)).await?;
         if let Some(found) = page.iter().position(is_older) {
-            return Ok(Some(page.swap_remove(found)));
+            return Ok(Some(without_values(&page[found])));
         }
         match page.pop() {
             Some(last) => after = last,
