@@ -36,7 +36,8 @@ from harness.rig import JSON_ONLY, Rig
 MESSAGES = [
     Message(b'{"id":9007199254740993,"total":12.50}', headers=[(b"Nats-Msg-Id", b"order-1")]),
     Message('{"city":"Malmö"}'.encode(), headers=[(b"Tag", b"a"), (b"Tag", b"b")]),
-    Message(b"\xff\x00 not JSON"),
+    # Fields can read it, but `json_only` refuses it.
+    Message(b'{"note": "a", "note": "b"}\n'),
 ]
 
 
@@ -103,7 +104,8 @@ async def record_replay(rig: Rig, stored: Path) -> None:
 
 async def record(rig: Rig, options: argparse.Namespace) -> None:
     stored = rig.root / "stored"
-    (stored / "sqlite").mkdir(parents=True)
+    for database in ("sqlite", "sqlite-own"):
+        (stored / database).mkdir(parents=True)
     await rig.open()
     await rig.publish(MESSAGES)
     await record_replay(rig, stored)

@@ -27,12 +27,18 @@ def sinks(folder: Path) -> dict[str, dict[str, Any]]:
         url = (folder / f"archive-{name}").as_uri()
         return {"type": "archive", "url": url, "format": name, "fields": TOTAL}
 
+    sequence = {"name": "seq", "from": "stream_sequence", "type": "integer"}
+    own_table = TABLE | {"event_columns": [], "fields": [sequence, *TOTAL]}
     encryption = {"enabled": True, "key_id": "dummy", "key_b64": DUMMY_KEY}
     return {
         "file": {"type": "file", "directory": str(folder / "file")},
         "spool": {"type": "spool", "directory": str(folder / "spool"), "encryption": encryption},
         "archive-jsonl": archive("jsonl"),
         "archive-parquet": archive("parquet"),
+        "archive-by-data": archive("parquet")
+        | {"url": (folder / "archive-by-data").as_uri(), "fields": [sequence, "auto"]}
+        | {"partition_by": ["bucket(2, seq)", "day(timestamp)"]},
+        "sqlite-own": {"type": "sqlite", "path": str(folder / "sqlite-own/events.db"), **own_table},
         "sqlite": {"type": "sqlite", "path": str(folder / "sqlite" / "events.db"), **TABLE},
         "review": {"type": "review_package", "enabled": True, "directory": str(folder / "review")},
     }
