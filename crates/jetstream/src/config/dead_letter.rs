@@ -16,19 +16,19 @@ section! {
         /// If no stream holds `subject`, a worker creates one of this name at its start, in files
         /// and with no limits. Not in nats-sinks.
         create_stream: Option<JetStreamName> = NULL,
-        /// Put the payload in the letter. Without it, the letter cannot be sent through again.
+        /// Put the payload in the dead letter. Without it, the message cannot be redriven.
         include_payload: bool = true,
-        /// Put the message's headers in the letter.
+        /// Put the message's headers in the dead letter.
         include_headers: bool = true,
-        /// Put the reason in the letter.
+        /// Put the reason in the dead letter.
         include_error: bool = true,
         /// End the message with a TERM in place of an ACK, so that the server sends an advisory.
         ack_term_after_publish: bool = false,
-        /// Rely on a stream that may remove unread letters other than by `max_age`, such as one
+        /// Rely on a stream that may remove unread messages other than by `max_age`, such as one
         /// with `max_msgs` and `discard: old`, or whose settings the NATS user may not read.
         allow_eviction: bool = false,
-        /// The most letters in any one minute. Past it the worker stops fetching and is unready
-        /// until the next letter's turn, so that a bad deploy cannot drain the stream into letters.
+        /// The most dead letters in any one minute. Past it, the worker stops fetching and is
+        /// unready until it may send the next, so that a bad deploy cannot reject a whole stream.
         max_rate: Option<Int<1, 1_000_000>> = NULL,
     }
 }

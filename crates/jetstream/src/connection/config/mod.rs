@@ -84,7 +84,7 @@ section! {
         max_outstanding_pings: Int<1, 100> = 2,
         /// The size of the queue of ACKs and requests that wait to be sent, each counted as 1 KiB.
         pending_size_bytes: Int<1024, 1_073_741_824> = 2_097_152,
-        /// The time allowed for sending what is queued when the connection closes.
+        /// How long a worker that is stopping may take to finish its writes and send its ACKs.
         drain_timeout_seconds: Int<1, 3600> = 30,
         /// The JetStream domain that holds the stream, as seen from a leaf node. Not in nats-sinks.
         jetstream_domain: Option<JetStreamName> = NULL,
