@@ -104,7 +104,7 @@ async def record_replay(rig: Rig, stored: Path) -> None:
 
 async def record(rig: Rig, options: argparse.Namespace) -> None:
     stored = rig.root / "stored"
-    for database in ("sqlite", "sqlite-own"):
+    for database in ("sqlite", "own-keyless", "own-keyed"):
         (stored / database).mkdir(parents=True)
     await rig.open()
     await rig.publish(MESSAGES)

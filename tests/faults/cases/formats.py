@@ -88,8 +88,11 @@ async def old_ledgers_verify(rig: Rig) -> None:
 
     for old in copies_of_fixtures(rig):
         await restore_stream(rig, old)
+        # The rows of a user's own table have no custody hashes to verify.
         configs = {
-            store: path for store, path in signed_configs(rig, old).items() if store.exists()
+            store: path
+            for store, path in signed_configs(rig, old).items()
+            if store.exists() and not store.name.startswith("own-")
         }
         heads = {store: await verified_head(config, 3) for store, config in configs.items()}
         await rig.publish(many(1))

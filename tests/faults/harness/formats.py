@@ -23,23 +23,30 @@ REPLAYED = "replayed"
 def sinks(folder: Path) -> dict[str, dict[str, Any]]:
     """Each writes into the part of `folder` that has its name."""
 
-    def archive(name: str) -> dict[str, Any]:
-        url = (folder / f"archive-{name}").as_uri()
-        return {"type": "archive", "url": url, "format": name, "fields": TOTAL}
+    def archive(name: str, **settings: Any) -> dict[str, Any]:
+        url = (folder / name).as_uri()
+        return {name: {"type": "archive", "url": url, "fields": TOTAL} | settings}
 
-    sequence = {"name": "seq", "from": "stream_sequence", "type": "integer"}
-    own_table = TABLE | {"event_columns": [], "fields": [sequence, *TOTAL]}
+    def sqlite(name: str, **settings: Any) -> dict[str, Any]:
+        path = str(folder / name / "events.db")
+        return {name: {"type": "sqlite", "path": path} | TABLE | settings}
+
+    keys = [
+        {"name": "seq", "from": "stream_sequence", "type": "integer"},
+        {"name": "id", "from": "$.id", "type": "text"},
+    ]
+    terms = ["bucket(2, seq)", "day(timestamp)"]
+    own = {"event_columns": [], "fields": keys + TOTAL}
     encryption = {"enabled": True, "key_id": "dummy", "key_b64": DUMMY_KEY}
     return {
         "file": {"type": "file", "directory": str(folder / "file")},
         "spool": {"type": "spool", "directory": str(folder / "spool"), "encryption": encryption},
-        "archive-jsonl": archive("jsonl"),
-        "archive-parquet": archive("parquet"),
-        "archive-by-data": archive("parquet")
-        | {"url": (folder / "archive-by-data").as_uri(), "fields": [sequence, "auto"]}
-        | {"partition_by": ["bucket(2, seq)", "day(timestamp)"]},
-        "sqlite-own": {"type": "sqlite", "path": str(folder / "sqlite-own/events.db"), **own_table},
-        "sqlite": {"type": "sqlite", "path": str(folder / "sqlite" / "events.db"), **TABLE},
+        **archive("archive-jsonl", format="jsonl"),
+        **archive("archive-parquet", format="parquet"),
+        **archive("archive-by-data", fields=[*keys, "auto"], partition_by=terms),
+        **sqlite("sqlite"),
+        **sqlite("own-keyless", **own),
+        **sqlite("own-keyed", **own, mode="upsert", upsert_key=["seq"]),
         "review": {"type": "review_package", "enabled": True, "directory": str(folder / "review")},
     }
 
