@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::binding::{Error, Instance, Library};
 use super::dialect::{BATCH, CATALOG};
-use super::memory::{NOTE_USUAL_LIMIT, USUAL_LIMIT};
+use super::memory::{lift_limit, note_usual_limit, threads};
 use super::row_groups::{AS_AT_THE_START, GROUP_ROWS, NEW_GROUPS, NO_MERGING};
 
 /// What an instance is told as it starts.
@@ -30,11 +30,6 @@ pub(super) struct Attachment {
     instance: Option<Instance>,
     options: Options,
     spare: Arc<Spare>,
-}
-
-/// Leaves a core to fetch the next commit. DuckDB's caller spins while its other threads work.
-pub(super) fn threads() -> usize {
-    std::thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1))
 }
 
 fn literal(path: &Path) -> String {
@@ -68,7 +63,7 @@ fn start(library: &'static Library, options: &Options) -> Result<Instance, Error
     };
     // A build without time zones has no such setting, and works in UTC.
     drop(instance.execute("SET TimeZone = 'UTC'"));
-    instance.execute(NOTE_USUAL_LIMIT)?;
+    note_usual_limit(&mut instance)?;
     Ok(instance)
 }
 
@@ -104,8 +99,9 @@ impl Attachment {
         // end while the file is ours.
         let folder = literal(&self.options.spill_folder);
         self.execute(&format!("SET temp_directory = {folder}"))?;
+        lift_limit(self)?;
         self.execute(&format!(
-            "{USUAL_LIMIT}; DROP TABLE IF EXISTS temp.{BATCH}; USE memory; DETACH {CATALOG}"
+            "DROP TABLE IF EXISTS temp.{BATCH}; USE memory; DETACH {CATALOG}"
         ))?;
         self.execute(AS_AT_THE_START)
     }

@@ -249,6 +249,17 @@ impl Instance {
         }
     }
 
+    /// Its cells as text, without those that are null.
+    pub fn first_row(&mut self, query: &str) -> Result<Vec<String>, Error> {
+        let mut cells = Vec::new();
+        self.select(query, &[], &mut |mut row| {
+            row.truncate(row.len() / 2);
+            cells.extend(row.into_iter().flatten());
+            ControlFlow::Break(())
+        })?;
+        Ok(cells)
+    }
+
     /// Starts to add rows to a temporary table.
     pub fn appender(&mut self, table: &str) -> Result<Appender<'_>, Error> {
         let (table, mut handle) = (c_string(table)?, null_mut());

@@ -13,7 +13,6 @@ use nats_sink_storage::table::{Row, Table, TableName};
 use tokio::sync::OwnedMutexGuard;
 
 use super::dialect::{BATCH, Batch, CATALOG, Duckdb, classify};
-use super::memory::{LOW_LIMIT, USUAL_LIMIT};
 use super::row_checks;
 use super::session::{KeptSession, Session, check_still_there, pieces};
 use super::types;
@@ -75,11 +74,7 @@ impl DuckdbConnection {
     /// Leaves the session as good as new, and says whether it is still of use.
     async fn tidy(&mut self) -> Result<bool, DbError> {
         self.rollback().await?;
-        let statements = format!("DROP TABLE IF EXISTS temp.{BATCH}; {LOW_LIMIT}; {USUAL_LIMIT}");
-        self.execute(&statements).await?;
-        self.session
-            .run(|open| Ok(!open.row_groups.is_outdated()))
-            .await
+        self.session.run(|open| Ok(open.tidy())).await
     }
 
     /// The statement that would create the table.
@@ -117,7 +112,12 @@ impl DuckdbConnection {
     }
 
     /// Comes before a statement that joins the staged `rows` with their table.
-    async fn begin_join(&self, rows: &[Row]) -> Result<bool, DbError> {
+    async fn begin_join(&self, table: &Table, rows: &[Row]) -> Result<bool, DbError> {
+        // DuckDB skips the blocks that are outside the range of the batch's numbers.
+        let is_number = |at: &usize| table.columns[*at].kind == FieldType::Integer;
+        if table.key.iter().any(is_number) {
+            return Ok(false);
+        }
         let bytes = rows.iter().map(|row| Value::weight_of(row)).sum();
         self.session.run(move |it| it.begin_join(bytes)).await
     }
@@ -282,7 +282,7 @@ impl Connection for DuckdbConnection {
     async fn upsert(&mut self, table: &Arc<Table>, rows: &[Row]) -> Result<(), DbError> {
         let description = self.description(table).await?;
         let batch = self.load(table, &description, all(table), rows).await?;
-        let is_limited = self.begin_join(rows).await?;
+        let is_limited = self.begin_join(table, rows).await?;
         let merged = self.change(table, batch.merge()).await;
         self.end_join(is_limited, merged).await
     }
@@ -307,7 +307,7 @@ impl Connection for DuckdbConnection {
         let batch = self
             .load(table, &description, table.key.clone(), rows)
             .await?;
-        let is_limited = self.begin_join(rows).await?;
+        let is_limited = self.begin_join(table, rows).await?;
         let found = self.rows(&batch.find(columns), &[]).await;
         let found = self.end_join(is_limited, found).await?;
         description.respelt(table, columns, found)
@@ -366,7 +366,7 @@ impl Connection for DuckdbConnection {
             Err(error) if error.reason.as_str().contains("no transaction is active") => {}
             result => result?,
         }
-        self.execute(USUAL_LIMIT).await
+        self.session.run(Session::lift_limit).await
     }
 
     async fn close(mut self: Box<Self>) {

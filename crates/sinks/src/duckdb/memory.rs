@@ -1,18 +1,54 @@
 //! DuckDB caches every block that it reads or writes, and lets go only at its memory limit. A commit
 //! that meets the limit fails, so a low one is set only for a moment.
+//!
+//! Setting the limit also hands all free pages back to the kernel, which must then supply them
+//! again. So it is set only when it has to be.
 
-use super::attachment::threads;
+use super::binding::{Error, Instance};
 
-pub(super) const NOTE_USUAL_LIMIT: &str = "SET VARIABLE usual = current_setting('memory_limit')";
-pub(super) const USUAL_LIMIT: &str = "SET memory_limit = getvariable('usual')";
-/// Followed by [`USUAL_LIMIT`], it empties the cache.
-pub(super) const LOW_LIMIT: &str = "SET memory_limit = '64MiB'";
+const NOTE_LIFTED: &str = "SET VARIABLE lifted = current_setting('memory_limit')";
+const IN_USE: &str = "(SELECT sum(memory_usage_bytes) FROM duckdb_memory())";
+const FULL_CACHE_BYTES: usize = 48 << 20;
+const TRIMMED_CACHE_BYTES: usize = 24 << 20;
+
+/// Leaves a core to fetch the next commit. DuckDB's caller spins while its other threads work.
+pub(super) fn threads() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1))
+}
+
+fn holds(instance: &mut Instance, condition: &str) -> Result<bool, Error> {
+    Ok(instance.first_row(&format!("SELECT {condition}"))? == ["true"])
+}
+
+pub(super) fn note_usual_limit(instance: &mut Instance) -> Result<(), Error> {
+    instance.execute(&format!(
+        "SET VARIABLE usual = current_setting('memory_limit'); {NOTE_LIFTED}"
+    ))
+}
+
+/// Goes back to the usual limit, if another was set. DuckDB rounds a limit each time it shows one.
+pub(super) fn lift_limit(instance: &mut Instance) -> Result<(), Error> {
+    let is_lifted = "current_setting('memory_limit') = getvariable('lifted')";
+    if holds(instance, is_lifted)? {
+        return Ok(());
+    }
+    instance.execute(&format!(
+        "SET memory_limit = getvariable('usual'); {NOTE_LIFTED}"
+    ))
+}
+
+pub(super) fn trim_cache(instance: &mut Instance) -> Result<(), Error> {
+    if holds(instance, &format!("{IN_USE} > {FULL_CACHE_BYTES}"))? {
+        instance.execute(&format!("SET memory_limit = '{TRIMMED_CACHE_BYTES}B'"))?;
+        lift_limit(instance)?;
+    }
+    Ok(())
+}
 
 /// For a statement that joins a staged batch of this size with a table, whose keys it reads.
-pub(super) fn limit_for_join(batch_bytes: usize) -> String {
+pub(super) fn limit_for_join(instance: &mut Instance, batch_bytes: usize) -> Result<(), Error> {
     let room = (16 << 20) + (8 << 20) * threads() + 3 * batch_bytes;
-    format!(
-        "SET VARIABLE low = (SELECT (sum(memory_usage_bytes) + {room}) || 'B' FROM duckdb_memory()); \
-         SET memory_limit = getvariable('low')"
-    )
+    instance.execute(&format!(
+        "SET VARIABLE low = ({IN_USE} + {room}) || 'B'; SET memory_limit = getvariable('low')"
+    ))
 }

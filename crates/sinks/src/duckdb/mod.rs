@@ -60,6 +60,9 @@ fn starter(name: &str) -> Vec<(&'static str, Json)> {
 /// After this the write fails, which shows in readiness, and the engine tries again.
 const LOCK_WAIT: Duration = Duration::from_secs(10);
 
+/// DuckDB holds several copies of a commit, which the memory budget does not count.
+const LARGEST_COMMIT_BYTES: usize = 16 << 20;
+
 impl DuckdbSection {
     fn file(&self, creates: bool) -> Result<DuckdbFile, Reason> {
         let mut file = DuckdbFile::new(&self.path.resolve()?)?;
@@ -103,7 +106,7 @@ impl SqlDriver for DuckdbSection {
         Some(Gather {
             max_records: self.flush_records.usize(),
             max_age: self.flush_interval_ms.millis(),
-            in_parts_up_to_bytes: None,
+            in_parts_up_to_bytes: Some(LARGEST_COMMIT_BYTES),
         })
     }
 }

@@ -117,16 +117,6 @@ impl RowGroups {
     }
 }
 
-fn first_row(instance: &mut Instance, query: &str) -> Result<Vec<String>, Error> {
-    let mut cells = Vec::new();
-    instance.select(query, &[], &mut |mut row| {
-        row.truncate(row.len() / 2);
-        cells.extend(row.into_iter().flatten());
-        ControlFlow::Break(())
-    })?;
-    Ok(cells)
-}
-
 /// From the statistics of every table, since a checkpoint may merge the row groups of any.
 fn longest_value(instance: &mut Instance) -> Result<usize, Error> {
     let tables = format!(
@@ -145,7 +135,7 @@ fn longest_value(instance: &mut Instance) -> Result<usize, Error> {
             "SELECT list_max(regexp_extract_all(stats(COLUMNS(*))::VARCHAR, \
              '(?i)max.string.length.?: (\\d+)', 1)::BIGINT[]) FROM {table} LIMIT 1"
         );
-        let lengths = first_row(instance, &query)?;
+        let lengths = instance.first_row(&query)?;
         longest = lengths
             .iter()
             .flat_map(|it| it.parse())

@@ -11,7 +11,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::attachment::Attachment;
 use super::binding::{Cell, Error};
 use super::dialect::{BATCH, classify};
-use super::memory::{USUAL_LIMIT, limit_for_join};
+use super::memory::{lift_limit, limit_for_join, trim_cache};
 use super::row_groups::RowGroups;
 use super::side_files::SideFiles;
 
@@ -85,19 +85,27 @@ impl Session {
         if may_limit.is_none_or(|it| it.load(Relaxed)) || !self.row_groups.is_large() {
             return Ok(false);
         }
-        let limited = self.instance.execute(&limit_for_join(batch_bytes));
+        let limited = limit_for_join(&mut self.instance, batch_bytes);
         limited.map_err(|error| classify(error, None))?;
         Ok(true)
+    }
+
+    pub fn lift_limit(&mut self) -> Result<(), DbError> {
+        lift_limit(&mut self.instance).map_err(|error| classify(error, None))
+    }
+
+    /// Leaves it as good as new after a rollback, and says whether it is still of use.
+    pub fn tidy(&mut self) -> bool {
+        let drop_batch = format!("DROP TABLE IF EXISTS temp.{BATCH}");
+        self.instance.execute(&drop_batch).is_ok()
+            && trim_cache(&mut self.instance).is_ok()
+            && !self.row_groups.is_outdated()
     }
 
     /// After a failure, the rollback lifts the limit.
     pub fn end_join<T>(&mut self, joined: Result<T, DbError>) -> Result<T, DbError> {
         match (joined, &self.joins_need_room) {
-            (Ok(joined), _) => {
-                let lifted = self.instance.execute(USUAL_LIMIT);
-                lifted.map_err(|error| classify(error, None))?;
-                Ok(joined)
-            }
+            (Ok(joined), _) => self.lift_limit().map(|()| joined),
             (Err(error), Some(need_room)) if error.reason.as_str().contains("Out of Memory") => {
                 need_room.store(true, Relaxed);
                 Err(DbError::new(Fault::Contention, error))
