@@ -111,6 +111,14 @@ impl Shape {
             .is_some()
     }
 
+    /// Whether each message gives a row that is written whatever the table holds, so that a commit
+    /// needs nothing of the message but that row.
+    pub fn needs_only_rows(&self) -> bool {
+        let overwrites = self.is_keyed_by_place() && !self.keeps_stored_rows;
+        (self.key.is_empty() || (overwrites && self.names_messages()))
+            && self.columns.iter().all(LoadColumn::is_intact)
+    }
+
     pub fn is_streaming(&self) -> bool {
         self.loaded_at.is_none()
     }

@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use nats_sink_model::record::{Reason, Record};
-use nats_sink_model::sink::{Ending, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait};
+use nats_sink_model::sink::{
+    Ending, Gather, Outcome, Parts, Sink, SinkProfile, WriteError, async_trait,
+};
 use nats_sink_storage::table::TableName;
 use tracing::warn;
 
@@ -18,7 +20,9 @@ use super::{Ingest, OnProgress, Strategy};
 
 pub(super) struct Load {
     pub table: TableName,
-    pub target: Box<dyn Target>,
+    pub target: Arc<dyn Target>,
+    /// The same, where it takes rows that are made as their messages arrive.
+    gathering_target: Option<Arc<DatabaseTarget>>,
     pub refusal: Refusal,
     replaces: bool,
     flush: Gather,
@@ -34,24 +38,32 @@ impl Load {
     /// Connects to nothing.
     pub fn new(ingest: &Ingest, plan: &Plan) -> Result<Self, Reason> {
         let refusal = Refusal::default();
-        let target: Box<dyn Target> = match &ingest.destination.kind {
+        let mut gathering_target = None;
+        let target: Arc<dyn Target> = match &ingest.destination.kind {
             Kind::Database(found) => {
                 let (database, dialect) = (ingest.destination.open()?, found.urls.dialect);
                 let refusal = refusal.clone();
-                Box::new(DatabaseTarget::new(
+                let target = Arc::new(DatabaseTarget::new(
                     ingest, plan, database, dialect, refusal,
-                ))
+                ));
+                gathering_target = plan.shape.needs_only_rows().then(|| target.clone());
+                target
             }
             Kind::Store(store) => {
-                Box::new(StoreTarget::new(ingest, plan, &**store, refusal.clone())?)
+                Arc::new(StoreTarget::new(ingest, plan, &**store, refusal.clone())?)
             }
         };
+        let commit_bytes = plan.delivery.max_in_flight_bytes.usize() / 4;
         Ok(Self {
             table: plan.table.clone(),
             target,
             refusal,
             replaces: plan.strategy == Strategy::Replace,
-            flush: plan.flush,
+            flush: Gather {
+                in_parts_up_to_bytes: gathering_target.as_ref().map(|_| commit_bytes),
+                ..plan.flush
+            },
+            gathering_target,
             committed: AtomicU64::new(0),
             written: AtomicU64::new(0),
             durable: OnceLock::new(),
@@ -85,16 +97,16 @@ impl Load {
         let finished = self.target.finish().await;
         finished.map_err(|error| format!("cannot replace the table {table}: {error}").into())
     }
-}
 
-#[async_trait]
-impl Sink for Load {
-    async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
-        if let Some(durable) = self.durable.get() {
-            let checked = durable.check_still_ours().await;
-            checked.map_err(|problem| WriteError::Misconfigured(self.refusal.give(problem)))?;
-        }
-        let outcomes = self.target.write(batch).await?;
+    async fn check_durable(&self) -> Result<(), WriteError> {
+        let Some(durable) = self.durable.get() else {
+            return Ok(());
+        };
+        let checked = durable.check_still_ours().await;
+        checked.map_err(|problem| WriteError::Misconfigured(self.refusal.give(problem)))
+    }
+
+    fn counted(&self, outcomes: Vec<Outcome>) -> Vec<Outcome> {
         let count = |wanted| outcomes.iter().filter(|it| **it == wanted).count() as u64;
         let (written, known) = (count(Outcome::Stored), count(Outcome::Duplicate));
         self.written.fetch_add(written, Relaxed);
@@ -102,7 +114,23 @@ impl Sink for Load {
         if let Some(on_progress) = &self.on_progress {
             on_progress(committed, None);
         }
-        Ok(outcomes)
+        outcomes
+    }
+}
+
+#[async_trait]
+impl Sink for Load {
+    async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
+        self.check_durable().await?;
+        Ok(self.counted(self.target.write(batch).await?))
+    }
+
+    async fn write_in_parts(&self, parts: &mut dyn Parts) -> Result<Vec<Outcome>, WriteError> {
+        let target = self.gathering_target.as_ref();
+        let target = target.expect("the profile asks for parts only if there is one");
+        let gathered = target.gather(parts).await;
+        self.check_durable().await?;
+        Ok(self.counted(target.write_gathered(gathered).await?))
     }
 
     async fn check(&self) -> Result<(), WriteError> {

@@ -3,6 +3,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use nats_sink_model::record::Sha256;
 use nats_sink_storage::table::fields::Value;
 
+use super::memory::with_messages;
 use super::{IDS, Lab};
 use crate::sql::servers::{self, Server};
 use crate::support::proxy::Proxy;
@@ -148,6 +149,33 @@ async fn sqlite_is_a_destination() {
     let lab = Lab::start().await;
     let uri = format!("sqlite:///{}", lab.folder.path().join("a.db").display());
     every_strategy_works(&lab, &uri, |name| format!("\"dest.{name}\"")).await;
+}
+
+#[tokio::test]
+async fn a_commit_of_many_parts_is_merged_and_a_refused_row_in_it_holds_back_no_other() {
+    let lab = with_messages(3000, 240).await;
+    let uri = format!("sqlite:///{}", lab.folder.path().join("a.db").display());
+    let flags = format!("--dest-uri {uri} --dest-table t --incremental-strategy merge");
+    let database = database_at(&uri);
+    let sql = async |statement: &str| {
+        let mut connection = database.connect().await.unwrap();
+        connection.rows(statement, &[]).await.unwrap()
+    };
+    let counts = "SELECT count(*), count(DISTINCT _ingestr_loaded_at) FROM t";
+    lab.load("", &flags).await;
+    sql("DELETE FROM t WHERE data->>'id' < 1500").await;
+
+    lab.load("", &flags).await;
+
+    assert_eq!(sql(counts).await, [[3000, 1].map(Value::Integer)]);
+    sql("DELETE FROM t").await;
+    sql(
+        "CREATE TRIGGER guard BEFORE INSERT ON t WHEN NEW.data->>'id' = 1234 \
+         BEGIN SELECT RAISE(ABORT, 'no'); END",
+    )
+    .await;
+    lab.ingest("", &flags).exits_with(1).await;
+    assert_eq!(sql(counts).await, [[2999, 1].map(Value::Integer)]);
 }
 
 #[tokio::test]

@@ -14,7 +14,7 @@ fn scaled(count: u64) -> u64 {
     count * std::env::var("NATS_SINK_MEMORY_SCALE").map_or(1, |it| it.parse().unwrap())
 }
 
-async fn with_messages(count: u64, bytes: usize) -> Lab {
+pub(super) async fn with_messages(count: u64, bytes: usize) -> Lab {
     let lab = Lab::start().await;
     let noise: String = std::iter::repeat_with(fastrand::alphanumeric)
         .take(2 * bytes)
@@ -123,7 +123,7 @@ impl Lab {
 async fn duckdb_takes_large_messages_in_bounded_memory_and_small_ones_after_them() {
     let count = scaled(400);
     let lab = with_messages(count, 1_000_000).await;
-    lab.assert_peak_of_worker(768).await;
+    lab.assert_peak_of_worker(256).await;
     lab.assert_peaks_of_ingest("", "--dest-table dest.live", 256)
         .await;
     lab.assert_counts(count).await;

@@ -243,7 +243,7 @@ impl<'a> TableRows<'a> {
 }
 
 /// Whether puts go to the database as upserts, for it to find the keys that are taken.
-fn merges(ready: &Ready, look: bool) -> bool {
+pub(super) fn merges(ready: &Ready, look: bool) -> bool {
     let table = &ready.table;
     table.key_rule == KeyRule::WriteOrder
         && table.on_conflict != OnConflict::Refuse

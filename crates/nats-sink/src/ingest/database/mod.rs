@@ -1,5 +1,6 @@
 //! A load into a SQL database: the writer, and what comes before its first write and after its last.
 
+mod gathered;
 mod recreation;
 mod table;
 
@@ -7,8 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use nats_sink_model::record::{Origin, Reason, Record};
-use nats_sink_model::sink::{Ending, Outcome, Sink, WriteError, async_trait};
+use nats_sink_model::record::{Reason, Record};
+use nats_sink_model::sink::{Ending, Outcome, Parts, Sink, WriteError, async_trait};
 use nats_sink_storage::sql::{
     Connection, DEFAULT_TIMEOUT, Database, DbError, Description, Dialect, Fault, SqlSink,
     WriterOptions, create_missing, with_deadlines,
@@ -19,6 +20,7 @@ use parking_lot::Mutex;
 use tokio::time::timeout;
 use tracing::debug;
 
+use self::gathered::Gathered;
 use self::recreation::is_recreated;
 use self::table::Table;
 use super::layout::Shape;
@@ -196,6 +198,60 @@ impl DatabaseTarget {
         result.map_err(DbError::blaming_no_record)
     }
 
+    /// Makes the table ready. Of a batch whose rows name their messages, the earliest will do.
+    async fn writer_for(
+        &self,
+        batch: &[Arc<Record>],
+        has_redelivery: bool,
+    ) -> Result<&SqlSink, DbError> {
+        let created = first_of(batch).and_then(|first| first.stream_created_ns);
+        let is_same_stream = *self.checked_stream.lock() == created;
+        // Rows that do not name their messages can be found only by the ids of each batch.
+        let needs_ids_sought = self.shape.is_keyed_by_place() && !self.shape.names_messages();
+        if !self.is_prepared.load(Relaxed) || !is_same_stream || needs_ids_sought {
+            self.target
+                .database
+                .stay_open(!self.shape.is_streaming())
+                .await;
+            self.prepare(batch).await?;
+            self.is_prepared.store(true, Relaxed);
+            *self.checked_stream.lock() = created;
+        }
+        let may_be_blind = !self.has_failed.load(Relaxed) && !has_redelivery;
+        let blind = self.blind_writer.as_ref().filter(|_| may_be_blind);
+        Ok(blind.unwrap_or(&self.writer))
+    }
+
+    fn noting_failure<T>(&self, written: Result<T, WriteError>) -> Result<T, WriteError> {
+        self.has_failed.fetch_or(written.is_err(), Relaxed);
+        // Someone may have dropped the table. A second staging table would lack the first's rows.
+        if matches!(written, Err(WriteError::Misconfigured(_))) && self.staging.is_none() {
+            self.is_prepared.store(false, Relaxed);
+        }
+        written
+    }
+
+    /// For a shape that [needs only rows](Shape::needs_only_rows).
+    pub async fn gather(&self, parts: &mut dyn Parts) -> Gathered {
+        Gathered::from(parts, &self.writer).await
+    }
+
+    pub async fn write_gathered(&self, mut gathered: Gathered) -> Result<Vec<Outcome>, WriteError> {
+        let writer = self
+            .writer_for(&gathered.earliest, gathered.has_redelivery)
+            .await?;
+        if !self.shape.key.is_empty() {
+            gathered.drop_repeats();
+        }
+        let load_time = self.shape.position_of(Part::LoadedAt);
+        if let Some(position) = load_time.filter(|_| self.shape.is_streaming()) {
+            gathered.stamp(position);
+        }
+        self.noting_failure(writer.put_distinct(&gathered.rows).await)?;
+        self.has_committed.store(true, Relaxed);
+        Ok(gathered.outcomes)
+    }
+
     /// Gives the staging table its key if it lacks that, and swaps it in.
     async fn swap(&self, staging: &StagingTable, has_repeats: bool) -> Result<(), DbError> {
         let mut connection = self.target.database.connect().await?;
@@ -253,31 +309,9 @@ impl Target for DatabaseTarget {
     }
 
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
-        let origins = || batch.iter().map(|record| &record.origin);
-        let created = first_of(batch).and_then(|first| first.stream_created_ns);
-        let is_same_stream = *self.checked_stream.lock() == created;
-        // Rows that do not name their messages can be found only by the ids of each batch.
-        let needs_ids_sought = self.shape.is_keyed_by_place() && !self.shape.names_messages();
-        if !self.is_prepared.load(Relaxed) || !is_same_stream || needs_ids_sought {
-            self.target
-                .database
-                .stay_open(!self.shape.is_streaming())
-                .await;
-            self.prepare(batch).await?;
-            self.is_prepared.store(true, Relaxed);
-            *self.checked_stream.lock() = created;
-        }
-        let blind = self
-            .blind_writer
-            .as_ref()
-            .filter(|_| !self.has_failed.load(Relaxed) && !origins().any(Origin::is_redelivery));
-        let outcomes = blind.unwrap_or(&self.writer).write(batch).await;
-        self.has_failed.fetch_or(outcomes.is_err(), Relaxed);
-        // Someone may have dropped the table. A second staging table would lack the first's rows.
-        if matches!(outcomes, Err(WriteError::Misconfigured(_))) && self.staging.is_none() {
-            self.is_prepared.store(false, Relaxed);
-        }
-        let outcomes = outcomes?;
+        let has_redelivery = batch.iter().any(|it| it.origin.is_redelivery());
+        let writer = self.writer_for(batch, has_redelivery).await?;
+        let outcomes = self.noting_failure(writer.write(batch).await)?;
         let is_committed = |it: &Outcome| matches!(it, Outcome::Stored | Outcome::Duplicate);
         self.has_committed
             .fetch_or(outcomes.iter().any(is_committed), Relaxed);

@@ -7,6 +7,7 @@
 //! The message is the unit of outcome: its rows commit together, whatever tables they go to.
 
 mod basis;
+mod distinct;
 mod rejected;
 mod sorting;
 
