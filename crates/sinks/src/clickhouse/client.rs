@@ -19,7 +19,7 @@ use super::settings::{Profile, Reach};
 use super::{ClickhouseCompression, connector};
 
 /// The size of the blocks that the server itself compresses.
-const BLOCK_BYTES: usize = 1 << 20;
+pub(super) const BLOCK_BYTES: usize = 1 << 20;
 const TURN_PAUSE_MS: std::ops::Range<u64> = 10..40;
 
 #[derive(Clone)]
@@ -42,13 +42,23 @@ pub(super) struct Client {
     timeout: Duration,
 }
 
+/// Rows in the format `RowBinary`. They are asked for again if the insert must wait its turn.
+pub(super) trait Blocks: Sync {
+    fn blocks(&self) -> Box<dyn Iterator<Item = Bytes> + Send + '_>;
+}
+
+impl Blocks for Bytes {
+    fn blocks(&self) -> Box<dyn Iterator<Item = Bytes> + Send + '_> {
+        Box::new(self.chunks(BLOCK_BYTES).map(|block| self.slice_ref(block)))
+    }
+}
+
 pub(super) struct Insert<'a> {
     /// Quoted.
     pub table: &'a str,
     /// What follows the table's name, up to `FORMAT`.
     pub clauses: &'a str,
-    /// In the format `RowBinary`.
-    pub rows: Bytes,
+    pub rows: &'a dyn Blocks,
     /// Which messages the rows are of, for the log.
     pub contents: &'a str,
     pub reach: Reach,
@@ -208,8 +218,8 @@ impl Client {
         }
         let mut request = request.with_setting("query_id", insert.query_id);
         request.send(rest.into()).await?;
-        for block in insert.rows.chunks(BLOCK_BYTES) {
-            request.send(insert.rows.slice_ref(block)).await?;
+        for block in insert.rows.blocks() {
+            request.send(block).await?;
         }
         request.end().await
     }

@@ -192,13 +192,13 @@ impl Connection for Session {
     /// After an error any of the rows may be stored, and the next attempt adds the others.
     async fn commit(&mut self) -> Result<(), DbError> {
         self.held.clear();
-        for mut batch in std::mem::take(&mut self.batches) {
-            for part in batch.take_inserts()? {
+        for batch in std::mem::take(&mut self.batches) {
+            for part in batch.inserts()? {
                 let insert = Insert {
                     table: &ClickhouseDialect.table_name(&batch.table.name),
                     clauses: &part.clauses,
-                    rows: part.rows.into(),
-                    contents: &part.places.to_string(),
+                    rows: &part,
+                    contents: &part.places().to_string(),
                     reach: self.reach(&batch.found),
                     query_id: &self.query_id(&batch.table.name),
                 };

@@ -7,10 +7,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use nats_sink_storage::sql::{DbError, Description, Dialect, join};
 use nats_sink_storage::table::fields::Value;
 use nats_sink_storage::table::{Row, Stamp, Table};
 
+use super::client::{BLOCK_BYTES, Blocks};
 use super::dialect::ClickhouseDialect;
 use super::lookup::{Places, stamp_of, structure, type_at};
 use super::row_binary;
@@ -41,20 +43,45 @@ pub(super) struct Batch {
     columns: Vec<Sent>,
     /// By the positions of the columns that they leave out.
     groups: BTreeMap<Vec<usize>, Group>,
+    /// Each row is encoded here to see that it can be, and again as it is sent. So the batch is
+    /// never in memory twice.
+    trial: Vec<u8>,
 }
 
 #[derive(Default)]
 struct Group {
-    rows: Vec<u8>,
+    rows: Vec<Row>,
     places: Places,
 }
 
 /// The rows of a batch that go in one insert.
-pub(super) struct Part {
+pub(super) struct Part<'a> {
     /// What follows the table's name.
     pub clauses: String,
-    pub rows: Vec<u8>,
-    pub places: Places,
+    batch: &'a Batch,
+    group: &'a Group,
+}
+
+impl Part<'_> {
+    pub fn places(&self) -> &Places {
+        &self.group.places
+    }
+}
+
+impl Blocks for Part<'_> {
+    fn blocks(&self) -> Box<dyn Iterator<Item = Bytes> + Send + '_> {
+        let mut rows = self.group.rows.iter();
+        Box::new(std::iter::from_fn(move || {
+            let mut block = Vec::new();
+            while block.len() < BLOCK_BYTES
+                && let Some(row) = rows.next()
+            {
+                let encoded = self.batch.encode(row, &mut block);
+                encoded.expect("it was encoded when it was added");
+            }
+            (!block.is_empty()).then(|| block.into())
+        }))
+    }
 }
 
 impl Batch {
@@ -78,23 +105,32 @@ impl Batch {
             table: Arc::clone(table),
             found,
             groups: BTreeMap::new(),
+            trial: Vec::new(),
         })
     }
 
-    /// After an error the batch must not be sent.
     pub fn add(&mut self, row: &Row) -> Result<(), DbError> {
-        let is_delete = self
-            .deletion_flag
-            .is_some_and(|at| row[at] == Value::Boolean(true));
-        let is_absent = |at: usize| matches!(row[at], Value::Absent);
-        let is_omitted =
-            |at: &usize| self.columns[*at].defaulting == Defaulting::ByOmission && is_absent(*at);
+        let mut trial = std::mem::take(&mut self.trial);
+        trial.clear();
+        self.encode(row, &mut trial)?;
+        self.trial = trial;
+        let is_omitted = |at: &usize| {
+            self.columns[*at].defaulting == Defaulting::ByOmission
+                && matches!(row[*at], Value::Absent)
+        };
         let omitted = Vec::from_iter((0..row.len()).filter(is_omitted));
         let group = self.groups.entry(omitted).or_default();
         group.places.add(self.stamp, row);
-        let out = &mut group.rows;
+        group.rows.push(Arc::clone(row));
+        Ok(())
+    }
+
+    fn encode(&self, row: &[Value], out: &mut Vec<u8>) -> Result<(), DbError> {
+        let is_delete = self
+            .deletion_flag
+            .is_some_and(|at| row[at] == Value::Boolean(true));
         for (at, Sent { own, defaulting }) in self.columns.iter().enumerate() {
-            match (defaulting, is_absent(at)) {
+            match (defaulting, matches!(row[at], Value::Absent)) {
                 (Defaulting::ByOmission, true) => {}
                 (Defaulting::ByNull, true) => out.push(1),
                 (Defaulting::Never, true) if is_delete => row_binary::write_zero(own, out),
@@ -111,16 +147,16 @@ impl Batch {
         Ok(())
     }
 
-    pub fn take_inserts(&mut self) -> Result<Vec<Part>, DbError> {
-        let groups = std::mem::take(&mut self.groups).into_iter();
-        let insert = |(omitted, Group { rows, places }): (Vec<usize>, Group)| {
-            Ok(Part {
-                clauses: self.clauses(&omitted, &places)?,
-                rows,
-                places,
-            })
-        };
-        groups.map(insert).collect()
+    pub fn inserts(&self) -> Result<Vec<Part<'_>>, DbError> {
+        let mut parts = Vec::new();
+        for (omitted, group) in &self.groups {
+            parts.push(Part {
+                clauses: self.clauses(omitted, &group.places)?,
+                batch: self,
+                group,
+            });
+        }
+        Ok(parts)
     }
 
     fn clauses(&self, omitted: &[usize], places: &Places) -> Result<String, DbError> {

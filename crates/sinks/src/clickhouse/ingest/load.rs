@@ -186,7 +186,7 @@ impl Load {
         let insert = Insert {
             table: &quoted(self.written()),
             clauses: &format!("({})", names.join(", ")),
-            rows: rows.into(),
+            rows: &bytes::Bytes::from(rows),
             contents: &format!("{} messages", batch.len()),
             reach: Engine::of(&found).reach(true),
             // So the insert of a killed run has ended before we look for doubled keys.
