@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures_util::future::join;
 use mysql_async::consts::ColumnType;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Error, Value as Wire};
@@ -94,8 +95,15 @@ impl MysqlConnection {
         let fitted = self.fitted(table, (0..width).collect(), rows).await?;
         let mut rows = &*fitted;
         refuse_long_numbers(&*self.description(table).await?, table, rows)?;
+        let max_packet_bytes = self.session.max_packet_bytes;
+        let encode = |rows: &[Row]| {
+            let length = next_length(rows, max_packet_bytes);
+            (length, parameters(&rows[..length]))
+        };
+        let mut next = encode(rows);
         while !rows.is_empty() {
-            let (part, rest) = rows.split_at(next_length(rows, self.session.max_packet_bytes));
+            let (length, values) = next;
+            let (part, rest) = rows.split_at(length);
             if part.is_empty() {
                 return Err(too_large());
             }
@@ -103,7 +111,11 @@ impl MysqlConnection {
             if merges {
                 statement += &self.dialect.conflict_clause(table);
             }
-            match self.session.change(&statement, parameters(part)).await {
+            // The next statement's values are copied while the server works on this one's.
+            let changed = self.session.change(&statement, values);
+            let result;
+            (result, next) = join(changed, async { encode(rest) }).await;
+            match result {
                 Err(Error::Server(error)) if merges && error.code == ANOTHER_KEYS_ROW => {
                     self.upsert_each(table, part).await?;
                 }

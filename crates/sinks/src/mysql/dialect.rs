@@ -126,6 +126,14 @@ impl Dialect for MysqlDialect {
         " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
     }
 
+    /// The markers of all rows are alike, so they are spelt once.
+    fn insert(&self, table: &Table, rows: usize) -> String {
+        let row = format!("({})", vec!["?"; table.columns.len()].join(","));
+        let (name, columns) = (self.table_name(&table.name), self.all_names(table));
+        let values = vec![row.as_str(); rows].join(",");
+        format!("INSERT INTO {name} ({columns}) VALUES {values}")
+    }
+
     fn upsert_needs_unique_key(&self) -> bool {
         false
     }

@@ -13,12 +13,13 @@ pub(super) fn spell_times_for_text(
     table: &Table,
     rows: &mut Cow<'_, [Row]>,
 ) {
-    for (at, column) in table.columns.iter().enumerate() {
-        let stored = description.column(&column.name);
-        if !stored.is_some_and(|it| matches!(it.capacity, Capacity::Text { .. })) {
-            continue;
-        }
-        for index in 0..rows.len() {
+    let is_text = |at: &usize| {
+        let stored = description.column(&table.columns[*at].name);
+        stored.is_some_and(|it| matches!(it.capacity, Capacity::Text { .. }))
+    };
+    let texts = Vec::from_iter((0..table.columns.len()).filter(is_text));
+    for index in 0..rows.len() {
+        for at in texts.iter().copied() {
             let text = match &rows[index][at] {
                 Value::Timestamp(time) => {
                     let iso = time.to_string();

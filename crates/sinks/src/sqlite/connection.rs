@@ -203,14 +203,20 @@ fn refuse_conversions(
     table: &Table,
     rows: &[Row],
 ) -> Result<(), DbError> {
-    for (at, column) in table.columns.iter().enumerate() {
+    let mut loose = Vec::new();
+    for at in 0..table.columns.len() {
         let stored = description.column_at(table, at)?;
         let affinity = Affinity::of(&stored.type_name, description.version.ends_with(STRICT));
-        if stored.capacity == Capacity::Any
-            && rows.iter().any(|row| affinity.would_change(&row[at]))
-        {
+        loose.extend((stored.capacity == Capacity::Any).then_some((at, affinity)));
+    }
+    for row in rows {
+        if let Some((at, _)) = loose.iter().find(|(at, it)| it.would_change(&row[*at])) {
             let problem = "SQLite would round or respell a number, unless the type were TEXT";
-            return Err(DbError::refused(problem, table, Some(&column.name)));
+            return Err(DbError::refused(
+                problem,
+                table,
+                Some(&table.columns[*at].name),
+            ));
         }
     }
     Ok(())

@@ -182,10 +182,12 @@ impl Description {
         positions: impl IntoIterator<Item = usize>,
         rows: &'a [Row],
     ) -> Result<Cow<'a, [Row]>, DbError> {
-        let mut fitted = Cow::Borrowed(rows);
-        for at in positions {
-            let (stored, column) = (self.column_at(table, at)?, &table.columns[at]);
-            for (index, row) in rows.iter().enumerate() {
+        let column = |at: usize| Ok((at, self.column_at(table, at)?, &table.columns[at]));
+        let columns: Result<Vec<_>, DbError> = positions.into_iter().map(column).collect();
+        let (columns, mut fitted) = (columns?, Cow::Borrowed(rows));
+        // Row by row, because a large batch does not stay in the processor's cache.
+        for (index, row) in rows.iter().enumerate() {
+            for &(at, stored, column) in &columns {
                 match stored.fit(&row[at]) {
                     Ok(Cow::Borrowed(_)) => {}
                     Ok(Cow::Owned(value)) => Row::make_mut(&mut fitted.to_mut()[index])[at] = value,

@@ -307,7 +307,7 @@ impl Group {
         let is_whole = self.parts.iter().all(|part| *part == Part::Sent);
         let narrow = |member: &usize| {
             let row = row_at(*member);
-            if is_whole && !row.contains(&Value::Absent) {
+            if is_whole && !row.iter().any(|value| matches!(value, Value::Absent)) {
                 return Arc::clone(row);
             }
             let cells = row.iter().zip(&self.parts);

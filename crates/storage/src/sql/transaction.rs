@@ -11,6 +11,9 @@ use super::writable::Writable;
 use super::{Connection, DbError};
 use crate::table::{OwnedRows, Projection};
 
+/// Freeing fewer rows takes less time than waking another thread.
+const ROWS_TO_FREE_ASIDE: usize = 256;
+
 #[derive(Default)]
 pub(super) struct Transaction<'a> {
     /// By the position of the table in the projection.
@@ -121,6 +124,15 @@ impl<'a> Transaction<'a> {
             if clashing.len() == known {
                 return Ok(plans);
             }
+        }
+    }
+
+    /// Frees many rows on another thread, so that the next write need not wait for that.
+    pub fn discard(self) {
+        let rows = self.tables.into_values().flat_map(|table| table.rows);
+        let rows = Vec::from_iter(rows.map(|row| row.values));
+        if rows.len() >= ROWS_TO_FREE_ASIDE {
+            tokio::task::spawn_blocking(move || drop(rows));
         }
     }
 

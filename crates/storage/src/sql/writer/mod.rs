@@ -222,6 +222,8 @@ impl SqlSink {
                 return Err(error.into());
             }
             self.store_apart(parts, &mut outcomes).await?;
+        } else {
+            transaction.discard();
         }
         self.recognise(sought, &mut outcomes).await;
         Ok(outcomes.into_iter().flatten().collect())
