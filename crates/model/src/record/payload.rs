@@ -61,7 +61,6 @@ crate::choice! {
     pub enum PayloadFormat { Json = "json", Text = "text", Bytes = "bytes" }
 }
 
-/// The bytes may pin the client's read buffer: copy them if they must outlive their batch.
 #[derive(Clone, Default, derive_more::Debug)]
 #[debug("Payload({} bytes)", bytes.len())]
 pub struct Payload {

@@ -70,7 +70,8 @@ impl DeliveryConfig {
         }
         // For any other sink it is also the size of a write.
         if gathering > 0 && gathering == sinks.len() && !is_written("batch_size") {
-            self.batch_size = Int::new(5000).unwrap_or(self.batch_size);
+            let size = self.backlog_batch_size.or(Int::new(5000));
+            self.batch_size = size.unwrap_or(self.batch_size);
         }
         self
     }

@@ -4,8 +4,7 @@ use nats_sink_model::record as inner;
 
 /// One message, after the stages of the config. It has no way to acknowledge itself.
 ///
-/// A clone is cheap, but may pin a read buffer: copy out what must outlive the batch. `Debug` shows
-/// neither the payload nor the values of headers.
+/// A clone is cheap. `Debug` shows neither the payload nor the values of headers.
 #[derive(Clone, Debug)]
 pub struct Record(pub(super) Arc<inner::Record>);
 
