@@ -5,6 +5,9 @@ pub(crate) const NO_MESSAGE: &str = "1.9000000000000000000.1.1.0";
 /// The same in a subject whose form is a guess, so that its denial says nothing of our ACKs.
 pub(crate) const NO_MESSAGE_IN_A_GUESS: &str = "1.9000000000000000001.1.1.0";
 
+/// After `$JS.ACK`. A later server may add more.
+const LONG_FORM_TOKENS: usize = 9;
+
 /// `$JS.ACK.[domain.account.]stream.consumer.deliveries.sequence.sequence.time.pending[...]`
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct AckSubject<'a> {
@@ -21,10 +24,11 @@ pub(crate) struct AckSubject<'a> {
 impl<'a> AckSubject<'a> {
     pub fn parse(subject: &'a str) -> Option<Self> {
         let rest = subject.strip_prefix("$JS.ACK.")?;
-        let mut tokens = rest.split('.');
-        let domain = match rest.bytes().filter(|byte| *byte == b'.').count() + 1 {
+        let (tokens, count) = first_tokens(rest);
+        let mut tokens = tokens.into_iter();
+        let domain = match count {
             7 => None,
-            9.. => {
+            LONG_FORM_TOKENS => {
                 let (domain, _account) = (tokens.next()?, tokens.next()?);
                 Some(domain).filter(|domain| *domain != "_")
             }
@@ -41,6 +45,21 @@ impl<'a> AckSubject<'a> {
             pending: tokens.next()?.parse().ok()?,
         })
     }
+}
+
+/// And how many of them there are. Each message needs this twice, and `str::split` is slow on
+/// tokens so short.
+fn first_tokens(text: &str) -> ([&str; LONG_FORM_TOKENS], usize) {
+    let mut tokens = [""; LONG_FORM_TOKENS];
+    let (mut start, mut count) = (0, 0);
+    for (token, bytes) in tokens
+        .iter_mut()
+        .zip(text.as_bytes().split(|it| *it == b'.'))
+    {
+        *token = &text[start..start + bytes.len()];
+        (start, count) = (start + bytes.len() + 1, count + 1);
+    }
+    (tokens, count)
 }
 
 #[cfg(test)]

@@ -116,11 +116,8 @@ impl Sealer {
         record.seal(envelope);
         record.set_keyed_digest(digest);
         // The body that this one corrects is as secret as it is.
-        for value in record.headers.values_mut(ORIGINAL_DIGEST_HEADER) {
-            if let Some(original) = Sha256::parse(value) {
-                *value = self.keyed_digest(original).to_string().into();
-            }
-        }
+        let keyed = |value: &str| Some(self.keyed_digest(Sha256::parse(value)?).to_string());
+        record.headers.replace_values(ORIGINAL_DIGEST_HEADER, keyed);
         Ok(())
     }
 

@@ -11,14 +11,28 @@ pub const ORIGINAL_DIGEST_HEADER: &str = "Nats-Sinks-Original-Sha256";
 ///
 /// Where one value is wanted it is the last, as in nats-sinks.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Headers(Box<[Line]>);
+pub struct Headers {
+    /// Every name and value, end to end, so that more headers take no more allocations.
+    text: Box<str>,
+    lines: Box<[Line]>,
+}
 
-/// Boxes have no spare room, which counts where a large commit holds many records.
-type Line = (Box<str>, Box<str>);
+/// Positions in the text.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Line {
+    name: usize,
+    value: usize,
+    end: usize,
+}
 
 impl Headers {
     /// Ignores the case of the name. Of names that differ only in case, the first in order wins.
     pub fn get(&self, name: &str) -> Option<&str> {
+        // Most look-ups find nothing, and the lengths show that without a look at the text.
+        let may_match = |line: &Line| line.value - line.name == name.len();
+        if !self.lines.iter().any(may_match) {
+            return None;
+        }
         let found = self
             .iter()
             .find(|(sent, _)| sent.eq_ignore_ascii_case(name));
@@ -28,12 +42,13 @@ impl Headers {
     /// Each name once, with its last value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         let last_of_each = self.by_name().filter_map(<[_]>::last);
-        last_of_each.map(|(name, value)| (&**name, &**value))
+        last_of_each.map(|line| (self.name(line), self.value(line)))
     }
 
     /// Every line, repeats included.
     pub fn lines(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (&**name, &**value))
+        let lines = self.lines.iter();
+        lines.map(|line| (self.name(line), self.value(line)))
     }
 
     /// The names that were sent more than once, each with all its values, as a JSON object.
@@ -44,19 +59,32 @@ impl Headers {
     }
 
     pub fn size_bytes(&self) -> usize {
-        self.lines()
-            .map(|(name, value)| name.len() + value.len())
-            .sum()
+        self.text.len()
     }
 
-    /// Every value under `name`, whatever its case.
-    pub(crate) fn values_mut(&mut self, name: &str) -> impl Iterator<Item = &mut Box<str>> {
-        let lines = self.0.iter_mut();
-        lines.filter_map(move |(sent, value)| sent.eq_ignore_ascii_case(name).then_some(value))
+    /// Replaces each value under `name`, whatever its case, for which `replace` has another.
+    pub(crate) fn replace_values(&mut self, name: &str, replace: impl Fn(&str) -> Option<String>) {
+        if self.get(name).is_none() {
+            return;
+        }
+        let replaced = self.lines().map(|(sent, value)| {
+            let new = sent.eq_ignore_ascii_case(name).then(|| replace(value));
+            (sent, new.flatten().unwrap_or_else(|| value.to_owned()))
+        });
+        *self = replaced.collect();
+    }
+
+    fn name(&self, line: &Line) -> &str {
+        &self.text[line.name..line.value]
+    }
+
+    fn value(&self, line: &Line) -> &str {
+        &self.text[line.value..line.end]
     }
 
     fn by_name(&self) -> impl Iterator<Item = &[Line]> {
-        self.0.chunk_by(|left, right| left.0 == right.0)
+        self.lines
+            .chunk_by(|left, right| self.name(left) == self.name(right))
     }
 }
 
@@ -65,8 +93,23 @@ impl<N: AsRef<str>, V: AsRef<str>> FromIterator<(N, V)> for Headers {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(lines: I) -> Self {
         let mut lines: Vec<_> = lines.into_iter().collect();
         lines.sort_by(|left, right| left.0.as_ref().cmp(right.0.as_ref()));
-        let tidy = |(name, value): &(N, V)| (name.as_ref().into(), value.as_ref().trim().into());
-        Self(lines.iter().map(tidy).collect())
+        let size = |(name, value): &(N, V)| name.as_ref().len() + value.as_ref().trim().len();
+        let mut text = String::with_capacity(lines.iter().map(size).sum());
+        let append = |(name, value): &(N, V)| {
+            let start = text.len();
+            text.push_str(name.as_ref());
+            text.push_str(value.as_ref().trim());
+            Line {
+                name: start,
+                value: start + name.as_ref().len(),
+                end: text.len(),
+            }
+        };
+        let lines = lines.iter().map(append).collect();
+        Self {
+            text: text.into(),
+            lines,
+        }
     }
 }
 
@@ -92,11 +135,12 @@ struct Repeated<'a>(&'a Headers);
 
 impl WriteJson for Repeated<'_> {
     fn write_json(&self, writer: &mut JsonWriter<'_>) {
+        let headers = self.0;
         writer.object(|object| {
-            for lines in self.0.by_name().filter(|lines| lines.len() > 1) {
+            for lines in headers.by_name().filter(|lines| lines.len() > 1) {
                 object
-                    .key(&lines[0].0)
-                    .array(lines.iter().map(|(_, value)| &**value));
+                    .key(headers.name(&lines[0]))
+                    .array(lines.iter().map(|line| headers.value(line)));
             }
         });
     }

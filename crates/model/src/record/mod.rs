@@ -87,9 +87,10 @@ pub struct Record {
     pub security_labels: Option<Arc<Json>>,
     pub custody: Option<Json>,
     payload: Payload,
-    plaintext: Option<Plaintext>,
+    /// What few records have is boxed, because a record is moved several times on its way.
+    plaintext: Option<Box<Plaintext>>,
     /// The plaintext of a sealed payload, if some field says `in_clear`.
-    unsealed: Option<Payload>,
+    unsealed: Option<Box<Payload>>,
     /// Only if a stage has replaced the payload.
     published: Option<Box<Published>>,
 }
@@ -135,11 +136,11 @@ impl Record {
 
     /// Replaces the payload with its encryption envelope.
     pub fn seal(&mut self, envelope: Payload) {
-        self.plaintext = Some(Plaintext {
+        self.plaintext = Some(Box::new(Plaintext {
             sha256: self.secret_sha256(),
             keyed_digest: None,
             size_bytes: self.sent_size_bytes(),
-        });
+        }));
         self.payload = envelope;
     }
 
@@ -152,11 +153,11 @@ impl Record {
     /// For a record that is read back from storage: says that we had encrypted its payload, and
     /// what [`Self::sent_sha256`] was. That is all that is known of its digest.
     pub fn restore_seal(&mut self, sha256: Sha256, size_bytes: usize) {
-        self.plaintext = Some(Plaintext {
+        self.plaintext = Some(Box::new(Plaintext {
             sha256,
             keyed_digest: Some(sha256),
             size_bytes,
-        });
+        }));
     }
 
     /// Puts the bytes as sent back in place of their envelope.
@@ -172,7 +173,7 @@ impl Record {
     /// The digest for keys, which may be stored. It is that of the bytes as published, and keyed if
     /// they are encrypted. Where they are [`Original::Secret`], it is that of the message's place.
     pub fn sent_sha256(&self) -> Sha256 {
-        let keyed = self.plaintext.and_then(|sent| sent.keyed_digest);
+        let keyed = self.plaintext.as_ref().and_then(|sent| sent.keyed_digest);
         keyed.unwrap_or_else(|| self.key_digest())
     }
 
@@ -180,24 +181,26 @@ impl Record {
     /// leave the process: an encrypted payload can be guessed from it.
     pub fn secret_sha256(&self) -> Sha256 {
         self.plaintext
+            .as_ref()
             .map_or_else(|| self.payload.sha256(), |sent| sent.sha256)
     }
 
     /// The size of the payload before encryption.
     pub fn sent_size_bytes(&self) -> usize {
         self.plaintext
+            .as_ref()
             .map_or(self.payload.len(), |sent| sent.size_bytes)
     }
 
     /// Before sealing: keeps the plaintext for the fields that say `in_clear`.
     pub fn keep_unsealed(&mut self) {
-        self.unsealed = Some(self.payload.clone());
+        self.unsealed = Some(Box::new(self.payload.clone()));
     }
 
     /// What typed fields read: the payload, unless it is encrypted and was not kept in clear.
     pub fn body(&self) -> Option<&Payload> {
         if self.is_sealed() {
-            self.unsealed.as_ref()
+            self.unsealed.as_deref()
         } else {
             Some(&self.payload)
         }
@@ -212,7 +215,7 @@ impl Record {
 
     /// Roughly the memory that holding it takes.
     pub fn weight_bytes(&self) -> usize {
-        let unsealed = self.unsealed.as_ref().filter(|_| self.is_sealed());
+        let unsealed = self.unsealed.as_deref().filter(|_| self.is_sealed());
         let published = self.published.as_deref().and_then(Published::bytes);
         Self::FIXED_WEIGHT_BYTES
             + self.subject.len()

@@ -67,9 +67,8 @@ impl Record {
         published.original = published.original.max(original);
         if original == Original::Secret {
             // A correction names the digest of the body that it corrects.
-            for digest in self.headers.values_mut(ORIGINAL_DIGEST_HEADER) {
-                *digest = "unknown".into();
-            }
+            let hide = |_: &str| Some("unknown".to_owned());
+            self.headers.replace_values(ORIGINAL_DIGEST_HEADER, hide);
         }
     }
 
@@ -148,9 +147,11 @@ impl Record {
         let size_bytes = || Envelope::parse(bytes.bytes()).map(|it| it.plaintext_size_bytes);
         Cow::Owned(Self {
             payload: bytes.clone(),
-            plaintext: self.plaintext.map(|sealed| Plaintext {
-                size_bytes: size_bytes().unwrap_or(sealed.size_bytes),
-                ..sealed
+            plaintext: self.plaintext.as_deref().map(|sealed| {
+                Box::new(Plaintext {
+                    size_bytes: size_bytes().unwrap_or(sealed.size_bytes),
+                    ..*sealed
+                })
             }),
             unsealed: None,
             published: None,
