@@ -1,7 +1,7 @@
 //! Holds ACKs back until a probe has shown that only our consumer hears them.
 //!
-//! The first call is made at the start, so that its wait is over before there is anything to
-//! acknowledge. The calls go on for as long as ACKs do, because a leaf can join at any time.
+//! The first call is made at the start, where a consumer that is new needs no wait at all. The
+//! calls go on for as long as ACKs do, because a leaf can join at any time.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -90,12 +90,15 @@ impl NameClashCheck {
             FIRST_WAIT
         };
         if unheard_at.is_some() || self.is_alone_ahead(wait).await {
-            wait = LATER_WAIT;
             let at = unheard_at.unwrap_or_else(Instant::now);
             self.result.send_replace(Some(Ok(at)));
         }
         loop {
             self.wanted.notified().await;
+            // If the result of the start has gone stale, a leaf link may have come up since.
+            if self.is_younger_than(STALE_AGE) {
+                wait = LATER_WAIT;
+            }
             match self.find(&mut wait).await {
                 Ok(()) => {
                     return self

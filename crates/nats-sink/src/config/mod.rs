@@ -295,7 +295,9 @@ impl PipelineConfig {
     ) -> DeliveryConfig {
         let batched = sinks.iter().filter(|it| it.config.facts().gather.is_none());
         let is_database = batched.map(|it| it.config.sql().is_some());
-        if is_database.min() == Some(true) {
+        // Optional copies would time out, or pass their share of memory, behind large batches.
+        let has_optional = self.destinations.routing.targets().any(|it| !it.required);
+        if is_database.min() == Some(true) && !has_optional {
             delivery.growing(|field| self.written_delivery.get(field).is_some())
         } else {
             delivery

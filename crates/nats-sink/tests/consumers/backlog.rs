@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Rig;
+use crate::support::{Config, Rig, file_sink};
 
 const BACKLOG: u64 = 6000;
 
@@ -28,4 +28,21 @@ async fn batches_for_a_database_grow_with_a_backlog_unless_the_config_gives_thei
     let (writes, pending_limit) = drain_into_a_database(json!({"batch_size": 100})).await;
     assert!(writes >= BACKLOG / 100, "{writes} writes");
     assert_eq!(pending_limit, 1000);
+}
+
+#[tokio::test]
+async fn batches_grow_by_default_only_if_every_target_is_a_required_database() {
+    let database = json!({"type": "sqlite", "path": "b.db"});
+    for (second, is_required, size) in [
+        (database.clone(), true, json!(2000)),
+        (database, false, Value::Null),
+        (file_sink("b"), true, Value::Null),
+    ] {
+        let sinks = json!({"a": {"type": "sqlite", "path": "a.db"}, "b": second});
+        let targets = json!(["a", {"sink": "b", "required": is_required}]);
+        let route = json!({"name": "all", "match": {"subject": ">"}, "targets": targets});
+        let config = Config::offline().with_fanout(sinks, json!({"routes": [route]}));
+        let shown = config.run("show-effective-config", 0).await.json();
+        assert_eq!(shown["delivery"]["backlog_batch_size"], size);
+    }
 }

@@ -1,6 +1,6 @@
 //! The size of a batch, which follows the backlog as far as the sinks keep up.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nats_sink_model::sink::{Outcome, WriteError};
 
@@ -12,17 +12,19 @@ const STEP: usize = 4;
 const LONGEST_WRITE: Duration = Duration::from_secs(1);
 /// The batches in hand then leave most of the ACK wait to a sink that slows down.
 const WRITES_IN_AN_ACK_WAIT: u32 = 30;
+/// A target that has had nothing to write for this long no longer holds back the others.
+const PACE_LIFETIME: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub(super) struct Growth {
     smallest: usize,
     largest: usize,
     longest_write: Duration,
-    /// What each target's last write has shown.
-    paces: Vec<Pace>,
+    /// When each target's last write ended, and what it has shown.
+    paces: Vec<Option<(Instant, Pace)>>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 struct Pace {
     wanted_records: usize,
     /// How many it can write in time. A write that was small and quick does not show that.
@@ -42,13 +44,14 @@ impl Growth {
             smallest,
             largest: largest.max(smallest),
             longest_write: LONGEST_WRITE.min(settings.source.ack_wait / WRITES_IN_AN_ACK_WAIT),
-            paces: vec![Pace::default(); settings.targets.len()],
+            paces: vec![None; settings.targets.len()],
         }
     }
 
     pub fn batch_records(&self) -> usize {
-        let wanted = self.paces.iter().map(|pace| pace.wanted_records).max();
-        let limits = self.paces.iter().filter_map(|pace| pace.most_records);
+        let paces = || self.paces.iter().flatten().map(|(_, pace)| pace);
+        let wanted = paces().map(|pace| pace.wanted_records).max();
+        let limits = paces().filter_map(|pace| pace.most_records);
         let size = limits.fold(wanted.unwrap_or(0), usize::min);
         size.clamp(self.smallest, self.largest)
     }
@@ -84,7 +87,7 @@ impl Engine {
                 Outcome::Retry(_) | Outcome::Suspect(_) | Outcome::Untried
             )
         };
-        growth.paces[write.target] = match (result, target.started_at(write)) {
+        let pace = match (result, target.started_at(write)) {
             (Ok(outcomes), Some(started_at)) if outcomes.iter().all(is_final) => {
                 growth.pace_of(outcomes.len(), self.now - started_at)
             }
@@ -94,6 +97,11 @@ impl Engine {
                 most_records: Some(0),
             },
         };
+        growth.paces[write.target] = Some((self.now, pace));
+        for (pace, target) in growth.paces.iter_mut().zip(&self.targets) {
+            let is_at_rest = target.is_idle() && target.outage.is_none();
+            pace.take_if(|(shown_at, _)| is_at_rest && self.now - *shown_at > PACE_LIFETIME);
+        }
         let records = growth.batch_records();
         for target in self.targets.iter_mut().filter(|it| !it.gathers()) {
             target.resize_writes(records);

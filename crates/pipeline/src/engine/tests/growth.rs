@@ -123,3 +123,17 @@ fn the_slowest_target_sets_the_size() {
     bench.commit();
     assert_eq!(bench.engine.growth.batch_records(), 125);
 }
+
+#[test]
+fn a_target_that_was_slow_once_and_gets_no_more_stops_holding_back_the_others() {
+    let mut settings = settings(GROWING);
+    settings.targets = vec![SinkProfile::default(); 2];
+    let mut backlog = Backlog::of(settings, &[Leg::required(1)]);
+    backlog.bench.deliver([0], 1);
+    backlog.bench.wait_ms(2000);
+    backlog.bench.commit();
+    backlog.bench.route = [REQUIRED].into();
+    assert_eq!(backlog.sizes(3, 10), [100; 3]);
+    backlog.bench.wait_ms(10_000);
+    assert_eq!(backlog.sizes(6, 10)[5], 333);
+}
