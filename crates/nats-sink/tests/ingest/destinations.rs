@@ -116,7 +116,7 @@ async fn a_postgres_replace_ends_with_a_key_and_one_row_each_although_a_commit_w
     let detour = uri.replace(address, &format!("127.0.0.1:{}", proxy.port));
     for loses_answer in [false, true] {
         proxy.next_commit.lose.store(loses_answer, SeqCst);
-        let flags = format!("--debug --dest-uri {detour} --dest-table late_key.events");
+        let flags = format!("--dest-uri {detour}?sslmode=disable --dest-table late_key.events");
 
         let log = lab.load("", &flags).await;
 

@@ -21,6 +21,7 @@ while True:
     except duckdb.IOException as error:
         assert 'Conflicting lock' in str(error), error
         time.sleep(0.05)
+db.execute('SET enable_progress_bar = false')
 ";
 
 pub fn library() -> &'static Path {

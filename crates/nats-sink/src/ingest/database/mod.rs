@@ -18,7 +18,7 @@ use nats_sink_storage::staging::StagingTable;
 use nats_sink_storage::table::fields::FieldType;
 use parking_lot::Mutex;
 use tokio::time::timeout;
-use tracing::debug;
+use tracing::info;
 
 use self::gathered::Gathered;
 use self::recreation::is_recreated;
@@ -347,7 +347,7 @@ impl Target for DatabaseTarget {
                 && let Err(error) = &swapped
                 && error.fault == Fault::Misconfigured
             {
-                debug!("looking for repeated rows, after: {error}");
+                info!("looking for repeated rows, after: {error}");
                 swapped = self.swap(staging, true).await;
             }
             swapped.map_err(|error| error.reason)?;
