@@ -11,6 +11,8 @@ const PART_BYTES: usize = 256 << 10;
 /// What signing, hashing, decoding or transforming costs for even the smallest record, in the same
 /// measure.
 pub(super) const COSTLY_RECORD_BYTES: usize = 8 << 10;
+/// Handing a record to another thread costs as much as checking this much of it.
+const HANDOVER_BYTES: usize = 1 << 10;
 const MOST_THREADS: usize = 8;
 
 /// Started by the first batch that is worth sharing, and asleep between batches. It is `None` with
@@ -27,12 +29,13 @@ static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
 });
 
 /// The threads, and how many records each part has. `None` if the caller had better do it all.
-/// A record costs its payload's bytes and `record_bytes` more.
+/// `record_bytes` is what each record costs beyond the check of its payload.
 pub(super) fn share(
     batch: &[Record],
     record_bytes: usize,
 ) -> Option<(&'static ThreadPool, Vec<usize>)> {
-    let lengths = part_lengths(batch.iter().map(|it| it.payload().len() + record_bytes))?;
+    let cost = |it: &Record| it.payload().len().saturating_sub(HANDOVER_BYTES) + record_bytes;
+    let lengths = part_lengths(batch.iter().map(cost))?;
     Some((POOL.as_ref()?, lengths))
 }
 
@@ -60,7 +63,8 @@ mod tests {
     #[test]
     fn a_few_large_records_are_shared_and_many_small_ones_are_not() {
         let parts = |costs: &[usize]| part_lengths(costs.iter().copied());
-        assert_eq!(parts(&[256; 1000]), None);
+        let small = vec![Record::sample(1, "a", vec![b'x'; 256]); 10_000];
+        assert!(share(&small, 0).is_none());
         assert_eq!(parts(&[1 << 20, 9]), None);
         assert_eq!(parts(&[1 << 20; 2]), Some(vec![1, 1]));
         assert_eq!(parts(&[9, 1 << 20, 1 << 20, 9, 9]), Some(vec![2, 1, 2]));

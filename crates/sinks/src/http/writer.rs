@@ -9,7 +9,7 @@ use nats_sink_net::http::Request;
 use nats_sink_net::{Bytes, Client, ClientOptions};
 use nats_sink_storage::document::USUAL_OVERHEAD_BYTES;
 use nats_sink_storage::encode_ahead::EncodeAhead;
-use nats_sink_storage::keyed::Lanes;
+use nats_sink_storage::keyed::{BodyFormat, Lanes};
 
 use super::HttpConfig;
 use super::request::{Encoded, Encoder};
@@ -107,10 +107,20 @@ impl Sink for HttpSink {
 
     fn encode_ahead(&self, mut next: Vec<Arc<Record>>) {
         let mut bytes = 0;
-        next.retain(|record| {
+        let fitting = next.iter().take_while(|record| {
             bytes += USUAL_OVERHEAD_BYTES + record.payload().len();
             bytes <= MOST_BYTES_AHEAD
         });
+        let count = fitting.count();
+        let rest = next.split_off(count);
+        if !rest.is_empty() && self.config.body_format == BodyFormat::Envelope {
+            // The digest is most of the work on a large envelope, and the payload remembers it.
+            tokio::task::spawn_blocking(move || {
+                for record in rest {
+                    record.payload().sha256();
+                }
+            });
+        }
         self.ahead.begin(next);
     }
 

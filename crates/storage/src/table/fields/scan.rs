@@ -191,14 +191,29 @@ impl Scanner {
 
     /// Strict JSON repeats no key, so the walk ends as soon as each child has had its value.
     fn walk_inside<'a>(&self, value: JsonSlice<'a>, found: &mut [Option<&'a str>]) {
-        let members = value.members();
-        let members = members.filter_map(|(key, inner)| Some((self.member(&key)?, inner)));
-        let items = json::items(value.text()).enumerate();
-        let items = items.filter_map(|(index, inner)| {
-            Some((self.child(|step| *step == Step::Index(index))?, inner))
-        });
-        for (child, inner) in members.chain(items).take(self.children.len()) {
-            child.walk(value.part(inner), found);
+        let mut left = self.children.len();
+        for (key, inner) in value.members() {
+            // Keys mostly come in the order of the fields.
+            let child = match &self.children[self.children.len() - left] {
+                (Step::Key(expected), child) if *expected == key => Some(child),
+                _ => self.member(&key),
+            };
+            if let Some(child) = child {
+                child.walk(value.part(inner), found);
+                left -= 1;
+            }
+            if left == 0 {
+                return;
+            }
+        }
+        for (index, inner) in json::items(value.text()).enumerate() {
+            if let Some(child) = self.child(|step| *step == Step::Index(index)) {
+                child.walk(value.part(inner), found);
+                left -= 1;
+            }
+            if left == 0 {
+                return;
+            }
         }
     }
 }
