@@ -11,7 +11,7 @@ use std::fs;
 
 use self::session::Session;
 use crate::sql::servers::postgres;
-use crate::support::{database_at, files_under, obtain, project_root};
+use crate::support::{database_at, files_under, obtain, project_root, wait_for};
 
 const FOLDER: &str = "docs/guides";
 const INDEX: &str = "docs/guides/README.md";
@@ -29,7 +29,9 @@ async fn readme() {
 async fn fill_a_table() {
     let Some(server) = postgres() else { return };
     let uri = server.uri("postgres");
-    let mut connection = database_at(&uri).connect().await.unwrap();
+    let database = database_at(&uri);
+    let connected = async || database.connect().await.ok();
+    let mut connection = wait_for("PostgreSQL to start", connected).await;
     connection.execute("CREATE DATABASE guide").await.unwrap();
     connection.close().await;
     let mut session = Session::start().await;
