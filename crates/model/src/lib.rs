@@ -10,3 +10,4 @@ pub mod placeholder;
 pub mod rate;
 pub mod record;
 pub mod sink;
+pub mod spelling;

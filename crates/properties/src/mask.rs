@@ -2,6 +2,7 @@
 
 use nats_sink_model::config::Setting;
 use nats_sink_model::json::{Json, SyntaxFault};
+use nats_sink_model::spelling::are_alike;
 use nats_sink_transform::mask::{History, Mask, MaskRule};
 use serde_json::json;
 
@@ -121,7 +122,11 @@ fn fits(steps: &[Step], way: &[Place]) -> bool {
         (&step.selects, place),
         (Some(Place::Key(_)), Place::Index(_))
     );
-    (step.selects.as_ref().is_none_or(|it| it == place) && fits(later_steps, rest))
+    let is_selected = match (&step.selects, place) {
+        (Some(Place::Key(wanted)), Place::Key(key)) => are_alike(wanted, key),
+        (wanted, _) => wanted.as_ref().is_none_or(|it| it == place),
+    };
+    (is_selected && fits(later_steps, rest))
         || ((step.is_at_any_depth || is_key_in_array) && fits(steps, rest))
 }
 

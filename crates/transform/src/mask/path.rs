@@ -3,6 +3,7 @@
 use std::fmt;
 
 use nats_sink_model::json::Json;
+use nats_sink_model::spelling::are_alike;
 use nats_sink_model::spelt_as_text;
 
 const MOST_STEPS: usize = 64;
@@ -32,7 +33,8 @@ impl Step {
     pub fn selects(&self, child: Child<'_>) -> bool {
         match (&self.selector, child) {
             (Selector::Any, _) => true,
-            (Selector::Key(wanted), Child::Key(key)) => wanted == key,
+            // `"fields": "auto"` stores all these spellings in one column.
+            (Selector::Key(wanted), Child::Key(key)) => are_alike(wanted, key),
             (Selector::Index(wanted), Child::Index(index)) => *wanted == index,
             _ => false,
         }

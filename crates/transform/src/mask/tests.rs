@@ -62,6 +62,24 @@ fn paths_find_their_values_and_all_other_bytes_stay() {
 }
 
 #[test]
+fn a_key_is_found_in_each_spelling_that_would_fill_its_column() {
+    let is_found = |path: &str, key: &str| {
+        masked(&[(path, "remove")], &format!(r#"{{"{key}":1}}"#)).unwrap() == "{}"
+    };
+    for path in ["$.user_ip", "$..userIp"] {
+        for key in [
+            "user_ip", "USER_IP", "userIP", "UserIp", "User-IP", "user ip",
+        ] {
+            assert!(is_found(path, key), "{path} {key}");
+        }
+        for key in ["_user_ip", "user_ips", "user"] {
+            assert!(!is_found(path, key), "{path} {key}");
+        }
+    }
+    assert!(is_found("$.ip_address", "IPAddress") && is_found("$.état", "ÉTAT"));
+}
+
+#[test]
 fn debeziums_placeholder_stays_unless_it_is_removed() {
     let text = r#""__debezium_unavailable_value""#;
     let numbers = format!("{:?}", b"__debezium_unavailable_value");

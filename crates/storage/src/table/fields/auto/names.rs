@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use nats_sink_model::spelling::{lower_case, snake_case};
+
 use crate::table::fields::{JsonPath, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,9 +62,11 @@ impl KeyIndex {
         if let Some((target, path)) = self.known.get(key) {
             return Some((*target, Some(path)));
         }
-        fold_case(key, buffer);
+        buffer.clear();
+        buffer.extend(lower_case(key));
         let target = self.by_case.get(buffer.as_str()).or_else(|| {
-            fold_words(key, buffer);
+            buffer.clear();
+            buffer.extend(snake_case(key));
             self.by_words.get(buffer.as_str())
         });
         Some((*target?, None))
@@ -75,10 +79,7 @@ pub(super) fn path_to(key: &str) -> JsonPath {
 
 /// Two names that have one of these in common stand for the same column.
 pub fn forms_of(name: &str) -> [String; 2] {
-    let [mut case, mut words] = [String::new(), String::new()];
-    fold_case(name, &mut case);
-    fold_words(name, &mut words);
-    [case, words]
+    [lower_case(name).collect(), snake_case(name).collect()]
 }
 
 /// The name itself, and then in lower case, `snake_case` and `camelCase`.
@@ -100,29 +101,4 @@ pub(super) fn usual_spellings(name: &str) -> Vec<String> {
         }
     }
     spellings
-}
-
-fn fold_case(name: &str, folded: &mut String) {
-    folded.clear();
-    folded.extend(name.chars().flat_map(char::to_lowercase));
-}
-
-/// `customerID`, `CustomerId` and `customer-id` all give `customer_id`. No mark is dropped, because
-/// `_id` is not `id`, and `pm2_5` is not `pm25`.
-fn fold_words(name: &str, folded: &mut String) {
-    folded.clear();
-    let (mut letters, mut previous) = (name.chars().peekable(), '_');
-    while let Some(letter) = letters.next() {
-        let ends_capitals =
-            previous.is_uppercase() && letters.peek().is_some_and(|it| it.is_lowercase());
-        let follows_word = previous.is_lowercase() || previous.is_numeric() || ends_capitals;
-        if letter.is_uppercase() && follows_word {
-            folded.push('_');
-        }
-        match letter {
-            '-' | ' ' => folded.push('_'),
-            _ => folded.extend(letter.to_lowercase()),
-        }
-        previous = letter;
-    }
 }
