@@ -242,6 +242,21 @@ pub async fn verify_passes_a_key_that_its_column_refused_and_json_in_an_array(st
     verify(&config, &STREAM_TOO).await.finds(&["missing 3"]);
 }
 
+pub async fn a_partial_update_that_its_column_refuses_is_rejected_at_once(store: &Store) {
+    let create = "CREATE TYPE @_state AS ENUM ('new'); CREATE DOMAIN @_count AS int NOT NULL; \
+                  CREATE TABLE @ (id bigint PRIMARY KEY, items @_count, state @_state)";
+    store.execute(create).await;
+    let payloads = [
+        r#"{"id":1,"items":2,"state":"new"}"#,
+        r#"{"id":1,"state":"lost"}"#,
+    ];
+    let (all, mut settings) = (records(payloads), keyed());
+    settings["missing"] = json!("keep");
+    assert_eq!(store.write(settings.clone(), &all[..1]).await, "s");
+    assert_eq!(store.write(settings, &all[1..]).await, "x");
+    assert_eq!(store.query("SELECT state::text FROM @").await, ["new"]);
+}
+
 pub async fn auto_reads_empty_text_as_null_where_the_type_has_no_such_value(store: &Store) {
     let create = "CREATE TYPE @_state AS ENUM ('new'); CREATE TYPE @_mark AS ENUM ('', 'x'); \
                   CREATE TABLE @ (id bigint PRIMARY KEY, state @_state, span int4range, \

@@ -222,6 +222,7 @@ server! {
     definitions::a_table_that_a_crash_empties_is_refused_unless_allowed,
     definitions::row_level_security_is_found_before_a_write,
     definitions::an_odd_header_or_json_field_leaves_its_postgres_column_queryable,
+    column_types::a_partial_update_that_its_column_refuses_is_rejected_at_once,
     column_types::auto_reads_empty_text_as_null_where_the_type_has_no_such_value,
     column_types::bad_text_for_an_extensions_type_holds_up_no_other_message,
     column_types::verify_passes_a_key_that_its_column_refused_and_json_in_an_array,

@@ -157,6 +157,15 @@ pub trait Connection: Send {
         Ok(Vec::new())
     }
 
+    /// The same for a change to a stored row: why a column's type refuses its value, if one does.
+    async fn suspect_values(
+        &mut self,
+        _table: &Arc<Table>,
+        _row: &Row,
+    ) -> Result<Option<DbError>, DbError> {
+        Ok(None)
+    }
+
     /// With `None`, a call that outlasts its deadline is given up without asking the server.
     fn session(&self) -> Option<SessionId> {
         None

@@ -263,6 +263,14 @@ impl Connection for Timed {
         timed!(self.suspect_rows(table, rows))
     }
 
+    async fn suspect_values(
+        &mut self,
+        table: &Arc<Table>,
+        row: &Row,
+    ) -> Result<Option<DbError>, DbError> {
+        timed!(self.suspect_values(table, row))
+    }
+
     fn staging_table(&self) -> Option<Arc<Table>> {
         self.inner.staging_table()
     }

@@ -228,6 +228,26 @@ impl Loader {
         Ok(suspects)
     }
 
+    /// As [`Connection::suspect_values`], for the values that `row` has.
+    pub async fn suspect_values(
+        &self,
+        connection: &mut dyn Connection,
+        row: &Row,
+    ) -> Result<Option<DbError>, DbError> {
+        let part = |value: &Value| match value {
+            Value::Absent => Part::Omitted,
+            _ => Part::Sent,
+        };
+        let group = Group {
+            parts: row.iter().map(part).collect(),
+            members: vec![0],
+        };
+        let table = self.narrowed(&group.parts, &[]);
+        connection
+            .suspect_values(&table, &group.rows(|_| row)[0])
+            .await
+    }
+
     fn part_in_insert(&self, at: usize, value: &Value) -> Part {
         match (self.fills[at], value) {
             (Fill::Constant | Fill::Varying, Value::Absent) => Part::Omitted,

@@ -338,6 +338,14 @@ impl Connection for PostgresConnection {
         Ok(Vec::new())
     }
 
+    async fn suspect_values(
+        &mut self,
+        table: &Arc<Table>,
+        row: &Row,
+    ) -> Result<Option<DbError>, DbError> {
+        self.misfit(table, row).await
+    }
+
     fn session(&self) -> Option<SessionId> {
         Some(self.session)
     }

@@ -116,9 +116,19 @@ impl SqlSink {
         };
         let target = self.ready(connection, index).await?;
         let table = &target.ready.table;
-        let mut puts = Vec::from_iter(refused.tables[&index].puts());
-        // Such a row may be meant only to change one that is there.
-        puts.retain(|row| !(table.keeps_missing && row.values.contains(&Value::Absent)));
+        // A partial row may be meant only to change one that is there, so no insert is tried.
+        let (partial, puts): (Vec<_>, Vec<_>) = refused.tables[&index]
+            .puts()
+            .partition(|row| table.keeps_missing && row.values.contains(&Value::Absent));
+        for row in partial {
+            if let Some(cause) = target
+                .loader
+                .suspect_values(connection, &row.values)
+                .await?
+            {
+                return Ok(vec![(row.position, cause)]);
+            }
+        }
         let values = Vec::from_iter(puts.iter().map(|row| row.values.clone()));
         let found = target.loader.suspects(connection, &values).await?;
         let explain = |(at, cause): (usize, DbError)| {
