@@ -13,6 +13,7 @@ pub use stats::{ConsumerStats, StatsReader, WaitingMessage};
 
 use crate::api::Api;
 use crate::connection::Connection;
+use crate::consumer::Consumer;
 pub use crate::finding::{Finding, Severity};
 
 /// One subject filter that matches every message of the stream.
@@ -22,6 +23,12 @@ pub async fn whole_stream_filter(connection: &Connection, stream: &str) -> Resul
         Ok(info) => Ok(covering(&info.config.subjects)),
         Err(error) => Err(format!("cannot look up stream \"{stream}\": {error}").into()),
     }
+}
+
+/// False also if the server does not say.
+pub async fn has_consumer(connection: &Connection, stream: &str, name: &str) -> bool {
+    let found = Consumer::new(connection, stream, name).find().await;
+    matches!(found, Ok(Some(_)))
 }
 
 fn covering(subjects: &[String]) -> String {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nats_sink_jetstream::connection::Connection;
 use nats_sink_jetstream::connection::config::Context;
-use nats_sink_jetstream::inspect::whole_stream_filter;
+use nats_sink_jetstream::inspect::{has_consumer, whole_stream_filter};
 use nats_sink_model::config::{ConfigErrors, escape_references};
 use nats_sink_model::record::{Reason, Record};
 use nats_sink_storage::sql::{Proposal, SqlTarget};
@@ -22,7 +22,7 @@ const DEFAULT_URL: &str = "nats://localhost:4222";
 const HINT: &str = "--set gives any setting, as in --set sink.table=orders";
 const SAMPLE_SIZE: usize = 100;
 /// A request that the user may not make gets no answer.
-const SAMPLE_WAIT: Duration = Duration::from_secs(5);
+const ANSWER_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -63,14 +63,14 @@ impl Arguments {
 
     fn starter(&self) -> Result<Starter, ConfigErrors> {
         let url = self.url.as_deref().unwrap_or(DEFAULT_URL);
-        let mut starter = Starter::new(url, &self.stream, &self.sink)?;
+        let mut starter = Starter::new(url, &self.stream, &self.sink, self.table.as_deref())?;
         if let Some(name) = self.context() {
             starter.use_context(&name);
         }
         self.set.iter().try_for_each(|it| starter.assign(it))?;
-        starter.add_dead_letters()?;
+        let config = starter.read()?;
         if let Some(table) = &self.table {
-            if sql_target(&starter.read()?).is_none() {
+            if sql_target(&config).is_none() {
                 let problem = "--table needs a --sink with tables, such as postgres or sqlite";
                 return Err(ConfigErrors(vec![problem.into()]));
             }
@@ -89,7 +89,6 @@ impl Arguments {
         target: &dyn SqlTarget,
         sample: &[Record],
     ) -> Result<(), Failure> {
-        let note = |words: &str| logging::complain(Level::Warning, &format!("Note: {words}"));
         if self.table.is_some() {
             let proposal = Proposal::for_table(target, sample).await;
             let proposal = proposal.map_err(Failure::runtime)?;
@@ -107,9 +106,10 @@ impl Arguments {
             if !Proposal::suits_auto(sample) || starter.read().is_err() {
                 starter.remove("sink.fields");
                 note(
-                    "each payload will be stored whole, in one column. For JSON objects, `--set \
-                     sink.fields=auto` gives each key a column, and `--table NAME` fills a table \
-                     of yours.",
+                    "each payload will be stored whole, in one column, because the latest messages \
+                     are not all JSON objects, or none could be read, or a setting rules columns \
+                     out. `--set sink.fields=auto` gives each key a column, and `--table NAME` \
+                     fills a table of yours.",
                 );
             }
         }
@@ -130,12 +130,17 @@ impl Arguments {
     }
 }
 
+fn note(words: &str) {
+    logging::complain(Level::Warning, &format!("Note: {words}"));
+}
+
 /// The CLI's selected context, if a person accepts it. A script keeps the server that it had.
 fn offer_context() -> Option<String> {
     let name = Context::selected()?;
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
-        let note = format!("Note: `--context {name}` uses the NATS CLI's selected context");
-        logging::complain(Level::Warning, &note);
+        note(&format!(
+            "`--context {name}` uses the NATS CLI's selected context"
+        ));
         return None;
     }
     eprint!("Use the NATS CLI's selected context \"{name}\"? [Y/n] ");
@@ -150,7 +155,16 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     })?;
     let config = starter.read_for_connecting()?;
     block_on(async {
-        let (subject, sample) = look_up(&config).await.map_err(Failure::runtime)?;
+        let connection = Connection::open_now(&config.nats).await;
+        let connection = connection.map_err(Failure::runtime)?;
+        let (subject, sample) = look_up(&config, &connection)
+            .await
+            .map_err(Failure::runtime)?;
+        if !arguments.sets("nats.consumer") {
+            let name = unused_consumer(&config, &connection).await;
+            starter.set("nats.consumer", name, "--sink");
+        }
+        starter.add_dead_letters()?;
         if !arguments.sets("nats.subject") {
             starter.set("nats.subject", subject, "the stream's subjects");
         }
@@ -176,15 +190,37 @@ fn sql_target(config: &PipelineConfig) -> Option<&dyn SqlTarget> {
     config.destinations.single()?.config.sql()
 }
 
+/// Two configs with one consumer would each store only a part of the stream.
+async fn unused_consumer(config: &PipelineConfig, connection: &Connection) -> String {
+    let (stream, usual) = (config.nats.stream.as_str(), config.nats.consumer.as_str());
+    let (mut name, mut number) = (usual.to_owned(), 1);
+    while tokio::time::timeout(ANSWER_WAIT, has_consumer(connection, stream, &name)).await
+        == Ok(true)
+    {
+        number += 1;
+        name = format!("{usual}-{number}");
+    }
+    if name != usual {
+        note(&format!(
+            "the stream already has a consumer \"{usual}\", so this config gets \"{name}\" and \
+             reads from the start. To go on where the other stopped, add `--set \
+             nats.consumer={usual}`."
+        ));
+    }
+    name
+}
+
 /// The filter for the whole stream, and for a SQL sink its latest messages, if they can be read.
-async fn look_up(config: &PipelineConfig) -> Result<(String, Vec<Record>), Reason> {
-    let connection = Connection::open_now(&config.nats).await?;
-    let subject = whole_stream_filter(&connection, config.nats.stream.as_str()).await?;
+async fn look_up(
+    config: &PipelineConfig,
+    connection: &Connection,
+) -> Result<(String, Vec<Record>), Reason> {
+    let subject = whole_stream_filter(connection, config.nats.stream.as_str()).await?;
     if sql_target(config).is_none() {
         return Ok((subject, Vec::new()));
     }
-    let reading = latest_messages(config, &connection, SAMPLE_SIZE);
-    let sample = tokio::time::timeout(SAMPLE_WAIT, reading).await;
+    let reading = latest_messages(config, connection, SAMPLE_SIZE);
+    let sample = tokio::time::timeout(ANSWER_WAIT, reading).await;
     Ok((
         subject,
         sample.ok().and_then(Result::ok).unwrap_or_default(),

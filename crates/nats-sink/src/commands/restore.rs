@@ -135,7 +135,7 @@ impl Arguments {
         start_quiet_log(Level::Info);
         let stream =
             stream.ok_or_else(|| Failure::config("give the stream to fill as --stream"))?;
-        let mut starter = Starter::new(DEFAULT_URL, stream, "file")?;
+        let mut starter = Starter::new(DEFAULT_URL, stream, "file", None)?;
         if let Some(name) = &overrides.context {
             starter.use_context(name);
         }

@@ -24,13 +24,20 @@ const COMMENTS: &[(&str, &str)] = &[
 pub struct Starter(Document);
 
 impl Starter {
-    /// With the settings that let a local sink work at once. It reads all of `stream`.
-    pub fn new(url: &str, stream: &str, sink_type: &str) -> Result<Self, ConfigErrors> {
+    /// With the settings that let a local sink work at once. It reads all of `stream`, through a
+    /// consumer that is named after the sink and the `table`.
+    pub fn new(
+        url: &str,
+        stream: &str,
+        sink_type: &str,
+        table: Option<&str>,
+    ) -> Result<Self, ConfigErrors> {
         let sink_type = nats_sink_storage::spec::normalise_name(sink_type);
         let mut starter = Self(Document::parse("the new config", b"{}")?);
         starter.set("nats.url", url, "--url");
         starter.set("nats.stream", stream, "--stream");
-        starter.set("nats.consumer", format!("{sink_type}-sink"), "--sink");
+        let purpose = table.map_or("sink".into(), file_stem);
+        starter.set("nats.consumer", format!("{sink_type}-{purpose}"), "--sink");
         starter.set("nats.subject", ">", "the stream's subjects");
         starter.set("sink.type", sink_type.as_str(), "--sink");
         // An unknown type is refused when the config is read.

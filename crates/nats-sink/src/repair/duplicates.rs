@@ -62,7 +62,7 @@ mod tests {
     #[test]
     fn only_a_sink_that_replaces_by_a_shared_key_may_overwrite_a_newer_message() {
         let warning = |sink_type, settings: &[(&str, &str)]| {
-            let mut starter = Starter::new("nats://localhost:4222", "S", sink_type).unwrap();
+            let mut starter = Starter::new("nats://localhost:4222", "S", sink_type, None).unwrap();
             for (path, value) in settings {
                 starter.set(&format!("sink.{path}"), *value, "the test");
             }

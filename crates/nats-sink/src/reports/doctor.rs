@@ -297,7 +297,7 @@ mod tests {
 
     #[test]
     fn a_missing_signing_key_of_the_ledger_is_an_error() {
-        let mut starter = Starter::new("nats://localhost:4222", "S", "file").unwrap();
+        let mut starter = Starter::new("nats://localhost:4222", "S", "file", None).unwrap();
         let severity = |starter: &Starter| check_keys(&starter.read().unwrap())[0].severity;
         starter.set("custody.enabled", true, "the test");
         assert_eq!(severity(&starter), Severity::Ok);

@@ -70,6 +70,30 @@ async fn a_yaml_starter_has_comments_and_its_first_run_creates_the_dead_letter_s
 }
 
 #[tokio::test]
+async fn a_second_config_of_the_same_kind_stores_the_whole_stream_too() {
+    let rig = Rig::with_orders(3).await;
+    for (flags, consumer, stored) in [
+        (&[][..], "file-sink", "Stored 3,"),
+        (&[], "file-sink-2", "Stored 3,"),
+        (
+            &["--set", "nats.consumer=file-sink"],
+            "file-sink",
+            "Stored 0,",
+        ),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let command = init(&rig, STREAM, folder.path()).args(flags);
+        let printed = command.exits_with(0).await;
+        assert_eq!(printed.json()["nats"]["consumer"], consumer);
+        fs::write(folder.path().join("c.json"), &printed.stdout).unwrap();
+        let run = nats_sink(["run", "--until-drained", "c.json"]).current_dir(&folder);
+        let run = run.exits_with(0).await;
+        assert!(run.stdout.starts_with(stored), "{}", run.log());
+    }
+    assert!(rig.js.messages("DEAD_ORDERS_FILE_SINK_2").await.is_empty());
+}
+
+#[tokio::test]
 async fn a_sql_sink_gets_auto_only_for_a_stream_of_json_objects() {
     let (rig, folder) = (Rig::with_orders(2).await, tempfile::tempdir().unwrap());
     let run = || {

@@ -372,6 +372,8 @@ pub async fn init_writes_the_fields_of_a_table(store: &Store) {
     );
     let printed = init(store.table()).exits_with(0).await;
     assert_says(&printed.stderr, &["unseen", r#"not be stored: "extra"."#]);
+    let consumer = printed.json()["nats"]["consumer"].to_string();
+    assert!(!consumer.contains("-sink\""), "{consumer}");
     let sink = printed.json()["sink"].clone();
     assert_eq!(
         [&sink["event_columns"], &sink["upsert_key"]],
