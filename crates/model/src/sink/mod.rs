@@ -82,8 +82,13 @@ pub trait Parts: Send {
     /// `None` once the batch is complete, and is to be committed.
     async fn next(&mut self) -> Option<Vec<Arc<Record>>>;
 
+    /// Says, before a [`Self::release`], how much memory the write's encoded records take by now.
+    /// That counts towards the budget, and ends the gathering where whole records would.
+    fn charge(&mut self, bytes: usize);
+
     /// Says which records of the latest part the sink has encoded and holds no longer. The engine
     /// may then keep only their tickets, and has them delivered again unless they are committed.
+    /// As after an outage, later records may then be written before them.
     fn release(&mut self, is_encoded: Vec<bool>);
 }
 

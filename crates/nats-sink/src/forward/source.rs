@@ -56,7 +56,8 @@ impl Source for SpoolSource {
             max_unacknowledged: None,
             // A fetch takes its first file whatever the size.
             max_message_bytes: 1 << 20,
-            needs_records: false,
+            // A NAK fails a finite run, so a commit must be repeated from memory.
+            needs_records: true,
         }
     }
 

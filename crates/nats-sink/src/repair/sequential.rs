@@ -133,7 +133,8 @@ impl Source for Sequential {
             max_unacknowledged: Some(self.limits.max_unacknowledged),
             // A fetch always takes one message, however large.
             max_message_bytes: Record::FIXED_WEIGHT_BYTES,
-            needs_records: false,
+            // It keeps each record for a redelivery, so the budget must go on counting it.
+            needs_records: true,
         }
     }
 

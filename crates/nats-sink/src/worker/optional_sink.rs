@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::{
-    Ending, Outcome, Sink, SinkProfile, SourceStream, WriteError, async_trait,
+    Ending, Outcome, Parts, Sink, SinkProfile, SourceStream, WriteError, async_trait,
 };
 use tokio::time::timeout;
 use tracing::warn;
@@ -21,6 +21,10 @@ pub struct OptionalSink {
 impl Sink for OptionalSink {
     async fn write(&self, batch: &[Arc<Record>]) -> Result<Vec<Outcome>, WriteError> {
         self.sink.write(batch).await
+    }
+
+    async fn write_in_parts(&self, parts: &mut dyn Parts) -> Result<Vec<Outcome>, WriteError> {
+        self.sink.write_in_parts(parts).await
     }
 
     fn table_of(&self, record: &Record) -> usize {

@@ -84,7 +84,7 @@ async fn a_file_grows_far_past_the_memory_budget_without_a_redelivery() {
         rig.js.publish("orders.a", body.clone()).await;
     }
     let sink = json!({"format": "jsonl", "max_age_seconds": 600, "partition": "none"});
-    let budget = json!({"delivery": {"max_in_flight_bytes": 4 << 20}});
+    let budget = json!({"delivery": {"max_in_flight_bytes": 8 << 20}});
     let config = in_folder(&rig, sink).merge(budget);
     let _worker = config.worker();
     rig.wait_until_settled().await;

@@ -15,7 +15,7 @@ pub struct SourceLimits {
     pub max_unacknowledged: Option<usize>,
     /// The smallest `max_bytes` that is sure to fit any one message.
     pub max_message_bytes: usize,
-    /// The source reads each record again when it is settled.
+    /// Each record must stay in hand, and is given back when it is settled.
     pub needs_records: bool,
 }
 

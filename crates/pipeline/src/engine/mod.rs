@@ -31,7 +31,7 @@ pub use in_flight::{Commits, Proof, RecordId, Settled, Ticket};
 pub use protocol::{Action, Event, Notice, Status, Tally, Writes};
 pub use route::{Leg, Prepared, Route, Verdict};
 pub use settings::Settings;
-pub use targets::{Part, WriteId};
+pub use targets::{Encoded, Part, WriteId};
 
 use breaker::Breaker;
 use growth::Growth;
@@ -133,8 +133,8 @@ impl Engine {
             Event::PartRead {
                 write,
                 offset,
-                is_encoded,
-            } => self.on_part_read(write, offset, &is_encoded),
+                encoded,
+            } => self.on_part_read(write, offset, &encoded),
             Event::DeadLettered { id, result } => self.on_dead_lettered(id, result),
             Event::Stop => self.on_stop(),
             Event::Timer => {}
@@ -196,7 +196,8 @@ impl Engine {
     }
 
     fn held_bytes(&self) -> usize {
-        self.in_flight.bytes() + self.optional_bytes()
+        let encoded: usize = self.targets.iter().map(Target::encoded_bytes).sum();
+        self.in_flight.bytes() + self.optional_bytes() + encoded
     }
 
     fn optional_bytes(&self) -> usize {

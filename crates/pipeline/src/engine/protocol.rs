@@ -6,7 +6,7 @@ use std::time::Duration;
 use nats_sink_model::record::{Reason, Record, Rejection};
 use nats_sink_model::sink::{Outcome, WriteError};
 
-use super::{FetchRequest, Fetched, Part, Prepared, RecordId, Settled, Ticket, WriteId};
+use super::{Encoded, FetchRequest, Fetched, Part, Prepared, RecordId, Settled, Ticket, WriteId};
 
 #[derive(Debug)]
 pub enum Event {
@@ -29,8 +29,7 @@ pub enum Event {
     PartRead {
         write: WriteId,
         offset: usize,
-        /// For each of its records, whether the sink can do without it.
-        is_encoded: Vec<bool>,
+        encoded: Encoded,
     },
     DeadLettered {
         id: RecordId,

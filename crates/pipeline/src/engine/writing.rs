@@ -6,7 +6,7 @@ use nats_sink_model::record::Record;
 
 use super::intake::FlushReason;
 use super::targets::{Need, PendingCopy};
-use super::{Action, Engine, Leg, Notice, RecordId, Route, Verdict, WriteId};
+use super::{Action, Encoded, Engine, Leg, Notice, RecordId, Route, Verdict, WriteId};
 
 impl Engine {
     pub(super) fn route(&mut self, id: RecordId, record: Arc<Record>, verdict: Verdict) {
@@ -83,10 +83,10 @@ impl Engine {
         });
     }
 
-    pub(super) fn on_part_read(&mut self, write: WriteId, offset: usize, is_encoded: &[bool]) {
+    pub(super) fn on_part_read(&mut self, write: WriteId, offset: usize, encoded: &Encoded) {
         let may_drop = self.settings.may_drop_records();
         let release = |id| may_drop && self.in_flight.keep_only_ticket(id);
-        self.targets[write.target].part_was_read(write, offset, is_encoded, release);
+        self.targets[write.target].part_was_read(write, offset, encoded, release);
     }
 
     fn give_parts(&mut self, target: usize) {

@@ -10,12 +10,12 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::Instrument;
 
 use super::meters::Meters;
-use crate::engine::{Event, Part, WriteId};
+use crate::engine::{Encoded, Event, Part, WriteId};
 
 type Written = (Result<Vec<Outcome>, WriteError>, Vec<usize>);
 
 /// A part, and the way to say which of its records are encoded.
-type Offer = (Vec<Arc<Record>>, oneshot::Sender<Vec<bool>>);
+type Offer = (Vec<Arc<Record>>, oneshot::Sender<Encoded>);
 
 pub(super) async fn write(
     sink: Arc<dyn Sink>,
@@ -51,6 +51,7 @@ impl Feeder {
                 meters: &meters,
                 offers,
                 latest: None,
+                charged_bytes: 0,
                 tables: Vec::new(),
                 times: Vec::new(),
                 ended_at: None,
@@ -80,12 +81,11 @@ impl Feeder {
         }
         let (write, offset) = (part.write, part.offset);
         async move {
-            read.await
-                .map_or(Event::Timer, |is_encoded| Event::PartRead {
-                    write,
-                    offset,
-                    is_encoded,
-                })
+            read.await.map_or(Event::Timer, |encoded| Event::PartRead {
+                write,
+                offset,
+                encoded,
+            })
         }
     }
 }
@@ -96,7 +96,8 @@ struct Feed<'a> {
     meters: &'a Meters,
     offers: mpsc::UnboundedReceiver<Option<Offer>>,
     /// The length of the part that the sink is reading.
-    latest: Option<(usize, oneshot::Sender<Vec<bool>>)>,
+    latest: Option<(usize, oneshot::Sender<Encoded>)>,
+    charged_bytes: usize,
     tables: Vec<usize>,
     times: Vec<EventTimes>,
     ended_at: Option<Instant>,
@@ -121,10 +122,17 @@ impl Parts for Feed<'_> {
         Some(batch)
     }
 
+    fn charge(&mut self, bytes: usize) {
+        self.charged_bytes = bytes;
+    }
+
     fn release(&mut self, mut is_encoded: Vec<bool>) {
         if let Some((count, reply)) = self.latest.take() {
             is_encoded.resize(count, false);
-            drop(reply.send(is_encoded));
+            drop(reply.send(Encoded {
+                records: is_encoded,
+                bytes: self.charged_bytes,
+            }));
         }
     }
 }

@@ -25,6 +25,7 @@ use super::partition::Term;
 use super::planner::Planner;
 use super::reader::ArchiveReader;
 use super::store_settings::{AzureConfig, GcsConfig, USUAL_TIMEOUT_SECONDS};
+use super::streaming::Pause;
 use super::writer::ArchiveSink;
 use crate::s3::{CredentialMode, KmsKeyId, Region, ServerSideEncryption};
 
@@ -167,7 +168,7 @@ impl SinkConfig for ArchiveConfig {
             planner: Arc::new(planner),
             log: Log { store },
             checked: OnceCell::new(),
-            may_stream: true.into(),
+            streaming_pause: Pause::default(),
         });
         iceberg::with_table(archive, self)
     }

@@ -23,6 +23,7 @@ mod store;
 mod store_settings;
 mod stream_settings;
 mod streaming;
+mod thread;
 mod writer;
 
 use std::path::Path;

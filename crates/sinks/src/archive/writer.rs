@@ -1,7 +1,6 @@
 //! The sink: a log, a format, and the size of commit that it asks the engine for.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::{
@@ -16,6 +15,7 @@ use super::index::LogEntry;
 use super::log::Log;
 use super::planner::Planner;
 use super::schema::Schema;
+use super::streaming::Pause;
 
 pub(super) struct ArchiveSink {
     pub config: Arc<ArchiveConfig>,
@@ -23,8 +23,7 @@ pub(super) struct ArchiveSink {
     pub planner: Arc<Planner>,
     /// Set once the store has shown that it can take commits safely, and the config suits it.
     pub checked: OnceCell<()>,
-    /// Until a file had to be written again, for which its records are needed.
-    pub may_stream: AtomicBool,
+    pub streaming_pause: Pause,
 }
 
 impl ArchiveSink {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::SinkProfile;
 
-pub use self::parts::Part;
+pub use self::parts::{Encoded, Part};
 use self::parts::{OpenWrite, PartLimits};
 use super::blame::Blame;
 use super::in_flight::MessageKey;
@@ -60,6 +60,8 @@ struct Write {
     bytes: usize,
     /// Those of required copies in the parts that the sink has not read yet.
     unread_bytes: usize,
+    /// What the sink holds of the records that it has encoded.
+    encoded_bytes: usize,
     started_at: Instant,
     warnings: u32,
 }
@@ -317,6 +319,7 @@ impl Target {
             serial: self.next_serial,
             bytes: weigh(&copies),
             unread_bytes: 0,
+            encoded_bytes: 0,
             copies,
             started_at: now,
             warnings: 0,

@@ -39,7 +39,20 @@ pub struct Part {
     pub is_last: bool,
 }
 
+/// What a sink says once it has read a part.
+#[derive(Debug)]
+pub struct Encoded {
+    /// For each record of the part, whether the sink can do without it.
+    pub records: Vec<bool>,
+    /// The memory that all the write's encoded records take.
+    pub bytes: usize,
+}
+
 impl Target {
+    pub fn encoded_bytes(&self) -> usize {
+        self.all_writes().map(|write| write.encoded_bytes).sum()
+    }
+
     pub(super) fn wants_more_parts(&self, limits: PartLimits) -> bool {
         let unread: usize = self.all_writes().map(|write| write.unread_bytes).sum();
         let queued = if self.required_waiting > 0 {
@@ -55,9 +68,9 @@ impl Target {
         (self.open.as_ref()).is_some_and(|open| open.write.unread_bytes > 0)
     }
 
-    /// True if the open write has as many whole records as any write may.
+    /// True if the open write takes as much memory as any write may.
     pub(super) fn keeps_too_much(&self, open: &OpenWrite) -> bool {
-        open.write.bytes - open.write.unread_bytes >= self.write_bytes
+        open.write.bytes - open.write.unread_bytes + open.write.encoded_bytes >= self.write_bytes
     }
 
     /// How many more records and bytes the next commit takes from the queue.
@@ -84,6 +97,7 @@ impl Target {
         let is_needed = |copy: &&PendingCopy| {
             bytes += copy.bytes;
             bytes - copy.bytes < limits.part_bytes
+                && (bytes == copy.bytes || bytes <= limits.write_bytes)
         };
         let count = self.front().take_while(is_needed).count();
         // A commit that is full at once gains nothing from parts.
@@ -136,7 +150,7 @@ impl Target {
         &mut self,
         write: WriteId,
         offset: usize,
-        is_encoded: &[bool],
+        encoded: &Encoded,
         mut release: impl FnMut(RecordId) -> bool,
     ) {
         let open = self.open.iter_mut().map(|open| &mut open.write);
@@ -144,7 +158,8 @@ impl Target {
         let Some(write) = writes.find(|it| it.serial == write.serial) else {
             return;
         };
-        let copies = write.copies.iter_mut().skip(offset).zip(is_encoded);
+        write.encoded_bytes = encoded.bytes;
+        let copies = write.copies.iter_mut().skip(offset).zip(&encoded.records);
         for (copy, is_encoded) in copies.filter(|(copy, _)| copy.need == Need::Required) {
             write.unread_bytes -= copy.bytes;
             if *is_encoded && release(copy.id) {

@@ -6,7 +6,7 @@ mod growth;
 mod parts;
 mod postponing;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use nats_sink_model::config::Setting;
 use nats_sink_model::record::{ErrorType, Record, Rejection, Timestamp};
@@ -90,6 +90,8 @@ struct Bench {
     /// The offset and length of each that is unread, and all that the open write has had.
     parts: VecDeque<(WriteId, usize, usize)>,
     in_parts: Vec<u64>,
+    given: Vec<Weak<Record>>,
+    encoded_bytes: usize,
     dead_letters: VecDeque<RecordId>,
     acks: Vec<u64>,
     naks: Vec<(u64, Duration)>,
@@ -113,6 +115,8 @@ impl Bench {
             writes: VecDeque::new(),
             parts: VecDeque::new(),
             in_parts: Vec::new(),
+            given: Vec::new(),
+            encoded_bytes: 0,
             dead_letters: VecDeque::new(),
             acks: Vec::new(),
             naks: Vec::new(),
@@ -154,6 +158,7 @@ impl Bench {
                 Action::WritePart(part) => {
                     self.parts
                         .push_back((part.write, part.offset, part.batch.len()));
+                    self.given.extend(part.batch.iter().map(Arc::downgrade));
                     self.in_parts.extend(sequences(&part.batch));
                     if part.is_last {
                         self.writes

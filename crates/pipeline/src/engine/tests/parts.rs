@@ -24,13 +24,18 @@ impl Bench {
             self.tell(Event::PartRead {
                 write,
                 offset,
-                is_encoded: vec![true; records],
+                encoded: Encoded {
+                    records: vec![true; records],
+                    bytes: self.encoded_bytes,
+                },
             });
         }
     }
 
     fn whole_records(&self) -> usize {
-        self.engine.status().held_bytes / PAYLOAD_BYTES
+        let alive = self.given.iter().filter(|it| it.strong_count() > 0).count();
+        assert_eq!(self.engine.status().held_bytes / PAYLOAD_BYTES, alive);
+        alive
     }
 }
 
@@ -55,6 +60,18 @@ fn a_commit_ends_at_the_weight_that_its_sink_allows() {
     let mut bench = bench(in_parts(200, 3 * PAYLOAD_BYTES + 10_000), &[REQUIRED]);
     bench.deliver(0..5, 1);
     assert_eq!(bench.writes[0].1, [0, 1, 2]);
+}
+
+#[test]
+fn what_the_sink_holds_encoded_counts_towards_the_budget_and_ends_the_commit() {
+    let mut bench = bench(in_parts(200, usize::MAX), &[REQUIRED]);
+    bench.deliver(0..2, 1);
+    bench.encoded_bytes = 16 << 20;
+    bench.encode_parts();
+    assert!(bench.engine.status().held_bytes > 16 << 20);
+    bench.commit();
+    assert_eq!(bench.acks, [0, 1]);
+    assert_eq!(bench.engine.status().held_bytes, 0);
 }
 
 #[test]

@@ -112,8 +112,7 @@ pub struct World {
     stores: Vec<Store>,
     /// By target.
     open_writes: BTreeMap<usize, OpenWrite>,
-    /// The messages that some sink has encoded, and those of them that it then did not commit.
-    encoded: BTreeSet<usize>,
+    /// The messages whose records were dropped, and then not committed.
     returned: BTreeSet<usize>,
     dead_letters: BTreeSet<usize>,
     /// When each message last left the stages, and when any did.
@@ -141,7 +140,6 @@ impl World {
             jobs: BTreeMap::new(),
             steps: 0,
             open_writes: BTreeMap::new(),
-            encoded: BTreeSet::new(),
             returned: BTreeSet::new(),
             dead_letters: BTreeSet::new(),
             routed_at: vec![Duration::ZERO; scenario.messages.len()],

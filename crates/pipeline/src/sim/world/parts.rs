@@ -6,7 +6,7 @@ use nats_sink_model::record::Record;
 use nats_sink_model::sink::WriteError;
 
 use super::{Checked, Job, Situation, World};
-use crate::engine::{Event, Part, WriteId};
+use crate::engine::{Encoded, Event, Part, WriteId};
 use crate::sim::store::position;
 
 /// A write that has not had its last part yet.
@@ -34,10 +34,14 @@ impl World {
         );
         // It also says so of records that it will refuse, as a table's constraint would make it.
         let is_encoded = Vec::from_iter(part.batch.iter().map(|_| self.random.u8(..8) > 0));
-        let encoded = part.batch.iter().zip(&is_encoded).filter(|(_, it)| **it);
-        self.encoded.extend(encoded.map(|(it, _)| position(it)));
         self.later(20, Job::Read(write, part.offset, is_encoded));
         open.batch.extend(part.batch);
+        let gather = self.scenario.settings.targets[target].gather;
+        let weight: usize = open.batch.iter().skip(1).map(|it| it.weight_bytes()).sum();
+        check!(
+            gather.and_then(|it| it.in_parts_up_to_bytes) >= Some(weight),
+            "the parts of a write weigh {weight} bytes"
+        );
         if part.is_last {
             return self.start_commit(write, open.batch);
         }
@@ -53,7 +57,10 @@ impl World {
         self.tell(Event::PartRead {
             write,
             offset,
-            is_encoded,
+            encoded: Encoded {
+                records: is_encoded,
+                bytes: 0,
+            },
         });
         let after = self.engine.status();
         let has_dropped = after.held == before.held && after.held_bytes < before.held_bytes;
@@ -78,12 +85,12 @@ impl World {
         });
     }
 
-    /// A record that may have been dropped must be delivered again, whatever kept it from a commit.
+    /// A record that the engine has dropped must be delivered again, unless it is committed.
     pub(super) fn note_returned(&mut self, target: usize, batch: &[Arc<Record>]) {
         let store = &mut self.stores[target];
-        let first_deliveries = batch.iter().filter(|it| !it.origin.is_redelivery());
-        for position in first_deliveries.map(|it| position(it)) {
-            if self.encoded.contains(&position) && !store.committed.contains(&position) {
+        let dropped = batch.iter().filter(|it| Arc::strong_count(it) == 1);
+        for position in dropped.map(|it| position(it)) {
+            if !store.committed.contains(&position) {
                 store.failed.insert(position);
                 self.returned.insert(position);
             }

@@ -8,6 +8,7 @@ use nats_sink_model::sink::WriteError;
 use tokio::sync::mpsc;
 
 use crate::archive::store::Chunks;
+use crate::archive::thread::on_own_thread;
 
 const CHUNK_BYTES: usize = 256 << 10;
 const CHUNKS_AHEAD: usize = 2;
@@ -32,13 +33,13 @@ pub(in crate::archive) fn chunks(
     write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()> + Send + 'static,
 ) -> Chunks {
     let (sender, mut receiver) = mpsc::channel(CHUNKS_AHEAD);
-    let writing = tokio::task::spawn_blocking(move || {
+    let writing = on_own_thread(move || {
         let mut out = BufWriter::with_capacity(CHUNK_BYTES, Pipe(sender));
         write(&mut out)?;
         out.flush()
     });
     let failure = stream::once(writing).filter_map(|ended| async move {
-        let cause: io::Error = ended.unwrap_or_else(|cause| Err(cause.into())).err()?;
+        let cause: io::Error = ended.and_then(|written| written).err()?;
         let reason = format!("cannot encode a file: {cause}");
         Some(Err(WriteError::Unavailable(reason.into())))
     });

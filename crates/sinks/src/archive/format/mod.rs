@@ -31,6 +31,15 @@ impl FileKind {
         kinds.find(|kind| name.ends_with(kind.extension()))
     }
 
+    /// About the most of a file that its encoder holds in memory.
+    pub fn buffer_bytes(self) -> usize {
+        const CHUNKS_BYTES: usize = 1 << 20;
+        match self {
+            Self::Jsonl(_) => CHUNKS_BYTES,
+            Self::Parquet => CHUNKS_BYTES + parquet::ROW_GROUP_BYTES,
+        }
+    }
+
     pub fn extension(self) -> &'static str {
         match self {
             Self::Jsonl(Compression::None) => ".jsonl",

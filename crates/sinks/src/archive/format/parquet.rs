@@ -30,7 +30,7 @@ use super::projection::COLUMNS;
 const PIECE_ROWS: usize = 1024;
 const PIECE_BYTES: usize = 1 << 20;
 /// As encoded and compressed, which is how it waits in memory.
-const ROW_GROUP_BYTES: usize = 16 << 20;
+pub(super) const ROW_GROUP_BYTES: usize = 16 << 20;
 /// A page is compressed while it is still in the processor's cache.
 const PAGE_BYTES: usize = 128 << 10;
 /// A column with more distinct values than this holds gains little from looking each one up.

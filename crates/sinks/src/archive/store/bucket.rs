@@ -106,6 +106,11 @@ impl Store for BucketStore {
         }
     }
 
+    /// Two parts are on their way while a third fills.
+    fn buffer_bytes(&self) -> usize {
+        3 * PART_BYTES
+    }
+
     async fn claim(&self, key: &str, content: Bytes, _: &str) -> Result<Claim, WriteError> {
         match self.put(key, &content, PutMode::Create).await {
             Ok(Put::Stored) => Ok(Claim::Won),

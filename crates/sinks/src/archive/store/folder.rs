@@ -11,6 +11,7 @@ use tokio::runtime::Handle;
 
 use super::{Claim, Content, Store};
 use crate::archive::partition::without_values;
+use crate::archive::thread::on_own_thread;
 
 pub(in crate::archive) struct FolderStore {
     tree: Arc<Tree>,
@@ -49,7 +50,8 @@ impl FolderStore {
 impl Store for FolderStore {
     async fn stage(&self, key: &str, content: &Content) -> Result<(), WriteError> {
         let (mut chunks, runtime) = (content(), Handle::current());
-        let written = self.blocking([key], move |tree, [key]| {
+        let (tree, key) = (Arc::clone(&self.tree), key.to_owned());
+        let written = on_own_thread(move || {
             let mut outcome = Ok(());
             let next = || runtime.block_on(chunks.next());
             let good = std::iter::from_fn(next)
@@ -57,7 +59,9 @@ impl Store for FolderStore {
             tree.write_chunks(&key, good)?;
             Ok(outcome)
         });
-        written.await?
+        let ended = written.await;
+        let result = ended.map_err(|cause| WriteError::Unavailable(cause.to_string().into()))?;
+        result.map_err(|error| self.failure(error))?
     }
 
     async fn claim(&self, key: &str, content: Bytes, scratch: &str) -> Result<Claim, WriteError> {

@@ -31,6 +31,11 @@ pub(super) trait Store: Send + Sync {
     /// Writes durable content under a key that is never used twice. It may be seen half-written.
     async fn stage(&self, key: &str, content: &Content) -> Result<(), WriteError>;
 
+    /// The most of a file that [`Self::stage`] holds in memory.
+    fn buffer_bytes(&self) -> usize {
+        0
+    }
+
     /// Atomically and durably creates `key` unless it exists. `scratch` is a fresh key to work in.
     async fn claim(&self, key: &str, content: Bytes, scratch: &str) -> Result<Claim, WriteError>;
 

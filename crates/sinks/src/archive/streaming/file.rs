@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tracing::Instrument;
 
-use super::staged::needs_records;
+use super::staged::must_be_rewritten;
 use crate::archive::format::{self, ArchiveRows};
 use crate::archive::index::{Digest, Identity, Listing};
 use crate::archive::log::{self, Log};
@@ -53,6 +53,8 @@ pub(super) struct OpenFile {
     /// The time and sequence of each.
     messages: Vec<(i64, u64)>,
     rows: u64,
+    payload_bytes: usize,
+    most_buffered_bytes: usize,
     contents: Contents,
 }
 
@@ -62,6 +64,7 @@ impl OpenFile {
         let staged = log::staging_key(after_commit, &token);
         let (pieces, receiver) = mpsc::channel();
         let content = content(Arc::clone(&encoder), receiver);
+        let most_buffered_bytes = encoder.kind.buffer_bytes() + log.store.buffer_bytes();
         let (log, name) = (log.clone(), staged.clone());
         let staging = async move { log.stage(&name, content).await };
         Self {
@@ -73,6 +76,8 @@ impl OpenFile {
             staging: Some(tokio::spawn(staging.in_current_span())),
             messages: Vec::new(),
             rows: 0,
+            payload_bytes: 0,
+            most_buffered_bytes,
             contents: Contents::default(),
         }
     }
@@ -81,11 +86,17 @@ impl OpenFile {
         self.encoder.table.columns == encoder.table.columns
     }
 
+    /// An estimate, which takes its rows to be as large as their payloads.
+    pub fn buffered_bytes(&self) -> usize {
+        self.payload_bytes.min(self.most_buffered_bytes)
+    }
+
     /// Returns once the rows are encoded, and their records let go.
     pub async fn add(&mut self, rows: Vec<(Arc<Record>, Row)>) -> Result<(), WriteError> {
         self.rows += rows.len() as u64;
         for (record, _) in &rows {
             let message = super::order_of(record);
+            self.payload_bytes += record.payload().len();
             if self.messages.last() != Some(&message) {
                 self.messages.push(message);
                 self.contents.add(record);
@@ -134,7 +145,7 @@ fn content(encoder: Arc<ArchiveRows>, pieces: mpsc::Receiver<Piece>) -> Arc<Cont
     let pieces = Mutex::new(Some(pieces));
     Arc::new(move || {
         let Some(pieces) = pieces.lock().take() else {
-            let error = needs_records("the store takes no file in parts");
+            let error = must_be_rewritten("the store takes no file in parts");
             return stream::iter([Err(error)]).boxed();
         };
         let encoder = Arc::clone(&encoder);

@@ -5,15 +5,17 @@
 //! The other records are kept, and get an ordinary commit after that of the streamed files.
 
 mod file;
+mod pause;
 mod staged;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::{Outcome, Parts, WriteError};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use self::file::{FileKey, OpenFile};
+pub(super) use self::pause::Pause;
 pub(super) use self::staged::StagedFiles;
 use super::commit::{Encoder, Waiting, commit};
 use super::index::{Identity, LogEntry};
@@ -23,6 +25,8 @@ use super::writer::ArchiveSink;
 
 /// Each holds a row group, and in a bucket the parts that it is uploading.
 const MOST_OPEN_FILES: usize = 4;
+/// For all the archives of the process, because each open file has two threads.
+static OPEN_FILES: Semaphore = Semaphore::const_new(64);
 
 pub(super) async fn write(
     sink: &ArchiveSink,
@@ -38,12 +42,18 @@ pub(super) async fn write(
         let left = part.into_iter().zip(&is_taken).filter(|(_, it)| !**it);
         kept.extend(left.map(|(record, _)| record));
         is_streamed.extend(&is_taken);
+        parts.charge(stream.files.iter().map(OpenFile::buffered_bytes).sum());
         parts.release(is_taken);
     }
     let streamed = stream.commit().await?;
     let mut others = Vec::new().into_iter();
     if !kept.is_empty() {
-        others = commit(&sink.log, sink, &kept).await?.into_iter();
+        others = match commit(&sink.log, sink, &kept).await {
+            Ok(outcomes) => outcomes.into_iter(),
+            Err(error) if kept.len() == is_streamed.len() => return Err(error),
+            // The streamed files are committed. A write of these alone will show what is wrong.
+            Err(_) => vec![Outcome::Untried; kept.len()].into_iter(),
+        };
     }
     let outcome = |is_streamed| {
         if is_streamed {
@@ -62,6 +72,8 @@ struct Stream<'a> {
     schema: Schema,
     folds_case: bool,
     files: Vec<OpenFile>,
+    /// One for each file at least.
+    permits: Vec<SemaphorePermit<'static>>,
     /// The time and sequence of the last message in any file.
     newest: Option<(i64, u64)>,
     is_taking: bool,
@@ -75,8 +87,9 @@ impl<'a> Stream<'a> {
             folds_case: sink.folds_case().await?,
             head,
             files: Vec::new(),
+            permits: Vec::new(),
             newest: None,
-            is_taking: sink.may_stream.load(Relaxed),
+            is_taking: sink.streaming_pause.admits_write(),
             sink,
         })
     }
@@ -146,7 +159,7 @@ impl<'a> Stream<'a> {
 
     /// For each of `count` records, whether it has rows, and all go into files that can be open.
     fn find_room<'r>(
-        &self,
+        &mut self,
         sorted: &Sorted,
         count: usize,
         record: impl Fn(usize) -> &'r Arc<Record>,
@@ -161,15 +174,19 @@ impl<'a> Stream<'a> {
         for (place, outcome) in &sorted.outcomes {
             fits[*place] = *outcome == Outcome::Stored;
         }
-        let mut room = MOST_OPEN_FILES - self.files.len();
+        let mut open = self.files.len();
         for (folder, rows) in &sorted.files {
             let key = FileKey::of(folder, record(rows[0].place));
             if self.files.iter().any(|file| file.key == key) {
                 continue;
             }
-            match room.checked_sub(1) {
-                Some(left) => room = left,
-                None => rows.iter().for_each(|row| fits[row.place] = false),
+            if open == self.permits.len() && open < MOST_OPEN_FILES {
+                self.permits.extend(OPEN_FILES.try_acquire());
+            }
+            if open < self.permits.len() {
+                open += 1;
+            } else {
+                rows.iter().for_each(|row| fits[row.place] = false);
             }
         }
         fits
@@ -186,9 +203,9 @@ impl<'a> Stream<'a> {
         for file in std::mem::take(&mut self.files) {
             match file.finish().await {
                 Ok(mut listing) => {
-                    listing
-                        .contents
-                        .take_if(|_| !self.schema.layout.holds_whole_messages());
+                    if !self.schema.layout.holds_whole_messages() {
+                        listing.contents = None;
+                    }
                     staged.files.push(listing);
                 }
                 Err(error) => failure = Some(error),
@@ -215,11 +232,10 @@ impl<'a> Stream<'a> {
         error
     }
 
-    /// A file that had to be made again shows a store or another writer that will ask it again.
     fn note_failure(&self, error: &WriteError) {
-        let is_of_the_file = matches!(error, WriteError::SuspectWithin(_));
-        if is_of_the_file && self.sink.may_stream.swap(false, Relaxed) {
-            tracing::info!("the archive now keeps whole messages until their commit: {error}");
+        if matches!(error, WriteError::SuspectWithin(_)) {
+            let commits = self.sink.streaming_pause.begin();
+            tracing::info!("the archive keeps whole messages for {commits} commits: {error}");
         }
     }
 }

@@ -18,7 +18,7 @@ pub(in crate::archive) struct StagedFiles {
 }
 
 /// The engine answers this error with an ordinary write of the same messages.
-pub(super) fn needs_records(cause: &str) -> WriteError {
+pub(super) fn must_be_rewritten(cause: &str) -> WriteError {
     let reason = format!("a file must be written again, because {cause}");
     WriteError::SuspectWithin(Rejection::new(ErrorType::PermanentSink, reason))
 }
@@ -49,10 +49,14 @@ impl StagedFiles {
             }
             searched_through = head.number;
             if head.number >= self.after + STAGED_LIFETIME_COMMITS {
-                return Err(needs_records("other writers made many commits meanwhile"));
+                return Err(must_be_rewritten(
+                    "other writers made many commits meanwhile",
+                ));
             }
             if !schema.takes_files_of(&self.schema) {
-                return Err(needs_records("another writer changed the archive's format"));
+                return Err(must_be_rewritten(
+                    "another writer changed the archive's format",
+                ));
             }
             // From here on the entry may exist, so its files must stay even if we fail.
             let entry = head.next(std::mem::take(&mut self.files), &schema);
@@ -90,6 +94,8 @@ impl StagedFiles {
         if held.iter().all(|it| it.is_whole(&head.layout)) {
             return Ok(true);
         }
-        Err(needs_records("another writer stored some of its messages"))
+        Err(must_be_rewritten(
+            "another writer stored some of its messages",
+        ))
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use nats_sink_model::json::Json;
 use nats_sink_model::record::Record;
@@ -17,6 +18,7 @@ struct Feed<'a> {
     parts: VecDeque<Vec<Record>>,
     latest: Vec<Arc<Record>>,
     released: Vec<u64>,
+    charged_bytes: usize,
     /// Another writer commits these just before the last part ends.
     rival: Option<(&'a Folder, Vec<Record>)>,
 }
@@ -29,6 +31,10 @@ impl Parts for Feed<'_> {
         }
         self.latest = Vec::from_iter(self.parts.pop_front()?.into_iter().map(Arc::new));
         Some(self.latest.clone())
+    }
+
+    fn charge(&mut self, bytes: usize) {
+        self.charged_bytes = bytes;
     }
 
     fn release(&mut self, is_encoded: Vec<bool>) {
@@ -71,6 +77,7 @@ async fn the_parts_of_a_write_make_one_file_whose_messages_the_log_knows() {
         let outcomes = folder.open().write_in_parts(&mut parts).await.unwrap();
         assert_eq!(outcomes, vec![Outcome::Stored; 2999]);
         assert_eq!(parts.released, Vec::from_iter(1..3000));
+        assert!(parts.charged_bytes > 20_000);
         assert_eq!(folder.data_files().len(), 1);
         assert_eq!(stored(&folder).await, parts.released);
         let again = folder.write(orders(1..3000)).await;
@@ -137,4 +144,24 @@ async fn a_file_that_shares_messages_with_a_rival_is_dropped_and_the_next_write_
     sink.write_in_parts(&mut parts).await.unwrap();
     assert!(parts.released.is_empty());
     assert_eq!(stored(&folder).await, Vec::from_iter(1..9));
+    let mut released = Vec::new();
+    for sequence in 9..18 {
+        let mut parts = feed([vec![order(sequence)]]);
+        sink.write_in_parts(&mut parts).await.unwrap();
+        released.extend(parts.released);
+    }
+    assert_eq!(released, [16, 17]);
+}
+
+#[test]
+fn open_files_take_no_thread_of_the_blocking_pool() {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.max_blocking_threads(1).enable_all().build();
+    runtime.unwrap().block_on(async {
+        let folder = Folder::with(FORMATS[0]);
+        let (sink, mut parts) = (folder.open(), feed([orders(1..3), orders(3..5)]));
+        let write = tokio::time::timeout(Duration::from_secs(60), sink.write_in_parts(&mut parts));
+        write.await.expect("it waits for a thread").unwrap();
+        assert_eq!(parts.released, [1, 2, 3, 4]);
+    });
 }

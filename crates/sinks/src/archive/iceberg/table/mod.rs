@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use nats_sink_model::record::{Reason, Record};
 use nats_sink_model::sink::{
-    CheckOutcome, Ending, Outcome, Parts, Sink, SinkProfile, WriteError, async_trait,
+    CheckOutcome, Ending, Outcome, Parts, Sink, SinkProfile, SourceStream, WriteError, async_trait,
 };
 use parking_lot::Mutex;
 
@@ -117,6 +117,14 @@ impl Sink for IcebergSink {
             (archive, CheckOutcome::Ready) => archive,
             (_, table) => table,
         })
+    }
+
+    fn keeps_stream_settings(&self) -> bool {
+        self.archive.keeps_stream_settings()
+    }
+
+    async fn keep_stream_settings(&self, stream: &SourceStream) -> Result<(), WriteError> {
+        self.archive.keep_stream_settings(stream).await
     }
 
     async fn close(&self, ending: Ending) -> Result<(), WriteError> {
