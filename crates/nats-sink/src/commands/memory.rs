@@ -13,18 +13,6 @@ const IDLE_AFTER: Duration = Duration::from_secs(5);
 /// The driver's own default is 128 buffers, each of which grows to the largest batch or to 4 MiB.
 const MYSQL_BUFFERS: (&str, &str) = ("MYSQL_ASYNC_BUFFER_POOL_CAP", "2");
 
-struct Heaps {
-    most: usize,
-    /// A larger block comes straight from the kernel, and goes straight back. Left to itself,
-    /// glibc raises this as it goes, and large messages then pile up in each thread's heap.
-    largest_block_bytes: usize,
-    spare_bytes: usize,
-}
-
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
-
 /// Must be called before any thread is started.
 #[allow(unsafe_code)]
 pub fn keep_little() {
@@ -33,20 +21,7 @@ pub fn keep_little() {
         // SAFETY: there is no other thread that could be reading the C library's environment.
         unsafe { std::env::set_var(name, value) };
     }
-    set(&Heaps {
-        most: cores().clamp(2, 8),
-        largest_block_bytes: 512 << 10,
-        spare_bytes: 16 << 20,
-    });
-}
-
-/// For large commits. The kernel would take a sixth of their time to supply fresh pages for each.
-pub fn keep_enough_for_large_commits() {
-    set(&Heaps {
-        most: cores() * 8,
-        largest_block_bytes: 4 << 20,
-        spare_bytes: 32 << 20,
-    });
+    limit_heaps();
 }
 
 /// Each connection would otherwise keep up to 2 MB of pages for as long as it is open.
@@ -84,11 +59,14 @@ fn trim() {}
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[allow(unsafe_code)]
-fn set(heaps: &Heaps) {
+fn limit_heaps() {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     for (setting, value) in [
-        (libc::M_ARENA_MAX, heaps.most),
-        (libc::M_MMAP_THRESHOLD, heaps.largest_block_bytes),
-        (libc::M_TRIM_THRESHOLD, heaps.spare_bytes),
+        (libc::M_ARENA_MAX, cores.clamp(2, 8)),
+        // A larger block comes straight from the kernel, and goes straight back. Left to itself,
+        // glibc raises this as it goes, and large messages then pile up in each thread's heap.
+        (libc::M_MMAP_THRESHOLD, 512 << 10),
+        (libc::M_TRIM_THRESHOLD, 16 << 20),
     ] {
         // SAFETY: the call takes no pointer, and holds the allocator's lock.
         unsafe { libc::mallopt(setting, value as libc::c_int) };
@@ -96,4 +74,4 @@ fn set(heaps: &Heaps) {
 }
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-fn set(_: &Heaps) {}
+fn limit_heaps() {}

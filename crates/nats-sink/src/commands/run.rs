@@ -57,12 +57,6 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     if arguments.dry_run {
         return describe(&definitions, sources.are_several());
     }
-    let mut deliveries = definitions
-        .iter()
-        .map(|it| it.pipeline.delivery_in_effect());
-    if deliveries.any(|delivery| delivery.has_room_for_large_commits()) {
-        memory::keep_enough_for_large_commits();
-    }
     block_on_with_own_hangups(run(&arguments, sources, definitions, hangups))
 }
 

@@ -16,7 +16,7 @@ section! {
     /// Batching, retries and acknowledgements.
     pub struct DeliveryConfig {
         /// The most messages in one fetch and one write. A smaller batch is written at once.
-        /// If it is left out and every sink gathers large commits, as `archive` does: 5000.
+        /// If it is left out and every sink gathers large commits, as `archive` does: 1000.
         batch_size: Int<1, 10_000> = 100,
         /// Lets batches grow from `batch_size` to this size while there is a backlog and writes are
         /// quick. If both are left out and the sinks are SQL databases: 2000. Not in nats-sinks.
@@ -70,7 +70,7 @@ impl DeliveryConfig {
         }
         // For any other sink it is also the size of a write.
         if gathering > 0 && gathering == sinks.len() && !is_written("batch_size") {
-            let size = self.backlog_batch_size.or(Int::new(5000));
+            let size = self.backlog_batch_size.or(Int::new(1000));
             self.batch_size = size.unwrap_or(self.batch_size);
         }
         self
@@ -95,10 +95,6 @@ impl DeliveryConfig {
     pub fn pending_limit_for_backlog(&self) -> Option<usize> {
         const WORKERS: usize = 4;
         Some(self.backlog_batch_size?.usize() * self.batches_in_hand() * WORKERS)
-    }
-
-    pub fn has_room_for_large_commits(&self) -> bool {
-        self.max_in_flight_bytes.get() >= LARGE_BUDGET_BYTES
     }
 
     fn check(&mut self, reader: &mut Reader) {

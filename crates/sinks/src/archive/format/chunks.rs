@@ -1,6 +1,6 @@
 //! Hands a file to the store piece by piece, while another thread encodes it.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
@@ -13,18 +13,31 @@ use crate::archive::thread::on_own_thread;
 const CHUNK_BYTES: usize = 256 << 10;
 const CHUNKS_AHEAD: usize = 2;
 
-struct Pipe(mpsc::Sender<Bytes>);
+/// Unlike a `BufWriter`, it hands over its buffer without copying it.
+struct Pipe {
+    chunk: Vec<u8>,
+    sender: mpsc::Sender<Bytes>,
+}
 
 impl Write for Pipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let chunk = &bytes[..bytes.len().min(CHUNK_BYTES)];
-        let sent = self.0.blocking_send(Bytes::copy_from_slice(chunk));
-        sent.map_err(|_| io::ErrorKind::BrokenPipe)?;
-        Ok(chunk.len())
+        let room = CHUNK_BYTES - self.chunk.len();
+        let taken = &bytes[..bytes.len().min(room)];
+        self.chunk.reserve_exact(room);
+        self.chunk.extend_from_slice(taken);
+        if self.chunk.len() == CHUNK_BYTES {
+            self.flush()?;
+        }
+        Ok(taken.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        if self.chunk.is_empty() {
+            return Ok(());
+        }
+        let chunk = std::mem::take(&mut self.chunk);
+        let sent = self.sender.blocking_send(chunk.into());
+        sent.map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }
 
@@ -34,7 +47,10 @@ pub(in crate::archive) fn chunks(
 ) -> Chunks {
     let (sender, mut receiver) = mpsc::channel(CHUNKS_AHEAD);
     let writing = on_own_thread(move || {
-        let mut out = BufWriter::with_capacity(CHUNK_BYTES, Pipe(sender));
+        let mut out = Pipe {
+            chunk: Vec::new(),
+            sender,
+        };
         write(&mut out)?;
         out.flush()
     });

@@ -33,6 +33,8 @@ const PIECE_BYTES: usize = 1 << 20;
 pub(super) const ROW_GROUP_BYTES: usize = 16 << 20;
 /// A page is compressed while it is still in the processor's cache.
 const PAGE_BYTES: usize = 128 << 10;
+/// Most of a file is payloads, which compress best in pages as large as the window of zstd.
+const PAYLOAD_PAGE_BYTES: usize = 512 << 10;
 /// A column with more distinct values than this holds gains little from looking each one up.
 const DICTIONARY_BYTES: usize = 64 << 10;
 /// Few, because each may be as large as a message can be.
@@ -90,6 +92,7 @@ fn properties(table: &Table) -> WriterProperties {
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_data_page_size_limit(PAGE_BYTES)
+        .set_column_data_page_size_limit("payload".into(), PAYLOAD_PAGE_BYTES)
         .set_dictionary_page_size_limit(DICTIONARY_BYTES)
         .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
     let seldom_repeats = |column: &&Column| {
