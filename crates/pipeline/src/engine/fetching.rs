@@ -121,6 +121,7 @@ impl Engine {
         }
         // One fetch leaves most of the budget to the batches that it overlaps with.
         let bytes = free_bytes.min(self.holding_bytes() / 3);
+        let bytes = bytes.min(self.settings.largest_fetch_bytes());
         let affordable = (bytes / 2 / Record::FIXED_WEIGHT_BYTES).max(1);
         let count = self.growth.batch_records().min(places).min(affordable);
         Some(self.request(

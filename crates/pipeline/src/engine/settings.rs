@@ -50,6 +50,19 @@ impl Settings {
         (self.budget_bytes() / 64).min(LARGEST_PART_BYTES)
     }
 
+    /// Where every sink takes its writes in parts, a larger fetch would make no commit larger.
+    pub(super) fn largest_fetch_bytes(&self) -> usize {
+        let takes_parts = |sink: &SinkProfile| {
+            sink.gather
+                .is_some_and(|it| it.in_parts_up_to_bytes.is_some())
+        };
+        if self.targets.iter().all(takes_parts) {
+            16 * LARGEST_PART_BYTES
+        } else {
+            usize::MAX
+        }
+    }
+
     /// Whether a record that a sink has encoded can be had again, should its commit fail.
     pub(super) fn may_drop_records(&self) -> bool {
         self.source.max_deliveries.is_none() && !self.source.needs_records
