@@ -64,7 +64,13 @@ impl DeliveryConfig {
     #[must_use]
     pub fn suited_to(mut self, sinks: &[SinkProfile], is_written: impl Fn(&str) -> bool) -> Self {
         let gathering = sinks.iter().filter(|sink| sink.gather.is_some()).count();
-        if gathering > 0 && !is_written("max_in_flight_bytes") {
+        let commit_bytes = self.max_in_flight_bytes.usize() / 4;
+        let mut gathers = sinks.iter().filter_map(|sink| sink.gather);
+        let needs_more = gathers.any(|it| {
+            it.in_parts_up_to_bytes
+                .is_none_or(|most| most > commit_bytes)
+        });
+        if needs_more && !is_written("max_in_flight_bytes") {
             self.max_in_flight_bytes =
                 Int::new(LARGE_BUDGET_BYTES).unwrap_or(self.max_in_flight_bytes);
         }

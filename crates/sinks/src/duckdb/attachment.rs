@@ -43,6 +43,8 @@ fn start(library: &'static Library, options: &Options) -> Result<Instance, Error
     );
     let mut settings = vec![
         ("autoinstall_known_extensions", "false"),
+        // The rows of the log stay in memory until then.
+        ("checkpoint_threshold", "8MiB"),
         // Without it, DuckDB 2 makes files that DuckDB 1 cannot open.
         ("storage_compatibility_version", "v1.0.0"),
         ("temp_directory", &spill_folder),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nats_sink_model::json::Json;
 use nats_sink_model::sink::async_trait;
 use nats_sink_storage::sql::{
-    Blocking, Capacity, Connection, DbError, Description, Dialect, EachRow, StoredColumn,
+    Blocking, Capacity, Connection, DbError, Description, Dialect, EachRow, StoredColumn, in_parts,
 };
 use nats_sink_storage::table::fields::{FieldType, Value};
 use nats_sink_storage::table::{Row, Table, TableName};
@@ -14,7 +14,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::dialect::{BATCH, Batch, CATALOG, Duckdb, classify};
 use super::row_checks;
-use super::session::{KeptSession, Session, check_still_there, pieces};
+use super::session::{KeptSession, PIECE_BYTES, Session, check_still_there};
 use super::types;
 
 /// Picks one table out of a list of the catalog, by the parameters that [`place`] gives.
@@ -272,7 +272,7 @@ impl Connection for DuckdbConnection {
             return self.change(table, statement.repeat(rows.len())).await;
         }
         let description = self.description(table).await?;
-        for piece in Vec::from_iter(pieces(rows)) {
+        for piece in in_parts(rows, PIECE_BYTES) {
             let batch = self.load(table, &description, all(table), piece).await?;
             self.change(table, batch.insert()).await?;
         }

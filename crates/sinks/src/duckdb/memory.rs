@@ -8,8 +8,8 @@ use super::binding::{Error, Instance};
 
 const NOTE_LIFTED: &str = "SET VARIABLE lifted = current_setting('memory_limit')";
 const IN_USE: &str = "(SELECT sum(memory_usage_bytes) FROM duckdb_memory())";
-const FULL_CACHE_BYTES: usize = 48 << 20;
-const TRIMMED_CACHE_BYTES: usize = 24 << 20;
+const FULL_CACHE_BYTES: usize = 32 << 20;
+const TRIMMED_CACHE_BYTES: usize = 16 << 20;
 
 /// Leaves a core to fetch the next commit. DuckDB's caller spins while its other threads work.
 pub(super) fn threads() -> usize {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use nats_sink_storage::sql::{Blocking, DbError, Fault, HeldFile};
+use nats_sink_storage::sql::{Blocking, DbError, Fault, HeldFile, in_parts};
 use nats_sink_storage::table::Row;
 use nats_sink_storage::table::fields::Value;
 use tokio::sync::OwnedMutexGuard;
@@ -16,7 +16,7 @@ use super::row_groups::RowGroups;
 use super::side_files::SideFiles;
 
 /// Rows are handed on in pieces of about this size, so that DuckDB has few copies of a batch.
-const PIECE_BYTES: usize = 4 << 20;
+pub(super) const PIECE_BYTES: usize = 4 << 20;
 
 pub(super) struct Session {
     /// Declared first, so that it is dropped before the file is closed.
@@ -36,23 +36,12 @@ impl Drop for Session {
     }
 }
 
-pub(super) fn pieces(rows: &[Row]) -> impl Iterator<Item = &[Row]> {
-    let mut bytes = 0;
-    rows.split_inclusive(move |row| {
-        bytes += Value::weight_of(row);
-        let is_full = bytes >= PIECE_BYTES;
-        if is_full {
-            bytes = 0;
-        }
-        is_full
-    })
-}
-
 impl Session {
     pub fn stage(&mut self, create: &str, positions: &[usize], rows: &[Row]) -> Result<(), Error> {
         self.instance.execute(create)?;
         self.row_groups.note_rows(rows.len());
-        pieces(rows).try_for_each(|piece| self.append(positions, piece))
+        let mut pieces = in_parts(rows, PIECE_BYTES).into_iter();
+        pieces.try_for_each(|piece| self.append(positions, piece))
     }
 
     fn append(&mut self, positions: &[usize], rows: &[Row]) -> Result<(), Error> {

@@ -102,7 +102,11 @@ impl Dialect for PostgresDialect {
             "SET LOCAL statement_timeout TO 0".into(),
             format!("LOCK TABLE {name}"),
         ];
-        statements.extend(has_repeats.then_some(repeats));
+        if has_repeats {
+            // A table that a publication covers takes no delete unless its rows have an identity.
+            let identity = |kind| format!("ALTER TABLE {name} REPLICA IDENTITY {kind}");
+            statements.extend([identity("FULL"), repeats, identity("DEFAULT")]);
+        }
         statements.push(format!("ALTER TABLE {name} {types}ADD PRIMARY KEY ({key})"));
         statements
     }

@@ -17,8 +17,9 @@ pub(in crate::ingest) struct Gathered {
     sequences: Vec<u64>,
     /// For each record, once the rows are committed.
     pub(super) outcomes: Vec<Outcome>,
-    /// The earliest message of each part, by which a re-created stream is told.
-    pub(super) earliest: Vec<Arc<Record>>,
+    /// The earliest message, by which a re-created stream is told.
+    pub(super) earliest: Option<Arc<Record>>,
+    bytes: usize,
     pub(super) has_redelivery: bool,
 }
 
@@ -28,6 +29,7 @@ impl Gathered {
         while let Some(part) = parts.next().await {
             let is_encoded = gathered.add(&part, writer);
             drop(part);
+            parts.charge(gathered.bytes);
             parts.release(is_encoded);
         }
         gathered
@@ -41,18 +43,20 @@ impl Gathered {
             let rows = writer.rows_of(record, now);
             is_encoded.push(rows.is_ok());
             let outcome = rows.map_or_else(Outcome::Rejected, |rows| {
-                for row in rows.0 {
-                    self.rows.push(row.values);
-                    self.sequences.push(record.origin.stream_sequence);
-                }
+                let Ok([row]) = rows.0.into_inner() else {
+                    unreachable!("a message has one row");
+                };
+                self.bytes += Value::weight_of(&row.values);
+                self.rows.push(row.values);
+                self.sequences.push(record.origin.stream_sequence);
                 Outcome::Stored
             });
             self.outcomes.push(outcome);
         }
-        if let Some(at) = (0..part.len()).min_by_key(|at| part[*at].origin.stream_sequence) {
-            self.earliest.push(Arc::clone(&part[at]));
-            is_encoded[at] = false;
-        }
+        let candidates = self.earliest.iter().chain(part);
+        self.earliest = candidates
+            .min_by_key(|it| it.origin.stream_sequence)
+            .cloned();
         is_encoded
     }
 

@@ -237,8 +237,11 @@ impl DatabaseTarget {
     }
 
     pub async fn write_gathered(&self, mut gathered: Gathered) -> Result<Vec<Outcome>, WriteError> {
+        if gathered.rows.is_empty() {
+            return Ok(gathered.outcomes);
+        }
         let writer = self
-            .writer_for(&gathered.earliest, gathered.has_redelivery)
+            .writer_for(gathered.earliest.as_slice(), gathered.has_redelivery)
             .await?;
         if !self.shape.key.is_empty() {
             gathered.drop_repeats();

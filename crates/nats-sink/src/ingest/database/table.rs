@@ -104,10 +104,11 @@ impl Table {
         let Some(columns) = columns.filter(|_| self.shape.is_keyed_by_place()) else {
             return self.has_rows().await;
         };
+        // With a `LIMIT`, PostgreSQL would scan the staging table, which has no key yet, for each row.
         let query = |dialect: &dyn Dialect, table: &str| {
             format!(
                 "SELECT 1 FROM {table} stale WHERE NOT EXISTS (SELECT 1 FROM {} fresh WHERE \
-                 fresh.{id} = stale.{id}) LIMIT 1",
+                 fresh.{id} = stale.{id})",
                 dialect.table_name(staging),
                 id = dialect.quote(columns[0]),
             )

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use nats_sink_model::record::{Record, Rejection, Timestamp};
 use nats_sink_model::sink::WriteError;
 
-use super::{ATTEMPTS, SqlSink};
+use super::{ATTEMPTS, SqlSink, rows_of};
 use crate::sql::table_rows::merges;
 use crate::sql::{Connection, DbError, Fault};
 use crate::table::{OwnedRows, Row};
@@ -13,11 +13,7 @@ use crate::table::{OwnedRows, Row};
 impl SqlSink {
     /// The rows that a write would store.
     pub fn rows_of(&self, record: &Record, now: Timestamp) -> Result<OwnedRows, Rejection> {
-        let mut rows = OwnedRows::of(&*self.projection, record, now)?;
-        if self.options.wraps_nul {
-            rows.wrap_nul(self.projection.tables(), record);
-        }
-        Ok(rows)
+        rows_of(&*self.projection, self.options.wraps_nul, record, now)
     }
 
     /// Commits all the rows or none. No two may have one key, and the projection must have one

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use nats_sink_model::record::{Reason, Record, Rejection};
+use nats_sink_model::record::{Reason, Record, Rejection, Timestamp};
 use nats_sink_model::sink::{
     CheckOutcome, Ending, Gather, Outcome, Sink, SinkProfile, WriteError, async_trait,
 };
@@ -99,13 +99,7 @@ impl SqlSink {
         basis: Basis,
     ) -> Self {
         let (encoder, wraps_nul) = (Arc::clone(&projection), options.wraps_nul);
-        let encode = move |record: &Record, now| {
-            let mut rows = OwnedRows::of(&*encoder, record, now)?;
-            if wraps_nul {
-                rows.wrap_nul(encoder.tables(), record);
-            }
-            Ok(rows)
-        };
+        let encode = move |record: &Record, now| rows_of(&*encoder, wraps_nul, record, now);
         Self {
             rows: EncodeAhead::new(encode),
             ready: Mutex::new(vec![None; projection.tables().len()]),
@@ -413,6 +407,19 @@ impl SqlSink {
         }
         Ok(CheckOutcome::WillCreate(missing.join(", ").into()))
     }
+}
+
+fn rows_of(
+    projection: &dyn Projection,
+    wraps_nul: bool,
+    record: &Record,
+    now: Timestamp,
+) -> Result<OwnedRows, Rejection> {
+    let mut rows = OwnedRows::of(projection, record, now)?;
+    if wraps_nul {
+        rows.wrap_nul(projection.tables(), record);
+    }
+    Ok(rows)
 }
 
 /// As many of a batch's first records as fill a part. The others are not projected yet.
