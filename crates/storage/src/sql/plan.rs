@@ -132,6 +132,13 @@ impl<'a> Keys<'a> {
         clashing: &HashSet<usize>,
     ) -> Plan {
         let table = self.table;
+        if self.states.is_empty() && clashing.is_empty() && keys_rise(table, rows) {
+            return Plan {
+                inserts: rows.iter().map(|row| row.values.clone()).collect(),
+                verdicts: vec![Verdict::New; rows.len()],
+                ..Plan::default()
+            };
+        }
         let mut planner = Planner {
             table,
             loader,
@@ -155,6 +162,15 @@ impl<'a> Keys<'a> {
         }
         planner.plan
     }
+}
+
+/// Whether a number in the key grows from row to row, as the sequence does in most batches. No key
+/// comes twice then.
+fn keys_rise(table: &Table, rows: &[PendingRow<'_>]) -> bool {
+    table.key.iter().any(|at| {
+        let numbers = rows.iter().map(|row| row.values[*at].as_i64());
+        numbers.is_sorted_by(|earlier, later| earlier.is_some() && earlier < later)
+    })
 }
 
 struct Planner<'a> {
