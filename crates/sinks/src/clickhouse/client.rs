@@ -18,8 +18,8 @@ use super::row_binary::RowReader;
 use super::settings::{Profile, Reach};
 use super::{ClickhouseCompression, connector};
 
-/// The size of the blocks that the server itself compresses.
-pub(super) const BLOCK_BYTES: usize = 1 << 20;
+/// Much larger blocks would each take fresh pages from the kernel.
+pub(super) const BLOCK_BYTES: usize = 192 << 10;
 const TURN_PAUSE_MS: std::ops::Range<u64> = 10..40;
 
 #[derive(Clone)]
