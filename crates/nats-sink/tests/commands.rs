@@ -92,14 +92,17 @@ async fn inline_sinks_give_default_waits_to_top_level_routes() {
 
 #[tokio::test]
 async fn the_effective_config_has_the_defaults_of_a_sink_that_gathers() {
-    for sink in [
-        json!({"type": "archive", "url": "file:///data/orders"}),
-        json!({"type": "duckdb", "path": "orders.duckdb"}),
+    for (sink, mib) in [
+        (
+            json!({"type": "archive", "url": "file:///data/orders"}),
+            256,
+        ),
+        (json!({"type": "duckdb", "path": "orders.duckdb"}), 64),
     ] {
         let config = Config::offline().with_sink(sink);
         let shown = config.run("show-effective-config", 0).await.json();
         assert_eq!(shown["delivery"]["batch_size"], 1000);
-        assert_eq!(shown["delivery"]["max_in_flight_bytes"], 256 << 20);
+        assert_eq!(shown["delivery"]["max_in_flight_bytes"], mib << 20);
         let config = config.merge(json!({"delivery": {"batch_size": 7}}));
         let shown = config.run("show-effective-config", 0).await.json();
         assert_eq!(shown["delivery"]["batch_size"], 7);

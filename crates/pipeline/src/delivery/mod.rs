@@ -28,7 +28,7 @@ section! {
         max_in_flight_batches: Int<1, 64> = 1,
         /// The memory for messages that are fetched and not yet settled: half to hold them, and
         /// half to encode them. One fetch of the server's largest message is always allowed. If it
-        /// is left out and a sink gathers large commits: 256 MiB. Not in nats-sinks.
+        /// is left out and a sink gathers commits above 16 MiB: 256 MiB. Not in nats-sinks.
         max_in_flight_bytes: Int<65_536, UNBOUNDED> = 64 << 20,
         /// There is one policy: ACK after the commit.
         ack_policy: AckPolicy = "after_sink_commit",
