@@ -119,6 +119,21 @@ impl Health {
 
     /// True if messages are wanted, and none has come since the count of batches was this.
     pub fn is_starved_since(&self, batches: u64) -> bool {
-        self.is_waiting.load(Relaxed) && self.batches() == batches
+        let is_wanted = self.is_waiting.load(Relaxed) && self.state.borrow().stopped_at.is_none();
+        is_wanted && self.batches() == batches
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_source_that_is_stopping_is_not_starved() {
+        let health = Health::default();
+        health.note_waiting();
+        assert!(health.is_starved_since(0));
+        health.stop();
+        assert!(!health.is_starved_since(0));
     }
 }
