@@ -51,6 +51,8 @@ use crate::consumer::Consumer;
 
 /// For the requests at the end of a run that it can do without.
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
+/// Without an answer, a large commit merely starts early.
+const PENDING_LOOKUP_TIMEOUT: Duration = Duration::from_millis(500);
 /// One empty fetch tells the engine all that it needs, and many idle pipelines pay for each repeat.
 const IDLE_FETCH_WAIT: Duration = Duration::from_secs(15);
 
@@ -72,6 +74,7 @@ struct ConsumerSource {
     limits: SourceLimits,
     intake: Mutex<Box<dyn Intake>>,
     last_fetch_was_empty: AtomicBool,
+    last_fetch_left_some: AtomicBool,
     acks: Arc<Acks>,
     ack_guard: AckGuard,
     originals: Originals,
@@ -94,6 +97,11 @@ impl ConsumerSource {
         let unfetched = batch.into_deliveries().into_iter();
         let at_once = unfetched.map(|delivery| (delivery.ticket, Duration::ZERO));
         self.acks.nak(at_once.collect()).await
+    }
+
+    async fn count_pending(&self) -> Option<u64> {
+        let info = timeout(PENDING_LOOKUP_TIMEOUT, self.consumer.info()).await;
+        Some(info.ok()?.ok()?.num_pending)
     }
 
     /// What was lost since the monitor's last look would be hidden from the next run.
@@ -134,7 +142,20 @@ impl Source for ConsumerSource {
         } else if let Some(fault) = self.health.state().fault {
             return Err(fault);
         }
-        Ok(Fetched { deliveries, ended })
+        let left_some = deliveries
+            .last()
+            .is_some_and(|last| last.record.origin.pending > 0);
+        let expected_more = self.last_fetch_left_some.swap(left_some, Relaxed);
+        let pending = if expected_more && deliveries.is_empty() && !ended {
+            self.count_pending().await
+        } else {
+            None
+        };
+        Ok(Fetched {
+            deliveries,
+            ended,
+            pending,
+        })
     }
 
     fn stop_intake(&self) {

@@ -101,6 +101,7 @@ pub(super) async fn assemble(
         may_inspect_stream: found.stream.is_some(),
         intake: Mutex::new(intake),
         last_fetch_was_empty: false.into(),
+        last_fetch_left_some: false.into(),
         acks,
         ack_guard,
         retention,

@@ -126,7 +126,11 @@ impl Queue {
         }
         let is_drained = self.next_scan.is_none() && self.waiting.is_empty();
         let ended = is_drained || self.handed_out >= most;
-        Ok(Fetched { deliveries, ended })
+        Ok(Fetched {
+            deliveries,
+            ended,
+            pending: None,
+        })
     }
 
     /// Reads only the files that are new, and lists for at most a twentieth of the time.

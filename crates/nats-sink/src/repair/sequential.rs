@@ -142,6 +142,7 @@ impl Source for Sequential {
         let mut fetched = Fetched {
             deliveries: Vec::new(),
             ended: self.state.lock().is_stopped,
+            pending: None,
         };
         if fetched.ended {
             return Ok(fetched);

@@ -31,6 +31,9 @@ pub struct Fetched {
     pub deliveries: Vec<Delivery>,
     /// Nothing more will ever come.
     pub ended: bool,
+    /// How many messages wait, if none came and the source has looked that up. Other workers may
+    /// have taken those that waited behind our last delivery.
+    pub pending: Option<u64>,
 }
 
 #[derive(Debug)]

@@ -11,6 +11,7 @@ impl Engine {
         self.intake.fetching = false;
         self.intake.ended |= fetched.ended;
         self.intake.last_fetch_was_empty = fetched.deliveries.is_empty();
+        self.intake.pending = fetched.pending.unwrap_or(self.intake.pending);
         let is_old = |it: &Delivery| it.record.origin.timestamp() < self.settings.started_at;
         let has_waited = fetched.deliveries.first().is_some_and(is_old);
         let has_grown = self.growth.has_grown();

@@ -194,7 +194,7 @@ impl Bench {
         let deliveries = sequences.into_iter().map(delivery).collect();
         self.tell(Event::Fetched(Fetched {
             deliveries,
-            ended: false,
+            ..Fetched::default()
         }));
     }
 
@@ -514,6 +514,22 @@ fn a_backlog_that_fits_in_the_first_fetch_is_committed_at_once() {
     let mut bench = Bench::new(settings, &[REQUIRED]);
     bench.deliver([1, 2], 1);
     assert_eq!(bench.writes[0].1, [1, 2]);
+}
+
+#[test]
+fn an_empty_fetch_cuts_a_commit_short_only_if_messages_still_wait() {
+    for (pending, writes) in [(0, 0), (5, 1)] {
+        let mut bench = Bench::new(gathering(3), &[REQUIRED]);
+        bench.deliver([], 1);
+        bench.pending = 5;
+        bench.deliver([1, 2], 1);
+        bench.fetch.take().expect("no fetch is open");
+        bench.tell(Event::Fetched(Fetched {
+            pending: Some(pending),
+            ..Fetched::default()
+        }));
+        assert_eq!(bench.writes.len(), writes);
+    }
 }
 
 #[test]

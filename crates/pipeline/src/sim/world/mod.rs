@@ -294,7 +294,11 @@ impl World {
             Situation::DeliveryAfterStop,
             ended && !deliveries.is_empty(),
         );
-        Fetched { deliveries, ended }
+        Fetched {
+            deliveries,
+            ended,
+            pending: None,
+        }
     }
 
     fn tell(&mut self, event: Event) {
