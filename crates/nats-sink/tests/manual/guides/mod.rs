@@ -32,10 +32,10 @@ async fn fill_a_table() {
     let database = database_at(&uri);
     let connected = async || database.connect().await.ok();
     let mut connection = wait_for("PostgreSQL to start", connected).await;
-    connection.execute("CREATE DATABASE guide").await.unwrap();
+    connection.execute("CREATE SCHEMA guide").await.unwrap();
     connection.close().await;
     let mut session = Session::start().await;
-    session.use_database(format!("{}/guide", uri.rsplit_once('/').unwrap().0));
+    session.use_database(format!("{uri}?options=-csearch_path%3Dguide"));
     session.follow("docs/guides/fill-a-table.md").await;
 }
 
