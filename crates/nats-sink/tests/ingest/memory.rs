@@ -168,10 +168,12 @@ async fn duckdb_takes_many_messages_in_bounded_memory() {
 async fn a_merge_into_duckdb_does_not_hold_the_columns_that_it_searches() {
     let lab = with_messages(100, 240).await;
     lab.load("", "").await;
-    // Rows of another stream, with 200 MB in each of the two columns.
+    // Rows of another stream, with 200 MB in each of the two columns. They are kept out of the
+    // row group that the merge rewrites.
     let count = scaled(200_000);
     let fill = format!(
-        "SET force_compression = 'uncompressed'; INSERT INTO dest.events (nats, nats_msg_id) \
+        "SET max_vacuum_tasks = 0; SET force_compression = 'uncompressed'; \
+         INSERT INTO dest.events (nats, nats_msg_id) \
          SELECT '\"' || text || '\"', text FROM (SELECT range || repeat('x', 1000) AS text FROM range({count}))"
     );
     lab.sql(&fill).await;

@@ -111,7 +111,8 @@ impl Attachment {
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        if self.detach().is_ok() {
+        // Long values leave much free memory, which only the instance's end gives back.
+        if !self.options.begins_new_groups && self.detach().is_ok() {
             let options = self.options.clone();
             *self.spare.0.lock() = self.instance.take().map(|it| (it, options));
         }
