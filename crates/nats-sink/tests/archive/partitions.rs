@@ -176,7 +176,7 @@ async fn no_report_of_a_damaged_file_shows_the_value_in_its_folders_name() {
     for report in [
         whole.run("verify", 1).await.log(),
         bare.run("verify", 1).await.log(),
-        rig.config().run(&replay, 2).await.log(),
+        rig.config().run(&replay, 1).await.log(),
     ] {
         assert_says(&report, &["mail=*/part-"]);
         assert!(!report.contains("anne"), "{report}");
