@@ -28,10 +28,9 @@ use std::time::{Duration, Instant};
 
 pub use fetch::{Delivery, FetchRequest, Fetched, SourceLimits};
 pub use in_flight::{Commits, Proof, RecordId, Settled, Ticket};
-pub use protocol::{Action, Event, Notice, Status, Tally, Writes};
+pub use protocol::{Action, Encoded, Event, Notice, Part, Status, Tally, WriteId, Writes};
 pub use route::{Leg, Prepared, Route, Verdict};
 pub use settings::Settings;
-pub use targets::{Encoded, Part, WriteId};
 
 use breaker::Breaker;
 use growth::Growth;

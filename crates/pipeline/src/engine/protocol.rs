@@ -6,7 +6,33 @@ use std::time::Duration;
 use nats_sink_model::record::{Reason, Record, Rejection};
 use nats_sink_model::sink::{Outcome, WriteError};
 
-use super::{Encoded, FetchRequest, Fetched, Part, Prepared, RecordId, Settled, Ticket, WriteId};
+use super::{FetchRequest, Fetched, Prepared, RecordId, Settled, Ticket};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WriteId {
+    pub target: usize,
+    pub(super) serial: u64,
+}
+
+/// Some more records for a write. The first part starts it.
+#[derive(Debug)]
+pub struct Part {
+    pub write: WriteId,
+    /// How many records the earlier parts had.
+    pub offset: usize,
+    pub batch: Vec<Arc<Record>>,
+    /// The sink is to commit. This part alone may be empty.
+    pub is_last: bool,
+}
+
+/// What a sink says once it has read a part.
+#[derive(Debug)]
+pub struct Encoded {
+    /// For each record of the part, whether the sink can do without it.
+    pub records: Vec<bool>,
+    /// The memory that all the write's encoded records take.
+    pub bytes: usize,
+}
 
 #[derive(Debug)]
 pub enum Event {

@@ -9,20 +9,13 @@ use std::time::{Duration, Instant};
 use nats_sink_model::record::Record;
 use nats_sink_model::sink::SinkProfile;
 
-pub use self::parts::{Encoded, Part};
 use self::parts::{OpenWrite, PartLimits};
 use super::blame::Blame;
 use super::in_flight::MessageKey;
-use super::{Action, RecordId, Settings};
+use super::{Action, RecordId, Settings, WriteId};
 
 /// How many parts may wait for a sink, which lets the fetching go on while it commits.
 const PARTS_AHEAD: usize = 4;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct WriteId {
-    pub target: usize,
-    serial: u64,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Need {

@@ -1,12 +1,9 @@
 //! A write that is handed to its sink while it is gathered, so that its records need not be kept.
 
-use std::sync::Arc;
 use std::time::Instant;
 
-use nats_sink_model::record::Record;
-
-use super::{Need, PendingCopy, Target, Write, WriteId, records_of, weigh};
-use crate::engine::RecordId;
+use super::{Need, PendingCopy, Target, Write, records_of, weigh};
+use crate::engine::{Encoded, Part, RecordId, WriteId};
 
 /// For a sink that takes a write in parts.
 #[derive(Clone, Copy, Debug)]
@@ -26,26 +23,6 @@ pub(super) struct OpenWrite {
     pub write: Write,
     pub due_at: Instant,
     given_bytes: usize,
-}
-
-/// Some more records for a write. The first part starts it.
-#[derive(Debug)]
-pub struct Part {
-    pub write: WriteId,
-    /// How many records the earlier parts had.
-    pub offset: usize,
-    pub batch: Vec<Arc<Record>>,
-    /// The sink is to commit. This part alone may be empty.
-    pub is_last: bool,
-}
-
-/// What a sink says once it has read a part.
-#[derive(Debug)]
-pub struct Encoded {
-    /// For each record of the part, whether the sink can do without it.
-    pub records: Vec<bool>,
-    /// The memory that all the write's encoded records take.
-    pub bytes: usize,
 }
 
 impl Target {
