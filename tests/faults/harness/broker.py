@@ -16,6 +16,8 @@ from harness.verdicts import Abort
 
 STREAM, SUBJECTS, CONSUMER = "ORDERS", "orders.>", "fault-sink"
 DLQ_STREAM, DLQ_SUBJECT = "DEAD", "dead.orders"
+# For the harness's own requests, which a busy disk can hold up for many seconds.
+PATIENCE_SECONDS = 20
 
 
 class Broker:
@@ -30,8 +32,10 @@ class Broker:
         self.process = self.children.spawn(argv, "server")
         if not await until(lambda: b"Server is ready" in self.process.log.read_bytes(), 10):
             raise Abort(f"nats-server did not start: {self.process.last_line()}")
-        self._client = await nats.connect(self.url, allow_reconnect=False)
-        self.js = self._client.jetstream()
+        self._client = await nats.connect(
+            self.url, allow_reconnect=False, connect_timeout=PATIENCE_SECONDS
+        )
+        self.js = self._client.jetstream(timeout=PATIENCE_SECONDS)
 
     async def stop(self, number: int = signal.SIGTERM) -> None:
         await self.disconnect()
