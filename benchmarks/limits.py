@@ -29,9 +29,7 @@ PROGRAM_MIB = 32
 USUAL_SIZE = 64 + PROGRAM_MIB
 SIZES = {
     **dict.fromkeys(["jsonl", "parquet", "iceberg", "clickhouse"], 256 + PROGRAM_MIB),
-    "ingest-duckdb": 256,
-    # DuckDB keeps memory of its own while it commits to a file again and again.
-    **dict.fromkeys(["duckdb", "ingest-duckdb-stream"], 384),
+    **dict.fromkeys(["duckdb", "ingest-duckdb", "ingest-duckdb-stream"], 256),
     **dict.fromkeys(["ingest-postgres", "ingest-postgres-stream"], 96),
 }
 
