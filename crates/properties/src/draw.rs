@@ -49,6 +49,11 @@ impl<'a> Draw<'a> {
         (0..self.below(most + 1)).map(|_| item(self)).collect()
     }
 
+    /// The bytes that are left, as they are, so that a fuzzer can steer a parser with them.
+    pub fn rest(&mut self) -> &'a [u8] {
+        self.0.bytes(self.0.len()).unwrap_or_default()
+    }
+
     /// One byte, or one of the words to which some parser gives a meaning.
     fn word(&mut self) -> Vec<u8> {
         if self.one_in(4) {

@@ -55,6 +55,11 @@ fn each_decoder_gives_back_what_was_encoded_and_survives_any_other_bytes() {
 }
 
 #[test]
+fn whatever_a_registry_answers_a_message_is_read_or_refused_or_waits() {
+    holds(decoding::check_registry, 200, &["read", "refused", "waits"]);
+}
+
+#[test]
 fn a_time_or_a_number_gives_its_value_however_it_is_spelt() {
     let verdicts = ["refused", "as Python", "beyond Python"];
     holds(field_values::check, 2000, &verdicts);

@@ -1,69 +1,70 @@
 //! Each decoder gives back the value that was encoded. Of any other bytes it makes JSON within its
 //! limit, or a rejection that does not quote them.
 
+mod packing;
+mod registry;
+mod schemas;
 mod tree;
 
+use std::fs;
 use std::sync::LazyLock;
 
+use apache_avro::headers::{HeaderBuilder, RabinFingerprintHeader};
 use nats_sink_model::config::Setting;
-use nats_sink_model::gzip;
 use nats_sink_model::json::{Json, validate};
-use nats_sink_model::record::{Reason, Record};
-use nats_sink_transform::decode::{
-    Answer, DecodeRule, Decoder, Registry, RegistrySettings, Undecoded,
-};
-use serde_json::json;
+use nats_sink_model::record::Record;
+use nats_sink_transform::decode::{DecodeRule, Decoder, Undecoded};
+use serde_json::{Value, json};
 
-use self::tree::{AVRO_SCHEMA, PROTO_SCHEMA, Tree};
+use self::registry::{AVRO_FRAME, Answers, PROTOBUF_FRAME};
+use self::tree::Tree;
 use crate::draw::Draw;
 use crate::{Verdict, assert_fit_for_a_log};
 
 const MOST_BYTES: usize = 1 << 16;
-const AVRO_FRAME: &[u8] = &[0, 0, 0, 0, 1];
-const PROTOBUF_FRAME: &[u8] = &[0, 0, 0, 0, 2, 0];
-
-#[derive(Debug)]
-struct TwoSchemas;
-
-impl Registry for TwoSchemas {
-    fn get(&self, segments: &[&str]) -> Result<Answer, Reason> {
-        let (status, body) = match segments {
-            [.., "1"] => (200, json!({"schema": AVRO_SCHEMA})),
-            [.., "2"] => (
-                200,
-                json!({"schema": PROTO_SCHEMA, "schemaType": "PROTOBUF"}),
-            ),
-            _ => (404, json!({"error_code": 40403})),
-        };
-        let body = body.to_string().into();
-        Ok(Answer { status, body })
-    }
-}
-
-impl RegistrySettings for TwoSchemas {
-    fn open(&self) -> Result<Box<dyn Registry>, Reason> {
-        Ok(Box::new(Self))
-    }
-}
 
 static DECODER: LazyLock<Decoder> = LazyLock::new(|| {
+    let folder = tempfile::tempdir().unwrap();
+    let file = |name: &str, text: &str| {
+        let path = folder.path().join(name);
+        fs::write(&path, text).unwrap();
+        path
+    };
+    file("old.proto", schemas::OLD_PROTO);
     let rules = [
         json!({"subject": "msgpack", "format": "msgpack"}),
         json!({"subject": "cbor", "format": "cbor"}),
-        json!({"subject": "avro", "format": "avro", "framing": "confluent"}),
+        json!({"subject": "avro", "format": "avro", "schema": file("tree.avsc", schemas::AVRO)}),
+        json!({"subject": "single", "format": "avro", "framing": "single_object",
+            "schema": file("plain.avsc", schemas::PLAIN_AVRO)}),
         json!({"subject": "container", "format": "avro", "framing": "container"}),
-        json!({"subject": "protobuf", "format": "protobuf", "framing": "confluent"}),
+        json!({"subject": "protobuf", "format": "protobuf", "message": "Tree",
+            "schema": file("tree.proto", schemas::PROTO)}),
         json!({"subject": "gzip", "compression": "gzip"}),
         json!({"subject": "zstd", "compression": "zstd"}),
+        json!({"subject": "snappy", "compression": "snappy"}),
         json!({"subject": "s2", "compression": "s2"}),
+        json!({"subject": "header", "compression": "header"}),
     ];
-    let rules = rules.map(|mut rule| {
+    decoder(&rules, &Answers::sound())
+});
+
+static FINGERPRINT: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let schema = apache_avro::Schema::parse_str(schemas::PLAIN_AVRO).unwrap();
+    RabinFingerprintHeader::from_schema(&schema).build_header()
+});
+
+/// With these rules, and those that need the registry.
+fn decoder(rules: &[Value], registry: &Answers) -> Decoder {
+    let framed = ["avro", "protobuf"].map(|format| {
+        json!({"subject": format!("confluent.{format}"), "format": format, "framing": "confluent"})
+    });
+    let rules = Vec::from_iter(rules.iter().cloned().chain(framed).map(|mut rule| {
         rule["max_decoded_bytes"] = MOST_BYTES.into();
         DecodeRule::from_json(&rule.to_string()).unwrap()
-    });
-    let decoder = Decoder::new(&rules, Some(&TwoSchemas));
-    decoder.unwrap().unwrap()
-});
+    }));
+    Decoder::new(&rules, Some(registry)).unwrap().unwrap()
+}
 
 pub fn check_msgpack(input: &[u8]) -> Verdict {
     let draw = &mut Draw::new(input);
@@ -81,81 +82,109 @@ pub fn check_cbor(input: &[u8]) -> Verdict {
 pub fn check_avro(input: &[u8]) -> Verdict {
     let draw = &mut Draw::new(input);
     let tree = Tree::draw(draw, 3);
-    if draw.one_in(4) {
-        let expected = Json::array([tree.json()]);
-        return check(draw, "container", &[], &tree.avro_container(), expected);
+    match draw.below(4) {
+        0 => check(draw, "avro", &[], &tree.avro(), tree.json()),
+        1 => check(
+            draw,
+            "confluent.avro",
+            AVRO_FRAME,
+            &tree.avro(),
+            tree.json(),
+        ),
+        2 => check(draw, "single", &FINGERPRINT, &tree.avro(), tree.json()),
+        _ => {
+            let body = tree.avro_container(draw);
+            check(draw, "container", &[], &body, Json::array([tree.json()]))
+        }
     }
-    check(draw, "avro", AVRO_FRAME, &tree.avro(), tree.json())
 }
 
 pub fn check_protobuf(input: &[u8]) -> Verdict {
     let draw = &mut Draw::new(input);
     let tree = Tree::draw(draw, 3);
-    check(
-        draw,
-        "protobuf",
-        PROTOBUF_FRAME,
-        &tree.protobuf(),
-        tree.json(),
-    )
+    let (subject, frame) = draw.pick(&[
+        ("protobuf", &[][..]),
+        ("confluent.protobuf", PROTOBUF_FRAME),
+    ]);
+    check(draw, subject, frame, &tree.protobuf(), tree.json())
 }
 
 pub fn check_compression(input: &[u8]) -> Verdict {
     let draw = &mut Draw::new(input);
     let expected = Tree::draw(draw, 3).json();
-    let text = expected.to_string().into_bytes();
-    let block = minlz::encode_snappy(&text);
-    let (subject, body) = match draw.below(5) {
-        0 => ("gzip", gzip::compress(&text, 1)),
-        1 => ("zstd", zstd::encode_all(&text[..], 1).unwrap()),
-        2 => ("s2", minlz::encode(&text)),
-        3 => {
-            let length = (block.len() as u32).to_be_bytes();
-            (
-                "s2",
-                [&b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01"[..], &length, &block].concat(),
-            )
-        }
-        _ => {
-            let header = ((block.len() as u32 + 4) << 8).to_le_bytes();
-            let checksum = minlz::crc::crc(&text).to_le_bytes();
-            (
-                "s2",
-                [&b"\xff\x06\0\0S2sTwO"[..], &header, &checksum, &block].concat(),
-            )
-        }
+    let mut body = expected.to_string().into_bytes();
+    if !draw.one_in(3) {
+        let (subject, body) = packing::compressed(draw, &body);
+        return check(draw, subject, &[], &body, expected);
+    }
+    let codings = draw.up_to(4, |draw| {
+        let (name, packed) = packing::compressed(draw, &body);
+        body = packed;
+        name
+    });
+    let coded = |header: &[u8]| {
+        let mut record = Record::sample(1, "header", body.clone());
+        let header = String::from_utf8_lossy(header).into_owned();
+        record.headers = [("Content-Encoding".to_owned(), header)]
+            .into_iter()
+            .collect();
+        decode(&DECODER, record)
     };
-    check(draw, subject, &[], &body, expected)
+    let header = codings.join(", ").into_bytes();
+    assert_eq!(Json::parse(&coded(&header).unwrap()).unwrap(), expected);
+    let header = [&header[..], draw.pick(&["", ",gzip"]).as_bytes()].concat();
+    verdict(coded(&draw.damaged(&header)))
+}
+
+/// Whatever a registry answers, a sound message is read, is refused or waits.
+pub fn check_registry(input: &[u8]) -> Verdict {
+    let draw = &mut Draw::new(input);
+    let (decoder, tree) = (decoder(&[], &Answers::damaged(draw)), Tree::draw(draw, 1));
+    let record = if draw.one_in(2) {
+        Record::sample(1, "confluent.avro", [AVRO_FRAME, &tree.avro()].concat())
+    } else {
+        Record::sample(
+            1,
+            "confluent.protobuf",
+            [PROTOBUF_FRAME, &tree.protobuf()].concat(),
+        )
+    };
+    // The second time, the answer is the one that was remembered.
+    let [_, again] = [record.clone(), record].map(|record| verdict(decode(&decoder, record)));
+    again
 }
 
 fn check(draw: &mut Draw<'_>, subject: &str, frame: &[u8], body: &[u8], expected: Json) -> Verdict {
+    let decode = |body: Vec<u8>| decode(&DECODER, Record::sample(1, subject, body));
     let whole = [frame, body].concat();
-    let decoded = decode(subject, whole.clone()).unwrap();
+    let decoded = decode(whole.clone()).unwrap();
     assert_eq!(Json::parse(&decoded).unwrap(), expected);
     let other = if draw.one_in(2) {
         draw.damaged(&whole)
     } else {
-        [frame, &draw.up_to(200, |draw| draw.any::<u8>())].concat()
+        [frame, draw.rest()].concat()
     };
-    match decode(subject, other) {
-        Ok(json) => {
-            assert!(json.len() <= MOST_BYTES && validate(&json).is_ok());
-            "read"
-        }
-        Err(reason) => {
-            assert_fit_for_a_log(reason.as_str());
-            "refused"
-        }
-    }
+    let verdict = verdict(decode(other));
+    assert_ne!(verdict, "waits");
+    verdict
 }
 
-fn decode(subject: &str, body: Vec<u8>) -> Result<Vec<u8>, Reason> {
-    let mut record = Record::sample(1, subject, body.clone());
-    let applied = DECODER.apply(&mut record);
+fn decode(decoder: &Decoder, mut record: Record) -> Result<Vec<u8>, Undecoded> {
+    let body = record.payload().bytes().clone();
+    let applied = decoder.apply(&mut record);
     assert_eq!(record.as_published().payload().bytes()[..], body[..]);
-    match applied {
-        Ok(_) => Ok(record.payload().bytes().to_vec()),
-        Err(Undecoded::Rejected(rejection)) => Err(rejection.reason),
-        Err(Undecoded::Unavailable(cause)) => panic!("{cause}"),
-    }
+    applied.map(|_| record.payload().bytes().to_vec())
+}
+
+fn verdict(decoded: Result<Vec<u8>, Undecoded>) -> Verdict {
+    let (verdict, reason) = match decoded {
+        Ok(json) => {
+            assert!(json.len() <= MOST_BYTES && validate(&json).is_ok());
+            return "read";
+        }
+        Err(Undecoded::Rejected(rejection)) => ("refused", rejection.reason),
+        Err(Undecoded::Unavailable(cause)) => ("waits", cause),
+    };
+    assert_fit_for_a_log(reason.as_str());
+    verdict
 }

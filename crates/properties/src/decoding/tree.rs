@@ -1,32 +1,10 @@
-//! One value in each format. The schemas have more types than it uses, for damage to reach.
+//! One value in each format.
 
 use nats_sink_model::json::Json;
 
+use super::{packing, schemas};
 use crate::SECRET;
 use crate::draw::Draw;
-
-pub(super) const AVRO_SCHEMA: &str = r#"{"type": "record", "name": "Tree", "fields": [
-    {"name": "extra", "type": ["null", "boolean", "float", "double",
-        {"type": "map", "values": "Tree"}, {"type": "array", "items": "null"},
-        {"type": "enum", "name": "E", "symbols": ["A", "B"]},
-        {"type": "int", "logicalType": "time-millis"},
-        {"type": "long", "logicalType": "timestamp-micros"},
-        {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2},
-        {"type": "fixed", "name": "D", "size": 12, "logicalType": "duration"},
-        {"type": "record", "name": "B", "fields": [
-            {"name": "b", "type": {"type": "bytes", "logicalType": "big-decimal"}}]}]},
-    {"name": "number", "type": "long"}, {"name": "text", "type": "string"},
-    {"name": "items", "type": {"type": "array", "items": "Tree"}}]}"#;
-
-pub(super) const PROTO_SCHEMA: &str = r#"syntax = "proto3";
-    import "google/protobuf/any.proto"; import "google/protobuf/duration.proto";
-    import "google/protobuf/struct.proto"; import "google/protobuf/timestamp.proto";
-    message Tree {
-        google.protobuf.Value extra = 1; sint64 number = 2; string text = 3; repeated Tree items = 4;
-        oneof more { google.protobuf.Any any = 5; google.protobuf.Timestamp at = 6;
-            google.protobuf.Duration took = 7; Lists lists = 8; float ratio = 9; bytes data = 10; }
-        message Lists { repeated fixed32 a = 1; repeated bool b = 2; map<int32, Tree> c = 3; }
-    }"#;
 
 pub(super) struct Tree {
     number: i64,
@@ -119,16 +97,19 @@ impl Tree {
             .collect()
     }
 
-    pub fn avro_container(&self) -> Vec<u8> {
+    pub fn avro_container(&self, draw: &mut Draw<'_>) -> Vec<u8> {
+        let (codec, block) = packing::avro_block(draw, &self.avro());
         let marker = vec![7; 16];
         let parts = [
-            b"Obj\x01\x02".to_vec(),
+            b"Obj\x01\x04".to_vec(),
             avro_bytes(b"avro.schema"),
-            avro_bytes(AVRO_SCHEMA.as_bytes()),
+            avro_bytes(schemas::AVRO.as_bytes()),
+            avro_bytes(b"avro.codec"),
+            avro_bytes(codec.as_bytes()),
             zigzag(0),
             marker.clone(),
             zigzag(1),
-            avro_bytes(&self.avro()),
+            avro_bytes(&block),
             marker,
         ];
         parts.concat()
