@@ -115,8 +115,9 @@ impl Target {
             batch: records_of(&copies),
             is_last: false,
         };
-        *given_bytes += weigh(&copies);
-        write.bytes += weigh(&copies);
+        let bytes = weigh(&copies);
+        *given_bytes += bytes;
+        write.bytes += bytes;
         write.unread_bytes += weigh(copies.iter().filter(|it| it.need == Need::Required));
         write.copies.extend(copies);
         Some(part)
