@@ -70,10 +70,20 @@ impl ConsumerInfo {
         if is_waiting { 0 } else { position }
     }
 
+    /// The server stops counting a message as pending after its last delivery, but counts it as
+    /// redelivered until it is acknowledged or leaves the stream.
+    pub fn exhausted(&self) -> u64 {
+        match self.config.limit("max_deliver") {
+            Some(_) => self.num_redelivered.saturating_sub(self.num_ack_pending),
+            None => 0,
+        }
+    }
+
     pub fn backlog(&self) -> Backlog {
         Backlog {
             undelivered: self.num_pending,
             unacknowledged: self.num_ack_pending,
+            exhausted: self.exhausted(),
             delivered_through: self.delivered.stream_seq,
             acknowledged_through: self.ack_floor.stream_seq,
         }

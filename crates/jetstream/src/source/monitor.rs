@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nats_sink_model::record::Reason;
+use nats_sink_pipeline::runtime::exhausted;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -44,6 +45,8 @@ pub(super) struct Monitor {
     health: Arc<Health>,
     /// The one that the log last told of.
     stall: Option<StallCause>,
+    /// The most that the log has told of.
+    exhausted: u64,
     identity: Arc<IdentityCheck>,
     retention: Arc<Mutex<Retention>>,
 }
@@ -58,12 +61,13 @@ impl Monitor {
         health: &Arc<Health>,
     ) -> Self {
         let retention = Retention::new(consumer, &found.info, found.stream.as_ref());
-        let monitor = Self {
+        let mut monitor = Self {
             consumer: consumer.clone(),
             definition,
             may_inspect_stream: found.stream.is_some(),
             health: health.clone(),
             stall: None,
+            exhausted: 0,
             identity,
             retention: Arc::new(Mutex::new(retention)),
         };
@@ -196,7 +200,11 @@ impl Monitor {
         }
     }
 
-    async fn record(&self, info: &ConsumerInfo, stream: Option<&StreamInfo>) {
+    async fn record(&mut self, info: &ConsumerInfo, stream: Option<&StreamInfo>) {
+        if info.exhausted() > self.exhausted {
+            self.exhausted = info.exhausted();
+            tracing::error!(name: "loss", "In {}, {}", self.consumer, exhausted(self.exhausted));
+        }
         let lost = self.retention.lock().await.look(stream, info);
         self.health.note_left_unread(lost);
     }

@@ -216,7 +216,7 @@ impl Source for Sequential {
             undelivered,
             unacknowledged: state.unsettled.len() as u64,
             delivered_through,
-            acknowledged_through: 0,
+            ..Backlog::default()
         })
     }
 

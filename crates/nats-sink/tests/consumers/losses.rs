@@ -6,6 +6,7 @@ use nats_sink_model::metrics::Counter;
 use serde_json::json;
 
 use super::gate::GatedWorker;
+use super::{managed, settings, take_without_ack};
 use crate::support::{Config, Rig, STREAM, SUBJECTS, Server, assert_says, files_under, wait_until};
 
 async fn keeping_five(server: Server) -> Rig {
@@ -34,6 +35,40 @@ async fn what_the_limits_removed_between_two_runs_is_counted() {
         assert_eq!(counted.unwrap()["value"], 7);
         let stored = [4, 5, 6, 7, 8, 16, 17, 18, 19, 20];
         assert_eq!(config.stored_sequences(), stored);
+    }
+}
+
+#[tokio::test]
+async fn what_a_dead_worker_held_on_its_last_delivery_fails_each_drain_until_the_limit_goes() {
+    let current = Server::of_version("2.15", "").await;
+    let servers = [
+        Some((Server::start().await, 2)),
+        current.map(|server| (server, 3)),
+    ];
+    for (server, max_deliver) in servers.into_iter().flatten() {
+        let rig = Rig::on(server).await;
+        let limited = json!({"max_deliver": max_deliver, "ack_wait_seconds": 2});
+        let config = managed(&rig, limited);
+        config.drain().await.expect_code(0);
+        rig.js.publish_numbered("orders.new", 3).await;
+        for _ in 0..max_deliver {
+            take_without_ack(&rig.js, 3).await;
+        }
+        rig.js.publish_numbered("orders.new", 2).await;
+
+        let words = ["at least 3 message(s) used their last delivery", "replay"];
+        for _ in 0..2 {
+            assert_says(&config.drain().await.expect_code(1).log(), &words);
+            assert_eq!(config.stored_sequences(), [4, 5]);
+        }
+        let mut worker = config.worker();
+        worker.wait_for_log(words[0]).await;
+        assert_eq!(worker.terminate().await, Some(0));
+
+        let mut unlimited = settings(&rig).await;
+        unlimited["max_deliver"] = (-1).into();
+        rig.create_consumer(unlimited).await;
+        rig.config().drain().await.expect_code(0);
     }
 }
 

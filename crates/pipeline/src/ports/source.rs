@@ -57,6 +57,8 @@ pub struct Backlog {
     /// Messages that have never been delivered.
     pub undelivered: u64,
     pub unacknowledged: u64,
+    /// At least this many have used their last delivery without an ACK. They are not counted above.
+    pub exhausted: u64,
     /// The highest stream sequence that has been delivered.
     pub delivered_through: u64,
     /// Every message up to this stream sequence is acknowledged, or has no deliveries left.

@@ -51,6 +51,15 @@ pub(super) async fn watch(
     }
 }
 
+/// What to tell the user of messages that no worker will get again.
+pub fn exhausted(count: u64) -> Reason {
+    Reason::new(format_args!(
+        "at least {count} message(s) used their last delivery (max_deliver) without an ACK, and may \
+         not be stored. Find them with `verify --against-stream`, store them with `replay`, and then \
+         remove max_deliver from the consumer"
+    ))
+}
+
 struct DrainCheck {
     limits: SourceLimits,
     max_retries: u64,
@@ -93,7 +102,10 @@ impl DrainCheck {
         if backlog.delivered_through >= bound {
             self.all_delivered_at.get_or_insert(now);
             if is_zero(|it| it.unacknowledged) || backlog.acknowledged_through >= bound {
-                return Some(Ok(()));
+                return Some(match backlog.exhausted {
+                    0 => Ok(()),
+                    count => Err(exhausted(count)),
+                });
             }
         }
         let left = backlog.unacknowledged + backlog.undelivered;
@@ -167,6 +179,7 @@ mod tests {
         Backlog {
             undelivered,
             unacknowledged,
+            exhausted: 0,
             delivered_through,
             acknowledged_through,
         }

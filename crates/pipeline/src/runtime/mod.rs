@@ -10,4 +10,5 @@ mod pipeline;
 mod writing;
 
 pub use budget::MemoryBudget;
+pub use drain::exhausted;
 pub use pipeline::{NamedSink, OnProgress, Pipeline, Report, Until};
