@@ -1,6 +1,7 @@
 //! Each decoder gives back the value that was encoded. Of any other bytes it makes JSON within its
 //! limit, or a rejection that does not quote them.
 
+mod noise;
 mod packing;
 mod registry;
 mod schemas;
@@ -159,10 +160,13 @@ fn check(draw: &mut Draw<'_>, subject: &str, frame: &[u8], body: &[u8], expected
     let whole = [frame, body].concat();
     let decoded = decode(whole.clone()).unwrap();
     assert_eq!(Json::parse(&decoded).unwrap(), expected);
-    let other = if draw.one_in(2) {
-        draw.damaged(&whole)
-    } else {
-        [frame, draw.rest()].concat()
+    let other = match (draw.below(3), subject.trim_start_matches("confluent.")) {
+        (0, _) => draw.damaged(&whole),
+        (1, "avro") => [frame, &noise::avro(draw)].concat(),
+        (1, "cbor") => noise::cbor(draw),
+        (1, "msgpack") => noise::msgpack(draw),
+        (1, "protobuf") => [frame, &noise::protobuf(draw)].concat(),
+        _ => [frame, draw.rest()].concat(),
     };
     let verdict = verdict(decode(other));
     assert_ne!(verdict, "waits");

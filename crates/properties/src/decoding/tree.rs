@@ -12,7 +12,7 @@ pub(super) struct Tree {
     items: Vec<Self>,
 }
 
-fn varint(mut number: u64) -> Vec<u8> {
+pub(super) fn varint(mut number: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
     while number >= 0x80 {
         bytes.push(number as u8 | 0x80);
@@ -22,11 +22,11 @@ fn varint(mut number: u64) -> Vec<u8> {
     bytes
 }
 
-fn zigzag(number: i64) -> Vec<u8> {
+pub(super) fn zigzag(number: i64) -> Vec<u8> {
     varint(((number << 1) ^ (number >> 63)).cast_unsigned())
 }
 
-fn avro_bytes(bytes: &[u8]) -> Vec<u8> {
+pub(super) fn avro_bytes(bytes: &[u8]) -> Vec<u8> {
     [&zigzag(bytes.len() as i64)[..], bytes].concat()
 }
 
