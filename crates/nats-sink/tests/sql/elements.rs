@@ -1,5 +1,6 @@
 //! The setting `rows`, and routes with fields of their own.
 
+use std::fs;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -50,6 +51,26 @@ pub async fn a_messages_rows_are_stored_once_under_each_kind_of_key(store: &Stor
     }
     let places = "SELECT stream_sequence, row_index FROM @_0 ORDER BY 1, 2";
     assert_eq!(store.query(places).await, ["1|0", "1|1", "1|2", "4|0"]);
+}
+
+pub async fn verify_knows_the_rows_of_a_corrected_message(store: &Store) {
+    let rig = Rig::with_payloads(["{broken", ORDERS[2], ORDERS[0]]).await;
+    let config = store.worker_config(&rig, items());
+    drain(&config).await;
+    fs::write(config.directory().join("fixed.json"), ORDERS[3]).unwrap();
+    for sequence in [1, 2] {
+        let correct = format!("dlq redrive --original-sequence {sequence} --payload fixed.json");
+        config.run(&format!("{correct} --execute"), 0).await;
+    }
+    let verdict = verify(&config, &STREAM_TOO).await;
+    verdict.finds(&[]).counts("corrected", 2);
+
+    // The headers of a correction excuse no other message's rows.
+    let copied = store.query("SELECT headers_json FROM @ WHERE stream_sequence = 1");
+    let copied = copied.await.remove(0);
+    let forged = format!("UPDATE @ SET n = 0, headers_json = '{copied}' WHERE stream_sequence = 3");
+    store.commit(&forged).await;
+    verify(&config, &STREAM_TOO).await.finds(&["altered 3"]);
 }
 
 pub async fn verify_and_trace_look_for_every_row_of_a_message(store: &Store) {

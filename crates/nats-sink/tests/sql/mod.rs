@@ -106,6 +106,7 @@ macro_rules! database {
                 deletes::an_empty_body_deletes_or_marks_its_row_whatever_the_stages,
                 deletes::debeziums_events_reach_the_table_of_their_route_in_any_order,
                 elements::a_messages_rows_are_stored_once_under_each_kind_of_key,
+                elements::verify_knows_the_rows_of_a_corrected_message,
                 elements::each_route_has_its_own_columns_and_key,
                 elements::verify_and_trace_look_for_every_row_of_a_message,
                 kills::kills_leave_each_row_of_a_list_once,

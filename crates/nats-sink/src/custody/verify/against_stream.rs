@@ -161,7 +161,7 @@ impl<'a> StreamCheck<'a> {
     ) -> Result<()> {
         let prepared = Vec::from_iter(page.iter().map(|expected| &expected.prepared));
         let holdings = inspect(sinks, &prepared).await?;
-        for (expected, holdings) in page.into_iter().zip(&holdings) {
+        for (expected, holdings) in page.into_iter().zip(holdings) {
             self.account_for(audit, sinks, expected, holdings)?;
         }
         Ok(())
@@ -172,7 +172,7 @@ impl<'a> StreamCheck<'a> {
         audit: &Audit,
         sinks: &[AuditedSink<'_>],
         expected: Expected,
-        holdings: &Holdings,
+        mut holdings: Holdings,
     ) -> Result<()> {
         let (record, sent): (&Record, _) = (&expected.prepared.record, expected.digests);
         let (origin, time) = (&record.origin, record.origin.timestamp());
@@ -182,7 +182,15 @@ impl<'a> StreamCheck<'a> {
         for copy in &copies {
             self.compare(audit, copy, &expected)?;
         }
-        audit.note_holdings(sinks, origin, holdings)?;
+        // The rows of a correction are not those that the message in the stream gives.
+        let is_corrected = |copy: &&IndexedRecord| self.correction(copy, &expected).is_some();
+        for (sink, holding) in sinks.iter().zip(&mut holdings) {
+            let mut corrected = copies.iter().filter(is_corrected);
+            if corrected.any(|copy| copy.sink == sink.name) {
+                *holding = None;
+            }
+        }
+        audit.note_holdings(sinks, origin, &holdings)?;
         let has_copy = |target: usize| match &holdings[target] {
             Some(holding) => is_accounted_for(holding),
             None => copies.iter().any(|copy| copy.sink == sinks[target].name),
@@ -302,10 +310,21 @@ impl<'a> StreamCheck<'a> {
         Ok(())
     }
 
+    /// `None` unless the record says that a redrive has replaced this message's payload.
+    fn correction(&self, stored: &IndexedRecord, expected: &Expected) -> Option<Count> {
+        let (original, published) = (stored.original?, expected.published.sha256());
+        if original == published || self.keys.is_keyed_digest(original, published) {
+            return Some(Count::Corrected);
+        }
+        let is_hidden = original == UNKNOWN_ORIGINAL && self.config.transform.masks();
+        is_hidden.then_some(Count::CorrectedUnjudged)
+    }
+
     /// How a stored payload agrees with its message, if it does.
     fn agreement(&self, stored: &IndexedRecord, expected: &Expected) -> Option<Count> {
         let Some(body) = stored.body else {
-            return Some(Count::MatchedWithoutBody);
+            let correction = self.correction(stored, expected);
+            return correction.or(Some(Count::MatchedWithoutBody));
         };
         let (record, sent) = (&expected.prepared.record, &expected.digests);
         let published = expected.published.sha256();
@@ -317,8 +336,6 @@ impl<'a> StreamCheck<'a> {
             body.plaintext == Some(published)
                 || body.is_copy_of(&Body::exact(expected.published.clone()).digests)
         };
-        let is_of_published =
-            |digest| digest == published || self.keys.is_keyed_digest(digest, published);
         if is_prepared && body.is_copy_of(sent) {
             Some(Count::Matched)
         } else if is_prepared && body.plaintext == Some(sent.exact) {
@@ -327,10 +344,8 @@ impl<'a> StreamCheck<'a> {
             Some(Count::MatchedWithoutBody)
         } else if record.is_replaced() && is_as_published() {
             Some(Count::MatchedAsPublished)
-        } else if stored.original.is_some_and(is_of_published) {
-            Some(Count::Corrected)
-        } else if stored.original == Some(UNKNOWN_ORIGINAL) && self.config.transform.masks() {
-            Some(Count::CorrectedUnjudged)
+        } else if let Some(correction) = self.correction(stored, expected) {
+            Some(correction)
         } else {
             let sizes = [record.payload().len(), expected.published.len()];
             let fits = |size| stored.original.is_some() || sizes.contains(&(size as usize));
@@ -361,7 +376,7 @@ impl<'a> StreamCheck<'a> {
         let differing: Vec<_> = differing.map(|(part, _)| *part).collect();
         if let (Some(count), []) = (payload, &differing[..]) {
             // A stamp alone shows nothing of its row, which is inspected.
-            if !stored.is_bare || stored.body.is_some() {
+            if !stored.is_bare || stored.body.is_some() || count != Count::MatchedWithoutBody {
                 audit.tally(count);
             }
             return Ok(());

@@ -115,7 +115,7 @@ impl Index {
         // The server adds a header in place of the body, and a redrive adds its own.
         let headers = record
             .headers()
-            .filter(|_| !is_omitted && original.is_none());
+            .filter(|_| !is_omitted && original.is_none() && !record.is_bare);
         let previous = record.text(&["custody", "previous_record_hash"]);
         let bytes = |digest: Option<Sha256>| digest.map(|digest| digest.0);
         let exact = body.map(|body| body.exact);

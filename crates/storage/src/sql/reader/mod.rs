@@ -166,6 +166,8 @@ impl<'a> SqlReader<'a> {
         let fields = Vec::from_iter(columns.iter().map(|(field, _)| field));
         let is_needed = |at: usize| match fields.get(at) {
             _ if has_whole_records(settings) => true,
+            // They tell whether a redrive has corrected the message.
+            Some(Field::Headers) => true,
             Some(field) => WHOLE_RECORD.contains(field) && *field != Field::Metadata,
             None => false,
         };
