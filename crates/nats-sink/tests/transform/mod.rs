@@ -121,6 +121,7 @@ async fn a_replay_and_a_redrive_apply_the_same_steps() {
         &redriven.stdout,
         &["Written 2, duplicate 0, filtered 1, failed 1"],
     );
+    assert_says(&redriven.stderr, &["sequence 3 was rejected again"]);
     assert_eq!(rig.dead_letters().await.len(), 1);
     fs::write(config.directory().join("fixed.json"), MESSAGES[0]).unwrap();
     let correct = "dlq redrive --original-sequence 3 --payload fixed.json --execute";

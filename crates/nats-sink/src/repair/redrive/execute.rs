@@ -166,6 +166,10 @@ impl DeadLetters for Redrive {
         self.note(key_of(&record.origin), ended).await;
         Ok(())
     }
+
+    fn fate(&self) -> &'static str {
+        "was rejected again"
+    }
 }
 
 impl Outcome {
