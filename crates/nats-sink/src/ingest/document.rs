@@ -31,6 +31,8 @@ pub(super) struct Data<'a> {
     pub record: &'a Record,
     /// False for PostgreSQL, where one `\u0000` would fail every query over the column.
     pub may_escape_nul: bool,
+    /// False where a flag changes the value, which a line break after the JSON is no part of.
+    pub keeps_padding: bool,
 }
 
 impl WriteJson for Data<'_> {
@@ -38,10 +40,12 @@ impl WriteJson for Data<'_> {
         let payload = self.record.payload();
         let is_json = |text| {
             payload.format() == PayloadFormat::Json
-                && !payload.is_padded_scalar()
+                && !(self.keeps_padding && payload.is_padded_scalar())
                 && (self.may_escape_nul || !has_escaped_nul(text))
         };
-        match payload.text() {
+        let is_trimmed = !self.keeps_padding && payload.format() == PayloadFormat::Json;
+        let text = payload.text();
+        match text.map(|text| if is_trimmed { text.trim_ascii() } else { text }) {
             Some(text) if is_json(text) => writer.verbatim(text),
             Some(text) if !is_binary(payload) => text.write_json(writer),
             _ => BASE64_STANDARD.encode(payload.bytes()).write_json(writer),
@@ -129,6 +133,7 @@ mod tests {
         let data = Data {
             record: &record,
             may_escape_nul: true,
+            keeps_padding: true,
         };
         assert_eq!(
             Envelope(data).to_json(Style::AS_WRITTEN),

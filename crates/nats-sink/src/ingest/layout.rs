@@ -177,18 +177,19 @@ struct IngestRows {
 }
 
 impl IngestRows {
-    fn cell(&self, part: Option<Part>, record: &Record, now: Timestamp) -> Cell<'static> {
+    fn cell(&self, column: &LoadColumn, record: &Record, now: Timestamp) -> Cell<'static> {
         const STYLE: Style = Style::AS_WRITTEN;
         let (data_bytes, nats_bytes) = (record.payload().len() + 2, record.subject.len() + 224);
         let data = Data {
             record,
             may_escape_nul: !self.shape.wraps_nul,
+            keeps_padding: column.is_intact(),
         };
         let nats = Nats {
             record,
             hides_digest: self.hides_digest,
         };
-        let Some(part) = part else {
+        let Some(part) = column.part else {
             return Cell::Null;
         };
         match part {
@@ -218,11 +219,11 @@ impl Projection for IngestRows {
     ) -> Result<(), Rejection> {
         let columns = self.shape.columns.iter();
         if self.is_intact {
-            let mut cells = columns.map(|it| self.cell(it.part, record, now));
+            let mut cells = columns.map(|it| self.cell(it, record, now));
             out.row(0, Change::Put, &mut cells);
             return Ok(());
         }
-        let cell = |it: &LoadColumn| match self.cell(it.part, record, now) {
+        let cell = |it: &LoadColumn| match self.cell(it, record, now) {
             Cell::JsonText(json) if !it.is_intact() => it.changed(json.into_owned(), record),
             intact => Ok(intact),
         };

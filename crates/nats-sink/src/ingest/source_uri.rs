@@ -12,6 +12,8 @@ use nats_sink_model::record::{Reason, SubjectPattern};
 
 use super::uri::{Uri, read_settings};
 
+const TLS_FILES: [&str; 3] = ["tls_ca_file", "tls_cert_file", "tls_key_file"];
+
 /// `nats://[user:password@]host[:port]?name=value&...`
 #[derive(Clone, Debug)]
 pub struct SourceUri {
@@ -49,7 +51,9 @@ impl FromStr for SourceUri {
             ],
         };
         let creds_file = uri.take(&["credentials", "creds", "credentials_file"]);
+        let tls_files = TLS_FILES.map(|name| (name, uri.take(&[name])));
         let login = login.into_iter().chain([("creds_file", creds_file)]);
+        let login = login.chain(tls_files);
         let durable = uri.take(&["durable"]);
         let consumer = uri.take(&["consumer", "consumer_name"]);
         let binds = uri.read(
@@ -95,7 +99,9 @@ impl SourceUri {
     /// With the context's servers and login in place of its own.
     pub(crate) fn through(mut self, context: Context) -> Result<Self, Reason> {
         if !self.login.is_empty() {
-            return Err("--source-uri must hold no login, because --context gives it".into());
+            return Err(
+                "--source-uri must hold no login or TLS file, because --context gives them".into(),
+            );
         }
         self.context = Some(context);
         Ok(self)

@@ -8,7 +8,7 @@ use super::{
     PLAIN_WEBSOCKET, assert_refused, assert_stores, config, drain, open, stock, wait_for_link,
 };
 use crate::support::certificates::{Certificate, expired, for_loopback, named};
-use crate::support::{Server, assert_hides};
+use crate::support::{STREAM, Server, assert_hides, assert_says, nats_sink};
 
 const UNTRUSTED: &str = "not signed by anyone we trust";
 const WRONG_NAME: &str = "for another name";
@@ -114,6 +114,38 @@ async fn a_config_that_asks_for_tls_never_falls_back_to_plain_text() {
     }
     let not_asking = config(&server.url(), json!({"tls_verify": false}));
     assert_stores(&not_asking, drain(&not_asking)).await;
+}
+
+#[tokio::test]
+async fn ingest_takes_the_files_for_tls_in_its_uri() {
+    let authority = Certificate::authority();
+    let (_server, url) = serve(&authority.issue(for_loopback()), Some(&authority)).await;
+    let (ours, folder) = (
+        authority.issue(named("sink", &[])),
+        tempfile::tempdir().unwrap(),
+    );
+    let ingest = |source: &str| {
+        let command = nats_sink(["ingest", "--source-uri", source, "--source-table", STREAM]);
+        command
+            .words("--dest-uri sqlite:///orders.db")
+            .current_dir(folder.path())
+    };
+    assert_says(
+        &ingest(&url).exits_with(1).await.log(),
+        &[UNTRUSTED, "tls_ca_file"],
+    );
+    let with_files = format!(
+        "{url}?tls_ca_file={}&tls_cert_file={}&tls_key_file={}",
+        authority.file().display(),
+        ours.file().display(),
+        ours.key_file().display()
+    );
+    ingest(&with_files).exits_with(0).await;
+    let database = rusqlite::Connection::open(folder.path().join("orders.db")).unwrap();
+    let count = database.query_row("SELECT count(*) FROM orders", [], |row| {
+        row.get::<_, i64>(0)
+    });
+    assert_eq!(count.unwrap(), super::ORDERS as i64);
 }
 
 #[tokio::test]

@@ -58,6 +58,21 @@ async fn text_is_trimmed_before_it_is_masked_and_json_is_left_alone() {
 }
 
 #[tokio::test]
+async fn a_line_break_after_json_changes_no_converted_trimmed_or_masked_value() {
+    let payloads = ["\"ann\"", "\"ann\"\n", "42", "42\r\n", "[1]", "[1]\n"];
+    let lab = with_payloads(&payloads).await;
+    for flags in [
+        "--columns data:text",
+        "--trim-whitespace",
+        "--mask data:md5",
+    ] {
+        lab.load("", flags).await;
+        let counts = lab.sql("SELECT count(*) FROM dest.events GROUP BY data::VARCHAR");
+        assert_eq!(counts.await, json!([[2], [2], [2]]), "{flags}");
+    }
+}
+
+#[tokio::test]
 async fn a_streaming_mask_hides_the_whole_envelope_and_no_byte_of_the_file_tells() {
     let lab = with_payloads(&[r#"{"to":"a@b.c","pin":"hunter2"}"#]).await;
     let flags = "--stream --flush-interval 50ms --dest-uri sqlite:///masked.db --dest-table t \
