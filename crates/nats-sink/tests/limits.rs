@@ -1,4 +1,4 @@
-//! The limits on a config in docs/guarantees.md: each admits its figure, and refuses one more.
+//! The limits on a config that the manual states: each admits its figure, and refuses one more.
 
 use serde_json::{Map, Value, json};
 

@@ -99,7 +99,8 @@ fn value_text(schema: &Json) -> String {
         .into_iter()
         .filter_map(form_text)
         .collect();
-    if texts.is_empty() {
+    // Free-form JSON has no type, so an optional one shows only its null.
+    if texts.iter().all(|text| text == "null") {
         "any JSON".to_owned()
     } else {
         texts.join(" or ")

@@ -17,7 +17,7 @@ const NAMES: NameRules = NameRules {
 pub type PostgresConfig = SqlConfig<PostgresSection>;
 
 sql_section! {
-    /// Writes each record as a row in PostgreSQL. Names of tables and columns go to lower case.
+    /// Writes each record as a row in PostgreSQL. It creates tables and columns in lower case.
     pub struct PostgresSection {
         /// Selects this sink.
         r#type: String = "postgres",
