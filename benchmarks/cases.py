@@ -16,7 +16,7 @@ from databases import (
     Sqlite,
 )
 from destinations import S3, Destination, Files, Http, Iceberg, JsonLines, Parquet, typed
-from kit.keys import encryption
+from kit.keys import b64, encryption, key_bytes
 from lab import Lab
 from rivals import Rival, peer
 
@@ -78,4 +78,16 @@ AT_64_KIB = {
         "The same with custody", partial(JsonLines, sections={"custody": {"enabled": True}})
     ),
 }
-CASES = RIVALS | SINKS | AT_64_KIB
+FILTER_AND_MASK = {
+    "filter": '.status != "heartbeat"',
+    "mask": [{"path": "$.customer", "with": "hash", "key_b64": b64(key_bytes("mask"))}],
+}
+TRANSFORMS = {
+    "masked": Case(
+        "JSON Lines, with a filter and a keyed hash",
+        partial(JsonLines, sections={"transform": FILTER_AND_MASK}),
+        200_000,
+        rivals.UNTRANSFORMED,
+    ),
+}
+CASES = RIVALS | SINKS | AT_64_KIB | TRANSFORMS

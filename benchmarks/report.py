@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 from xml.sax.saxutils import escape
 
-from cases import AT_64_KIB, RIVALS, SINKS, Case
+from cases import AT_64_KIB, RIVALS, SINKS, TRANSFORMS, Case
 from isolation import ROOT
 from kit.report import Skip
 from turn import Sample
@@ -108,7 +108,8 @@ def speed_row(case: Case, turns: Turns, names_rival: bool) -> dict[str, str]:
 
 
 def speed_rows(cases: dict[str, Case], speed: dict[str, Turns]) -> list[dict[str, str]]:
-    return [speed_row(cases[name], speed[name], cases is RIVALS) for name in cases if name in speed]
+    names_rival = cases is not SINKS and cases is not AT_64_KIB
+    return [speed_row(cases[name], speed[name], names_rival) for name in cases if name in speed]
 
 
 def latency_rows(turns: Turns) -> Iterable[dict[str, str]]:
@@ -138,6 +139,7 @@ def markdown(results: dict) -> str:
             *table("Beside the fastest rivals", speed_rows(RIVALS, speed)),
             *table("The other sinks", speed_rows(SINKS, speed)),
             *table("Messages of 64 KiB", speed_rows(AT_64_KIB, speed)),
+            *table("Transforms", speed_rows(TRANSFORMS, speed)),
             *table("Latency", latency_rows(speed.get("latency", {}))),
             *table("Memory", memory_rows(results["memory"])),
         ]

@@ -97,6 +97,11 @@ def peer(count: int) -> Rival:
     return Rival("nats-sinks", lambda into, stream: into.command(into.lab.peer, stream), count)
 
 
+def untransformed(into: Destination, stream: Stream) -> Command:
+    return into.lab.run_command(into.lab.ours, stream, {"sink": into.empty()})
+
+
+UNTRANSFORMED = Rival("nats-sink without them", untransformed)
 BRIDGE_TO_JSONL = Rival("mq-bridge", bridge_to_jsonl)
 BRIDGE_TO_PARQUET = Rival("mq-bridge", bridge_to_parquet)
 BRIDGE_TO_ORDERS = Rival("mq-bridge", bridge_to_orders)
