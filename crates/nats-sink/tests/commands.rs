@@ -99,12 +99,13 @@ async fn the_effective_config_has_the_defaults_of_a_sink_that_gathers() {
         ),
         (json!({"type": "duckdb", "path": "orders.duckdb"}), 64),
     ] {
+        let show = |config: &Config| nats_sink(["show-effective-config"]).arg(config.save());
         let config = Config::offline().with_sink(sink);
-        let shown = config.run("show-effective-config", 0).await.json();
+        let shown = show(&config).exits_with(0).await.json();
         assert_eq!(shown["delivery"]["batch_size"], 1000);
         assert_eq!(shown["delivery"]["max_in_flight_bytes"], mib << 20);
         let config = config.merge(json!({"delivery": {"batch_size": 7}}));
-        let shown = config.run("show-effective-config", 0).await.json();
+        let shown = show(&config).exits_with(0).await.json();
         assert_eq!(shown["delivery"]["batch_size"], 7);
     }
 }

@@ -22,6 +22,9 @@ async fn the_config_for_each_local_sink_drains_the_stream_as_it_is() {
         ("sqlite", "orders.sqlite"),
         ("duckdb", "orders.duckdb"),
     ] {
+        if sink == "duckdb" && !duckdb::is_at_hand() {
+            continue;
+        }
         let folder = tempfile::Builder::new()
             .prefix("100% new")
             .tempdir()
@@ -31,7 +34,7 @@ async fn the_config_for_each_local_sink_drains_the_stream_as_it_is() {
         command.exits_with(0).await;
         let with_config = |line: &[&str]| {
             let command = nats_sink(line).arg("c.json").current_dir(&folder);
-            command.env("DUCKDB_LIBRARY", duckdb::library()).finish()
+            command.for_sink(sink).finish()
         };
         with_config(&["doctor"]).await.expect_code(0);
         assert!(!folder.path().join(made).exists());

@@ -5,7 +5,7 @@ use super::assert_bodies_come_back;
 use crate::archive::in_folder;
 use crate::sql::servers;
 use crate::sql::store::Store;
-use crate::support::{Minio, Rig, http_sink};
+use crate::support::{Minio, Rig, duckdb, http_sink};
 
 const BODIES: [&str; 5] = [
     "\n\n4155551234",
@@ -39,7 +39,8 @@ async fn files_and_archives_give_back_every_byte_and_keep_objects_as_json() {
 
 #[tokio::test]
 async fn tables_give_back_every_byte() {
-    let mut stores = vec![Store::sqlite(), Store::duckdb()];
+    let mut stores = vec![Store::sqlite()];
+    stores.extend(duckdb::is_at_hand().then(Store::duckdb));
     for server in [servers::postgres(), servers::mariadb()] {
         stores.extend(Store::on(server).await);
     }

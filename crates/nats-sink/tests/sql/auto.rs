@@ -11,7 +11,7 @@ use super::changes::write_until_settled;
 use super::store::{Store, records, write};
 use super::user_tables::describe;
 use crate::custody::{STREAM_TOO, drain, verify};
-use crate::support::{Config, Rig, STREAM, assert_says, duckdb, field, nats_sink};
+use crate::support::{Config, Rig, STREAM, assert_says, field, nats_sink};
 
 pub fn keyed() -> Value {
     json!({"event_columns": [], "fields": "auto", "upsert_key": ["id"]})
@@ -364,7 +364,7 @@ pub async fn init_writes_the_fields_of_a_table(store: &Store) {
         ])
         .args(["--sink", kind.as_str().unwrap()])
         .args(section.iter().flat_map(set))
-        .env("DUCKDB_LIBRARY", duckdb::library())
+        .for_sink(kind.as_str().unwrap())
     };
     assert_says(
         &init("gone").exits_with(1).await.stderr,

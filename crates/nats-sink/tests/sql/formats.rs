@@ -93,7 +93,7 @@ async fn an_old_duckdb_file_is_continued() {
 }
 
 #[tokio::test]
-async fn an_old_table_of_ingest_gains_only_what_it_lacks() {
+async fn an_old_duckdb_table_of_ingest_gains_only_what_it_lacks() {
     for version in versions() {
         let (rig, folder) = (rig_of(&version).await, tempfile::tempdir().unwrap());
         let file = folder.path().join("ingest.duckdb");

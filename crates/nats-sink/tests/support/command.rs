@@ -68,6 +68,14 @@ impl Command {
         self
     }
 
+    /// With DuckDB's library, if that is the type of its sink.
+    pub fn for_sink(self, kind: &str) -> Self {
+        match kind {
+            "duckdb" => self.env("DUCKDB_LIBRARY", super::duckdb::library()),
+            _ => self,
+        }
+    }
+
     pub fn current_dir(mut self, directory: impl AsRef<Path>) -> Self {
         self.0.current_dir(directory);
         self

@@ -151,10 +151,8 @@ impl Config {
     /// `nats-sink SUBCOMMAND CONFIG`, ready for more arguments and variables.
     pub fn command(&self, subcommand: &str) -> Command {
         let command = nats_sink(subcommand.split_whitespace()).arg(self.save());
-        let mut command = command.current_dir(self.directory());
-        if self.json["sink"]["type"] == "duckdb" {
-            command = command.env("DUCKDB_LIBRARY", super::duckdb::library());
-        }
+        let kind = self.json["sink"]["type"].as_str().unwrap_or_default();
+        let mut command = command.current_dir(self.directory()).for_sink(kind);
         if self.json["sink"]["aws_access_key_id_env"] == LOGIN_VARIABLE {
             command = command.env(LOGIN_VARIABLE, LOGIN);
         }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use super::{Command, Process, obtain};
+use super::{Command, Process, obtain, obtain_or_skip};
 
 static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| obtain(&["duckdb"]));
 static VERSION_1: LazyLock<PathBuf> = LazyLock::new(|| obtain(&["python-duckdb", "1.5.6"]));
@@ -24,8 +24,15 @@ while True:
 db.execute('SET enable_progress_bar = false')
 ";
 
+/// Only for a test with `duckdb` in its name, or one of `ingest`. `scripts/test` leaves those out
+/// where there is no library. Any other asks [`is_at_hand`] first.
 pub fn library() -> &'static Path {
     &LIBRARY
+}
+
+/// Announces a skip if it is not.
+pub fn is_at_hand() -> bool {
+    obtain_or_skip(&["duckdb"]).is_some()
 }
 
 fn python(package: &Path, script: &str, file: &Path, argument: &str) -> Command {
