@@ -122,11 +122,14 @@ impl Destination {
         }
     }
 
-    /// A database of rows is as fast with commits of a few thousand.
-    pub(super) fn gains_from_large_commits(&self) -> bool {
+    /// The default memory budget of a load.
+    pub(super) fn budget_bytes(&self, is_streaming: bool) -> usize {
         match &self.kind {
-            Kind::Database(found) => found.urls.dialect.is_columnar(),
-            Kind::Store(_) => true,
+            // A database of rows is as fast with commits of a few thousand.
+            Kind::Database(found) if !found.urls.dialect.is_columnar() => 32 << 20,
+            // Each commit rewrites a row group, which DuckDB holds several times over.
+            Kind::Database(_) if is_streaming => 48 << 20,
+            _ => 64 << 20,
         }
     }
 

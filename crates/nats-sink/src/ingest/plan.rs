@@ -126,10 +126,8 @@ fn budget_bytes(ingest: &Ingest, flush: Gather) -> usize {
     const BYTES_PER_RECORD: usize = 5120;
     if flush.max_records > DEFAULT_FLUSH.max_records {
         (flush.max_records * BYTES_PER_RECORD).min(4 << 30)
-    } else if ingest.destination.gains_from_large_commits() {
-        64 << 20
     } else {
-        32 << 20
+        ingest.destination.budget_bytes(ingest.streaming.is_some())
     }
 }
 

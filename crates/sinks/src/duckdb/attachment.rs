@@ -42,6 +42,9 @@ fn start(library: &'static Library, options: &Options) -> Result<Instance, Error
         threads().to_string(),
     );
     let mut settings = vec![
+        // Its allocator would keep hundreds of MiB that a commit has freed.
+        ("allocator_bulk_deallocation_flush_threshold", "4MB"),
+        ("allocator_flush_threshold", "4MB"),
         ("autoinstall_known_extensions", "false"),
         // The rows of the log stay in memory until then.
         ("checkpoint_threshold", "8MiB"),

@@ -17,8 +17,9 @@ sql_section! {
         path: DatabasePath,
         /// The mode of the file, its logs and its folders, where the sink makes them.
         file_permissions: FilePermissions = "0600",
-        /// Commits once this many messages are gathered, or sooner if they reach 16 MiB.
-        flush_records: Int<1, 1_000_000> = 10_000,
+        /// Commits once this many messages are gathered, or sooner if they reach 16 MiB. The default
+        /// fills one row group, and more take more memory.
+        flush_records: Int<1, 1_000_000> = 8192,
         /// Commits once the oldest gathered message has waited this long.
         flush_interval_ms: Int<1, 3_600_000> = 1000,
         /// DuckDB's setting of this name, such as `512MB`. Null is most of the machine's memory.
