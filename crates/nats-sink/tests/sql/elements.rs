@@ -3,6 +3,7 @@
 use std::fs;
 use std::sync::Arc;
 
+use nats_sink_model::record::Sha256;
 use serde_json::{Value, json};
 
 use super::store::{Store, records, write};
@@ -70,6 +71,12 @@ pub async fn verify_knows_the_rows_of_a_corrected_message(store: &Store) {
     let copied = copied.await.remove(0);
     let forged = format!("UPDATE @ SET n = 0, headers_json = '{copied}' WHERE stream_sequence = 3");
     store.commit(&forged).await;
+    verify(&config, &STREAM_TOO).await.finds(&["altered 3"]);
+
+    // Nor does the right digest, while the rows still have the message's own payload.
+    let [theirs, own] = ["{broken", ORDERS[0]].map(|it| Sha256::of(it.as_bytes()).to_string());
+    assert_says(&forged, &[&theirs]);
+    store.commit(&forged.replace(&theirs, &own)).await;
     verify(&config, &STREAM_TOO).await.finds(&["altered 3"]);
 }
 

@@ -183,10 +183,12 @@ impl<'a> StreamCheck<'a> {
             self.compare(audit, copy, &expected)?;
         }
         // The rows of a correction are not those that the message in the stream gives.
-        let is_corrected = |copy: &&IndexedRecord| self.correction(copy, &expected).is_some();
         for (sink, holding) in sinks.iter().zip(&mut holdings) {
-            let mut corrected = copies.iter().filter(is_corrected);
-            if corrected.any(|copy| copy.sink == sink.name) {
+            let mut rows = copies
+                .iter()
+                .filter(|copy| copy.sink == sink.name)
+                .peekable();
+            if rows.peek().is_some() && rows.all(|row| self.is_correction(row, &expected)) {
                 *holding = None;
             }
         }
@@ -318,6 +320,12 @@ impl<'a> StreamCheck<'a> {
         }
         let is_hidden = original == UNKNOWN_ORIGINAL && self.config.transform.masks();
         is_hidden.then_some(Count::CorrectedUnjudged)
+    }
+
+    /// It says so, and has not kept the message's own payload.
+    fn is_correction(&self, stored: &IndexedRecord, expected: &Expected) -> bool {
+        let agreement = self.agreement(stored, expected);
+        agreement.is_some() && agreement == self.correction(stored, expected)
     }
 
     /// How a stored payload agrees with its message, if it does.
