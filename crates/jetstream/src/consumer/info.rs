@@ -71,19 +71,21 @@ impl ConsumerInfo {
     }
 
     /// The server stops counting a message as pending after its last delivery, but counts it as
-    /// redelivered until it is acknowledged or leaves the stream.
-    pub fn exhausted(&self) -> u64 {
-        match self.config.limit("max_deliver") {
-            Some(_) => self.num_redelivered.saturating_sub(self.num_ack_pending),
-            None => 0,
+    /// redelivered until it is acknowledged. First deliveries hide the difference while they are
+    /// pending, so what was `known` before stands as long as the count allows it.
+    pub fn exhausted(&self, known: u64) -> u64 {
+        if self.config.limit("max_deliver").is_none() {
+            return 0;
         }
+        let certain = self.num_redelivered.saturating_sub(self.num_ack_pending);
+        known.clamp(certain, self.num_redelivered)
     }
 
     pub fn backlog(&self) -> Backlog {
         Backlog {
             undelivered: self.num_pending,
             unacknowledged: self.num_ack_pending,
-            exhausted: self.exhausted(),
+            exhausted: self.exhausted(0),
             delivered_through: self.delivered.stream_seq,
             acknowledged_through: self.ack_floor.stream_seq,
         }
@@ -157,5 +159,26 @@ impl Settings {
     fn list(&self, key: &str) -> impl Iterator<Item = &Value> {
         let items = self.0.get(key).and_then(Value::as_array);
         items.into_iter().flatten()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn later_deliveries_hide_no_exhausted_message_and_a_late_ack_clears_it() {
+        let mut known = 0;
+        for (redelivered, pending, exhausted) in [(3, 3, 0), (3, 0, 3), (3, 50, 3), (1, 50, 1)] {
+            let position = json!({"consumer_seq": 0, "stream_seq": 0});
+            let info = json!({
+                "config": {"max_deliver": 2}, "delivered": position, "ack_floor": position,
+                "num_pending": 0, "num_redelivered": redelivered, "num_ack_pending": pending,
+            });
+            known = ConsumerInfo::deserialize(info).unwrap().exhausted(known);
+            assert_eq!(known, exhausted);
+        }
     }
 }

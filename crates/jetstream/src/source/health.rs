@@ -9,6 +9,8 @@ use nats_sink_pipeline::ports::SourceError;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
+use crate::consumer::ConsumerInfo;
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct State {
     pub fault: Option<SourceError>,
@@ -25,6 +27,7 @@ pub(super) struct Health {
     doubt: Notify,
     is_waiting: AtomicBool,
     batches: AtomicU64,
+    exhausted: AtomicU64,
     metrics: Arc<Metrics>,
 }
 
@@ -39,6 +42,13 @@ impl Health {
     /// Tells readiness why the consumer delivers nothing, or that it delivers again.
     pub fn stalled(&self, problem: Option<&'static str>) {
         self.metrics.readiness.set(Part::Consumer, problem);
+    }
+
+    /// How many messages have no delivery left, by this answer of the server and those before it.
+    pub fn count_exhausted(&self, info: &ConsumerInfo) -> u64 {
+        let count = info.exhausted(self.exhausted.load(Relaxed));
+        self.exhausted.store(count, Relaxed);
+        count
     }
 
     pub fn state(&self) -> State {

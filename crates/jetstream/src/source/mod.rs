@@ -182,7 +182,10 @@ impl Source for ConsumerSource {
         let info = self.consumer.info().await;
         let info = info.map_err(|error| format!("cannot look up {}: {error}", self.consumer))?;
         self.ack_guard.identity.recognise(&info)?;
-        Ok(info.backlog())
+        Ok(Backlog {
+            exhausted: self.health.count_exhausted(&info),
+            ..info.backlog()
+        })
     }
 
     async fn last_sequence(&self) -> Option<u64> {

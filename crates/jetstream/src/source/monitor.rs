@@ -201,9 +201,10 @@ impl Monitor {
     }
 
     async fn record(&mut self, info: &ConsumerInfo, stream: Option<&StreamInfo>) {
-        if info.exhausted() > self.exhausted {
-            self.exhausted = info.exhausted();
-            tracing::error!(name: "loss", "In {}, {}", self.consumer, exhausted(self.exhausted));
+        let count = self.health.count_exhausted(info);
+        if count > self.exhausted {
+            self.exhausted = count;
+            tracing::error!(name: "loss", "In {}, {}", self.consumer, exhausted(count));
         }
         let lost = self.retention.lock().await.look(stream, info);
         self.health.note_left_unread(lost);

@@ -56,7 +56,7 @@ pub fn exhausted(count: u64) -> Reason {
     Reason::new(format_args!(
         "at least {count} message(s) used their last delivery (max_deliver) without an ACK, and may \
          not be stored. Find them with `verify --against-stream`, store them with `replay`, and then \
-         remove max_deliver from the consumer"
+         set max_deliver to -1 on the server and leave it out of the config"
     ))
 }
 
