@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use nats_sink_model::record::Reason;
 use tokio::sync::watch::Receiver;
 use tokio::time::{sleep, timeout};
-use tracing::debug;
+use tracing::{debug, warn};
 
 use super::{OnProgress, Pipeline};
 use crate::engine::Status;
@@ -40,6 +40,14 @@ pub(super) async fn watch(
                 if let Some(verdict) = judge.verdict(Instant::now(), backlog, now) {
                     return verdict;
                 }
+                if judge.has_waited_in_vain(Instant::now(), backlog, now) {
+                    warn!(
+                        "still waiting for {} unacknowledged message(s) that the server does not \
+                         send again. Another worker may hold them. If they were purged from the \
+                         stream, nats-server 2.10 counts them until the consumer is made anew",
+                        backlog.unacknowledged
+                    );
+                }
             }
             // The fetch reports, and if need be ends the run for, whatever is behind this.
             Err(cause) => debug!("cannot read the consumer's backlog: {cause}"),
@@ -69,6 +77,8 @@ struct DrainCheck {
     previous: Option<Backlog>,
     all_delivered_at: Option<Instant>,
     failing_since: Option<Instant>,
+    /// Since when nothing is in hand, and the server has given this answer.
+    idle_since: Option<(Instant, Backlog)>,
 }
 
 impl DrainCheck {
@@ -80,6 +90,7 @@ impl DrainCheck {
             previous: None,
             all_delivered_at: None,
             failing_since: None,
+            idle_since: None,
         }
     }
 
@@ -116,6 +127,16 @@ impl DrainCheck {
             .or_else(|| self.deadlock(now, backlog, status))?;
         let failure = format!("{left} message(s) are left unsettled: {cause}");
         Some(Err(failure.into()))
+    }
+
+    /// True each time that nothing has moved for longer than a redelivery takes.
+    fn has_waited_in_vain(&mut self, now: Instant, backlog: Backlog, status: Status) -> bool {
+        let is_idle = status.held == 0 && status.stranded == 0 && backlog.unacknowledged > 0;
+        let earlier = self.idle_since.filter(|(_, then)| *then == backlog);
+        let since = earlier.map_or(now, |(since, _)| since);
+        let is_overdue = is_idle && now - since > self.limits.ack_wait * 2;
+        self.idle_since = (is_idle && !is_overdue).then_some((since, backlog));
+        is_overdue
     }
 
     fn outage(&mut self, now: Instant, status: Status) -> Option<String> {
@@ -240,6 +261,23 @@ mod tests {
         let verdict = judge(Some(10)).verdict(Instant::now(), backlog(4, 3, 6, 3), stranded(3));
         let failure = verdict.unwrap().unwrap_err().to_string();
         assert!(failure.starts_with("7 message(s) are left"), "{failure}");
+    }
+
+    #[test]
+    fn a_wait_is_reported_once_nothing_has_moved_for_two_ack_waits() {
+        let (mut judge, start) = (judge(Some(10)), Instant::now());
+        for (seconds, unacknowledged, is_reported) in [
+            (0, 2, false),
+            (50, 1, false),
+            (100, 1, false),
+            (111, 1, true),
+            (112, 1, false),
+        ] {
+            let now = start + Duration::from_secs(seconds);
+            let answer = backlog(0, unacknowledged, 10, 3);
+            let found = judge.has_waited_in_vain(now, answer, Status::default());
+            assert_eq!(found, is_reported, "{seconds}");
+        }
     }
 
     #[test]
