@@ -16,6 +16,8 @@ obtain() {
 unpack() {
     local program
     apt_unpack_with_libraries "$1" postgresql
+    # LLVM would not find its libraries here, and a costly query would fail. Without it there is no JIT.
+    rm -f "$1"/usr/lib/postgresql/*/lib/llvmjit.so
     for program in "$1"/usr/lib/postgresql/*/bin/{postgres,initdb}; do
         apt_link_libraries "$1" "$program"
     done
