@@ -124,6 +124,8 @@ async fn seaweedfs_takes_signed_requests_for_an_archive_in_its_bucket() {
     let _server = Command::new(weed)
         .current_dir(folder.path())
         .words("server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false")
+        // By default it takes no write once the disk is 99% full, however much room that leaves.
+        .words("-volume.minFreeSpace=0")
         .words("-master.volumeSizeLimitMB=64 -volume.max=40 -master.raftHashicorp")
         .words(&format!(
             "-s3 -s3.config=s3.json -s3.port={s3} -s3.port.iceberg={rest}"

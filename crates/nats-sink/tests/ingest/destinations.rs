@@ -87,6 +87,7 @@ async fn on(server: Option<&Server>, scheme: &str) {
     let Some(server) = server else {
         return;
     };
+    server.wait_until_ready().await;
     let uri = server.uri(scheme);
     let lab = Lab::start().await;
     every_strategy_works(&lab, &uri, |name| format!("dest.{name}")).await;
@@ -109,6 +110,7 @@ async fn a_postgres_replace_ends_with_a_key_and_one_row_each_although_a_commit_w
     let Some(server) = servers::postgres() else {
         return;
     };
+    server.wait_until_ready().await;
     let (lab, uri) = (Lab::with_events(5).await, server.uri("postgres"));
     let (_, address) = uri.split_once('@').unwrap();
     let (address, _) = address.split_once('/').unwrap();

@@ -190,6 +190,7 @@ async fn postgres_takes_many_messages_in_bounded_memory() {
     let Some(server) = servers::postgres() else {
         return;
     };
+    server.wait_until_ready().await;
     let lab = with_messages(scaled(60_000), 240).await;
     let into = |table| {
         format!(

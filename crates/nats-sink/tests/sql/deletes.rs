@@ -85,8 +85,12 @@ async def main():
 
     for statement in sys.argv[2].split(";"):
         await eval(statement.strip(), {"kv": kv, "expiry": expiry})
-    for key in sorted(await kv.keys()):
-        print(f"{key}|{((await kv.get(key)).value or b'').decode()}")
+    # kv.keys() can end before its first delivery, and then finds none.
+    held = (await js.stream_info("KV_shop", subjects_filter=">")).state.subjects
+    for subject in sorted(held):
+        last = await js.get_last_msg("KV_shop", subject)
+        if not {"KV-Operation", "Nats-Marker-Reason"} & set(last.headers or {}):
+            print(f"{subject.removeprefix('$KV.shop.')}|{(last.data or b'').decode()}")
     await client.close()
 
 asyncio.run(main())

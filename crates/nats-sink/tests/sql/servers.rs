@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
 use crate::support::certificates::{Certificate, named};
-use crate::support::obtain_or_skip;
+use crate::support::{database_at, obtain_or_skip, wait_until};
 
 pub const PASSWORD: &str = "dummy p@ss/word";
 pub const PACKET_BYTES: usize = 1 << 20;
@@ -172,6 +172,13 @@ impl Server {
             server.save(&format!("{name}.key"), fs::read(issued.key_file()).unwrap());
         }
         server
+    }
+
+    /// The test that is first to ask for a server gets it while it still starts.
+    pub async fn wait_until_ready(&self) {
+        let database = database_at(&self.uri(self.sink_type));
+        let what = format!("the database's start. Its log so far: {}", self.log());
+        wait_until(&what, async || database.connect().await.is_ok()).await;
     }
 
     fn save(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {

@@ -17,7 +17,7 @@ use tempfile::TempDir;
 
 use super::servers::{PASSWORD, Server};
 use crate::support::proxy::{Mode, Proxy};
-use crate::support::{Config, Rig, assert_hides, database_at, wait_until};
+use crate::support::{Config, Rig, assert_hides, database_at};
 
 pub struct Store {
     /// The sink's section, as far as it says where the database is.
@@ -53,8 +53,7 @@ impl Store {
         let server = server?;
         let (kind, name) = (server.sink_type, server.database);
         let database = database_at(&server.uri(kind));
-        let what = format!("the database's start. Its log so far: {}", server.log());
-        wait_until(&what, async || database.connect().await.is_ok()).await;
+        server.wait_until_ready().await;
         let proxy = Proxy::to(&format!("127.0.0.1:{}", server.port)).await;
         let mut place = json!({
             "type": kind, "port": proxy.port, "database": name, "user": "sink", "password": PASSWORD,
